@@ -1,0 +1,1 @@
+//! The scheduling rules of Porpoise and the transactions that apply them.

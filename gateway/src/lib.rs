@@ -1,0 +1,1 @@
+//! The HTTP API, gRPC dispatch and background loops of Porpoise.

@@ -1,0 +1,1 @@
+//! Workflow format, expressions, API types, keys and records of Porpoise.

@@ -1,0 +1,1 @@
+//! The ordered, transactional key-value store under Porpoise.

@@ -1,0 +1,1 @@
+//! The Porpoise worker: session, load gate, process supervision and task types.
