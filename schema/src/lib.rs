@@ -1,1 +1,16 @@
-//! Workflow format, expressions, API types, keys and records of Porpoise.
+//! What users write and what is stored. Nothing here does I/O or reads a clock.
+//!
+//! - [`workflow`] turns a file into a checked workflow, and [`expr`] evaluates its expressions.
+//! - [`api`] holds the bodies of the HTTP API.
+//! - [`keys`] and [`record`] are the stored format.
+
+pub mod api;
+pub mod expr;
+pub mod keys;
+pub mod name;
+pub mod record;
+mod state;
+pub mod units;
+pub mod workflow;
+
+pub use state::{Priority, Role, RunState, TaskState};

@@ -1,0 +1,115 @@
+//! The small vocabularies that files, records and the API share. Their numbers are stored.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Declares an enum with one spelling for people and one number for the store.
+macro_rules! vocabulary {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $number:literal as $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, JsonSchema, ToSchema, prost::Enumeration)]
+        #[serde(rename_all = "snake_case")]
+        #[repr(i32)]
+        pub enum $name {
+            $($(#[$doc])* $variant = $number,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().find(|value| value.as_str().eq_ignore_ascii_case(text));
+                found.copied().ok_or_else(|| format!("expected one of {}", [$($text),+].join(", ")))
+            }
+        }
+    };
+}
+
+vocabulary! {
+    /// How urgent a run or a task is.
+    // The first variant is the default; the numbers give the order, most urgent first.
+    Priority {
+        Medium = 0 as "medium",
+        Highest = -2 as "highest",
+        High = -1 as "high",
+        Low = 1 as "low",
+        Lowest = 2 as "lowest",
+    }
+}
+
+vocabulary! {
+    /// Where a run stands. It is `running` even while its tasks wait.
+    RunState {
+        Running = 0 as "running",
+        Waiting = 1 as "waiting",
+        Paused = 2 as "paused",
+        Succeeded = 3 as "succeeded",
+        Failed = 4 as "failed",
+        Cancelled = 5 as "cancelled",
+        Skipped = 6 as "skipped",
+    }
+}
+
+vocabulary! {
+    /// Where a task stands.
+    TaskState {
+        /// Some of its needs have not ended.
+        Pending = 0 as "pending",
+        /// Held by a delay or a retry delay.
+        Waiting = 1 as "waiting",
+        /// Runnable, and waiting for a worker.
+        Queued = 2 as "queued",
+        Running = 3 as "running",
+        Succeeded = 4 as "succeeded",
+        Failed = 5 as "failed",
+        UpstreamFailed = 6 as "upstream_failed",
+        Skipped = 7 as "skipped",
+        Cancelled = 8 as "cancelled",
+    }
+}
+
+vocabulary! {
+    /// What a token may do.
+    Role {
+        /// Reads workflows, runs, logs and workers.
+        Viewer = 0 as "viewer",
+        /// Also applies workflows, and starts and cancels runs.
+        Operator = 1 as "operator",
+        /// Everything, tokens included.
+        Admin = 2 as "admin",
+        /// Runs the tasks of its groups, and nothing else.
+        Worker = 3 as "worker",
+    }
+}
+
+impl RunState {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Running | Self::Paused)
+    }
+}
+
+impl TaskState {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Pending | Self::Waiting | Self::Queued | Self::Running)
+    }
+}
