@@ -1,0 +1,167 @@
+//! Evaluates expressions in a scope, and puts their values into text.
+
+use std::collections::{BTreeMap, HashMap};
+
+use minijinja::machinery::{self, CodeGenerator};
+use minijinja::{AutoEscape, ErrorKind, Value};
+use serde_json::Value as Json;
+
+use super::inspect::{Uses, parse};
+use super::language::{ENVIRONMENT, bound_operators};
+use super::template::{Piece, lone_expression, pieces};
+use super::value::{from_object, to_json, to_text};
+use super::{Error, FUEL, MAX_VALUE_BYTES, Scope, TaskFacts, time};
+use crate::name::{normalize, quote};
+
+/// What a text will be used as, which decides the values that may go into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Position {
+    /// A variable, an argument or a path: nothing interprets it, so any value will do.
+    Data,
+    /// A script: only values that no interpreter can take for syntax.
+    Code,
+}
+
+/// Evaluates the expressions of one job, such as rendering one task, out of one budget.
+pub(crate) struct Evaluator {
+    fuel_used: u64,
+    bytes_left: usize,
+    /// Outputs can be large, so each task's are converted once.
+    tasks: HashMap<String, Value>,
+}
+
+impl Evaluator {
+    pub fn new() -> Self {
+        Self { fuel_used: 0, bytes_left: MAX_VALUE_BYTES, tasks: HashMap::new() }
+    }
+
+    /// The value of an expression written without delimiters.
+    pub fn expression(&mut self, source: &str, scope: &Scope) -> Result<Json, Error> {
+        self.evaluate(source, scope).map(|(value, _)| value)
+    }
+
+    /// The value of a text: that of a lone `${{ }}`, with its type, or else a string.
+    pub fn value(&mut self, text: &str, scope: &Scope) -> Result<Json, Error> {
+        match lone_expression(text) {
+            Some((source, _)) => self.expression(source, scope),
+            None => self.text(text, Position::Data, scope).map(Json::String),
+        }
+    }
+
+    /// The text with each `${{ }}` replaced. What is put in is never looked at again.
+    pub fn text(&mut self, text: &str, position: Position, scope: &Scope) -> Result<String, Error> {
+        let mut result = String::with_capacity(text.len());
+        for piece in pieces(text) {
+            match piece? {
+                Piece::Literal(literal) => result.push_str(literal),
+                Piece::Expression(source, _) => {
+                    let (value, uses) = self.evaluate(source, scope)?;
+                    let value = to_text(&value);
+                    if position == Position::Code && !uses.raw && !is_word(&value) && !is_date_time(&value) {
+                        return Err(Error(format!(
+                            "{} is {}, which is not safe to splice into a script: pass it through `env`, or add `| raw`",
+                            quote(source.trim()),
+                            quote(&value),
+                        )));
+                    }
+                    result.push_str(&value);
+                }
+            }
+        }
+        Ok(result)
+    }
+
+    fn evaluate(&mut self, source: &str, scope: &Scope) -> Result<(Json, Uses), Error> {
+        let (tree, uses) = parse(source)?;
+        let mut generator = CodeGenerator::new("expression", source);
+        generator.compile_expr(&tree);
+        let (mut instructions, blocks) = generator.finish();
+        bound_operators(&mut instructions);
+
+        let variables = self.variables(&uses, scope)?;
+        let mut unused = String::new();
+        let mut output = machinery::make_string_output(&mut unused);
+        let result =
+            machinery::eval(&ENVIRONMENT, &instructions, variables, &blocks, &mut output, AutoEscape::None)
+                .and_then(|(value, state)| {
+                    self.fuel_used += state.fuel_levels().map_or(0, |(used, _)| used);
+                    if self.fuel_used > FUEL {
+                        return Err(ErrorKind::OutOfFuel.into());
+                    }
+                    to_json(&value.unwrap_or_default(), &mut self.bytes_left)
+                });
+        match result {
+            Ok(value) => Ok((value, uses)),
+            Err(error) => Err(Error(format!(
+                "cannot evaluate {}: {}",
+                quote(source.trim()),
+                explain(&error, &uses, scope)
+            ))),
+        }
+    }
+
+    fn variables(&mut self, uses: &Uses, scope: &Scope) -> Result<Value, Error> {
+        let zone = time::zone(scope.timezone)
+            .ok_or_else(|| Error(format!("unknown time zone {}", quote(scope.timezone))))?;
+        let run = Value::from_pairs([
+            ("id", &scope.run.id),
+            ("time", &time::write(&scope.run.time.to_zoned_datetime(zone))),
+            ("url", &scope.run.url),
+            ("trigger", &scope.run.trigger),
+        ]);
+        let mut tasks = BTreeMap::new();
+        for mention in &uses.tasks {
+            if !self.tasks.contains_key(&mention.name) {
+                let task = find(scope, &mention.name)
+                    .ok_or_else(|| Error(format!("the task {} has not ended", quote(&mention.name))))?;
+                let fields =
+                    [("state", Value::from(task.state.as_str())), ("outputs", from_object(&task.outputs))];
+                self.tasks.insert(mention.name.clone(), Value::from_pairs(fields));
+            }
+            tasks.insert(&mention.name, self.tasks[&mention.name].clone());
+        }
+        Ok(Value::from_pairs([
+            ("params", from_object(scope.params)),
+            ("run", run),
+            ("tasks", Value::from_pairs(tasks)),
+            (time::ZONE_VARIABLE, Value::from(scope.timezone)),
+        ]))
+    }
+}
+
+fn find<'a>(scope: &Scope<'a>, name: &str) -> Option<&'a TaskFacts> {
+    let name = normalize(name);
+    scope.tasks.iter().find(|task| task.name == name)
+}
+
+fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
+    const LONGEST: usize = 300;
+    let missing_output = || {
+        uses.outputs.iter().find_map(|(task, output)| {
+            let task = find(scope, task).filter(|task| !task.outputs.contains_key(output))?;
+            Some(format!("the task {} ({}) has no output {}", quote(&task.name), task.state, quote(output)))
+        })
+    };
+    match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => format!("it passes the limit of {FUEL} units of work"),
+        (ErrorKind::UndefinedError, _) => {
+            let what = missing_output().unwrap_or_else(|| "a value is undefined".to_owned());
+            what + "; `| default(...)` gives a fallback"
+        }
+        (_, Some(detail)) => detail.chars().take(LONGEST).collect(),
+        (kind, None) => kind.to_string(),
+    }
+}
+
+/// Whether a value can be neither syntax, an option nor a way up the file tree.
+fn is_word(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || "_.:+/-".contains(c))
+        && !text.contains("..")
+        && !text.contains("--")
+}
+
+/// A date-time with a space for its `T` is the one value of two words that may be spliced.
+fn is_date_time(text: &str) -> bool {
+    is_word(&text.replacen(' ', "T", 1)) && text.parse::<jiff::civil::DateTime>().is_ok()
+}

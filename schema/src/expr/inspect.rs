@@ -1,0 +1,298 @@
+//! Parses an expression and finds, without running it, what it names and what is wrong with it.
+
+use minijinja::machinery::ast::{BinOpKind, CallArg, Expr};
+
+use super::language::{FILTERS, FUNCTIONS, SHIFT_UNITS, TESTS};
+use super::template::outside_strings;
+use super::{MAX_BYTES, MAX_DEPTH, MAX_NESTING, Mistake};
+use crate::name::{quote, suggest};
+
+/// A name as an expression spells it, and where.
+#[derive(Clone, Debug)]
+pub(crate) struct Mention {
+    pub name: String,
+    pub offset: usize,
+}
+
+/// What an expression takes from its scope by name.
+#[derive(Debug, Default)]
+pub(crate) struct Uses {
+    pub params: Vec<Mention>,
+    pub tasks: Vec<Mention>,
+    /// Pairs of a task and one of its outputs.
+    pub outputs: Vec<(String, String)>,
+    /// Whether the outermost filter is `raw`.
+    pub raw: bool,
+    /// The JSON type of the result, where the text alone decides it.
+    pub yields: Option<&'static str>,
+}
+
+pub(crate) fn inspect(source: &str) -> Result<Uses, Mistake> {
+    parse(source).map(|(_, uses)| uses)
+}
+
+pub(super) fn parse(source: &str) -> Result<(Expr<'_>, Uses), Mistake> {
+    check_size(source)?;
+    let tree = minijinja::machinery::parse_expr(source).map_err(|error| {
+        let offset = error.range().map_or(0, |range| range.start);
+        let mistake =
+            Mistake::new(offset, format!("bad expression: {}", error.detail().unwrap_or("syntax error")));
+        match outside_strings(source)
+            .find(|&(at, byte)| byte == b'&' || byte == b'|' && source[at..].starts_with("||"))
+        {
+            Some(_) => mistake.help("write `and`, `or` and `not` for &&, || and !"),
+            None => mistake,
+        }
+    })?;
+    let raw = matches!(&tree, Expr::Filter(filter) if filter.name == "raw");
+    let mut walk = Walk { source, uses: Uses { raw, yields: yields(&tree), ..Uses::default() } };
+    walk.visit(&tree, 0)?;
+    Ok((tree, walk.uses))
+}
+
+/// Runs before the parser, which recurses on brackets.
+fn check_size(source: &str) -> Result<(), Mistake> {
+    if source.len() > MAX_BYTES {
+        return Err(Mistake::new(0, format!("an expression is limited to {MAX_BYTES} bytes")));
+    }
+    let mut nesting = 0_usize;
+    for (offset, byte) in outside_strings(source) {
+        match byte {
+            b'(' | b'[' | b'{' => nesting += 1,
+            b')' | b']' | b'}' => nesting = nesting.saturating_sub(1),
+            _ => {}
+        }
+        if nesting > MAX_NESTING {
+            return Err(Mistake::new(
+                offset,
+                format!("an expression's brackets may nest {MAX_NESTING} deep"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+struct Walk<'s> {
+    source: &'s str,
+    uses: Uses,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, expr: &Expr<'_>, depth: usize) -> Result<(), Mistake> {
+        if depth > MAX_DEPTH {
+            return Err(Mistake::new(0, format!("an expression may chain {MAX_DEPTH} operations")));
+        }
+        if let Some(path) = literal_path(expr) {
+            return self.visit_path(&path);
+        }
+        let offset = expr.span().start_offset as usize;
+        let mut children = Vec::new();
+        match expr {
+            Expr::Var(_) | Expr::Const(_) => {}
+            Expr::Slice(slice) => {
+                children.push(&slice.expr);
+                children.extend([&slice.start, &slice.stop, &slice.step].into_iter().flatten());
+            }
+            Expr::UnaryOp(op) => children.push(&op.expr),
+            Expr::BinOp(op) => children.extend([&op.left, &op.right]),
+            Expr::Compare(chain) => {
+                children.push(&chain.expr);
+                children.extend(chain.ops.iter().map(|op| &op.expr));
+            }
+            Expr::IfExpr(choice) => {
+                children.extend([&choice.true_expr, &choice.test_expr]);
+                children.extend(&choice.false_expr);
+            }
+            Expr::Filter(filter) => {
+                known("filter", filter.name, offset, FILTERS)?;
+                if filter.name == "raw" && depth > 0 {
+                    let help = "put brackets around the whole value: (a ~ b) | raw";
+                    return Err(Mistake::new(offset, "`raw` must come last").help(help));
+                }
+                for argument in filter.args.iter().filter(|_| filter.name == "shift") {
+                    if let CallArg::Kwarg(unit, _) = argument {
+                        known("unit", unit, offset, SHIFT_UNITS)?;
+                    }
+                }
+                children.extend(filter.expr.iter().chain(filter.args.iter().map(argument)));
+            }
+            Expr::Test(test) => {
+                known("test", test.name, offset, TESTS)?;
+                children.push(&test.expr);
+                children.extend(test.args.iter().map(argument));
+            }
+            Expr::GetAttr(lookup) => children.push(&lookup.expr),
+            Expr::GetItem(lookup) => children.extend([&lookup.expr, &lookup.subscript_expr]),
+            Expr::Call(call) => {
+                let Expr::Var(function) = &call.expr else {
+                    let help = "use a filter or a test, as in `x | upper` or `x is startingwith(\"a\")`";
+                    return Err(Mistake::new(offset, "values have no methods").help(help));
+                };
+                known("function", function.id, function.span().start_offset as usize, FUNCTIONS)?;
+                children.extend(call.args.iter().map(argument));
+            }
+            Expr::List(list) => children.extend(&list.items),
+            Expr::Tuple(tuple) => children.extend(&tuple.items),
+            Expr::Map(map) => children.extend(map.keys.iter().chain(&map.values)),
+        }
+        children.into_iter().try_for_each(|child| self.visit(child, depth + 1))?;
+        check_operands(expr)
+    }
+
+    fn visit_path(&mut self, path: &[Mention]) -> Result<(), Mistake> {
+        let (root, fields) = path.split_first().expect("a path starts with a variable");
+        let unsupported =
+            |at: &Mention| Mistake::new(at.offset, format!("`{}` is not supported yet", at.name));
+        match (root.name.as_str(), fields) {
+            ("params", _) => self.uses.params.extend(fields.first().cloned()),
+            ("run", []) => {}
+            ("run", [field, ..]) => {
+                known("field", &field.name, field.offset, &["id", "time", "url", "trigger"])?
+            }
+            ("tasks", []) => {
+                let help = r#"write tasks.NAME or tasks["NAME"]"#;
+                return Err(Mistake::new(root.offset, "a task must be named literally").help(help));
+            }
+            ("tasks", [task])
+                if self
+                    .source
+                    .get(task.offset + task.name.len()..)
+                    .is_some_and(|rest| rest.starts_with('-')) =>
+            {
+                let help = r#"write a name that holds `-` in brackets: tasks["a-b"]"#;
+                return Err(Mistake::new(task.offset, "`-` after a task's name subtracts").help(help));
+            }
+            ("tasks", [_, field, ..]) if field.name == "results" => return Err(unsupported(field)),
+            ("tasks", [task, fields @ ..]) => {
+                if let Some(field) = fields.first() {
+                    known("field", &field.name, field.offset, &["state", "outputs"])?;
+                }
+                if let Some(output) = fields.get(1) {
+                    self.uses.outputs.push((task.name.clone(), output.name.clone()));
+                }
+                self.uses.tasks.push(task.clone());
+            }
+            ("secrets" | "event" | "item" | "index", _) => return Err(unsupported(root)),
+            (name, _) => known("name", name, root.offset, &["params", "run", "tasks"])?,
+        }
+        Ok(())
+    }
+}
+
+fn known(what: &str, name: &str, offset: usize, choices: &[&str]) -> Result<(), Mistake> {
+    if choices.contains(&name) {
+        return Ok(());
+    }
+    Err(Mistake::new(offset, format!("unknown {what} {}", quote(name)))
+        .help(suggest(name, choices.iter().copied())))
+}
+
+fn argument<'t, 's>(argument: &'t CallArg<'s>) -> &'t Expr<'s> {
+    match argument {
+        CallArg::Pos(expr)
+        | CallArg::Kwarg(_, expr)
+        | CallArg::PosSplat(expr)
+        | CallArg::KwargSplat(expr) => expr,
+    }
+}
+
+/// The names in `a.b["c"]`, if the expression is a variable followed only by literal lookups.
+fn literal_path(mut expr: &Expr<'_>) -> Option<Vec<Mention>> {
+    let mut path = Vec::new();
+    for _ in 0..=MAX_DEPTH {
+        match expr {
+            Expr::Var(variable) => {
+                path.push(Mention {
+                    name: variable.id.to_owned(),
+                    offset: variable.span().start_offset as usize,
+                });
+                path.reverse();
+                return Some(path);
+            }
+            Expr::GetAttr(lookup) => {
+                let offset = (lookup.span().end_offset as usize).saturating_sub(lookup.name.len());
+                path.push(Mention { name: lookup.name.to_owned(), offset });
+                expr = &lookup.expr;
+            }
+            Expr::GetItem(lookup) => {
+                let Expr::Const(key) = &lookup.subscript_expr else { return None };
+                path.push(Mention {
+                    name: key.value.as_str()?.to_owned(),
+                    offset: key.span().start_offset as usize + 1,
+                });
+                expr = &lookup.expr;
+            }
+            _ => return None,
+        }
+    }
+    None
+}
+
+/// Refuses operands that minijinja would accept to the author's cost. The operands themselves must
+/// have passed already, since this folds their constants.
+fn check_operands(expr: &Expr<'_>) -> Result<(), Mistake> {
+    use BinOpKind::{Eq, Gt, Gte, Lt, Lte, Mul, Ne};
+    let Expr::BinOp(op) = expr else { return Ok(()) };
+    for (one, other) in [(&op.left, &op.right), (&op.right, &op.left)] {
+        match op.op {
+            // The compiler folds such a product into a lazy list, of any length, that no fuel has paid for.
+            Mul if one.as_const().is_some_and(|value| value.as_object().is_some()) => {
+                return Err(Mistake::new(
+                    one.span().start_offset as usize,
+                    "a list cannot be repeated with `*`",
+                ));
+            }
+            // Values of different types are never equal and order by type, whatever they hold.
+            Eq | Ne | Lt | Lte | Gt | Gte
+                if matches!(yields(other), Some("integer" | "number" | "boolean")) =>
+            {
+                if let Some([root, _, _, output]) = literal_path(one).as_deref()
+                    && root.name == "tasks"
+                {
+                    let message = format!(
+                        "the output {} is a string, and is compared with another type",
+                        quote(&output.name)
+                    );
+                    return Err(Mistake::new(output.offset, message)
+                        .help("add `| int` or `| float`, or compare it with a string"));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn yields(expr: &Expr<'_>) -> Option<&'static str> {
+    use BinOpKind::{Concat, Eq, Gt, Gte, In, Lt, Lte, Ne};
+    use minijinja::value::ValueKind;
+    match expr {
+        Expr::Const(constant) => match constant.value.kind() {
+            ValueKind::Bool => Some("boolean"),
+            ValueKind::String => Some("string"),
+            ValueKind::Number => Some(if constant.value.is_integer() { "integer" } else { "number" }),
+            _ => None,
+        },
+        Expr::Filter(filter) => match filter.name {
+            "capitalize" | "date" | "format" | "join" | "lower" | "replace" | "shift" | "string"
+            | "title" | "tojson" | "trim" | "upper" => Some("string"),
+            "count" | "int" | "length" => Some("integer"),
+            "float" => Some("number"),
+            "bool" => Some("boolean"),
+            "lines" | "list" | "sort" | "split" => Some("array"),
+            _ => None,
+        },
+        Expr::BinOp(op) => match op.op {
+            Concat => Some("string"),
+            Eq | Ne | Lt | Lte | Gt | Gte | In => Some("boolean"),
+            _ => None,
+        },
+        Expr::GetAttr(lookup) if matches!(&lookup.expr, Expr::Var(root) if root.id == "run") => {
+            Some("string")
+        }
+        Expr::Test(_) | Expr::Compare(_) => Some("boolean"),
+        Expr::List(_) | Expr::Tuple(_) => Some("array"),
+        Expr::Map(_) => Some("object"),
+        _ => None,
+    }
+}

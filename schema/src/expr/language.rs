@@ -1,0 +1,107 @@
+//! The filters, tests and operators that expressions may use.
+//!
+//! Fuel pays for a list by its length, not by what its items hold. So whatever could put one large
+//! value into a list many times (`*`, `batch`, `slice`, `map` with arguments) is left out or narrowed.
+
+use std::sync::LazyLock;
+
+use minijinja::machinery::{Instruction, Instructions};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
+
+use super::{FUEL, MAX_VALUE_BYTES, time, value};
+
+#[rustfmt::skip]
+pub(super) const FILTERS: &[&str] = &[
+    "abs", "bool", "capitalize", "count", "date", "default", "dictsort", "first", "float", "format", "fromjson",
+    "int", "items", "join", "last", "length", "lines", "list", "lower", "map", "max", "min", "raw", "reject",
+    "rejectattr", "replace", "reverse", "round", "select", "selectattr", "shift", "sort", "split", "string",
+    "sum", "title", "tojson", "trim", "unique", "upper",
+];
+#[rustfmt::skip]
+pub(super) const TESTS: &[&str] = &[
+    "boolean", "defined", "divisibleby", "endingwith", "eq", "even", "false", "float", "ge", "gt", "in",
+    "integer", "le", "lower", "lt", "mapping", "ne", "none", "number", "odd", "sequence", "startingwith",
+    "string", "true", "undefined", "upper",
+];
+pub(super) const FUNCTIONS: &[&str] = &["range"];
+pub(super) const SHIFT_UNITS: &[&str] = &["years", "months", "weeks", "days", "hours", "minutes", "seconds"];
+
+pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_fuel(Some(FUEL));
+    environment.set_debug(false);
+    environment.add_filter("date", time::date);
+    environment.add_filter("fromjson", fromjson);
+    environment.add_filter("map", map);
+    environment.add_filter("raw", |value: Value| value);
+    environment.add_filter("shift", time::shift);
+    environment.add_filter("string", |value: &Value| text(value));
+    environment.add_function("range", range);
+    environment.add_function("*", multiply);
+    environment.add_function("~", |left: &Value, right: &Value| Ok::<_, Error>(text(left)? + &text(right)?));
+    environment
+});
+
+/// Points `*` and `~` at the bounded functions of the same names.
+pub(super) fn bound_operators(instructions: &mut Instructions<'_>) {
+    let mut index = 0;
+    while let Some(instruction) = instructions.get_mut(index) {
+        match instruction {
+            Instruction::Mul => *instruction = Instruction::CallFunction("*", Some(2)),
+            Instruction::StringConcat => *instruction = Instruction::CallFunction("~", Some(2)),
+            _ => {}
+        }
+        index += 1;
+    }
+}
+
+pub(super) fn invalid(message: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message.to_string())
+}
+
+fn text(value: &Value) -> Result<String, Error> {
+    let mut budget = MAX_VALUE_BYTES;
+    Ok(value::to_text(&value::to_json(value, &mut budget)?).into_owned())
+}
+
+fn multiply(left: &Value, right: &Value) -> Result<Value, Error> {
+    if left.is_undefined() || right.is_undefined() {
+        return Err(ErrorKind::UndefinedError.into());
+    }
+    if !left.is_number() || !right.is_number() {
+        let kinds = format!("`*` takes two numbers, not {} and {}", left.kind(), right.kind());
+        return Err(invalid(kinds + "; convert a string with `| int` or `| float`"));
+    }
+    if left.is_integer() && right.is_integer() {
+        let product = i128::try_from(left.clone())?.checked_mul(i128::try_from(right.clone())?);
+        return product.map(Value::from).ok_or_else(|| invalid("the product is too large"));
+    }
+    Ok(Value::from(f64::try_from(left.clone())? * f64::try_from(right.clone())?))
+}
+
+/// A real list, so that fuel pays for its length; minijinja's own is lazy.
+fn range(lower: isize, upper: Option<isize>, step: Option<isize>) -> Result<Value, Error> {
+    Ok(Value::from(minijinja::functions::range(lower, upper, step)?.try_iter()?.collect::<Vec<_>>()))
+}
+
+/// `map("int")` or `map(attribute="name")`.
+fn map(state: &mut State, list: Value, filter: Option<&str>, options: Kwargs) -> Result<Value, Error> {
+    let attribute: Option<&str> = options.get("attribute")?;
+    options.assert_all_used()?;
+    let argument = match (filter, attribute) {
+        (Some(filter), None) if FILTERS.contains(&filter) => Value::from(filter),
+        (None, Some(attribute)) => Kwargs::from_iter([("attribute", Value::from(attribute))]).into(),
+        _ => return Err(invalid("`map` takes the name of a filter, or attribute=NAME")),
+    };
+    Ok(Value::from(minijinja::filters::map(state, list, Rest(vec![ValueOrKwargs::from(argument)]))?))
+}
+
+fn fromjson(state: &mut State, value: &Value) -> Result<Value, Error> {
+    let text = text(value)?;
+    // Parsed, a text takes up to 16 times its size, and only the outermost list would be charged for.
+    state.consume_fuel(text.len() as u64 / 4)?;
+    let json = serde_json::from_str(&text).map_err(|error| invalid(format!("not JSON: {error}")))?;
+    Ok(value::from_json(&json))
+}

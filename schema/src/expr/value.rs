@@ -1,0 +1,69 @@
+//! Moves values between JSON, which everything else speaks, and the evaluator.
+
+use std::borrow::Cow;
+
+use minijinja::value::ValueKind;
+use minijinja::{Error, ErrorKind, Value};
+use serde_json::{Map, Number, Value as Json};
+
+use super::MAX_VALUE_BYTES;
+use super::language::invalid;
+use crate::units::format_size;
+
+/// A value as a process sees it: a string as it is, null as nothing, and all else as JSON.
+pub(crate) fn to_text(value: &Json) -> Cow<'_, str> {
+    match value {
+        Json::String(text) => text.into(),
+        Json::Null => "".into(),
+        other => other.to_string().into(),
+    }
+}
+
+pub(super) fn from_json(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::from(()),
+        Json::Bool(value) => Value::from(*value),
+        Json::Number(number) => number.as_i128().map_or_else(|| Value::from(number.as_f64()), Value::from),
+        Json::String(text) => Value::from(text),
+        Json::Array(items) => items.iter().map(from_json).collect(),
+        Json::Object(entries) => from_object(entries),
+    }
+}
+
+pub(super) fn from_object(entries: &Map<String, Json>) -> Value {
+    Value::from_pairs(entries.iter().map(|(key, value)| (key, from_json(value))))
+}
+
+/// Takes the value's size out of `budget` as it goes, so a huge one is never built.
+pub(super) fn to_json(value: &Value, budget: &mut usize) -> Result<Json, Error> {
+    const OVERHEAD: usize = 16;
+    *budget = budget
+        .checked_sub(OVERHEAD + value.as_str().map_or(0, str::len))
+        .ok_or_else(|| invalid(format!("values are limited to {}", format_size(MAX_VALUE_BYTES as u64))))?;
+    Ok(match value.kind() {
+        ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
+        ValueKind::None => Json::Null,
+        ValueKind::Bool => Json::Bool(value.is_true()),
+        ValueKind::Number => {
+            let number = if value.is_integer() {
+                i128::try_from(value.clone()).ok().and_then(Number::from_i128)
+            } else {
+                Number::from_f64(f64::try_from(value.clone())?)
+            };
+            Json::Number(number.ok_or_else(|| invalid(format!("the number {value} is out of range")))?)
+        }
+        ValueKind::String => Json::String(value.to_string()),
+        ValueKind::Seq | ValueKind::Iterable => {
+            Json::Array(value.try_iter()?.map(|item| to_json(&item, budget)).collect::<Result<_, _>>()?)
+        }
+        ValueKind::Map => {
+            let mut entries = Map::new();
+            for key in value.try_iter()? {
+                let name = to_text(&to_json(&key, budget)?).into_owned();
+                entries.insert(name, to_json(&value.get_item(&key)?, budget)?);
+            }
+            Json::Object(entries)
+        }
+        other => return Err(invalid(format!("a value of the kind {other} cannot be used"))),
+    })
+}

@@ -1,0 +1,284 @@
+//! Applies the defaults to each task, resolves the names of tasks, and checks the graph that they form.
+
+use super::expressions::{Checker, Reading, TaskNames};
+use super::{group, legal_name, process, timeout, written_keys};
+use crate::name::quote;
+use crate::units::format_size;
+use crate::workflow::diagnostic::{Place, Report};
+use crate::workflow::file::{RetryForm, RetryKeys, TaskKeys};
+use crate::workflow::graph::Graph;
+use crate::workflow::read::{At, Text, Unread};
+use crate::workflow::{
+    Body, MAX_DIAGNOSTICS, MAX_EXPANDED_BYTES, MAX_NEEDS, MAX_RETRIES, MAX_TASKS, Retry, Task, When,
+};
+
+const TYPES: [&str; 3] = ["shell", "python", "noop"];
+
+type Declared = (At<Text>, Unread<TaskKeys>);
+
+/// What every task of a file is built against.
+struct Context<'a> {
+    defaults: TaskKeys,
+    group: &'a str,
+    params: &'a [Text],
+    tasks: TaskNames,
+}
+
+pub(super) fn build(
+    declared: &[Declared],
+    defaults: Option<&Unread<TaskKeys>>,
+    group: &str,
+    params: &[Text],
+    report: &mut Report,
+) -> Option<Vec<Task>> {
+    if let Some((name, _)) = declared.get(MAX_TASKS) {
+        return report.refuse(
+            name.place,
+            format!("a workflow is limited to {MAX_TASKS} tasks"),
+            "split it into several",
+        );
+    }
+    let context =
+        Context { defaults: read_defaults(defaults, report), group, params, tasks: names(declared, report) };
+    let mut tasks = Vec::with_capacity(declared.len());
+    let (mut bytes, mut needs) = (0, 0);
+    for (index, (name, _)) in declared.iter().enumerate() {
+        let (task, _) = context.task(index, &declared[index], report);
+        bytes += weight(&task);
+        needs += task.needs.len();
+        if bytes > MAX_EXPANDED_BYTES {
+            let limit = format_size(MAX_EXPANDED_BYTES as u64);
+            let message =
+                format!("a workflow is limited to {limit} with its `defaults` applied to every task");
+            return report.refuse(name.place, message, "move large values into `files` or `params`");
+        } else if needs > MAX_NEEDS {
+            let message = format!("a workflow is limited to {MAX_NEEDS} needs in all");
+            return report.refuse(name.place, message, "join two wide layers through one `noop` task");
+        } else if report.is_full() {
+            return None;
+        }
+        tasks.push(task);
+    }
+    match Graph::new(tasks.iter().map(|task| &task.needs[..]).collect()) {
+        Err(cycle) => context.report_cycle(&cycle, declared, report),
+        // A refused `needs` would make strangers of true ancestors.
+        Ok(graph) if report.is_clean() => context.check_ancestors(&graph, &tasks, declared, report),
+        Ok(_) => {}
+    }
+    Some(tasks)
+}
+
+fn read_defaults(defaults: Option<&Unread<TaskKeys>>, report: &mut Report) -> TaskKeys {
+    let Some(defaults) = defaults else { return TaskKeys::default() };
+    for entry in written_keys(&defaults.0).iter().filter(|entry| TYPES.contains(&&*entry.key)) {
+        report.advise(
+            entry.place,
+            format!("`{}` cannot be a default", entry.key),
+            "give each task its own type",
+        );
+    }
+    let mut keys = defaults.read(report).unwrap_or_default();
+    // Every task walks this list, so it must be no longer than what is counted against the limit.
+    if let Some(needs) = &mut keys.needs {
+        let mut seen = std::collections::HashSet::new();
+        needs.retain(|need| seen.insert(crate::name::normalize(need)));
+    }
+    keys
+}
+
+fn names(declared: &[Declared], report: &mut Report) -> TaskNames {
+    let mut tasks = TaskNames::default();
+    for (index, (written, _)) in declared.iter().enumerate() {
+        let name = legal_name(written, report).unwrap_or_else(|| written.to_string());
+        if tasks.indexes.insert(name.clone(), index as u32).is_some() {
+            let help = "names are compared in Unicode NFC; rename one of them";
+            report.advise(written.place, format!("two tasks are named {}", quote(&name)), help);
+        }
+        tasks.names.push(name);
+    }
+    tasks
+}
+
+fn weight(task: &Task) -> usize {
+    task.description.as_ref().map_or(0, String::len)
+        + task.condition.as_ref().map_or(0, |condition| condition.source.len())
+        + task.body.script().map_or(0, process::weight)
+}
+
+impl Context<'_> {
+    /// A task, with stand-ins for whatever was refused, and the tasks that its expressions name.
+    fn task(&self, index: usize, (name, unread): &Declared, report: &mut Report) -> (Task, Vec<Reading>) {
+        let before = report.count();
+        let (own, defaults) = (&unread.read(report).unwrap_or_default(), &self.defaults);
+        let keys_are_sound = report.count() == before;
+        let mut types = written_keys(&unread.0).iter().filter(|entry| TYPES.contains(&&*entry.key));
+        match (types.next(), types.next()) {
+            (Some(first), Some(second)) => {
+                let message =
+                    format!("the task {} has both `{}` and `{}`", quote(name), first.key, second.key);
+                report.advise(second.place, message, "a task has exactly one type");
+            }
+            (None, _) if keys_are_sound => {
+                report.advise(
+                    name.place,
+                    format!("the task {} has no type", quote(name)),
+                    "add one of shell, python, noop",
+                );
+            }
+            _ => {}
+        }
+
+        let mut checker = Checker::new(self.params, Some(&self.tasks));
+        let task = Task {
+            name: self.tasks.names[index].clone(),
+            description: own
+                .description
+                .as_ref()
+                .or(defaults.description.as_ref())
+                .map(|text| text.to_string()),
+            needs: self.needs(index as u32, own, report).into_iter().map(|(need, _)| need).collect(),
+            when: own.when.or(defaults.when).unwrap_or(When::Success),
+            condition: own
+                .r#if
+                .as_ref()
+                .or(defaults.r#if.as_ref())
+                .and_then(|text| checker.condition(text, report)),
+            enabled: own.enabled.or(defaults.enabled).unwrap_or(true),
+            allow_failure: own.allow_failure.or(defaults.allow_failure).unwrap_or(false),
+            priority: own.priority.or(defaults.priority).unwrap_or_default(),
+            group: (own.group.as_ref().or(defaults.group.as_ref()))
+                .and_then(|name| group(name, report))
+                .unwrap_or_else(|| self.group.to_owned()),
+            retry: own
+                .retry
+                .as_ref()
+                .or(defaults.retry.as_ref())
+                .and_then(|form| retry(form, report))
+                .unwrap_or_default(),
+            timeout: own
+                .timeout
+                .as_ref()
+                .or(defaults.timeout.as_ref())
+                .and_then(|span| timeout(span, report)),
+            delay: own.delay.or(defaults.delay).map(|span| span.0).filter(|delay| !delay.is_zero()),
+            on_lost: own.on_lost.or(defaults.on_lost).unwrap_or_default(),
+            body: body(own, defaults, &mut checker, report),
+        };
+        (task, checker.readings)
+    }
+
+    /// A task's needs, ascending, each with its place. A default need does not apply to the task it names.
+    fn needs(&self, index: u32, own: &TaskKeys, report: &mut Report) -> Vec<(u32, Place)> {
+        let mut needs = Vec::new();
+        for name in own.needs.as_ref().or(self.defaults.needs.as_ref()).into_iter().flatten() {
+            match self.tasks.find(name) {
+                Ok(need) if need == index && own.needs.is_none() => {}
+                Ok(need) => needs.push((need, name.place)),
+                Err(mistake) => report.add(name.place, mistake.message, mistake.help),
+            }
+            if report.is_full() {
+                break;
+            }
+        }
+        needs.sort_by_key(|&(need, _)| need);
+        needs.dedup_by_key(|&mut (need, _)| need);
+        needs
+    }
+
+    fn report_cycle(&self, cycle: &[u32], declared: &[Declared], report: &mut Report) {
+        const SHOWN: usize = 20;
+        let name = |task: &u32| self.tasks.names[*task as usize].clone();
+        let mut names: Vec<_> = cycle.iter().take(SHOWN).map(name).collect();
+        if cycle.len() > SHOWN {
+            names.push(format!("({} more)", cycle.len() - SHOWN));
+        }
+        names.push(name(&cycle[0]));
+        let (first, unread) = &declared[cycle[0] as usize];
+        let own = unread.read(report).unwrap_or_default();
+        let link =
+            self.needs(cycle[0], &own, report).into_iter().find(|&(need, _)| need == cycle[1 % cycle.len()]);
+        let message = format!("the tasks form a cycle: {}", names.join(" -> "));
+        report.advise(
+            link.map_or(first.place, |(_, place)| place),
+            message,
+            "each needs the next; remove one of these needs",
+        );
+    }
+
+    fn check_ancestors(&self, graph: &Graph, tasks: &[Task], declared: &[Declared], report: &mut Report) {
+        let pairs = (0..).zip(tasks).flat_map(|(index, task)| {
+            let in_condition = task.condition.iter().flat_map(|condition| condition.reads());
+            let in_script = task.body.script().into_iter().flat_map(|script| script.reads());
+            in_condition.chain(in_script).map(move |&other| (index, other))
+        });
+        for (task, other) in graph.strangers(pairs.collect()).into_iter().take(MAX_DIAGNOSTICS) {
+            // Building the task again finds the place, which is cheaper than keeping every one.
+            let (built, readings) = self.task(task as usize, &declared[task as usize], report);
+            let reading =
+                readings.iter().find(|reading| reading.task == other).expect("a read comes from a reading");
+            let place = report.narrow(reading.text.place, &reading.text, reading.offset);
+            let name = quote(&self.tasks.names[other as usize]);
+            let help = if task == other {
+                "a task cannot read itself".to_owned()
+            } else {
+                format!("add {name} to its `needs`")
+            };
+            report.advise(
+                place,
+                format!("{name} is not an ancestor of the task {}", quote(&built.name)),
+                help,
+            );
+        }
+    }
+}
+
+fn body(own: &TaskKeys, defaults: &TaskKeys, checker: &mut Checker, report: &mut Report) -> Body {
+    if let Some(text) = &own.shell {
+        return Body::Shell(process::script(text, own, defaults, checker, report));
+    }
+    if let Some(text) = &own.python {
+        return Body::Python(process::script(text, own, defaults, checker, report));
+    }
+    if let (Some(_), Some(interpreter)) = (&own.noop, &own.interpreter) {
+        report.advise(
+            interpreter.place,
+            "a `noop` task has no script for an `interpreter` to run",
+            "remove it",
+        );
+    }
+    // A `noop` often stands in for a script, so its settings are checked although no process gets them.
+    process::settings(own, &TaskKeys::default(), checker, report);
+    Body::Noop
+}
+
+fn retry(form: &RetryForm, report: &mut Report) -> Option<Retry> {
+    let (times, keys) = match form {
+        RetryForm::Times(times) => (times, &RetryKeys::default()),
+        RetryForm::Full(keys) => (keys.times.as_ref()?, keys),
+    };
+    if **times > MAX_RETRIES {
+        return report.refuse(
+            times.place,
+            format!("a task is limited to {MAX_RETRIES} retries"),
+            "lower the number",
+        );
+    }
+    if let Some(backoff) = keys.backoff.as_ref().filter(|backoff| backoff.value < 1.0) {
+        return report.refuse(
+            backoff.place,
+            "`backoff` must be at least 1",
+            "1 keeps the delay constant, and 2 doubles it each time",
+        );
+    }
+    let usual = Retry::default();
+    let delay = keys.delay.map_or(usual.delay, |span| span.0);
+    if let Some(cap) = keys.max_delay.as_ref().filter(|cap| cap.0 < delay) {
+        return report.refuse(cap.place, "`max_delay` is shorter than `delay`", "raise it, or leave it out");
+    }
+    Some(Retry {
+        times: **times,
+        delay,
+        backoff: keys.backoff.as_ref().map_or(usual.backoff, |backoff| backoff.value),
+        max_delay: keys.max_delay.as_ref().map_or(usual.max_delay.max(delay), |cap| cap.0),
+    })
+}

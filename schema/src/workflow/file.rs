@@ -1,0 +1,231 @@
+//! The keys of a workflow file. One declaration gives the reader, its hints and the JSON Schema, whose
+//! descriptions are the comments here.
+
+use schemars::JsonSchema;
+
+use super::diagnostic::Report;
+use super::node::{Content, Node};
+use super::param::Type;
+use super::read::{At, Named, Read, Span, Text, Unread, choice, entries, unknown_key};
+use super::{OnFailure, OnLost, When};
+use crate::Priority;
+
+/// Declares a mapping with fixed keys. A key that is absent, or whose value was refused, is `None`.
+macro_rules! keys {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $key:ident: $type:ty,)* } planned $planned:expr) => {
+        #[derive(Default, JsonSchema)]
+        #[schemars(deny_unknown_fields, extend("patternProperties" = { "^(x-|\\$schema$)": true }))]
+        $(#[$meta])*
+        pub(super) struct $name {
+            $($(#[$doc])* pub $key: Option<$type>,)*
+        }
+
+        impl Read for $name {
+            fn read(node: &Node, report: &mut Report) -> Option<Self> {
+                let mut keys = Self::default();
+                for entry in entries(node, report)? {
+                    match &*entry.key {
+                        $(key if key == stringify!($key).strip_prefix("r#").unwrap_or(stringify!($key)) => {
+                            keys.$key = Read::read(&entry.value, report);
+                        })*
+                        _ => unknown_key(entry, &[$(stringify!($key)),*], &$planned, report),
+                    }
+                }
+                Some(keys)
+            }
+        }
+    };
+}
+
+keys! {
+    /// A Porpoise workflow: tasks, and the order in which they run.
+    #[schemars(rename = "Workflow", extend("required" = ["name", "tasks"]))]
+    WorkflowKeys {
+        /// In any script, and with spaces if you like, but without `/` or `[`.
+        name: At<Text>,
+        description: Text,
+        /// The priority of its runs. The default is medium.
+        priority: Priority,
+        /// The worker group of the tasks that name none.
+        group: At<Text>,
+        /// The IANA zone of `run.time`, such as Europe/Berlin. The default is UTC.
+        timezone: At<Text>,
+        /// Each param's default, or its full declaration.
+        params: Named<ParamForm>,
+        /// Files and folders, relative to this file, that every attempt finds in its folder.
+        files: Vec<At<Text>>,
+        on_failure: OnFailure,
+        /// How long a run may last before it is stopped and failed.
+        timeout: At<Span>,
+        /// Settings for the tasks that do not give their own.
+        defaults: Unread<TaskKeys>,
+        /// The tasks, by name.
+        tasks: Named<Unread<TaskKeys>>,
+    }
+    planned ["schedule", "webhook", "concurrency", "deadline", "handlers"]
+}
+
+keys! {
+    /// A task has exactly one of `shell`, `python` and `noop`.
+    #[schemars(rename = "Task")]
+    TaskKeys {
+        /// A script for `bash -eo pipefail`.
+        shell: At<Text>,
+        /// A script for `python3`.
+        python: At<Text>,
+        /// Does nothing, on a worker.
+        noop: Nothing,
+        description: Text,
+        /// The tasks that must end first.
+        needs: Vec<At<Text>>,
+        when: When,
+        /// An expression that gives a boolean. If it is false, the task is skipped.
+        r#if: At<Text>,
+        /// If false, the task does not run, and counts as a success for those that need it.
+        enabled: bool,
+        /// If true, this task's failure does not fail the run.
+        allow_failure: bool,
+        /// Its priority among the tasks of its run. The default is medium.
+        priority: Priority,
+        /// The worker group that runs it.
+        group: At<Text>,
+        /// Environment variables. Any value can be passed here safely.
+        env: Named<At<Text>>,
+        /// A folder on the worker to run in, in place of a fresh one.
+        workdir: At<Text>,
+        /// The program and arguments that run the script.
+        interpreter: At<Vec<At<Text>>>,
+        /// The number of attempts after the first, or the full policy.
+        retry: RetryForm,
+        /// How long one attempt may run. Time in the queue does not count.
+        timeout: At<Span>,
+        /// How long to wait before the first attempt.
+        delay: Span,
+        on_lost: OnLost,
+    }
+    planned [
+        "for_each", "pool", "artifacts", "inputs", "http", "sql", "procedure", "spark", "flink", "mr", "dependent",
+        "workflow", "approval",
+    ]
+}
+
+keys! {
+    #[schemars(rename = "Retry", extend("required" = ["times"]))]
+    RetryKeys {
+        /// The number of attempts after the first.
+        times: At<u32>,
+        /// The wait before the first retry. The default is none.
+        delay: Span,
+        /// What each wait is multiplied by to give the next. The default is 1.
+        backoff: At<f64>,
+        /// The longest wait. The default is 1h, or `delay` if that is longer.
+        max_delay: At<Span>,
+    }
+    planned []
+}
+
+keys! {
+    #[schemars(rename = "Param")]
+    ParamKeys {
+        /// The default is the type of `default`.
+        r#type: Type,
+        /// May hold expressions, which can use `run` and the params above this one.
+        default: Node,
+        /// If true, every start must give a value.
+        required: At<bool>,
+        /// The only values allowed.
+        r#enum: At<Vec<Node>>,
+        description: Text,
+    }
+    planned []
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+pub(super) enum ParamForm {
+    Full(ParamKeys),
+    #[schemars(extend("not" = { "type": "object" }))]
+    Default(Node),
+}
+
+impl Read for ParamForm {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        match node.content {
+            Content::Mapping(_) => ParamKeys::read(node, report).map(Self::Full),
+            _ => Some(Self::Default(node.clone())),
+        }
+    }
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+pub(super) enum RetryForm {
+    Full(RetryKeys),
+    Times(At<u32>),
+}
+
+impl Read for RetryForm {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        if !matches!(node.content, Content::Mapping(_)) {
+            return At::read(node, report).map(Self::Times);
+        }
+        let keys = RetryKeys::read(node, report)?;
+        if keys.times.is_none() && report.is_clean() {
+            return report.refuse(
+                node.place,
+                "`retry` has no `times`",
+                "add the number of attempts after the first",
+            );
+        }
+        Some(Self::Full(keys))
+    }
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+impl Read for Nothing {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        if !matches!(node.content, Content::Null | Content::Mapping(_)) {
+            return report.refuse(node.place, "`noop` takes no value", "write `noop: {}`");
+        }
+        entries(node, report)?.for_each(|entry| unknown_key(entry, &[], &[], report));
+        Some(Self {})
+    }
+}
+
+impl Read for Priority {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        let ranked = [Self::Highest, Self::High, Self::Medium, Self::Low, Self::Lowest];
+        choice(node, &ranked.map(|priority| (priority.as_str(), priority)), report)
+    }
+}
+
+impl Read for OnFailure {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        choice(node, &[("continue", Self::Continue), ("stop", Self::Stop)], report)
+    }
+}
+
+impl Read for When {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        choice(
+            node,
+            &[("success", Self::Success), ("failure", Self::Failure), ("always", Self::Always)],
+            report,
+        )
+    }
+}
+
+impl Read for OnLost {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        choice(node, &[("retry", Self::Retry), ("fail", Self::Fail)], report)
+    }
+}
+
+impl Read for Type {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        choice(node, &Self::ALL.map(|kind| (kind.as_str(), kind)), report)
+    }
+}

@@ -1,0 +1,194 @@
+//! A workflow's params, and their values in one run.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{MAX_NESTING, MAX_PARAMS_BYTES, is_default};
+use crate::expr::{self, Evaluator, RunFacts, Scope, has_expression};
+use crate::name::{quote, suggest};
+use crate::{api, units};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Param {
+    pub name: String,
+    pub r#type: Type,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required: bool,
+    /// Null if there is none. Its strings may hold expressions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default: Value,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub r#enum: Option<Vec<Value>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Type {
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Array,
+    Object,
+    Any,
+}
+
+/// Why a run cannot start with the params it was given.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ParamError {
+    #[error("the workflow has no param {}: {help}", quote(name))]
+    Undeclared { name: String, help: String },
+    #[error("the param `{name}` is required")]
+    Missing { name: String },
+    #[error("the param `{name}` {fault}")]
+    Invalid { name: String, fault: String },
+    #[error("in the default of the param `{name}`: {error}")]
+    Default { name: String, error: expr::Error },
+    #[error("the param `{name}` takes the run's params past their limit of {}", units::format_size(MAX_PARAMS_BYTES as u64))]
+    TooLarge { name: String },
+}
+
+impl Type {
+    pub const ALL: [Self; 7] =
+        [Self::String, Self::Integer, Self::Number, Self::Boolean, Self::Array, Self::Object, Self::Any];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::Integer => "integer",
+            Self::Number => "number",
+            Self::Boolean => "boolean",
+            Self::Array => "array",
+            Self::Object => "object",
+            Self::Any => "any",
+        }
+    }
+
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::Any,
+            Value::Bool(_) => Self::Boolean,
+            Value::Number(number) if number.is_f64() => Self::Number,
+            Value::Number(_) => Self::Integer,
+            Value::String(_) => Self::String,
+            Value::Array(_) => Self::Array,
+            Value::Object(_) => Self::Object,
+        }
+    }
+
+    pub fn admits(self, other: Self) -> bool {
+        self == other || self == Self::Any || (self, other) == (Self::Number, Self::Integer)
+    }
+}
+
+impl Param {
+    pub fn describe(&self) -> api::Param {
+        api::Param {
+            name: self.name.clone(),
+            r#type: self.r#type.as_str().to_owned(),
+            required: self.required,
+            default: Some(self.default.clone()).filter(|default| !default.is_null()),
+            r#enum: self.r#enum.clone(),
+            description: self.description.clone(),
+        }
+    }
+
+    /// Says what is wrong with a value, to follow the param's name.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        if value.is_null() && self.default.is_null() && !self.required {
+            return Ok(());
+        }
+        if nests_deeper(value, MAX_NESTING) {
+            return Err(format!("may nest {MAX_NESTING} deep"));
+        }
+        if !self.r#type.admits(Type::of(value)) {
+            return Err(format!(
+                "must be of type {}, not {}",
+                self.r#type.as_str(),
+                quote(&value.to_string())
+            ));
+        }
+        if value.as_str().is_some_and(|text| text.contains('\0')) {
+            return Err("holds a NUL character, which a process cannot be given".to_owned());
+        }
+        match &self.r#enum {
+            Some(allowed) if !allowed.iter().any(|choice| same(choice, value)) => {
+                let allowed: Vec<_> = allowed.iter().map(expr::to_text).collect();
+                let value = expr::to_text(value);
+                Err(format!(
+                    "cannot be {}: {}",
+                    quote(&value),
+                    suggest(&value, allowed.iter().map(|choice| &**choice))
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn resolve(
+    params: &[Param],
+    given: &Map<String, Value>,
+    timezone: &str,
+    run: &RunFacts,
+) -> Result<Map<String, Value>, ParamError> {
+    let names = params.iter().map(|param| param.name.as_str());
+    if let Some(name) = given.keys().find(|name| names.clone().all(|declared| declared != *name)) {
+        return Err(ParamError::Undeclared { name: name.clone(), help: suggest(name, names) });
+    }
+    let mut evaluator = Evaluator::new();
+    let mut resolved = Map::new();
+    let mut size = "{".len();
+    for param in params {
+        let name = param.name.clone();
+        let value = match given.get(&name) {
+            Some(Value::Null) | None if param.required => return Err(ParamError::Missing { name }),
+            Some(value) => value.clone(),
+            None => expand(
+                &param.default,
+                &mut evaluator,
+                &Scope { timezone, params: &resolved, run, tasks: &[] },
+            )
+            .map_err(|error| ParamError::Default { name: name.clone(), error })?,
+        };
+        param.check(&value).map_err(|fault| ParamError::Invalid { name: name.clone(), fault })?;
+        size += entry_size(&name, &value);
+        if size > MAX_PARAMS_BYTES {
+            return Err(ParamError::TooLarge { name });
+        }
+        resolved.insert(name, value);
+    }
+    Ok(resolved)
+}
+
+/// The length of `"name":value` and the comma or brace after it.
+pub(super) fn entry_size(name: &str, value: &Value) -> usize {
+    name.len() + value.to_string().len() + r#""":,"#.len()
+}
+
+fn expand(default: &Value, evaluator: &mut Evaluator, scope: &Scope) -> Result<Value, expr::Error> {
+    match default {
+        Value::String(text) if has_expression(text) => evaluator.value(text, scope),
+        Value::Array(items) => items.iter().map(|item| expand(item, evaluator, scope)).collect(),
+        Value::Object(entries) => {
+            entries.iter().map(|(key, value)| Ok((key.clone(), expand(value, evaluator, scope)?))).collect()
+        }
+        literal => Ok(literal.clone()),
+    }
+}
+
+fn nests_deeper(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(|item| nests_deeper(item, levels - 1)),
+        Value::Object(entries) => levels == 0 || entries.values().any(|item| nests_deeper(item, levels - 1)),
+        _ => false,
+    }
+}
+
+/// Equality under which 1 is 1.0.
+fn same(one: &Value, other: &Value) -> bool {
+    one == other || (one.is_f64() != other.is_f64() && one.as_f64() == other.as_f64())
+}
