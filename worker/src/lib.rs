@@ -1,1 +1,31 @@
-//! The Porpoise worker: session, load gate, process supervision and task types.
+//! The Porpoise worker: it dials a gateway, runs the attempts that it is given and reports how they
+//! ended. Linux only.
+//!
+//! [`run`] is the whole worker. Its decisions are made by [`Session`], which does no I/O and can be
+//! driven on virtual time. Processes are run by keepers: copies of the same binary, which must call
+//! [`keeper_main`] before anything else when its first argument is [`KEEPER_ARG`].
+
+mod account;
+mod blobs;
+mod clock;
+mod config;
+mod driver;
+mod error;
+mod gate;
+mod keeper;
+mod link;
+mod pool;
+mod session;
+mod shipper;
+mod task;
+mod tree;
+mod workspace;
+
+pub use config::{
+    Config, DEFAULT_DRAIN_GRACE, DEFAULT_KILL_GRACE, DEFAULT_LEASE, DEFAULT_LOG_LIMIT,
+    DEFAULT_RESERVE_MEMORY, DEFAULT_SLOTS,
+};
+pub use driver::run;
+pub use error::Error;
+pub use keeper::{KEEPER_ARG, keeper_main};
+pub use session::{Action, Fence, Session, Settings, Stop};

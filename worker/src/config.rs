@@ -1,0 +1,128 @@
+use std::{path::PathBuf, time::Duration};
+
+use porpoise_proto::{LEASES, MAX_GROUPS, MAX_LOG_BYTES, MAX_SLOTS};
+
+use crate::Error;
+
+pub const DEFAULT_SLOTS: u32 = 16;
+pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
+pub const DEFAULT_RESERVE_MEMORY: u64 = 300_000_000;
+pub const DEFAULT_LOG_LIMIT: u64 = 64 << 20;
+pub const DEFAULT_KILL_GRACE: Duration = Duration::from_secs(5);
+pub const DEFAULT_DRAIN_GRACE: Duration = Duration::from_secs(60);
+
+const MAX_GRACE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// Everything that can be set on a worker. It holds the token, so it is not `Debug`.
+#[derive(Clone)]
+pub struct Config {
+    /// Gateways, tried in turn.
+    pub urls: Vec<String>,
+    pub token: String,
+    /// A PEM file of the authorities to trust instead of the system's.
+    pub ca_cert: Option<PathBuf>,
+    /// The host name by default.
+    pub name: Option<String>,
+    /// Every group served, `default` included if it is.
+    pub groups: Vec<String>,
+    pub slots: u32,
+    pub lease: Duration,
+    /// Twice the cores by default; infinity turns the check off.
+    pub max_load: Option<f64>,
+    /// Bytes that must be available for the worker to take a task; 0 turns the check off.
+    pub reserve_memory: u64,
+    /// The account that tasks run as, by name or number.
+    pub task_user: Option<String>,
+    /// Names of the worker's variables that tasks get too.
+    pub pass_env: Vec<String>,
+    /// Where the worker makes its folder; the temporary folder by default.
+    pub work_dir: Option<PathBuf>,
+    /// Bytes of one attempt's output that are kept.
+    pub log_limit: u64,
+    /// From SIGTERM to SIGKILL.
+    pub kill_grace: Duration,
+    /// How long running tasks may go on once the worker is told to stop.
+    pub drain_grace: Duration,
+}
+
+impl Config {
+    pub fn new(urls: Vec<String>, token: String) -> Self {
+        Self {
+            urls,
+            token,
+            ca_cert: None,
+            name: None,
+            groups: vec!["default".to_owned()],
+            slots: DEFAULT_SLOTS,
+            lease: DEFAULT_LEASE,
+            max_load: None,
+            reserve_memory: DEFAULT_RESERVE_MEMORY,
+            task_user: None,
+            pass_env: Vec::new(),
+            work_dir: None,
+            log_limit: DEFAULT_LOG_LIMIT,
+            kill_grace: DEFAULT_KILL_GRACE,
+            drain_grace: DEFAULT_DRAIN_GRACE,
+        }
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        let require = |holds: bool, rule: &str| holds.then_some(()).ok_or_else(|| Error::Config(rule.into()));
+        require(!self.urls.is_empty(), "a worker needs a gateway's --url")?;
+        require(!self.token.is_empty(), "a worker needs a token: set PORPOISE_TOKEN")?;
+        require(!self.groups.is_empty(), "an --exclusive worker needs at least one --group")?;
+        require(self.groups.len() <= MAX_GROUPS, &format!("a worker serves at most {MAX_GROUPS} groups"))?;
+        require((1..=MAX_SLOTS).contains(&self.slots), &format!("--slots must be from 1 to {MAX_SLOTS}"))?;
+        require(LEASES.contains(&self.lease), "--lease must be from 1s to 24h")?;
+        require(self.max_load.is_none_or(|load| load >= 0.0), "--max-load must be 0 or more, or inf")?;
+        require(self.log_limit <= MAX_LOG_BYTES, "--log-limit must be at most 1GiB")?;
+        require(self.kill_grace <= MAX_GRACE, "--kill-grace must be at most 30d")?;
+        require(self.drain_grace <= MAX_GRACE, "--drain-grace must be at most 30d")?;
+        self.pass_env.iter().try_for_each(|name| {
+            require(
+                !name.is_empty() && !name.contains(['=', '\0']),
+                &format!("--pass-env takes the name of a variable, not {name:?}"),
+            )?;
+            require(
+                !name.starts_with("PORPOISE_"),
+                &format!("--pass-env cannot pass {name}: PORPOISE_ variables are the worker's own"),
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(change: impl FnOnce(&mut Config)) -> Option<String> {
+        let mut config = Config::new(vec!["http://127.0.0.1:1".into()], "token".into());
+        change(&mut config);
+        config.validate().err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn settings_at_their_limits_are_accepted() {
+        assert_eq!(complaint(|_| ()), None);
+        assert_eq!(complaint(|c| (c.slots, c.lease) = (MAX_SLOTS, *LEASES.start())), None);
+        assert_eq!(complaint(|c| (c.max_load, c.log_limit) = (Some(f64::INFINITY), MAX_LOG_BYTES)), None);
+    }
+
+    #[test]
+    fn a_bad_setting_is_refused_by_its_flag() {
+        for (complaint, flag) in [
+            (complaint(|c| c.urls.clear()), "--url"),
+            (complaint(|c| c.groups.clear()), "--group"),
+            (complaint(|c| c.slots = 0), "--slots"),
+            (complaint(|c| c.slots = MAX_SLOTS + 1), "--slots"),
+            (complaint(|c| c.lease = Duration::from_millis(999)), "--lease"),
+            (complaint(|c| c.max_load = Some(f64::NAN)), "--max-load"),
+            (complaint(|c| c.log_limit = MAX_LOG_BYTES + 1), "--log-limit"),
+            (complaint(|c| c.drain_grace = Duration::MAX), "--drain-grace"),
+            (complaint(|c| c.pass_env = vec!["A=b".into()]), "--pass-env"),
+            (complaint(|c| c.pass_env = vec!["PORPOISE_TOKEN".into()]), "--pass-env"),
+        ] {
+            assert!(complaint.as_ref().is_some_and(|text| text.contains(flag)), "{flag}: {complaint:?}");
+        }
+    }
+}

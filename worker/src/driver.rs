@@ -1,0 +1,217 @@
+//! Runs a [`Session`] against real gateways, processes and time.
+
+use std::{collections::BTreeMap, future::pending, num::NonZeroUsize, pin::pin, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use porpoise_proto::{AttachResponse, Report, attach_response::Message as Down};
+use sysinfo::System;
+use tokio::{
+    sync::mpsc,
+    task::{JoinError, JoinSet},
+    time::{Instant, MissedTickBehavior},
+};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use crate::{
+    Action, Config, Error, Session, Settings, Stop, clock,
+    gate::{Gate, Sampler},
+    link::{self, Gateways, Side, Stream},
+    task::{self, Host, Started},
+};
+
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+
+/// Works until `drain` is cancelled, then finishes what is running and takes its leave. `abort` does
+/// the same with no grace. A gateway that cannot be reached is tried for ever.
+///
+/// When it returns, with an error or without, none of its tasks' processes is alive. It makes the
+/// calling process a child subreaper, and starts copies of its binary with
+/// [`KEEPER_ARG`](crate::KEEPER_ARG).
+pub async fn run(config: Config, drain: CancellationToken, abort: CancellationToken) -> Result<(), Error> {
+    config.validate()?;
+    let gate = Gate::new(&config);
+    let mut sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
+    let mut driver = Driver::new(config)?;
+    let mut samples = tokio::time::interval(SAMPLE_EVERY);
+    samples.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // The first sample comes before the first credit.
+    samples.tick().await;
+    let load = sampler.sample();
+    driver.session.handle_load(load, gate.credit(&load));
+    driver.session.handle_timeout(clock::now());
+
+    let (mut drain, mut abort) = (pin!(drain.cancelled().fuse()), pin!(abort.cancelled().fuse()));
+    let (mut timer, mut armed) = (pin!(tokio::time::sleep(Duration::ZERO)), None);
+    while driver.act() {
+        let deadline = driver.session.next_deadline();
+        if let Some(at) = deadline.filter(|_| deadline != armed) {
+            timer.as_mut().reset(Instant::now() + at.saturating_sub(clock::now()));
+        }
+        armed = deadline;
+        tokio::select! {
+            received = receive(&mut driver.stream) => driver.handle_received(received),
+            Some(joined) = driver.attempts.join_next() => driver.handle_joined(joined),
+            () = &mut timer, if armed.is_some() => {
+                armed = None;
+                driver.session.handle_timeout(clock::now());
+            }
+            _ = samples.tick() => {
+                let load = sampler.sample();
+                driver.session.handle_load(load, gate.credit(&load));
+                driver.host.pool.retire_idle();
+            }
+            () = &mut drain => {
+                tracing::info!(running = driver.stops.len(), "the worker is draining");
+                driver.session.handle_drain(clock::now());
+            }
+            () = &mut abort => driver.session.handle_abort(clock::now()),
+        }
+    }
+    driver.host.pool.retire_all().await;
+    driver.refusal.map_or(Ok(()), Err)
+}
+
+async fn receive(stream: &mut Option<Stream>) -> Result<AttachResponse, Status> {
+    match stream {
+        Some(stream) => stream.receive().await,
+        None => pending().await,
+    }
+}
+
+struct Driver {
+    session: Session,
+    host: Arc<Host>,
+    urls: Vec<String>,
+    gateways: Gateways,
+    /// The one that was dialled last.
+    gateway: usize,
+    stream: Option<Stream>,
+    attempts: JoinSet<Report>,
+    stops: BTreeMap<Vec<u8>, mpsc::UnboundedSender<Stop>>,
+    /// When this outage was last logged.
+    complained: Option<Instant>,
+    refusal: Option<Error>,
+}
+
+impl Driver {
+    fn new(config: Config) -> Result<Self, Error> {
+        let gateways = Gateways::new(&config)?;
+        let host_name = System::host_name()
+            .map_err(|cause| Error::host("read the host name", std::io::Error::other(cause)))?;
+        let settings = Settings {
+            name: config.name.clone().unwrap_or_else(|| host_name.clone()),
+            host: host_name,
+            groups: config.groups.clone(),
+            task_types: task::TYPES.map(str::to_owned).into(),
+            slots: config.slots,
+            lease: config.lease,
+            drain_grace: config.drain_grace,
+            gateways: NonZeroUsize::new(config.urls.len()).expect("a valid config has a URL"),
+        };
+        let session = Session::new(settings, rand::random(), clock::now());
+        let host = Host::new(&config, Side { client: gateways.client(0), session: session.id() })?;
+        Ok(Self {
+            session,
+            host: Arc::new(host),
+            urls: config.urls,
+            gateways,
+            gateway: 0,
+            stream: None,
+            attempts: JoinSet::new(),
+            stops: BTreeMap::new(),
+            complained: None,
+            refusal: None,
+        })
+    }
+
+    /// Does all that the session asks, and says whether the worker goes on.
+    fn act(&mut self) -> bool {
+        while let Some(joined) = self.attempts.try_join_next() {
+            self.handle_joined(joined);
+        }
+        while let Some(action) = self.session.poll_action() {
+            match action {
+                Action::Dial { gateway, hello } => {
+                    // No error ends a stream that stalls, so this is the first sign of it.
+                    if hello.heartbeat.as_ref().is_some_and(|heartbeat| heartbeat.sequence > 1) {
+                        self.complain("it stopped answering");
+                    }
+                    self.gateway = gateway;
+                    self.stream = Some(self.gateways.attach(gateway, hello));
+                }
+                Action::HangUp => self.stream = None,
+                Action::Send(message) => {
+                    if let Some(stream) = &self.stream {
+                        stream.send(message);
+                    }
+                }
+                Action::Start(assignment) => {
+                    let token = assignment.token.clone();
+                    match task::start(&self.host, assignment) {
+                        Started::Ended(report) => self.session.handle_ended(clock::now(), report),
+                        Started::Running { stop, report } => {
+                            self.stops.insert(token, stop);
+                            self.attempts.spawn(report);
+                        }
+                    }
+                }
+                Action::Stop { token, cause } => {
+                    // An attempt that has just ended no longer listens.
+                    let _ = self.stops.get(&token).map(|stop| stop.send(cause));
+                }
+                Action::Fence(fence) => _ = self.host.fence.send_replace(fence),
+                Action::Exit => return false,
+            }
+        }
+        true
+    }
+
+    fn handle_received(&mut self, received: Result<AttachResponse, Status>) {
+        let url = &self.urls[self.gateway];
+        match received {
+            Ok(AttachResponse { message: Some(message) }) => {
+                match message {
+                    Down::Welcome(_) => {
+                        tracing::info!("the worker is attached to {url}");
+                        self.complained = None;
+                        let side =
+                            Side { client: self.gateways.client(self.gateway), session: self.session.id() };
+                        self.host.side.send_replace(side);
+                    }
+                    Down::Expired(_) => {
+                        tracing::info!(stopping = self.stops.len(), "the worker's session has ended");
+                        self.complained = Some(Instant::now());
+                    }
+                    _ => {}
+                }
+                self.session.handle_message(clock::now(), message);
+            }
+            // A kind of message from a later version.
+            Ok(AttachResponse { message: None }) => {}
+            Err(status) if link::is_refusal(&status) => {
+                self.refusal = Some(Error::Refused { url: url.clone(), message: link::describe(&status) });
+                self.session.handle_refusal();
+            }
+            Err(status) => {
+                self.complain(&link::describe(&status));
+                self.session.handle_disconnect(clock::now());
+            }
+        }
+    }
+
+    fn handle_joined(&mut self, joined: Result<Report, JoinError>) {
+        // Without its report the slot would be held for ever. Dying hands everything to other workers.
+        let report = joined.expect("an attempt's supervision neither panics nor is aborted");
+        self.stops.remove(&report.token);
+        self.session.handle_ended(clock::now(), report);
+    }
+
+    fn complain(&mut self, cause: &str) {
+        if self.complained.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) {
+            self.complained = Some(Instant::now());
+            tracing::warn!("cannot reach the gateway at {}: {cause}; trying again", self.urls[self.gateway]);
+        }
+    }
+}

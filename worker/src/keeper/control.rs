@@ -1,0 +1,62 @@
+//! The keeper's end of the socket to its worker.
+
+use std::{
+    io::{self, Write},
+    os::unix::net::UnixStream,
+};
+
+use porpoise_proto::Report;
+use rustix::{
+    buffer::spare_capacity,
+    io::Errno,
+    net::{RecvFlags, recv},
+};
+
+use super::wire::{Envelope, Order, frame, unframe};
+
+pub(super) struct Control {
+    socket: UnixStream,
+    buffer: Vec<u8>,
+    closed: bool,
+}
+
+impl Control {
+    pub fn new(socket: UnixStream) -> Self {
+        Self { socket, buffer: Vec::new(), closed: false }
+    }
+
+    /// The socket, or `None` once the worker has closed it or died.
+    pub fn socket(&self) -> Option<&UnixStream> {
+        (!self.closed).then_some(&self.socket)
+    }
+
+    /// The next order, or `None` once the worker has gone.
+    pub fn wait(&mut self) -> io::Result<Option<Order>> {
+        self.next(RecvFlags::empty())
+    }
+
+    /// The next order, if all of it has arrived.
+    pub fn poll(&mut self) -> io::Result<Option<Order>> {
+        self.next(RecvFlags::DONTWAIT)
+    }
+
+    pub fn answer(&mut self, report: &Report) {
+        self.closed |= self.socket.write_all(&frame(report)).is_err();
+    }
+
+    fn next(&mut self, flags: RecvFlags) -> io::Result<Option<Order>> {
+        while !self.closed {
+            if let Some(Envelope { order }) = unframe(&mut self.buffer)? {
+                return Ok(order);
+            }
+            self.buffer.reserve(16 << 10);
+            match recv(&self.socket, spare_capacity(&mut self.buffer), flags) {
+                Ok((0, _)) | Err(Errno::CONNRESET) => self.closed = true,
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) => break,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,149 @@
+//! An attempt's folder: its script, input and output files, and `work/`, which it starts in.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File, OpenOptions, Permissions},
+    io::{self, Read},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{OpenOptionsExt, PermissionsExt},
+    },
+    path::{Component, Path, PathBuf},
+    process::Command,
+};
+
+use porpoise_proto::MAX_OUTPUTS_BYTES;
+use rustix::fs::OFlags;
+
+use super::wire::Job;
+
+/// The part of the attempt's folder that holds the workflow's files.
+pub(crate) const WORK: &str = "work";
+const INPUT: &str = "input.json";
+const OUTPUT: &str = "output";
+/// Linux's `MAX_ARG_STRLEN` with 4 KiB pages: `NAME=value` and its closing NUL.
+const MAX_VARIABLE_BYTES: usize = 128 << 10;
+
+/// Removed when dropped.
+pub(super) struct Folder(PathBuf);
+
+impl Folder {
+    pub fn new(job: &Job) -> Self {
+        Self(OsStr::from_bytes(&job.folder).into())
+    }
+
+    /// Fills the folder and returns the command to run, or the reason why the attempt fails.
+    pub fn prepare(&self, job: &Job) -> Result<Command, String> {
+        let (work, script) = (self.0.join(WORK), self.0.join(&job.script_name));
+        let (input, output) = (self.0.join(INPUT), self.0.join(OUTPUT));
+        fs::create_dir(&self.0)
+            .and_then(|()| fs::create_dir(&work))
+            .and_then(|()| fs::write(&script, &job.script))
+            .and_then(|()| fs::write(&input, &job.input_json))
+            .and_then(|()| fs::write(&output, ""))
+            .map_err(|error| format!("cannot prepare the attempt's folder {}: {error}", self.0.display()))?;
+        for file in &job.files {
+            place(Path::new(OsStr::from_bytes(&job.blobs)), file, &work)
+                .map_err(|error| format!("cannot place the file {}: {error}", file.path))?;
+        }
+        let workdir = if job.workdir.is_empty() { &work } else { Path::new(&job.workdir) };
+        // Starting the process would give the same error for this as for a missing interpreter.
+        fs::metadata(workdir.join("."))
+            .map_err(|error| format!("cannot enter the workdir {}: {error}", workdir.display()))?;
+
+        let (program, arguments) = job.interpreter.split_first().expect("every task type has an interpreter");
+        let mut command = Command::new(program);
+        command.args(arguments).arg(script).current_dir(workdir).env_clear();
+        for entry in &job.env {
+            let (name, value) = variable(entry)?;
+            command.env(name, value);
+        }
+        command.env("PORPOISE_INPUT", input).env("PORPOISE_OUTPUT", output).env("PORPOISE_FILES", &work);
+        Ok(command)
+    }
+
+    /// The output file, up to one byte past its limit. One that the task removed is empty.
+    pub fn read_output(&self) -> Result<Vec<u8>, String> {
+        let read = || {
+            // Opening a named pipe would otherwise wait for a writer for ever.
+            let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
+            let file = OpenOptions::new().read(true).custom_flags(flags).open(self.0.join(OUTPUT))?;
+            let mut bytes = Vec::new();
+            file.take(MAX_OUTPUTS_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            io::Result::Ok(bytes)
+        };
+        match read() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            read => read.map_err(|error| format!("cannot read PORPOISE_OUTPUT as a plain file: {error}")),
+        }
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // Some tools leave read-only folders. What still resists goes with the worker's own folder.
+        if fs::remove_dir_all(&self.0).is_err() {
+            let _ = make_writable(&self.0);
+            let _ = fs::remove_dir_all(&self.0);
+        }
+    }
+}
+
+fn make_writable(path: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(path)?.is_dir() {
+        fs::set_permissions(path, Permissions::from_mode(0o700))?;
+        fs::read_dir(path)?.try_for_each(|entry| make_writable(&entry?.path()))?;
+    }
+    Ok(())
+}
+
+/// A copy and not a link, so that a task that edits its file does not edit the next task's.
+fn place(blobs: &Path, file: &porpoise_proto::File, work: &Path) -> io::Result<()> {
+    if !Path::new(&file.path).components().all(|part| matches!(part, Component::Normal(_))) {
+        return Err(io::Error::other("its path leaves the attempt's folder"));
+    }
+    let target = work.join(&file.path);
+    fs::create_dir_all(target.parent().unwrap_or(work))?;
+    let mode = if file.executable { 0o777 } else { 0o666 };
+    let mut copy = OpenOptions::new().write(true).create_new(true).mode(mode).open(target)?;
+    io::copy(&mut File::open(blobs.join(hex::encode(&file.sha256)))?, &mut copy).map(drop)
+}
+
+fn variable(entry: &[u8]) -> Result<(&OsStr, &OsStr), String> {
+    let mut parts = entry.splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+    let (name, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    if entry.contains(&0) {
+        Err(format!("the variable {} holds a NUL character; read it from PORPOISE_INPUT", name.display()))
+    } else if entry.len() >= MAX_VARIABLE_BYTES {
+        Err(format!(
+            "the variable {} is over the limit of 128 KiB; read it from PORPOISE_INPUT",
+            name.display()
+        ))
+    } else {
+        Ok((name, value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_cannot_be_placed_outside_the_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let outside = folder.path().join("outside");
+        for path in ["../outside", outside.to_str().unwrap()] {
+            let file = porpoise_proto::File { path: path.into(), ..Default::default() };
+            let error = place(folder.path(), &file, &folder.path().join(WORK)).unwrap_err();
+            assert!(error.to_string().contains("leaves") && !outside.exists(), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_variable_that_no_process_could_get_is_refused_by_name() {
+        let entry = |length: usize| format!("big={}", "=".repeat(length - 4)).into_bytes();
+        assert_eq!(variable(&entry(MAX_VARIABLE_BYTES - 1)).unwrap().0, "big");
+        assert!(variable(&entry(MAX_VARIABLE_BYTES)).unwrap_err().contains("big is over"));
+        assert!(variable(b"odd=a\0b").unwrap_err().contains("odd holds a NUL"));
+    }
+}

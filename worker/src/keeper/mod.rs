@@ -1,0 +1,91 @@
+//! The keeper: a small process that stands between the worker and one attempt at a time.
+//!
+//! It exists because a worker that is killed or frozen cannot stop its own tasks. The keeper can: it
+//! sees the worker's socket close, and it knows when the lease runs out. So while a task is alive it
+//! never waits for the worker, and writes the log to a spool file instead of the socket.
+//!
+//! With `--task-user` the keeper itself becomes that user, so no privileged code ever opens a path
+//! that a task could have replaced with a link.
+//!
+//! Its standard input is the socket to the worker, and its standard output is the spool.
+
+mod control;
+pub(crate) mod cutter;
+pub(crate) mod folder;
+mod outputs;
+mod schedule;
+mod supervise;
+pub(crate) mod wire;
+
+use std::{ffi::CStr, fs::File, io, os::fd::AsFd, process::ExitCode};
+
+use porpoise_proto::{Outcome, Report};
+use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior, setsid};
+
+use self::{
+    control::Control,
+    folder::Folder,
+    wire::{Job, Order},
+};
+use crate::task::ended;
+
+/// The first argument that tells the binary to call [`keeper_main`].
+pub const KEEPER_ARG: &str = "--keep-tasks";
+
+/// It does not say "porpoise", so that killing every process of that name spares the keepers, which
+/// then end the tasks.
+pub(crate) const NAME: &CStr = c"task-keeper";
+
+/// The whole life of a keeper process. Call it before starting any thread.
+pub fn keeper_main() -> ExitCode {
+    match keep() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("porpoise: a task keeper failed: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn keep() -> io::Result<()> {
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    rustix::thread::set_name(NAME)?;
+    // Out of reach of signals to the worker's process group or terminal.
+    setsid()?;
+    set_child_subreaper(Some(getpid()))?;
+    let mut control = Control::new(io::stdin().as_fd().try_clone_to_owned()?.into());
+    let spool = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    while let Some(order) = control.wait()? {
+        match order {
+            Order::Assume(account) => {
+                account.assume()?;
+                // A change of user resets the flag.
+                set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+            }
+            Order::Run(job) => {
+                let report = attempt(&job, &mut control, &spool)?;
+                control.answer(&report);
+            }
+            // These were meant for a job that ended as they were sent.
+            Order::Renew(_) | Order::Halt(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Returns once the job's processes and its folder are gone.
+fn attempt(job: &Job, control: &mut Control, spool: &File) -> io::Result<Report> {
+    let folder = Folder::new(job);
+    let command = match folder.prepare(job) {
+        Ok(command) => command,
+        Err(reason) => return Ok(ended(Outcome::Failed, reason)),
+    };
+    let mut report = supervise::run(job, command, control, spool)?;
+    if report.outcome() == Outcome::Succeeded {
+        match folder.read_output().and_then(|text| outputs::to_json(&text)) {
+            Ok(json) => report.outputs_json = json,
+            Err(reason) => (report.outcome, report.reason) = (Outcome::Failed.into(), reason),
+        }
+    }
+    Ok(report)
+}

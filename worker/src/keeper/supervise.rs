@@ -1,0 +1,177 @@
+//! Runs a job's command, and stays until everything that it started has gone.
+
+use std::{
+    fs::File,
+    io::{self, PipeReader, Read},
+    os::{
+        fd::AsFd,
+        unix::{fs::FileExt, process::CommandExt},
+    },
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use porpoise_proto::{Outcome, Report};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::{Errno, ioctl_fionread},
+    process::{Pid, PidfdFlags, Signal, WaitOptions, WaitStatus, getpid, pidfd_open, wait},
+};
+
+use super::{
+    control::Control,
+    cutter::Cutter,
+    schedule::{Due, Schedule},
+    wire::{Job, Order},
+};
+use crate::{
+    Stop, clock,
+    task::{ended, unstarted},
+    tree,
+};
+
+/// An error means that the keeper can no longer watch the tree. It then exits, and the worker ends it.
+pub(super) fn run(job: &Job, command: Command, control: &mut Control, spool: &File) -> io::Result<Report> {
+    let mut schedule = Schedule::new(job.kill_grace, job.lease);
+    obey(control, &mut schedule)?;
+    if let Some(halt) = schedule.halt() {
+        return Ok(unstarted(halt.outcome(), &halt.reason));
+    }
+    let (script, pipe) = match spawn(command) {
+        Ok(started) => started,
+        Err(error) => return Ok(ended(Outcome::Failed, spawn_failure(job, &error))),
+    };
+    let exit = pidfd_open(script, PidfdFlags::empty())?;
+    let mut output = Output { pipe: Some(pipe), cutter: Cutter::new(job.log_limit), spool, spooled: 0 };
+    let mut status = None;
+    while reap(script, &mut status)? {
+        if status.is_some() {
+            schedule.handle_exit(now(), output.pipe.is_some());
+        }
+        obey(control, &mut schedule)?;
+        if let Some(due) = schedule.poll_signal(now()) {
+            let signal = if due == Due::Kill { Signal::KILL } else { Signal::TERM };
+            for process in tree::below(&tree::scan()?, getpid().as_raw_pid(), |_| true) {
+                process.signal(signal);
+            }
+        }
+        let sources = [
+            output.pipe.as_ref().map(AsFd::as_fd),
+            control.socket().map(AsFd::as_fd),
+            status.is_none().then(|| exit.as_fd()),
+        ];
+        let mut ready: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        let patience = Timespec::try_from(Duration::from_millis(schedule.patience(now())));
+        match poll(&mut ready, Some(&patience.expect("a keeper sleeps for a second at most"))) {
+            Ok(_) if output.pipe.is_some() && !ready[0].revents().is_empty() => output.read()?,
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let status = status.expect("the script was a child, and every child is reaped");
+    let report = match schedule.halt() {
+        Some(halt) => ended(halt.outcome(), &halt.reason),
+        None => verdict(status),
+    };
+    Ok(Report { exit_code: status.exit_status(), log_tail: output.finish()?, ..report })
+}
+
+fn now() -> u64 {
+    clock::millis(clock::now())
+}
+
+/// Takes in what the worker has said since the last call, or that it has gone.
+fn obey(control: &mut Control, schedule: &mut Schedule) -> io::Result<()> {
+    while let Some(order) = control.poll()? {
+        match order {
+            Order::Renew(lease) => schedule.handle_renewal(lease),
+            Order::Halt(halt) => schedule.handle_halt(now(), halt),
+            Order::Assume(_) | Order::Run(_) => return Err(io::Error::other("a job is already running")),
+        }
+    }
+    if control.socket().is_none() {
+        schedule.handle_halt(now(), Stop::Expired.into());
+    }
+    schedule.handle_time(now());
+    Ok(())
+}
+
+/// Consumes the command, which holds the pipe's writing end.
+fn spawn(mut command: Command) -> io::Result<(Pid, PipeReader)> {
+    // One pipe for both streams keeps their order.
+    let (reader, writer) = io::pipe()?;
+    // A group of its own, or a script's `kill 0` would reach the keeper.
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
+    Ok((Pid::from_child(&command.spawn()?), reader))
+}
+
+fn spawn_failure(job: &Job, error: &io::Error) -> String {
+    let program = &job.interpreter[0];
+    match error.kind() {
+        io::ErrorKind::NotFound => format!("the interpreter {program} was not found on the worker"),
+        io::ErrorKind::ArgumentListTooLong => {
+            "the params and env together are over the worker's limit for an environment (ARG_MAX)".to_owned()
+        }
+        _ => format!("cannot start the interpreter {program}: {error}"),
+    }
+}
+
+/// Reaps every child that has ended, and says whether any is left. A subreaper with no children has
+/// no descendants, so a script that cleans up after itself costs no look through `/proc`.
+fn reap(script: Pid, status: &mut Option<WaitStatus>) -> io::Result<bool> {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, ended))) if pid == script && status.is_none() => *status = Some(ended),
+            Ok(Some(_)) => {}
+            Ok(None) => return Ok(true),
+            Err(Errno::CHILD) => return Ok(false),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn verdict(status: WaitStatus) -> Report {
+    match (status.exit_status(), status.terminating_signal().unwrap_or_default()) {
+        (Some(0), _) => ended(Outcome::Succeeded, ""),
+        (Some(code), _) => ended(Outcome::Failed, format!("exit code {code}")),
+        (None, number) => {
+            let name = nix::sys::signal::Signal::try_from(number).map(|signal| format!(" ({signal})"));
+            ended(Outcome::Failed, format!("killed by signal {number}{}", name.unwrap_or_default()))
+        }
+    }
+}
+
+/// The way from the tree's pipe to the spool.
+struct Output<'a> {
+    /// `None` once every writer has closed it.
+    pipe: Option<PipeReader>,
+    cutter: Cutter,
+    spool: &'a File,
+    spooled: u64,
+}
+
+impl Output<'_> {
+    /// Takes what the pipe holds now. Call it only when the pipe is readable or its writers are gone.
+    fn read(&mut self) -> io::Result<()> {
+        let Some(pipe) = &mut self.pipe else { return Ok(()) };
+        let mut bytes = vec![0; ioctl_fionread(&*pipe)? as usize];
+        if bytes.is_empty() {
+            self.pipe = None;
+            return Ok(());
+        }
+        pipe.read_exact(&mut bytes)?;
+        self.cutter.push(&bytes, |text| {
+            self.spool.write_all_at(text.as_bytes(), self.spooled)?;
+            self.spooled += text.len() as u64;
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// What follows the spool. It does not wait for the pipe's end, which the tree may have passed to
+    /// a process outside it.
+    fn finish(mut self) -> io::Result<Vec<u8>> {
+        self.read()?;
+        Ok(self.cutter.finish().into_bytes())
+    }
+}

@@ -1,0 +1,111 @@
+//! What a worker and its keeper say to each other, as length-prefixed protobuf on a socket pair.
+//!
+//! The worker sends [`Order`]s. The keeper answers each [`Job`] with one `Report`, whose `log_tail` is
+//! whatever follows the spool. Times are milliseconds on the machine's monotonic clock.
+
+use porpoise_proto::Outcome;
+use prost::{Message, Oneof};
+
+use crate::{Fence, account::Account, clock::millis};
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Envelope {
+    #[prost(oneof = "Order", tags = "1, 2, 3, 4")]
+    pub order: Option<Order>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub(crate) enum Order {
+    /// Become this user. Comes before any job.
+    #[prost(message, tag = "1")]
+    Assume(Account),
+    #[prost(message, tag = "2")]
+    Run(Job),
+    #[prost(message, tag = "3")]
+    Renew(Lease),
+    #[prost(message, tag = "4")]
+    Halt(Halt),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Job {
+    /// The attempt's folder, which the keeper makes and removes.
+    #[prost(bytes, tag = "1")]
+    pub folder: Vec<u8>,
+    #[prost(string, tag = "2")]
+    pub script_name: String,
+    #[prost(string, tag = "3")]
+    pub script: String,
+    #[prost(string, repeated, tag = "4")]
+    pub interpreter: Vec<String>,
+    /// `NAME=value`; a later entry replaces an earlier one.
+    #[prost(bytes, repeated, tag = "5")]
+    pub env: Vec<Vec<u8>>,
+    #[prost(string, tag = "6")]
+    pub workdir: String,
+    /// The folder that holds the content of `files`, each named by its hash.
+    #[prost(bytes, tag = "7")]
+    pub blobs: Vec<u8>,
+    #[prost(message, repeated, tag = "8")]
+    pub files: Vec<porpoise_proto::File>,
+    #[prost(bytes, tag = "9")]
+    pub input_json: Vec<u8>,
+    #[prost(uint64, tag = "10")]
+    pub log_limit: u64,
+    #[prost(uint64, tag = "11")]
+    pub kill_grace: u64,
+    /// Absent for an attempt that outlives the lease.
+    #[prost(message, optional, tag = "12")]
+    pub lease: Option<Lease>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Lease {
+    #[prost(uint64, tag = "1")]
+    pub stop_at: u64,
+    #[prost(uint64, tag = "2")]
+    pub kill_at: u64,
+}
+
+impl From<Fence> for Lease {
+    fn from(fence: Fence) -> Self {
+        Self { stop_at: millis(fence.stop_at), kill_at: millis(fence.kill_at) }
+    }
+}
+
+/// Stops the job, and says what to report unless it has already ended by itself.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Halt {
+    #[prost(enumeration = "Outcome", tag = "1")]
+    pub outcome: i32,
+    #[prost(string, tag = "2")]
+    pub reason: String,
+    /// SIGKILL with no SIGTERM before it.
+    #[prost(bool, tag = "3")]
+    pub at_once: bool,
+}
+
+impl From<crate::Stop> for Halt {
+    fn from(cause: crate::Stop) -> Self {
+        Self {
+            outcome: cause.outcome().into(),
+            reason: cause.reason(),
+            at_once: cause == crate::Stop::Expired,
+        }
+    }
+}
+
+pub(crate) fn frame(message: &impl Message) -> Vec<u8> {
+    let mut bytes = (message.encoded_len() as u32).to_le_bytes().to_vec();
+    message.encode(&mut bytes).expect("a vector grows as needed");
+    bytes
+}
+
+/// Takes the first message out of `buffer`, if all of it has arrived.
+pub(crate) fn unframe<M: Message + Default>(buffer: &mut Vec<u8>) -> std::io::Result<Option<M>> {
+    let Some((length, rest)) = buffer.split_first_chunk() else { return Ok(None) };
+    let Some(body) = rest.get(..u32::from_le_bytes(*length) as usize) else { return Ok(None) };
+    let message = M::decode(body)?;
+    *buffer = buffer.split_off(length.len() + body.len());
+    Ok(Some(message))
+}

@@ -1,0 +1,132 @@
+//! Connections to gateways.
+
+use std::{error::Error as _, fs, time::Duration};
+
+use futures::{StreamExt, TryFutureExt, stream::BoxStream};
+use porpoise_proto::{
+    AttachRequest, AttachResponse, Hello, MAX_MESSAGE_TO_WORKER, attach_request,
+    dispatch_service_client::DispatchServiceClient,
+};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{
+    Code, Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri},
+};
+
+use crate::{Config, Error};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+pub(crate) type Client = DispatchServiceClient<InterceptedService<Channel, Bearer>>;
+
+#[derive(Clone)]
+pub(crate) struct Bearer(AsciiMetadataValue);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
+
+/// The connection for logs and files, which is apart from the stream's so that they cannot delay a
+/// heartbeat. It is replaced whenever the stream is.
+#[derive(Clone)]
+pub(crate) struct Side {
+    pub client: Client,
+    pub session: [u8; 16],
+}
+
+pub(crate) struct Gateways {
+    endpoints: Vec<Endpoint>,
+    bearer: Bearer,
+}
+
+impl Gateways {
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        let mut bearer = AsciiMetadataValue::try_from(format!("Bearer {}", config.token))
+            .map_err(|_| Error::Config("the token holds a line break or another control character".into()))?;
+        bearer.set_sensitive(true);
+        let tls = match &config.ca_cert {
+            None => ClientTlsConfig::new().with_native_roots(),
+            Some(path) => {
+                let invalid = |why| Error::Config(format!("--ca-cert {}: {why}", path.display()));
+                let pem = fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
+                if !pem.contains("-----BEGIN CERTIFICATE-----") {
+                    return Err(invalid("it holds no PEM certificate".to_owned()));
+                }
+                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))
+            }
+        };
+        let endpoints = config.urls.iter().map(|url| endpoint(url, &tls)).collect::<Result<_, _>>()?;
+        Ok(Self { endpoints, bearer: Bearer(bearer) })
+    }
+
+    /// A client with a connection of its own, made when it is first used.
+    pub fn client(&self, gateway: usize) -> Client {
+        DispatchServiceClient::with_interceptor(self.endpoints[gateway].connect_lazy(), self.bearer.clone())
+            .max_decoding_message_size(MAX_MESSAGE_TO_WORKER)
+    }
+
+    pub fn attach(&self, gateway: usize, hello: Hello) -> Stream {
+        let mut client = self.client(gateway);
+        // The session sends only what its slots and its timers allow, and drops a stalled stream.
+        let (requests, queued) = mpsc::unbounded_channel();
+        let opened =
+            async move { Ok(client.attach(UnboundedReceiverStream::new(queued)).await?.into_inner()) };
+        let stream = Stream { requests, responses: opened.try_flatten_stream().boxed() };
+        stream.send(attach_request::Message::Hello(hello));
+        stream
+    }
+}
+
+fn endpoint(url: &str, tls: &ClientTlsConfig) -> Result<Endpoint, Error> {
+    let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    let uri = uri.ok_or_else(|| Error::Config(format!("--url {url:?} is not an http:// or https:// URL")))?;
+    let secure = uri.scheme_str() == Some("https");
+    let endpoint = Endpoint::from(uri)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .tcp_nodelay(true)
+        .http2_keep_alive_interval(KEEP_ALIVE)
+        .keep_alive_timeout(KEEP_ALIVE);
+    if !secure {
+        return Ok(endpoint);
+    }
+    endpoint.tls_config(tls.clone()).map_err(|error| {
+        let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+        Error::Config(format!("cannot set up TLS for --url {url}: {cause}"))
+    })
+}
+
+/// One `Attach` call. Dropping it closes its connection.
+pub(crate) struct Stream {
+    requests: mpsc::UnboundedSender<AttachRequest>,
+    responses: BoxStream<'static, Result<AttachResponse, Status>>,
+}
+
+impl Stream {
+    /// A failure shows in [`receive`](Self::receive).
+    pub fn send(&self, message: attach_request::Message) {
+        let _ = self.requests.send(AttachRequest { message: Some(message) });
+    }
+
+    /// Safe to cancel.
+    pub async fn receive(&mut self) -> Result<AttachResponse, Status> {
+        self.responses.next().await.unwrap_or_else(|| Err(Status::unavailable("it closed the stream")))
+    }
+}
+
+/// Whether the gateway has turned the worker away, as opposed to being out of reach.
+pub(crate) fn is_refusal(status: &Status) -> bool {
+    matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument)
+}
+
+/// The innermost cause, since the outer ones say only "transport error".
+pub(crate) fn describe(status: &Status) -> String {
+    let causes = std::iter::successors(status.source(), |cause| (*cause).source());
+    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+}

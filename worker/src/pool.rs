@@ -1,0 +1,176 @@
+//! The worker's keepers: started on demand, used again, and retired when idle.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    ffi::OsStr,
+    fs::File,
+    io,
+    os::{
+        fd::OwnedFd,
+        unix::{ffi::OsStrExt, net::UnixStream as StdUnixStream},
+    },
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use porpoise_proto::Report;
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixStream,
+    process::{Child, Command},
+    time::Instant,
+};
+
+use crate::{
+    account::Account,
+    keeper::{
+        self, KEEPER_ARG,
+        wire::{Envelope, Order, frame, unframe},
+    },
+    tree::{self, Process},
+    workspace::Workspace,
+};
+
+const IDLE_LIFE: Duration = Duration::from_secs(5);
+/// The binary may need it to start at all. Tasks do not inherit it.
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// The ids of this process's keepers, which tells them from the orphans of one that died. It is held
+/// while a keeper starts and while orphans are chosen.
+static KEEPERS: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+
+pub(crate) struct Pool {
+    account: Option<Account>,
+    /// The longest idle first.
+    idle: Mutex<Vec<(Instant, Keeper)>>,
+}
+
+impl Pool {
+    /// Makes this process a subreaper, so that a dead keeper's tree passes to it.
+    pub fn new(account: Option<Account>) -> io::Result<Self> {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        Ok(Self { account, idle: Mutex::default() })
+    }
+
+    pub async fn take(&self, workspace: &Workspace) -> io::Result<Keeper> {
+        loop {
+            let Some((_, mut keeper)) = self.idle.lock().unwrap().pop() else { break };
+            if keeper.child.try_wait()?.is_none() {
+                return Ok(keeper);
+            }
+        }
+        let mut keeper = Keeper::start(workspace.spool()?)?;
+        if let Some(account) = &self.account {
+            keeper.send(Order::Assume(account.clone())).await?;
+        }
+        Ok(keeper)
+    }
+
+    /// Takes back a keeper that has answered its job and whose spool is empty.
+    pub fn put(&self, keeper: Keeper) {
+        self.idle.lock().unwrap().push((Instant::now(), keeper));
+    }
+
+    pub fn retire_idle(&self) {
+        for (_, keeper) in self.idle.lock().unwrap().extract_if(.., |(since, _)| since.elapsed() > IDLE_LIFE)
+        {
+            tokio::spawn(keeper.retire());
+        }
+    }
+
+    pub async fn retire_all(&self) {
+        let idle = std::mem::take(&mut *self.idle.lock().unwrap());
+        futures::future::join_all(idle.into_iter().map(|(_, keeper)| keeper.retire())).await;
+    }
+}
+
+/// The worker's handle on one keeper. Dropping it closes the socket, which ends the keeper and its job.
+pub(crate) struct Keeper {
+    child: Child,
+    process: Process,
+    socket: UnixStream,
+    buffer: Vec<u8>,
+    pub spool: Arc<File>,
+}
+
+impl Keeper {
+    fn start(spool: File) -> io::Result<Self> {
+        let (ours, theirs) = StdUnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let socket = UnixStream::from_std(ours)?;
+        // This path still works after an upgrade has replaced the file.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(OsStr::from_bytes(keeper::NAME.to_bytes())).arg(KEEPER_ARG);
+        command.env_clear().envs(env::var_os(LIBRARY_PATH).map(|path| (LIBRARY_PATH, path)));
+        command.stdin(OwnedFd::from(theirs)).stdout(spool.try_clone()?);
+        let mut keepers = KEEPERS.lock().unwrap();
+        let child = command.spawn()?;
+        let process = child.id().and_then(|pid| Process::read(pid as i32));
+        let process = process.ok_or_else(|| io::Error::other("cannot read its entry in /proc"))?;
+        keepers.insert(process.pid);
+        Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool) })
+    }
+
+    pub async fn send(&mut self, order: Order) -> io::Result<()> {
+        if matches!(order, Order::Halt(_)) {
+            // A task can suspend its keeper, which runs as the same user.
+            self.process.signal(Signal::CONT);
+        }
+        self.socket.write_all(&frame(&Envelope { order: Some(order) })).await
+    }
+
+    /// The answer to the job; an error if the keeper died. Safe to cancel.
+    pub async fn receive(&mut self) -> io::Result<Report> {
+        loop {
+            if let Some(report) = unframe(&mut self.buffer)? {
+                return Ok(report);
+            }
+            self.buffer.reserve(4 << 10);
+            if self.socket.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    /// Ends a keeper that failed, and returns once the tree that it left has gone too.
+    pub async fn bury(mut self) {
+        // An error means that it has been reaped already.
+        let _ = self.child.kill().await;
+        let since = self.process.started;
+        while !matches!(tokio::task::spawn_blocking(move || kill_orphans(since)).await, Ok(Ok(0))) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    async fn retire(mut self) {
+        let _ = self.socket.shutdown().await;
+        let _ = self.child.wait().await;
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        KEEPERS.lock().unwrap().remove(&self.process.pid);
+    }
+}
+
+/// Kills and reaps what has passed to this process from a keeper that started at `since`, and returns
+/// how many processes it found. Children that the worker had from whatever started it are spared: they
+/// are older, or in the worker's own session, which no task can join.
+fn kill_orphans(since: u64) -> io::Result<usize> {
+    let worker = Process::read(std::process::id() as i32).ok_or(io::ErrorKind::NotFound)?;
+    let all = tree::scan()?;
+    let keepers = KEEPERS.lock().unwrap();
+    let orphans = tree::below(&all, worker.pid, |child| {
+        child.started >= since && child.session != worker.session && !keepers.contains(&child.pid)
+    });
+    for orphan in &orphans {
+        orphan.signal(Signal::KILL);
+        if let Some(pid) = Pid::from_raw(orphan.pid).filter(|_| orphan.parent == worker.pid) {
+            let _ = waitpid(Some(pid), WaitOptions::NOHANG);
+        }
+    }
+    Ok(orphans.len())
+}

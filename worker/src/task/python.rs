@@ -1,0 +1,13 @@
+//! `python`: a script whose output is live, and which can import the workflow's files.
+
+use super::process::Language;
+
+pub(super) fn language() -> Language {
+    Language {
+        script_name: "porpoise-task.py",
+        interpreter: vec!["python3".into()],
+        // A variable and not `-u`, so that it holds for a task's own `interpreter` too.
+        env: &[("PYTHONUNBUFFERED", "1")],
+        search_path: Some("PYTHONPATH"),
+    }
+}
