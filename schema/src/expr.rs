@@ -3,6 +3,7 @@
 //! Saving a workflow inspects each expression for the names it uses; running one evaluates it in a
 //! [`Scope`]. Both happen inside the gateway, so everything that an expression can spend is bounded.
 
+mod bounds;
 mod evaluate;
 mod inspect;
 mod language;

@@ -4,7 +4,7 @@ use minijinja::machinery::ast::{BinOpKind, CallArg, Expr};
 
 use super::language::{FILTERS, FUNCTIONS, SHIFT_UNITS, TESTS};
 use super::template::outside_strings;
-use super::{MAX_BYTES, MAX_DEPTH, MAX_NESTING, Mistake};
+use super::{MAX_DEPTH, Mistake, bounds};
 use crate::name::{quote, suggest};
 
 /// A name as an expression spells it, and where.
@@ -32,7 +32,7 @@ pub(crate) fn inspect(source: &str) -> Result<Uses, Mistake> {
 }
 
 pub(super) fn parse(source: &str) -> Result<(Expr<'_>, Uses), Mistake> {
-    check_size(source)?;
+    bounds::check_text(source)?;
     let tree = minijinja::machinery::parse_expr(source).map_err(|error| {
         let offset = error.range().map_or(0, |range| range.start);
         let mistake =
@@ -50,28 +50,6 @@ pub(super) fn parse(source: &str) -> Result<(Expr<'_>, Uses), Mistake> {
     Ok((tree, walk.uses))
 }
 
-/// Runs before the parser, which recurses on brackets.
-fn check_size(source: &str) -> Result<(), Mistake> {
-    if source.len() > MAX_BYTES {
-        return Err(Mistake::new(0, format!("an expression is limited to {MAX_BYTES} bytes")));
-    }
-    let mut nesting = 0_usize;
-    for (offset, byte) in outside_strings(source) {
-        match byte {
-            b'(' | b'[' | b'{' => nesting += 1,
-            b')' | b']' | b'}' => nesting = nesting.saturating_sub(1),
-            _ => {}
-        }
-        if nesting > MAX_NESTING {
-            return Err(Mistake::new(
-                offset,
-                format!("an expression's brackets may nest {MAX_NESTING} deep"),
-            ));
-        }
-    }
-    Ok(())
-}
-
 struct Walk<'s> {
     source: &'s str,
     uses: Uses,
@@ -80,7 +58,7 @@ struct Walk<'s> {
 impl Walk<'_> {
     fn visit(&mut self, expr: &Expr<'_>, depth: usize) -> Result<(), Mistake> {
         if depth > MAX_DEPTH {
-            return Err(Mistake::new(0, format!("an expression may chain {MAX_DEPTH} operations")));
+            return Err(bounds::too_deep());
         }
         if let Some(path) = literal_path(expr) {
             return self.visit_path(&path);
@@ -114,6 +92,7 @@ impl Walk<'_> {
                         known("unit", unit, offset, SHIFT_UNITS)?;
                     }
                 }
+                bounds::check_arguments(filter)?;
                 children.extend(filter.expr.iter().chain(filter.args.iter().map(argument)));
             }
             Expr::Test(test) => {

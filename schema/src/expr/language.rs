@@ -1,8 +1,10 @@
 //! The filters, tests and operators that expressions may use.
 //!
 //! Fuel pays for a list by its length, not by what its items hold. So whatever could put one large
-//! value into a list many times (`*`, `batch`, `slice`, `map` with arguments) is left out or narrowed.
+//! value into a list many times (`*`, `batch`, `slice`, `map` with arguments) is left out or narrowed,
+//! as is whatever builds its result before paying for it (`tojson` with an indent, `format` by name).
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use minijinja::machinery::{Instruction, Instructions};
@@ -33,11 +35,14 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.set_fuel(Some(FUEL));
     environment.set_debug(false);
     environment.add_filter("date", time::date);
+    environment.add_filter("format", format);
     environment.add_filter("fromjson", fromjson);
     environment.add_filter("map", map);
     environment.add_filter("raw", |value: Value| value);
     environment.add_filter("shift", time::shift);
     environment.add_filter("string", |value: &Value| text(value));
+    environment.add_filter("tojson", |value: &Value| json(value).map(|json| json.to_string()));
+    environment.add_filter("trim", trim);
     environment.add_function("range", range);
     environment.add_function("*", multiply);
     environment.add_function("~", |left: &Value, right: &Value| Ok::<_, Error>(text(left)? + &text(right)?));
@@ -61,9 +66,29 @@ pub(super) fn invalid(message: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.to_string())
 }
 
-fn text(value: &Value) -> Result<String, Error> {
+fn json(value: &Value) -> Result<serde_json::Value, Error> {
     let mut budget = MAX_VALUE_BYTES;
-    Ok(value::to_text(&value::to_json(value, &mut budget)?).into_owned())
+    value::to_json(value, &mut budget)
+}
+
+fn text(value: &Value) -> Result<String, Error> {
+    Ok(value::to_text(&json(value)?).into_owned())
+}
+
+fn format(state: &mut State, pattern: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    if pattern.as_str().is_some_and(|pattern| pattern.contains("%(")) {
+        return Err(invalid("`format` takes its arguments by position"));
+    }
+    minijinja::filters::format(state, pattern, arguments)
+}
+
+/// Takes time in proportion to its two texts, not to their product.
+fn trim(state: &mut State, value: &Value, characters: Option<&str>) -> Result<String, Error> {
+    let text = text(value)?;
+    let Some(characters) = characters else { return Ok(text.trim().to_owned()) };
+    state.consume_fuel(characters.len() as u64)?;
+    let characters: HashSet<_> = characters.chars().collect();
+    Ok(text.trim_matches(|c| characters.contains(&c)).to_owned())
 }
 
 fn multiply(left: &Value, right: &Value) -> Result<Value, Error> {

@@ -85,8 +85,13 @@ impl<'s> Builder<'s, '_> {
             Ok((event, span)) => Some((event, Place { start: offset(&span.start), end: offset(&span.end) })),
             Err(error) => {
                 let start = offset(error.marker());
+                let place = Place { start, end: start };
+                // The scanner reads ahead, and can reach its own limit before any event shows the depth.
+                if matches!(error.kind(), granit_parser::ErrorKind::RecursionLimitExceeded) {
+                    self.spend(Weight::default(), usize::MAX, place)?;
+                }
                 let message = format!("not valid YAML or JSON: {}", error.info());
-                self.report.refuse(Place { start, end: start }, message, syntax_help(&error, self.source))
+                self.report.refuse(place, message, syntax_help(&error, self.source))
             }
         }
     }
