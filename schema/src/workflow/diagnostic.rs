@@ -67,17 +67,18 @@ impl<'s> Report<'s> {
         self.count
     }
 
+    /// Repeats count, or a mistake in the defaults would be found again, at full cost, for every task.
     pub fn is_full(&self) -> bool {
-        self.problems.len() >= MAX_DIAGNOSTICS
+        self.count >= MAX_DIAGNOSTICS
     }
 
     pub fn add(&mut self, place: Place, message: impl Into<String>, help: Option<String>) {
-        self.count += 1;
         // An alias or a default brings its one mistake to every task that uses it.
         let problem = (place.start, message.into(), help);
         if !self.is_full() && !self.problems.contains(&problem) {
             self.problems.push(problem);
         }
+        self.count += 1;
     }
 
     /// Adds a problem and its likely fix.

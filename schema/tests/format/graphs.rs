@@ -53,6 +53,12 @@ fn a_fan_out_of_100_000_joins_in_one_task() {
 }
 
 #[test]
+fn an_unknown_default_need_is_not_looked_for_once_for_every_task() {
+    let tasks = file((0..100_000).map(|n| format!("  t{n}: {{noop: {{}}}}\n")));
+    assert_eq!(refuse(&(tasks + "defaults: {needs: [setup]}")).message, "unknown task `setup`");
+}
+
+#[test]
 fn stacked_diamonds_may_read_both_sides_of_an_earlier_one() {
     let tasks = (0..30_001).map(|n| match n % 3 {
         _ if n == 0 => task(0, [], []),

@@ -98,6 +98,13 @@ fn tasks_that_one_condition_names() {
 }
 
 #[test]
+fn a_condition_with_its_padding() {
+    assert_limit(expr::MAX_BYTES, "4096 bytes", |size| {
+        file_with(json!({ "noop": {}, "if": format!("{:size$}", "${{ true }}") }))
+    });
+}
+
+#[test]
 fn params() {
     assert_limit(MAX_PARAMS, "256 params", |count| {
         let params: Map<_, _> = (0..count).map(|n| (format!("p{n}"), json!(n))).collect();

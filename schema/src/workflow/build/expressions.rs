@@ -67,6 +67,10 @@ impl<'a> Checker<'a> {
 
     /// Checks an `if`, with or without its `${{ }}`.
     pub fn condition(&mut self, text: &At<Text>, report: &mut Report) -> Option<Condition> {
+        if text.len() > expr::MAX_BYTES {
+            report.add(text.place, format!("an `if` is limited to {} bytes", expr::MAX_BYTES), None);
+            return None;
+        }
         let indent = text.len() - text.trim_start().len();
         let (source, offset) = match expr::lone_expression(text.trim()) {
             Some((source, offset)) => (source, indent + offset),

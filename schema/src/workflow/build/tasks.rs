@@ -8,9 +8,7 @@ use crate::workflow::diagnostic::{Place, Report};
 use crate::workflow::file::{RetryForm, RetryKeys, TaskKeys};
 use crate::workflow::graph::Graph;
 use crate::workflow::read::{At, Text, Unread};
-use crate::workflow::{
-    Body, MAX_DIAGNOSTICS, MAX_EXPANDED_BYTES, MAX_NEEDS, MAX_RETRIES, MAX_TASKS, Retry, Task, When,
-};
+use crate::workflow::{Body, MAX_EXPANDED_BYTES, MAX_NEEDS, MAX_RETRIES, MAX_TASKS, Retry, Task, When};
 
 const TYPES: [&str; 3] = ["shell", "python", "noop"];
 
@@ -211,7 +209,10 @@ impl Context<'_> {
             let in_script = task.body.script().into_iter().flat_map(|script| script.reads());
             in_condition.chain(in_script).map(move |&other| (index, other))
         });
-        for (task, other) in graph.strangers(pairs.collect()).into_iter().take(MAX_DIAGNOSTICS) {
+        for (task, other) in graph.strangers(pairs.collect()) {
+            if report.is_full() {
+                break;
+            }
             // Building the task again finds the place, which is cheaper than keeping every one.
             let (built, readings) = self.task(task as usize, &declared[task as usize], report);
             let reading =
