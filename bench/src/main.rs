@@ -1,1 +1,119 @@
-fn main() {}
+//! Measures Porpoise from outside: real processes, the HTTP API, the gRPC stream and synced commits.
+//!
+//! Every repeat of every [`Workload`] gets a fresh [`system::System`]. `docs/performance.md` has the method.
+
+mod binary;
+mod client;
+mod memory;
+mod report;
+mod shape;
+mod system;
+mod workload;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use report::Report;
+use system::{Layout, Plan};
+use workload::{Load, Workload};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Measures Porpoise through its HTTP API, on processes that it starts itself.
+#[derive(Parser)]
+struct Args {
+    /// The workloads to run [default: all]
+    workloads: Vec<Workload>,
+    /// The `porpoise` to measure [default: a release build of this workspace]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// The processes to start. `flood` always has a worker of its own
+    #[arg(long, default_value = "server")]
+    layout: Layout,
+    /// How often to measure each workload, each time on a fresh store
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeats: u32,
+    /// How long `throughput` and `shell` go on starting runs
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    seconds: u64,
+    /// The runs that they keep in flight
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..=4096))]
+    in_flight: u32,
+    /// The worker's slots
+    #[arg(long, value_name = "N", default_value_t = 128)]
+    slots: u32,
+    /// The worker's slots in `shell`, where each holds a process
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    shell_slots: u32,
+    /// Where to keep the stores; on a tmpfs, syncs would cost nothing [default: beside this program]
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+    /// Print every sample as JSON, in place of the table
+    #[arg(long)]
+    json: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    // Dropping the measurement kills its processes and removes its folder.
+    let outcome = tokio::select! {
+        outcome = measure(Args::parse()) => outcome,
+        _ = tokio::signal::ctrl_c() => Err("interrupted".into()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn measure(args: Args) -> Result<()> {
+    let binary = match args.binary {
+        Some(path) => path,
+        None => binary::build().await?,
+    };
+    let scratch = match args.scratch {
+        Some(path) => path,
+        None => std::env::current_exe()?.with_file_name(""),
+    };
+    let load = Load { duration: Duration::from_secs(args.seconds), in_flight: args.in_flight };
+    let workloads = if args.workloads.is_empty() { Workload::value_variants() } else { &args.workloads };
+
+    let mut report = Report::default();
+    // Workloads take turns, so that a slow spell of the machine spoils one sample of each and no median.
+    for repeat in 1..=args.repeats {
+        for &workload in workloads {
+            eprintln!("{workload}, {repeat} of {}", args.repeats);
+            let plan = Plan {
+                binary: &binary,
+                scratch: &scratch,
+                layout: if workload == Workload::Flood { Layout::Split } else { args.layout },
+                slots: if workload == Workload::Shell { args.shell_slots } else { args.slots },
+            };
+            let samples =
+                workload.measure(&plan, load).await.map_err(|error| format!("{workload}: {error}"))?;
+            report.add(&workload.to_string(), samples);
+        }
+    }
+
+    if args.json {
+        let settings = serde_json::json!({
+            "binary": binary.display().to_string(),
+            "cores": std::thread::available_parallelism()?.get(),
+            "layout": args.layout,
+            "seconds": args.seconds,
+            "in_flight": args.in_flight,
+            "slots": args.slots,
+            "shell_slots": args.shell_slots,
+        });
+        println!("{:#}", serde_json::json!({ "settings": settings, "figures": report.figures() }));
+    } else {
+        print!("{report}");
+    }
+    Ok(())
+}

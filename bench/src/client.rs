@@ -1,0 +1,124 @@
+//! One kept-alive HTTP connection. It shares the cores with what it measures, so it does little.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue};
+use hyper::{Method, Request};
+use hyper_util::rt::TokioIo;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::net::TcpStream;
+
+use crate::Result;
+use crate::shape::Shape;
+
+/// The one workflow of each fresh store.
+pub const WORKFLOW: &str = "bench";
+/// A run that takes longer has stalled. Each answer comes within its `wait`, and so well within this.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Client {
+    sender: SendRequest<Full<Bytes>>,
+    host: HeaderValue,
+    authorization: HeaderValue,
+}
+
+#[derive(Deserialize)]
+struct Run {
+    id: String,
+    state: String,
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Task {
+    state: String,
+    attempt: u32,
+}
+
+#[derive(Deserialize)]
+struct Page<T> {
+    items: Vec<T>,
+    next: Option<String>,
+}
+
+impl Client {
+    pub async fn connect(address: &str, token: &str) -> Result<Self> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        // A broken connection shows as the error of the next request.
+        tokio::spawn(connection);
+        Ok(Self { sender, host: address.parse()?, authorization: format!("Bearer {token}").parse()? })
+    }
+
+    pub async fn check_ready(&mut self) -> Result<()> {
+        self.send(Method::GET, "/readyz", Bytes::new()).await.map(drop)
+    }
+
+    pub async fn count_workers(&mut self) -> Result<usize> {
+        Ok(self.call::<Page<IgnoredAny>>(Method::GET, "/v1/workers").await?.items.len())
+    }
+
+    pub async fn apply(&mut self, shape: &Shape) -> Result<()> {
+        self.send(Method::PUT, &format!("/v1/workflows/{WORKFLOW}"), shape.file().into()).await.map(drop)
+    }
+
+    /// Starts a run and returns its id once it has succeeded. Any other ending is an error.
+    pub async fn run(&mut self) -> Result<String> {
+        let to_the_end = async {
+            let mut run: Run =
+                self.call(Method::POST, &format!("/v1/workflows/{WORKFLOW}/runs?wait=30s")).await?;
+            while run.state == "running" {
+                run = self.call(Method::GET, &format!("/v1/runs/{}?wait=30s", run.id)).await?;
+            }
+            match &*run.state {
+                "succeeded" => Ok(run.id),
+                state => Err(format!("run {} is {state}: {}", run.id, run.reason.unwrap_or_default()).into()),
+            }
+        };
+        tokio::time::timeout(PATIENCE, to_the_end)
+            .await
+            .map_err(|_| format!("a run did not end in {PATIENCE:?}"))?
+    }
+
+    /// Checks that a run did the work that it is credited with: every task succeeded, at its first attempt.
+    pub async fn audit(&mut self, run: &str, shape: &Shape) -> Result<()> {
+        let first = format!("/v1/runs/{run}/tasks?limit=1000");
+        let (mut path, mut done) = (Some(first.clone()), 0);
+        while let Some(current) = path {
+            let page: Page<Task> = self.call(Method::GET, &current).await?;
+            done += page.items.iter().filter(|task| task.state == "succeeded" && task.attempt == 1).count();
+            path = page.next.map(|cursor| format!("{first}&cursor={cursor}"));
+        }
+        if done != shape.tasks() {
+            return Err(format!("run {run} ran {done} of its {} tasks exactly once", shape.tasks()).into());
+        }
+        Ok(())
+    }
+
+    async fn call<T: DeserializeOwned>(&mut self, method: Method, path: &str) -> Result<T> {
+        Ok(serde_json::from_slice(&self.send(method, path, Bytes::new()).await?)?)
+    }
+
+    async fn send(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
+        let request = Request::builder()
+            .method(&method)
+            .uri(path)
+            .header(HOST, self.host.clone())
+            .header(AUTHORIZATION, self.authorization.clone())
+            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
+            .body(Full::new(body))?;
+        self.sender.ready().await?;
+        let response = self.sender.send_request(request).await?;
+        let status = response.status();
+        let body = response.into_body().collect().await?.to_bytes();
+        if !status.is_success() {
+            return Err(format!("{method} {path}: {status}: {}", String::from_utf8_lossy(&body)).into());
+        }
+        Ok(body)
+    }
+}

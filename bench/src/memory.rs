@@ -1,0 +1,66 @@
+//! The memory of Porpoise's own processes, as Linux reports it.
+
+use std::fs;
+
+use crate::Result;
+
+/// One process. Sizes are in MiB.
+#[derive(Debug, PartialEq)]
+pub struct Usage {
+    pub pid: u32,
+    parent: u32,
+    pub resident: f64,
+    /// The kernel's own high-water mark, which no sampling can miss.
+    pub peak: f64,
+}
+
+/// The given processes and their direct children. Those are a worker's keepers; tasks are a level below.
+pub fn family(roots: &[u32]) -> Result<Vec<Usage>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit) {
+            // A process may end between the listing and the read.
+            let usage =
+                fs::read_to_string(entry.path().join("status")).ok().and_then(|status| parse(&status));
+            found.extend(usage.filter(|usage| roots.contains(&usage.pid) || roots.contains(&usage.parent)));
+        }
+    }
+    match roots.iter().find(|&&root| found.iter().all(|usage| usage.pid != root)) {
+        Some(root) => Err(format!("process {root} has exited").into()),
+        None => Ok(found),
+    }
+}
+
+/// `None` for a process that has no memory: a kernel thread, or one that has exited.
+fn parse(status: &str) -> Option<Usage> {
+    let number = |key: &str| -> Option<u32> {
+        status.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
+    };
+    let mebibytes = |key| Some(f64::from(number(key)?) / 1024.0);
+    Some(Usage {
+        pid: number("Pid:")?,
+        parent: number("PPid:")?,
+        resident: mebibytes("VmRSS:")?,
+        peak: mebibytes("VmHWM:")?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_file_gives_mebibytes() {
+        let status =
+            "Name:\tporpoise\nPid:\t7\nPPid:\t1\nTracerPid:\t0\nVmHWM:\t    3072 kB\nVmRSS:\t     512 kB\n";
+        assert_eq!(parse(status), Some(Usage { pid: 7, parent: 1, resident: 0.5, peak: 3.0 }));
+        assert_eq!(parse("Name:\tkthreadd\nPid:\t2\nPPid:\t0\n"), None);
+    }
+
+    #[test]
+    fn a_missing_process_is_an_error_and_not_zero() {
+        assert!(family(&[std::process::id()]).unwrap()[0].resident > 0.0);
+        assert!(family(&[u32::MAX]).is_err());
+    }
+}

@@ -1,0 +1,160 @@
+//! The processes under measurement, on a fresh store.
+//!
+//! Workloads see only a list of gateways and a list of workers, so another arrangement of processes, or
+//! another store, is one more [`Layout`].
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::{sleep, timeout};
+
+use crate::Result;
+use crate::client::Client;
+
+/// The longest wait for a process to start or to stop.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// What all the processes print, in their folder.
+const LOG: &str = "log";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    /// One `porpoise server`
+    Server,
+    /// One `porpoise gateway` and one `porpoise worker`
+    Split,
+}
+
+pub struct Plan<'a> {
+    pub binary: &'a Path,
+    pub scratch: &'a Path,
+    pub layout: Layout,
+    pub slots: u32,
+}
+
+/// Dropping it kills the processes, and then removes their folder.
+pub struct System {
+    /// In the order started, each with whether it runs tasks.
+    processes: Vec<(Child, bool)>,
+    /// Each `host:port`.
+    gateways: Vec<String>,
+    token: String,
+    folder: TempDir,
+}
+
+/// What a gateway prints under `--json` once it listens.
+#[derive(Deserialize)]
+struct Listening {
+    url: String,
+}
+
+impl System {
+    /// An empty folder, with nothing running in it yet.
+    pub fn new(plan: &Plan<'_>) -> Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("porpoise-bench-")
+            .tempdir_in(std::path::absolute(plan.scratch)?)
+            .map_err(|error| format!("cannot make a folder for the store: {error}"))?;
+        let token = format!("{:032x}", rand::random::<u128>());
+        Ok(Self { processes: Vec::new(), gateways: Vec::new(), token, folder })
+    }
+
+    /// Returns once every gateway is ready and every worker has joined.
+    pub async fn start(&mut self, plan: &Plan<'_>) -> Result<()> {
+        let path = |name| self.folder.path().join(name).display().to_string();
+        let (data, work, slots) = (path("data"), path("work"), plan.slots.to_string());
+        fs::create_dir(&work)?;
+        let gateway = ["--data", &data, "--listen", "127.0.0.1:0", "--json"];
+        let worker = ["--slots", &slots, "--max-load", "inf", "--work-dir", &work];
+        let starting = async {
+            match plan.layout {
+                Layout::Server => {
+                    self.start_gateway(plan, &[&["server"], &gateway[..], &worker].concat(), true).await?
+                }
+                Layout::Split => {
+                    self.start_gateway(plan, &[&["gateway"], &gateway[..]].concat(), false).await?;
+                    let url = format!("http://{}", self.gateways[0]);
+                    self.spawn(plan, &[&["worker", "--url", &url], &worker[..]].concat(), true)?;
+                }
+            }
+            for index in 0..self.gateways.len() {
+                self.connect(index).await?.check_ready().await?;
+            }
+            let mut client = self.connect(0).await?;
+            while client.count_workers().await? < self.worker_pids().len() {
+                sleep(Duration::from_millis(2)).await;
+            }
+            Ok(())
+        };
+        timeout(PATIENCE, starting).await.map_err(|_| format!("not ready after {PATIENCE:?}"))?
+    }
+
+    /// A new connection. Consecutive numbers go to the gateways in turn.
+    pub async fn connect(&self, number: usize) -> Result<Client> {
+        Client::connect(&self.gateways[number % self.gateways.len()], &self.token).await
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        self.processes.iter().filter_map(|(child, _)| child.id()).collect()
+    }
+
+    pub fn worker_pids(&self) -> Vec<u32> {
+        self.processes.iter().filter(|(_, works)| *works).filter_map(|(child, _)| child.id()).collect()
+    }
+
+    /// Stops the workers and then the gateways, and checks that each ends well.
+    pub async fn stop(&mut self) -> Result<()> {
+        while let Some((mut child, _)) = self.processes.pop() {
+            if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+                kill_process(pid, Signal::TERM)?;
+            }
+            let status =
+                timeout(PATIENCE, child.wait()).await.map_err(|_| "a process did not stop on SIGTERM")??;
+            if !status.success() {
+                return Err(format!("a process ended with {status}").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The last lines that the processes printed.
+    pub fn log_tail(&self) -> String {
+        let log = fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("\n  {line}")).collect()
+    }
+
+    async fn start_gateway(&mut self, plan: &Plan<'_>, arguments: &[&str], works: bool) -> Result<()> {
+        let stdout = self.spawn(plan, arguments, works)?.stdout.as_mut().expect("standard output is piped");
+        let line =
+            BufReader::new(stdout).lines().next_line().await?.ok_or("the gateway exited at its start")?;
+        let Listening { url } = serde_json::from_str(&line)?;
+        self.gateways.push(url.trim_start_matches("http://").to_owned());
+        Ok(())
+    }
+
+    fn spawn(&mut self, plan: &Plan<'_>, arguments: &[&str], works: bool) -> Result<&mut Child> {
+        // Every flag has a variable, and none of the caller's may point a process at another system.
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PORPOISE_"));
+        let child = Command::new(plan.binary)
+            .args(arguments)
+            .env_clear()
+            .envs(inherited)
+            .env("PORPOISE_TOKEN", &self.token)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(File::options().create(true).append(true).open(self.folder.path().join(LOG))?)
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(|error| format!("cannot start {}: {error}", plan.binary.display()))?;
+        Ok(&mut self.processes.push_mut((child, works)).0)
+    }
+}

@@ -1,0 +1,164 @@
+//! The workloads. Time runs from a client's request to its reading of the result.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::client::Client;
+use crate::report::{Sample, quantiles};
+use crate::shape::Shape;
+use crate::system::{Plan, System};
+use crate::{Result, memory};
+
+const CHAIN: [usize; 100] = [1; 100];
+const DIAMOND: [usize; 3] = [1, 2, 1];
+const FAN_OUT: [usize; 3] = [1, 1000, 1];
+const TRIGGERS: usize = 500;
+const REST: Duration = Duration::from_secs(2);
+const FLOOD_BYTES: u64 = 300_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Workload {
+    /// One run of 100 tasks in a row
+    Chain,
+    /// Many diamonds of four tasks at once
+    Throughput,
+    /// One run of 1 task, then 1,000, then 1
+    FanOut,
+    /// Runs of one task, one at a time
+    Trigger,
+    /// As throughput, each task running `true` in `sh`
+    Shell,
+    /// The resident memory of all processes at rest
+    Idle,
+    /// From an empty folder to the first finished run
+    Cold,
+    /// A worker's peak memory while a task prints 300 MB
+    Flood,
+}
+
+/// The pressure of `throughput` and `shell`.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub duration: Duration,
+    pub in_flight: u32,
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no workload is hidden").get_name())
+    }
+}
+
+impl Workload {
+    /// Starts a system, measures it once and stops it.
+    pub async fn measure(self, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
+        let mut system = System::new(plan)?;
+        let outcome = self.measure_on(&mut system, plan, load).await;
+        outcome.map_err(|error| format!("{error}{}", system.log_tail()).into())
+    }
+
+    async fn measure_on(self, system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
+        let shape = self.shape();
+        let launched = Instant::now();
+        system.start(plan).await?;
+        let mut client = system.connect(0).await?;
+        client.apply(&shape).await?;
+        // Only `cold` times this run. For the others it is the warm-up, and shows that the tasks really run.
+        let first = if self == Self::Flood { None } else { Some(client.run().await?) };
+        let cold = launched.elapsed();
+        if let Some(run) = first {
+            client.audit(&run, &shape).await?;
+        }
+
+        let tasks = shape.tasks() as f64;
+        let one = |unit, value| vec![Sample { unit, value }];
+        let samples = match self {
+            Self::Chain => one("ms a hop", time_run(&mut client).await? * 1000.0 / tasks),
+            Self::FanOut => one("tasks/s", tasks / time_run(&mut client).await?),
+            Self::Throughput | Self::Shell => one("tasks/s", tasks * runs_a_second(system, load).await?),
+            Self::Trigger => trigger(&mut client).await?,
+            Self::Idle => one("MiB", idle(system).await?),
+            Self::Cold => one("s", cold.as_secs_f64()),
+            Self::Flood => one("MiB", flood(system, &mut client).await?),
+        };
+        drop(client);
+        system.stop().await?;
+        Ok(samples)
+    }
+
+    fn shape(self) -> Shape {
+        match self {
+            Self::Chain => Shape::noops(&CHAIN),
+            Self::Throughput => Shape::noops(&DIAMOND),
+            Self::FanOut => Shape::noops(&FAN_OUT),
+            Self::Shell => Shape::scripts(&DIAMOND, "true"),
+            Self::Trigger | Self::Idle | Self::Cold => Shape::noops(&[1]),
+            Self::Flood => Shape::scripts(&[1], &format!("yes {} | head -c {FLOOD_BYTES}", "x".repeat(99))),
+        }
+    }
+}
+
+/// In seconds.
+async fn time_run(client: &mut Client) -> Result<f64> {
+    let start = Instant::now();
+    client.run().await?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// Each connection starts a run as its last one ends. The clock stops when the last of all has ended.
+async fn runs_a_second(system: &System, load: Load) -> Result<f64> {
+    let mut clients = Vec::new();
+    for number in 0..load.in_flight as usize {
+        clients.push(system.connect(number).await?);
+    }
+    let start = Instant::now();
+    let mut lanes = JoinSet::new();
+    for mut client in clients {
+        lanes.spawn(async move {
+            let mut runs = 0_u32;
+            while start.elapsed() < load.duration {
+                client.run().await?;
+                runs += 1;
+            }
+            Result::Ok(runs)
+        });
+    }
+    let mut total = 0.0;
+    while let Some(runs) = lanes.join_next().await {
+        total += f64::from(runs??);
+    }
+    Ok(total / start.elapsed().as_secs_f64())
+}
+
+async fn trigger(client: &mut Client) -> Result<Vec<Sample>> {
+    let mut millis = Vec::with_capacity(TRIGGERS);
+    for _ in 0..TRIGGERS {
+        millis.push(time_run(client).await? * 1000.0);
+    }
+    let [p50, p99] = quantiles(&millis, [0.5, 0.99]);
+    Ok(vec![Sample { unit: "ms, p50", value: p50 }, Sample { unit: "ms, p99", value: p99 }])
+}
+
+async fn idle(system: &System) -> Result<f64> {
+    sleep(REST).await;
+    Ok(memory::family(&system.pids())?.iter().map(|usage| usage.resident).sum())
+}
+
+/// The sum of each process's own peak, which is no less than the peak of their sum.
+async fn flood(system: &System, client: &mut Client) -> Result<f64> {
+    let mut run = std::pin::pin!(client.run());
+    let mut peaks = HashMap::new();
+    loop {
+        // A keeper retires when it has no work, so its peak is read while it lives.
+        let ended = tokio::time::timeout(Duration::from_millis(100), &mut run).await.ok().transpose()?;
+        peaks.extend(memory::family(&system.worker_pids())?.iter().map(|usage| (usage.pid, usage.peak)));
+        if ended.is_some() {
+            return Ok(peaks.values().sum());
+        }
+    }
+}
