@@ -1,1 +1,24 @@
-//! The ordered, transactional key-value store under Porpoise.
+//! An ordered, transactional key-value store in FoundationDB's shape.
+//!
+//! Callers see a [`Store`] and its [`Transaction`]s. Those hold everything that must be the same on
+//! every backend: the limits, reading one's own writes, conflict ranges and the retry loop. A
+//! [`Backend`] supplies only snapshots, commits and watches.
+
+mod backend;
+mod embedded;
+mod error;
+mod history;
+mod memory;
+mod stats;
+mod store;
+mod transaction;
+mod watches;
+mod writes;
+
+pub use backend::{Backend, Commit, Direction, Key, KeyRange, Pair, Snapshot, Value, key_after};
+pub use error::{Error, TransactError};
+pub use memory::{Faults, Memory};
+pub use stats::Stats;
+pub use store::{PATIENCE, Store};
+pub use transaction::{MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Transaction};
+pub use writes::{Write, Writes, counter};

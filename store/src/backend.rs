@@ -1,0 +1,54 @@
+//! The contract that a backend implements.
+
+use async_trait::async_trait;
+
+use crate::{Error, Writes};
+
+pub type Key = Vec<u8>;
+pub type Value = Vec<u8>;
+pub type Pair = (Key, Value);
+pub type KeyRange = std::ops::Range<Key>;
+
+/// The first key that sorts after `key`.
+pub fn key_after(key: &[u8]) -> Key {
+    [key, &[0]].concat()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+/// What a transaction asks for at its end.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    /// Keys, and ranges, that nobody may have written since the snapshot.
+    pub read_keys: Vec<Key>,
+    pub read_ranges: Vec<KeyRange>,
+    pub writes: Writes,
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// A view that holds every commit acknowledged before this call, and nothing that a crash could
+    /// still undo.
+    async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error>;
+
+    /// Returns once `key` holds something other than `seen`. It may return sooner, and it may miss a
+    /// value that changes and changes back.
+    async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error>;
+}
+
+#[async_trait]
+pub trait Snapshot: Send + Sync {
+    /// The values of `keys`, in their order, read in parallel.
+    async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error>;
+
+    /// The first `limit` pairs of a non-empty range. Fewer means that the range has no more.
+    async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error>;
+
+    /// Applies all of the writes or none. After `Ok` they survive any crash. After
+    /// [`Error::Unknown`], or if the future is dropped, they may have been applied or may be later.
+    async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error>;
+}

@@ -1,0 +1,40 @@
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the transaction conflicted with another")]
+    Conflict,
+    #[error("the transaction ran for more than 5 seconds")]
+    TooOld,
+    #[error("the store did not say whether the commit happened")]
+    Unknown,
+    #[error("a {what} of {size} bytes is over the store's limit of {limit}")]
+    TooLarge { what: &'static str, size: usize, limit: usize },
+    /// A commit that ends in this may have happened.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+    #[error("the store's disk is full: {0}")]
+    Full(String),
+    #[error("the data folder {} is in use by another gateway", .0.display())]
+    InUse(PathBuf),
+    #[error("cannot open the store at {}: {cause}", place.display())]
+    Open { place: PathBuf, cause: String },
+}
+
+impl Error {
+    /// Whether the same transaction is worth running again at once.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self, Self::Conflict | Self::TooOld | Self::Unknown)
+    }
+}
+
+/// An error that a transaction's body may return. The retry loop looks for a store error in it.
+pub trait TransactError: From<Error> {
+    fn store_error(&self) -> Option<&Error>;
+}
+
+impl TransactError for Error {
+    fn store_error(&self) -> Option<&Error> {
+        Some(self)
+    }
+}

@@ -1,0 +1,172 @@
+//! The in-memory backend, which misbehaves on request in every way that FoundationDB may.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use rpds::RedBlackTreeMapSync as Map;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    Backend, Commit, Direction, Error, Key, KeyRange, MAX_AGE, Pair, Snapshot, Value, history::Point,
+    watches::Watches,
+};
+
+/// The chances, from 0 to 1, of each fault at a commit, and the delays.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Faults {
+    /// Refused as a conflict although there was none.
+    pub conflict: f64,
+    /// Reported as unknown. Half of these are applied.
+    pub unknown: f64,
+    /// Reported as unknown, and tried seconds later.
+    pub late: f64,
+    /// Every operation takes a random time up to this.
+    pub latency: Duration,
+    /// Nothing is answered while this is set.
+    pub down: bool,
+}
+
+/// Keeps nothing past the process. Clones share the data; faults follow from the seed.
+#[derive(Clone)]
+pub struct Memory(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    watches: Watches,
+}
+
+struct State {
+    data: Map<Key, Value>,
+    newest: Point,
+    faults: Faults,
+    random: Xoshiro256PlusPlus,
+}
+
+impl Memory {
+    pub fn new(seed: u64) -> Self {
+        let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let state =
+            State { data: Map::new_sync(), newest: Point::default(), faults: Faults::default(), random };
+        Self(Arc::new(Shared { state: Mutex::new(state), watches: Watches::default() }))
+    }
+
+    pub fn set_faults(&self, faults: Faults) {
+        self.state().faults = faults;
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn up_to(&self, longest: Duration) -> Duration {
+        longest.mul_f64(self.state().random.random())
+    }
+
+    async fn travel(&self) {
+        let latency = self.state().faults.latency;
+        if !latency.is_zero() {
+            sleep(self.up_to(latency)).await;
+        }
+        while self.state().faults.down {
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for Memory {
+    async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
+        self.travel().await;
+        let state = self.state();
+        let (data, point) = (state.data.clone(), state.newest.clone());
+        Ok(Box::new(View { memory: self.clone(), data, point, taken: Instant::now() }))
+    }
+
+    async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
+        self.0.watches.wait(self, key, seen).await
+    }
+}
+
+struct View {
+    memory: Memory,
+    data: Map<Key, Value>,
+    point: Point,
+    taken: Instant,
+}
+
+impl View {
+    fn apply(&self, commit: Commit) -> Result<(), Error> {
+        if self.taken.elapsed() > MAX_AGE {
+            return Err(Error::TooOld);
+        }
+        let mut state = self.memory.state();
+        if self.point.conflicts_with(&commit) {
+            return Err(Error::Conflict);
+        }
+        let writes = Arc::new(commit.writes);
+        for range in &writes.cleared {
+            for (key, _) in state.data.clone().range(range.clone()) {
+                state.data.remove_mut(key);
+            }
+        }
+        for (key, write) in &writes.keys {
+            match write.apply(state.data.get(key).map(Vec::as_slice)) {
+                Some(value) => state.data.insert_mut(key.clone(), value),
+                None => drop(state.data.remove_mut(key)),
+            }
+        }
+        state.newest.advance(writes.clone());
+        self.memory.0.watches.wake(&writes);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Snapshot for View {
+    async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
+        self.memory.travel().await;
+        Ok(keys.iter().map(|key| self.data.get(*key).cloned()).collect())
+    }
+
+    async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
+        self.memory.travel().await;
+        let pairs = self.data.range(range.clone()).map(|(key, value)| (key.clone(), value.clone()));
+        Ok(match direction {
+            Direction::Forward => pairs.take(limit).collect(),
+            Direction::Backward => pairs.rev().take(limit).collect(),
+        })
+    }
+
+    async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
+        self.memory.travel().await;
+        let (faults, roll) = {
+            let mut state = self.memory.state();
+            (state.faults, state.random.random::<f64>())
+        };
+        if roll < faults.late {
+            let delay = self.memory.up_to(MAX_AGE);
+            tokio::spawn(async move {
+                sleep(delay).await;
+                let _ = self.apply(commit);
+            });
+            return Err(Error::Unknown);
+        }
+        let roll = roll - faults.late;
+        if roll < faults.unknown {
+            if roll < faults.unknown / 2.0 {
+                let _ = self.apply(commit);
+            }
+            return Err(Error::Unknown);
+        }
+        if roll - faults.unknown < faults.conflict {
+            return Err(Error::Conflict);
+        }
+        let result = self.apply(commit);
+        self.memory.travel().await;
+        result
+    }
+}

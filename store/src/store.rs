@@ -1,0 +1,94 @@
+//! The handle that callers hold, and the one retry loop.
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use tokio::time::{sleep, timeout};
+
+use crate::{Backend, Error, Stats, TransactError, Transaction, embedded::Embedded};
+
+/// How long a transaction, with all its tries, may take before the store counts as unavailable.
+pub const PATIENCE: Duration = Duration::from_secs(6);
+
+/// A conflict means that someone else made progress, so the first few tries follow at once.
+const PROMPT_TRIES: u32 = 3;
+const MAX_BACKOFF: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Store {
+    backend: Arc<dyn Backend>,
+    stats: Arc<Mutex<Stats>>,
+}
+
+impl Store {
+    pub fn new(backend: impl Backend + 'static) -> Self {
+        Self { backend: Arc::new(backend), stats: Arc::default() }
+    }
+
+    /// Opens the embedded store in `folder`, creating it if need be. One process at a time can.
+    pub fn embedded(folder: &Path) -> Result<Self, Error> {
+        Embedded::open(folder).map(Self::new)
+    }
+
+    /// Runs `body` and commits what it wrote, trying again after a conflict or an unknown result.
+    /// Once this returns `Ok`, the writes survive any crash. If `body` fails, that try writes nothing.
+    ///
+    /// `body` must have no effect outside its transaction, and must be safe to repeat: a try may
+    /// follow one that did commit, and an earlier try may commit after it, unless they conflict.
+    pub async fn transact<T, E, F>(&self, mut body: impl FnMut(Transaction) -> F) -> Result<T, E>
+    where
+        E: TransactError,
+        F: Future<Output = Result<T, E>>,
+    {
+        let mut last = None;
+        let tries = async {
+            let mut failures = 0u32;
+            loop {
+                match self.try_once(&mut body).await {
+                    Err(error) if error.store_error().is_some_and(Error::is_passing) => {
+                        last = error.store_error().cloned();
+                    }
+                    result => return result,
+                }
+                failures += 1;
+                if let Some(doublings) = failures.checked_sub(PROMPT_TRIES) {
+                    sleep(Duration::from_millis(1 << doublings.min(16)).min(MAX_BACKOFF)).await;
+                }
+            }
+        };
+        timeout(PATIENCE, tries).await.unwrap_or_else(|_| {
+            let last = last.map(|error| format!(" (last try: {error})")).unwrap_or_default();
+            Err(Error::Unavailable(format!("no result within {} s{last}", PATIENCE.as_secs())).into())
+        })
+    }
+
+    async fn try_once<T, E, F>(&self, body: &mut impl FnMut(Transaction) -> F) -> Result<T, E>
+    where
+        E: TransactError,
+        F: Future<Output = Result<T, E>>,
+    {
+        let (lent, kept) = Transaction::begin(self.backend.snapshot().await?);
+        let value = body(lent).await?;
+        kept.commit(&self.stats).await?;
+        Ok(value)
+    }
+
+    /// Returns once `key` holds something other than `seen`, or after `poll` at the latest: a watch
+    /// may fail or miss a change that is undone, so callers look again either way.
+    pub async fn watch(&self, key: &[u8], seen: Option<&[u8]>, poll: Duration) {
+        let changed = async {
+            if let Err(error) = self.backend.watch(key, seen).await {
+                tracing::debug!(%error, "a watch failed; polling instead");
+                sleep(MAX_BACKOFF).await;
+            }
+        };
+        let _ = timeout(poll, changed).await;
+    }
+
+    pub fn stats(&self) -> Stats {
+        *self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

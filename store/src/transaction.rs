@@ -1,0 +1,229 @@
+//! One try of a transaction: a snapshot, the writes on top of it, and what they depend on.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use crate::{Commit, Direction, Error, Key, KeyRange, Pair, Snapshot, Stats, Value, Write, key_after};
+
+// FoundationDB's limits, enforced on every backend so that what passes on a laptop passes on a cluster.
+pub const MAX_KEY_BYTES: usize = 10_000;
+pub const MAX_VALUE_BYTES: usize = 100_000;
+pub const MAX_TRANSACTION_BYTES: usize = 10_000_000;
+pub const MAX_AGE: Duration = Duration::from_secs(5);
+
+/// FoundationDB counts its own bookkeeping for each mutation and conflict range towards the size of
+/// a transaction. This covers that and a key prefix.
+const OVERHEAD_BYTES: usize = 100;
+
+/// Reads see one consistent snapshot and this transaction's own writes. A plain read makes the commit
+/// fail if someone else has since written what was read; a `snapshot_` read does not. Writes are
+/// buffered until the commit, and one past a limit fails the commit.
+pub struct Transaction(Arc<Shared>);
+
+struct Shared {
+    snapshot: Box<dyn Snapshot>,
+    began: Instant,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    commit: Commit,
+    bytes: usize,
+    keys_read: u64,
+    refused: Option<Error>,
+}
+
+impl State {
+    fn check(&mut self, what: &'static str, size: usize, limit: usize) {
+        if size > limit {
+            self.refused.get_or_insert(Error::TooLarge { what, size, limit });
+        }
+    }
+}
+
+impl Transaction {
+    /// Two handles: one for the body, and one that commits once the body has dropped its own.
+    pub(crate) fn begin(snapshot: Box<dyn Snapshot>) -> (Self, Self) {
+        let shared = Arc::new(Shared { snapshot, began: Instant::now(), state: Mutex::default() });
+        (Self(shared.clone()), Self(shared))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn snapshot(&self) -> Result<&dyn Snapshot, Error> {
+        if self.0.began.elapsed() > MAX_AGE { Err(Error::TooOld) } else { Ok(&*self.0.snapshot) }
+    }
+
+    pub async fn get(&self, key: &[u8]) -> Result<Option<Value>, Error> {
+        let value = self.snapshot_get(key).await?;
+        if !self.state().commit.writes.decides(key) {
+            self.conflict_on(key.to_vec());
+        }
+        Ok(value)
+    }
+
+    pub async fn snapshot_get(&self, key: &[u8]) -> Result<Option<Value>, Error> {
+        Ok(self.snapshot_get_many(&[key]).await?.pop().flatten())
+    }
+
+    /// The values of `keys`, in their order, in one round trip.
+    pub async fn snapshot_get_many(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Value>>, Error> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let keys: Vec<&[u8]> = keys.iter().map(AsRef::as_ref).collect();
+        let stored = self.snapshot()?.get(&keys).await?;
+        let mut state = self.state();
+        state.keys_read += keys.len() as u64;
+        Ok(keys.iter().zip(stored).map(|(key, value)| state.commit.writes.overlay(key, value)).collect())
+    }
+
+    /// As [`Self::snapshot_range`], and conflicts on as much of the range as the answer covers.
+    pub async fn range(
+        &self,
+        range: KeyRange,
+        limit: usize,
+        direction: Direction,
+    ) -> Result<Vec<Pair>, Error> {
+        let pairs = self.snapshot_range(range.clone(), limit, direction).await?;
+        if limit > 0 {
+            self.conflict_on_range(split(range, &pairs, limit, direction).0);
+        }
+        Ok(pairs)
+    }
+
+    /// The first `limit` pairs of the range. Fewer means that it has no more.
+    pub async fn snapshot_range(
+        &self,
+        mut range: KeyRange,
+        limit: usize,
+        direction: Direction,
+    ) -> Result<Vec<Pair>, Error> {
+        let mut pairs = Vec::new();
+        // Own writes can hide stored pairs, so one page is not always enough.
+        while pairs.len() < limit && !range.is_empty() {
+            let page = self.snapshot()?.range(&range, limit, direction).await?;
+            let covered;
+            (covered, range) = split(range, &page, limit, direction);
+            pairs.extend(self.overlay_page(page, &covered, direction));
+        }
+        pairs.truncate(limit);
+        Ok(pairs)
+    }
+
+    fn overlay_page(&self, page: Vec<Pair>, covered: &KeyRange, direction: Direction) -> Vec<Pair> {
+        let mut state = self.state();
+        state.keys_read += page.len().max(1) as u64;
+        let writes = &state.commit.writes;
+        if !writes.touches(covered) {
+            return page;
+        }
+        let mut merged: BTreeMap<Key, Option<Value>> =
+            writes.keys.range(covered.clone()).map(|(key, _)| (key.clone(), None)).collect();
+        merged.extend(page.into_iter().map(|(key, value)| (key, Some(value))));
+        let pairs = merged
+            .into_iter()
+            .filter_map(|(key, stored)| writes.overlay(&key, stored).map(|value| (key, value)));
+        match direction {
+            Direction::Forward => pairs.collect(),
+            Direction::Backward => pairs.rev().collect(),
+        }
+    }
+
+    /// Makes the commit fail if someone else has written `key` since the snapshot.
+    pub fn conflict_on(&self, key: Key) {
+        let mut state = self.state();
+        state.bytes += 2 * key.len() + OVERHEAD_BYTES;
+        state.commit.read_keys.push(key);
+    }
+
+    pub fn conflict_on_range(&self, range: KeyRange) {
+        if !range.is_empty() {
+            let mut state = self.state();
+            state.bytes += range.start.len() + range.end.len() + OVERHEAD_BYTES;
+            state.commit.read_ranges.push(range);
+        }
+    }
+
+    pub fn set(&self, key: Key, value: Value) {
+        self.write(key, value.len(), Write::Set(value));
+    }
+
+    pub fn clear(&self, key: Key) {
+        self.write(key, 0, Write::Clear);
+    }
+
+    /// Adds to a [`counter`](crate::counter) without reading it, so adders never conflict.
+    pub fn add(&self, key: Key, amount: i64) {
+        self.write(key, size_of::<i64>(), Write::Add(amount));
+    }
+
+    fn write(&self, key: Key, value_bytes: usize, write: Write) {
+        let mut state = self.state();
+        state.check("key", key.len(), MAX_KEY_BYTES);
+        state.check("value", value_bytes, MAX_VALUE_BYTES);
+        // The key counts once as written and twice as the ends of its conflict range.
+        state.bytes += 3 * key.len() + value_bytes + 2 * OVERHEAD_BYTES;
+        state.commit.writes.push(key, write);
+    }
+
+    pub fn clear_range(&self, range: KeyRange) {
+        if !range.is_empty() {
+            let mut state = self.state();
+            state.bytes += 2 * (range.start.len() + range.end.len() + OVERHEAD_BYTES);
+            state.commit.writes.clear_range(range);
+        }
+    }
+
+    /// The size so far, as [`MAX_TRANSACTION_BYTES`] counts it.
+    pub fn size(&self) -> usize {
+        self.state().bytes
+    }
+
+    pub(crate) async fn commit(self, stats: &Mutex<Stats>) -> Result<(), Error> {
+        let shared = Arc::into_inner(self.0).expect("a transaction does not outlive its body");
+        let mut state = shared.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let stats = || stats.lock().unwrap_or_else(PoisonError::into_inner);
+        stats().keys_read += state.keys_read;
+        if state.commit.writes.is_empty() {
+            return Ok(());
+        }
+        state.check("transaction", state.bytes, MAX_TRANSACTION_BYTES);
+        if let Some(error) = state.refused {
+            return Err(error);
+        }
+        if shared.began.elapsed() > MAX_AGE {
+            return Err(Error::TooOld);
+        }
+        let written = state.commit.writes.keys.len() + state.commit.writes.cleared.len();
+        let result = shared.snapshot.commit(state.commit).await;
+        let mut stats = stats();
+        match result {
+            Ok(()) => {
+                stats.commits += 1;
+                stats.keys_written += written as u64;
+                stats.bytes_committed += state.bytes as u64;
+            }
+            Err(Error::Conflict) => stats.conflicts += 1,
+            Err(_) => {}
+        }
+        result
+    }
+}
+
+/// Splits a range into the part that a page read from it covers, and the rest.
+fn split(range: KeyRange, page: &[Pair], limit: usize, direction: Direction) -> (KeyRange, KeyRange) {
+    match (page.last().filter(|_| page.len() == limit), direction) {
+        (None, _) => (range, KeyRange::default()),
+        (Some((last, _)), Direction::Forward) => (range.start..key_after(last), key_after(last)..range.end),
+        (Some((last, _)), Direction::Backward) => (last.clone()..range.end, range.start..last.clone()),
+    }
+}

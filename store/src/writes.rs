@@ -1,0 +1,87 @@
+//! The writes of one transaction.
+
+use std::collections::BTreeMap;
+
+use crate::{Key, KeyRange, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Write {
+    Set(Value),
+    Clear,
+    /// Adds to a little-endian 64-bit counter without reading it.
+    Add(i64),
+}
+
+/// Reads a value as [`Write::Add`] does: cut or padded to 8 bytes, and 0 if absent.
+pub fn counter(value: Option<&[u8]>) -> i64 {
+    let mut bytes = [0; 8];
+    bytes.iter_mut().zip(value.unwrap_or_default()).for_each(|(to, from)| *to = *from);
+    i64::from_le_bytes(bytes)
+}
+
+impl Write {
+    /// What a key that held `old` holds after this write.
+    pub fn apply(&self, old: Option<&[u8]>) -> Option<Value> {
+        match self {
+            Self::Set(value) => Some(value.clone()),
+            Self::Clear => None,
+            Self::Add(amount) => Some(counter(old).wrapping_add(*amount).to_le_bytes().to_vec()),
+        }
+    }
+}
+
+/// Writes folded so that applying `cleared` first and `keys` second gives their combined effect.
+#[derive(Clone, Debug, Default)]
+pub struct Writes {
+    pub cleared: Vec<KeyRange>,
+    pub keys: BTreeMap<Key, Write>,
+}
+
+impl Writes {
+    pub fn is_empty(&self) -> bool {
+        self.cleared.is_empty() && self.keys.is_empty()
+    }
+
+    pub(crate) fn push(&mut self, key: Key, write: Write) {
+        let folded = match (&write, self.keys.get(&key)) {
+            (Write::Add(more), Some(Write::Add(earlier))) => Write::Add(earlier.wrapping_add(*more)),
+            (Write::Add(_), Some(earlier)) => {
+                write.apply(earlier.apply(None).as_deref()).map_or(Write::Clear, Write::Set)
+            }
+            _ => write,
+        };
+        self.keys.insert(key, folded);
+    }
+
+    pub(crate) fn clear_range(&mut self, range: KeyRange) {
+        self.keys.extract_if(range.clone(), |_, _| true).for_each(drop);
+        self.cleared.push(range);
+    }
+
+    fn clears(&self, key: &[u8]) -> bool {
+        self.cleared.iter().any(|range| range.start.as_slice() <= key && key < range.end.as_slice())
+    }
+
+    /// What `key` holds after these writes, if it held `stored` before.
+    pub(crate) fn overlay(&self, key: &[u8], stored: Option<Value>) -> Option<Value> {
+        let stored = stored.filter(|_| !self.clears(key));
+        match self.keys.get(key) {
+            Some(write) => write.apply(stored.as_deref()),
+            None => stored,
+        }
+    }
+
+    /// Whether the value of `key` after these writes does not depend on what it held before.
+    pub(crate) fn decides(&self, key: &[u8]) -> bool {
+        matches!(self.keys.get(key), Some(Write::Set(_) | Write::Clear)) || self.clears(key)
+    }
+
+    pub(crate) fn touches_key(&self, key: &[u8]) -> bool {
+        self.keys.contains_key(key) || self.clears(key)
+    }
+
+    pub(crate) fn touches(&self, range: &KeyRange) -> bool {
+        self.keys.range::<Key, _>(&range.start..&range.end).next().is_some()
+            || self.cleared.iter().any(|cleared| cleared.start < range.end && range.start < cleared.end)
+    }
+}
