@@ -1,1 +1,359 @@
-//! The keys module.
+//! Every key in the store. Each is a FoundationDB tuple that starts with its [`Kind`].
+
+use std::ops::Range;
+
+use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
+
+use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
+
+pub type Key = Vec<u8>;
+
+/// The version of this layout and of the records under it, stored at [`format`].
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A number is never reused, even after its kind is retired.
+#[derive(Clone, Copy)]
+enum Kind {
+    Format = 0,
+    Signal = 1,
+    Workflow = 2,
+    Version = 3,
+    Blob = 4,
+    Run = 5,
+    RunByState = 6,
+    RunByWorkflow = 7,
+    Idempotency = 8,
+    Ready = 9,
+    Timer = 10,
+    Worker = 11,
+    Lease = 12,
+    Log = 13,
+    Token = 14,
+    TokenName = 15,
+}
+
+/// What is stored beneath a run's own key, so that a commit touches few pages.
+#[derive(Clone, Copy)]
+enum Part {
+    Params = 0,
+    SetAside = 1,
+    Task = 2,
+    Outputs = 3,
+    Attempt = 4,
+    LogSignal = 5,
+}
+
+fn key(kind: Kind, rest: impl TuplePack) -> Key {
+    let mut key = Vec::with_capacity(48);
+    (kind as u32).pack_into_vec(&mut key);
+    rest.pack_into_vec(&mut key);
+    key
+}
+
+fn run_part(run: RunId, part: Part, rest: impl TuplePack) -> Key {
+    let mut key = key(Kind::Run, (&run.0[..], part as u32));
+    rest.pack_into_vec(&mut key);
+    key
+}
+
+/// All longer tuples that start with `prefix`.
+fn under(prefix: Key) -> Range<Key> {
+    [&prefix[..], &[0]].concat()..[&prefix[..], &[0xff]].concat()
+}
+
+fn all(kind: Kind) -> Range<Key> {
+    under(pack(&(kind as u32)))
+}
+
+fn id<T: for<'a> TryFrom<&'a [u8]>>(bytes: &Bytes) -> Option<T> {
+    T::try_from(bytes).ok()
+}
+
+pub fn format() -> Key {
+    pack(&(Kind::Format as u32))
+}
+
+/// A counter that moves when tasks are left in the queue.
+pub fn ready_signal() -> Key {
+    key(Kind::Signal, 0)
+}
+
+/// A counter that moves when a timer is set.
+pub fn timer_signal() -> Key {
+    key(Kind::Signal, 1)
+}
+
+/// A counter that moves when a session's attempts are cancelled, or it moves or ends.
+pub fn session_signal(session: SessionId) -> Key {
+    key(Kind::Signal, (2, &session.0[..]))
+}
+
+/// The latest [`Version`](crate::record::Version) of a workflow that has not been deleted.
+pub fn workflow(name: &str) -> Key {
+    key(Kind::Workflow, name)
+}
+
+pub fn workflows() -> Range<Key> {
+    all(Kind::Workflow)
+}
+
+/// A [`Version`](crate::record::Version).
+pub fn version(name: &str, number: u32) -> Key {
+    key(Kind::Version, (name, number))
+}
+
+pub fn versions(name: &str) -> Range<Key> {
+    under(key(Kind::Version, name))
+}
+
+/// A [`Blob`](crate::record::Blob), written after all its chunks.
+pub fn blob(digest: Digest) -> Key {
+    key(Kind::Blob, &digest.0[..])
+}
+
+pub fn blob_chunk(digest: Digest, index: u64) -> Key {
+    key(Kind::Blob, (&digest.0[..], index))
+}
+
+/// A [`Run`](crate::record::Run).
+pub fn run(run: RunId) -> Key {
+    key(Kind::Run, &run.0[..])
+}
+
+/// A run's params as JSON, if it has any.
+pub fn params(run: RunId) -> Key {
+    run_part(run, Part::Params, 0)
+}
+
+/// A [`SetAside`](crate::record::SetAside).
+pub fn set_aside(run: RunId) -> Key {
+    run_part(run, Part::SetAside, 0)
+}
+
+/// A [`Task`](crate::record::Task). A task without one is pending.
+pub fn task(run: RunId, task: u32) -> Key {
+    run_part(run, Part::Task, task)
+}
+
+pub fn tasks_from(run: RunId, first: u32) -> Range<Key> {
+    task(run, first)..task(run, u32::MAX)
+}
+
+pub fn parse_task(key: &[u8]) -> Option<u32> {
+    unpack::<(u32, Bytes, u32, u32)>(key).ok().map(|parts| parts.3)
+}
+
+/// A chunk of a task's outputs, as JSON.
+pub fn outputs(run: RunId, task: u32, chunk: u64) -> Key {
+    run_part(run, Part::Outputs, (task, chunk))
+}
+
+/// An [`Attempt`](crate::record::Attempt) that did not end its task.
+pub fn attempt(attempt: AttemptId) -> Key {
+    run_part(attempt.run, Part::Attempt, (attempt.task, attempt.number))
+}
+
+pub fn attempts_from(first: AttemptId) -> Range<Key> {
+    attempt(first)..attempt(AttemptId { number: u32::MAX, ..first })
+}
+
+/// A counter that moves when a running task's log grows.
+pub fn log_signal(run: RunId, task: u32) -> Key {
+    run_part(run, Part::LogSignal, task)
+}
+
+/// The bytes of a log from `start` to `end`. Keyed by the end, so that a reader at any offset finds
+/// the piece that holds it, even if a repeated append cut the pieces differently.
+pub fn log_piece(attempt: AttemptId, start: u64, end: u64) -> Key {
+    key(Kind::Log, (&attempt.run.0[..], attempt.task, attempt.number, end, start))
+}
+
+pub fn log_after(attempt: AttemptId, offset: u64) -> Range<Key> {
+    log_piece(attempt, 0, offset + 1)..log_piece(attempt, 0, u64::MAX)
+}
+
+/// The start of a piece.
+pub fn parse_log_piece(key: &[u8]) -> Option<u64> {
+    unpack::<(u32, Bytes, u32, u32, u64, u64)>(key).ok().map(|parts| parts.5)
+}
+
+/// An empty entry in the index of all runs, or of one workflow's.
+pub fn run_index(workflow: Option<&str>, state: RunState, run: RunId) -> Key {
+    match workflow {
+        None => key(Kind::RunByState, (state as i32, &run.0[..])),
+        Some(name) => key(Kind::RunByWorkflow, (name, state as i32, &run.0[..])),
+    }
+}
+
+pub fn runs_before(workflow: Option<&str>, state: RunState, before: Option<RunId>) -> Range<Key> {
+    run_index(workflow, state, RunId([0; 16]))
+        ..run_index(workflow, state, before.unwrap_or(RunId([0xff; 16])))
+}
+
+pub fn parse_run_index(key: &[u8]) -> Option<RunId> {
+    let by_state = unpack::<(u32, i32, Bytes)>(key).map(|parts| parts.2);
+    id(&by_state.or_else(|_| unpack::<(u32, String, i32, Bytes)>(key).map(|parts| parts.3)).ok()?)
+}
+
+/// An [`Idempotency`](crate::record::Idempotency).
+pub fn idempotency(workflow: &str, given: &str) -> Key {
+    key(Kind::Idempotency, (workflow, given))
+}
+
+/// A queued task. The key says everything, and its value is empty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ready {
+    pub queue: Queue,
+    pub rank: Rank,
+}
+
+/// Tasks that the same workers can run, queued by the same gateway.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Queue {
+    pub group: String,
+    pub task_type: String,
+    pub shard: u32,
+}
+
+/// The order of claims, in the order of its fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub run_priority: Priority,
+    pub run: RunId,
+    pub task_priority: Priority,
+    pub task: u32,
+}
+
+impl Queue {
+    fn prefix(&self) -> Key {
+        key(Kind::Ready, (self.group.as_str(), self.task_type.as_str(), self.shard))
+    }
+
+    pub fn range(&self) -> Range<Key> {
+        under(self.prefix())
+    }
+}
+
+impl Ready {
+    pub fn key(&self) -> Key {
+        let Rank { run_priority, run, task_priority, task } = self.rank;
+        let mut key = self.queue.prefix();
+        (run_priority as i32, &run.0[..], task_priority as i32, task).pack_into_vec(&mut key);
+        key
+    }
+
+    pub fn parse(key: &[u8]) -> Option<Self> {
+        let (_, group, task_type, shard, run_priority, run, task_priority, task): (
+            u32,
+            _,
+            _,
+            _,
+            i32,
+            _,
+            i32,
+            _,
+        ) = unpack(key).ok()?;
+        let (run_priority, task_priority) = (run_priority.try_into().ok()?, task_priority.try_into().ok()?);
+        let rank = Rank { run_priority, run: id(&run)?, task_priority, task };
+        Some(Self { queue: Queue { group, task_type, shard }, rank })
+    }
+}
+
+/// All the queues of a group.
+pub fn ready(group: &str) -> Range<Key> {
+    under(key(Kind::Ready, group))
+}
+
+/// A [`Job`] to do at `due` on the steady clock. Setting the same one twice leaves one.
+pub fn timer(due: i64, run: RunId, job: &Job) -> Key {
+    key(Kind::Timer, (due, &run.0[..], job.kind, job.task, job.offset))
+}
+
+pub fn timers() -> Range<Key> {
+    all(Kind::Timer)
+}
+
+pub fn parse_timer(key: &[u8]) -> Option<(i64, RunId)> {
+    let (_, due, run, ..): (u32, i64, Bytes, i32, u32, u32) = unpack(key).ok()?;
+    Some((due, id(&run)?))
+}
+
+/// A [`Worker`](crate::record::Worker).
+pub fn worker(session: SessionId) -> Key {
+    key(Kind::Worker, &session.0[..])
+}
+
+pub fn workers() -> Range<Key> {
+    all(Kind::Worker)
+}
+
+pub fn parse_worker(key: &[u8]) -> Option<SessionId> {
+    id(&unpack::<(u32, Bytes)>(key).ok()?.1)
+}
+
+/// A [`Lease`](crate::record::Lease).
+pub fn lease(session: SessionId) -> Key {
+    key(Kind::Lease, &session.0[..])
+}
+
+/// A [`Held`](crate::record::Held). An attempt's token is valid exactly while this exists.
+pub fn held(session: SessionId, attempt: AttemptId) -> Key {
+    key(Kind::Lease, (&session.0[..], &attempt.run.0[..], attempt.task, attempt.number))
+}
+
+pub fn all_held(session: SessionId) -> Range<Key> {
+    under(lease(session))
+}
+
+pub fn parse_held(key: &[u8]) -> Option<AttemptId> {
+    let (_, _, run, task, number): (u32, Bytes, Bytes, u32, u32) = unpack(key).ok()?;
+    Some(AttemptId { run: id(&run)?, task, number })
+}
+
+/// A [`Token`](crate::record::Token), by the hash of its secret.
+pub fn token(digest: Digest) -> Key {
+    key(Kind::Token, &digest.0[..])
+}
+
+/// The same record, by name.
+pub fn token_name(name: &str) -> Key {
+    key(Kind::TokenName, name)
+}
+
+pub fn token_names() -> Range<Key> {
+    all(Kind::TokenName)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+
+    use super::*;
+
+    #[test]
+    fn ready_keys_sort_as_claims_do_and_parse_back() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut entries: Vec<_> = (0..2000)
+            .map(|_| {
+                let mut pick = |count: usize| random.random_range(0..count);
+                let group = ["a", "ab", "仓库"][pick(3)].to_owned();
+                let queue = Queue { group, task_type: "shell".into(), shard: [0, 300][pick(2)] };
+                let rank = Rank {
+                    run_priority: Priority::ALL[pick(5)],
+                    run: RunId([[0, 1, 0xff][pick(3)]; 16]),
+                    task_priority: Priority::ALL[pick(5)],
+                    task: [0, 255, 256, 70_000][pick(4)],
+                };
+                Ready { queue, rank }
+            })
+            .collect();
+        entries.sort();
+        assert!(entries.iter().map(Ready::key).is_sorted());
+        assert!(Priority::Highest < Priority::Medium && Priority::Medium < Priority::Lowest);
+        for entry in entries {
+            assert!(entry.queue.range().contains(&entry.key()));
+            assert_eq!(ready("a").contains(&entry.key()), entry.queue.group == "a");
+            assert_eq!(Ready::parse(&entry.key()), Some(entry));
+        }
+    }
+}

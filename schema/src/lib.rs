@@ -6,6 +6,7 @@
 
 pub mod api;
 pub mod expr;
+mod id;
 pub mod keys;
 pub mod name;
 pub mod record;
@@ -13,4 +14,5 @@ mod state;
 pub mod units;
 pub mod workflow;
 
+pub use id::{AttemptId, Digest, IdError, RunId, SessionId};
 pub use state::{Priority, Role, RunState, TaskState};
