@@ -125,3 +125,41 @@ impl Shipper {
         Ok(bytes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{future::ready, io::Write, net::TcpListener};
+
+    use super::*;
+    use crate::{Config, link::Gateways};
+
+    /// Finishes a log, with no patience for a gateway that never answers.
+    async fn finish(spooled: &str, ending: &str) -> (u64, String) {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let config = Config::new(vec![format!("http://{}", silent.local_addr().unwrap())], "token".into());
+        let side =
+            watch::Sender::new(Side { client: Gateways::new(&config).unwrap().client(0), session: [0; 16] });
+        let mut spool = tempfile::tempfile().unwrap();
+        spool.write_all(spooled.as_bytes()).unwrap();
+        let shipper = Shipper::new(vec![1], side.subscribe(), Arc::new(spool));
+        let (offset, tail) = shipper.finish(ending.into(), || ready(())).await;
+        (offset, String::from_utf8(tail).unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_short_log_travels_whole_in_the_report() {
+        let head = "x".repeat(MAX_LOG_TAIL_BYTES - 3);
+        assert_eq!(finish(&head, "end").await, (0, format!("{head}end")));
+    }
+
+    #[tokio::test]
+    async fn an_undelivered_log_keeps_its_end_and_counts_the_rest() {
+        for ending in ["a", "ab", "abc"] {
+            let (offset, tail) = finish(&"汉".repeat(10_000), ending).await;
+            let (marker, kept) = tail.split_once("]\n").unwrap();
+            let cut = 30_000 + ending.len() - kept.len();
+            assert!(marker.contains(&format!(" {cut} bytes cut")), "{marker}");
+            assert!(offset == 0 && tail.len() <= MAX_LOG_TAIL_BYTES && kept.ends_with(ending));
+        }
+    }
+}
