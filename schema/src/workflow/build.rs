@@ -43,7 +43,7 @@ pub(super) fn workflow(root: &Node, report: &mut Report) -> Option<Workflow> {
     let tasks = tasks::build(&keys.tasks?.0, keys.defaults.as_ref(), &group, &param_names, report)?;
     Some(Workflow {
         name: name?,
-        description: keys.description.map(|text| text.to_string()),
+        description: keys.description.and_then(|prose| prose.to_text()),
         priority: keys.priority.unwrap_or_default(),
         timezone: timezone.unwrap_or_else(|| "UTC".to_owned()),
         files,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use super::diagnostic::Report;
 use super::node::{Content, Node};
 use super::param::Type;
-use super::read::{At, Named, Read, Span, Text, Unread, choice, entries, unknown_key};
+use super::read::{At, Named, Prose, Read, Span, Text, Unread, choice, entries, unknown_key};
 use super::{OnFailure, OnLost, When};
 use crate::Priority;
 
@@ -43,7 +43,7 @@ keys! {
     WorkflowKeys {
         /// In any script, and with spaces if you like, but without `/` or `[`.
         name: At<Text>,
-        description: Text,
+        description: Prose,
         /// The priority of its runs. The default is medium.
         priority: Priority,
         /// The worker group of the tasks that name none.
@@ -75,7 +75,7 @@ keys! {
         python: At<Text>,
         /// Does nothing, on a worker.
         noop: Nothing,
-        description: Text,
+        description: Prose,
         /// The tasks that must end first.
         needs: Vec<At<Text>>,
         when: When,
@@ -135,7 +135,7 @@ keys! {
         required: At<bool>,
         /// The only values allowed.
         r#enum: At<Vec<Node>>,
-        description: Text,
+        description: Prose,
     }
     planned []
 }

@@ -217,8 +217,17 @@ impl<'s> Builder<'s, '_> {
 
 /// The usual cause of a syntax error on such a line.
 fn syntax_help(error: &ScanError, source: &str) -> &'static str {
-    let line = source.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or("");
-    if source.trim_start().starts_with('{') {
+    let number = error.marker().line();
+    let line = source.lines().nth(number.saturating_sub(1)).unwrap_or("");
+    // A line that is not understood as a key runs on, so its error shows a little later.
+    let mut recent = source.lines().take(number).skip(number.saturating_sub(3));
+    if line.starts_with("```") {
+        "remove the Markdown fence"
+    } else if recent.clone().any(|line| line.contains(['\u{a0}', '\u{3000}', '：'])) {
+        "retype the no-break space or full-width character here or just before"
+    } else if recent.any(|line| line.trim_start().starts_with("//")) {
+        "start a comment with `#`, not `//`"
+    } else if source.trim_start().starts_with('{') {
         "look for a missing comma, quote or bracket, here or just before"
     } else if line.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs"

@@ -121,6 +121,26 @@ impl Read for Text {
 
 inline_schema!(Text, |_| json_schema!({ "type": ["string", "number", "boolean"] }));
 
+/// Text for people, which may be left blank.
+pub(super) struct Prose(Option<Text>);
+
+impl Prose {
+    pub fn to_text(&self) -> Option<String> {
+        self.0.as_deref().map(str::to_owned)
+    }
+}
+
+impl Read for Prose {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        match node.content {
+            Content::Null => Some(Self(None)),
+            _ => Text::read(node, report).map(|text| Self(Some(text))),
+        }
+    }
+}
+
+inline_schema!(Prose, |generator| generator.subschema_for::<Text>());
+
 /// A duration with its unit.
 #[derive(Clone, Copy)]
 pub(super) struct Span(pub Duration);
@@ -164,7 +184,10 @@ impl Read for bool {
 
 impl Read for u32 {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        let value = plain(node).and_then(|value| value.as_u64()?.try_into().ok());
+        // Some programs write every JSON number with a point.
+        let value =
+            plain(node).and_then(|value| value.as_f64()).filter(|&number| f64::from(number as u32) == number);
+        let value = value.map(|number| number as u32);
         value.or_else(|| mismatch(node, "a count", "write a whole number such as 3, without quotes", report))
     }
 }

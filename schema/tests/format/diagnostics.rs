@@ -130,6 +130,10 @@ fn a_syntax_error_names_its_usual_cause() {
         ("name: w\ntasks:\n  a:\n    shell: echo a: b\n", 4, "in quotes"),
         ("name: w\ntasks:\n  a: {shell: echo ${{ run.id }}}\n", 3, "in quotes"),
         ("{\"name\": \"w\"\n \"tasks\": {}}", 2, "missing comma"),
+        ("```yaml\nname: w\n```\n", 1, "Markdown fence"),
+        ("name:\u{a0}w\ntasks: {}\n", 2, "no-break space"),
+        ("name：w\ntasks: {}\n", 2, "full-width"),
+        ("// sales\n{\n  \"name\": \"w\"}", 3, "not `//`"),
         ("# nothing\n", 1, "`name` and `tasks`"),
     ] {
         let problem = refuse(source);

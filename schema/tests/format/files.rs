@@ -110,6 +110,18 @@ fn json_in_any_layout_is_the_same_workflow() {
 }
 
 #[test]
+fn a_blank_description_and_a_count_with_a_point_are_understood() {
+    let workflow = accept("name: w\ndescription:\ntasks: {a: {noop: {}, retry: 2.0}}");
+    assert_eq!((workflow.description, workflow.tasks[0].retry.times), (None, 2));
+    for count in ["2.5", "-1", "1e10"] {
+        assert_mentions(
+            refuse(&format!("name: w\ntasks: {{a: {{noop: , retry: {count}}}}}")),
+            "expected a count",
+        );
+    }
+}
+
+#[test]
 fn another_encoding_is_refused_where_it_shows() {
     let latin1 = workflow::parse(b"name: w\ndescription: caf\xe9\n").unwrap_err();
     assert_eq!(latin1.to_string(), "2:17: the file is not UTF-8 text (save it as UTF-8)");

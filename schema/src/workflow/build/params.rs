@@ -66,7 +66,7 @@ fn param(name: &At<Text>, keys: ParamKeys, checker: &mut Checker, report: &mut R
         required: keys.required.as_deref().is_some_and(|required| *required),
         default,
         r#enum: None,
-        description: keys.description.map(|text| text.to_string()),
+        description: keys.description.and_then(|prose| prose.to_text()),
     };
     if let Some(choices) = keys.r#enum {
         let values = choices

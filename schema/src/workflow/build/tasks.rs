@@ -133,7 +133,7 @@ impl Context<'_> {
                 .description
                 .as_ref()
                 .or(defaults.description.as_ref())
-                .map(|text| text.to_string()),
+                .and_then(|prose| prose.to_text()),
             needs: self.needs(index as u32, own, report).into_iter().map(|(need, _)| need).collect(),
             when: own.when.or(defaults.when).unwrap_or(When::Success),
             condition: own
