@@ -1,1 +1,80 @@
-//! The scheduling rules of Porpoise and the transactions that apply them.
+//! The scheduling rules, and the transactions that apply them.
+//!
+//! - `rules` decides, with no I/O: time and records are arguments.
+//! - `step` applies those decisions to runs inside one transaction. [`Engine::dispatch`],
+//!   [`Engine::fire_timers`], [`Engine::cancel`] and [`Engine::end_session`] are made of it.
+//! - `view` answers questions, and explains why a task waits.
+//!
+//! Every transaction here is safe to repeat, and has no effect but its writes. The caller acts on
+//! what a method returns, which by then is durable. An [`Engine`] holds only caches of what never
+//! changes, so any number can share a store.
+
+mod blobs;
+mod dispatch;
+mod error;
+mod graph;
+mod launch;
+mod logs;
+mod now;
+mod plans;
+mod rules;
+mod runs;
+mod sessions;
+mod step;
+mod timers;
+mod tokens;
+mod view;
+mod workflows;
+
+use std::sync::Arc;
+
+use porpoise_schema::{keys, record};
+use porpoise_store::Store;
+use prost::Message;
+
+pub use crate::{
+    dispatch::{Batch, Claim, Dispatched, Offer, Report},
+    error::Error,
+    launch::{Launch, MAX_INPUT_BYTES},
+    logs::{LogPiece, LogRead},
+    now::Now,
+    plans::Plan,
+    rules::MAX_LOSSES,
+    runs::{MAX_SKIPPED, Prepared, Start, StartRequest, Started},
+    workflows::Applied,
+};
+
+#[derive(Clone)]
+pub struct Engine {
+    store: Store,
+    plans: Arc<plans::Cache>,
+    public_url: Arc<str>,
+}
+
+impl Engine {
+    /// Marks an empty store with today's format, and refuses one written in a newer.
+    pub async fn open(store: Store, public_url: &str) -> Result<Self, Error> {
+        store
+            .transact(|tx| async move {
+                let Some(stored) = tx.get(&keys::format()).await? else {
+                    tx.set(keys::format(), record::Format { version: keys::FORMAT_VERSION }.encode_to_vec());
+                    return Ok(());
+                };
+                match error::decode::<record::Format>(&stored)?.version {
+                    keys::FORMAT_VERSION => Ok(()),
+                    found => Err(Error::Format { found }),
+                }
+            })
+            .await?;
+        Ok(Self { store, plans: Arc::default(), public_url: public_url.trim_end_matches('/').into() })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Reads one key on its own.
+    pub async fn peek(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.store.transact(|tx| async move { tx.snapshot_get(key).await }).await?)
+    }
+}

@@ -1,0 +1,182 @@
+//! The transaction on the task path: it starts runs, records results, queues what follows them and
+//! claims for free slots, all in one commit.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use futures::FutureExt;
+use porpoise_schema::{
+    AttemptId, RunId, SessionId,
+    keys::{self, Queue},
+    record::{self, CHUNK_BYTES, End, Idempotency, Lease, Outcome},
+};
+use prost::Message;
+
+use crate::{
+    Engine, Error, LogPiece, Now, Plan, Start, Started, error::decode_optional, logs::write_piece, step::Step,
+};
+
+/// What a gateway has gathered since its last commit.
+#[derive(Default)]
+pub struct Batch {
+    pub starts: Vec<Start>,
+    pub reports: Vec<Report>,
+    pub offers: Vec<Offer>,
+}
+
+/// The end of an attempt, as its worker tells it.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub session: SessionId,
+    pub attempt: AttemptId,
+    pub outcome: Outcome,
+    pub reason: String,
+    pub exit_code: Option<i32>,
+    /// A JSON object, or empty.
+    pub outputs: Vec<u8>,
+    pub log_offset: u64,
+    pub log_tail: Vec<u8>,
+}
+
+/// A session's credit.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub session: SessionId,
+    /// Nothing is claimed unless this is still the session's epoch.
+    pub epoch: u64,
+    pub worker: Arc<record::Worker>,
+    pub capacity: u32,
+    /// What the gateway believes that the session holds. Too low a figure is corrected from the store.
+    pub held: u32,
+}
+
+/// An attempt that now belongs to a session.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub session: SessionId,
+    pub attempt: AttemptId,
+    pub run: Arc<record::Run>,
+    pub plan: Arc<Plan>,
+}
+
+#[derive(Default)]
+pub struct Dispatched {
+    /// One for each start, in order.
+    pub starts: Vec<Result<Started, Error>>,
+    /// Those of the last try. An earlier try that was reported as unknown may have claimed more,
+    /// which [`Engine::holdings`] then shows.
+    pub claims: Vec<Claim>,
+    /// The leases that were read, as they now stand.
+    pub leases: BTreeMap<SessionId, Option<Lease>>,
+    /// Slots are left that another batch may fill.
+    pub more: bool,
+    /// How many times the transaction ran.
+    pub tries: u32,
+}
+
+impl Report {
+    /// A report with nothing but an outcome.
+    pub fn bare(session: SessionId, attempt: AttemptId, outcome: Outcome, reason: String) -> Self {
+        let (outputs, log_tail) = Default::default();
+        Self { session, attempt, outcome, reason, exit_code: None, outputs, log_offset: 0, log_tail }
+    }
+}
+
+impl Offer {
+    pub fn free(&self) -> u32 {
+        self.capacity.saturating_sub(self.held)
+    }
+
+    pub(crate) fn serves(&self, queue: &Queue) -> bool {
+        self.worker.groups.contains(&queue.group) && self.worker.task_types.contains(&queue.task_type)
+    }
+}
+
+impl Engine {
+    /// Applies a batch. After `Ok`, each report is either recorded or stale, and can be acknowledged.
+    /// Repeating a batch has no second effect, except that it claims for slots that are still free.
+    pub async fn dispatch(&self, batch: &Batch, now: Now) -> Result<Dispatched, Error> {
+        let tries = AtomicU32::new(0);
+        let outcome = self.step(now, batch, |step, batch| {
+            tries.fetch_add(1, Ordering::Relaxed);
+            apply(step, batch, now).boxed()
+        });
+        let outcome = outcome.await?;
+        Ok(Dispatched { tries: tries.into_inner(), ..outcome })
+    }
+}
+
+async fn apply(step: &mut Step<'_>, batch: &Batch, now: Now) -> Result<Dispatched, Error> {
+    let tx = step.tx;
+    let start_keys: Vec<_> = batch.starts.iter().map(Start::first_key).collect();
+    let held_keys: Vec<_> =
+        batch.reports.iter().map(|report| keys::held(report.session, report.attempt)).collect();
+    let sessions = batch.reports.iter().map(|report| report.session).collect();
+    let (earlier, held, leases) = tokio::join!(
+        tx.snapshot_get_many(&start_keys),
+        tx.snapshot_get_many(&held_keys),
+        step.fetch_leases(sessions)
+    );
+    leases?;
+
+    let mut recorded = BTreeSet::new();
+    for (report, held) in batch.reports.iter().zip(held?) {
+        if held.is_some() && recorded.insert(report.attempt) {
+            record_report(step, report, now);
+        }
+    }
+
+    let mut outcome = Dispatched::default();
+    let mut keys_taken = BTreeMap::new();
+    for ((start, key), stored) in batch.starts.iter().zip(start_keys).zip(earlier?) {
+        tx.conflict_on(key.clone());
+        let stored = stored.or_else(|| keys_taken.get(&key).cloned());
+        outcome.starts.push(match (stored, &start.idempotency) {
+            (None, idempotency) => {
+                if let Some((_, record)) = idempotency {
+                    tx.set(key.clone(), record.encode_to_vec());
+                    keys_taken.insert(key, record.encode_to_vec());
+                }
+                step.start(start);
+                Ok(Started::New)
+            }
+            (Some(_), None) => Ok(Started::New),
+            (stored, Some((_, mine))) => repeated(stored, mine, start.id),
+        });
+    }
+
+    step.work().await?;
+    step.claim(&batch.offers, &mut outcome).await?;
+    step.work().await?;
+    Ok(outcome)
+}
+
+/// What a start gets when its idempotency key is taken: by another, or by its own earlier try.
+fn repeated(stored: Option<Vec<u8>>, mine: &Idempotency, id: RunId) -> Result<Started, Error> {
+    let first = crate::runs::first_run(&decode_optional(stored)?.unwrap_or_default(), &mine.request)?;
+    Ok(if first == id { Started::New } else { Started::Repeat(first) })
+}
+
+/// The log and the outputs are written here, apart from the run's records, so that they are kept
+/// even if the run has to be set aside.
+fn record_report(step: &mut Step<'_>, report: &Report, now: Now) {
+    let Report { session, attempt, outcome, .. } = *report;
+    let outputs = if outcome == Outcome::Succeeded { &report.outputs[..] } else { &[] };
+    for (chunk, index) in outputs.chunks(CHUNK_BYTES).zip(0..) {
+        step.tx.set(keys::outputs(attempt.run, attempt.task, index), chunk.to_vec());
+    }
+    write_piece(step.tx, &LogPiece { attempt, offset: report.log_offset, data: &report.log_tail });
+    let end = End {
+        outcome: outcome.into(),
+        reason: report.reason.clone(),
+        exit_code: report.exit_code,
+        at: now.wall,
+        outputs_bytes: outputs.len() as u64,
+    };
+    step.finish(session, attempt, end);
+}

@@ -1,0 +1,65 @@
+use porpoise_schema::{RunId, keys::FORMAT_VERSION};
+use porpoise_store::TransactError;
+use prost::Message;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] porpoise_store::Error),
+    #[error(
+        "the store is in format {found}, and this build reads format {FORMAT_VERSION}: use a newer Porpoise"
+    )]
+    Format { found: u32 },
+    #[error("{0}")]
+    NotFound(String),
+    /// The request is wrong in itself.
+    #[error("{0}")]
+    Invalid(String),
+    /// The request does not fit what is stored.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("the session has ended")]
+    SessionEnded,
+    #[error("the session has moved to another stream")]
+    SessionMoved,
+    #[error("a stored record is damaged: {0}")]
+    Damaged(String),
+    /// Work on one run cannot be done. The transaction is run again without it.
+    #[error("run {run} cannot go on: {cause}")]
+    Run { run: RunId, cause: String },
+}
+
+impl Error {
+    /// Blames a run for anything but the store's own trouble.
+    pub(crate) fn in_run(self, run: RunId) -> Self {
+        match self {
+            Self::Store(_) | Self::Run { .. } => self,
+            other => Self::Run { run, cause: other.to_string() },
+        }
+    }
+
+    pub(crate) fn no_run(run: RunId) -> Self {
+        Self::NotFound(format!("there is no run {run}"))
+    }
+}
+
+impl TransactError for Error {
+    fn store_error(&self) -> Option<&porpoise_store::Error> {
+        match self {
+            Self::Store(error) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn damaged(cause: impl ToString) -> Error {
+    Error::Damaged(cause.to_string())
+}
+
+pub(crate) fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T, Error> {
+    T::decode(bytes).map_err(damaged)
+}
+
+pub(crate) fn decode_optional<T: Message + Default>(bytes: Option<Vec<u8>>) -> Result<Option<T>, Error> {
+    bytes.as_deref().map(decode).transpose()
+}

@@ -1,0 +1,105 @@
+//! Attempts' logs.
+
+use std::time::Duration;
+
+use porpoise_schema::{
+    AttemptId, RunId, SessionId, keys,
+    record::{self, CHUNK_BYTES},
+};
+use porpoise_store::{Direction, Transaction};
+
+use crate::{
+    Engine, Error,
+    error::{damaged, decode_optional},
+    sessions::read_worker,
+};
+
+const PIECES_PER_READ: usize = 32;
+
+pub struct LogPiece<'a> {
+    pub attempt: AttemptId,
+    pub offset: u64,
+    pub data: &'a [u8],
+}
+
+/// Part of a log, and how its task stood at the same moment.
+pub struct LogRead {
+    /// Empty at the end of what is stored.
+    pub data: Vec<u8>,
+    /// Where the next read starts.
+    pub offset: u64,
+    pub task: record::Task,
+    attempt: AttemptId,
+    seen: Vec<Option<Vec<u8>>>,
+}
+
+pub(crate) fn write_piece(tx: &Transaction, piece: &LogPiece) {
+    let mut start = piece.offset;
+    for chunk in piece.data.chunks(CHUNK_BYTES) {
+        let end = start + chunk.len() as u64;
+        tx.set(keys::log_piece(piece.attempt, start, end), chunk.to_vec());
+        start = end;
+    }
+}
+
+fn watched(run: RunId, task: u32) -> [Vec<u8>; 2] {
+    [keys::task(run, task), keys::log_signal(run, task)]
+}
+
+impl Engine {
+    /// Stores the pieces whose attempts the session holds, if `owner` owns it, and drops the rest.
+    /// It reads by snapshot, so that logs never conflict with the task path.
+    pub async fn append_logs(
+        &self,
+        session: SessionId,
+        owner: &str,
+        pieces: &[LogPiece<'_>],
+    ) -> Result<(), Error> {
+        let held_keys = &pieces.iter().map(|piece| keys::held(session, piece.attempt)).collect::<Vec<_>>();
+        let worker = self.store.transact(|tx| async move { read_worker(&tx, session).await }).await?;
+        if worker.is_none_or(|worker| worker.owner != owner) {
+            return Ok(());
+        }
+        self.store
+            .transact(|tx| async move {
+                let held = tx.snapshot_get_many(held_keys).await?;
+                for (piece, _) in pieces.iter().zip(held).filter(|(_, held)| held.is_some()) {
+                    write_piece(&tx, piece);
+                    tx.add(keys::log_signal(piece.attempt.run, piece.attempt.task), 1);
+                }
+                Ok(())
+            })
+            .await
+    }
+
+    /// The next part of a log after its first `offset` bytes.
+    pub async fn read_log(&self, attempt: AttemptId, offset: u64) -> Result<LogRead, Error> {
+        self.store
+            .transact(|tx| async move {
+                let watched = watched(attempt.run, attempt.task);
+                let pieces =
+                    tx.snapshot_range(keys::log_after(attempt, offset), PIECES_PER_READ, Direction::Forward);
+                let (seen, pieces) = tokio::try_join!(tx.snapshot_get_many(&watched), pieces)?;
+                let task = decode_optional(seen[0].clone())?.unwrap_or_default();
+                let mut read = LogRead { data: Vec::new(), offset, task, attempt, seen };
+                for (key, data) in pieces {
+                    let start = keys::parse_log_piece(&key).ok_or_else(|| damaged("a log's key"))?;
+                    let already_read = read.offset.saturating_sub(start) as usize;
+                    read.data.extend(data.get(already_read..).unwrap_or_default());
+                    read.offset = start + data.len() as u64;
+                }
+                Ok(read)
+            })
+            .await
+    }
+
+    /// Returns when the log or its task has changed since `read`, or after `poll`.
+    pub async fn log_changed(&self, read: &LogRead, poll: Duration) {
+        let [task, signal] = watched(read.attempt.run, read.attempt.task);
+        tokio::select! {
+            biased;
+            () = self.store.watch(&task, read.seen[0].as_deref(), poll) => {}
+            () = self.store.watch(&signal, read.seen[1].as_deref(), poll) => {}
+        }
+    }
+}

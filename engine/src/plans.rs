@@ -1,0 +1,107 @@
+//! Workflow definitions in the form that the engine uses, and their cache.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use porpoise_schema::{
+    Digest, name, record,
+    workflow::{Task, Workflow},
+};
+
+use crate::{
+    Engine, Error,
+    error::{damaged, decode},
+    graph::Graph,
+};
+
+/// The stored size of the definitions that stay in memory.
+const CACHE_BYTES: usize = 128 << 20;
+
+/// One immutable definition. Holding it in memory is what makes a task's cost independent of the
+/// size of its run.
+#[derive(Debug)]
+pub struct Plan {
+    pub workflow: Workflow,
+    pub files: Vec<record::File>,
+    pub(crate) graph: Graph,
+    by_name: HashMap<String, u32>,
+}
+
+impl Plan {
+    pub(crate) fn new(workflow: Workflow, files: Vec<record::File>) -> Self {
+        let by_name = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
+        Self { graph: Graph::new(&workflow.tasks), by_name, workflow, files }
+    }
+
+    pub fn task(&self, index: u32) -> &Task {
+        &self.workflow.tasks[index as usize]
+    }
+
+    pub(crate) fn find(&self, task: &str) -> Result<u32, Error> {
+        let missing = || Error::NotFound(format!("workflow {:?} has no task {task:?}", self.workflow.name));
+        self.by_name.get(&name::normalize(task)).copied().ok_or_else(missing)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Cache(Mutex<Cached>);
+
+#[derive(Default)]
+struct Cached {
+    plans: BTreeMap<Digest, Entry>,
+    bytes: usize,
+    uses: u64,
+}
+
+struct Entry {
+    plan: Arc<Plan>,
+    bytes: usize,
+    last_use: u64,
+}
+
+impl Cache {
+    fn lock(&self) -> MutexGuard<'_, Cached> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn get(&self, digest: Digest) -> Option<Arc<Plan>> {
+        let cached = &mut *self.lock();
+        cached.uses += 1;
+        let entry = cached.plans.get_mut(&digest)?;
+        entry.last_use = cached.uses;
+        Some(entry.plan.clone())
+    }
+
+    pub(crate) fn insert(&self, digest: Digest, plan: Arc<Plan>, bytes: usize) {
+        let cached = &mut *self.lock();
+        if cached.bytes + bytes > CACHE_BYTES {
+            // Dropping the older half at once keeps eviction cheap for each insert.
+            let mut uses: Vec<_> = cached.plans.values().map(|entry| entry.last_use).collect();
+            uses.sort_unstable();
+            let median = uses.get(uses.len() / 2).copied().unwrap_or_default();
+            cached.plans.retain(|_, entry| entry.last_use > median);
+            cached.bytes = cached.plans.values().map(|entry| entry.bytes).sum();
+        }
+        let replaced = cached.plans.insert(digest, Entry { plan, bytes, last_use: cached.uses });
+        cached.bytes += bytes - replaced.map_or(0, |entry| entry.bytes);
+    }
+}
+
+impl Engine {
+    /// The plan stored under `definition`. A miss reads in transactions of its own, which is safe
+    /// inside another because a blob never changes.
+    pub(crate) async fn plan(&self, definition: &[u8]) -> Result<Arc<Plan>, Error> {
+        let digest = Digest::try_from(definition).map_err(damaged)?;
+        if let Some(plan) = self.plans.get(digest) {
+            return Ok(plan);
+        }
+        let bytes = Box::pin(self.read_blob(digest)).await?;
+        let stored: record::Definition = decode(&bytes)?;
+        let plan =
+            Arc::new(Plan::new(Workflow::from_stored(&stored.workflow).map_err(damaged)?, stored.files));
+        self.plans.insert(digest, plan.clone(), bytes.len());
+        Ok(plan)
+    }
+}

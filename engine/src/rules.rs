@@ -1,0 +1,12 @@
+//! The rules of scheduling, as functions of records and the time.
+
+mod allot;
+mod decide;
+mod run;
+mod task;
+
+pub(crate) use allot::allot;
+pub(crate) use decide::{Decision, count_need, decide};
+pub(crate) use run::{failure_reason, final_state, shorten, stops};
+pub use task::MAX_LOSSES;
+pub(crate) use task::{Event, Setting, transition};

@@ -1,0 +1,172 @@
+//! Starting and cancelling runs.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use porpoise_schema::{
+    Digest, RunId, RunState, api,
+    expr::RunFacts,
+    keys::{self, Key},
+    record::{self, Halt, Idempotency},
+};
+use serde_json::Value;
+
+use crate::{
+    Engine, Error, Now, Plan,
+    error::{damaged, decode, decode_optional},
+    now::timestamp,
+    workflows::no_workflow,
+};
+
+/// The most tasks that a start can name in `skip`.
+pub const MAX_SKIPPED: usize = 256;
+
+pub struct StartRequest<'a> {
+    /// The id that the run gets, if this request makes one.
+    pub id: RunId,
+    pub workflow: &'a str,
+    pub body: &'a api::StartRun,
+    pub idempotency_key: Option<&'a str>,
+    pub by: &'a str,
+}
+
+pub enum Prepared {
+    /// For [`Engine::dispatch`].
+    Start(Box<Start>),
+    /// Its idempotency key has already made this run.
+    Repeat(RunId),
+}
+
+/// A run that has been checked and is not stored yet.
+#[derive(Clone, Debug)]
+pub struct Start {
+    pub id: RunId,
+    pub(crate) run: record::Run,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) params: Option<Vec<u8>>,
+    pub(crate) idempotency: Option<(Key, Idempotency)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Started {
+    New,
+    /// Its idempotency key had made this run in the meantime.
+    Repeat(RunId),
+}
+
+impl Start {
+    /// The key that exists if this start has already happened.
+    pub(crate) fn first_key(&self) -> Key {
+        self.idempotency.as_ref().map_or_else(|| keys::run(self.id), |(key, _)| key.clone())
+    }
+
+    /// About how much it adds to a transaction.
+    pub fn size(&self) -> usize {
+        self.params.as_ref().map_or(0, Vec::len)
+    }
+}
+
+impl Engine {
+    /// Checks a request against the workflow's latest version and fixes its params. It stores
+    /// nothing, so a bad request never reaches a batch.
+    pub async fn prepare_start(&self, request: &StartRequest<'_>, now: Now) -> Result<Prepared, Error> {
+        let StartRequest { id, workflow, body, .. } = *request;
+        let idempotency = request.idempotency_key.map(|given| {
+            let record = Idempotency { run: id.0.to_vec(), request: fingerprint(body), created_at: now.wall };
+            (keys::idempotency(workflow, given), record)
+        });
+        let keys: &Vec<_> =
+            &[keys::workflow(workflow)].into_iter().chain(idempotency.clone().map(|(key, _)| key)).collect();
+        let mut stored =
+            self.store.transact(|tx| async move { tx.snapshot_get_many(keys).await }).await?.into_iter();
+        let (version, earlier) = (stored.next().flatten(), stored.next().flatten());
+        // A repeat gets its first answer even if the workflow has changed or gone since.
+        if let (Some(earlier), Some((_, mine))) = (earlier, &idempotency) {
+            return first_run(&decode(&earlier)?, &mine.request).map(Prepared::Repeat);
+        }
+
+        let version: record::Version = decode_optional(version)?.ok_or_else(|| no_workflow(workflow))?;
+        let plan = self.plan(&version.definition).await?;
+        let run = record::Run {
+            workflow: version.name,
+            version: version.number,
+            definition: version.definition,
+            state: RunState::Running.into(),
+            priority: body.priority.unwrap_or(plan.workflow.priority).into(),
+            time: body.time.map_or(now.wall, |time| time.as_microsecond()),
+            generation: 1,
+            trigger: "manual".into(),
+            started_by: request.by.into(),
+            task_count: version.task_count,
+            created_at: now.wall,
+            skip: skipped(&plan, &body.skip)?,
+            ..record::Run::default()
+        };
+        let params = plan.workflow.resolve_params(&body.params, &self.run_facts(id, &run));
+        let params = params.map_err(|error| Error::Invalid(error.to_string()))?;
+        let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
+        Ok(Prepared::Start(Box::new(Start { id, run, plan, params, idempotency })))
+    }
+
+    /// Once this returns, nothing more of the run is claimed. The run ends when its running tasks
+    /// have been stopped.
+    pub async fn cancel(&self, id: RunId, by: &str, now: Now) -> Result<(), Error> {
+        self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
+        let cancel = self.step(now, by, |step, by| {
+            async move {
+                match step.run(id).await?.state() {
+                    RunState::Cancelled => {}
+                    state if state.has_ended() => {
+                        return Err(Error::Conflict(format!("run {id} has already {state}")));
+                    }
+                    _ => step.halt(id, Halt::Cancel, Some(format!("cancelled by {by}"))),
+                }
+                Ok(())
+            }
+            .boxed()
+        });
+        cancel.await
+    }
+
+    pub(crate) fn run_url(&self, id: RunId) -> String {
+        format!("{}/v1/runs/{id}", self.public_url)
+    }
+
+    pub(crate) fn run_facts(&self, id: RunId, run: &record::Run) -> RunFacts {
+        RunFacts {
+            id: id.to_string(),
+            time: timestamp(run.time),
+            url: self.run_url(id),
+            trigger: run.trigger.clone(),
+        }
+    }
+}
+
+/// The same for two requests that differ only in the order of their keys.
+fn fingerprint(body: &api::StartRun) -> Vec<u8> {
+    let mut request = serde_json::json!([body.params, body.priority, body.time, body.skip]);
+    request.sort_all_objects();
+    Digest::of(request.to_string().as_bytes()).0.to_vec()
+}
+
+/// The run that an idempotency key made, for a repeat whose request has this fingerprint.
+pub(crate) fn first_run(stored: &Idempotency, request: &[u8]) -> Result<RunId, Error> {
+    let run = RunId::try_from(stored.run.as_slice()).map_err(damaged)?;
+    if stored.request == request {
+        Ok(run)
+    } else {
+        Err(Error::Conflict(format!("this idempotency key started run {run} with a different request")))
+    }
+}
+
+fn skipped(plan: &Plan, names: &[String]) -> Result<Vec<u32>, Error> {
+    if names.len() > MAX_SKIPPED {
+        return Err(Error::Invalid(format!("skip names {} tasks; the limit is {MAX_SKIPPED}", names.len())));
+    }
+    let found = names
+        .iter()
+        .map(|name| plan.find(name).map_err(|error| Error::Invalid(format!("cannot skip: {error}"))));
+    let mut tasks = found.collect::<Result<Vec<_>, _>>()?;
+    tasks.sort_unstable();
+    Ok(tasks)
+}

@@ -1,0 +1,121 @@
+//! Changes to runs inside one transaction.
+//!
+//! A [`Step`] keeps the records that it has read, an agenda of jobs, and the tasks that it has made
+//! ready. Drive it in this order: put jobs on the agenda (`start`, `finish`, `halt`, `push`), then
+//! `work`, then `claim` if there are workers, and `work` again. [`Engine::step`] writes it out.
+
+mod agenda;
+mod claim;
+mod edges;
+mod lifecycle;
+mod records;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::BoxFuture;
+use porpoise_schema::{
+    RunId, SessionId,
+    keys::{self, Ready},
+    record::{Job, JobKind, Lease},
+};
+use porpoise_store::Transaction;
+use prost::Message;
+
+use self::records::Records;
+use crate::{Engine, Error, Now};
+
+/// How many tasks one transaction may visit along edges or in a sweep. What is left of its agenda
+/// after that goes under timers that are due at once.
+const BUDGET: usize = 2048;
+
+pub(crate) struct Step<'a> {
+    engine: &'a Engine,
+    pub(crate) tx: &'a Transaction,
+    now: Now,
+    records: Records,
+    agenda: Vec<(RunId, Job)>,
+    budget: usize,
+    /// Made ready here. One that is claimed here too is never written to the queue.
+    fresh: BTreeSet<Ready>,
+    leases: BTreeMap<SessionId, Option<Lease>>,
+    timers_set: bool,
+    /// Runs that broke an earlier try, with the cause, and the jobs put off because of that.
+    broken: &'a BTreeMap<RunId, String>,
+    put_off: BTreeMap<RunId, Vec<Job>>,
+}
+
+pub(crate) fn job(kind: JobKind, task: u32, offset: u32) -> Job {
+    Job { kind: kind.into(), task, offset, ..Job::default() }
+}
+
+impl Engine {
+    /// Runs `body` on a [`Step`] and commits it. If the work on a run fails or panics, the whole is
+    /// done again with that run set aside, so that it holds up no other.
+    pub(crate) async fn step<I: Sync + ?Sized, T: Send>(
+        &self,
+        now: Now,
+        input: &I,
+        body: impl for<'s, 'a> Fn(&'s mut Step<'a>, &'s I) -> BoxFuture<'s, Result<T, Error>> + Sync,
+    ) -> Result<T, Error> {
+        let mut broken = BTreeMap::new();
+        loop {
+            let (known, body) = (&broken, &body);
+            let result = self.store.transact(|tx| async move {
+                let mut step = Step::new(self, &tx, now, known);
+                let value = body(&mut step, input).await?;
+                step.flush().await?;
+                Ok(value)
+            });
+            match result.await {
+                Err(Error::Run { run, cause }) if !broken.contains_key(&run) => broken.insert(run, cause),
+                result => return result,
+            };
+        }
+    }
+}
+
+impl<'a> Step<'a> {
+    fn new(engine: &'a Engine, tx: &'a Transaction, now: Now, broken: &'a BTreeMap<RunId, String>) -> Self {
+        Self {
+            engine,
+            tx,
+            now,
+            records: Records::default(),
+            agenda: Vec::new(),
+            budget: BUDGET,
+            fresh: BTreeSet::new(),
+            leases: BTreeMap::new(),
+            timers_set: false,
+            broken,
+            put_off: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, run: RunId, job: Job) {
+        self.agenda.push((run, job));
+    }
+
+    fn spend(&mut self, visits: usize) {
+        self.budget = self.budget.saturating_sub(visits);
+    }
+
+    fn set_timer(&mut self, due: i64, run: RunId, job: &Job) {
+        self.tx.set(keys::timer(due, run, job), job.encode_to_vec());
+        self.timers_set = true;
+    }
+
+    async fn flush(mut self) -> Result<(), Error> {
+        self.set_aside().await?;
+        self.records.write(self.tx);
+        for ready in &self.fresh {
+            self.tx.set(ready.key(), Vec::new());
+        }
+        if !self.fresh.is_empty() {
+            self.tx.add(keys::ready_signal(), 1);
+        }
+        if self.timers_set {
+            self.tx.add(keys::timer_signal(), 1);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Working through a step's jobs, and putting off those that cannot be done now.
+
+use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
+
+use futures::FutureExt;
+use porpoise_schema::{
+    RunId, TaskState, keys,
+    record::{Halt, Job, JobKind, SetAside},
+    units::format_duration,
+};
+use prost::Message;
+
+use super::Step;
+use crate::{Error, error::damaged, graph::RUN, rules::Event};
+
+const MAX_SET_ASIDE: Duration = Duration::from_secs(300);
+
+impl Step<'_> {
+    /// Does the jobs on the agenda, and those that follow from them, as far as the budget goes. It
+    /// works in waves so that the records for all the jobs of a wave are read together.
+    pub(crate) async fn work(&mut self) -> Result<(), Error> {
+        while !self.agenda.is_empty() {
+            let mut wave = Vec::with_capacity(self.agenda.len());
+            for (run, job) in std::mem::take(&mut self.agenda) {
+                if self.broken.contains_key(&run) {
+                    self.put_off.entry(run).or_default().push(job);
+                } else {
+                    wave.push((run, job));
+                }
+            }
+            self.fetch_for(&wave).await?;
+            for (run, job) in wave {
+                // A result is recorded whatever the budget; its batch is what bounds those.
+                if self.budget == 0 && job.kind() != JobKind::Finish {
+                    self.set_timer(self.now.steady, run, &job);
+                } else {
+                    blaming(run, self.apply(run, job)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn fetch(&mut self, runs: Vec<RunId>, tasks: Vec<(RunId, u32)>) -> Result<(), Error> {
+        self.records.fetch(self.engine, self.tx, runs, tasks).await
+    }
+
+    pub(super) async fn fetch_tasks(&mut self, run: RunId, tasks: &[u32]) -> Result<(), Error> {
+        self.fetch(Vec::new(), tasks.iter().filter(|&&task| task != RUN).map(|&task| (run, task)).collect())
+            .await
+    }
+
+    async fn fetch_for(&mut self, wave: &[(RunId, Job)]) -> Result<(), Error> {
+        let on_a_task = wave.iter().filter(|(_, job)| job.kind() != JobKind::Release && job.task != RUN);
+        let tasks = on_a_task.map(|(run, job)| (*run, job.task)).collect();
+        self.fetch(wave.iter().map(|(run, _)| *run).collect(), tasks).await?;
+
+        let mut ahead = Vec::new();
+        for (run, job) in wave.iter().filter(|(_, job)| job.kind() == JobKind::Release) {
+            let room = self.budget.saturating_sub(ahead.len());
+            let plan = &self.records.of(*run).plan;
+            if job.task == RUN || (job.task as usize) < plan.workflow.tasks.len() {
+                ahead.extend(super::edges::touched_by_release(plan, job).take(room).map(|task| (*run, task)));
+            }
+        }
+        self.fetch(Vec::new(), ahead).await
+    }
+
+    async fn apply(&mut self, run: RunId, job: Job) -> Result<(), Error> {
+        self.spend(1);
+        if job.set_aside {
+            self.tx.clear(keys::set_aside(run));
+        }
+        let loaded = self.records.of(run);
+        if loaded.run().state().has_ended() {
+            return Ok(());
+        }
+        // A job can outlive its reason, so each looks at the task before it acts.
+        match JobKind::try_from(job.kind).map_err(damaged)? {
+            JobKind::Release => self.release(run, job.task, job.offset).await?,
+            JobKind::Join => self.join(run, job.task).await?,
+            JobKind::Sweep => self.sweep(run, job.task).await?,
+            JobKind::Timeout => {
+                let limit = format_duration(loaded.plan.workflow.timeout.unwrap_or_default());
+                self.halt(run, Halt::Timeout, Some(format!("timed out after {limit}")));
+            }
+            JobKind::Wake => {
+                let task = loaded.task(job.task);
+                if task.state() == TaskState::Waiting && task.wake_due <= self.now.steady {
+                    self.change(run, job.task, Event::Woken)?;
+                }
+            }
+            JobKind::Finish => {
+                let task = loaded.task(job.task);
+                let is_current = task.attempt.as_ref().is_some_and(|attempt| attempt.number == job.offset);
+                if let Some(end) = job.end.filter(|_| task.state() == TaskState::Running && is_current) {
+                    self.change(run, job.task, Event::Finished(*end))?;
+                }
+            }
+            JobKind::Requeue => {
+                if loaded.task(job.task).state() == TaskState::Queued {
+                    self.enqueue(run, job.task);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the jobs of broken runs under timers, later each time, and marks those runs.
+    pub(super) async fn set_aside(&mut self) -> Result<(), Error> {
+        for (run, jobs) in std::mem::take(&mut self.put_off) {
+            let earlier = self.tx.snapshot_get(&keys::set_aside(run)).await?;
+            let tries = earlier.and_then(|bytes| SetAside::decode(&*bytes).ok()).map_or(0, |mark| mark.tries);
+            let then = self.now.after(Duration::from_secs(1 << tries.min(16)).min(MAX_SET_ASIDE));
+            let mark =
+                SetAside { cause: self.broken[&run].clone(), tries: tries + 1, next_try_at: then.wall };
+            if mark.tries.is_power_of_two() {
+                tracing::error!(%run, cause = ?mark.cause, tries = mark.tries, "setting a run aside");
+            }
+            self.tx.set(keys::set_aside(run), mark.encode_to_vec());
+            for job in jobs {
+                self.set_timer(then.steady, run, &Job { set_aside: true, ..job });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Turns a failure or a panic of `work` into an error that names `run`. The step may be left half
+/// changed, which is safe because an error discards it.
+pub(super) async fn blaming<T>(run: RunId, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(result) => result.map_err(|error| error.in_run(run)),
+        Err(panic) => Err(Error::Run { run, cause: format!("a bug in Porpoise: {}", panic_text(&*panic)) }),
+    }
+}
+
+fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("panic")
+}

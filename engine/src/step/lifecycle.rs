@@ -1,0 +1,187 @@
+//! What each change to a run or a task means for the queue, the timers and the indexes.
+
+use porpoise_schema::{
+    AttemptId, RunId, RunState, SessionId, TaskState,
+    keys::{self, Queue, Rank, Ready},
+    record::{Halt, Held, JobKind, Run},
+    workflow::OnFailure,
+};
+use porpoise_store::Direction;
+use prost::Message;
+
+use super::{Step, job};
+use crate::{
+    Error, Start,
+    error::damaged,
+    graph::RUN,
+    rules::{self, Event, Setting},
+};
+
+const SWEEP_PAGE: usize = 512;
+
+impl Step<'_> {
+    pub(crate) fn start(&mut self, start: &Start) {
+        let mut run = start.run.clone();
+        if let Some(timeout) = start.plan.workflow.timeout {
+            let due = self.now.after(timeout).steady;
+            run.timeout_due = Some(due);
+            self.set_timer(due, start.id, &job(JobKind::Timeout, RUN, 0));
+        }
+        if let Some(params) = &start.params {
+            self.tx.set(keys::params(start.id), params.clone());
+        }
+        self.index(start.id, &run, None);
+        self.records.add_run(start.id, run, start.plan.clone());
+        self.push(start.id, job(JobKind::Release, RUN, 0));
+    }
+
+    /// The record of a run, as this step has it.
+    pub(crate) async fn run(&mut self, id: RunId) -> Result<std::sync::Arc<Run>, Error> {
+        self.fetch(vec![id], Vec::new()).await?;
+        Ok(self.records.of(id).run())
+    }
+
+    pub(super) fn end_run(&mut self, id: RunId) {
+        let run = self.records.of(id).run_mut();
+        let was = run.state();
+        run.set_state(rules::final_state(run));
+        run.ended_at = Some(self.now.wall);
+        if let Some(due) = run.timeout_due.take() {
+            self.tx.clear(keys::timer(due, id, &job(JobKind::Timeout, RUN, 0)));
+        }
+        let run = self.records.of(id).run();
+        self.index(id, &run, Some(was));
+    }
+
+    fn index(&self, id: RunId, run: &Run, was: Option<RunState>) {
+        for workflow in [None, Some(run.workflow.as_str())] {
+            if let Some(was) = was {
+                self.tx.clear(keys::run_index(workflow, was, id));
+            }
+            self.tx.set(keys::run_index(workflow, run.state(), id), Vec::new());
+        }
+    }
+
+    /// Sets the flag that every later decision and claim obeys. The sweep follows in transactions of
+    /// its own, so that a busy run cannot keep this one from committing.
+    pub(crate) fn halt(&mut self, id: RunId, halt: Halt, reason: Option<String>) {
+        let loaded = self.records.of(id);
+        if halt > loaded.run().halt() {
+            let run = loaded.run_mut();
+            run.set_halt(halt);
+            run.reason = reason.or(run.reason.take());
+            self.set_timer(self.now.steady, id, &job(JobKind::Sweep, 0, 0));
+        }
+    }
+
+    /// Stops a page of a halted run's tasks. Pending ones are cancelled as their needs end.
+    pub(super) async fn sweep(&mut self, id: RunId, first: u32) -> Result<(), Error> {
+        let stored =
+            self.tx.snapshot_range(keys::tasks_from(id, first), SWEEP_PAGE, Direction::Forward).await?;
+        self.spend(stored.len());
+        let loaded = self.records.of(id);
+        let (plan, run) = (loaded.plan.clone(), loaded.run());
+        let mut tasks = Vec::new();
+        for (key, value) in stored {
+            let task = keys::parse_task(&key).ok_or_else(|| damaged("a task's key"))?;
+            loaded.keep(task, Some(value))?;
+            tasks.push(task);
+        }
+        let next = tasks.last().filter(|_| tasks.len() == SWEEP_PAGE).map(|last| last + 1);
+
+        for task in tasks {
+            let Some(reason) = rules::stops(&run, plan.task(task)) else { continue };
+            let record = self.records.of(id).task(task);
+            match (record.state(), &record.attempt) {
+                (TaskState::Waiting | TaskState::Queued, _) => {
+                    self.change(id, task, Event::Stopped(reason))?
+                }
+                (TaskState::Running, Some(attempt)) => {
+                    let session = SessionId::try_from(attempt.session.as_slice()).map_err(damaged)?;
+                    let attempt = AttemptId { run: id, task, number: attempt.number };
+                    self.cancel_attempt(session, attempt).await?;
+                }
+                _ => {}
+            }
+        }
+        if let Some(next) = next {
+            self.push(id, job(JobKind::Sweep, next, 0));
+        }
+        Ok(())
+    }
+
+    async fn cancel_attempt(&self, session: SessionId, attempt: AttemptId) -> Result<(), Error> {
+        let key = keys::held(session, attempt);
+        // It is no longer held if its result came in while the run was set aside.
+        if self.tx.get(&key).await?.is_some() {
+            self.tx.set(key, Held { cancelled: true }.encode_to_vec());
+            self.tx.add(keys::session_signal(session), 1);
+        }
+        Ok(())
+    }
+
+    /// Applies `event` to a task, and does what leaving the old state and entering the new one call for.
+    pub(super) fn change(&mut self, id: RunId, task: u32, event: Event) -> Result<(), Error> {
+        let loaded = self.records.of(id);
+        let (plan, run) = (loaded.plan.clone(), loaded.run());
+        let spec = plan.task(task);
+        let record = loaded.task_mut(task);
+        let (was, was_due) = (record.state(), record.wake_due);
+        rules::transition(
+            record,
+            event,
+            &Setting { task: spec, stop: rules::stops(&run, spec), now: self.now },
+        )?;
+        let (state, due) = (record.state(), record.wake_due);
+        let failure = (state == TaskState::Failed).then(|| record.reason.clone());
+
+        match (was, &record.attempt) {
+            (TaskState::Waiting, _) => self.tx.clear(keys::timer(was_due, id, &job(JobKind::Wake, task, 0))),
+            (TaskState::Running, Some(attempt)) if !state.has_ended() => {
+                self.tx.set(
+                    keys::attempt(AttemptId { run: id, task, number: attempt.number }),
+                    attempt.encode_to_vec(),
+                );
+            }
+            (TaskState::Queued, _) => {
+                let ready = self.ready(id, task);
+                self.dequeue(&ready);
+            }
+            _ => {}
+        }
+        match state {
+            TaskState::Queued => self.enqueue(id, task),
+            TaskState::Waiting => self.set_timer(due, id, &job(JobKind::Wake, task, 0)),
+            _ if state.has_ended() => self.push(id, job(JobKind::Release, task, 0)),
+            _ => {}
+        }
+        if let Some(reason) = failure.and_then(|cause| rules::failure_reason(&run, spec, &cause)) {
+            self.records.of(id).run_mut().reason = Some(reason);
+            if plan.workflow.on_failure == OnFailure::Stop {
+                self.halt(id, Halt::Stop, None);
+            }
+        }
+        Ok(())
+    }
+
+    fn ready(&mut self, id: RunId, task: u32) -> Ready {
+        let loaded = self.records.of(id);
+        let (run_priority, shard) = (loaded.run().priority(), loaded.task(task).shard);
+        let spec = loaded.plan.task(task);
+        Ready {
+            queue: Queue { group: spec.group.clone(), task_type: spec.body.type_name().into(), shard },
+            rank: Rank { run_priority, run: id, task_priority: spec.priority, task },
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, id: RunId, task: u32) {
+        let ready = self.ready(id, task);
+        self.fresh.insert(ready);
+    }
+
+    pub(super) fn dequeue(&mut self, ready: &Ready) {
+        if !self.fresh.remove(ready) {
+            self.tx.clear(ready.key());
+        }
+    }
+}

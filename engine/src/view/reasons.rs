@@ -1,0 +1,70 @@
+//! Why a task is not running, in words.
+//!
+//! A reason that a commit settles is stored with the task. These are the ones that depend on other
+//! records, which would be stale if they were stored.
+
+use std::time::Duration;
+
+use porpoise_schema::{api::Worker, record::SetAside, units::format_duration, workflow::Task};
+
+use crate::now::timestamp;
+
+/// How many needs or workers a reason names.
+const NAMED: usize = 5;
+
+pub(super) fn set_aside(mark: &SetAside) -> String {
+    format!("the run is set aside until {:.0}: {}", timestamp(mark.next_try_at), mark.cause)
+}
+
+/// `open` are needs known not to have ended, and `unseen` counts those that were not looked at.
+pub(super) fn pending(open: &[&str], unseen: usize) -> String {
+    let more = open.len().saturating_sub(NAMED) + unseen;
+    let named = open[..open.len().min(NAMED)].join(", ");
+    match (open.is_empty(), more, unseen) {
+        (true, 0, _) => "all that it needs has ended; it is about to be decided".into(),
+        (true, ..) => format!("waiting for up to {more} of its needs"),
+        (false, 0, _) => format!("waiting for {named}"),
+        (false, _, 0) => format!("waiting for {named} and {more} more"),
+        (false, ..) => format!("waiting for {named} and up to {more} more"),
+    }
+}
+
+pub(super) fn queued(task: &Task, workers: &[Worker]) -> String {
+    let (group, task_type) = (&task.group, task.body.type_name());
+    let in_group: Vec<_> = workers.iter().filter(|worker| worker.groups.contains(group)).collect();
+    let able: Vec<_> =
+        in_group.iter().filter(|worker| worker.task_types.iter().any(|it| it == task_type)).collect();
+    if in_group.is_empty() {
+        return format!("no worker serves group {group}");
+    }
+    if able.is_empty() {
+        return format!("no worker in group {group} runs {task_type} tasks");
+    }
+    if let Some(free) = able.iter().find(|worker| worker.responding && worker.running < worker.capacity) {
+        return format!("worker {} has a free slot and is taking tasks in order of priority", free.name);
+    }
+    let mut each: Vec<_> = able.iter().take(NAMED).map(|worker| unavailable(worker)).collect();
+    if able.len() > NAMED {
+        each.push(format!("and {} more", able.len() - NAMED));
+    }
+    format!("no worker in group {group} can take it now: {}", each.join("; "))
+}
+
+fn unavailable(worker: &Worker) -> String {
+    let Worker { name, running, slots, .. } = worker;
+    match &worker.limited_by {
+        _ if !worker.responding => silent(worker),
+        Some(why) if running < slots => {
+            format!("{name} is held back, {why} ({running} of {slots} slots in use)")
+        }
+        _ => format!("{name} is full ({running} of {slots} slots in use)"),
+    }
+}
+
+pub(super) fn silent(worker: &Worker) -> String {
+    let lease = format_duration(Duration::from_millis(worker.lease_ms));
+    format!(
+        "{} has not been heard from since {:.0}, and counts as lost after {lease}",
+        worker.name, worker.last_heartbeat
+    )
+}

@@ -1,0 +1,132 @@
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use porpoise_schema::{
+    RunId, RunState, api,
+    keys::{self, Key},
+    record::{self, Halt, SetAside},
+};
+use porpoise_store::Direction;
+use prost::Message;
+
+use super::{page_of, reasons};
+use crate::{
+    Engine, Error, Start,
+    error::{damaged, decode},
+    launch::parse_object,
+    now::timestamp,
+};
+
+/// A run's params can be large, so a long page is read in several transactions.
+const RUNS_PER_READ: usize = 128;
+
+fn keys_of(id: RunId) -> [Key; 3] {
+    [keys::run(id), keys::params(id), keys::set_aside(id)]
+}
+
+impl Engine {
+    pub async fn run(&self, id: RunId) -> Result<api::Run, Error> {
+        Ok(self.read_run(id).await?.0)
+    }
+
+    /// Returns once the run has ended. It looks again every `poll` in case a watch is lost.
+    pub async fn ended_run(&self, id: RunId, poll: Duration) -> Result<api::Run, Error> {
+        loop {
+            let (run, seen) = self.read_run(id).await?;
+            if run.state.has_ended() {
+                return Ok(run);
+            }
+            self.store.watch(&keys::run(id), seen.as_deref(), poll).await;
+        }
+    }
+
+    async fn read_run(&self, id: RunId) -> Result<(api::Run, Option<Vec<u8>>), Error> {
+        let mut values =
+            self.store.transact(|tx| async move { tx.snapshot_get_many(&keys_of(id)).await }).await?;
+        let run = self.describe_stored(id, &values).ok_or_else(|| Error::no_run(id))?;
+        Ok((run, values.swap_remove(0)))
+    }
+
+    /// Newest first, from the one before `before`.
+    pub async fn runs(
+        &self,
+        workflow: Option<&str>,
+        state: Option<RunState>,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<api::Page<api::Run>, Error> {
+        let states = state.as_ref().map_or(RunState::ALL, std::slice::from_ref);
+        let entries = self
+            .store
+            .transact(|tx| async move {
+                let ranges = states.iter().map(|&state| keys::runs_before(workflow, state, before));
+                try_join_all(ranges.map(|range| tx.snapshot_range(range, limit + 1, Direction::Backward)))
+                    .await
+            })
+            .await?;
+        let ids = entries.iter().flatten().map(|(key, _)| keys::parse_run_index(key));
+        let mut ids: Vec<RunId> =
+            ids.collect::<Option<_>>().ok_or_else(|| damaged("a key in the index of runs"))?;
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        let page = page_of(ids, limit, RunId::to_string);
+
+        let mut items = Vec::new();
+        for ids in page.items.chunks(RUNS_PER_READ) {
+            let keys = &ids.iter().copied().flat_map(keys_of).collect::<Vec<_>>();
+            let values = self.store.transact(|tx| async move { tx.snapshot_get_many(keys).await }).await?;
+            items.extend(
+                ids.iter().zip(values.chunks(3)).filter_map(|(&id, values)| self.describe_stored(id, values)),
+            );
+        }
+        // A run may have ended since the index was read.
+        items.retain(|run| states.contains(&run.state));
+        Ok(api::Page { items, next: page.next })
+    }
+
+    /// A run as it is at its start, without reading it back.
+    pub fn describe_start(&self, start: &Start) -> api::Run {
+        let params = parse_object(start.params.as_deref().unwrap_or_default()).unwrap_or_default();
+        api::Run { params, ..self.describe(start.id, start.run.clone()) }
+    }
+
+    /// From the values of [`keys_of`]. A damaged run is still shown, with the damage as its reason.
+    fn describe_stored(&self, id: RunId, values: &[Option<Vec<u8>>]) -> Option<api::Run> {
+        let [Some(run), params, set_aside] = values else { return None };
+        let whole = || {
+            let params = parse_object(params.as_deref().unwrap_or_default())?;
+            Ok(api::Run { params, ..self.describe(id, decode(run)?) })
+        };
+        let mut run = whole().unwrap_or_else(|error: Error| {
+            let reason = Some(error.to_string());
+            api::Run { reason, ..self.describe(id, decode(run).unwrap_or_default()) }
+        });
+        if let Some(mark) = set_aside.as_deref().and_then(|bytes| SetAside::decode(bytes).ok()) {
+            run.reason = Some(reasons::set_aside(&mark));
+        }
+        Some(run)
+    }
+
+    fn describe(&self, id: RunId, run: record::Run) -> api::Run {
+        let (state, priority) = (run.state(), run.priority());
+        let is_stopping = run.halt() != Halt::None && !state.has_ended();
+        api::Run {
+            id: id.to_string(),
+            workflow: run.workflow,
+            version: run.version,
+            state,
+            reason: run
+                .reason
+                .map(|reason| if is_stopping { format!("{reason}; stopping its tasks") } else { reason }),
+            priority,
+            time: timestamp(run.time),
+            params: serde_json::Map::new(),
+            generation: run.generation,
+            trigger: run.trigger,
+            started_by: run.started_by,
+            url: self.run_url(id),
+            task_count: run.task_count,
+            created_at: timestamp(run.created_at),
+            ended_at: run.ended_at.map(timestamp),
+        }
+    }
+}

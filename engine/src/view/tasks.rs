@@ -1,0 +1,185 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use porpoise_schema::{
+    AttemptId, RunId, SessionId, TaskState, api,
+    expr::TaskFacts,
+    keys,
+    record::{self, Outcome, SetAside},
+};
+use porpoise_store::{Direction, Transaction};
+
+use super::{page_of, reasons, workers};
+use crate::{
+    Engine, Error, Now, Plan,
+    error::{decode, decode_optional},
+    launch::{keep_within, read_facts, read_tasks},
+    now::timestamp,
+    rules,
+};
+
+/// A page ends early once its outputs pass this.
+const OUTPUT_BYTES_PER_PAGE: u64 = 4 << 20;
+/// How many of a pending task's needs are looked at, to name those that are open.
+const NEEDS_SEEN: usize = 16;
+
+/// All that the reasons of a page of tasks depend on.
+struct Context {
+    run: record::Run,
+    plan: Arc<Plan>,
+    set_aside: Option<SetAside>,
+    needs: BTreeMap<u32, record::Task>,
+    workers: Vec<api::Worker>,
+}
+
+impl Engine {
+    /// A task's place in its run's workflow.
+    pub async fn find_task(&self, id: RunId, name: &str) -> Result<u32, Error> {
+        let run: record::Run = decode(&self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?)?;
+        self.plan(&run.definition).await?.find(name)
+    }
+
+    /// In the file's order, from the one at `first`.
+    pub async fn tasks(
+        &self,
+        id: RunId,
+        first: u32,
+        limit: usize,
+        now: Now,
+    ) -> Result<api::Page<api::Task>, Error> {
+        self.store.transact(|tx| async move { self.read_page(&tx, id, first, limit, now).await }).await
+    }
+
+    async fn read_page(
+        &self,
+        tx: &Transaction,
+        id: RunId,
+        first: u32,
+        limit: usize,
+        now: Now,
+    ) -> Result<api::Page<api::Task>, Error> {
+        let mut values = tx.snapshot_get_many(&[keys::run(id), keys::set_aside(id)]).await?;
+        let set_aside = decode_optional(values.pop().flatten())?;
+        let run: record::Run = decode_optional(values.pop().flatten())?.ok_or_else(|| Error::no_run(id))?;
+        let plan = self.plan(&run.definition).await?;
+
+        let wanted: Vec<u32> = (first..run.task_count).take(limit).collect();
+        let mut records = read_tasks(tx, id, &wanted).await?;
+        keep_within(&mut records, OUTPUT_BYTES_PER_PAGE);
+        let next = records.last().map(|(last, _)| last + 1).filter(|&next| next < run.task_count);
+
+        let pending = records.iter().filter(|(_, record)| record.state() == TaskState::Pending);
+        let mut needs: Vec<u32> =
+            pending.flat_map(|(task, record)| open_needs(&plan, *task, record)).copied().collect();
+        needs.sort_unstable();
+        needs.dedup();
+        let with_workers =
+            records.iter().any(|(_, it)| matches!(it.state(), TaskState::Queued | TaskState::Running));
+        let (facts, needs, workers) = tokio::try_join!(
+            read_facts(tx, id, &plan, &records),
+            read_tasks(tx, id, &needs),
+            workers::read(tx, None, if with_workers { usize::MAX } else { 0 }, now),
+        )?;
+
+        let context = Context { run, plan, set_aside, needs: needs.into_iter().collect(), workers };
+        let items = records
+            .into_iter()
+            .zip(facts)
+            .map(|((task, record), facts)| context.describe(task, record, facts));
+        Ok(api::Page { items: items.collect(), next: next.map(|next| next.to_string()) })
+    }
+
+    /// The attempts that have ended, from number `first.number`.
+    pub async fn attempts(&self, first: AttemptId, limit: usize) -> Result<api::Page<api::Attempt>, Error> {
+        let (task, earlier) = self
+            .store
+            .transact(|tx| async move {
+                let key = keys::task(first.run, first.task);
+                let earlier = tx.snapshot_range(keys::attempts_from(first), limit + 1, Direction::Forward);
+                tokio::try_join!(tx.snapshot_get(&key), earlier)
+            })
+            .await?;
+        let mut attempts: Vec<record::Attempt> =
+            earlier.iter().map(|(_, value)| decode(value)).collect::<Result<_, _>>()?;
+        let latest = decode_optional::<record::Task>(task)?.and_then(|task| task.attempt);
+        attempts.extend(latest.filter(|latest| latest.number >= first.number));
+        attempts.dedup_by_key(|attempt| attempt.number);
+        let items = attempts.into_iter().filter_map(describe_attempt).collect();
+        Ok(page_of(items, limit, |last| (last.attempt + 1).to_string()))
+    }
+}
+
+fn open_needs<'a>(plan: &'a Plan, task: u32, record: &record::Task) -> &'a [u32] {
+    plan.graph.needs_after(task, record.join.unwrap_or_default().ended, NEEDS_SEEN)
+}
+
+impl Context {
+    fn describe(&self, task: u32, record: record::Task, facts: TaskFacts) -> api::Task {
+        let spec = self.plan.task(task);
+        let attempt = record.attempt.as_ref();
+        api::Task {
+            name: facts.name,
+            r#type: spec.body.type_name().into(),
+            state: facts.state,
+            attempt: attempt.map_or(0, |attempt| attempt.number),
+            outputs: facts.outputs,
+            reason: self.reason(task, &record),
+            group: spec.group.clone(),
+            worker: attempt.map(|attempt| attempt.worker.clone()),
+            exit_code: attempt.and_then(|attempt| attempt.end.as_ref()?.exit_code),
+            queued_at: record.queued_at.map(timestamp),
+            started_at: attempt.map(|attempt| timestamp(attempt.started_at)),
+            ended_at: record.ended_at.map(timestamp),
+        }
+    }
+
+    fn reason(&self, task: u32, record: &record::Task) -> Option<String> {
+        let spec = self.plan.task(task);
+        let stored = Some(record.reason.clone()).filter(|reason| !reason.is_empty());
+        if record.state().has_ended() {
+            let attempt = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+            return stored.or_else(|| Some(format!("attempt {attempt} succeeded")));
+        }
+        let present = match record.state() {
+            TaskState::Pending => Some(self.pending(task, record)),
+            TaskState::Queued => Some(reasons::queued(spec, &self.workers)),
+            TaskState::Running => self.silent_worker(record).map(reasons::silent),
+            _ => None,
+        };
+        let stopping = rules::stops(&self.run, spec).map(|why| format!("stopping: {why}"));
+        let parts = [self.set_aside.as_ref().map(reasons::set_aside), stopping, stored, present];
+        parts.into_iter().flatten().reduce(|all, part| format!("{all}; {part}"))
+    }
+
+    fn pending(&self, task: u32, record: &record::Task) -> String {
+        let seen = open_needs(&self.plan, task, record);
+        let joined = record.join.unwrap_or_default().ended as usize;
+        let unseen = self.plan.graph.needs(task).len().saturating_sub(joined + seen.len());
+        let open = seen.iter().rev().filter(|need| !self.needs[need].state().has_ended());
+        reasons::pending(&open.map(|&need| self.plan.task(need).name.as_str()).collect::<Vec<_>>(), unseen)
+    }
+
+    fn silent_worker(&self, record: &record::Task) -> Option<&api::Worker> {
+        let session = SessionId::try_from(record.attempt.as_ref()?.session.as_slice()).ok()?.to_string();
+        self.workers.iter().find(|worker| !worker.responding && worker.id == session)
+    }
+}
+
+fn describe_attempt(attempt: record::Attempt) -> Option<api::Attempt> {
+    let end = attempt.end?;
+    let outcome = match end.outcome() {
+        Outcome::Succeeded => "succeeded",
+        Outcome::Failed | Outcome::Unrunnable => "failed",
+        Outcome::Cancelled => "cancelled",
+        Outcome::Lost => "lost",
+        Outcome::Returned => "returned",
+    };
+    Some(api::Attempt {
+        attempt: attempt.number,
+        outcome: outcome.into(),
+        reason: end.reason,
+        worker: attempt.worker,
+        exit_code: end.exit_code,
+        started_at: timestamp(attempt.started_at),
+        ended_at: timestamp(end.at),
+    })
+}
