@@ -1,1 +1,109 @@
-//! The HTTP API, gRPC dispatch and background loops of Porpoise.
+//! The gateway: the HTTP API and gRPC dispatch on one port, and the loops that keep runs moving.
+//!
+//! It holds nothing that matters, so any number can share a store and any can be killed. A [`Node`]
+//! is all of its logic without a socket; a [`Gateway`] puts one on the network.
+
+mod auth;
+mod clock;
+mod config;
+mod dispatcher;
+mod expiry;
+mod grpc;
+mod http;
+mod listen;
+mod node;
+mod session;
+mod timers;
+
+use std::{net::Ipv4Addr, time::Duration};
+
+use porpoise_engine::Engine;
+use porpoise_schema::Role;
+use porpoise_store::Store;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{auth::ANY_GROUP, listen::Listener};
+pub use crate::{
+    auth::{Caller, FixedToken, new_secret},
+    clock::Clock,
+    config::{Config, Error, Tls},
+    node::{Node, StartError},
+};
+
+/// How long requests under way get to finish at a stop.
+const STOP_GRACE: Duration = Duration::from_secs(10);
+/// The owner of an in-process worker's session. No stored token can have this name.
+const HOSTED: &str = "/hosted";
+
+pub struct Gateway {
+    engine: Engine,
+    listeners: Vec<Listener>,
+    tokens: Vec<FixedToken>,
+    clock: Clock,
+}
+
+/// Where a worker in this process finds its gateway.
+pub struct LocalWorker {
+    pub url: String,
+    pub token: String,
+}
+
+impl Gateway {
+    /// Opens the port and checks the store's format. Nothing is answered until [`Self::serve`].
+    pub async fn bind(store: Store, config: Config) -> Result<Self, Error> {
+        config.check()?;
+        let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
+        let engine = Engine::open(store, config.public_url.as_deref().unwrap_or(listener.url())).await?;
+        Ok(Self { engine, listeners: vec![listener], tokens: config.tokens, clock: Clock::system() })
+    }
+
+    /// How a client on this machine reaches it.
+    pub fn url(&self) -> String {
+        self.listeners[0].url().to_owned()
+    }
+
+    /// Makes a loopback port and a token for a worker in this process, on a store that no other
+    /// process can have open. The worker of the process before this one is therefore dead, and its
+    /// tasks are released now instead of after a lease.
+    pub async fn host_worker(&mut self) -> Result<LocalWorker, Error> {
+        for (session, _) in
+            self.engine.sessions().await?.into_iter().filter(|(_, worker)| worker.owner == HOSTED)
+        {
+            self.engine.end_session(session, None, "went down with its server", self.clock.now()).await?;
+        }
+        let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
+        let local = LocalWorker { url: listener.url().to_owned(), token: new_secret() };
+        let groups = vec![ANY_GROUP.into()];
+        self.tokens.push(FixedToken {
+            secret: local.token.clone(),
+            name: HOSTED.into(),
+            role: Role::Worker,
+            groups,
+        });
+        self.listeners.push(listener);
+        Ok(local)
+    }
+
+    /// Serves until `stop`, then answers the requests under way and returns.
+    pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
+        let (node, loops) = Node::new(self.engine, &self.tokens, self.clock, rand::random(), stop.clone());
+        let mut loops = tokio::spawn(loops);
+        let router = http::router(node.clone()).merge(grpc::router(node));
+        let connections = TaskTracker::new();
+        let accepting =
+            self.listeners.into_iter().map(|listener| listener.serve(&router, &connections, &stop));
+        let served = async {
+            futures::future::join_all(accepting).await;
+            connections.close();
+            let _ = tokio::time::timeout(STOP_GRACE, connections.wait()).await;
+        };
+        tokio::select! {
+            () = served => {}
+            // A gateway without its loops would accept runs and never move them.
+            ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
+        }
+        loops.abort();
+        let _ = loops.await;
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+use std::{io, net::SocketAddr, path::PathBuf};
+
+use axum::http::Uri;
+
+use crate::FixedToken;
+
+pub struct Config {
+    pub listen: SocketAddr,
+    /// The base of `run.url`. The listening address by default.
+    pub public_url: Option<String>,
+    pub tls: Option<Tls>,
+    /// Allows listening off loopback without TLS.
+    pub plaintext: bool,
+    pub tokens: Vec<FixedToken>,
+}
+
+/// PEM files.
+pub struct Tls {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{0} is not a loopback address, so tokens would cross the network in the clear: give --tls-cert and --tls-key, or --plaintext behind a proxy that ends TLS"
+    )]
+    NeedsTls(SocketAddr),
+    #[error("--public-url {0:?} is not an http:// or https:// URL")]
+    PublicUrl(String),
+    #[error("token {name:?} {problem}")]
+    Token { name: String, problem: &'static str },
+    #[error("cannot use {} for TLS: {cause}", path.display())]
+    Tls { path: PathBuf, cause: String },
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Engine(#[from] porpoise_engine::Error),
+    #[error("the gateway's loops have stopped: {0}")]
+    Loops(String),
+}
+
+impl Config {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if !self.listen.ip().is_loopback() && self.tls.is_none() && !self.plaintext {
+            return Err(Error::NeedsTls(self.listen));
+        }
+        let is_web = |url: &str| {
+            url.parse::<Uri>().is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")))
+        };
+        if let Some(url) = self.public_url.as_ref().filter(|url| !is_web(url)) {
+            return Err(Error::PublicUrl(url.clone()));
+        }
+        for (place, FixedToken { secret, name, .. }) in self.tokens.iter().enumerate() {
+            let problem = if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
+                "must be printable ASCII without spaces, and not empty"
+            } else if self.tokens[..place].iter().any(|earlier| earlier.secret == *secret) {
+                "has the same secret as another"
+            } else {
+                continue;
+            };
+            return Err(Error::Token { name: name.clone(), problem });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! The gRPC services: dispatch, health and reflection.
+
+use std::sync::Arc;
+
+use axum::{Router, http::header::AUTHORIZATION};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use porpoise_engine::{Error, LogPiece};
+use porpoise_proto::{
+    self as proto,
+    dispatch_service_server::{DispatchService, DispatchServiceServer},
+};
+use porpoise_schema::{AttemptId, Digest, SessionId};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming, server::NamedService};
+
+use crate::{
+    Caller, Node,
+    auth::{Access, bearer},
+    http::guarded,
+};
+
+/// Messages that may wait for a worker that is slow to read.
+const DOWN_MESSAGES: usize = 16;
+
+pub(crate) fn router(node: Arc<Node>) -> Router {
+    fn path<S: NamedService>(_: &S) -> String {
+        format!("/{}/{{*method}}", S::NAME)
+    }
+    let dispatch = DispatchServiceServer::new(Service(node.clone()))
+        .max_decoding_message_size(proto::MAX_MESSAGE_TO_GATEWAY);
+    let (_, health) = tonic_health::server::health_reporter();
+    let reflection = tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(proto::DESCRIPTORS);
+    let reflection = reflection.build_v1().expect("the contract's descriptors are valid");
+    Router::new()
+        .route(&path(&reflection), guarded(&node, Access::AnyToken, axum::routing::post_service(reflection)))
+        .route_service(&path(&dispatch), dispatch)
+        .route_service(&path(&health), health)
+}
+
+struct Service(Arc<Node>);
+
+impl Service {
+    async fn admit<T>(&self, request: Request<T>) -> Result<(Caller, T), Status> {
+        let (metadata, _, message) = request.into_parts();
+        let headers = metadata.into_headers();
+        let secret =
+            bearer(headers.get(AUTHORIZATION)).ok_or_else(|| Status::unauthenticated("a token is needed"))?;
+        match self.0.authenticate(secret).await.map_err(status)? {
+            None => Err(Status::unauthenticated("this gateway does not know the token")),
+            Some(caller) if caller.may(Access::Work) => Ok((caller, message)),
+            Some(caller) => Err(Status::permission_denied(format!(
+                "a token with the role {} cannot run tasks",
+                caller.role
+            ))),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl DispatchService for Service {
+    type AttachStream = BoxStream<'static, Result<proto::AttachResponse, Status>>;
+    type FetchBlobStream = BoxStream<'static, Result<proto::FetchBlobResponse, Status>>;
+
+    async fn attach(
+        &self,
+        request: Request<Streaming<proto::AttachRequest>>,
+    ) -> Result<Response<Self::AttachStream>, Status> {
+        let (caller, up) = self.admit(request).await?;
+        let (node, (down, messages)) = (self.0.clone(), mpsc::channel(DOWN_MESSAGES));
+        let up = tokio_stream::StreamExt::map_while(up, Result::ok);
+        let session = tokio::spawn(async move { node.serve_worker(&caller, up, &down).await });
+        let ending = futures::stream::once(session).filter_map(|ended| async { ended.ok()?.err().map(Err) });
+        Ok(Response::new(ReceiverStream::new(messages).map(Ok).chain(ending).boxed()))
+    }
+
+    async fn append_logs(
+        &self,
+        request: Request<proto::AppendLogsRequest>,
+    ) -> Result<Response<proto::AppendLogsResponse>, Status> {
+        let (caller, request) = self.admit(request).await?;
+        let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
+        let bytes: usize = request.pieces.iter().map(|piece| piece.data.len()).sum();
+        if bytes > proto::MAX_LOG_APPEND_BYTES || request.pieces.len() > proto::MAX_LOG_APPEND_PIECES {
+            return Err(invalid("too much log for one request"));
+        }
+        let pieces =
+            request.pieces.iter().filter(|piece| piece.offset <= proto::MAX_LOG_BYTES).map(|piece| {
+                Ok(LogPiece {
+                    attempt: AttemptId::from_token(&piece.token).map_err(invalid)?,
+                    offset: piece.offset,
+                    data: &piece.data,
+                })
+            });
+        let pieces = pieces.collect::<Result<Vec<_>, Status>>()?;
+        self.0.engine.append_logs(session, &caller.name, &pieces).await.map_err(status)?;
+        Ok(Response::new(proto::AppendLogsResponse {}))
+    }
+
+    async fn fetch_blob(
+        &self,
+        request: Request<proto::FetchBlobRequest>,
+    ) -> Result<Response<Self::FetchBlobStream>, Status> {
+        let (_, request) = self.admit(request).await?;
+        let digest = Digest::try_from(request.sha256.as_slice()).map_err(invalid)?;
+        let parts = self.0.engine.stream_blob(digest).await.map_err(status)?;
+        Ok(Response::new(parts.map_ok(|data| proto::FetchBlobResponse { data }).map_err(status).boxed()))
+    }
+}
+
+fn invalid(why: impl ToString) -> Status {
+    Status::invalid_argument(why.to_string())
+}
+
+fn status(error: Error) -> Status {
+    match error {
+        Error::NotFound(what) => Status::not_found(what),
+        Error::Store(error) => Status::unavailable(error.to_string()),
+        other => Status::internal(other.to_string()),
+    }
+}

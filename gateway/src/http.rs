@@ -1,0 +1,155 @@
+//! The HTTP API: its routes, and who may call each.
+
+mod blobs;
+mod extract;
+mod health;
+mod problem;
+mod runs;
+mod tasks;
+mod tokens;
+mod workflows;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{Method, StatusCode, Uri, header},
+    middleware::{self, Next},
+    response::Response,
+    routing::{MethodRouter, any, get},
+};
+use porpoise_schema::api;
+use utoipa::{
+    OpenApi,
+    openapi::{
+        ContentBuilder, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use self::problem::Problem;
+use crate::{
+    Node,
+    auth::{Access, bearer},
+};
+
+/// Routes that the interface reserves and this version does not serve.
+const NOT_YET: &[&str] = &[
+    "/v1/runs/{id}/pause",
+    "/v1/runs/{id}/resume",
+    "/v1/runs/{id}/retry",
+    "/v1/runs/{id}/tasks/{name}/approve",
+    "/v1/runs/{id}/tasks/{name}/reject",
+    "/v1/pools/{name}",
+    "/v1/secrets/{name}",
+    "/hooks/{workflow}",
+    "/metrics",
+];
+
+#[derive(OpenApi)]
+#[openapi(info(title = "Porpoise", description = "Applies workflows, and starts and follows their runs."), security(("token" = [])), components(schemas(api::Problem)))]
+struct Document;
+
+pub(crate) fn router(node: Arc<Node>) -> Router {
+    let with_rules = [
+        (Access::Read, routes!(workflows::list)),
+        (Access::Read, routes!(workflows::get)),
+        (Access::Operate, routes!(workflows::put)),
+        (Access::Operate, routes!(workflows::delete)),
+        (Access::Operate, routes!(blobs::put)),
+        (Access::Operate, routes!(blobs::head)),
+        (Access::Operate, routes!(runs::start)),
+        (Access::Read, routes!(runs::list)),
+        (Access::Read, routes!(runs::get)),
+        (Access::Operate, routes!(runs::cancel)),
+        (Access::Read, routes!(tasks::list)),
+        (Access::Read, routes!(tasks::get)),
+        (Access::Read, routes!(tasks::attempts)),
+        (Access::Read, routes!(tasks::logs)),
+        (Access::Read, routes!(health::workers)),
+        (Access::Administer, routes!(tokens::create)),
+        (Access::Administer, routes!(tokens::list)),
+        (Access::Administer, routes!(tokens::revoke)),
+    ];
+    let mut api = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(health::live))
+        .routes(routes!(health::ready));
+    for (access, (schemas, paths, route)) in with_rules {
+        api = api.routes((schemas, paths, guarded(&node, access, route)));
+    }
+    let (mut router, document) = api.split_for_parts();
+    for path in NOT_YET {
+        router = router.route(path, guarded(&node, Access::AnyToken, any(not_yet)));
+    }
+    let document = axum::body::Bytes::from(finish(document));
+    router
+        .route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(no_route)
+        .with_state(node)
+}
+
+/// Adds what all routes have in common.
+fn finish(mut document: utoipa::openapi::OpenApi) -> String {
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", token);
+    let content = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
+    let problem =
+        ResponseBuilder::new().description("An error").content(problem::MEDIA_TYPE, content).build();
+    for item in document.paths.paths.values_mut() {
+        for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete, &mut item.head]
+            .into_iter()
+            .flatten()
+        {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+    document.to_json().expect("the document is plain data")
+}
+
+/// Lets only callers with `access` reach `route`, which finds the [`Caller`](crate::Caller) among
+/// the request's extensions.
+pub(crate) fn guarded<S: Clone + Send + Sync + 'static>(
+    node: &Arc<Node>,
+    access: Access,
+    route: MethodRouter<S>,
+) -> MethodRouter<S> {
+    let layer = middleware::from_fn_with_state((node.clone(), access), guard);
+    if access == Access::AnyToken { route.layer(layer) } else { route.route_layer(layer) }
+}
+
+async fn guard(
+    State((node, access)): State<(Arc<Node>, Access)>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
+    let secret = bearer(request.headers().get(header::AUTHORIZATION));
+    let secret = secret.ok_or_else(|| refuse("send a token as `Authorization: Bearer TOKEN`"))?;
+    let caller =
+        node.authenticate(secret).await?.ok_or_else(|| refuse("this gateway does not know the token"))?;
+    if !caller.may(access) {
+        let detail = format!("token {:?} has the role {}, which may not do this", caller.name, caller.role);
+        return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", detail));
+    }
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+async fn not_yet(uri: Uri) -> Problem {
+    Problem::new(StatusCode::NOT_IMPLEMENTED, "not_supported", format!("{} is not supported yet", uri.path()))
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> Problem {
+    Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "method_not_allowed",
+        format!("{} does not take {method}", uri.path()),
+    )
+}
+
+async fn no_route(uri: Uri) -> Problem {
+    Problem::not_found(format!("there is no route {}; /openapi.json lists them", uri.path()))
+}

@@ -1,0 +1,128 @@
+//! Reading a request's parts, with a problem document for whatever is wrong.
+
+use std::{str::FromStr, sync::Arc, time::Duration};
+
+use axum::{
+    body::{Body, Bytes, HttpBody},
+    extract::{self, FromRequestParts},
+    http::{StatusCode, request::Parts},
+};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use porpoise_schema::{RunId, api::MAX_PAGE, name, units};
+use serde::{Deserialize, de::DeserializeOwned};
+use utoipa::IntoParams;
+
+use super::Problem;
+
+pub(super) type Node = extract::State<Arc<crate::Node>>;
+pub(super) type Caller = axum::Extension<crate::Caller>;
+
+const MAX_JSON_BYTES: usize = 256 << 10;
+const BODY_WITHIN: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(600);
+const DEFAULT_PAGE: usize = 100;
+
+pub(super) struct Path<T>(pub T);
+pub(super) struct Query<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let path = extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+/// The whole body. One that announces too great a length is refused unread.
+pub(super) async fn bytes(body: Body, what: &str, limit: usize) -> Result<Bytes, Problem> {
+    let too_large = || {
+        let detail = format!("{what} is over the limit of {}", units::format_size(limit as u64));
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(BODY_WITHIN, Limited::new(body, limit).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err(Problem::invalid(format!("{what} was cut off: {error}"))),
+        Err(_) => Err(Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "timeout",
+            format!("{what} took too long to arrive"),
+        )),
+    }
+}
+
+/// A JSON body, whatever its declared type. An empty one is `{}`.
+pub(super) async fn json<T: DeserializeOwned>(body: Body) -> Result<T, Problem> {
+    let bytes = bytes(body, "the request's body", MAX_JSON_BYTES).await?;
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+    let parsed = serde_json::from_slice(if text.is_empty() { b"{}" } else { text });
+    parsed.map_err(|error| Problem::invalid(format!("the request's body: {error}")))
+}
+
+pub(super) fn name(what: &str, given: &str) -> Result<String, Problem> {
+    name::check(given).map_err(|error| Problem::invalid(format!("the {what}'s name: {error}")))
+}
+
+pub(super) fn run_id(given: &str) -> Result<RunId, Problem> {
+    given.parse().map_err(|_| Problem::not_found(format!("there is no run {given:?}")))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Paging {
+    /// From 1 to 1000; 100 by default.
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+impl Paging {
+    pub(super) fn limit(&self) -> Result<usize, Problem> {
+        let limit = Some(self.limit.unwrap_or(DEFAULT_PAGE)).filter(|limit| (1..=MAX_PAGE).contains(limit));
+        limit.ok_or_else(|| Problem::invalid(format!("limit is from 1 to {MAX_PAGE}")))
+    }
+
+    pub(super) fn cursor<T: FromStr>(&self) -> Result<Option<T>, Problem> {
+        let parse = |text: &str| Some(text).filter(|text| text.len() <= 256)?.parse().ok();
+        let cursor = self.cursor.as_deref().filter(|text| !text.is_empty());
+        cursor
+            .map(|text| {
+                parse(text).ok_or_else(|| Problem::invalid("cursor is not the `next` of a page of this list"))
+            })
+            .transpose()
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wait {
+    /// Answers when the run ends or this much time has passed, such as `30s`. At most `10m`.
+    wait: Option<String>,
+}
+
+impl Wait {
+    pub(super) fn duration(&self) -> Result<Option<Duration>, Problem> {
+        match self.wait.as_deref().map(units::parse_duration).transpose() {
+            Err(error) => Err(Problem::invalid(format!("wait: {error}"))),
+            Ok(Some(wait)) if wait > MAX_WAIT => {
+                Err(Problem::invalid(format!("wait is at most {}", units::format_duration(MAX_WAIT))))
+            }
+            Ok(wait) => Ok(wait),
+        }
+    }
+}

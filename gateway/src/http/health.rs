@@ -1,0 +1,31 @@
+//! The health of the gateway and of its workers.
+
+use axum::Json;
+use porpoise_schema::{
+    api::{Page, Worker},
+    keys,
+};
+
+use super::{
+    Problem,
+    extract::{Node, Paging, Query},
+};
+
+/// Says that the process is up.
+#[utoipa::path(get, path = "/healthz", operation_id = "live", security(()), responses((status = 200, body = String)))]
+pub(super) async fn live() -> &'static str {
+    "ok\n"
+}
+
+/// Says that the store can be read.
+#[utoipa::path(get, path = "/readyz", operation_id = "ready", security(()), responses((status = 200, body = String)))]
+pub(super) async fn ready(node: Node) -> Result<&'static str, Problem> {
+    node.engine.peek(&keys::format()).await.map_err(Problem::unavailable)?;
+    Ok("ok\n")
+}
+
+/// Lists the workers whose leases have not ended.
+#[utoipa::path(get, path = "/v1/workers", operation_id = "list_workers", params(Paging), responses((status = 200, body = Page<Worker>)))]
+pub(super) async fn workers(node: Node, Query(paging): Query<Paging>) -> Result<Json<Page<Worker>>, Problem> {
+    Ok(Json(node.engine.workers(paging.cursor()?, paging.limit()?, node.clock.now()).await?))
+}

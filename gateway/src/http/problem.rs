@@ -1,0 +1,107 @@
+//! Errors as RFC 9457 problem documents.
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use porpoise_engine::Error;
+use porpoise_schema::{api, workflow::Diagnostics};
+
+use crate::StartError;
+
+pub(super) const MEDIA_TYPE: &str = "application/problem+json";
+
+pub(crate) struct Problem {
+    status: StatusCode,
+    code: &'static str,
+    detail: String,
+    faults: Vec<api::Fault>,
+}
+
+impl Problem {
+    pub(super) fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
+        Self { status, code, detail: detail.to_string(), faults: Vec::new() }
+    }
+
+    pub(super) fn invalid(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_request", detail)
+    }
+
+    pub(super) fn not_found(detail: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", detail)
+    }
+
+    pub(super) fn unavailable(detail: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail)
+    }
+
+    pub(super) fn internal(detail: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match &error {
+            Error::NotFound(_) => Self::not_found(error),
+            Error::Invalid(_) => Self::invalid(error),
+            Error::Conflict(_) => Self::new(StatusCode::CONFLICT, "conflict", error),
+            Error::Store(porpoise_store::Error::Full(_)) => {
+                Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", error)
+            }
+            Error::Store(porpoise_store::Error::TooLarge { .. }) => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error)
+            }
+            Error::Store(_) => Self::unavailable(error),
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<StartError> for Problem {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Busy => Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", error),
+            StartError::Engine(error) => error.into(),
+        }
+    }
+}
+
+impl From<Diagnostics> for Problem {
+    fn from(Diagnostics(found): Diagnostics) -> Self {
+        let faults: Vec<_> = found
+            .into_iter()
+            .map(|it| api::Fault { line: it.line, column: it.column, message: it.message, help: it.help })
+            .collect();
+        let first = faults.first().map(|api::Fault { line, column, message, help }| {
+            let help = help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
+            format!("line {line}, column {column}: {message}{help}")
+        });
+        Self { faults, ..Self::new(StatusCode::BAD_REQUEST, "invalid_workflow", first.unwrap_or_default()) }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let Self { status, code, detail, faults } = self;
+        let document = api::Problem {
+            r#type: format!("urn:porpoise:problem:{code}"),
+            title: status.canonical_reason().unwrap_or_default().into(),
+            status: status.as_u16(),
+            detail,
+            code: code.into(),
+            errors: faults,
+        };
+        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();
+        let extra = match status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, "1"))
+            }
+            _ => None,
+        };
+        response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}

@@ -1,0 +1,122 @@
+use std::time::Duration;
+
+use axum::{
+    Json,
+    body::Body,
+    http::{HeaderMap, HeaderName, StatusCode, header},
+};
+use porpoise_engine::Error;
+use porpoise_schema::{
+    RunId, RunState,
+    api::{Page, Run, StartRun},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{
+    Problem,
+    extract::{self, Caller, Node, Paging, Path, Query, Wait},
+};
+
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Filter {
+    workflow: Option<String>,
+    #[param(value_type = Option<RunState>)]
+    state: Option<String>,
+    /// From 1 to 1000; 100 by default.
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+/// Starts a run of a workflow's latest version, and answers once it is durable.
+#[utoipa::path(
+    post, path = "/v1/workflows/{name}/runs", operation_id = "start_run",
+    params(
+        ("name" = String, Path), Wait,
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat with the same key gets the same run"),
+    ),
+    request_body = Option<StartRun>,
+    responses(
+        (status = 201, description = "The new run", body = Run),
+        (status = 200, description = "The run that this idempotency key made earlier", body = Run),
+    ),
+)]
+pub(super) async fn start(
+    node: Node,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(wait): Query<Wait>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(StatusCode, [(HeaderName, String); 1], Json<Run>), Problem> {
+    let (name, wait, key) = (extract::name("workflow", &name)?, wait.duration()?, idempotency_key(&headers)?);
+    let (mut run, is_new) = node.start_run(&name, &extract::json(body).await?, key, &caller.name).await?;
+    if wait.is_some() {
+        // The run exists, so trouble while waiting must not hide its id from the client.
+        run = after_waiting(&node, extract::run_id(&run.id)?, wait).await.unwrap_or(run);
+    }
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, [(header::LOCATION, format!("/v1/runs/{}", run.id))], Json(run)))
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+    let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
+    match std::str::from_utf8(value.as_bytes()) {
+        Ok(key) if (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()) => Ok(Some(key)),
+        _ => Err(Problem::invalid(format!(
+            "Idempotency-Key is text of 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes"
+        ))),
+    }
+}
+
+async fn after_waiting(node: &crate::Node, id: RunId, wait: Option<Duration>) -> Result<Run, Error> {
+    if let Some(wait) = wait {
+        let ended = tokio::time::timeout(wait, node.engine.ended_run(id, node.poll()));
+        if let Some(Ok(run)) = node.stopping.run_until_cancelled(ended).await {
+            return run;
+        }
+    }
+    node.engine.run(id).await
+}
+
+/// Gets a run.
+#[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), Wait), responses((status = 200, body = Run)))]
+pub(super) async fn get(
+    node: Node,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+) -> Result<Json<Run>, Problem> {
+    Ok(Json(after_waiting(&node, extract::run_id(&id)?, wait.duration()?).await?))
+}
+
+/// Lists runs, newest first.
+#[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Filter), responses((status = 200, body = Page<Run>)))]
+pub(super) async fn list(node: Node, Query(filter): Query<Filter>) -> Result<Json<Page<Run>>, Problem> {
+    let paging = Paging { limit: filter.limit, cursor: filter.cursor };
+    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let workflow = given(filter.workflow).map(|name| extract::name("workflow", &name)).transpose()?;
+    let state = given(filter.state).map(|state| state.parse()).transpose();
+    let state = state.map_err(|expected| Problem::invalid(format!("state: {expected}")))?;
+    Ok(Json(node.engine.runs(workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?))
+}
+
+/// Cancels a run. Nothing more of it starts, and it ends once its running tasks have been stopped.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/cancel", operation_id = "cancel_run", params(("id" = String, Path), Wait),
+    responses((status = 202, body = Run)),
+)]
+pub(super) async fn cancel(
+    node: Node,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+) -> Result<(StatusCode, Json<Run>), Problem> {
+    let (id, wait) = (extract::run_id(&id)?, wait.duration()?);
+    node.engine.cancel(id, &caller.name, node.clock.now()).await?;
+    Ok((StatusCode::ACCEPTED, Json(after_waiting(&node, id, wait).await?)))
+}

@@ -1,0 +1,148 @@
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Body,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use porpoise_engine::Error;
+use porpoise_schema::{
+    AttemptId, RunId, TaskState,
+    api::{Attempt, Page, Task},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{
+    Problem,
+    extract::{self, Node, Paging, Path, Query},
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LogQuery {
+    /// Keeps the answer open until the task ends, through its later attempts unless one is named.
+    follow: Option<bool>,
+    /// The latest by default.
+    attempt: Option<u32>,
+}
+
+/// Lists a run's tasks, in the file's order. A page with large outputs may be shorter than `limit`.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Paging),
+    responses((status = 200, body = Page<Task>)),
+)]
+pub(super) async fn list(
+    node: Node,
+    Path(id): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Task>>, Problem> {
+    let first = paging.cursor()?.unwrap_or(0);
+    Ok(Json(node.engine.tasks(extract::run_id(&id)?, first, paging.limit()?, node.clock.now()).await?))
+}
+
+async fn find(node: &Node, (id, name): &(String, String)) -> Result<(RunId, u32), Problem> {
+    let run = extract::run_id(id)?;
+    Ok((run, node.engine.find_task(run, name).await?))
+}
+
+async fn read(node: &Node, run: RunId, task: u32) -> Result<Task, Problem> {
+    let mut page = node.engine.tasks(run, task, 1, node.clock.now()).await?;
+    page.items.pop().ok_or_else(|| Problem::internal("the run has fewer tasks than its workflow"))
+}
+
+/// Gets a task.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}", operation_id = "get_task",
+    params(("id" = String, Path), ("name" = String, Path)), responses((status = 200, body = Task)),
+)]
+pub(super) async fn get(node: Node, Path(path): Path<(String, String)>) -> Result<Json<Task>, Problem> {
+    let (run, task) = find(&node, &path).await?;
+    Ok(Json(read(&node, run, task).await?))
+}
+
+/// Lists a task's attempts that have ended, oldest first.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}/attempts", operation_id = "list_attempts",
+    params(("id" = String, Path), ("name" = String, Path), Paging), responses((status = 200, body = Page<Attempt>)),
+)]
+pub(super) async fn attempts(
+    node: Node,
+    Path(path): Path<(String, String)>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Attempt>>, Problem> {
+    let (run, task) = find(&node, &path).await?;
+    let first = AttemptId { run, task, number: paging.cursor()?.unwrap_or(1) };
+    Ok(Json(node.engine.attempts(first, paging.limit()?).await?))
+}
+
+/// Streams what an attempt printed.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}/logs", operation_id = "get_logs",
+    params(("id" = String, Path), ("name" = String, Path), LogQuery),
+    responses((status = 200, body = String, content_type = "text/plain")),
+)]
+pub(super) async fn logs(
+    node: Node,
+    Path(path): Path<(String, String)>,
+    Query(query): Query<LogQuery>,
+) -> Result<Response, Problem> {
+    let (run, task) = find(&node, &path).await?;
+    let latest = read(&node, run, task).await?.attempt;
+    let number = match query.attempt {
+        None => latest.max(1),
+        Some(number) if (1..=latest).contains(&number) => number,
+        Some(number) => return Err(Problem::not_found(format!("task {:?} has no attempt {number}", path.1))),
+    };
+    let follow = query.follow.unwrap_or(false);
+    let reader = LogReader {
+        node: node.0,
+        attempt: AttemptId { run, task, number },
+        offset: 0,
+        follow,
+        stay: query.attempt.is_some(),
+    };
+    let body = Body::from_stream(futures::stream::try_unfold(reader, LogReader::next));
+    let headers =
+        [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, body).into_response())
+}
+
+struct LogReader {
+    node: Arc<crate::Node>,
+    attempt: AttemptId,
+    offset: u64,
+    follow: bool,
+    /// Does not go on to a later attempt.
+    stay: bool,
+}
+
+impl LogReader {
+    /// An error breaks the connection, so that a cut log cannot pass for a whole one.
+    async fn next(mut self) -> Result<Option<(Vec<u8>, Self)>, Error> {
+        loop {
+            let read = self.node.engine.read_log(self.attempt, self.offset).await?;
+            self.offset = read.offset;
+            if !read.data.is_empty() {
+                return Ok(Some((read.data, self)));
+            }
+            let (state, latest) =
+                (read.task.state(), read.task.attempt.as_ref().map_or(0, |attempt| attempt.number));
+            let is_superseded = latest > self.attempt.number;
+            if !self.follow || self.stay && (is_superseded || state != TaskState::Running) {
+                return Ok(None);
+            }
+            if is_superseded {
+                (self.attempt.number, self.offset) = (self.attempt.number + 1, 0);
+            } else if state.has_ended() {
+                return Ok(None);
+            } else {
+                let changed = self.node.engine.log_changed(&read, self.node.poll());
+                let stopping = || porpoise_store::Error::Unavailable("the gateway is stopping".into());
+                self.node.stopping.run_until_cancelled(changed).await.ok_or_else(stopping)?;
+            }
+        }
+    }
+}

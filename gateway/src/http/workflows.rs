@@ -1,0 +1,144 @@
+use std::collections::BTreeSet;
+
+use axum::{Json, body::Body, http::StatusCode};
+use porpoise_engine::{Engine, Error};
+use porpoise_schema::{
+    Digest,
+    api::{self, MAX_FILES, Page, Workflow},
+    record,
+    workflow::{self, MAX_SOURCE_BYTES},
+};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use utoipa::IntoParams;
+
+use super::{
+    Problem,
+    extract::{self, Caller, Node, Paging, Path, Query},
+};
+
+const MAX_PATH_BYTES: usize = 1024;
+
+/// The largest file takes a core for seconds and much memory, so only a few are parsed at once.
+static PARSING: Semaphore = Semaphore::const_new(2);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Manifest {
+    /// For a workflow with `files`: the SHA-256 of an uploaded JSON list of `File`.
+    files: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Version {
+    /// The latest by default.
+    version: Option<u32>,
+}
+
+/// Applies a workflow file, in YAML or JSON. A change makes a new version.
+#[utoipa::path(
+    put, path = "/v1/workflows/{name}", operation_id = "apply_workflow", params(("name" = String, Path), Manifest),
+    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    responses(
+        (status = 201, description = "A new version", body = Workflow),
+        (status = 200, description = "The latest version was already the same", body = Workflow),
+    ),
+)]
+pub(super) async fn put(
+    node: Node,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(manifest): Query<Manifest>,
+    body: Body,
+) -> Result<(StatusCode, Json<Workflow>), Problem> {
+    let name = extract::name("workflow", &name)?;
+    let source = extract::bytes(body, "the workflow file", MAX_SOURCE_BYTES).await?;
+    let (turn, text) = (PARSING.acquire().await, source.clone());
+    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&text), turn).0);
+    let parsed = parsing.await.map_err(Problem::internal)??;
+    if parsed.name != name {
+        return Err(Problem::invalid(format!(
+            "the file names workflow {:?}, and the path {name:?}",
+            parsed.name
+        )));
+    }
+    let files = match (manifest.files, parsed.files.is_empty()) {
+        (None, true) => Vec::new(),
+        (Some(digest), false) => {
+            read_manifest(&node.engine, digest.parse().map_err(Problem::invalid)?).await?
+        }
+        (Some(_), true) => {
+            return Err(Problem::invalid("a manifest was given, but the workflow has no `files`"));
+        }
+        (None, false) => {
+            return Err(Problem::invalid(
+                "the workflow has `files`: use `porpoise apply`, or upload them and name their manifest in ?files=",
+            ));
+        }
+    };
+    let applied = node.engine.apply(parsed, &source, files, &caller.name, node.clock.now()).await?;
+    Ok((if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow)))
+}
+
+async fn read_manifest(engine: &Engine, digest: Digest) -> Result<Vec<record::File>, Problem> {
+    let bytes = engine.read_blob(digest).await.map_err(|error| match error {
+        Error::NotFound(_) => Problem::invalid(format!("the manifest {digest} has not been uploaded")),
+        other => other.into(),
+    })?;
+    let files = serde_json::from_slice(&bytes).map_err(|error| error.to_string()).and_then(check_manifest);
+    files.map_err(|why| Problem::invalid(format!("the manifest: {why}")))
+}
+
+fn check_manifest(mut files: Vec<api::File>) -> Result<Vec<record::File>, String> {
+    if files.len() > MAX_FILES {
+        return Err(format!("it lists {} files; the limit is {MAX_FILES}", files.len()));
+    }
+    // In one order, so that the same files make the same version.
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    let mut paths = BTreeSet::new();
+    let check = |api::File { path, sha256, size, executable }| {
+        let stays_inside = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
+        if !stays_inside || path.contains('\0') || path.len() > MAX_PATH_BYTES {
+            return Err(format!("{path:?} is not a plain relative path of at most {MAX_PATH_BYTES} bytes"));
+        }
+        let is_under_a_file = path.match_indices('/').any(|(slash, _)| paths.contains(&path[..slash]));
+        if is_under_a_file || !paths.insert(path.clone()) {
+            return Err(format!("{path:?} clashes with another file"));
+        }
+        let digest: Digest = sha256.parse().map_err(|error| format!("{path:?}: {error}"))?;
+        Ok(record::File { path, digest: digest.0.to_vec(), size, executable })
+    };
+    files.into_iter().map(check).collect()
+}
+
+/// Gets a version of a workflow, with its source.
+#[utoipa::path(
+    get, path = "/v1/workflows/{name}", operation_id = "get_workflow", params(("name" = String, Path), Version),
+    responses((status = 200, body = Workflow)),
+)]
+pub(super) async fn get(
+    node: Node,
+    Path(name): Path<String>,
+    Query(query): Query<Version>,
+) -> Result<Json<Workflow>, Problem> {
+    Ok(Json(node.engine.workflow(&extract::name("workflow", &name)?, query.version).await?))
+}
+
+/// Lists the latest version of each workflow, by name.
+#[utoipa::path(get, path = "/v1/workflows", operation_id = "list_workflows", params(Paging), responses((status = 200, body = Page<Workflow>)))]
+pub(super) async fn list(node: Node, Query(paging): Query<Paging>) -> Result<Json<Page<Workflow>>, Problem> {
+    Ok(Json(node.engine.workflows(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+}
+
+/// Deletes a workflow. Its runs go on, and keep their versions.
+#[utoipa::path(
+    delete, path = "/v1/workflows/{name}", operation_id = "delete_workflow", params(("name" = String, Path)),
+    responses((status = 204, description = "It is deleted")),
+)]
+pub(super) async fn delete(node: Node, Path(name): Path<String>) -> Result<StatusCode, Problem> {
+    node.engine.delete_workflow(&extract::name("workflow", &name)?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,145 @@
+//! One gateway's logic, apart from the network.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use porpoise_engine::{Engine, Error, Prepared, StartRequest, Started};
+use porpoise_schema::{Digest, RunId, api};
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, timers};
+
+/// How often, on average, whoever waits on a watch looks again in case it was lost.
+const POLL: Duration = Duration::from_secs(5);
+
+/// It spawns nothing and takes its time and its chance from its arguments, so that a simulation can
+/// run, freeze and drop it at will.
+pub struct Node {
+    pub(crate) engine: Engine,
+    pub(crate) clock: Clock,
+    pub(crate) dispatcher: dispatcher::Handle,
+    pub(crate) stopping: CancellationToken,
+    tokens: Tokens,
+    chance: Mutex<Chance>,
+}
+
+struct Chance {
+    random: Xoshiro256PlusPlus,
+    last_run: Option<RunId>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("too many runs are waiting to be stored")]
+    Busy,
+    #[error(transparent)]
+    Engine(#[from] Error),
+}
+
+impl Node {
+    /// A node and its loops, which never end and must be polled for anything to happen. Once
+    /// `stopping` is cancelled, workers' streams and long requests end.
+    pub fn new(
+        engine: Engine,
+        tokens: &[FixedToken],
+        clock: Clock,
+        seed: u64,
+        stopping: CancellationToken,
+    ) -> (Arc<Self>, impl Future<Output = ()> + Send + use<>) {
+        let (dispatcher, inbox) = dispatcher::channel();
+        let chance = Mutex::new(Chance { random: Xoshiro256PlusPlus::seed_from_u64(seed), last_run: None });
+        let node =
+            Arc::new(Self { engine, clock, dispatcher, stopping, tokens: Tokens::new(tokens), chance });
+        let own = node.clone();
+        let loops = async move {
+            tokio::join!(
+                dispatcher::run(&own, inbox),
+                dispatcher::watch_queue(&own),
+                timers::run(&own),
+                expiry::run(&own)
+            );
+        };
+        (node, loops)
+    }
+
+    pub async fn authenticate(&self, secret: &str) -> Result<Option<Caller>, Error> {
+        self.tokens.find(&self.engine, Digest::of(secret.as_bytes())).await
+    }
+
+    pub(crate) async fn is_revoked(&self, caller: &Caller) -> Result<bool, Error> {
+        Ok(self.tokens.find(&self.engine, caller.secret).await?.is_none())
+    }
+
+    /// Returns once the run is durable, with whether this request made it.
+    pub async fn start_run(
+        &self,
+        workflow: &str,
+        body: &api::StartRun,
+        idempotency_key: Option<&str>,
+        by: &str,
+    ) -> Result<(api::Run, bool), StartError> {
+        let now = self.clock.now();
+        let request = StartRequest { id: self.new_run_id(now.wall), workflow, body, idempotency_key, by };
+        let first = match self.engine.prepare_start(&request, now).await? {
+            Prepared::Repeat(first) => first,
+            Prepared::Start(start) => {
+                let run = self.engine.describe_start(&start);
+                match self.dispatcher.start(*start).await? {
+                    Started::New => return Ok((run, true)),
+                    Started::Repeat(first) => first,
+                }
+            }
+        };
+        Ok((self.engine.run(first).await?, false))
+    }
+
+    fn chance(&self) -> MutexGuard<'_, Chance> {
+        self.chance.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn new_run_id(&self, wall: i64) -> RunId {
+        let chance = &mut *self.chance();
+        let id = RunId::after(chance.last_run, (wall / 1000).unsigned_abs(), chance.random.random());
+        *chance.last_run.insert(id)
+    }
+
+    pub(crate) fn new_epoch(&self) -> u64 {
+        self.chance().random.random()
+    }
+
+    /// Jittered, so that gateways do not all look at once.
+    pub(crate) fn poll(&self) -> Duration {
+        POLL.mul_f64(self.chance().random.random_range(0.75..1.25))
+    }
+}
+
+/// Logs a loop's trouble with the store when it begins and when it ends, not at every pass.
+pub(crate) struct Trouble {
+    doing: &'static str,
+    failing: bool,
+}
+
+impl Trouble {
+    /// Keeps a loop from spinning on a store that refuses at once.
+    const PAUSE: Duration = Duration::from_millis(200);
+
+    pub(crate) fn new(doing: &'static str) -> Self {
+        Self { doing, failing: false }
+    }
+
+    /// After an error, also pauses.
+    pub(crate) async fn note<T>(&mut self, result: Result<T, Error>) -> Option<T> {
+        match (&result, std::mem::replace(&mut self.failing, result.is_err())) {
+            (Err(error), false) => tracing::warn!(%error, "cannot {}; still trying", self.doing),
+            (Ok(_), true) => tracing::info!("can {} again", self.doing),
+            _ => {}
+        }
+        if result.is_err() {
+            tokio::time::sleep(Self::PAUSE).await;
+        }
+        result.ok()
+    }
+}

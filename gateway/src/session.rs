@@ -1,0 +1,225 @@
+//! The gateway's side of one worker's stream.
+
+mod outbox;
+mod wire;
+
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
+
+use futures::{Stream, StreamExt};
+use porpoise_engine::{Error, Offer};
+use porpoise_proto::{
+    self as proto, AttachResponse, attach_request::Message as Up, attach_response::Message as Down,
+};
+use porpoise_schema::{AttemptId, SessionId, keys, record::Worker};
+use tokio::{sync::mpsc, time::timeout};
+use tonic::Status;
+
+pub(crate) use self::outbox::Order;
+use self::outbox::Outbox;
+use crate::{Caller, Node, dispatcher::Message};
+
+const HELLO_WITHIN: Duration = Duration::from_secs(10);
+/// A stream that is silent for half its lease, or for this long, is closed, so that a frozen worker
+/// is given nothing more. Its session lasts until the lease ends.
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
+
+/// Why a stream ends.
+enum End {
+    /// The session is over.
+    Expired,
+    Closed(Status),
+}
+
+impl From<Status> for End {
+    fn from(status: Status) -> Self {
+        Self::Closed(status)
+    }
+}
+
+impl From<Error> for End {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::SessionEnded => Self::Expired,
+            other => retry(other),
+        }
+    }
+}
+
+/// Ends a stream in the way that makes a worker dial again.
+fn retry(why: impl ToString) -> End {
+    Status::unavailable(why.to_string()).into()
+}
+
+struct Session<'a> {
+    node: &'a Node,
+    caller: &'a Caller,
+    id: SessionId,
+    worker: Arc<Worker>,
+    down: &'a mpsc::Sender<AttachResponse>,
+}
+
+impl Node {
+    /// Serves a worker's stream until it ends. `Ok` means that the session is over and the worker has
+    /// been told.
+    pub async fn serve_worker(
+        &self,
+        caller: &Caller,
+        up: impl Stream<Item = proto::AttachRequest> + Unpin,
+        down: &mpsc::Sender<AttachResponse>,
+    ) -> Result<(), Status> {
+        let Err(end) = tokio::select! {
+            biased;
+            () = self.stopping.cancelled() => Err(retry("the gateway is stopping")),
+            () = down.closed() => Err(retry("the worker has gone")),
+            end = serve(self, caller, up, down) => end,
+        };
+        match end {
+            End::Closed(status) => Err(status),
+            End::Expired => {
+                // If there is no room, the worker finds out when it next attaches.
+                let _ = down.try_send(AttachResponse { message: Some(Down::Expired(proto::Expired {})) });
+                Ok(())
+            }
+        }
+    }
+}
+
+async fn serve(
+    node: &Node,
+    caller: &Caller,
+    mut up: impl Stream<Item = proto::AttachRequest> + Unpin,
+    down: &mpsc::Sender<AttachResponse>,
+) -> Result<Infallible, End> {
+    let Up::Hello(hello) = next(&mut up, HELLO_WITHIN).await? else {
+        return Err(Status::invalid_argument("a stream starts with a hello").into());
+    };
+    let (id, worker) = wire::worker(&hello, caller, node.new_epoch(), node.clock.now())?;
+    let held = wire::tokens(&hello.heartbeat.unwrap_or_default().held)?;
+    node.engine.attach(id, &worker, hello.resume).await?;
+    tracing::info!(worker = ?worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
+
+    let session = Session { node, caller, id, worker: Arc::new(worker), down };
+    session.send(Down::Welcome(proto::Welcome { version: env!("CARGO_PKG_VERSION").into() })).await?;
+    session.run(up, held).await
+}
+
+async fn next(
+    up: &mut (impl Stream<Item = proto::AttachRequest> + Unpin),
+    within: Duration,
+) -> Result<Up, End> {
+    loop {
+        let request = timeout(within, up.next()).await.map_err(|_| retry("the worker is silent"))?;
+        // A message of a kind that a later worker adds is passed over.
+        if let Some(message) = request.ok_or_else(|| retry("the worker has closed its stream"))?.message {
+            return Ok(message);
+        }
+    }
+}
+
+impl Session<'_> {
+    async fn run(
+        &self,
+        up: impl Stream<Item = proto::AttachRequest> + Unpin,
+        held: BTreeSet<AttemptId>,
+    ) -> Result<Infallible, End> {
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let _ = orders.send(Order::Reconcile(Some(held)));
+        // The dispatcher holds the only strong sender, and drops it to end the stream.
+        let own_orders = orders.downgrade();
+        let (worker, capacity) = (self.worker.clone(), self.worker.status.capacity);
+        let offer = Offer { session: self.id, epoch: worker.epoch, worker, capacity, held: 0 };
+        self.node.dispatcher.send(Message::Joined(offer, orders));
+
+        let (heartbeats, to_renew) = mpsc::channel(2);
+        tokio::select! {
+            biased;
+            end = Outbox::new(self).run(inbox) => end,
+            end = self.listen(up, heartbeats) => end,
+            end = self.renew(to_renew, &own_orders) => end,
+            end = self.watch(&own_orders) => end,
+        }
+    }
+
+    async fn send(&self, message: Down) -> Result<(), End> {
+        self.down
+            .send(AttachResponse { message: Some(message) })
+            .await
+            .map_err(|_| retry("the worker has gone"))
+    }
+
+    async fn listen(
+        &self,
+        mut up: impl Stream<Item = proto::AttachRequest> + Unpin,
+        heartbeats: mpsc::Sender<proto::Heartbeat>,
+    ) -> Result<Infallible, End> {
+        let silence = LONGEST_SILENCE.min(Duration::from_millis(self.worker.lease_ms) / 2);
+        let (dispatcher, epoch) = (&self.node.dispatcher, self.worker.epoch);
+        let give_credit = |credit: &proto::Credit| {
+            dispatcher.send(Message::Credit(epoch, credit.capacity.min(self.worker.slots)))
+        };
+        loop {
+            match next(&mut up, silence).await? {
+                Up::Hello(_) => return Err(Status::invalid_argument("a stream has one hello").into()),
+                Up::Credit(credit) => give_credit(&credit),
+                Up::Heartbeat(heartbeat) => {
+                    heartbeat.credit.as_ref().map(give_credit);
+                    // While the store is slow, one that finds others waiting adds nothing.
+                    let _ = heartbeats.try_send(heartbeat);
+                }
+                Up::Reports(proto::Reports { reports }) => {
+                    for report in reports {
+                        dispatcher.report(wire::report(self.id, report)?, epoch).await;
+                    }
+                }
+                Up::Goodbye(_) => {
+                    self.node.engine.end_session(self.id, None, "has left", self.node.clock.now()).await?;
+                    tracing::info!(worker = ?self.worker.name, session = %self.id, "a worker has left");
+                    return Err(End::Expired);
+                }
+            }
+        }
+    }
+
+    async fn renew(
+        &self,
+        mut heartbeats: mpsc::Receiver<proto::Heartbeat>,
+        orders: &Orders,
+    ) -> Result<Infallible, End> {
+        loop {
+            let heartbeat = heartbeats.recv().await.ok_or_else(|| retry("the stream has ended"))?;
+            if self.node.is_revoked(self.caller).await? {
+                return Err(Status::unauthenticated("the token has been revoked").into());
+            }
+            let status = wire::status(&heartbeat, self.worker.slots, self.node.clock.now());
+            self.node.engine.renew(self.id, self.worker.epoch, &status).await?;
+            self.send(Down::Renewed(proto::Renewed { sequence: heartbeat.sequence })).await?;
+            order(orders, Order::Reconcile(Some(wire::tokens(&heartbeat.held)?)));
+        }
+    }
+
+    /// Passes on a cancel at once, whichever gateway took it. Heartbeats make up for a lost watch.
+    async fn watch(&self, orders: &Orders) -> Result<Infallible, End> {
+        let (engine, signal) = (&self.node.engine, keys::session_signal(self.id));
+        let mut seen = None;
+        loop {
+            let now = engine.peek(&signal).await?;
+            if now != seen {
+                order(orders, Order::Reconcile(None));
+                seen = now;
+            }
+            engine.store().watch(&signal, seen.as_deref(), self.node.poll()).await;
+        }
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.node.dispatcher.send(Message::Left(self.worker.epoch));
+    }
+}
+
+type Orders = mpsc::WeakUnboundedSender<Order>;
+
+fn order(orders: &Orders, order: Order) {
+    orders.upgrade().map(|orders| orders.send(order));
+}

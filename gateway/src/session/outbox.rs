@@ -1,0 +1,148 @@
+//! What a gateway sends a worker about its attempts.
+//!
+//! Orders are carried out strictly one after another. That is what keeps an attempt from running
+//! twice: if the store shows an attempt as held, its result is not yet committed, so sending it again
+//! comes before its acknowledgement, and the worker still knows the token.
+
+use std::{collections::BTreeSet, convert::Infallible};
+
+use futures::StreamExt;
+use porpoise_engine::{Claim, Error, Report};
+use porpoise_proto::{self as proto, attach_response::Message as Down};
+use porpoise_schema::{AttemptId, record::Outcome};
+use prost::Message;
+use tokio::sync::mpsc;
+
+use super::{End, Session, retry, wire};
+
+/// How many assignments are made ready at once, and about how many bytes of them go in a message.
+const PREPARED_AT_ONCE: usize = 16;
+const MESSAGE_BYTES: usize = 1 << 20;
+
+pub(crate) enum Order {
+    Assign(Vec<Claim>),
+    Ack(Vec<AttemptId>),
+    /// Makes the worker's attempts match the store's. It carries those that the worker has just
+    /// listed; without them, what was sent on this stream is taken to have arrived.
+    Reconcile(Option<BTreeSet<AttemptId>>),
+}
+
+pub(super) struct Outbox<'a> {
+    session: &'a Session<'a>,
+    /// Attempts not yet acknowledged that the worker has listed or been sent.
+    known: BTreeSet<AttemptId>,
+    /// Those that ended here without reaching the worker, and so must never be sent.
+    withheld: BTreeSet<AttemptId>,
+}
+
+impl<'a> Outbox<'a> {
+    pub(super) fn new(session: &'a Session<'a>) -> Self {
+        Self { session, known: BTreeSet::new(), withheld: BTreeSet::new() }
+    }
+
+    pub(super) async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) -> Result<Infallible, End> {
+        loop {
+            match orders.recv().await.ok_or_else(|| retry("the stream must be opened again"))? {
+                Order::Assign(mut claims) => {
+                    claims.retain(|claim| {
+                        !self.known.contains(&claim.attempt) && !self.withheld.contains(&claim.attempt)
+                    });
+                    self.assign(claims).await?;
+                }
+                Order::Ack(attempts) => {
+                    for attempt in &attempts {
+                        self.known.remove(attempt);
+                        self.withheld.remove(attempt);
+                    }
+                    self.session.send(Down::Acks(proto::Acks { tokens: tokens(attempts) })).await?;
+                }
+                Order::Reconcile(listed) => self.reconcile(listed).await?,
+            }
+        }
+    }
+
+    async fn reconcile(&mut self, listed: Option<BTreeSet<AttemptId>>) -> Result<(), End> {
+        let Session { node, id, worker, .. } = self.session;
+        let held = node.engine.holdings(*id, worker.epoch).await?;
+        let mut strays = listed.clone().unwrap_or_default();
+        let (mut missing, mut cancels) = (Vec::new(), Vec::new());
+        for (attempt, held) in held {
+            let was_listed = strays.remove(&attempt);
+            if was_listed {
+                self.known.insert(attempt);
+            }
+            let was_sent = self.known.contains(&attempt);
+            if self.withheld.contains(&attempt) {
+                continue;
+            }
+            if held.cancelled && !was_sent {
+                self.withhold(attempt, Outcome::Cancelled, "cancelled before it started".into()).await;
+                continue;
+            }
+            if !was_sent || listed.is_some() && !was_listed {
+                match node.engine.claim_of(*id, attempt).await {
+                    Ok(claim) => missing.push(claim),
+                    Err(error) => self.cannot_send(attempt, error).await?,
+                }
+            }
+            if held.cancelled {
+                cancels.push(attempt);
+            }
+        }
+        self.assign(missing).await?;
+        cancels.extend(strays);
+        if !cancels.is_empty() {
+            self.session.send(Down::Cancels(proto::Cancels { tokens: tokens(cancels) })).await?;
+        }
+        Ok(())
+    }
+
+    async fn assign(&mut self, claims: Vec<Claim>) -> Result<(), End> {
+        let engine = &self.session.node.engine;
+        let prepare = |claim: Claim| async move { (claim.attempt, wire::assignment(engine, &claim).await) };
+        let mut prepared = futures::stream::iter(claims).map(prepare).buffered(PREPARED_AT_ONCE);
+        let (mut assignments, mut bytes) = (Vec::new(), 0);
+        loop {
+            let next = prepared.next().await;
+            let is_last = next.is_none();
+            match next {
+                Some((attempt, Ok(assignment))) => {
+                    self.known.insert(attempt);
+                    bytes += assignment.encoded_len();
+                    assignments.push(assignment);
+                }
+                Some((attempt, Err(error))) => self.cannot_send(attempt, error).await?,
+                None => {}
+            }
+            if bytes >= MESSAGE_BYTES || is_last && bytes > 0 {
+                bytes = 0;
+                let assignments = std::mem::take(&mut assignments);
+                self.session.send(Down::Assignments(proto::Assignments { assignments })).await?;
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Trouble with the store ends the stream, and the next one tries again. Anything else fails the
+    /// task, unless the worker may already be running it.
+    async fn cannot_send(&mut self, attempt: AttemptId, error: Error) -> Result<(), End> {
+        match error {
+            Error::Store(_) => return Err(error.into()),
+            _ if self.known.contains(&attempt) => {}
+            _ => self.withhold(attempt, Outcome::Unrunnable, wire::cut(error.to_string())).await,
+        }
+        Ok(())
+    }
+
+    async fn withhold(&mut self, attempt: AttemptId, outcome: Outcome, reason: String) {
+        let Session { node, id, worker, .. } = self.session;
+        self.withheld.insert(attempt);
+        node.dispatcher.report(Report::bare(*id, attempt, outcome, reason), worker.epoch).await;
+    }
+}
+
+fn tokens(attempts: Vec<AttemptId>) -> Vec<Vec<u8>> {
+    attempts.into_iter().map(AttemptId::to_token).collect()
+}

@@ -1,0 +1,181 @@
+//! Between the gRPC contract and the engine's types. What a worker sends is checked here.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use porpoise_engine::{Claim, Engine, Error, Launch, Now, Report};
+use porpoise_proto::{self as proto, assignment};
+use porpoise_schema::{
+    AttemptId, SessionId, name,
+    record::{self, Outcome},
+    workflow::{Body, OnLost, Script},
+};
+use serde_json::{Map, Value};
+use tonic::Status;
+
+use crate::Caller;
+
+const MAX_LABEL_BYTES: usize = 255;
+const MAX_TASK_TYPES: usize = 64;
+
+fn invalid(why: impl ToString) -> Status {
+    Status::invalid_argument(why.to_string())
+}
+
+pub(super) fn cut(mut reason: String) -> String {
+    reason.truncate(reason.floor_char_boundary(proto::MAX_REASON_BYTES));
+    reason
+}
+
+pub(super) fn worker(
+    hello: &proto::Hello,
+    caller: &Caller,
+    epoch: u64,
+    now: Now,
+) -> Result<(SessionId, record::Worker), Status> {
+    let session = hello.session.as_slice().try_into().map_err(invalid)?;
+    if !(1..=proto::MAX_SLOTS).contains(&hello.slots) {
+        return Err(invalid(format!("a worker has from 1 to {} slots", proto::MAX_SLOTS)));
+    }
+    if !proto::LEASES.contains(&Duration::from_millis(hello.lease_ms)) {
+        return Err(invalid(format!(
+            "a lease is from {:?} to {:?}",
+            proto::LEASES.start(),
+            proto::LEASES.end()
+        )));
+    }
+    if !(1..=proto::MAX_GROUPS).contains(&hello.groups.len()) || hello.task_types.len() > MAX_TASK_TYPES {
+        return Err(invalid(format!(
+            "a worker serves from 1 to {} groups, and at most {MAX_TASK_TYPES} task types",
+            proto::MAX_GROUPS
+        )));
+    }
+    if [&hello.name, &hello.host, &hello.version]
+        .into_iter()
+        .chain(&hello.task_types)
+        .any(|it| it.len() > MAX_LABEL_BYTES)
+    {
+        return Err(invalid(format!(
+            "a worker's name, host, version and task types are at most {MAX_LABEL_BYTES} bytes each"
+        )));
+    }
+    let groups = hello
+        .groups
+        .iter()
+        .map(|group| name::check(group).map_err(|error| invalid(format!("group {group:?}: {error}"))));
+    let worker = record::Worker {
+        name: hello.name.clone(),
+        host: hello.host.clone(),
+        version: hello.version.clone(),
+        owner: caller.name.clone(),
+        groups: caller.grant(groups.collect::<Result<_, _>>()?).map_err(Status::permission_denied)?,
+        task_types: hello.task_types.clone(),
+        slots: hello.slots,
+        lease_ms: hello.lease_ms,
+        started_at: now.wall,
+        epoch,
+        ended: false,
+        beats: 0,
+        status: status(&hello.heartbeat.clone().unwrap_or_default(), hello.slots, now),
+    };
+    Ok((session, worker))
+}
+
+pub(super) fn status(heartbeat: &proto::Heartbeat, slots: u32, now: Now) -> record::Status {
+    let (load, credit) = (heartbeat.load.unwrap_or_default(), heartbeat.credit.clone().unwrap_or_default());
+    // JSON has no way to write the others.
+    let finite = |figure: f32| if figure.is_finite() { figure } else { 0.0 };
+    record::Status {
+        at: now.wall,
+        capacity: credit.capacity.min(slots),
+        limited_by: cut(credit.limited_by),
+        cores: load.cores,
+        cpu_percent: finite(load.cpu_percent),
+        load_average: finite(load.load_average),
+        memory_total: load.memory_total,
+        memory_available: load.memory_available,
+    }
+}
+
+pub(super) fn tokens(tokens: &[Vec<u8>]) -> Result<BTreeSet<AttemptId>, Status> {
+    tokens.iter().map(|token| AttemptId::from_token(token).map_err(invalid)).collect()
+}
+
+pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report, Status> {
+    let attempt = AttemptId::from_token(&report.token).map_err(invalid)?;
+    let outcome = match report.outcome() {
+        proto::Outcome::Succeeded => Outcome::Succeeded,
+        proto::Outcome::Failed => Outcome::Failed,
+        proto::Outcome::Cancelled => Outcome::Cancelled,
+        proto::Outcome::Interrupted => Outcome::Lost,
+        proto::Outcome::Returned => Outcome::Returned,
+        proto::Outcome::Unspecified => return Err(invalid("a report needs an outcome")),
+    };
+    if report.log_tail.len() > proto::MAX_LOG_TAIL_BYTES || report.log_offset > proto::MAX_LOG_BYTES {
+        return Err(invalid("a report's log is over the limit"));
+    }
+    // Bad outputs fail the attempt, not the stream, or the worker would send them for ever.
+    let (outcome, reason, outputs) = match check_outputs(&report.outputs_json) {
+        Err(why) if outcome == Outcome::Succeeded => (Outcome::Failed, why, Vec::new()),
+        Err(_) => (outcome, report.reason, Vec::new()),
+        Ok(()) => (outcome, report.reason, report.outputs_json),
+    };
+    let proto::Report { exit_code, log_offset, log_tail, .. } = report;
+    Ok(Report { session, attempt, outcome, reason: cut(reason), exit_code, outputs, log_offset, log_tail })
+}
+
+fn check_outputs(json: &[u8]) -> Result<(), String> {
+    match json.len() {
+        0 => Ok(()),
+        size if size > proto::MAX_OUTPUTS_BYTES => {
+            Err(format!("its outputs are {size} bytes; the limit is {}", proto::MAX_OUTPUTS_BYTES))
+        }
+        _ => match serde_json::from_slice::<Map<String, Value>>(json) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(format!("its outputs are not a JSON object: {error}")),
+        },
+    }
+}
+
+pub(super) async fn assignment(engine: &Engine, claim: &Claim) -> Result<proto::Assignment, Error> {
+    let task = claim.plan.task(claim.attempt.task);
+    let body = match &task.body {
+        Body::Noop => assignment::Body::Noop(proto::Noop {}),
+        Body::Shell(body) => assignment::Body::Shell(Box::pin(script(engine, claim, body)).await?),
+        Body::Python(body) => assignment::Body::Python(Box::pin(script(engine, claim, body)).await?),
+    };
+    let assignment = proto::Assignment {
+        token: claim.attempt.to_token(),
+        run_id: claim.attempt.run.to_string(),
+        task: task.name.clone(),
+        attempt: claim.attempt.number,
+        timeout_ms: task.timeout.map_or(0, |timeout| (timeout.as_millis() as u64).max(1)),
+        at_most_once: task.on_lost == OnLost::Fail,
+        body: Some(body),
+    };
+    // It shares its message with others that are smaller together than the difference.
+    let limit = proto::MAX_MESSAGE_TO_WORKER - (4 << 20);
+    match prost::Message::encoded_len(&assignment) {
+        size if size > limit => {
+            Err(Error::Invalid(format!("its script and inputs are {size} bytes; the limit is {limit}")))
+        }
+        _ => Ok(assignment),
+    }
+}
+
+async fn script(engine: &Engine, claim: &Claim, script: &Script) -> Result<proto::Script, Error> {
+    let Launch { process, input } = engine.launch(claim, script).await?;
+    let file = |file: &record::File| proto::File {
+        path: file.path.clone(),
+        sha256: file.digest.clone(),
+        size: file.size,
+        executable: file.executable,
+    };
+    Ok(proto::Script {
+        text: process.text,
+        interpreter: process.interpreter,
+        env: process.env.into_iter().map(|(name, value)| proto::Variable { name, value }).collect(),
+        workdir: process.workdir.unwrap_or_default(),
+        files: claim.plan.files.iter().map(file).collect(),
+        input_json: input,
+    })
+}
