@@ -70,7 +70,11 @@ impl Shipper {
         tail.drain(..tail.iter().take_while(|byte| *byte & 0xC0 == 0x80).count());
         match length - self.stored - tail.len() as u64 {
             0 => (self.stored, tail),
-            cut => (self.stored, [marker(cut).as_bytes(), &tail].concat()),
+            // The end keeps its true offset, so that it agrees with a piece that was stored after all.
+            cut => {
+                let tail = [marker(cut).as_bytes(), &tail].concat();
+                (length.saturating_sub(tail.len() as u64).max(self.stored), tail)
+            }
         }
     }
 
@@ -159,7 +163,8 @@ mod tests {
             let (marker, kept) = tail.split_once("]\n").unwrap();
             let cut = 30_000 + ending.len() - kept.len();
             assert!(marker.contains(&format!(" {cut} bytes cut")), "{marker}");
-            assert!(offset == 0 && tail.len() <= MAX_LOG_TAIL_BYTES && kept.ends_with(ending));
+            assert_eq!(offset as usize + tail.len(), 30_000 + ending.len());
+            assert!(tail.len() <= MAX_LOG_TAIL_BYTES && kept.ends_with(ending));
         }
     }
 }
