@@ -1,1 +1,51 @@
-fn main() {}
+//! The `porpoise` command: the gateway, the worker, and clients of the HTTP API.
+
+mod args;
+mod client;
+mod commands;
+mod daemon;
+mod error;
+mod files;
+mod inputs;
+mod later;
+mod local;
+mod output;
+mod report;
+mod source;
+mod text;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::error::{Context, Result};
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == porpoise_worker::KEEPER_ARG) {
+        return porpoise_worker::keeper_main();
+    }
+    match execute() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            error.report();
+            ExitCode::from(error.exit_code())
+        }
+    }
+}
+
+fn execute() -> Result<()> {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return Err(later::refusal(&error).unwrap_or_else(|| error.exit())),
+    };
+    later::refuse_variables(&cli.command)?;
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
+    )]
+    rustls::crypto::ring::default_provider().install_default().expect("no TLS provider is installed yet");
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    runtime.block_on(commands::execute(cli))
+}

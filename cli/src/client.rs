@@ -1,0 +1,179 @@
+//! A client of the HTTP API.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use porpoise_schema::api::{MAX_PAGE, Page, Problem, Run, Task};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Method, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
+
+use crate::args::Connection;
+use crate::error::{Context, Error, Result};
+use crate::local;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long one request waits for a run's end: less than proxies commonly let a connection idle.
+const WAIT: &str = "30s";
+/// How long a wait outlasts a gateway that does not answer.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+}
+
+impl Client {
+    pub fn connect(connection: &Connection) -> Result<Self> {
+        let target = local::target(connection.url.as_slice(), &connection.access)?;
+        Self::new(&target.urls[0], &target.token, connection.access.ca_cert.as_deref())
+    }
+
+    pub fn new(url: &str, token: &str, ca_cert: Option<&Path>) -> Result<Self> {
+        let mut bearer = HeaderValue::try_from(format!("Bearer {token}")).input("the token is malformed")?;
+        bearer.set_sensitive(true);
+        // The token goes to the gateway and nowhere else: not to a proxy, and not after a redirect.
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")))
+            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]));
+        if let Some(path) = ca_cert {
+            builder = builder.tls_certs_only(certificates(path)?);
+        } else if url.starts_with("http:") {
+            // Otherwise the system's roots are loaded, which fails on a machine that has none.
+            builder = builder.tls_certs_only([]);
+        }
+        Ok(Self { http: builder.build().context("cannot set up the HTTP client")?, url: url.to_owned() })
+    }
+
+    /// A request to `/v1/` and these segments, which may take as long as it needs.
+    pub fn transfer(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        let path: Vec<_> =
+            segments.iter().map(|s| utf8_percent_encode(s, NON_ALPHANUMERIC).to_string()).collect();
+        self.http.request(method, format!("{}/v1/{}", self.url, path.join("/")))
+    }
+
+    pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        self.transfer(method, segments).timeout(REQUEST_TIMEOUT)
+    }
+
+    /// Sends a request. Any answer but a success is an error.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let problem = response.json().await.unwrap_or_else(|_| Problem {
+            r#type: "about:blank".into(),
+            title: status.to_string(),
+            status: status.as_u16(),
+            detail: format!("{} answered {status}", self.url),
+            code: String::new(),
+            errors: Vec::new(),
+        });
+        Err(Error::Refused(Box::new(problem)))
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
+        serde_json::from_slice(&body).context(format_args!("cannot understand the answer of {}", self.url))
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.read(self.send(request).await?).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
+        self.json(self.request(Method::GET, segments)).await
+    }
+
+    pub async fn page<T: DeserializeOwned>(
+        &self,
+        segments: &[&str],
+        filter: &[(&str, &str)],
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<Page<T>> {
+        let request = self.request(Method::GET, segments).query(filter).query(&[("limit", limit)]);
+        self.json(request.query(&[("cursor", cursor)])).await
+    }
+
+    /// The first `limit` items of a list, from as many pages as that takes.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        segments: &[&str],
+        filter: &[(&str, &str)],
+        limit: usize,
+    ) -> Result<Page<T>> {
+        let mut all = Page { items: Vec::new(), next: None };
+        loop {
+            let wanted = (limit - all.items.len()).min(MAX_PAGE);
+            let page = self.page(segments, filter, wanted, all.next.as_deref()).await?;
+            all.items.extend(page.items);
+            all.next = page.next;
+            if all.next.is_none() || all.items.len() >= limit {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub async fn all<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<Vec<T>> {
+        Ok(self.list(segments, &[], usize::MAX).await?.items)
+    }
+
+    pub async fn tasks(&self, run: &str) -> Result<Vec<Task>> {
+        self.all(&["runs", run, "tasks"]).await
+    }
+
+    pub async fn cancel(&self, run: &str) -> Result<Run> {
+        self.json(self.request(Method::POST, &["runs", run, "cancel"])).await
+    }
+
+    /// Waits until a run has ended, through restarts of the gateway.
+    pub async fn wait(&self, run: &str) -> Result<Run> {
+        let mut outage_began = None;
+        loop {
+            let request = self.request(Method::GET, &["runs", run]).query(&[("wait", WAIT)]);
+            match self.json::<Run>(request).await {
+                Ok(run) if run.state.has_ended() => return Ok(run),
+                Ok(_) => outage_began = None,
+                Err(error) => {
+                    let began = outage_began.get_or_insert_with(Instant::now);
+                    if !error.is_outage() || began.elapsed() > OUTAGE_PATIENCE {
+                        return Err(error);
+                    }
+                }
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Opens a task's log. With `follow` it stays open until the attempt named, or else the task, ends.
+    pub async fn log(&self, run: &str, task: &str, attempt: Option<u32>, follow: bool) -> Result<Response> {
+        let request = self.transfer(Method::GET, &["runs", run, "tasks", task, "logs"]);
+        self.send(request.query(&[("attempt", attempt)]).query(&[("follow", follow)])).await
+    }
+
+    pub fn unreachable(&self, error: &reqwest::Error) -> Error {
+        // The outer causes only name the layers that the failure passed through.
+        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+        let cause = causes.last().unwrap_or(error);
+        Error::Unreachable(format!("cannot reach the gateway at {}: {cause}", self.url))
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<Certificate>> {
+    let doing = format!("cannot read the certificates in {}", path.display());
+    let found = Certificate::from_pem_bundle(&std::fs::read(path).input(&doing)?).input(&doing)?;
+    if found.is_empty() {
+        return Err(Error::Input(format!("{} holds no PEM certificate", path.display())));
+    }
+    Ok(found)
+}

@@ -1,0 +1,120 @@
+//! `porpoise gateway`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::builder::NonEmptyStringValueParser;
+use porpoise_gateway::{Config, FixedToken, Gateway, Tls};
+use porpoise_schema::workflow::DEFAULT_GROUP;
+use porpoise_schema::{Role, name};
+use porpoise_store::Store;
+use serde_json::json;
+use tracing::Level;
+
+use crate::daemon::{self, Signals};
+use crate::error::{Context, Error, Result, with_causes};
+use crate::local::{self, Announcement};
+use crate::{args, output, text};
+
+#[derive(clap::Args)]
+#[group(id = "gateway-flags")]
+pub struct Args {
+    /// The folder of the store [default: $XDG_DATA_HOME/porpoise, or ~/.local/share/porpoise]
+    #[arg(long, env = "PORPOISE_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The address for HTTP and gRPC. Off loopback it needs TLS or --plaintext
+    #[arg(long, env = "PORPOISE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7470", value_parser = address)]
+    listen: SocketAddr,
+    /// The URL that users reach the gateway by, and the base of `run.url`
+    #[arg(long, env = "PORPOISE_PUBLIC_URL", value_name = "URL", value_parser = args::url)]
+    public_url: Option<String>,
+    /// The certificate chain, in PEM
+    #[arg(long, env = "PORPOISE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, env = "PORPOISE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Serve without TLS off loopback, as behind a proxy that provides it
+    #[arg(long, env = "PORPOISE_PLAINTEXT", value_parser = args::switch())]
+    plaintext: bool,
+    /// The admin token [default: made once and kept in DATA/admin-token]
+    #[arg(long, env = "PORPOISE_TOKEN", hide_env_values = true, value_parser = NonEmptyStringValueParser::new())]
+    token: Option<String>,
+    /// Accept workers with this token, for these groups (* is any) or else for `default`. May repeat
+    #[arg(long = "worker-token", env = "PORPOISE_WORKER_TOKEN", hide_env_values = true)]
+    #[arg(value_name = "TOKEN[:GROUP,...]", value_delimiter = ';')]
+    worker_tokens: Vec<String>,
+}
+
+pub async fn execute(args: Args, json: bool) -> Result<()> {
+    daemon::prepare(Level::INFO)?;
+    let signals = Signals::listen()?;
+    let (gateway, _announcement) = open(args, json).await?;
+    gateway.serve(signals.first).await.context("the gateway failed")
+}
+
+/// Opens the store, listens, and says where.
+pub async fn open(args: Args, json: bool) -> Result<(Gateway, Announcement)> {
+    let numbered = args.worker_tokens.iter().zip(1..);
+    let mut tokens = numbered.map(|(text, number)| worker_token(text, number)).collect::<Result<Vec<_>>>()?;
+    daemon::raise_open_files()?;
+    let data = args.data.map_or_else(local::default_data_folder, Ok)?;
+    local::create_private(&data)?;
+    // The store refuses a folder that is in use, and so guards the files written beside it.
+    let store = Store::embedded(&data).context("cannot open the store")?;
+    let keeps_token = args.token.is_none();
+    tokens.push(admin(args.token.map_or_else(|| local::admin_token(&data), Ok)?));
+
+    let config = Config {
+        listen: args.listen,
+        public_url: args.public_url,
+        tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| Tls { cert, key }),
+        plaintext: args.plaintext,
+        tokens,
+    };
+    let gateway = Gateway::bind(store, config).await.map_err(failure)?;
+    let url = gateway.url();
+    let announcement = Announcement::new(&data, &url, keeps_token)?;
+
+    let token_file = keeps_token.then(|| data.join(local::TOKEN_FILE).display().to_string());
+    output::note(format_args!("Listening on {url}"));
+    output::note(format_args!("Data is in {}", text::clean(&data.display().to_string())));
+    if let Some(path) = &token_file {
+        output::note(format_args!(
+            "The admin token is in {}; your commands here need no set-up",
+            text::clean(path)
+        ));
+    }
+    if json {
+        let facts = json!({ "url": url, "data": data.display().to_string(), "token_file": token_file });
+        output::line(text::inert_json(&facts.to_string()))?;
+    }
+    Ok((gateway, announcement))
+}
+
+fn failure(error: porpoise_gateway::Error) -> Error {
+    use porpoise_gateway::Error::{NeedsTls, PublicUrl, Tls, Token};
+    match error {
+        NeedsTls(_) | PublicUrl(_) | Token { .. } | Tls { .. } => Error::Input(with_causes(&error)),
+        _ => Error::Failed(with_causes(&error)),
+    }
+}
+
+pub fn admin(secret: String) -> FixedToken {
+    FixedToken { secret, name: "admin".into(), role: Role::Admin, groups: Vec::new() }
+}
+
+/// Read here and not by clap, whose errors quote the value.
+fn worker_token(text: &str, number: usize) -> Result<FixedToken> {
+    let (secret, groups) = text.split_once(':').unwrap_or((text, DEFAULT_GROUP));
+    let groups: Vec<_> = groups.split(',').map(name::normalize).collect();
+    if secret.is_empty() || groups.iter().any(String::is_empty) {
+        return Err(Error::Input("--worker-token takes TOKEN or TOKEN:GROUP,GROUP".into()));
+    }
+    Ok(FixedToken { secret: secret.into(), name: format!("worker-{number}"), role: Role::Worker, groups })
+}
+
+fn address(text: &str) -> std::result::Result<SocketAddr, String> {
+    let mut found = text.to_socket_addrs().map_err(|error| format!("expected HOST:PORT ({error})"))?;
+    found.next().ok_or_else(|| "the host has no address".into())
+}

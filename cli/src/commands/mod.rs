@@ -1,0 +1,43 @@
+//! One file for each command: its flags, and what it does.
+
+pub mod apply;
+pub mod cancel;
+pub mod check;
+pub mod gateway;
+pub mod logs;
+pub mod run;
+pub mod runs;
+pub mod server;
+pub mod start;
+pub mod status;
+pub mod token;
+pub mod why;
+pub mod worker;
+pub mod workers;
+pub mod workflows;
+
+use crate::args::{Cli, Command};
+use crate::error::Result;
+use crate::output;
+
+pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
+    match command {
+        Command::Run(args) => run::execute(args, json).await,
+        Command::Check(args) => check::execute(args, json),
+        Command::Server(args) => server::execute(args, json).await,
+        Command::Gateway(args) => gateway::execute(args, json).await,
+        Command::Worker(args) => worker::execute(args, json).await,
+        Command::Apply(args) => apply::execute(args, json).await,
+        Command::Start(args) => start::execute(args, json).await,
+        Command::Status(args) => status::execute(args, json).await,
+        Command::Runs(args) => runs::execute(args, json).await,
+        Command::Logs(args) => logs::execute(args, json).await,
+        Command::Why(args) => why::execute(args, json).await,
+        Command::Cancel(args) => cancel::execute(args, json).await,
+        Command::Workflows(args) => workflows::list(args, json).await,
+        Command::Delete(args) => workflows::delete(args, json).await,
+        Command::Workers(connection) => workers::execute(connection, json).await,
+        Command::Token(command) => token::execute(command, json).await,
+        Command::Schema => output::json(&porpoise_schema::workflow::json_schema()),
+    }
+}

@@ -1,0 +1,91 @@
+//! How a command fails, and the exit code that says so.
+
+use std::fmt::Display;
+
+use console::style;
+use porpoise_schema::api::Problem;
+
+use crate::{output, text};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Something that the user gave is wrong.
+    #[error("{0}")]
+    Input(String),
+    #[error("{0}")]
+    Failed(String),
+    /// No answer came, so the request may or may not have taken effect.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{}", .0.detail)]
+    Refused(Box<Problem>),
+    /// Its faults have been printed.
+    #[error("a workflow file is invalid")]
+    InvalidFile,
+    /// Its ending has been printed.
+    #[error("the run did not succeed")]
+    RunFailed,
+}
+
+impl Error {
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Input(_) | Self::InvalidFile => 2,
+            Self::Refused(problem) if matches!(problem.status, 400 | 404 | 413 | 422) => 2,
+            Self::Failed(_) | Self::Unreachable(_) | Self::Refused(_) | Self::RunFailed => 1,
+        }
+    }
+
+    /// Whether the same request may work once the gateway or its store is back.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Refused(problem) => matches!(problem.status, 502..=504),
+            other => matches!(other, Self::Unreachable(_)),
+        }
+    }
+
+    pub fn report(&self) {
+        if matches!(self, Self::InvalidFile | Self::RunFailed) {
+            return;
+        }
+        let label = style("error:").red().bold().for_stderr();
+        output::note(format_args!("{label} {}", text::clean(&self.to_string())));
+        if let Self::Refused(problem) = self {
+            for fault in &problem.errors {
+                output::note(format_args!(
+                    "  {}:{}: {}",
+                    fault.line,
+                    fault.column,
+                    text::clean(&fault.message)
+                ));
+            }
+        }
+    }
+}
+
+/// An error's message followed by those of its causes that it does not already quote.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.map(|cause| cause.to_string()).fold(error.to_string(), |message, cause| {
+        if message.contains(&cause) { message } else { format!("{message}: {cause}") }
+    })
+}
+
+pub trait Context<T> {
+    /// Turns an error into a failure that says what was being done.
+    fn context(self, doing: impl Display) -> Result<T>;
+    /// The same, where the cause is something that the user gave.
+    fn input(self, doing: impl Display) -> Result<T>;
+}
+
+impl<T, E: std::error::Error> Context<T> for std::result::Result<T, E> {
+    fn context(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| Error::Failed(format!("{doing}: {}", with_causes(&error))))
+    }
+
+    fn input(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| Error::Input(format!("{doing}: {}", with_causes(&error))))
+    }
+}

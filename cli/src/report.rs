@@ -1,0 +1,98 @@
+//! How runs and tasks are put into words.
+
+use console::style;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use porpoise_schema::api::{Run, Task};
+use porpoise_schema::{RunState, TaskState};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::{output, text};
+
+/// How many failed tasks an ending names.
+const MAX_FAILURES: usize = 20;
+
+/// What `--json` prints for a run.
+#[derive(Serialize)]
+pub struct RunWithTasks<'a> {
+    #[serde(flatten)]
+    pub run: &'a Run,
+    pub tasks: &'a [Task],
+}
+
+/// A run's or task's state in its colour.
+pub fn state(state: &str) -> String {
+    let shown = style(state);
+    match state {
+        "succeeded" => shown.green(),
+        "failed" => shown.red().bold(),
+        "running" => shown.cyan(),
+        "pending" | "skipped" => shown.dim(),
+        _ => shown.yellow(),
+    }
+    .to_string()
+}
+
+/// Local time at a terminal, and RFC 3339 when piped.
+pub fn time(time: Timestamp) -> String {
+    if output::is_terminal() {
+        time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    } else {
+        format!("{time:.0}")
+    }
+}
+
+/// How long something took, or has taken so far.
+pub fn took(start: Timestamp, end: Option<Timestamp>) -> String {
+    text::elapsed(end.unwrap_or_else(Timestamp::now).duration_since(start))
+}
+
+pub fn reason(task: &Task) -> String {
+    text::clean(task.reason.as_deref().unwrap_or_default())
+}
+
+/// What is most worth knowing beside a task's state: its outputs if it succeeded, else its reason.
+pub fn detail(task: &Task) -> String {
+    match (task.state, &task.worker) {
+        (TaskState::Succeeded, _) if task.attempt > 0 => text::pairs(&task.outputs),
+        (TaskState::Running, Some(worker)) if task.reason.is_none() => format!("on {}", text::clean(worker)),
+        _ => reason(task),
+    }
+}
+
+/// `3 succeeded, 1 failed`.
+pub fn tally(tasks: &[Task]) -> String {
+    let part = |&state: &TaskState| {
+        let count = tasks.iter().filter(|task| task.state == state).count();
+        (count > 0).then(|| format!("{count} {state}"))
+    };
+    TaskState::ALL.iter().filter_map(part).collect::<Vec<_>>().join(", ")
+}
+
+/// How a run ended, and why if it failed.
+pub fn ending(run: &Run, tasks: &[Task]) -> String {
+    let mut lines = vec![format!(
+        "{} {} {} {} ({})",
+        style(text::clean(&run.workflow)).bold(),
+        state(run.state.as_str()),
+        if run.state == RunState::Succeeded { "in" } else { "after" },
+        took(run.created_at, run.ended_at),
+        tally(tasks),
+    )];
+    if run.state == RunState::Failed {
+        lines.extend(run.reason.iter().map(|reason| format!("  {}", text::clean(reason))));
+        let failed: Vec<_> = tasks.iter().filter(|task| task.state == TaskState::Failed).collect();
+        let named = failed.iter().take(MAX_FAILURES);
+        lines.extend(named.map(|task| format!("  {}: {}", text::clean(&task.name), reason(task))));
+        if failed.len() > MAX_FAILURES {
+            lines.push(format!("  and {} more", failed.len() - MAX_FAILURES));
+        }
+    }
+    lines.join("\n")
+}
+
+/// The result of a command that waited for this run.
+pub fn outcome(run: &Run) -> Result<()> {
+    if run.state == RunState::Succeeded { Ok(()) } else { Err(Error::RunFailed) }
+}

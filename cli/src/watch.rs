@@ -1,0 +1,139 @@
+//! Follows a run, showing what its tasks print and how they end.
+
+mod board;
+mod screen;
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use porpoise_schema::TaskState;
+use porpoise_schema::api::{Attempt, Run, Task};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::board::Board;
+use self::screen::Screen;
+use crate::client::Client;
+use crate::error::{Context, Result};
+use crate::text::Lines;
+
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+/// The pause after a look, in multiples of what the look cost, so that watching never crowds out working.
+const PAUSE_PER_COST: u32 = 6;
+/// How many logs are streamed at once, each on a connection. Other tasks' logs are shown when they end.
+const MAX_STREAMS: usize = 64;
+
+type Stream = AbortOnDropHandle<Result<()>>;
+
+pub struct Watch {
+    printer: Printer,
+    board: Board,
+    /// The logs being streamed, by the task's place in the file and the attempt.
+    streams: HashMap<(usize, u32), Stream>,
+    /// How many of a task's attempts have been reported as not its last.
+    setbacks: HashMap<usize, u32>,
+}
+
+#[derive(Clone)]
+struct Printer {
+    client: Client,
+    run: String,
+    screen: Screen,
+}
+
+impl Watch {
+    pub fn new(client: &Client, run: &Run) -> Self {
+        let printer =
+            Printer { client: client.clone(), run: run.id.clone(), screen: Screen::new(run.task_count) };
+        Self { printer, board: Board::default(), streams: HashMap::new(), setbacks: HashMap::new() }
+    }
+
+    pub async fn until_ended(mut self) -> Result<(Run, Vec<Task>)> {
+        let Printer { client, run, screen } = self.printer.clone();
+        let waiting = {
+            let (client, run) = (client.clone(), run.clone());
+            async move { client.wait(&run).await }
+        };
+        let mut waiting = AbortOnDropHandle::new(tokio::spawn(waiting));
+        let mut ended = None;
+        loop {
+            let began = Instant::now();
+            let mut changed = self.board.refresh(&client, &run, ended.is_some()).await?;
+            let pause = MIN_PAUSE.max(began.elapsed() * PAUSE_PER_COST);
+            screen.fit(&self.board.tasks);
+            changed.sort_by_key(|&index| order(&self.board.tasks[index]));
+            for index in changed {
+                self.show(index).await?;
+            }
+            if let Some(run) = ended {
+                screen.clear();
+                return Ok((run, self.board.tasks));
+            }
+            screen.progress(&self.board.tasks)?;
+            if let Ok(joined) = tokio::time::timeout(pause, &mut waiting).await {
+                ended = Some(joined.context("the wait crashed")??);
+            }
+        }
+    }
+
+    async fn show(&mut self, index: usize) -> Result<()> {
+        let (task, printer) = (&self.board.tasks[index], &self.printer);
+        let reported = self.setbacks.get(&index).copied().unwrap_or(0);
+        let unreported = reported + 1..=setbacks(task);
+        if !unreported.is_empty() {
+            let path = ["runs", &printer.run, "tasks", &task.name, "attempts"];
+            let attempts: Vec<Attempt> = printer.client.all(&path).await?;
+            for attempt in attempts.iter().filter(|attempt| unreported.contains(&attempt.attempt)) {
+                let stream = self.streams.remove(&(index, attempt.attempt));
+                printer.finish_log(stream, &task.name, attempt.attempt).await?;
+                printer.screen.setback(task, attempt)?;
+            }
+            self.setbacks.insert(index, setbacks(task));
+        }
+
+        let has_log = task.r#type != "noop" && task.attempt > reported;
+        if task.state.has_ended() {
+            if has_log {
+                let stream = self.streams.remove(&(index, task.attempt));
+                printer.finish_log(stream, &task.name, task.attempt).await?;
+            }
+            printer.screen.ended(task)?;
+        } else if task.state == TaskState::Running && has_log && self.streams.len() < MAX_STREAMS {
+            let (printer, name, attempt) = (printer.clone(), task.name.clone(), task.attempt);
+            let stream = tokio::spawn(async move { printer.log(&name, attempt).await });
+            self.streams.insert((index, attempt), AbortOnDropHandle::new(stream));
+        }
+        Ok(())
+    }
+}
+
+impl Printer {
+    /// Shows what is left of the log of an attempt that has ended.
+    async fn finish_log(&self, stream: Option<Stream>, task: &str, attempt: u32) -> Result<()> {
+        match stream {
+            Some(stream) => stream.await.context("the log stream crashed")?,
+            None => self.log(task, attempt).await,
+        }
+    }
+
+    async fn log(&self, task: &str, attempt: u32) -> Result<()> {
+        let mut log = self.client.log(&self.run, task, Some(attempt), true).await?;
+        let mut lines = Lines::default();
+        while let Some(chunk) = log.chunk().await.map_err(|error| self.client.unreachable(&error))? {
+            self.screen.printed(task, &lines.push(&chunk))?;
+        }
+        self.screen.printed(task, lines.finish().as_slice())
+    }
+}
+
+/// The number of attempts that ended without ending the task.
+fn setbacks(task: &Task) -> u32 {
+    match task.state {
+        TaskState::Waiting | TaskState::Queued => task.attempt,
+        _ => task.attempt.saturating_sub(1),
+    }
+}
+
+/// Ended tasks come first, by time. A task that never ran ends with its need, and is shown after it.
+fn order(task: &Task) -> impl Ord + use<> {
+    (task.ended_at.is_none(), task.ended_at, task.attempt == 0)
+}

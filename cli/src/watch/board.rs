@@ -1,0 +1,101 @@
+//! A copy of a run's tasks, kept fresh by reading only the pages where something is happening.
+
+use porpoise_schema::TaskState;
+use porpoise_schema::api::{MAX_PAGE, Task};
+
+use crate::client::Client;
+use crate::error::Result;
+
+pub struct Board {
+    /// In file order. Those on pages that have not been read yet are missing.
+    pub tasks: Vec<Task>,
+    pages: Vec<Page>,
+    /// The page whose turn it is to be read although it was quiet.
+    turn: usize,
+}
+
+struct Page {
+    cursor: Option<String>,
+    /// The index of its first task.
+    start: usize,
+    activity: Activity,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Quiet,
+    /// Something on it runs, or had changed at the last reading.
+    Busy,
+    Ended,
+}
+
+impl Default for Board {
+    fn default() -> Self {
+        Self {
+            tasks: Vec::new(),
+            pages: vec![Page { cursor: None, start: 0, activity: Activity::Quiet }],
+            turn: 0,
+        }
+    }
+}
+
+impl Board {
+    /// Returns the indices of the tasks that changed.
+    ///
+    /// Tasks mostly run in file order, so this reads the busy pages and what follows each, and one quiet page
+    /// in turn for work that starts elsewhere. With `everything` it reads every page that can still change.
+    pub async fn refresh(&mut self, client: &Client, run: &str, everything: bool) -> Result<Vec<usize>> {
+        let mut changed = Vec::new();
+        let mut follows_work = true;
+        let mut number = 0;
+        while let Some(page) = self.pages.get(number) {
+            follows_work = match page.activity {
+                Activity::Ended => true,
+                Activity::Quiet if !(everything || follows_work || number == self.turn) => false,
+                _ => self.read(client, run, number, &mut changed).await? != Activity::Quiet,
+            };
+            number += 1;
+        }
+        self.turn = (self.turn + 1) % self.pages.len();
+        Ok(changed)
+    }
+
+    async fn read(
+        &mut self,
+        client: &Client,
+        run: &str,
+        number: usize,
+        changed: &mut Vec<usize>,
+    ) -> Result<Activity> {
+        let Page { cursor, start, .. } = &self.pages[number];
+        let next_start = self.pages.get(number + 1).map(|next| next.start);
+        let limit = next_start.map_or(MAX_PAGE, |next| next - start);
+        let read = client.page::<Task>(&["runs", run, "tasks"], &[], limit, cursor.as_deref()).await?;
+        let end = start + read.items.len();
+        let (mut busy, mut ended) = (false, true);
+        for (index, task) in (*start..).zip(read.items) {
+            let differs = match self.tasks.get(index) {
+                Some(known) => (known.state, known.attempt) != (task.state, task.attempt),
+                None => task.attempt > 0 || task.state.has_ended(),
+            };
+            changed.extend(differs.then_some(index));
+            busy |= differs || task.state == TaskState::Running;
+            ended &= task.state.has_ended();
+            match self.tasks.get_mut(index) {
+                Some(known) => *known = task,
+                None => self.tasks.push(task),
+            }
+        }
+        // Large outputs make the gateway cut a page short, so one that was whole before may now split.
+        if read.next.is_some() && next_start != Some(end) {
+            self.pages.insert(number + 1, Page { cursor: read.next, start: end, activity: Activity::Quiet });
+        }
+        let activity = match (ended, busy) {
+            (true, _) => Activity::Ended,
+            (false, true) => Activity::Busy,
+            (false, false) => Activity::Quiet,
+        };
+        self.pages[number].activity = activity;
+        Ok(activity)
+    }
+}

@@ -1,0 +1,129 @@
+//! What a watcher sees: lines on standard output, above a progress bar if that is a terminal.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use console::{measure_text_width, style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use porpoise_schema::TaskState;
+use porpoise_schema::api::{Attempt, Task};
+
+use crate::error::Result;
+use crate::{output, report, text};
+
+/// In a run of more tasks than this, only those with something to tell get a line.
+const MAX_LISTED: u32 = 1000;
+const MAX_NAME_WIDTH: usize = 28;
+/// Without a bar, a silence this long is broken by a line of progress.
+const SILENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Screen(Arc<Shared>);
+
+struct Shared {
+    bar: ProgressBar,
+    task_count: u32,
+    name_width: AtomicUsize,
+    last_line: Mutex<Instant>,
+}
+
+impl Screen {
+    pub fn new(task_count: u32) -> Self {
+        let look = ProgressStyle::with_template(
+            "{spinner:.cyan} {bar:20.cyan/dim} {pos}/{len} {elapsed:.dim} {wide_msg}",
+        );
+        let bar = ProgressBar::with_draw_target(Some(task_count.into()), ProgressDrawTarget::stdout())
+            .with_style(look.expect("the template is valid").progress_chars("━╸─"))
+            .with_finish(ProgressFinish::AndClear);
+        bar.enable_steady_tick(Duration::from_millis(100));
+        Self(Arc::new(Shared {
+            bar,
+            task_count,
+            name_width: AtomicUsize::new(0),
+            last_line: Mutex::new(Instant::now()),
+        }))
+    }
+
+    /// Sizes the column of names, by the first tasks that it is given.
+    pub fn fit(&self, tasks: &[Task]) {
+        if self.0.name_width.load(Ordering::Relaxed) == 0 {
+            let widest = tasks.iter().map(|task| measure_text_width(&task.name)).max().unwrap_or(0);
+            self.0.name_width.store(widest.min(MAX_NAME_WIDTH), Ordering::Relaxed);
+        }
+    }
+
+    /// Lines of a task's log, already fit to show.
+    pub fn printed(&self, task: &str, lines: &[String]) -> Result<()> {
+        let prefix = style(format!("{} |", self.name(task))).dim().to_string();
+        self.write(&lines.iter().map(|line| format!("{prefix} {line}\n")).collect::<String>())
+    }
+
+    pub fn setback(&self, task: &Task, attempt: &Attempt) -> Result<()> {
+        let what = style(format!("attempt {} {}", attempt.attempt, text::clean(&attempt.outcome))).yellow();
+        self.write(&format!(
+            "{}   {what}: {}; retrying\n",
+            self.name(&task.name),
+            text::clean(&attempt.reason)
+        ))
+    }
+
+    pub fn ended(&self, task: &Task) -> Result<()> {
+        if self.0.task_count > MAX_LISTED && task.state != TaskState::Failed && task.outputs.is_empty() {
+            return Ok(());
+        }
+        let mut line =
+            format!("{}   {}", style(self.name(&task.name)).bold(), report::state(task.state.as_str()));
+        if let Some(start) = task.started_at {
+            let word = if task.state == TaskState::Succeeded { "in" } else { "after" };
+            line += &style(format!(" {word} {}", report::took(start, task.ended_at))).dim().to_string();
+        }
+        match report::detail(task).as_str() {
+            "" => self.write(&format!("{line}\n")),
+            detail => self.write(&format!("{line}: {detail}\n")),
+        }
+    }
+
+    pub fn progress(&self, tasks: &[Task]) -> Result<()> {
+        let ended = tasks.iter().filter(|task| task.state.has_ended()).count();
+        self.0.bar.set_position(ended as u64);
+        if !self.0.bar.is_hidden() {
+            self.0.bar.set_message(activity(tasks));
+        } else if self.0.last_line.lock().expect("nothing panics under this lock").elapsed() > SILENCE {
+            self.write(&format!("[{ended}/{}] {}\n", self.0.task_count, activity(tasks)))?;
+        }
+        Ok(())
+    }
+
+    pub fn clear(&self) {
+        self.0.bar.finish_and_clear();
+    }
+
+    fn name(&self, task: &str) -> String {
+        output::pad(&text::clean(task), self.0.name_width.load(Ordering::Relaxed))
+    }
+
+    fn write(&self, lines: &str) -> Result<()> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        *self.0.last_line.lock().expect("nothing panics under this lock") = Instant::now();
+        self.0.bar.suspend(|| output::bytes(lines.as_bytes())).map(drop)
+    }
+}
+
+/// What is running or, if nothing is, why the first task that could run does not.
+fn activity(tasks: &[Task]) -> String {
+    let mut running = tasks.iter().filter(|task| task.state == TaskState::Running);
+    let named: Vec<_> = running.by_ref().take(4).map(|task| text::clean(&task.name)).collect();
+    if named.is_empty() {
+        let held = tasks.iter().find(|task| matches!(task.state, TaskState::Waiting | TaskState::Queued));
+        return held
+            .map(|task| format!("{}: {}", text::clean(&task.name), report::reason(task)))
+            .unwrap_or_default();
+    }
+    match running.count() {
+        0 => format!("running {}", named.join(", ")),
+        more => format!("running {} and {more} more", named.join(", ")),
+    }
+}
