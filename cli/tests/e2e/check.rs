@@ -1,0 +1,114 @@
+//! `check`, `schema`, and what every command does with a bad command line.
+
+use serde_json::Value;
+
+use crate::harness::{Process, Site, assert_contains};
+
+const GOOD: &str = "name: good\ntasks:\n  a: { noop: {} }\n";
+const MISSPELT: &str = "name: bad\ntasks:\n  a:\n    noop: {}\n    neds: []\n";
+
+#[test]
+fn a_fault_is_shown_with_its_place_its_line_and_the_fix() {
+    let site = Site::new();
+    site.write("good.yaml", GOOD);
+    site.write("bad.yaml", MISSPELT);
+    assert_eq!(site.cli(&["check", "good.yaml"]).exits(0).stdout, "good.yaml: ok (good, 1 task)\n");
+    for command in
+        [&["check", "bad.yaml", "good.yaml"][..], &["run", "bad.yaml"], &["apply", "good.yaml", "bad.yaml"]]
+    {
+        let said = site.cli(command).exits(2).stderr;
+        for part in ["bad.yaml:5:5: error:", " 5 |     neds: []\n   |     ^\n", "needs"] {
+            assert_contains(&said, part);
+        }
+    }
+}
+
+#[test]
+fn json_gives_a_verdict_for_each_file() {
+    let site = Site::new();
+    site.write("good.json", r#"{"name": "good", "tasks": {"a": {"noop": {}}}}"#);
+    site.write("bad.yaml", MISSPELT);
+    let verdicts: Value = site.cli(&["check", "--json", "good.json", "bad.yaml"]).exits(2).json();
+    assert_eq!((&verdicts[0]["valid"], &verdicts[1]["valid"]), (&true.into(), &false.into()));
+    assert_eq!(verdicts[1]["errors"][0]["line"], 5);
+}
+
+#[test]
+fn what_is_no_workflow_is_refused_clearly() {
+    let site = Site::new();
+    site.write("empty.yaml", "");
+    site.write("binary.yaml", b"\xff\xfe\x00\x1b[2J");
+    site.write("huge.yaml", vec![b'#'; porpoise_schema::workflow::MAX_SOURCE_BYTES + 1]);
+    site.write(
+        "cycle.yaml",
+        "name: c\ntasks:\n  hen: {noop: {}, needs: [egg]}\n  egg: {noop: {}, needs: [hen]}\n",
+    );
+    let cases = [
+        ("absent.yaml", "cannot read"),
+        ("home", "cannot read"),
+        ("empty.yaml", "error"),
+        ("binary.yaml", "UTF-8"),
+        ("huge.yaml", "limit"),
+        ("cycle.yaml", "cycle"),
+    ];
+    for (file, part) in cases {
+        let said = site.cli(&["check", file]).exits(2).stderr;
+        assert!(said.starts_with(file) && said.len() < 1000 && !said.contains('\x1b'), "{said}");
+        assert_contains(&said, part);
+    }
+}
+
+#[test]
+fn the_schema_describes_workflow_files() {
+    let schema: Value = Site::new().cli(&["schema"]).exits(0).json();
+    assert!(schema["properties"]["tasks"].is_object(), "{schema}");
+}
+
+#[test]
+fn reserved_commands_and_flags_are_refused_as_not_supported() {
+    let site = Site::new();
+    let commands = "pause resume retry approve reject backfill pool secret backup restore import init";
+    let commands = commands.split(' ').map(|command| vec![command, "x"]);
+    let flags = [
+        vec!["run", "a.yaml", "--secret", "a=@b"],
+        vec!["gateway", "--fdb=fdb.cluster"],
+        vec!["server", "--hooks-listen", "127.0.0.1:0"],
+    ];
+    for line in commands.chain(flags) {
+        assert_contains(&site.cli(&line).exits(2).stderr, "is not supported yet");
+    }
+    let mut gateway = site.command(&["gateway", "--listen", "127.0.0.1:0"]);
+    let said = Process::spawn(gateway.env("PORPOISE_FDB", "fdb.cluster")).wait().exits(2).stderr;
+    assert_contains(&said, "PORPOISE_FDB is not supported yet");
+}
+
+#[test]
+fn bad_flags_are_named() {
+    let site = Site::new();
+    let cases: [(&[&str], &str); 10] = [
+        (&["stats"], "status"),
+        (&["run", "a.yaml", "-p", "region"], "NAME=VALUE"),
+        (&["run", "a.yaml", "--time", "yesterday"], "--time"),
+        (&["start", "a", "--priority", "urgent"], "highest"),
+        (&["status", ".."], "expected a name"),
+        (&["runs", "--url", "127.0.0.1:1"], "http://HOST:PORT"),
+        (&["worker", "--slots", "0"], "--slots"),
+        (&["worker", "--lease", "soon"], "--lease"),
+        (&["worker", "--exclusive"], "--group"),
+        (&["gateway", "--listen", "127.0.0.1:0", "--worker-token", ":etl"], "--worker-token"),
+    ];
+    for (line, part) in cases {
+        assert_contains(&site.cli(line).exits(2).stderr, part);
+    }
+}
+
+#[test]
+fn help_names_the_variables_and_hides_tokens() {
+    let site = Site::new();
+    for command in ["server", "worker", "runs"] {
+        let mut help = site.command(&[command, "--help"]);
+        help.env("PORPOISE_TOKEN", "marker").env("PORPOISE_WORKER_TOKEN", "marker");
+        let shown = Process::spawn(&mut help).wait().exits(0).stdout;
+        assert!(shown.contains("PORPOISE_TOKEN") && !shown.contains("marker"), "{shown}");
+    }
+}

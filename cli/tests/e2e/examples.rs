@@ -1,0 +1,76 @@
+//! Every example runs, and gives the results that its data implies.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Outcome, Site, assert_contains};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
+
+fn run(example: &str, flags: &[&str]) -> Outcome {
+    Site::new().cli(&[&["run", &format!("{EXAMPLES}/{example}")], flags].concat())
+}
+
+fn task<'a>(run: &'a Value, name: &str) -> &'a Value {
+    run["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name).unwrap()
+}
+
+fn states(run: &Value, names: &[&str]) -> Value {
+    names.iter().map(|name| task(run, name)["state"].clone()).collect()
+}
+
+#[test]
+fn no_example_is_without_a_test() {
+    let entries = Path::new(EXAMPLES).read_dir().unwrap();
+    let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
+    found.sort();
+    assert_eq!(found, ["conditions.yaml", "params.yaml", "python.yaml", "sales"]);
+}
+
+#[test]
+fn sales_retries_fans_out_and_joins() {
+    let run: Value = run("sales/sales.yaml", &["--json"]).exits(0).json();
+    assert_eq!(task(&run, "rates")["attempt"], 2);
+    assert_eq!(task(&run, "europe")["outputs"], json!({"orders": "17", "eur": "1463.74"}));
+    assert_eq!(task(&run, "report")["outputs"], json!({"eur": "4775.09"}));
+}
+
+#[test]
+fn sales_shows_its_story_in_order() {
+    let shown = run("sales/sales.yaml", &["-p", "status=refunded"]).exits(0).stdout;
+    let story =
+        ["service is down", "attempt 1 failed", "to_eur=", "| total", "eur=720.29", "sales succeeded"];
+    let places = story.map(|part| shown.find(part).unwrap_or_else(|| panic!("no {part:?} in:\n{shown}")));
+    assert!(places.is_sorted(), "{shown}");
+    assert_eq!(shown.matches("service is down").count(), 1, "{shown}");
+}
+
+#[test]
+fn conditions_take_one_branch_and_handle_a_failure() {
+    let names = ["full", "incremental", "warm_cache", "publish", "alert", "clean_up"];
+    let small = run("conditions.yaml", &["--json"]).exits(0).json();
+    assert_eq!(
+        states(&small, &names),
+        json!(["skipped", "succeeded", "failed", "succeeded", "skipped", "succeeded"])
+    );
+    let broken = run("conditions.yaml", &["--json", "-p", "rows=5000", "-p", "broken=true"]).exits(1).json();
+    assert_eq!(
+        states(&broken, &names),
+        json!(["succeeded", "skipped", "failed", "failed", "succeeded", "succeeded"])
+    );
+}
+
+#[test]
+fn params_follow_the_flags_and_the_logical_time() {
+    let flags = ["-p", "who=Ops team", "-p", "times=2", "-p", "tone=loud", "--time", "2026-03-01"];
+    let shown = run("params.yaml", &flags).exits(0).stdout;
+    assert_eq!(shown.matches("HELLO, OPS TEAM. HERE IS THE REPORT FOR 2026-02-28.").count(), 2, "{shown}");
+}
+
+#[test]
+fn python_finds_the_outlier() {
+    let shown = run("python.yaml", &[]).exits(0).stdout;
+    assert_contains(&shown, "value=13");
+    assert_contains(&shown, "more than twice the median: [48]");
+}

@@ -1,0 +1,163 @@
+//! One installation: its folder, its store, and the processes started on it.
+
+use std::fs;
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Api, Outcome, Process, wait_for};
+
+/// Declare it before its processes, so that they are gone before its folder is.
+pub struct Site {
+    root: TempDir,
+    /// The admin token of the gateways that [`Self::gateway`] and [`Self::server`] start.
+    pub token: String,
+    /// Their token for workers of any group.
+    pub worker_token: String,
+}
+
+/// A `gateway` or `server` that is listening.
+pub struct Gateway {
+    process: Process,
+    /// What starts it again, on the same port.
+    command: Command,
+    pub url: String,
+    token: String,
+}
+
+/// The tests share the machine, so its load must not decide whether their tasks start.
+const NO_LOAD_GATE: [(&str, &str); 2] = [("PORPOISE_MAX_LOAD", "inf"), ("PORPOISE_RESERVE_MEMORY", "0MB")];
+
+impl Site {
+    #[expect(clippy::new_without_default, reason = "it makes folders on disk")]
+    pub fn new() -> Self {
+        let root = tempfile::Builder::new().prefix("porpoise-test-").tempdir().unwrap();
+        for folder in ["home", "tmp"] {
+            fs::create_dir(root.path().join(folder)).unwrap();
+        }
+        Self { root, token: porpoise_gateway::new_secret(), worker_token: porpoise_gateway::new_secret() }
+    }
+
+    /// The one place that chooses the store of the suite.
+    fn store_flags(&self) -> [String; 2] {
+        ["--data".into(), self.path("data").display().to_string()]
+    }
+
+    /// A path in the site's folder, which is where its processes start.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Empty if the file does not exist yet.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// `porpoise ARGS` with no token, no URL, and a home and temporary folder inside the site.
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.command_under(&[], args)
+    }
+
+    /// The same as the last arguments of `wrapper`, which should end by executing them.
+    pub fn command_under(&self, wrapper: &[&str], args: &[&str]) -> Command {
+        let line = [wrapper, &[env!("CARGO_BIN_EXE_porpoise")], args].concat();
+        let mut command = Command::new(line[0]);
+        command.args(&line[1..]).current_dir(self.root.path()).env_clear().envs(NO_LOAD_GATE);
+        command.env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
+        command
+    }
+
+    /// Runs a command that needs no token, to its end.
+    #[track_caller]
+    pub fn cli(&self, args: &[&str]) -> Outcome {
+        Process::spawn(&mut self.command(args)).wait()
+    }
+
+    /// Starts a client of this gateway, as its admin.
+    pub fn spawn_client(&self, gateway: &Gateway, args: &[&str]) -> Process {
+        Process::spawn(
+            self.command(args).env("PORPOISE_URL", &gateway.url).env("PORPOISE_TOKEN", &self.token),
+        )
+    }
+
+    #[track_caller]
+    pub fn client(&self, gateway: &Gateway, args: &[&str]) -> Outcome {
+        self.spawn_client(gateway, args).wait()
+    }
+
+    pub fn gateway(&self, flags: &[&str]) -> Gateway {
+        self.serve(self.command(&[&["gateway"], flags].concat()))
+    }
+
+    pub fn server(&self, flags: &[&str]) -> Gateway {
+        self.serve(self.command(&[&["server"], flags].concat()))
+    }
+
+    /// Starts a `gateway` or `server` command on the site's store, with its tokens, on a free port.
+    pub fn serve(&self, mut command: Command) -> Gateway {
+        command.args(self.store_flags()).env("PORPOISE_TOKEN", &self.token);
+        command.env("PORPOISE_WORKER_TOKEN", format!("{}:*", self.worker_token));
+        let mut process = Process::spawn(command.env("PORPOISE_LISTEN", "127.0.0.1:0"));
+        let url = process.wait_for_line("Listening on ");
+        command.env("PORPOISE_LISTEN", url.split_once("://").unwrap().1);
+        Gateway { process, command, url, token: self.token.clone() }
+    }
+
+    /// Starts a worker, without waiting for it to register. Its load gate is off unless `flags` set it.
+    pub fn worker(&self, gateway: &Gateway, flags: &[&str]) -> Process {
+        Process::spawn(&mut self.worker_command(&gateway.url, flags))
+    }
+
+    pub fn worker_command(&self, url: &str, flags: &[&str]) -> Command {
+        let mut command = self.command(&[&["worker", "--url", url], flags].concat());
+        command.env("PORPOISE_TOKEN", &self.worker_token);
+        command
+    }
+}
+
+impl Gateway {
+    /// An admin's client, which stays good through restarts.
+    pub fn api(&self) -> Api {
+        Api::new(&self.url, &self.token)
+    }
+
+    /// Kills it if it is running, and starts it again on the same port and store.
+    pub fn restart(&mut self) {
+        self.process.kill();
+        self.process = wait_for("the gateway's port", || {
+            let mut process = Process::spawn(&mut self.command);
+            let listening = wait_for("the gateway to start", || {
+                let (running, said) = (process.is_running(), process.stderr());
+                let listening = said.contains("Listening on ");
+                // While the port was free, another test's connection may have been given it for a moment.
+                assert!(running || said.contains("Address already in use"), "the gateway did not start");
+                (listening || !running).then_some(listening)
+            });
+            listening.then_some(process)
+        });
+    }
+}
+
+impl Deref for Gateway {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Gateway {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
