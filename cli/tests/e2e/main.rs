@@ -4,10 +4,13 @@ pub mod harness;
 
 mod check;
 mod clients;
+mod crashes;
 mod disk;
 mod examples;
 mod files;
+mod leases;
 mod parameters;
+mod processes;
 mod run;
 mod serving;
 mod tls;
