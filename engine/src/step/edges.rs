@@ -36,7 +36,8 @@ impl Step<'_> {
         let plan = self.records.of(run).plan.clone();
         let successors = plan.graph.successors(ended);
         let mut done = offset;
-        let this_page = page(successors, offset, self.budget.max(1));
+        // Each successor costs a visit, and most cost another for their need.
+        let this_page = page(successors, offset, self.budget / 2 + 1);
         self.fetch_tasks(run, this_page).await?;
         for &successor in this_page {
             if let Some(join) = self.join_so_far(run, successor)

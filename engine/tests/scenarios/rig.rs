@@ -1,0 +1,201 @@
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::Duration,
+};
+
+use porpoise_engine::{Batch, Claim, Engine, Error, Now, Offer, Prepared, Report, Start, StartRequest, Started};
+use porpoise_schema::{
+    RunId, SessionId, TaskState, api,
+    record::{self, Outcome},
+    workflow,
+};
+use porpoise_store::{Direction, Memory, Store};
+use serde_json::{Value, json};
+
+pub struct Rig {
+    pub memory: Memory,
+    pub engine: Engine,
+    pub now: Now,
+    last_run: Option<RunId>,
+    streams: u64,
+}
+
+pub fn name(claim: &Claim) -> &str {
+    &claim.plan.task(claim.attempt.task).name
+}
+
+pub fn names(claims: &[Claim]) -> Vec<&str> {
+    claims.iter().map(name).collect()
+}
+
+pub fn ended(claim: &Claim, outcome: Outcome) -> Report {
+    Report::bare(claim.session, claim.attempt, outcome, "it said so".into())
+}
+
+pub fn succeeded(claim: &Claim) -> Report {
+    ended(claim, Outcome::Succeeded)
+}
+
+/// A workflow of no-op tasks, given as each one's name and other keys.
+pub fn flow(tasks: impl IntoIterator<Item = (impl ToString, Value)>) -> Value {
+    let with_body = |(name, mut task): (_, Value)| {
+        task["noop"] = json!({});
+        (ToString::to_string(&name), task)
+    };
+    json!({"name": "w", "tasks": tasks.into_iter().map(with_body).collect::<serde_json::Map<_, _>>()})
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        Self::seeded(0).await
+    }
+
+    pub async fn seeded(seed: u64) -> Self {
+        let memory = Memory::new(seed);
+        let engine = Engine::open(Store::new(memory.clone()), "http://gateway").await.unwrap();
+        let start = "2030-01-01T00:00:00Z".parse::<jiff::Timestamp>().unwrap().as_microsecond();
+        Self { memory, engine, now: Now { wall: start, steady: start }, last_run: None, streams: 0 }
+    }
+
+    /// Another gateway's engine on the same store, with nothing cached.
+    pub async fn other_engine(&self) -> Engine {
+        Engine::open(Store::new(self.memory.clone()), "http://other").await.unwrap()
+    }
+
+    pub async fn apply(&self, source: impl ToString) -> porpoise_engine::Applied {
+        let source = source.to_string();
+        let parsed = workflow::parse(source.as_bytes()).unwrap();
+        self.engine.apply(parsed, source.as_bytes(), Vec::new(), "tester", self.now).await.unwrap()
+    }
+
+    pub async fn prepare(&mut self, body: Value, key: Option<&str>) -> Result<Prepared, Error> {
+        let id = *self.last_run.insert(RunId::after(self.last_run, 1, [0; 10]));
+        let body = &serde_json::from_value(body).unwrap();
+        self.engine.prepare_start(&StartRequest { id, workflow: "w", body, idempotency_key: key, by: "tester" }, self.now).await
+    }
+
+    pub async fn prepared(&mut self, body: Value, key: Option<&str>) -> Start {
+        let Ok(Prepared::Start(start)) = self.prepare(body, key).await else { panic!("the start is refused") };
+        *start
+    }
+
+    pub async fn start(&mut self, body: Value) -> RunId {
+        let start = self.prepared(body, None).await;
+        let batch = Batch { starts: vec![start.clone()], ..Batch::default() };
+        assert_eq!(self.engine.dispatch(&batch, self.now).await.unwrap().starts, [Ok(Started::New)]);
+        start.id
+    }
+
+    pub async fn run_of(&mut self, source: impl ToString) -> RunId {
+        self.apply(source).await;
+        self.start(json!({})).await
+    }
+
+    pub async fn worker(&mut self, slots: u32) -> Offer {
+        self.worker_with(slots, |_| {}).await
+    }
+
+    pub async fn worker_with(&mut self, slots: u32, change: impl FnOnce(&mut record::Worker)) -> Offer {
+        self.streams += 1;
+        let mut worker = record::Worker {
+            name: format!("w{}", self.streams),
+            groups: vec!["default".into()],
+            task_types: vec!["noop".into(), "shell".into()],
+            slots,
+            lease_ms: 60_000,
+            epoch: self.streams,
+            status: record::Status { at: self.now.wall, capacity: slots, ..Default::default() },
+            ..Default::default()
+        };
+        change(&mut worker);
+        let session = SessionId([self.streams as u8; 16]);
+        self.engine.attach(session, &worker, false).await.unwrap();
+        Offer { session, epoch: worker.epoch, capacity: worker.status.capacity, worker: Arc::new(worker), held: 0 }
+    }
+
+    /// One commit that records `reports` and claims for `worker`.
+    pub async fn turn(&self, worker: &Offer, reports: impl IntoIterator<Item = Report>) -> Vec<Claim> {
+        let batch = Batch { starts: vec![], reports: reports.into_iter().collect(), offers: vec![worker.clone()] };
+        self.engine.dispatch(&batch, self.now).await.unwrap().claims
+    }
+
+    /// Moves the clock and fires all that is due. Returns the time to the next timer.
+    pub async fn pass(&mut self, time: Duration) -> Option<Duration> {
+        self.now = self.now.after(time);
+        loop {
+            match self.engine.fire_timers(self.now).await.unwrap() {
+                Some(Duration::ZERO) => {}
+                next => return next,
+            }
+        }
+    }
+
+    pub async fn settle(&mut self) {
+        self.pass(Duration::ZERO).await;
+    }
+
+    /// Runs all that can run without the clock moving, and returns the names in the order claimed.
+    pub async fn drain(&mut self, worker: &Offer, mut answer: impl FnMut(&Claim) -> Report) -> Vec<String> {
+        let (mut order, mut reports) = (Vec::new(), Vec::new());
+        loop {
+            self.settle().await;
+            let had_reports = !reports.is_empty();
+            let claims = self.turn(worker, reports).await;
+            if claims.is_empty() && !had_reports {
+                return order;
+            }
+            order.extend(claims.iter().map(|claim| name(claim).to_owned()));
+            reports = claims.iter().map(&mut answer).collect();
+        }
+    }
+
+    pub async fn run(&self, id: RunId) -> api::Run {
+        self.engine.run(id).await.unwrap()
+    }
+
+    pub async fn task(&self, id: RunId, name: &str) -> api::Task {
+        let index = self.engine.find_task(id, name).await.unwrap();
+        self.engine.tasks(id, index, 1, self.now).await.unwrap().items.remove(0)
+    }
+
+    pub async fn reason(&self, id: RunId, name: &str) -> String {
+        self.task(id, name).await.reason.unwrap()
+    }
+
+    pub async fn states(&self, id: RunId) -> BTreeMap<String, TaskState> {
+        let (mut states, mut first) = (BTreeMap::new(), Some(0));
+        while let Some(from) = first {
+            let page = self.engine.tasks(id, from, 1000, self.now).await.unwrap();
+            states.extend(page.items.into_iter().map(|task| (task.name, task.state)));
+            first = page.next.map(|next| next.parse().unwrap());
+        }
+        states
+    }
+
+    /// Each task as `name=state`, in the order of the names.
+    pub async fn summary(&self, id: RunId) -> String {
+        self.states(id).await.iter().map(|(name, state)| format!("{name}={state}")).collect::<Vec<_>>().join(" ")
+    }
+
+    pub async fn overwrite(&self, key: Vec<u8>, value: &[u8]) {
+        let write = self.engine.store().transact(|tx| {
+            tx.set(key.clone(), value.to_vec());
+            async { Ok::<_, Error>(()) }
+        });
+        write.await.unwrap();
+    }
+
+    /// Nothing is queued, held or waiting under a timer.
+    pub async fn assert_at_rest(&mut self) {
+        assert_eq!(self.pass(Duration::ZERO).await, None, "a timer is left");
+        let queue = self.engine.store().transact(|tx| async move {
+            tx.snapshot_range(porpoise_schema::keys::ready("default"), 1, Direction::Forward).await
+        });
+        assert_eq!(queue.await.unwrap(), []);
+        for (session, worker) in self.engine.sessions().await.unwrap() {
+            assert_eq!(self.engine.holdings(session, worker.epoch).await.unwrap(), []);
+        }
+        assert!(self.engine.workers(None, 1000, self.now).await.unwrap().items.iter().all(|worker| worker.running == 0));
+    }
+}
