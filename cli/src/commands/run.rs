@@ -63,7 +63,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         work_dir: Some(folder.path().join("work")),
         ..args.tasks.settings()
     };
-    // Draining and aborting are one: by then the run has ended, or the user will not wait for it.
+    // Draining and aborting are one: by then the run has ended, or can no longer be followed.
     let stop = CancellationToken::new();
     let serving = async {
         let _guard = stop.drop_guard_ref();
@@ -73,11 +73,12 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         let _guard = stop.drop_guard_ref();
         tokio::select! {
             ended = drive(client, source, request, &signals.first, json) => ended,
-            () = signals.second.cancelled() => Err(Error::Failed("interrupted".into())),
             () = stop.cancelled() => Err(Error::Failed("the gateway stopped".into())),
         }
     };
-    let (served, ended) = tokio::join!(serving, driving);
+    // A second signal does not wait for the worker: its tasks' processes die with this one.
+    let both = signals.second.run_until_cancelled(futures::future::join(serving, driving)).await;
+    let (served, ended) = both.ok_or_else(|| Error::Failed("interrupted".into()))?;
     served?;
     let (run, tasks) = ended?;
     if json {

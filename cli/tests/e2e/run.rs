@@ -5,7 +5,7 @@ use std::process::Stdio;
 use rustix::process::{Signal, kill_process_group};
 use serde_json::Value;
 
-use crate::harness::{Process, Site, assert_contains, is_alive, wait_for};
+use crate::harness::{Process, Site, assert_contains, is_alive, wait_for, wait_until};
 
 fn assert_tidy(site: &Site) {
     for folder in ["tmp", "home"] {
@@ -85,7 +85,7 @@ fn a_second_ctrl_c_does_not_wait_for_a_stubborn_task() {
     run.wait_for_line("Cancelling the run");
     run.signal(Signal::INT);
     assert_contains(&run.wait().exits(1).stderr, "interrupted");
-    assert!(!is_alive(task));
+    wait_until("the task to die", || !is_alive(task));
     assert_tidy(&site);
 }
 
