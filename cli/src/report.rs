@@ -81,8 +81,12 @@ pub fn ending(run: &Run, tasks: &[Task]) -> String {
         tally(tasks),
     )];
     if run.state == RunState::Failed {
-        lines.extend(run.reason.iter().map(|reason| format!("  {}", text::clean(reason))));
         let failed: Vec<_> = tasks.iter().filter(|task| task.state == TaskState::Failed).collect();
+        // The run's own reason usually just quotes one of these.
+        let is_quoted =
+            |reason: &str| failed.iter().flat_map(|task| &task.reason).any(|own| reason.ends_with(own));
+        let reason = run.reason.iter().filter(|reason| !is_quoted(reason));
+        lines.extend(reason.map(|reason| format!("  {}", text::clean(reason))));
         let named = failed.iter().take(MAX_FAILURES);
         lines.extend(named.map(|task| format!("  {}: {}", text::clean(&task.name), reason(task))));
         if failed.len() > MAX_FAILURES {

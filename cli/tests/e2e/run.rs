@@ -24,6 +24,7 @@ fn a_failure_shows_the_log_and_the_reason_and_exits_1() {
     assert_contains(&shown, "a | no line end\n");
     let ending = shown.split_once("w failed").unwrap().1;
     assert_contains(ending, "1 failed, 1 upstream_failed");
+    assert_eq!(ending.matches("exit code 7").count(), 1, "{shown}");
     assert!(ending.lines().any(|line| line.starts_with("  a: ") && line.contains('7')), "{shown}");
     assert_tidy(&site);
 }
