@@ -85,8 +85,8 @@ pub fn ending(run: &Run, tasks: &[Task]) -> String {
         // The run's own reason usually just quotes one of these.
         let is_quoted =
             |reason: &str| failed.iter().flat_map(|task| &task.reason).any(|own| reason.ends_with(own));
-        let reason = run.reason.iter().filter(|reason| !is_quoted(reason));
-        lines.extend(reason.map(|reason| format!("  {}", text::clean(reason))));
+        let unquoted = run.reason.iter().filter(|reason| !is_quoted(reason));
+        lines.extend(unquoted.map(|reason| format!("  {}", text::clean(reason))));
         let named = failed.iter().take(MAX_FAILURES);
         lines.extend(named.map(|task| format!("  {}: {}", text::clean(&task.name), reason(task))));
         if failed.len() > MAX_FAILURES {
