@@ -3,10 +3,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use futures::FutureExt;
@@ -68,15 +65,14 @@ pub struct Claim {
 pub struct Dispatched {
     /// One for each start, in order.
     pub starts: Vec<Result<Started, Error>>,
-    /// Those of the last try. An earlier try that was reported as unknown may have claimed more,
-    /// which [`Engine::holdings`] then shows.
     pub claims: Vec<Claim>,
     /// The leases that were read, as they now stand.
     pub leases: BTreeMap<SessionId, Option<Lease>>,
     /// Slots are left that another batch may fill.
     pub more: bool,
-    /// How many times the transaction ran.
-    pub tries: u32,
+    /// Sessions that an earlier try claimed for. If that try did commit, [`Engine::holdings`] shows
+    /// attempts that are not among `claims`.
+    pub in_doubt: BTreeSet<SessionId>,
 }
 
 impl Report {
@@ -101,13 +97,18 @@ impl Engine {
     /// Applies a batch. After `Ok`, each report is either recorded or stale, and can be acknowledged.
     /// Repeating a batch has no second effect, except that it claims for slots that are still free.
     pub async fn dispatch(&self, batch: &Batch, now: Now) -> Result<Dispatched, Error> {
-        let tries = AtomicU32::new(0);
-        let outcome = self.step(now, batch, |step, batch| {
-            tries.fetch_add(1, Ordering::Relaxed);
-            apply(step, batch, now).boxed()
-        });
-        let outcome = outcome.await?;
-        Ok(Dispatched { tries: tries.into_inner(), ..outcome })
+        let claimed = &Mutex::new(BTreeSet::new());
+        self.step(now, &(batch, claimed), |step, &(batch, claimed)| {
+            async move {
+                let mut outcome = apply(step, batch, now).await?;
+                let mut claimed = claimed.lock().unwrap_or_else(PoisonError::into_inner);
+                outcome.in_doubt.clone_from(&claimed);
+                claimed.extend(outcome.claims.iter().map(|claim| claim.session));
+                Ok(outcome)
+            }
+            .boxed()
+        })
+        .await
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
     Claim, Engine, Error, Plan,
     blobs::join_chunks,
     error::{damaged, decode, decode_optional},
+    rules,
 };
 
 /// The size of the params and upstream outputs that one task is given.
@@ -42,15 +43,22 @@ impl Engine {
         Ok(Claim { session, attempt, plan: self.plan(&run.definition).await?, run: Arc::new(run) })
     }
 
-    /// Expands the `script` of a claimed task. Any error but the store's will not pass.
-    pub async fn launch(&self, claim: &Claim, script: &Script) -> Result<Launch, Error> {
+    /// Expands the `script` of a claimed task, unless its run has been halted since the claim. Any
+    /// error but the store's will not pass.
+    pub async fn launch(&self, claim: &Claim, script: &Script) -> Result<Option<Launch>, Error> {
         let (id, plan) = (claim.attempt.run, &*claim.plan);
         let mut upstream = [&plan.task(claim.attempt.task).needs, script.reads()].concat();
         upstream.sort_unstable();
         upstream.dedup();
-        let params_key = keys::params(id);
-        let (params, tasks) = tokio::join!(self.peek(&params_key), self.upstream_facts(id, plan, &upstream));
-        let (params, tasks) = (parse_object(&params?.unwrap_or_default())?, tasks?);
+        let keys = &[keys::run(id), keys::params(id)];
+        let stored = self.store.transact(|tx| async move { tx.snapshot_get_many(keys).await });
+        let (stored, tasks) = tokio::join!(stored, self.upstream_facts(id, plan, &upstream));
+        let mut stored = stored?.into_iter().map(Option::unwrap_or_default);
+        if rules::stops(&decode(&stored.next().unwrap_or_default())?, plan.task(claim.attempt.task)).is_some()
+        {
+            return Ok(None);
+        }
+        let (params, tasks) = (parse_object(&stored.next().unwrap_or_default())?, tasks?);
 
         let run = self.run_facts(id, &claim.run);
         let scope = Scope { timezone: &plan.workflow.timezone, params: &params, run: &run, tasks: &tasks };
@@ -60,7 +68,7 @@ impl Engine {
         };
         let tasks: Map<_, _> = tasks.into_iter().map(described).collect();
         let input = Map::from_iter([("params".into(), params.into()), ("tasks".into(), tasks.into())]);
-        Ok(Launch { process, input: Value::Object(input).to_string().into_bytes() })
+        Ok(Some(Launch { process, input: Value::Object(input).to_string().into_bytes() }))
     }
 
     async fn upstream_facts(&self, id: RunId, plan: &Plan, tasks: &[u32]) -> Result<Vec<TaskFacts>, Error> {

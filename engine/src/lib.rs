@@ -41,6 +41,7 @@ pub use crate::{
     plans::Plan,
     rules::MAX_LOSSES,
     runs::{MAX_SKIPPED, Prepared, Start, StartRequest, Started},
+    sessions::Ending,
     workflows::Applied,
 };
 

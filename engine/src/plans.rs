@@ -46,7 +46,11 @@ impl Plan {
 }
 
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<Cached>);
+pub(crate) struct Cache {
+    cached: Mutex<Cached>,
+    /// Held during a miss, so that many who want one large plan after a restart read it once.
+    loading: tokio::sync::Mutex<()>,
+}
 
 #[derive(Default)]
 struct Cached {
@@ -63,7 +67,7 @@ struct Entry {
 
 impl Cache {
     fn lock(&self) -> MutexGuard<'_, Cached> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.cached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn get(&self, digest: Digest) -> Option<Arc<Plan>> {
@@ -94,6 +98,10 @@ impl Engine {
     /// inside another because a blob never changes.
     pub(crate) async fn plan(&self, definition: &[u8]) -> Result<Arc<Plan>, Error> {
         let digest = Digest::try_from(definition).map_err(damaged)?;
+        if let Some(plan) = self.plans.get(digest) {
+            return Ok(plan);
+        }
+        let _turn = self.plans.loading.lock().await;
         if let Some(plan) = self.plans.get(digest) {
             return Ok(plan);
         }

@@ -1,9 +1,12 @@
 //! Workers' sessions: attaching, renewing and ending them.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use porpoise_schema::{
     AttemptId, SessionId, keys,
     record::{End, Held, Lease, Outcome, Status, Worker},
+    units::format_duration,
 };
 use porpoise_store::{Direction, Transaction, key_after};
 use prost::Message;
@@ -11,11 +14,20 @@ use prost::Message;
 use crate::{
     Engine, Error, Now,
     error::{damaged, decode_optional},
-    rules::shorten,
     step::Step,
 };
 
 const PAGE: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Ending {
+    /// Its count of renewals has stood at `beats` for a lease. One renewed since then is spared.
+    Silent { beats: u64 },
+    /// Its process is known to be gone.
+    Dead,
+    /// It has said goodbye, so all that it started has been recorded.
+    Left,
+}
 
 impl Engine {
     /// Registers `worker`, or moves its session to the stream that `worker.epoch` names. That renews
@@ -69,22 +81,15 @@ impl Engine {
         self.store.transact(|tx| async move { read_workers(&tx, None, usize::MAX).await }).await
     }
 
-    /// Ends a session, and counts what it holds as lost because its worker `cause`. With `beats`,
-    /// only if it has not been renewed past that count. Returns whether the session is gone.
+    /// Ends a session and releases what it holds. Returns whether the session is gone.
     ///
     /// It takes several transactions for a large worker. If they are cut short, the session cannot be
     /// renewed, so it is found and ended again.
-    pub async fn end_session(
-        &self,
-        session: SessionId,
-        beats: Option<u64>,
-        cause: &str,
-        now: Now,
-    ) -> Result<bool, Error> {
+    pub async fn end_session(&self, session: SessionId, why: Ending, now: Now) -> Result<bool, Error> {
         loop {
-            let page =
-                self.step(now, cause, |step, cause| end_page(step, session, beats, cause, now).boxed());
-            if let Some(gone) = page.await? {
+            if let Some(gone) =
+                self.step(now, &(), |step, ()| end_page(step, session, why, now).boxed()).await?
+            {
                 return Ok(gone);
             }
         }
@@ -95,13 +100,12 @@ impl Engine {
 async fn end_page(
     step: &mut Step<'_>,
     session: SessionId,
-    beats: Option<u64>,
-    cause: &str,
+    why: Ending,
     now: Now,
 ) -> Result<Option<bool>, Error> {
     let tx = step.tx;
     let Some(worker) = read_worker(tx, session).await? else { return Ok(Some(true)) };
-    if !worker.ended && beats.is_some_and(|beats| beats != worker.beats) {
+    if !worker.ended && matches!(why, Ending::Silent { beats } if beats != worker.beats) {
         return Ok(Some(false));
     }
     // Writing the lease fences every claim for the session, and reading it sees every earlier one.
@@ -110,10 +114,17 @@ async fn end_page(
     step.fetch_leases([session].into()).await?;
 
     let held = read_held(tx, session, PAGE).await?;
-    let reason = shorten(format!("worker {} {cause}", worker.name));
+    let (outcome, cause) = match why {
+        Ending::Silent { .. } => {
+            let lease = format_duration(Duration::from_millis(worker.lease_ms));
+            (Outcome::Lost, format!("did not renew its lease of {lease}"))
+        }
+        Ending::Dead => (Outcome::Lost, "went down with its server".into()),
+        Ending::Left => (Outcome::Returned, "left before it started the task".into()),
+    };
+    let reason = format!("worker {} {cause}", worker.name);
     for &(attempt, _) in &held {
-        let end =
-            End { outcome: Outcome::Lost.into(), reason: reason.clone(), at: now.wall, ..End::default() };
+        let end = End { outcome: outcome.into(), reason: reason.clone(), at: now.wall, ..End::default() };
         step.finish(session, attempt, end);
     }
     step.work().await?;

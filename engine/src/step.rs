@@ -10,7 +10,10 @@ mod edges;
 mod lifecycle;
 mod records;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 use porpoise_schema::{
@@ -27,6 +30,12 @@ use crate::{Engine, Error, Now};
 /// How many tasks one transaction may visit along edges or in a sweep. What is left of its agenda
 /// after that goes under timers that are due at once.
 const BUDGET: usize = 2048;
+/// The budget also ends at this age or size, well inside the store's limits, so that a slow store or
+/// a costly expression makes pages smaller instead of failing the same page for ever.
+const BUDGET_AGE: Duration = Duration::from_millis(500);
+const BUDGET_BYTES: usize = 4 << 20;
+/// The due time of work that is left over, which no clock can be behind.
+const AT_ONCE: i64 = 0;
 
 pub(crate) struct Step<'a> {
     engine: &'a Engine,
@@ -96,7 +105,8 @@ impl<'a> Step<'a> {
     }
 
     fn spend(&mut self, visits: usize) {
-        self.budget = self.budget.saturating_sub(visits);
+        let is_spent = self.tx.age() > BUDGET_AGE || self.tx.size() > BUDGET_BYTES;
+        self.budget = if is_spent { 0 } else { self.budget.saturating_sub(visits) };
     }
 
     fn set_timer(&mut self, due: i64, run: RunId, job: &Job) {

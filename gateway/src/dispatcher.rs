@@ -217,8 +217,7 @@ impl State {
                 Some(_) => return false,
             }
             claims.remove(&offer.session).map(Order::Assign).map(order);
-            // An earlier try may have committed claims that this outcome does not show.
-            if outcome.tries > 1 && outcome.leases.contains_key(&offer.session) {
+            if outcome.in_doubt.contains(&offer.session) {
                 order(Order::Reconcile(None));
             }
             true

@@ -5,8 +5,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_engine::Error;
-use porpoise_schema::{SessionId, record::Worker, units::format_duration};
+use porpoise_engine::{Ending, Error};
+use porpoise_schema::{SessionId, record::Worker};
 use tokio::time::{Instant, sleep};
 
 use crate::{Node, node::Trouble};
@@ -29,8 +29,8 @@ pub(crate) async fn run(node: &Node) {
 async fn pass(node: &Node, observer: &mut Observer) -> Result<Duration, Error> {
     let sessions = node.engine.sessions().await?;
     for (session, worker) in observer.observe(&sessions, Instant::now()) {
-        let cause = format!("did not renew its lease of {}", format_duration(lease(worker)));
-        if node.engine.end_session(*session, Some(worker.beats), &cause, node.clock.now()).await? {
+        if node.engine.end_session(*session, Ending::Silent { beats: worker.beats }, node.clock.now()).await?
+        {
             tracing::warn!(worker = ?worker.name, %session, "a worker is lost; its tasks are released");
         }
     }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Messages that may wait for a worker that is slow to read.
-const DOWN_MESSAGES: usize = 16;
+const DOWN_MESSAGES: usize = 4;
 
 pub(crate) fn router(node: Arc<Node>) -> Router {
     fn path<S: NamedService>(_: &S) -> String {

@@ -17,7 +17,7 @@ mod timers;
 
 use std::{net::Ipv4Addr, time::Duration};
 
-use porpoise_engine::Engine;
+use porpoise_engine::{Ending, Engine};
 use porpoise_schema::Role;
 use porpoise_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -69,7 +69,7 @@ impl Gateway {
         for (session, _) in
             self.engine.sessions().await?.into_iter().filter(|(_, worker)| worker.owner == HOSTED)
         {
-            self.engine.end_session(session, None, "went down with its server", self.clock.now()).await?;
+            self.engine.end_session(session, Ending::Dead, self.clock.now()).await?;
         }
         let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
         let local = LocalWorker { url: listener.url().to_owned(), token: new_secret() };

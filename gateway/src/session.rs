@@ -6,7 +6,7 @@ mod wire;
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
-use porpoise_engine::{Error, Offer};
+use porpoise_engine::{Ending, Error, Offer};
 use porpoise_proto::{
     self as proto, AttachResponse, attach_request::Message as Up, attach_response::Message as Down,
 };
@@ -172,7 +172,7 @@ impl Session<'_> {
                     }
                 }
                 Up::Goodbye(_) => {
-                    self.node.engine.end_session(self.id, None, "has left", self.node.clock.now()).await?;
+                    self.node.engine.end_session(self.id, Ending::Left, self.node.clock.now()).await?;
                     tracing::info!(worker = ?self.worker.name, session = %self.id, "a worker has left");
                     return Err(End::Expired);
                 }
@@ -187,9 +187,7 @@ impl Session<'_> {
     ) -> Result<Infallible, End> {
         loop {
             let heartbeat = heartbeats.recv().await.ok_or_else(|| retry("the stream has ended"))?;
-            if self.node.is_revoked(self.caller).await? {
-                return Err(Status::unauthenticated("the token has been revoked").into());
-            }
+            self.check_token().await?;
             let status = wire::status(&heartbeat, self.worker.slots, self.node.clock.now());
             self.node.engine.renew(self.id, self.worker.epoch, &status).await?;
             self.send(Down::Renewed(proto::Renewed { sequence: heartbeat.sequence })).await?;
@@ -197,11 +195,20 @@ impl Session<'_> {
         }
     }
 
+    async fn check_token(&self) -> Result<(), End> {
+        if self.node.is_revoked(self.caller).await? {
+            return Err(Status::unauthenticated("the token has been revoked").into());
+        }
+        Ok(())
+    }
+
     /// Passes on a cancel at once, whichever gateway took it. Heartbeats make up for a lost watch.
     async fn watch(&self, orders: &Orders) -> Result<Infallible, End> {
         let (engine, signal) = (&self.node.engine, keys::session_signal(self.id));
         let mut seen = None;
         loop {
+            // Here too, because a worker chooses when it sends heartbeats.
+            self.check_token().await?;
             let now = engine.peek(&signal).await?;
             if now != seen {
                 order(orders, Order::Reconcile(None));

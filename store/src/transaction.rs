@@ -183,6 +183,10 @@ impl Transaction {
         }
     }
 
+    pub fn age(&self) -> Duration {
+        self.0.began.elapsed()
+    }
+
     /// The size so far, as [`MAX_TRANSACTION_BYTES`] counts it.
     pub fn size(&self) -> usize {
         self.state().bytes

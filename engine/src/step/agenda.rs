@@ -10,7 +10,7 @@ use porpoise_schema::{
 };
 use prost::Message;
 
-use super::Step;
+use super::{AT_ONCE, Step};
 use crate::{Error, error::damaged, graph::RUN, rules::Event};
 
 const MAX_SET_ASIDE: Duration = Duration::from_secs(300);
@@ -28,11 +28,11 @@ impl Step<'_> {
                     wave.push((run, job));
                 }
             }
-            self.fetch_for(&wave).await?;
+            self.fetch_for(&mut wave).await?;
             for (run, job) in wave {
                 // A result is recorded whatever the budget; its batch is what bounds those.
                 if self.budget == 0 && job.kind() != JobKind::Finish {
-                    self.set_timer(self.now.steady, run, &job);
+                    self.set_timer(AT_ONCE, run, &job);
                 } else {
                     blaming(run, self.apply(run, job)).await?;
                 }
@@ -50,10 +50,13 @@ impl Step<'_> {
             .await
     }
 
-    async fn fetch_for(&mut self, wave: &[(RunId, Job)]) -> Result<(), Error> {
+    /// Also puts the wave in the order of claims, so that the budget goes to the most urgent runs.
+    async fn fetch_for(&mut self, wave: &mut [(RunId, Job)]) -> Result<(), Error> {
         let on_a_task = wave.iter().filter(|(_, job)| job.kind() != JobKind::Release && job.task != RUN);
         let tasks = on_a_task.map(|(run, job)| (*run, job.task)).collect();
         self.fetch(wave.iter().map(|(run, _)| *run).collect(), tasks).await?;
+
+        wave.sort_by_cached_key(|(run, _)| (self.records.of(*run).run().priority(), *run));
 
         let mut ahead = Vec::new();
         for (run, job) in wave.iter().filter(|(_, job)| job.kind() == JobKind::Release) {
@@ -86,8 +89,11 @@ impl Step<'_> {
             }
             JobKind::Wake => {
                 let task = loaded.task(job.task);
-                if task.state() == TaskState::Waiting && task.wake_due <= self.now.steady {
-                    self.change(run, job.task, Event::Woken)?;
+                match (task.state(), task.wake_due) {
+                    // Left over by a gateway whose clock is ahead of this one's.
+                    (TaskState::Waiting, due) if due > self.now.steady => self.set_timer(due, run, &job),
+                    (TaskState::Waiting, _) => self.change(run, job.task, Event::Woken)?,
+                    _ => {}
                 }
             }
             JobKind::Finish => {

@@ -10,6 +10,7 @@ use porpoise_schema::{
     expr::Scope,
     keys,
     record::{Job, JobKind, Join},
+    units::format_size,
 };
 
 use super::{Step, job};
@@ -22,6 +23,8 @@ use crate::{
 
 /// A join reads this many needs at first, and twice as many each time that they have all ended.
 const FIRST_PAGE: usize = 4;
+/// An `if` is evaluated inside a transaction, which must read all that it names.
+const MAX_CONDITION_BYTES: u64 = 8 << 20;
 
 /// The tasks that a release will most likely look at.
 pub(super) fn touched_by_release<'a>(plan: &'a Plan, job: &Job) -> impl Iterator<Item = u32> + use<'a> {
@@ -113,8 +116,15 @@ impl Step<'_> {
         self.fetch_tasks(id, condition.reads()).await?;
         let loaded = self.records.of(id);
         let named: Vec<_> = condition.reads().iter().map(|&task| (task, loaded.task(task).clone())).collect();
-        // An expression, and each kilobyte that it is given, costs about as much as a few visits.
-        self.spend(4 + named.iter().map(|(_, task)| task.outputs_bytes as usize / 1024).sum::<usize>());
+        let bytes: u64 = named.iter().map(|(_, task)| task.outputs_bytes).sum();
+        if bytes > MAX_CONDITION_BYTES {
+            let limit = format_size(MAX_CONDITION_BYTES);
+            let reason =
+                format!("the outputs of the tasks that its `if` names are over the limit of {limit}");
+            return Ok(Decision::End(TaskState::Failed, reason));
+        }
+        // An expression costs about as much as a few visits, and each kilobyte given to it as one.
+        self.spend(4 + bytes as usize / 1024);
         let params_key = keys::params(id);
         let (tasks, params) =
             tokio::join!(read_facts(self.tx, id, plan, &named), self.tx.snapshot_get(&params_key));

@@ -9,7 +9,7 @@ use porpoise_schema::{
 use porpoise_store::Direction;
 use prost::Message;
 
-use super::{Step, job};
+use super::{AT_ONCE, Step, job};
 use crate::{
     Error, Start,
     error::damaged,
@@ -70,7 +70,7 @@ impl Step<'_> {
             let run = loaded.run_mut();
             run.set_halt(halt);
             run.reason = reason.or(run.reason.take());
-            self.set_timer(self.now.steady, id, &job(JobKind::Sweep, 0, 0));
+            self.set_timer(AT_ONCE, id, &job(JobKind::Sweep, 0, 0));
         }
     }
 
@@ -89,6 +89,7 @@ impl Step<'_> {
         }
         let next = tasks.last().filter(|_| tasks.len() == SWEEP_PAGE).map(|last| last + 1);
 
+        let mut running = Vec::new();
         for task in tasks {
             let Some(reason) = rules::stops(&run, plan.task(task)) else { continue };
             let record = self.records.of(id).task(task);
@@ -99,7 +100,7 @@ impl Step<'_> {
                 (TaskState::Running, Some(attempt)) => {
                     let session = SessionId::try_from(attempt.session.as_slice()).map_err(damaged)?;
                     let attempt = AttemptId { run: id, task, number: attempt.number };
-                    self.cancel_attempt(session, attempt).await?;
+                    running.push((session, attempt));
                 }
                 _ => {}
             }
@@ -107,13 +108,17 @@ impl Step<'_> {
         if let Some(next) = next {
             self.push(id, job(JobKind::Sweep, next, 0));
         }
-        Ok(())
+        self.cancel_attempts(&running).await
     }
 
-    async fn cancel_attempt(&self, session: SessionId, attempt: AttemptId) -> Result<(), Error> {
-        let key = keys::held(session, attempt);
-        // It is no longer held if its result came in while the run was set aside.
-        if self.tx.get(&key).await?.is_some() {
+    async fn cancel_attempts(&self, running: &[(SessionId, AttemptId)]) -> Result<(), Error> {
+        let keys: Vec<_> = running.iter().map(|&(session, attempt)| keys::held(session, attempt)).collect();
+        let held = self.tx.snapshot_get_many(&keys).await?;
+        // One is no longer held if its result came in while the run was set aside.
+        for ((key, &(session, _)), _) in
+            keys.into_iter().zip(running).zip(held).filter(|(_, held)| held.is_some())
+        {
+            self.tx.conflict_on(key.clone());
             self.tx.set(key, Held { cancelled: true }.encode_to_vec());
             self.tx.add(keys::session_signal(session), 1);
         }

@@ -3,7 +3,10 @@
 //! They are fetched by snapshot reads, many at a time and sometimes more than will be needed. Only
 //! one that is then looked at makes the transaction conflict, and only one that is changed is written.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
 
 use porpoise_schema::{
     RunId, keys,
@@ -114,8 +117,8 @@ impl Loaded {
 
     /// Takes in a task's stored value, unless a newer one is here.
     pub(super) fn keep(&mut self, task: u32, value: Option<Vec<u8>>) -> Result<(), Error> {
-        if !self.tasks.contains_key(&task) {
-            self.tasks.insert(task, Tracked::new(decode_optional(value)?.unwrap_or_default()));
+        if let Entry::Vacant(place) = self.tasks.entry(task) {
+            place.insert(Tracked::new(decode_optional(value)?.unwrap_or_default()));
         }
         Ok(())
     }

@@ -33,7 +33,10 @@ async fn a_hop_is_one_commit_of_five_keys_whatever_the_queue_and_the_history() {
     for ended in [false, true] {
         let (few, many) = (hop_and_page(10, ended).await, hop_and_page(1000, ended).await);
         assert_eq!((few.0.commits, few.0.keys_written), (1, 5));
-        assert_eq!((few.0.keys_read, few.0.keys_written, few.1.keys_read), (many.0.keys_read, many.0.keys_written, many.1.keys_read));
+        assert_eq!(
+            (few.0.keys_read, few.0.keys_written, few.1.keys_read),
+            (many.0.keys_read, many.0.keys_written, many.1.keys_read)
+        );
     }
 }
 

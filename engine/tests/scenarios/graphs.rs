@@ -22,7 +22,14 @@ async fn the_commit_that_records_a_result_claims_its_successors() {
     let mut rig = Rig::new().await;
     let worker = rig.worker(4).await;
     let needs = |needs: &[&str]| json!({"needs": needs});
-    let run = rig.run_of(flow([("a", needs(&[])), ("b", needs(&["a"])), ("c", needs(&["a"])), ("d", needs(&["b", "c"]))])).await;
+    let run = rig
+        .run_of(flow([
+            ("a", needs(&[])),
+            ("b", needs(&["a"])),
+            ("c", needs(&["a"])),
+            ("d", needs(&["b", "c"])),
+        ]))
+        .await;
 
     let a = rig.turn(&worker, []).await;
     let middle = rig.turn(&worker, a.iter().map(succeeded)).await;
@@ -52,10 +59,16 @@ async fn a_failure_spares_unrelated_branches_and_an_allowed_one_spares_the_run()
         ];
         let run = rig.run_of(flow(tasks)).await;
         rig.drain(&worker, failing(&["bad"])).await;
-        assert_eq!(rig.summary(run).await, "after=upstream_failed bad=failed far=skipped mend=succeeded other=succeeded tidy=succeeded");
+        assert_eq!(
+            rig.summary(run).await,
+            "after=upstream_failed bad=failed far=skipped mend=succeeded other=succeeded tidy=succeeded"
+        );
         assert_eq!(rig.reason(run, "after").await, "it needs bad, which failed");
         let run = rig.run(run).await;
-        assert_eq!((run.state, run.reason.as_deref()), (state, (!allow).then_some("task bad failed: it said so")));
+        assert_eq!(
+            (run.state, run.reason.as_deref()),
+            (state, (!allow).then_some("task bad failed: it said so"))
+        );
     }
 }
 
@@ -67,11 +80,16 @@ async fn a_condition_reads_outputs_and_only_a_success_publishes_them() {
         ("count", json!({"retry": {"times": 1, "delay": "0s"}})),
         ("many", json!({"needs": ["count"], "if": "tasks.count.outputs.rows | int > 5"})),
         ("few", json!({"needs": ["count"], "if": "tasks.count.outputs.rows | int <= 5"})),
-        ("stale", json!({"needs": ["count"], "if": "tasks.count.outputs.first == 'x'", "allow_failure": true})),
+        (
+            "stale",
+            json!({"needs": ["count"], "if": "tasks.count.outputs.first == 'x'", "allow_failure": true}),
+        ),
     ];
     let run = rig.run_of(flow(tasks)).await;
     rig.drain(&worker, |claim| match (name(claim), claim.attempt.number) {
-        ("count", 1) => Report { outputs: br#"{"first":"x","rows":"1"}"#.into(), ..ended(claim, Outcome::Failed) },
+        ("count", 1) => {
+            Report { outputs: br#"{"first":"x","rows":"1"}"#.into(), ..ended(claim, Outcome::Failed) }
+        }
         _ => Report { outputs: br#"{"rows":"7"}"#.into(), ..succeeded(claim) },
     })
     .await;
@@ -97,7 +115,7 @@ async fn a_join_is_given_each_need_s_own_outputs_up_to_a_limit() {
         let Body::Shell(script) = &claims[0].plan.task(claims[0].attempt.task).body else { unreachable!() };
         match rig.engine.launch(&claims[0], script).await {
             Ok(launch) => {
-                let input: Value = serde_json::from_slice(&launch.input).unwrap();
+                let input: Value = serde_json::from_slice(&launch.unwrap().input).unwrap();
                 assert!(fits && parts.iter().all(|part| input["tasks"][part]["outputs"]["same"] == **part));
             }
             Err(error) => assert!(!fits && error.to_string().contains("over the limit of 32 MiB"), "{error}"),
@@ -108,7 +126,8 @@ async fn a_join_is_given_each_need_s_own_outputs_up_to_a_limit() {
 #[tokio::test]
 async fn a_deep_chain_of_skipped_tasks_ends_in_pages() {
     let mut rig = Rig::new().await;
-    let link = |n: u32| (n, if n == 0 { json!({"if": "false"}) } else { json!({"needs": [(n - 1).to_string()]}) });
+    let link =
+        |n: u32| (n, if n == 0 { json!({"if": "false"}) } else { json!({"needs": [(n - 1).to_string()]}) });
     let run = rig.run_of(flow((0..5000).map(link))).await;
     assert_eq!(rig.run(run).await.state, RunState::Running, "one transaction does not do it all");
     rig.settle().await;
@@ -131,7 +150,9 @@ fn expected(nodes: &[Node]) -> Vec<(TaskState, bool)> {
     for node in nodes {
         let seen = || node.needs.iter().map(|&need| if ends[need].1 { Succeeded } else { ends[need].0 });
         let end = match node.when {
-            "success" if seen().any(|state| matches!(state, Failed | UpstreamFailed)) => (UpstreamFailed, false),
+            "success" if seen().any(|state| matches!(state, Failed | UpstreamFailed)) => {
+                (UpstreamFailed, false)
+            }
             "success" if !node.needs.is_empty() && seen().all(|state| state == Skipped) => (Skipped, false),
             "failure" if !seen().any(|state| state == Failed) => (Skipped, false),
             _ if !node.enabled => (Skipped, true),
@@ -165,9 +186,16 @@ async fn random_graphs_end_as_the_rules_say_and_each_task_is_claimed_once() {
         };
 
         let mut rig = Rig::seeded(seed).await;
-        let (engines, workers) = ([rig.engine.clone(), rig.other_engine().await], [rig.worker(2).await, rig.worker(3).await]);
+        let (engines, workers) =
+            ([rig.engine.clone(), rig.other_engine().await], [rig.worker(2).await, rig.worker(3).await]);
         rig.apply(flow(nodes.iter().enumerate().map(task))).await;
-        rig.memory.set_faults(Faults { conflict: 0.1, unknown: 0.1, late: 0.05, latency: Duration::from_millis(5), down: false });
+        rig.memory.set_faults(Faults {
+            conflict: 0.1,
+            unknown: 0.1,
+            late: 0.05,
+            latency: Duration::from_millis(5),
+            down: false,
+        });
         let run = rig.start(json!({})).await;
 
         let (mut attempts, mut turns) = (BTreeMap::new(), 0);
@@ -178,20 +206,36 @@ async fn random_graphs_end_as_the_rules_say_and_each_task_is_claimed_once() {
                 assert!(held.len() <= worker.capacity as usize, "seed {seed}");
                 let mut reports = Vec::new();
                 for (attempt, _) in held {
-                    assert_eq!(*attempts.entry(attempt.task).or_insert((attempt, worker.session)), (attempt, worker.session));
-                    let outcome = if nodes[attempt.task as usize].fails { Outcome::Failed } else { Outcome::Succeeded };
-                    reports.extend(random.random_bool(0.6).then(|| Report::bare(worker.session, attempt, outcome, "x".into())));
+                    assert_eq!(
+                        *attempts.entry(attempt.task).or_insert((attempt, worker.session)),
+                        (attempt, worker.session)
+                    );
+                    let outcome =
+                        if nodes[attempt.task as usize].fails { Outcome::Failed } else { Outcome::Succeeded };
+                    reports.extend(
+                        random
+                            .random_bool(0.6)
+                            .then(|| Report::bare(worker.session, attempt, outcome, "x".into())),
+                    );
                 }
                 batches.push(Batch { starts: vec![], reports, offers: vec![worker.clone()] });
             }
-            tokio::try_join!(engines[0].dispatch(&batches[0], rig.now), engines[1].dispatch(&batches[1], rig.now)).unwrap();
+            tokio::try_join!(
+                engines[0].dispatch(&batches[0], rig.now),
+                engines[1].dispatch(&batches[1], rig.now)
+            )
+            .unwrap();
             turns += 1;
             assert!(turns < 300, "seed {seed} is stuck: {}", rig.summary(run).await);
         }
 
         let ends: Vec<_> = expected(&nodes).into_iter().map(|(state, _)| state).collect();
         assert_eq!(rig.states(run).await.into_values().collect::<Vec<_>>(), ends, "seed {seed}");
-        assert_eq!(attempts.len(), ends.iter().filter(|state| matches!(state, Succeeded | Failed)).count(), "seed {seed}");
+        assert_eq!(
+            attempts.len(),
+            ends.iter().filter(|state| matches!(state, Succeeded | Failed)).count(),
+            "seed {seed}"
+        );
         assert_eq!(rig.run(run).await.state == RunState::Failed, ends.contains(&Failed), "seed {seed}");
         tokio::time::sleep(Duration::from_secs(6)).await;
         rig.assert_at_rest().await;

@@ -1,14 +1,17 @@
 use std::{sync::Arc, time::Duration};
 
-use porpoise_engine::{Batch, Error, LogPiece, MAX_LOSSES, Offer, Report};
-use porpoise_schema::{RunState, TaskState, record::{Outcome, Status, Worker}};
+use porpoise_engine::{Batch, Ending, Error, LogPiece, MAX_LOSSES, Offer, Report};
+use porpoise_schema::{
+    RunState, TaskState,
+    record::{Outcome, Status, Worker},
+};
 use porpoise_store::Faults;
 use serde_json::json;
 
 use crate::rig::{Rig, ended, flow, succeeded};
 
 async fn lose(rig: &Rig, worker: &Offer) {
-    assert_eq!(rig.engine.end_session(worker.session, Some(0), "went quiet", rig.now).await, Ok(true));
+    assert_eq!(rig.engine.end_session(worker.session, Ending::Silent { beats: 0 }, rig.now).await, Ok(true));
 }
 
 #[tokio::test(start_paused = true)]
@@ -20,7 +23,8 @@ async fn of_many_gateways_that_race_for_one_task_one_wins() {
         batches.push(Batch { offers: vec![rig.worker(1).await], ..Batch::default() });
     }
     rig.memory.set_faults(Faults { latency: Duration::from_millis(3), ..Faults::default() });
-    let outcomes = futures::future::try_join_all(batches.iter().map(|batch| rig.engine.dispatch(batch, rig.now))).await;
+    let outcomes =
+        futures::future::try_join_all(batches.iter().map(|batch| rig.engine.dispatch(batch, rig.now))).await;
     assert_eq!(outcomes.unwrap().iter().map(|outcome| outcome.claims.len()).sum::<usize>(), 1);
     assert!(rig.engine.store().stats().conflicts > 0, "they did race");
 }
@@ -32,13 +36,23 @@ async fn a_lost_worker_uses_no_retry_and_all_that_it_sends_later_is_refused() {
     let run = rig.run_of(flow([("a", json!({"retry": {"times": 1, "delay": "0s"}}))])).await;
     let first = rig.turn(&lost, []).await.remove(0);
     lose(&rig, &lost).await;
-    assert!(rig.reason(run, "a").await.starts_with("attempt 1 was lost: worker w1 went quiet; "));
+    assert!(
+        rig.reason(run, "a")
+            .await
+            .starts_with("attempt 1 was lost: worker w1 did not renew its lease of 1m; ")
+    );
 
     let late = Report { outputs: br#"{"late":"1"}"#.into(), log_tail: b"late".into(), ..succeeded(&first) };
     assert!(rig.turn(&lost, [late.clone()]).await.is_empty());
-    assert_eq!(rig.engine.renew(lost.session, lost.epoch, &Status::default()).await, Err(Error::SessionEnded));
+    assert_eq!(
+        rig.engine.renew(lost.session, lost.epoch, &Status::default()).await,
+        Err(Error::SessionEnded)
+    );
     assert_eq!(rig.engine.attach(lost.session, &lost.worker, true).await, Err(Error::SessionEnded));
-    rig.engine.append_logs(lost.session, "", &[LogPiece { attempt: first.attempt, offset: 0, data: b"late" }]).await.unwrap();
+    rig.engine
+        .append_logs(lost.session, "", &[LogPiece { attempt: first.attempt, offset: 0, data: b"late" }])
+        .await
+        .unwrap();
     assert_eq!(rig.engine.read_log(first.attempt, 0).await.unwrap().data, b"");
 
     let second = rig.turn(&next, [late.clone(), Report { session: next.session, ..late }]).await;
@@ -55,10 +69,10 @@ async fn a_renewal_or_a_result_between_the_scan_and_the_expiry_stands() {
     let run = rig.run_of(flow([("a", json!({}))])).await;
     let claims = rig.turn(&worker, []).await;
     rig.engine.renew(worker.session, worker.epoch, &Status::default()).await.unwrap();
-    assert_eq!(rig.engine.end_session(worker.session, Some(0), "went quiet", rig.now).await, Ok(false));
+    assert_eq!(rig.engine.end_session(worker.session, Ending::Silent { beats: 0 }, rig.now).await, Ok(false));
 
     rig.turn(&worker, [succeeded(&claims[0]), ended(&claims[0], Outcome::Failed)]).await;
-    assert_eq!(rig.engine.end_session(worker.session, Some(1), "went quiet", rig.now).await, Ok(true));
+    assert_eq!(rig.engine.end_session(worker.session, Ending::Silent { beats: 1 }, rig.now).await, Ok(true));
     assert_eq!(rig.summary(run).await, "a=succeeded");
 }
 
@@ -70,7 +84,10 @@ async fn a_task_that_must_not_repeat_fails_when_lost_but_not_when_it_never_start
     let returned = rig.turn(&worker, []).await;
     assert_eq!(rig.turn(&worker, [ended(&returned[0], Outcome::Returned)]).await[0].attempt.number, 2);
     lose(&rig, &worker).await;
-    assert_eq!(rig.reason(run, "pay").await, "worker w1 went quiet; its outcome is unknown, and on_lost is fail");
+    assert_eq!(
+        rig.reason(run, "pay").await,
+        "worker w1 did not renew its lease of 1m; its outcome is unknown, and on_lost is fail"
+    );
     assert_eq!(rig.run(run).await.state, RunState::Failed);
 }
 
@@ -83,7 +100,10 @@ async fn a_task_that_kills_every_worker_stops_at_the_cap() {
         assert_eq!(rig.turn(&worker, []).await.len(), 1);
         lose(&rig, &worker).await;
     }
-    assert_eq!(rig.reason(run, "deadly").await, "worker w5 went quiet; it has lost its worker 5 times");
+    assert_eq!(
+        rig.reason(run, "deadly").await,
+        "worker w5 did not renew its lease of 1m; it has lost its worker 5 times"
+    );
     rig.assert_at_rest().await;
 }
 
@@ -129,8 +149,29 @@ async fn a_log_reads_back_once_however_its_appends_were_repeated() {
         let piece = LogPiece { attempt: claim.attempt, offset: start as u64, data: &text[start..end] };
         rig.engine.append_logs(worker.session, "", &[piece]).await.unwrap();
     }
-    rig.turn(&worker, [Report { log_offset: 299_990, log_tail: text[299_990..].into(), ..succeeded(&claim) }]).await;
+    rig.turn(
+        &worker,
+        [Report { log_offset: 299_990, log_tail: text[299_990..].into(), ..succeeded(&claim) }],
+    )
+    .await;
     for offset in [0, 5, 123_456, 300_000] {
         assert!(rig.engine.read_log(claim.attempt, offset as u64).await.unwrap().data == text[offset..]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_whose_commit_is_unknown_is_returned_or_said_to_be_in_doubt() {
+    let mut hidden = 0;
+    for seed in 0..20 {
+        let mut rig = Rig::seeded(seed).await;
+        let worker = rig.worker(2).await;
+        rig.run_of(flow([("a", json!({}))])).await;
+        rig.memory.set_faults(Faults { unknown: 0.6, ..Faults::default() });
+        let batch = Batch { offers: vec![worker.clone()], ..Batch::default() };
+        let outcome = rig.engine.dispatch(&batch, rig.now).await.unwrap();
+        assert_eq!(rig.engine.holdings(worker.session, worker.epoch).await.unwrap().len(), 1);
+        assert!(outcome.claims.len() == 1 || outcome.in_doubt.contains(&worker.session));
+        hidden += usize::from(outcome.claims.is_empty());
+    }
+    assert!(hidden > 0);
 }

@@ -8,7 +8,8 @@ use crate::rig::{Rig, flow, name, names, succeeded};
 #[tokio::test]
 async fn claims_follow_run_priority_then_age_then_task_priority_then_order() {
     let mut rig = Rig::new().await;
-    let mut source = flow([("low", json!({"priority": "low"})), ("one", json!({"group": "etl"})), ("two", json!({}))]);
+    let mut source =
+        flow([("low", json!({"priority": "low"})), ("one", json!({"group": "etl"})), ("two", json!({}))]);
     source["tasks"]["top"] = json!({"priority": "highest", "shell": "true"});
     rig.apply(source).await;
     let mut runs = Vec::new();
@@ -22,7 +23,9 @@ async fn claims_follow_run_priority_then_age_then_task_priority_then_order() {
         succeeded(claim)
     })
     .await;
-    let expected = [4, 2, 0, 3, 1].into_iter().flat_map(|run| ["top", "one", "two", "low"].map(|task| (runs[run], task.to_owned())));
+    let expected = [4, 2, 0, 3, 1]
+        .into_iter()
+        .flat_map(|run| ["top", "one", "two", "low"].map(|task| (runs[run], task.to_owned())));
     assert_eq!(order, expected.collect::<Vec<_>>());
 }
 
@@ -40,7 +43,8 @@ async fn a_successor_does_not_pass_what_outranks_it_in_the_queue() {
 async fn a_fan_out_of_several_pages_queues_its_most_urgent_task_first() {
     let mut rig = Rig::new().await;
     let worker = rig.worker(1).await;
-    rig.run_of(flow((0..5000).map(|n| (n, json!({"priority": if n == 4999 { "high" } else { "medium" }}))))).await;
+    rig.run_of(flow((0..5000).map(|n| (n, json!({"priority": if n == 4999 { "high" } else { "medium" }})))))
+        .await;
     assert_eq!(names(&rig.turn(&worker, []).await), ["4999"]);
 }
 
@@ -68,9 +72,15 @@ async fn a_queued_task_says_what_keeps_each_worker_from_it() {
     rig.worker(1).await;
     rig.pass(Duration::from_secs(20)).await;
     let full = rig.worker(1).await;
-    assert_eq!(rig.reason(run, "b").await, "worker w2 has a free slot and is taking tasks in order of priority");
+    assert_eq!(
+        rig.reason(run, "b").await,
+        "worker w2 has a free slot and is taking tasks in order of priority"
+    );
     rig.turn(&full, []).await;
-    rig.worker_with(8, |worker| (worker.status.capacity, worker.status.limited_by) = (0, "load average 9.1 is over 4.0".into())).await;
+    rig.worker_with(8, |worker| {
+        (worker.status.capacity, worker.status.limited_by) = (0, "load average 9.1 is over 4.0".into())
+    })
+    .await;
     assert_eq!(
         rig.reason(run, "b").await,
         "no worker in group default can take it now: \
@@ -87,7 +97,26 @@ async fn work_is_spread_over_the_workers_with_the_most_room() {
     let mut rig = Rig::new().await;
     let offers = vec![rig.worker(4).await, rig.worker(4).await, rig.worker(1).await];
     rig.run_of(flow((0..6).map(|n| (n, json!({}))))).await;
-    let claims = rig.engine.dispatch(&Batch { offers: offers.clone(), ..Batch::default() }, rig.now).await.unwrap().claims;
-    let count = |offer: &porpoise_engine::Offer| claims.iter().filter(|claim| claim.session == offer.session).count();
+    let claims = rig
+        .engine
+        .dispatch(&Batch { offers: offers.clone(), ..Batch::default() }, rig.now)
+        .await
+        .unwrap()
+        .claims;
+    let count =
+        |offer: &porpoise_engine::Offer| claims.iter().filter(|claim| claim.session == offer.session).count();
     assert_eq!(offers.iter().map(count).collect::<Vec<_>>(), [3, 3, 0]);
+}
+
+#[tokio::test]
+async fn a_wide_run_does_not_use_up_the_budget_of_an_urgent_one_in_its_batch() {
+    let mut rig = Rig::new().await;
+    let worker = rig.worker(1).await;
+    rig.apply(flow((0..3000).map(|n| (n, json!({}))))).await;
+    let starts = vec![
+        rig.prepared(json!({"priority": "lowest"}), None).await,
+        rig.prepared(json!({"priority": "highest"}), None).await,
+    ];
+    let batch = Batch { starts, reports: vec![], offers: vec![worker] };
+    assert_eq!(rig.engine.dispatch(&batch, rig.now).await.unwrap().claims[0].attempt.run, batch.starts[1].id);
 }

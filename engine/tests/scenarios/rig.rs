@@ -1,10 +1,8 @@
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use porpoise_engine::{Batch, Claim, Engine, Error, Now, Offer, Prepared, Report, Start, StartRequest, Started};
+use porpoise_engine::{
+    Batch, Claim, Engine, Error, Now, Offer, Prepared, Report, Start, StartRequest, Started,
+};
 use porpoise_schema::{
     RunId, SessionId, TaskState, api,
     record::{self, Outcome},
@@ -72,11 +70,18 @@ impl Rig {
     pub async fn prepare(&mut self, body: Value, key: Option<&str>) -> Result<Prepared, Error> {
         let id = *self.last_run.insert(RunId::after(self.last_run, 1, [0; 10]));
         let body = &serde_json::from_value(body).unwrap();
-        self.engine.prepare_start(&StartRequest { id, workflow: "w", body, idempotency_key: key, by: "tester" }, self.now).await
+        self.engine
+            .prepare_start(
+                &StartRequest { id, workflow: "w", body, idempotency_key: key, by: "tester" },
+                self.now,
+            )
+            .await
     }
 
     pub async fn prepared(&mut self, body: Value, key: Option<&str>) -> Start {
-        let Ok(Prepared::Start(start)) = self.prepare(body, key).await else { panic!("the start is refused") };
+        let Ok(Prepared::Start(start)) = self.prepare(body, key).await else {
+            panic!("the start is refused")
+        };
         *start
     }
 
@@ -111,12 +116,19 @@ impl Rig {
         change(&mut worker);
         let session = SessionId([self.streams as u8; 16]);
         self.engine.attach(session, &worker, false).await.unwrap();
-        Offer { session, epoch: worker.epoch, capacity: worker.status.capacity, worker: Arc::new(worker), held: 0 }
+        Offer {
+            session,
+            epoch: worker.epoch,
+            capacity: worker.status.capacity,
+            worker: Arc::new(worker),
+            held: 0,
+        }
     }
 
     /// One commit that records `reports` and claims for `worker`.
     pub async fn turn(&self, worker: &Offer, reports: impl IntoIterator<Item = Report>) -> Vec<Claim> {
-        let batch = Batch { starts: vec![], reports: reports.into_iter().collect(), offers: vec![worker.clone()] };
+        let batch =
+            Batch { starts: vec![], reports: reports.into_iter().collect(), offers: vec![worker.clone()] };
         self.engine.dispatch(&batch, self.now).await.unwrap().claims
     }
 
@@ -175,7 +187,12 @@ impl Rig {
 
     /// Each task as `name=state`, in the order of the names.
     pub async fn summary(&self, id: RunId) -> String {
-        self.states(id).await.iter().map(|(name, state)| format!("{name}={state}")).collect::<Vec<_>>().join(" ")
+        self.states(id)
+            .await
+            .iter()
+            .map(|(name, state)| format!("{name}={state}"))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub async fn overwrite(&self, key: Vec<u8>, value: &[u8]) {
@@ -196,6 +213,14 @@ impl Rig {
         for (session, worker) in self.engine.sessions().await.unwrap() {
             assert_eq!(self.engine.holdings(session, worker.epoch).await.unwrap(), []);
         }
-        assert!(self.engine.workers(None, 1000, self.now).await.unwrap().items.iter().all(|worker| worker.running == 0));
+        assert!(
+            self.engine
+                .workers(None, 1000, self.now)
+                .await
+                .unwrap()
+                .items
+                .iter()
+                .all(|worker| worker.running == 0)
+        );
     }
 }

@@ -20,7 +20,8 @@ async fn an_idempotency_key_makes_one_run_and_refuses_another_request() {
         starts.push(rig.prepared(body.clone(), Some("k")).await);
     }
     let first = starts[0].id;
-    let refusal = Error::Conflict(format!("this idempotency key started run {first} with a different request"));
+    let refusal =
+        Error::Conflict(format!("this idempotency key started run {first} with a different request"));
     let batch = Batch { starts, ..Batch::default() };
     for _ in 0..2 {
         let answers = rig.engine.dispatch(&batch, rig.now).await.unwrap().starts;
@@ -46,7 +47,10 @@ async fn a_start_whose_commit_is_unknown_or_late_makes_one_run() {
     tokio::time::sleep(Duration::from_secs(6)).await;
     rig.memory.set_faults(Faults::default());
     assert_eq!(rig.drain(&worker, succeeded).await.len(), 40);
-    assert_eq!(rig.engine.runs(Some("w"), Some(RunState::Succeeded), None, 100).await.unwrap().items.len(), 40);
+    assert_eq!(
+        rig.engine.runs(Some("w"), Some(RunState::Succeeded), None, 100).await.unwrap().items.len(),
+        40
+    );
 }
 
 #[tokio::test]

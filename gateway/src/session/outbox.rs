@@ -13,7 +13,10 @@ use porpoise_schema::{AttemptId, record::Outcome};
 use prost::Message;
 use tokio::sync::mpsc;
 
-use super::{End, Session, retry, wire};
+use super::{
+    End, Session, retry,
+    wire::{self, Unsendable},
+};
 
 /// How many assignments are made ready at once, and about how many bytes of them go in a message.
 const PREPARED_AT_ONCE: usize = 16;
@@ -76,13 +79,13 @@ impl<'a> Outbox<'a> {
                 continue;
             }
             if held.cancelled && !was_sent {
-                self.withhold(attempt, Outcome::Cancelled, "cancelled before it started".into()).await;
+                self.cannot_send(attempt, Unsendable::Halted).await?;
                 continue;
             }
             if !was_sent || listed.is_some() && !was_listed {
                 match node.engine.claim_of(*id, attempt).await {
                     Ok(claim) => missing.push(claim),
-                    Err(error) => self.cannot_send(attempt, error).await?,
+                    Err(error) => self.cannot_send(attempt, error.into()).await?,
                 }
             }
             if held.cancelled {
@@ -118,6 +121,10 @@ impl<'a> Outbox<'a> {
                 bytes = 0;
                 let assignments = std::mem::take(&mut assignments);
                 self.session.send(Down::Assignments(proto::Assignments { assignments })).await?;
+                // The embedded store never makes this wait, and heartbeats share the task.
+                if !is_last {
+                    tokio::task::yield_now().await;
+                }
             }
             if is_last {
                 return Ok(());
@@ -125,13 +132,18 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// Trouble with the store ends the stream, and the next one tries again. Anything else fails the
-    /// task, unless the worker may already be running it.
-    async fn cannot_send(&mut self, attempt: AttemptId, error: Error) -> Result<(), End> {
-        match error {
-            Error::Store(_) => return Err(error.into()),
+    /// Trouble with the store ends the stream, and the next one tries again. Anything else ends the
+    /// attempt, unless the worker may already be running it.
+    async fn cannot_send(&mut self, attempt: AttemptId, why: Unsendable) -> Result<(), End> {
+        match why {
+            Unsendable::Failed(error @ Error::Store(_)) => return Err(error.into()),
             _ if self.known.contains(&attempt) => {}
-            _ => self.withhold(attempt, Outcome::Unrunnable, wire::cut(error.to_string())).await,
+            Unsendable::Halted => {
+                self.withhold(attempt, Outcome::Cancelled, "cancelled before it started".into()).await
+            }
+            Unsendable::Failed(error) => {
+                self.withhold(attempt, Outcome::Unrunnable, wire::cut(error.to_string())).await
+            }
         }
         Ok(())
     }

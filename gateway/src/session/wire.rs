@@ -136,7 +136,19 @@ fn check_outputs(json: &[u8]) -> Result<(), String> {
     }
 }
 
-pub(super) async fn assignment(engine: &Engine, claim: &Claim) -> Result<proto::Assignment, Error> {
+/// Why a claim is not sent to its worker.
+pub(super) enum Unsendable {
+    Halted,
+    Failed(Error),
+}
+
+impl From<Error> for Unsendable {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(super) async fn assignment(engine: &Engine, claim: &Claim) -> Result<proto::Assignment, Unsendable> {
     let task = claim.plan.task(claim.attempt.task);
     let body = match &task.body {
         Body::Noop => assignment::Body::Noop(proto::Noop {}),
@@ -156,14 +168,15 @@ pub(super) async fn assignment(engine: &Engine, claim: &Claim) -> Result<proto::
     let limit = proto::MAX_MESSAGE_TO_WORKER - (4 << 20);
     match prost::Message::encoded_len(&assignment) {
         size if size > limit => {
-            Err(Error::Invalid(format!("its script and inputs are {size} bytes; the limit is {limit}")))
+            Err(Error::Invalid(format!("its script and inputs are {size} bytes; the limit is {limit}"))
+                .into())
         }
         _ => Ok(assignment),
     }
 }
 
-async fn script(engine: &Engine, claim: &Claim, script: &Script) -> Result<proto::Script, Error> {
-    let Launch { process, input } = engine.launch(claim, script).await?;
+async fn script(engine: &Engine, claim: &Claim, script: &Script) -> Result<proto::Script, Unsendable> {
+    let Launch { process, input } = engine.launch(claim, script).await?.ok_or(Unsendable::Halted)?;
     let file = |file: &record::File| proto::File {
         path: file.path.clone(),
         sha256: file.digest.clone(),

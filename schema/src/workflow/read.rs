@@ -130,11 +130,21 @@ impl Prose {
     }
 }
 
+/// A workflow's own is stored in one value, and read with every page of workflows.
+const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
+
 impl Read for Prose {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
         match node.content {
             Content::Null => Some(Self(None)),
-            _ => Text::read(node, report).map(|text| Self(Some(text))),
+            _ => match Text::read(node, report)? {
+                text if text.len() > MAX_DESCRIPTION_BYTES => report.refuse(
+                    node.place,
+                    "a description is over the limit of 4 KiB",
+                    "shorten it, or move it to a comment",
+                ),
+                text => Some(Self(Some(text))),
+            },
         }
     }
 }

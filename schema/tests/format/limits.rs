@@ -116,6 +116,13 @@ fn params() {
 }
 
 #[test]
+fn a_description() {
+    assert_limit(4096, "a description is over the limit of 4 KiB", |bytes| {
+        format!("name: w\ndescription: {}\ntasks: {{a: {{noop: {{}}}}}}", "x".repeat(bytes))
+    });
+}
+
+#[test]
 fn retries() {
     assert_limit(MAX_RETRIES as usize, "1000000 retries", |times| {
         file_with(json!({ "noop": {}, "retry": times }))

@@ -13,9 +13,6 @@ pub(super) struct Drain {
     /// When running attempts are interrupted.
     until: Duration,
     interrupted: bool,
-    /// The first heartbeat that gave no credit. Once it is answered no assignment is on its way,
-    /// which `Goodbye` would turn into a lost attempt.
-    sequence: u64,
     idle_since: Option<Duration>,
 }
 
@@ -24,8 +21,7 @@ impl Session {
         match &mut self.drain {
             Some(drain) => drain.until = drain.until.min(until),
             None => {
-                let sequence = self.sequence + 1;
-                self.drain = Some(Drain { until, interrupted: false, sequence, idle_since: None });
+                self.drain = Some(Drain { until, interrupted: false, idle_since: None });
                 self.next_heartbeat = now;
             }
         }
@@ -52,11 +48,9 @@ impl Session {
         }
         let Some(drain) = self.drain.as_mut().filter(|_| self.running.is_empty()) else { return };
         drain.idle_since.get_or_insert(now);
-        let heard = self.sequence >= drain.sequence
-            && self.unanswered.front().is_none_or(|(sequence, _)| *sequence > drain.sequence);
         let reported = self.ended.is_empty();
         match self.link {
-            Link::Attached if reported && heard => {
+            Link::Attached if reported => {
                 self.link = Link::Parting;
                 self.actions.push_back(Action::Send(Up::Goodbye(Goodbye {})));
             }

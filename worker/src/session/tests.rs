@@ -333,13 +333,17 @@ fn a_drain_renews_and_reports_and_interrupts_what_outlasts_it() {
 }
 
 #[test]
-fn goodbye_waits_for_assignments_that_are_on_their_way() {
+fn goodbye_waits_until_every_report_is_acknowledged() {
     let mut world = World::new();
     world.gateway = Gateway::Silent;
-    world.drain();
     world.assign(&[100]);
-    world.receive(Down::Renewed(Renewed { sequence: 2 }));
-    assert_eq!((world.reports(), world.goodbyes()), (vec![vec![(100, Outcome::Returned)]], vec![]));
+    world.drain();
+    world.session.handle_ended(
+        world.now,
+        Report { token: vec![100], outcome: Outcome::Succeeded.into(), ..Report::default() },
+    );
+    world.settle();
+    assert_eq!((world.reports(), world.goodbyes()), (vec![vec![(100, Outcome::Succeeded)]], vec![]));
     world.ack(100);
     world.run_until(secs(60));
     assert_eq!((world.goodbyes(), world.times_of(Action::Exit)), (vec![secs(0)], vec![PARTING]));

@@ -22,10 +22,14 @@ impl Timing {
         Self { lease, heartbeat, redial: (lease / 20).min(Duration::from_secs(1)), silence: heartbeat * 3 }
     }
 
-    /// How long to wait for `Welcome`. With no lease to save there is no hurry, and hanging up on a
+    /// How long to wait for `Welcome`. A frozen gateway must not use up the lease. With no lease to save there is no hurry, and hanging up on a
     /// slow gateway again and again would never get one.
     pub fn greeting(&self, leased: bool) -> Duration {
-        if leased { self.silence } else { self.silence.max(Duration::from_secs(5)) }
+        if leased {
+            self.silence.min(Duration::from_secs(2))
+        } else {
+            self.silence.max(Duration::from_secs(5))
+        }
     }
 
     /// The gateway's wait for the next heartbeat cannot have begun before this one was `sent`.

@@ -1,0 +1,128 @@
+use porpoise_proto::{AppendLogsRequest, FetchBlobRequest, dispatch_service_client::DispatchServiceClient};
+use porpoise_store::{Direction, Store};
+use serde_json::json;
+use tonic::Code;
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tonic_reflection::pb::v1::{ServerReflectionRequest, server_reflection_client::ServerReflectionClient};
+
+use crate::site::{ADMIN, Site, answer, hello, with_token};
+
+/// The roles that may call an operation. One that is not named here fails the test.
+fn allowed(operation: &str) -> Option<&'static [&'static str]> {
+    match operation {
+        "live" | "ready" => None,
+        "list_workflows" | "get_workflow" | "list_runs" | "get_run" | "list_tasks" | "get_task"
+        | "list_attempts" | "get_logs" | "list_workers" => Some(&["viewer", "operator", "admin"]),
+        "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run" => {
+            Some(&["operator", "admin"])
+        }
+        "create_token" | "list_tokens" | "revoke_token" => Some(&["admin"]),
+        other => panic!("{other} has no access rule"),
+    }
+}
+
+/// Tokens that no route may accept: none, another install's, and a revoked one.
+async fn worthless_tokens(site: &Site) -> [String; 3] {
+    let revoked = site.token("gone", "admin", &[]).await;
+    assert_eq!(answer(site.anonymous("DELETE", "/v1/tokens/gone").bearer_auth(&revoked)).await.0, 204);
+    [String::new(), Site::new().await.token("admin", "admin", &[]).await, revoked]
+}
+
+#[tokio::test]
+async fn every_route_admits_exactly_its_roles() {
+    let site = Site::new().await;
+    let worthless = worthless_tokens(&site).await;
+    let mut tokens = Vec::new();
+    for role in ["worker", "viewer", "operator", "admin"] {
+        tokens.push((role, site.token(role, role, &[]).await));
+    }
+    let (_, document) = answer(site.anonymous("GET", "/openapi.json")).await;
+    let mut operations = 0;
+    for (path, item) in document["paths"].as_object().unwrap() {
+        for (method, operation) in item.as_object().unwrap() {
+            operations += 1;
+            let request = || site.anonymous(&method.to_uppercase(), &path.replace(['{', '}'], ""));
+            let Some(roles) = allowed(operation["operationId"].as_str().unwrap()) else {
+                assert_eq!(answer(request()).await.0, 200);
+                continue;
+            };
+            assert_eq!(answer(request()).await.0, 401, "{method} {path}");
+            for token in &worthless {
+                assert_eq!(answer(request().bearer_auth(token)).await.0, 401, "{method} {path}");
+            }
+            for (role, token) in &tokens {
+                let status = answer(request().bearer_auth(token)).await.0;
+                let expected: &[u16] = if roles.contains(role) { &[200, 400, 404] } else { &[403] };
+                assert!(expected.contains(&status), "{method} {path} as {role}: {status}");
+            }
+        }
+    }
+    assert_eq!(operations, 20);
+}
+
+#[tokio::test]
+async fn grpc_admits_only_workers_and_administrators() {
+    let site = Site::new().await;
+    let mut refused = Vec::from(worthless_tokens(&site).await.map(|token| (token, Code::Unauthenticated)));
+    for role in ["viewer", "operator"] {
+        refused.push((site.token(role, role, &[]).await, Code::PermissionDenied));
+    }
+    let mut client = DispatchServiceClient::new(site.channel().await);
+    for (token, code) in refused {
+        assert_eq!(site.attach(&token, hello(1, &["default"])).await.err().unwrap().code(), code);
+        assert_eq!(
+            client.append_logs(with_token(AppendLogsRequest::default(), &token)).await.unwrap_err().code(),
+            code
+        );
+        assert_eq!(
+            client.fetch_blob(with_token(FetchBlobRequest::default(), &token)).await.unwrap_err().code(),
+            code
+        );
+    }
+    assert_eq!(site.get("/v1/workers").await["items"], json!([]));
+
+    assert!(HealthClient::new(site.channel().await).check(HealthCheckRequest::default()).await.is_ok());
+    let mut reflection = ServerReflectionClient::new(site.channel().await);
+    let mut ask = async |token| {
+        let request = with_token(futures::stream::empty::<ServerReflectionRequest>(), token);
+        reflection.server_reflection_info(request).await?.into_inner().message().await
+    };
+    assert!(ask("").await.is_err());
+    assert_eq!(ask(ADMIN).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_worker_token_serves_only_its_groups_until_it_is_revoked() {
+    let site = Site::new().await;
+    let token = site.token("etl", "worker", &["etl"]).await;
+    for groups in [&["default"][..], &["etl", "gpu"]] {
+        assert_eq!(site.attach(&token, hello(1, groups)).await.err().unwrap().code(), Code::PermissionDenied);
+    }
+    let mut worker = site.attach(&token, hello(1, &["default", "etl"])).await.unwrap();
+    assert_eq!(site.get("/v1/workers").await["items"][0]["groups"], json!(["etl"]));
+
+    answer(site.call("DELETE", "/v1/tokens/etl")).await;
+
+    assert_eq!(worker.next().await.unwrap_err().code(), Code::Unauthenticated);
+}
+
+#[tokio::test]
+async fn a_secret_is_shown_once_and_never_stored() {
+    let site = Site::new().await;
+    let secret = site.token("ci", "operator", &[]).await;
+    assert_eq!(
+        answer(site.call("POST", "/v1/tokens").json(&json!({"name": "ci", "role": "admin"}))).await.0,
+        409
+    );
+    let listed = site.get("/v1/tokens").await;
+    assert_eq!((&listed["items"][0]["role"], listed["items"][0].get("token")), (&json!("operator"), None));
+
+    let store = Store::new(site.memory.clone());
+    let pairs = store
+        .transact(|tx| async move { tx.range(vec![]..vec![0xff], 1000, Direction::Forward).await })
+        .await
+        .unwrap();
+    let stored: Vec<u8> = pairs.into_iter().flat_map(|(key, value)| [key, value].concat()).collect();
+    let stored = String::from_utf8_lossy(&stored);
+    assert!(stored.contains("ci") && !stored.contains(&secret) && !stored.contains(ADMIN));
+}

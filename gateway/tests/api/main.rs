@@ -1,0 +1,6 @@
+//! A real gateway on loopback, over the in-memory store, with the test in the place of the worker.
+
+mod access;
+mod requests;
+mod site;
+mod stream;

@@ -1,0 +1,182 @@
+use std::time::Duration;
+
+use porpoise_gateway::{Config, FixedToken, Gateway};
+use porpoise_proto::{
+    self as proto, attach_request::Message as Up, attach_response::Message as Down,
+    dispatch_service_client::DispatchServiceClient,
+};
+use porpoise_schema::Role;
+use porpoise_store::{Memory, Store};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::timeout};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Status, Streaming, transport::Channel};
+
+pub const ADMIN: &str = "the-admin-token";
+/// Only so that a broken test ends.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Site {
+    pub url: String,
+    pub memory: Memory,
+    pub stop: CancellationToken,
+    http: reqwest::Client,
+}
+
+pub async fn answer(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), serde_json::from_slice(&response.bytes().await.unwrap()).unwrap_or_default())
+}
+
+pub fn with_token<T>(message: T, token: &str) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    if !token.is_empty() {
+        request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+    }
+    request
+}
+
+pub fn hello(session: u8, groups: &[&str]) -> proto::Hello {
+    proto::Hello {
+        session: vec![session; 16],
+        name: format!("w{session}"),
+        groups: groups.iter().map(ToString::to_string).collect(),
+        task_types: vec!["noop".into(), "shell".into()],
+        slots: 1,
+        lease_ms: 600_000,
+        heartbeat: Some(heartbeat(&[])),
+        ..Default::default()
+    }
+}
+
+pub fn heartbeat(held: &[&proto::Assignment]) -> proto::Heartbeat {
+    let held = held.iter().map(|assignment| assignment.token.clone()).collect();
+    proto::Heartbeat {
+        held,
+        credit: Some(proto::Credit { capacity: 1, ..Default::default() }),
+        ..Default::default()
+    }
+}
+
+impl Site {
+    pub async fn new() -> Self {
+        Self::on(Memory::new(0)).await
+    }
+
+    pub async fn on(memory: Memory) -> Self {
+        let admin =
+            FixedToken { secret: ADMIN.into(), name: "admin".into(), role: Role::Admin, groups: vec![] };
+        let listen = "127.0.0.1:0".parse().unwrap();
+        let config = Config { listen, public_url: None, tls: None, plaintext: false, tokens: vec![admin] };
+        let gateway = Gateway::bind(Store::new(memory.clone()), config).await.unwrap();
+        let (url, stop) = (gateway.url(), CancellationToken::new());
+        tokio::spawn(gateway.serve(stop.clone()));
+        #[expect(deprecated, reason = "the provider that the binary uses")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
+        Self { url, memory, stop, http }
+    }
+
+    pub fn anonymous(&self, method: &str, path: &str) -> RequestBuilder {
+        self.http.request(Method::from_bytes(method.as_bytes()).unwrap(), format!("{}{path}", self.url))
+    }
+
+    pub fn call(&self, method: &str, path: &str) -> RequestBuilder {
+        self.anonymous(method, path).bearer_auth(ADMIN)
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        let (status, body) = answer(self.call("GET", path)).await;
+        assert_eq!(status, 200, "{path}: {body}");
+        body
+    }
+
+    /// Applies workflow `w` with these tasks.
+    pub async fn apply(&self, tasks: Value) {
+        let (status, body) =
+            answer(self.call("PUT", "/v1/workflows/w").json(&json!({"name": "w", "tasks": tasks}))).await;
+        assert_eq!(status, 201, "{body}");
+    }
+
+    /// Starts a run of `w`, and returns its path.
+    pub async fn start(&self) -> String {
+        let response = self.call("POST", "/v1/workflows/w/runs").send().await.unwrap();
+        assert_eq!(response.status(), 201);
+        response.headers()["location"].to_str().unwrap().to_owned()
+    }
+
+    pub async fn token(&self, name: &str, role: &str, groups: &[&str]) -> String {
+        let (_, made) = answer(
+            self.call("POST", "/v1/tokens").json(&json!({"name": name, "role": role, "groups": groups})),
+        )
+        .await;
+        made["token"].as_str().unwrap().to_owned()
+    }
+
+    pub async fn channel(&self) -> Channel {
+        Channel::from_shared(self.url.clone()).unwrap().connect().await.unwrap()
+    }
+
+    /// Opens a stream, and waits to be welcomed.
+    pub async fn attach(&self, token: &str, hello: proto::Hello) -> Result<Worker, Status> {
+        let (up, requests) = mpsc::unbounded_channel();
+        up.send(proto::AttachRequest { message: Some(Up::Hello(hello)) }).unwrap();
+        let mut client = DispatchServiceClient::new(self.channel().await);
+        let down =
+            client.attach(with_token(UnboundedReceiverStream::new(requests), token)).await?.into_inner();
+        let mut worker = Worker { up, down };
+        assert!(matches!(worker.next().await?, Down::Welcome(_)));
+        Ok(worker)
+    }
+
+    pub async fn worker(&self, session: u8) -> Worker {
+        self.attach(ADMIN, hello(session, &["default"])).await.unwrap()
+    }
+}
+
+pub struct Worker {
+    up: mpsc::UnboundedSender<proto::AttachRequest>,
+    down: Streaming<proto::AttachResponse>,
+}
+
+impl Worker {
+    pub fn send(&self, message: Up) {
+        self.up.send(proto::AttachRequest { message: Some(message) }).unwrap();
+    }
+
+    pub fn report(
+        &self,
+        assignment: &proto::Assignment,
+        outcome: proto::Outcome,
+        change: impl FnOnce(&mut proto::Report),
+    ) {
+        let mut report =
+            proto::Report { token: assignment.token.clone(), outcome: outcome.into(), ..Default::default() };
+        change(&mut report);
+        self.send(Up::Reports(proto::Reports { reports: vec![report] }));
+    }
+
+    pub async fn next(&mut self) -> Result<Down, Status> {
+        Ok(timeout(PATIENCE, self.down.message()).await.unwrap()?.unwrap().message.unwrap())
+    }
+
+    /// Passes over acknowledgements and renewals.
+    pub async fn news(&mut self) -> Result<Down, Status> {
+        loop {
+            match self.next().await? {
+                Down::Acks(_) | Down::Renewed(_) => {}
+                news => return Ok(news),
+            }
+        }
+    }
+
+    pub async fn assignment(&mut self) -> proto::Assignment {
+        match self.news().await.unwrap() {
+            Down::Assignments(mut batch) if batch.assignments.len() == 1 => batch.assignments.remove(0),
+            other => panic!("expected one assignment, got {other:?}"),
+        }
+    }
+}
