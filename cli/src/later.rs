@@ -9,7 +9,7 @@ const COMMANDS: &[&str] = &[
     "approve", "backfill", "backup", "import", "init", "pause", "pool", "reject", "restore", "resume",
     "retry", "secret",
 ];
-const FLAGS: &[&str] = &["--fdb", "--hooks-listen", "--secret"];
+const FLAGS: &[&str] = &["--hooks-listen", "--secret"];
 
 fn unsupported(what: &str) -> Error {
     Error::Input(format!("{what} is not supported yet"))
@@ -28,10 +28,11 @@ pub fn refusal(error: &clap::Error) -> Option<Error> {
     })
 }
 
-/// Refuses the variables of reserved flags: a gateway that ignored `PORPOISE_FDB` would use the wrong store.
+/// Refuses the variables of reserved flags: a server that ignored `PORPOISE_FDB` would use the wrong store.
 pub fn refuse_variables(command: &Command) -> Result<()> {
     let reserved: &[&str] = match command {
-        Command::Gateway(_) | Command::Server(_) => &["PORPOISE_FDB", "PORPOISE_HOOKS_LISTEN"],
+        Command::Gateway(_) => &["PORPOISE_HOOKS_LISTEN"],
+        Command::Server(_) => &["PORPOISE_FDB", "PORPOISE_HOOKS_LISTEN"],
         Command::Run(_) => &["PORPOISE_SECRET"],
         _ => &[],
     };

@@ -47,5 +47,10 @@ fn execute() -> Result<()> {
     )]
     rustls::crypto::ring::default_provider().install_default().expect("no TLS provider is installed yet");
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
-    runtime.block_on(commands::execute(cli))
+    let result = runtime.block_on(commands::execute(cli));
+    // The runtime's tasks hold the store, which must go before its client library.
+    drop(runtime);
+    #[cfg(feature = "fdb")]
+    porpoise_store::stop_foundationdb();
+    result
 }

@@ -15,7 +15,8 @@ use porpoise_schema::{
 use prost::Message;
 
 use crate::{
-    Engine, Error, LogPiece, Now, Plan, Start, Started, error::decode_optional, logs::write_piece, step::Step,
+    Engine, Error, LogPiece, Now, Plan, Sightings, Start, Started, error::decode_optional, logs::write_piece,
+    step::Step,
 };
 
 /// What a gateway has gathered since its last commit.
@@ -24,6 +25,8 @@ pub struct Batch {
     pub starts: Vec<Start>,
     pub reports: Vec<Report>,
     pub offers: Vec<Offer>,
+    /// From the last batch's outcome.
+    pub sightings: Sightings,
 }
 
 /// The end of an attempt, as its worker tells it.
@@ -68,6 +71,9 @@ pub struct Dispatched {
     pub claims: Vec<Claim>,
     /// The leases that were read, as they now stand.
     pub leases: BTreeMap<SessionId, Option<Lease>>,
+    /// Tasks in other gateways' shards. With free slots, it is worth looking again after
+    /// [`STEAL_AFTER`](crate::STEAL_AFTER).
+    pub sightings: Sightings,
     /// Slots are left that another batch may fill.
     pub more: bool,
     /// Sessions that an earlier try claimed for. If that try did commit, [`Engine::holdings`] shows
@@ -89,7 +95,7 @@ impl Offer {
     }
 
     pub(crate) fn serves(&self, queue: &Queue) -> bool {
-        self.worker.groups.contains(&queue.group) && self.worker.task_types.contains(&queue.task_type)
+        self.worker.serves(&queue.group, &queue.task_type)
     }
 }
 
@@ -152,7 +158,7 @@ async fn apply(step: &mut Step<'_>, batch: &Batch, now: Now) -> Result<Dispatche
     }
 
     step.work().await?;
-    step.claim(&batch.offers, &mut outcome).await?;
+    step.claim(batch, &mut outcome).await?;
     step.work().await?;
     Ok(outcome)
 }

@@ -6,8 +6,8 @@
 //! - `view` answers questions, and explains why a task waits.
 //!
 //! Every transaction here is safe to repeat, and has no effect but its writes. The caller acts on
-//! what a method returns, which by then is durable. An [`Engine`] holds only caches of what never
-//! changes, so any number can share a store.
+//! what a method returns, which by then is durable. An [`Engine`] holds only caches and hints,
+//! so any number can share a store.
 
 mod blobs;
 mod dispatch;
@@ -20,13 +20,14 @@ mod plans;
 mod rules;
 mod runs;
 mod sessions;
+mod shards;
 mod step;
 mod timers;
 mod tokens;
 mod view;
 mod workflows;
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use porpoise_schema::{keys, record};
 use porpoise_store::Store;
@@ -42,6 +43,7 @@ pub use crate::{
     rules::MAX_LOSSES,
     runs::{MAX_SKIPPED, Prepared, Start, StartRequest, Started},
     sessions::Ending,
+    shards::{STEAL_AFTER, Shards, Sightings},
     workflows::Applied,
 };
 
@@ -50,6 +52,7 @@ pub struct Engine {
     store: Store,
     plans: Arc<plans::Cache>,
     public_url: Arc<str>,
+    shards: Arc<RwLock<Arc<Shards>>>,
 }
 
 impl Engine {
@@ -67,11 +70,24 @@ impl Engine {
                 }
             })
             .await?;
-        Ok(Self { store, plans: Arc::default(), public_url: public_url.trim_end_matches('/').into() })
+        Ok(Self {
+            store,
+            plans: Arc::default(),
+            shards: Arc::default(),
+            public_url: public_url.trim_end_matches('/').into(),
+        })
     }
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn shards(&self) -> Arc<Shards> {
+        self.shards.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set_shards(&self, shards: Shards) {
+        *self.shards.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(shards);
     }
 
     /// Reads one key on its own.

@@ -12,6 +12,7 @@ mod records;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -25,7 +26,7 @@ use porpoise_store::Transaction;
 use prost::Message;
 
 use self::records::Records;
-use crate::{Engine, Error, Now};
+use crate::{Engine, Error, Now, Shards};
 
 /// How many tasks one transaction may visit along edges or in a sweep. What is left of its agenda
 /// after that goes under timers that are due at once.
@@ -41,6 +42,7 @@ pub(crate) struct Step<'a> {
     engine: &'a Engine,
     pub(crate) tx: &'a Transaction,
     now: Now,
+    shards: Arc<Shards>,
     records: Records,
     agenda: Vec<(RunId, Job)>,
     budget: usize,
@@ -89,6 +91,7 @@ impl<'a> Step<'a> {
             engine,
             tx,
             now,
+            shards: engine.shards(),
             records: Records::default(),
             agenda: Vec::new(),
             budget: BUDGET,

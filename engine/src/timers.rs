@@ -12,6 +12,16 @@ use crate::{Engine, Error, Now, error::damaged, now::between, step::Step};
 const PAGE: usize = 128;
 
 impl Engine {
+    /// The key of the timer that is due first, and how long it is until then.
+    pub async fn first_timer(&self, now: Now) -> Result<Option<(Vec<u8>, Duration)>, Error> {
+        let first = self
+            .store
+            .transact(|tx| async move { tx.snapshot_range(keys::timers(), 1, Direction::Forward).await });
+        let Some((key, _)) = first.await?.pop() else { return Ok(None) };
+        let (due, _) = keys::parse_timer(&key).ok_or_else(|| damaged("a timer's key"))?;
+        Ok(Some((key, between(now.steady, due))))
+    }
+
     /// Does a page of the timers that are due. Returns how long it is until the next, if there is
     /// one; whoever sets a timer moves [`keys::timer_signal`].
     pub async fn fire_timers(&self, now: Now) -> Result<Option<Duration>, Error> {

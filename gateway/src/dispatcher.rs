@@ -7,9 +7,12 @@ use std::{
     sync::Arc,
 };
 
-use porpoise_engine::{Batch, Dispatched, Error, Offer, Report, Start, Started};
+use porpoise_engine::{Batch, Dispatched, Error, Offer, Report, STEAL_AFTER, Sightings, Start, Started};
 use porpoise_schema::{AttemptId, keys};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::{
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
+    time::{Instant, timeout_at},
+};
 
 use crate::{Node, StartError, node::Trouble, session::Order};
 
@@ -46,11 +49,13 @@ enum Work {
 pub(crate) struct Handle {
     inbox: mpsc::UnboundedSender<Message>,
     room: Arc<Semaphore>,
+    /// Told when the dispatcher has free slots and nothing to do.
+    hungry: Notify,
 }
 
 pub(crate) fn channel() -> (Handle, mpsc::UnboundedReceiver<Message>) {
     let (inbox, receiver) = mpsc::unbounded_channel();
-    (Handle { inbox, room: Arc::new(Semaphore::new(WAITING_BYTES)) }, receiver)
+    (Handle { inbox, room: Arc::new(Semaphore::new(WAITING_BYTES)), hungry: Notify::new() }, receiver)
 }
 
 impl Handle {
@@ -85,6 +90,8 @@ pub(crate) async fn watch_queue(node: &Node) {
         if let Some(seen) = trouble.note(node.engine.peek(&signal).await).await {
             node.dispatcher.send(Message::Look);
             node.engine.store().watch(&signal, seen.as_deref(), node.poll()).await;
+            // A gateway that is busy looks at the queue with every batch anyway.
+            node.dispatcher.hungry.notified().await;
         }
     }
 }
@@ -94,7 +101,14 @@ pub(crate) async fn run(node: &Node, mut inbox: mpsc::UnboundedReceiver<Message>
     let mut state = State::default();
     loop {
         if !state.has_work() {
-            let Some(message) = inbox.recv().await else { return };
+            if state.is_hungry() {
+                node.dispatcher.hungry.notify_one();
+            }
+            let message = match state.look_again.filter(|_| state.is_hungry()) {
+                Some(deadline) => timeout_at(deadline, inbox.recv()).await.unwrap_or(Some(Message::Look)),
+                None => inbox.recv().await,
+            };
+            let Some(message) = message else { return };
             state.handle(message);
         }
         while let Ok(message) = inbox.try_recv() {
@@ -116,6 +130,9 @@ struct State {
     streams: BTreeMap<StreamId, Stream>,
     /// The queue may hold something for a free slot.
     look: bool,
+    sightings: Sightings,
+    /// When to see whether other gateways have left their tasks standing.
+    look_again: Option<Instant>,
 }
 
 struct Stream {
@@ -153,12 +170,17 @@ impl State {
     }
 
     fn has_work(&self) -> bool {
-        !self.waiting.is_empty() || self.look && self.streams.values().any(|stream| stream.offer.free() > 0)
+        !self.waiting.is_empty() || self.look && self.is_hungry()
+    }
+
+    fn is_hungry(&self) -> bool {
+        self.streams.values().any(|stream| stream.offer.free() > 0)
     }
 
     fn take_batch(&mut self) -> (Batch, Replies) {
         let offers = self.streams.values().map(|stream| stream.offer.clone()).collect();
-        let (mut batch, mut replies) = (Batch { offers, ..Batch::default() }, Replies::default());
+        let (mut batch, mut replies) =
+            (Batch { offers, sightings: self.sightings.clone(), ..Batch::default() }, Replies::default());
         let mut bytes = 0;
         for _ in 0..BATCH_ITEMS {
             let Some(Item { work, room }) = self.waiting.pop_front_if(|_| bytes < BATCH_BYTES) else { break };
@@ -200,6 +222,8 @@ impl State {
 
     fn hand_out(&mut self, batch: &Batch, replies: Replies, outcome: Dispatched) {
         self.look = outcome.more;
+        self.look_again = (!outcome.sightings.is_empty()).then(|| Instant::now() + STEAL_AFTER);
+        self.sightings = outcome.sightings;
         let mut acks = BTreeMap::<StreamId, Vec<AttemptId>>::new();
         for (stream, report) in replies.reports.into_iter().zip(&batch.reports) {
             acks.entry(stream).or_default().push(report.attempt);

@@ -1,16 +1,19 @@
-//! Ending the sessions of workers that have stopped renewing their leases.
+//! Watching workers' sessions: ending those that have stopped renewing their leases, and learning
+//! from the rest which gateways are claiming.
 //!
 //! No clock is compared with another: a session ends when its count of renewals has stood still for
 //! a lease on this gateway's monotonic clock.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_engine::{Ending, Error};
+use porpoise_engine::{Ending, Error, Shards};
 use porpoise_schema::{SessionId, record::Worker};
 use tokio::time::{Instant, sleep};
 
 use crate::{Node, node::Trouble};
 
+/// A little over two of the longest intervals between heartbeats.
+const ALIVE_FOR: Duration = Duration::from_secs(12);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -34,6 +37,8 @@ async fn pass(node: &Node, observer: &mut Observer) -> Result<Duration, Error> {
             tracing::warn!(worker = ?worker.name, %session, "a worker is lost; its tasks are released");
         }
     }
+    let alive = sessions.iter().filter(|(session, worker)| observer.is_alive(*session, worker));
+    node.engine.set_shards(Shards::new(node.engine.shards().own(), alive.map(|(_, worker)| worker.clone())));
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
     Ok(shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL))
 }
@@ -46,16 +51,30 @@ fn lease(worker: &Worker) -> Duration {
 struct Observer {
     /// Each session's count, and when it was first seen at that.
     seen: BTreeMap<SessionId, (u64, Instant)>,
+    /// When each was last seen to arrive or renew. A count that was there at the first look proves nothing.
+    renewed: BTreeMap<SessionId, Instant>,
     last_look: Option<Instant>,
 }
 
 impl Observer {
+    /// Whether its gateway is evidently claiming for it, as of the last look.
+    fn is_alive(&self, session: SessionId, worker: &Worker) -> bool {
+        let since = self.renewed.get(&session).zip(self.last_look).map(|(&renewed, look)| look - renewed);
+        since.is_some_and(|since| since < ALIVE_FOR.min(lease(worker) / 2))
+    }
+
     /// The sessions to end, given all of them as they were read just before `now`.
     fn observe<'a>(
         &mut self,
         sessions: &'a [(SessionId, Worker)],
         now: Instant,
     ) -> Vec<&'a (SessionId, Worker)> {
+        let renewed = sessions.iter().filter_map(|(session, worker)| {
+            let has_moved = self.last_look.is_some()
+                && self.seen.get(session).is_none_or(|(beats, _)| *beats != worker.beats);
+            Some((*session, if has_moved { now } else { *self.renewed.get(session)? }))
+        });
+        self.renewed = renewed.collect();
         let gap = self.last_look.replace(now).map_or(Duration::ZERO, |last| now - last);
         let earlier = std::mem::take(&mut self.seen);
         let overdue = sessions.iter().filter(|(session, worker)| {

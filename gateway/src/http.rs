@@ -69,6 +69,7 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Read, routes!(tasks::attempts)),
         (Access::Read, routes!(tasks::logs)),
         (Access::Read, routes!(health::workers)),
+        (Access::Read, routes!(health::store)),
         (Access::Administer, routes!(tokens::create)),
         (Access::Administer, routes!(tokens::list)),
         (Access::Administer, routes!(tokens::revoke)),

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use porpoise_engine::{Engine, Error, Prepared, StartRequest, Started};
+use porpoise_engine::{Engine, Error, Prepared, Shards, StartRequest, Started};
 use porpoise_schema::{Digest, RunId, api};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use tokio_util::sync::CancellationToken;
@@ -50,7 +50,9 @@ impl Node {
         stopping: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()> + Send + use<>) {
         let (dispatcher, inbox) = dispatcher::channel();
-        let chance = Mutex::new(Chance { random: Xoshiro256PlusPlus::seed_from_u64(seed), last_run: None });
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        engine.set_shards(Shards::new(random.random(), []));
+        let chance = Mutex::new(Chance { random, last_run: None });
         let node =
             Arc::new(Self { engine, clock, dispatcher, stopping, tokens: Tokens::new(tokens), chance });
         let own = node.clone();

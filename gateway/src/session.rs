@@ -93,7 +93,8 @@ async fn serve(
     let Up::Hello(hello) = next(&mut up, HELLO_WITHIN).await? else {
         return Err(Status::invalid_argument("a stream starts with a hello").into());
     };
-    let (id, worker) = wire::worker(&hello, caller, node.new_epoch(), node.clock.now())?;
+    let (id, worker) =
+        wire::worker(&hello, caller, node.new_epoch(), node.engine.shards().own(), node.clock.now())?;
     let held = wire::tokens(&hello.heartbeat.unwrap_or_default().held)?;
     node.engine.attach(id, &worker, hello.resume).await?;
     tracing::info!(worker = ?worker.name, session = %id, groups = ?worker.groups, "a worker has attached");

@@ -206,6 +206,17 @@ pub struct Worker {
     pub last_heartbeat: Timestamp,
 }
 
+/// What one gateway has asked of the store since it started.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StoreStats {
+    pub commits: u64,
+    /// Commits that were refused because of a conflict, and tried again.
+    pub conflicts: u64,
+    pub keys_read: u64,
+    pub keys_written: u64,
+    pub bytes_committed: u64,
+}
+
 /// The body of a request for a new token.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -302,6 +302,15 @@ pub struct Worker {
     pub beats: u64,
     #[prost(message, required, tag = "13")]
     pub status: Status,
+    /// The shard of the gateway that it is attached to.
+    #[prost(uint32, tag = "14")]
+    pub shard: u32,
+}
+
+impl Worker {
+    pub fn serves(&self, group: &str, task_type: &str) -> bool {
+        self.groups.iter().any(|it| it == group) && self.task_types.iter().any(|it| it == task_type)
+    }
 }
 
 /// What a worker last said of itself.

@@ -8,6 +8,9 @@ pub enum Error {
     TooOld,
     #[error("the store did not say whether the commit happened")]
     Unknown,
+    /// Refused for now, with nothing committed: the cluster is behind, throttled or locked.
+    #[error("the store is busy: {0}")]
+    Busy(&'static str),
     #[error("a {what} of {size} bytes is over the store's limit of {limit}")]
     TooLarge { what: &'static str, size: usize, limit: usize },
     /// A commit that ends in this may have happened.
@@ -24,7 +27,7 @@ pub enum Error {
 impl Error {
     /// Whether the same transaction is worth running again at once.
     pub(crate) fn is_passing(&self) -> bool {
-        matches!(self, Self::Conflict | Self::TooOld | Self::Unknown)
+        matches!(self, Self::Conflict | Self::TooOld | Self::Unknown | Self::Busy(_))
     }
 }
 

@@ -7,6 +7,8 @@
 mod backend;
 mod embedded;
 mod error;
+#[cfg(feature = "fdb")]
+mod fdb;
 mod history;
 mod memory;
 mod stats;
@@ -17,8 +19,12 @@ mod writes;
 
 pub use backend::{Backend, Commit, Direction, Key, KeyRange, Pair, Snapshot, Value, key_after};
 pub use error::{Error, TransactError};
+#[cfg(feature = "fdb")]
+pub use fdb::stop_foundationdb;
 pub use memory::{Faults, Memory};
 pub use stats::Stats;
 pub use store::{PATIENCE, Store};
-pub use transaction::{MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Transaction};
+pub use transaction::{
+    MAX_AGE, MAX_KEY_BYTES, MAX_PREFIX_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Transaction,
+};
 pub use writes::{Write, Writes, counter};

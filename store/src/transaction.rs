@@ -11,14 +11,17 @@ use tokio::time::Instant;
 use crate::{Commit, Direction, Error, Key, KeyRange, Pair, Snapshot, Stats, Value, Write, key_after};
 
 // FoundationDB's limits, enforced on every backend so that what passes on a laptop passes on a cluster.
-pub const MAX_KEY_BYTES: usize = 10_000;
+pub const MAX_KEY_BYTES: usize = 10_000 - MAX_PREFIX_BYTES;
 pub const MAX_VALUE_BYTES: usize = 100_000;
 pub const MAX_TRANSACTION_BYTES: usize = 10_000_000;
 pub const MAX_AGE: Duration = Duration::from_secs(5);
 
+/// What a backend may put before each key.
+pub const MAX_PREFIX_BYTES: usize = 32;
+
 /// FoundationDB counts its own bookkeeping for each mutation and conflict range towards the size of
 /// a transaction. This covers that and a key prefix.
-const OVERHEAD_BYTES: usize = 100;
+const OVERHEAD_BYTES: usize = 120;
 
 /// Reads see one consistent snapshot and this transaction's own writes. A plain read makes the commit
 /// fail if someone else has since written what was read; a `snapshot_` read does not. Writes are

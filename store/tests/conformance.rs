@@ -26,6 +26,24 @@ macro_rules! on_every_backend {
                 super::$scenario(super::Store::embedded(folder.path()).unwrap()).await;
             })+
         }
+
+        /// One test, because the client library starts and stops once in a process. Each scenario has
+        /// a prefix of its own, so they also show that installs do not see each other's keys.
+        #[test]
+        fn foundationdb() {
+            if porpoise_testbed::can_run("the conformance suite", cfg!(feature = "fdb")) {
+                #[cfg(feature = "fdb")]
+                {
+                    let folder = tempfile::tempdir().unwrap();
+                    let cluster = porpoise_testbed::Cluster::start_in(folder.path()).unwrap();
+                    tokio::runtime::Runtime::new().unwrap().block_on(async {
+                        let mut prefixes = (1..).map(|length| "p".repeat(porpoise_store::MAX_PREFIX_BYTES - 1 - length));
+                        $($scenario(Store::foundationdb(&cluster.file(), &prefixes.next().unwrap()).await.unwrap()).await;)+
+                    });
+                    porpoise_store::stop_foundationdb();
+                }
+            }
+        }
     };
 }
 

@@ -1,7 +1,7 @@
 //! `porpoise gateway`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
 use porpoise_gateway::{Config, FixedToken, Gateway, Tls};
@@ -11,6 +11,7 @@ use porpoise_store::Store;
 use serde_json::json;
 use tracing::Level;
 
+use super::cluster;
 use crate::daemon::{self, Signals};
 use crate::error::{Context, Error, Result, with_causes};
 use crate::local::{self, Announcement};
@@ -46,25 +47,48 @@ pub struct Args {
     worker_tokens: Vec<String>,
 }
 
-pub async fn execute(args: Args, json: bool) -> Result<()> {
+/// The flags of a gateway without a worker in its process, which alone can share a store.
+#[derive(clap::Args)]
+pub struct Standalone {
+    #[command(flatten)]
+    args: Args,
+    #[command(flatten)]
+    cluster: cluster::Args,
+}
+
+pub async fn execute(Standalone { args, cluster }: Standalone, json: bool) -> Result<()> {
     daemon::prepare(Level::INFO)?;
     let signals = Signals::listen()?;
-    let (gateway, _announcement) = open(args, json).await?;
+    let (gateway, _announcement) = match cluster.store(args.token.is_some()).await? {
+        Some(store) => {
+            let gateway = bind(store, args).await?;
+            announce(&gateway, None, None, json)?;
+            (gateway, None)
+        }
+        None => open(args, json).await.map(|(gateway, announcement)| (gateway, Some(announcement)))?,
+    };
     gateway.serve(signals.first).await.context("the gateway failed")
 }
 
-/// Opens the store, listens, and says where.
-pub async fn open(args: Args, json: bool) -> Result<(Gateway, Announcement)> {
-    let numbered = args.worker_tokens.iter().zip(1..);
-    let mut tokens = numbered.map(|(text, number)| worker_token(text, number)).collect::<Result<Vec<_>>>()?;
-    daemon::raise_open_files()?;
-    let data = args.data.map_or_else(local::default_data_folder, Ok)?;
+/// Opens the embedded store, listens, and says where.
+pub async fn open(mut args: Args, json: bool) -> Result<(Gateway, Announcement)> {
+    args.worker_tokens()?;
+    let data = args.data.take().map_or_else(local::default_data_folder, Ok)?;
     local::create_private(&data)?;
     // The store refuses a folder that is in use, and so guards the files written beside it.
     let store = Store::embedded(&data).context("cannot open the store")?;
     let keeps_token = args.token.is_none();
-    tokens.push(admin(args.token.map_or_else(|| local::admin_token(&data), Ok)?));
+    args.token = Some(args.token.map_or_else(|| local::admin_token(&data), Ok)?);
+    let gateway = bind(store, args).await?;
+    let announcement = Announcement::new(&data, &gateway.url(), keeps_token)?;
+    announce(&gateway, Some(&data), keeps_token.then(|| data.join(local::TOKEN_FILE)).as_deref(), json)?;
+    Ok((gateway, announcement))
+}
 
+async fn bind(store: Store, args: Args) -> Result<Gateway> {
+    daemon::raise_open_files()?;
+    let mut tokens = args.worker_tokens()?;
+    tokens.extend(args.token.map(admin));
     let config = Config {
         listen: args.listen,
         public_url: args.public_url,
@@ -72,13 +96,16 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Announcement)> {
         plaintext: args.plaintext,
         tokens,
     };
-    let gateway = Gateway::bind(store, config).await.map_err(failure)?;
-    let url = gateway.url();
-    let announcement = Announcement::new(&data, &url, keeps_token)?;
+    Gateway::bind(store, config).await.map_err(failure)
+}
 
-    let token_file = keeps_token.then(|| data.join(local::TOKEN_FILE).display().to_string());
+fn announce(gateway: &Gateway, data: Option<&Path>, token_file: Option<&Path>, json: bool) -> Result<()> {
+    let [data, token_file] = [data, token_file].map(|path| path.map(|path| path.display().to_string()));
+    let url = gateway.url();
     output::note(format_args!("Listening on {url}"));
-    output::note(format_args!("Data is in {}", text::clean(&data.display().to_string())));
+    if let Some(path) = &data {
+        output::note(format_args!("Data is in {}", text::clean(path)));
+    }
     if let Some(path) = &token_file {
         output::note(format_args!(
             "The admin token is in {}; your commands here need no set-up",
@@ -86,10 +113,16 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Announcement)> {
         ));
     }
     if json {
-        let facts = json!({ "url": url, "data": data.display().to_string(), "token_file": token_file });
+        let facts = json!({ "url": url, "data": data, "token_file": token_file });
         output::line(text::inert_json(&facts.to_string()))?;
     }
-    Ok((gateway, announcement))
+    Ok(())
+}
+
+impl Args {
+    fn worker_tokens(&self) -> Result<Vec<FixedToken>> {
+        self.worker_tokens.iter().zip(1..).map(|(text, number)| worker_token(text, number)).collect()
+    }
 }
 
 fn failure(error: porpoise_gateway::Error) -> Error {

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod cancel;
 pub mod check;
+mod cluster;
 pub mod gateway;
 pub mod logs;
 pub mod run;

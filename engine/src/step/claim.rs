@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::{Step, agenda::blaming, job};
 use crate::{
-    Claim, Dispatched, Error, Offer,
+    Batch, Claim, Dispatched, Error, Offer,
     error::damaged,
     rules::{self, Event},
 };
@@ -54,11 +54,18 @@ impl Step<'_> {
         );
     }
 
-    /// Fills the free slots of `offers` with the best of the queue and of what this step made ready.
-    pub(crate) async fn claim(&mut self, offers: &[Offer], outcome: &mut Dispatched) -> Result<(), Error> {
-        let mut offers = offers.to_vec();
+    /// Fills the free slots of a batch's offers with the best of the queue and of what this step made ready.
+    pub(crate) async fn claim(&mut self, batch: &Batch, outcome: &mut Dispatched) -> Result<(), Error> {
+        let mut offers = batch.offers.clone();
         self.correct(&mut offers);
-        let candidates = self.candidates(&offers).await?;
+        let stored = self.heads(&offers).await?;
+        let candidates;
+        (candidates, outcome.sightings) = self.shards.eligible(
+            &stored,
+            self.fresh.iter().cloned().collect(),
+            &batch.sightings,
+            self.now.steady,
+        );
         let picks = loop {
             // Only the leases of workers that get something are read, however many are idle.
             let picks = rules::allot(&candidates, &offers, MAX_CLAIMS);
@@ -100,20 +107,22 @@ impl Step<'_> {
         changed
     }
 
-    /// Enough of the head of each queue that `offers` serve to fill them, best first.
-    async fn candidates(&self, offers: &[Offer]) -> Result<Vec<Ready>, Error> {
+    /// Enough of the head of each queue that `offers` serve to fill them, in key order.
+    async fn heads(&self, offers: &[Offer]) -> Result<Vec<Ready>, Error> {
         let hungry = offers.iter().filter(|offer| offer.free() > 0);
         let groups: BTreeSet<&str> =
             hungry.flat_map(|offer| &offer.worker.groups).map(String::as_str).collect();
         let reads = groups.into_iter().map(|group| {
             let serving =
                 offers.iter().filter(|offer| offer.worker.groups.iter().any(|served| served == group));
-            heads(self.tx, group, serving.map(|offer| offer.free() as usize).sum::<usize>().min(MAX_CLAIMS))
+            heads(
+                self.tx,
+                group,
+                serving.map(|offer| offer.free() as usize).sum::<usize>().min(MAX_CLAIMS)
+                    + self.shards.reach(),
+            )
         });
-        let mut candidates = try_join_all(reads).await?.concat();
-        candidates.extend(self.fresh.iter().cloned());
-        candidates.sort_by_key(|ready| ready.rank);
-        Ok(candidates)
+        Ok(try_join_all(reads).await?.concat())
     }
 
     /// `None` if the entry turns out not to be runnable; it leaves the queue either way. The

@@ -180,7 +180,9 @@ impl Step<'_> {
     }
 
     pub(super) fn enqueue(&mut self, id: RunId, task: u32) {
-        let ready = self.ready(id, task);
+        let mut ready = self.ready(id, task);
+        ready.queue.shard = self.shards.home(&ready.queue.group, &ready.queue.task_type, id);
+        self.records.of(id).task_mut(task).shard = ready.queue.shard;
         self.fresh.insert(ready);
     }
 

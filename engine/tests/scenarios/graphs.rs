@@ -218,7 +218,12 @@ async fn random_graphs_end_as_the_rules_say_and_each_task_is_claimed_once() {
                             .then(|| Report::bare(worker.session, attempt, outcome, "x".into())),
                     );
                 }
-                batches.push(Batch { starts: vec![], reports, offers: vec![worker.clone()] });
+                batches.push(Batch {
+                    starts: vec![],
+                    reports,
+                    offers: vec![worker.clone()],
+                    ..Batch::default()
+                });
             }
             tokio::try_join!(
                 engines[0].dispatch(&batches[0], rig.now),

@@ -117,6 +117,6 @@ async fn a_wide_run_does_not_use_up_the_budget_of_an_urgent_one_in_its_batch() {
         rig.prepared(json!({"priority": "lowest"}), None).await,
         rig.prepared(json!({"priority": "highest"}), None).await,
     ];
-    let batch = Batch { starts, reports: vec![], offers: vec![worker] };
+    let batch = Batch { starts, reports: vec![], offers: vec![worker], ..Batch::default() };
     assert_eq!(rig.engine.dispatch(&batch, rig.now).await.unwrap().claims[0].attempt.run, batch.starts[1].id);
 }

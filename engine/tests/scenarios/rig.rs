@@ -127,8 +127,12 @@ impl Rig {
 
     /// One commit that records `reports` and claims for `worker`.
     pub async fn turn(&self, worker: &Offer, reports: impl IntoIterator<Item = Report>) -> Vec<Claim> {
-        let batch =
-            Batch { starts: vec![], reports: reports.into_iter().collect(), offers: vec![worker.clone()] };
+        let batch = Batch {
+            starts: vec![],
+            reports: reports.into_iter().collect(),
+            offers: vec![worker.clone()],
+            ..Batch::default()
+        };
         self.engine.dispatch(&batch, self.now).await.unwrap().claims
     }
 

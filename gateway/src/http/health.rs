@@ -2,7 +2,7 @@
 
 use axum::Json;
 use porpoise_schema::{
-    api::{Page, Worker},
+    api::{Page, StoreStats, Worker},
     keys,
 };
 
@@ -28,4 +28,12 @@ pub(super) async fn ready(node: Node) -> Result<&'static str, Problem> {
 #[utoipa::path(get, path = "/v1/workers", operation_id = "list_workers", params(Paging), responses((status = 200, body = Page<Worker>)))]
 pub(super) async fn workers(node: Node, Query(paging): Query<Paging>) -> Result<Json<Page<Worker>>, Problem> {
     Ok(Json(node.engine.workers(paging.cursor()?, paging.limit()?, node.clock.now()).await?))
+}
+
+/// Counts what this gateway has asked of the store since it started.
+#[utoipa::path(get, path = "/v1/store", operation_id = "get_store_stats", responses((status = 200, body = StoreStats)))]
+pub(super) async fn store(node: Node) -> Json<StoreStats> {
+    let porpoise_store::Stats { commits, conflicts, keys_read, keys_written, bytes_committed } =
+        node.engine.store().stats();
+    Json(StoreStats { commits, conflicts, keys_read, keys_written, bytes_committed })
 }

@@ -30,6 +30,7 @@ pub(super) fn worker(
     hello: &proto::Hello,
     caller: &Caller,
     epoch: u64,
+    shard: u32,
     now: Now,
 ) -> Result<(SessionId, record::Worker), Status> {
     let session = hello.session.as_slice().try_into().map_err(invalid)?;
@@ -73,6 +74,7 @@ pub(super) fn worker(
         lease_ms: hello.lease_ms,
         started_at: now.wall,
         epoch,
+        shard,
         ended: false,
         beats: 0,
         status: status(&hello.heartbeat.clone().unwrap_or_default(), hello.slots, now),
