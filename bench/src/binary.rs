@@ -7,6 +7,7 @@ use serde::Deserialize;
 use tokio::process::Command;
 
 use crate::Result;
+use crate::system::Store;
 
 /// One line of cargo's JSON output.
 #[derive(Deserialize)]
@@ -14,10 +15,11 @@ struct Message {
     executable: Option<PathBuf>,
 }
 
-/// Makes a release build of `porpoise` and returns its path.
-pub async fn build() -> Result<PathBuf> {
+/// Makes a release build of `porpoise` that can use this store, and returns its path.
+pub async fn build(store: Store) -> Result<PathBuf> {
     let output = Command::new(env!("CARGO"))
         .args(["build", "--release", "--package", "porpoise", "--message-format", "json-render-diagnostics"])
+        .args((store == Store::Fdb).then_some("--features=fdb"))
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stdout(Stdio::piped())
         .kill_on_drop(true)

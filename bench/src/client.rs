@@ -18,7 +18,7 @@ use crate::shape::Shape;
 /// The one workflow of each fresh store.
 pub const WORKFLOW: &str = "bench";
 /// A run that takes longer has stalled. Each answer comes within its `wait`, and so well within this.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(900);
 
 pub struct Client {
     sender: SendRequest<Full<Bytes>>,
@@ -37,6 +37,13 @@ struct Run {
 struct Task {
     state: String,
     attempt: u32,
+}
+
+/// The transactions of one gateway since its start.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub struct Transactions {
+    pub commits: u64,
+    pub conflicts: u64,
 }
 
 #[derive(Deserialize)]
@@ -63,8 +70,12 @@ impl Client {
         Ok(self.call::<Page<IgnoredAny>>(Method::GET, "/v1/workers").await?.items.len())
     }
 
-    pub async fn apply(&mut self, shape: &Shape) -> Result<()> {
-        self.send(Method::PUT, &format!("/v1/workflows/{WORKFLOW}"), shape.file().into()).await.map(drop)
+    pub async fn transactions(&mut self) -> Result<Transactions> {
+        self.call(Method::GET, "/v1/store").await
+    }
+
+    pub async fn apply(&mut self, file: String) -> Result<()> {
+        self.send(Method::PUT, &format!("/v1/workflows/{WORKFLOW}"), file.into()).await.map(drop)
     }
 
     /// Starts a run and returns its id once it has succeeded. Any other ending is an error.

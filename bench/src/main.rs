@@ -14,10 +14,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 
 use report::Report;
-use system::{Layout, Plan};
+use system::{Layout, Plan, Store};
 use workload::{Load, Workload};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -25,14 +25,20 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 /// Measures Porpoise through its HTTP API, on processes that it starts itself.
 #[derive(Parser)]
 struct Args {
-    /// The workloads to run [default: all]
+    /// The workloads to run [default: all but `wide`]
     workloads: Vec<Workload>,
     /// The `porpoise` to measure [default: a release build of this workspace]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// The processes to start. `flood` always has a worker of its own
-    #[arg(long, default_value = "server")]
-    layout: Layout,
+    /// The store
+    #[arg(long, default_value = "embedded")]
+    store: Store,
+    /// How many gateways share the store and its queue, each with one worker. More than 1 needs `--store fdb`
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=16))]
+    gateways: u32,
+    /// The processes to start. `flood` is always split [default: server, or split on FoundationDB]
+    #[arg(long)]
+    layout: Option<Layout>,
     /// How often to measure each workload, each time on a fresh store
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeats: u32,
@@ -42,10 +48,10 @@ struct Args {
     /// The runs that they keep in flight
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..=4096))]
     in_flight: u32,
-    /// The worker's slots
+    /// The slots of all workers together. With fewer than --in-flight, the queue is never empty
     #[arg(long, value_name = "N", default_value_t = 128)]
     slots: u32,
-    /// The worker's slots in `shell`, where each holds a process
+    /// Their slots in `shell`, where each holds a process
     #[arg(long, value_name = "N", default_value_t = 16)]
     shell_slots: u32,
     /// Where to keep the stores; on a tmpfs, syncs would cost nothing [default: beside this program]
@@ -73,26 +79,35 @@ async fn main() -> ExitCode {
 }
 
 async fn measure(args: Args) -> Result<()> {
+    if args.gateways > 1 && args.store == Store::Embedded {
+        return Err("the embedded store has one gateway; add --store fdb".into());
+    }
+    if args.slots.min(args.shell_slots) < args.gateways {
+        return Err("--slots and --shell-slots must each give every gateway's worker a slot".into());
+    }
+    let layout = args.layout.unwrap_or(if args.store == Store::Fdb { Layout::Split } else { Layout::Server });
     let binary = match args.binary {
         Some(path) => path,
-        None => binary::build().await?,
+        None => binary::build(args.store).await?,
     };
     let scratch = match args.scratch {
         Some(path) => path,
         None => std::env::current_exe()?.with_file_name(""),
     };
     let load = Load { duration: Duration::from_secs(args.seconds), in_flight: args.in_flight };
-    let workloads = if args.workloads.is_empty() { Workload::value_variants() } else { &args.workloads };
+    let workloads = if args.workloads.is_empty() { Workload::usual() } else { args.workloads };
 
     let mut report = Report::default();
     // Workloads take turns, so that a slow spell of the machine spoils one sample of each and no median.
     for repeat in 1..=args.repeats {
-        for &workload in workloads {
+        for &workload in &workloads {
             eprintln!("{workload}, {repeat} of {}", args.repeats);
             let plan = Plan {
                 binary: &binary,
                 scratch: &scratch,
-                layout: if workload == Workload::Flood { Layout::Split } else { args.layout },
+                store: args.store,
+                gateways: args.gateways,
+                layout: if workload == Workload::Flood { Layout::Split } else { layout },
                 slots: if workload == Workload::Shell { args.shell_slots } else { args.slots },
             };
             let samples =
@@ -105,7 +120,9 @@ async fn measure(args: Args) -> Result<()> {
         let settings = serde_json::json!({
             "binary": binary.display().to_string(),
             "cores": std::thread::available_parallelism()?.get(),
-            "layout": args.layout,
+            "store": args.store,
+            "gateways": args.gateways,
+            "layout": layout,
             "seconds": args.seconds,
             "in_flight": args.in_flight,
             "slots": args.slots,

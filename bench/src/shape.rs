@@ -19,6 +19,12 @@ impl Shape {
         Self { widths: widths.to_vec(), task: json!({ "shell": script, "interpreter": ["sh"] }) }
     }
 
+    /// Makes the file larger by giving every task a description of this many bytes.
+    pub fn described(mut self, bytes: usize) -> Self {
+        self.task["description"] = json!("x".repeat(bytes));
+        self
+    }
+
     pub fn tasks(&self) -> usize {
         self.widths.iter().sum()
     }

@@ -1,13 +1,13 @@
 //! The processes under measurement, on a fresh store.
 //!
-//! Workloads see only a list of gateways and a list of workers, so another arrangement of processes, or
-//! another store, is one more [`Layout`].
+//! Workloads see only a list of gateways and a list of workers, whatever the [`Layout`] and the [`Store`].
 
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use porpoise_testbed::Cluster;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -16,7 +16,7 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 use crate::Result;
-use crate::client::Client;
+use crate::client::{Client, Transactions};
 
 /// The longest wait for a process to start or to stop.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -26,16 +26,28 @@ const LOG: &str = "log";
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Layout {
-    /// One `porpoise server`
+    /// A `porpoise server` for each gateway
     Server,
-    /// One `porpoise gateway` and one `porpoise worker`
+    /// A `porpoise gateway` and a `porpoise worker` for each gateway
     Split,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Store {
+    /// The embedded store
+    Embedded,
+    /// FoundationDB: one `fdbserver` from PATH, on loopback
+    Fdb,
 }
 
 pub struct Plan<'a> {
     pub binary: &'a Path,
     pub scratch: &'a Path,
+    pub store: Store,
+    pub gateways: u32,
     pub layout: Layout,
+    /// Of all workers together.
     pub slots: u32,
 }
 
@@ -46,6 +58,7 @@ pub struct System {
     /// Each `host:port`.
     gateways: Vec<String>,
     token: String,
+    cluster: Option<Cluster>,
     folder: TempDir,
 }
 
@@ -56,32 +69,38 @@ struct Listening {
 }
 
 impl System {
-    /// An empty folder, with nothing running in it yet.
+    /// An empty folder, with nothing running in it yet but FoundationDB, if that is the store.
     pub fn new(plan: &Plan<'_>) -> Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("porpoise-bench-")
             .tempdir_in(std::path::absolute(plan.scratch)?)
             .map_err(|error| format!("cannot make a folder for the store: {error}"))?;
         let token = format!("{:032x}", rand::random::<u128>());
-        Ok(Self { processes: Vec::new(), gateways: Vec::new(), token, folder })
+        let cluster =
+            (plan.store == Store::Fdb).then(|| Cluster::start_in(&folder.path().join("fdb"))).transpose()?;
+        Ok(Self { processes: Vec::new(), gateways: Vec::new(), token, cluster, folder })
     }
 
     /// Returns once every gateway is ready and every worker has joined.
     pub async fn start(&mut self, plan: &Plan<'_>) -> Result<()> {
-        let path = |name| self.folder.path().join(name).display().to_string();
-        let (data, work, slots) = (path("data"), path("work"), plan.slots.to_string());
-        fs::create_dir(&work)?;
-        let gateway = ["--data", &data, "--listen", "127.0.0.1:0", "--json"];
-        let worker = ["--slots", &slots, "--max-load", "inf", "--work-dir", &work];
+        let store = store_flags(self.cluster.as_ref(), self.folder.path());
+        let gateway = [&store[0], &store[1], "--listen", "127.0.0.1:0", "--json"];
         let starting = async {
-            match plan.layout {
-                Layout::Server => {
-                    self.start_gateway(plan, &[&["server"], &gateway[..], &worker].concat(), true).await?
-                }
-                Layout::Split => {
-                    self.start_gateway(plan, &[&["gateway"], &gateway[..]].concat(), false).await?;
-                    let url = format!("http://{}", self.gateways[0]);
-                    self.spawn(plan, &[&["worker", "--url", &url], &worker[..]].concat(), true)?;
+            for number in 0..plan.gateways {
+                let work = self.folder.path().join(format!("work-{number}")).display().to_string();
+                fs::create_dir(&work)?;
+                // These shares add up to the whole.
+                let slots = ((plan.slots + number) / plan.gateways).to_string();
+                let worker = ["--slots", &slots, "--max-load", "inf", "--work-dir", &work];
+                match plan.layout {
+                    Layout::Server => {
+                        self.start_gateway(plan, &[&["server"], &gateway[..], &worker].concat(), true).await?
+                    }
+                    Layout::Split => {
+                        self.start_gateway(plan, &[&["gateway"], &gateway[..]].concat(), false).await?;
+                        let url = format!("http://{}", self.gateways[number as usize]);
+                        self.spawn(plan, &[&["worker", "--url", &url], &worker[..]].concat(), true)?;
+                    }
                 }
             }
             for index in 0..self.gateways.len() {
@@ -99,6 +118,17 @@ impl System {
     /// A new connection. Consecutive numbers go to the gateways in turn.
     pub async fn connect(&self, number: usize) -> Result<Client> {
         Client::connect(&self.gateways[number % self.gateways.len()], &self.token).await
+    }
+
+    /// Summed over the gateways.
+    pub async fn transactions(&self) -> Result<Transactions> {
+        let mut sum = Transactions::default();
+        for number in 0..self.gateways.len() {
+            let Transactions { commits, conflicts } = self.connect(number).await?.transactions().await?;
+            sum.commits += commits;
+            sum.conflicts += conflicts;
+        }
+        Ok(sum)
     }
 
     pub fn pids(&self) -> Vec<u32> {
@@ -141,20 +171,36 @@ impl System {
     }
 
     fn spawn(&mut self, plan: &Plan<'_>, arguments: &[&str], works: bool) -> Result<&mut Child> {
-        // Every flag has a variable, and none of the caller's may point a process at another system.
-        let inherited =
-            std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PORPOISE_"));
-        let child = Command::new(plan.binary)
+        let child = command(plan.binary, self.folder.path(), &self.token)
             .args(arguments)
-            .env_clear()
-            .envs(inherited)
-            .env("PORPOISE_TOKEN", &self.token)
-            .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(File::options().create(true).append(true).open(self.folder.path().join(LOG))?)
-            .kill_on_drop(true)
             .spawn()
             .map_err(|error| format!("cannot start {}: {error}", plan.binary.display()))?;
         Ok(&mut self.processes.push_mut((child, works)).0)
     }
+}
+
+/// The flag and its value that put a gateway on the cluster, or else on an embedded store in the folder.
+pub fn store_flags(cluster: Option<&Cluster>, folder: &Path) -> [String; 2] {
+    match cluster {
+        Some(cluster) => ["--fdb".into(), cluster.file().display().to_string()],
+        None => ["--data".into(), folder.join("data").display().to_string()],
+    }
+}
+
+/// A `porpoise` that keeps all its files in the folder, and is killed when it is dropped.
+pub fn command(binary: &Path, folder: &Path, token: &str) -> Command {
+    // Every flag has a variable, and none of the caller's may point a process at another system.
+    let inherited =
+        std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PORPOISE_"));
+    let mut command = Command::new(binary);
+    command
+        .env_clear()
+        .envs(inherited)
+        .env("PORPOISE_TOKEN", token)
+        .envs(["XDG_DATA_HOME", "XDG_STATE_HOME"].map(|name| (name, folder)))
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    command
 }

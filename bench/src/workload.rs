@@ -8,15 +8,18 @@ use clap::ValueEnum;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::client::Client;
+use crate::client::{Client, Transactions};
 use crate::report::{Sample, quantiles};
 use crate::shape::Shape;
-use crate::system::{Plan, System};
+use crate::system::{Plan, Store, System};
 use crate::{Result, memory};
 
 const CHAIN: [usize; 100] = [1; 100];
 const DIAMOND: [usize; 3] = [1, 2, 1];
 const FAN_OUT: [usize; 3] = [1, 1000, 1];
+const WIDE: [usize; 3] = [1, 100_000, 1];
+/// Takes the file of `wide` past 10 MiB.
+const WIDE_DESCRIPTION_BYTES: usize = 48;
 const TRIGGERS: usize = 500;
 const REST: Duration = Duration::from_secs(2);
 const FLOOD_BYTES: u64 = 300_000_000;
@@ -39,6 +42,8 @@ pub enum Workload {
     Cold,
     /// A worker's peak memory while a task prints 300 MB
     Flood,
+    /// One run of 1 task, then 100,000, then 1, from a file of over 10 MB
+    Wide,
 }
 
 /// The pressure of `throughput` and `shell`.
@@ -55,6 +60,11 @@ impl fmt::Display for Workload {
 }
 
 impl Workload {
+    /// Those that run when none is named.
+    pub fn usual() -> Vec<Self> {
+        Self::value_variants().iter().copied().filter(|&workload| workload != Self::Wide).collect()
+    }
+
     /// Starts a system, measures it once and stops it.
     pub async fn measure(self, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
         let mut system = System::new(plan)?;
@@ -67,9 +77,9 @@ impl Workload {
         let launched = Instant::now();
         system.start(plan).await?;
         let mut client = system.connect(0).await?;
-        client.apply(&shape).await?;
+        client.apply(shape.file()).await?;
         // Only `cold` times this run. For the others it is the warm-up, and shows that the tasks really run.
-        let first = if self == Self::Flood { None } else { Some(client.run().await?) };
+        let first = if matches!(self, Self::Flood | Self::Wide) { None } else { Some(client.run().await?) };
         let cold = launched.elapsed();
         if let Some(run) = first {
             client.audit(&run, &shape).await?;
@@ -77,7 +87,10 @@ impl Workload {
 
         let tasks = shape.tasks() as f64;
         let one = |unit, value| vec![Sample { unit, value }];
-        let samples = match self {
+        let contended = plan.store == Store::Fdb && !matches!(self, Self::Idle | Self::Cold | Self::Flood);
+        let before = if contended { Some(system.transactions().await?) } else { None };
+        let mut to_audit = None;
+        let mut samples = match self {
             Self::Chain => one("ms a hop", time_run(&mut client).await? * 1000.0 / tasks),
             Self::FanOut => one("tasks/s", tasks / time_run(&mut client).await?),
             Self::Throughput | Self::Shell => one("tasks/s", tasks * runs_a_second(system, load).await?),
@@ -85,7 +98,18 @@ impl Workload {
             Self::Idle => one("MiB", idle(system).await?),
             Self::Cold => one("s", cold.as_secs_f64()),
             Self::Flood => one("MiB", flood(system, &mut client).await?),
+            Self::Wide => {
+                let start = Instant::now();
+                to_audit = Some(client.run().await?);
+                one("tasks/s", tasks / start.elapsed().as_secs_f64())
+            }
         };
+        if let Some(before) = before {
+            samples.push(Sample { unit: "% aborted", value: aborted(before, system.transactions().await?)? });
+        }
+        if let Some(run) = to_audit {
+            client.audit(&run, &shape).await?;
+        }
         drop(client);
         system.stop().await?;
         Ok(samples)
@@ -96,11 +120,21 @@ impl Workload {
             Self::Chain => Shape::noops(&CHAIN),
             Self::Throughput => Shape::noops(&DIAMOND),
             Self::FanOut => Shape::noops(&FAN_OUT),
+            Self::Wide => Shape::noops(&WIDE).described(WIDE_DESCRIPTION_BYTES),
             Self::Shell => Shape::scripts(&DIAMOND, "true"),
             Self::Trigger | Self::Idle | Self::Cold => Shape::noops(&[1]),
             Self::Flood => Shape::scripts(&[1], &format!("yes {} | head -c {FLOOD_BYTES}", "x".repeat(99))),
         }
     }
+}
+
+/// The percentage of the transactions between two readings that ended in a conflict.
+fn aborted(before: Transactions, after: Transactions) -> Result<f64> {
+    let (commits, conflicts) = (after.commits - before.commits, after.conflicts - before.conflicts);
+    if commits == 0 {
+        return Err("the gateways counted no commit".into());
+    }
+    Ok(100.0 * conflicts as f64 / (commits + conflicts) as f64)
 }
 
 /// In seconds.
@@ -160,5 +194,22 @@ async fn flood(system: &System, client: &mut Client) -> Result<f64> {
         if ended.is_some() {
             return Ok(peaks.values().sum());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_share_aborted_is_of_the_timed_part_alone() {
+        let before = Transactions { commits: 10, conflicts: 50 };
+        assert_eq!(aborted(before, Transactions { commits: 13, conflicts: 51 }).unwrap(), 25.0);
+        assert!(aborted(before, before).is_err());
+    }
+
+    #[test]
+    fn the_wide_file_is_over_ten_mebibytes() {
+        assert!(Workload::Wide.shape().file().len() > 10 << 20);
     }
 }
