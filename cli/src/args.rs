@@ -29,7 +29,7 @@ pub enum Command {
     /// Serve a gateway and a worker in one process: production on one machine
     Server(server::Args),
     /// Serve the API and hand out tasks to workers
-    Gateway(gateway::Standalone),
+    Gateway(gateway::Args),
     /// Run the tasks that a gateway hands out
     Worker(worker::Args),
     /// Store workflow files, and the files they name, as new versions

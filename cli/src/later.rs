@@ -28,11 +28,10 @@ pub fn refusal(error: &clap::Error) -> Option<Error> {
     })
 }
 
-/// Refuses the variables of reserved flags: a server that ignored `PORPOISE_FDB` would use the wrong store.
+/// Refuses the variables of reserved flags too.
 pub fn refuse_variables(command: &Command) -> Result<()> {
     let reserved: &[&str] = match command {
-        Command::Gateway(_) => &["PORPOISE_HOOKS_LISTEN"],
-        Command::Server(_) => &["PORPOISE_FDB", "PORPOISE_HOOKS_LISTEN"],
+        Command::Gateway(_) | Command::Server(_) => &["PORPOISE_HOOKS_LISTEN"],
         Command::Run(_) => &["PORPOISE_SECRET"],
         _ => &[],
     };

@@ -62,15 +62,19 @@ impl Gateway {
         self.listeners[0].url().to_owned()
     }
 
-    /// Makes a loopback port and a token for a worker in this process, on a store that no other
-    /// process can have open. The worker of the process before this one is therefore dead, and its
-    /// tasks are released now instead of after a lease.
-    pub async fn host_worker(&mut self) -> Result<LocalWorker, Error> {
+    /// Releases the tasks of earlier in-process workers now instead of after a lease. Only for a store
+    /// that no other process can have open, which proves that they are dead.
+    pub async fn release_hosted(&self) -> Result<(), Error> {
         for (session, _) in
             self.engine.sessions().await?.into_iter().filter(|(_, worker)| worker.owner == HOSTED)
         {
             self.engine.end_session(session, Ending::Dead, self.clock.now()).await?;
         }
+        Ok(())
+    }
+
+    /// Makes a loopback port and a token for a worker in this process.
+    pub async fn host_worker(&mut self) -> Result<LocalWorker, Error> {
         let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
         let local = LocalWorker { url: listener.url().to_owned(), token: new_secret() };
         let groups = vec![ANY_GROUP.into()];

@@ -1,7 +1,7 @@
 //! `porpoise gateway`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use porpoise_gateway::{Config, FixedToken, Gateway, Tls};
@@ -23,6 +23,8 @@ pub struct Args {
     /// The folder of the store [default: $XDG_DATA_HOME/porpoise, or ~/.local/share/porpoise]
     #[arg(long, env = "PORPOISE_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: cluster::Args,
     /// The address for HTTP and gRPC. Off loopback it needs TLS or --plaintext
     #[arg(long, env = "PORPOISE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7470", value_parser = address)]
     listen: SocketAddr,
@@ -47,48 +49,31 @@ pub struct Args {
     worker_tokens: Vec<String>,
 }
 
-/// The flags of a gateway without a worker in its process, which alone can share a store.
-#[derive(clap::Args)]
-pub struct Standalone {
-    #[command(flatten)]
-    args: Args,
-    #[command(flatten)]
-    cluster: cluster::Args,
-}
-
-pub async fn execute(Standalone { args, cluster }: Standalone, json: bool) -> Result<()> {
+pub async fn execute(args: Args, json: bool) -> Result<()> {
     daemon::prepare(Level::INFO)?;
     let signals = Signals::listen()?;
-    let (gateway, _announcement) = match cluster.store(args.token.is_some()).await? {
-        Some(store) => {
-            let gateway = bind(store, args).await?;
-            announce(&gateway, None, None, json)?;
-            (gateway, None)
-        }
-        None => open(args, json).await.map(|(gateway, announcement)| (gateway, Some(announcement)))?,
-    };
+    let (gateway, _announcement) = open(args, json).await?;
     gateway.serve(signals.first).await.context("the gateway failed")
 }
 
-/// Opens the embedded store, listens, and says where.
-pub async fn open(mut args: Args, json: bool) -> Result<(Gateway, Announcement)> {
-    args.worker_tokens()?;
-    let data = args.data.take().map_or_else(local::default_data_folder, Ok)?;
-    local::create_private(&data)?;
-    // The store refuses a folder that is in use, and so guards the files written beside it.
-    let store = Store::embedded(&data).context("cannot open the store")?;
-    let keeps_token = args.token.is_none();
-    args.token = Some(args.token.map_or_else(|| local::admin_token(&data), Ok)?);
-    let gateway = bind(store, args).await?;
-    let announcement = Announcement::new(&data, &gateway.url(), keeps_token)?;
-    announce(&gateway, Some(&data), keeps_token.then(|| data.join(local::TOKEN_FILE)).as_deref(), json)?;
-    Ok((gateway, announcement))
-}
-
-async fn bind(store: Store, args: Args) -> Result<Gateway> {
+/// Opens the store, listens, and says where.
+pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcement>)> {
+    let numbered = args.worker_tokens.iter().zip(1..);
+    let mut tokens = numbered.map(|(text, number)| worker_token(text, number)).collect::<Result<Vec<_>>>()?;
     daemon::raise_open_files()?;
-    let mut tokens = args.worker_tokens()?;
-    tokens.extend(args.token.map(admin));
+    let keeps_token = args.token.is_none();
+    let (store, data) = match args.cluster.store(!keeps_token).await? {
+        Some(store) => (store, None),
+        None => {
+            let data = args.data.map_or_else(local::default_data_folder, Ok)?;
+            local::create_private(&data)?;
+            // The store refuses a folder that is in use, and so guards the files written beside it.
+            (Store::embedded(&data).context("cannot open the store")?, Some(data))
+        }
+    };
+    let token_folder = data.as_deref().filter(|_| keeps_token);
+    tokens.extend(args.token.or(token_folder.map(local::admin_token).transpose()?).map(admin));
+
     let config = Config {
         listen: args.listen,
         public_url: args.public_url,
@@ -96,12 +81,15 @@ async fn bind(store: Store, args: Args) -> Result<Gateway> {
         plaintext: args.plaintext,
         tokens,
     };
-    Gateway::bind(store, config).await.map_err(failure)
-}
-
-fn announce(gateway: &Gateway, data: Option<&Path>, token_file: Option<&Path>, json: bool) -> Result<()> {
-    let [data, token_file] = [data, token_file].map(|path| path.map(|path| path.display().to_string()));
+    let gateway = Gateway::bind(store, config).await.map_err(failure)?;
     let url = gateway.url();
+    let announcement = data.as_ref().map(|data| Announcement::new(data, &url, keeps_token)).transpose()?;
+    if data.is_some() {
+        gateway.release_hosted().await.map_err(failure)?;
+    }
+
+    let token_file = token_folder.map(|data| data.join(local::TOKEN_FILE).display().to_string());
+    let data = data.map(|data| data.display().to_string());
     output::note(format_args!("Listening on {url}"));
     if let Some(path) = &data {
         output::note(format_args!("Data is in {}", text::clean(path)));
@@ -116,13 +104,7 @@ fn announce(gateway: &Gateway, data: Option<&Path>, token_file: Option<&Path>, j
         let facts = json!({ "url": url, "data": data, "token_file": token_file });
         output::line(text::inert_json(&facts.to_string()))?;
     }
-    Ok(())
-}
-
-impl Args {
-    fn worker_tokens(&self) -> Result<Vec<FixedToken>> {
-        self.worker_tokens.iter().zip(1..).map(|(text, number)| worker_token(text, number)).collect()
-    }
+    Ok((gateway, announcement))
 }
 
 fn failure(error: porpoise_gateway::Error) -> Error {

@@ -69,17 +69,13 @@ fn reserved_commands_and_flags_are_refused_as_not_supported() {
     let site = Site::new();
     let commands = "pause resume retry approve reject backfill pool secret backup restore import init";
     let commands = commands.split(' ').map(|command| vec![command, "x"]);
-    let flags = [
-        vec!["run", "a.yaml", "--secret", "a=@b"],
-        vec!["gateway", "--fdb=fdb.cluster"],
-        vec!["server", "--hooks-listen", "127.0.0.1:0"],
-    ];
+    let flags = [vec!["run", "a.yaml", "--secret", "a=@b"], vec!["server", "--hooks-listen", "127.0.0.1:0"]];
     for line in commands.chain(flags) {
         assert_contains(&site.cli(&line).exits(2).stderr, "is not supported yet");
     }
     let mut gateway = site.command(&["gateway", "--listen", "127.0.0.1:0"]);
-    let said = Process::spawn(gateway.env("PORPOISE_FDB", "fdb.cluster")).wait().exits(2).stderr;
-    assert_contains(&said, "PORPOISE_FDB is not supported yet");
+    let said = Process::spawn(gateway.env("PORPOISE_HOOKS_LISTEN", "127.0.0.1:0")).wait().exits(2).stderr;
+    assert_contains(&said, "PORPOISE_HOOKS_LISTEN is not supported yet");
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn fill(api: &Api, acknowledged: &mut Vec<String>) -> Problem {
 
 #[test]
 fn a_full_disk_fails_writes_clearly_and_loses_nothing_acknowledged() {
-    let site = Site::new();
+    let site = Site::embedded();
     // With SIGXFSZ ignored, a write past the limit fails as one to a full disk does.
     let mut gateway =
         site.serve(site.command_under(&["sh", "-c", "trap '' XFSZ; exec \"$@\"", "sh"], &["gateway"]));

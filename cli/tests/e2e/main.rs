@@ -4,6 +4,7 @@ pub mod harness;
 
 mod check;
 mod clients;
+mod cluster;
 mod crashes;
 mod disk;
 mod examples;

@@ -4,13 +4,17 @@ use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 
+use porpoise_testbed::Cluster;
 use tempfile::TempDir;
 
 use super::{Api, Outcome, Process, wait_for};
 
 /// Declare it before its processes, so that they are gone before its folder is.
 pub struct Site {
+    /// `None` for the embedded store. The server starts when it is first needed.
+    cluster: Option<OnceLock<Mutex<Cluster>>>,
     root: TempDir,
     /// The admin token of the gateways that [`Self::gateway`] and [`Self::server`] start.
     pub token: String,
@@ -31,18 +35,42 @@ pub struct Gateway {
 const NO_LOAD_GATE: [(&str, &str); 2] = [("PORPOISE_MAX_LOAD", "inf"), ("PORPOISE_RESERVE_MEMORY", "0MB")];
 
 impl Site {
+    /// On FoundationDB if the tests can run there, and otherwise on the embedded store.
     #[expect(clippy::new_without_default, reason = "it makes folders on disk")]
     pub fn new() -> Self {
+        static CAN_RUN: LazyLock<bool> =
+            LazyLock::new(|| porpoise_testbed::can_run("the end-to-end tests", cfg!(feature = "fdb")));
+        Self { cluster: CAN_RUN.then(OnceLock::new), ..Self::embedded() }
+    }
+
+    /// `None`, after saying so, if `test` cannot run on FoundationDB.
+    pub fn on_cluster(test: &str) -> Option<Self> {
+        porpoise_testbed::can_run(test, cfg!(feature = "fdb")).then(Self::new)
+    }
+
+    pub fn cluster(&self) -> MutexGuard<'_, Cluster> {
+        let start = || Mutex::new(Cluster::start_in(&self.path("fdb")).unwrap());
+        self.cluster.as_ref().unwrap().get_or_init(start).lock().unwrap()
+    }
+
+    pub fn embedded() -> Self {
         let root = tempfile::Builder::new().prefix("porpoise-test-").tempdir().unwrap();
         for folder in ["home", "tmp"] {
             fs::create_dir(root.path().join(folder)).unwrap();
         }
-        Self { root, token: porpoise_gateway::new_secret(), worker_token: porpoise_gateway::new_secret() }
+        Self {
+            cluster: None,
+            root,
+            token: porpoise_gateway::new_secret(),
+            worker_token: porpoise_gateway::new_secret(),
+        }
     }
 
-    /// The one place that chooses the store of the suite.
     fn store_flags(&self) -> [String; 2] {
-        ["--data".into(), self.path("data").display().to_string()]
+        match self.cluster {
+            None => ["--data".into(), self.path("data").display().to_string()],
+            Some(_) => ["--fdb".into(), self.cluster().file().display().to_string()],
+        }
     }
 
     /// A path in the site's folder, which is where its processes start.
@@ -73,6 +101,7 @@ impl Site {
         let mut command = Command::new(line[0]);
         command.args(&line[1..]).current_dir(self.root.path()).env_clear().envs(NO_LOAD_GATE);
         command.env("PATH", std::env::var_os("PATH").unwrap());
+        command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
         command.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
         command
     }
