@@ -1,12 +1,13 @@
 //! One kept-alive HTTP connection. It shares the cores with what it measures, so it does little.
 
+use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue};
-use hyper::{Method, Request};
+use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -27,16 +28,17 @@ pub struct Client {
 }
 
 #[derive(Deserialize)]
-struct Run {
-    id: String,
-    state: String,
+pub struct Run {
+    pub id: String,
+    pub state: String,
     reason: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Task {
-    state: String,
-    attempt: u32,
+pub struct Task {
+    pub name: String,
+    pub state: String,
+    pub attempt: u32,
 }
 
 /// The transactions of one gateway since its start.
@@ -47,10 +49,25 @@ pub struct Transactions {
 }
 
 #[derive(Deserialize)]
-struct Page<T> {
-    items: Vec<T>,
-    next: Option<String>,
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
 }
+
+/// An answer that is not a success.
+#[derive(Debug)]
+pub struct Refusal {
+    pub status: StatusCode,
+    message: String,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refusal {}
 
 impl Client {
     pub async fn connect(address: &str, token: &str) -> Result<Self> {
@@ -116,19 +133,34 @@ impl Client {
     }
 
     async fn send(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
-        let request = Request::builder()
+        self.send_keyed(method, path, None, body).await
+    }
+
+    /// Sends a request, with an idempotency key if there is one, and returns the body of a success.
+    pub async fn send_keyed(
+        &mut self,
+        method: Method,
+        path: &str,
+        key: Option<&str>,
+        body: Bytes,
+    ) -> Result<Bytes> {
+        let mut request = Request::builder()
             .method(&method)
             .uri(path)
             .header(HOST, self.host.clone())
             .header(AUTHORIZATION, self.authorization.clone())
             .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
             .body(Full::new(body))?;
+        if let Some(key) = key {
+            request.headers_mut().insert("idempotency-key", key.parse()?);
+        }
         self.sender.ready().await?;
         let response = self.sender.send_request(request).await?;
         let status = response.status();
         let body = response.into_body().collect().await?.to_bytes();
         if !status.is_success() {
-            return Err(format!("{method} {path}: {status}: {}", String::from_utf8_lossy(&body)).into());
+            let message = format!("{method} {path}: {status}: {}", String::from_utf8_lossy(&body));
+            return Err(Refusal { status, message }.into());
         }
         Ok(body)
     }

@@ -1,9 +1,11 @@
 //! Measures Porpoise from outside: real processes, the HTTP API, the gRPC stream and synced commits.
 //!
 //! Every repeat of every [`Workload`] gets a fresh [`system::System`]. `docs/performance.md` has the method.
+//! The subcommand [`faults`] checks the promises instead, while it breaks things.
 
 mod binary;
 mod client;
+mod faults;
 mod memory;
 mod report;
 mod shape;
@@ -14,7 +16,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
 use report::Report;
 use system::{Layout, Plan, Store};
@@ -24,7 +27,10 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 
 /// Measures Porpoise through its HTTP API, on processes that it starts itself.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// The workloads to run [default: all but `wide`]
     workloads: Vec<Workload>,
     /// The `porpoise` to measure [default: a release build of this workspace]
@@ -36,7 +42,7 @@ struct Args {
     /// How many gateways share the store and its queue, each with one worker. More than 1 needs `--store fdb`
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=16))]
     gateways: u32,
-    /// The processes to start. `flood` is always split [default: server, or split on FoundationDB]
+    /// The processes to start. `flood` is always split [default: server; FoundationDB needs split]
     #[arg(long)]
     layout: Option<Layout>,
     /// How often to measure each workload, each time on a fresh store
@@ -62,19 +68,42 @@ struct Args {
     json: bool,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    // Dropping the measurement kills its processes and removes its folder.
-    let outcome = tokio::select! {
-        outcome = measure(Args::parse()) => outcome,
-        _ = tokio::signal::ctrl_c() => Err("interrupted".into()),
-    };
-    match outcome {
+#[derive(Subcommand)]
+enum Command {
+    /// Kill, pause and cut off processes under load, and check that no promise is broken
+    Faults(faults::Args),
+}
+
+fn main() -> ExitCode {
+    match run(Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::FAILURE
         }
+    }
+}
+
+fn run(mut args: Args) -> Result<()> {
+    use tokio::runtime::Builder;
+    match args.command.take() {
+        // The proxies get a thread of their own, since starting FoundationDB blocks this one and needs them.
+        Some(Command::Faults(args)) => Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()?
+            .block_on(until_signal(faults::execute(args))),
+        None => Builder::new_current_thread().enable_all().build()?.block_on(until_signal(measure(args))),
+    }
+}
+
+/// Dropping the work kills its processes and removes its folder.
+async fn until_signal(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        outcome = work => outcome,
+        _ = interrupt.recv() => Err("interrupted".into()),
+        _ = terminate.recv() => Err("terminated".into()),
     }
 }
 
@@ -86,13 +115,12 @@ async fn measure(args: Args) -> Result<()> {
         return Err("--slots and --shell-slots must each give every gateway's worker a slot".into());
     }
     let layout = args.layout.unwrap_or(if args.store == Store::Fdb { Layout::Split } else { Layout::Server });
+    if layout == Layout::Server && args.store == Store::Fdb {
+        return Err("`porpoise server` has only the embedded store; use --layout split".into());
+    }
     let binary = match args.binary {
         Some(path) => path,
         None => binary::build(args.store).await?,
-    };
-    let scratch = match args.scratch {
-        Some(path) => path,
-        None => std::env::current_exe()?.with_file_name(""),
     };
     let load = Load { duration: Duration::from_secs(args.seconds), in_flight: args.in_flight };
     let workloads = if args.workloads.is_empty() { Workload::usual() } else { args.workloads };
@@ -104,7 +132,7 @@ async fn measure(args: Args) -> Result<()> {
             eprintln!("{workload}, {repeat} of {}", args.repeats);
             let plan = Plan {
                 binary: &binary,
-                scratch: &scratch,
+                scratch: args.scratch.as_deref(),
                 store: args.store,
                 gateways: args.gateways,
                 layout: if workload == Workload::Flood { Layout::Split } else { layout },

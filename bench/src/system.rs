@@ -26,7 +26,7 @@ const LOG: &str = "log";
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Layout {
-    /// A `porpoise server` for each gateway
+    /// One `porpoise server`
     Server,
     /// A `porpoise gateway` and a `porpoise worker` for each gateway
     Split,
@@ -43,7 +43,7 @@ pub enum Store {
 
 pub struct Plan<'a> {
     pub binary: &'a Path,
-    pub scratch: &'a Path,
+    pub scratch: Option<&'a Path>,
     pub store: Store,
     pub gateways: u32,
     pub layout: Layout,
@@ -71,10 +71,7 @@ struct Listening {
 impl System {
     /// An empty folder, with nothing running in it yet but FoundationDB, if that is the store.
     pub fn new(plan: &Plan<'_>) -> Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("porpoise-bench-")
-            .tempdir_in(std::path::absolute(plan.scratch)?)
-            .map_err(|error| format!("cannot make a folder for the store: {error}"))?;
+        let folder = scratch_folder(plan.scratch)?;
         let token = format!("{:032x}", rand::random::<u128>());
         let cluster =
             (plan.store == Store::Fdb).then(|| Cluster::start_in(&folder.path().join("fdb"))).transpose()?;
@@ -162,11 +159,8 @@ impl System {
     }
 
     async fn start_gateway(&mut self, plan: &Plan<'_>, arguments: &[&str], works: bool) -> Result<()> {
-        let stdout = self.spawn(plan, arguments, works)?.stdout.as_mut().expect("standard output is piped");
-        let line =
-            BufReader::new(stdout).lines().next_line().await?.ok_or("the gateway exited at its start")?;
-        let Listening { url } = serde_json::from_str(&line)?;
-        self.gateways.push(url.trim_start_matches("http://").to_owned());
+        let address = listening_address(self.spawn(plan, arguments, works)?).await?;
+        self.gateways.push(address.ok_or("the gateway exited at its start")?);
         Ok(())
     }
 
@@ -203,4 +197,22 @@ pub fn command(binary: &Path, folder: &Path, token: &str) -> Command {
         .stdin(Stdio::null())
         .kill_on_drop(true);
     command
+}
+
+/// The `host:port` of a gateway that was started with `--json`, or `None` if it exits before it listens.
+pub async fn listening_address(gateway: &mut Child) -> Result<Option<String>> {
+    let stdout = gateway.stdout.as_mut().expect("standard output is piped");
+    let Some(line) = BufReader::new(stdout).lines().next_line().await? else { return Ok(None) };
+    let Listening { url } = serde_json::from_str(&line)?;
+    Ok(Some(url.trim_start_matches("http://").to_owned()))
+}
+
+/// A new folder in `scratch`, or else beside this program.
+pub fn scratch_folder(scratch: Option<&Path>) -> Result<TempDir> {
+    let parent = match scratch {
+        Some(path) => std::path::absolute(path)?,
+        None => std::env::current_exe()?.with_file_name(""),
+    };
+    let folder = tempfile::Builder::new().prefix("porpoise-bench-").tempdir_in(parent);
+    Ok(folder.map_err(|error| format!("cannot make a folder for the store: {error}"))?)
 }

@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     io::{self, Write},
-    net::TcpListener,
+    net::{SocketAddr, TcpListener},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
@@ -32,17 +32,23 @@ pub fn can_run(test: &str, built: bool) -> bool {
 /// A database of one process, with the `ssd` engine and default settings. It is killed on drop.
 pub struct Cluster {
     folder: PathBuf,
-    address: String,
+    public: SocketAddr,
+    listen: SocketAddr,
     server: Child,
 }
 
 impl Cluster {
     /// Returns once the database is available. Its files go in `folder`.
     pub fn start_in(folder: &Path) -> io::Result<Self> {
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        Self::start_behind(folder, address, address)
+    }
+
+    /// As [`Self::start_in`], with clients dialling `public`, which the caller already forwards to `listen`.
+    pub fn start_behind(folder: &Path, public: SocketAddr, listen: SocketAddr) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
-        fs::write(folder.join("fdb.cluster"), format!("porpoise:test@{address}\n"))?;
-        let cluster = Self { server: spawn(folder, &address)?, folder: folder.into(), address };
+        fs::write(folder.join("fdb.cluster"), format!("porpoise:test@{public}\n"))?;
+        let cluster = Self { server: spawn(folder, public, listen)?, folder: folder.into(), public, listen };
         cluster.cli("configure new single ssd; get ready")?;
         Ok(cluster)
     }
@@ -65,7 +71,7 @@ impl Cluster {
     /// Kills the server if it is running, and starts it on the same data. It recovers by itself.
     pub fn restart(&mut self) -> io::Result<()> {
         self.kill();
-        self.server = spawn(&self.folder, &self.address)?;
+        self.server = spawn(&self.folder, self.public, self.listen)?;
         Ok(())
     }
 
@@ -85,8 +91,9 @@ impl Drop for Cluster {
     }
 }
 
-fn spawn(folder: &Path, address: &str) -> io::Result<Child> {
+fn spawn(folder: &Path, public: SocketAddr, listen: SocketAddr) -> io::Result<Child> {
     let mut server = Command::new("fdbserver");
-    server.current_dir(folder).args(["-C", "fdb.cluster", "-p", address, "-d", "data", "-L", "."]);
+    server.current_dir(folder).args(["-C", "fdb.cluster", "-d", "data", "-L", "."]);
+    server.args(["-p", &public.to_string(), "-l", &listen.to_string()]);
     server.stdin(Stdio::null()).stdout(Stdio::null()).spawn()
 }

@@ -1,0 +1,145 @@
+use super::*;
+use crate::faults::ledger;
+
+/// Each entry is `event task attempt`, of the run `r` with the key `k`.
+const GOOD: &str = "start first 1, ok first 1, start flaky 1, start slow 1, start once 1, fail flaky 1, \
+    ok once 1, start flaky 2, ok flaky 2, start slow 2, ok slow 2, start join 1, start after 1, ok join 1, \
+    ok after 1, start last 1, ok last 1";
+
+/// The run `r`, which a test spoils, beside the run `other`, which went well.
+struct Case {
+    ledger: String,
+    receipts: Vec<Receipt>,
+    accounts: BTreeMap<String, Account>,
+}
+
+fn lines(entries: &str, run: &str, key: &str) -> String {
+    let parts = entries.split(", ").filter_map(|entry| entry.split_once(' '));
+    parts.map(|(event, rest)| format!("{event} {run} {key} {rest}\n")).collect()
+}
+
+fn receipt(key: &str, run: &str) -> Receipt {
+    Receipt { key: key.into(), run: run.into() }
+}
+
+fn success() -> Account {
+    let tasks = GRAPH.iter().map(|node| {
+        let attempt = if ["flaky", "slow"].contains(&node.name) { 2 } else { 1 };
+        (node.name.into(), TaskAccount { state: "succeeded".into(), attempt, losses: 0 })
+    });
+    Account { state: "succeeded".into(), tasks: tasks.collect() }
+}
+
+impl Case {
+    fn new(entries: &str) -> Self {
+        Self {
+            ledger: lines(entries, "r", "k") + &lines(GOOD, "other", "other"),
+            receipts: vec![receipt("k", "r"), receipt("k", "r"), receipt("other", "other")],
+            accounts: ["r", "other"].map(|run| (run.into(), success())).into(),
+        }
+    }
+
+    fn edited(from: &str, to: &str) -> Self {
+        assert!(GOOD.contains(from));
+        Self::new(&GOOD.replace(from, to))
+    }
+
+    /// The store says that the run failed, with this task in this state.
+    fn failed(mut self, task: &str, state: &str, losses: usize) -> Self {
+        let account = self.accounts.get_mut("r").unwrap();
+        account.state = "failed".into();
+        account.tasks.insert(task.into(), TaskAccount { state: state.into(), attempt: 1, losses });
+        self
+    }
+
+    fn verdict(&self) -> String {
+        violations(&self.receipts, &ledger::parse(&self.ledger).unwrap(), &self.accounts).join("\n")
+    }
+
+    #[track_caller]
+    fn breaks(&self, promise: &str) {
+        assert!(self.verdict().contains(promise), "the verdict is {:?}", self.verdict());
+    }
+}
+
+#[test]
+fn retries_and_lost_attempts_pass() {
+    assert_eq!(Case::new(GOOD).verdict(), "");
+    assert_eq!(Case::edited("start slow 2", "ok slow 1, start slow 2").verdict(), "");
+}
+
+#[test]
+fn a_run_must_reach_its_end_whatever_the_store_says() {
+    Case::new("").breaks("first never ran to its end");
+    Case::edited(", ok last 1", "").breaks("last never ran to its end");
+    let mut case = Case::new(GOOD);
+    case.accounts.get_mut("r").unwrap().state = "running".into();
+    case.breaks("its state is running");
+    case.accounts.remove("r");
+    case.breaks("the store has lost it");
+}
+
+#[test]
+fn a_key_makes_one_run() {
+    let mut case = Case::new(GOOD);
+    case.ledger += "start twin k first 1\n";
+    case.breaks("key k made several runs");
+    case.breaks("twin was never acknowledged");
+    let mut case = Case::new(GOOD);
+    case.receipts.push(receipt("k", "other"));
+    case.breaks("key k made several runs");
+}
+
+#[test]
+fn an_attempt_starts_once() {
+    Case::edited("start join 1", "start join 1, ok join 1, start join 1").breaks("started attempt 1 twice");
+}
+
+#[test]
+fn an_at_most_once_task_runs_once() {
+    Case::edited("ok once 1", "start once 2, ok once 2").breaks("once ran twice");
+}
+
+#[test]
+fn attempts_do_not_overlap() {
+    Case::edited("ok slow 2", "ok slow 1, ok slow 2").breaks("slow had attempts that overlapped");
+    Case::edited("ok slow 2", "overlap slow 2, ok slow 2").breaks("slow had attempts that overlapped");
+}
+
+#[test]
+fn a_task_waits_for_all_its_needs() {
+    Case::edited("ok slow 2, start join 1", "start join 1, ok slow 2").breaks("join started before slow");
+    Case::edited("start flaky 2, ok flaky 2, ", "").breaks("join started before flaky");
+    Case::edited("ok after 1, start last 1", "start last 1, ok after 1").breaks("last started before after");
+}
+
+#[test]
+fn the_result_recorded_is_the_last_attempts() {
+    Case::edited("start slow 2, ok slow 2", "start slow 3, ok slow 3").breaks("says succeeded at attempt 2");
+}
+
+#[test]
+fn only_lost_workers_excuse_a_task() {
+    let without_after = GOOD.replace("start after 1, ", "").replace("ok after 1, ", "");
+    let lost = |entries, losses| {
+        Case::new(entries).failed("once", "failed", losses).failed("after", "upstream_failed", 0)
+    };
+    assert_eq!(lost(&without_after, 1).verdict(), "");
+    lost(&without_after, 0).breaks("after never ran to its end");
+    lost(GOOD, 1).breaks("after started before once");
+
+    let unfinished = || Case::edited(", ok last 1", "");
+    assert_eq!(unfinished().failed("last", "failed", 5).verdict(), "");
+    unfinished().failed("last", "failed", 4).breaks("last never ran to its end");
+}
+
+#[test]
+fn doing_nothing_does_not_pass() {
+    assert_eq!(violations(&[], &[], &BTreeMap::new()), ["no run succeeded"]);
+}
+
+#[test]
+fn a_torn_line_is_refused() {
+    assert!(ledger::parse("start r k first\n").is_err());
+    assert!(ledger::parse("begin r k first 1\n").is_err());
+}

@@ -1,0 +1,139 @@
+//! The clients: they start runs through any gateway, and at the end ask what became of them.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use hyper::{Method, StatusCode};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::judge::{Account, Receipt, TaskAccount};
+use super::plan::LEASE;
+use crate::Result;
+use crate::client::{Client, Page, Refusal, Run, Task, WORKFLOW};
+
+/// Shorter than many faults, so that a request is repeated while its first copy is still on its way.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Its calls try the gateways in turn for ever, so the caller sets the deadline.
+#[derive(Clone)]
+pub struct Api {
+    pub gateways: Vec<SocketAddr>,
+    pub token: String,
+}
+
+#[derive(Deserialize)]
+struct Attempt {
+    outcome: String,
+}
+
+#[derive(Deserialize)]
+struct Worker {
+    running: u32,
+}
+
+impl Api {
+    pub async fn apply(&self, file: &str) -> Result<()> {
+        self.call::<Value>(0, Method::PUT, &format!("/v1/workflows/{WORKFLOW}"), None, file).await.map(drop)
+    }
+
+    /// Starts runs at a steady pace until told to stop, without waiting for them to end.
+    pub async fn start_runs(self, seed: u64, client: u64, stop: Arc<AtomicBool>) -> Result<Vec<Receipt>> {
+        let mut random = StdRng::seed_from_u64(seed ^ (client + 1) << 32);
+        let path = format!("/v1/workflows/{WORKFLOW}/runs");
+        let mut receipts = Vec::new();
+        for number in (0..).take_while(|_| !stop.load(Relaxed)) {
+            let key = format!("{client}-{number}");
+            // Only an attempt that outlasts a lease can still be alive when the next one starts.
+            let seconds = if random.random_bool(0.2) { 2.5 * LEASE.as_secs_f64() } else { 0.2 };
+            let body = json!({ "params": { "key": key, "seconds": seconds.to_string() } }).to_string();
+            let gateway = random.random_range(0..self.gateways.len());
+            // Each start is sent twice at once, to two gateways if there are two.
+            let start = |gateway| self.call::<Run>(gateway, Method::POST, &path, Some(&key), &body);
+            let (one, other) = tokio::try_join!(start(gateway), start(gateway + 1))?;
+            receipts.extend([one, other].map(|run| Receipt { key: key.clone(), run: run.id }));
+            sleep(Duration::from_millis(random.random_range(200..1200))).await;
+        }
+        Ok(receipts)
+    }
+
+    /// Returns once no run is going and no slot is held.
+    pub async fn settle(&self) -> Result<()> {
+        while !self.list::<Run>("/v1/runs?state=running&").await?.is_empty()
+            || self.list::<Worker>("/v1/workers?").await?.iter().any(|worker| worker.running > 0)
+        {
+            sleep(PAUSE * 5).await;
+        }
+        Ok(())
+    }
+
+    /// What the store says of every run that it has.
+    pub async fn accounts(&self) -> Result<BTreeMap<String, Account>> {
+        let mut accounts = BTreeMap::new();
+        for Run { id, state, .. } in self.list("/v1/runs?").await? {
+            let mut tasks = BTreeMap::new();
+            for Task { name, state, attempt } in self.list(&format!("/v1/runs/{id}/tasks?")).await? {
+                let mut losses = 0;
+                if state == "failed" {
+                    let attempts =
+                        self.list::<Attempt>(&format!("/v1/runs/{id}/tasks/{name}/attempts?")).await?;
+                    losses = attempts.iter().filter(|attempt| attempt.outcome == "lost").count();
+                }
+                tasks.insert(name, TaskAccount { state, attempt, losses });
+            }
+            accounts.insert(id, Account { state, tasks });
+        }
+        Ok(accounts)
+    }
+
+    /// `prefix` is ready for one more query parameter.
+    async fn list<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
+        let (mut path, mut items) = (format!("{prefix}limit=100"), Vec::new());
+        loop {
+            let page: Page<T> = self.call(0, Method::GET, &path, None, "").await?;
+            items.extend(page.items);
+            let Some(cursor) = page.next else { return Ok(items) };
+            path = format!("{prefix}limit=100&cursor={cursor}");
+        }
+    }
+
+    /// Repeats a request that got no answer, or was told to come back. Any other refusal is an error.
+    async fn call<T: DeserializeOwned>(
+        &self,
+        mut gateway: usize,
+        method: Method,
+        path: &str,
+        key: Option<&str>,
+        body: &str,
+    ) -> Result<T> {
+        const PASSING: [StatusCode; 3] =
+            [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE];
+        loop {
+            let address = self.gateways[gateway % self.gateways.len()].to_string();
+            let request = async {
+                let mut client = Client::connect(&address, &self.token).await?;
+                client.send_keyed(method.clone(), path, key, body.to_owned().into()).await
+            };
+            match timeout(REQUEST_TIMEOUT, request).await {
+                Ok(Ok(answer)) => return Ok(serde_json::from_slice(&answer)?),
+                Ok(Err(error))
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|Refusal { status, .. }| !PASSING.contains(status)) =>
+                {
+                    return Err(error);
+                }
+                _ => gateway += 1,
+            }
+            sleep(PAUSE).await;
+        }
+    }
+}
