@@ -47,6 +47,7 @@ impl Engine {
                 tx.set(keys::worker(session), worker.encode_to_vec());
                 tx.set(keys::lease(session), Lease { epoch: Some(worker.epoch), ..lease? }.encode_to_vec());
                 tx.add(keys::session_signal(session), 1);
+                tx.add(keys::worker_signal(), 1);
                 Ok(())
             })
             .await

@@ -7,8 +7,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use porpoise_engine::{Ending, Error, Shards};
-use porpoise_schema::{SessionId, record::Worker};
-use tokio::time::{Instant, sleep};
+use porpoise_schema::{SessionId, keys, record::Worker};
+use tokio::time::Instant;
 
 use crate::{Node, node::Trouble};
 
@@ -21,15 +21,16 @@ pub(crate) async fn run(node: &Node) {
     let mut trouble = Trouble::new("watch workers' leases");
     let mut observer = Observer::default();
     loop {
-        match trouble.note(pass(node, &mut observer).await).await {
-            Some(interval) => sleep(interval).await,
+        if trouble.note(pass(node, &mut observer).await).await.is_none() {
             // Workers could not renew either, so each gets a whole lease again.
-            None => observer = Observer::default(),
+            observer = Observer::default();
         }
     }
 }
 
-async fn pass(node: &Node, observer: &mut Observer) -> Result<Duration, Error> {
+async fn pass(node: &Node, observer: &mut Observer) -> Result<(), Error> {
+    let signal = keys::worker_signal();
+    let seen = node.engine.peek(&signal).await?;
     let sessions = node.engine.sessions().await?;
     for (session, worker) in observer.observe(&sessions, Instant::now()) {
         if node.engine.end_session(*session, Ending::Silent { beats: worker.beats }, node.clock.now()).await?
@@ -40,7 +41,10 @@ async fn pass(node: &Node, observer: &mut Observer) -> Result<Duration, Error> {
     let alive = sessions.iter().filter(|(session, worker)| observer.is_alive(*session, worker));
     node.engine.set_shards(Shards::new(node.engine.shards().own(), alive.map(|(_, worker)| worker.clone())));
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
-    Ok(shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL))
+    let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+    // Until it learns of another gateway's new worker, this one would take that gateway's tasks.
+    node.engine.store().watch(&signal, seen.as_deref(), interval).await;
+    Ok(())
 }
 
 fn lease(worker: &Worker) -> Duration {

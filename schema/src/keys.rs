@@ -88,6 +88,11 @@ pub fn session_signal(session: SessionId) -> Key {
     key(Kind::Signal, (2, &session.0[..]))
 }
 
+/// A counter that moves when a worker attaches to any gateway.
+pub fn worker_signal() -> Key {
+    key(Kind::Signal, 3)
+}
+
 /// The latest [`Version`](crate::record::Version) of a workflow that has not been deleted.
 pub fn workflow(name: &str) -> Key {
     key(Kind::Workflow, name)
