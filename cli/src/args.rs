@@ -6,7 +6,7 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
-use crate::commands::{why, worker, workflows};
+use crate::commands::{backup, restore, why, worker, workflows};
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
 #[derive(Parser)]
@@ -55,6 +55,10 @@ pub enum Command {
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(token::Command),
+    /// Save the whole store to a file, while it runs
+    Backup(backup::Args),
+    /// Fill a store that holds no workflows or runs from a backup
+    Restore(restore::Args),
     /// Print the JSON Schema of workflow files, for editors
     Schema,
 }

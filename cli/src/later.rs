@@ -5,10 +5,8 @@ use clap::error::{ContextKind, ContextValue};
 use crate::args::Command;
 use crate::error::{Error, Result};
 
-const COMMANDS: &[&str] = &[
-    "approve", "backfill", "backup", "import", "init", "pause", "pool", "reject", "restore", "resume",
-    "retry", "secret",
-];
+const COMMANDS: &[&str] =
+    &["approve", "backfill", "import", "init", "pause", "pool", "reject", "resume", "retry", "secret"];
 const FLAGS: &[&str] = &["--hooks-listen", "--secret"];
 
 fn unsupported(what: &str) -> Error {

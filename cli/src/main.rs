@@ -11,6 +11,7 @@ mod later;
 mod local;
 mod output;
 mod report;
+mod retention;
 mod source;
 mod text;
 mod watch;

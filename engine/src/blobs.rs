@@ -10,6 +10,7 @@ use prost::Message;
 use crate::{
     Engine, Error, Now,
     error::{damaged, decode_optional},
+    keeping::blobs::{expired, loosen},
 };
 
 /// How much of a blob one transaction moves.
@@ -19,22 +20,29 @@ impl Engine {
     /// Stores `bytes` in as many transactions as it takes. The blob exists only after the last.
     pub async fn put_blob(&self, bytes: &[u8], now: Now) -> Result<Digest, Error> {
         let digest = Digest::of(bytes);
-        if self.blob_size(digest).await?.is_some() {
+        if self.hold_blob(digest, now).await?.is_some() {
             return Ok(digest);
         }
-        let blob = record::Blob { size: bytes.len() as u64, created_at: now.wall };
+        let blob = &record::Blob { size: bytes.len() as u64, created_at: now.wall };
         let parts = bytes.len().div_ceil(PART_BYTES).max(1);
         for part in 0..parts {
-            let chunks = bytes.chunks(CHUNK_BYTES).zip(0..).skip(part * PART_BYTES / CHUNK_BYTES);
+            let first = part * PART_BYTES / CHUNK_BYTES;
             self.store
-                .transact(|tx| {
-                    for (chunk, index) in chunks.clone().take(PART_BYTES / CHUNK_BYTES) {
+                .transact(|tx| async move {
+                    // Chunks are written in order and deleted all at once, so one stands for all before it.
+                    if let Some(previous) = (first as u64).checked_sub(1) {
+                        tx.get(&keys::blob_chunk(digest, previous)).await?.ok_or_else(|| expired(digest))?;
+                    }
+                    for (chunk, index) in
+                        bytes.chunks(CHUNK_BYTES).zip(0..).skip(first).take(PART_BYTES / CHUNK_BYTES)
+                    {
                         tx.set(keys::blob_chunk(digest, index), chunk.to_vec());
                     }
                     if part + 1 == parts {
                         tx.set(keys::blob(digest), blob.encode_to_vec());
                     }
-                    async { Ok::<_, Error>(()) }
+                    loosen(&tx, digest, now.wall);
+                    Ok::<_, Error>(())
                 })
                 .await?;
         }

@@ -15,7 +15,10 @@ use porpoise_schema::{
 use prost::Message;
 
 use crate::{
-    Engine, Error, LogPiece, Now, Plan, Sightings, Start, Started, error::decode_optional, logs::write_piece,
+    Engine, Error, LogPiece, Now, Plan, Sightings, Start, Started,
+    error::decode_optional,
+    keeping::{idempotency, versions},
+    logs::write_piece,
     step::Step,
 };
 
@@ -124,7 +127,8 @@ async fn apply(step: &mut Step<'_>, batch: &Batch, now: Now) -> Result<Dispatche
     let held_keys: Vec<_> =
         batch.reports.iter().map(|report| keys::held(report.session, report.attempt)).collect();
     let sessions = batch.reports.iter().map(|report| report.session).collect();
-    let (earlier, held, leases) = tokio::join!(
+    let (gone, earlier, held, leases) = tokio::join!(
+        versions::gone(tx, &batch.starts),
         tx.snapshot_get_many(&start_keys),
         tx.snapshot_get_many(&held_keys),
         step.fetch_leases(sessions)
@@ -139,14 +143,16 @@ async fn apply(step: &mut Step<'_>, batch: &Batch, now: Now) -> Result<Dispatche
     }
 
     let mut outcome = Dispatched::default();
-    let mut keys_taken = BTreeMap::new();
+    let (mut keys_taken, gone) = (BTreeMap::new(), gone?);
     for ((start, key), stored) in batch.starts.iter().zip(start_keys).zip(earlier?) {
         tx.conflict_on(key.clone());
+        let stored = stored.filter(|it| start.idempotency.is_none() || idempotency::is_live(it, now));
         let stored = stored.or_else(|| keys_taken.get(&key).cloned());
         outcome.starts.push(match (stored, &start.idempotency) {
+            (None, _) if gone.contains(&start.version_key()) => Err(start.outdated()),
             (None, idempotency) => {
                 if let Some((_, record)) = idempotency {
-                    tx.set(key.clone(), record.encode_to_vec());
+                    idempotency::write(tx, &key, record)?;
                     keys_taken.insert(key, record.encode_to_vec());
                 }
                 step.start(start);

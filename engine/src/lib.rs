@@ -4,6 +4,7 @@
 //! - `step` applies those decisions to runs inside one transaction. [`Engine::dispatch`],
 //!   [`Engine::fire_timers`], [`Engine::cancel`] and [`Engine::end_session`] are made of it.
 //! - `view` answers questions, and explains why a task waits.
+//! - `keeping` migrates, saves and restores the store, and deletes what is no longer wanted.
 //!
 //! Every transaction here is safe to repeat, and has no effect but its writes. The caller acts on
 //! what a method returns, which by then is durable. An [`Engine`] holds only caches and hints,
@@ -13,6 +14,7 @@ mod blobs;
 mod dispatch;
 mod error;
 mod graph;
+mod keeping;
 mod launch;
 mod logs;
 mod now;
@@ -29,13 +31,13 @@ mod workflows;
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use porpoise_schema::{keys, record};
+use porpoise_schema::keys;
 use porpoise_store::Store;
-use prost::Message;
 
 pub use crate::{
     dispatch::{Batch, Claim, Dispatched, Offer, Report},
     error::Error,
+    keeping::{BLOB_GRACE, Backup, BackupWatch, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention},
     launch::{Launch, MAX_INPUT_BYTES},
     logs::{LogPiece, LogRead},
     now::Now,
@@ -56,26 +58,16 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Marks an empty store with today's format, and refuses one written in a newer.
+    /// Marks an empty store with today's format, migrates an older one, and refuses a newer.
     pub async fn open(store: Store, public_url: &str) -> Result<Self, Error> {
-        store
-            .transact(|tx| async move {
-                let Some(stored) = tx.get(&keys::format()).await? else {
-                    tx.set(keys::format(), record::Format { version: keys::FORMAT_VERSION }.encode_to_vec());
-                    return Ok(());
-                };
-                match error::decode::<record::Format>(&stored)?.version {
-                    keys::FORMAT_VERSION => Ok(()),
-                    found => Err(Error::Format { found }),
-                }
-            })
-            .await?;
-        Ok(Self {
+        let engine = Self {
             store,
             plans: Arc::default(),
             shards: Arc::default(),
             public_url: public_url.trim_end_matches('/').into(),
-        })
+        };
+        engine.migrate(&keys::format()).await?;
+        Ok(engine)
     }
 
     pub fn store(&self) -> &Store {

@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::{
     Engine, Error, Now, Plan,
     error::{damaged, decode, decode_optional},
+    keeping::idempotency::is_live,
     now::timestamp,
     workflows::no_workflow,
 };
@@ -81,7 +82,7 @@ impl Engine {
             self.store.transact(|tx| async move { tx.snapshot_get_many(keys).await }).await?.into_iter();
         let (version, earlier) = (stored.next().flatten(), stored.next().flatten());
         // A repeat gets its first answer even if the workflow has changed or gone since.
-        if let (Some(earlier), Some((_, mine))) = (earlier, &idempotency) {
+        if let (Some(earlier), Some((_, mine))) = (earlier.filter(|it| is_live(it, now)), &idempotency) {
             return first_run(&decode(&earlier)?, &mine.request).map(Prepared::Repeat);
         }
 

@@ -9,6 +9,7 @@ use prost::Message;
 use crate::{
     Engine, Error, Now, Plan,
     error::{damaged, decode, decode_optional},
+    keeping::versions,
     now::timestamp,
     view::page_of,
 };
@@ -50,21 +51,22 @@ impl Engine {
         let plan = Arc::new(Plan::new(workflow, files));
         self.plans.insert(definition, plan.clone(), stored.len());
 
+        let files = &plan.files;
         let version = self
             .store
             .transact(|tx| async move {
                 let latest: Option<record::Version> =
                     decode_optional(tx.get(&keys::workflow(&wanted.name)).await?)?;
-                if let Some(same) =
-                    latest.filter(|v| v.source == wanted.source && v.definition == wanted.definition)
-                {
-                    return Ok::<_, Error>(same);
+                match latest {
+                    Some(same) if same.source == wanted.source && same.definition == wanted.definition => {
+                        return Ok::<_, Error>(same);
+                    }
+                    Some(replaced) => versions::loosen(&tx, &replaced.name, replaced.number),
+                    None => {}
                 }
-                // Numbers go on after a deletion, because old runs still name theirs.
-                let last = tx.range(keys::versions(&wanted.name), 1, Direction::Backward).await?;
-                let last = last.first().map(|(_, value)| decode::<record::Version>(value)).transpose()?;
-                let version =
-                    record::Version { number: last.map_or(1, |last| last.number + 1), ..wanted.clone() };
+                let number = versions::next_number(&tx, &wanted.name).await?;
+                let version = record::Version { number, ..wanted.clone() };
+                versions::adopt_blobs(&tx, &version, files).await?;
                 tx.set(keys::version(&version.name, version.number), version.encode_to_vec());
                 tx.set(keys::workflow(&version.name), version.encode_to_vec());
                 Ok(version)
@@ -125,11 +127,13 @@ impl Engine {
         // Looked at first, so that a repeated try does not report its own deletion as an absence.
         self.peek(key).await?.ok_or_else(|| no_workflow(name))?;
         self.store
-            .transact(|tx| {
-                // Keeps a try that lands late from deleting a version applied since.
-                tx.conflict_on(key.clone());
+            .transact(|tx| async move {
+                // The read also keeps a try that lands late from deleting a version applied since.
+                if let Ok(Some(latest)) = decode_optional::<record::Version>(tx.get(key).await?) {
+                    versions::loosen(&tx, name, latest.number);
+                }
                 tx.clear(key.clone());
-                async { Ok(()) }
+                Ok(())
             })
             .await
     }

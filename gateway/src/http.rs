@@ -1,6 +1,7 @@
 //! The HTTP API: its routes, and who may call each.
 
 mod blobs;
+mod data;
 mod extract;
 mod health;
 mod problem;
@@ -73,6 +74,8 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Administer, routes!(tokens::create)),
         (Access::Administer, routes!(tokens::list)),
         (Access::Administer, routes!(tokens::revoke)),
+        (Access::Administer, routes!(data::backup)),
+        (Access::Administer, routes!(data::restore)),
     ];
     let mut api = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::live))

@@ -14,9 +14,11 @@ mod listen;
 mod node;
 mod session;
 mod timers;
+mod upkeep;
 
 use std::{net::Ipv4Addr, time::Duration};
 
+pub use porpoise_engine::Retention;
 use porpoise_engine::{Ending, Engine};
 use porpoise_schema::Role;
 use porpoise_store::Store;
@@ -40,6 +42,7 @@ pub struct Gateway {
     listeners: Vec<Listener>,
     tokens: Vec<FixedToken>,
     clock: Clock,
+    retention: Retention,
 }
 
 /// Where a worker in this process finds its gateway.
@@ -54,7 +57,18 @@ impl Gateway {
         config.check()?;
         let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
         let engine = Engine::open(store, config.public_url.as_deref().unwrap_or(listener.url())).await?;
-        Ok(Self { engine, listeners: vec![listener], tokens: config.tokens, clock: Clock::system() })
+        Ok(Self {
+            engine,
+            listeners: vec![listener],
+            tokens: config.tokens,
+            clock: Clock::system(),
+            retention: Retention::default(),
+        })
+    }
+
+    /// Without this, it deletes no run and no version.
+    pub fn retaining(self, retention: Retention) -> Self {
+        Self { retention, ..self }
     }
 
     /// How a client on this machine reaches it.
@@ -91,7 +105,9 @@ impl Gateway {
     /// Serves until `stop`, then answers the requests under way and returns.
     pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
         let (node, loops) = Node::new(self.engine, &self.tokens, self.clock, rand::random(), stop.clone());
+        let (keeper, retention) = (node.clone(), self.retention);
         let mut loops = tokio::spawn(loops);
+        let mut upkeep = tokio::spawn(async move { keeper.keep_up(retention).await });
         let router = http::router(node.clone()).merge(grpc::router(node));
         let connections = TaskTracker::new();
         let accepting =
@@ -105,9 +121,12 @@ impl Gateway {
             () = served => {}
             // A gateway without its loops would accept runs and never move them.
             ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
+            Err(panic) = &mut upkeep => return Err(Error::Loops(panic.to_string())),
         }
-        loops.abort();
-        let _ = loops.await;
+        for task in [loops, upkeep] {
+            task.abort();
+            let _ = task.await;
+        }
         Ok(())
     }
 }

@@ -95,7 +95,7 @@ impl Node {
                 }
             }
         };
-        Ok((self.engine.run(first).await?, false))
+        Ok((self.engine.repeated_run(first).await?, false))
     }
 
     fn chance(&self) -> MutexGuard<'_, Chance> {

@@ -239,3 +239,12 @@ pub struct Token {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
 }
+
+/// What a restore has put in the store.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Restored {
+    /// The format that the backup was in.
+    pub format: u32,
+    /// The size of the backup.
+    pub bytes: u64,
+}

@@ -1,15 +1,18 @@
 //! Every key in the store. Each is a FoundationDB tuple that starts with its [`Kind`].
 
+mod keeping;
+
 use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
+pub use self::keeping::*;
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 pub type Key = Vec<u8>;
 
 /// The version of this layout and of the records under it, stored at [`format`].
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// A number is never reused, even after its kind is retired.
 #[derive(Clone, Copy)]
@@ -30,6 +33,16 @@ enum Kind {
     Log = 13,
     Token = 14,
     TokenName = 15,
+    Staged = 20,
+    EndedRuns = 21,
+    Discarded = 22,
+    Remains = 23,
+    IdempotencyByAge = 24,
+    VersionRuns = 25,
+    LooseVersion = 26,
+    LastVersion = 27,
+    BlobUse = 28,
+    LooseBlob = 29,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.

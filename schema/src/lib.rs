@@ -2,9 +2,10 @@
 //!
 //! - [`workflow`] turns a file into a checked workflow, and [`expr`] evaluates its expressions.
 //! - [`api`] holds the bodies of the HTTP API.
-//! - [`keys`] and [`record`] are the stored format.
+//! - [`keys`] and [`record`] are the stored format, and [`backup`] is the file that saves it.
 
 pub mod api;
+pub mod backup;
 pub mod expr;
 mod id;
 pub mod keys;

@@ -14,6 +14,9 @@ pub const CHUNK_BYTES: usize = 64 << 10;
 pub struct Format {
     #[prost(uint32, tag = "1")]
     pub version: u32,
+    /// While the store is being brought to `version`, the first key that is still to be changed.
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub migrating_at: Option<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -5,12 +5,15 @@
 //! [`Backend`] supplies only snapshots, commits and watches.
 
 mod backend;
+mod copier;
 mod embedded;
 mod error;
 #[cfg(feature = "fdb")]
 mod fdb;
 mod history;
+mod journal;
 mod memory;
+mod mode;
 mod stats;
 mod store;
 mod transaction;
@@ -18,10 +21,12 @@ mod watches;
 mod writes;
 
 pub use backend::{Backend, Commit, Direction, Key, KeyRange, Pair, Snapshot, Value, key_after};
+pub use copier::{Change, Copier};
 pub use error::{Error, TransactError};
 #[cfg(feature = "fdb")]
 pub use fdb::stop_foundationdb;
 pub use memory::{Faults, Memory};
+pub use mode::Mode;
 pub use stats::Stats;
 pub use store::{PATIENCE, Store};
 pub use transaction::{

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::{sleep, timeout};
 
-use crate::{Backend, Error, Stats, TransactError, Transaction, embedded::Embedded};
+use crate::{Backend, Error, Stats, TransactError, Transaction, embedded::Embedded, mode::Obeying};
 
 /// How long a transaction, with all its tries, may take before the store counts as unavailable.
 pub const PATIENCE: Duration = Duration::from_secs(6);
@@ -21,11 +21,17 @@ const MAX_BACKOFF: Duration = Duration::from_millis(100);
 pub struct Store {
     backend: Arc<dyn Backend>,
     stats: Arc<Mutex<Stats>>,
+    holder: Option<u64>,
 }
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend), stats: Arc::default() }
+        Self { backend: Arc::new(backend), stats: Arc::default(), holder: None }
+    }
+
+    /// A handle whose transactions pass a fence, and fail unless `holder` has the [`Mode`](crate::Mode).
+    pub fn held_by(&self, holder: u64) -> Self {
+        Self { holder: Some(holder), ..self.clone() }
     }
 
     /// Opens the embedded store in `folder`, creating it if need be. One process at a time can.
@@ -70,7 +76,8 @@ impl Store {
         E: TransactError,
         F: Future<Output = Result<T, E>>,
     {
-        let (lent, kept) = Transaction::begin(self.backend.snapshot().await?);
+        let snapshot = Obeying::new(self.backend.snapshot().await?, self.holder);
+        let (lent, kept) = Transaction::begin(Box::new(snapshot));
         let value = body(lent).await?;
         kept.commit(&self.stats).await?;
         Ok(value)

@@ -47,6 +47,8 @@ pub struct Args {
     #[arg(long = "worker-token", env = "PORPOISE_WORKER_TOKEN", hide_env_values = true)]
     #[arg(value_name = "TOKEN[:GROUP,...]", value_delimiter = ';')]
     worker_tokens: Vec<String>,
+    #[command(flatten)]
+    retention: crate::retention::Flags,
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
@@ -81,7 +83,7 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
         plaintext: args.plaintext,
         tokens,
     };
-    let gateway = Gateway::bind(store, config).await.map_err(failure)?;
+    let gateway = Gateway::bind(store, config).await.map_err(failure)?.retaining(args.retention.into());
     let url = gateway.url();
     let announcement = data.as_ref().map(|data| Announcement::new(data, &url, keeps_token)).transpose()?;
     if data.is_some() {

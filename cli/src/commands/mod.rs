@@ -1,11 +1,13 @@
 //! One file for each command: its flags, and what it does.
 
 pub mod apply;
+pub mod backup;
 pub mod cancel;
 pub mod check;
 mod cluster;
 pub mod gateway;
 pub mod logs;
+pub mod restore;
 pub mod run;
 pub mod runs;
 pub mod server;
@@ -39,6 +41,8 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Delete(args) => workflows::delete(args, json).await,
         Command::Workers(connection) => workers::execute(connection, json).await,
         Command::Token(command) => token::execute(command, json).await,
+        Command::Backup(args) => backup::execute(args, json).await,
+        Command::Restore(args) => restore::execute(args, json).await,
         Command::Schema => output::json(&porpoise_schema::workflow::json_schema()),
     }
 }

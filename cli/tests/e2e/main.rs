@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod backups;
 mod check;
 mod clients;
 mod cluster;

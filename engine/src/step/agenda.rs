@@ -115,6 +115,10 @@ impl Step<'_> {
     /// Stores the jobs of broken runs under timers, later each time, and marks those runs.
     pub(super) async fn set_aside(&mut self) -> Result<(), Error> {
         for (run, jobs) in std::mem::take(&mut self.put_off) {
+            // A timer can outlive a run that retention has deleted.
+            if !self.records.has(run) && self.tx.get(&keys::run(run)).await?.is_none() {
+                continue;
+            }
             let earlier = self.tx.snapshot_get(&keys::set_aside(run)).await?;
             let tries = earlier.and_then(|bytes| SetAside::decode(&*bytes).ok()).map_or(0, |mark| mark.tries);
             let then = self.now.after(Duration::from_secs(1 << tries.min(16)).min(MAX_SET_ASIDE));

@@ -31,6 +31,7 @@ impl Step<'_> {
             self.tx.set(keys::params(start.id), params.clone());
         }
         self.index(start.id, &run, None);
+        self.tx.add(keys::version_runs(&run.workflow, run.version), 1);
         self.records.add_run(start.id, run, start.plan.clone());
         self.push(start.id, job(JobKind::Release, RUN, 0));
     }
@@ -51,6 +52,9 @@ impl Step<'_> {
         }
         let run = self.records.of(id).run();
         self.index(id, &run, Some(was));
+        if !was.has_ended() {
+            self.tx.add(keys::ended_runs(&run.workflow), 1);
+        }
     }
 
     fn index(&self, id: RunId, run: &Run, was: Option<RunState>) {

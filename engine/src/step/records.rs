@@ -85,6 +85,10 @@ impl Records {
         Ok(())
     }
 
+    pub(super) fn has(&self, run: RunId) -> bool {
+        self.runs.contains_key(&run)
+    }
+
     pub(super) fn of(&mut self, run: RunId) -> &mut Loaded {
         self.runs.get_mut(&run).expect("a run is fetched before it is used")
     }

@@ -106,7 +106,7 @@ impl Engine {
         Some(run)
     }
 
-    fn describe(&self, id: RunId, run: record::Run) -> api::Run {
+    pub(crate) fn describe(&self, id: RunId, run: record::Run) -> api::Run {
         let (state, priority) = (run.state(), run.priority());
         let is_stopping = run.halt() != Halt::None && !state.has_ended();
         api::Run {

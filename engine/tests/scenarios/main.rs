@@ -1,9 +1,11 @@
 //! The engine on the in-memory store, with the test in the place of gateway, workers and clock.
 
+mod backups;
 mod control;
 mod cost;
 mod graphs;
 mod leases;
 mod queue;
+mod retention;
 mod rig;
 mod starts;

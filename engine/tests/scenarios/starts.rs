@@ -87,6 +87,7 @@ async fn a_skipped_task_passes_straight_through() {
 async fn a_store_in_a_newer_format_is_refused() {
     let rig = Rig::new().await;
     let found = keys::FORMAT_VERSION + 1;
-    rig.overwrite(keys::format(), &record::Format { version: found }.encode_to_vec()).await;
+    rig.overwrite(keys::format(), &record::Format { version: found, migrating_at: None }.encode_to_vec())
+        .await;
     assert_eq!(Engine::open(Store::new(rig.memory.clone()), "").await.err(), Some(Error::Format { found }));
 }

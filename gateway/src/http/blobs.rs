@@ -29,6 +29,6 @@ pub(super) async fn put(node: Node, Path(sha256): Path<String>, body: Body) -> R
     responses((status = 200, description = "It is stored")),
 )]
 pub(super) async fn head(node: Node, Path(sha256): Path<String>) -> Result<(), Problem> {
-    let size = node.engine.blob_size(sha256.parse().map_err(Problem::invalid)?).await?;
+    let size = node.engine.hold_blob(sha256.parse().map_err(Problem::invalid)?, node.clock.now()).await?;
     size.map(drop).ok_or_else(|| Problem::not_found(format!("there is no blob {sha256}")))
 }

@@ -18,7 +18,7 @@ fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run" => {
             Some(&["operator", "admin"])
         }
-        "create_token" | "list_tokens" | "revoke_token" => Some(&["admin"]),
+        "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" => Some(&["admin"]),
         other => panic!("{other} has no access rule"),
     }
 }

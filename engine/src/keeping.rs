@@ -1,0 +1,67 @@
+//! Keeping data: the stored format, backups, restores, and deleting what is no longer wanted.
+
+mod backup;
+pub(crate) mod blobs;
+mod format;
+pub(crate) mod idempotency;
+mod restore;
+mod runs;
+pub(crate) mod versions;
+
+use std::time::Duration;
+
+use porpoise_store::{Direction, KeyRange, Pair, Transaction, key_after};
+
+pub use self::{
+    backup::{Backup, BackupWatch},
+    blobs::BLOB_GRACE,
+    idempotency::IDEMPOTENCY_LIFE,
+    runs::{MIN_RUN_AGE, Retention},
+};
+use crate::{Engine, Error, Now};
+
+/// The most entries of an index that one transaction deals with.
+const PAGE: usize = 128;
+
+impl Engine {
+    /// Deletes all that is due, a page to a transaction. It may be dropped at any point, and any
+    /// number of gateways may run it at once.
+    pub async fn tidy(&self, retention: &Retention, now: Now) -> Result<(), Error> {
+        // A wall clock that has been stepped forward must not delete early.
+        let now = now.wall.min(now.steady);
+        // Trouble with one kind of data does not keep the others from being deleted.
+        let results = [
+            self.merge_staged().await,
+            self.expire_idempotency(now).await,
+            self.retain_runs(retention, now).await,
+            if retention.keeps_all() { Ok(()) } else { self.drop_loose_versions(now).await },
+            self.drop_loose_blobs(now).await,
+        ];
+        results.into_iter().collect()
+    }
+
+    /// The next page of `range`, which moves past it. Nothing once there is no more.
+    async fn next_page(&self, range: &mut KeyRange) -> Result<Option<Vec<Pair>>, Error> {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let unread = &*range;
+        let read = |tx: Transaction| async move { first_page(&tx, unread.clone()).await };
+        let pairs = self.store.transact(read).await?;
+        range.start = pairs.get(PAGE - 1).map_or(range.end.clone(), |(last, _)| key_after(last));
+        Ok(Some(pairs).filter(|pairs| !pairs.is_empty()))
+    }
+}
+
+async fn first_page(tx: &Transaction, range: KeyRange) -> Result<Vec<Pair>, Error> {
+    Ok(tx.snapshot_range(range, PAGE, Direction::Forward).await?)
+}
+
+/// Whether a transaction that works through a list should leave the rest to the next.
+fn is_spent(tx: &Transaction) -> bool {
+    tx.age() > Duration::from_millis(500) || tx.size() > 1 << 20
+}
+
+fn before(now: i64, span: Duration) -> i64 {
+    now.saturating_sub(span.as_micros().try_into().unwrap_or(i64::MAX))
+}

@@ -1,0 +1,116 @@
+//! Saving a store while it is in use.
+
+use std::time::Duration;
+
+use porpoise_schema::{
+    backup::{self, Action, Encoder},
+    keys,
+    record::Format,
+};
+use porpoise_store::{Change, Copier, Mode, Store};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{Error, error::decode_optional};
+
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// A backup that has not been renewed for this long has lost its gateway.
+const ABANDONED_AFTER: Duration = Duration::from_secs(20);
+/// How long the reader may take over one frame.
+const READER_PATIENCE: Duration = Duration::from_secs(60);
+
+/// A backup that has begun. Until [`Self::write`] returns, every commit records what it wrote.
+pub struct Backup {
+    store: Store,
+    holder: u64,
+    format: u32,
+    copier: Copier,
+}
+
+impl Backup {
+    /// `holder` is a random number.
+    pub async fn begin(store: &Store, holder: u64) -> Result<Self, Error> {
+        let format = store.transact(|tx| async move { tx.snapshot_get(&keys::format()).await }).await?;
+        let format = decode_optional::<Format>(format)?.unwrap_or_default().version;
+        let busy = || Error::Conflict("another backup, or a restore, is under way".into());
+        let copier = Copier::begin(store, holder).await?.ok_or_else(busy)?;
+        Ok(Self { store: store.clone(), holder, format, copier })
+    }
+
+    /// Sends the file in pieces. After an error it lacks its checksum, so it cannot pass for whole.
+    pub async fn write(self, file: &mpsc::Sender<Vec<u8>>) -> Result<(), Error> {
+        let Self { store, holder, format, copier } = self;
+        let renewing = async {
+            loop {
+                sleep(RENEW_EVERY).await;
+                // If the backup has been given up, its next page says so.
+                let _ = Copier::renew(&store, holder).await;
+            }
+        };
+        let copied = tokio::select! {
+            biased;
+            copied = copy(copier, format, file) => copied,
+            never = renewing => never,
+        };
+        // Before the file ends, so that its reader can begin another backup at once.
+        if let Err(error) = store.release(holder).await {
+            tracing::warn!(%error, "cannot end a backup's journal; it will be ended as abandoned");
+        }
+        send(file, copied?.end()).await
+    }
+}
+
+async fn copy(mut copier: Copier, format: u32, file: &mpsc::Sender<Vec<u8>>) -> Result<Encoder, Error> {
+    let (mut encoder, header) = Encoder::begin(format);
+    send(file, header).await?;
+    while let Some(changes) = copier.next_page().await? {
+        let mut changes = changes.into_iter().map(saved).peekable();
+        while let Some(frame) = encoder.frame(&mut changes) {
+            send(file, frame).await?;
+        }
+    }
+    Ok(encoder)
+}
+
+fn saved(change: Change) -> backup::Change {
+    let (action, key, value) = match change {
+        Change::Set(key, value) => (Action::Set, key, value),
+        Change::Clear(key) => (Action::Clear, key, Vec::new()),
+        Change::ClearRange(range) => (Action::ClearRange, range.start, range.end),
+    };
+    backup::Change { action: action.into(), key, value }
+}
+
+async fn send(file: &mpsc::Sender<Vec<u8>>, bytes: Vec<u8>) -> Result<(), Error> {
+    let sent = timeout(READER_PATIENCE, file.send(bytes)).await.ok().and_then(Result::ok);
+    sent.ok_or_else(|| Error::Invalid("the backup's reader has stopped reading".into()))
+}
+
+/// Ends the journal of a backup whose gateway has died. As with a lease, it compares no clocks: a
+/// count must stand still on this process's monotonic one.
+#[derive(Default)]
+pub struct BackupWatch {
+    seen: Option<((u64, i64), Instant)>,
+}
+
+impl BackupWatch {
+    /// Call it every few seconds.
+    pub async fn look(&mut self, store: &Store) -> Result<(), Error> {
+        // Taken first, so that the wait starts again after an error.
+        let earlier = self.seen.take();
+        let journal = store.transact(|tx| async move {
+            let Mode::Journal { holder } = Mode::read(&tx).await? else { return Ok::<_, Error>(None) };
+            Ok(Some((holder, Mode::turns(&tx).await?)))
+        });
+        let Some(state) = journal.await? else { return Ok(()) };
+        let since = earlier.filter(|(seen, _)| *seen == state).map_or_else(Instant::now, |(_, since)| since);
+        self.seen = Some((state, since));
+        if since.elapsed() >= ABANDONED_AFTER {
+            tracing::warn!("a backup was abandoned; ending its journal");
+            store.release(state.0).await?;
+        }
+        Ok(())
+    }
+}

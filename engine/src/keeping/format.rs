@@ -1,0 +1,106 @@
+//! Bringing a store from an older format to today's.
+//!
+//! To change the format, raise [`FORMAT_VERSION`], add a step to [`ranges`] and [`change`], and save
+//! a store of the new format beside the others in this crate's `tests/saved`.
+
+use porpoise_schema::{
+    keys::{self, FORMAT_VERSION, Key},
+    record::{Format, Run},
+};
+use porpoise_store::{KeyRange, Pair, Transaction, key_after};
+use prost::Message;
+
+use super::{PAGE, blobs, first_page, idempotency, is_spent, versions};
+use crate::{
+    Engine, Error,
+    error::{damaged, decode, decode_optional},
+};
+
+/// The keys that the step to a format visits, in order.
+fn ranges(to: u32) -> Vec<KeyRange> {
+    match to {
+        2 => vec![keys::all_versions(), keys::all_blobs(), keys::all_run_indexes(), keys::all_idempotency()],
+        _ => Vec::new(),
+    }
+}
+
+/// Does the step to a format for one key. The step's place moves in the same commit, so it is done once.
+async fn change(engine: &Engine, tx: &Transaction, to: u32, pair: &Pair) -> Result<(), Error> {
+    match to {
+        2 => index_for_retention(engine, tx, pair).await,
+        _ => Ok(()),
+    }
+}
+
+async fn index_for_retention(engine: &Engine, tx: &Transaction, (key, value): &Pair) -> Result<(), Error> {
+    let unreadable = || damaged("a key of format 1");
+    if keys::all_versions().contains(key) {
+        let version = decode(value)?;
+        versions::name_blobs(tx, &version, &engine.blobs_of(&version).await?);
+        versions::loosen(tx, &version.name, version.number);
+    } else if keys::all_blobs().contains(key) {
+        blobs::loosen(tx, keys::parse_blob(key).ok_or_else(unreadable)?, 0);
+    } else if keys::all_run_indexes().contains(key) {
+        let id = keys::parse_run_index(key).ok_or_else(unreadable)?;
+        let run: Run = decode_optional(tx.snapshot_get(&keys::run(id)).await?)?.ok_or_else(unreadable)?;
+        tx.add(keys::version_runs(&run.workflow, run.version), 1);
+        if run.state().has_ended() {
+            tx.add(keys::ended_runs(&run.workflow), 1);
+        }
+    } else {
+        idempotency::write(tx, key, &decode(value)?)?;
+    }
+    Ok(())
+}
+
+pub(super) fn check(found: u32) -> Result<(), Error> {
+    if (1..=FORMAT_VERSION).contains(&found) { Ok(()) } else { Err(Error::Format { found }) }
+}
+
+impl Engine {
+    /// Migrates the data whose [`Format`] is at `key`, or marks it as today's if it has none. A
+    /// migration that is cut short goes on from where it was, and several gateways can share one.
+    pub(crate) async fn migrate(&self, key: &Key) -> Result<(), Error> {
+        while !self.store.transact(|tx| async move { self.migrate_page(&tx, key).await }).await? {}
+        Ok(())
+    }
+
+    /// Whether there is no more to do.
+    async fn migrate_page(&self, tx: &Transaction, key: &Key) -> Result<bool, Error> {
+        let write =
+            |version, migrating_at| tx.set(key.clone(), Format { version, migrating_at }.encode_to_vec());
+        let Some(Format { version, migrating_at }) = decode_optional(tx.get(key).await?)? else {
+            write(FORMAT_VERSION, None);
+            return Ok(true);
+        };
+        check(version)?;
+        let Some(at) = migrating_at else {
+            if version < FORMAT_VERSION {
+                // From here on, a build that knows only the older format refuses the store.
+                write(version + 1, Some(Key::new()));
+            }
+            return Ok(version == FORMAT_VERSION);
+        };
+        let Some(range) = ranges(version).into_iter().find(|range| at < range.end) else {
+            write(version, None);
+            return Ok(false);
+        };
+        let pairs = first_page(tx, range.start.max(at)..range.end.clone()).await?;
+        let mut next = pairs.get(PAGE - 1).map_or(range.end, |(last, _)| key_after(last));
+        for pair in &pairs {
+            match change(self, tx, version, pair).await {
+                // One damaged record must not make the whole store unusable.
+                Err(error @ (Error::Damaged(_) | Error::NotFound(_))) => {
+                    tracing::warn!(%error, "a record is left as it was by a migration");
+                }
+                result => result?,
+            }
+            if is_spent(tx) {
+                next = key_after(&pair.0);
+                break;
+            }
+        }
+        write(version, Some(next));
+        Ok(false)
+    }
+}
