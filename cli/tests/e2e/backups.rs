@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use porpoise_schema::api::{Run, Token};
 use porpoise_schema::{RunState, TaskState};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Map, json};
 
 use crate::harness::{Api, Site, assert_contains, wait_until};
 
@@ -61,6 +61,42 @@ fn move_between(source: &Site, target: &Site) {
     assert_eq!(reader.task(&unfinished, "a").attempt, 2);
     assert_eq!(reader.wait_for_workers(1)[0].started_at, attached.started_at);
     assert_eq!(api.task(&unfinished, "a").state, TaskState::Running);
+}
+
+#[test]
+fn a_backup_taken_under_load_has_every_earlier_run_and_each_finishes() {
+    let (source, target) = (Site::new(), Site::embedded());
+    let old = source.server(&[]);
+    let api = old.api();
+    // A large log makes the copy take many transactions.
+    api.wait(&api.submit("name: loud\ntasks: { a: { shell: seq 800000 } }").id);
+    let step = |at: u32| {
+        (
+            format!("t{at}"),
+            json!({"needs": Vec::from_iter(at.checked_sub(4).map(|it| format!("t{it}"))), "noop": {}}),
+        )
+    };
+    api.apply(&json!({"name": "w", "tasks": Map::from_iter((0..40).map(step))}).to_string());
+    let earlier = Vec::from_iter((0..10).map(|_| api.start("w", json!({})).id));
+
+    let path = source.path("saved");
+    let mut backup = source.spawn_client(&old, &["backup", path.to_str().unwrap()]);
+    wait_until("the backup to end", || {
+        api.start("w", json!({}));
+        !backup.is_running()
+    });
+    backup.wait().exits(0);
+    drop(old);
+
+    let new = target.server(&[]);
+    target.client(&new, &["restore", path.to_str().unwrap()]).exits(0);
+    let api = new.api();
+    let runs = Vec::from_iter(api.list::<Run>("/v1/runs?workflow=w").into_iter().map(|run| run.id));
+    assert!(earlier.iter().all(|run| runs.contains(run)));
+    for run in runs {
+        assert_eq!(api.wait(&run).state, RunState::Succeeded);
+        assert!(api.tasks(&run).iter().all(|task| task.state == TaskState::Succeeded));
+    }
 }
 
 #[test]
