@@ -133,11 +133,14 @@ impl<'a> Outbox<'a> {
     }
 
     /// Trouble with the store ends the stream, and the next one tries again. Anything else ends the
-    /// attempt, unless the worker may already be running it.
+    /// attempt, unless it has been sent before: then only the next stream's hello can say whether the
+    /// worker is running it.
     async fn cannot_send(&mut self, attempt: AttemptId, why: Unsendable) -> Result<(), End> {
         match why {
             Unsendable::Failed(error @ Error::Store(_)) => return Err(error.into()),
-            _ if self.known.contains(&attempt) => {}
+            _ if self.known.contains(&attempt) => {
+                return Err(retry("an assignment may not have arrived, and cannot be sent again"));
+            }
             Unsendable::Halted => {
                 self.withhold(attempt, Outcome::Cancelled, "cancelled before it started".into()).await
             }

@@ -64,6 +64,22 @@ async fn an_attempt_that_is_cancelled_before_it_arrives_is_never_sent() {
 }
 
 #[tokio::test]
+async fn a_run_that_is_cancelled_after_its_assignment_was_lost_ends() {
+    let site = Site::new().await;
+    site.apply(json!({"a": {"shell": "true"}})).await;
+    let mut worker = site.worker(1).await;
+    let run = site.start().await;
+    worker.assignment().await;
+    answer(site.call("POST", &format!("{run}/cancel"))).await;
+    assert!(matches!(worker.news().await, Ok(Down::Cancels(_))));
+    worker.send(Up::Heartbeat(heartbeat(&[])));
+    assert_eq!(worker.news().await.unwrap_err().code(), Code::Unavailable);
+
+    let _worker = site.attach(ADMIN, Hello { resume: true, ..hello(1, &["default"]) }).await.unwrap();
+    assert_eq!(site.get(&format!("{run}?wait=1m")).await["state"], "cancelled");
+}
+
+#[tokio::test]
 async fn a_claim_that_crosses_a_goodbye_counts_as_never_started() {
     let site = Site::new().await;
     site.apply(json!({"pay": {"noop": {}, "on_lost": "fail"}})).await;
