@@ -25,7 +25,7 @@ pub use copier::{Change, Copier};
 pub use error::{Error, TransactError};
 #[cfg(feature = "fdb")]
 pub use fdb::stop_foundationdb;
-pub use memory::{Faults, Memory};
+pub use memory::{Faults, Landed, Memory};
 pub use mode::Mode;
 pub use stats::Stats;
 pub use store::{PATIENCE, Store};

@@ -11,7 +11,7 @@ use rpds::RedBlackTreeMapSync as Map;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    Backend, Commit, Direction, Error, Key, KeyRange, MAX_AGE, Pair, Snapshot, Value, history::Point,
+    Backend, Commit, Direction, Error, Key, KeyRange, MAX_AGE, Pair, Snapshot, Value, Writes, history::Point,
     watches::Watches,
 };
 
@@ -30,6 +30,16 @@ pub struct Faults {
     pub down: bool,
 }
 
+/// A commit at the moment that it takes effect. Versions count commits.
+pub struct Landed<'a> {
+    pub version: u64,
+    /// The last commit that its transaction could see.
+    pub read_version: u64,
+    pub writes: &'a Writes,
+}
+
+type Observer = Box<dyn FnMut(&Landed) + Send>;
+
 /// Keeps nothing past the process. Clones share the data; faults follow from the seed.
 #[derive(Clone)]
 pub struct Memory(Arc<Shared>);
@@ -42,6 +52,8 @@ struct Shared {
 struct State {
     data: Map<Key, Value>,
     newest: Point,
+    version: u64,
+    observer: Option<Observer>,
     faults: Faults,
     random: Xoshiro256PlusPlus,
 }
@@ -49,13 +61,24 @@ struct State {
 impl Memory {
     pub fn new(seed: u64) -> Self {
         let random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let state =
-            State { data: Map::new_sync(), newest: Point::default(), faults: Faults::default(), random };
+        let state = State {
+            data: Map::new_sync(),
+            newest: Point::default(),
+            version: 0,
+            observer: None,
+            faults: Faults::default(),
+            random,
+        };
         Self(Arc::new(Shared { state: Mutex::new(state), watches: Watches::default() }))
     }
 
     pub fn set_faults(&self, faults: Faults) {
         self.state().faults = faults;
+    }
+
+    /// Shows `observer` every commit from now on, in order, late ones included. It must not use the store.
+    pub fn on_commit(&self, observer: impl FnMut(&Landed) + Send + 'static) {
+        self.state().observer = Some(Box::new(observer));
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -82,8 +105,8 @@ impl Backend for Memory {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
         self.travel().await;
         let state = self.state();
-        let (data, point) = (state.data.clone(), state.newest.clone());
-        Ok(Box::new(View { memory: self.clone(), data, point, taken: Instant::now() }))
+        let (data, point, version) = (state.data.clone(), state.newest.clone(), state.version);
+        Ok(Box::new(View { memory: self.clone(), data, point, version, taken: Instant::now() }))
     }
 
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
@@ -95,6 +118,7 @@ struct View {
     memory: Memory,
     data: Map<Key, Value>,
     point: Point,
+    version: u64,
     taken: Instant,
 }
 
@@ -120,6 +144,11 @@ impl View {
             }
         }
         state.newest.advance(writes.clone());
+        state.version += 1;
+        let landed = Landed { version: state.version, read_version: self.version, writes: &writes };
+        if let Some(observer) = &mut state.observer {
+            observer(&landed);
+        }
         self.memory.0.watches.wake(&writes);
         Ok(())
     }
