@@ -1,0 +1,166 @@
+//! A gateway's process: a real [`Node`] that can be frozen, killed and started again.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{self, FuturesUnordered},
+};
+use porpoise_engine::{Engine, Error};
+use porpoise_gateway::{Clock, FixedToken, Node};
+use porpoise_schema::Role;
+use porpoise_store::{Memory, Store};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::sleep,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{link::GatewayEnd, world::World};
+
+/// The true time at which every simulation begins, in microseconds since 1970.
+pub(crate) const EPOCH: i64 = 1_900_000_000_000_000;
+const WORKER_SECRET: &str = "simulated";
+
+pub(crate) async fn open_engine(memory: &Memory) -> Result<Engine, Error> {
+    Engine::open(Store::new(memory.clone()), "http://simulated").await
+}
+
+/// What a request finds in a gateway that is up.
+pub(crate) struct Serving {
+    pub node: Arc<Node>,
+    pub engine: Engine,
+    pub clock: Clock,
+}
+
+enum Command {
+    Call(Box<dyn FnOnce(Arc<Serving>) -> BoxFuture<'static, ()> + Send>),
+    Freeze(Duration),
+    Kill(Duration),
+}
+
+#[derive(Clone)]
+pub(crate) struct Gateway {
+    commands: mpsc::UnboundedSender<Command>,
+    /// How far its wall clock is ahead, in microseconds.
+    offset: Arc<AtomicI64>,
+}
+
+impl Gateway {
+    pub fn start(world: &Arc<World>, memory: &Memory) -> Self {
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let gateway = Self { commands, offset: Arc::default() };
+        gateway.step_clock(world);
+        let process =
+            Process { world: world.clone(), memory: memory.clone(), offset: gateway.offset.clone() };
+        world.spawn(process.run(inbox));
+        gateway
+    }
+
+    /// Runs `request` inside the gateway, where it freezes and dies with it. A gateway that is down
+    /// closes the channel.
+    pub fn call<T, F>(&self, request: impl FnOnce(Arc<Serving>) -> F + Send + 'static) -> oneshot::Receiver<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send + 'static,
+    {
+        let (reply, replied) = oneshot::channel();
+        let call = |serving| request(serving).map(|answer| drop(reply.send(answer))).boxed();
+        self.send(Command::Call(Box::new(call)));
+        replied
+    }
+
+    pub fn attach(&self, mut link: GatewayEnd) {
+        // The worker learns of the stream's end from the link.
+        drop(self.call(|serving| async move {
+            let caller = serving.node.authenticate(WORKER_SECRET).await.ok().flatten();
+            let caller = caller.expect("a fixed token is known without the store");
+            let up = stream::poll_fn(|context| link.receiver.poll_recv(context));
+            serving.node.serve_worker(&caller, up, &link.sender).await
+        }));
+    }
+
+    pub fn freeze(&self, time: Duration) {
+        self.send(Command::Freeze(time));
+    }
+
+    pub fn kill(&self, down_for: Duration) {
+        self.send(Command::Kill(down_for));
+    }
+
+    pub fn step_clock(&self, world: &World) {
+        let skew = world.scenario.skew;
+        let offset = world.chance.up_to(2 * skew).as_micros() as i64 - skew.as_micros() as i64;
+        self.offset.store(offset, Ordering::Relaxed);
+    }
+
+    fn send(&self, command: Command) {
+        // The process is gone only after a panic, which has been reported.
+        let _ = self.commands.send(command);
+    }
+}
+
+struct Process {
+    world: Arc<World>,
+    memory: Memory,
+    offset: Arc<AtomicI64>,
+}
+
+impl Process {
+    async fn run(self, mut inbox: mpsc::UnboundedReceiver<Command>) {
+        let mut down_for = Duration::ZERO;
+        loop {
+            let refuse = async { while inbox.recv().await.is_some() {} };
+            let (serving, loops) = tokio::select! {
+                biased;
+                booted = self.boot(down_for) => booted,
+                () = refuse => return,
+            };
+            let mut work = FuturesUnordered::from_iter([loops]);
+            down_for = loop {
+                tokio::select! {
+                    biased;
+                    command = inbox.recv() => match command {
+                        Some(Command::Call(call)) => work.push(call(serving.clone())),
+                        Some(Command::Freeze(time)) => sleep(time).await,
+                        Some(Command::Kill(down_for)) => break down_for,
+                        None => return,
+                    },
+                    _ = work.next() => {}
+                }
+            };
+        }
+    }
+
+    async fn boot(&self, after: Duration) -> (Arc<Serving>, BoxFuture<'static, ()>) {
+        sleep(after).await;
+        let engine = loop {
+            match open_engine(&self.memory).await {
+                Err(Error::Store(_)) => {}
+                opened => break opened.expect("the store has this build's format"),
+            }
+        };
+        let token = FixedToken {
+            secret: WORKER_SECRET.into(),
+            name: "workers".into(),
+            role: Role::Worker,
+            groups: vec!["*".into()],
+        };
+        let seed = self.world.chance.seed();
+        let (node, loops) = Node::new(engine.clone(), &[token], self.clock(), seed, CancellationToken::new());
+        let loops = loops.map(|()| panic!("a gateway's loops have ended"));
+        (Arc::new(Serving { node, engine, clock: self.clock() }), loops.boxed())
+    }
+
+    fn clock(&self) -> Clock {
+        let (world, offset) = (self.world.clone(), self.offset.clone());
+        Clock::new(move || EPOCH + world.now().as_micros() as i64 + offset.load(Ordering::Relaxed))
+    }
+}

@@ -1,0 +1,117 @@
+//! Whether the queue, the held attempts, the leases and the timers say what the tasks' records say.
+
+use porpoise_schema::{
+    AttemptId, RunId, SessionId, TaskState,
+    keys::Rank,
+    record::{Halt, JobKind, Run},
+};
+
+use super::{Judge, Verdict, stamp};
+
+impl Judge {
+    pub(super) fn check_agreement(&self) -> Verdict {
+        let store = &self.store;
+        let (mut queued, mut running) = (0, 0);
+        for (&id, run) in store.runs.iter().filter(|(_, run)| !run.state().has_ended()) {
+            self.check_run_can_move(id, run)?;
+            for (&(_, task), record) in store.tasks.range((id, 0)..(id, u32::MAX)) {
+                let is_backed = match (record.state(), &record.attempt) {
+                    (TaskState::Queued, _) => {
+                        queued += 1;
+                        let step = &self.flow(id).steps[task as usize];
+                        let rank = Rank {
+                            run_priority: run.priority(),
+                            run: id,
+                            task_priority: step.priority,
+                            task,
+                        };
+                        store.ready.keys().any(|ready| ready.rank == rank && ready.queue.group == step.group)
+                    }
+                    (TaskState::Running, Some(attempt)) => {
+                        running += 1;
+                        let session = SessionId::try_from(attempt.session.as_slice());
+                        let attempt = AttemptId { run: id, task, number: attempt.number };
+                        session.is_ok_and(|session| store.held.contains(&(session, attempt)))
+                    }
+                    (TaskState::Running, None) => false,
+                    (TaskState::Waiting, _) => {
+                        !record.reason.is_empty()
+                            && self.timers(id).any(|timer| timer == (JobKind::Wake, task))
+                    }
+                    _ => true,
+                };
+                ensure!(is_backed, Agreement, "{id}/t{task} is {}, with no key to match", record.state());
+            }
+        }
+        let (ready, held) = (store.ready.len(), store.held.len());
+        ensure!(ready == queued, Agreement, "the queue has {ready} keys for {queued} queued tasks");
+        ensure!(held == running, Agreement, "{held} attempts are held for {running} running tasks");
+        self.check_leases()?;
+        self.check_timers()
+    }
+
+    fn timers(&self, run: RunId) -> impl Iterator<Item = (JobKind, u32)> {
+        let timers = self.store.timers.values().filter(move |timer| timer.run == run);
+        timers.map(|timer| (timer.job.kind(), timer.job.task))
+    }
+
+    /// Whatever is due in a run has been done, or is under a timer.
+    fn check_run_can_move(&self, id: RunId, run: &Run) -> Verdict {
+        let (flow, state) = (self.flow(id), |task| self.store.state((id, task)));
+        let has_timer = |kind| self.timers(id).any(|timer| timer.0 == kind);
+        let is_timed =
+            flow.timeout_ms.is_none() || run.halt() >= Halt::Timeout || has_timer(JobKind::Timeout);
+        ensure!(is_timed, Agreement, "run {id} has lost its timeout");
+        if has_timer(JobKind::Release) || has_timer(JobKind::Join) {
+            return Ok(());
+        }
+        for (step, task) in flow.steps.iter().zip(0..) {
+            let is_due =
+                state(task) == TaskState::Pending && step.needs.iter().all(|&it| state(it).has_ended());
+            ensure!(!is_due, Edges, "{id}/t{task} has missed the end of its needs");
+        }
+        let is_over = (0..flow.steps.len() as u32).all(|task| state(task).has_ended());
+        ensure!(!is_over, RunState, "run {id} has missed the end of its tasks");
+        Ok(())
+    }
+
+    fn check_leases(&self) -> Verdict {
+        let store = &self.store;
+        ensure!(
+            store.leases.keys().eq(store.workers.keys()),
+            Agreement,
+            "sessions and leases do not pair up"
+        );
+        for (session, attempt) in &store.held {
+            ensure!(
+                store.leases.contains_key(session),
+                Agreement,
+                "{} outlives its session",
+                stamp(*attempt)
+            );
+        }
+        for (session, lease) in &store.leases {
+            let held = store.held.iter().filter(|(holder, _)| holder == session).count() as u32;
+            let (counted, slots) = (lease.held, store.workers[session].slots);
+            let is_right = held == counted && held <= slots;
+            ensure!(
+                is_right,
+                Agreement,
+                "session {session} holds {held}, counts {counted}, has {slots} slots"
+            );
+        }
+        Ok(())
+    }
+
+    /// Work that was left over is due at 0 and may outlive its reason. No other timer may.
+    fn check_timers(&self) -> Verdict {
+        for timer in self.store.timers.values().filter(|timer| timer.due != 0) {
+            let is_wanted = match timer.job.kind() {
+                JobKind::Wake => self.store.state((timer.run, timer.job.task)) == TaskState::Waiting,
+                _ => self.store.runs.get(&timer.run).is_some_and(|run| !run.state().has_ended()),
+            };
+            ensure!(is_wanted, Agreement, "run {} has a stray timer: {:?}", timer.run, timer.job);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! The store's contents, decoded, and kept up with each commit.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use foundationdb_tuple::{Element, unpack};
+use porpoise_schema::{
+    AttemptId, RunId, SessionId, TaskState,
+    keys::{self, Key, Ready},
+    record::{Attempt, Job, Lease, Run, SetAside, Task, Worker},
+};
+use porpoise_store::{Landed, Write};
+use prost::Message;
+
+use super::stamp;
+
+pub(super) type TaskId = (RunId, u32);
+
+#[derive(Default)]
+pub(super) struct Mirror {
+    pub runs: BTreeMap<RunId, Run>,
+    pub tasks: BTreeMap<TaskId, Task>,
+    /// With the commit that queued each.
+    pub ready: BTreeMap<Ready, u64>,
+    pub held: BTreeSet<(SessionId, AttemptId)>,
+    pub leases: BTreeMap<SessionId, Lease>,
+    pub workers: BTreeMap<SessionId, Worker>,
+    pub timers: BTreeMap<Key, Timer>,
+    keys: BTreeSet<Key>,
+    /// Something but a heartbeat has been written.
+    stirred: bool,
+}
+
+pub(super) struct Timer {
+    pub due: i64,
+    pub run: RunId,
+    pub job: Job,
+}
+
+/// A record before and after a commit. A run or a task that is cleared reads as a blank one.
+pub(super) enum Change {
+    Run(RunId, Option<Run>, Run),
+    Task(TaskId, Task, Task),
+    Attempt(AttemptId, Attempt),
+    Worker(SessionId, Option<Worker>, Option<Worker>),
+    SetAside(RunId, String),
+}
+
+impl Mirror {
+    pub fn state(&self, task: TaskId) -> TaskState {
+        self.tasks.get(&task).map_or(TaskState::Pending, Task::state)
+    }
+
+    pub fn take_stirred(&mut self) -> bool {
+        std::mem::take(&mut self.stirred)
+    }
+
+    pub fn apply(&mut self, landed: &Landed) -> Vec<Change> {
+        let (writes, mut changes) = (landed.writes, Vec::new());
+        for range in &writes.cleared {
+            for key in self.keys.extract_if(range.clone(), |_| true).collect::<Vec<_>>() {
+                changes.extend(self.write(&key, None, landed.version));
+            }
+        }
+        for (key, write) in &writes.keys {
+            match write {
+                Write::Set(value) => {
+                    self.keys.insert(key.clone());
+                    changes.extend(self.write(key, Some(value), landed.version));
+                }
+                Write::Clear if self.keys.remove(key) => {
+                    changes.extend(self.write(key, None, landed.version))
+                }
+                Write::Clear | Write::Add(_) => {}
+            }
+        }
+        changes
+    }
+
+    /// A key is known by building it again from its own id and numbers.
+    fn write(&mut self, key: &Key, value: Option<&[u8]>, version: u64) -> Option<Change> {
+        let parts: Vec<Element> = unpack(key).ok()?;
+        let id = parts.iter().find_map(|part| <[u8; 16]>::try_from(&**part.as_bytes()?).ok())?;
+        let (run, session) = (RunId(id), SessionId(id));
+        if *key == keys::worker(session) {
+            let after = value.map(decode::<Worker>);
+            return Some(Change::Worker(session, put(&mut self.workers, session, after.clone()), after));
+        }
+        self.stirred = true;
+        let mut numbers = parts.iter().rev().map(|part| part.as_i64().unwrap_or_default() as u32);
+        let (last, last_but_one) = (numbers.next()?, numbers.next()?);
+        let attempt = AttemptId { run, task: last_but_one, number: last };
+        let record = value.unwrap_or_default();
+
+        if *key == keys::task(run, last) {
+            let after: Task = decode(record);
+            let before = self.tasks.insert((run, last), after.clone());
+            return Some(Change::Task((run, last), before.unwrap_or_default(), after));
+        } else if *key == keys::run(run) {
+            let after: Run = decode(record);
+            return Some(Change::Run(run, self.runs.insert(run, after.clone()), after));
+        } else if *key == keys::lease(session) {
+            put(&mut self.leases, session, value.map(decode));
+        } else if *key == keys::attempt(attempt) {
+            return Some(Change::Attempt(attempt, decode(record)));
+        } else if *key == keys::set_aside(run) {
+            return Some(Change::SetAside(run, decode::<SetAside>(record).cause));
+        } else if let Some(held) = keys::parse_held(key).filter(|&held| *key == keys::held(session, held)) {
+            match value {
+                Some(_) => self.held.insert((session, held)),
+                None => self.held.remove(&(session, held)),
+            };
+        } else if let Some(ready) = Ready::parse(key).filter(|ready| *key == ready.key()) {
+            put(&mut self.ready, ready, value.map(|_| version));
+        } else if keys::timers().contains(key) {
+            let (due, run) = keys::parse_timer(key)?;
+            put(&mut self.timers, key.clone(), value.map(|job| Timer { due, run, job: decode(job) }));
+        }
+        None
+    }
+}
+
+fn decode<M: Message + Default>(bytes: &[u8]) -> M {
+    M::decode(bytes).expect("the engine writes only whole records")
+}
+
+fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(id, _, run) => {
+                write!(f, "run {id} of {} is {}, halt {:?}", run.workflow, run.state(), run.halt())
+            }
+            Self::Task((run, task), before, after) => {
+                write!(f, "{run}/t{task} {} -> {} {}", before.state(), after.state(), after.reason)?;
+                after.attempt.iter().try_for_each(|it| write!(f, " (attempt {} on {})", it.number, it.worker))
+            }
+            Self::Attempt(id, attempt) => write!(f, "{} ended: {:?}", stamp(*id), attempt.end),
+            Self::Worker(id, _, Some(it)) => write!(f, "session {id} of {} is at beat {}", it.name, it.beats),
+            Self::Worker(id, _, None) => write!(f, "session {id} ends"),
+            Self::SetAside(run, cause) => write!(f, "run {run} is set aside: {cause}"),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The order of claims.
+
+use porpoise_schema::{AttemptId, TaskState, keys::Rank};
+use porpoise_store::Landed;
+
+use super::{Change, Judge, Verdict, stamp};
+
+impl Judge {
+    /// No claim may pass over a task that its transaction could see and its worker could run.
+    pub(super) fn check_order(&self, claimed: &[AttemptId], changes: &[Change], landed: &Landed) -> Verdict {
+        // A claim that meets a halted task ends it, and what that releases is queued after the claims.
+        let queued_first = !changes
+            .iter()
+            .any(|change| matches!(change, Change::Task(_, _, task) if task.state() == TaskState::Cancelled));
+        let was_seen =
+            |queued: u64| queued <= landed.read_version || queued_first && queued == landed.version;
+
+        for &id in claimed {
+            let step = &self.flow(id.run).steps[id.task as usize];
+            let worker = self.store.workers.get(&self.claims[&id]);
+            let serves = |group: &str, task_type: &str| {
+                worker.is_some_and(|worker| {
+                    worker.groups.iter().any(|it| it == group)
+                        && worker.task_types.iter().any(|it| it == task_type)
+                })
+            };
+            ensure!(serves(step.group, step.task_type), OneClaim, "{} goes to the wrong worker", stamp(id));
+
+            let run_priority = self.store.runs[&id.run].priority();
+            let taken = Rank { run_priority, run: id.run, task_priority: step.priority, task: id.task };
+            for (ready, &queued) in &self.store.ready {
+                let outranks = match self.scenario.gateways {
+                    1 => ready.rank < taken,
+                    _ => ready.rank.run_priority < run_priority,
+                };
+                let is_wronged =
+                    outranks && was_seen(queued) && serves(&ready.queue.group, &ready.queue.task_type);
+                ensure!(!is_wronged, ClaimOrder, "{taken:?} is claimed before {ready:?}");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! Whether a change to a task's record is one that its workflow allows.
+
+use porpoise_engine::MAX_LOSSES;
+use porpoise_schema::{
+    AttemptId, SessionId, TaskState,
+    record::{Halt, Outcome, Task},
+    workflow::When,
+};
+
+use super::{Judge, Verdict, Violation, ledger::attempts_of, mirror::TaskId, stamp};
+use crate::flow::Step;
+
+impl Judge {
+    /// Returns the attempt that the change claims, if any.
+    pub(super) fn check_task(
+        &mut self,
+        id: TaskId,
+        before: &Task,
+        after: &Task,
+    ) -> Result<Option<AttemptId>, Violation> {
+        let ((run, task), was, is) = (id, before.state(), after.state());
+        ensure!(self.store.runs.contains_key(&run), Agreement, "{run}/t{task} has no run");
+        ensure!(!was.has_ended() || before == after, FinalIsFinal, "{run}/t{task} was {was}, and is {is}");
+        ensure!(
+            was == TaskState::Pending || is != TaskState::Pending,
+            Edges,
+            "{run}/t{task} is pending again"
+        );
+        let attempt_id = |task: &Task| {
+            task.attempt.as_ref().map(|attempt| AttemptId { run, task: id.1, number: attempt.number })
+        };
+        let (earlier, latest) = (attempt_id(before), attempt_id(after));
+        if let Some((latest, attempt)) = latest.zip(after.attempt.as_ref()) {
+            self.check_result(latest, attempt)?;
+        }
+        if was == TaskState::Pending && is != TaskState::Pending {
+            self.check_decision(id, is)?;
+        }
+        ensure!(
+            is != TaskState::Cancelled || self.is_halted(id),
+            Halts,
+            "{run}/t{task} is cancelled unasked"
+        );
+        self.check_retries(id, is)?;
+
+        // Nothing but a claim writes the record of a running task.
+        let claim = latest.zip(after.attempt.as_ref()).filter(|_| is == TaskState::Running);
+        if let Some((claimed, attempt)) = claim {
+            let session = SessionId::try_from(attempt.session.as_slice()).expect("a claim names its session");
+            let is_first = self.claims.insert(claimed, session).is_none();
+            ensure!(is_first, OneClaim, "{} is claimed twice", stamp(claimed));
+            ensure!(!self.is_halted(id), Halts, "{} is claimed for a halted run", stamp(claimed));
+        }
+        if let Some(earlier) = earlier {
+            ensure!(self.results.contains_key(&earlier), OneClaim, "{} is dropped unended", stamp(earlier));
+        }
+        Ok(claim.map(|(claimed, _)| claimed))
+    }
+
+    fn spec(&self, (run, task): TaskId) -> &Step {
+        &self.flow(run).steps[task as usize]
+    }
+
+    fn is_halted(&self, id: TaskId) -> bool {
+        match self.store.runs[&id.0].halt() {
+            Halt::None => false,
+            Halt::Stop => self.spec(id).when == When::Success,
+            Halt::Timeout | Halt::Cancel => true,
+        }
+    }
+
+    fn check_decision(&self, id: TaskId, is: TaskState) -> Verdict {
+        use TaskState::{Cancelled, Failed, Skipped, UpstreamFailed};
+        let ((run, task), step) = (id, self.spec(id));
+        let needs: Vec<_> = step.needs.iter().map(|&need| self.store.state((run, need))).collect();
+        ensure!(needs.iter().all(|need| need.has_ended()), Edges, "{run}/t{task} is {is} after {needs:?}");
+        let passed_over = match step.when {
+            When::Success if needs.contains(&Failed) || needs.contains(&UpstreamFailed) => {
+                Some(UpstreamFailed)
+            }
+            When::Success if !needs.is_empty() && needs.iter().all(|&need| need == Skipped) => Some(Skipped),
+            When::Failure if !needs.contains(&Failed) => Some(Skipped),
+            _ => None,
+        };
+        let is_right = is == Cancelled || passed_over == matches!(is, Skipped | UpstreamFailed).then_some(is);
+        ensure!(is_right, Edges, "{run}/t{task}, with when {:?}, is {is} after {needs:?}", step.when);
+        Ok(())
+    }
+
+    fn check_retries(&self, id: TaskId, is: TaskState) -> Verdict {
+        let ((run, task), step) = (id, self.spec(id));
+        let count = |outcome| {
+            self.results.range(attempts_of(id)).filter(|(_, end)| end.outcome() == outcome).count() as u32
+        };
+        let (failures, losses) = (count(Outcome::Failed), count(Outcome::Lost));
+        let is_spent = failures > step.retries || losses >= if step.at_most_once { 1 } else { MAX_LOSSES };
+        let is_right = match is {
+            TaskState::Failed => is_spent || failures > 0 && self.is_halted(id),
+            TaskState::Cancelled => true,
+            _ => !is_spent,
+        };
+        ensure!(is_right, Retries, "{run}/t{task} is {is} after {failures} failures and {losses} losses");
+        let successes = count(Outcome::Succeeded);
+        let is_earned = successes == u32::from(is == TaskState::Succeeded);
+        ensure!(is_earned, OwnResult, "{run}/t{task} is {is} with {successes} successes");
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! One seed from start to end: set up, trouble, recovery.
+
+use std::{iter::repeat_n, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use porpoise_engine::Now;
+use porpoise_schema::workflow;
+use porpoise_store::Memory;
+use tokio::{sync::oneshot, time::sleep};
+
+use crate::{
+    Check, Report, Violation,
+    client::Client,
+    faults::{Saboteur, healthy_store},
+    gateway::{EPOCH, Gateway, open_engine},
+    scenario::{Request, Scenario},
+    worker,
+    world::{Chance, World},
+};
+
+/// The virtual time by which all must have ended.
+const LIMIT: Duration = Duration::from_secs(900);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+/// Plays `seed` until all its runs have ended or a promise is broken.
+pub fn simulate(seed: u64, trace: bool) -> Report {
+    let chance = Chance::new(seed);
+    play(Scenario::random(&chance), chance, trace)
+}
+
+fn play(scenario: Scenario, chance: Chance, trace: bool) -> Report {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.expect("a runtime without I/O needs nothing of the system").block_on(async {
+        let world = World::new(scenario, chance, trace);
+        world.trace(format_args!("{:?}", world.scenario));
+        let (done, mut finished) = oneshot::channel();
+        world.spawn(direct(world.clone(), done));
+        while !world.has_failed() && finished.try_recv().is_err() {
+            if world.now() > LIMIT {
+                let detail = world.judge().unfinished().unwrap_or_else(|| "a client has no answer".into());
+                world.fail(Violation { check: Check::AllEnds, detail });
+            }
+            sleep(LOOK_EVERY).await;
+        }
+        world.take_report()
+    })
+}
+
+async fn direct(world: Arc<World>, done: oneshot::Sender<()>) {
+    let (world, scenario) = (&world, &world.scenario);
+    let memory = &open_store(world).await;
+    let gateways: &Vec<_> = &(0..scenario.gateways).map(|_| Gateway::start(world, memory)).collect();
+    let workers: &Vec<_> =
+        &scenario.workers.iter().map(|settings| worker::start(world, settings, gateways)).collect();
+
+    let requests = scenario.requests.iter().flat_map(|request| repeat_n(request, request.senders));
+    let clients = join_all(requests.map(|request| Client { world, gateways, request }.run()));
+    let saboteur = Saboteur { world, memory, gateways, workers };
+    tokio::join!(clients, saboteur.run());
+
+    let canary = Client { world, gateways, request: &Request::canary() }.run().await;
+    while world.judge().unfinished().is_some() {
+        sleep(LOOK_EVERY).await;
+    }
+    world.check(|judge| judge.handle_rest(canary));
+    let _ = done.send(());
+}
+
+/// A store that holds the workflows, and shows the judge every commit at the moment that it lands.
+async fn open_store(world: &Arc<World>) -> Memory {
+    let memory = Memory::new(world.chance.seed());
+    let watcher = world.clone();
+    memory.on_commit(move |landed| {
+        watcher.count("commits");
+        watcher.check(|judge| judge.handle_commit(landed, watcher.now(), &|event| watcher.trace(event)));
+    });
+    let engine = open_engine(&memory).await.expect("an empty store opens");
+    for flow in &world.scenario.flows {
+        let (source, now) = (flow.source(), Now { wall: EPOCH, steady: EPOCH });
+        let parsed = workflow::parse(source.as_bytes()).expect("a generated workflow is valid");
+        engine.apply(parsed, source.as_bytes(), Vec::new(), "simulation", now).await.expect("it is stored");
+    }
+    memory.set_faults(healthy_store());
+    memory
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn broken_check(spoil: impl FnOnce(&mut Scenario)) -> Option<Check> {
+        let chance = Chance::new(1);
+        let mut scenario = Scenario::random(&chance);
+        spoil(&mut scenario);
+        play(scenario, chance, false).violation.map(|(_, violation)| violation.check)
+    }
+
+    #[test]
+    fn a_seed_in_which_nothing_succeeds_does_not_pass() {
+        let check = broken_check(|scenario| {
+            let steps = scenario.flows.iter_mut().flat_map(|flow| &mut flow.steps);
+            steps.for_each(|step| step.failure_percent = 100);
+        });
+        assert_eq!(check, Some(Check::WorkSucceeds));
+    }
+
+    #[test]
+    fn a_seed_whose_runs_cannot_end_does_not_pass() {
+        let check = broken_check(|scenario| {
+            scenario.workers.truncate(1);
+            scenario.workers[0].groups = vec!["elsewhere".into()];
+        });
+        assert_eq!(check, Some(Check::AllEnds));
+    }
+}

@@ -1,0 +1,172 @@
+//! A worker's process: the real [`Session`], driven against simulated links and attempts.
+
+use std::{future::pending, ops::ControlFlow, sync::Arc, time::Duration};
+
+use porpoise_proto::{AttachRequest, AttachResponse, Credit, Load, attach_request::Message as Up};
+use porpoise_schema::{AttemptId, SessionId};
+use porpoise_worker::{Action, Session, Settings};
+use tokio::{sync::mpsc, time::sleep};
+
+use crate::{
+    gateway::Gateway,
+    judge::stamp,
+    keepers::Keepers,
+    link::{self, WorkerEnd},
+    world::World,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Command {
+    /// It starts again after this long.
+    Kill(Duration),
+    /// It starts again once it has left.
+    Drain,
+    FreezeProcess(Duration),
+    FreezeMachine(Duration),
+    /// The load gate allows this many attempts.
+    Gate(u32),
+}
+
+pub(crate) type Worker = mpsc::UnboundedSender<Command>;
+
+pub(crate) fn start(world: &Arc<World>, settings: &Settings, gateways: &[Gateway]) -> Worker {
+    let (worker, mut commands) = mpsc::unbounded_channel();
+    let (own, settings, mut gateways) = (world.clone(), settings.clone(), gateways.to_vec());
+    world.spawn(async move {
+        loop {
+            // Workers list the gateways in different orders, which spreads them.
+            let first = own.chance.within(0..=gateways.len() as u64 - 1);
+            gateways.rotate_left(first as usize);
+            let mut process = Process {
+                world: &own,
+                settings: &settings,
+                gateways: &gateways,
+                session: Session::new(settings.clone(), u128::from(own.chance.seed()) << 64, own.now()),
+                keepers: Keepers::new(own.clone()),
+                link: None,
+            };
+            let down_for = process.run(&mut commands).await;
+            process.keepers.kill();
+            drop(process.link);
+            sleep(down_for).await;
+        }
+    });
+    worker
+}
+
+struct Process<'a> {
+    world: &'a Arc<World>,
+    settings: &'a Settings,
+    gateways: &'a [Gateway],
+    session: Session,
+    keepers: Keepers,
+    link: Option<WorkerEnd>,
+}
+
+impl Process<'_> {
+    /// Returns how long it stays down.
+    async fn run(&mut self, commands: &mut mpsc::UnboundedReceiver<Command>) -> Duration {
+        let world = self.world;
+        while self.act().is_continue() {
+            let deadline = self.session.next_deadline().into_iter().chain(self.keepers.next_deadline()).min();
+            tokio::select! {
+                biased;
+                Some(command) = commands.recv() => match command {
+                    Command::Kill(down_for) => return down_for,
+                    Command::Drain => self.session.handle_drain(world.now()),
+                    Command::FreezeProcess(time) => self.freeze_process(time).await,
+                    Command::FreezeMachine(time) => self.freeze_machine(time).await,
+                    Command::Gate(capacity) => {
+                        let credit = Credit { capacity: capacity.min(self.settings.slots), ..Credit::default() };
+                        self.session.handle_load(Load::default(), credit);
+                    }
+                },
+                received = receive(&mut self.link) => match received.and_then(|response| response.message) {
+                    Some(message) => {
+                        world.trace(format_args!("{} hears {message:?}", self.settings.name));
+                        self.session.handle_message(world.now(), message);
+                    }
+                    None => {
+                        self.link = None;
+                        self.session.handle_disconnect(world.now());
+                    }
+                },
+                () = world.sleep_until(deadline) => self.session.handle_timeout(world.now()),
+            }
+        }
+        Duration::ZERO
+    }
+
+    /// Does all that the session asks. Breaks when the worker exits.
+    fn act(&mut self) -> ControlFlow<()> {
+        let (world, name) = (self.world, &self.settings.name);
+        self.keepers.advance();
+        for report in self.keepers.reports.drain(..) {
+            self.session.handle_ended(world.now(), report);
+        }
+        while let Some(action) = self.session.poll_action() {
+            let session = SessionId(self.session.id());
+            match action {
+                Action::Dial { gateway, hello } => {
+                    let (near, far) = link::connect(world);
+                    self.gateways[gateway].attach(far);
+                    self.link = Some(near);
+                    self.send(Up::Hello(hello));
+                }
+                Action::HangUp => self.link = None,
+                Action::Send(message) => {
+                    if matches!(message, Up::Goodbye(_)) {
+                        world.judge().handle_goodbye(session);
+                    }
+                    self.send(message);
+                }
+                Action::Start(assignment) => {
+                    let id = attempt(&assignment.token);
+                    world.trace(format_args!("{name} starts {}", stamp(id)));
+                    self.keepers.start(id, session, assignment.at_most_once);
+                }
+                Action::Stop { token, cause } => {
+                    world.trace(format_args!("{name} stops {}: {cause:?}", stamp(attempt(&token))));
+                    self.keepers.stop(attempt(&token), cause);
+                }
+                Action::Fence(fence) => self.keepers.renew(fence),
+                Action::Exit => return ControlFlow::Break(()),
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn send(&self, message: Up) {
+        if let Some(link) = &self.link {
+            self.world.trace(format_args!("{} says {message:?}", self.settings.name));
+            // A stream that has broken shows it on the way down.
+            let _ = link.sender.try_send(AttachRequest { message: Some(message) });
+        }
+    }
+
+    async fn freeze_process(&mut self, time: Duration) {
+        let until = self.world.now() + time;
+        while self.world.now() < until {
+            self.world.sleep_until(self.keepers.next_deadline().into_iter().chain([until]).min()).await;
+            self.keepers.advance();
+        }
+    }
+
+    async fn freeze_machine(&mut self, time: Duration) {
+        self.keepers.mark_frozen(true);
+        sleep(time).await;
+        self.keepers.mark_frozen(false);
+        self.keepers.advance();
+    }
+}
+
+async fn receive(link: &mut Option<WorkerEnd>) -> Option<AttachResponse> {
+    match link {
+        Some(link) => link.receiver.recv().await,
+        None => pending().await,
+    }
+}
+
+fn attempt(token: &[u8]) -> AttemptId {
+    AttemptId::from_token(token).expect("a gateway sends only tokens that the engine made")
+}

@@ -1,0 +1,41 @@
+use porpoise_sim::{Tally, simulate};
+
+#[test]
+fn three_hundred_seeds_keep_every_promise() {
+    let mut tally = Tally::new();
+    for seed in 0..300 {
+        let report = simulate(seed, false);
+        assert_eq!(report.violation, None, "see it with: cargo run -p porpoise-sim -- {seed} --trace");
+        tally.extend(report.tally);
+    }
+    // Seeds that no longer reach a fault or an ending would pass and prove nothing about it.
+    let reached = [
+        ("attempts", &["cancelled", "failed", "lost", "returned", "succeeded"][..]),
+        ("runs", &["cancelled", "failed", "stopped at a failure", "succeeded", "timed out"]),
+        ("gateways", &["frozen", "killed"]),
+        ("workers", &["drained", "frozen", "killed"]),
+        ("machines", &["frozen"]),
+        ("messages", &["delayed", "lost", "repeated"]),
+        ("streams", &["broken", "silenced"]),
+        ("store", &["outages", "slowdowns"]),
+        ("clocks", &["stepped"]),
+        ("starts", &["repeated"]),
+    ];
+    for (subject, events) in reached {
+        for event in events.iter().map(|event| format!("{subject} {event}")) {
+            assert!(tally.contains_key(event.as_str()), "no seed has {event}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        let first = simulate(seed, true);
+        assert!(first.trace.len() > 100);
+        // Another thread has other hash seeds, and another state in tokio's own generator.
+        let again = std::thread::spawn(move || simulate(seed, true)).join().unwrap();
+        assert!(first == again, "seed {seed} plays in two ways");
+        assert_eq!(first.tally, simulate(seed, false).tally, "tracing changes seed {seed}");
+    }
+}
