@@ -123,7 +123,8 @@ fn a_killed_worker_takes_its_tasks_with_it_long_before_its_lease_ends() {
 
 #[test]
 fn a_killed_server_finishes_its_runs_after_a_restart() {
-    let site = Site::new();
+    // Only a store that one process owns proves that the earlier worker is dead before its lease ends.
+    let site = Site::embedded();
     let mut server = site.server(&["--lease", "3s"]);
     let api = server.api();
     let run = submit(&site, &api, json!({"a": {"shell": STUBBORN_TREE}, "b": {"needs": ["a"], "noop": {}}}));

@@ -66,8 +66,8 @@ fn text_behind_aliases() {
 
 #[test]
 fn text_behind_defaults() {
-    assert_limit(MAX_EXPANDED_BYTES >> 16, "32 MiB with its `defaults`", |tasks| {
-        file((0..tasks).map(|n| task(n, [], []))) + "defaults:\n  description: " + &"x".repeat(1 << 16)
+    assert_limit(MAX_EXPANDED_BYTES >> 12, "32 MiB with its `defaults`", |tasks| {
+        file((0..tasks).map(|n| task(n, [], []))) + "defaults:\n  description: " + &"x".repeat(1 << 12)
     });
 }
 
