@@ -38,9 +38,12 @@ impl Engine {
                 let (earlier, lease) = tokio::join!(read_worker(&tx, session), read_lease(&tx, session));
                 let mut worker = worker.clone();
                 match earlier? {
-                    None if !resume => {}
+                    // A worker whose welcome was lost can make a session that has ended a second time.
+                    // Were its count to start where the first one stood, it would look long silent.
+                    None if !resume => worker.beats = worker.epoch,
                     Some(earlier) if !earlier.ended && earlier.owner == worker.owner => {
-                        (worker.beats, worker.started_at) = (earlier.beats + 1, earlier.started_at);
+                        (worker.beats, worker.started_at) =
+                            (earlier.beats.wrapping_add(1), earlier.started_at);
                     }
                     _ => return Err(Error::SessionEnded),
                 }
@@ -58,7 +61,7 @@ impl Engine {
         self.store
             .transact(|tx| async move {
                 let mut worker = current(read_worker(&tx, session).await?, epoch)?;
-                (worker.beats, worker.status) = (worker.beats + 1, status.clone());
+                (worker.beats, worker.status) = (worker.beats.wrapping_add(1), status.clone());
                 tx.set(keys::worker(session), worker.encode_to_vec());
                 Ok(())
             })

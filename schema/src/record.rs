@@ -300,7 +300,7 @@ pub struct Worker {
     /// Its attempts are being released.
     #[prost(bool, tag = "11")]
     pub ended: bool,
-    /// Counts renewals. The session ends when this stands still for a lease.
+    /// Counts renewals, from a start of its own. The session ends when this stands still for a lease.
     #[prost(uint64, tag = "12")]
     pub beats: u64,
     #[prost(message, required, tag = "13")]

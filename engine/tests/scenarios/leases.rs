@@ -10,8 +10,25 @@ use serde_json::json;
 
 use crate::rig::{Rig, ended, flow, succeeded};
 
+/// What a gateway would conclude if the worker's count stayed as it is now.
+async fn silence(rig: &Rig, worker: &Offer) -> Ending {
+    let sessions = rig.engine.sessions().await.unwrap();
+    Ending::Silent { beats: sessions.iter().find(|(session, _)| *session == worker.session).unwrap().1.beats }
+}
+
 async fn lose(rig: &Rig, worker: &Offer) {
-    assert_eq!(rig.engine.end_session(worker.session, Ending::Silent { beats: 0 }, rig.now).await, Ok(true));
+    assert_eq!(rig.engine.end_session(worker.session, silence(rig, worker).await, rig.now).await, Ok(true));
+}
+
+#[tokio::test]
+async fn a_session_made_again_is_not_ended_for_the_silence_of_the_first() {
+    let mut rig = Rig::new().await;
+    let worker = rig.worker(1).await;
+    let seen_by_another_gateway = silence(&rig, &worker).await;
+    lose(&rig, &worker).await;
+    let again = Worker { epoch: worker.epoch + 1, ..Worker::clone(&worker.worker) };
+    rig.engine.attach(worker.session, &again, false).await.unwrap();
+    assert_eq!(rig.engine.end_session(worker.session, seen_by_another_gateway, rig.now).await, Ok(false));
 }
 
 #[tokio::test(start_paused = true)]
@@ -68,11 +85,12 @@ async fn a_renewal_or_a_result_between_the_scan_and_the_expiry_stands() {
     let worker = rig.worker(1).await;
     let run = rig.run_of(flow([("a", json!({}))])).await;
     let claims = rig.turn(&worker, []).await;
+    let scanned = silence(&rig, &worker).await;
     rig.engine.renew(worker.session, worker.epoch, &Status::default()).await.unwrap();
-    assert_eq!(rig.engine.end_session(worker.session, Ending::Silent { beats: 0 }, rig.now).await, Ok(false));
+    assert_eq!(rig.engine.end_session(worker.session, scanned, rig.now).await, Ok(false));
 
     rig.turn(&worker, [succeeded(&claims[0]), ended(&claims[0], Outcome::Failed)]).await;
-    assert_eq!(rig.engine.end_session(worker.session, Ending::Silent { beats: 1 }, rig.now).await, Ok(true));
+    lose(&rig, &worker).await;
     assert_eq!(rig.summary(run).await, "a=succeeded");
 }
 
