@@ -16,7 +16,7 @@ cd "$scratch/source"
 
 missed=0
 for fault in sim/planted/*.patch; do
-  patch --quiet --strip 1 --input "$fault"
+  patch --quiet --fuzz 0 --strip 1 --input "$fault"
   cargo build --quiet --package porpoise-sim "$@" 2> "$scratch/build.log" || {
     cat "$scratch/build.log" >&2
     exit 1
@@ -24,6 +24,6 @@ for fault in sim/planted/*.patch; do
   found=$("$CARGO_TARGET_DIR/debug/porpoise-sim" "$seeds" 2> /dev/null | grep '^seed ' || true)
   [ -n "$found" ] || missed=1
   echo "$(basename "$fault" .patch): ${found:-NOT CAUGHT by seeds $seeds}"
-  patch --quiet --strip 1 --reverse --input "$fault"
+  patch --quiet --fuzz 0 --strip 1 --reverse --input "$fault"
 done
 exit "$missed"
