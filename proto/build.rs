@@ -6,6 +6,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=porpoise");
     let descriptors = protox::compile(["porpoise/v1/dispatch.proto"], ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    tonic_prost_build::configure().compile_fds(descriptors)?;
+    // An assignment is moved often, and most are of the small types.
+    let large = ["process", "body.http", "body.spark", "body.flink", "body.mr"];
+    let boxed = large.iter().fold(tonic_prost_build::configure(), |builder, field| {
+        builder.boxed(format!(".porpoise.v1.Assignment.{field}"))
+    });
+    boxed.compile_fds(descriptors)?;
     Ok(())
 }

@@ -6,7 +6,7 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
-use crate::commands::{backup, restore, why, worker, workflows};
+use crate::commands::{approve, artifacts, backup, restore, secret, why, worker, workflows};
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
 #[derive(Parser)]
@@ -27,7 +27,7 @@ pub enum Command {
     /// Validate workflow files
     Check(check::Args),
     /// Serve a gateway and a worker in one process: production on one machine
-    Server(server::Args),
+    Server(Box<server::Args>),
     /// Serve the API and hand out tasks to workers
     Gateway(gateway::Args),
     /// Run the tasks that a gateway hands out
@@ -46,12 +46,21 @@ pub enum Command {
     Why(why::Args),
     /// Cancel a run and kill its tasks
     Cancel(cancel::Args),
+    /// Let a task that waits for approval succeed
+    Approve(approve::Args),
+    /// Fail a task that waits for approval
+    Reject(approve::Args),
+    /// List or download a task's artifacts
+    Artifacts(artifacts::Args),
     /// List the stored workflows, or show one
     Workflows(workflows::ListArgs),
     /// Delete a stored workflow
     Delete(workflows::DeleteArgs),
     /// List the workers, with their slots and load
     Workers(Connection),
+    /// Store, list and delete secrets, and change their key
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -130,7 +139,8 @@ mod tests {
             let variable = flag.get_env().and_then(|name| name.to_str()?.strip_prefix("PORPOISE_"));
             let variable = variable.unwrap_or_else(|| panic!("{} has no variable", flag.get_id()));
             assert!(!of_tasks.contains(&variable), "PORPOISE_{variable} is set in tasks");
-            assert_eq!(variable.ends_with("TOKEN"), flag.is_hide_env_values_set(), "{variable}");
+            let is_private = variable.ends_with("TOKEN") || variable.starts_with("SECRET");
+            assert_eq!(is_private, flag.is_hide_env_values_set(), "{variable}");
         }
     }
 

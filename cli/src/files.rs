@@ -2,13 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use porpoise_schema::Digest;
 use porpoise_schema::api::{File, MAX_BLOB_BYTES, MAX_FILES};
 use porpoise_schema::units::format_size;
+use sha2::{Digest as _, Sha256};
+
+pub fn digest(path: &Path) -> io::Result<Digest> {
+    let (mut file, mut hash, mut buffer) = (fs::File::open(path)?, Sha256::new(), vec![0; 64 << 10]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(Digest(hash.finalize().into())),
+            length => hash.update(&buffer[..length]),
+        }
+    }
+}
 
 /// A file to upload. Its bytes stay on disk until they are needed.
 pub struct Upload {
@@ -104,11 +115,10 @@ impl Collector {
             return Err(Fault::TooLarge(path.into()));
         }
         let name = path.to_str().ok_or_else(|| Fault::Name(path.into()))?;
-        let bytes = fs::read(&real).map_err(unreadable)?;
         let file = File {
             path: name.to_owned(),
-            sha256: Digest::of(&bytes).to_string(),
-            size: bytes.len() as u64,
+            sha256: digest(&real).map_err(unreadable)?.to_string(),
+            size: metadata.len(),
             executable: metadata.permissions().mode() & 0o100 != 0,
         };
         self.found.insert(name.to_owned(), Upload { file, from: real });

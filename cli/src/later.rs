@@ -5,9 +5,8 @@ use clap::error::{ContextKind, ContextValue};
 use crate::args::Command;
 use crate::error::{Error, Result};
 
-const COMMANDS: &[&str] =
-    &["approve", "backfill", "import", "init", "pause", "pool", "reject", "resume", "retry", "secret"];
-const FLAGS: &[&str] = &["--hooks-listen", "--secret"];
+const COMMANDS: &[&str] = &["backfill", "import", "init", "pause", "pool", "resume", "retry"];
+const FLAGS: &[&str] = &["--hooks-listen"];
 
 fn unsupported(what: &str) -> Error {
     Error::Input(format!("{what} is not supported yet"))
@@ -30,7 +29,6 @@ pub fn refusal(error: &clap::Error) -> Option<Error> {
 pub fn refuse_variables(command: &Command) -> Result<()> {
     let reserved: &[&str] = match command {
         Command::Gateway(_) | Command::Server(_) => &["PORPOISE_HOOKS_LISTEN"],
-        Command::Run(_) => &["PORPOISE_SECRET"],
         _ => &[],
     };
     match reserved.iter().find(|name| std::env::var_os(name).is_some()) {

@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
+use porpoise_gateway::Keyring;
 use porpoise_schema::Digest;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -19,6 +20,7 @@ use crate::error::{Context, Error, Result};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:7470";
 pub const TOKEN_FILE: &str = "admin-token";
+const KEY_FILE: &str = "secret-key";
 const ADDRESS_FILE: &str = "address.json";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,7 +53,7 @@ pub fn target(urls: &[String], access: &Access) -> Result<Target> {
         None => running(),
     };
     let address = choose(urls, running)?;
-    Ok(Target { token: read_token(&address.data.join(TOKEN_FILE))?, urls: vec![address.url] })
+    Ok(Target { token: read_kept(&address.data.join(TOKEN_FILE))?, urls: vec![address.url] })
 }
 
 /// Picks the gateway whose kept token may be used. Every URL asked for must be that gateway's own.
@@ -110,15 +112,22 @@ pub struct Announcement {
 
 impl Announcement {
     pub fn new(data: &Path, url: &str, keeps_token: bool) -> Result<Self> {
+        let mut announcement = Self::unlisted(data, url, keeps_token)?;
+        // A service account often has no home to write in, and the gateway itself does not need the link.
+        announcement.link =
+            link_to(data).inspect_err(|error| tracing::warn!("{error}; local commands need --data")).ok();
+        Ok(announcement)
+    }
+
+    /// Only commands that are given `--data` find it.
+    pub fn unlisted(data: &Path, url: &str, keeps_token: bool) -> Result<Self> {
         let url = args::url(url).map_err(Error::Input)?;
         let address = Address { url, keeps_token, data: PathBuf::new() };
         let json = serde_json::to_string(&address).expect("an address is JSON");
         let path = data.join(ADDRESS_FILE);
         let lock = replace(&path, &json).and_then(|file| file.lock().map(|()| file));
         let lock = lock.context(format_args!("cannot write {}", path.display()))?;
-        // A service account often has no home to write in, and the gateway itself does not need the link.
-        let link = link_to(data).inspect_err(|error| tracing::warn!("{error}; local commands need --data"));
-        Ok(Self { _lock: lock, link: link.ok() })
+        Ok(Self { _lock: lock, link: None })
     }
 }
 
@@ -145,28 +154,41 @@ fn link_to(data: &Path) -> Result<PathBuf> {
 
 /// The admin token kept in a data folder, made on first use. The caller has the folder's store open.
 pub fn admin_token(data: &Path) -> Result<String> {
-    let path = data.join(TOKEN_FILE);
-    if !path.exists() {
-        let line = format!("{}\n", porpoise_gateway::new_secret());
-        replace(&path, &line).context(format_args!("cannot write {}", path.display()))?;
-    }
-    read_token(&path)
+    keep(&data.join(TOKEN_FILE), porpoise_gateway::new_secret)
 }
 
-fn read_token(path: &Path) -> Result<String> {
+/// The keys for secrets that are kept in a data folder, in the same way.
+pub fn keyring(data: &Path) -> Result<Keyring> {
+    let path = data.join(KEY_FILE);
+    keep(&path, Keyring::generate)?
+        .parse()
+        .map_err(|advice| Error::Input(format!("{}: {advice}", path.display())))
+}
+
+fn keep(path: &Path, make: fn() -> String) -> Result<String> {
+    if !path.exists() {
+        replace(path, &format!("{}\n", make())).context(format_args!("cannot write {}", path.display()))?;
+    }
+    read_kept(path)
+}
+
+fn read_kept(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path).context(format_args!("cannot read {}", path.display()))?;
     match text.trim() {
-        "" => Err(Error::Failed(format!("{} is empty: delete it to have a new token made", path.display()))),
+        "" => Err(Error::Failed(format!("{} is empty: delete it to have a new one made", path.display()))),
         token => Ok(token.to_owned()),
     }
 }
 
 /// Writes a file of mode 0600 that a crash leaves whole or absent.
 fn replace(path: &Path, text: &str) -> io::Result<File> {
-    let mut file = NamedTempFile::new_in(path.parent().expect("the file is in a data folder"))?;
+    let folder = path.parent().expect("the file is in a data folder");
+    let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
-    Ok(file.persist(path)?)
+    let file = file.persist(path)?;
+    File::open(folder)?.sync_all()?;
+    Ok(file)
 }
 
 /// Creates a folder that only its owner may enter. One that exists keeps its mode.

@@ -24,8 +24,17 @@ use crate::args::Cli;
 use crate::error::{Context, Result};
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == porpoise_worker::KEEPER_ARG) {
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    if first == porpoise_worker::KEEPER_ARG {
         return porpoise_worker::keeper_main();
+    }
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
+    )]
+    rustls::crypto::ring::default_provider().install_default().expect("no TLS provider is installed yet");
+    if first == porpoise_worker::RUNNER_ARG {
+        return porpoise_worker::runner_main();
     }
     match execute() {
         Ok(()) => ExitCode::SUCCESS,
@@ -42,11 +51,6 @@ fn execute() -> Result<()> {
         Err(error) => return Err(later::refusal(&error).unwrap_or_else(|| error.exit())),
     };
     later::refuse_variables(&cli.command)?;
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
-    )]
-    rustls::crypto::ring::default_provider().install_default().expect("no TLS provider is installed yet");
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let result = runtime.block_on(commands::execute(cli));
     // The runtime's tasks hold the store, which must go before its client library.

@@ -27,7 +27,7 @@ type Stream = AbortOnDropHandle<Result<()>>;
 pub struct Watch {
     printer: Printer,
     board: Board,
-    /// The logs being streamed, by the task's place in the file and the attempt.
+    /// The logs being streamed, by the task's place on the board and the attempt.
     streams: HashMap<(usize, u32), Stream>,
     /// How many of a task's attempts have been reported as not its last.
     setbacks: HashMap<usize, u32>,
@@ -90,13 +90,15 @@ impl Watch {
             self.setbacks.insert(index, setbacks(task));
         }
 
-        let has_log = task.r#type != "noop" && task.attempt > reported;
+        let has_log = task.r#type != "noop" && task.worker.is_some() && task.attempt > reported;
         if task.state.has_ended() {
             if has_log {
                 let stream = self.streams.remove(&(index, task.attempt));
                 printer.finish_log(stream, &task.name, task.attempt).await?;
             }
             printer.screen.ended(task)?;
+        } else if task.state == TaskState::Waiting && task.worker.is_none() {
+            printer.screen.waits(task)?;
         } else if task.state == TaskState::Running && has_log && self.streams.len() < MAX_STREAMS {
             let (printer, name, attempt) = (printer.clone(), task.name.clone(), task.attempt);
             let stream = tokio::spawn(async move { printer.log(&name, attempt).await });
@@ -128,7 +130,8 @@ impl Printer {
 /// The number of attempts that ended without ending the task.
 fn setbacks(task: &Task) -> u32 {
     match task.state {
-        TaskState::Waiting | TaskState::Queued => task.attempt,
+        // An attempt without a worker is under way while it waits.
+        TaskState::Waiting | TaskState::Queued if task.worker.is_some() => task.attempt,
         _ => task.attempt.saturating_sub(1),
     }
 }

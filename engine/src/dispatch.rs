@@ -15,12 +15,15 @@ use porpoise_schema::{
 use prost::Message;
 
 use crate::{
-    Engine, Error, LogPiece, Now, Plan, Sightings, Start, Started,
+    Engine, Error, LogPiece, Now, Plan, Sightings, Start, Started, artifacts,
     error::decode_optional,
     keeping::{idempotency, versions},
     logs::write_piece,
     step::Step,
 };
+
+/// What the two keys of an artifact cost a transaction, besides its path.
+const ARTIFACT_BYTES: usize = 800;
 
 /// What a gateway has gathered since its last commit.
 #[derive(Default)]
@@ -42,6 +45,8 @@ pub struct Report {
     pub exit_code: Option<i32>,
     /// A JSON object, or empty.
     pub outputs: Vec<u8>,
+    /// Each has been uploaded.
+    pub artifacts: Vec<record::File>,
     pub log_offset: u64,
     pub log_tail: Vec<u8>,
 }
@@ -87,8 +92,24 @@ pub struct Dispatched {
 impl Report {
     /// A report with nothing but an outcome.
     pub fn bare(session: SessionId, attempt: AttemptId, outcome: Outcome, reason: String) -> Self {
-        let (outputs, log_tail) = Default::default();
-        Self { session, attempt, outcome, reason, exit_code: None, outputs, log_offset: 0, log_tail }
+        let (outputs, artifacts, log_tail) = Default::default();
+        Self {
+            session,
+            attempt,
+            outcome,
+            reason,
+            exit_code: None,
+            outputs,
+            artifacts,
+            log_offset: 0,
+            log_tail,
+        }
+    }
+
+    /// About how much it adds to a transaction.
+    pub fn size(&self) -> usize {
+        let artifacts: usize = self.artifacts.iter().map(|file| file.path.len() + ARTIFACT_BYTES).sum();
+        self.outputs.len() + self.log_tail.len() + 2 * self.reason.len() + artifacts
     }
 }
 
@@ -182,6 +203,9 @@ fn record_report(step: &mut Step<'_>, report: &Report, now: Now) {
     let outputs = if outcome == Outcome::Succeeded { &report.outputs[..] } else { &[] };
     for (chunk, index) in outputs.chunks(CHUNK_BYTES).zip(0..) {
         step.tx.set(keys::outputs(attempt.run, attempt.task, index), chunk.to_vec());
+    }
+    if outcome == Outcome::Succeeded {
+        artifacts::write(step.tx, attempt, &report.artifacts);
     }
     write_piece(step.tx, &LogPiece { attempt, offset: report.log_offset, data: &report.log_tail });
     let end = End {

@@ -18,6 +18,8 @@ pub enum Error {
     /// The request does not fit what is stored.
     #[error("{0}")]
     Conflict(String),
+    #[error("the bucket cannot be used: {0}")]
+    Bucket(String),
     #[error("the session has ended")]
     SessionEnded,
     #[error("the session has moved to another stream")]

@@ -36,6 +36,7 @@ impl Engine {
             self.retain_runs(retention, now).await,
             if retention.keeps_all() { Ok(()) } else { self.drop_loose_versions(now).await },
             self.drop_loose_blobs(now).await,
+            self.delete_dead_objects().await,
         ];
         results.into_iter().collect()
     }

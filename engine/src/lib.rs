@@ -10,17 +10,23 @@
 //! what a method returns, which by then is durable. An [`Engine`] holds only caches and hints,
 //! so any number can share a store.
 
+mod artifacts;
 mod blobs;
+mod bucket;
 mod dispatch;
 mod error;
+mod facts;
 mod graph;
+mod jobs;
 mod keeping;
+mod keyring;
 mod launch;
 mod logs;
 mod now;
 mod plans;
 mod rules;
 mod runs;
+mod secrets;
 mod sessions;
 mod shards;
 mod step;
@@ -35,9 +41,13 @@ use porpoise_schema::keys;
 use porpoise_store::Store;
 
 pub use crate::{
+    artifacts::MAX_INPUT_FILES,
+    blobs::{BUCKET_ABOVE_BYTES, MAX_STORED_BYTES},
+    bucket::Bucket,
     dispatch::{Batch, Claim, Dispatched, Offer, Report},
     error::Error,
     keeping::{BLOB_GRACE, Backup, BackupWatch, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention},
+    keyring::Keyring,
     launch::{Launch, MAX_INPUT_BYTES},
     logs::{LogPiece, LogRead},
     now::Now,
@@ -46,6 +56,7 @@ pub use crate::{
     runs::{MAX_SKIPPED, Prepared, Start, StartRequest, Started},
     sessions::Ending,
     shards::{STEAL_AFTER, Shards, Sightings},
+    step::MAX_DEPTH,
     workflows::Applied,
 };
 
@@ -55,6 +66,8 @@ pub struct Engine {
     plans: Arc<plans::Cache>,
     public_url: Arc<str>,
     shards: Arc<RwLock<Arc<Shards>>>,
+    keyring: Arc<Keyring>,
+    bucket: Option<Bucket>,
 }
 
 impl Engine {
@@ -64,10 +77,21 @@ impl Engine {
             store,
             plans: Arc::default(),
             shards: Arc::default(),
+            keyring: Arc::default(),
+            bucket: None,
             public_url: public_url.trim_end_matches('/').into(),
         };
         engine.migrate(&keys::format()).await?;
         Ok(engine)
+    }
+
+    /// Without this, no secret can be stored or read.
+    pub fn with_keyring(self, keyring: Keyring) -> Self {
+        Self { keyring: Arc::new(keyring), ..self }
+    }
+
+    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
+        Self { bucket, ..self }
     }
 
     pub fn store(&self) -> &Store {

@@ -1,13 +1,14 @@
 //! Workflow definitions in the form that the engine uses, and their cache.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use porpoise_schema::{
     Digest, name, record,
-    workflow::{Task, Workflow},
+    workflow::{MAX_ITEMS, MAX_LOOPS, Task, Workflow},
 };
 
 use crate::{
@@ -19,6 +20,12 @@ use crate::{
 /// The stored size of the definitions that stay in memory.
 const CACHE_BYTES: usize = 128 << 20;
 
+/// A task's number is its place in the file. An item's has this bit, then its task's place among those
+/// with `for_each`, and then its index. Those numbers are stored.
+const ITEM: u32 = 1 << 31;
+const INDEX_BITS: u32 = 17;
+const _: () = assert!(MAX_ITEMS < 1 << INDEX_BITS && MAX_LOOPS < (ITEM >> INDEX_BITS) as usize);
+
 /// One immutable definition. Holding it in memory is what makes a task's cost independent of the
 /// size of its run.
 #[derive(Debug)]
@@ -27,16 +34,36 @@ pub struct Plan {
     pub files: Vec<record::File>,
     pub(crate) graph: Graph,
     by_name: HashMap<String, u32>,
+    /// The tasks with `for_each`, ascending.
+    loops: Vec<u32>,
 }
 
 impl Plan {
     pub(crate) fn new(workflow: Workflow, files: Vec<record::File>) -> Self {
         let by_name = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
-        Self { graph: Graph::new(&workflow.tasks), by_name, workflow, files }
+        let loops = (0..).zip(&workflow.tasks).filter_map(|(at, task)| task.for_each.as_ref().map(|_| at));
+        Self { graph: Graph::new(&workflow.tasks), by_name, loops: loops.collect(), workflow, files }
     }
 
-    pub fn task(&self, index: u32) -> &Task {
-        &self.workflow.tasks[index as usize]
+    /// For an item, the task that it is one of.
+    pub fn task(&self, number: u32) -> &Task {
+        &self.workflow.tasks[self.item(number).map_or(number, |(task, _)| task) as usize]
+    }
+
+    pub fn name(&self, number: u32) -> Cow<'_, str> {
+        let name = &self.task(number).name;
+        self.item(number).map_or(name.into(), |(_, index)| format!("{name}[{index}]").into())
+    }
+
+    /// The task and the index of an item.
+    pub fn item(&self, number: u32) -> Option<(u32, u32)> {
+        let place = number.checked_sub(ITEM)?;
+        Some((*self.loops.get((place >> INDEX_BITS) as usize)?, place % (1 << INDEX_BITS)))
+    }
+
+    /// The number of an item of `task`, which has `for_each`.
+    pub(crate) fn item_id(&self, task: u32, index: u32) -> u32 {
+        ITEM + ((self.loops.partition_point(|&other| other < task) as u32) << INDEX_BITS) + index
     }
 
     pub(crate) fn find(&self, task: &str) -> Result<u32, Error> {

@@ -1,4 +1,4 @@
-//! Starting and cancelling runs.
+//! Starting and cancelling runs, and answering their approvals.
 
 use std::sync::Arc;
 
@@ -86,7 +86,22 @@ impl Engine {
             return first_run(&decode(&earlier)?, &mine.request).map(Prepared::Repeat);
         }
 
-        let version: record::Version = decode_optional(version)?.ok_or_else(|| no_workflow(workflow))?;
+        let version = decode_optional(version)?.ok_or_else(|| no_workflow(workflow))?;
+        let origin =
+            record::Run { trigger: "manual".into(), started_by: request.by.into(), ..Default::default() };
+        let start = self.new_start(id, version, body, origin, now).await?;
+        Ok(Prepared::Start(Box::new(Start { idempotency, ..start })))
+    }
+
+    /// `origin` holds the fields that say who or what starts the run.
+    pub(crate) async fn new_start(
+        &self,
+        id: RunId,
+        version: record::Version,
+        body: &api::StartRun,
+        origin: record::Run,
+        now: Now,
+    ) -> Result<Start, Error> {
         let plan = self.plan(&version.definition).await?;
         let run = record::Run {
             workflow: version.name,
@@ -96,17 +111,15 @@ impl Engine {
             priority: body.priority.unwrap_or(plan.workflow.priority).into(),
             time: body.time.map_or(now.wall, |time| time.as_microsecond()),
             generation: 1,
-            trigger: "manual".into(),
-            started_by: request.by.into(),
             task_count: version.task_count,
             created_at: now.wall,
             skip: skipped(&plan, &body.skip)?,
-            ..record::Run::default()
+            ..origin
         };
         let params = plan.workflow.resolve_params(&body.params, &self.run_facts(id, &run));
         let params = params.map_err(|error| Error::Invalid(error.to_string()))?;
         let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
-        Ok(Prepared::Start(Box::new(Start { id, run, plan, params, idempotency })))
+        Ok(Start { id, run, plan, params, idempotency: None })
     }
 
     /// Once this returns, nothing more of the run is claimed. The run ends when its running tasks
@@ -127,6 +140,27 @@ impl Engine {
             .boxed()
         });
         cancel.await
+    }
+
+    /// Approves or rejects a task that waits for that. What follows it is queued in the same commit.
+    pub async fn judge(
+        &self,
+        id: RunId,
+        task: u32,
+        approved: bool,
+        by: &str,
+        comment: &str,
+        now: Now,
+    ) -> Result<(), Error> {
+        let verdict = (by, comment);
+        let judge = self.step(now, &verdict, |step, &(by, comment)| {
+            async move {
+                step.judge(id, task, approved, by, comment).await?;
+                step.work().await
+            }
+            .boxed()
+        });
+        judge.await
     }
 
     pub(crate) fn run_url(&self, id: RunId) -> String {

@@ -7,8 +7,11 @@
 mod agenda;
 mod claim;
 mod edges;
+mod evaluate;
+mod items;
 mod lifecycle;
 mod records;
+mod waits;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,6 +29,7 @@ use porpoise_store::Transaction;
 use prost::Message;
 
 use self::records::Records;
+pub use self::waits::MAX_DEPTH;
 use crate::{Engine, Error, Now, Shards};
 
 /// How many tasks one transaction may visit along edges or in a sweep. What is left of its agenda

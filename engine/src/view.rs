@@ -1,5 +1,6 @@
 //! Reading runs, tasks and workers for people. Nothing here writes.
 
+mod listing;
 mod reasons;
 mod runs;
 mod tasks;

@@ -143,16 +143,12 @@ fn digest_of(file: &record::File) -> Result<Digest, Error> {
     file.digest.as_slice().try_into().map_err(damaged)
 }
 
+pub(crate) fn describe_file(file: &record::File) -> Result<api::File, Error> {
+    let sha256 = digest_of(file)?.to_string();
+    Ok(api::File { path: file.path.clone(), sha256, size: file.size, executable: file.executable })
+}
+
 fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workflow, Error> {
-    let file = |file: &record::File| {
-        let sha256 = digest_of(file)?.to_string();
-        Ok::<_, Error>(api::File {
-            path: file.path.clone(),
-            sha256,
-            size: file.size,
-            executable: file.executable,
-        })
-    };
     Ok(api::Workflow {
         name: version.name,
         version: version.number,
@@ -161,7 +157,7 @@ fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workfl
         created_at: timestamp(version.created_at),
         created_by: version.created_by,
         params: plan.map(|plan| plan.workflow.describe_params()),
-        files: plan.map(|plan| plan.files.iter().map(file).collect()).transpose()?,
+        files: plan.map(|plan| plan.files.iter().map(describe_file).collect()).transpose()?,
         source: None,
     })
 }

@@ -76,7 +76,7 @@ impl Handle {
     }
 
     pub(crate) async fn report(&self, report: Report, stream: StreamId) {
-        let bytes = report.outputs.len() + report.log_tail.len() + 2 * report.reason.len() + ITEM_BYTES;
+        let bytes = report.size() + ITEM_BYTES;
         if let Ok(room) = self.room.clone().acquire_many_owned(bytes as u32).await {
             self.send(Message::Item(Item { room, work: Work::Report(report, stream) }));
         }

@@ -18,6 +18,7 @@ use crate::{
     Caller, Node,
     auth::{Access, bearer},
     http::guarded,
+    upload::Failure,
 };
 
 /// Messages that may wait for a worker that is slow to read.
@@ -107,6 +108,38 @@ impl DispatchService for Service {
         let parts = self.0.engine.stream_blob(digest).await.map_err(status)?;
         Ok(Response::new(parts.map_ok(|data| proto::FetchBlobResponse { data }).map_err(status).boxed()))
     }
+
+    async fn put_blob(
+        &self,
+        request: Request<Streaming<proto::PutBlobRequest>>,
+    ) -> Result<Response<proto::PutBlobResponse>, Status> {
+        let (_, mut parts) = self.admit(request).await?;
+        let first = parts.message().await?.ok_or_else(|| invalid("an upload needs a hash"))?;
+        let digest = Digest::try_from(first.sha256.as_slice()).map_err(invalid)?;
+        if self.0.engine.hold_blob(digest, self.0.clock.now()).await.map_err(status)?.is_none() {
+            let pieces = futures::stream::iter([Ok(first.data)]).chain(parts.map_ok(|part| part.data));
+            self.0.upload(digest, first.size, pieces).await.map_err(|failure| match failure {
+                Failure::Engine(error) => status(error),
+                Failure::Stalled | Failure::CutOff(_) => Status::aborted(failure.to_string()),
+                _ => Status::failed_precondition(failure.to_string()),
+            })?;
+        }
+        Ok(Response::new(proto::PutBlobResponse {}))
+    }
+
+    async fn note_job(
+        &self,
+        request: Request<proto::NoteJobRequest>,
+    ) -> Result<Response<proto::NoteJobResponse>, Status> {
+        let (caller, request) = self.admit(request).await?;
+        let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
+        let attempt = AttemptId::from_token(&request.token).map_err(invalid)?;
+        if !(1..=proto::MAX_JOB_ID_BYTES).contains(&request.job_id.len()) {
+            return Err(invalid(format!("a job's id has from 1 to {} bytes", proto::MAX_JOB_ID_BYTES)));
+        }
+        self.0.engine.note_job(session, &caller.name, attempt, &request.job_id).await.map_err(status)?;
+        Ok(Response::new(proto::NoteJobResponse {}))
+    }
 }
 
 fn invalid(why: impl ToString) -> Status {
@@ -116,6 +149,11 @@ fn invalid(why: impl ToString) -> Status {
 fn status(error: Error) -> Status {
     match error {
         Error::NotFound(what) => Status::not_found(what),
+        Error::Damaged(_) => Status::data_loss(error.to_string()),
+        // The bucket has been tried for long enough already.
+        Error::Bucket(_) | Error::Store(porpoise_store::Error::Full(_)) => {
+            Status::failed_precondition(error.to_string())
+        }
         Error::Store(error) => Status::unavailable(error.to_string()),
         other => Status::internal(other.to_string()),
     }

@@ -1,11 +1,13 @@
 //! The HTTP API: its routes, and who may call each.
 
+mod approvals;
 mod blobs;
 mod data;
 mod extract;
 mod health;
 mod problem;
 mod runs;
+mod secrets;
 mod tasks;
 mod tokens;
 mod workflows;
@@ -41,10 +43,7 @@ const NOT_YET: &[&str] = &[
     "/v1/runs/{id}/pause",
     "/v1/runs/{id}/resume",
     "/v1/runs/{id}/retry",
-    "/v1/runs/{id}/tasks/{name}/approve",
-    "/v1/runs/{id}/tasks/{name}/reject",
     "/v1/pools/{name}",
-    "/v1/secrets/{name}",
     "/hooks/{workflow}",
     "/metrics",
 ];
@@ -61,6 +60,7 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Operate, routes!(workflows::delete)),
         (Access::Operate, routes!(blobs::put)),
         (Access::Operate, routes!(blobs::head)),
+        (Access::Read, routes!(blobs::get)),
         (Access::Operate, routes!(runs::start)),
         (Access::Read, routes!(runs::list)),
         (Access::Read, routes!(runs::get)),
@@ -69,6 +69,13 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Read, routes!(tasks::get)),
         (Access::Read, routes!(tasks::attempts)),
         (Access::Read, routes!(tasks::logs)),
+        (Access::Read, routes!(tasks::artifacts)),
+        (Access::Operate, routes!(approvals::approve)),
+        (Access::Operate, routes!(approvals::reject)),
+        (Access::Read, routes!(secrets::list)),
+        (Access::Operate, routes!(secrets::put)),
+        (Access::Operate, routes!(secrets::delete)),
+        (Access::Administer, routes!(secrets::rekey)),
         (Access::Read, routes!(health::workers)),
         (Access::Read, routes!(health::store)),
         (Access::Administer, routes!(tokens::create)),

@@ -8,6 +8,7 @@ mod clock;
 mod config;
 mod dispatcher;
 mod expiry;
+mod files;
 mod grpc;
 mod http;
 mod listen;
@@ -15,10 +16,11 @@ mod node;
 mod session;
 mod timers;
 mod upkeep;
+mod upload;
 
 use std::{net::Ipv4Addr, time::Duration};
 
-pub use porpoise_engine::Retention;
+pub use porpoise_engine::{Bucket, Keyring, Retention};
 use porpoise_engine::{Ending, Engine};
 use porpoise_schema::Role;
 use porpoise_store::Store;
@@ -69,6 +71,16 @@ impl Gateway {
     /// Without this, it deletes no run and no version.
     pub fn retaining(self, retention: Retention) -> Self {
         Self { retention, ..self }
+    }
+
+    /// Without this, it can neither store nor read a secret.
+    pub fn with_keyring(self, keyring: Keyring) -> Self {
+        Self { engine: self.engine.with_keyring(keyring), ..self }
+    }
+
+    /// Where large files go. Every gateway of a store needs the same one.
+    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
+        Self { engine: self.engine.with_bucket(bucket), ..self }
     }
 
     /// How a client on this machine reaches it.

@@ -1,5 +1,6 @@
 //! The gateway's side of one worker's stream.
 
+mod assignment;
 mod outbox;
 mod wire;
 

@@ -30,3 +30,9 @@ pub const MAX_LOG_APPEND_BYTES: usize = 1 << 20;
 pub const MAX_LOG_APPEND_PIECES: usize = 1024;
 /// The longest log of one attempt, whatever limit its worker has.
 pub const MAX_LOG_BYTES: u64 = 1 << 30;
+/// The most artifacts of one attempt.
+pub const MAX_ARTIFACTS: usize = 1000;
+/// The length of an artifact's path.
+pub const MAX_ARTIFACT_PATH_BYTES: usize = 512;
+/// The length of a cluster job's id.
+pub const MAX_JOB_ID_BYTES: usize = 512;

@@ -9,8 +9,12 @@ use crate::{Priority, Role, RunState, TaskState};
 
 /// The most items in one page of a list.
 pub const MAX_PAGE: usize = 1000;
-/// The size of one uploaded file.
-pub const MAX_BLOB_BYTES: u64 = 32 << 20;
+/// The size of one file or artifact, where there is a bucket to take it.
+pub const MAX_BLOB_BYTES: u64 = 64 << 30;
+/// The size of one secret.
+pub const MAX_SECRET_BYTES: usize = 64 << 10;
+/// The size of the comment on an approval or a rejection.
+pub const MAX_COMMENT_BYTES: usize = 4 << 10;
 /// The number of files that one workflow uploads.
 pub const MAX_FILES: usize = 2000;
 
@@ -125,11 +129,15 @@ pub struct Run {
     pub params: Map<String, Value>,
     /// From 1.
     pub generation: u32,
-    /// What started it: `manual`.
+    /// What started it: `manual`, or `workflow` for a child run.
     pub trigger: String,
     /// The name of the token that started it.
     pub started_by: String,
+    /// The run whose `workflow` task started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     pub url: String,
+    /// Those of its workflow, without their items.
     pub task_count: u32,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -151,6 +159,12 @@ pub struct Task {
     pub group: String,
     /// The worker of the latest attempt.
     pub worker: Option<String>,
+    /// The cluster job that it submitted last, from the moment that the launcher names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<String>,
+    /// The run that the latest attempt of a `workflow` task started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child_run: Option<String>,
     pub exit_code: Option<i32>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub queued_at: Option<Timestamp>,
@@ -247,4 +261,37 @@ pub struct Restored {
     pub format: u32,
     /// The size of the backup.
     pub bytes: u64,
+}
+
+/// The body of a request to store a secret.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSecret {
+    pub value: String,
+}
+
+/// A stored secret, without its value.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Secret {
+    pub name: String,
+    /// Names the key that it is encrypted with.
+    pub key_id: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub updated_at: Timestamp,
+    pub updated_by: String,
+}
+
+/// What encrypting every secret with the first key has done.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Rekeyed {
+    pub key_id: String,
+    /// How many secrets that key now encrypts.
+    pub secrets: u64,
+}
+
+/// The optional body of an approval or a rejection.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Verdict {
+    pub comment: String,
 }

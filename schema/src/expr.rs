@@ -7,14 +7,18 @@ mod bounds;
 mod evaluate;
 mod inspect;
 mod language;
+mod position;
 mod template;
 mod time;
 mod value;
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
-pub(crate) use evaluate::{Evaluator, Position};
+pub(crate) use evaluate::Evaluator;
 pub(crate) use inspect::{Mention, Uses, inspect};
+pub(crate) use position::Position;
 pub(crate) use template::{Piece, has_expression, lone_expression, pieces};
 pub(crate) use time::zone;
 pub(crate) use value::to_text;
@@ -48,15 +52,35 @@ pub struct TaskFacts {
     pub name: String,
     pub state: TaskState,
     pub outputs: Map<String, Value>,
+    /// For a task with `for_each`, the outputs of each of its items.
+    pub results: Option<Vec<Value>>,
+}
+
+/// One element of a task's `for_each`.
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub index: u32,
+    pub value: Value,
 }
 
 /// Everything that an expression can see. `tasks` must hold the ancestors that it reads, in any order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub timezone: &'a str,
     pub params: &'a Map<String, Value>,
     pub run: &'a RunFacts,
     pub tasks: &'a [TaskFacts],
+    pub item: Option<&'a Item>,
+    /// Those that the task names, by name.
+    pub secrets: &'a BTreeMap<String, String>,
+}
+
+impl<'a> Scope<'a> {
+    /// A scope with no tasks, item or secrets.
+    pub fn new(timezone: &'a str, params: &'a Map<String, Value>, run: &'a RunFacts) -> Self {
+        static NONE: BTreeMap<String, String> = BTreeMap::new();
+        Self { timezone, params, run, tasks: &[], item: None, secrets: &NONE }
+    }
 }
 
 /// Why an expression gave no usable value. The same scope always gives the same error.

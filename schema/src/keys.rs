@@ -1,12 +1,13 @@
 //! Every key in the store. Each is a FoundationDB tuple that starts with its [`Kind`].
 
 mod keeping;
+mod tasks;
 
 use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
-pub use self::keeping::*;
+pub use self::{keeping::*, tasks::*};
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 pub type Key = Vec<u8>;
@@ -33,6 +34,7 @@ enum Kind {
     Log = 13,
     Token = 14,
     TokenName = 15,
+    Secret = 16,
     Staged = 20,
     EndedRuns = 21,
     Discarded = 22,
@@ -43,6 +45,8 @@ enum Kind {
     LastVersion = 27,
     BlobUse = 28,
     LooseBlob = 29,
+    Object = 30,
+    DeadObject = 31,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.
@@ -54,6 +58,9 @@ enum Part {
     Outputs = 3,
     Attempt = 4,
     LogSignal = 5,
+    Items = 6,
+    Artifact = 7,
+    JobIds = 8,
 }
 
 fn key(kind: Kind, rest: impl TuplePack) -> Key {
@@ -340,6 +347,15 @@ pub fn token_name(name: &str) -> Key {
 
 pub fn token_names() -> Range<Key> {
     all(Kind::TokenName)
+}
+
+/// A [`Secret`](crate::record::Secret).
+pub fn secret(name: &str) -> Key {
+    key(Kind::Secret, name)
+}
+
+pub fn secrets() -> Range<Key> {
+    all(Kind::Secret)
 }
 
 #[cfg(test)]

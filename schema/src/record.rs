@@ -25,6 +25,9 @@ pub struct Blob {
     pub size: u64,
     #[prost(int64, tag = "2")]
     pub created_at: i64,
+    /// Its name in the bucket, if its bytes are there and not in chunks.
+    #[prost(string, optional, tag = "3")]
+    pub object: Option<String>,
 }
 
 /// One immutable version of a workflow.
@@ -113,6 +116,12 @@ pub struct Run {
     /// How many of the tasks that nothing needs are known to have ended. The run ends when all have.
     #[prost(uint32, tag = "17")]
     pub joined: u32,
+    /// The token of the attempt of a `workflow` task that started it.
+    #[prost(bytes = "vec", optional, tag = "18")]
+    pub parent: Option<Vec<u8>>,
+    /// How many runs are above it.
+    #[prost(uint32, tag = "19")]
+    pub depth: u32,
 }
 
 /// Why a run's tasks are being stopped. A later variant overrides an earlier one.
@@ -144,7 +153,7 @@ pub struct Task {
     pub failures: u32,
     #[prost(uint32, tag = "7")]
     pub losses: u32,
-    /// While waiting, its timer.
+    /// While waiting, its timer; 0 for none.
     #[prost(int64, tag = "8")]
     pub wake_due: i64,
     /// While queued, its queue's shard.
@@ -156,6 +165,44 @@ pub struct Task {
     pub ended_at: Option<i64>,
     #[prost(uint64, tag = "12")]
     pub outputs_bytes: u64,
+    /// For a task with `for_each`, once its items are known.
+    #[prost(message, optional, boxed, tag = "13")]
+    pub items: Option<Box<Items>>,
+}
+
+impl Task {
+    /// Whether its attempt waits for an approval or a child run.
+    pub fn is_awaiting(&self) -> bool {
+        self.state() == TaskState::Waiting && self.attempt.as_ref().is_some_and(|it| it.end.is_none())
+    }
+}
+
+/// How far a task's items have got. They start in order, and one that has not started has no record.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Items {
+    #[prost(uint32, tag = "1")]
+    pub count: u32,
+    #[prost(uint32, tag = "2")]
+    pub started: u32,
+    #[prost(uint32, tag = "3")]
+    pub ended: u32,
+    #[prost(uint32, tag = "4")]
+    pub succeeded: u32,
+    #[prost(uint32, tag = "5")]
+    pub failed: u32,
+    /// The lowest index among those that failed.
+    #[prost(uint32, optional, tag = "6")]
+    pub first_failed: Option<u32>,
+    /// Of those that have ended.
+    #[prost(uint64, tag = "7")]
+    pub outputs_bytes: u64,
+}
+
+/// The jobs that a task's attempts have submitted to a cluster and may have left there, oldest first.
+#[derive(Clone, PartialEq, Message)]
+pub struct JobIds {
+    #[prost(string, repeated, tag = "1")]
+    pub ids: Vec<String>,
 }
 
 /// How far a pending task has got through its needs, and what it has seen of them.
@@ -185,6 +232,9 @@ pub struct Attempt {
     pub started_at: i64,
     #[prost(message, optional, tag = "5")]
     pub end: Option<End>,
+    /// The run that an attempt of a `workflow` task started.
+    #[prost(bytes = "vec", optional, tag = "6")]
+    pub child: Option<Vec<u8>>,
 }
 
 /// How an attempt ended.
@@ -211,7 +261,7 @@ pub enum Outcome {
     Lost = 3,
     /// It never started.
     Returned = 4,
-    /// Its expressions cannot be expanded, which no retry will change.
+    /// It failed in a way that no retry should follow: an expression, a missing secret, a rejection.
     Unrunnable = 5,
 }
 
@@ -238,7 +288,7 @@ pub enum JobKind {
     Release = 0,
     /// Goes on through the needs of `task`.
     Join = 1,
-    /// Queues `task`, whose delay is over.
+    /// Queues `task`, whose delay is over, or ends its wait, which has timed out.
     Wake = 2,
     /// Halts the run, whose time is up.
     Timeout = 3,
@@ -248,6 +298,10 @@ pub enum JobKind {
     Finish = 5,
     /// Puts `task` back in the queue.
     Requeue = 6,
+    /// Begins an attempt of `task`, which needs no worker.
+    Begin = 7,
+    /// Halts a child run for its parent. `offset` is the [`Halt`], and `end` has the reason.
+    Halt = 8,
 }
 
 /// Marks a run whose records cannot be read or changed, so that it holds up no other.
@@ -366,4 +420,22 @@ pub struct Token {
     pub groups: Vec<String>,
     #[prost(int64, tag = "5")]
     pub created_at: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Secret {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// Names the key that it is encrypted with.
+    #[prost(string, tag = "2")]
+    pub key_id: String,
+    #[prost(bytes = "vec", tag = "3")]
+    pub nonce: Vec<u8>,
+    /// AES-256-GCM with its tag, and the name as associated data.
+    #[prost(bytes = "vec", tag = "4")]
+    pub ciphertext: Vec<u8>,
+    #[prost(int64, tag = "5")]
+    pub updated_at: i64,
+    #[prost(string, tag = "6")]
+    pub updated_by: String,
 }

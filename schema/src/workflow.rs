@@ -4,14 +4,19 @@
 //! author wrote them (`file`), and the workflow, with defaults applied and names resolved (`build`).
 //! Only the last is stored, so a field added to it needs a default.
 
+mod body;
 mod build;
+mod cluster_job;
 mod diagnostic;
 mod file;
+mod for_each;
 mod graph;
+mod http;
 mod node;
 mod param;
 mod read;
 mod script;
+mod sql;
 mod task;
 
 use std::time::Duration;
@@ -20,10 +25,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use body::{Approval, Body, Child, Rendered, Typed, Work};
+pub use cluster_job::ClusterJob;
 pub use diagnostic::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
+pub use for_each::{ForEach, MAX_ITEM_BYTES, MAX_ITEMS, MAX_ITEMS_AT_ONCE, MAX_ITEMS_BYTES, MAX_LOOPS};
+pub use http::{Http, Payload};
 pub use param::ParamError;
 pub use script::{Condition, Process, Script};
-pub use task::{Body, OnLost, Retry, Task, When};
+pub use sql::{DEFAULT_MAX_ROWS, Dialect, MAX_BOUND_VALUES, Query, Sql, Statement};
+pub use task::{OnLost, Retry, Task, When};
 
 use crate::{Priority, api, expr};
 
@@ -43,6 +53,8 @@ pub const MAX_NEEDS: usize = 1_000_000;
 pub const MAX_READS: usize = 64;
 /// The most expressions in one task, or in the defaults of all params.
 pub const MAX_EXPRESSIONS: usize = 256;
+/// The most secrets that one task may name.
+pub const MAX_SECRETS: usize = 32;
 /// The most params in a workflow.
 pub const MAX_PARAMS: usize = 256;
 /// The size of a run's resolved params, as JSON.

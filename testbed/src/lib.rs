@@ -1,5 +1,7 @@
 //! A real FoundationDB for tests and benchmarks: one `fdbserver` from `PATH`, on loopback.
 
+mod servers;
+
 use std::{
     env, fs,
     io::{self, Write},
@@ -7,6 +9,8 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
+
+pub use crate::servers::{PASSWORD, Server};
 
 /// Set this to make a test fail, instead of saying that it did not run, without FoundationDB.
 pub const REQUIRE: &str = "PORPOISE_TEST_REQUIRE_FDB";

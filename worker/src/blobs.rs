@@ -1,4 +1,4 @@
-//! A cache of workflows' files, fetched by hash.
+//! A cache of workflows' files and of artifacts, which are fetched and uploaded by hash.
 
 use std::{
     collections::BTreeMap,
@@ -7,16 +7,18 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::PathBuf,
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use porpoise_proto::{FetchBlobRequest, File};
+use futures::{StreamExt, stream};
+use porpoise_proto::{FetchBlobRequest, File, PutBlobRequest};
 use sha2::{Digest, Sha256};
+use tempfile::{NamedTempFile, TempPath};
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     sync::{OnceCell, watch},
 };
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::link::{self, Client, Side};
 
@@ -24,7 +26,7 @@ use crate::link::{self, Client, Side};
 const CAPACITY: u64 = 1 << 30;
 /// What the smallest file is taken to cost, which bounds their number.
 const MIN_COST: u64 = 32 << 10;
-const RETRY: Duration = Duration::from_millis(500);
+const UPLOAD_PART_BYTES: usize = 256 << 10;
 
 /// Keeps a file in the cache while it is held.
 pub(crate) type Pin = Arc<OnceCell<()>>;
@@ -46,14 +48,31 @@ struct Entry {
     used: Instant,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error("{}", link::describe(.0))]
-    Gateway(#[from] Status),
-    #[error(transparent)]
-    Disk(#[from] io::Error),
-    #[error("its content does not match its hash")]
-    Corrupt,
+/// A file that is being written into the cache. It is removed if it is dropped.
+pub(crate) struct Partial {
+    file: tokio::fs::File,
+    path: TempPath,
+    hash: Sha256,
+    size: u64,
+}
+
+impl Partial {
+    pub async fn write(&mut self, data: &[u8]) -> io::Result<()> {
+        self.hash.update(data);
+        self.size += data.len() as u64;
+        self.file.write_all(data).await
+    }
+
+    /// Its path, hash and size.
+    async fn close(mut self) -> io::Result<(TempPath, Vec<u8>, u64)> {
+        self.file.flush().await?;
+        Ok((self.path, self.hash.finalize().to_vec(), self.size))
+    }
+}
+
+/// The worker's own trouble, which no gateway can mend.
+fn on_disk(error: io::Error) -> Status {
+    Status::failed_precondition(error.to_string())
 }
 
 impl Blobs {
@@ -63,25 +82,52 @@ impl Blobs {
 
     /// Makes sure that the file is in the folder, under its hash. It waits out an unreachable gateway,
     /// until it is dropped; an error is the reason why the attempt fails.
-    pub async fn fetch(&self, file: &File, mut side: watch::Receiver<Side>) -> Result<Pin, String> {
+    pub async fn fetch(&self, file: &File, side: watch::Receiver<Side>) -> Result<Pin, String> {
         let name = hex::encode(&file.sha256);
         let pin = self.pin(&name, file.size, CAPACITY);
-        let download = async {
-            loop {
-                let client = side.borrow_and_update().client.clone();
-                let result = tokio::select! {
-                    result = self.download(client, file, &name) => result,
-                    Ok(()) = side.changed() => continue,
-                };
-                match result {
-                    Err(Failure::Gateway(status)) if is_passing(&status) => tokio::time::sleep(RETRY).await,
-                    result => return result,
-                }
-            }
-        };
-        let fetched = pin.get_or_try_init(|| download).await;
-        fetched.map_err(|failure| format!("cannot fetch the file {}: {failure}", file.path))?;
+        let fetched =
+            pin.get_or_try_init(|| link::persist(side, |side| self.download(side.client, file, &name))).await;
+        fetched
+            .map_err(|status| format!("cannot fetch the file {}: {}", file.path, link::describe(&status)))?;
         Ok(pin)
+    }
+
+    /// Sends a file that is pinned here to the gateway. It waits and fails as [`Self::fetch`] does.
+    pub async fn upload(&self, file: &File, side: watch::Receiver<Side>) -> Result<(), String> {
+        let send = |Side { mut client, .. }| async move {
+            let source =
+                tokio::fs::File::open(self.folder.join(hex::encode(&file.sha256))).await.map_err(on_disk)?;
+            // A read that fails ends the stream early, and the gateway refuses what it got by its hash.
+            let parts = stream::unfold(source, |mut source| async move {
+                let mut data = Vec::with_capacity(UPLOAD_PART_BYTES);
+                source.read_buf(&mut data).await.ok().filter(|&length| length > 0)?;
+                Some((PutBlobRequest { data, ..Default::default() }, source))
+            });
+            let first = PutBlobRequest { sha256: file.sha256.clone(), size: file.size, data: Vec::new() };
+            client.put_blob(stream::iter([first]).chain(parts)).await.map(drop)
+        };
+        let sent = link::persist(side, send).await;
+        sent.map_err(|status| {
+            format!("cannot upload an artifact of {} bytes: {}", file.size, link::describe(&status))
+        })
+    }
+
+    pub fn partial(&self) -> io::Result<Partial> {
+        let (file, path) = NamedTempFile::new_in(&self.folder)?.into_parts();
+        // The task's user copies it, and can open only a file whose hash it knows.
+        file.set_permissions(Permissions::from_mode(0o444))?;
+        Ok(Partial { file: file.into(), path, hash: Sha256::new(), size: 0 })
+    }
+
+    /// Keeps a file that was made here, and completes its description.
+    pub async fn adopt(&self, partial: Partial, file: File) -> io::Result<(File, Pin)> {
+        let (path, sha256, size) = partial.close().await?;
+        let name = hex::encode(&sha256);
+        let pin = self.pin(&name, size, CAPACITY);
+        path.persist(self.folder.join(name))?;
+        // It fails if the file was here already, or is being fetched, which gives the same bytes.
+        let _ = pin.set(());
+        Ok((File { sha256, size, ..file }, pin))
     }
 
     /// Enters a file in the index, and makes room by removing those that were used longest ago.
@@ -105,33 +151,19 @@ impl Blobs {
         pin
     }
 
-    async fn download(&self, mut client: Client, file: &File, name: &str) -> Result<(), Failure> {
+    async fn download(&self, mut client: Client, file: &File, name: &str) -> Result<(), Status> {
         let request = FetchBlobRequest { sha256: file.sha256.clone() };
         let mut parts = client.fetch_blob(request).await?.into_inner();
-        let (partial, path) = tempfile::NamedTempFile::new_in(&self.folder)?.into_parts();
-        // The task's user copies it, and can open only a file whose hash it knows.
-        partial.set_permissions(Permissions::from_mode(0o444))?;
-        let (mut partial, mut hash, mut size) = (tokio::fs::File::from_std(partial), Sha256::new(), 0);
-        while let Some(part) = parts.message().await? {
-            size += part.data.len() as u64;
-            if size > file.size {
-                return Err(Failure::Corrupt);
-            }
-            hash.update(&part.data);
-            partial.write_all(&part.data).await?;
+        let mut partial = self.partial().map_err(on_disk)?;
+        while let Some(part) = parts.message().await?.filter(|_| partial.size <= file.size) {
+            partial.write(&part.data).await.map_err(on_disk)?;
         }
-        partial.flush().await?;
-        if hash.finalize()[..] != file.sha256[..] {
-            return Err(Failure::Corrupt);
+        let (path, sha256, _) = partial.close().await.map_err(on_disk)?;
+        if sha256 != file.sha256 {
+            return Err(Status::data_loss("its content does not match its hash"));
         }
-        Ok(path.persist(self.folder.join(name)).map_err(io::Error::from)?)
+        path.persist(self.folder.join(name)).map_err(|failure| on_disk(failure.error))
     }
-}
-
-/// A broken connection shows as one of several codes, so it is the lasting ones that are listed.
-fn is_passing(status: &Status) -> bool {
-    !link::is_refusal(status)
-        && !matches!(status.code(), Code::NotFound | Code::DataLoss | Code::Unimplemented)
 }
 
 #[cfg(test)]

@@ -25,6 +25,8 @@ pub struct Config {
     pub name: Option<String>,
     /// Every group served, `default` included if it is.
     pub groups: Vec<String>,
+    /// Takes tasks whose program is missing too, and fails them. For a worker that has no peer to wait for.
+    pub every_type: bool,
     pub slots: u32,
     pub lease: Duration,
     /// Twice the cores by default; infinity turns the check off.
@@ -53,6 +55,7 @@ impl Config {
             ca_cert: None,
             name: None,
             groups: vec!["default".to_owned()],
+            every_type: false,
             slots: DEFAULT_SLOTS,
             lease: DEFAULT_LEASE,
             max_load: None,

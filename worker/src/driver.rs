@@ -104,7 +104,7 @@ impl Driver {
             name: config.name.clone().unwrap_or_else(|| host_name.clone()),
             host: host_name,
             groups: config.groups.clone(),
-            task_types: task::TYPES.map(str::to_owned).into(),
+            task_types: task::types(config.every_type),
             slots: config.slots,
             lease: config.lease,
             drain_grace: config.drain_grace,

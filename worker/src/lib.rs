@@ -3,7 +3,8 @@
 //!
 //! [`run`] is the whole worker. Its decisions are made by [`Session`], which does no I/O and can be
 //! driven on virtual time. Processes are run by keepers: copies of the same binary, which must call
-//! [`keeper_main`] before anything else when its first argument is [`KEEPER_ARG`].
+//! [`keeper_main`] before anything else when its first argument is [`KEEPER_ARG`]. A request, a query or
+//! a cluster job is such a process too: another copy, which calls [`runner_main`] for [`RUNNER_ARG`].
 
 mod account;
 mod blobs;
@@ -15,6 +16,7 @@ mod gate;
 mod keeper;
 mod link;
 mod pool;
+mod runner;
 mod session;
 mod shipper;
 mod task;
@@ -28,4 +30,5 @@ pub use config::{
 pub use driver::run;
 pub use error::Error;
 pub use keeper::{KEEPER_ARG, keeper_main};
+pub use runner::{RUNNER_ARG, runner_main};
 pub use session::{Action, Fence, Session, Settings, Stop};

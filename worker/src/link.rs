@@ -7,7 +7,7 @@ use porpoise_proto::{
     AttachRequest, AttachResponse, Hello, MAX_MESSAGE_TO_WORKER, attach_request,
     dispatch_service_client::DispatchServiceClient,
 };
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{
     Code, Request, Status,
@@ -20,6 +20,7 @@ use crate::{Config, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(500);
 
 pub(crate) type Client = DispatchServiceClient<InterceptedService<Channel, Bearer>>;
 
@@ -123,6 +124,30 @@ impl Stream {
 /// Whether the gateway has turned the worker away, as opposed to being out of reach.
 pub(crate) fn is_refusal(status: &Status) -> bool {
     matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument)
+}
+
+/// Whether a call on the side connection is worth repeating. A broken connection shows as one of several
+/// codes, so it is the lasting ones that are listed.
+fn is_passing(status: &Status) -> bool {
+    let lasting = [Code::NotFound, Code::DataLoss, Code::Unimplemented, Code::FailedPrecondition];
+    !is_refusal(status) && !lasting.contains(&status.code())
+}
+
+/// Repeats a call until a gateway answers it, moving to each new connection. Drop it to give up.
+pub(crate) async fn persist<T, F: Future<Output = Result<T, Status>>>(
+    mut side: watch::Receiver<Side>,
+    call: impl Fn(Side) -> F,
+) -> Result<T, Status> {
+    loop {
+        let current = side.borrow_and_update().clone();
+        tokio::select! {
+            answer = call(current) => match answer {
+                Err(status) if is_passing(&status) => tokio::time::sleep(RETRY).await,
+                answer => return answer,
+            },
+            Ok(()) = side.changed() => {}
+        }
+    }
 }
 
 /// The innermost cause, since the outer ones say only "transport error".

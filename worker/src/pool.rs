@@ -14,7 +14,6 @@ use std::{
     time::Duration,
 };
 
-use porpoise_proto::Report;
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -27,15 +26,17 @@ use crate::{
     account::Account,
     keeper::{
         self, KEEPER_ARG,
-        wire::{Envelope, Order, frame, unframe},
+        wire::{Bulletin, Envelope, News, Order, frame, unframe},
     },
     tree::{self, Process},
     workspace::Workspace,
 };
 
 const IDLE_LIFE: Duration = Duration::from_secs(5);
-/// The binary may need it to start at all. Tasks do not inherit it.
-const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+/// This path still works after an upgrade has replaced the file.
+pub(crate) const OWN_BINARY: &str = "/proc/self/exe";
+/// The binary may need it to start at all. Scripts do not inherit it.
+pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 /// The ids of this process's keepers, which tells them from the orphans of one that died. It is held
 /// while a keeper starts and while orphans are chosen.
@@ -100,8 +101,7 @@ impl Keeper {
         let (ours, theirs) = StdUnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
-        // This path still works after an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(OWN_BINARY);
         command.arg0(OsStr::from_bytes(keeper::NAME.to_bytes())).arg(KEEPER_ARG);
         command.env_clear().envs(env::var_os(LIBRARY_PATH).map(|path| (LIBRARY_PATH, path)));
         command.stdin(OwnedFd::from(theirs)).stdout(spool.try_clone()?);
@@ -121,11 +121,11 @@ impl Keeper {
         self.socket.write_all(&frame(&Envelope { order: Some(order) })).await
     }
 
-    /// The answer to the job; an error if the keeper died. Safe to cancel.
-    pub async fn receive(&mut self) -> io::Result<Report> {
+    /// An error if the keeper died. Safe to cancel.
+    pub async fn receive(&mut self) -> io::Result<News> {
         loop {
-            if let Some(report) = unframe(&mut self.buffer)? {
-                return Ok(report);
+            if let Some(Bulletin { news }) = unframe(&mut self.buffer)? {
+                return news.ok_or_else(|| io::ErrorKind::InvalidData.into());
             }
             self.buffer.reserve(4 << 10);
             if self.socket.read_buf(&mut self.buffer).await? == 0 {

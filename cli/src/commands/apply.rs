@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use porpoise_schema::{Digest, api};
-use reqwest::{Method, StatusCode};
+use reqwest::header::CONTENT_LENGTH;
+use reqwest::{Body, Method, StatusCode};
 use serde::Serialize;
+use tokio_util::io::ReaderStream;
 
 use crate::args::Connection;
 use crate::client::Client;
@@ -29,7 +31,7 @@ pub struct Args {
 #[derive(Serialize)]
 pub struct Applied {
     #[serde(flatten)]
-    workflow: api::Workflow,
+    pub workflow: api::Workflow,
     changed: bool,
 }
 
@@ -78,6 +80,10 @@ async fn upload(client: &Client, Upload { file, from }: &Upload) -> Result<()> {
         Err(Error::Refused(_)) => {}
         Err(error) => return Err(error),
     }
-    let bytes = tokio::fs::read(from).await.input(format_args!("cannot read {}", from.display()))?;
-    client.send(client.transfer(Method::PUT, &blob).body(bytes)).await.map(drop)
+    let source = tokio::fs::File::open(from).await.input(format_args!("cannot read {}", from.display()))?;
+    let body = Body::wrap_stream(ReaderStream::with_capacity(source, 256 << 10));
+    client
+        .send(client.transfer(Method::PUT, &blob).header(CONTENT_LENGTH, file.size).body(body))
+        .await
+        .map(drop)
 }

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use porpoise_gateway::{Config, FixedToken, Gateway, Tls};
+use porpoise_gateway::{Bucket, Config, FixedToken, Gateway, Keyring, Tls};
 use porpoise_schema::workflow::DEFAULT_GROUP;
 use porpoise_schema::{Role, name};
 use porpoise_store::Store;
@@ -47,6 +47,12 @@ pub struct Args {
     #[arg(long = "worker-token", env = "PORPOISE_WORKER_TOKEN", hide_env_values = true)]
     #[arg(value_name = "TOKEN[:GROUP,...]", value_delimiter = ';')]
     worker_tokens: Vec<String>,
+    /// Encrypts secrets: 32 bytes in base64, then any older keys [default: made once and kept in DATA/secret-key]
+    #[arg(long, env = "PORPOISE_SECRET_KEY", hide_env_values = true, value_name = "KEY[,KEY...]")]
+    secret_key: Option<String>,
+    /// Keep large files and artifacts in this bucket, which the AWS_* variables say how to reach
+    #[arg(long, env = "PORPOISE_BUCKET", value_name = "s3://BUCKET[/PREFIX]")]
+    bucket: Option<String>,
     #[command(flatten)]
     retention: crate::retention::Flags,
 }
@@ -62,6 +68,13 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
 pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcement>)> {
     let numbered = args.worker_tokens.iter().zip(1..);
     let mut tokens = numbered.map(|(text, number)| worker_token(text, number)).collect::<Result<Vec<_>>>()?;
+    // Read here and not by clap, whose errors quote the value.
+    let keyring = args.secret_key.map(|keys| keys.parse::<Keyring>()).transpose();
+    let keyring = keyring.map_err(|advice| Error::Input(format!("PORPOISE_SECRET_KEY: {advice}")))?;
+    let bucket = match &args.bucket {
+        Some(url) => Some(Bucket::open(url).await.input("--bucket")?),
+        None => None,
+    };
     daemon::raise_open_files()?;
     let keeps_token = args.token.is_none();
     let (store, data) = match args.cluster.store(!keeps_token).await? {
@@ -84,6 +97,11 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
         tokens,
     };
     let gateway = Gateway::bind(store, config).await.map_err(failure)?.retaining(args.retention.into());
+    let keyring = match (keyring, &data) {
+        (None, Some(data)) => local::keyring(data)?,
+        (given, _) => given.unwrap_or_default(),
+    };
+    let gateway = gateway.with_keyring(keyring).with_bucket(bucket);
     let url = gateway.url();
     let announcement = data.as_ref().map(|data| Announcement::new(data, &url, keeps_token)).transpose()?;
     if data.is_some() {

@@ -1,6 +1,8 @@
 //! One file for each command: its flags, and what it does.
 
 pub mod apply;
+pub mod approve;
+pub mod artifacts;
 pub mod backup;
 pub mod cancel;
 pub mod check;
@@ -10,6 +12,7 @@ pub mod logs;
 pub mod restore;
 pub mod run;
 pub mod runs;
+pub mod secret;
 pub mod server;
 pub mod start;
 pub mod status;
@@ -27,7 +30,7 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
     match command {
         Command::Run(args) => run::execute(args, json).await,
         Command::Check(args) => check::execute(args, json),
-        Command::Server(args) => server::execute(args, json).await,
+        Command::Server(args) => server::execute(*args, json).await,
         Command::Gateway(args) => gateway::execute(args, json).await,
         Command::Worker(args) => worker::execute(args, json).await,
         Command::Apply(args) => apply::execute(args, json).await,
@@ -37,6 +40,10 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Logs(args) => logs::execute(args, json).await,
         Command::Why(args) => why::execute(args, json).await,
         Command::Cancel(args) => cancel::execute(args, json).await,
+        Command::Approve(args) => approve::execute(args, "approve", json).await,
+        Command::Reject(args) => approve::execute(args, "reject", json).await,
+        Command::Artifacts(args) => artifacts::execute(args, json).await,
+        Command::Secret(command) => secret::execute(command, json).await,
         Command::Workflows(args) => workflows::list(args, json).await,
         Command::Delete(args) => workflows::delete(args, json).await,
         Command::Workers(connection) => workers::execute(connection, json).await,

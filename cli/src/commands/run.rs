@@ -4,23 +4,24 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use porpoise_gateway::Gateway;
+use porpoise_gateway::{Gateway, Keyring};
 use porpoise_schema::api::{Run, StartRun, Task};
-use porpoise_schema::workflow::DEFAULT_GROUP;
+use porpoise_schema::workflow::{Body, DEFAULT_GROUP};
 use porpoise_store::Store;
 use reqwest::Method;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
-use super::{apply, gateway, server, worker};
+use super::{apply, gateway, secret, server, worker};
 use crate::client::Client;
 use crate::daemon::{self, Signals};
 use crate::error::{Context, Error, Result};
 use crate::inputs::Inputs;
+use crate::local::Announcement;
 use crate::report::{self, RunWithTasks};
 use crate::source::Source;
 use crate::watch::Watch;
-use crate::{local, output};
+use crate::{local, output, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,13 +29,21 @@ pub struct Args {
     file: PathBuf,
     #[command(flatten)]
     inputs: Inputs,
+    /// Give the run a secret, from a file or as NAME=VALUE. May repeat
+    #[arg(long = "secret", env = "PORPOISE_SECRET", hide_env_values = true, value_name = "NAME=@FILE")]
+    secrets: Vec<String>,
+    /// Store this workflow too, for `workflow` tasks to start. May repeat
+    #[arg(long, env = "PORPOISE_WITH", value_name = "FILE")]
+    with: Vec<PathBuf>,
     #[command(flatten)]
     tasks: worker::TaskFlags,
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
-    let source = Source::read_all(&[&args.file])?.remove(0);
-    let request = args.inputs.request(&source.workflow.describe_params(), &source.workflow.timezone)?;
+    let sources = Source::read_all(&[args.with, vec![args.file]].concat())?;
+    let workflow = &sources.last().expect("the workflow itself is last").workflow;
+    let request = args.inputs.request(&workflow.describe_params(), &workflow.timezone)?;
+    let secrets = args.secrets.iter().map(|text| secret::assignment(text)).collect::<Result<_>>()?;
     daemon::prepare(Level::WARN)?;
     let signals = Signals::listen()?;
 
@@ -43,7 +52,10 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let data = folder.path().join("data");
     local::create_private(&data)?;
     let store = Store::embedded(&data).context("cannot open the store")?;
-    let token = porpoise_gateway::new_secret();
+    let tasks = || sources.iter().flat_map(|source| &source.workflow.tasks);
+    // Another command can answer an approval only if it can read the token.
+    let asks = tasks().any(|task| matches!(task.body, Body::Approval(_)));
+    let token = if asks { local::admin_token(&data)? } else { porpoise_gateway::new_secret() };
     let config = porpoise_gateway::Config {
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
         public_url: None,
@@ -52,17 +64,21 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         tokens: vec![gateway::admin(token.clone())],
     };
     let gateway = Gateway::bind(store, config).await.context("cannot start the gateway")?;
+    let gateway = gateway.with_keyring(Keyring::generate().parse().expect("a new key is valid"));
     let client = Client::new(&gateway.url(), &token, None)?;
+    let _announcement = asks.then(|| Announcement::unlisted(&data, &gateway.url(), true)).transpose()?;
 
-    let groups = source.workflow.tasks.iter().map(|task| task.group.as_str());
+    let groups = tasks().map(|task| task.group.as_str());
     let groups: BTreeSet<_> = groups.chain([DEFAULT_GROUP]).collect();
     let settings = porpoise_worker::Config {
         groups: groups.into_iter().map(Into::into).collect(),
+        every_type: true,
         max_load: Some(f64::INFINITY),
         reserve_memory: 0,
         work_dir: Some(folder.path().join("work")),
         ..args.tasks.settings()
     };
+    let errand = Errand { sources, secrets, request, answered_at: asks.then_some(data) };
     // Draining and aborting are one: by then the run has ended, or can no longer be followed.
     let stop = CancellationToken::new();
     let serving = async {
@@ -72,7 +88,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let driving = async {
         let _guard = stop.drop_guard_ref();
         tokio::select! {
-            ended = drive(client, source, request, &signals.first, json) => ended,
+            ended = drive(client, errand, &signals.first, json) => ended,
             () = stop.cancelled() => Err(Error::Failed("the gateway stopped".into())),
         }
     };
@@ -89,19 +105,40 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     report::outcome(&run)
 }
 
+struct Errand {
+    /// The last is the one to start.
+    sources: Vec<Source>,
+    secrets: Vec<(String, String)>,
+    request: StartRun,
+    /// The data folder, if there are approvals to answer.
+    answered_at: Option<PathBuf>,
+}
+
 /// Applies the workflow, starts it and follows it to its end, which an interrupt hastens.
 async fn drive(
     client: Client,
-    source: Source,
-    request: StartRun,
+    Errand { sources, secrets, request, answered_at }: Errand,
     interrupt: &CancellationToken,
     json: bool,
 ) -> Result<(Run, Vec<Task>)> {
-    let name = source.workflow.name.clone();
-    let applied = interrupt.run_until_cancelled(apply::apply(&client, source)).await;
-    applied.ok_or_else(|| Error::Failed("interrupted".into()))??;
+    let storing = async {
+        for (name, value) in secrets {
+            secret::set(&client, &name, value).await?;
+        }
+        let mut name = String::new();
+        for source in sources {
+            name = apply::apply(&client, source).await?.workflow.name;
+        }
+        Ok::<_, Error>(name)
+    };
+    let name =
+        interrupt.run_until_cancelled(storing).await.ok_or_else(|| Error::Failed("interrupted".into()))??;
     let run: Run =
         client.json(client.request(Method::POST, &["workflows", &name, "runs"]).json(&request)).await?;
+    if let Some(data) = answered_at {
+        let data = text::clean(&data.display().to_string());
+        output::note(format_args!("To answer an approval: porpoise approve --data {data} {}", run.id));
+    }
 
     let following = async {
         if json {

@@ -1,5 +1,7 @@
 //! A copy of a run's tasks, kept fresh by reading only the pages where something is happening.
 
+use std::collections::HashMap;
+
 use porpoise_schema::TaskState;
 use porpoise_schema::api::{MAX_PAGE, Task};
 
@@ -7,8 +9,9 @@ use crate::client::Client;
 use crate::error::Result;
 
 pub struct Board {
-    /// In file order. Those on pages that have not been read yet are missing.
+    /// In the order in which they were first read. Those on pages that have not been read yet are missing.
     pub tasks: Vec<Task>,
+    places: HashMap<String, usize>,
     pages: Vec<Page>,
     /// The page whose turn it is to be read although it was quiet.
     turn: usize,
@@ -16,8 +19,6 @@ pub struct Board {
 
 struct Page {
     cursor: Option<String>,
-    /// The index of its first task.
-    start: usize,
     activity: Activity,
 }
 
@@ -33,7 +34,8 @@ impl Default for Board {
     fn default() -> Self {
         Self {
             tasks: Vec::new(),
-            pages: vec![Page { cursor: None, start: 0, activity: Activity::Quiet }],
+            places: HashMap::new(),
+            pages: vec![Page { cursor: None, activity: Activity::Quiet }],
             turn: 0,
         }
     }
@@ -67,13 +69,11 @@ impl Board {
         number: usize,
         changed: &mut Vec<usize>,
     ) -> Result<Activity> {
-        let Page { cursor, start, .. } = &self.pages[number];
-        let next_start = self.pages.get(number + 1).map(|next| next.start);
-        let limit = next_start.map_or(MAX_PAGE, |next| next - start);
-        let read = client.page::<Task>(&["runs", run, "tasks"], &[], limit, cursor.as_deref()).await?;
-        let end = start + read.items.len();
+        let cursor = self.pages[number].cursor.as_deref();
+        let read = client.page::<Task>(&["runs", run, "tasks"], &[], MAX_PAGE, cursor).await?;
         let (mut busy, mut ended) = (false, true);
-        for (index, task) in (*start..).zip(read.items) {
+        for task in read.items {
+            let index = *self.places.entry(task.name.clone()).or_insert(self.tasks.len());
             let differs = match self.tasks.get(index) {
                 Some(known) => (known.state, known.attempt) != (task.state, task.attempt),
                 None => task.attempt > 0 || task.state.has_ended(),
@@ -86,9 +86,10 @@ impl Board {
                 None => self.tasks.push(task),
             }
         }
-        // Large outputs make the gateway cut a page short, so one that was whole before may now split.
-        if read.next.is_some() && next_start != Some(end) {
-            self.pages.insert(number + 1, Page { cursor: read.next, start: end, activity: Activity::Quiet });
+        // New items and large outputs move the end of a page, and with it all the later ones.
+        if read.next.as_ref() != self.pages.get(number + 1).and_then(|next| next.cursor.as_ref()) {
+            self.pages.truncate(number + 1);
+            self.pages.extend(read.next.map(|next| Page { cursor: Some(next), activity: Activity::Quiet }));
         }
         let activity = match (ended, busy) {
             (true, _) => Activity::Ended,

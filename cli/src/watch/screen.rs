@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::{output, report, text};
 
 /// In a run of more tasks than this, only those with something to tell get a line.
-const MAX_LISTED: u32 = 1000;
+const MAX_LISTED: u64 = 1000;
 const MAX_NAME_WIDTH: usize = 28;
 /// Without a bar, a silence this long is broken by a line of progress.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -23,7 +23,6 @@ pub struct Screen(Arc<Shared>);
 
 struct Shared {
     bar: ProgressBar,
-    task_count: u32,
     name_width: AtomicUsize,
     last_line: Mutex<Instant>,
 }
@@ -37,16 +36,17 @@ impl Screen {
             .with_style(look.expect("the template is valid").progress_chars("━╸─"))
             .with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(100));
-        Self(Arc::new(Shared {
-            bar,
-            task_count,
-            name_width: AtomicUsize::new(0),
-            last_line: Mutex::new(Instant::now()),
-        }))
+        Self(Arc::new(Shared { bar, name_width: AtomicUsize::new(0), last_line: Mutex::new(Instant::now()) }))
     }
 
-    /// Sizes the column of names, by the first tasks that it is given.
+    /// The tasks, and the items that are known so far.
+    fn total(&self) -> u64 {
+        self.0.bar.length().unwrap_or_default()
+    }
+
+    /// Counts new items, and sizes the column of names by the first tasks that it is given.
     pub fn fit(&self, tasks: &[Task]) {
+        self.0.bar.set_length(self.total().max(tasks.len() as u64));
         if self.0.name_width.load(Ordering::Relaxed) == 0 {
             let widest = tasks.iter().map(|task| measure_text_width(&task.name)).max().unwrap_or(0);
             self.0.name_width.store(widest.min(MAX_NAME_WIDTH), Ordering::Relaxed);
@@ -68,8 +68,15 @@ impl Screen {
         ))
     }
 
+    pub fn waits(&self, task: &Task) -> Result<()> {
+        if self.total() > MAX_LISTED {
+            return Ok(());
+        }
+        self.write(&format!("{}   {}\n", self.name(&task.name), style(report::reason(task)).yellow()))
+    }
+
     pub fn ended(&self, task: &Task) -> Result<()> {
-        if self.0.task_count > MAX_LISTED && task.state != TaskState::Failed && task.outputs.is_empty() {
+        if self.total() > MAX_LISTED && task.state != TaskState::Failed && task.outputs.is_empty() {
             return Ok(());
         }
         let mut line =
@@ -90,7 +97,7 @@ impl Screen {
         if !self.0.bar.is_hidden() {
             self.0.bar.set_message(activity(tasks));
         } else if self.0.last_line.lock().expect("nothing panics under this lock").elapsed() > SILENCE {
-            self.write(&format!("[{ended}/{}] {}\n", self.0.task_count, activity(tasks)))?;
+            self.write(&format!("[{ended}/{}] {}\n", self.total(), activity(tasks)))?;
         }
         Ok(())
     }

@@ -67,9 +67,9 @@ fn the_schema_describes_workflow_files() {
 #[test]
 fn reserved_commands_and_flags_are_refused_as_not_supported() {
     let site = Site::new();
-    let commands = "pause resume retry approve reject backfill pool secret import init";
+    let commands = "pause resume retry backfill pool import init";
     let commands = commands.split(' ').map(|command| vec![command, "x"]);
-    let flags = [vec!["run", "a.yaml", "--secret", "a=@b"], vec!["server", "--hooks-listen", "127.0.0.1:0"]];
+    let flags = [vec!["server", "--hooks-listen", "127.0.0.1:0"]];
     for line in commands.chain(flags) {
         assert_contains(&site.cli(&line).exits(2).stderr, "is not supported yet");
     }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use porpoise_testbed::Server;
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Site, assert_contains};
+use crate::harness::{Outcome, Process, Scene, Site, assert_contains};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 
@@ -25,7 +26,61 @@ fn no_example_is_without_a_test() {
     let entries = Path::new(EXAMPLES).read_dir().unwrap();
     let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     found.sort();
-    assert_eq!(found, ["conditions.yaml", "params.yaml", "python.yaml", "sales"]);
+    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml for-each.yaml http.yaml params.yaml procedure.yaml python.yaml sales sql.yaml";
+    assert_eq!(found, Vec::from_iter(tested.split(' ')));
+}
+
+/// `tests/engines` runs them.
+#[test]
+fn the_cluster_jobs_are_valid() {
+    let [spark, flink, mr] = ["spark", "flink", "mr"].map(|name| format!("{EXAMPLES}/cluster/{name}.yaml"));
+    Site::new().cli(&["check", &spark, &flink, &mr]).exits(0);
+}
+
+#[test]
+fn items_children_and_artifacts_pass_their_results_on() {
+    assert_contains(&run("for-each.yaml", &[]).exits(0).stdout, "| 17 letters");
+    assert_contains(&run("artifacts.yaml", &[]).exits(0).stdout, "| 100 lines");
+    assert_contains(
+        &run("child.yaml", &["--with", &format!("{EXAMPLES}/params.yaml")]).exits(0).stdout,
+        " is done",
+    );
+}
+
+#[test]
+fn approval_can_be_answered_by_the_command_that_it_prints() {
+    let site = Site::new();
+    let mut running = Process::spawn(&mut site.command(&["run", &format!("{EXAMPLES}/approval.yaml")]));
+    let command = running.wait_for_line("To answer an approval: porpoise ");
+    running.wait_for_line("waiting for approval: Publish the figures of ");
+    site.cli(&Vec::from_iter(command.split(' '))).exits(0);
+    assert_contains(&running.wait().exits(0).stdout, "published for admin");
+}
+
+#[test]
+fn http_counts_a_servers_workers() {
+    let Scene { server, site } = &Scene::new();
+    server.api().wait_for_workers(1);
+    let flags = ["-p", &format!("api={}", server.url), "--secret", &format!("token={}", site.token)];
+    assert_contains(&run("http.yaml", &flags).exits(0).stdout, "workers at work, 1");
+}
+
+#[test]
+fn sql_runs_on_every_database_and_procedure_on_postgres() {
+    let site = Site::new();
+    let (postgres, mariadb) =
+        (Server::postgres("the SQL examples", None), Server::mariadb("the SQL example", None));
+    let served = postgres.iter().chain(&mariadb).map(|server| server.url.clone());
+    for url in served.chain([format!("sqlite://{}", site.path("shop.db").display())]) {
+        let shown = run("sql.yaml", &["--secret", &format!("shop={url}")]).exits(0).stdout;
+        assert!(shown.contains("asia has 1") && shown.contains("europe has 2"), "{shown}");
+    }
+    if let Some(Server { url, .. }) = &postgres {
+        assert_contains(
+            &run("procedure.yaml", &["--secret", &format!("shop={url}")]).exits(0).stdout,
+            "gross 12.4950",
+        );
+    }
 }
 
 #[test]

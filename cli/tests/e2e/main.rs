@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod artifacts;
 mod backups;
 mod check;
 mod clients;
@@ -10,9 +11,14 @@ mod crashes;
 mod disk;
 mod examples;
 mod files;
+mod http;
+mod jobs;
 mod leases;
 mod parameters;
 mod processes;
 mod run;
+mod secrets;
 mod serving;
+mod sql;
 mod tls;
+mod waits;

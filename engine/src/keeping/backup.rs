@@ -1,19 +1,21 @@
 //! Saving a store while it is in use.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, pin::pin, time::Duration};
 
+use futures::TryStreamExt;
 use porpoise_schema::{
     backup::{self, Action, Encoder},
-    keys,
-    record::Format,
+    keys::{self, Key},
+    record::{Blob, CHUNK_BYTES, Format},
 };
 use porpoise_store::{Change, Copier, Mode, Store};
+use prost::Message;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Error, error::decode_optional};
+use crate::{Engine, Error, error::decode_optional};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// A backup that has not been renewed for this long has lost its gateway.
@@ -23,7 +25,7 @@ const READER_PATIENCE: Duration = Duration::from_secs(60);
 
 /// A backup that has begun. Until [`Self::write`] returns, every commit records what it wrote.
 pub struct Backup {
-    store: Store,
+    engine: Engine,
     holder: u64,
     format: u32,
     copier: Copier,
@@ -31,22 +33,24 @@ pub struct Backup {
 
 impl Backup {
     /// `holder` is a random number.
-    pub async fn begin(store: &Store, holder: u64) -> Result<Self, Error> {
+    pub async fn begin(engine: &Engine, holder: u64) -> Result<Self, Error> {
+        let store = engine.store();
         let format = store.transact(|tx| async move { tx.snapshot_get(&keys::format()).await }).await?;
         let format = decode_optional::<Format>(format)?.unwrap_or_default().version;
         let busy = || Error::Conflict("another backup, or a restore, is under way".into());
         let copier = Copier::begin(store, holder).await?.ok_or_else(busy)?;
-        Ok(Self { store: store.clone(), holder, format, copier })
+        Ok(Self { engine: engine.clone(), holder, format, copier })
     }
 
     /// Sends the file in pieces. After an error it lacks its checksum, so it cannot pass for whole.
     pub async fn write(self, file: &mpsc::Sender<Vec<u8>>) -> Result<(), Error> {
-        let Self { store, holder, format, copier } = self;
+        let Self { engine, holder, format, copier } = self;
+        let store = engine.store();
         let renewing = async {
             loop {
                 sleep(RENEW_EVERY).await;
                 // If the backup has been given up, its next page says so.
-                let _ = Copier::renew(&store, holder).await;
+                let _ = Copier::renew(store, holder).await;
             }
         };
         let copied = tokio::select! {
@@ -58,20 +62,74 @@ impl Backup {
         if let Err(error) = store.release(holder).await {
             tracing::warn!(%error, "cannot end a backup's journal; it will be ended as abandoned");
         }
-        send(file, copied?.end()).await
+        let (mut encoder, in_bucket) = copied?;
+        for (key, blob) in in_bucket {
+            copy_object(&engine, key, blob, &mut encoder, file).await?;
+        }
+        send(file, encoder.end()).await
     }
 }
 
-async fn copy(mut copier: Copier, format: u32, file: &mpsc::Sender<Vec<u8>>) -> Result<Encoder, Error> {
+/// The records of the blobs whose bytes are in the bucket.
+type InBucket = BTreeMap<Key, Blob>;
+
+async fn copy(
+    mut copier: Copier,
+    format: u32,
+    file: &mpsc::Sender<Vec<u8>>,
+) -> Result<(Encoder, InBucket), Error> {
+    let (mut in_bucket, blobs) = (InBucket::new(), keys::all_blobs());
     let (mut encoder, header) = Encoder::begin(format);
     send(file, header).await?;
     while let Some(changes) = copier.next_page().await? {
-        let mut changes = changes.into_iter().map(saved).peekable();
-        while let Some(frame) = encoder.frame(&mut changes) {
-            send(file, frame).await?;
+        for change in &changes {
+            match change {
+                Change::Set(key, value)
+                    if blobs.contains(key) && keys::parse_blob(key).map(keys::blob).as_ref() == Some(key) =>
+                {
+                    in_bucket.remove(key);
+                    let blob = Blob::decode(&**value).ok().filter(|blob| blob.object.is_some());
+                    in_bucket.extend(blob.map(|blob| (key.clone(), blob)));
+                }
+                Change::Set(..) => {}
+                Change::Clear(key) => drop(in_bucket.remove(key)),
+                Change::ClearRange(range) => in_bucket.extract_if(range.clone(), |_, _| true).for_each(drop),
+            }
         }
+        send_changes(changes, &mut encoder, file).await?;
     }
-    Ok(encoder)
+    Ok((encoder, in_bucket))
+}
+
+/// Saves a blob of the bucket as one of the store, so that the backup needs nothing but itself.
+async fn copy_object(
+    engine: &Engine,
+    key: Key,
+    blob: Blob,
+    encoder: &mut Encoder,
+    file: &mpsc::Sender<Vec<u8>>,
+) -> Result<(), Error> {
+    let digest = keys::parse_blob(&key).expect("only such keys are gathered");
+    let (mut parts, mut indexes) = (pin!(engine.parts(digest, blob.clone())), 0..);
+    while let Some(part) = parts.try_next().await? {
+        let chunks = part.chunks(CHUNK_BYTES).zip(&mut indexes);
+        let chunks =
+            chunks.map(|(chunk, index)| Change::Set(keys::blob_chunk(digest, index), chunk.to_vec()));
+        send_changes(chunks.collect(), encoder, file).await?;
+    }
+    send_changes(vec![Change::Set(key, Blob { object: None, ..blob }.encode_to_vec())], encoder, file).await
+}
+
+async fn send_changes(
+    changes: Vec<Change>,
+    encoder: &mut Encoder,
+    file: &mpsc::Sender<Vec<u8>>,
+) -> Result<(), Error> {
+    let mut changes = changes.into_iter().map(saved).peekable();
+    while let Some(frame) = encoder.frame(&mut changes) {
+        send(file, frame).await?;
+    }
+    Ok(())
 }
 
 fn saved(change: Change) -> backup::Change {

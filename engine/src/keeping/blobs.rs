@@ -1,4 +1,4 @@
-//! Deleting the blobs, whole or half uploaded, that no version names.
+//! Deleting the blobs, whole or half uploaded, that no version or run names.
 
 use std::time::Duration;
 
@@ -48,12 +48,29 @@ impl Engine {
                     if tx.get(key).await?.is_some_and(|mark| is_due(&mark)) {
                         if tx.range(keys::blob_uses(digest), 1, Direction::Forward).await?.is_empty() {
                             tx.clear_range(keys::whole_blob(digest));
+                            for (entry, name) in
+                                tx.range(keys::objects(digest), usize::MAX, Direction::Forward).await?
+                            {
+                                tx.clear(entry);
+                                tx.set(keys::dead_object(&String::from_utf8_lossy(&name)), name);
+                            }
                         }
                         tx.clear(key.clone());
                     }
                     Ok::<_, Error>(())
                 });
                 drop.await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete_dead_objects(&self) -> Result<(), Error> {
+        let mut dead = keys::dead_objects();
+        while let Some(page) = self.next_page(&mut dead).await? {
+            for (key, name) in &page {
+                self.bucket()?.delete(&String::from_utf8_lossy(name)).await?;
+                self.write(|tx| tx.clear(key.clone())).await?;
             }
         }
         Ok(())

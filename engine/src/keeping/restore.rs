@@ -1,7 +1,7 @@
 //! Filling a store from a backup.
 //!
-//! All that is replaced is fenced off until it is whole and in today's format. Sessions and tokens
-//! stay open, so that workers stay attached and an administrator can try again; those of the backup
+//! All that is replaced is fenced off until it is whole and in today's format. Sessions, tokens and
+//! secrets stay open, so that workers stay attached and an administrator can try again; those of the backup
 //! are staged behind the fence, and merged once it is lifted.
 
 use porpoise_schema::{
@@ -14,10 +14,12 @@ use porpoise_store::{Direction, KeyRange, MAX_KEY_BYTES, MAX_VALUE_BYTES, Mode, 
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt};
 
-use super::{PAGE, format};
+use super::format;
 use crate::{Engine, Error};
 
 const READ_BYTES: usize = 256 << 10;
+/// Small enough for a page of the largest secrets.
+const MERGE_PAGE: usize = 64;
 
 impl Engine {
     /// Reads all of `file` before it writes anything. After a later failure the store stays fenced
@@ -55,7 +57,7 @@ impl Engine {
         Ok(restored)
     }
 
-    async fn write(&self, writes: impl Fn(&Transaction)) -> Result<(), Error> {
+    pub(super) async fn write(&self, writes: impl Fn(&Transaction)) -> Result<(), Error> {
         let body = |tx| {
             writes(&tx);
             std::future::ready(Ok(()))
@@ -65,7 +67,7 @@ impl Engine {
 
     /// Any gateway finishes this if the restore's own does not.
     pub(super) async fn merge_staged(&self) -> Result<(), Error> {
-        while self.store.transact(|tx| async move { merge_page(&tx).await }).await? == PAGE {}
+        while self.store.transact(|tx| async move { merge_page(&tx).await }).await? == MERGE_PAGE {}
         Ok(())
     }
 }
@@ -147,7 +149,7 @@ fn replay(tx: &Transaction, frame: &Frame) {
 
 /// Backwards, so that a session's attempts are all there before its record lets it be ended.
 async fn merge_page(tx: &Transaction) -> Result<usize, Error> {
-    let staged = tx.range(keys::all_staged(), PAGE, Direction::Backward).await?;
+    let staged = tx.range(keys::all_staged(), MERGE_PAGE, Direction::Backward).await?;
     for (from, value) in &staged {
         tx.clear(from.clone());
         let key = keys::parse_staged(from).unwrap_or_default().to_vec();
@@ -157,6 +159,10 @@ async fn merge_page(tx: &Transaction) -> Result<usize, Error> {
             // The store's own token keeps a name that both have.
             if let (Some(digest), None) = (digest, tx.get(&key).await?) {
                 tx.set(keys::token(digest), value.clone());
+                tx.set(key, value.clone());
+            }
+        } else if keys::secrets().contains(&key) {
+            if tx.get(&key).await?.is_none() {
                 tx.set(key, value.clone());
             }
         } else if keys::workers().contains(&key) {

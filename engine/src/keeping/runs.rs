@@ -11,7 +11,7 @@ use porpoise_store::{Pair, Transaction, counter, key_after};
 use prost::Message;
 
 use super::{PAGE, before, first_page, is_spent, versions};
-use crate::{Engine, Error, error::damaged};
+use crate::{Engine, Error, artifacts, error::damaged};
 
 /// No run is deleted sooner after its end, so that whoever waits for it reads its result, and no
 /// transaction that began while it ran can still land.
@@ -51,30 +51,30 @@ fn ids_in(entries: &[Pair]) -> Result<Vec<RunId>, Error> {
 
 impl Engine {
     pub(super) async fn retain_runs(&self, retention: &Retention, now: i64) -> Result<(), Error> {
-        self.clear_discarded().await?;
+        self.clear_discarded(now).await?;
         if let Some(age) = retention.age {
-            self.retain_by_age(before(now, age.max(MIN_RUN_AGE))).await?;
+            self.retain_by_age(before(now, age.max(MIN_RUN_AGE)), now).await?;
         }
         if let Some(kept) = retention.runs {
-            self.retain_by_count(kept, before(now, MIN_RUN_AGE)).await?;
+            self.retain_by_count(kept, before(now, MIN_RUN_AGE), now).await?;
         }
         Ok(())
     }
 
     /// Of the runs that are not due, this reads only those that were under way at `cutoff`.
-    async fn retain_by_age(&self, cutoff: i64) -> Result<(), Error> {
+    async fn retain_by_age(&self, cutoff: i64, now: i64) -> Result<(), Error> {
         for state in ended_states() {
             let mut index = keys::runs_made_before(state, (cutoff / 1000 + 1).try_into().unwrap_or(0));
             while let Some(page) = self.next_page(&mut index).await? {
                 let ids = &ids_in(&page)?;
                 self.store.transact(|tx| async move { discard(&tx, ids, cutoff).await }).await?;
-                self.clear_discarded().await?;
+                self.clear_discarded(now).await?;
             }
         }
         Ok(())
     }
 
-    async fn retain_by_count(&self, kept: u32, cutoff: i64) -> Result<(), Error> {
+    async fn retain_by_count(&self, kept: u32, cutoff: i64, now: i64) -> Result<(), Error> {
         let mut counts = keys::all_ended_runs();
         while let Some(page) = self.next_page(&mut counts).await? {
             for (key, _) in page.iter().filter(|(_, count)| excess(Some(count), kept) > 0) {
@@ -82,17 +82,17 @@ impl Engine {
                     &keys::parse_ended_runs(key).ok_or_else(|| damaged("the key of a count of runs"))?;
                 let page = |tx| async move { discard_oldest(&tx, name, kept, cutoff).await };
                 while self.store.transact(page).await? > 0 {
-                    self.clear_discarded().await?;
+                    self.clear_discarded(now).await?;
                 }
                 // A try that was reported as unknown may have discarded some.
-                self.clear_discarded().await?;
+                self.clear_discarded(now).await?;
             }
         }
         Ok(())
     }
 
-    async fn clear_discarded(&self) -> Result<(), Error> {
-        while self.store.transact(|tx| async move { clear_page(&tx).await }).await? {}
+    async fn clear_discarded(&self, now: i64) -> Result<(), Error> {
+        while self.store.transact(|tx| async move { clear_page(&tx, now).await }).await? {}
         Ok(())
     }
 }
@@ -133,7 +133,7 @@ async fn discard(tx: &Transaction, ids: &[RunId], cutoff: i64) -> Result<usize, 
 }
 
 /// Clears some of what discarded runs have left, and says whether there was any.
-async fn clear_page(tx: &Transaction) -> Result<bool, Error> {
+async fn clear_page(tx: &Transaction, now: i64) -> Result<bool, Error> {
     const BYTES: usize = 4 << 20;
     const KEYS: usize = 4096;
 
@@ -150,6 +150,7 @@ async fn clear_page(tx: &Transaction) -> Result<bool, Error> {
                 let end = pairs.get(PAGE - 1).map_or(range.end.clone(), |(last, _)| key_after(last));
                 bytes += pairs.iter().map(|(_, value)| value.len()).sum::<usize>();
                 cleared += pairs.len();
+                artifacts::release(tx, run, &pairs, now);
                 if !pairs.is_empty() {
                     tx.clear_range(range.start..end.clone());
                 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use porpoise_schema::{
-    SessionId,
+    RunId, SessionId,
     TaskState::{self, Cancelled, Failed, Pending, Queued, Running, Skipped, Succeeded, Waiting},
-    record::{self, Attempt, End, Outcome},
+    record::{self, Attempt, End, Items, Outcome},
     workflow::{OnLost, Task},
 };
 
@@ -24,7 +24,16 @@ pub(crate) enum Event<'a> {
         session: SessionId,
         worker: &'a str,
     },
+    /// An attempt that needs no worker begins to wait.
+    Began {
+        reason: String,
+        child: Option<RunId>,
+    },
     Finished(End),
+    /// It has this many items.
+    Opened(u32),
+    /// Its items have ended.
+    Closed(TaskState, String),
     /// Its run is halted, and it has no attempt under way.
     Stopped(&'static str),
 }
@@ -52,13 +61,25 @@ pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Sett
         }
         (Waiting, Event::Woken) => queue(record, String::new(), now),
         (Queued, Event::Claimed { session, worker }) => {
-            let number = record.attempt.as_ref().map_or(1, |attempt| attempt.number + 1);
             let (session, worker) = (session.0.to_vec(), worker.to_owned());
-            record.attempt = Some(Attempt { number, session, worker, started_at: now.wall, end: None });
+            record.attempt = Some(Attempt { session, worker, ..next_attempt(record, now) });
             record.set_state(Running);
             record.reason.clear();
         }
-        (Running, Event::Finished(how)) => {
+        (Queued, Event::Began { reason, child }) => {
+            record.attempt =
+                Some(Attempt { child: child.map(|id| id.0.to_vec()), ..next_attempt(record, now) });
+            record.set_state(Waiting);
+            record.wake_due = setting.task.timeout.map_or(0, |timeout| now.after(timeout).steady);
+            record.reason = reason;
+        }
+        (Pending, Event::Opened(count)) => {
+            record.set_state(Running);
+            (record.join, record.queued_at) = (None, Some(now.wall));
+            record.items = Some(Box::new(Items { count, ..Items::default() }));
+        }
+        (Running, Event::Closed(state, reason)) => end(record, state, reason, now),
+        (state, Event::Finished(how)) if state == Running || record.is_awaiting() => {
             finish(record, &how, setting);
             record.attempt.get_or_insert_default().end = Some(how);
         }
@@ -70,6 +91,11 @@ pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Sett
     Ok(())
 }
 
+fn next_attempt(record: &record::Task, now: Now) -> Attempt {
+    let number = record.attempt.as_ref().map_or(1, |attempt| attempt.number + 1);
+    Attempt { number, started_at: now.wall, ..Attempt::default() }
+}
+
 fn finish(record: &mut record::Task, how: &End, &Setting { task, stop, now }: &Setting) {
     let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
     let cause = &how.reason;
@@ -77,7 +103,7 @@ fn finish(record: &mut record::Task, how: &End, &Setting { task, stop, now }: &S
         // Work that was done stands, even if a cancel was on its way.
         (Outcome::Succeeded, _) => {
             record.outputs_bytes = how.outputs_bytes;
-            end(record, Succeeded, String::new(), now);
+            end(record, Succeeded, if task.body.waits() { cause.clone() } else { String::new() }, now);
         }
         (Outcome::Failed, None) if record.failures < task.retry.times => {
             record.failures += 1;
@@ -91,6 +117,8 @@ fn finish(record: &mut record::Task, how: &End, &Setting { task, stop, now }: &S
         (Outcome::Cancelled | Outcome::Lost | Outcome::Returned, Some(stop)) => {
             end(record, Cancelled, stop.into(), now)
         }
+        // Someone cancelled its child run, and would not want another.
+        (Outcome::Cancelled, None) if task.body.waits() => end(record, Failed, cause.clone(), now),
         (Outcome::Returned, None) => queue(record, String::new(), now),
         (Outcome::Cancelled | Outcome::Lost, None) => {
             record.losses += 1;

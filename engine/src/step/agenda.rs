@@ -62,7 +62,9 @@ impl Step<'_> {
         for (run, job) in wave.iter().filter(|(_, job)| job.kind() == JobKind::Release) {
             let room = self.budget.saturating_sub(ahead.len());
             let plan = &self.records.of(*run).plan;
-            if job.task == RUN || (job.task as usize) < plan.workflow.tasks.len() {
+            if let Some((task, _)) = plan.item(job.task) {
+                ahead.extend([(*run, task), (*run, job.task)]);
+            } else if job.task == RUN || (job.task as usize) < plan.workflow.tasks.len() {
                 ahead.extend(super::edges::touched_by_release(plan, job).take(room).map(|task| (*run, task)));
             }
         }
@@ -92,6 +94,8 @@ impl Step<'_> {
                 match (task.state(), task.wake_due) {
                     // Left over by a gateway whose clock is ahead of this one's.
                     (TaskState::Waiting, due) if due > self.now.steady => self.set_timer(due, run, &job),
+                    (_, 0) => {}
+                    _ if task.is_awaiting() => self.time_out_wait(run, job.task)?,
                     (TaskState::Waiting, _) => self.change(run, job.task, Event::Woken)?,
                     _ => {}
                 }
@@ -99,9 +103,19 @@ impl Step<'_> {
             JobKind::Finish => {
                 let task = loaded.task(job.task);
                 let is_current = task.attempt.as_ref().is_some_and(|attempt| attempt.number == job.offset);
-                if let Some(end) = job.end.filter(|_| task.state() == TaskState::Running && is_current) {
+                let is_under_way = task.state() == TaskState::Running || task.is_awaiting();
+                if let Some(end) = job.end.filter(|_| is_under_way && is_current) {
                     self.change(run, job.task, Event::Finished(*end))?;
                 }
+            }
+            JobKind::Begin => {
+                if loaded.task(job.task).state() == TaskState::Queued {
+                    Box::pin(self.begin(run, job.task)).await?;
+                }
+            }
+            JobKind::Halt => {
+                let halt = Halt::try_from(job.offset as i32).map_err(damaged)?;
+                self.halt(run, halt, job.end.map(|end| end.reason));
             }
             JobKind::Requeue => {
                 if loaded.task(job.task).state() == TaskState::Queued {

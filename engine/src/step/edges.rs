@@ -7,24 +7,18 @@
 
 use porpoise_schema::{
     RunId, TaskState,
-    expr::Scope,
-    keys,
     record::{Job, JobKind, Join},
-    units::format_size,
 };
 
 use super::{Step, job};
 use crate::{
     Error, Plan,
     graph::{RUN, page},
-    launch::{parse_object, read_facts},
     rules::{self, Decision, Event, shorten},
 };
 
 /// A join reads this many needs at first, and twice as many each time that they have all ended.
 const FIRST_PAGE: usize = 4;
-/// An `if` is evaluated inside a transaction, which must read all that it names.
-const MAX_CONDITION_BYTES: u64 = 8 << 20;
 
 /// The tasks that a release will most likely look at.
 pub(super) fn touched_by_release<'a>(plan: &'a Plan, job: &Job) -> impl Iterator<Item = u32> + use<'a> {
@@ -37,6 +31,9 @@ pub(super) fn touched_by_release<'a>(plan: &'a Plan, job: &Job) -> impl Iterator
 impl Step<'_> {
     pub(super) async fn release(&mut self, run: RunId, ended: u32, offset: u32) -> Result<(), Error> {
         let plan = self.records.of(run).plan.clone();
+        if let Some((task, index)) = plan.item(ended) {
+            return self.item_ended(run, task, index).await;
+        }
         let successors = plan.graph.successors(ended);
         let mut done = offset;
         // Each successor costs a visit, and most cost another for their need.
@@ -94,11 +91,11 @@ impl Step<'_> {
         }
 
         match (join.ended as usize == plan.graph.needs(node).len(), node) {
-            (true, RUN) => self.end_run(run),
-            (true, task) => {
-                let decision = self.decide(run, &plan, task, join).await?;
-                self.change(run, task, Event::Decided(decision))?;
-            }
+            (true, RUN) => self.end_run(run)?,
+            (true, task) => match (self.decide(run, &plan, task, join).await?, &plan.task(task).for_each) {
+                (Decision::Run, Some(for_each)) => Box::pin(self.open(run, task, for_each)).await?,
+                (decision, _) => self.change(run, task, Event::Decided(decision))?,
+            },
             (false, _) if join == before => {}
             (false, RUN) => self.records.of(run).run_mut().joined = join.ended,
             (false, task) => self.records.of(run).task_mut(task).join = Some(join),
@@ -113,26 +110,7 @@ impl Step<'_> {
             return Ok(decision);
         };
 
-        self.fetch_tasks(id, condition.reads()).await?;
-        let loaded = self.records.of(id);
-        let named: Vec<_> = condition.reads().iter().map(|&task| (task, loaded.task(task).clone())).collect();
-        let bytes: u64 = named.iter().map(|(_, task)| task.outputs_bytes).sum();
-        if bytes > MAX_CONDITION_BYTES {
-            let limit = format_size(MAX_CONDITION_BYTES);
-            let reason =
-                format!("the outputs of the tasks that its `if` names are over the limit of {limit}");
-            return Ok(Decision::End(TaskState::Failed, reason));
-        }
-        // An expression costs about as much as a few visits, and each kilobyte given to it as one.
-        self.spend(4 + bytes as usize / 1024);
-        let params_key = keys::params(id);
-        let (tasks, params) =
-            tokio::join!(read_facts(self.tx, id, plan, &named), self.tx.snapshot_get(&params_key));
-        let (tasks, params) = (tasks?, parse_object(&params?.unwrap_or_default())?);
-        let facts = self.engine.run_facts(id, &run);
-        let scope = Scope { timezone: &plan.workflow.timezone, params: &params, run: &facts, tasks: &tasks };
-
-        Ok(match condition.evaluate(&scope) {
+        Ok(match self.evaluate(id, task, condition.reads(), |scope| condition.evaluate(scope)).await? {
             Ok(true) => Decision::Run,
             Ok(false) => Decision::End(
                 TaskState::Skipped,

@@ -42,7 +42,7 @@ impl Step<'_> {
         Ok(self.records.of(id).run())
     }
 
-    pub(super) fn end_run(&mut self, id: RunId) {
+    pub(super) fn end_run(&mut self, id: RunId) -> Result<(), Error> {
         let run = self.records.of(id).run_mut();
         let was = run.state();
         run.set_state(rules::final_state(run));
@@ -55,6 +55,7 @@ impl Step<'_> {
         if !was.has_ended() {
             self.tx.add(keys::ended_runs(&run.workflow), 1);
         }
+        self.tell_parent(id, &run)
     }
 
     fn index(&self, id: RunId, run: &Run, was: Option<RunState>) {
@@ -98,6 +99,7 @@ impl Step<'_> {
             let Some(reason) = rules::stops(&run, plan.task(task)) else { continue };
             let record = self.records.of(id).task(task);
             match (record.state(), &record.attempt) {
+                _ if record.is_awaiting() => self.stop_wait(id, task, Halt::Cancel, reason.into())?,
                 (TaskState::Waiting | TaskState::Queued, _) => {
                     self.change(id, task, Event::Stopped(reason))?
                 }
@@ -135,7 +137,8 @@ impl Step<'_> {
         let (plan, run) = (loaded.plan.clone(), loaded.run());
         let spec = plan.task(task);
         let record = loaded.task_mut(task);
-        let (was, was_due) = (record.state(), record.wake_due);
+        let (was, was_due, is_result) =
+            (record.state(), record.wake_due, matches!(event, Event::Finished(_)));
         rules::transition(
             record,
             event,
@@ -144,27 +147,28 @@ impl Step<'_> {
         let (state, due) = (record.state(), record.wake_due);
         let failure = (state == TaskState::Failed).then(|| record.reason.clone());
 
-        match (was, &record.attempt) {
-            (TaskState::Waiting, _) => self.tx.clear(keys::timer(was_due, id, &job(JobKind::Wake, task, 0))),
-            (TaskState::Running, Some(attempt)) if !state.has_ended() => {
-                self.tx.set(
-                    keys::attempt(AttemptId { run: id, task, number: attempt.number }),
-                    attempt.encode_to_vec(),
-                );
-            }
-            (TaskState::Queued, _) => {
+        if let Some(attempt) = record.attempt.as_ref().filter(|_| is_result && !state.has_ended()) {
+            let key = keys::attempt(AttemptId { run: id, task, number: attempt.number });
+            self.tx.set(key, attempt.encode_to_vec());
+        }
+        match was {
+            TaskState::Waiting => self.tx.clear(keys::timer(was_due, id, &job(JobKind::Wake, task, 0))),
+            TaskState::Queued if !spec.body.waits() => {
                 let ready = self.ready(id, task);
                 self.dequeue(&ready);
             }
             _ => {}
         }
         match state {
+            TaskState::Queued if spec.body.waits() => self.push(id, job(JobKind::Begin, task, 0)),
             TaskState::Queued => self.enqueue(id, task),
-            TaskState::Waiting => self.set_timer(due, id, &job(JobKind::Wake, task, 0)),
+            TaskState::Waiting if due != 0 => self.set_timer(due, id, &job(JobKind::Wake, task, 0)),
             _ if state.has_ended() => self.push(id, job(JobKind::Release, task, 0)),
             _ => {}
         }
-        if let Some(reason) = failure.and_then(|cause| rules::failure_reason(&run, spec, &cause)) {
+        if let Some(reason) =
+            failure.and_then(|cause| rules::failure_reason(&run, spec, &plan.name(task), &cause))
+        {
             self.records.of(id).run_mut().reason = Some(reason);
             if plan.workflow.on_failure == OnFailure::Stop {
                 self.halt(id, Halt::Stop, None);
@@ -178,7 +182,7 @@ impl Step<'_> {
         let (run_priority, shard) = (loaded.run().priority(), loaded.task(task).shard);
         let spec = loaded.plan.task(task);
         Ready {
-            queue: Queue { group: spec.group.clone(), task_type: spec.body.type_name().into(), shard },
+            queue: Queue { group: spec.group.clone(), task_type: spec.body.worker_type().into(), shard },
             rank: Rank { run_priority, run: id, task_priority: spec.priority, task },
         }
     }

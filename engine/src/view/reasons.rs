@@ -5,7 +5,12 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{api::Worker, record::SetAside, units::format_duration, workflow::Task};
+use porpoise_schema::{
+    api::Worker,
+    record::{Items, SetAside},
+    units::format_duration,
+    workflow::Task,
+};
 
 use crate::now::timestamp;
 
@@ -29,8 +34,21 @@ pub(super) fn pending(open: &[&str], unseen: usize) -> String {
     }
 }
 
+pub(super) fn progress(&Items { count, started, ended, failed, .. }: &Items) -> String {
+    let failures = if failed > 0 { format!(", {failed} of them failed") } else { String::new() };
+    format!("{ended} of {count} items have ended{failures}; {} are under way", started - ended)
+}
+
+pub(super) fn unstarted_item(task: &Task, ahead: u32) -> String {
+    let limit = task.for_each.as_ref().map_or(0, |for_each| for_each.limit);
+    format!("its `for_each` has a limit of {limit} at once, and it is number {} in line", ahead + 1)
+}
+
 pub(super) fn queued(task: &Task, workers: &[Worker]) -> String {
-    let (group, task_type) = (&task.group, task.body.type_name());
+    if task.body.waits() {
+        return "it is about to begin".into();
+    }
+    let (group, task_type) = (&task.group, task.body.worker_type());
     let in_group: Vec<_> = workers.iter().filter(|worker| worker.groups.contains(group)).collect();
     let able: Vec<_> =
         in_group.iter().filter(|worker| worker.task_types.iter().any(|it| it == task_type)).collect();
@@ -38,7 +56,14 @@ pub(super) fn queued(task: &Task, workers: &[Worker]) -> String {
         return format!("no worker serves group {group}");
     }
     if able.is_empty() {
-        return format!("no worker in group {group} runs {task_type} tasks");
+        let lack = match task_type {
+            "python" => ": none has python3 on its PATH",
+            "spark" => ": none has spark-submit on its PATH or under SPARK_HOME",
+            "flink" => ": none has flink on its PATH or under FLINK_HOME",
+            "mr" => ": none has hadoop on its PATH or under HADOOP_HOME",
+            _ => "",
+        };
+        return format!("no worker in group {group} runs {task_type} tasks{lack}");
     }
     if let Some(free) = able.iter().find(|worker| worker.responding && worker.running < worker.capacity) {
         return format!("worker {} has a free slot and is taking tasks in order of priority", free.name);

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use porpoise_schema::{
-    RunId, RunState, api,
+    AttemptId, RunId, RunState, api,
     keys::{self, Key},
     record::{self, Halt, SetAside},
 };
@@ -13,7 +13,7 @@ use super::{page_of, reasons};
 use crate::{
     Engine, Error, Start,
     error::{damaged, decode},
-    launch::parse_object,
+    facts::parse_object,
     now::timestamp,
 };
 
@@ -123,6 +123,10 @@ impl Engine {
             generation: run.generation,
             trigger: run.trigger,
             started_by: run.started_by,
+            parent: run
+                .parent
+                .and_then(|token| AttemptId::from_token(&token).ok())
+                .map(|it| it.run.to_string()),
             url: self.run_url(id),
             task_count: run.task_count,
             created_at: timestamp(run.created_at),

@@ -8,11 +8,11 @@ use porpoise_schema::{
 };
 use porpoise_store::{Direction, Transaction};
 
-use super::{page_of, reasons, workers};
+use super::{listing, page_of, reasons, workers};
 use crate::{
     Engine, Error, Now, Plan,
     error::{decode, decode_optional},
-    launch::{keep_within, read_facts, read_tasks},
+    facts::{Detail, keep_within, read_facts, read_tasks},
     now::timestamp,
     rules,
 };
@@ -28,17 +28,28 @@ struct Context {
     plan: Arc<Plan>,
     set_aside: Option<SetAside>,
     needs: BTreeMap<u32, record::Task>,
+    /// The tasks that the page's items belong to.
+    loops: BTreeMap<u32, record::Task>,
+    job_ids: BTreeMap<u32, String>,
     workers: Vec<api::Worker>,
 }
 
 impl Engine {
-    /// A task's place in its run's workflow.
+    /// The number of a task, or of an item such as `load[3]`.
     pub async fn find_task(&self, id: RunId, name: &str) -> Result<u32, Error> {
         let run: record::Run = decode(&self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?)?;
-        self.plan(&run.definition).await?.find(name)
+        let plan = self.plan(&run.definition).await?;
+        let item = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
+        let Some((owner, index)) = item else { return plan.find(name) };
+        let task = plan.find(owner)?;
+        let record: record::Task =
+            decode_optional(self.peek(&keys::task(id, task)).await?)?.unwrap_or_default();
+        let index = index.parse().ok().filter(|&index| record.items.is_some_and(|items| index < items.count));
+        let missing = || Error::NotFound(format!("run {id} has no item {name:?}"));
+        Ok(plan.item_id(task, index.ok_or_else(missing)?))
     }
 
-    /// In the file's order, from the one at `first`.
+    /// In the file's order, each followed by its items, from the one numbered `first`.
     pub async fn tasks(
         &self,
         id: RunId,
@@ -62,25 +73,29 @@ impl Engine {
         let run: record::Run = decode_optional(values.pop().flatten())?.ok_or_else(|| Error::no_run(id))?;
         let plan = self.plan(&run.definition).await?;
 
-        let wanted: Vec<u32> = (first..run.task_count).take(limit).collect();
-        let mut records = read_tasks(tx, id, &wanted).await?;
-        keep_within(&mut records, OUTPUT_BYTES_PER_PAGE);
-        let next = records.last().map(|(last, _)| last + 1).filter(|&next| next < run.task_count);
+        let (listed, loops) = listing::read(tx, id, &plan, first, limit + 1).await?;
+        let mut records = read_tasks(tx, id, &listed[..limit.min(listed.len())]).await?;
+        keep_within(&mut records, OUTPUT_BYTES_PER_PAGE, Detail::Outputs);
+        let next = listed.get(records.len());
 
-        let pending = records.iter().filter(|(_, record)| record.state() == TaskState::Pending);
+        let pending = records
+            .iter()
+            .filter(|(task, it)| it.state() == TaskState::Pending && plan.item(*task).is_none());
         let mut needs: Vec<u32> =
             pending.flat_map(|(task, record)| open_needs(&plan, *task, record)).copied().collect();
         needs.sort_unstable();
         needs.dedup();
         let with_workers =
             records.iter().any(|(_, it)| matches!(it.state(), TaskState::Queued | TaskState::Running));
-        let (facts, needs, workers) = tokio::try_join!(
-            read_facts(tx, id, &plan, &records),
+        let (facts, job_ids, needs, workers) = tokio::try_join!(
+            read_facts(tx, id, &plan, &records, Detail::Outputs),
+            read_job_ids(tx, id, &plan, &records),
             read_tasks(tx, id, &needs),
             workers::read(tx, None, if with_workers { usize::MAX } else { 0 }, now),
         )?;
 
-        let context = Context { run, plan, set_aside, needs: needs.into_iter().collect(), workers };
+        let context =
+            Context { run, plan, set_aside, needs: needs.into_iter().collect(), loops, job_ids, workers };
         let items = records
             .into_iter()
             .zip(facts)
@@ -108,26 +123,53 @@ impl Engine {
     }
 }
 
+async fn read_job_ids(
+    tx: &Transaction,
+    id: RunId,
+    plan: &Plan,
+    records: &[(u32, record::Task)],
+) -> Result<BTreeMap<u32, String>, Error> {
+    let jobs = records.iter().map(|(task, _)| *task).filter(|&task| plan.task(task).body.is_cluster_job());
+    let jobs: Vec<_> = jobs.collect();
+    let stored =
+        tx.snapshot_get_many(&Vec::from_iter(jobs.iter().map(|&task| keys::job_ids(id, task)))).await?;
+    let last = |stored: Option<Vec<u8>>| decode::<record::JobIds>(&stored?).ok()?.ids.pop();
+    Ok(jobs.into_iter().zip(stored).filter_map(|(task, stored)| Some((task, last(stored)?))).collect())
+}
+
 fn open_needs<'a>(plan: &'a Plan, task: u32, record: &record::Task) -> &'a [u32] {
     plan.graph.needs_after(task, record.join.unwrap_or_default().ended, NEEDS_SEEN)
 }
 
 impl Context {
-    fn describe(&self, task: u32, record: record::Task, facts: TaskFacts) -> api::Task {
+    fn describe(&self, task: u32, mut record: record::Task, facts: TaskFacts) -> api::Task {
         let spec = self.plan.task(task);
+        let owner = self.plan.item(task).and_then(|(owner, _)| self.loops.get(&owner));
+        // An item that never started has no record to say so.
+        if let Some(owner) = owner.filter(|owner| owner.state().has_ended() && !record.state().has_ended()) {
+            record.set_state(TaskState::Cancelled);
+            (record.reason, record.ended_at) =
+                (rules::stops(&self.run, spec).unwrap_or_default().into(), owner.ended_at);
+        }
         let attempt = record.attempt.as_ref();
+        let child = attempt.and_then(|attempt| RunId::try_from(attempt.child.as_deref()?).ok());
         api::Task {
             name: facts.name,
             r#type: spec.body.type_name().into(),
-            state: facts.state,
+            state: record.state(),
             attempt: attempt.map_or(0, |attempt| attempt.number),
             outputs: facts.outputs,
             reason: self.reason(task, &record),
             group: spec.group.clone(),
-            worker: attempt.map(|attempt| attempt.worker.clone()),
+            worker: attempt.filter(|_| !spec.body.waits()).map(|attempt| attempt.worker.clone()),
+            job_id: self.job_ids.get(&task).cloned(),
+            child_run: child.map(|child| child.to_string()),
             exit_code: attempt.and_then(|attempt| attempt.end.as_ref()?.exit_code),
             queued_at: record.queued_at.map(timestamp),
-            started_at: attempt.map(|attempt| timestamp(attempt.started_at)),
+            started_at: attempt
+                .map(|it| it.started_at)
+                .or(record.items.as_ref().and(record.queued_at))
+                .map(timestamp),
             ended_at: record.ended_at.map(timestamp),
         }
     }
@@ -142,6 +184,7 @@ impl Context {
         let present = match record.state() {
             TaskState::Pending => Some(self.pending(task, record)),
             TaskState::Queued => Some(reasons::queued(spec, &self.workers)),
+            TaskState::Running if record.items.is_some() => record.items.as_deref().map(reasons::progress),
             TaskState::Running => self.silent_worker(record).map(reasons::silent),
             _ => None,
         };
@@ -151,6 +194,11 @@ impl Context {
     }
 
     fn pending(&self, task: u32, record: &record::Task) -> String {
+        if let Some((owner, index)) = self.plan.item(task) {
+            let started =
+                self.loops.get(&owner).and_then(|it| it.items.as_ref()).map_or(0, |items| items.started);
+            return reasons::unstarted_item(self.plan.task(task), index.saturating_sub(started));
+        }
         let seen = open_needs(&self.plan, task, record);
         let joined = record.join.unwrap_or_default().ended as usize;
         let unseen = self.plan.graph.needs(task).len().saturating_sub(joined + seen.len());

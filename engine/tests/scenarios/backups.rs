@@ -6,7 +6,7 @@ use porpoise_schema::{
     backup::{Action, Decoder, Encoder},
     keys::{self, FORMAT_VERSION},
 };
-use porpoise_store::{Faults, Store};
+use porpoise_store::Faults;
 use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
 
@@ -15,9 +15,9 @@ use crate::{
     rig::{Rig, flow, succeeded},
 };
 
-async fn back_up(store: &Store) -> Vec<u8> {
+async fn back_up(engine: &Engine) -> Vec<u8> {
     let (file, mut pieces) = mpsc::channel(1000);
-    Backup::begin(store, 1).await.unwrap().write(&file).await.unwrap();
+    Backup::begin(engine, 1).await.unwrap().write(&file).await.unwrap();
     std::iter::from_fn(|| pieces.try_recv().ok()).flatten().collect()
 }
 
@@ -106,7 +106,7 @@ async fn a_backup_of_each_format_is_restored() {
 #[tokio::test(start_paused = true)]
 async fn every_run_of_a_backup_taken_under_load_finishes() {
     let mut rig = Rig::new().await;
-    let (worker, store) = (rig.worker(3).await, rig.engine.store().clone());
+    let (worker, engine) = (rig.worker(3).await, rig.engine.clone());
     rig.apply(flow([("a", json!({})), ("b", json!({})), ("c", json!({"needs": ["a", "b"]}))])).await;
     rig.engine.put_blob(&vec![1; 20 << 20], rig.now).await.unwrap();
     let mut early = Vec::new();
@@ -123,7 +123,7 @@ async fn every_run_of_a_backup_taken_under_load_finishes() {
     };
     let file = tokio::select! {
         biased;
-        file = async { sleep(Duration::from_millis(200)).await; back_up(&store).await } => file,
+        file = async { sleep(Duration::from_millis(200)).await; back_up(&engine).await } => file,
         never = load => never,
     };
 
@@ -210,7 +210,7 @@ async fn tokens_are_merged_and_the_stores_own_keeps_a_shared_name() {
         let token = api::NewToken { name: name.into(), role: Role::Viewer, groups: Vec::new() };
         rig.engine.create_token(token, secret(text), rig.now).await.unwrap();
     }
-    restore(&target.engine, &back_up(source.engine.store()).await, 1).await.unwrap();
+    restore(&target.engine, &back_up(&source.engine).await, 1).await.unwrap();
     for (text, works) in [("1", false), ("2", true), ("3", true)] {
         assert_eq!(target.engine.find_token(secret(text)).await.unwrap().is_some(), works);
     }
@@ -230,12 +230,12 @@ async fn a_backup_whose_reader_or_gateway_has_gone_leaves_no_journal() {
         has_journal().await
     };
     let (stalled, _unread) = mpsc::channel(1);
-    let backup = Backup::begin(store, 1).await.unwrap();
+    let backup = Backup::begin(&rig.engine, 1).await.unwrap();
     let (written, is_spared) = tokio::join!(backup.write(&stalled), watch_for(50));
     assert!(written.is_err() && is_spared && !has_journal().await);
 
-    drop(Backup::begin(store, 2).await.unwrap());
+    drop(Backup::begin(&rig.engine, 2).await.unwrap());
     rig.apply(flow([("a", json!({}))])).await;
-    assert!(matches!(Backup::begin(store, 3).await, Err(Error::Conflict(_))));
+    assert!(matches!(Backup::begin(&rig.engine, 3).await, Err(Error::Conflict(_))));
     assert!(!watch_for(30).await);
 }

@@ -62,7 +62,10 @@ async fn tasks_that_no_worker_can_run_hold_up_no_others_and_say_why() {
     assert_eq!(names(&rig.turn(&worker, []).await), ["plain"]);
     assert!((rig.engine.store().stats() - before).keys_read < 20, "the blocked ones are not read");
     assert_eq!(rig.reason(run, "7").await, "no worker serves group gpu");
-    assert_eq!(rig.reason(run, "py7").await, "no worker in group default runs python tasks");
+    assert_eq!(
+        rig.reason(run, "py7").await,
+        "no worker in group default runs python tasks: none has python3 on its PATH"
+    );
 }
 
 #[tokio::test]

@@ -1,9 +1,12 @@
-use axum::{body::Body, http::StatusCode};
-use porpoise_schema::{Digest, api::MAX_BLOB_BYTES};
+use axum::{
+    body::{Body, HttpBody},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
 
 use super::{
     Problem,
-    extract::{self, Node, Path},
+    extract::{Node, Path},
 };
 
 /// Uploads a file, or a manifest of files, under the SHA-256 of its bytes.
@@ -13,13 +16,8 @@ use super::{
     responses((status = 204, description = "It is stored")),
 )]
 pub(super) async fn put(node: Node, Path(sha256): Path<String>, body: Body) -> Result<StatusCode, Problem> {
-    let named: Digest = sha256.parse().map_err(Problem::invalid)?;
-    let bytes = extract::bytes(body, "the file", MAX_BLOB_BYTES as usize).await?;
-    let actual = Digest::of(&bytes);
-    if actual != named {
-        return Err(Problem::invalid(format!("the body's SHA-256 is {actual}, not {named}")));
-    }
-    node.engine.put_blob(&bytes, node.clock.now()).await?;
+    let announced = body.size_hint().lower();
+    node.upload(sha256.parse().map_err(Problem::invalid)?, announced, body.into_data_stream()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -31,4 +29,19 @@ pub(super) async fn put(node: Node, Path(sha256): Path<String>, body: Body) -> R
 pub(super) async fn head(node: Node, Path(sha256): Path<String>) -> Result<(), Problem> {
     let size = node.engine.hold_blob(sha256.parse().map_err(Problem::invalid)?, node.clock.now()).await?;
     size.map(drop).ok_or_else(|| Problem::not_found(format!("there is no blob {sha256}")))
+}
+
+/// Downloads an artifact, or one of a workflow's files.
+#[utoipa::path(
+    get, path = "/v1/blobs/{sha256}", operation_id = "get_blob", params(("sha256" = String, Path)),
+    responses((status = 200, description = "The file", body = Vec<u8>, content_type = "application/octet-stream")),
+)]
+pub(super) async fn get(node: Node, Path(sha256): Path<String>) -> Result<Response, Problem> {
+    let digest = sha256.parse().map_err(Problem::invalid)?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
+        (header::CONTENT_LENGTH, node.engine.blob_size(digest).await?.to_string()),
+    ];
+    Ok((headers, Body::from_stream(node.engine.stream_blob(digest).await?)).into_response())
 }

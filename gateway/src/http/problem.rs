@@ -8,7 +8,7 @@ use axum::{
 use porpoise_engine::Error;
 use porpoise_schema::{api, workflow::Diagnostics};
 
-use crate::StartError;
+use crate::{StartError, upload::Failure};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -54,7 +54,20 @@ impl From<Error> for Problem {
                 Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error)
             }
             Error::Store(_) => Self::unavailable(error),
+            Error::Bucket(_) => Self::new(StatusCode::BAD_GATEWAY, "bucket", error),
             _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Stalled => Self::new(StatusCode::REQUEST_TIMEOUT, "timeout", failure),
+            Failure::CutOff(_) | Failure::Mismatch { .. } => Self::invalid(failure),
+            Failure::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", failure),
+            Failure::Disk(_) => Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", failure),
+            Failure::Engine(error) => error.into(),
         }
     }
 }

@@ -9,7 +9,7 @@ use axum::{
 use porpoise_engine::Error;
 use porpoise_schema::{
     AttemptId, RunId, TaskState,
-    api::{Attempt, Page, Task},
+    api::{Attempt, File, Page, Task},
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -29,7 +29,7 @@ pub(super) struct LogQuery {
     attempt: Option<u32>,
 }
 
-/// Lists a run's tasks, in the file's order. A page with large outputs may be shorter than `limit`.
+/// Lists a run's tasks, in the file's order, each followed by its items. A page with large outputs may be shorter than `limit`.
 #[utoipa::path(
     get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Paging),
     responses((status = 200, body = Page<Task>)),
@@ -43,12 +43,12 @@ pub(super) async fn list(
     Ok(Json(node.engine.tasks(extract::run_id(&id)?, first, paging.limit()?, node.clock.now()).await?))
 }
 
-async fn find(node: &Node, (id, name): &(String, String)) -> Result<(RunId, u32), Problem> {
+pub(super) async fn find(node: &Node, (id, name): &(String, String)) -> Result<(RunId, u32), Problem> {
     let run = extract::run_id(id)?;
     Ok((run, node.engine.find_task(run, name).await?))
 }
 
-async fn read(node: &Node, run: RunId, task: u32) -> Result<Task, Problem> {
+pub(super) async fn read(node: &Node, run: RunId, task: u32) -> Result<Task, Problem> {
     let mut page = node.engine.tasks(run, task, 1, node.clock.now()).await?;
     page.items.pop().ok_or_else(|| Problem::internal("the run has fewer tasks than its workflow"))
 }
@@ -76,6 +76,19 @@ pub(super) async fn attempts(
     let (run, task) = find(&node, &path).await?;
     let first = AttemptId { run, task, number: paging.cursor()?.unwrap_or(1) };
     Ok(Json(node.engine.attempts(first, paging.limit()?).await?))
+}
+
+/// Lists a task's artifacts by path, all on one page. `GET /v1/blobs/{sha256}` downloads one.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}/artifacts", operation_id = "list_artifacts",
+    params(("id" = String, Path), ("name" = String, Path)), responses((status = 200, body = Page<File>)),
+)]
+pub(super) async fn artifacts(
+    node: Node,
+    Path(path): Path<(String, String)>,
+) -> Result<Json<Page<File>>, Problem> {
+    let (run, task) = find(&node, &path).await?;
+    Ok(Json(Page { items: node.engine.artifacts(run, task).await?, next: None }))
 }
 
 /// Streams what an attempt printed.

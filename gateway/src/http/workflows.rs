@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use axum::{Json, body::Body, http::StatusCode};
 use porpoise_engine::{Engine, Error};
 use porpoise_schema::{
@@ -18,6 +16,8 @@ use super::{
 };
 
 const MAX_PATH_BYTES: usize = 1024;
+/// Room for the most files, with the longest paths, in which every byte is escaped.
+const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 
 /// The largest file takes a core for seconds and much memory, so only a few are parsed at once.
 static PARSING: Semaphore = Semaphore::const_new(2);
@@ -84,34 +84,28 @@ pub(super) async fn put(
 }
 
 async fn read_manifest(engine: &Engine, digest: Digest) -> Result<Vec<record::File>, Problem> {
-    let bytes = engine.read_blob(digest).await.map_err(|error| match error {
+    let size = engine.blob_size(digest).await.map_err(|error| match error {
         Error::NotFound(_) => Problem::invalid(format!("the manifest {digest} has not been uploaded")),
         other => other.into(),
     })?;
-    let files = serde_json::from_slice(&bytes).map_err(|error| error.to_string()).and_then(check_manifest);
+    if size > MAX_MANIFEST_BYTES {
+        return Err(Problem::invalid(format!(
+            "the manifest is over the limit of {MAX_MANIFEST_BYTES} bytes"
+        )));
+    }
+    let files = serde_json::from_slice(&engine.read_blob(digest).await?)
+        .map_err(|error| error.to_string())
+        .and_then(check_manifest);
     files.map_err(|why| Problem::invalid(format!("the manifest: {why}")))
 }
 
-fn check_manifest(mut files: Vec<api::File>) -> Result<Vec<record::File>, String> {
-    if files.len() > MAX_FILES {
-        return Err(format!("it lists {} files; the limit is {MAX_FILES}", files.len()));
-    }
-    // In one order, so that the same files make the same version.
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    let mut paths = BTreeSet::new();
-    let check = |api::File { path, sha256, size, executable }| {
-        let stays_inside = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
-        if !stays_inside || path.contains('\0') || path.len() > MAX_PATH_BYTES {
-            return Err(format!("{path:?} is not a plain relative path of at most {MAX_PATH_BYTES} bytes"));
-        }
-        let is_under_a_file = path.match_indices('/').any(|(slash, _)| paths.contains(&path[..slash]));
-        if is_under_a_file || !paths.insert(path.clone()) {
-            return Err(format!("{path:?} clashes with another file"));
-        }
+fn check_manifest(listed: Vec<api::File>) -> Result<Vec<record::File>, String> {
+    let file = |api::File { path, sha256, size, executable }| {
         let digest: Digest = sha256.parse().map_err(|error| format!("{path:?}: {error}"))?;
         Ok(record::File { path, digest: digest.0.to_vec(), size, executable })
     };
-    files.into_iter().map(check).collect()
+    let files = listed.into_iter().map(file).collect::<Result<_, String>>()?;
+    crate::files::check(files, MAX_FILES, MAX_PATH_BYTES)
 }
 
 /// Gets a version of a workflow, with its source.

@@ -14,8 +14,9 @@ use prost::Message;
 use tokio::sync::mpsc;
 
 use super::{
-    End, Session, retry,
-    wire::{self, Unsendable},
+    End, Session,
+    assignment::{self, Unsendable},
+    retry, wire,
 };
 
 /// How many assignments are made ready at once, and about how many bytes of them go in a message.
@@ -102,7 +103,8 @@ impl<'a> Outbox<'a> {
 
     async fn assign(&mut self, claims: Vec<Claim>) -> Result<(), End> {
         let engine = &self.session.node.engine;
-        let prepare = |claim: Claim| async move { (claim.attempt, wire::assignment(engine, &claim).await) };
+        let prepare =
+            |claim: Claim| async move { (claim.attempt, assignment::prepare(engine, &claim).await) };
         let mut prepared = futures::stream::iter(claims).map(prepare).buffered(PREPARED_AT_ONCE);
         let (mut assignments, mut bytes) = (Vec::new(), 0);
         loop {

@@ -1,18 +1,17 @@
-//! Between the gRPC contract and the engine's types. What a worker sends is checked here.
+//! What a worker sends, checked and turned into the engine's types.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use porpoise_engine::{Claim, Engine, Error, Launch, Now, Report};
-use porpoise_proto::{self as proto, assignment};
+use porpoise_engine::{Now, Report};
+use porpoise_proto as proto;
 use porpoise_schema::{
     AttemptId, SessionId, name,
     record::{self, Outcome},
-    workflow::{Body, OnLost, Script},
 };
 use serde_json::{Map, Value};
 use tonic::Status;
 
-use crate::Caller;
+use crate::{Caller, files};
 
 const MAX_LABEL_BYTES: usize = 255;
 const MAX_TASK_TYPES: usize = 64;
@@ -116,13 +115,35 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         return Err(invalid("a report's log is over the limit"));
     }
     // Bad outputs fail the attempt, not the stream, or the worker would send them for ever.
-    let (outcome, reason, outputs) = match check_outputs(&report.outputs_json) {
-        Err(why) if outcome == Outcome::Succeeded => (Outcome::Failed, why, Vec::new()),
-        Err(_) => (outcome, report.reason, Vec::new()),
-        Ok(()) => (outcome, report.reason, report.outputs_json),
+    let checked = check_outputs(&report.outputs_json).and_then(|()| artifacts(report.artifacts));
+    let (outcome, reason, outputs, artifacts) = match checked {
+        Err(why) if outcome == Outcome::Succeeded => (Outcome::Failed, why, Vec::new(), Vec::new()),
+        Err(_) => (outcome, report.reason, Vec::new(), Vec::new()),
+        Ok(artifacts) => (outcome, report.reason, report.outputs_json, artifacts),
     };
     let proto::Report { exit_code, log_offset, log_tail, .. } = report;
-    Ok(Report { session, attempt, outcome, reason: cut(reason), exit_code, outputs, log_offset, log_tail })
+    Ok(Report {
+        session,
+        attempt,
+        outcome,
+        reason: cut(reason),
+        exit_code,
+        outputs,
+        artifacts,
+        log_offset,
+        log_tail,
+    })
+}
+
+fn artifacts(sent: Vec<proto::File>) -> Result<Vec<record::File>, String> {
+    let file = |proto::File { path, sha256, size, executable }| record::File {
+        path,
+        digest: sha256,
+        size,
+        executable,
+    };
+    files::check(sent.into_iter().map(file).collect(), proto::MAX_ARTIFACTS, proto::MAX_ARTIFACT_PATH_BYTES)
+        .map_err(|why| format!("its list of artifacts: {why}"))
 }
 
 fn check_outputs(json: &[u8]) -> Result<(), String> {
@@ -136,61 +157,4 @@ fn check_outputs(json: &[u8]) -> Result<(), String> {
             Err(error) => Err(format!("its outputs are not a JSON object: {error}")),
         },
     }
-}
-
-/// Why a claim is not sent to its worker.
-pub(super) enum Unsendable {
-    Halted,
-    Failed(Error),
-}
-
-impl From<Error> for Unsendable {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-pub(super) async fn assignment(engine: &Engine, claim: &Claim) -> Result<proto::Assignment, Unsendable> {
-    let task = claim.plan.task(claim.attempt.task);
-    let body = match &task.body {
-        Body::Noop => assignment::Body::Noop(proto::Noop {}),
-        Body::Shell(body) => assignment::Body::Shell(Box::pin(script(engine, claim, body)).await?),
-        Body::Python(body) => assignment::Body::Python(Box::pin(script(engine, claim, body)).await?),
-    };
-    let assignment = proto::Assignment {
-        token: claim.attempt.to_token(),
-        run_id: claim.attempt.run.to_string(),
-        task: task.name.clone(),
-        attempt: claim.attempt.number,
-        timeout_ms: task.timeout.map_or(0, |timeout| (timeout.as_millis() as u64).max(1)),
-        at_most_once: task.on_lost == OnLost::Fail,
-        body: Some(body),
-    };
-    // It shares its message with others that are smaller together than the difference.
-    let limit = proto::MAX_MESSAGE_TO_WORKER - (4 << 20);
-    match prost::Message::encoded_len(&assignment) {
-        size if size > limit => {
-            Err(Error::Invalid(format!("its script and inputs are {size} bytes; the limit is {limit}"))
-                .into())
-        }
-        _ => Ok(assignment),
-    }
-}
-
-async fn script(engine: &Engine, claim: &Claim, script: &Script) -> Result<proto::Script, Unsendable> {
-    let Launch { process, input } = engine.launch(claim, script).await?.ok_or(Unsendable::Halted)?;
-    let file = |file: &record::File| proto::File {
-        path: file.path.clone(),
-        sha256: file.digest.clone(),
-        size: file.size,
-        executable: file.executable,
-    };
-    Ok(proto::Script {
-        text: process.text,
-        interpreter: process.interpreter,
-        env: process.env.into_iter().map(|(name, value)| proto::Variable { name, value }).collect(),
-        workdir: process.workdir.unwrap_or_default(),
-        files: claim.plan.files.iter().map(file).collect(),
-        input_json: input,
-    })
 }

@@ -12,13 +12,11 @@ fn allowed(operation: &str) -> Option<&'static [&'static str]> {
     match operation {
         "live" | "ready" => None,
         "list_workflows" | "get_workflow" | "list_runs" | "get_run" | "list_tasks" | "get_task"
-        | "list_attempts" | "get_logs" | "list_workers" | "get_store_stats" => {
-            Some(&["viewer", "operator", "admin"])
-        }
-        "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run" => {
-            Some(&["operator", "admin"])
-        }
-        "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" => Some(&["admin"]),
+        | "list_attempts" | "get_logs" | "list_workers" | "get_store_stats" | "list_artifacts"
+        | "get_blob" | "list_secrets" => Some(&["viewer", "operator", "admin"]),
+        "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run"
+        | "approve_task" | "reject_task" | "put_secret" | "delete_secret" => Some(&["operator", "admin"]),
+        "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" | "rekey" => Some(&["admin"]),
         other => panic!("{other} has no access rule"),
     }
 }
@@ -54,7 +52,7 @@ async fn every_route_admits_exactly_its_roles() {
             }
             for (role, token) in &tokens {
                 let status = answer(request().bearer_auth(token)).await.0;
-                let expected: &[u16] = if roles.contains(role) { &[200, 400, 404] } else { &[403] };
+                let expected: &[u16] = if roles.contains(role) { &[200, 400, 404, 409] } else { &[403] };
                 assert!(expected.contains(&status), "{method} {path} as {role}: {status}");
             }
         }

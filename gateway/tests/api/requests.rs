@@ -49,7 +49,11 @@ async fn a_bad_request_gets_a_problem_document_and_stores_nothing() {
         ("PUT", &format!("/v1/blobs/{}", Digest::of(b"this")), "that", 400, "SHA-256"),
         ("POST", "/v1/tokens", r#"{"name": "t", "role": "viewer", "groups": ["g"]}"#, 400, "only a worker's"),
         ("POST", &format!("{run}/pause"), "", 501, "not supported"),
-        ("PUT", "/v1/secrets/s", r#"{"value": "x"}"#, 501, "not supported"),
+        ("PUT", "/v1/secrets/s", r#"{"value": 123456}"#, 400, r#"is {"value": TEXT}"#),
+        ("PUT", "/v1/secrets/s", r#"{"value": ""}"#, 400, "from 1 byte"),
+        ("PUT", "/v1/secrets/s", r#"{"value": "x"}"#, 409, "PORPOISE_SECRET_KEY"),
+        ("DELETE", "/v1/secrets/s", "", 404, "no secret"),
+        ("POST", &format!("{run}/tasks/a/approve"), "", 409, "not an approval"),
         ("DELETE", "/v1/runs", "", 405, "DELETE"),
         ("GET", "/v2", "", 404, "no route"),
     ];
@@ -72,7 +76,7 @@ async fn a_body_past_its_limit_is_refused_before_it_is_sent() {
     for (route, limit) in [
         ("PUT /v1/workflows/w", MAX_SOURCE_BYTES),
         ("POST /v1/workflows/w/runs", 256 << 10),
-        (&blob, 32 << 20),
+        (&blob, 1 << 30),
     ] {
         let mut socket =
             tokio::net::TcpStream::connect(site.url.trim_start_matches("http://")).await.unwrap();

@@ -8,19 +8,10 @@ use serde_json::Value as Json;
 
 use super::inspect::{Uses, parse};
 use super::language::{ENVIRONMENT, bound_operators};
-use super::template::{Piece, lone_expression, pieces};
-use super::value::{from_object, to_json, to_text};
-use super::{Error, FUEL, MAX_VALUE_BYTES, Scope, TaskFacts, time};
+use super::template::{Piece, has_expression, lone_expression, pieces};
+use super::value::{from_json, from_object, to_json, to_text};
+use super::{Error, FUEL, MAX_VALUE_BYTES, Position, Scope, TaskFacts, time};
 use crate::name::{normalize, quote};
-
-/// What a text will be used as, which decides the values that may go into it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Position {
-    /// A variable, an argument or a path: nothing interprets it, so any value will do.
-    Data,
-    /// A script: only values that no interpreter can take for syntax.
-    Code,
-}
 
 /// Evaluates the expressions of one job, such as rendering one task, out of one budget.
 pub(crate) struct Evaluator {
@@ -28,11 +19,29 @@ pub(crate) struct Evaluator {
     bytes_left: usize,
     /// Outputs can be large, so each task's are converted once.
     tasks: HashMap<String, Value>,
+    /// The texts that were made from secrets, which must be masked as those are.
+    pub derived: Vec<String>,
 }
 
 impl Evaluator {
     pub fn new() -> Self {
-        Self { fuel_used: 0, bytes_left: MAX_VALUE_BYTES, tasks: HashMap::new() }
+        Self::with_room(MAX_VALUE_BYTES)
+    }
+
+    pub fn with_room(bytes: usize) -> Self {
+        Self { fuel_used: 0, bytes_left: bytes, tasks: HashMap::new(), derived: Vec::new() }
+    }
+
+    /// `template` with each of its strings replaced by its [`value`](Self::value).
+    pub fn json(&mut self, template: &Json, scope: &Scope) -> Result<Json, Error> {
+        match template {
+            Json::String(text) if has_expression(text) => self.value(text, scope),
+            Json::Array(items) => items.iter().map(|item| self.json(item, scope)).collect(),
+            Json::Object(entries) => {
+                entries.iter().map(|(key, value)| Ok((key.clone(), self.json(value, scope)?))).collect()
+            }
+            literal => Ok(literal.clone()),
+        }
     }
 
     /// The value of an expression written without delimiters.
@@ -57,14 +66,11 @@ impl Evaluator {
                 Piece::Expression(source, _) => {
                     let (value, uses) = self.evaluate(source, scope)?;
                     let value = to_text(&value);
-                    if position == Position::Code && !uses.raw && !is_word(&value) && !is_date_time(&value) {
-                        return Err(Error(format!(
-                            "{} is {}, which is not safe to splice into a script: pass it through `env`, or add `| raw`",
-                            quote(source.trim()),
-                            quote(&value),
-                        )));
-                    }
-                    result.push_str(&value);
+                    let written = position.write(&value, &uses, &result).map_err(|fault| {
+                        let shown = if uses.secrets.is_empty() { quote(&value) } else { "a secret".into() };
+                        Error(format!("{} is {shown}, which {fault}", quote(source.trim())))
+                    })?;
+                    result.push_str(&written);
                 }
             }
         }
@@ -91,7 +97,12 @@ impl Evaluator {
                     to_json(&value.unwrap_or_default(), &mut self.bytes_left)
                 });
         match result {
-            Ok(value) => Ok((value, uses)),
+            Ok(value) => {
+                if !uses.secrets.is_empty() {
+                    strings(&value, &mut self.derived);
+                }
+                Ok((value, uses))
+            }
             Err(error) => Err(Error(format!(
                 "cannot evaluate {}: {}",
                 quote(source.trim()),
@@ -114,18 +125,44 @@ impl Evaluator {
             if !self.tasks.contains_key(&mention.name) {
                 let task = find(scope, &mention.name)
                     .ok_or_else(|| Error(format!("the task {} has not ended", quote(&mention.name))))?;
-                let fields =
-                    [("state", Value::from(task.state.as_str())), ("outputs", from_object(&task.outputs))];
+                let fields = [
+                    ("state", Value::from(task.state.as_str())),
+                    ("outputs", from_object(&task.outputs)),
+                    ("results", task.results.iter().flatten().map(from_json).collect()),
+                ];
                 self.tasks.insert(mention.name.clone(), Value::from_pairs(fields));
             }
             tasks.insert(&mention.name, self.tasks[&mention.name].clone());
         }
+        let secrets = uses.secrets.iter().map(|secret| Ok((&secret.name, scope.secret(&secret.name)?)));
+        let secrets = secrets.collect::<Result<Vec<_>, Error>>()?;
+        let item = scope.item.filter(|_| uses.item.is_some());
         Ok(Value::from_pairs([
+            ("secrets", Value::from_pairs(secrets)),
+            ("item", item.map_or(Value::UNDEFINED, |item| from_json(&item.value))),
+            ("index", item.map_or(Value::UNDEFINED, |item| item.index.into())),
             ("params", from_object(scope.params)),
             ("run", run),
             ("tasks", Value::from_pairs(tasks)),
             (time::ZONE_VARIABLE, Value::from(scope.timezone)),
         ]))
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub(crate) fn secret(&self, name: &str) -> Result<&'a str, Error> {
+        let missing =
+            || Error(format!("there is no secret {}: add it with `porpoise secret set`", quote(name)));
+        self.secrets.get(&normalize(name)).map(String::as_str).ok_or_else(missing)
+    }
+}
+
+fn strings(value: &Json, found: &mut Vec<String>) {
+    match value {
+        Json::String(text) => found.push(text.clone()),
+        Json::Array(items) => items.iter().for_each(|item| strings(item, found)),
+        Json::Object(entries) => entries.values().for_each(|item| strings(item, found)),
+        _ => {}
     }
 }
 
@@ -148,20 +185,8 @@ fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
             let what = missing_output().unwrap_or_else(|| "a value is undefined".to_owned());
             what + "; `| default(...)` gives a fallback"
         }
-        (_, Some(detail)) => detail.chars().take(LONGEST).collect(),
-        (kind, None) => kind.to_string(),
+        // A detail may quote a value.
+        (_, Some(detail)) if uses.secrets.is_empty() => detail.chars().take(LONGEST).collect(),
+        (kind, _) => kind.to_string(),
     }
-}
-
-/// Whether a value can be neither syntax, an option nor a way up the file tree.
-fn is_word(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-        && text.chars().all(|c| c.is_alphanumeric() || "_.:+/-".contains(c))
-        && !text.contains("..")
-        && !text.contains("--")
-}
-
-/// A date-time with a space for its `T` is the one value of two words that may be spliced.
-fn is_date_time(text: &str) -> bool {
-    is_word(&text.replacen(' ', "T", 1)) && text.parse::<jiff::civil::DateTime>().is_ok()
 }

@@ -21,6 +21,15 @@ pub(crate) struct Uses {
     pub tasks: Vec<Mention>,
     /// Pairs of a task and one of its outputs.
     pub outputs: Vec<(String, String)>,
+    /// The tasks whose `results` it reads.
+    pub results: Vec<Mention>,
+    /// Pairs of a task and an output that is compared with a number or a boolean.
+    pub compared: Vec<(String, Mention)>,
+    pub secrets: Vec<Mention>,
+    /// Its first `item` or `index`.
+    pub item: Option<Mention>,
+    /// Whether it is one secret and nothing else.
+    pub is_secret: bool,
     /// Whether the outermost filter is `raw`.
     pub raw: bool,
     /// The JSON type of the result, where the text alone decides it.
@@ -45,7 +54,8 @@ pub(super) fn parse(source: &str) -> Result<(Expr<'_>, Uses), Mistake> {
         }
     })?;
     let raw = matches!(&tree, Expr::Filter(filter) if filter.name == "raw");
-    let mut walk = Walk { source, uses: Uses { raw, yields: yields(&tree), ..Uses::default() } };
+    let is_secret = matches!(literal_path(&tree).as_deref(), Some([root, _]) if root.name == "secrets");
+    let mut walk = Walk { source, uses: Uses { raw, is_secret, yields: yields(&tree), ..Uses::default() } };
     walk.visit(&tree, 0)?;
     Ok((tree, walk.uses))
 }
@@ -115,44 +125,52 @@ impl Walk<'_> {
             Expr::Map(map) => children.extend(map.keys.iter().chain(&map.values)),
         }
         children.into_iter().try_for_each(|child| self.visit(child, depth + 1))?;
-        check_operands(expr)
+        check_operands(expr, &mut self.uses)
     }
 
     fn visit_path(&mut self, path: &[Mention]) -> Result<(), Mistake> {
         let (root, fields) = path.split_first().expect("a path starts with a variable");
-        let unsupported =
-            |at: &Mention| Mistake::new(at.offset, format!("`{}` is not supported yet", at.name));
         match (root.name.as_str(), fields) {
             ("params", _) => self.uses.params.extend(fields.first().cloned()),
             ("run", []) => {}
             ("run", [field, ..]) => {
                 known("field", &field.name, field.offset, &["id", "time", "url", "trigger"])?
             }
-            ("tasks", []) => {
-                let help = r#"write tasks.NAME or tasks["NAME"]"#;
-                return Err(Mistake::new(root.offset, "a task must be named literally").help(help));
+            (all @ ("tasks" | "secrets"), []) => {
+                let message = format!("a {} must be named literally", all.trim_end_matches('s'));
+                return Err(
+                    Mistake::new(root.offset, message).help(format!(r#"write {all}.NAME or {all}["NAME"]"#))
+                );
             }
-            ("tasks", [task])
+            (all @ ("tasks" | "secrets"), [one])
                 if self
                     .source
-                    .get(task.offset + task.name.len()..)
+                    .get(one.offset + one.name.len()..)
                     .is_some_and(|rest| rest.starts_with('-')) =>
             {
-                let help = r#"write a name that holds `-` in brackets: tasks["a-b"]"#;
-                return Err(Mistake::new(task.offset, "`-` after a task's name subtracts").help(help));
+                let message = format!("`-` after a {}'s name subtracts", all.trim_end_matches('s'));
+                let help = format!(r#"write a name that holds `-` in brackets: {all}["a-b"]"#);
+                return Err(Mistake::new(one.offset, message).help(help));
             }
-            ("tasks", [_, field, ..]) if field.name == "results" => return Err(unsupported(field)),
+            ("secrets", [secret, ..]) => self.uses.secrets.push(secret.clone()),
+            ("item" | "index", _) => _ = self.uses.item.get_or_insert_with(|| root.clone()),
             ("tasks", [task, fields @ ..]) => {
                 if let Some(field) = fields.first() {
-                    known("field", &field.name, field.offset, &["state", "outputs"])?;
+                    known("field", &field.name, field.offset, &["state", "outputs", "results"])?;
                 }
-                if let Some(output) = fields.get(1) {
-                    self.uses.outputs.push((task.name.clone(), output.name.clone()));
+                match fields {
+                    [field, ..] if field.name == "results" => {
+                        self.uses.results.push(Mention { offset: field.offset, ..task.clone() });
+                    }
+                    [_, output, ..] => self.uses.outputs.push((task.name.clone(), output.name.clone())),
+                    _ => {}
                 }
                 self.uses.tasks.push(task.clone());
             }
-            ("secrets" | "event" | "item" | "index", _) => return Err(unsupported(root)),
-            (name, _) => known("name", name, root.offset, &["params", "run", "tasks"])?,
+            ("event", _) => return Err(Mistake::new(root.offset, "`event` is not supported yet")),
+            (name, _) => {
+                known("name", name, root.offset, &["params", "run", "tasks", "secrets", "item", "index"])?
+            }
         }
         Ok(())
     }
@@ -209,7 +227,7 @@ fn literal_path(mut expr: &Expr<'_>) -> Option<Vec<Mention>> {
 
 /// Refuses operands that minijinja would accept to the author's cost. The operands themselves must
 /// have passed already, since this folds their constants.
-fn check_operands(expr: &Expr<'_>) -> Result<(), Mistake> {
+fn check_operands(expr: &Expr<'_>, uses: &mut Uses) -> Result<(), Mistake> {
     use BinOpKind::{Eq, Gt, Gte, Lt, Lte, Mul, Ne};
     let Expr::BinOp(op) = expr else { return Ok(()) };
     for (one, other) in [(&op.left, &op.right), (&op.right, &op.left)] {
@@ -221,19 +239,13 @@ fn check_operands(expr: &Expr<'_>) -> Result<(), Mistake> {
                     "a list cannot be repeated with `*`",
                 ));
             }
-            // Values of different types are never equal and order by type, whatever they hold.
             Eq | Ne | Lt | Lte | Gt | Gte
                 if matches!(yields(other), Some("integer" | "number" | "boolean")) =>
             {
-                if let Some([root, _, _, output]) = literal_path(one).as_deref()
-                    && root.name == "tasks"
+                if let Some([root, task, field, output]) = literal_path(one).as_deref()
+                    && (root.name.as_str(), field.name.as_str()) == ("tasks", "outputs")
                 {
-                    let message = format!(
-                        "the output {} is a string, and is compared with another type",
-                        quote(&output.name)
-                    );
-                    return Err(Mistake::new(output.offset, message)
-                        .help("add `| int` or `| float`, or compare it with a string"));
+                    uses.compared.push((task.name.clone(), output.clone()));
                 }
             }
             _ => {}

@@ -13,18 +13,19 @@ fn first(kind: Kind) -> Key {
     pack(&(kind as u32))
 }
 
-/// What a restore replaces: all but the format, signals, sessions and tokens.
+/// What a restore replaces: all but the format, signals, sessions, tokens, secrets and [`bucket_entries`].
 pub fn restored() -> Vec<Range<Key>> {
     vec![
         first(Kind::Workflow)..first(Kind::Worker),
         first(Kind::Log)..first(Kind::Token),
-        all(Kind::TokenName).end..pack(&u32::MAX),
+        all(Kind::Secret).end..bucket_entries().start,
+        bucket_entries().end..pack(&u32::MAX),
     ]
 }
 
-/// What a restore adds to the store's own once the rest is whole: sessions and tokens.
+/// What a restore adds to the store's own once the rest is whole: sessions, tokens and secrets.
 pub fn merged() -> [Range<Key>; 2] {
-    [first(Kind::Worker)..first(Kind::Log), all(Kind::TokenName)]
+    [first(Kind::Worker)..first(Kind::Log), all(Kind::TokenName).start..all(Kind::Secret).end]
 }
 
 /// Where a restore keeps `key` until then.
@@ -165,4 +166,27 @@ pub fn loose_blob(digest: Digest) -> Key {
 
 pub fn loose_blobs() -> Range<Key> {
     all(Kind::LooseBlob)
+}
+
+/// The record of what this install has put in its bucket. No restore carries it to another.
+fn bucket_entries() -> Range<Key> {
+    first(Kind::Object)..all(Kind::DeadObject).end
+}
+
+/// An object, whole or not, that was uploaded for a blob. The value is its name too.
+pub fn object(digest: Digest, name: &str) -> Key {
+    key(Kind::Object, (&digest.0[..], name))
+}
+
+pub fn objects(digest: Digest) -> Range<Key> {
+    under(key(Kind::Object, &digest.0[..]))
+}
+
+/// An object that is still to be deleted from the bucket. The value is its name too.
+pub fn dead_object(name: &str) -> Key {
+    key(Kind::DeadObject, name)
+}
+
+pub fn dead_objects() -> Range<Key> {
+    all(Kind::DeadObject)
 }

@@ -1,8 +1,12 @@
 //! Turns the keys of a file into a workflow, checking all that no single key can show.
 
+mod bodies;
 mod expressions;
+mod for_each;
+mod http;
 mod params;
 mod process;
+mod sql;
 mod tasks;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 
 use schemars::JsonSchema;
 
+use self::bodies::{ApprovalKeys, ChildKeys, FlinkKeys, HttpKeys, MrKeys, ProcedureKeys, SparkKeys, SqlKeys};
 use super::diagnostic::Report;
 use super::node::{Content, Node};
 use super::param::Type;
@@ -16,7 +17,7 @@ macro_rules! keys {
         #[derive(Default, JsonSchema)]
         #[schemars(deny_unknown_fields, extend("patternProperties" = { "^(x-|\\$schema$)": true }))]
         $(#[$meta])*
-        pub(super) struct $name {
+        pub(in crate::workflow) struct $name {
             $($(#[$doc])* pub $key: Option<$type>,)*
         }
 
@@ -36,6 +37,9 @@ macro_rules! keys {
         }
     };
 }
+
+// After the macro, which it uses.
+pub(super) mod bodies;
 
 keys! {
     /// A Porpoise workflow: tasks, and the order in which they run.
@@ -66,7 +70,7 @@ keys! {
 }
 
 keys! {
-    /// A task has exactly one of `shell`, `python` and `noop`.
+    /// A task has exactly one of the keys that give it a type.
     #[schemars(rename = "Task")]
     TaskKeys {
         /// A script for `bash -eo pipefail`.
@@ -75,12 +79,22 @@ keys! {
         python: At<Text>,
         /// Does nothing, on a worker.
         noop: Nothing,
+        http: At<Box<HttpKeys>>,
+        sql: At<Box<SqlKeys>>,
+        procedure: At<Box<ProcedureKeys>>,
+        spark: At<Box<SparkKeys>>,
+        flink: At<Box<FlinkKeys>>,
+        mr: At<Box<MrKeys>>,
+        workflow: At<Box<ChildKeys>>,
+        approval: At<Box<ApprovalKeys>>,
         description: Prose,
         /// The tasks that must end first.
         needs: Vec<At<Text>>,
         when: When,
         /// An expression that gives a boolean. If it is false, the task is skipped.
         r#if: At<Text>,
+        /// Runs the task once for each element of a list.
+        for_each: At<ForEachForm>,
         /// If false, the task does not run, and counts as a success for those that need it.
         enabled: bool,
         /// If true, this task's failure does not fail the run.
@@ -93,6 +107,10 @@ keys! {
         env: Named<At<Text>>,
         /// A folder on the worker to run in, in place of a fresh one.
         workdir: At<Text>,
+        /// Files and folders that are kept when the task succeeds, relative to the folder that it ran in.
+        artifacts: At<Vec<At<Text>>>,
+        /// Ancestors whose artifacts it finds in its folder.
+        inputs: At<Vec<At<Text>>>,
         /// The program and arguments that run the script.
         interpreter: At<Vec<At<Text>>>,
         /// The number of attempts after the first, or the full policy.
@@ -103,10 +121,35 @@ keys! {
         delay: Span,
         on_lost: OnLost,
     }
-    planned [
-        "for_each", "pool", "artifacts", "inputs", "http", "sql", "procedure", "spark", "flink", "mr", "dependent",
-        "workflow", "approval",
-    ]
+    planned ["pool", "dependent"]
+}
+
+keys! {
+    #[schemars(rename = "ForEach", extend("required" = ["items"]))]
+    ForEachKeys {
+        /// A list, or an expression that gives one.
+        items: Node,
+        /// How many items may be under way at once. The default and the most is 1000.
+        limit: At<u32>,
+    }
+    planned []
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+pub(super) enum ForEachForm {
+    Full(ForEachKeys),
+    #[schemars(extend("type" = ["array", "string"]))]
+    Items(Node),
+}
+
+impl Read for ForEachForm {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        match node.content {
+            Content::Mapping(_) => ForEachKeys::read(node, report).map(Self::Full),
+            _ => Some(Self::Items(node.clone())),
+        }
+    }
 }
 
 keys! {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{MAX_NESTING, MAX_PARAMS_BYTES, is_default};
-use crate::expr::{self, Evaluator, RunFacts, Scope, has_expression};
+use crate::expr::{self, Evaluator, RunFacts, Scope};
 use crate::name::{quote, suggest};
 use crate::{api, units};
 
@@ -147,12 +147,9 @@ pub(super) fn resolve(
         let value = match given.get(&name) {
             Some(Value::Null) | None if param.required => return Err(ParamError::Missing { name }),
             Some(value) => value.clone(),
-            None => expand(
-                &param.default,
-                &mut evaluator,
-                &Scope { timezone, params: &resolved, run, tasks: &[] },
-            )
-            .map_err(|error| ParamError::Default { name: name.clone(), error })?,
+            None => evaluator
+                .json(&param.default, &Scope::new(timezone, &resolved, run))
+                .map_err(|error| ParamError::Default { name: name.clone(), error })?,
         };
         param.check(&value).map_err(|fault| ParamError::Invalid { name: name.clone(), fault })?;
         size += entry_size(&name, &value);
@@ -167,17 +164,6 @@ pub(super) fn resolve(
 /// The length of `"name":value` and the comma or brace after it.
 pub(super) fn entry_size(name: &str, value: &Value) -> usize {
     name.len() + value.to_string().len() + r#""":,"#.len()
-}
-
-fn expand(default: &Value, evaluator: &mut Evaluator, scope: &Scope) -> Result<Value, expr::Error> {
-    match default {
-        Value::String(text) if has_expression(text) => evaluator.value(text, scope),
-        Value::Array(items) => items.iter().map(|item| expand(item, evaluator, scope)).collect(),
-        Value::Object(entries) => {
-            entries.iter().map(|(key, value)| Ok((key.clone(), expand(value, evaluator, scope)?))).collect()
-        }
-        literal => Ok(literal.clone()),
-    }
 }
 
 fn nests_deeper(value: &Value, levels: usize) -> bool {

@@ -95,6 +95,45 @@ inline_schema!(Named<T> where T, |generator| json_schema!({
     "additionalProperties": generator.subschema_for::<T>(),
 }));
 
+/// A mapping whose keys belong to another system, so that `x-api-key` is one like any other.
+pub(super) struct Pairs<T>(pub Vec<(At<Text>, T)>);
+
+impl<T: Read> Read for Pairs<T> {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        let pairs = all_entries(node, report)?.iter().filter_map(|entry| {
+            Some((At { value: Text(entry.key.clone()), place: entry.place }, T::read(&entry.value, report)?))
+        });
+        Some(Self(pairs.collect()))
+    }
+}
+
+inline_schema!(Pairs<T> where T, |generator| json_schema!({
+    "type": "object",
+    "additionalProperties": generator.subschema_for::<T>(),
+}));
+
+/// A list, or one element in its place.
+pub(super) struct Several<T>(pub Vec<T>);
+
+impl<T: Read> Read for Several<T> {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        match node.content {
+            Content::List(_) => Vec::read(node, report).map(Self),
+            _ => T::read(node, report).map(|one| Self(vec![one])),
+        }
+    }
+}
+
+inline_schema!(Several<T> where T, |generator| json_schema!({
+    "anyOf": [generator.subschema_for::<T>(), generator.subschema_for::<Vec<T>>()],
+}));
+
+impl<T: Read> Read for Box<T> {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        T::read(node, report).map(Self::new)
+    }
+}
+
 /// Any scalar, as it was written: `shell: true` is a command and `1.10` keeps its zero.
 #[derive(Clone, Debug)]
 pub(super) struct Text(Rc<str>);
@@ -247,19 +286,15 @@ pub(super) fn entries<'n>(
     node: &'n Node,
     report: &mut Report,
 ) -> Option<impl Iterator<Item = &'n Entry> + use<'n>> {
-    let entries: &[Entry] = match &node.content {
-        Content::Null => &[],
-        Content::Mapping(entries) => entries,
-        _ => {
-            return mismatch(
-                node,
-                "a mapping",
-                "write `key: value` pairs, with a space after each colon",
-                report,
-            );
-        }
-    };
-    Some(entries.iter().filter(|entry| !entry.key.starts_with("x-")))
+    Some(all_entries(node, report)?.iter().filter(|entry| !entry.key.starts_with("x-")))
+}
+
+fn all_entries<'n>(node: &'n Node, report: &mut Report) -> Option<&'n [Entry]> {
+    match &node.content {
+        Content::Null => Some(&[]),
+        Content::Mapping(entries) => Some(entries),
+        _ => mismatch(node, "a mapping", "write `key: value` pairs, with a space after each colon", report),
+    }
 }
 
 /// One of a fixed set of words.

@@ -39,7 +39,7 @@ impl Condition {
     }
 }
 
-/// A shell or Python script and the settings of its process, with their expressions still in them.
+/// A script and the settings of its process, with their expressions still in them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Script {
     pub(super) text: String,
@@ -51,6 +51,14 @@ pub struct Script {
     pub(super) workdir: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) reads: Vec<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) artifacts: Vec<String>,
+    /// The ancestors whose artifacts it gets.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inputs: Vec<u32>,
+    /// The secrets that the task names. The scope must hold those that exist.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: Vec<String>,
 }
 
 /// What a worker needs to start a script. Nothing in it is expanded again.
@@ -62,16 +70,12 @@ pub struct Process {
     /// The params, then `env`, which replaces a param of the same name.
     pub env: Vec<(String, String)>,
     pub workdir: Option<String>,
+    /// Paths that lead nowhere but down.
+    pub artifacts: Vec<String>,
 }
 
 impl Script {
-    /// The ancestors that its expressions name, ascending. The scope must hold them.
-    pub fn reads(&self) -> &[u32] {
-        &self.reads
-    }
-
-    pub fn render(&self, scope: &Scope) -> Result<Process, Error> {
-        let mut evaluator = Evaluator::new();
+    pub(super) fn render(&self, evaluator: &mut Evaluator, scope: &Scope) -> Result<Process, Error> {
         let text = evaluator.text(&self.text, Position::Code, scope)?;
         let mut data = |text: &String| evaluator.text(text, Position::Data, scope);
         let params = scope.params.iter().filter(|(name, _)| self.env.iter().all(|(own, _)| own != *name));
@@ -81,8 +85,10 @@ impl Script {
             env.push((name.clone(), data(value)?));
         }
         let interpreter = self.interpreter.iter().map(&mut data).collect::<Result<_, _>>()?;
-        let workdir = self.workdir.as_ref().map(data).transpose()?;
-        let process = Process { text, interpreter, env, workdir };
+        let workdir = self.workdir.as_ref().map(&mut data).transpose()?;
+        let artifacts = self.artifacts.iter().map(|path| inner_path("artifacts", &data(path)?));
+        let process =
+            Process { text, interpreter, env, workdir, artifacts: artifacts.collect::<Result<_, _>>()? };
         process.check().map_err(Error)?;
         Ok(process)
     }
@@ -115,6 +121,15 @@ impl Process {
             None => Ok(()),
         }
     }
+}
+
+/// A path beneath the task's folder, without its empty and `.` parts.
+pub(super) fn inner_path(key: &str, path: &str) -> Result<String, Error> {
+    let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.is_empty() || path.starts_with('/') || parts.contains(&"..") || path.contains(char::is_control) {
+        return Err(Error(format!("{} in `{key}` is not a path inside the task's folder", quote(path))));
+    }
+    Ok(parts.join("/"))
 }
 
 /// The room that a string takes in a new process, after a prefix of the given length.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, DEFAULT_GROUP, Script, is_default};
+use super::{Body, Condition, DEFAULT_GROUP, ForEach, is_default};
 use crate::Priority;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Task {
     pub when: When,
     #[serde(default, skip_serializing_if = "is_default")]
     pub condition: Option<Condition>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub for_each: Option<Box<ForEach>>,
     #[serde(default = "yes", skip_serializing_if = "bool::clone")]
     pub enabled: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -61,33 +63,6 @@ pub enum OnLost {
     Retry,
     /// It fails, and is not retried: for work that must never repeat.
     Fail,
-}
-
-/// What a task does.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Body {
-    Noop,
-    Shell(Script),
-    Python(Script),
-}
-
-impl Body {
-    /// The key that gives a task this type.
-    pub fn type_name(&self) -> &'static str {
-        match self {
-            Self::Noop => "noop",
-            Self::Shell(_) => "shell",
-            Self::Python(_) => "python",
-        }
-    }
-
-    pub fn script(&self) -> Option<&Script> {
-        match self {
-            Self::Noop => None,
-            Self::Shell(script) | Self::Python(script) => Some(script),
-        }
-    }
 }
 
 /// How often a failed task is tried again, and after how long.

@@ -40,7 +40,10 @@ fn a_wrong_key_or_value_gets_its_place_and_a_fix() {
             "tasks:\n  a: {noop: {}, timeout: 0s}",
             "3:26: a `timeout` cannot be zero (leave it out for no limit)",
         ),
-        ("tasks:\n  a: {priority: low}", "3:3: the task `a` has no type (add one of shell, python, noop)"),
+        (
+            "tasks:\n  a: {priority: low}",
+            "3:3: the task `a` has no type (add one of shell, python, http, sql, procedure, spark, flink, mr, workflow, approval, noop)",
+        ),
         (
             "tasks:\n  a: {shell: ls, python: x}",
             "3:18: the task `a` has both `shell` and `python` (a task has exactly one type)",
@@ -148,18 +151,12 @@ fn what_is_not_supported_yet_is_refused_at_its_place() {
         let problem = refuse(&format!("name: w\n{key}: x\ntasks: {{a: {{noop: {{}}}}}}"));
         assert_eq!(problem.to_string(), format!("2:1: `{key}` is not supported yet"));
     }
-    for key in "for_each pool artifacts inputs http sql procedure spark flink mr dependent workflow approval"
-        .split(' ')
-    {
+    for key in ["pool", "dependent"] {
         let problem = refuse(&format!("name: w\ntasks:\n  a:\n    {key}: x"));
         assert_eq!(problem.to_string(), format!("4:5: `{key}` is not supported yet"));
     }
-    for (name, word, column) in
-        [("secrets.x", "secrets", 16), ("event.body", "event", 16), ("tasks.a.results", "results", 24)]
-    {
-        let problem = refuse(&format!("name: w\ntasks:\n  a:\n    shell: ${{{{ {name} }}}}"));
-        assert_eq!(problem.to_string(), format!("4:{column}: `{word}` is not supported yet"));
-    }
+    let problem = refuse("name: w\ntasks:\n  a:\n    shell: ${{ event.body }}");
+    assert_eq!(problem.to_string(), "4:16: `event` is not supported yet");
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn every_key_reaches_the_workflow() {
     assert_eq!((extract.timeout, extract.on_lost), (Some(Duration::from_secs(600)), OnLost::Retry));
     assert_eq!((load.priority, &*load.group, load.retry.times), (Priority::Medium, "warehouse", 0));
     assert_eq!((load.timeout, load.on_lost), (Some(Duration::from_secs(300)), OnLost::Fail));
-    assert_eq!((&load.needs[..], load.body.script().unwrap().reads()), (&[0][..], &[0][..]));
+    assert_eq!((&load.needs[..], load.body.reads()), (&[0][..], &[0][..]));
     let condition = load.condition.as_ref().unwrap();
     assert_eq!((condition.source(), condition.reads()), ("tasks.提取.outputs.rows | int > 0", &[0][..]));
     assert_eq!((done.when, done.enabled, done.allow_failure), (When::Always, false, true));

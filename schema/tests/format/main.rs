@@ -9,6 +9,7 @@ mod limits;
 mod names_and_units;
 mod params;
 mod scripts;
+mod typed;
 
 use porpoise_schema::TaskState;
 use porpoise_schema::expr::{RunFacts, Scope, TaskFacts};
@@ -59,17 +60,19 @@ fn file_with(mut task: Value) -> String {
 fn in_run<T>(task: Value, value: Value, act: impl FnOnce(&workflow::Task, &Scope) -> T) -> T {
     let workflow = Workflow::from_stored(&accept(&file_with(task)).to_stored()).unwrap();
     let outputs = object(json!({ "o": value }));
-    let tasks = [TaskFacts { name: "up".into(), state: TaskState::Succeeded, outputs }];
+    let tasks = [TaskFacts { name: "up".into(), state: TaskState::Succeeded, outputs, results: None }];
+    let secrets = [("pg", "postgres://db/x"), ("my", "mysql://db/x"), ("word", "two words")];
+    let secrets = secrets.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     let params = object(json!({ "v": value }));
     act(
         &workflow.tasks[1],
-        &Scope { timezone: &workflow.timezone, params: &params, run: &run(), tasks: &tasks },
+        &Scope { tasks: &tasks, secrets: &secrets, ..Scope::new(&workflow.timezone, &params, &run()) },
     )
 }
 
 fn render(task: Value, value: Value) -> Result<Process, String> {
     in_run(task, value, |task, scope| {
-        task.body.script().unwrap().render(scope).map_err(|error| error.to_string())
+        task.body.render(scope).map(|rendered| rendered.process).map_err(|error| error.to_string())
     })
 }
 

@@ -5,14 +5,13 @@ use std::{
     os::unix::net::UnixStream,
 };
 
-use porpoise_proto::Report;
 use rustix::{
     buffer::spare_capacity,
     io::Errno,
     net::{RecvFlags, recv},
 };
 
-use super::wire::{Envelope, Order, frame, unframe};
+use super::wire::{Envelope, News, Order, unframe};
 
 pub(super) struct Control {
     socket: UnixStream,
@@ -40,8 +39,9 @@ impl Control {
         self.next(RecvFlags::DONTWAIT)
     }
 
-    pub fn answer(&mut self, report: &Report) {
-        self.closed |= self.socket.write_all(&frame(report)).is_err();
+    /// It waits for the worker if the socket is full, which the few ids of a living job cannot make it.
+    pub fn tell(&mut self, news: News) {
+        self.closed |= self.socket.write_all(&news.frame()).is_err();
     }
 
     fn next(&mut self, flags: RecvFlags) -> io::Result<Option<Order>> {

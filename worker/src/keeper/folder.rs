@@ -32,8 +32,9 @@ impl Folder {
         Self(OsStr::from_bytes(&job.folder).into())
     }
 
-    /// Fills the folder and returns the command to run, or the reason why the attempt fails.
-    pub fn prepare(&self, job: &Job) -> Result<Command, String> {
+    /// Fills the folder and returns the command to run and the true path of the folder that it runs in, or
+    /// the reason why the attempt fails.
+    pub fn prepare(&self, job: &Job) -> Result<(Command, PathBuf), String> {
         let (work, script) = (self.0.join(WORK), self.0.join(&job.script_name));
         let (input, output) = (self.0.join(INPUT), self.0.join(OUTPUT));
         fs::create_dir(&self.0)
@@ -48,7 +49,8 @@ impl Folder {
         }
         let workdir = if job.workdir.is_empty() { &work } else { Path::new(&job.workdir) };
         // Starting the process would give the same error for this as for a missing interpreter.
-        fs::metadata(workdir.join("."))
+        let real = fs::metadata(workdir.join("."))
+            .and_then(|_| workdir.canonicalize())
             .map_err(|error| format!("cannot enter the workdir {}: {error}", workdir.display()))?;
 
         let (program, arguments) = job.interpreter.split_first().expect("every task type has an interpreter");
@@ -59,7 +61,7 @@ impl Folder {
             command.env(name, value);
         }
         command.env("PORPOISE_INPUT", input).env("PORPOISE_OUTPUT", output).env("PORPOISE_FILES", &work);
-        Ok(command)
+        Ok((command, real))
     }
 
     /// The output file, up to one byte past its limit. One that the task removed is empty.

@@ -9,9 +9,11 @@
 //!
 //! Its standard input is the socket to the worker, and its standard output is the spool.
 
+mod artifacts;
 mod control;
 pub(crate) mod cutter;
 pub(crate) mod folder;
+mod mask;
 mod outputs;
 mod schedule;
 mod supervise;
@@ -25,7 +27,8 @@ use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpabl
 use self::{
     control::Control,
     folder::Folder,
-    wire::{Job, Order},
+    mask::Masker,
+    wire::{Halt, Job, News, Order},
 };
 use crate::task::ended;
 
@@ -63,8 +66,10 @@ fn keep() -> io::Result<()> {
                 set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
             }
             Order::Run(job) => {
-                let report = attempt(&job, &mut control, &spool)?;
-                control.answer(&report);
+                let masker = Masker::new(&job.secrets)?;
+                let mut report = attempt(&job, &masker, &mut control, &spool)?;
+                report.reason = masker.text(&report.reason);
+                control.tell(News::Ended(report));
             }
             // These were meant for a job that ended as they were sent.
             Order::Renew(_) | Order::Halt(_) => {}
@@ -74,17 +79,26 @@ fn keep() -> io::Result<()> {
 }
 
 /// Returns once the job's processes and its folder are gone.
-fn attempt(job: &Job, control: &mut Control, spool: &File) -> io::Result<Report> {
+fn attempt(job: &Job, masker: &Masker, control: &mut Control, spool: &File) -> io::Result<Report> {
     let folder = Folder::new(job);
-    let command = match folder.prepare(job) {
-        Ok(command) => command,
+    let (command, workdir) = match folder.prepare(job) {
+        Ok(prepared) => prepared,
         Err(reason) => return Ok(ended(Outcome::Failed, reason)),
     };
-    let mut report = supervise::run(job, command, control, spool)?;
+    let mut report = supervise::run(job, command, masker, control, spool)?;
+    let told = std::mem::take(&mut report.outputs_json);
     if report.outcome() == Outcome::Succeeded {
-        match folder.read_output().and_then(|text| outputs::to_json(&text)) {
-            Ok(json) => report.outputs_json = json,
-            Err(reason) => (report.outcome, report.reason) = (Outcome::Failed.into(), reason),
+        let json = if job.is_runner {
+            Ok(told)
+        } else {
+            folder.read_output().and_then(|text| outputs::to_json(&text))
+        };
+        match json
+            .map_err(Halt::from)
+            .and_then(|json| artifacts::send(&workdir, &job.artifacts, control).map(|()| json))
+        {
+            Ok(json) => report.outputs_json = masker.json(json),
+            Err(halt) => (report.outcome, report.reason) = (halt.outcome, halt.reason),
         }
     }
     Ok(report)

@@ -21,8 +21,9 @@ use rustix::{
 use super::{
     control::Control,
     cutter::Cutter,
+    mask::{self, Masker},
     schedule::{Due, Schedule},
-    wire::{Job, Order},
+    wire::{Bulletin, Job, News, Order, unframe},
 };
 use crate::{
     Stop, clock,
@@ -31,18 +32,34 @@ use crate::{
 };
 
 /// An error means that the keeper can no longer watch the tree. It then exits, and the worker ends it.
-pub(super) fn run(job: &Job, command: Command, control: &mut Control, spool: &File) -> io::Result<Report> {
+pub(super) fn run(
+    job: &Job,
+    mut command: Command,
+    masker: &Masker,
+    control: &mut Control,
+    spool: &File,
+) -> io::Result<Report> {
     let mut schedule = Schedule::new(job.kill_grace, job.lease);
     obey(control, &mut schedule)?;
     if let Some(halt) = schedule.halt() {
         return Ok(unstarted(halt.outcome(), &halt.reason));
     }
+    // A runner writes its news to what is its standard input, the one descriptor that it has no other use for.
+    let (news, stdin) = job.is_runner.then(io::pipe).transpose()?.unzip();
+    command.stdin(stdin.map_or_else(Stdio::null, Stdio::from));
+    let mut runner = Runner { pipe: news, buffer: Vec::new(), report: None };
     let (script, pipe) = match spawn(command) {
         Ok(started) => started,
         Err(error) => return Ok(ended(Outcome::Failed, spawn_failure(job, &error))),
     };
     let exit = pidfd_open(script, PidfdFlags::empty())?;
-    let mut output = Output { pipe: Some(pipe), cutter: Cutter::new(job.log_limit), spool, spooled: 0 };
+    let mut output = Output {
+        pipe: Some(pipe),
+        masker: masker.stream(),
+        cutter: Cutter::new(job.log_limit),
+        spool,
+        spooled: 0,
+    };
     let mut status = None;
     while reap(script, &mut status)? {
         if status.is_some() {
@@ -57,23 +74,34 @@ pub(super) fn run(job: &Job, command: Command, control: &mut Control, spool: &Fi
         }
         let sources = [
             output.pipe.as_ref().map(AsFd::as_fd),
+            runner.pipe.as_ref().map(AsFd::as_fd),
             control.socket().map(AsFd::as_fd),
             status.is_none().then(|| exit.as_fd()),
         ];
         let mut ready: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let patience = Timespec::try_from(Duration::from_millis(schedule.patience(now())));
         match poll(&mut ready, Some(&patience.expect("a keeper sleeps for a second at most"))) {
-            Ok(_) if output.pipe.is_some() && !ready[0].revents().is_empty() => output.read()?,
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
+        let mut events = ready.iter().map(|source| !source.revents().is_empty());
+        let [printed, told] =
+            [&output.pipe, &runner.pipe].map(|pipe| pipe.is_some() && events.next() == Some(true));
+        if printed {
+            output.read()?;
+        }
+        if told {
+            runner.read(control)?;
+        }
     }
+    runner.read(control)?;
     let status = status.expect("the script was a child, and every child is reaped");
     let report = match schedule.halt() {
         Some(halt) => ended(halt.outcome(), &halt.reason),
-        None => verdict(status),
+        None => runner.report.unwrap_or_else(|| verdict(status)),
     };
-    Ok(Report { exit_code: status.exit_status(), log_tail: output.finish()?, ..report })
+    let exit_code = if job.is_runner { report.exit_code } else { status.exit_status() };
+    Ok(Report { exit_code, log_tail: output.finish()?, ..report })
 }
 
 fn now() -> u64 {
@@ -101,7 +129,7 @@ fn spawn(mut command: Command) -> io::Result<(Pid, PipeReader)> {
     // One pipe for both streams keeps their order.
     let (reader, writer) = io::pipe()?;
     // A group of its own, or a script's `kill 0` would reach the keeper.
-    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
+    command.stdout(writer.try_clone()?).stderr(writer).process_group(0);
     Ok((Pid::from_child(&command.spawn()?), reader))
 }
 
@@ -141,37 +169,68 @@ fn verdict(status: WaitStatus) -> Report {
     }
 }
 
+/// Takes what a pipe holds now, and drops it at its end. Call it only when the pipe is readable or its
+/// writers are gone.
+fn take(pipe: &mut Option<PipeReader>) -> io::Result<Vec<u8>> {
+    let Some(open) = pipe else { return Ok(Vec::new()) };
+    let mut bytes = vec![0; ioctl_fionread(&*open)? as usize];
+    open.read_exact(&mut bytes)?;
+    pipe.take_if(|_| bytes.is_empty());
+    Ok(bytes)
+}
+
+/// What a runner has told its keeper.
+struct Runner {
+    pipe: Option<PipeReader>,
+    buffer: Vec<u8>,
+    report: Option<Report>,
+}
+
+impl Runner {
+    fn read(&mut self, control: &mut Control) -> io::Result<()> {
+        self.buffer.extend(take(&mut self.pipe)?);
+        while let Some(Bulletin { news }) = unframe(&mut self.buffer)? {
+            match news {
+                Some(News::Ended(report)) => self.report = Some(report),
+                Some(id @ News::JobId(_)) => control.tell(id),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The way from the tree's pipe to the spool.
 struct Output<'a> {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
+    masker: mask::Stream<'a>,
     cutter: Cutter,
     spool: &'a File,
     spooled: u64,
 }
 
 impl Output<'_> {
-    /// Takes what the pipe holds now. Call it only when the pipe is readable or its writers are gone.
     fn read(&mut self) -> io::Result<()> {
-        let Some(pipe) = &mut self.pipe else { return Ok(()) };
-        let mut bytes = vec![0; ioctl_fionread(&*pipe)? as usize];
-        if bytes.is_empty() {
-            self.pipe = None;
-            return Ok(());
-        }
-        pipe.read_exact(&mut bytes)?;
-        self.cutter.push(&bytes, |text| {
+        let bytes = self.masker.push(take(&mut self.pipe)?);
+        self.write(&bytes);
+        Ok(())
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.cutter.push(bytes, |text| {
             self.spool.write_all_at(text.as_bytes(), self.spooled)?;
             self.spooled += text.len() as u64;
             Ok(())
         });
-        Ok(())
     }
 
     /// What follows the spool. It does not wait for the pipe's end, which the tree may have passed to
     /// a process outside it.
     fn finish(mut self) -> io::Result<Vec<u8>> {
         self.read()?;
+        let held = self.masker.finish();
+        self.write(&held);
         Ok(self.cutter.finish().into_bytes())
     }
 }

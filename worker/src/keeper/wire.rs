@@ -1,9 +1,10 @@
 //! What a worker and its keeper say to each other, as length-prefixed protobuf on a socket pair.
 //!
-//! The worker sends [`Order`]s. The keeper answers each [`Job`] with one `Report`, whose `log_tail` is
-//! whatever follows the spool. Times are milliseconds on the machine's monotonic clock.
+//! The worker sends [`Order`]s. The keeper answers each [`Job`] with [`News`], which ends with one `Report`
+//! whose `log_tail` is whatever follows the spool. A runner tells its keeper news in the same way, through
+//! a pipe. Times are milliseconds on the machine's monotonic clock.
 
-use porpoise_proto::Outcome;
+use porpoise_proto::{Outcome, Report};
 use prost::{Message, Oneof};
 
 use crate::{Fence, account::Account, clock::millis};
@@ -20,11 +21,37 @@ pub(crate) enum Order {
     #[prost(message, tag = "1")]
     Assume(Account),
     #[prost(message, tag = "2")]
-    Run(Job),
+    Run(Box<Job>),
     #[prost(message, tag = "3")]
     Renew(Lease),
     #[prost(message, tag = "4")]
     Halt(Halt),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Bulletin {
+    #[prost(oneof = "News", tags = "1, 2, 3, 4")]
+    pub news: Option<News>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub(crate) enum News {
+    #[prost(message, tag = "1")]
+    Ended(Report),
+    #[prost(string, tag = "2")]
+    JobId(String),
+    /// A part of the artifact that the next `Artifact` names.
+    #[prost(bytes, tag = "3")]
+    Data(Vec<u8>),
+    /// It has a path and a mode. The worker finds its hash and size.
+    #[prost(message, tag = "4")]
+    Artifact(porpoise_proto::File),
+}
+
+impl News {
+    pub fn frame(self) -> Vec<u8> {
+        frame(&Bulletin { news: Some(self) })
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -34,8 +61,8 @@ pub(crate) struct Job {
     pub folder: Vec<u8>,
     #[prost(string, tag = "2")]
     pub script_name: String,
-    #[prost(string, tag = "3")]
-    pub script: String,
+    #[prost(bytes, tag = "3")]
+    pub script: Vec<u8>,
     #[prost(string, repeated, tag = "4")]
     pub interpreter: Vec<String>,
     /// `NAME=value`; a later entry replaces an earlier one.
@@ -57,6 +84,13 @@ pub(crate) struct Job {
     /// Absent for an attempt that outlives the lease.
     #[prost(message, optional, tag = "12")]
     pub lease: Option<Lease>,
+    #[prost(string, repeated, tag = "13")]
+    pub secrets: Vec<String>,
+    #[prost(string, repeated, tag = "14")]
+    pub artifacts: Vec<String>,
+    /// The command is a runner, whose news gives its result.
+    #[prost(bool, tag = "15")]
+    pub is_runner: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -83,6 +117,13 @@ pub(crate) struct Halt {
     /// SIGKILL with no SIGTERM before it.
     #[prost(bool, tag = "3")]
     pub at_once: bool,
+}
+
+/// The task's own failure.
+impl From<String> for Halt {
+    fn from(reason: String) -> Self {
+        Self { outcome: Outcome::Failed.into(), reason, at_once: false }
+    }
 }
 
 impl From<crate::Stop> for Halt {

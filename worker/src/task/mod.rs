@@ -1,10 +1,13 @@
 //! Task types, and the one way in which an attempt of any type is carried out.
 
+mod harvest;
 mod host;
 mod noop;
 mod process;
+pub(crate) mod programs;
 mod python;
 mod shell;
+mod typed;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -15,10 +18,23 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 pub(crate) use self::host::Host;
 use self::{noop::Noop, process::Process};
-use crate::Stop;
+use crate::{Stop, runner::Launcher};
 
-/// The types that a worker announces, as workflow files spell them.
-pub(crate) const TYPES: [&str; 3] = ["shell", "python", "noop"];
+/// The types that this worker announces, as workflow files spell them: those whose programs it has.
+pub(crate) fn types(every_type: bool) -> Vec<String> {
+    let needing_a_program = [
+        ("python", programs::on_path("python3")),
+        ("spark", Launcher::SPARK.find()),
+        ("flink", Launcher::FLINK.find()),
+        ("mr", Launcher::HADOOP.find()),
+    ];
+    let found = needing_a_program.into_iter().filter(|(_, program)| every_type || program.is_some());
+    ["noop", "shell", "http", "sql", "procedure"]
+        .into_iter()
+        .chain(found.map(|(name, _)| name))
+        .map(Into::into)
+        .collect()
+}
 
 /// One attempt of one task type.
 trait Task {
@@ -56,6 +72,7 @@ pub(crate) fn start(host: &Arc<Host>, mut assignment: Assignment) -> Started {
             let report = carry_out(Noop, assignment.token, stream::pending()).now_or_never();
             return Started::Ended(report.expect("a no-op never waits"));
         }
+        Some(body) => (typed::language(body), *assignment.process.take().unwrap_or_default()),
         None => {
             let report = ended(Outcome::Failed, "this worker does not know the task's type; upgrade it");
             return Started::Ended(Report { token: assignment.token, ..report });

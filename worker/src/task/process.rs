@@ -1,7 +1,7 @@
-//! What the types that run a script have in common: an attempt carried out by a keeper.
+//! What the types that run a process have in common: an attempt carried out by a keeper.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     io,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::Path,
@@ -9,35 +9,45 @@ use std::{
     time::Duration,
 };
 
-use porpoise_proto::{Assignment, Outcome, Report, Script};
-use tokio::{sync::watch, time::sleep};
+use porpoise_proto::{Assignment, NoteJobRequest, Outcome, Report, Script};
+use tokio::{
+    sync::{mpsc, watch},
+    time::sleep,
+};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{Host, Task, ended};
+use super::{Host, Task, ended, harvest::Harvest};
 use crate::{
     Stop,
     blobs::Pin,
     clock::millis,
     keeper::{
         folder::WORK,
-        wire::{Job, Order},
+        wire::{Job, News, Order},
     },
+    link::{self, Side},
     pool::Keeper,
     shipper::Shipper,
 };
 
-/// How long a log that makes no progress holds its report: a lease, but at least this.
+/// How long a log or a job's id that makes no progress holds its report: a lease, but at least this.
 const LOG_PATIENCE: Duration = Duration::from_secs(10);
 /// The same, once the attempt has been told to stop.
 const STOPPED_LOG_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What sets one script type apart from another.
+#[derive(Default)]
 pub(super) struct Language {
     pub script_name: &'static str,
     /// Used unless the task names its own.
     pub interpreter: Vec<String>,
-    pub env: &'static [(&'static str, &'static str)],
+    pub env: Vec<(OsString, OsString)>,
     /// The variable that makes the workflow's files importable.
     pub search_path: Option<&'static str>,
+    /// What a runner is given in place of a script.
+    pub request: Option<Vec<u8>>,
+    /// From SIGTERM to SIGKILL, if the worker's own setting is shorter.
+    pub least_grace: Duration,
 }
 
 pub(super) struct Process {
@@ -48,11 +58,15 @@ pub(super) struct Process {
     stop: watch::Sender<Option<Stop>>,
 }
 
+/// Takes the ids of cluster jobs, and ends once it has stored all that it was sent.
+type Notary = (mpsc::UnboundedSender<String>, AbortOnDropHandle<()>);
+
 pub(super) struct Ran {
     report: Report,
     shipper: Shipper,
     /// `None` if it died.
     keeper: Option<Keeper>,
+    harvest: Harvest,
 }
 
 impl Process {
@@ -67,7 +81,10 @@ impl Process {
         Job {
             folder: folder.as_os_str().as_bytes().to_vec(),
             script_name: language.script_name.to_owned(),
-            script: script.text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"),
+            script: language
+                .request
+                .clone()
+                .unwrap_or_else(|| script.text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").into()),
             interpreter: interpreter.clone(),
             env: self.env(folder),
             workdir: script.workdir.clone(),
@@ -75,7 +92,10 @@ impl Process {
             files: script.files.clone(),
             input_json: script.input_json.clone(),
             log_limit: host.log_limit,
-            kill_grace: millis(host.kill_grace),
+            kill_grace: millis(host.kill_grace.max(language.least_grace)),
+            secrets: self.assignment.secrets.clone(),
+            artifacts: script.artifacts.clone(),
+            is_runner: language.request.is_some(),
             lease: (!self.assignment.at_most_once).then(|| (*host.fence.borrow()).into()),
         }
     }
@@ -99,13 +119,27 @@ impl Process {
     }
 
     /// Gives the keeper its job, and passes renewals and stops on until it answers.
-    async fn oversee(&self, keeper: &mut Keeper, folder: &Path) -> io::Result<Report> {
+    async fn oversee(
+        &self,
+        keeper: &mut Keeper,
+        folder: &Path,
+        harvest: &mut Harvest,
+        jobs: &mut Option<Notary>,
+    ) -> io::Result<Report> {
         let (mut fence, mut stop) = (self.host.fence.subscribe(), self.stop.subscribe());
         stop.mark_changed();
-        keeper.send(Order::Run(self.job(folder))).await?;
+        keeper.send(Order::Run(self.job(folder).into())).await?;
         loop {
             let order = tokio::select! {
-                report = keeper.receive() => return report,
+                news = keeper.receive() => {
+                    match news? {
+                        News::Ended(report) => return Ok(report),
+                        News::JobId(id) => _ = jobs.get_or_insert_with(|| self.notary()).0.send(id),
+                        News::Data(data) => harvest.add(&self.host.blobs, &data).await,
+                        News::Artifact(file) => harvest.close(&self.host.blobs, file).await,
+                    }
+                    None
+                }
                 Ok(()) = fence.changed() => Some(Order::Renew((*fence.borrow_and_update()).into())),
                 Ok(()) = stop.changed() => stop.borrow_and_update().map(|cause| Order::Halt(cause.into())),
             };
@@ -113,6 +147,42 @@ impl Process {
                 keeper.send(order).await?;
             }
         }
+    }
+
+    fn notary(&self) -> Notary {
+        let (side, token) = (self.host.side.subscribe(), self.assignment.token.clone());
+        let (sender, mut ids) = mpsc::unbounded_channel::<String>();
+        let noting = async move {
+            while let Some(id) = ids.recv().await {
+                let note = |Side { mut client, session }| {
+                    let request = NoteJobRequest {
+                        session: session.to_vec(),
+                        token: token.clone(),
+                        job_id: id.clone(),
+                    };
+                    async move { client.note_job(request).await }
+                };
+                if let Err(status) = link::persist(side.clone(), note).await {
+                    tracing::warn!("cannot store the id of job {id:?}: {}", link::describe(&status));
+                }
+            }
+        };
+        (sender, AbortOnDropHandle::new(tokio::spawn(noting)))
+    }
+
+    /// Uploads the artifacts of an attempt that has succeeded so far. A stop ends that, and the attempt.
+    async fn deliver(&self, harvest: Harvest, report: &mut Report) {
+        let mut stop = self.stop.subscribe();
+        let stopped = async { *stop.wait_for(Option::is_some).await.expect("the sender is in `self`") };
+        let failure = tokio::select! {
+            biased;
+            uploaded = harvest.upload(&self.host) => match uploaded {
+                Ok(artifacts) => return report.artifacts = artifacts,
+                Err(reason) => (Outcome::Failed, reason),
+            },
+            Some(cause) = stopped => (cause.outcome(), cause.reason()),
+        };
+        (report.outcome, report.reason) = (failure.0.into(), failure.1);
     }
 
     async fn log_patience(&self) {
@@ -141,12 +211,21 @@ impl Task for Process {
         let folder = self.host.workspace.next_attempt();
         let token = self.assignment.token.clone();
         let mut shipper = Shipper::new(token, self.host.side.subscribe(), keeper.spool.clone());
+        let (mut harvest, mut jobs) = (Harvest::default(), None);
         let answer = tokio::select! {
-            answer = self.oversee(&mut keeper, &folder) => answer,
+            answer = self.oversee(&mut keeper, &folder, &mut harvest, &mut jobs) => answer,
             never = shipper.follow() => match never {},
         };
+        // After the report the gateway would drop them.
+        if let Some((ids, noting)) = jobs {
+            drop(ids);
+            tokio::select! {
+                _ = noting => {}
+                () = self.log_patience() => {}
+            }
+        }
         if let Ok(report) = answer {
-            return Ran { report, shipper, keeper: Some(keeper) };
+            return Ran { report, shipper, keeper: Some(keeper), harvest };
         }
         keeper.bury().await;
         // This follows no links. The keeper may have died before it made the folder.
@@ -155,10 +234,13 @@ impl Task for Process {
             Some(cause) => ended(cause.outcome(), cause.reason()),
             None => ended(Outcome::Interrupted, "the process that supervised the task was killed"),
         };
-        Ran { report, shipper, keeper: None }
+        Ran { report, shipper, keeper: None, harvest }
     }
 
-    async fn collect(&self, Ran { mut report, shipper, keeper }: Ran) -> Report {
+    async fn collect(&self, Ran { mut report, shipper, keeper, harvest }: Ran) -> Report {
+        if report.outcome() == Outcome::Succeeded {
+            self.deliver(harvest, &mut report).await;
+        }
         let ending = std::mem::take(&mut report.log_tail);
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.log_patience()).await;
         let silent = report.log_offset == 0 && report.log_tail.is_empty();

@@ -7,7 +7,8 @@ pub(super) fn language() -> Language {
         script_name: "porpoise-task.py",
         interpreter: vec!["python3".into()],
         // A variable and not `-u`, so that it holds for a task's own `interpreter` too.
-        env: &[("PYTHONUNBUFFERED", "1")],
+        env: vec![("PYTHONUNBUFFERED".into(), "1".into())],
         search_path: Some("PYTHONPATH"),
+        ..Language::default()
     }
 }

@@ -20,6 +20,8 @@ pub struct Site {
     pub token: String,
     /// Their token for workers of any group.
     pub worker_token: String,
+    /// For its gateways on FoundationDB, which have no folder to keep one in.
+    secret_key: String,
 }
 
 /// A `gateway` or `server` that is listening.
@@ -63,6 +65,7 @@ impl Site {
             root,
             token: porpoise_gateway::new_secret(),
             worker_token: porpoise_gateway::new_secret(),
+            secret_key: porpoise_gateway::Keyring::generate(),
         }
     }
 
@@ -136,6 +139,9 @@ impl Site {
     pub fn serve(&self, mut command: Command) -> Gateway {
         command.args(self.store_flags()).env("PORPOISE_TOKEN", &self.token);
         command.env("PORPOISE_WORKER_TOKEN", format!("{}:*", self.worker_token));
+        if self.cluster.is_some() && command.get_envs().all(|(name, _)| name != "PORPOISE_SECRET_KEY") {
+            command.env("PORPOISE_SECRET_KEY", &self.secret_key);
+        }
         let mut process = Process::spawn(command.env("PORPOISE_LISTEN", "127.0.0.1:0"));
         let url = process.wait_for_line("Listening on ");
         command.env("PORPOISE_LISTEN", url.split_once("://").unwrap().1);

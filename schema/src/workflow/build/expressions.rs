@@ -1,18 +1,28 @@
 //! Checks the expressions in a file against the names that it declares.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::expr::{self, Mention, Mistake, Piece, Uses};
-use crate::name::{nearest, normalize, quote, suggest};
+use crate::name::{self, nearest, normalize, quote, suggest};
 use crate::workflow::diagnostic::{Place, Report};
-use crate::workflow::read::{At, Text};
-use crate::workflow::{Condition, MAX_EXPRESSIONS, MAX_READS};
+use crate::workflow::node::{Content, Node};
+use crate::workflow::read::{At, Read, Text};
+use crate::workflow::{Condition, MAX_EXPRESSIONS, MAX_READS, MAX_SECRETS};
 
 /// The tasks of a file, by position and by name.
 #[derive(Default)]
 pub(super) struct TaskNames {
     pub names: Vec<String>,
     pub indexes: HashMap<String, u32>,
+    pub offers: Vec<Offers>,
+}
+
+/// What a task has for those that follow it.
+#[derive(Clone, Copy)]
+pub(super) struct Offers {
+    pub only_strings: bool,
+    pub results: bool,
+    pub artifacts: bool,
 }
 
 impl TaskNames {
@@ -46,11 +56,71 @@ pub(super) struct Checker<'a> {
     pub readings: Vec<Reading>,
     /// Where the readings of the current `if` or script begin.
     taken: usize,
+    /// Whether `item` and `index` have values.
+    pub has_item: bool,
+    /// Those named so far; `None` where what is evaluated is stored or shown, so that none may be.
+    pub secrets: Option<BTreeSet<String>>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(params: &'a [Text], tasks: Option<&'a TaskNames>) -> Self {
-        Self { params, visible: params.len(), tasks, count: 0, readings: Vec::new(), taken: 0 }
+        let (visible, readings) = (params.len(), Vec::new());
+        Self { params, visible, tasks, count: 0, readings, taken: 0, has_item: false, secrets: None }
+    }
+
+    /// Checks every text in a value, and says whether any holds an expression.
+    pub fn nested(&mut self, node: &Node, report: &mut Report) -> bool {
+        let mut found = false;
+        match &node.content {
+            Content::Null => {}
+            Content::List(items) => items.iter().for_each(|item| found |= self.nested(item, report)),
+            Content::Mapping(entries) => {
+                for entry in entries.iter() {
+                    literal_key(&entry.key, entry.place, report);
+                    found |= self.nested(&entry.value, report);
+                }
+            }
+            Content::Plain(_) | Content::Quoted(_) => {
+                if let Some(text) = At::<Text>::read(node, report).filter(|text| expr::has_expression(text)) {
+                    self.template(&text, report);
+                    found = true;
+                }
+            }
+        }
+        found
+    }
+
+    /// Checks a text, and gives it in the form that is stored.
+    pub fn string(&mut self, text: &At<Text>, report: &mut Report) -> String {
+        self.template(text, report);
+        text.to_string()
+    }
+
+    /// A task whose artifacts this one gets.
+    pub fn input(&mut self, text: &At<Text>, report: &mut Report) -> Option<u32> {
+        let tasks = self.tasks?;
+        let task = tasks.find(text).map_err(|mistake| add(mistake, text, 0, report)).ok()?;
+        if !tasks.offers[task as usize].artifacts {
+            let message = format!("the task {} has no `artifacts`", quote(text));
+            return report.refuse(text.place, message, "list there the files that it hands on");
+        }
+        self.readings.push(Reading { task, text: text.clone(), offset: 0 });
+        Some(task)
+    }
+
+    /// The name in its stored form.
+    pub fn secret(&mut self, Mention { name, offset }: &Mention) -> Result<String, Mistake> {
+        let secrets = self.secrets.as_mut().ok_or_else(|| {
+            Mistake::new(*offset, "a secret cannot be used here, where its value would be stored or shown")
+                .help("use it in the `env` or the body of a task that runs on a worker")
+        })?;
+        let name =
+            name::check(name).map_err(|error| Mistake::new(*offset, format!("bad secret: {error}")))?;
+        secrets.insert(name.clone());
+        if secrets.len() > MAX_SECRETS {
+            return Err(Mistake::new(*offset, format!("one task may name {MAX_SECRETS} secrets")));
+        }
+        Ok(name)
     }
 
     /// Checks every `${{ }}` in a text.
@@ -65,10 +135,16 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Checks an `if`, with or without its `${{ }}`.
-    pub fn condition(&mut self, text: &At<Text>, report: &mut Report) -> Option<Condition> {
+    /// Checks the one expression that `key` holds, with or without its `${{ }}`. Gives its source, and
+    /// its type if the text decides that.
+    pub fn lone(
+        &mut self,
+        key: &str,
+        text: &At<Text>,
+        report: &mut Report,
+    ) -> Option<(String, Option<&'static str>)> {
         if text.len() > expr::MAX_BYTES {
-            report.add(text.place, format!("an `if` is limited to {} bytes", expr::MAX_BYTES), None);
+            report.add(text.place, format!("an `{key}` is limited to {} bytes", expr::MAX_BYTES), None);
             return None;
         }
         let indent = text.len() - text.trim_start().len();
@@ -77,19 +153,24 @@ impl<'a> Checker<'a> {
             None if expr::has_expression(text) && expr::inspect(text).is_err() => {
                 return report.refuse(
                     text.place,
-                    "`if` must be one expression",
+                    format!("`{key}` must be one expression"),
                     "remove the `${{` and `}}` inside it",
                 );
             }
             None => (&***text, 0),
         };
-        let uses = self.expression(text, source, offset, report);
+        Some((source.trim().to_owned(), self.expression(text, source, offset, report)?.yields))
+    }
+
+    pub fn condition(&mut self, text: &At<Text>, report: &mut Report) -> Option<Condition> {
+        let checked = self.lone("if", text, report);
         let reads = self.take_reads(text.place, report);
-        if let Some(kind) = uses?.yields.filter(|&kind| kind != "boolean") {
+        let (source, yields) = checked?;
+        if let Some(kind) = yields.filter(|&kind| kind != "boolean") {
             let message = format!("`if` must be true or false, but this is of type {kind}");
             return report.refuse(text.place, message, "compare it with something");
         }
-        Some(Condition { source: source.trim().to_owned(), reads })
+        Some(Condition { source, reads })
     }
 
     /// The tasks named since the last call, ascending.
@@ -134,7 +215,34 @@ impl<'a> Checker<'a> {
                 tasks.find(&mention.name).map_err(|mistake| Mistake { offset: mention.offset, ..mistake })?;
             self.readings.push(Reading { task, text: text.clone(), offset: offset + mention.offset });
         }
+        uses.secrets.iter().try_for_each(|mention| self.secret(mention).map(drop))?;
+        if let Some(Mention { name, offset }) = uses.item.as_ref().filter(|_| !self.has_item) {
+            let help = "it has one in the body and settings of a task with `for_each`, and not in its `if`";
+            return Err(Mistake::new(*offset, format!("`{name}` has no value here")).help(help));
+        }
+        self.check_offers(&uses)?;
         Ok(uses)
+    }
+
+    fn check_offers(&self, uses: &Uses) -> Result<(), Mistake> {
+        let Some(tasks) = self.tasks else { return Ok(()) };
+        let offers = |name: &str| tasks.find(name).map(|task| tasks.offers[task as usize]);
+        for Mention { name, offset } in &uses.results {
+            if !offers(name)?.results {
+                let message = format!("the task {} has no `for_each`, and so no `results`", quote(name));
+                return Err(Mistake::new(*offset, message).help("read its `outputs`"));
+            }
+        }
+        // Values of different types are never equal and order by type, whatever they hold.
+        for (task, Mention { name, offset }) in &uses.compared {
+            if offers(task)?.only_strings {
+                let message =
+                    format!("the output {} is a string, and is compared with another type", quote(name));
+                return Err(Mistake::new(*offset, message)
+                    .help("add `| int` or `| float`, or compare it with a string"));
+            }
+        }
+        Ok(())
     }
 
     fn param(&self, Mention { name, offset }: &Mention) -> Result<(), Mistake> {
@@ -158,6 +266,12 @@ impl<'a> Checker<'a> {
             Some(param) => mistake.help(format!("did you mean `params.{}`?", &**param)),
             None => mistake,
         }
+    }
+}
+
+pub(super) fn literal_key(key: &str, place: Place, report: &mut Report) {
+    if expr::has_expression(key) {
+        report.advise(place, "a key cannot hold an expression", "only values are expanded");
     }
 }
 

@@ -58,7 +58,7 @@ fn check_name(name: &At<Text>, report: &mut Report) {
 fn param(name: &At<Text>, keys: ParamKeys, checker: &mut Checker, report: &mut Report) -> Option<Param> {
     let default =
         keys.default.as_ref().map_or(Some(Value::Null), |node| literal(node, keys.r#type, report))?;
-    let computed = keys.default.as_ref().is_some_and(|node| check_expressions(node, checker, report));
+    let computed = keys.default.as_ref().is_some_and(|node| checker.nested(node, report));
     let inferred = type_of_default(&default);
     let mut param = Param {
         name: name.to_string(),
@@ -121,25 +121,4 @@ fn type_of_default(default: &Value) -> Type {
     };
     let yields = expr::inspect(source).ok().and_then(|uses| uses.yields);
     Type::ALL.into_iter().find(|kind| Some(kind.as_str()) == yields).unwrap_or(Type::Any)
-}
-
-/// Checks the expressions anywhere in a default, and says whether there are any.
-fn check_expressions(node: &Node, checker: &mut Checker, report: &mut Report) -> bool {
-    let mut found = false;
-    match &node.content {
-        Content::Null => {}
-        Content::List(items) => {
-            items.iter().for_each(|item| found |= check_expressions(item, checker, report))
-        }
-        Content::Mapping(entries) => {
-            entries.iter().for_each(|entry| found |= check_expressions(&entry.value, checker, report))
-        }
-        Content::Plain(_) | Content::Quoted(_) => {
-            if let Some(text) = At::<Text>::read(node, report).filter(|text| expr::has_expression(text)) {
-                checker.template(&text, report);
-                found = true;
-            }
-        }
-    }
-    found
 }

@@ -6,30 +6,59 @@ use super::expressions::Checker;
 use super::{SHELL_NAME_HELP, is_shell_name};
 use crate::name::quote;
 use crate::workflow::Script;
-use crate::workflow::diagnostic::Report;
+use crate::workflow::diagnostic::{Place, Report};
 use crate::workflow::file::TaskKeys;
 use crate::workflow::read::{At, Text};
-use crate::workflow::script::check_string;
+use crate::workflow::script::{check_string, inner_path};
 
-pub(super) fn script(
-    text: &At<Text>,
+/// Call it last for a task, since it takes the tasks and secrets that have been named.
+pub(super) fn build(
+    text: Option<&At<Text>>,
+    place: Place,
     own: &TaskKeys,
     defaults: &TaskKeys,
     checker: &mut Checker,
     report: &mut Report,
 ) -> Script {
-    if text.contains('\0') {
-        report.add(text.place, "the script holds a NUL character", None);
+    if text.is_some_and(|text| text.contains('\0')) {
+        report.add(place, "the script holds a NUL character", None);
     }
-    checker.template(text, report);
+    let script = text.map(|text| plain_lines(&checker.string(text, report)));
     let Settings { interpreter, env, workdir } = settings(own, defaults, checker, report);
+    // The paths of artifacts are stored, so they can hold no secret.
+    let secrets = checker.secrets.take().into_iter().flatten().collect();
+    let artifacts =
+        own.artifacts.as_ref().or(defaults.artifacts.as_ref()).into_iter().flat_map(|it| it.iter());
+    let artifacts = artifacts.map(|text| path("artifacts", text, checker, report)).collect();
+    let inputs = own.inputs.iter().flat_map(|it| it.iter());
+    let mut inputs: Vec<_> = inputs.filter_map(|text| checker.input(text, report)).collect();
+    inputs.sort_unstable();
+    inputs.dedup();
     Script {
-        text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
-        interpreter,
+        interpreter: if script.is_some() { interpreter } else { Vec::new() },
+        text: script.unwrap_or_default(),
         env,
         workdir,
-        reads: checker.take_reads(text.place, report),
+        reads: checker.take_reads(place, report),
+        artifacts,
+        inputs,
+        secrets,
     }
+}
+
+/// A text as it would be without a byte-order mark and Windows line endings.
+pub(super) fn plain_lines(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// A path in the task's folder. One that holds an expression is checked again once it is expanded.
+pub(super) fn path(key: &str, text: &At<Text>, checker: &mut Checker, report: &mut Report) -> String {
+    if let Err(error) = inner_path(key, text) {
+        report.advise(text.place, error.to_string(), "write a relative path without `..`");
+    } else if text.contains('*') && !crate::expr::has_expression(text) {
+        report.advise(text.place, format!("`{key}` takes no patterns"), "name a file or a folder");
+    }
+    checker.string(text, report)
 }
 
 pub(super) struct Settings {
@@ -94,6 +123,6 @@ pub(super) fn settings(
 /// About the memory that a script takes, counting each string's own overhead.
 pub(super) fn weight(script: &Script) -> usize {
     let variables = script.env.iter().flat_map(|(name, value)| [name, value]);
-    let strings = variables.chain(&script.interpreter).chain(&script.workdir);
+    let strings = variables.chain(&script.interpreter).chain(&script.workdir).chain(&script.artifacts);
     script.text.len() + strings.map(|text| text.len() + 8).sum::<usize>()
 }

@@ -1,16 +1,17 @@
 //! Applies the defaults to each task, resolves the names of tasks, and checks the graph that they form.
 
-use super::expressions::{Checker, Reading, TaskNames};
-use super::{group, legal_name, process, timeout, written_keys};
+use super::bodies::{self, TYPES};
+use super::expressions::{Checker, Offers, Reading, TaskNames};
+use super::{for_each, group, legal_name, process, timeout, written_keys};
 use crate::name::quote;
 use crate::units::format_size;
 use crate::workflow::diagnostic::{Place, Report};
 use crate::workflow::file::{RetryForm, RetryKeys, TaskKeys};
 use crate::workflow::graph::Graph;
 use crate::workflow::read::{At, Text, Unread};
-use crate::workflow::{Body, MAX_EXPANDED_BYTES, MAX_NEEDS, MAX_RETRIES, MAX_TASKS, Retry, Task, When};
-
-const TYPES: [&str; 3] = ["shell", "python", "noop"];
+use crate::workflow::{
+    Body, MAX_EXPANDED_BYTES, MAX_LOOPS, MAX_NEEDS, MAX_RETRIES, MAX_TASKS, Retry, Task, When,
+};
 
 type Declared = (At<Text>, Unread<TaskKeys>);
 
@@ -36,15 +37,19 @@ pub(super) fn build(
             "split it into several",
         );
     }
-    let context =
-        Context { defaults: read_defaults(defaults, report), group, params, tasks: names(declared, report) };
+    let defaults = read_defaults(defaults, report);
+    let context = Context { tasks: names(declared, &defaults, report), defaults, group, params };
     let mut tasks = Vec::with_capacity(declared.len());
-    let (mut bytes, mut needs) = (0, 0);
+    let (mut bytes, mut needs, mut loops) = (0, 0, 0);
     for (index, (name, _)) in declared.iter().enumerate() {
         let (task, _) = context.task(index, &declared[index], report);
         bytes += weight(&task);
         needs += task.needs.len();
-        if bytes > MAX_EXPANDED_BYTES {
+        loops += usize::from(task.for_each.is_some());
+        if loops > MAX_LOOPS {
+            let message = format!("a workflow is limited to {MAX_LOOPS} tasks with `for_each`");
+            return report.refuse(name.place, message, "split it into several");
+        } else if bytes > MAX_EXPANDED_BYTES {
             let limit = format_size(MAX_EXPANDED_BYTES as u64);
             let message =
                 format!("a workflow is limited to {limit} with its `defaults` applied to every task");
@@ -81,12 +86,22 @@ fn read_defaults(defaults: Option<&Unread<TaskKeys>>, report: &mut Report) -> Ta
         let mut seen = std::collections::HashSet::new();
         needs.retain(|need| seen.insert(crate::name::normalize(need)));
     }
+    if let Some(inputs) = keys.inputs.take() {
+        report.advise(inputs.place, "`inputs` cannot be a default", "name them in each task that needs them");
+    }
     keys
 }
 
-fn names(declared: &[Declared], report: &mut Report) -> TaskNames {
+fn names(declared: &[Declared], defaults: &TaskKeys, report: &mut Report) -> TaskNames {
     let mut tasks = TaskNames::default();
-    for (index, (written, _)) in declared.iter().enumerate() {
+    for (index, (written, keys)) in declared.iter().enumerate() {
+        let has = |key: &str| written_keys(&keys.0).iter().any(|entry| &*entry.key == key);
+        let results = has("for_each") || defaults.for_each.is_some();
+        tasks.offers.push(Offers {
+            only_strings: !results && !["http", "sql", "procedure"].into_iter().any(has),
+            results,
+            artifacts: has("artifacts") || defaults.artifacts.is_some(),
+        });
         let name = legal_name(written, report).unwrap_or_else(|| written.to_string());
         if tasks.indexes.insert(name.clone(), index as u32).is_some() {
             let help = "names are compared in Unicode NFC; rename one of them";
@@ -100,7 +115,12 @@ fn names(declared: &[Declared], report: &mut Report) -> TaskNames {
 fn weight(task: &Task) -> usize {
     task.description.as_ref().map_or(0, String::len)
         + task.condition.as_ref().map_or(0, |condition| condition.source.len())
-        + task.body.script().map_or(0, process::weight)
+        + match &task.body {
+            Body::Noop => 0,
+            Body::Shell(script) | Body::Python(script) => process::weight(script),
+            other => serde_json::to_vec(other).map_or(0, |json| json.len()),
+        }
+        + task.for_each.as_ref().map_or(0, |it| serde_json::to_vec(it).map_or(0, |json| json.len()))
 }
 
 impl Context<'_> {
@@ -120,13 +140,14 @@ impl Context<'_> {
                 report.advise(
                     name.place,
                     format!("the task {} has no type", quote(name)),
-                    "add one of shell, python, noop",
+                    format!("add one of {}", TYPES.join(", ")),
                 );
             }
             _ => {}
         }
 
         let mut checker = Checker::new(self.params, Some(&self.tasks));
+        let looped = own.for_each.as_ref().or(defaults.for_each.as_ref());
         let task = Task {
             name: self.tasks.names[index].clone(),
             description: own
@@ -141,6 +162,7 @@ impl Context<'_> {
                 .as_ref()
                 .or(defaults.r#if.as_ref())
                 .and_then(|text| checker.condition(text, report)),
+            for_each: looped.and_then(|form| for_each::build(form, &mut checker, report)),
             enabled: own.enabled.or(defaults.enabled).unwrap_or(true),
             allow_failure: own.allow_failure.or(defaults.allow_failure).unwrap_or(false),
             priority: own.priority.or(defaults.priority).unwrap_or_default(),
@@ -160,7 +182,10 @@ impl Context<'_> {
                 .and_then(|span| timeout(span, report)),
             delay: own.delay.or(defaults.delay).map(|span| span.0).filter(|delay| !delay.is_zero()),
             on_lost: own.on_lost.or(defaults.on_lost).unwrap_or_default(),
-            body: body(own, defaults, &mut checker, report),
+            body: {
+                checker.has_item = looped.is_some();
+                bodies::build(own, defaults, &mut checker, report)
+            },
         };
         (task, checker.readings)
     }
@@ -206,8 +231,8 @@ impl Context<'_> {
     fn check_ancestors(&self, graph: &Graph, tasks: &[Task], declared: &[Declared], report: &mut Report) {
         let pairs = (0..).zip(tasks).flat_map(|(index, task)| {
             let in_condition = task.condition.iter().flat_map(|condition| condition.reads());
-            let in_script = task.body.script().into_iter().flat_map(|script| script.reads());
-            in_condition.chain(in_script).map(move |&other| (index, other))
+            let in_items = task.for_each.iter().flat_map(|for_each| for_each.reads());
+            in_condition.chain(in_items).chain(task.body.reads()).map(move |&other| (index, other))
         });
         for (task, other) in graph.strangers(pairs.collect()) {
             if report.is_full() {
@@ -231,25 +256,6 @@ impl Context<'_> {
             );
         }
     }
-}
-
-fn body(own: &TaskKeys, defaults: &TaskKeys, checker: &mut Checker, report: &mut Report) -> Body {
-    if let Some(text) = &own.shell {
-        return Body::Shell(process::script(text, own, defaults, checker, report));
-    }
-    if let Some(text) = &own.python {
-        return Body::Python(process::script(text, own, defaults, checker, report));
-    }
-    if let (Some(_), Some(interpreter)) = (&own.noop, &own.interpreter) {
-        report.advise(
-            interpreter.place,
-            "a `noop` task has no script for an `interpreter` to run",
-            "remove it",
-        );
-    }
-    // A `noop` often stands in for a script, so its settings are checked although no process gets them.
-    process::settings(own, &TaskKeys::default(), checker, report);
-    Body::Noop
 }
 
 fn retry(form: &RetryForm, report: &mut Report) -> Option<Retry> {

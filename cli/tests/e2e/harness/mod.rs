@@ -13,13 +13,17 @@
 //! Processes are killed when they are dropped, and their output is shown if the test has failed.
 
 mod api;
+mod mock;
 mod process;
+mod scene;
 mod site;
 
 use std::time::{Duration, Instant};
 
 pub use self::api::{Api, Reply};
+pub use self::mock::{Mock, answer};
 pub use self::process::{Outcome, Process, is_alive};
+pub use self::scene::{Played, Scene};
 pub use self::site::{Gateway, Site};
 
 /// How long anything may take. It only ends a test that has hung, so it suits the slowest machine.

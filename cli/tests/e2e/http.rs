@@ -1,0 +1,154 @@
+//! `http` tasks, against a local server.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use porpoise_schema::TaskState;
+use serde_json::json;
+
+use crate::harness::{Mock, Scene, Site, answer, assert_contains, wait_until};
+
+#[test]
+fn the_server_gets_exactly_what_was_meant_encoded_once() {
+    let (scene, mock) =
+        (Scene::new(), Mock::new(|_, it| answer(it, "201 Created", r#"{"id": 9007199254740993}"#)));
+    let odd = "${{ 'a@b/../c?d e%20' }}";
+    let request = json!({
+        "url": format!("{}/in/{odd}?x={odd}", mock.url), "query": {"tag": ["é 汉", "1+1&"]}, "headers": {"X-Note": odd},
+        "json": {"deep": {"n": "${{ [1, 2.5, none] }}", "text": "say \"${{ '汉\\n' }}\""}},
+    });
+    let broken =
+        json!({"url": format!("{}/broken", mock.url), "headers": {"X-Note": "${{ 'a\\r\\nX-Other: b' }}"}});
+    let run = scene.play(json!({"post": {"http": request}, "broken": {"http": broken}}));
+    assert_eq!(
+        run.outputs("post"),
+        json!({"status": 201, "json": {"id": 9007199254740993_u64}, "body": r#"{"id": 9007199254740993}"#})
+    );
+    run.assert_failed("broken", "X-Note holds a line break");
+    let [sent] = &mock.requests("")[..] else { panic!("not one request") };
+    let encoded = "a%40b%2F..%2Fc%3Fd%20e%2520";
+    assert_contains(
+        sent,
+        &format!("POST /in/{encoded}?x={encoded}&tag=%C3%A9%20%E6%B1%89&tag=1%2B1%26 HTTP/1.1\r\n"),
+    );
+    assert_contains(sent, "x-note: a@b/../c?d e%20\r\n");
+    assert_contains(sent, "content-type: application/json\r\n");
+    assert!(sent.ends_with(r#"{"deep":{"n":[1,2.5,null],"text":"say \"汉\n\""}}"#), "{sent}");
+}
+
+#[test]
+fn every_kind_of_answer_has_a_stated_result_and_none_is_asked_for_twice() {
+    let mock = Mock::new(|path, it| match path {
+        "/empty" => answer(it, "204 No Content", ""),
+        "/binary" => answer(it, "200 OK", b"\xff\0a"),
+        "/missing" => answer(it, "404 Not Found", "no such order"),
+        "/large" => answer(it, "200 OK", vec![b'x'; 3 << 20]),
+        "/endless" => {
+            let _ = it.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+            while it.write_all(&[b'x'; 1 << 16]).is_ok() {}
+        }
+        "/cut" => _ = it.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf"),
+        _ => {}
+    });
+    let at = |path: &str| format!("{}/{path}", mock.url);
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let scene = Scene::new();
+    let run = scene.play(json!({
+        "empty": {"http": {"url": at("empty")}},
+        "binary": {"http": {"url": at("binary")}},
+        "missing": {"http": {"url": at("missing")}},
+        "expected": {"http": {"url": at("missing"), "expect": {"status": [200, "4xx"], "contains": "order"}}},
+        "lacking": {"http": {"url": at("missing"), "expect": {"status": "any", "lacks": "no such"}}},
+        "endless": {"http": {"url": at("endless")}},
+        "cut": {"http": {"url": at("cut")}},
+        "dropped": {"http": {"url": at("dropped"), "body": "once"}},
+        "refused": {"http": {"url": format!("http://me:pass-word@{closed}/")}},
+        "saved": {"http": {"url": at("large"), "into": "got/large"}, "artifacts": ["got"]},
+        "sized": {"needs": ["saved"], "inputs": ["saved"], "shell": "wc -c < got/large"},
+    }));
+    assert_eq!(run.outputs("empty"), json!({"status": 204, "json": null, "body": ""}));
+    assert_eq!(run.outputs("binary")["body"], "\u{FFFD}\0a");
+    assert_eq!(run.outputs("expected")["status"], 404);
+    assert_eq!(
+        (run.outputs("saved")["size"].clone(), run.log("sized")),
+        (json!(3 << 20), "3145728\n".into())
+    );
+    for (task, cause) in [
+        ("missing", "404 Not Found"),
+        ("lacking", "contains \"no such\""),
+        ("endless", "1 MiB"),
+        ("cut", "cut off"),
+        ("dropped", "closed"),
+        ("refused", "refused"),
+    ] {
+        run.assert_failed(task, cause);
+    }
+    assert_contains(&run.log("missing"), "no such order");
+    assert!(!run.task("refused").reason.unwrap().contains("pass-word"));
+    assert_eq!(mock.requests("POST /dropped").len(), 1);
+}
+
+#[test]
+fn credentials_follow_a_redirect_only_within_their_origin() {
+    let other = Mock::new(|_, it| answer(it, "200 OK", "arrived"));
+    let elsewhere = other.url.clone();
+    let first = Mock::new(move |path, it| match path {
+        "/a" => answer(it, "307 Temporary Redirect\r\nlocation: /b", ""),
+        "/b" => answer(it, &format!("307 Temporary Redirect\r\nlocation: {elsewhere}/c"), ""),
+        _ => answer(it, "302 Found\r\nlocation: /loop", ""),
+    });
+    let (scene, url) = (Scene::new(), first.url.replace("://", "://me:pw@"));
+    let run = scene.play(json!({
+        "get": {"http": {"url": format!("{url}/a"), "headers": {"X-Api-Key": "k"}}},
+        "post": {"http": {"url": format!("{url}/a"), "body": "private"}},
+        "loop": {"http": {"url": format!("{url}/loop")}},
+        "kept": {"http": {"url": format!("{url}/loop"), "expect": 302}},
+    }));
+    assert_eq!(
+        (run.outputs("get")["body"].clone(), run.outputs("kept")["status"].clone()),
+        (json!("arrived"), json!(302))
+    );
+    run.assert_failed("post", "another origin");
+    run.assert_failed("loop", "10 redirects");
+    let (same, [foreign]) = (&first.requests("GET /b")[0], &other.requests("")[..]) else {
+        panic!("not one request")
+    };
+    assert!(
+        ["x-api-key", "authorization"].iter().all(|name| same.contains(name) && !foreign.contains(name)),
+        "{foreign}"
+    );
+}
+
+#[test]
+fn a_cancel_or_a_timeout_closes_the_connection() {
+    let closed = Arc::new(AtomicUsize::new(0));
+    let count = closed.clone();
+    let mock = Mock::new(move |_, it| {
+        let _ = it.read(&mut [0]);
+        count.fetch_add(1, Ordering::SeqCst);
+    });
+    let scene = Scene::new();
+    let run = scene.start(json!({"late": {"http": {"url": mock.url}, "timeout": "2s"}, "held": {"http": {"url": mock.url.clone() + "/held"}}}));
+    run.api.wait_for_task(&run.id, "late", TaskState::Failed);
+    wait_until("the other request", || !mock.requests("GET /held").is_empty());
+    assert_eq!(run.task("held").state, TaskState::Running);
+    run.api.cancel(&run.id);
+    run.api.wait_for_task(&run.id, "held", TaskState::Cancelled);
+    run.assert_failed("late", "timed out");
+    wait_until("the connections to close", || closed.load(Ordering::SeqCst) == mock.requests("").len());
+}
+
+#[test]
+fn https_needs_a_certificate_that_is_trusted() {
+    let (scene, secure) = (Scene::new(), Site::embedded());
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let authority = secure.write("own.pem", made.cert.pem());
+    secure.write("own.key", made.signing_key.serialize_pem());
+    let gateway = secure.gateway(&["--tls-cert", "own.pem", "--tls-key", "own.key"]);
+    let request = json!({"url": format!("{}/healthz", gateway.url)});
+    let run = scene.play(json!({"trusting": {"http": request, "env": {"SSL_CERT_FILE": authority}}, "wary": {"http": request}}));
+    assert_eq!(run.outputs("trusting")["status"], 200);
+    run.assert_failed("wary", "certificate");
+}

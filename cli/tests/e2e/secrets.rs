@@ -1,0 +1,112 @@
+//! Secrets: where they go, where they never show, and their key.
+
+use std::fs;
+
+use porpoise_gateway::Keyring;
+use serde_json::{Value, json};
+
+use crate::harness::{Mock, Scene, Site, answer, assert_contains};
+
+const MARKER: &str = "marlin/4471 reef";
+
+#[test]
+fn a_secret_reaches_its_task_and_shows_nowhere() {
+    let (scene, mock) = (
+        Scene::new(),
+        Mock::new(|path, it| answer(it, if path.contains("bad") { "400 No" } else { "200 OK" }, path)),
+    );
+    scene.secret("key", MARKER);
+    scene.secret("unused", "another-marlin");
+    let env =
+        json!({"KEY": "${{ secrets.key }}", "LOUD": "${{ secrets.key | upper | replace('4471', '5582') }}"});
+    let leaky = r#"
+        test "${#KEY}" = 16
+        printf %s "${KEY:0:4}"; sleep 0.3; printf '%s\n' "${KEY:4}"
+        echo "$KEY" | fold -w 5; echo "x$KEY" | base64; echo "$LOUD"; env
+        echo "out=<$KEY>" >> "$PORPOISE_OUTPUT""#;
+    let request = |path: &str| json!({"http": {"url": format!("{}/{path}", mock.url), "query": {"key": "${{ secrets.key }}"}}});
+    let run = scene.play(json!({
+        "passing": {"shell": leaky, "env": env},
+        "failing": {"shell": "true", "workdir": "/${{ secrets.key }}"},
+        "spliced": {"shell": "echo ${{ secrets.key }}"},
+        "missing": {"shell": "true", "env": {"KEY": "${{ secrets.absent }}"}},
+        "good": request("good"), "bad": request("bad"),
+        "stranger": {"needs": ["passing"], "shell": "env; cat \"$PORPOISE_INPUT\""},
+    }));
+    assert_eq!(run.outputs("passing"), json!({"out": "<***>"}));
+    assert!(run.log("passing").starts_with("***\n***\n***\n***\n***\n"), "{}", run.log("passing"));
+    assert_eq!(run.outputs("good")["body"], "/good?key=***");
+    assert_contains(&mock.requests("GET /good")[0], "key=marlin%2F4471%20reef");
+    run.assert_failed("failing", "workdir /***");
+    run.assert_failed("missing", "porpoise secret set");
+
+    scene.site.client(&scene.server, &["backup", "saved"]).exits(0);
+    let mut shown = vec![
+        String::from_utf8_lossy(&fs::read(scene.site.path("saved")).unwrap()).into_owned(),
+        scene.server.stderr(),
+    ];
+    shown.extend(
+        ["secrets".into(), format!("runs/{}", run.id), format!("runs/{}/tasks", run.id)]
+            .map(|path| run.api.get(&format!("/v1/{path}")).ok().text),
+    );
+    shown.extend(run.api.tasks(&run.id).iter().map(|task| run.log(&task.name)));
+    for text in shown {
+        assert!(
+            ["marlin", "MARLIN", "bWFybGlu", "hcmxpbi", "1hcmxpb"].iter().all(|it| !text.contains(it)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_key_can_be_rotated_and_a_wrong_one_is_named() {
+    let (site, [old, new]) = (Site::new(), [(); 2].map(|()| Keyring::generate()));
+    let scene = |site: Site, keys: &str| Scene { server: site.server(&["--secret-key", keys]), site };
+    let restart = |Scene { server, site }, keys: &str| (drop(server), scene(site, keys)).1;
+    let tasks =
+        json!({"t": {"shell": format!("test \"$KEY\" = '{MARKER}'"), "env": {"KEY": "${{ secrets.key }}"}}});
+
+    let first = scene(site, &old);
+    first.secret("key", MARKER);
+    let wrong = restart(first, &new);
+    wrong.play(tasks.clone()).assert_failed("t", "not in this gateway's PORPOISE_SECRET_KEY");
+    let both = restart(wrong, &format!("{new},{old}"));
+    both.play(tasks.clone()).outputs("t");
+    assert_eq!(
+        both.site.client(&both.server, &["secret", "rekey", "--json"]).exits(0).json::<Value>()["secrets"],
+        1
+    );
+    let last = restart(both, &new);
+    last.play(tasks.clone()).outputs("t");
+    last.site.client(&last.server, &["secret", "delete", "key"]).exits(0);
+    last.play(tasks).assert_failed("t", "key");
+
+    let said = last.site.cli(&["gateway", "--secret-key", "short-and-private"]).exits(2).stderr;
+    assert!(said.contains("32 bytes") && !said.contains("private"), "{said}");
+}
+
+#[test]
+fn a_kept_key_outlasts_a_restart() {
+    let site = Site::embedded();
+    let mut scene = Scene { server: site.server(&[]), site };
+    scene.secret("key", MARKER);
+    scene.server.restart();
+    scene
+        .play(json!({"t": {"shell": "test ${#KEY} = 16", "env": {"KEY": "${{ secrets.key }}"}}}))
+        .outputs("t");
+}
+
+#[test]
+fn a_file_gives_the_same_secret_however_it_was_saved() {
+    let site = Site::embedded();
+    site.write(
+        "w.yaml",
+        "name: w\ntasks: { t: { shell: 'test \"$K\" = é1', env: { K: '${{ secrets.k }}' } } }",
+    );
+    for saved in ["é1", "é1\n", "\u{feff}é1\r\n"] {
+        site.write("k.txt", saved);
+        site.cli(&["run", "w.yaml", "--secret", "k=@k.txt"]).exits(0);
+    }
+    site.write("k.txt", b"\xff\xfe\xe9\x001\x00");
+    assert_contains(&site.cli(&["run", "w.yaml", "--secret", "k=@k.txt"]).exits(2).stderr, "not UTF-8");
+}

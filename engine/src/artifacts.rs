@@ -1,0 +1,78 @@
+//! The files that tasks hand on. Each is a blob that its run holds until retention deletes the run.
+
+use std::collections::BTreeMap;
+
+use porpoise_schema::{AttemptId, Digest, RunId, api, keys, record::File};
+use porpoise_store::{Direction, Pair, Transaction};
+use prost::Message;
+
+use crate::{Engine, Error, Plan, error::decode, keeping::blobs::loosen, workflows::describe_file};
+
+/// The most artifacts that one task gets from all its `inputs`.
+pub const MAX_INPUT_FILES: usize = 20_000;
+
+pub(crate) fn write(tx: &Transaction, attempt: AttemptId, files: &[File]) {
+    for (file, number) in files.iter().zip(0..) {
+        if let Ok(digest) = Digest::try_from(&file.digest[..]) {
+            tx.set(keys::artifact(attempt.run, attempt.task, number), file.encode_to_vec());
+            tx.set(keys::artifact_use(digest, attempt.run), Vec::new());
+        }
+    }
+}
+
+/// Lets go of the blobs of the artifacts among `pairs`, which are being deleted with their run.
+pub(crate) fn release(tx: &Transaction, run: RunId, pairs: &[Pair], now: i64) {
+    let artifacts = keys::artifacts_of(run, 0..u32::MAX);
+    for (_, value) in pairs.iter().filter(|(key, _)| artifacts.contains(key)) {
+        if let Some(digest) = File::decode(&**value).ok().and_then(|file| file.digest[..].try_into().ok()) {
+            tx.clear(keys::artifact_use(digest, run));
+            loosen(tx, digest, now);
+        }
+    }
+}
+
+impl Engine {
+    pub async fn artifacts(&self, id: RunId, task: u32) -> Result<Vec<api::File>, Error> {
+        self.read_artifacts(id, task..task + 1).await?.iter().map(describe_file).collect()
+    }
+
+    /// Up to one more than [`MAX_INPUT_FILES`].
+    async fn read_artifacts(&self, id: RunId, tasks: std::ops::Range<u32>) -> Result<Vec<File>, Error> {
+        let range = &keys::artifacts_of(id, tasks);
+        let read = |tx: Transaction| async move {
+            tx.snapshot_range(range.clone(), MAX_INPUT_FILES + 1, Direction::Forward).await
+        };
+        self.store.transact(read).await?.iter().map(|(_, value)| decode(value)).collect()
+    }
+
+    /// What a task's folder starts with. An artifact replaces a workflow's file of the same path.
+    pub(crate) async fn files_for(&self, id: RunId, plan: &Plan, inputs: &[u32]) -> Result<Vec<File>, Error> {
+        let mut given = BTreeMap::new();
+        let mut count = 0;
+        for &input in inputs {
+            let tasks = match plan.task(input).for_each {
+                Some(_) => plan.item_id(input, 0)..plan.item_id(input + 1, 0),
+                None => input..input + 1,
+            };
+            for file in self.read_artifacts(id, tasks).await? {
+                count += 1;
+                if count > MAX_INPUT_FILES {
+                    return Err(Error::Invalid(format!(
+                        "its `inputs` hold more than the limit of {MAX_INPUT_FILES} files"
+                    )));
+                }
+                if given
+                    .insert(file.path.clone(), file.clone())
+                    .is_some_and(|other: File| other.digest != file.digest)
+                {
+                    return Err(Error::Invalid(format!(
+                        "its `inputs` hold two different files at {:?}",
+                        file.path
+                    )));
+                }
+            }
+        }
+        let own: Vec<_> = plan.files.iter().filter(|file| !given.contains_key(&file.path)).cloned().collect();
+        Ok(own.into_iter().chain(given.into_values()).collect())
+    }
+}

@@ -1,0 +1,58 @@
+//! How the items of a `for_each` start, and what their endings make of their task.
+
+use std::ops::Range;
+
+use porpoise_schema::{
+    TaskState,
+    record::{self, Items},
+};
+
+/// A page of items is closed at this size. Starting one item reads its whole page.
+const PAGE_BYTES: usize = 2 << 10;
+
+/// JSON lists of `items`, which are JSON, each with the index of its last.
+pub(crate) fn pages(items: &[String]) -> Vec<(u32, String)> {
+    let (mut pages, mut first, mut bytes) = (Vec::new(), 0, 0);
+    for (index, item) in items.iter().enumerate() {
+        bytes += item.len() + 1;
+        if bytes >= PAGE_BYTES || index + 1 == items.len() {
+            pages.push((index as u32, format!("[{}]", items[first..=index].join(","))));
+            (first, bytes) = (index + 1, 0);
+        }
+    }
+    pages
+}
+
+pub(crate) fn count_ended(items: &mut Items, index: u32, item: &record::Task) {
+    items.ended += 1;
+    items.outputs_bytes += item.outputs_bytes;
+    match item.state() {
+        TaskState::Succeeded => items.succeeded += 1,
+        TaskState::Failed => {
+            items.failed += 1;
+            items.first_failed = Some(items.first_failed.map_or(index, |first| first.min(index)));
+        }
+        _ => {}
+    }
+}
+
+/// Those that may start now.
+pub(crate) fn due(items: &Items, limit: u32, stop: Option<&str>) -> Range<u32> {
+    items.started..if stop.is_some() { items.started } else { items.count.min(items.ended + limit) }
+}
+
+/// How the task ends, once no item is under way and no other will start.
+pub(crate) fn ending(items: &Items, name: &str, stop: Option<&str>) -> Option<(TaskState, String)> {
+    let Items { count, started, ended, succeeded, failed, first_failed, .. } = *items;
+    if ended < started || started < count && stop.is_none() {
+        return None;
+    }
+    Some(match first_failed {
+        Some(first) => {
+            (TaskState::Failed, format!("{failed} of {count} items failed, the first being {name}[{first}]"))
+        }
+        None if count == 0 => (TaskState::Succeeded, "it has no items".into()),
+        None if succeeded == count => (TaskState::Succeeded, format!("{count} of {count} items succeeded")),
+        None => (TaskState::Cancelled, stop.unwrap_or("an item was cancelled").into()),
+    })
+}

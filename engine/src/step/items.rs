@@ -1,0 +1,58 @@
+//! Tasks with `for_each`. The task's record counts its items, and each that ends starts the next.
+
+use porpoise_schema::{RunId, TaskState, keys, workflow::ForEach};
+
+use super::Step;
+use crate::{
+    Error,
+    error::damaged,
+    rules::{self, Decision, Event, items, shorten},
+};
+
+impl Step<'_> {
+    /// Fixes the items of a task that is to run, and starts the first of them.
+    pub(super) async fn open(&mut self, id: RunId, task: u32, for_each: &ForEach) -> Result<(), Error> {
+        let list = match self.evaluate(id, task, for_each.reads(), |scope| for_each.items(scope)).await? {
+            Ok(list) => list,
+            Err(error) => {
+                let reason = shorten(format!("its `for_each` cannot be evaluated: {error}"));
+                return self.change(id, task, Event::Decided(Decision::End(TaskState::Failed, reason)));
+            }
+        };
+        for (last, page) in items::pages(&list) {
+            self.tx.set(keys::items(id, task, last), page.into_bytes());
+        }
+        self.change(id, task, Event::Opened(list.len() as u32))?;
+        self.advance(id, task)
+    }
+
+    pub(super) async fn item_ended(&mut self, id: RunId, task: u32, index: u32) -> Result<(), Error> {
+        let number = self.records.of(id).plan.item_id(task, index);
+        self.fetch_tasks(id, &[task, number]).await?;
+        let loaded = self.records.of(id);
+        let item = loaded.task(number).clone();
+        items::count_ended(loaded.task_mut(task).items.as_mut().ok_or_else(no_items)?, index, &item);
+        self.advance(id, task)
+    }
+
+    fn advance(&mut self, id: RunId, task: u32) -> Result<(), Error> {
+        let loaded = self.records.of(id);
+        let (plan, run) = (loaded.plan.clone(), loaded.run());
+        let spec = plan.task(task);
+        let stop = rules::stops(&run, spec);
+        let counts = loaded.task_mut(task).items.as_mut().ok_or_else(no_items)?;
+        let due = items::due(counts, spec.for_each.as_ref().ok_or_else(no_items)?.limit, stop);
+        counts.started = due.end;
+        let ending = items::ending(counts, &spec.name, stop);
+        for number in due.clone().map(|index| plan.item_id(task, index)) {
+            self.records.of(id).keep(number, None)?;
+            self.change(id, number, Event::Decided(Decision::Run))?;
+        }
+        self.spend(due.len());
+        ending.map_or(Ok(()), |(state, reason)| self.change(id, task, Event::Closed(state, reason)))
+    }
+}
+
+fn no_items() -> Error {
+    damaged("an item of a task that has none")
+}

@@ -1,0 +1,189 @@
+//! Attempts that wait in the store and hold no worker: approvals and child runs.
+//!
+//! A `workflow` task ends only when its child has, even after a cancel or a timeout. So a run that has
+//! ended has no descendant under way.
+
+use porpoise_schema::{
+    AttemptId, Digest, RunId, TaskState,
+    api::StartRun,
+    keys,
+    record::{self, End, Halt, Job, JobKind, Outcome},
+    units::format_duration,
+    workflow::{Body, Child},
+};
+use serde_json::{Value, json};
+
+use super::{Step, job};
+use crate::{
+    Error, Start,
+    error::{damaged, decode_optional},
+    now::timestamp,
+    rules::{self, Event, shorten},
+    workflows::no_workflow,
+};
+
+/// How many runs may be above a child run.
+pub const MAX_DEPTH: u32 = 16;
+
+impl Step<'_> {
+    pub(super) async fn begin(&mut self, id: RunId, task: u32) -> Result<(), Error> {
+        let loaded = self.records.of(id);
+        let (plan, run) = (loaded.plan.clone(), loaded.run());
+        let number = loaded.task(task).attempt.as_ref().map_or(1, |attempt| attempt.number + 1);
+        if let Some(reason) = rules::stops(&run, plan.task(task)) {
+            return self.change(id, task, Event::Stopped(reason));
+        }
+        let body = &plan.task(task).body;
+        let began = match body {
+            Body::Approval(approval) => {
+                self.evaluate(id, task, body.reads(), |scope| approval.message(scope)).await?.map(|message| {
+                    let colon = if message.is_empty() { "" } else { ": " };
+                    (format!("waiting for approval{colon}{}", message.trim()), None)
+                })
+            }
+            Body::Workflow(child) => self
+                .child_start(AttemptId { run: id, task, number }, child, body.reads())
+                .await?
+                .map(|start| {
+                    self.start(&start);
+                    (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
+                }),
+            _ => return Err(damaged("a wait for a task that needs a worker")),
+        };
+        let (reason, child) = began.clone().unwrap_or_default();
+        self.change(id, task, Event::Began { reason: shorten(reason), child })?;
+        began.map(drop).or_else(|cause| self.end_wait(id, task, Outcome::Unrunnable, cause))
+    }
+
+    /// The inner error is the task's own fault.
+    async fn child_start(
+        &mut self,
+        parent: AttemptId,
+        child: &Child,
+        reads: &[u32],
+    ) -> Result<Result<Start, String>, Error> {
+        let run = self.records.of(parent.run).run();
+        if run.depth >= MAX_DEPTH {
+            return Ok(Err(format!("child runs are limited to {MAX_DEPTH} levels")));
+        }
+        let (name, params) =
+            match self.evaluate(parent.run, parent.task, reads, |scope| child.render(scope)).await? {
+                Ok(rendered) => rendered,
+                Err(cause) => return Ok(Err(cause)),
+            };
+        // This read conflicts with whatever could let retention delete the version.
+        let Some(version) = decode_optional(self.tx.get(&keys::workflow(&name)).await?)? else {
+            return Ok(Err(no_workflow(&name).to_string()));
+        };
+        let random = *Digest::of(&parent.to_token()).0.first_chunk().expect("a hash has ten bytes");
+        let id = RunId::after(None, (self.now.wall / 1000).unsigned_abs(), random);
+        let body = StartRun {
+            params,
+            priority: Some(run.priority()),
+            time: Some(timestamp(run.time)),
+            skip: Vec::new(),
+        };
+        let origin = record::Run {
+            trigger: "workflow".into(),
+            started_by: run.started_by.clone(),
+            parent: Some(parent.to_token()),
+            depth: run.depth + 1,
+            ..Default::default()
+        };
+        match self.engine.new_start(id, version, &body, origin, self.now).await {
+            Err(Error::Invalid(cause)) => Ok(Err(format!("cannot start workflow {name:?}: {cause}"))),
+            start => start.map(Ok),
+        }
+    }
+
+    /// Passes the end of a run on to the attempt that started it, if one did.
+    pub(super) fn tell_parent(&mut self, id: RunId, run: &record::Run) -> Result<(), Error> {
+        let Some(token) = &run.parent else { return Ok(()) };
+        let parent = AttemptId::from_token(token).map_err(damaged)?;
+        let (outcome, reason) = rules::child_outcome(id, run);
+        let mut end = End { outcome: outcome.into(), reason, at: self.now.wall, ..End::default() };
+        if outcome == Outcome::Succeeded {
+            end.outputs_bytes = self.publish(parent.run, parent.task, &json!({"run_id": id.to_string()}));
+        }
+        self.push(
+            parent.run,
+            Job { end: Some(Box::new(end)), ..job(JobKind::Finish, parent.task, parent.number) },
+        );
+        Ok(())
+    }
+
+    pub(super) fn time_out_wait(&mut self, id: RunId, task: u32) -> Result<(), Error> {
+        let limit = format_duration(self.records.of(id).plan.task(task).timeout.unwrap_or_default());
+        self.stop_wait(id, task, Halt::Timeout, format!("timed out after {limit}"))
+    }
+
+    /// Ends a wait for an approval at once, and one for a child run by halting that.
+    pub(super) fn stop_wait(&mut self, id: RunId, task: u32, halt: Halt, why: String) -> Result<(), Error> {
+        let attempt = self.records.of(id).task(task).attempt.as_ref();
+        let Some(child) = attempt.and_then(|attempt| attempt.child.as_deref()) else {
+            let outcome = if halt == Halt::Timeout { Outcome::Failed } else { Outcome::Cancelled };
+            return self.end_wait(id, task, outcome, why);
+        };
+        let child = RunId::try_from(child).map_err(damaged)?;
+        let end = End { reason: format!("stopped by its parent: {why}"), ..End::default() };
+        self.push(child, Job { end: Some(Box::new(end)), ..job(JobKind::Halt, 0, halt as u32) });
+        Ok(())
+    }
+
+    /// Approves or rejects. A repeat of the same request, which has the same time, does nothing.
+    pub(crate) async fn judge(
+        &mut self,
+        id: RunId,
+        task: u32,
+        approved: bool,
+        by: &str,
+        comment: &str,
+    ) -> Result<(), Error> {
+        self.fetch(vec![id], vec![(id, task)]).await?;
+        let loaded = self.records.of(id);
+        let (plan, run) = (loaded.plan.clone(), loaded.run());
+        let (spec, name, record) = (plan.task(task), plan.name(task), loaded.task(task));
+        let refusal = match (record.state(), rules::stops(&run, spec)) {
+            _ if !matches!(spec.body, Body::Approval(_)) => format!("task {name:?} is not an approval"),
+            _ if record.ended_at == Some(self.now.wall) => return Ok(()),
+            (state, _) if state.has_ended() => format!("task {name:?} has already ended as {state}"),
+            (_, Some(why)) => format!("task {name:?} is being stopped: {why}"),
+            (TaskState::Running, _) => format!("task {name:?} has items: name one, such as {name}[0]"),
+            _ if !record.is_awaiting() => format!("task {name:?} is not waiting for approval yet"),
+            _ if approved => {
+                let outputs_bytes = self.publish(id, task, &json!({"by": by, "comment": comment}));
+                let end = End {
+                    reason: format!("approved by {by}"),
+                    at: self.now.wall,
+                    outputs_bytes,
+                    ..End::default()
+                };
+                return self.change(id, task, Event::Finished(end));
+            }
+            _ => {
+                let colon = if comment.is_empty() { "" } else { ": " };
+                return self.end_wait(
+                    id,
+                    task,
+                    Outcome::Unrunnable,
+                    format!("rejected by {by}{colon}{comment}"),
+                );
+            }
+        };
+        Err(Error::Conflict(refusal))
+    }
+
+    fn end_wait(&mut self, id: RunId, task: u32, outcome: Outcome, reason: String) -> Result<(), Error> {
+        let end =
+            End { outcome: outcome.into(), reason: shorten(reason), at: self.now.wall, ..End::default() };
+        self.change(id, task, Event::Finished(end))
+    }
+
+    /// Stores outputs that fit in one chunk, and gives their size.
+    fn publish(&self, id: RunId, task: u32, outputs: &Value) -> u64 {
+        let json = outputs.to_string().into_bytes();
+        let size = json.len() as u64;
+        self.tx.set(keys::outputs(id, task, 0), json);
+        size
+    }
+}

@@ -1,0 +1,58 @@
+use axum::{Json, body::Body};
+use porpoise_schema::{
+    api::{MAX_COMMENT_BYTES, Task, Verdict},
+    units::format_size,
+};
+
+use super::{
+    Problem,
+    extract::{self, Caller, Node, Path},
+    tasks,
+};
+
+/// Lets a task that waits for approval succeed.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/tasks/{name}/approve", operation_id = "approve_task",
+    params(("id" = String, Path), ("name" = String, Path)), request_body = Option<Verdict>,
+    responses((status = 200, body = Task)),
+)]
+pub(super) async fn approve(
+    node: Node,
+    caller: Caller,
+    Path(path): Path<(String, String)>,
+    body: Body,
+) -> Result<Json<Task>, Problem> {
+    judge(&node, &caller, &path, true, body).await
+}
+
+/// Fails a task that waits for approval. It is not retried.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/tasks/{name}/reject", operation_id = "reject_task",
+    params(("id" = String, Path), ("name" = String, Path)), request_body = Option<Verdict>,
+    responses((status = 200, body = Task)),
+)]
+pub(super) async fn reject(
+    node: Node,
+    caller: Caller,
+    Path(path): Path<(String, String)>,
+    body: Body,
+) -> Result<Json<Task>, Problem> {
+    judge(&node, &caller, &path, false, body).await
+}
+
+async fn judge(
+    node: &Node,
+    caller: &Caller,
+    path: &(String, String),
+    approved: bool,
+    body: Body,
+) -> Result<Json<Task>, Problem> {
+    let Verdict { comment } = extract::json(body).await?;
+    if comment.len() > MAX_COMMENT_BYTES {
+        let limit = format_size(MAX_COMMENT_BYTES as u64);
+        return Err(Problem::invalid(format!("the comment is over the limit of {limit}")));
+    }
+    let (run, task) = tasks::find(node, path).await?;
+    node.engine.judge(run, task, approved, &caller.name, &comment, node.clock.now()).await?;
+    Ok(Json(tasks::read(node, run, task).await?))
+}

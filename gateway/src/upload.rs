@@ -1,0 +1,77 @@
+//! Taking in more bytes than memory may hold.
+
+use std::{fmt::Display, io, pin::pin, time::Duration};
+
+use futures::{Stream, StreamExt};
+use porpoise_schema::Digest;
+use sha2::{Digest as _, Sha256};
+use tokio::{
+    fs::File,
+    io::{AsyncSeekExt, AsyncWriteExt},
+    time::timeout,
+};
+
+use crate::Node;
+
+/// How long an upload may stand still.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error("the upload has stopped arriving")]
+    Stalled,
+    #[error("the upload is cut off: {0}")]
+    CutOff(String),
+    #[error("the upload's SHA-256 is {actual}, not {named}")]
+    Mismatch { actual: Digest, named: Digest },
+    #[error("{0}")]
+    TooLarge(porpoise_engine::Error),
+    #[error("cannot keep the upload in the gateway's temporary folder: {0}")]
+    Disk(#[from] io::Error),
+    #[error(transparent)]
+    Engine(#[from] porpoise_engine::Error),
+}
+
+/// Into a file without a name, which is then at its start. `admit` sees each piece first.
+pub(crate) async fn spool<B: AsRef<[u8]>, E: Display>(
+    pieces: impl Stream<Item = Result<B, E>>,
+    mut admit: impl FnMut(&[u8]) -> Result<(), Failure>,
+) -> Result<File, Failure> {
+    let (mut file, mut pieces) = (
+        File::from_std(tempfile::tempfile()?),
+        pin!(pieces.map(|piece| piece.map_err(|error| error.to_string()))),
+    );
+    while let Some(piece) = timeout(PATIENCE, pieces.next()).await.map_err(|_| Failure::Stalled)? {
+        let piece = piece.map_err(Failure::CutOff)?;
+        admit(piece.as_ref())?;
+        file.write_all(piece.as_ref()).await?;
+    }
+    file.flush().await?;
+    file.rewind().await?;
+    Ok(file)
+}
+
+impl Node {
+    /// Stores a blob that says that it has at least `announced` bytes. Nothing is stored until its hash
+    /// has been checked, since another upload under the same hash writes the same keys.
+    pub(crate) async fn upload<B: AsRef<[u8]>, E: Display>(
+        &self,
+        named: Digest,
+        announced: u64,
+        pieces: impl Stream<Item = Result<B, E>>,
+    ) -> Result<(), Failure> {
+        let admit = |size| self.engine.admit_file(size).map_err(Failure::TooLarge);
+        admit(announced)?;
+        let (mut hash, mut size) = (Sha256::new(), 0);
+        let spooled = spool(pieces, |piece| {
+            hash.update(piece);
+            size += piece.len() as u64;
+            admit(size)
+        });
+        let file = spooled.await?;
+        match Digest(hash.finalize().into()) {
+            actual if actual != named => Err(Failure::Mismatch { actual, named }),
+            _ => Ok(self.engine.put_file(named, size, file, self.clock.now()).await?),
+        }
+    }
+}

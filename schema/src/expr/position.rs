@@ -1,0 +1,55 @@
+//! What a value may be, and how it is written, in each kind of text.
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::Uses;
+
+/// All but the characters that RFC 3986 calls unreserved.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// What a text will be used as, which decides the values that may go into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Position {
+    /// A variable, an argument or a path: nothing interprets it, so any value will do.
+    Data,
+    /// A script: only values that no interpreter can take for syntax.
+    Code,
+    /// SQL, under the rule for scripts.
+    Sql,
+    /// A value stays inside its segment or query parameter.
+    Url,
+}
+
+impl Position {
+    /// `value` as it is written after `before`, or what is wrong with it there.
+    pub fn write<'v>(self, value: &'v str, uses: &Uses, before: &str) -> Result<Cow<'v, str>, &'static str> {
+        match self {
+            _ if uses.raw => Ok(value.into()),
+            Self::Data => Ok(value.into()),
+            Self::Code | Self::Sql if is_word(value) || is_date_time(value) => Ok(value.into()),
+            Self::Code => Err("is not safe to splice into a script: pass it through `env`, or add `| raw`"),
+            Self::Sql => Err("is not safe to splice into SQL: pass it through `bind`, or add `| raw`"),
+            Self::Url if before.is_empty() && uses.is_secret => Ok(value.into()),
+            // A URL parser resolves these however they are encoded.
+            Self::Url if matches!(value, "." | "..") && !before.contains(['?', '#']) => {
+                Err("would leave its segment of the URL's path")
+            }
+            Self::Url => Ok(utf8_percent_encode(value, RESERVED).into()),
+        }
+    }
+}
+
+/// Whether a value can be neither syntax, an option nor a way up the file tree.
+fn is_word(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || "_.:+/-".contains(c))
+        && !text.contains("..")
+        && !text.contains("--")
+}
+
+/// A date-time with a space for its `T` is the one value of two words that may be spliced.
+fn is_date_time(text: &str) -> bool {
+    is_word(&text.replacen(' ', "T", 1)) && text.parse::<jiff::civil::DateTime>().is_ok()
+}

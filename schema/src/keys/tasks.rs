@@ -1,0 +1,43 @@
+//! The keys of what some tasks have besides their records: items, artifacts and cluster jobs.
+
+use std::ops::Range;
+
+use foundationdb_tuple::{Bytes, unpack};
+
+use super::{Key, Kind, Part, run_part};
+use crate::RunId;
+
+/// Some of a task's items, as a JSON list that ends with item `last`.
+pub fn items(run: RunId, task: u32, last: u32) -> Key {
+    run_part(run, Part::Items, (task, last))
+}
+
+/// The outputs of a range of tasks.
+pub fn outputs_of(run: RunId, tasks: Range<u32>) -> Range<Key> {
+    run_part(run, Part::Outputs, tasks.start)..run_part(run, Part::Outputs, tasks.end)
+}
+
+/// The task and the number after it, in a key of [`items`], [`outputs`](super::outputs) or [`artifact`].
+pub fn parse_numbered(key: &[u8]) -> Option<(u32, u32)> {
+    unpack::<(u32, Bytes, u32, u32, u32)>(key).ok().map(|parts| (parts.3, parts.4))
+}
+
+/// A [`File`](crate::record::File) that a task has handed on.
+pub fn artifact(run: RunId, task: u32, number: u32) -> Key {
+    run_part(run, Part::Artifact, (task, number))
+}
+
+pub fn artifacts_of(run: RunId, tasks: Range<u32>) -> Range<Key> {
+    run_part(run, Part::Artifact, tasks.start)..run_part(run, Part::Artifact, tasks.end)
+}
+
+/// An empty entry for each run that holds a blob as an artifact. It is among the
+/// [`blob_uses`](super::blob_uses).
+pub fn artifact_use(digest: crate::Digest, run: RunId) -> Key {
+    super::key(Kind::BlobUse, (&digest.0[..], &run.0[..]))
+}
+
+/// The [`JobIds`](crate::record::JobIds) of a task.
+pub fn job_ids(run: RunId, task: u32) -> Key {
+    run_part(run, Part::JobIds, task)
+}

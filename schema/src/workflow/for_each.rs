@@ -1,0 +1,69 @@
+//! A task's `for_each`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::is_default;
+use crate::expr::{Error, Evaluator, Scope};
+use crate::name::quote;
+use crate::units::format_size;
+
+/// The most items of one task.
+pub const MAX_ITEMS: usize = 100_000;
+/// The size of all of a task's items, and of one, as JSON.
+pub const MAX_ITEMS_BYTES: usize = 2 << 20;
+pub const MAX_ITEM_BYTES: usize = 64 << 10;
+/// The most items of one task that are under way at once. One transaction starts them.
+pub const MAX_ITEMS_AT_ONCE: u32 = 1000;
+/// The most tasks with `for_each` in a workflow.
+pub const MAX_LOOPS: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ForEach {
+    pub(super) items: Items,
+    pub limit: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) reads: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum Items {
+    Expression(String),
+    List(Value),
+}
+
+impl ForEach {
+    /// The ancestors that it names, ascending. The scope must hold them.
+    pub fn reads(&self) -> &[u32] {
+        &self.reads
+    }
+
+    /// Each item as JSON.
+    pub fn items(&self, scope: &Scope) -> Result<Vec<String>, Error> {
+        // An evaluator counts a small value as several times its JSON.
+        let mut evaluator = Evaluator::with_room(8 * MAX_ITEMS_BYTES);
+        let list = match &self.items {
+            Items::Expression(source) => evaluator.expression(source, scope)?,
+            Items::List(list) => evaluator.json(list, scope)?,
+        };
+        let Value::Array(items) = list else {
+            let help = if list.is_string() { ": add `| fromjson`, `| lines` or `| split`" } else { "" };
+            return Err(Error(format!("`items` must be a list, but is {}{help}", quote(&list.to_string()))));
+        };
+        if items.len() > MAX_ITEMS {
+            return Err(Error(format!("there are {} items, and the limit is {MAX_ITEMS}", items.len())));
+        }
+        let items: Vec<_> = items.iter().map(Value::to_string).collect();
+        let over = |what: &str, limit: usize| {
+            Error(format!("{what} over the limit of {}", format_size(limit as u64)))
+        };
+        if let Some(index) = items.iter().position(|item| item.len() > MAX_ITEM_BYTES) {
+            return Err(over(&format!("item {index} is"), MAX_ITEM_BYTES));
+        }
+        if items.iter().map(|item| item.len() + 1).sum::<usize>() > MAX_ITEMS_BYTES {
+            return Err(over("the items together are", MAX_ITEMS_BYTES));
+        }
+        Ok(items)
+    }
+}

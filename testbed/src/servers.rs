@@ -1,0 +1,221 @@
+//! PostgreSQL, MariaDB and MinIO, each new and empty.
+
+use std::{
+    env, fs,
+    io::{self, Write},
+    net::TcpListener,
+    os::unix::{
+        fs::{PermissionsExt, chown},
+        process::CommandExt,
+    },
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    thread::sleep,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+
+/// Set this to make a test fail, instead of saying that it did not run, without one of these servers.
+pub const REQUIRE_SERVERS: &str = "PORPOISE_TEST_REQUIRE_SERVERS";
+/// Of the user `app`, who may do anything in the database `app`, and of the bucket's key `app`.
+pub const PASSWORD: &str = "tide-pool-7391";
+/// PostgreSQL refuses to run as root.
+const NOBODY: u32 = 65_534;
+
+/// A certificate and its key, in PEM.
+pub type Identity<'a> = [&'a str; 2];
+
+/// It is stopped, and its files are removed, on drop.
+pub struct Server {
+    /// For a database, with the user and the password.
+    pub url: String,
+    child: Child,
+    stop: Signal,
+    folder: TempDir,
+}
+
+/// Debian keeps servers off the `PATH`. If there is none, it says so past the test runner's capture.
+fn find(program: &str, test: &str) -> Option<PathBuf> {
+    let versions =
+        fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(["/usr/sbin".into()]).chain(versions);
+    let found = folders.map(|folder| folder.join(program)).find(|path| path.is_file());
+    if found.is_none() {
+        assert!(
+            env::var_os(REQUIRE_SERVERS).is_none(),
+            "{test} needs {program}, and {REQUIRE_SERVERS} is set"
+        );
+        let _ = writeln!(io::stderr(), "\n*** NOT RUN: {test}: `{program}` is not installed ***");
+    }
+    found
+}
+
+/// A folder and a port for a server that has not started yet.
+struct Plot {
+    folder: TempDir,
+    port: u16,
+    owner: Option<u32>,
+}
+
+impl Plot {
+    fn new(identity: Option<Identity>) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr()).unwrap().port();
+        let plot =
+            Self { folder: tempfile::tempdir().unwrap(), port, owner: geteuid().is_root().then_some(NOBODY) };
+        chown(plot.folder.path(), plot.owner, plot.owner).unwrap();
+        for (name, pem) in ["cert.pem", "key.pem"].into_iter().zip(identity.into_iter().flatten()) {
+            plot.write(name, pem);
+        }
+        plot
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).display().to_string()
+    }
+
+    fn write(&self, name: &str, text: &str) -> String {
+        fs::write(self.path(name), text).unwrap();
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o600)).unwrap();
+        chown(self.path(name), self.owner, self.owner).unwrap();
+        self.path(name)
+    }
+
+    fn command(&self, program: PathBuf) -> Command {
+        let log = || fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let mut command = Command::new(program);
+        command.current_dir(&self.folder).env("HOME", self.folder.path()).env("TMPDIR", self.folder.path());
+        command.stdin(Stdio::null()).stdout(log()).stderr(log());
+        if let Some(owner) = self.owner {
+            command.uid(owner).gid(owner);
+        }
+        command
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    fn prepare(&self, command: &mut Command) {
+        assert!(command.status().unwrap().success(), "{command:?} failed:\n{}", self.log());
+    }
+
+    /// Returns once the server's log says `ready`.
+    fn start(self, command: &mut Command, ready: &str, stop: Signal, url: String) -> Server {
+        let mut server = Server { url, child: command.spawn().unwrap(), stop, folder: self.folder };
+        let log = server.folder.path().join("log");
+        let log = || fs::read_to_string(&log).unwrap_or_default();
+        while !log().contains(ready) {
+            assert!(server.child.try_wait().unwrap().is_none(), "{command:?} ended:\n{}", log());
+            sleep(Duration::from_millis(20));
+        }
+        server
+    }
+}
+
+impl Server {
+    pub fn postgres(test: &str, identity: Option<Identity>) -> Option<Self> {
+        let (program, plot) = (find("initdb", test)?.canonicalize().unwrap(), Plot::new(identity));
+        let mut init = plot.command(program.clone());
+        init.args([
+            "-D",
+            "data",
+            "-U",
+            "app",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]);
+        plot.prepare(init.arg("--pwfile").arg(plot.write("password", PASSWORD)));
+        let mut server = plot.command(program.with_file_name("postgres"));
+        server.args([
+            "-D",
+            "data",
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+            "-p",
+            &plot.port.to_string(),
+            "-c",
+            "timezone=UTC",
+        ]);
+        if identity.is_some() {
+            server.args(["-l", "--ssl_cert_file=../cert.pem", "--ssl_key_file=../key.pem"]);
+        }
+        let url = format!("postgres://app:{PASSWORD}@127.0.0.1:{}/postgres", plot.port);
+        Some(plot.start(&mut server, "ready to accept connections", Signal::QUIT, url))
+    }
+
+    pub fn mariadb(test: &str, identity: Option<Identity>) -> Option<Self> {
+        let (install, program, plot) =
+            (find("mariadb-install-db", test)?, find("mariadbd", test)?, Plot::new(identity));
+        let common = [
+            "--no-defaults".into(),
+            format!("--datadir={}", plot.path("data")),
+            "--innodb-log-file-size=8M".into(),
+        ];
+        plot.prepare(plot.command(install).args(&common).arg("--skip-test-db"));
+        let setup = format!(
+            "create database app character set utf8mb4;\ngrant all on *.* to app@'%' identified by '{PASSWORD}';\n"
+        );
+        let mut server = plot.command(program);
+        server.args(common).args(["--bind-address=127.0.0.1", "--skip-name-resolve", "--socket=socket"]);
+        server.args([
+            format!("--port={}", plot.port),
+            format!("--init-file={}", plot.write("setup.sql", &setup)),
+        ]);
+        if identity.is_some() {
+            server.args([
+                format!("--ssl-cert={}", plot.path("cert.pem")),
+                format!("--ssl-key={}", plot.path("key.pem")),
+            ]);
+        }
+        let url = format!("mysql://app:{PASSWORD}@127.0.0.1:{}/app", plot.port);
+        Some(plot.start(&mut server, "ready for connections", Signal::KILL, url))
+    }
+
+    /// It has the bucket `files`.
+    pub fn minio(test: &str) -> Option<Self> {
+        let (program, plot) = (find("minio", test)?, Plot { owner: None, ..Plot::new(None) });
+        fs::create_dir_all(plot.path("data/files")).unwrap();
+        let (mut server, address) = (plot.command(program), format!("127.0.0.1:{}", plot.port));
+        server.args(["server", "data", "--address", &address]);
+        server.envs([
+            ("MINIO_ROOT_USER", "app"),
+            ("MINIO_ROOT_PASSWORD", PASSWORD),
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+        ]);
+        Some(plot.start(&mut server, "API: ", Signal::KILL, format!("http://{address}")))
+    }
+
+    /// For MinIO, the variables that lead to it.
+    pub fn aws_variables(&self) -> [(&str, &str); 4] {
+        [
+            ("AWS_ENDPOINT", &self.url),
+            ("AWS_ALLOW_HTTP", "true"),
+            ("AWS_ACCESS_KEY_ID", "app"),
+            ("AWS_SECRET_ACCESS_KEY", PASSWORD),
+        ]
+    }
+
+    /// For MinIO, how many objects there are directly under a prefix.
+    pub fn objects(&self, prefix: &str) -> usize {
+        fs::read_dir(self.folder.path().join("data/files").join(prefix)).map_or(0, Iterator::count)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if self.child.try_wait().is_ok_and(|ended| ended.is_none()) {
+            let _ = kill_process(Pid::from_child(&self.child), self.stop);
+            let _ = self.child.wait();
+        }
+    }
+}

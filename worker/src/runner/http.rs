@@ -1,0 +1,230 @@
+//! `http`: one request, and the redirects that follow it. Nothing is ever sent twice.
+
+use std::io::Write;
+
+use porpoise_proto::{Http, MAX_OUTPUTS_BYTES, Variable};
+use reqwest::{
+    Client, Method, Response, StatusCode, Url,
+    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
+};
+use serde_json::{Value, json};
+
+use super::{Failure, Result, create, fail, too_large};
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_FILE_BYTES: u64 = 64 << 30;
+/// Deeper JSON is given as text only.
+const MAX_JSON_DEPTH: usize = 64;
+/// How much of an answer that fails the task goes to its log.
+const SHOWN_BYTES: usize = 4 << 10;
+
+#[derive(Clone, Debug, PartialEq)]
+struct Request {
+    method: Method,
+    url: Url,
+    headers: HeaderMap,
+    body: Option<String>,
+}
+
+pub(super) async fn run(task: &Http) -> Result<Value> {
+    let accepts = |status: StatusCode| {
+        task.statuses.iter().any(|it| (it.least..=it.greatest).contains(&status.as_u16().into()))
+    };
+    let mut request = Request::first(task)?;
+    for _ in 0..=MAX_REDIRECTS {
+        let mut response = request.send().await?;
+        let status = response.status();
+        if accepts(status) {
+            return accept(task, response).await;
+        }
+        match response.headers().get(LOCATION).filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308)) {
+            Some(location) => {
+                request = request.redirected(status, &String::from_utf8_lossy(location.as_bytes()))?
+            }
+            None => {
+                show(&read(&mut response).await.unwrap_or_default());
+                return fail(format!("the server answered {status}"));
+            }
+        }
+    }
+    fail(format!("there were more than {MAX_REDIRECTS} redirects"))
+}
+
+impl Request {
+    fn first(task: &Http) -> Result<Self> {
+        let mut url = web_url(Url::parse(&task.url))?;
+        for Variable { name, value } in &task.query {
+            // Not every server reads `+` as a space.
+            let encode = |text: &str| {
+                url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+            };
+            let before = url.query().filter(|query| !query.is_empty()).map(|query| format!("{query}&"));
+            url.set_query(Some(&format!("{}{}={}", before.unwrap_or_default(), encode(name), encode(value))));
+        }
+        let mut headers = HeaderMap::new();
+        for Variable { name, value } in &task.headers {
+            let broken =
+                |_| Failure(format!("the header {name} holds a line break or another control character"));
+            headers.try_append(HeaderName::try_from(name)?, HeaderValue::try_from(value).map_err(broken)?)?;
+        }
+        Ok(Self {
+            method: Method::from_bytes(task.method.as_bytes())?,
+            url,
+            headers,
+            body: task.body.clone(),
+        })
+    }
+
+    /// Any of the author's headers may be a credential, so none goes to another origin. Nor does the body.
+    fn redirected(mut self, status: StatusCode, location: &str) -> Result<Self> {
+        let url =
+            web_url(self.url.join(location)).map_err(|failure| failure.during("cannot follow a redirect"))?;
+        let becomes_get = match status.as_u16() {
+            301 | 302 => self.method == Method::POST,
+            code => code == 303 && self.method != Method::HEAD,
+        };
+        if becomes_get {
+            (self.method, self.body) = (Method::GET, None);
+            self.headers.remove(CONTENT_TYPE);
+            self.headers.remove(CONTENT_LENGTH);
+        }
+        if url.origin() != self.url.origin() {
+            if self.body.is_some() {
+                let origin = url.origin().ascii_serialization();
+                return fail(format!(
+                    "the server redirects to {origin}, and a body is not sent on to another origin"
+                ));
+            }
+            self.headers.clear();
+        }
+        Ok(Self { url, ..self })
+    }
+
+    /// The log and the errors leave out the path and the query, where keys are often kept.
+    async fn send(&self) -> Result<Response> {
+        let mut client = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")));
+        if self.url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        let mut request =
+            client.build()?.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
+        if let Some(body) = self.body.clone() {
+            request = request.body(body);
+        } else if [Method::POST, Method::PUT, Method::PATCH].contains(&self.method)
+            && !self.headers.contains_key(CONTENT_LENGTH)
+        {
+            // RFC 9110 asks for it, and some servers answer 411 without it.
+            request = request.header(CONTENT_LENGTH, 0);
+        }
+        let line = format!("{} {}", self.method, self.url.origin().ascii_serialization());
+        let response =
+            request.send().await.map_err(|error| Failure::from(error.without_url()).during(&line))?;
+        println!("{line}: {}", response.status());
+        Ok(response)
+    }
+}
+
+fn web_url(parsed: std::result::Result<Url, url::ParseError>) -> Result<Url> {
+    match parsed {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) => fail("the URL starts with neither http:// nor https://"),
+        Err(error) => fail(format!("the URL is malformed: {error}")),
+    }
+}
+
+async fn accept(task: &Http, mut response: Response) -> Result<Value> {
+    let status = response.status().as_u16();
+    if !task.into.is_empty() {
+        let (mut file, mut size) = (create(&task.into)?, 0);
+        while let Some(chunk) = next(&mut response).await? {
+            size += chunk.len() as u64;
+            if size > MAX_FILE_BYTES {
+                return fail("the answer is over the limit of 64 GiB");
+            }
+            file.write_all(&chunk)?;
+        }
+        return Ok(json!({"status": status, "size": size}));
+    }
+    let body = read(&mut response).await?;
+    let complaint = match (&task.contains, &task.lacks) {
+        (Some(text), _) if !body.contains(text) => format!("the answer does not contain {text:?}"),
+        (_, Some(text)) if body.contains(text) => format!("the answer contains {text:?}"),
+        _ => {
+            let parsed = serde_json::from_str(body.trim_start_matches('\u{feff}')).ok();
+            return Ok(
+                json!({"status": status, "json": parsed.filter(|it| depth(it) <= MAX_JSON_DEPTH), "body": body}),
+            );
+        }
+    };
+    show(&body);
+    fail(complaint)
+}
+
+async fn next(response: &mut Response) -> Result<Option<bytes::Bytes>> {
+    response
+        .chunk()
+        .await
+        .map_err(|error| Failure::from(error.without_url()).during("the answer was cut off"))
+}
+
+async fn read(response: &mut Response) -> Result<String> {
+    let mut body = Vec::new();
+    while let Some(chunk) = next(response).await? {
+        body.extend(chunk);
+        if body.len() > MAX_OUTPUTS_BYTES {
+            return Err(too_large());
+        }
+    }
+    Ok(String::from_utf8_lossy(&body).into())
+}
+
+/// It is cut between words, since half of a secret would not be masked.
+fn show(body: &str) {
+    let start = &body[..body.floor_char_boundary(SHOWN_BYTES)];
+    let whole_words = || start.rsplit_once([' ', '\n', '"']).unwrap_or_default().0;
+    println!("{}", if start.len() == body.len() { body.trim_end() } else { whole_words() });
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn post() -> Request {
+        let headers = vec![Variable { name: "X-Key".into(), value: "k".into() }];
+        let url = "https://me:pw@a.example/old".into();
+        Request::first(&Http {
+            method: "POST".into(),
+            url,
+            headers,
+            body: Some("b".into()),
+            ..Http::default()
+        })
+        .unwrap()
+    }
+
+    #[test]
+    fn nothing_of_the_authors_goes_to_another_origin() {
+        let same = post().redirected(StatusCode::TEMPORARY_REDIRECT, "/new").unwrap();
+        assert_eq!(same, Request { url: "https://me:pw@a.example/new".parse().unwrap(), ..post() });
+        for other in ["https://b.example/", "http://a.example/", "//a.example:8443/"] {
+            let next = post().redirected(StatusCode::SEE_OTHER, other).unwrap();
+            assert_eq!(
+                (next.method, next.headers.len(), next.body, next.url.password()),
+                (Method::GET, 0, None, None)
+            );
+            assert!(post().redirected(StatusCode::PERMANENT_REDIRECT, other).is_err());
+        }
+        assert!(post().redirected(StatusCode::FOUND, "file:///etc/passwd").is_err());
+    }
+}

@@ -1,0 +1,62 @@
+//! `sql` and `procedure`: statements on a connection of their own.
+
+mod mysql;
+mod options;
+mod postgres;
+mod rows;
+mod sqlite;
+mod tls;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use porpoise_proto::Sql;
+use serde_json::{Number, Value};
+
+use self::rows::Rows;
+use super::{Failure, Result, fail};
+
+struct Statement<'a> {
+    text: &'a str,
+    values: Vec<Value>,
+    /// What an error in it is said to have happened in.
+    label: String,
+}
+
+impl Statement<'_> {
+    fn blame(&self, failure: Failure) -> Failure {
+        if self.label.is_empty() { failure } else { failure.during(&self.label) }
+    }
+}
+
+pub(super) async fn run(task: &Sql, is_call: bool) -> Result<Value> {
+    let mut statements = Vec::new();
+    for (statement, number) in task.statements.iter().zip(1..) {
+        let label = if task.statements.len() > 1 { format!("statement {number}") } else { String::new() };
+        statements.push(Statement {
+            text: &statement.text,
+            values: serde_json::from_slice(&statement.values_json)?,
+            label,
+        });
+    }
+    let mut rows = Rows::new(task, is_call);
+    let (scheme, rest) = task.url.split_once("://").unwrap_or_default();
+    match scheme.to_ascii_lowercase().as_str() {
+        "postgres" | "postgresql" => postgres::run(rest, &statements, &mut rows).await?,
+        "mysql" | "mariadb" => mysql::run(rest, &statements, &mut rows).await?,
+        "sqlite" => sqlite::run(rest, &statements, &mut rows)?,
+        _ => return fail("the connection is not a postgres://, mysql:// or sqlite:/// URL"),
+    }
+    Ok(rows.outputs())
+}
+
+fn cannot_connect(error: impl Into<Failure>) -> Failure {
+    error.into().during("cannot connect to the database")
+}
+
+fn bytes(bytes: &[u8]) -> Value {
+    BASE64_STANDARD.encode(bytes).into()
+}
+
+/// A number if JSON has one for the text, which it has not for `NaN` or `Infinity`.
+fn number(text: &str) -> Value {
+    text.parse::<Number>().map_or_else(|_| text.into(), Value::Number)
+}

@@ -1,0 +1,19 @@
+//! Finds the programs that task types need.
+
+use std::{env, fs, os::unix::fs::PermissionsExt, path::PathBuf};
+
+fn is_program(path: &PathBuf) -> bool {
+    path.is_absolute()
+        && fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    env::split_paths(&path).map(|folder| folder.join(name)).find(is_program)
+}
+
+/// In the `bin` of the folder that the variable `home` names, or else on the `PATH`.
+pub(crate) fn in_home(home: &str, name: &str) -> Option<PathBuf> {
+    let own = env::var_os(home).map(|home| PathBuf::from(home).join("bin").join(name));
+    own.filter(is_program).or_else(|| on_path(name))
+}
