@@ -1,6 +1,6 @@
-//! Clients, which start and cancel runs through any gateway and try again when they hear nothing.
+//! Clients, which start, cancel and approve through any gateway and try again when they hear nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use porpoise_engine::Error;
 use porpoise_gateway::StartError;
@@ -18,6 +18,24 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// Answers every approval that waits, again and again, without waiting to hear back.
+pub(crate) async fn approver(world: &Arc<World>, gateways: &[Gateway]) -> Infallible {
+    loop {
+        sleep(world.chance.up_to(PATIENCE)).await;
+        let asked = world.judge().approvals();
+        for ((run, task), approved) in asked {
+            let own = world.clone();
+            drop(world.chance.pick(gateways).call(move |gateway| async move {
+                match gateway.engine.judge(run, task, approved, "approver", "", gateway.clock.now()).await {
+                    Ok(()) => own.check(|judge| judge.handle_answered((run, task))),
+                    Err(Error::Store(_) | Error::Conflict(_)) => {}
+                    Err(error) => panic!("the answer to {run}/t{task} is refused: {error}"),
+                }
+            }));
+        }
+    }
+}
 
 pub(crate) struct Client<'a> {
     pub world: &'a Arc<World>,

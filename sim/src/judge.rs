@@ -14,12 +14,14 @@ macro_rules! ensure {
 }
 
 mod agreement;
+mod items;
 mod leases;
 mod ledger;
 mod mirror;
 mod order;
 mod runs;
 mod tasks;
+mod waits;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -45,7 +47,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
-    /// A start or a cancel that was answered is in the store.
+    /// A start, a cancel or an approval that was answered is in the store.
     Acknowledged,
     OneRunAKey,
     /// A run or a task that has ended never changes.
@@ -55,6 +57,10 @@ pub enum Check {
     /// Each attempt is claimed once, after the one before it has ended, and starts only where it was claimed.
     OneClaim,
     OneStart,
+    /// Items start in order and within their limit, and their task ends as they do.
+    Items,
+    /// An approval ends as it was answered, and a `workflow` task as and after its one child does.
+    Waits,
     /// Two attempts of a task are alive together only if one is on a frozen machine.
     NoOverlap,
     AtMostOnce,
@@ -169,7 +175,7 @@ impl Judge {
 
     /// `None` if the attempt's run is not in the store.
     pub fn step(&self, id: AttemptId) -> Option<&Step> {
-        self.store.runs.contains_key(&id.run).then(|| &self.flow(id.run).steps[id.task as usize])
+        self.store.runs.contains_key(&id.run).then(|| self.flow(id.run).step(id.task))
     }
 
     fn flow(&self, run: RunId) -> &Flow {

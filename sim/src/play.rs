@@ -10,7 +10,7 @@ use tokio::{sync::oneshot, time::sleep};
 
 use crate::{
     Check, Report, Violation,
-    client::Client,
+    client::{Client, approver},
     faults::{Saboteur, healthy_store},
     gateway::{EPOCH, Gateway, open_engine},
     scenario::{Request, Scenario},
@@ -56,12 +56,19 @@ async fn direct(world: Arc<World>, done: oneshot::Sender<()>) {
     let requests = scenario.requests.iter().flat_map(|request| repeat_n(request, request.senders));
     let clients = join_all(requests.map(|request| Client { world, gateways, request }.run()));
     let saboteur = Saboteur { world, memory, gateways, workers };
-    tokio::join!(clients, saboteur.run());
-
-    let canary = Client { world, gateways, request: &Request::canary() }.run().await;
-    while world.judge().unfinished().is_some() {
-        sleep(LOOK_EVERY).await;
-    }
+    let to_the_end = async {
+        tokio::join!(clients, saboteur.run());
+        let canary = Client { world, gateways, request: &Request::canary() }.run().await;
+        while world.judge().unfinished().is_some() {
+            sleep(LOOK_EVERY).await;
+        }
+        canary
+    };
+    let canary = tokio::select! {
+        biased;
+        canary = to_the_end => canary,
+        never = approver(world, gateways) => match never {},
+    };
     world.check(|judge| judge.handle_rest(canary));
     let _ = done.send(());
 }

@@ -53,8 +53,10 @@ impl Scenario {
         let gateways = chance.within(1..=3) as usize;
         let lease = Duration::from_secs(*chance.pick(&[5, 8, 12]));
         let workers = (0..chance.within(2..=4)).map(|index| worker(index, gateways, lease, chance)).collect();
-        let mut flows: Vec<_> =
-            (0..chance.within(1..=3)).map(|index| Flow::random(format!("flow{index}"), chance)).collect();
+        let mut flows = Vec::new();
+        for index in 0..chance.within(1..=3) {
+            flows.push(Flow::random(format!("flow{index}"), &flows, chance));
+        }
         // Runs come in bursts, so that queues form and gateways race.
         let bursts = [(); 3].map(|()| chance.up_to(TROUBLE * 3 / 4));
         let requests = (0..chance.within(4..=12)).map(|index| {

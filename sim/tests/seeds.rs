@@ -12,6 +12,9 @@ fn three_hundred_seeds_keep_every_promise() {
     let reached = [
         ("attempts", &["cancelled", "failed", "lost", "returned", "succeeded"][..]),
         ("runs", &["cancelled", "failed", "stopped at a failure", "succeeded", "timed out"]),
+        ("children", &["cancelled", "failed", "succeeded"]),
+        ("items", &["cancelled", "failed", "succeeded"]),
+        ("approvals", &["given", "refused"]),
         ("gateways", &["frozen", "killed"]),
         ("workers", &["drained", "frozen", "killed"]),
         ("machines", &["frozen"]),

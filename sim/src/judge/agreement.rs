@@ -15,10 +15,13 @@ impl Judge {
         for (&id, run) in store.runs.iter().filter(|(_, run)| !run.state().has_ended()) {
             self.check_run_can_move(id, run)?;
             for (&(_, task), record) in store.tasks.range((id, 0)..(id, u32::MAX)) {
+                let step = self.flow(id).step(task);
                 let is_backed = match (record.state(), &record.attempt) {
+                    (TaskState::Queued, _) if step.wait.is_some() => {
+                        self.timers(id).any(|timer| timer == (JobKind::Begin, task))
+                    }
                     (TaskState::Queued, _) => {
                         queued += 1;
-                        let step = &self.flow(id).steps[task as usize];
                         let rank = Rank {
                             run_priority: run.priority(),
                             run: id,
@@ -33,7 +36,15 @@ impl Judge {
                         let attempt = AttemptId { run: id, task, number: attempt.number };
                         session.is_ok_and(|session| store.held.contains(&(session, attempt)))
                     }
-                    (TaskState::Running, None) => false,
+                    (TaskState::Running, None) => self.flow(id).items(task).is_some(),
+                    (TaskState::Waiting, Some(attempt)) if attempt.end.is_none() => {
+                        let has_timer = |kind| self.timers(id).any(|timer| timer == (kind, task));
+                        has_timer(JobKind::Finish)
+                            || self.can_end(attempt)
+                                && (step.timeout_ms.is_none()
+                                    || attempt.child.is_some()
+                                    || has_timer(JobKind::Wake))
+                    }
                     (TaskState::Waiting, _) => {
                         !record.reason.is_empty()
                             && self.timers(id).any(|timer| timer == (JobKind::Wake, task))

@@ -35,7 +35,7 @@ impl Judge {
         ensure!(!self.ledger.contains_key(&id), OneStart, "{} starts twice", name());
         ensure!(self.claims.get(&id) == Some(&session), OneClaim, "{} starts without its claim", name());
         ensure!(!self.results.contains_key(&id), OneStart, "{} starts after its result", name());
-        let step = &self.flow(id.run).steps[id.task as usize];
+        let step = self.flow(id.run).step(id.task);
         for (&other, entry) in self.ledger.range(attempts_of((id.run, id.task))) {
             let is_harmless = entry.did.is_some() || entry.frozen;
             ensure!(is_harmless, NoOverlap, "{} starts while attempt {} is alive", name(), other.number);
@@ -43,13 +43,21 @@ impl Judge {
             ensure!(may_follow, AtMostOnce, "{} follows one that did not fail by itself", name());
         }
         for &need in step.needs.iter().filter(|_| step.when == When::Success) {
-            let mut attempts = self.ledger.range(attempts_of((id.run, need)));
-            let is_met = self.store.state((id.run, need)) == TaskState::Skipped
-                || attempts.any(|(_, entry)| entry.did == Some(Did::Succeeded));
+            let is_met =
+                self.store.state((id.run, need)) == TaskState::Skipped || self.has_succeeded((id.run, need));
             ensure!(is_met, Edges, "{} starts before t{need} has succeeded", name());
         }
         self.ledger.insert(id, Entry::default());
         Ok(())
+    }
+
+    /// By the ledger, for all that runs on a worker.
+    fn has_succeeded(&self, id @ (run, task): TaskId) -> bool {
+        match self.flow(run).items(task) {
+            Some(mut items) => items.all(|item| self.has_succeeded((run, item))),
+            None if self.spec(id).wait.is_some() => self.store.state(id) == TaskState::Succeeded,
+            None => self.ledger.range(attempts_of(id)).any(|(_, entry)| entry.did == Some(Did::Succeeded)),
+        }
     }
 
     pub fn handle_end(&mut self, id: AttemptId, did: Did) {
@@ -66,6 +74,10 @@ impl Judge {
         if let Some(first) = self.results.get(&id) {
             ensure!(first == end, OwnResult, "{name} has two results: {first:?} and {end:?}");
             return Ok(());
+        }
+        self.results.insert(id, end.clone());
+        if self.spec((id.run, id.task)).wait.is_some() {
+            return self.check_wait(id, attempt, end);
         }
         let did = self.ledger.get(&id).map(|entry| entry.did);
         let is_own = |said| did == Some(Some(said)) && end.reason == name;
@@ -85,7 +97,6 @@ impl Judge {
         ensure!(is_true, OwnResult, "{name} {did}, and is recorded as {outcome:?}: {}", end.reason);
         let is_fair = outcome != Outcome::Lost || self.scenario.climate != Climate::Mild;
         ensure!(is_fair, Leases, "{name} is lost to an outage shorter than half a lease");
-        self.results.insert(id, end.clone());
         Ok(())
     }
 

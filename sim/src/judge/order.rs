@@ -16,7 +16,7 @@ impl Judge {
             |queued: u64| queued <= landed.read_version || queued_first && queued == landed.version;
 
         for &id in claimed {
-            let step = &self.flow(id.run).steps[id.task as usize];
+            let step = self.flow(id.run).step(id.task);
             let worker = self.store.workers.get(&self.claims[&id]);
             let serves = |group: &str, task_type: &str| {
                 worker.is_some_and(|worker| {

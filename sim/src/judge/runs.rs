@@ -28,12 +28,19 @@ impl Judge {
             ensure!(!was.has_ended() || before == run, FinalIsFinal, "run {id} was {was}, and is {state}");
             ensure!(before.halt() <= run.halt(), Halts, "run {id} is no longer halted");
         }
-        let made = self.store.runs.values().filter(|other| other.started_by == *request).count();
+        let made = self
+            .store
+            .runs
+            .values()
+            .filter(|other| other.started_by == *request && other.parent == run.parent)
+            .count();
         ensure!(made == 1, OneRunAKey, "{request} has made {made} runs");
 
         let flow = self.flow(id);
         let tasks: Vec<_> = (0..flow.steps.len() as u32).map(|task| self.store.state((id, task))).collect();
-        let has_failure = tasks.contains(&TaskState::Failed);
+        // An item's failure counts at once, before its task has ended.
+        let mut records = self.store.tasks.range((id, 0)..(id, u32::MAX));
+        let has_failure = records.any(|(_, task)| task.state() == TaskState::Failed);
         let must_stop = flow.stops_on_failure && has_failure;
         let (has_cause, ending) = match run.halt() {
             Halt::None => (!must_stop, if has_failure { RunState::Failed } else { RunState::Succeeded }),
@@ -41,10 +48,18 @@ impl Judge {
             Halt::Timeout => (flow.timeout_ms.is_some(), RunState::Failed),
             Halt::Cancel => {
                 let asked = self.scenario.requests.iter().find(|asked| asked.name == *request);
-                (asked.is_some_and(|asked| asked.cancel_after.is_some()), RunState::Cancelled)
+                (
+                    run.parent.is_none() && asked.is_some_and(|asked| asked.cancel_after.is_some()),
+                    RunState::Cancelled,
+                )
             }
         };
-        ensure!(has_cause, Halts, "run {id} has halt {:?} with tasks {tasks:?}", run.halt());
+        ensure!(
+            has_cause || self.is_halted_from_above(run),
+            Halts,
+            "run {id} has halt {:?} with tasks {tasks:?}",
+            run.halt()
+        );
         let is_right = !state.has_ended() || state == ending && tasks.iter().all(|task| task.has_ended());
         ensure!(is_right, RunState, "run {id} is {state} with tasks {tasks:?}");
         Ok(())
@@ -80,9 +95,23 @@ impl Judge {
             (Halt::Timeout, _) => "runs timed out",
             (Halt::Cancel, _) => "runs cancelled",
         });
-        runs.chain(self.results.values().map(|end| match end.outcome() {
+        let children =
+            self.store.runs.values().filter(|run| run.parent.is_some()).map(|run| match run.state() {
+                RunState::Succeeded => "children succeeded",
+                RunState::Cancelled => "children cancelled",
+                _ => "children failed",
+            });
+        let items = self.store.tasks.iter().filter(|((run, task), _)| self.flow(*run).item(*task).is_some());
+        let items = items.map(|(_, item)| match item.state() {
+            TaskState::Succeeded => "items succeeded",
+            TaskState::Failed => "items failed",
+            _ => "items cancelled",
+        });
+        runs.chain(children).chain(items).chain(self.results.values().map(|end| match end.outcome() {
+            Outcome::Succeeded if end.reason.starts_with("approved") => "approvals given",
+            Outcome::Unrunnable => "approvals refused",
             Outcome::Succeeded => "attempts succeeded",
-            Outcome::Failed | Outcome::Unrunnable => "attempts failed",
+            Outcome::Failed => "attempts failed",
             Outcome::Cancelled => "attempts cancelled",
             Outcome::Lost => "attempts lost",
             Outcome::Returned => "attempts returned",

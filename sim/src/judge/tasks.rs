@@ -41,7 +41,10 @@ impl Judge {
             Halts,
             "{run}/t{task} is cancelled unasked"
         );
-        self.check_retries(id, is)?;
+        self.check_items(id)?;
+        if self.flow(run).items(task).is_none() {
+            self.check_retries(id, is)?;
+        }
 
         // Nothing but a claim writes the record of a running task.
         let claim = latest.zip(after.attempt.as_ref()).filter(|_| is == TaskState::Running);
@@ -57,11 +60,11 @@ impl Judge {
         Ok(claim.map(|(claimed, _)| claimed))
     }
 
-    fn spec(&self, (run, task): TaskId) -> &Step {
-        &self.flow(run).steps[task as usize]
+    pub(super) fn spec(&self, (run, task): TaskId) -> &Step {
+        self.flow(run).step(task)
     }
 
-    fn is_halted(&self, id: TaskId) -> bool {
+    pub(super) fn is_halted(&self, id: TaskId) -> bool {
         match self.store.runs[&id.0].halt() {
             Halt::None => false,
             Halt::Stop => self.spec(id).when == When::Success,
@@ -93,7 +96,9 @@ impl Judge {
             self.results.range(attempts_of(id)).filter(|(_, end)| end.outcome() == outcome).count() as u32
         };
         let (failures, losses) = (count(Outcome::Failed), count(Outcome::Lost));
-        let is_spent = failures > step.retries || losses >= if step.at_most_once { 1 } else { MAX_LOSSES };
+        let is_spent = failures > step.retries
+            || count(Outcome::Unrunnable) > 0
+            || losses >= if step.at_most_once { 1 } else { MAX_LOSSES };
         let is_right = match is {
             TaskState::Failed => is_spent || failures > 0 && self.is_halted(id),
             TaskState::Cancelled => true,

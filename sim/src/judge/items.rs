@@ -1,0 +1,36 @@
+//! Tasks with `for_each`.
+
+use porpoise_schema::TaskState::{self, Cancelled, Failed, Pending, Skipped, Succeeded, UpstreamFailed};
+
+use super::{Judge, Verdict, mirror::TaskId};
+
+impl Judge {
+    /// For a change to such a task, or to one of its items.
+    pub(super) fn check_items(&self, (run, number): TaskId) -> Verdict {
+        let flow = self.flow(run);
+        let task = flow.item(number).map_or(number, |(task, _)| task);
+        let (Some(numbers), Some(spec)) = (flow.items(task), flow.step(task).items) else { return Ok(()) };
+        let items: Vec<_> = numbers.map(|item| self.store.state((run, item))).collect();
+        let is_open = |state: &&TaskState| **state != Pending && !state.has_ended();
+        let (state, open) = (self.store.state((run, task)), items.iter().filter(is_open).count() as u32);
+        let is_right = match state {
+            Pending | Skipped | UpstreamFailed => items.iter().all(|&item| item == Pending),
+            Succeeded => items.iter().all(|&item| item == Succeeded),
+            Failed => {
+                open == 0
+                    && items.contains(&Failed)
+                    && (self.is_halted((run, task)) || !items.contains(&Pending))
+            }
+            Cancelled => open == 0 && !items.contains(&Failed),
+            _ => open <= spec.limit,
+        };
+        let in_order = items.is_sorted_by_key(|&item| item == Pending);
+        ensure!(
+            is_right && in_order,
+            Items,
+            "{run}/t{task}, with a limit of {}, is {state} with {items:?}",
+            spec.limit
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! Approvals and child runs.
+
+use porpoise_schema::{
+    AttemptId, RunId, RunState,
+    record::{Attempt, End, Halt, Outcome, Run},
+};
+
+use super::{Judge, Verdict, mirror::TaskId, stamp};
+use crate::flow::Wait;
+
+impl Judge {
+    /// Those that wait, each with the answer that it is to get.
+    pub fn approvals(&self) -> Vec<(TaskId, bool)> {
+        let waiting = self.store.tasks.iter().filter(|(_, task)| task.is_awaiting());
+        let with_answer = |(&id, _)| match self.spec(id).wait {
+            Some(Wait::Approval(approved)) => Some((id, approved)),
+            _ => None,
+        };
+        waiting.filter_map(with_answer).collect()
+    }
+
+    pub fn handle_answered(&mut self, id @ (run, task): TaskId) -> Verdict {
+        let state = self.store.state(id);
+        ensure!(state.has_ended(), Acknowledged, "the approval {run}/t{task} is answered, and is {state}");
+        Ok(())
+    }
+
+    fn child_of(&self, attempt: &Attempt) -> Option<&Run> {
+        self.store.runs.get(&RunId::try_from(attempt.child.as_deref()?).ok()?)
+    }
+
+    /// Whether what an attempt waits for can still come.
+    pub(super) fn can_end(&self, attempt: &Attempt) -> bool {
+        attempt.child.is_none() || self.child_of(attempt).is_some_and(|child| !child.state().has_ended())
+    }
+
+    pub(super) fn check_wait(&self, id: AttemptId, attempt: &Attempt, end: &End) -> Verdict {
+        let (step, outcome) = (self.spec((id.run, id.task)), end.outcome());
+        let child =
+            self.child_of(attempt).filter(|child| child.parent == Some(id.to_token())).map(Run::state);
+        let is_true = match (&step.wait, outcome) {
+            (Some(Wait::Approval(approved)), Outcome::Succeeded) => *approved,
+            (Some(Wait::Approval(approved)), Outcome::Unrunnable) => !approved,
+            (Some(Wait::Approval(_)), Outcome::Failed) => step.timeout_ms.is_some(),
+            (Some(Wait::Approval(_)), Outcome::Cancelled) => self.is_halted((id.run, id.task)),
+            (_, Outcome::Succeeded) => child == Some(RunState::Succeeded),
+            (_, Outcome::Failed) => child == Some(RunState::Failed),
+            (_, Outcome::Cancelled) => child == Some(RunState::Cancelled),
+            _ => false,
+        };
+        ensure!(
+            is_true,
+            Waits,
+            "{} waits for {:?}, whose run is {child:?}, and ends as {outcome:?}",
+            stamp(id),
+            step.wait
+        );
+        Ok(())
+    }
+
+    /// Whether a run's parent has cause to halt it in this way.
+    pub(super) fn is_halted_from_above(&self, run: &Run) -> bool {
+        let parent = run.parent.as_ref().and_then(|token| AttemptId::from_token(token).ok());
+        parent.is_some_and(|AttemptId { run: above, task, .. }| match run.halt() {
+            Halt::Timeout => self.spec((above, task)).timeout_ms.is_some(),
+            halt => halt == Halt::Cancel && self.is_halted((above, task)),
+        })
+    }
+}
