@@ -14,7 +14,6 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::net::TcpStream;
 
 use crate::Result;
-use crate::shape::Shape;
 
 /// The one workflow of each fresh store.
 pub const WORKFLOW: &str = "bench";
@@ -95,6 +94,11 @@ impl Client {
         self.send(Method::PUT, &format!("/v1/workflows/{WORKFLOW}"), file.into()).await.map(drop)
     }
 
+    pub async fn set_secret(&mut self, name: &str, value: &str) -> Result<()> {
+        let body = serde_json::json!({ "value": value }).to_string();
+        self.send(Method::PUT, &format!("/v1/secrets/{name}"), body.into()).await.map(drop)
+    }
+
     /// Starts a run and returns its id once it has succeeded. Any other ending is an error.
     pub async fn run(&mut self) -> Result<String> {
         let to_the_end = async {
@@ -114,7 +118,7 @@ impl Client {
     }
 
     /// Checks that a run did the work that it is credited with: every task succeeded, at its first attempt.
-    pub async fn audit(&mut self, run: &str, shape: &Shape) -> Result<()> {
+    pub async fn audit(&mut self, run: &str, tasks: usize) -> Result<()> {
         let first = format!("/v1/runs/{run}/tasks?limit=1000");
         let (mut path, mut done) = (Some(first.clone()), 0);
         while let Some(current) = path {
@@ -122,8 +126,8 @@ impl Client {
             done += page.items.iter().filter(|task| task.state == "succeeded" && task.attempt == 1).count();
             path = page.next.map(|cursor| format!("{first}&cursor={cursor}"));
         }
-        if done != shape.tasks() {
-            return Err(format!("run {run} ran {done} of its {} tasks exactly once", shape.tasks()).into());
+        if done != tasks {
+            return Err(format!("run {run} ran {done} of its {tasks} tasks exactly once").into());
         }
         Ok(())
     }

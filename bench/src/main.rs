@@ -5,6 +5,7 @@
 
 mod binary;
 mod client;
+mod data;
 mod faults;
 mod memory;
 mod report;
@@ -31,7 +32,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// The workloads to run [default: all but `wide`]
+    /// The workloads to run [default: those from `chain` to `items`]
     workloads: Vec<Workload>,
     /// The `porpoise` to measure [default: a release build of this workspace]
     #[arg(long, value_name = "FILE")]
@@ -42,7 +43,7 @@ struct Args {
     /// How many gateways share the store and its queue, each with one worker. More than 1 needs `--store fdb`
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=16))]
     gateways: u32,
-    /// The processes to start. `flood` is always split [default: server; FoundationDB needs split]
+    /// The processes to start. Workloads that watch memory under load are always split [default: server; FoundationDB needs split]
     #[arg(long)]
     layout: Option<Layout>,
     /// How often to measure each workload, each time on a fresh store
@@ -135,7 +136,7 @@ async fn measure(args: Args) -> Result<()> {
                 scratch: args.scratch.as_deref(),
                 store: args.store,
                 gateways: args.gateways,
-                layout: if workload == Workload::Flood { Layout::Split } else { layout },
+                layout: if workload.is_split() { Layout::Split } else { layout },
                 slots: if workload == Workload::Shell { args.shell_slots } else { args.slots },
             };
             let samples =

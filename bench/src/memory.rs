@@ -14,8 +14,8 @@ pub struct Usage {
     pub peak: f64,
 }
 
-/// The given processes and their direct children. Those are a worker's keepers; tasks are a level below.
-pub fn family(roots: &[u32]) -> Result<Vec<Usage>> {
+/// The given processes and so many levels beneath them: first a worker's keepers, then scripts and runners.
+pub fn family(roots: &[u32], levels: usize) -> Result<Vec<Usage>> {
     let mut found = Vec::new();
     for entry in fs::read_dir("/proc")? {
         let entry = entry?;
@@ -23,9 +23,15 @@ pub fn family(roots: &[u32]) -> Result<Vec<Usage>> {
             // A process may end between the listing and the read.
             let usage =
                 fs::read_to_string(entry.path().join("status")).ok().and_then(|status| parse(&status));
-            found.extend(usage.filter(|usage| roots.contains(&usage.pid) || roots.contains(&usage.parent)));
+            found.extend(usage);
         }
     }
+    let mut members = roots.to_vec();
+    for _ in 0..levels {
+        members
+            .extend(Vec::from_iter(found.iter().filter(|it| members.contains(&it.parent)).map(|it| it.pid)));
+    }
+    found.retain(|usage| members.contains(&usage.pid));
     match roots.iter().find(|&&root| found.iter().all(|usage| usage.pid != root)) {
         Some(root) => Err(format!("process {root} has exited").into()),
         None => Ok(found),
@@ -60,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_missing_process_is_an_error_and_not_zero() {
-        assert!(family(&[std::process::id()]).unwrap()[0].resident > 0.0);
-        assert!(family(&[u32::MAX]).is_err());
+        assert!(family(&[std::process::id()], 0).unwrap()[0].resident > 0.0);
+        assert!(family(&[u32::MAX], 0).is_err());
     }
 }

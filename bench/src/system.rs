@@ -58,6 +58,8 @@ pub struct System {
     /// Each `host:port`.
     gateways: Vec<String>,
     token: String,
+    /// For the processes that are started from now on.
+    pub variables: Vec<(String, String)>,
     cluster: Option<Cluster>,
     folder: TempDir,
 }
@@ -75,7 +77,9 @@ impl System {
         let token = format!("{:032x}", rand::random::<u128>());
         let cluster =
             (plan.store == Store::Fdb).then(|| Cluster::start_in(&folder.path().join("fdb"))).transpose()?;
-        Ok(Self { processes: Vec::new(), gateways: Vec::new(), token, cluster, folder })
+        // Hexadecimal digits are base64 too.
+        let variables = vec![("PORPOISE_SECRET_KEY".into(), format!("{token:A<43}="))];
+        Ok(Self { processes: Vec::new(), gateways: Vec::new(), token, variables, cluster, folder })
     }
 
     /// Returns once every gateway is ready and every worker has joined.
@@ -103,13 +107,40 @@ impl System {
             for index in 0..self.gateways.len() {
                 self.connect(index).await?.check_ready().await?;
             }
-            let mut client = self.connect(0).await?;
-            while client.count_workers().await? < self.worker_pids().len() {
-                sleep(Duration::from_millis(2)).await;
-            }
-            Ok(())
+            self.wait_for_workers().await
         };
         timeout(PATIENCE, starting).await.map_err(|_| format!("not ready after {PATIENCE:?}"))?
+    }
+
+    /// One more, which serves this group alone.
+    pub async fn add_worker(&mut self, plan: &Plan<'_>, group: &str) -> Result<()> {
+        let (url, work) =
+            (format!("http://{}", self.gateways[0]), self.folder.path().join(group).display().to_string());
+        self.spawn(
+            plan,
+            &[
+                "worker",
+                "--url",
+                &url,
+                "--group",
+                group,
+                "--exclusive",
+                "--max-load",
+                "inf",
+                "--work-dir",
+                &work,
+            ],
+            true,
+        )?;
+        timeout(PATIENCE, self.wait_for_workers()).await?
+    }
+
+    async fn wait_for_workers(&self) -> Result<()> {
+        let mut client = self.connect(0).await?;
+        while client.count_workers().await? < self.worker_pids().len() {
+            sleep(Duration::from_millis(2)).await;
+        }
+        Ok(())
     }
 
     /// A new connection. Consecutive numbers go to the gateways in turn.
@@ -167,6 +198,7 @@ impl System {
     fn spawn(&mut self, plan: &Plan<'_>, arguments: &[&str], works: bool) -> Result<&mut Child> {
         let child = command(plan.binary, self.folder.path(), &self.token)
             .args(arguments)
+            .envs(self.variables.clone())
             .stdout(Stdio::piped())
             .stderr(File::options().create(true).append(true).open(self.folder.path().join(LOG))?)
             .spawn()
@@ -186,8 +218,8 @@ pub fn store_flags(cluster: Option<&Cluster>, folder: &Path) -> [String; 2] {
 /// A `porpoise` that keeps all its files in the folder, and is killed when it is dropped.
 pub fn command(binary: &Path, folder: &Path, token: &str) -> Command {
     // Every flag has a variable, and none of the caller's may point a process at another system.
-    let inherited =
-        std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PORPOISE_"));
+    let is_setting = |name: &[u8]| name.starts_with(b"PORPOISE_") || name.starts_with(b"AWS_");
+    let inherited = std::env::vars_os().filter(|(name, _)| !is_setting(name.as_encoded_bytes()));
     let mut command = Command::new(binary);
     command
         .env_clear()

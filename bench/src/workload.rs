@@ -12,7 +12,7 @@ use crate::client::{Client, Transactions};
 use crate::report::{Sample, quantiles};
 use crate::shape::Shape;
 use crate::system::{Plan, Store, System};
-use crate::{Result, memory};
+use crate::{Result, data, memory};
 
 const CHAIN: [usize; 100] = [1; 100];
 const DIAMOND: [usize; 3] = [1, 2, 1];
@@ -24,7 +24,7 @@ const TRIGGERS: usize = 500;
 const REST: Duration = Duration::from_secs(2);
 const FLOOD_BYTES: u64 = 300_000_000;
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
 pub enum Workload {
     /// One run of 100 tasks in a row
     Chain,
@@ -42,8 +42,16 @@ pub enum Workload {
     Cold,
     /// A worker's peak memory while a task prints 300 MB
     Flood,
+    /// The cost of an item of `for_each`, among 1,000 and among 10,000
+    Items,
     /// One run of 1 task, then 100,000, then 1, from a file of over 10 MB
     Wide,
+    /// The memory that it takes to pass 1 GB from one worker to another through the store
+    Artifact,
+    /// The same through a bucket; needs `minio`
+    Bucket,
+    /// The memory that it takes to write a million rows to a file; needs PostgreSQL
+    Rows,
 }
 
 /// The pressure of `throughput` and `shell`.
@@ -62,14 +70,28 @@ impl fmt::Display for Workload {
 impl Workload {
     /// Those that run when none is named.
     pub fn usual() -> Vec<Self> {
-        Self::value_variants().iter().copied().filter(|&workload| workload != Self::Wide).collect()
+        Self::value_variants().iter().copied().filter(|&workload| workload <= Self::Items).collect()
+    }
+
+    pub fn is_split(self) -> bool {
+        matches!(self, Self::Flood | Self::Artifact | Self::Bucket | Self::Rows)
     }
 
     /// Starts a system, measures it once and stops it.
     pub async fn measure(self, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
         let mut system = System::new(plan)?;
-        let outcome = self.measure_on(&mut system, plan, load).await;
-        outcome.map_err(|error| format!("{error}{}", system.log_tail()).into())
+        let measured = async {
+            let samples = match self {
+                Self::Items => data::items(&mut system, plan).await?,
+                Self::Artifact | Self::Bucket => {
+                    data::artifact(&mut system, plan, self == Self::Bucket).await?
+                }
+                Self::Rows => data::rows(&mut system, plan).await?,
+                _ => self.measure_on(&mut system, plan, load).await?,
+            };
+            system.stop().await.map(|()| samples)
+        };
+        measured.await.map_err(|error| format!("{error}{}", system.log_tail()).into())
     }
 
     async fn measure_on(self, system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
@@ -82,7 +104,7 @@ impl Workload {
         let first = if matches!(self, Self::Flood | Self::Wide) { None } else { Some(client.run().await?) };
         let cold = launched.elapsed();
         if let Some(run) = first {
-            client.audit(&run, &shape).await?;
+            client.audit(&run, shape.tasks()).await?;
         }
 
         let tasks = shape.tasks() as f64;
@@ -98,7 +120,7 @@ impl Workload {
             Self::Idle => one("MiB", idle(system).await?),
             Self::Cold => one("s", cold.as_secs_f64()),
             Self::Flood => one("MiB", flood(system, &mut client).await?),
-            Self::Wide => {
+            _ => {
                 let start = Instant::now();
                 to_audit = Some(client.run().await?);
                 one("tasks/s", tasks / start.elapsed().as_secs_f64())
@@ -108,10 +130,8 @@ impl Workload {
             samples.push(Sample { unit: "% aborted", value: aborted(before, system.transactions().await?)? });
         }
         if let Some(run) = to_audit {
-            client.audit(&run, &shape).await?;
+            client.audit(&run, shape.tasks()).await?;
         }
-        drop(client);
-        system.stop().await?;
         Ok(samples)
     }
 
@@ -122,8 +142,8 @@ impl Workload {
             Self::FanOut => Shape::noops(&FAN_OUT),
             Self::Wide => Shape::noops(&WIDE).described(WIDE_DESCRIPTION_BYTES),
             Self::Shell => Shape::scripts(&DIAMOND, "true"),
-            Self::Trigger | Self::Idle | Self::Cold => Shape::noops(&[1]),
             Self::Flood => Shape::scripts(&[1], &format!("yes {} | head -c {FLOOD_BYTES}", "x".repeat(99))),
+            _ => Shape::noops(&[1]),
         }
     }
 }
@@ -180,7 +200,7 @@ async fn trigger(client: &mut Client) -> Result<Vec<Sample>> {
 
 async fn idle(system: &System) -> Result<f64> {
     sleep(REST).await;
-    Ok(memory::family(&system.pids())?.iter().map(|usage| usage.resident).sum())
+    Ok(memory::family(&system.pids(), 1)?.iter().map(|usage| usage.resident).sum())
 }
 
 /// The sum of each process's own peak, which is no less than the peak of their sum.
@@ -190,7 +210,7 @@ async fn flood(system: &System, client: &mut Client) -> Result<f64> {
     loop {
         // A keeper retires when it has no work, so its peak is read while it lives.
         let ended = tokio::time::timeout(Duration::from_millis(100), &mut run).await.ok().transpose()?;
-        peaks.extend(memory::family(&system.worker_pids())?.iter().map(|usage| (usage.pid, usage.peak)));
+        peaks.extend(memory::family(&system.worker_pids(), 1)?.iter().map(|usage| (usage.pid, usage.peak)));
         if ended.is_some() {
             return Ok(peaks.values().sum());
         }

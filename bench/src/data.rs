@@ -1,0 +1,93 @@
+//! The workloads about items and bulky data. They have no first run, since memory is measured from rest.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use porpoise_testbed::Server;
+use serde_json::{Value, json};
+
+use crate::client::{Client, WORKFLOW};
+use crate::report::Sample;
+use crate::system::{Plan, System};
+use crate::{Result, memory};
+
+const ARTIFACT_BYTES: u64 = 1_000_000_000;
+const ROWS: u64 = 1_000_000;
+
+fn file(tasks: Value) -> String {
+    json!({ "name": WORKFLOW, "tasks": tasks }).to_string()
+}
+
+pub async fn items(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
+    system.start(plan).await?;
+    let (mut client, mut costs) = (system.connect(0).await?, Vec::new());
+    // The first is the warm-up.
+    for count in [1000, 1000, 10_000] {
+        client.apply(file(json!({"each": {"for_each": format!("range({count})"), "noop": {}}}))).await?;
+        let start = Instant::now();
+        let run = client.run().await?;
+        costs.push(start.elapsed().as_secs_f64() * 1e6 / count as f64);
+        client.audit(&run, count).await?;
+    }
+    let figures = [
+        ("µs an item, of 1,000", costs[1]),
+        ("µs an item, of 10,000", costs[2]),
+        ("ratio", costs[2] / costs[1]),
+    ];
+    Ok(figures.map(|(unit, value)| Sample { unit, value }).into())
+}
+
+/// The reader has a worker of its own, so that the file cannot come from a cache.
+pub async fn artifact(system: &mut System, plan: &Plan<'_>, in_bucket: bool) -> Result<Vec<Sample>> {
+    let minio =
+        in_bucket.then(|| Server::minio("the workload `bucket`").ok_or("it needs `minio`")).transpose()?;
+    if let Some(minio) = &minio {
+        let variables = minio.aws_variables().into_iter().chain([("PORPOISE_BUCKET", "s3://files")]);
+        system.variables.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    }
+    system.start(plan).await?;
+    system.add_worker(plan, "reader").await?;
+    let make =
+        format!("head -c {ARTIFACT_BYTES} /dev/urandom > big; echo sum=$(cksum < big) >> $PORPOISE_OUTPUT");
+    let tasks = json!({
+        "make": {"shell": make, "artifacts": ["big"]},
+        "read": {
+            "needs": ["make"], "inputs": ["make"], "group": "reader",
+            "env": {"SUM": "${{ tasks.make.outputs.sum }}"}, "shell": r#"test "$(cksum < big)" = "$SUM""#,
+        },
+    });
+    growth(system, &mut system.connect(0).await?, tasks).await
+}
+
+pub async fn rows(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
+    let postgres = Server::postgres("the workload `rows`", None).ok_or("it needs PostgreSQL")?;
+    system.start(plan).await?;
+    let mut client = system.connect(0).await?;
+    client.set_secret("db", &postgres.url).await?;
+    let query = format!("select n, md5(n::text), n / 7.0 as share, now() from generate_series(1, {ROWS}) n");
+    let tasks = json!({
+        "query": {"sql": {"connection": "db", "query": query, "into": "rows.csv"}, "artifacts": ["rows.csv"]},
+        "count": {"needs": ["query"], "inputs": ["query"], "shell": format!("test $(wc -l < rows.csv) = {}", ROWS + 1)},
+    });
+    growth(system, &mut client, tasks).await
+}
+
+/// The most that any process's peak rose above what it held before the run, and the run's time.
+async fn growth(system: &System, client: &mut Client, tasks: Value) -> Result<Vec<Sample>> {
+    client.apply(file(tasks)).await?;
+    let at_rest: HashMap<_, _> =
+        memory::family(&system.pids(), 0)?.iter().map(|it| (it.pid, it.resident)).collect();
+    let (start, mut run, mut most) = (Instant::now(), std::pin::pin!(client.run()), 0.0_f64);
+    loop {
+        let ended = tokio::time::timeout(Duration::from_millis(50), &mut run).await.ok().transpose()?;
+        for usage in memory::family(&system.pids(), 2)? {
+            most = most.max(usage.peak - at_rest.get(&usage.pid).unwrap_or(&0.0));
+        }
+        if ended.is_some() {
+            return Ok(vec![
+                Sample { unit: "MiB added", value: most },
+                Sample { unit: "s", value: start.elapsed().as_secs_f64() },
+            ]);
+        }
+    }
+}
