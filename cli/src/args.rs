@@ -6,7 +6,7 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
-use crate::commands::{approve, artifacts, backup, restore, secret, why, worker, workflows};
+use crate::commands::{approve, artifacts, backup, restore, schedule, secret, why, worker, workflows};
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
 #[derive(Parser)]
@@ -58,6 +58,9 @@ pub enum Command {
     Delete(workflows::DeleteArgs),
     /// List the workers, with their slots and load
     Workers(Connection),
+    /// List and preview schedules, and turn them on and off
+    #[command(subcommand)]
+    Schedule(schedule::Command),
     /// Store, list and delete secrets, and change their key
     #[command(subcommand)]
     Secret(secret::Command),

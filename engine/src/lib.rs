@@ -26,6 +26,7 @@ mod now;
 mod plans;
 mod rules;
 mod runs;
+mod schedules;
 mod secrets;
 mod sessions;
 mod shards;
@@ -52,7 +53,7 @@ pub use crate::{
     logs::{LogPiece, LogRead},
     now::Now,
     plans::Plan,
-    rules::MAX_LOSSES,
+    rules::{MAX_LOSSES, schedule::MAX_CATCH_UP},
     runs::{MAX_SKIPPED, Prepared, Start, StartRequest, Started},
     sessions::Ending,
     shards::{STEAL_AFTER, Shards, Sightings},

@@ -75,8 +75,8 @@ impl Plan {
 #[derive(Default)]
 pub(crate) struct Cache {
     cached: Mutex<Cached>,
-    /// Held during a miss, so that many who want one large plan after a restart read it once.
-    loading: tokio::sync::Mutex<()>,
+    /// One is held during a miss, so that many who want one large plan after a restart read it once.
+    loading: [tokio::sync::Mutex<()>; 32],
 }
 
 #[derive(Default)]
@@ -128,7 +128,7 @@ impl Engine {
         if let Some(plan) = self.plans.get(digest) {
             return Ok(plan);
         }
-        let _turn = self.plans.loading.lock().await;
+        let _turn = self.plans.loading[usize::from(digest.0[0]) % self.plans.loading.len()].lock().await;
         if let Some(plan) = self.plans.get(digest) {
             return Ok(plan);
         }

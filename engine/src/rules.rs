@@ -4,6 +4,7 @@ mod allot;
 mod decide;
 pub(crate) mod items;
 mod run;
+pub(crate) mod schedule;
 mod task;
 
 pub(crate) use allot::allot;

@@ -3,6 +3,7 @@
 mod listing;
 mod reasons;
 mod runs;
+mod schedules;
 mod tasks;
 mod workers;
 

@@ -11,6 +11,7 @@ use crate::{
     error::{damaged, decode, decode_optional},
     keeping::versions,
     now::timestamp,
+    schedules,
     view::page_of,
 };
 
@@ -51,7 +52,7 @@ impl Engine {
         let plan = Arc::new(Plan::new(workflow, files));
         self.plans.insert(definition, plan.clone(), stored.len());
 
-        let files = &plan.files;
+        let (files, schedule) = (&plan.files, plan.workflow.schedule.as_ref());
         let version = self
             .store
             .transact(|tx| async move {
@@ -67,6 +68,7 @@ impl Engine {
                 let number = versions::next_number(&tx, &wanted.name).await?;
                 let version = record::Version { number, ..wanted.clone() };
                 versions::adopt_blobs(&tx, &version, files).await?;
+                schedules::apply(&tx, &version.name, schedule, now).await?;
                 tx.set(keys::version(&version.name, version.number), version.encode_to_vec());
                 tx.set(keys::workflow(&version.name), version.encode_to_vec());
                 Ok(version)
@@ -133,7 +135,7 @@ impl Engine {
                     versions::loosen(&tx, name, latest.number);
                 }
                 tx.clear(key.clone());
-                Ok(())
+                schedules::delete(&tx, name).await
             })
             .await
     }

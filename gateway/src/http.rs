@@ -7,6 +7,7 @@ mod extract;
 mod health;
 mod problem;
 mod runs;
+mod schedules;
 mod secrets;
 mod tasks;
 mod tokens;
@@ -58,6 +59,10 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Read, routes!(workflows::get)),
         (Access::Operate, routes!(workflows::put)),
         (Access::Operate, routes!(workflows::delete)),
+        (Access::Read, routes!(schedules::list)),
+        (Access::Read, routes!(schedules::get)),
+        (Access::Operate, routes!(schedules::on)),
+        (Access::Operate, routes!(schedules::off)),
         (Access::Operate, routes!(blobs::put)),
         (Access::Operate, routes!(blobs::head)),
         (Access::Read, routes!(blobs::get)),

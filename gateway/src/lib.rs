@@ -20,6 +20,7 @@ mod upload;
 
 use std::{net::Ipv4Addr, time::Duration};
 
+use futures::future::OptionFuture;
 pub use porpoise_engine::{Bucket, Keyring, Retention};
 use porpoise_engine::{Ending, Engine};
 use porpoise_schema::Role;
@@ -45,6 +46,7 @@ pub struct Gateway {
     tokens: Vec<FixedToken>,
     clock: Clock,
     retention: Retention,
+    fires_schedules: bool,
 }
 
 /// Where a worker in this process finds its gateway.
@@ -65,12 +67,18 @@ impl Gateway {
             tokens: config.tokens,
             clock: Clock::system(),
             retention: Retention::default(),
+            fires_schedules: true,
         })
     }
 
     /// Without this, it deletes no run and no version.
     pub fn retaining(self, retention: Retention) -> Self {
         Self { retention, ..self }
+    }
+
+    /// It then starts only the runs that it is asked for.
+    pub fn without_schedules(self) -> Self {
+        Self { fires_schedules: false, ..self }
     }
 
     /// Without this, it can neither store nor read a secret.
@@ -119,7 +127,10 @@ impl Gateway {
         let (node, loops) = Node::new(self.engine, &self.tokens, self.clock, rand::random(), stop.clone());
         let (keeper, retention) = (node.clone(), self.retention);
         let mut loops = tokio::spawn(loops);
-        let mut upkeep = tokio::spawn(async move { keeper.keep_up(retention).await });
+        let mut upkeep = tokio::spawn(async move {
+            let schedules = OptionFuture::from(self.fires_schedules.then(|| keeper.keep_schedules()));
+            tokio::join!(keeper.keep_up(retention), schedules);
+        });
         let router = http::router(node.clone()).merge(grpc::router(node));
         let connections = TaskTracker::new();
         let accepting =

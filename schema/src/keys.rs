@@ -1,13 +1,14 @@
 //! Every key in the store. Each is a FoundationDB tuple that starts with its [`Kind`].
 
 mod keeping;
+mod schedules;
 mod tasks;
 
 use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
-pub use self::{keeping::*, tasks::*};
+pub use self::{keeping::*, schedules::*, tasks::*};
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 pub type Key = Vec<u8>;
@@ -35,6 +36,8 @@ enum Kind {
     Token = 14,
     TokenName = 15,
     Secret = 16,
+    Schedule = 17,
+    Alarm = 18,
     Staged = 20,
     EndedRuns = 21,
     Discarded = 22,

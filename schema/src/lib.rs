@@ -6,6 +6,7 @@
 
 pub mod api;
 pub mod backup;
+pub mod cron;
 pub mod expr;
 mod id;
 pub mod keys;

@@ -15,6 +15,7 @@ mod http;
 mod node;
 mod param;
 mod read;
+mod schedule;
 mod script;
 mod sql;
 mod task;
@@ -31,6 +32,7 @@ pub use diagnostic::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
 pub use for_each::{ForEach, MAX_ITEM_BYTES, MAX_ITEMS, MAX_ITEMS_AT_ONCE, MAX_ITEMS_BYTES, MAX_LOOPS};
 pub use http::{Http, Payload};
 pub use param::ParamError;
+pub use schedule::{Missed, Schedule};
 pub use script::{Condition, Process, Script};
 pub use sql::{DEFAULT_MAX_ROWS, Dialect, MAX_BOUND_VALUES, Query, Sql, Statement};
 pub use task::{OnLost, Retry, Task, When};
@@ -77,6 +79,8 @@ pub struct Workflow {
     #[serde(default, skip_serializing_if = "is_default")]
     pub priority: Priority,
     pub timezone: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schedule: Option<Schedule>,
     /// Files and folders, relative to the workflow file and never above it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<String>,

@@ -2,13 +2,19 @@
 
 use std::ops::Range;
 
-use porpoise_schema::{Priority, workflow::When};
+use porpoise_schema::{
+    Priority,
+    workflow::{Missed, When},
+};
 use serde_json::{Map, Value, json};
 
 use crate::world::Chance;
 
 pub(crate) const GROUPS: [&str; 3] = ["default", "big", "gpu"];
 pub(crate) const TASK_TYPES: [&str; 2] = ["shell", "noop"];
+
+/// In seconds from the start of a seed.
+pub(crate) const INSTANTS: [i64; 5] = [4, 8, 12, 16, 20];
 
 /// An item's stored number has this bit, then its task's place among those with items, then its index.
 const ITEM: u32 = 1 << 31;
@@ -17,6 +23,8 @@ const INDEX_BITS: u32 = 17;
 #[derive(Debug)]
 pub(crate) struct Flow {
     pub name: String,
+    /// If it is set, the flow is scheduled for each of [`INSTANTS`].
+    pub missed: Option<Missed>,
     pub stops_on_failure: bool,
     pub timeout_ms: Option<u64>,
     pub steps: Vec<Step>,
@@ -66,6 +74,7 @@ impl Flow {
         Self {
             name,
             steps: steps.collect(),
+            missed: chance.percent(20).then(|| *chance.pick(&[Missed::Skip, Missed::Latest, Missed::All])),
             stops_on_failure: chance.percent(25),
             timeout_ms: chance.percent(20).then(|| chance.within(500..=20_000)),
         }
@@ -76,7 +85,7 @@ impl Flow {
         let needs = [vec![], vec![0], vec![0], vec![1, 2]];
         let steps = needs.into_iter().zip(GROUPS.into_iter().cycle());
         let steps = steps.map(|(needs, group)| Step { group, ..Step::plain(needs) }).collect();
-        Self { name: "canary".into(), stops_on_failure: false, timeout_ms: None, steps }
+        Self { name: "canary".into(), missed: None, stops_on_failure: false, timeout_ms: None, steps }
     }
 
     /// The task and the index of an item.
@@ -106,6 +115,10 @@ impl Flow {
         let mut file = json!({"name": self.name, "on_failure": on_failure, "tasks": Map::from_iter(tasks)});
         if let Some(timeout) = self.timeout_ms {
             file["timeout"] = duration(timeout);
+        }
+        if let Some(missed) = self.missed {
+            file["schedule"] =
+                json!({"cron": "*/4 * * * * *", "end": "2030-03-17T17:47:00Z", "missed": missed});
         }
         file.to_string()
     }

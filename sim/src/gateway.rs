@@ -10,7 +10,7 @@ use std::{
 
 use futures::{
     FutureExt, StreamExt,
-    future::BoxFuture,
+    future::{BoxFuture, join},
     stream::{self, FuturesUnordered},
 };
 use porpoise_engine::{Engine, Error};
@@ -155,7 +155,9 @@ impl Process {
         };
         let seed = self.world.chance.seed();
         let (node, loops) = Node::new(engine.clone(), &[token], self.clock(), seed, CancellationToken::new());
-        let loops = loops.map(|()| panic!("a gateway's loops have ended"));
+        let own = node.clone();
+        let loops = join(loops, async move { own.keep_schedules().await })
+            .map(|_| panic!("a gateway's loops have ended"));
         (Arc::new(Serving { node, engine, clock: self.clock() }), loops.boxed())
     }
 

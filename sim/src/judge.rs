@@ -20,6 +20,7 @@ mod ledger;
 mod mirror;
 mod order;
 mod runs;
+mod schedules;
 mod tasks;
 mod waits;
 
@@ -50,6 +51,8 @@ pub enum Check {
     /// A start, a cancel or an approval that was answered is in the store.
     Acknowledged,
     OneRunAKey,
+    /// Each instant has one run, or is recorded as skipped where its policy allows that.
+    Instants,
     /// A run or a task that has ended never changes.
     FinalIsFinal,
     /// A task is decided once, after its needs, and as its `when` says.
@@ -163,6 +166,7 @@ impl Judge {
             }
         }
         self.check_order(&claimed, &changes, landed)?;
+        self.check_instants()?;
         if self.store.take_stirred() { self.check_agreement() } else { Ok(()) }
     }
 

@@ -15,6 +15,7 @@ fn three_hundred_seeds_keep_every_promise() {
         ("children", &["cancelled", "failed", "succeeded"]),
         ("items", &["cancelled", "failed", "succeeded"]),
         ("approvals", &["given", "refused"]),
+        ("instants", &["fired", "skipped"]),
         ("gateways", &["frozen", "killed"]),
         ("workers", &["drained", "frozen", "killed"]),
         ("machines", &["frozen"]),

@@ -12,6 +12,7 @@ pub mod logs;
 pub mod restore;
 pub mod run;
 pub mod runs;
+pub mod schedule;
 pub mod secret;
 pub mod server;
 pub mod start;
@@ -43,6 +44,7 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Approve(args) => approve::execute(args, "approve", json).await,
         Command::Reject(args) => approve::execute(args, "reject", json).await,
         Command::Artifacts(args) => artifacts::execute(args, json).await,
+        Command::Schedule(command) => schedule::execute(command, json).await,
         Command::Secret(command) => secret::execute(command, json).await,
         Command::Workflows(args) => workflows::list(args, json).await,
         Command::Delete(args) => workflows::delete(args, json).await,

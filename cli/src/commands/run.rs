@@ -64,7 +64,8 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         tokens: vec![gateway::admin(token.clone())],
     };
     let gateway = Gateway::bind(store, config).await.context("cannot start the gateway")?;
-    let gateway = gateway.with_keyring(Keyring::generate().parse().expect("a new key is valid"));
+    let gateway =
+        gateway.without_schedules().with_keyring(Keyring::generate().parse().expect("a new key is valid"));
     let client = Client::new(&gateway.url(), &token, None)?;
     let _announcement = asks.then(|| Announcement::unlisted(&data, &gateway.url(), true)).transpose()?;
 

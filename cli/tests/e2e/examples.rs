@@ -26,8 +26,18 @@ fn no_example_is_without_a_test() {
     let entries = Path::new(EXAMPLES).read_dir().unwrap();
     let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     found.sort();
-    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml for-each.yaml http.yaml params.yaml procedure.yaml python.yaml sales sql.yaml";
+    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml for-each.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
     assert_eq!(found, Vec::from_iter(tested.split(' ')));
+}
+
+#[test]
+fn schedule_previews_a_change_of_the_clocks_whatever_the_hosts_zone() {
+    let (site, file) = (Site::new(), format!("{EXAMPLES}/schedule.yaml"));
+    let mut preview =
+        site.command(&["schedule", "preview", &file, "--after", "2030-03-30T12:00:00Z", "--count", "2"]);
+    let shown = Process::spawn(preview.env("TZ", "America/New_York")).wait().exits(0).stdout;
+    assert_eq!(shown, "Sun 2030-03-31T03:00:00+02:00\nMon 2030-04-01T02:30:00+02:00\n");
+    assert_contains(&run("schedule.yaml", &["--time", "2030-04-01T02:30"]).exits(0).stdout, "for 2030-03-31");
 }
 
 /// `tests/engines` runs them.

@@ -17,6 +17,7 @@ mod leases;
 mod parameters;
 mod processes;
 mod run;
+mod schedules;
 mod secrets;
 mod serving;
 mod sql;

@@ -10,5 +10,6 @@ mod leases;
 mod queue;
 mod retention;
 mod rig;
+mod schedules;
 mod starts;
 mod waits;

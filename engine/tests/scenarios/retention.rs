@@ -24,8 +24,11 @@ pub async fn everything(store: &Store) -> Vec<Pair> {
 /// Every key but the shared signals, which are made when they first move.
 pub async fn all_keys(rig: &Rig) -> BTreeSet<Vec<u8>> {
     let keys = everything(rig.engine.store()).await.into_iter().map(|(key, _)| key);
-    keys.filter(|key| ![keys::ready_signal(), keys::timer_signal(), keys::worker_signal()].contains(key))
-        .collect()
+    keys.filter(|key| {
+        ![keys::ready_signal(), keys::timer_signal(), keys::worker_signal(), keys::alarm_signal()]
+            .contains(key)
+    })
+    .collect()
 }
 
 pub async fn tidy_after(rig: &mut Rig, time: Duration, retention: Retention) {

@@ -6,6 +6,7 @@ mod for_each;
 mod http;
 mod params;
 mod process;
+mod schedule;
 mod sql;
 mod tasks;
 
@@ -36,7 +37,7 @@ pub(super) fn workflow(root: &Node, report: &mut Report) -> Option<Workflow> {
         }
     }
     let name = keys.name.and_then(|name| legal_name(&name, report));
-    let timezone = keys.timezone.and_then(|zone| timezone(&zone, report));
+    let timezone = keys.timezone.and_then(|zone| timezone(&zone, report)).unwrap_or_else(|| "UTC".to_owned());
     let files = keys.files.iter().flatten().filter_map(|path| relative_path(path, report)).collect();
     let timeout = keys.timeout.and_then(|span| timeout(&span, report));
     let group = keys.group.and_then(|name| group(&name, report)).unwrap_or_else(|| DEFAULT_GROUP.to_owned());
@@ -44,12 +45,14 @@ pub(super) fn workflow(root: &Node, report: &mut Report) -> Option<Workflow> {
     let declared = keys.params.map_or_else(Vec::new, |params| params.0);
     let param_names: Vec<_> = declared.iter().map(|(name, _)| name.value.clone()).collect();
     let params = params::build(declared, &param_names, report)?;
+    let schedule = keys.schedule.and_then(|form| schedule::build(&form, &timezone, &params, report));
     let tasks = tasks::build(&keys.tasks?.0, keys.defaults.as_ref(), &group, &param_names, report)?;
     Some(Workflow {
         name: name?,
         description: keys.description.and_then(|prose| prose.to_text()),
         priority: keys.priority.unwrap_or_default(),
-        timezone: timezone.unwrap_or_else(|| "UTC".to_owned()),
+        timezone,
+        schedule,
         files,
         on_failure: keys.on_failure.unwrap_or_default(),
         timeout,

@@ -4,6 +4,7 @@
 use schemars::JsonSchema;
 
 use self::bodies::{ApprovalKeys, ChildKeys, FlinkKeys, HttpKeys, MrKeys, ProcedureKeys, SparkKeys, SqlKeys};
+use self::triggers::ScheduleForm;
 use super::diagnostic::Report;
 use super::node::{Content, Node};
 use super::param::Type;
@@ -40,6 +41,7 @@ macro_rules! keys {
 
 // After the macro, which it uses.
 pub(super) mod bodies;
+pub(super) mod triggers;
 
 keys! {
     /// A Porpoise workflow: tasks, and the order in which they run.
@@ -52,12 +54,14 @@ keys! {
         priority: Priority,
         /// The worker group of the tasks that name none.
         group: At<Text>,
-        /// The IANA zone of `run.time`, such as Europe/Berlin. The default is UTC.
+        /// The IANA zone of the schedule and of `run.time`, such as Europe/Berlin. The default is UTC.
         timezone: At<Text>,
         /// Each param's default, or its full declaration.
         params: Named<ParamForm>,
         /// Files and folders, relative to this file, that every attempt finds in its folder.
         files: Vec<At<Text>>,
+        /// A cron expression, or the full schedule.
+        schedule: At<ScheduleForm>,
         on_failure: OnFailure,
         /// How long a run may last before it is stopped and failed.
         timeout: At<Span>,
@@ -66,7 +70,7 @@ keys! {
         /// The tasks, by name.
         tasks: Named<Unread<TaskKeys>>,
     }
-    planned ["schedule", "webhook", "concurrency", "deadline", "handlers"]
+    planned ["webhook", "concurrency", "deadline", "handlers"]
 }
 
 keys! {

@@ -147,7 +147,7 @@ fn a_syntax_error_names_its_usual_cause() {
 
 #[test]
 fn what_is_not_supported_yet_is_refused_at_its_place() {
-    for key in ["schedule", "webhook", "concurrency", "deadline", "handlers"] {
+    for key in ["webhook", "concurrency", "deadline", "handlers"] {
         let problem = refuse(&format!("name: w\n{key}: x\ntasks: {{a: {{noop: {{}}}}}}"));
         assert_eq!(problem.to_string(), format!("2:1: `{key}` is not supported yet"));
     }

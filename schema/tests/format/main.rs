@@ -8,6 +8,7 @@ mod graphs;
 mod limits;
 mod names_and_units;
 mod params;
+mod schedules;
 mod scripts;
 mod typed;
 

@@ -9,7 +9,7 @@ use foundationdb_tuple::{Element, unpack};
 use porpoise_schema::{
     AttemptId, RunId, SessionId, TaskState,
     keys::{self, Key, Ready},
-    record::{Attempt, Job, Lease, Run, SetAside, Task, Worker},
+    record::{Attempt, Job, Lease, Run, Schedule, SetAside, Task, Worker},
 };
 use porpoise_store::{Landed, Write};
 use prost::Message;
@@ -28,6 +28,7 @@ pub(super) struct Mirror {
     pub leases: BTreeMap<SessionId, Lease>,
     pub workers: BTreeMap<SessionId, Worker>,
     pub timers: BTreeMap<Key, Timer>,
+    pub schedules: BTreeMap<String, Schedule>,
     keys: BTreeSet<Key>,
     /// Something but a heartbeat has been written.
     stirred: bool,
@@ -81,6 +82,11 @@ impl Mirror {
 
     /// A key is known by building it again from its own id and numbers.
     fn write(&mut self, key: &Key, value: Option<&[u8]>, version: u64) -> Option<Change> {
+        if keys::schedules().contains(key) {
+            let schedule: Schedule = decode(value?);
+            self.schedules.insert(schedule.workflow.clone(), schedule);
+            return None;
+        }
         let parts: Vec<Element> = unpack(key).ok()?;
         let id = parts.iter().find_map(|part| <[u8; 16]>::try_from(&**part.as_bytes()?).ok())?;
         let (run, session) = (RunId(id), SessionId(id));

@@ -34,7 +34,7 @@ impl Judge {
             .values()
             .filter(|other| other.started_by == *request && other.parent == run.parent)
             .count();
-        ensure!(made == 1, OneRunAKey, "{request} has made {made} runs");
+        ensure!(made == 1 || run.trigger == "schedule", OneRunAKey, "{request} has made {made} runs");
 
         let flow = self.flow(id);
         let tasks: Vec<_> = (0..flow.steps.len() as u32).map(|task| self.store.state((id, task))).collect();
@@ -74,6 +74,13 @@ impl Judge {
         let (sessions, workers) = (store.workers.len(), self.scenario.workers.len());
         task.map(|((run, task), record)| format!("{run}/t{task} is still {}", record.state()))
             .or_else(|| run.map(|(id, _)| format!("run {id} has not ended")))
+            .or_else(|| {
+                store
+                    .schedules
+                    .values()
+                    .find(|it| it.next.is_some())
+                    .map(|it| format!("{it:?} has not ended"))
+            })
             .or_else(|| alive.map(|(id, _)| format!("{} is still alive", stamp(*id))))
             .or_else(|| store.timers.values().next().map(|timer| format!("a timer is left: {:?}", timer.job)))
             .or_else(|| (sessions != workers).then(|| format!("{workers} workers have {sessions} sessions")))
@@ -107,14 +114,19 @@ impl Judge {
             TaskState::Failed => "items failed",
             _ => "items cancelled",
         });
-        runs.chain(children).chain(items).chain(self.results.values().map(|end| match end.outcome() {
-            Outcome::Succeeded if end.reason.starts_with("approved") => "approvals given",
-            Outcome::Unrunnable => "approvals refused",
-            Outcome::Succeeded => "attempts succeeded",
-            Outcome::Failed => "attempts failed",
-            Outcome::Cancelled => "attempts cancelled",
-            Outcome::Lost => "attempts lost",
-            Outcome::Returned => "attempts returned",
-        }))
+        let fired =
+            self.store.runs.values().filter(|run| run.trigger == "schedule").map(|_| "instants fired");
+        let skipped = self.store.schedules.values().flat_map(|it| &it.gaps).map(|_| "instants skipped");
+        runs.chain(fired).chain(skipped).chain(children).chain(items).chain(self.results.values().map(
+            |end| match end.outcome() {
+                Outcome::Succeeded if end.reason.starts_with("approved") => "approvals given",
+                Outcome::Unrunnable => "approvals refused",
+                Outcome::Succeeded => "attempts succeeded",
+                Outcome::Failed => "attempts failed",
+                Outcome::Cancelled => "attempts cancelled",
+                Outcome::Lost => "attempts lost",
+                Outcome::Returned => "attempts returned",
+            },
+        ))
     }
 }

@@ -1,0 +1,35 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// A workflow's schedule, and where it stands.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Schedule {
+    pub workflow: String,
+    pub cron: String,
+    #[schema(value_type = String)]
+    pub dialect: crate::cron::Dialect,
+    pub timezone: String,
+    #[schema(value_type = String)]
+    pub missed: crate::workflow::Missed,
+    pub enabled: bool,
+    /// The token that turned it on or off, unless `enabled` comes from the file.
+    pub switched_by: Option<String>,
+    /// The next instants. Empty if it is off or has ended.
+    #[schema(value_type = Vec<String>)]
+    pub next: Vec<Timestamp>,
+    pub last_run: Option<String>,
+    /// The latest stretches of instants that got no run, oldest first.
+    pub skipped: Vec<Skipped>,
+    /// Why it cannot be fired.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Skipped {
+    #[schema(value_type = String, format = DateTime)]
+    pub first: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub last: Timestamp,
+    pub reason: String,
+}

@@ -1,0 +1,34 @@
+//! The keys of schedules.
+
+use std::ops::Range;
+
+use foundationdb_tuple::unpack;
+
+use super::{Key, Kind, all, key};
+
+/// A [`Schedule`](crate::record::Schedule).
+pub fn schedule(workflow: &str) -> Key {
+    key(Kind::Schedule, workflow)
+}
+
+pub fn schedules() -> Range<Key> {
+    all(Kind::Schedule)
+}
+
+/// An empty entry that has a schedule looked at once the wall clock reaches `at`.
+pub fn alarm(at: i64, workflow: &str) -> Key {
+    key(Kind::Alarm, (at, workflow))
+}
+
+pub fn alarms() -> Range<Key> {
+    all(Kind::Alarm)
+}
+
+pub fn parse_alarm(key: &[u8]) -> Option<(i64, String)> {
+    unpack::<(u32, i64, String)>(key).ok().map(|(_, at, workflow)| (at, workflow))
+}
+
+/// A counter that moves when a schedule is applied or turned on.
+pub fn alarm_signal() -> Key {
+    key(Kind::Signal, 4)
+}

@@ -1,0 +1,44 @@
+//! Where a workflow's schedule stands. All its times are on the wall clock.
+
+use prost::Message;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Schedule {
+    #[prost(string, tag = "1")]
+    pub workflow: String,
+    /// The next instant. It may have passed.
+    #[prost(int64, optional, tag = "2")]
+    pub next: Option<i64>,
+    /// The time in its alarm's key: `next`, or later after an error.
+    #[prost(int64, optional, tag = "3")]
+    pub alarm: Option<i64>,
+    /// The latest instant that has a run or is in a gap. None up to it fires again, whatever any clock says.
+    #[prost(int64, tag = "4")]
+    pub reached: i64,
+    #[prost(bool, tag = "5")]
+    pub enabled: bool,
+    /// What the file said last. Only a change of that overrides someone's switch.
+    #[prost(bool, tag = "6")]
+    pub enabled_in_file: bool,
+    #[prost(string, optional, tag = "7")]
+    pub switched_by: Option<String>,
+    #[prost(bytes = "vec", optional, tag = "8")]
+    pub last_run: Option<Vec<u8>>,
+    /// The latest few, oldest first.
+    #[prost(message, repeated, tag = "9")]
+    pub gaps: Vec<Gap>,
+    /// Why it could not be fired at its last try.
+    #[prost(string, optional, tag = "10")]
+    pub error: Option<String>,
+}
+
+/// Instants in a row that got no run.
+#[derive(Clone, PartialEq, Message)]
+pub struct Gap {
+    #[prost(int64, tag = "1")]
+    pub first: i64,
+    #[prost(int64, tag = "2")]
+    pub last: i64,
+    #[prost(string, tag = "3")]
+    pub reason: String,
+}
