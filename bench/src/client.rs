@@ -132,7 +132,7 @@ impl Client {
         Ok(())
     }
 
-    async fn call<T: DeserializeOwned>(&mut self, method: Method, path: &str) -> Result<T> {
+    pub async fn call<T: DeserializeOwned>(&mut self, method: Method, path: &str) -> Result<T> {
         Ok(serde_json::from_slice(&self.send(method, path, Bytes::new()).await?)?)
     }
 
@@ -148,6 +148,16 @@ impl Client {
         key: Option<&str>,
         body: Bytes,
     ) -> Result<Bytes> {
+        self.send_with(method, path, key.map(|key| ("idempotency-key", key)).as_slice(), body).await
+    }
+
+    pub async fn send_with(
+        &mut self,
+        method: Method,
+        path: &str,
+        headers: &[(&'static str, &str)],
+        body: Bytes,
+    ) -> Result<Bytes> {
         let mut request = Request::builder()
             .method(&method)
             .uri(path)
@@ -155,8 +165,8 @@ impl Client {
             .header(AUTHORIZATION, self.authorization.clone())
             .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
             .body(Full::new(body))?;
-        if let Some(key) = key {
-            request.headers_mut().insert("idempotency-key", key.parse()?);
+        for (name, value) in headers {
+            request.headers_mut().insert(*name, value.parse()?);
         }
         self.sender.ready().await?;
         let response = self.sender.send_request(request).await?;

@@ -11,6 +11,7 @@ mod memory;
 mod report;
 mod shape;
 mod system;
+mod triggers;
 mod workload;
 
 use std::path::PathBuf;

@@ -12,7 +12,7 @@ use crate::client::{Client, Transactions};
 use crate::report::{Sample, quantiles};
 use crate::shape::Shape;
 use crate::system::{Plan, Store, System};
-use crate::{Result, data, memory};
+use crate::{Result, data, memory, triggers};
 
 const CHAIN: [usize; 100] = [1; 100];
 const DIAMOND: [usize; 3] = [1, 2, 1];
@@ -52,6 +52,10 @@ pub enum Workload {
     Bucket,
     /// The memory that it takes to write a million rows to a file; needs PostgreSQL
     Rows,
+    /// Signed deliveries to a webhook, each of which starts a run
+    Hooks,
+    /// 10,000 schedules at rest, and then due in the same second
+    Schedules,
 }
 
 /// The pressure of `throughput` and `shell`.
@@ -87,6 +91,8 @@ impl Workload {
                     data::artifact(&mut system, plan, self == Self::Bucket).await?
                 }
                 Self::Rows => data::rows(&mut system, plan).await?,
+                Self::Hooks => triggers::hooks(&mut system, plan, load).await?,
+                Self::Schedules => triggers::schedules(&mut system, plan, load).await?,
                 _ => self.measure_on(&mut system, plan, load).await?,
             };
             system.stop().await.map(|()| samples)

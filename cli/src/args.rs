@@ -6,7 +6,9 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
-use crate::commands::{approve, artifacts, backup, restore, schedule, secret, why, worker, workflows};
+use crate::commands::{
+    approve, artifacts, backup, deliveries, restore, schedule, secret, why, worker, workflows,
+};
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
 #[derive(Parser)]
@@ -58,6 +60,8 @@ pub enum Command {
     Delete(workflows::DeleteArgs),
     /// List the workers, with their slots and load
     Workers(Connection),
+    /// List a webhook's recent deliveries, with what came of each
+    Deliveries(deliveries::Args),
     /// List and preview schedules, and turn them on and off
     #[command(subcommand)]
     Schedule(schedule::Command),

@@ -50,7 +50,6 @@ fn execute() -> Result<()> {
         Ok(cli) => cli,
         Err(error) => return Err(later::refusal(&error).unwrap_or_else(|| error.exit())),
     };
-    later::refuse_variables(&cli.command)?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let result = runtime.block_on(commands::execute(cli));
     // The runtime's tasks hold the store, which must go before its client library.

@@ -17,6 +17,7 @@ mod dispatch;
 mod error;
 mod facts;
 mod graph;
+mod hooks;
 mod jobs;
 mod keeping;
 mod keyring;
@@ -47,6 +48,7 @@ pub use crate::{
     bucket::Bucket,
     dispatch::{Batch, Claim, Dispatched, Offer, Report},
     error::Error,
+    hooks::{DELIVERIES_KEPT, Hook, Receipt},
     keeping::{BLOB_GRACE, Backup, BackupWatch, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention},
     keyring::Keyring,
     launch::{Launch, MAX_INPUT_BYTES},

@@ -46,6 +46,8 @@ pub struct Start {
     pub(crate) plan: Arc<Plan>,
     pub(crate) params: Option<Vec<u8>>,
     pub(crate) idempotency: Option<(Key, Idempotency)>,
+    /// The encoded [`record::Delivery`] that it comes of.
+    pub(crate) delivery: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +65,7 @@ impl Start {
 
     /// About how much it adds to a transaction.
     pub fn size(&self) -> usize {
-        self.params.as_ref().map_or(0, Vec::len)
+        self.params.iter().chain(&self.delivery).map(Vec::len).sum()
     }
 }
 
@@ -119,7 +121,7 @@ impl Engine {
         let params = plan.workflow.resolve_params(&body.params, &self.run_facts(id, &run));
         let params = params.map_err(|error| Error::Invalid(error.to_string()))?;
         let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
-        Ok(Start { id, run, plan, params, idempotency: None })
+        Ok(Start { id, run, plan, params, idempotency: None, delivery: None })
     }
 
     /// Once this returns, nothing more of the run is claimed. The run ends when its running tasks

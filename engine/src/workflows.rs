@@ -135,6 +135,7 @@ impl Engine {
                     versions::loosen(&tx, name, latest.number);
                 }
                 tx.clear(key.clone());
+                tx.clear_range(keys::deliveries(name));
                 schedules::delete(&tx, name).await
             })
             .await

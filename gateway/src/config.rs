@@ -6,6 +6,8 @@ use crate::FixedToken;
 
 pub struct Config {
     pub listen: SocketAddr,
+    /// One more address, which serves webhooks and nothing else.
+    pub hooks_listen: Option<SocketAddr>,
     /// The base of `run.url`. The listening address by default.
     pub public_url: Option<String>,
     pub tls: Option<Tls>,
@@ -42,8 +44,9 @@ pub enum Error {
 
 impl Config {
     pub(crate) fn check(&self) -> Result<(), Error> {
-        if !self.listen.ip().is_loopback() && self.tls.is_none() && !self.plaintext {
-            return Err(Error::NeedsTls(self.listen));
+        let exposed = self.hooks_listen.into_iter().chain([self.listen]).find(|it| !it.ip().is_loopback());
+        if let Some(address) = exposed.filter(|_| self.tls.is_none() && !self.plaintext) {
+            return Err(Error::NeedsTls(address));
         }
         let is_web = |url: &str| {
             url.parse::<Uri>().is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")))

@@ -5,6 +5,7 @@ mod blobs;
 mod data;
 mod extract;
 mod health;
+mod hooks;
 mod problem;
 mod runs;
 mod schedules;
@@ -40,14 +41,8 @@ use crate::{
 };
 
 /// Routes that the interface reserves and this version does not serve.
-const NOT_YET: &[&str] = &[
-    "/v1/runs/{id}/pause",
-    "/v1/runs/{id}/resume",
-    "/v1/runs/{id}/retry",
-    "/v1/pools/{name}",
-    "/hooks/{workflow}",
-    "/metrics",
-];
+const NOT_YET: &[&str] =
+    &["/v1/runs/{id}/pause", "/v1/runs/{id}/resume", "/v1/runs/{id}/retry", "/v1/pools/{name}", "/metrics"];
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Porpoise", description = "Applies workflows, and starts and follows their runs."), security(("token" = [])), components(schemas(api::Problem)))]
@@ -59,6 +54,7 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Read, routes!(workflows::get)),
         (Access::Operate, routes!(workflows::put)),
         (Access::Operate, routes!(workflows::delete)),
+        (Access::Read, routes!(hooks::list)),
         (Access::Read, routes!(schedules::list)),
         (Access::Read, routes!(schedules::get)),
         (Access::Operate, routes!(schedules::on)),
@@ -91,7 +87,8 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
     ];
     let mut api = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::live))
-        .routes(routes!(health::ready));
+        .routes(routes!(health::ready))
+        .routes(routes!(hooks::deliver, hooks::allow));
     for (access, (schemas, paths, route)) in with_rules {
         api = api.routes((schemas, paths, guarded(&node, access, route)));
     }
@@ -105,6 +102,13 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .with_state(node)
+}
+
+/// For a port that faces the internet.
+pub(crate) fn hooks_router(node: Arc<Node>) -> Router {
+    let router: Router<_> = OpenApiRouter::new().routes(routes!(hooks::deliver, hooks::allow)).into();
+    let elsewhere = async || Problem::not_found("this port serves only /hooks/{workflow}");
+    router.method_not_allowed_fallback(wrong_method).fallback(elsewhere).with_state(node)
 }
 
 /// Adds what all routes have in common.

@@ -10,6 +10,7 @@ mod dispatcher;
 mod expiry;
 mod files;
 mod grpc;
+mod hooks;
 mod http;
 mod listen;
 mod node;
@@ -43,6 +44,7 @@ const HOSTED: &str = "/hosted";
 pub struct Gateway {
     engine: Engine,
     listeners: Vec<Listener>,
+    hooks: Option<Listener>,
     tokens: Vec<FixedToken>,
     clock: Clock,
     retention: Retention,
@@ -64,6 +66,9 @@ impl Gateway {
         Ok(Self {
             engine,
             listeners: vec![listener],
+            hooks: OptionFuture::from(config.hooks_listen.map(|it| Listener::bind(it, config.tls.as_ref())))
+                .await
+                .transpose()?,
             tokens: config.tokens,
             clock: Clock::system(),
             retention: Retention::default(),
@@ -94,6 +99,11 @@ impl Gateway {
     /// How a client on this machine reaches it.
     pub fn url(&self) -> String {
         self.listeners[0].url().to_owned()
+    }
+
+    /// The same for its port for webhooks, if it has one.
+    pub fn hooks_url(&self) -> Option<&str> {
+        self.hooks.as_ref().map(Listener::url)
     }
 
     /// Releases the tasks of earlier in-process workers now instead of after a lease. Only for a store
@@ -131,10 +141,16 @@ impl Gateway {
             let schedules = OptionFuture::from(self.fires_schedules.then(|| keeper.keep_schedules()));
             tokio::join!(keeper.keep_up(retention), schedules);
         });
+        let hooks_router = http::hooks_router(node.clone());
         let router = http::router(node.clone()).merge(grpc::router(node));
         let connections = TaskTracker::new();
+        let accepting = self
+            .listeners
+            .into_iter()
+            .map(|listener| (listener, &router))
+            .chain(self.hooks.map(|it| (it, &hooks_router)));
         let accepting =
-            self.listeners.into_iter().map(|listener| listener.serve(&router, &connections, &stop));
+            Vec::from_iter(accepting.map(|(listener, router)| listener.serve(router, &connections, &stop)));
         let served = async {
             futures::future::join_all(accepting).await;
             connections.close();

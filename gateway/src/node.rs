@@ -10,7 +10,7 @@ use porpoise_schema::{Digest, RunId, api};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, timers};
+use crate::{Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, hooks::limits::Limits, timers};
 
 /// How often, on average, whoever waits on a watch looks again in case it was lost.
 const POLL: Duration = Duration::from_secs(5);
@@ -22,6 +22,7 @@ pub struct Node {
     pub(crate) clock: Clock,
     pub(crate) dispatcher: dispatcher::Handle,
     pub(crate) stopping: CancellationToken,
+    pub(crate) hooks: Limits,
     tokens: Tokens,
     chance: Mutex<Chance>,
 }
@@ -53,8 +54,15 @@ impl Node {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         engine.set_shards(Shards::new(random.random(), []));
         let chance = Mutex::new(Chance { random, last_run: None });
-        let node =
-            Arc::new(Self { engine, clock, dispatcher, stopping, tokens: Tokens::new(tokens), chance });
+        let node = Arc::new(Self {
+            engine,
+            clock,
+            dispatcher,
+            stopping,
+            hooks: Limits::default(),
+            tokens: Tokens::new(tokens),
+            chance,
+        });
         let own = node.clone();
         let loops = async move {
             tokio::join!(
@@ -102,7 +110,7 @@ impl Node {
         self.chance.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn new_run_id(&self, wall: i64) -> RunId {
+    pub(crate) fn new_run_id(&self, wall: i64) -> RunId {
         let chance = &mut *self.chance();
         let id = RunId::after(chance.last_run, (wall / 1000).unsigned_abs(), chance.random.random());
         *chance.last_run.insert(id)

@@ -1,13 +1,13 @@
 //! The bodies of the HTTP API, shared by the gateway and its clients.
 
-mod schedules;
+mod triggers;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-pub use self::schedules::{Schedule, Skipped};
+pub use self::triggers::{Delivery, Schedule, Skipped};
 use crate::{Priority, Role, RunState, TaskState};
 
 /// The most items in one page of a list.
@@ -132,9 +132,9 @@ pub struct Run {
     pub params: Map<String, Value>,
     /// From 1.
     pub generation: u32,
-    /// What started it: `manual`, `schedule`, or `workflow` for a child run.
+    /// What started it: `manual`, `schedule`, `webhook`, or `workflow` for a child run.
     pub trigger: String,
-    /// The name of the token that started it, or `schedule`.
+    /// The name of the token that started it, or `schedule` or `webhook`.
     pub started_by: String,
     /// The run whose `workflow` task started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]

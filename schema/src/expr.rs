@@ -63,6 +63,16 @@ pub struct Item {
     pub value: Value,
 }
 
+/// What a webhook's sender has delivered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Event {
+    /// Empty if the sender names none.
+    pub r#type: String,
+    /// By their names in lower case.
+    pub headers: Map<String, Value>,
+    pub body: Value,
+}
+
 /// Everything that an expression can see. `tasks` must hold the ancestors that it reads, in any order.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -71,15 +81,16 @@ pub struct Scope<'a> {
     pub run: &'a RunFacts,
     pub tasks: &'a [TaskFacts],
     pub item: Option<&'a Item>,
+    pub event: Option<&'a Event>,
     /// Those that the task names, by name.
     pub secrets: &'a BTreeMap<String, String>,
 }
 
 impl<'a> Scope<'a> {
-    /// A scope with no tasks, item or secrets.
+    /// A scope with no tasks, item, event or secrets.
     pub fn new(timezone: &'a str, params: &'a Map<String, Value>, run: &'a RunFacts) -> Self {
         static NONE: BTreeMap<String, String> = BTreeMap::new();
-        Self { timezone, params, run, tasks: &[], item: None, secrets: &NONE }
+        Self { timezone, params, run, tasks: &[], item: None, event: None, secrets: &NONE }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Every key in the store. Each is a FoundationDB tuple that starts with its [`Kind`].
 
+mod hooks;
 mod keeping;
 mod schedules;
 mod tasks;
@@ -8,7 +9,7 @@ use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
-pub use self::{keeping::*, schedules::*, tasks::*};
+pub use self::{hooks::*, keeping::*, schedules::*, tasks::*};
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 pub type Key = Vec<u8>;
@@ -38,6 +39,7 @@ enum Kind {
     Secret = 16,
     Schedule = 17,
     Alarm = 18,
+    Delivery = 19,
     Staged = 20,
     EndedRuns = 21,
     Discarded = 22,

@@ -3,11 +3,11 @@
 //! Times are microseconds since 1970. Those named `due` are on a gateway's steady clock, and the rest
 //! on its wall clock.
 
-mod schedule;
+mod triggers;
 
 use prost::{Enumeration, Message};
 
-pub use self::schedule::{Gap, Schedule};
+pub use self::triggers::{Delivery, Gap, Schedule};
 use crate::{Priority, Role, RunState, TaskState};
 
 /// The size of a chunk of a value that is too large for one key.

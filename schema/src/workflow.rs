@@ -19,6 +19,7 @@ mod schedule;
 mod script;
 mod sql;
 mod task;
+mod webhook;
 
 use std::time::Duration;
 
@@ -36,6 +37,7 @@ pub use schedule::{Missed, Schedule};
 pub use script::{Condition, Process, Script};
 pub use sql::{DEFAULT_MAX_ROWS, Dialect, MAX_BOUND_VALUES, Query, Sql, Statement};
 pub use task::{OnLost, Retry, Task, When};
+pub use webhook::{Sender, Webhook};
 
 use crate::{Priority, api, expr};
 
@@ -81,6 +83,8 @@ pub struct Workflow {
     pub timezone: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub schedule: Option<Schedule>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub webhook: Option<Webhook>,
     /// Files and folders, relative to the workflow file and never above it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<String>,

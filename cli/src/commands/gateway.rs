@@ -28,6 +28,9 @@ pub struct Args {
     /// The address for HTTP and gRPC. Off loopback it needs TLS or --plaintext
     #[arg(long, env = "PORPOISE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7470", value_parser = address)]
     listen: SocketAddr,
+    /// One more address, which serves webhooks and nothing else
+    #[arg(long, env = "PORPOISE_HOOKS_LISTEN", value_name = "ADDR", value_parser = address)]
+    hooks_listen: Option<SocketAddr>,
     /// The URL that users reach the gateway by, and the base of `run.url`
     #[arg(long, env = "PORPOISE_PUBLIC_URL", value_name = "URL", value_parser = args::url)]
     public_url: Option<String>,
@@ -91,6 +94,7 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
 
     let config = Config {
         listen: args.listen,
+        hooks_listen: args.hooks_listen,
         public_url: args.public_url,
         tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| Tls { cert, key }),
         plaintext: args.plaintext,
@@ -111,6 +115,9 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
     let token_file = token_folder.map(|data| data.join(local::TOKEN_FILE).display().to_string());
     let data = data.map(|data| data.display().to_string());
     output::note(format_args!("Listening on {url}"));
+    if let Some(url) = gateway.hooks_url() {
+        output::note(format_args!("Taking webhooks on {url}"));
+    }
     if let Some(path) = &data {
         output::note(format_args!("Data is in {}", text::clean(path)));
     }

@@ -7,6 +7,7 @@ pub mod backup;
 pub mod cancel;
 pub mod check;
 mod cluster;
+pub mod deliveries;
 pub mod gateway;
 pub mod logs;
 pub mod restore;
@@ -44,6 +45,7 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Approve(args) => approve::execute(args, "approve", json).await,
         Command::Reject(args) => approve::execute(args, "reject", json).await,
         Command::Artifacts(args) => artifacts::execute(args, json).await,
+        Command::Deliveries(args) => deliveries::execute(args, json).await,
         Command::Schedule(command) => schedule::execute(command, json).await,
         Command::Secret(command) => secret::execute(command, json).await,
         Command::Workflows(args) => workflows::list(args, json).await,

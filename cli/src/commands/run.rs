@@ -58,6 +58,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let token = if asks { local::admin_token(&data)? } else { porpoise_gateway::new_secret() };
     let config = porpoise_gateway::Config {
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
+        hooks_listen: None,
         public_url: None,
         tls: None,
         plaintext: false,

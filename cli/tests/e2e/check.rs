@@ -65,17 +65,11 @@ fn the_schema_describes_workflow_files() {
 }
 
 #[test]
-fn reserved_commands_and_flags_are_refused_as_not_supported() {
+fn reserved_commands_are_refused_as_not_supported() {
     let site = Site::new();
-    let commands = "pause resume retry backfill pool import init";
-    let commands = commands.split(' ').map(|command| vec![command, "x"]);
-    let flags = [vec!["server", "--hooks-listen", "127.0.0.1:0"]];
-    for line in commands.chain(flags) {
-        assert_contains(&site.cli(&line).exits(2).stderr, "is not supported yet");
+    for command in "pause resume retry backfill pool import init".split(' ') {
+        assert_contains(&site.cli(&[command, "x"]).exits(2).stderr, "is not supported yet");
     }
-    let mut gateway = site.command(&["gateway", "--listen", "127.0.0.1:0"]);
-    let said = Process::spawn(gateway.env("PORPOISE_HOOKS_LISTEN", "127.0.0.1:0")).wait().exits(2).stderr;
-    assert_contains(&said, "PORPOISE_HOOKS_LISTEN is not supported yet");
 }
 
 #[test]

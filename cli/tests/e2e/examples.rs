@@ -26,7 +26,7 @@ fn no_example_is_without_a_test() {
     let entries = Path::new(EXAMPLES).read_dir().unwrap();
     let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     found.sort();
-    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml for-each.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
+    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml for-each.yaml github.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
     assert_eq!(found, Vec::from_iter(tested.split(' ')));
 }
 

@@ -11,6 +11,7 @@ mod crashes;
 mod disk;
 mod examples;
 mod files;
+mod hooks;
 mod http;
 mod jobs;
 mod leases;

@@ -30,6 +30,9 @@ impl Step<'_> {
         if let Some(params) = &start.params {
             self.tx.set(keys::params(start.id), params.clone());
         }
+        if let Some(delivery) = &start.delivery {
+            self.tx.set(keys::delivery(&run.workflow, start.id), delivery.clone());
+        }
         self.index(start.id, &run, None);
         self.tx.add(keys::version_runs(&run.workflow, run.version), 1);
         self.records.add_run(start.id, run, start.plan.clone());

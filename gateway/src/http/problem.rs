@@ -13,9 +13,9 @@ use crate::{StartError, upload::Failure};
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
 pub(crate) struct Problem {
-    status: StatusCode,
+    pub(super) status: StatusCode,
     code: &'static str,
-    detail: String,
+    pub(super) detail: String,
     faults: Vec<api::Fault>,
 }
 

@@ -10,10 +10,10 @@ use crate::site::{ADMIN, Site, answer, hello, with_token};
 /// The roles that may call an operation. One that is not named here fails the test.
 fn allowed(operation: &str) -> Option<&'static [&'static str]> {
     match operation {
-        "live" | "ready" => None,
+        "live" | "ready" | "deliver" | "allow_sender" => None,
         "list_workflows" | "get_workflow" | "list_runs" | "get_run" | "list_tasks" | "get_task"
         | "list_attempts" | "get_logs" | "list_workers" | "get_store_stats" | "list_artifacts"
-        | "get_blob" | "list_secrets" | "list_schedules" | "get_schedule" => {
+        | "get_blob" | "list_secrets" | "list_schedules" | "get_schedule" | "list_deliveries" => {
             Some(&["viewer", "operator", "admin"])
         }
         "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run"
@@ -46,7 +46,7 @@ async fn every_route_admits_exactly_its_roles() {
             operations += 1;
             let request = || site.anonymous(&method.to_uppercase(), &path.replace(['{', '}'], ""));
             let Some(roles) = allowed(operation["operationId"].as_str().unwrap()) else {
-                assert_eq!(answer(request()).await.0, 200);
+                assert_eq!(answer(request()).await.0, if path.starts_with("/hooks/") { 404 } else { 200 });
                 continue;
             };
             assert_eq!(answer(request()).await.0, 401, "{method} {path}");

@@ -69,7 +69,14 @@ impl Site {
         let admin =
             FixedToken { secret: ADMIN.into(), name: "admin".into(), role: Role::Admin, groups: vec![] };
         let listen = "127.0.0.1:0".parse().unwrap();
-        let config = Config { listen, public_url: None, tls: None, plaintext: false, tokens: vec![admin] };
+        let config = Config {
+            listen,
+            hooks_listen: None,
+            public_url: None,
+            tls: None,
+            plaintext: false,
+            tokens: vec![admin],
+        };
         let gateway = Gateway::bind(Store::new(memory.clone()), config).await.unwrap();
         let (url, stop) = (gateway.url(), CancellationToken::new());
         tokio::spawn(gateway.serve(stop.clone()));

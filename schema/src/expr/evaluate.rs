@@ -19,6 +19,7 @@ pub(crate) struct Evaluator {
     bytes_left: usize,
     /// Outputs can be large, so each task's are converted once.
     tasks: HashMap<String, Value>,
+    event: Option<Value>,
     /// The texts that were made from secrets, which must be masked as those are.
     pub derived: Vec<String>,
 }
@@ -29,7 +30,7 @@ impl Evaluator {
     }
 
     pub fn with_room(bytes: usize) -> Self {
-        Self { fuel_used: 0, bytes_left: bytes, tasks: HashMap::new(), derived: Vec::new() }
+        Self { fuel_used: 0, bytes_left: bytes, tasks: HashMap::new(), event: None, derived: Vec::new() }
     }
 
     /// `template` with each of its strings replaced by its [`value`](Self::value).
@@ -137,7 +138,16 @@ impl Evaluator {
         let secrets = uses.secrets.iter().map(|secret| Ok((&secret.name, scope.secret(&secret.name)?)));
         let secrets = secrets.collect::<Result<Vec<_>, Error>>()?;
         let item = scope.item.filter(|_| uses.item.is_some());
+        if let Some(event) = scope.event.filter(|_| uses.event.is_some() && self.event.is_none()) {
+            let fields = [
+                ("type", Value::from(&event.r#type)),
+                ("headers", from_object(&event.headers)),
+                ("body", from_json(&event.body)),
+            ];
+            self.event = Some(Value::from_pairs(fields));
+        }
         Ok(Value::from_pairs([
+            ("event", self.event.clone().unwrap_or_default()),
             ("secrets", Value::from_pairs(secrets)),
             ("item", item.map_or(Value::UNDEFINED, |item| from_json(&item.value))),
             ("index", item.map_or(Value::UNDEFINED, |item| item.index.into())),
@@ -154,6 +164,15 @@ impl<'a> Scope<'a> {
         let missing =
             || Error(format!("there is no secret {}: add it with `porpoise secret set`", quote(name)));
         self.secrets.get(&normalize(name)).map(String::as_str).ok_or_else(missing)
+    }
+}
+
+const FALLBACK: &str = "; `| default(...)` gives a fallback";
+
+impl Error {
+    /// Whether it comes of a value that is not there.
+    pub(crate) fn is_absence(&self) -> bool {
+        self.0.ends_with(FALLBACK)
     }
 }
 
@@ -183,7 +202,7 @@ fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
         (ErrorKind::OutOfFuel, _) => format!("it passes the limit of {FUEL} units of work"),
         (ErrorKind::UndefinedError, _) => {
             let what = missing_output().unwrap_or_else(|| "a value is undefined".to_owned());
-            what + "; `| default(...)` gives a fallback"
+            what + FALLBACK
         }
         // A detail may quote a value.
         (_, Some(detail)) if uses.secrets.is_empty() => detail.chars().take(LONGEST).collect(),

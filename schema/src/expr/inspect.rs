@@ -28,6 +28,8 @@ pub(crate) struct Uses {
     pub secrets: Vec<Mention>,
     /// Its first `item` or `index`.
     pub item: Option<Mention>,
+    /// Where it first names `event`.
+    pub event: Option<usize>,
     /// Whether it is one secret and nothing else.
     pub is_secret: bool,
     /// Whether the outermost filter is `raw`.
@@ -132,6 +134,13 @@ impl Walk<'_> {
         let (root, fields) = path.split_first().expect("a path starts with a variable");
         match (root.name.as_str(), fields) {
             ("params", _) => self.uses.params.extend(fields.first().cloned()),
+            ("event", _) => {
+                self.uses.event.get_or_insert(root.offset);
+                fields
+                    .iter()
+                    .take(1)
+                    .try_for_each(|it| known("field", &it.name, it.offset, &["type", "headers", "body"]))?;
+            }
             ("run", []) => {}
             ("run", [field, ..]) => {
                 known("field", &field.name, field.offset, &["id", "time", "url", "trigger"])?
@@ -167,10 +176,12 @@ impl Walk<'_> {
                 }
                 self.uses.tasks.push(task.clone());
             }
-            ("event", _) => return Err(Mistake::new(root.offset, "`event` is not supported yet")),
-            (name, _) => {
-                known("name", name, root.offset, &["params", "run", "tasks", "secrets", "item", "index"])?
-            }
+            (name, _) => known(
+                "name",
+                name,
+                root.offset,
+                &["params", "run", "tasks", "secrets", "item", "index", "event"],
+            )?,
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod process;
 mod schedule;
 mod sql;
 mod tasks;
+mod webhook;
 
 use std::time::Duration;
 
@@ -46,6 +47,7 @@ pub(super) fn workflow(root: &Node, report: &mut Report) -> Option<Workflow> {
     let param_names: Vec<_> = declared.iter().map(|(name, _)| name.value.clone()).collect();
     let params = params::build(declared, &param_names, report)?;
     let schedule = keys.schedule.and_then(|form| schedule::build(&form, &timezone, &params, report));
+    let webhook = keys.webhook.and_then(|keys| webhook::build(&keys, &params, report));
     let tasks = tasks::build(&keys.tasks?.0, keys.defaults.as_ref(), &group, &param_names, report)?;
     Some(Workflow {
         name: name?,
@@ -53,6 +55,7 @@ pub(super) fn workflow(root: &Node, report: &mut Report) -> Option<Workflow> {
         priority: keys.priority.unwrap_or_default(),
         timezone,
         schedule,
+        webhook,
         files,
         on_failure: keys.on_failure.unwrap_or_default(),
         timeout,

@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 
 use self::bodies::{ApprovalKeys, ChildKeys, FlinkKeys, HttpKeys, MrKeys, ProcedureKeys, SparkKeys, SqlKeys};
-use self::triggers::ScheduleForm;
+use self::triggers::{ScheduleForm, WebhookKeys};
 use super::diagnostic::Report;
 use super::node::{Content, Node};
 use super::param::Type;
@@ -62,6 +62,7 @@ keys! {
         files: Vec<At<Text>>,
         /// A cron expression, or the full schedule.
         schedule: At<ScheduleForm>,
+        webhook: At<WebhookKeys>,
         on_failure: OnFailure,
         /// How long a run may last before it is stopped and failed.
         timeout: At<Span>,
@@ -70,7 +71,7 @@ keys! {
         /// The tasks, by name.
         tasks: Named<Unread<TaskKeys>>,
     }
-    planned ["webhook", "concurrency", "deadline", "handlers"]
+    planned ["concurrency", "deadline", "handlers"]
 }
 
 keys! {

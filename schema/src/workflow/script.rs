@@ -28,7 +28,11 @@ impl Condition {
     }
 
     pub fn evaluate(&self, scope: &Scope) -> Result<bool, Error> {
-        match Evaluator::new().expression(&self.source, scope)? {
+        self.evaluate_with(&mut Evaluator::new(), scope)
+    }
+
+    pub(super) fn evaluate_with(&self, evaluator: &mut Evaluator, scope: &Scope) -> Result<bool, Error> {
+        match evaluator.expression(&self.source, scope)? {
             Value::Bool(answer) => Ok(answer),
             other => Err(Error(format!(
                 "`if` must be true or false, but {} is {}: compare it with something",

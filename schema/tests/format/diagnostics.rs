@@ -147,7 +147,7 @@ fn a_syntax_error_names_its_usual_cause() {
 
 #[test]
 fn what_is_not_supported_yet_is_refused_at_its_place() {
-    for key in ["webhook", "concurrency", "deadline", "handlers"] {
+    for key in ["concurrency", "deadline", "handlers"] {
         let problem = refuse(&format!("name: w\n{key}: x\ntasks: {{a: {{noop: {{}}}}}}"));
         assert_eq!(problem.to_string(), format!("2:1: `{key}` is not supported yet"));
     }
@@ -155,8 +155,25 @@ fn what_is_not_supported_yet_is_refused_at_its_place() {
         let problem = refuse(&format!("name: w\ntasks:\n  a:\n    {key}: x"));
         assert_eq!(problem.to_string(), format!("4:5: `{key}` is not supported yet"));
     }
-    let problem = refuse("name: w\ntasks:\n  a:\n    shell: ${{ event.body }}");
-    assert_eq!(problem.to_string(), "4:16: `event` is not supported yet");
+}
+
+#[test]
+fn a_webhook_that_cannot_work_is_refused() {
+    for (hook, task, complaint) in [
+        ("secret: s", "", "`verify` is missing"),
+        ("verify: hub, secret: s", "", "github"),
+        ("verify: token, secret: '${{ secrets.s }}'", "", "plain name"),
+        ("verify: token, secret: s, params: {regoin: 1}", "", "did you mean `region`"),
+        ("verify: token, secret: s, if: event.bdy", "", "did you mean `body`"),
+        ("verify: token, secret: s, if: params.region == 1", "", "only `event` and `run`"),
+        ("verify: token, secret: s, params: {region: '${{ secrets.s }}'}", "", "a secret cannot"),
+        ("verify: token, secret: s", "if: event.type == 'a'", "`event` has no value here"),
+    ] {
+        let problem = refuse(&format!(
+            "name: w\nparams: {{region: eu}}\nwebhook: {{{hook}}}\ntasks: {{a: {{noop: {{}}, {task}}}}}"
+        ));
+        crate::assert_mentions(problem, complaint);
+    }
 }
 
 #[test]

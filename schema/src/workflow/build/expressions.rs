@@ -58,6 +58,8 @@ pub(super) struct Checker<'a> {
     taken: usize,
     /// Whether `item` and `index` have values.
     pub has_item: bool,
+    /// Whether `event` has one. Nothing else but `run` then has.
+    pub has_event: bool,
     /// Those named so far; `None` where what is evaluated is stored or shown, so that none may be.
     pub secrets: Option<BTreeSet<String>>,
 }
@@ -65,7 +67,17 @@ pub(super) struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(params: &'a [Text], tasks: Option<&'a TaskNames>) -> Self {
         let (visible, readings) = (params.len(), Vec::new());
-        Self { params, visible, tasks, count: 0, readings, taken: 0, has_item: false, secrets: None }
+        Self {
+            params,
+            visible,
+            tasks,
+            count: 0,
+            readings,
+            taken: 0,
+            has_item: false,
+            has_event: false,
+            secrets: None,
+        }
     }
 
     /// Checks every text in a value, and says whether any holds an expression.
@@ -206,6 +218,14 @@ impl<'a> Checker<'a> {
             ));
         }
         let uses = expr::inspect(source).map_err(|mistake| self.point_to_param(mistake))?;
+        if let Some(offset) = uses.event.filter(|_| !self.has_event) {
+            let help =
+                "a delivery is not stored: take what is needed into a param, under the `params` of `webhook`";
+            return Err(Mistake::new(offset, "`event` has no value here").help(help));
+        }
+        if let Some(mention) = uses.params.iter().chain(&uses.tasks).next().filter(|_| self.has_event) {
+            return Err(Mistake::new(mention.offset, "a webhook's expressions see only `event` and `run`"));
+        }
         uses.params.iter().try_for_each(|mention| self.param(mention))?;
         for mention in &uses.tasks {
             let tasks = self

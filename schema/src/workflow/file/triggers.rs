@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 
 use crate::cron::Dialect;
-use crate::workflow::Missed;
 use crate::workflow::diagnostic::Report;
 use crate::workflow::node::{Content, Node};
-use crate::workflow::read::{At, Read, Text, choice, entries, unknown_key};
+use crate::workflow::read::{At, Pairs, Read, Text, choice, entries, unknown_key};
+use crate::workflow::{Missed, Sender};
 
 keys! {
     /// Starts a run at each instant of a cron expression, in the workflow's time zone.
@@ -53,5 +53,34 @@ impl Read for Dialect {
 impl Read for Missed {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
         choice(node, &[("skip", Self::Skip), ("latest", Self::Latest), ("all", Self::All)], report)
+    }
+}
+
+keys! {
+    /// Starts a run for each delivery to /hooks/NAME.
+    #[schemars(rename = "Webhook", extend("required" = ["verify", "secret"]))]
+    WebhookKeys {
+        verify: Sender,
+        /// The name of the stored secret that the sender signs with.
+        secret: At<Text>,
+        /// An expression about `event`. A delivery for which it is false starts no run.
+        r#if: At<Text>,
+        /// Values for the workflow's params, which may use `event`.
+        params: Pairs<Node>,
+    }
+    planned []
+}
+
+impl Read for Sender {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        let senders = [
+            ("github", Self::Github),
+            ("gitlab", Self::Gitlab),
+            ("stripe", Self::Stripe),
+            ("slack", Self::Slack),
+            ("standard", Self::Standard),
+            ("token", Self::Token),
+        ];
+        choice(node, &senders, report)
     }
 }

@@ -33,3 +33,18 @@ pub struct Skipped {
     pub last: Timestamp,
     pub reason: String,
 }
+
+/// What came of one request to a workflow's webhook.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Delivery {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// `started`, `repeated`, `filtered`, `handshake`, `refused` before it was verified, or `failed` after.
+    pub outcome: String,
+    pub reason: Option<String>,
+    /// The sender's id for it.
+    pub id: Option<String>,
+    /// The event's type.
+    pub event: Option<String>,
+    pub run: Option<String>,
+}

@@ -1,4 +1,4 @@
-//! Where a workflow's schedule stands. All its times are on the wall clock.
+//! Where a workflow's schedule stands, and what came of its webhook's deliveries. All times are on the wall clock.
 
 use prost::Message;
 
@@ -41,4 +41,24 @@ pub struct Gap {
     pub last: i64,
     #[prost(string, tag = "3")]
     pub reason: String,
+}
+
+/// It holds none of the delivery's body.
+#[derive(Clone, PartialEq, Message)]
+pub struct Delivery {
+    #[prost(bytes = "vec", tag = "1")]
+    pub id: Vec<u8>,
+    #[prost(int64, tag = "2")]
+    pub at: i64,
+    /// As the API names it.
+    #[prost(string, tag = "3")]
+    pub outcome: String,
+    #[prost(string, optional, tag = "4")]
+    pub reason: Option<String>,
+    #[prost(string, optional, tag = "5")]
+    pub sender_id: Option<String>,
+    #[prost(string, optional, tag = "6")]
+    pub event: Option<String>,
+    #[prost(bytes = "vec", optional, tag = "7")]
+    pub run: Option<Vec<u8>>,
 }

@@ -1,0 +1,110 @@
+//! Reads a verified delivery.
+
+use axum::http::HeaderMap;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::percent_decode_str;
+use porpoise_schema::{expr::Event, workflow::Sender};
+use serde_json::{Map, Value, json};
+
+use super::header;
+
+/// They may hold the secret, which an expression could copy into a param.
+const HIDDEN: [&str; 4] = ["authorization", "proxy-authorization", "cookie", "x-gitlab-token"];
+
+pub(crate) struct Message {
+    pub event: Event,
+    /// The same when the sender repeats the delivery.
+    pub id: Option<String>,
+    /// The answer, if the sender is only checking the address.
+    pub handshake: Option<Value>,
+}
+
+pub(crate) fn read(sender: Sender, sent: &HeaderMap, bytes: &[u8]) -> Result<Message, String> {
+    let media = header(sent, "content-type")
+        .unwrap_or_default()
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_ascii_lowercase();
+    let mut headers = Map::new();
+    for name in sent.keys().filter(|name| !HIDDEN.contains(&name.as_str())) {
+        let text =
+            Vec::from_iter(sent.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())))
+                .join(", ");
+        let text = if name.as_str().starts_with("ce-") {
+            percent_decode_str(&text).decode_utf8_lossy().into()
+        } else {
+            text
+        };
+        headers.insert(name.to_string(), text.into());
+    }
+    let body = match media.as_str() {
+        "application/cloudevents-batch+json" => {
+            return Err("a batch of CloudEvents is not taken: send them one at a time".into());
+        }
+        "application/cloudevents+json" => unwrap_cloud_event(body(&media, bytes)?, &mut headers)?,
+        _ => body(&media, bytes)?,
+    };
+    let named = |name: &str| headers.get(name).and_then(text);
+    let found = |pointer: &str| body.pointer(pointer).and_then(text);
+    let (kind, id) = match sender {
+        Sender::Github => (named("x-github-event"), named("x-github-delivery")),
+        Sender::Gitlab => (named("x-gitlab-event"), named("webhook-id").or(named("idempotency-key"))),
+        Sender::Stripe => (found("/type"), found("/id")),
+        Sender::Slack => (
+            found("/event/type").or(found("/type")).or(found("/command")),
+            found("/event_id").or(found("/trigger_id")),
+        ),
+        Sender::Standard => (named("ce-type").or(found("/type")), named("webhook-id")),
+        Sender::Token => {
+            let cloud_id = named("ce-source").zip(named("ce-id")).map(|pair| json!(pair).to_string());
+            (named("ce-type").or(found("/type")), cloud_id.or(named("idempotency-key")))
+        }
+    };
+    let handshake = match (sender, kind.as_deref()) {
+        (Sender::Github, Some("ping")) => Some(json!({"outcome": "handshake"})),
+        (Sender::Slack, Some("url_verification")) => Some(json!({"challenge": body["challenge"]})),
+        _ => None,
+    };
+    Ok(Message { event: Event { r#type: kind.unwrap_or_default(), headers, body }, id, handshake })
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(Into::into)
+}
+
+/// JSON under any type, since `curl -d` calls it a form; else a form's fields; else text.
+fn body(media: &str, bytes: &[u8]) -> Result<Value, String> {
+    let parse =
+        |bytes: &[u8]| serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
+    match parse(bytes) {
+        Ok(json) => Ok(json),
+        Err(_) if bytes.is_empty() => Ok(Value::Null),
+        Err(error) if media.ends_with("json") => Err(format!("its body is not JSON: {error}")),
+        Err(_) if media == "application/x-www-form-urlencoded" => {
+            let fields: Map<_, _> =
+                url::form_urlencoded::parse(bytes).map(|(name, value)| (name.into(), value.into())).collect();
+            let payload = fields.get("payload").and_then(|payload| parse(payload.as_str()?.as_bytes()).ok());
+            Ok(payload.unwrap_or(fields.into()))
+        }
+        Err(_) => Ok(String::from_utf8_lossy(bytes).into()),
+    }
+}
+
+/// Makes an event in structured mode look as it would in binary mode, and gives its data.
+fn unwrap_cloud_event(envelope: Value, headers: &mut Map<String, Value>) -> Result<Value, String> {
+    let is_whole = ["id", "source", "type"].iter().all(|name| text(&envelope[name]).is_some());
+    let (true, Value::Object(mut fields)) = (is_whole, envelope) else {
+        return Err("a CloudEvent needs an `id`, a `source` and a `type`".into());
+    };
+    let data = match (fields.remove("data"), fields.remove("data_base64")) {
+        (_, Some(Value::String(encoded))) => body(
+            "",
+            &BASE64_STANDARD.decode(encoded).map_err(|error| format!("its `data_base64`: {error}"))?,
+        )?,
+        (data, _) => data.unwrap_or_default(),
+    };
+    headers.extend(fields.into_iter().map(|(name, value)| (format!("ce-{name}"), value)));
+    Ok(data)
+}
