@@ -14,7 +14,7 @@ use porpoise_schema::{
 
 /// How long the head of another gateway's queue must stand still before the next gateway in turn
 /// takes from it. The one after that waits twice as long, and so on.
-pub const STEAL_AFTER: Duration = Duration::from_millis(40);
+pub const STEAL_AFTER: Duration = Duration::from_millis(100);
 /// The most of a queue's head that is left to its own gateway.
 const MAX_RESERVE: usize = 512;
 
