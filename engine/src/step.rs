@@ -54,6 +54,8 @@ pub(crate) struct Step<'a> {
     fresh: BTreeSet<Ready>,
     leases: BTreeMap<SessionId, Option<Lease>>,
     timers_set: bool,
+    /// A task has been given to a worker here.
+    has_claimed: bool,
     /// Runs that broke an earlier try, with the cause, and the jobs put off because of that.
     broken: &'a BTreeMap<RunId, String>,
     put_off: BTreeMap<RunId, Vec<Job>>,
@@ -102,6 +104,7 @@ impl<'a> Step<'a> {
             fresh: BTreeSet::new(),
             leases: BTreeMap::new(),
             timers_set: false,
+            has_claimed: false,
             broken,
             put_off: BTreeMap::new(),
         }

@@ -151,6 +151,7 @@ impl Step<'_> {
         let attempt = AttemptId { run: id, task, number };
         self.tx.set(keys::held(session, attempt), Held::default().encode_to_vec());
         self.count_held(session, 1);
+        self.has_claimed = true;
         Ok(Some(Claim { session, attempt, run, plan }))
     }
 }

@@ -13,7 +13,7 @@ use porpoise_schema::{
 };
 use serde_json::{Value, json};
 
-use super::{Step, job};
+use super::{AT_ONCE, Step, job};
 use crate::{
     Error, Start,
     error::{damaged, decode_optional},
@@ -105,10 +105,13 @@ impl Step<'_> {
         if outcome == Outcome::Succeeded {
             end.outputs_bytes = self.publish(parent.run, parent.task, &json!({"run_id": id.to_string()}));
         }
-        self.push(
-            parent.run,
-            Job { end: Some(Box::new(end)), ..job(JobKind::Finish, parent.task, parent.number) },
-        );
+        let finish = Job { end: Some(Box::new(end)), ..job(JobKind::Finish, parent.task, parent.number) };
+        // It may halt the parent, which must not happen in a commit that has claimed for that.
+        if self.has_claimed {
+            self.set_timer(AT_ONCE, parent.run, &finish);
+        } else {
+            self.push(parent.run, finish);
+        }
         Ok(())
     }
 

@@ -127,3 +127,19 @@ async fn a_child_that_cannot_start_fails_its_task_with_the_cause() {
         assert!(runs.len() <= MAX_DEPTH as usize + 1 && runs.iter().all(|run| run.state == RunState::Failed));
     }
 }
+
+#[tokio::test]
+async fn a_child_that_ends_among_the_claims_does_not_halt_a_run_that_was_just_claimed_for() {
+    let mut rig = Rig::new().await;
+    apply_child(&rig).await;
+    let tasks = json!({"wait": {"workflow": {"name": "child"}}, "other": {"noop": {}}});
+    let run = rig.run_of(json!({"name": "w", "on_failure": "stop", "tasks": tasks})).await;
+    // Before the child's sweep, so that it is the claim that finds its task halted.
+    rig.engine.cancel(child_of(&rig, run).await, "tester", rig.now).await.unwrap();
+    let worker = rig.worker(2).await;
+    assert_eq!(names(&rig.turn(&worker, []).await), ["other"]);
+    assert_eq!(rig.summary(run).await, "other=running wait=waiting");
+    rig.settle().await;
+    assert_eq!(rig.summary(run).await, "other=running wait=failed");
+    assert!(rig.engine.holdings(worker.session, worker.epoch).await.unwrap()[0].1.cancelled);
+}
