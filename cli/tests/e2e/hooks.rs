@@ -57,7 +57,7 @@ fn with_hook(verify: &str) -> Scene {
 
 #[test]
 fn a_push_starts_one_run_and_everything_else_says_why_it_did_not() {
-    let Scene { server, site } = &mut with_the_example(Site::new(), &[]);
+    let Scene { server, site } = &mut with_the_example(Site::new(), &["--lease", "5s"]);
     let (api, url) = (server.api(), server.url.clone());
     let forged =
         post(&url, "github", &[("X-Hub-Signature-256", &format!("sha256={}", sign("{}")))], "{ not parsed");
