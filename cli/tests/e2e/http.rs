@@ -42,6 +42,10 @@ fn the_server_gets_exactly_what_was_meant_encoded_once() {
 fn every_kind_of_answer_has_a_stated_result_and_none_is_asked_for_twice() {
     let mock = Mock::new(|path, it| match path {
         "/empty" => answer(it, "204 No Content", ""),
+        "/slow" => {
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            answer(it, "200 OK", "at last");
+        }
         "/binary" => answer(it, "200 OK", b"\xff\0a"),
         "/missing" => answer(it, "404 Not Found", "no such order"),
         "/large" => answer(it, "200 OK", vec![b'x'; 3 << 20]),
@@ -57,6 +61,7 @@ fn every_kind_of_answer_has_a_stated_result_and_none_is_asked_for_twice() {
     let scene = Scene::new();
     let run = scene.play(json!({
         "empty": {"http": {"url": at("empty")}},
+        "slow": {"http": {"url": at("slow")}, "timeout": "10m"},
         "binary": {"http": {"url": at("binary")}},
         "missing": {"http": {"url": at("missing")}},
         "expected": {"http": {"url": at("missing"), "expect": {"status": [200, "4xx"], "contains": "order"}}},
@@ -70,6 +75,7 @@ fn every_kind_of_answer_has_a_stated_result_and_none_is_asked_for_twice() {
     }));
     assert_eq!(run.outputs("empty"), json!({"status": 204, "json": null, "body": ""}));
     assert_eq!(run.outputs("binary")["body"], "\u{FFFD}\0a");
+    assert_eq!(run.outputs("slow")["body"], "at last");
     assert_eq!(run.outputs("expected")["status"], 404);
     assert_eq!(
         (run.outputs("saved")["size"].clone(), run.log("sized")),
