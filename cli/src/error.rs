@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use console::style;
 use porpoise_schema::api::Problem;
+pub use porpoise_worker::with_causes;
 
 use crate::{output, text};
 
@@ -63,14 +64,6 @@ impl Error {
             }
         }
     }
-}
-
-/// An error's message followed by those of its causes that it does not already quote.
-pub fn with_causes(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    causes.map(|cause| cause.to_string()).fold(error.to_string(), |message, cause| {
-        if message.contains(&cause) { message } else { format!("{message}: {cause}") }
-    })
 }
 
 pub trait Context<T> {

@@ -179,6 +179,12 @@ impl Engine {
     }
 }
 
+/// The id of a run that the engine starts by itself, which has no chance to draw on. `cause` is unique to it.
+pub(crate) fn derived_id(previous: Option<RunId>, cause: &[u8], now: Now) -> RunId {
+    let random = *Digest::of(cause).0.first_chunk().expect("a hash has ten bytes");
+    RunId::after(previous, (now.wall / 1000).unsigned_abs(), random)
+}
+
 /// The same for two requests that differ only in the order of their keys.
 fn fingerprint(body: &api::StartRun) -> Vec<u8> {
     let mut request = serde_json::json!([body.params, body.priority, body.time, body.skip]);

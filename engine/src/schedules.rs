@@ -1,11 +1,10 @@
 //! Schedules. The commit that starts an instant's run also moves its schedule past that instant, and
 //! conflicts on the schedule's record, so any number of gateways make one run of it.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use porpoise_schema::{
-    Digest, RunId,
     api::StartRun,
     keys,
     record::{self, Gap, Version},
@@ -17,10 +16,10 @@ use prost::Message;
 use crate::{
     Engine, Error, Now, Plan,
     error::{damaged, decode, decode_optional},
-    now::{between, timestamp},
+    now::timestamp,
     rules::{schedule as rules, shorten},
+    runs::derived_id,
     step::Step,
-    workflows::no_workflow,
 };
 
 /// The most schedules, and the most runs, of one transaction, and the size at which it starts no more.
@@ -107,24 +106,12 @@ impl Engine {
         switch.await
     }
 
-    pub(crate) async fn latest(
-        &self,
-        workflow: &str,
-        stored: Option<Vec<u8>>,
-    ) -> Result<(Version, Arc<Plan>), Error> {
-        let version: Version = decode_optional(stored)?.ok_or_else(|| no_workflow(workflow))?;
-        let plan = self.plan(&version.definition).await?;
-        Ok((version, plan))
-    }
-
     /// The key of the alarm that is due first, and how long it is until then.
     pub async fn first_alarm(&self, now: Now) -> Result<Option<(Vec<u8>, Duration)>, Error> {
-        let first = self
-            .store
-            .transact(|tx| async move { tx.snapshot_range(keys::alarms(), 1, Direction::Forward).await });
-        let Some((key, _)) = first.await?.pop() else { return Ok(None) };
-        let (at, _) = keys::parse_alarm(&key).ok_or_else(|| damaged("an alarm's key"))?;
-        Ok(Some((key, between(now.wall, at))))
+        self.first_due(keys::alarms(), now.wall, |key| {
+            Ok(keys::parse_alarm(key).ok_or_else(|| damaged("an alarm's key"))?.0)
+        })
+        .await
     }
 
     /// Starts the runs of a page of the schedules that are due, and says whether there were any.
@@ -194,13 +181,8 @@ impl Engine {
         let mut instants = rules::due(record, schedule, now.wall);
         instants.truncate(most);
         for &instant in &instants {
-            let random = Digest::of(format!("{instant} {}", version.name).as_bytes()).0;
             let previous = record.last_run.as_deref().and_then(|id| id.try_into().ok());
-            let id = RunId::after(
-                previous,
-                (now.wall / 1000).unsigned_abs(),
-                *random.first_chunk().expect("a hash has ten bytes"),
-            );
+            let id = derived_id(previous, format!("{instant} {}", version.name).as_bytes(), now);
             let body = StartRun { time: Some(timestamp(instant)), ..StartRun::default() };
             let origin = record::Run {
                 trigger: "schedule".into(),

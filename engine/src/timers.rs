@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use porpoise_schema::{keys, record::Job};
-use porpoise_store::Direction;
+use porpoise_store::{Direction, KeyRange};
 use prost::Message;
 
 use crate::{Engine, Error, Now, error::damaged, now::between, step::Step};
@@ -14,12 +14,26 @@ const PAGE: usize = 128;
 impl Engine {
     /// The key of the timer that is due first, and how long it is until then.
     pub async fn first_timer(&self, now: Now) -> Result<Option<(Vec<u8>, Duration)>, Error> {
+        self.first_due(keys::timers(), now.steady, |key| {
+            Ok(keys::parse_timer(key).ok_or_else(|| damaged("a timer's key"))?.0)
+        })
+        .await
+    }
+
+    /// The first key of an index by time, and how long after `now` it is due.
+    pub(crate) async fn first_due(
+        &self,
+        index: KeyRange,
+        now: i64,
+        due: fn(&[u8]) -> Result<i64, Error>,
+    ) -> Result<Option<(Vec<u8>, Duration)>, Error> {
+        let index = &index;
         let first = self
             .store
-            .transact(|tx| async move { tx.snapshot_range(keys::timers(), 1, Direction::Forward).await });
+            .transact(|tx| async move { tx.snapshot_range(index.clone(), 1, Direction::Forward).await });
         let Some((key, _)) = first.await?.pop() else { return Ok(None) };
-        let (due, _) = keys::parse_timer(&key).ok_or_else(|| damaged("a timer's key"))?;
-        Ok(Some((key, between(now.steady, due))))
+        let wait = between(now, due(&key)?);
+        Ok(Some((key, wait)))
     }
 
     /// Does a page of the timers that are due. Returns how long it is until the next, if there is

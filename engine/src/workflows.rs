@@ -77,6 +77,17 @@ impl Engine {
         Ok(Applied { created: version.created_at == now.wall, workflow: describe(version, Some(&plan))? })
     }
 
+    /// The version that is `stored` under a workflow's key, and its plan.
+    pub(crate) async fn latest(
+        &self,
+        workflow: &str,
+        stored: Option<Vec<u8>>,
+    ) -> Result<(record::Version, Arc<Plan>), Error> {
+        let version: record::Version = decode_optional(stored)?.ok_or_else(|| no_workflow(workflow))?;
+        let plan = self.plan(&version.definition).await?;
+        Ok((version, plan))
+    }
+
     async fn check_uploaded(&self, files: &[record::File]) -> Result<(), Error> {
         let digests: Vec<Digest> = files.iter().map(digest_of).collect::<Result<_, _>>()?;
         let keys = &digests.iter().copied().map(keys::blob).collect::<Vec<_>>();

@@ -19,3 +19,11 @@ impl Error {
         Self::Host { action: action.into(), cause: cause.into() }
     }
 }
+
+/// An error's message followed by those of its causes that it does not already quote.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.map(|cause| cause.to_string()).fold(error.to_string(), |message, cause| {
+        if message.contains(&cause) { message } else { format!("{message}: {cause}") }
+    })
+}

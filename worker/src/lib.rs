@@ -28,7 +28,7 @@ pub use config::{
     DEFAULT_RESERVE_MEMORY, DEFAULT_SLOTS,
 };
 pub use driver::run;
-pub use error::Error;
+pub use error::{Error, with_causes};
 pub use keeper::{KEEPER_ARG, keeper_main};
 pub use runner::{RUNNER_ARG, runner_main};
 pub use session::{Action, Fence, Session, Settings, Stop};

@@ -28,7 +28,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::cluster::Engine;
 pub(crate) use self::cluster::Launcher;
-use crate::{keeper::wire::News, task::ended};
+use crate::{keeper::wire::News, task::ended, with_causes};
 
 /// The first argument that tells the binary to call [`runner_main`].
 pub const RUNNER_ARG: &str = "--run-task";
@@ -39,14 +39,9 @@ struct Failure(String);
 
 type Result<T> = std::result::Result<T, Failure>;
 
-/// The message, followed by those of its causes that it does not quote already.
 impl<E: Error> From<E> for Failure {
     fn from(error: E) -> Self {
-        let causes =
-            std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string);
-        Self(causes.fold(error.to_string(), |all, cause| {
-            if all.contains(&cause) { all } else { format!("{all}: {cause}") }
-        }))
+        Self(with_causes(&error))
     }
 }
 

@@ -4,7 +4,7 @@
 //! ended has no descendant under way.
 
 use porpoise_schema::{
-    AttemptId, Digest, RunId, TaskState,
+    AttemptId, RunId, TaskState,
     api::StartRun,
     keys,
     record::{self, End, Halt, Job, JobKind, Outcome},
@@ -19,6 +19,7 @@ use crate::{
     error::{damaged, decode_optional},
     now::timestamp,
     rules::{self, Event, shorten},
+    runs::derived_id,
     workflows::no_workflow,
 };
 
@@ -75,8 +76,7 @@ impl Step<'_> {
         let Some(version) = decode_optional(self.tx.get(&keys::workflow(&name)).await?)? else {
             return Ok(Err(no_workflow(&name).to_string()));
         };
-        let random = *Digest::of(&parent.to_token()).0.first_chunk().expect("a hash has ten bytes");
-        let id = RunId::after(None, (self.now.wall / 1000).unsigned_abs(), random);
+        let id = derived_id(None, &parent.to_token(), self.now);
         let body = StartRun {
             params,
             priority: Some(run.priority()),
