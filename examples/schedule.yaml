@@ -1,6 +1,6 @@
 # porpoise schedule preview examples/schedule.yaml
 # porpoise apply examples/schedule.yaml
-name: schedule
+name: nightly
 description: Runs at half past two every night, for the day before
 timezone: Europe/Berlin
 schedule: { cron: "30 2 * * *", missed: all }

@@ -7,7 +7,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
 use crate::commands::{
-    approve, artifacts, backup, deliveries, restore, schedule, secret, why, worker, workflows,
+    approve, artifacts, backfill, backup, deliveries, pause, pool, restore, retry, schedule, secret, why,
+    worker, workflows,
 };
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
@@ -48,6 +49,19 @@ pub enum Command {
     Why(why::Args),
     /// Cancel a run and kill its tasks
     Cancel(cancel::Args),
+    /// Let no more of a run's tasks start
+    Pause(pause::Args),
+    /// Let a paused run go on
+    Resume(pause::Args),
+    /// Run what failed in a run again, or all from a named task
+    Retry(retry::Args),
+    /// Mark a task as succeeded, so that what follows it runs
+    Mark(retry::MarkArgs),
+    /// Start runs for instants in the past
+    Backfill(Box<backfill::Args>),
+    /// Make, resize, list and delete pools
+    #[command(subcommand)]
+    Pool(pool::Command),
     /// Let a task that waits for approval succeed
     Approve(approve::Args),
     /// Fail a task that waits for approval

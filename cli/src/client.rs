@@ -138,18 +138,28 @@ impl Client {
 
     /// Waits until a run has ended, through restarts of the gateway.
     pub async fn wait(&self, run: &str) -> Result<Run> {
+        loop {
+            let run: Run = self.patiently(&["runs", run], &[("wait", WAIT)]).await?;
+            if run.state.has_ended() {
+                return Ok(run);
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Gets something, through an outage of the gateway.
+    pub async fn patiently<T: DeserializeOwned>(
+        &self,
+        segments: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<T> {
         let mut outage_began = None;
         loop {
-            let request = self.request(Method::GET, &["runs", run]).query(&[("wait", WAIT)]);
-            match self.json::<Run>(request).await {
-                Ok(run) if run.state.has_ended() => return Ok(run),
-                Ok(_) => outage_began = None,
-                Err(error) => {
-                    let began = outage_began.get_or_insert_with(Instant::now);
-                    if !error.is_outage() || began.elapsed() > OUTAGE_PATIENCE {
-                        return Err(error);
-                    }
-                }
+            match self.json(self.request(Method::GET, segments).query(query)).await {
+                Err(error)
+                    if error.is_outage()
+                        && outage_began.get_or_insert_with(Instant::now).elapsed() <= OUTAGE_PATIENCE => {}
+                result => return result,
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         }

@@ -2,7 +2,7 @@
 
 use jiff::{Timestamp, civil};
 use porpoise_schema::api::{Param, StartRun};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::args;
 use crate::error::{Context, Error, Result};
@@ -38,25 +38,30 @@ impl Inputs {
     }
 
     pub fn request(&self, declared: &[Param], zone: &str) -> Result<StartRun> {
-        let mut request = StartRun { skip: self.skip.clone(), ..StartRun::default() };
-        for (name, text) in &self.params {
-            // The gateway refuses an undeclared param, and suggests the nearest.
-            let kind =
-                declared.iter().find(|param| param.name == *name).map_or("string", |param| &param.r#type);
-            let value = typed(kind, text).ok_or_else(|| {
-                Error::Input(format!(
-                    "param `{name}` is of type {kind}, and `{text}` is not JSON of that type"
-                ))
-            })?;
-            request.params.insert(name.clone(), value);
-        }
-        request.time = match self.time {
+        let time = match self.time {
             None => None,
             Some(Time::Exact(time)) => Some(time),
             Some(Time::Civil(time)) => Some(time.in_tz(zone).input("--time")?.timestamp()),
         };
-        Ok(request)
+        Ok(StartRun {
+            params: params(&self.params, declared)?,
+            priority: None,
+            time,
+            skip: self.skip.clone(),
+        })
     }
+}
+
+pub fn params(given: &[(String, String)], declared: &[Param]) -> Result<Map<String, Value>> {
+    let each = given.iter().map(|(name, text)| {
+        // The gateway refuses an undeclared param, and suggests the nearest.
+        let kind = declared.iter().find(|param| param.name == *name).map_or("string", |param| &param.r#type);
+        let mistyped = || {
+            Error::Input(format!("param `{name}` is of type {kind}, and `{text}` is not JSON of that type"))
+        };
+        Ok((name.clone(), typed(kind, text).ok_or_else(mistyped)?))
+    });
+    each.collect()
 }
 
 /// The gateway checks the type of what is returned.
@@ -68,7 +73,7 @@ fn typed(kind: &str, text: &str) -> Option<Value> {
     }
 }
 
-fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
+pub fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
     Ok((name.into(), value.into()))

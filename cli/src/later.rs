@@ -4,7 +4,7 @@ use clap::error::{ContextKind, ContextValue};
 
 use crate::error::Error;
 
-const COMMANDS: &[&str] = &["backfill", "import", "init", "pause", "pool", "resume", "retry"];
+const COMMANDS: &[&str] = &["import", "init"];
 
 /// The refusal that replaces a parse error about a reserved name.
 pub fn refusal(error: &clap::Error) -> Option<Error> {

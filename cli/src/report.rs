@@ -2,7 +2,7 @@
 
 use console::style;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use porpoise_schema::api::{Run, Task};
 use porpoise_schema::{RunState, TaskState};
 use serde::Serialize;
@@ -43,6 +43,18 @@ pub fn time(time: Timestamp) -> String {
     }
 }
 
+/// On a workflow's own clock, which is what its schedule speaks of.
+pub fn on_clock(instant: Timestamp, zone: &str) -> String {
+    let zone = TimeZoneDatabase::bundled().get(zone).unwrap_or(TimeZone::UTC);
+    instant.to_zoned_datetime(zone).strftime("%a %Y-%m-%dT%H:%M:%S%:z").to_string()
+}
+
+/// A run's state, and whether it is late.
+pub fn run_state(run: &Run) -> String {
+    state(run.state.as_str())
+        + &if run.late { format!(", {}", style("late").yellow()) } else { String::new() }
+}
+
 /// How long something took, or has taken so far.
 pub fn took(start: Timestamp, end: Option<Timestamp>) -> String {
     text::elapsed(end.unwrap_or_else(Timestamp::now).duration_since(start))
@@ -55,6 +67,9 @@ pub fn reason(task: &Task) -> String {
 /// What is most worth knowing beside a task's state: its outputs if it succeeded, else its reason.
 pub fn detail(task: &Task) -> String {
     match (task.state, &task.worker) {
+        (TaskState::Succeeded, _) if task.reason.as_ref().is_some_and(|it| it.starts_with("marked")) => {
+            reason(task)
+        }
         (TaskState::Succeeded, _) if task.attempt > 0 => text::pairs(&task.outputs),
         (TaskState::Running, Some(worker)) if task.reason.is_none() => format!("on {}", text::clean(worker)),
         _ => reason(task),
@@ -75,12 +90,12 @@ pub fn ending(run: &Run, tasks: &[Task]) -> String {
     let mut lines = vec![format!(
         "{} {} {} {} ({})",
         style(text::clean(&run.workflow)).bold(),
-        state(run.state.as_str()),
+        run_state(run),
         if run.state == RunState::Succeeded { "in" } else { "after" },
         took(run.created_at, run.ended_at),
         tally(tasks),
     )];
-    if run.state == RunState::Failed {
+    if run.state != RunState::Cancelled && run.reason.is_some() {
         let failed: Vec<_> = tasks.iter().filter(|task| task.state == TaskState::Failed).collect();
         // The run's own reason usually just quotes one of these.
         let is_quoted =

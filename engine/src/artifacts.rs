@@ -20,10 +20,27 @@ pub(crate) fn write(tx: &Transaction, attempt: AttemptId, files: &[File]) {
     }
 }
 
-/// Lets go of the blobs of the artifacts among `pairs`, which are being deleted with their run.
+/// Takes the artifacts of a task that is to run again out of sight. The run goes on holding their blobs, which
+/// another of its tasks may list too.
+pub(crate) async fn withdraw(tx: &Transaction, run: RunId, task: u32) -> Result<(), Error> {
+    for (key, value) in
+        tx.snapshot_range(keys::artifacts_of(run, task..task + 1), usize::MAX, Direction::Forward).await?
+    {
+        tx.clear(key);
+        keep(tx, run, decode::<File>(&value)?.digest);
+    }
+    Ok(())
+}
+
+/// Has a blob that the run is a user of released with the run.
+pub(crate) fn keep(tx: &Transaction, run: RunId, digest: Vec<u8>) {
+    tx.set(keys::kept_blob(run, &digest), File { digest, ..File::default() }.encode_to_vec());
+}
+
+/// Lets go of the blobs that are named among `pairs`, which are being deleted with their run.
 pub(crate) fn release(tx: &Transaction, run: RunId, pairs: &[Pair], now: i64) {
-    let artifacts = keys::artifacts_of(run, 0..u32::MAX);
-    for (_, value) in pairs.iter().filter(|(key, _)| artifacts.contains(key)) {
+    let files = [keys::artifacts_of(run, 0..u32::MAX), keys::kept_blobs(run)];
+    for (_, value) in pairs.iter().filter(|(key, _)| files.iter().any(|range| range.contains(key))) {
         if let Some(digest) = File::decode(&**value).ok().and_then(|file| file.digest[..].try_into().ok()) {
             tx.clear(keys::artifact_use(digest, run));
             loosen(tx, digest, now);

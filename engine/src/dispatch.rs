@@ -152,7 +152,7 @@ async fn apply(step: &mut Step<'_>, batch: &Batch, now: Now) -> Result<Dispatche
         versions::gone(tx, &batch.starts),
         tx.snapshot_get_many(&start_keys),
         tx.snapshot_get_many(&held_keys),
-        step.fetch_leases(sessions)
+        step.fetch_ahead(sessions, &batch.starts)
     );
     leases?;
 
@@ -186,7 +186,6 @@ async fn apply(step: &mut Step<'_>, batch: &Batch, now: Now) -> Result<Dispatche
 
     step.work().await?;
     step.claim(batch, &mut outcome).await?;
-    step.work().await?;
     Ok(outcome)
 }
 

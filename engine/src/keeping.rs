@@ -1,11 +1,12 @@
 //! Keeping data: the stored format, backups, restores, and deleting what is no longer wanted.
 
+mod backfills;
 mod backup;
 pub(crate) mod blobs;
 mod format;
 pub(crate) mod idempotency;
 mod restore;
-mod runs;
+pub(crate) mod runs;
 pub(crate) mod versions;
 
 use std::time::Duration;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use porpoise_store::{Direction, KeyRange, Pair, Transaction, key_after};
 
 pub use self::{
+    backfills::BACKFILL_LIFE,
     backup::{Backup, BackupWatch},
     blobs::BLOB_GRACE,
     idempotency::IDEMPOTENCY_LIFE,
@@ -33,6 +35,7 @@ impl Engine {
         let results = [
             self.merge_staged().await,
             self.expire_idempotency(now).await,
+            self.expire_backfills(now).await,
             self.retain_runs(retention, now).await,
             if retention.keeps_all() { Ok(()) } else { self.drop_loose_versions(now).await },
             self.drop_loose_blobs(now).await,
@@ -42,7 +45,7 @@ impl Engine {
     }
 
     /// The next page of `range`, which moves past it. Nothing once there is no more.
-    async fn next_page(&self, range: &mut KeyRange) -> Result<Option<Vec<Pair>>, Error> {
+    pub(crate) async fn next_page(&self, range: &mut KeyRange) -> Result<Option<Vec<Pair>>, Error> {
         if range.is_empty() {
             return Ok(None);
         }

@@ -39,9 +39,8 @@ pub struct Launch {
 impl Engine {
     /// The claim behind an attempt that a session holds, to send it again.
     pub async fn claim_of(&self, session: SessionId, attempt: AttemptId) -> Result<Claim, Error> {
-        let run: record::Run =
-            decode(&self.peek(&keys::run(attempt.run)).await?.ok_or_else(|| Error::no_run(attempt.run))?)?;
-        Ok(Claim { session, attempt, plan: self.plan(&run.definition).await?, run: Arc::new(run) })
+        let (run, plan) = self.run_and_plan(attempt.run).await?;
+        Ok(Claim { session, attempt, plan, run: Arc::new(run) })
     }
 
     /// Expands a claimed task that has a process, unless its run has been halted since the claim. Any

@@ -11,8 +11,10 @@
 //! so any number can share a store.
 
 mod artifacts;
+mod backfills;
 mod blobs;
 mod bucket;
+mod control;
 mod dispatch;
 mod error;
 mod facts;
@@ -25,6 +27,8 @@ mod launch;
 mod logs;
 mod now;
 mod plans;
+mod pools;
+mod retries;
 mod rules;
 mod runs;
 mod schedules;
@@ -34,6 +38,7 @@ mod shards;
 mod step;
 mod timers;
 mod tokens;
+mod upstreams;
 mod view;
 mod workflows;
 
@@ -49,12 +54,13 @@ pub use crate::{
     dispatch::{Batch, Claim, Dispatched, Offer, Report},
     error::Error,
     hooks::{DELIVERIES_KEPT, Hook, Receipt},
-    keeping::{BLOB_GRACE, Backup, BackupWatch, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention},
+    keeping::{BACKFILL_LIFE, BLOB_GRACE, Backup, BackupWatch, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention},
     keyring::Keyring,
     launch::{Launch, MAX_INPUT_BYTES},
     logs::{LogPiece, LogRead},
     now::Now,
     plans::Plan,
+    retries::MAX_FROM,
     rules::{MAX_LOSSES, schedule::MAX_CATCH_UP},
     runs::{MAX_SKIPPED, Prepared, Start, StartRequest, Started},
     sessions::Ending,

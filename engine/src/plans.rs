@@ -8,7 +8,7 @@ use std::{
 
 use porpoise_schema::{
     Digest, name, record,
-    workflow::{MAX_ITEMS, MAX_LOOPS, Task, Workflow},
+    workflow::{MAX_ITEMS, MAX_LOOPS, Occasion, Task, Workflow},
 };
 
 use crate::{
@@ -24,6 +24,8 @@ const CACHE_BYTES: usize = 128 << 20;
 /// with `for_each`, and then its index. Those numbers are stored.
 const ITEM: u32 = 1 << 31;
 const INDEX_BITS: u32 = 17;
+/// A handler's number is this and that of its occasion.
+const HANDLER: u32 = ITEM - 16;
 const _: () = assert!(MAX_ITEMS < 1 << INDEX_BITS && MAX_LOOPS < (ITEM >> INDEX_BITS) as usize);
 
 /// One immutable definition. Holding it in memory is what makes a task's cost independent of the
@@ -47,7 +49,26 @@ impl Plan {
 
     /// For an item, the task that it is one of.
     pub fn task(&self, number: u32) -> &Task {
-        &self.workflow.tasks[self.item(number).map_or(number, |(task, _)| task) as usize]
+        if let Some(task) =
+            self.workflow.tasks.get(self.item(number).map_or(number, |(task, _)| task) as usize)
+        {
+            return task;
+        }
+        let mut handlers = self.workflow.handlers.iter();
+        handlers.find(|it| it.handles.map(handler_number) == Some(number)).expect("a number is of this plan")
+    }
+
+    pub(crate) fn handler(&self, occasion: Occasion) -> Option<u32> {
+        self.workflow.handlers.iter().any(|it| it.handles == Some(occasion)).then(|| handler_number(occasion))
+    }
+
+    /// Their numbers, ascending.
+    pub(crate) fn handlers(&self) -> impl Iterator<Item = u32> {
+        Occasion::ALL.into_iter().filter_map(|occasion| self.handler(occasion))
+    }
+
+    pub(crate) fn is_handler(&self, number: u32) -> bool {
+        (HANDLER..ITEM).contains(&number)
     }
 
     pub fn name(&self, number: u32) -> Cow<'_, str> {
@@ -70,6 +91,10 @@ impl Plan {
         let missing = || Error::NotFound(format!("workflow {:?} has no task {task:?}", self.workflow.name));
         self.by_name.get(&name::normalize(task)).copied().ok_or_else(missing)
     }
+}
+
+fn handler_number(occasion: Occasion) -> u32 {
+    HANDLER + occasion as u32
 }
 
 #[derive(Default)]

@@ -1,21 +1,21 @@
-//! Starting and cancelling runs, and answering their approvals.
+//! Checking a start, and fixing all that is fixed for the run.
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use porpoise_schema::{
-    Digest, RunId, RunState, api,
-    expr::RunFacts,
+    Digest, RunId, api,
+    expr::{RunFacts, Scope},
     keys::{self, Key},
-    record::{self, Halt, Idempotency},
+    record::{self, Idempotency, Stage},
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
     Engine, Error, Now, Plan,
     error::{damaged, decode, decode_optional},
     keeping::idempotency::is_live,
     now::timestamp,
+    rules,
     workflows::no_workflow,
 };
 
@@ -105,11 +105,11 @@ impl Engine {
         now: Now,
     ) -> Result<Start, Error> {
         let plan = self.plan(&version.definition).await?;
-        let run = record::Run {
+        let mut run = record::Run {
             workflow: version.name,
             version: version.number,
             definition: version.definition,
-            state: RunState::Running.into(),
+            stage: if plan.workflow.concurrency.is_some() { Stage::InLine } else { Stage::Going }.into(),
             priority: body.priority.unwrap_or(plan.workflow.priority).into(),
             time: body.time.map_or(now.wall, |time| time.as_microsecond()),
             generation: 1,
@@ -118,51 +118,34 @@ impl Engine {
             skip: skipped(&plan, &body.skip)?,
             ..origin
         };
-        let params = plan.workflow.resolve_params(&body.params, &self.run_facts(id, &run));
-        let params = params.map_err(|error| Error::Invalid(error.to_string()))?;
+        let params = self.fit(id, &mut run, &plan, &body.params)?;
+        run.set_state(rules::live_state(&run));
         let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
         Ok(Start { id, run, plan, params, idempotency: None, delivery: None })
     }
 
-    /// Once this returns, nothing more of the run is claimed. The run ends when its running tasks
-    /// have been stopped.
-    pub async fn cancel(&self, id: RunId, by: &str, now: Now) -> Result<(), Error> {
-        self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
-        let cancel = self.step(now, by, |step, by| {
-            async move {
-                match step.run(id).await?.state() {
-                    RunState::Cancelled => {}
-                    state if state.has_ended() => {
-                        return Err(Error::Conflict(format!("run {id} has already {state}")));
-                    }
-                    _ => step.halt(id, Halt::Cancel, Some(format!("cancelled by {by}"))),
-                }
-                Ok(())
-            }
-            .boxed()
-        });
-        cancel.await
-    }
-
-    /// Approves or rejects a task that waits for that. What follows it is queued in the same commit.
-    pub async fn judge(
+    /// Gives a run what follows from its workflow and the params that were given, and returns all its params.
+    pub(crate) fn fit(
         &self,
         id: RunId,
-        task: u32,
-        approved: bool,
-        by: &str,
-        comment: &str,
-        now: Now,
-    ) -> Result<(), Error> {
-        let verdict = (by, comment);
-        let judge = self.step(now, &verdict, |step, &(by, comment)| {
-            async move {
-                step.judge(id, task, approved, by, comment).await?;
-                step.work().await
-            }
-            .boxed()
-        });
-        judge.await
+        run: &mut record::Run,
+        plan: &Plan,
+        given: &Map<String, Value>,
+    ) -> Result<Map<String, Value>, Error> {
+        let (workflow, facts) = (&plan.workflow, self.run_facts(id, run));
+        let params =
+            workflow.resolve_params(given, &facts).map_err(|error| Error::Invalid(error.to_string()))?;
+        let key = workflow
+            .concurrency
+            .as_ref()
+            .map(|rule| rule.key(&Scope::new(&workflow.timezone, &params, &facts)));
+        run.concurrency_key = key.transpose().map_err(|error| Error::Invalid(error.to_string()))?;
+        // A scheduled run was due to start at its instant, and nobody expects a backfill to be on time.
+        let started = timestamp(if run.trigger == "schedule" { run.time } else { run.created_at });
+        let deadline = workflow.deadline.filter(|_| run.backfill.is_none());
+        run.deadline = deadline
+            .and_then(|it| Some(it.instant(facts.time, started, &workflow.timezone)?.as_microsecond()));
+        Ok(params)
     }
 
     pub(crate) fn run_url(&self, id: RunId) -> String {
@@ -175,6 +158,8 @@ impl Engine {
             time: timestamp(run.time),
             url: self.run_url(id),
             trigger: run.trigger.clone(),
+            workflow: run.workflow.clone(),
+            reason: run.reason.clone().unwrap_or_default(),
         }
     }
 }

@@ -163,7 +163,6 @@ impl Engine {
                 (Ok(None), _) => {}
             }
         }
-        step.work().await?;
         Ok(!due.is_empty())
     }
 

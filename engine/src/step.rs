@@ -2,15 +2,22 @@
 //!
 //! A [`Step`] keeps the records that it has read, an agenda of jobs, and the tasks that it has made
 //! ready. Drive it in this order: put jobs on the agenda (`start`, `finish`, `halt`, `push`), then
-//! `work`, then `claim` if there are workers, and `work` again. [`Engine::step`] writes it out.
+//! `work` and `claim` if there are workers. [`Engine::step`] does the work that is left, and writes it out.
 
 mod agenda;
+mod backfills;
 mod claim;
+mod dependents;
 mod edges;
 mod evaluate;
+mod gates;
 mod items;
 mod lifecycle;
+mod news;
 mod records;
+mod reopen;
+mod runs;
+mod sweep;
 mod waits;
 
 use std::{
@@ -21,15 +28,16 @@ use std::{
 
 use futures::future::BoxFuture;
 use porpoise_schema::{
-    RunId, SessionId,
-    keys::{self, Ready},
-    record::{Job, JobKind, Lease},
+    Digest, RunId, SessionId,
+    keys::{self, Key, Ready},
+    record::{End, Job, JobKind, Lease},
 };
 use porpoise_store::Transaction;
 use prost::Message;
 
-use self::records::Records;
+pub(crate) use self::reopen::Marked;
 pub use self::waits::MAX_DEPTH;
+use self::{gates::Moves, news::News, records::Records};
 use crate::{Engine, Error, Now, Shards};
 
 /// How many tasks one transaction may visit along edges or in a sweep. What is left of its agenda
@@ -49,6 +57,10 @@ pub(crate) struct Step<'a> {
     shards: Arc<Shards>,
     records: Records,
     agenda: Vec<(RunId, Job)>,
+    /// Jobs that belong to no run, under an id made of what they are about. They wait for an empty agenda.
+    chores: BTreeMap<RunId, Job>,
+    gates: BTreeMap<Key, Moves>,
+    news: News,
     budget: usize,
     /// Made ready here. One that is claimed here too is never written to the queue.
     fresh: BTreeSet<Ready>,
@@ -63,6 +75,10 @@ pub(crate) struct Step<'a> {
 
 pub(crate) fn job(kind: JobKind, task: u32, offset: u32) -> Job {
     Job { kind: kind.into(), task, offset, ..Job::default() }
+}
+
+pub(crate) fn with_reason(job: Job, reason: String) -> Job {
+    Job { end: Some(Box::new(End { reason, ..End::default() })), ..job }
 }
 
 impl Engine {
@@ -80,6 +96,7 @@ impl Engine {
             let result = self.store.transact(|tx| async move {
                 let mut step = Step::new(self, &tx, now, known);
                 let value = body(&mut step, input).await?;
+                Box::pin(step.work()).await?;
                 step.flush().await?;
                 Ok(value)
             });
@@ -100,6 +117,9 @@ impl<'a> Step<'a> {
             shards: engine.shards(),
             records: Records::default(),
             agenda: Vec::new(),
+            chores: BTreeMap::new(),
+            gates: BTreeMap::new(),
+            news: News::default(),
             budget: BUDGET,
             fresh: BTreeSet::new(),
             leases: BTreeMap::new(),
@@ -111,7 +131,17 @@ impl<'a> Step<'a> {
     }
 
     pub(crate) fn push(&mut self, run: RunId, job: Job) {
-        self.agenda.push((run, job));
+        if job.is_chore() {
+            self.chores.insert(run, job);
+        } else {
+            self.agenda.push((run, job));
+        }
+    }
+
+    fn push_chore(&mut self, kind: JobKind, subject: Vec<u8>, until: Vec<u8>) {
+        let chore = Job { subject, until, ..job(kind, 0, 0) };
+        let id = *Digest::of(&chore.encode_to_vec()).0.first_chunk().expect("a hash has sixteen bytes");
+        self.push(RunId(id), chore);
     }
 
     fn spend(&mut self, visits: usize) {

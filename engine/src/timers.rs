@@ -57,6 +57,5 @@ async fn fire(step: &mut Step<'_>, now: Now) -> Result<Option<Duration>, Error> 
         // A job of no known kind sets its run aside, where it can be seen.
         step.push(run, Job::decode(&*value).unwrap_or(Job { kind: -1, ..Job::default() }));
     }
-    step.work().await?;
     Ok(next)
 }

@@ -36,6 +36,7 @@ impl Engine {
         now: Now,
     ) -> Result<Applied, Error> {
         self.check_uploaded(&files).await?;
+        self.want_upstreams(&workflow, now).await?;
         let stored =
             record::Definition { workflow: workflow.to_stored(), files: files.clone() }.encode_to_vec();
         let definition = self.put_blob(&stored, now).await?;
@@ -74,7 +75,10 @@ impl Engine {
                 Ok(version)
             })
             .await?;
-        Ok(Applied { created: version.created_at == now.wall, workflow: describe(version, Some(&plan))? })
+        // It is stored, so trouble now must not say otherwise.
+        let (created, warnings) =
+            (version.created_at == now.wall, self.warnings(&plan.workflow).await.unwrap_or_default());
+        Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&plan))? } })
     }
 
     /// The version that is `stored` under a workflow's key, and its plan.
@@ -173,5 +177,6 @@ fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workfl
         params: plan.map(|plan| plan.workflow.describe_params()),
         files: plan.map(|plan| plan.files.iter().map(describe_file).collect()).transpose()?,
         source: None,
+        warnings: Vec::new(),
     })
 }

@@ -1,11 +1,14 @@
 //! The HTTP API: its routes, and who may call each.
 
 mod approvals;
+mod backfills;
 mod blobs;
+mod control;
 mod data;
 mod extract;
 mod health;
 mod hooks;
+mod pools;
 mod problem;
 mod runs;
 mod schedules;
@@ -41,8 +44,7 @@ use crate::{
 };
 
 /// Routes that the interface reserves and this version does not serve.
-const NOT_YET: &[&str] =
-    &["/v1/runs/{id}/pause", "/v1/runs/{id}/resume", "/v1/runs/{id}/retry", "/v1/pools/{name}", "/metrics"];
+const NOT_YET: &[&str] = &["/metrics"];
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Porpoise", description = "Applies workflows, and starts and follows their runs."), security(("token" = [])), components(schemas(api::Problem)))]
@@ -65,7 +67,20 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Operate, routes!(runs::start)),
         (Access::Read, routes!(runs::list)),
         (Access::Read, routes!(runs::get)),
-        (Access::Operate, routes!(runs::cancel)),
+        (Access::Operate, routes!(control::cancel)),
+        (Access::Operate, routes!(control::pause)),
+        (Access::Operate, routes!(control::resume)),
+        (Access::Operate, routes!(control::retry)),
+        (Access::Operate, routes!(control::mark)),
+        (Access::Read, routes!(control::actions)),
+        (Access::Operate, routes!(backfills::start)),
+        (Access::Read, routes!(backfills::list)),
+        (Access::Read, routes!(backfills::get)),
+        (Access::Operate, routes!(backfills::cancel)),
+        (Access::Read, routes!(pools::list)),
+        (Access::Read, routes!(pools::get)),
+        (Access::Operate, routes!(pools::put)),
+        (Access::Operate, routes!(pools::delete)),
         (Access::Read, routes!(tasks::list)),
         (Access::Read, routes!(tasks::get)),
         (Access::Read, routes!(tasks::attempts)),

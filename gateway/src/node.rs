@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use porpoise_engine::{Engine, Error, Prepared, Shards, StartRequest, Started};
+use porpoise_engine::{Engine, Error, Prepared, Shards, Start, StartRequest, Started};
 use porpoise_schema::{Digest, RunId, api};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use tokio_util::sync::CancellationToken;
@@ -95,15 +95,23 @@ impl Node {
         let request = StartRequest { id: self.new_run_id(now.wall), workflow, body, idempotency_key, by };
         let first = match self.engine.prepare_start(&request, now).await? {
             Prepared::Repeat(first) => first,
-            Prepared::Start(start) => {
-                let run = self.engine.describe_start(&start);
-                match self.dispatcher.start(*start).await? {
-                    Started::New => return Ok((run, true)),
-                    Started::Repeat(first) => first,
-                }
-            }
+            Prepared::Start(start) => match self.commit_start(*start).await? {
+                Ok(run) => return Ok((run, true)),
+                Err(first) => first,
+            },
         };
         Ok((self.engine.repeated_run(first).await?, false))
+    }
+
+    /// The new run once it is durable, or else the one that its idempotency key has made in the meantime.
+    pub async fn commit_start(&self, start: Start) -> Result<Result<api::Run, RunId>, StartError> {
+        let (id, run) = (start.id, self.engine.describe_start(&start));
+        Ok(match self.dispatcher.start(start).await? {
+            // Only the commit knows whether there was a place for it. Trouble now must not hide its id.
+            Started::New if run.concurrency_key.is_some() => Ok(self.engine.run(id).await.unwrap_or(run)),
+            Started::New => Ok(run),
+            Started::Repeat(first) => Err(first),
+        })
     }
 
     fn chance(&self) -> MutexGuard<'_, Chance> {

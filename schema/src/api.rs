@@ -1,5 +1,7 @@
 //! The bodies of the HTTP API, shared by the gateway and its clients.
 
+mod backfills;
+mod control;
 mod triggers;
 
 use jiff::Timestamp;
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-pub use self::triggers::{Delivery, Schedule, Skipped};
+pub use self::{backfills::*, control::*, triggers::*};
 use crate::{Priority, Role, RunState, TaskState};
 
 /// The most items in one page of a list.
@@ -73,6 +75,9 @@ pub struct Workflow {
     /// The file as it was applied. Only in the answer to a `GET` of one workflow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// Workflows, tasks and pools that it names and that do not exist. Only in the answer to a `PUT`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// A param that a workflow declares.
@@ -122,7 +127,7 @@ pub struct Run {
     pub workflow: String,
     pub version: u32,
     pub state: RunState,
-    /// Why it failed, is stopping or is set aside.
+    /// Why it waits, failed, was skipped, is stopping or is set aside.
     pub reason: Option<String>,
     pub priority: Priority,
     /// The logical time.
@@ -132,13 +137,25 @@ pub struct Run {
     pub params: Map<String, Value>,
     /// From 1.
     pub generation: u32,
-    /// What started it: `manual`, `schedule`, `webhook`, or `workflow` for a child run.
+    /// What started it: `manual`, `schedule`, `webhook`, `backfill`, or `workflow` for a child run.
     pub trigger: String,
     /// The name of the token that started it, or `schedule` or `webhook`.
     pub started_by: String,
     /// The run whose `workflow` task started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    /// The backfill that started it or a run above it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<String>,
+    /// If its workflow has `concurrency`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub deadline: Option<Timestamp>,
+    /// It passed its deadline before its tasks had ended.
+    #[serde(default)]
+    pub late: bool,
     pub url: String,
     /// Those of its workflow, without their items.
     pub task_count: u32,
@@ -160,6 +177,8 @@ pub struct Task {
     /// Why it waits or how it ended. Null only for a task that is running undisturbed.
     pub reason: Option<String>,
     pub group: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
     /// The worker of the latest attempt.
     pub worker: Option<String>,
     /// The cluster job that it submitted last, from the moment that the launcher names it.

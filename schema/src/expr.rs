@@ -44,6 +44,9 @@ pub struct RunFacts {
     pub time: jiff::Timestamp,
     pub url: String,
     pub trigger: String,
+    pub workflow: String,
+    /// Why it has failed, or empty.
+    pub reason: String,
 }
 
 /// What expressions know of a task that has ended.

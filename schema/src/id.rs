@@ -59,6 +59,11 @@ impl RunId {
         let next = previous.map(|id| Self((u128::from_be_bytes(id.0) + 1).to_be_bytes()));
         next.map_or(fresh, |next| next.max(fresh))
     }
+
+    /// Sorts before every id made at `millis` or later, and after all others.
+    pub fn first_at(millis: u64) -> Self {
+        Self((u128::from(millis) << 80).to_be_bytes())
+    }
 }
 
 impl Digest {

@@ -1,5 +1,8 @@
 //! Every key in the store. Each is a FoundationDB tuple that starts with its [`Kind`].
 
+mod backfills;
+mod control;
+mod dependents;
 mod hooks;
 mod keeping;
 mod schedules;
@@ -9,13 +12,13 @@ use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
-pub use self::{hooks::*, keeping::*, schedules::*, tasks::*};
+pub use self::{backfills::*, control::*, dependents::*, hooks::*, keeping::*, schedules::*, tasks::*};
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 pub type Key = Vec<u8>;
 
 /// The version of this layout and of the records under it, stored at [`format`].
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 
 /// A number is never reused, even after its kind is retired.
 #[derive(Clone, Copy)]
@@ -52,6 +55,17 @@ enum Kind {
     LooseBlob = 29,
     Object = 30,
     DeadObject = 31,
+    Pool = 32,
+    Turns = 33,
+    Line = 34,
+    Holder = 35,
+    Wanted = 36,
+    Mark = 37,
+    Live = 38,
+    Waiter = 39,
+    Dated = 40,
+    Backfill = 41,
+    BackfillPart = 42,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.
@@ -66,6 +80,9 @@ enum Part {
     Items = 6,
     Artifact = 7,
     JobIds = 8,
+    Action = 9,
+    Again = 10,
+    KeptBlob = 11,
 }
 
 fn key(kind: Kind, rest: impl TuplePack) -> Key {
@@ -264,27 +281,28 @@ impl Queue {
     }
 }
 
+impl Rank {
+    fn after(self, mut prefix: Key) -> Key {
+        let Self { run_priority, run, task_priority, task } = self;
+        (run_priority as i32, &run.0[..], task_priority as i32, task).pack_into_vec(&mut prefix);
+        prefix
+    }
+
+    fn of(run_priority: i32, run: &Bytes, task_priority: i32, task: u32) -> Option<Self> {
+        let (run_priority, task_priority) = (run_priority.try_into().ok()?, task_priority.try_into().ok()?);
+        Some(Self { run_priority, run: id(run)?, task_priority, task })
+    }
+}
+
 impl Ready {
     pub fn key(&self) -> Key {
-        let Rank { run_priority, run, task_priority, task } = self.rank;
-        let mut key = self.queue.prefix();
-        (run_priority as i32, &run.0[..], task_priority as i32, task).pack_into_vec(&mut key);
-        key
+        self.rank.after(self.queue.prefix())
     }
 
     pub fn parse(key: &[u8]) -> Option<Self> {
-        let (_, group, task_type, shard, run_priority, run, task_priority, task): (
-            u32,
-            _,
-            _,
-            _,
-            i32,
-            _,
-            i32,
-            _,
-        ) = unpack(key).ok()?;
-        let (run_priority, task_priority) = (run_priority.try_into().ok()?, task_priority.try_into().ok()?);
-        let rank = Rank { run_priority, run: id(&run)?, task_priority, task };
+        let (_, group, task_type, shard, run_priority, run, task_priority, task) =
+            unpack::<(u32, _, _, _, _, _, _, _)>(key).ok()?;
+        let rank = Rank::of(run_priority, &run, task_priority, task)?;
         Some(Self { queue: Queue { group, task_type, shard }, rank })
     }
 }

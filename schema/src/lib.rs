@@ -17,4 +17,4 @@ pub mod units;
 pub mod workflow;
 
 pub use id::{AttemptId, Digest, IdError, RunId, SessionId};
-pub use state::{Priority, Role, RunState, TaskState};
+pub use state::{BackfillState, Priority, Role, RunState, TaskState, Which};

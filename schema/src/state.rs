@@ -75,7 +75,7 @@ vocabulary! {
     TaskState {
         /// Some of its needs have not ended.
         Pending = 0 as "pending",
-        /// Held by a delay or a retry delay.
+        /// Held by a delay, a pool or a pause, or waiting for a person or another run.
         Waiting = 1 as "waiting",
         /// Runnable, and waiting for a worker.
         Queued = 2 as "queued",
@@ -89,11 +89,36 @@ vocabulary! {
 }
 
 vocabulary! {
+    /// Where a backfill stands.
+    BackfillState {
+        Running = 0 as "running",
+        /// Each instant has had its turn, and all its runs succeeded.
+        Succeeded = 1 as "succeeded",
+        /// One of its runs did not succeed, or could not be started.
+        Failed = 2 as "failed",
+        Cancelled = 3 as "cancelled",
+    }
+}
+
+vocabulary! {
+    /// Which instants of a backfill get a run. One that has a run under way never does.
+    Which {
+        /// Those that have had no run.
+        Missing = 0 as "missing",
+        /// Those whose runs all failed or were cancelled.
+        Failed = 1 as "failed",
+        /// Both of those.
+        Unfinished = 2 as "unfinished",
+        All = 3 as "all",
+    }
+}
+
+vocabulary! {
     /// What a token may do.
     Role {
         /// Reads workflows, runs, logs and workers.
         Viewer = 0 as "viewer",
-        /// Also applies workflows, and starts and cancels runs.
+        /// Also applies workflows, and starts and controls runs.
         Operator = 1 as "operator",
         /// Everything, tokens included.
         Admin = 2 as "admin",

@@ -7,6 +7,7 @@
 mod body;
 mod build;
 mod cluster_job;
+mod dependent;
 mod diagnostic;
 mod file;
 mod for_each;
@@ -15,11 +16,14 @@ mod http;
 mod node;
 mod param;
 mod read;
+mod renumber;
+mod runs;
 mod schedule;
 mod script;
 mod sql;
 mod task;
 mod webhook;
+mod window;
 
 use std::time::Duration;
 
@@ -29,15 +33,18 @@ use serde_json::{Map, Value};
 
 pub use body::{Approval, Body, Child, Rendered, Typed, Work};
 pub use cluster_job::ClusterJob;
+pub use dependent::{Dependent, IfFailed, MAX_PERIODS, MAX_UPSTREAMS, Rule, Upstream};
 pub use diagnostic::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
 pub use for_each::{ForEach, MAX_ITEM_BYTES, MAX_ITEMS, MAX_ITEMS_AT_ONCE, MAX_ITEMS_BYTES, MAX_LOOPS};
 pub use http::{Http, Payload};
 pub use param::ParamError;
-pub use schedule::{Missed, Schedule};
+pub use runs::{Concurrency, Deadline, MAX_CONCURRENCY, MAX_KEY_BYTES, MAX_REPLACED, Occasion, WhenFull};
+pub use schedule::{Missed, Schedule, read_moment};
 pub use script::{Condition, Process, Script};
 pub use sql::{DEFAULT_MAX_ROWS, Dialect, MAX_BOUND_VALUES, Query, Sql, Statement};
 pub use task::{OnLost, Retry, Task, When};
 pub use webhook::{Sender, Webhook};
+pub use window::{Unit, Window};
 
 use crate::{Priority, api, expr};
 
@@ -93,9 +100,15 @@ pub struct Workflow {
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub concurrency: Option<Concurrency>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deadline: Option<Deadline>,
+    #[serde(default, skip_serializing_if = "is_default")]
     params: Vec<param::Param>,
     /// In the order of the file.
     pub tasks: Vec<Task>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handlers: Vec<Task>,
 }
 
 /// What a failed task does to the rest of its run.
@@ -133,6 +146,11 @@ impl Workflow {
 
     pub fn from_stored(stored: &[u8]) -> Result<Self, serde_json::Error> {
         serde_json::from_slice(stored)
+    }
+
+    /// Its tasks, and then its handlers.
+    pub fn all_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().chain(&self.handlers)
     }
 
     /// The declared params, in order. A default that holds an expression is shown as written.

@@ -42,21 +42,31 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         return Err(Error::Input(format!("two of the files define the workflow `{}`", twice.workflow.name)));
     }
     let client = Client::connect(&args.connection)?;
-    let mut all = Vec::new();
+    let (mut all, mut stored) = (Vec::new(), Vec::new());
     for source in sources {
-        let applied = apply(&client, source).await?;
+        let applied = apply(&client, &source).await?;
         if !json {
             let api::Workflow { name, version, .. } = &applied.workflow;
             let verb = if applied.changed { "stored as" } else { "unchanged at" };
             output::line(format_args!("{}: {verb} version {version}", text::clean(name)))?;
         }
         all.push(applied);
+        stored.push(source);
+    }
+    let last = all.len() - 1;
+    for (at, (applied, source)) in all.iter_mut().zip(&stored).enumerate() {
+        // A later file may have brought what this one lacked.
+        if at < last && !applied.workflow.warnings.is_empty() {
+            applied.workflow.warnings = apply(&client, source).await?.workflow.warnings;
+        }
+        let api::Workflow { name, warnings, .. } = &applied.workflow;
+        warnings.iter().for_each(|warning| output::note(text::clean(&format!("warning: {name}: {warning}"))));
     }
     if json { output::json(&all) } else { Ok(()) }
 }
 
 /// Uploads the files that the gateway lacks, then their manifest, then the workflow.
-pub async fn apply(client: &Client, source: Source) -> Result<Applied> {
+pub async fn apply(client: &Client, source: &Source) -> Result<Applied> {
     let mut request = client.transfer(Method::PUT, &["workflows", &source.workflow.name]);
     if !source.workflow.files.is_empty() {
         let uploads = stream::iter(&source.uploads).map(|file| upload(client, file));
@@ -67,7 +77,7 @@ pub async fn apply(client: &Client, source: Source) -> Result<Applied> {
         client.send(client.transfer(Method::PUT, &["blobs", &digest]).body(manifest)).await?;
         request = request.query(&[("files", digest)]);
     }
-    let response = client.send(request.body(source.bytes)).await?;
+    let response = client.send(request.body(source.bytes.clone())).await?;
     let changed = response.status() == StatusCode::CREATED;
     Ok(Applied { workflow: client.read(response).await?, changed })
 }

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod approve;
 pub mod artifacts;
+pub mod backfill;
 pub mod backup;
 pub mod cancel;
 pub mod check;
@@ -10,7 +11,10 @@ mod cluster;
 pub mod deliveries;
 pub mod gateway;
 pub mod logs;
+pub mod pause;
+pub mod pool;
 pub mod restore;
+pub mod retry;
 pub mod run;
 pub mod runs;
 pub mod schedule;
@@ -42,6 +46,12 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Logs(args) => logs::execute(args, json).await,
         Command::Why(args) => why::execute(args, json).await,
         Command::Cancel(args) => cancel::execute(args, json).await,
+        Command::Pause(args) => pause::execute(args, "pause", json).await,
+        Command::Resume(args) => pause::execute(args, "resume", json).await,
+        Command::Retry(args) => retry::execute(args, json).await,
+        Command::Mark(args) => retry::mark(args, json).await,
+        Command::Backfill(args) => backfill::execute(*args, json).await,
+        Command::Pool(command) => pool::execute(command, json).await,
         Command::Approve(args) => approve::execute(args, "approve", json).await,
         Command::Reject(args) => approve::execute(args, "reject", json).await,
         Command::Artifacts(args) => artifacts::execute(args, json).await,

@@ -5,14 +5,14 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use porpoise_gateway::{Gateway, Keyring};
-use porpoise_schema::api::{Run, StartRun, Task};
+use porpoise_schema::api::{MAX_POOL_LIMIT, Run, StartRun, Task};
 use porpoise_schema::workflow::{Body, DEFAULT_GROUP};
 use porpoise_store::Store;
 use reqwest::Method;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
-use super::{apply, gateway, secret, server, worker};
+use super::{apply, gateway, pool, secret, server, worker};
 use crate::client::Client;
 use crate::daemon::{self, Signals};
 use crate::error::{Context, Error, Result};
@@ -52,7 +52,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let data = folder.path().join("data");
     local::create_private(&data)?;
     let store = Store::embedded(&data).context("cannot open the store")?;
-    let tasks = || sources.iter().flat_map(|source| &source.workflow.tasks);
+    let tasks = || sources.iter().flat_map(|source| source.workflow.all_tasks());
     // Another command can answer an approval only if it can read the token.
     let asks = tasks().any(|task| matches!(task.body, Body::Approval(_)));
     let token = if asks { local::admin_token(&data)? } else { porpoise_gateway::new_secret() };
@@ -128,7 +128,12 @@ async fn drive(
             secret::set(&client, &name, value).await?;
         }
         let mut name = String::new();
-        for source in sources {
+        // Nothing else runs here for a pool to be shared with.
+        let tasks = sources.iter().flat_map(|source| source.workflow.all_tasks());
+        for pool in BTreeSet::from_iter(tasks.filter_map(|task| task.pool.as_ref())) {
+            pool::set(&client, pool, MAX_POOL_LIMIT).await?;
+        }
+        for source in &sources {
             name = apply::apply(&client, source).await?.workflow.name;
         }
         Ok::<_, Error>(name)

@@ -15,7 +15,7 @@ pub struct Args {
     /// Only the runs of this workflow
     #[arg(long, env = "PORPOISE_WORKFLOW", value_parser = args::segment)]
     workflow: Option<String>,
-    /// Only runs in this state: running, succeeded, failed or cancelled
+    /// Only runs in this state: waiting, running, paused, succeeded, failed, cancelled or skipped
     #[arg(long, env = "PORPOISE_STATE")]
     state: Option<RunState>,
     /// The most runs to list
@@ -38,7 +38,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         [
             text::clean(&run.id),
             text::clean(&run.workflow),
-            report::state(run.state.as_str()),
+            report::run_state(run),
             report::time(run.created_at),
             report::took(run.created_at, run.ended_at),
         ]

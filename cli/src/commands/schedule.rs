@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZoneDatabase;
 use porpoise_schema::api::{MAX_PAGE, Schedule};
 use reqwest::Method;
 
 use crate::args::{self, Connection};
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::report::on_clock;
 use crate::source::Source;
 use crate::{output, text};
 
@@ -62,12 +62,6 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
     if json { output::json(&schedule) } else { show(&schedule) }
 }
 
-/// On the schedule's own clock, since that is what its expression speaks of.
-fn on_its_clock(instant: Timestamp, zone: &str) -> String {
-    let zone = TimeZoneDatabase::bundled().get(zone).unwrap_or(jiff::tz::TimeZone::UTC);
-    instant.to_zoned_datetime(zone).strftime("%a %Y-%m-%dT%H:%M:%S%:z").to_string()
-}
-
 fn state(schedule: &Schedule) -> String {
     let by = schedule.switched_by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default();
     text::clean(&match (&schedule.error, schedule.enabled) {
@@ -78,7 +72,7 @@ fn state(schedule: &Schedule) -> String {
 }
 
 fn show(schedule: &Schedule) -> Result<()> {
-    let time = |instant| on_its_clock(instant, &schedule.timezone);
+    let time = |instant| on_clock(instant, &schedule.timezone);
     let mut rows = vec![
         ("Workflow", schedule.workflow.clone()),
         ("Cron", format!("{} in {}", schedule.cron, schedule.timezone)),
@@ -103,7 +97,7 @@ async fn list(client: &Client, json: bool) -> Result<()> {
         return output::json(&schedules);
     }
     let row = |it: &Schedule| {
-        let next = it.next.first().map_or("-".into(), |&instant| on_its_clock(instant, &it.timezone));
+        let next = it.next.first().map_or("-".into(), |&instant| on_clock(instant, &it.timezone));
         [text::clean(&it.workflow), text::clean(&it.cron), next, state(it)]
     };
     output::table(
@@ -123,5 +117,5 @@ fn preview(file: PathBuf, after: Timestamp, count: u16, json: bool) -> Result<()
     if instants.is_empty() {
         output::note("The schedule has ended.");
     }
-    instants.into_iter().try_for_each(|instant| output::line(on_its_clock(instant, &schedule.timezone)))
+    instants.into_iter().try_for_each(|instant| output::line(on_clock(instant, &schedule.timezone)))
 }

@@ -1,7 +1,7 @@
 //! `porpoise start`.
 
 use porpoise_schema::api::{self, Run, StartRun};
-use porpoise_schema::{Priority, workflow};
+use porpoise_schema::{Priority, RunState, workflow};
 use reqwest::header::HeaderValue;
 use reqwest::{Method, StatusCode};
 
@@ -47,12 +47,19 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
             output::note("This key has started a run already:");
         }
         output::line(text::clean(&run.id))?;
+        if let (RunState::Waiting | RunState::Skipped, Some(reason)) = (run.state, &run.reason) {
+            output::note(format_args!("It is {}: {}", run.state, text::clean(reason)));
+        }
     }
     if !args.wait {
         return if json { output::json(&run) } else { Ok(()) };
     }
+    wait(&client, &run.id, json).await
+}
 
-    let run = client.wait(&run.id).await?;
+/// Waits for a run's end, and reports it.
+pub async fn wait(client: &Client, run: &str, json: bool) -> Result<()> {
+    let run = client.wait(run).await?;
     let tasks = client.tasks(&run.id).await?;
     if json {
         output::json(&RunWithTasks { run: &run, tasks: &tasks })?;

@@ -1,7 +1,7 @@
 //! `porpoise why`.
 
-use porpoise_schema::TaskState;
 use porpoise_schema::api::{Run, Task};
+use porpoise_schema::{RunState, TaskState};
 
 use crate::args::{self, Connection};
 use crate::client::Client;
@@ -36,7 +36,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
             "{} {}{}{}",
             text::clean(&run.workflow),
             if run.state.has_ended() { "" } else { "is " },
-            report::state(run.state.as_str()),
+            report::run_state(&run),
             run.reason.as_deref().map(|reason| format!(": {}", text::clean(reason))).unwrap_or_default(),
         ))?;
     }
@@ -49,5 +49,10 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
 }
 
 fn matters(run: &Run, task: &Task) -> bool {
-    if run.state.has_ended() { task.state == TaskState::Failed } else { !task.state.has_ended() }
+    match run.state {
+        // The run's own reason is that of all its tasks.
+        RunState::Waiting => task.state != TaskState::Pending && !task.state.has_ended(),
+        state if state.has_ended() => task.state == TaskState::Failed,
+        _ => !task.state.has_ended(),
+    }
 }

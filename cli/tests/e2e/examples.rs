@@ -26,7 +26,7 @@ fn no_example_is_without_a_test() {
     let entries = Path::new(EXAMPLES).read_dir().unwrap();
     let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     found.sort();
-    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml for-each.yaml github.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
+    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml dependent.yaml for-each.yaml github.yaml handlers.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
     assert_eq!(found, Vec::from_iter(tested.split(' ')));
 }
 
@@ -38,6 +38,28 @@ fn schedule_previews_a_change_of_the_clocks_whatever_the_hosts_zone() {
     let shown = Process::spawn(preview.env("TZ", "America/New_York")).wait().exits(0).stdout;
     assert_eq!(shown, "Sun 2030-03-31T03:00:00+02:00\nMon 2030-04-01T02:30:00+02:00\n");
     assert_contains(&run("schedule.yaml", &["--time", "2030-04-01T02:30"]).exits(0).stdout, "for 2030-03-31");
+}
+
+#[test]
+fn dependent_names_its_missing_days_until_a_backfill_brings_them() {
+    let Scene { server, site } = &Scene::new();
+    let client = |line: &str| site.client(server, &Vec::from_iter(line.split(' '))).exits(0);
+    let applied = client(&format!("apply {EXAMPLES}/dependent.yaml {EXAMPLES}/schedule.yaml"));
+    assert_eq!(applied.stderr, "", "the second file is the first one's upstream");
+    let id = client("start three-day-summary --time 2026-03-04").stdout.trim().to_owned();
+    assert_contains(&client(&format!("why {id}")).stdout, "nightly (2026-03-01, 2026-03-02, 2026-03-03)");
+    let range = "backfill nightly --from 2026-03-01 --to 2026-03-03";
+    assert_contains(&client(&format!("{range} --dry-run")).stdout, "Tue 2026-03-03T02:30:00+01:00\n");
+    assert_contains(&client(&format!("{range} --wait")).stderr, "3 instants: 3 succeeded");
+    assert_eq!(server.api().wait(&id).state.as_str(), "succeeded");
+    assert_contains(&client(range).stderr, "3 needed no run");
+}
+
+#[test]
+fn handlers_tell_of_a_failure() {
+    let shown = run("handlers.yaml", &["-p", "broken=true"]).exits(1).stdout;
+    assert_contains(&shown, "eu needs a look: task load failed");
+    assert!(!run("handlers.yaml", &[]).exits(0).stdout.contains("handlers["));
 }
 
 /// `tests/engines` runs them.

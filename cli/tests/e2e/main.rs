@@ -7,6 +7,7 @@ mod backups;
 mod check;
 mod clients;
 mod cluster;
+mod control;
 mod crashes;
 mod disk;
 mod examples;

@@ -4,6 +4,7 @@
 //! a store of the new format beside the others in this crate's `tests/saved`.
 
 use porpoise_schema::{
+    RunId,
     keys::{self, FORMAT_VERSION, Key},
     record::{Format, Run},
 };
@@ -20,6 +21,7 @@ use crate::{
 fn ranges(to: u32) -> Vec<KeyRange> {
     match to {
         2 => vec![keys::all_versions(), keys::all_blobs(), keys::all_run_indexes(), keys::all_idempotency()],
+        3 => vec![keys::all_run_indexes()],
         _ => Vec::new(),
     }
 }
@@ -28,8 +30,14 @@ fn ranges(to: u32) -> Vec<KeyRange> {
 async fn change(engine: &Engine, tx: &Transaction, to: u32, pair: &Pair) -> Result<(), Error> {
     match to {
         2 => index_for_retention(engine, tx, pair).await,
+        3 => indexed_run(tx, &pair.0).await.map(|(id, run)| crate::backfills::index(tx, id, &run)),
         _ => Ok(()),
     }
+}
+
+async fn indexed_run(tx: &Transaction, entry: &Key) -> Result<(RunId, Run), Error> {
+    let id = keys::parse_run_index(entry).ok_or_else(|| damaged("a key in the index of runs"))?;
+    Ok((id, decode_optional(tx.snapshot_get(&keys::run(id)).await?)?.ok_or_else(|| Error::no_run(id))?))
 }
 
 async fn index_for_retention(engine: &Engine, tx: &Transaction, (key, value): &Pair) -> Result<(), Error> {
@@ -41,8 +49,7 @@ async fn index_for_retention(engine: &Engine, tx: &Transaction, (key, value): &P
     } else if keys::all_blobs().contains(key) {
         blobs::loosen(tx, keys::parse_blob(key).ok_or_else(unreadable)?, 0);
     } else if keys::all_run_indexes().contains(key) {
-        let id = keys::parse_run_index(key).ok_or_else(unreadable)?;
-        let run: Run = decode_optional(tx.snapshot_get(&keys::run(id)).await?)?.ok_or_else(unreadable)?;
+        let (_, run) = indexed_run(tx, key).await?;
         tx.add(keys::version_runs(&run.workflow, run.version), 1);
         if run.state().has_ended() {
             tx.add(keys::ended_runs(&run.workflow), 1);

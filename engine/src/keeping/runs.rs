@@ -44,7 +44,7 @@ fn excess(count: Option<&[u8]>, kept: u32) -> usize {
     (counter(count) - i64::from(kept)).try_into().unwrap_or(0)
 }
 
-fn ids_in(entries: &[Pair]) -> Result<Vec<RunId>, Error> {
+pub(crate) fn ids_in(entries: &[Pair]) -> Result<Vec<RunId>, Error> {
     let ids = entries.iter().map(|(key, _)| keys::parse_run_index(key));
     ids.collect::<Option<_>>().ok_or_else(|| damaged("a key in the index of runs"))
 }
@@ -124,6 +124,9 @@ async fn discard(tx: &Transaction, ids: &[RunId], cutoff: i64) -> Result<usize, 
         tx.clear(keys::run(*id));
         tx.clear(keys::run_index(None, run.state(), *id));
         tx.clear(keys::run_index(Some(&run.workflow), run.state(), *id));
+        if run.is_dated() {
+            tx.clear(keys::dated(&run.workflow, run.time, *id));
+        }
         tx.set(keys::discarded(*id), Vec::new());
         tx.add(keys::ended_runs(&run.workflow), -1);
         tx.add(keys::version_runs(&run.workflow, run.version), -1);

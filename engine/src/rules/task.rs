@@ -5,7 +5,7 @@ use std::time::Duration;
 use porpoise_schema::{
     RunId, SessionId,
     TaskState::{self, Cancelled, Failed, Pending, Queued, Running, Skipped, Succeeded, Waiting},
-    record::{self, Attempt, End, Items, Outcome},
+    record::{self, Attempt, End, Hold, Items, Outcome},
     workflow::{OnLost, Task},
 };
 
@@ -18,8 +18,17 @@ pub const MAX_LOSSES: u32 = 5;
 #[derive(Debug)]
 pub(crate) enum Event<'a> {
     Decided(Decision),
-    /// Its delay is over.
+    /// Its delay or its run's pause is over.
     Woken,
+    /// It has a place in its pool.
+    Admitted,
+    /// It could start, but its run is paused.
+    Parked,
+    /// Someone declares it to have succeeded.
+    Marked {
+        reason: String,
+        outputs_bytes: u64,
+    },
     Claimed {
         session: SessionId,
         worker: &'a str,
@@ -42,16 +51,18 @@ pub(crate) struct Setting<'a> {
     pub task: &'a Task,
     /// From [`stops`](super::stops).
     pub stop: Option<&'static str>,
+    pub is_paused: bool,
     pub now: Now,
 }
 
 pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Setting) -> Result<(), Error> {
     let now = setting.now;
+    record.set_hold(Hold::None);
     match (record.state(), event) {
         (Pending, Event::Decided(decision)) => {
             record.join = None;
             match decision {
-                Decision::Run => start_after(record, setting.task.delay, "delayed until", now),
+                Decision::Run => start_after(record, setting.task.delay, "delayed until", setting),
                 Decision::End(state, reason) => end(record, state, reason, now),
                 Decision::Pass(reason) => {
                     record.passed = true;
@@ -59,7 +70,12 @@ pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Sett
                 }
             }
         }
-        (Waiting, Event::Woken) => queue(record, String::new(), now),
+        (Waiting, Event::Woken) => queue(record, String::new(), setting),
+        (Waiting, Event::Admitted) if !setting.is_paused => record.set_state(Queued),
+        (Waiting | Queued, Event::Admitted | Event::Parked) => hold(record, Hold::Pause),
+        (Waiting | Queued, Event::Marked { reason, outputs_bytes }) => {
+            mark(record, reason, outputs_bytes, now)
+        }
         (Queued, Event::Claimed { session, worker }) => {
             let (session, worker) = (session.0.to_vec(), worker.to_owned());
             record.attempt = Some(Attempt { session, worker, ..next_attempt(record, now) });
@@ -91,12 +107,48 @@ pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Sett
     Ok(())
 }
 
+/// Whether it has a place in its pool or waits for one, if it has a pool.
+pub(crate) fn is_at_pool(record: &record::Task) -> bool {
+    record.hold() == Hold::Pool || matches!(record.state(), Queued | Running) && record.items.is_none()
+}
+
+/// Why a task of a run that has not ended cannot be marked as succeeded.
+pub(crate) fn unmarkable(run: &record::Run, task: &Task, record: &record::Task) -> Option<String> {
+    let has_child = record.is_awaiting() && record.attempt.as_ref().is_some_and(|it| it.child.is_some());
+    Some(match (record.state(), super::stops(run, task)) {
+        (Succeeded, _) => "it has succeeded".into(),
+        (state, _) if state.has_ended() => {
+            format!("it is {state}, and its run has not ended: wait, or cancel that")
+        }
+        (_, Some(why)) => format!("it is being stopped: {why}"),
+        (Pending, _) => "it has not been reached yet".into(),
+        (state, _) if state == Running || has_child => "it is under way: wait, or cancel its run".into(),
+        _ => return None,
+    })
+}
+
+/// An attempt that waits ends with it.
+pub(crate) fn mark(record: &mut record::Task, reason: String, outputs_bytes: u64, now: Now) {
+    if let Some(attempt) = &mut record.attempt {
+        attempt.end.get_or_insert_with(|| End { reason: reason.clone(), at: now.wall, ..End::default() });
+    }
+    record.outputs_bytes = outputs_bytes;
+    end(record, Succeeded, reason, now);
+}
+
+/// Makes a task that has ended pending again, with all its retries. Its attempts' numbers go on.
+pub(crate) fn reset(record: &mut record::Task) {
+    let earlier = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+    *record = record::Task { attempt: record.attempt.take(), earlier, ..record::Task::default() };
+}
+
 fn next_attempt(record: &record::Task, now: Now) -> Attempt {
     let number = record.attempt.as_ref().map_or(1, |attempt| attempt.number + 1);
     Attempt { number, started_at: now.wall, ..Attempt::default() }
 }
 
-fn finish(record: &mut record::Task, how: &End, &Setting { task, stop, now }: &Setting) {
+fn finish(record: &mut record::Task, how: &End, setting: &Setting) {
+    let &Setting { task, stop, now, .. } = setting;
     let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
     let cause = &how.reason;
     match (how.outcome(), stop) {
@@ -111,7 +163,12 @@ fn finish(record: &mut record::Task, how: &End, &Setting { task, stop, now }: &S
                 "attempt {number} failed: {cause}; retry {} of {}",
                 record.failures, task.retry.times
             );
-            start_after(record, Some(task.retry.delay_after(record.failures)), &format!("{retry} at"), now);
+            start_after(
+                record,
+                Some(task.retry.delay_after(record.failures)),
+                &format!("{retry} at"),
+                setting,
+            );
         }
         (Outcome::Failed | Outcome::Unrunnable, _) => end(record, Failed, cause.clone(), now),
         (Outcome::Cancelled | Outcome::Lost | Outcome::Returned, Some(stop)) => {
@@ -119,7 +176,7 @@ fn finish(record: &mut record::Task, how: &End, &Setting { task, stop, now }: &S
         }
         // Someone cancelled its child run, and would not want another.
         (Outcome::Cancelled, None) if task.body.waits() => end(record, Failed, cause.clone(), now),
-        (Outcome::Returned, None) => queue(record, String::new(), now),
+        (Outcome::Returned, None) => queue(record, String::new(), setting),
         (Outcome::Cancelled | Outcome::Lost, None) => {
             record.losses += 1;
             if task.on_lost == OnLost::Fail {
@@ -127,17 +184,17 @@ fn finish(record: &mut record::Task, how: &End, &Setting { task, stop, now }: &S
             } else if record.losses >= MAX_LOSSES {
                 end(record, Failed, format!("{cause}; it has lost its worker {MAX_LOSSES} times"), now);
             } else {
-                queue(record, format!("attempt {number} was lost: {cause}"), now);
+                queue(record, format!("attempt {number} was lost: {cause}"), setting);
             }
         }
     }
 }
 
-fn start_after(record: &mut record::Task, delay: Option<Duration>, until: &str, now: Now) {
+fn start_after(record: &mut record::Task, delay: Option<Duration>, until: &str, setting: &Setting) {
     match delay.filter(|delay| !delay.is_zero()) {
-        None => queue(record, String::new(), now),
+        None => queue(record, String::new(), setting),
         Some(delay) => {
-            let then = now.after(delay);
+            let then = setting.now.after(delay);
             record.set_state(Waiting);
             record.wake_due = then.steady;
             record.reason = format!("{until} {:.3}", timestamp(then.wall));
@@ -145,9 +202,17 @@ fn start_after(record: &mut record::Task, delay: Option<Duration>, until: &str, 
     }
 }
 
-fn queue(record: &mut record::Task, reason: String, now: Now) {
-    record.set_state(Queued);
-    (record.reason, record.queued_at) = (reason, Some(now.wall));
+fn queue(record: &mut record::Task, reason: String, setting: &Setting) {
+    (record.reason, record.queued_at) = (reason, Some(setting.now.wall));
+    match setting.task.pool {
+        _ if setting.is_paused => hold(record, Hold::Pause),
+        Some(_) => hold(record, Hold::Pool),
+        None => record.set_state(Queued),
+    }
+}
+
+fn hold(record: &mut record::Task, hold: Hold) {
+    (record.state, record.hold, record.wake_due) = (Waiting.into(), hold.into(), 0);
 }
 
 fn end(record: &mut record::Task, state: TaskState, reason: String, now: Now) {

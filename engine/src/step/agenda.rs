@@ -4,21 +4,71 @@ use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
 use porpoise_schema::{
-    RunId, TaskState, keys,
-    record::{Halt, Job, JobKind, SetAside},
+    RunId, RunState, TaskState, keys,
+    record::{Halt, Hold, Job, JobKind, SetAside, Stage},
     units::format_duration,
 };
 use prost::Message;
 
-use super::{AT_ONCE, Step};
-use crate::{Error, error::damaged, graph::RUN, rules::Event};
+use super::{AT_ONCE, Step, reopen::is_premature, runs::limit};
+use crate::{
+    Error,
+    error::damaged,
+    graph::RUN,
+    rules::{self, Event},
+};
 
 const MAX_SET_ASIDE: Duration = Duration::from_secs(300);
 
 impl Step<'_> {
-    /// Does the jobs on the agenda, and those that follow from them, as far as the budget goes. It
-    /// works in waves so that the records for all the jobs of a wave are read together.
+    /// Does the jobs on the agenda, and all that follows from them, as far as the budget goes.
     pub(crate) async fn work(&mut self) -> Result<(), Error> {
+        loop {
+            self.work_in_waves().await?;
+            Box::pin(self.tell_news()).await?;
+            Box::pin(self.settle_gates()).await?;
+            if self.agenda.is_empty() && self.chores.is_empty() {
+                return Ok(());
+            }
+            self.work_in_waves().await?;
+            for (id, chore) in std::mem::take(&mut self.chores) {
+                if let Some(cause) = self.broken.get(&id) {
+                    tracing::error!(?cause, kind = ?chore.kind(), "putting off work that fails");
+                    self.set_timer(self.now.after(MAX_SET_ASIDE).steady, id, &chore);
+                } else if self.must_wait(&chore) {
+                    self.set_timer(AT_ONCE, id, &chore);
+                } else {
+                    blaming(id, Box::pin(self.do_chore(chore))).await?;
+                }
+            }
+        }
+    }
+
+    fn must_wait(&self, job: &Job) -> bool {
+        use JobKind::{Admitted, Arrive, Dismissed, Finish, Halt};
+        match job.kind() {
+            // These record what has happened, whatever the budget. Their batch or their page bounds them.
+            Finish | Arrive | Admitted | Dismissed => false,
+            // These may halt a run, which must not happen in a commit that has claimed for that.
+            kind if self.has_claimed && (kind == Halt || job.is_chore()) => true,
+            _ => self.budget == 0,
+        }
+    }
+
+    async fn do_chore(&mut self, chore: Job) -> Result<(), Error> {
+        self.spend(1);
+        match JobKind::try_from(chore.kind).map_err(damaged)? {
+            JobKind::Alert => self.alert(chore.subject..chore.until).await,
+            JobKind::Backfill => self.advance_backfill(chore.subject[..].try_into().map_err(damaged)?).await,
+            _ => {
+                self.visit_gate(chore.subject);
+                Ok(())
+            }
+        }
+    }
+
+    /// The records for all the jobs of a wave are read together.
+    async fn work_in_waves(&mut self) -> Result<(), Error> {
         while !self.agenda.is_empty() {
             let mut wave = Vec::with_capacity(self.agenda.len());
             for (run, job) in std::mem::take(&mut self.agenda) {
@@ -30,8 +80,7 @@ impl Step<'_> {
             }
             self.fetch_for(&mut wave).await?;
             for (run, job) in wave {
-                // A result is recorded whatever the budget; its batch is what bounds those.
-                if self.budget == 0 && job.kind() != JobKind::Finish {
+                if self.must_wait(&job) {
                     self.set_timer(AT_ONCE, run, &job);
                 } else {
                     blaming(run, self.apply(run, job)).await?;
@@ -58,6 +107,8 @@ impl Step<'_> {
 
         wave.sort_by_cached_key(|(run, _)| (self.records.of(*run).run().priority(), *run));
 
+        let telling = wave.iter().filter(|(_, job)| matches!(job.kind(), JobKind::Release | JobKind::Arrive));
+        let telling = Vec::from_iter(telling.map(|(run, _)| self.records.of(*run).run()));
         let mut ahead = Vec::new();
         for (run, job) in wave.iter().filter(|(_, job)| job.kind() == JobKind::Release) {
             let room = self.budget.saturating_sub(ahead.len());
@@ -68,7 +119,11 @@ impl Step<'_> {
                 ahead.extend(super::edges::touched_by_release(plan, job).take(room).map(|task| (*run, task)));
             }
         }
-        self.fetch(Vec::new(), ahead).await
+        let (records, news) = tokio::join!(
+            self.records.fetch(self.engine, self.tx, Vec::new(), ahead),
+            self.news.fetch(self.tx, telling.iter().map(|run| run.workflow.as_str()).collect()),
+        );
+        records.and(news)
     }
 
     async fn apply(&mut self, run: RunId, job: Job) -> Result<(), Error> {
@@ -77,14 +132,43 @@ impl Step<'_> {
             self.tx.clear(keys::set_aside(run));
         }
         let loaded = self.records.of(run);
-        if loaded.run().state().has_ended() {
+        let (record, kind) = (loaded.run(), JobKind::try_from(job.kind).map_err(damaged));
+        if record.state().has_ended() && kind != Ok(JobKind::Publish) {
             return Ok(());
         }
-        // A job can outlive its reason, so each looks at the task before it acts.
-        match JobKind::try_from(job.kind).map_err(damaged)? {
+        // A job can outlive its reason, so each looks at the run or the task before it acts.
+        let is_in_line = record.stage() == Stage::InLine && record.verdict.is_none();
+        match kind? {
+            JobKind::Release if loaded.plan.is_handler(job.task) => {
+                Box::pin(self.end_once_handled(run)).await?
+            }
+            kind if is_premature(kind, record.stage()) => {}
+            kind @ (JobKind::Timeout | JobKind::Deadline) if job.offset != limit(kind, &record).offset => {}
+            JobKind::Arrive => Box::pin(self.arrive(run)).await?,
+            JobKind::Admitted if job.task == RUN && is_in_line => self.begin_run(run),
+            JobKind::Admitted if job.task != RUN && loaded.task(job.task).hold() == Hold::Pool => {
+                self.change(run, job.task, Event::Admitted)?
+            }
+            JobKind::Dismissed if is_in_line && record.halt() == Halt::None => {
+                loaded.run_mut().reason = job.end.map(|end| end.reason);
+                Box::pin(self.conclude(run, RunState::Skipped)).await?
+            }
+            JobKind::Dismissed if is_in_line => {
+                Box::pin(self.conclude(run, rules::final_state(&record))).await?
+            }
+            JobKind::Admitted | JobKind::Dismissed => {}
+            JobKind::Deadline => Box::pin(self.be_late(run)).await?,
+            JobKind::Follow => Box::pin(self.follow_parent(run)).await?,
+            JobKind::Reset => Box::pin(self.reset(run, job.task)).await?,
+            JobKind::Rejoin => Box::pin(self.rejoin(run, job.task)).await?,
+            JobKind::Look => Box::pin(self.look(run, job.task, job.offset)).await?,
+            JobKind::Publish => Box::pin(self.publish_run(run)).await?,
+            JobKind::Admit | JobKind::Alert | JobKind::Backfill => {
+                unreachable!("a chore is not on the agenda")
+            }
             JobKind::Release => self.release(run, job.task, job.offset).await?,
             JobKind::Join => self.join(run, job.task).await?,
-            JobKind::Sweep => self.sweep(run, job.task).await?,
+            JobKind::Sweep => Box::pin(self.sweep(run, job.task)).await?,
             JobKind::Timeout => {
                 let limit = format_duration(loaded.plan.workflow.timeout.unwrap_or_default());
                 self.halt(run, Halt::Timeout, Some(format!("timed out after {limit}")));
@@ -113,6 +197,7 @@ impl Step<'_> {
                     Box::pin(self.begin(run, job.task)).await?;
                 }
             }
+            JobKind::Halt if job.task != 0 && job.task != record.generation => {}
             JobKind::Halt => {
                 let halt = Halt::try_from(job.offset as i32).map_err(damaged)?;
                 self.halt(run, halt, job.end.map(|end| end.reason));

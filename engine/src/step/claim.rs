@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::{Step, agenda::blaming, job};
 use crate::{
-    Batch, Claim, Dispatched, Error, Offer,
+    Batch, Claim, Dispatched, Error, Offer, Start,
     error::damaged,
     rules::{self, Event},
 };
@@ -22,13 +22,25 @@ use crate::{
 const MAX_CLAIMS: usize = 512;
 
 impl Step<'_> {
-    /// Reads the leases that are not here yet. A damaged one counts as ended.
     pub(crate) async fn fetch_leases(&mut self, sessions: BTreeSet<SessionId>) -> Result<(), Error> {
+        self.fetch_ahead(sessions, &[]).await
+    }
+
+    /// Reads the leases that are not here yet, and in the same round trip what `starts` will need. A damaged
+    /// lease counts as ended.
+    pub(crate) async fn fetch_ahead(
+        &mut self,
+        sessions: BTreeSet<SessionId>,
+        starts: &[Start],
+    ) -> Result<(), Error> {
         let missing: Vec<_> =
             sessions.into_iter().filter(|session| !self.leases.contains_key(session)).collect();
         let keys: Vec<_> = missing.iter().copied().map(keys::lease).collect();
-        let values = self.tx.snapshot_get_many(&keys).await?;
-        for ((session, key), value) in missing.into_iter().zip(keys).zip(values) {
+        let workflows = starts.iter().map(|start| start.run.workflow.as_str()).collect();
+        let (values, wanted) =
+            tokio::join!(self.tx.snapshot_get_many(&keys), self.news.fetch(self.tx, workflows));
+        wanted?;
+        for ((session, key), value) in missing.into_iter().zip(keys).zip(values?) {
             self.tx.conflict_on(key);
             self.leases.insert(session, value.and_then(|bytes| Lease::decode(&*bytes).ok()));
         }
@@ -143,6 +155,10 @@ impl Step<'_> {
         }
         if let Some(reason) = rules::stops(&run, plan.task(task)) {
             self.change(id, task, Event::Stopped(reason))?;
+            return Ok(None);
+        }
+        if rules::pauses(&run, plan.task(task)) {
+            self.change(id, task, Event::Parked)?;
             return Ok(None);
         }
         let session = offer.session;

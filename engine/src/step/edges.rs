@@ -34,6 +34,9 @@ impl Step<'_> {
         if let Some((task, index)) = plan.item(ended) {
             return self.item_ended(run, task, index).await;
         }
+        if ended != RUN && offset == 0 {
+            self.publish_task(run, ended).await?;
+        }
         let successors = plan.graph.successors(ended);
         let mut done = offset;
         // Each successor costs a visit, and most cost another for their need.
@@ -62,7 +65,7 @@ impl Step<'_> {
         let loaded = self.records.of(run);
         if node == RUN {
             let run = loaded.run();
-            return (!run.state().has_ended()).then(|| Join { ended: run.joined, ..Join::default() });
+            return run.verdict.is_none().then(|| Join { ended: run.joined, ..Join::default() });
         }
         let task = loaded.task(node);
         (task.state() == TaskState::Pending).then(|| task.join.unwrap_or_default())
@@ -91,7 +94,10 @@ impl Step<'_> {
         }
 
         match (join.ended as usize == plan.graph.needs(node).len(), node) {
-            (true, RUN) => self.end_run(run)?,
+            (true, RUN) => {
+                let verdict = rules::final_state(&self.records.of(run).run());
+                Box::pin(self.conclude(run, verdict)).await?
+            }
             (true, task) => match (self.decide(run, &plan, task, join).await?, &plan.task(task).for_each) {
                 (Decision::Run, Some(for_each)) => Box::pin(self.open(run, task, for_each)).await?,
                 (decision, _) => self.change(run, task, Event::Decided(decision))?,
@@ -103,7 +109,13 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn decide(&mut self, id: RunId, plan: &Plan, task: u32, join: Join) -> Result<Decision, Error> {
+    pub(super) async fn decide(
+        &mut self,
+        id: RunId,
+        plan: &Plan,
+        task: u32,
+        join: Join,
+    ) -> Result<Decision, Error> {
         let run = self.records.of(id).run();
         let decision = rules::decide(plan, &run, task, join);
         let (Decision::Run, Some(condition)) = (&decision, &plan.task(task).condition) else {

@@ -1,8 +1,8 @@
 //! Tasks with `for_each`. The task's record counts its items, and each that ends starts the next.
 
-use porpoise_schema::{RunId, TaskState, keys, workflow::ForEach};
+use porpoise_schema::{RunId, TaskState, keys, record::JobKind, workflow::ForEach};
 
-use super::Step;
+use super::{Step, job};
 use crate::{
     Error,
     error::damaged,
@@ -23,7 +23,7 @@ impl Step<'_> {
             self.tx.set(keys::items(id, task, last), page.into_bytes());
         }
         self.change(id, task, Event::Opened(list.len() as u32))?;
-        self.advance(id, task)
+        self.advance(id, task).await
     }
 
     pub(super) async fn item_ended(&mut self, id: RunId, task: u32, index: u32) -> Result<(), Error> {
@@ -32,10 +32,10 @@ impl Step<'_> {
         let loaded = self.records.of(id);
         let item = loaded.task(number).clone();
         items::count_ended(loaded.task_mut(task).items.as_mut().ok_or_else(no_items)?, index, &item);
-        self.advance(id, task)
+        self.advance(id, task).await
     }
 
-    fn advance(&mut self, id: RunId, task: u32) -> Result<(), Error> {
+    async fn advance(&mut self, id: RunId, task: u32) -> Result<(), Error> {
         let loaded = self.records.of(id);
         let (plan, run) = (loaded.plan.clone(), loaded.run());
         let spec = plan.task(task);
@@ -44,9 +44,18 @@ impl Step<'_> {
         let due = items::due(counts, spec.for_each.as_ref().ok_or_else(no_items)?.limit, stop);
         counts.started = due.end;
         let ending = items::ending(counts, &spec.name, stop);
-        for number in due.clone().map(|index| plan.item_id(task, index)) {
-            self.records.of(id).keep(number, None)?;
-            self.change(id, number, Event::Decided(Decision::Run))?;
+        let numbers = Vec::from_iter(due.clone().map(|index| plan.item_id(task, index)));
+        // Only after a retry of the run can an item have a record before it starts.
+        if run.generation > 1 {
+            self.fetch_tasks(id, &numbers).await?;
+        }
+        for number in numbers {
+            let loaded = self.records.of(id);
+            loaded.keep(number, None)?;
+            match loaded.task(number).state() {
+                TaskState::Succeeded => self.push(id, job(JobKind::Release, number, 0)),
+                _ => self.change(id, number, Event::Decided(Decision::Run))?,
+            }
         }
         self.spend(due.len());
         ending.map_or(Ok(()), |(state, reason)| self.change(id, task, Event::Closed(state, reason)))

@@ -1,4 +1,4 @@
-//! Attempts that wait in the store and hold no worker: approvals and child runs.
+//! Attempts that wait in the store and hold no worker: approvals, child runs, and the start and end of dependents.
 //!
 //! A `workflow` task ends only when its child has, even after a cancel or a timeout. So a run that has
 //! ended has no descendant under way.
@@ -13,7 +13,7 @@ use porpoise_schema::{
 };
 use serde_json::{Value, json};
 
-use super::{AT_ONCE, Step, job};
+use super::{AT_ONCE, Step, job, with_reason};
 use crate::{
     Error, Start,
     error::{damaged, decode_optional},
@@ -34,8 +34,12 @@ impl Step<'_> {
         if let Some(reason) = rules::stops(&run, plan.task(task)) {
             return self.change(id, task, Event::Stopped(reason));
         }
+        if rules::pauses(&run, plan.task(task)) {
+            return self.change(id, task, Event::Parked);
+        }
         let body = &plan.task(task).body;
         let began = match body {
+            Body::Dependent(dependent) => return self.begin_dependent(id, task, dependent).await,
             Body::Approval(approval) => {
                 self.evaluate(id, task, body.reads(), |scope| approval.message(scope)).await?.map(|message| {
                     let colon = if message.is_empty() { "" } else { ": " };
@@ -88,6 +92,7 @@ impl Step<'_> {
             started_by: run.started_by.clone(),
             parent: Some(parent.to_token()),
             depth: run.depth + 1,
+            backfill: run.backfill.clone(),
             ..Default::default()
         };
         match self.engine.new_start(id, version, &body, origin, self.now).await {
@@ -103,7 +108,8 @@ impl Step<'_> {
         let (outcome, reason) = rules::child_outcome(id, run);
         let mut end = End { outcome: outcome.into(), reason, at: self.now.wall, ..End::default() };
         if outcome == Outcome::Succeeded {
-            end.outputs_bytes = self.publish(parent.run, parent.task, &json!({"run_id": id.to_string()}));
+            end.outputs_bytes =
+                self.store_outputs(parent.run, parent.task, &json!({"run_id": id.to_string()}));
         }
         let finish = Job { end: Some(Box::new(end)), ..job(JobKind::Finish, parent.task, parent.number) };
         // It may halt the parent, which must not happen in a commit that has claimed for that.
@@ -116,11 +122,14 @@ impl Step<'_> {
     }
 
     pub(super) fn time_out_wait(&mut self, id: RunId, task: u32) -> Result<(), Error> {
-        let limit = format_duration(self.records.of(id).plan.task(task).timeout.unwrap_or_default());
-        self.stop_wait(id, task, Halt::Timeout, format!("timed out after {limit}"))
+        let loaded = self.records.of(id);
+        let limit = format_duration(loaded.plan.task(task).timeout.unwrap_or_default());
+        let record = loaded.task(task);
+        let missing = if record.periods.is_empty() { String::new() } else { format!(", {}", record.reason) };
+        self.stop_wait(id, task, Halt::Timeout, format!("timed out after {limit}{missing}"))
     }
 
-    /// Ends a wait for an approval at once, and one for a child run by halting that.
+    /// Ends a wait for a child run by halting that, and any other at once.
     pub(super) fn stop_wait(&mut self, id: RunId, task: u32, halt: Halt, why: String) -> Result<(), Error> {
         let attempt = self.records.of(id).task(task).attempt.as_ref();
         let Some(child) = attempt.and_then(|attempt| attempt.child.as_deref()) else {
@@ -128,12 +137,14 @@ impl Step<'_> {
             return self.end_wait(id, task, outcome, why);
         };
         let child = RunId::try_from(child).map_err(damaged)?;
-        let end = End { reason: format!("stopped by its parent: {why}"), ..End::default() };
-        self.push(child, Job { end: Some(Box::new(end)), ..job(JobKind::Halt, 0, halt as u32) });
+        self.push(
+            child,
+            with_reason(job(JobKind::Halt, 1, halt as u32), format!("stopped by its parent: {why}")),
+        );
         Ok(())
     }
 
-    /// Approves or rejects. A repeat of the same request, which has the same time, does nothing.
+    /// Approves or rejects.
     pub(crate) async fn judge(
         &mut self,
         id: RunId,
@@ -148,13 +159,12 @@ impl Step<'_> {
         let (spec, name, record) = (plan.task(task), plan.name(task), loaded.task(task));
         let refusal = match (record.state(), rules::stops(&run, spec)) {
             _ if !matches!(spec.body, Body::Approval(_)) => format!("task {name:?} is not an approval"),
-            _ if record.ended_at == Some(self.now.wall) => return Ok(()),
             (state, _) if state.has_ended() => format!("task {name:?} has already ended as {state}"),
             (_, Some(why)) => format!("task {name:?} is being stopped: {why}"),
             (TaskState::Running, _) => format!("task {name:?} has items: name one, such as {name}[0]"),
             _ if !record.is_awaiting() => format!("task {name:?} is not waiting for approval yet"),
             _ if approved => {
-                let outputs_bytes = self.publish(id, task, &json!({"by": by, "comment": comment}));
+                let outputs_bytes = self.store_outputs(id, task, &json!({"by": by, "comment": comment}));
                 let end = End {
                     reason: format!("approved by {by}"),
                     at: self.now.wall,
@@ -176,14 +186,20 @@ impl Step<'_> {
         Err(Error::Conflict(refusal))
     }
 
-    fn end_wait(&mut self, id: RunId, task: u32, outcome: Outcome, reason: String) -> Result<(), Error> {
+    pub(super) fn end_wait(
+        &mut self,
+        id: RunId,
+        task: u32,
+        outcome: Outcome,
+        reason: String,
+    ) -> Result<(), Error> {
         let end =
             End { outcome: outcome.into(), reason: shorten(reason), at: self.now.wall, ..End::default() };
         self.change(id, task, Event::Finished(end))
     }
 
     /// Stores outputs that fit in one chunk, and gives their size.
-    fn publish(&self, id: RunId, task: u32, outputs: &Value) -> u64 {
+    pub(super) fn store_outputs(&self, id: RunId, task: u32, outputs: &Value) -> u64 {
         let json = outputs.to_string().into_bytes();
         let size = json.len() as u64;
         self.tx.set(keys::outputs(id, task, 0), json);

@@ -1,8 +1,9 @@
-//! The order in which a run's tasks are listed: that of the file, each followed by its items.
+//! The order in which a run's tasks are listed: that of the file, each followed by its items, and then the
+//! handlers whose events have come.
 
 use std::collections::BTreeMap;
 
-use porpoise_schema::{RunId, record};
+use porpoise_schema::{RunId, TaskState, record};
 use porpoise_store::Transaction;
 
 use crate::{Error, Plan, facts::read_tasks};
@@ -26,5 +27,14 @@ pub(super) async fn read(
         let items = plan.item_id(task, 0)..plan.item_id(task, count);
         std::iter::once(task).chain(items).skip(if task == start { skipped } else { 0 })
     });
-    Ok((with_items.take(limit).collect(), loops))
+    let mut listed = Vec::from_iter(with_items.take(limit));
+    let handlers =
+        Vec::from_iter(plan.handlers().filter(|&handler| listed.len() < limit && handler >= start));
+    for (handler, record) in read_tasks(tx, id, &handlers).await? {
+        if handler == first || record.state() != TaskState::Pending {
+            listed.push(handler);
+        }
+    }
+    listed.truncate(limit);
+    Ok((listed, loops))
 }

@@ -6,8 +6,9 @@
 use std::time::Duration;
 
 use porpoise_schema::{
+    RunId,
     api::Worker,
-    record::{Items, SetAside},
+    record::{Gate, Halt, Items, Pause, Run, SetAside, Stage},
     units::format_duration,
     workflow::Task,
 };
@@ -15,7 +16,47 @@ use porpoise_schema::{
 use crate::now::timestamp;
 
 /// How many needs or workers a reason names.
-const NAMED: usize = 5;
+pub(super) const NAMED: usize = 5;
+
+/// A run's own reason, with what it is doing if that is anything but running its tasks.
+pub(super) fn run(run: &Run) -> Option<String> {
+    let doing = match (run.stage(), run.pause()) {
+        _ if run.state().has_ended() => None,
+        _ if run.verdict.is_some() => Some(format!("it ends as {} once its handlers have", run.verdict())),
+        _ if run.halt() != Halt::None => Some("stopping its tasks".into()),
+        (Stage::Resetting, _) => Some("its retry is being prepared".into()),
+        (Stage::InLine, _) => Some(match run.concurrency_key() {
+            "" => "its workflow's concurrency limit is reached".into(),
+            key => format!("its workflow's concurrency limit is reached for the key {key:?}"),
+        }),
+        (Stage::Going, Pause::Parent) => Some("its parent is paused".into()),
+        (Stage::Going, _) => None,
+    };
+    joined([run.reason.clone(), doing])
+}
+
+pub(super) fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    parts.into_iter().flatten().reduce(|all, part| format!("{all}; {part}"))
+}
+
+pub(super) fn holders(gate: &Gate, oldest: &[RunId]) -> String {
+    let mut names = Vec::from_iter(oldest.iter().map(RunId::to_string));
+    names.extend(
+        (gate.held as usize > oldest.len())
+            .then(|| format!("and {} more", gate.held as usize - oldest.len())),
+    );
+    format!("{} of {} under way ({}), {} waiting", gate.held, gate.limit(), names.join(", "), gate.waiting)
+}
+
+pub(super) fn pool(name: &str, gate: &Gate) -> String {
+    match gate.limit {
+        None => format!("{}: make it with `porpoise pool set`", crate::pools::no_pool(name)),
+        Some(limit) => format!(
+            "waiting for a place in pool {name}: {} of {limit} in use, {} waiting",
+            gate.held, gate.waiting
+        ),
+    }
+}
 
 pub(super) fn set_aside(mark: &SetAside) -> String {
     format!("the run is set aside until {:.0}: {}", timestamp(mark.next_try_at), mark.cause)

@@ -1,18 +1,18 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use porpoise_schema::{
     AttemptId, RunId, RunState, api,
     keys::{self, Key},
-    record::{self, Halt, SetAside},
+    record::{self, SetAside},
 };
 use porpoise_store::Direction;
 use prost::Message;
 
 use super::{page_of, reasons};
 use crate::{
-    Engine, Error, Start,
-    error::{damaged, decode},
+    Engine, Error, Plan, Start,
+    error::{damaged, decode, decode_optional},
     facts::parse_object,
     now::timestamp,
 };
@@ -26,7 +26,30 @@ fn keys_of(id: RunId) -> [Key; 3] {
 
 impl Engine {
     pub async fn run(&self, id: RunId) -> Result<api::Run, Error> {
-        Ok(self.read_run(id).await?.0)
+        let mut run = self.read_run(id).await?.0;
+        if let Some(key) = run.concurrency_key.as_ref().filter(|_| run.state == RunState::Waiting) {
+            run.reason = reasons::joined([run.reason, self.holders(&keys::turns(&run.workflow, key)).await?]);
+        }
+        Ok(run)
+    }
+
+    /// Who keeps a run waiting at this gate, in words.
+    async fn holders(&self, key: &Key) -> Result<Option<String>, Error> {
+        let read = self.store.transact(|tx| async move {
+            tokio::try_join!(
+                tx.snapshot_get(key),
+                tx.snapshot_range(keys::holders(key), reasons::NAMED, Direction::Forward)
+            )
+        });
+        let (gate, oldest) = read.await?;
+        let oldest = Vec::from_iter(oldest.iter().filter_map(|(key, _)| Some(keys::parse_holder(key)?.0)));
+        Ok(decode_optional(gate).ok().flatten().map(|gate| reasons::holders(&gate, &oldest)))
+    }
+
+    pub(crate) async fn run_and_plan(&self, id: RunId) -> Result<(record::Run, Arc<Plan>), Error> {
+        let run: record::Run = decode(&self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?)?;
+        let plan = self.plan(&run.definition).await?;
+        Ok((run, plan))
     }
 
     /// Returns once the run has ended. It looks again every `poll` in case a watch is lost.
@@ -107,16 +130,13 @@ impl Engine {
     }
 
     pub(crate) fn describe(&self, id: RunId, run: record::Run) -> api::Run {
-        let (state, priority) = (run.state(), run.priority());
-        let is_stopping = run.halt() != Halt::None && !state.has_ended();
+        let (state, priority, reason) = (run.state(), run.priority(), reasons::run(&run));
         api::Run {
             id: id.to_string(),
             workflow: run.workflow,
             version: run.version,
             state,
-            reason: run
-                .reason
-                .map(|reason| if is_stopping { format!("{reason}; stopping its tasks") } else { reason }),
+            reason,
             priority,
             time: timestamp(run.time),
             params: serde_json::Map::new(),
@@ -127,6 +147,10 @@ impl Engine {
                 .parent
                 .and_then(|token| AttemptId::from_token(&token).ok())
                 .map(|it| it.run.to_string()),
+            backfill: run.backfill.and_then(|id| RunId::try_from(&id[..]).ok()).map(|id| id.to_string()),
+            concurrency_key: run.concurrency_key,
+            deadline: run.deadline.map(timestamp),
+            late: run.late,
             url: self.run_url(id),
             task_count: run.task_count,
             created_at: timestamp(run.created_at),

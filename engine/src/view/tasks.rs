@@ -1,10 +1,13 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use porpoise_schema::{
-    AttemptId, RunId, SessionId, TaskState, api,
+    AttemptId, RunId, RunState, SessionId, TaskState, api,
     expr::TaskFacts,
     keys,
-    record::{self, Outcome, SetAside},
+    record::{self, Gate, Hold, Outcome, SetAside, Stage},
 };
 use porpoise_store::{Direction, Transaction};
 
@@ -32,13 +35,18 @@ struct Context {
     loops: BTreeMap<u32, record::Task>,
     job_ids: BTreeMap<u32, String>,
     workers: Vec<api::Worker>,
+    pools: BTreeMap<String, Gate>,
+    /// What waiting dependents name and does not exist, by workflow and task.
+    absent: BTreeMap<(String, String), String>,
 }
 
 impl Engine {
-    /// The number of a task, or of an item such as `load[3]`.
+    /// The number of a task, of a handler, or of an item such as `load[3]`.
     pub async fn find_task(&self, id: RunId, name: &str) -> Result<u32, Error> {
-        let run: record::Run = decode(&self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?)?;
-        let plan = self.plan(&run.definition).await?;
+        let (_, plan) = self.run_and_plan(id).await?;
+        if let Some(handler) = plan.handlers().find(|&handler| plan.name(handler) == name) {
+            return Ok(handler);
+        }
         let item = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
         let Some((owner, index)) = item else { return plan.find(name) };
         let task = plan.find(owner)?;
@@ -73,29 +81,37 @@ impl Engine {
         let run: record::Run = decode_optional(values.pop().flatten())?.ok_or_else(|| Error::no_run(id))?;
         let plan = self.plan(&run.definition).await?;
 
+        if plan.is_handler(first) && plan.handlers().all(|handler| handler != first) {
+            return Ok(api::Page { items: Vec::new(), next: None });
+        }
         let (listed, loops) = listing::read(tx, id, &plan, first, limit + 1).await?;
         let mut records = read_tasks(tx, id, &listed[..limit.min(listed.len())]).await?;
         keep_within(&mut records, OUTPUT_BYTES_PER_PAGE, Detail::Outputs);
         let next = listed.get(records.len());
 
-        let pending = records
-            .iter()
-            .filter(|(task, it)| it.state() == TaskState::Pending && plan.item(*task).is_none());
+        let pending = records.iter().filter(|(task, it)| {
+            it.state() == TaskState::Pending && (*task as usize) < plan.workflow.tasks.len()
+        });
         let mut needs: Vec<u32> =
             pending.flat_map(|(task, record)| open_needs(&plan, *task, record)).copied().collect();
         needs.sort_unstable();
         needs.dedup();
         let with_workers =
             records.iter().any(|(_, it)| matches!(it.state(), TaskState::Queued | TaskState::Running));
-        let (facts, job_ids, needs, workers) = tokio::try_join!(
+        let dependents =
+            records.iter().filter(|(_, it)| !it.periods.is_empty()).map(|(task, _)| plan.task(*task));
+        let dependents = Vec::from_iter(dependents);
+        let (facts, job_ids, needs, workers, pools, absent) = tokio::try_join!(
             read_facts(tx, id, &plan, &records, Detail::Outputs),
             read_job_ids(tx, id, &plan, &records),
             read_tasks(tx, id, &needs),
             workers::read(tx, None, if with_workers { usize::MAX } else { 0 }, now),
+            read_pools(tx, &plan, &records),
+            self.absent_upstreams(tx, dependents.into_iter()),
         )?;
 
-        let context =
-            Context { run, plan, set_aside, needs: needs.into_iter().collect(), loops, job_ids, workers };
+        let needs = needs.into_iter().collect();
+        let context = Context { run, plan, set_aside, needs, loops, job_ids, workers, pools, absent };
         let items = records
             .into_iter()
             .zip(facts)
@@ -137,6 +153,19 @@ async fn read_job_ids(
     Ok(jobs.into_iter().zip(stored).filter_map(|(task, stored)| Some((task, last(stored)?))).collect())
 }
 
+/// Those that tasks among `records` wait for.
+async fn read_pools(
+    tx: &Transaction,
+    plan: &Plan,
+    records: &[(u32, record::Task)],
+) -> Result<BTreeMap<String, Gate>, Error> {
+    let waiting = records.iter().filter(|(_, record)| record.hold() == Hold::Pool);
+    let names = BTreeSet::from_iter(waiting.filter_map(|(task, _)| plan.task(*task).pool.clone()));
+    let stored = tx.snapshot_get_many(&Vec::from_iter(names.iter().map(|name| keys::pool(name)))).await?;
+    let gate = |stored| decode_optional(stored).ok().flatten().unwrap_or_default();
+    Ok(names.into_iter().zip(stored.into_iter().map(gate)).collect())
+}
+
 fn open_needs<'a>(plan: &'a Plan, task: u32, record: &record::Task) -> &'a [u32] {
     plan.graph.needs_after(task, record.join.unwrap_or_default().ended, NEEDS_SEEN)
 }
@@ -148,19 +177,28 @@ impl Context {
         // An item that never started has no record to say so.
         if let Some(owner) = owner.filter(|owner| owner.state().has_ended() && !record.state().has_ended()) {
             record.set_state(TaskState::Cancelled);
-            (record.reason, record.ended_at) =
-                (rules::stops(&self.run, spec).unwrap_or_default().into(), owner.ended_at);
+            let reason = rules::stops(&self.run, spec).unwrap_or("it was never started");
+            (record.reason, record.ended_at) = (reason.into(), owner.ended_at);
         }
-        let attempt = record.attempt.as_ref();
+        // Nor has a task of a run that never began, or a handler whose event never came.
+        if self.run.state().has_ended() && !record.state().has_ended() {
+            let is_skipped = self.run.state() == RunState::Skipped || spec.handles.is_some();
+            record.set_state(if is_skipped { TaskState::Skipped } else { TaskState::Cancelled });
+            record.reason =
+                if spec.handles.is_some() { "its event did not come" } else { "the run never began" }.into();
+        }
+        let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+        let attempt = record.attempt.as_ref().filter(|_| number > record.earlier);
         let child = attempt.and_then(|attempt| RunId::try_from(attempt.child.as_deref()?).ok());
         api::Task {
             name: facts.name,
             r#type: spec.body.type_name().into(),
             state: record.state(),
-            attempt: attempt.map_or(0, |attempt| attempt.number),
+            attempt: number,
             outputs: facts.outputs,
             reason: self.reason(task, &record),
             group: spec.group.clone(),
+            pool: spec.pool.clone(),
             worker: attempt.filter(|_| !spec.body.waits()).map(|attempt| attempt.worker.clone()),
             job_id: self.job_ids.get(&task).cloned(),
             child_run: child.map(|child| child.to_string()),
@@ -182,15 +220,28 @@ impl Context {
             return stored.or_else(|| Some(format!("attempt {attempt} succeeded")));
         }
         let present = match record.state() {
+            TaskState::Pending if spec.handles.is_some() => Some("its event has not come".into()),
+            TaskState::Pending if self.run.stage() != Stage::Going => reasons::run(&self.run),
             TaskState::Pending => Some(self.pending(task, record)),
+            _ if record.hold() == Hold::Pause => Some("the run is paused".into()),
+            TaskState::Queued if rules::pauses(&self.run, spec) => Some("the run is paused".into()),
+            _ if record.hold() == Hold::Pool => {
+                spec.pool.as_ref().map(|name| reasons::pool(name, &self.pools[name]))
+            }
+            TaskState::Waiting => self.absent(spec, record),
             TaskState::Queued => Some(reasons::queued(spec, &self.workers)),
             TaskState::Running if record.items.is_some() => record.items.as_deref().map(reasons::progress),
             TaskState::Running => self.silent_worker(record).map(reasons::silent),
             _ => None,
         };
         let stopping = rules::stops(&self.run, spec).map(|why| format!("stopping: {why}"));
-        let parts = [self.set_aside.as_ref().map(reasons::set_aside), stopping, stored, present];
-        parts.into_iter().flatten().reduce(|all, part| format!("{all}; {part}"))
+        reasons::joined([self.set_aside.as_ref().map(reasons::set_aside), stopping, stored, present])
+    }
+
+    fn absent(&self, spec: &porpoise_schema::workflow::Task, record: &record::Task) -> Option<String> {
+        let upstreams = record.periods.iter().map(|period| &spec.body.upstreams()[period.upstream as usize]);
+        let absent = upstreams.filter_map(|it| self.absent.get(&(it.workflow.clone(), it.task.clone())));
+        reasons::joined(BTreeSet::from_iter(absent).into_iter().take(reasons::NAMED).cloned().map(Some))
     }
 
     fn pending(&self, task: u32, record: &record::Task) -> String {

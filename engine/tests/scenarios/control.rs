@@ -233,7 +233,7 @@ async fn a_run_whose_work_panics_holds_up_no_other() {
 
     rig.drain(&worker, succeeded).await;
     assert_eq!(rig.run(good).await.state, RunState::Succeeded);
-    assert!(rig.run(bad).await.reason.unwrap().contains("a bug in Porpoise: index out of bounds"));
+    assert!(rig.run(bad).await.reason.unwrap().contains("a bug in Porpoise: a number is of this plan"));
 }
 
 #[tokio::test]

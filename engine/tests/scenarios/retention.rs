@@ -12,7 +12,7 @@ use crate::rig::{Rig, ended, flow, name, succeeded};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const KEEP_ALL: Retention = Retention { age: None, runs: None };
-const KEEP_NONE: Retention = Retention { age: Some(Duration::ZERO), runs: None };
+pub const KEEP_NONE: Retention = Retention { age: Some(Duration::ZERO), runs: None };
 
 pub async fn everything(store: &Store) -> Vec<Pair> {
     let all = |tx: Transaction| async move {
@@ -34,6 +34,19 @@ pub async fn all_keys(rig: &Rig) -> BTreeSet<Vec<u8>> {
 pub async fn tidy_after(rig: &mut Rig, time: Duration, retention: Retention) {
     rig.now = rig.now.after(time);
     rig.engine.tidy(&retention, rig.now).await.unwrap();
+}
+
+/// Deletes the workflow `w`, lets retention take all that it may, and checks that nothing is left of it.
+pub async fn assert_leaves_nothing(rig: &mut Rig) {
+    rig.assert_at_rest().await;
+    rig.engine.delete_workflow("w").await.unwrap();
+    for (session, _) in rig.engine.sessions().await.unwrap() {
+        rig.engine.end_session(session, porpoise_engine::Ending::Left, rig.now).await.unwrap();
+    }
+    for _ in 0..2 {
+        tidy_after(rig, porpoise_engine::BACKFILL_LIFE + HOUR, KEEP_NONE).await;
+    }
+    assert_eq!(all_keys(rig).await, BTreeSet::from([keys::format(), keys::last_version("w")]));
 }
 
 async fn kept(rig: &Rig) -> Vec<RunId> {

@@ -4,7 +4,7 @@ use porpoise_engine::{
     Batch, Claim, Engine, Error, Now, Offer, Prepared, Report, Start, StartRequest, Started,
 };
 use porpoise_schema::{
-    RunId, SessionId, TaskState, api,
+    RunId, RunState, SessionId, TaskState, api,
     record::{self, Outcome},
     workflow,
 };
@@ -33,6 +33,23 @@ pub fn ended(claim: &Claim, outcome: Outcome) -> Report {
 
 pub fn succeeded(claim: &Claim) -> Report {
     ended(claim, Outcome::Succeeded)
+}
+
+pub fn failed(claim: &Claim) -> Report {
+    ended(claim, Outcome::Failed)
+}
+
+/// An answer that fails the tasks and items with these names.
+pub fn failing(names: &[&str]) -> impl Fn(&Claim) -> Report {
+    move |claim| {
+        if names.contains(&&*claim.plan.name(claim.attempt.task)) { failed(claim) } else { succeeded(claim) }
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{text:?} lacks {part:?}");
 }
 
 /// A workflow of no-op tasks, given as each one's name and other keys.
@@ -68,13 +85,19 @@ impl Rig {
     }
 
     pub async fn prepare(&mut self, body: Value, key: Option<&str>) -> Result<Prepared, Error> {
+        self.prepare_of("w", body, key).await
+    }
+
+    async fn prepare_of(
+        &mut self,
+        workflow: &str,
+        body: Value,
+        key: Option<&str>,
+    ) -> Result<Prepared, Error> {
         let id = *self.last_run.insert(RunId::after(self.last_run, 1, [0; 10]));
         let body = &serde_json::from_value(body).unwrap();
         self.engine
-            .prepare_start(
-                &StartRequest { id, workflow: "w", body, idempotency_key: key, by: "tester" },
-                self.now,
-            )
+            .prepare_start(&StartRequest { id, workflow, body, idempotency_key: key, by: "tester" }, self.now)
             .await
     }
 
@@ -86,8 +109,14 @@ impl Rig {
     }
 
     pub async fn start(&mut self, body: Value) -> RunId {
-        let start = self.prepared(body, None).await;
-        let batch = Batch { starts: vec![start.clone()], ..Batch::default() };
+        self.start_of("w", body).await
+    }
+
+    pub async fn start_of(&mut self, workflow: &str, body: Value) -> RunId {
+        let Prepared::Start(start) = self.prepare_of(workflow, body, None).await.unwrap() else {
+            panic!("a repeat")
+        };
+        let batch = Batch { starts: vec![*start.clone()], ..Batch::default() };
         assert_eq!(self.engine.dispatch(&batch, self.now).await.unwrap().starts, [Ok(Started::New)]);
         start.id
     }
@@ -168,6 +197,53 @@ impl Rig {
 
     pub async fn run(&self, id: RunId) -> api::Run {
         self.engine.run(id).await.unwrap()
+    }
+
+    pub async fn state(&self, id: RunId) -> RunState {
+        self.run(id).await.state
+    }
+
+    /// The states of runs, as words.
+    pub async fn run_states(&self, ids: &[RunId]) -> String {
+        let states = futures::future::join_all(ids.iter().map(|&id| self.state(id))).await;
+        Vec::from_iter(states.into_iter().map(RunState::as_str)).join(" ")
+    }
+
+    /// The time of a new request, which is never that of the one before.
+    pub fn tick(&mut self) -> Now {
+        self.now = self.now.after(Duration::from_micros(1));
+        self.now
+    }
+
+    pub async fn cancel(&mut self, id: RunId) {
+        let now = self.tick();
+        self.engine.cancel(id, "tester", now).await.unwrap();
+        self.settle().await;
+    }
+
+    pub async fn set_paused(&mut self, id: RunId, paused: bool) {
+        let now = self.tick();
+        self.engine.set_paused(id, paused, "tester", now).await.unwrap();
+    }
+
+    pub async fn retry(&mut self, id: RunId, request: Value) -> Result<Vec<String>, Error> {
+        let now = self.tick();
+        self.engine.retry(id, &serde_json::from_value(request).unwrap(), "tester", now).await
+    }
+
+    pub async fn mark(&mut self, id: RunId, task: &str, request: Value) -> Result<Vec<String>, Error> {
+        let (now, task) = (self.tick(), self.engine.find_task(id, task).await?);
+        self.engine.mark(id, task, &serde_json::from_value(request).unwrap(), "tester", now).await
+    }
+
+    pub async fn set_pool(&self, name: &str, limit: u32) {
+        self.engine.set_pool(name, limit, "tester", self.now).await.unwrap();
+    }
+
+    /// Its places in use, and the tasks that wait.
+    pub async fn pool(&self, name: &str) -> (u32, u64) {
+        let pool = self.engine.pool(name).await.unwrap();
+        (pool.in_use, pool.waiting)
     }
 
     pub async fn task(&self, id: RunId, name: &str) -> api::Task {

@@ -1,8 +1,5 @@
 use axum::{Json, body::Body};
-use porpoise_schema::{
-    api::{MAX_COMMENT_BYTES, Task, Verdict},
-    units::format_size,
-};
+use porpoise_schema::api::{Task, Verdict};
 
 use super::{
     Problem,
@@ -48,10 +45,7 @@ async fn judge(
     body: Body,
 ) -> Result<Json<Task>, Problem> {
     let Verdict { comment } = extract::json(body).await?;
-    if comment.len() > MAX_COMMENT_BYTES {
-        let limit = format_size(MAX_COMMENT_BYTES as u64);
-        return Err(Problem::invalid(format!("the comment is over the limit of {limit}")));
-    }
+    extract::check_comment(&comment)?;
     let (run, task) = tasks::find(node, path).await?;
     node.engine.judge(run, task, approved, &caller.name, &comment, node.clock.now()).await?;
     Ok(Json(tasks::read(node, run, task).await?))

@@ -8,7 +8,11 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use porpoise_schema::{RunId, api::MAX_PAGE, name, units};
+use porpoise_schema::{
+    RunId,
+    api::{MAX_COMMENT_BYTES, MAX_PAGE},
+    name, units,
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use utoipa::IntoParams;
 
@@ -74,6 +78,14 @@ pub(super) async fn json<T: DeserializeOwned>(body: Body) -> Result<T, Problem> 
 
 pub(super) fn name(what: &str, given: &str) -> Result<String, Problem> {
     name::check(given).map_err(|error| Problem::invalid(format!("the {what}'s name: {error}")))
+}
+
+pub(super) fn check_comment(comment: &str) -> Result<(), Problem> {
+    if comment.len() > MAX_COMMENT_BYTES {
+        let limit = units::format_size(MAX_COMMENT_BYTES as u64);
+        return Err(Problem::invalid(format!("the comment is over the limit of {limit}")));
+    }
+    Ok(())
 }
 
 pub(super) fn run_id(given: &str) -> Result<RunId, Problem> {

@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures::StreamExt;
-use porpoise_engine::{Error, Hook, Receipt, Started};
+use porpoise_engine::{Error, Hook, Receipt};
 use porpoise_schema::{
     RunId,
     api::{Delivery, Page, Run},
@@ -145,11 +145,7 @@ async fn receive(
             Err(why) => return Ok(Outcome::Filtered(why)),
         },
     };
-    let run = node.engine.describe_start(&start);
-    Ok(match node.dispatcher.start(start).await? {
-        Started::New => Outcome::Started(run.into()),
-        Started::Repeat(first) => Outcome::Repeated(first),
-    })
+    Ok(node.commit_start(start).await?.map_or_else(Outcome::Repeated, |run| Outcome::Started(run.into())))
 }
 
 fn busy(why: impl ToString) -> Problem {

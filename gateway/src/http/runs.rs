@@ -74,7 +74,11 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
     }
 }
 
-async fn after_waiting(node: &crate::Node, id: RunId, wait: Option<Duration>) -> Result<Run, Error> {
+pub(super) async fn after_waiting(
+    node: &crate::Node,
+    id: RunId,
+    wait: Option<Duration>,
+) -> Result<Run, Error> {
     if let Some(wait) = wait {
         let ended = tokio::time::timeout(wait, node.engine.ended_run(id, node.poll()));
         if let Some(Ok(run)) = node.stopping.run_until_cancelled(ended).await {
@@ -103,20 +107,4 @@ pub(super) async fn list(node: Node, Query(filter): Query<Filter>) -> Result<Jso
     let state = given(filter.state).map(|state| state.parse()).transpose();
     let state = state.map_err(|expected| Problem::invalid(format!("state: {expected}")))?;
     Ok(Json(node.engine.runs(workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?))
-}
-
-/// Cancels a run. Nothing more of it starts, and it ends once its running tasks have been stopped.
-#[utoipa::path(
-    post, path = "/v1/runs/{id}/cancel", operation_id = "cancel_run", params(("id" = String, Path), Wait),
-    responses((status = 202, body = Run)),
-)]
-pub(super) async fn cancel(
-    node: Node,
-    caller: Caller,
-    Path(id): Path<String>,
-    Query(wait): Query<Wait>,
-) -> Result<(StatusCode, Json<Run>), Problem> {
-    let (id, wait) = (extract::run_id(&id)?, wait.duration()?);
-    node.engine.cancel(id, &caller.name, node.clock.now()).await?;
-    Ok((StatusCode::ACCEPTED, Json(after_waiting(&node, id, wait).await?)))
 }

@@ -13,12 +13,14 @@ fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         "live" | "ready" | "deliver" | "allow_sender" => None,
         "list_workflows" | "get_workflow" | "list_runs" | "get_run" | "list_tasks" | "get_task"
         | "list_attempts" | "get_logs" | "list_workers" | "get_store_stats" | "list_artifacts"
-        | "get_blob" | "list_secrets" | "list_schedules" | "get_schedule" | "list_deliveries" => {
+        | "get_blob" | "list_secrets" | "list_schedules" | "get_schedule" | "list_deliveries"
+        | "list_actions" | "list_backfills" | "get_backfill" | "list_pools" | "get_pool" => {
             Some(&["viewer", "operator", "admin"])
         }
         "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run"
         | "approve_task" | "reject_task" | "put_secret" | "delete_secret" | "enable_schedule"
-        | "disable_schedule" => Some(&["operator", "admin"]),
+        | "disable_schedule" | "pause_run" | "resume_run" | "retry_run" | "mark_task" | "start_backfill"
+        | "cancel_backfill" | "set_pool" | "delete_pool" => Some(&["operator", "admin"]),
         "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" | "rekey" => Some(&["admin"]),
         other => panic!("{other} has no access rule"),
     }

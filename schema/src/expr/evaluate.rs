@@ -120,6 +120,8 @@ impl Evaluator {
             ("time", &time::write(&scope.run.time.to_zoned_datetime(zone))),
             ("url", &scope.run.url),
             ("trigger", &scope.run.trigger),
+            ("workflow", &scope.run.workflow),
+            ("reason", &scope.run.reason),
         ]);
         let mut tasks = BTreeMap::new();
         for mention in &uses.tasks {

@@ -142,9 +142,12 @@ impl Walk<'_> {
                     .try_for_each(|it| known("field", &it.name, it.offset, &["type", "headers", "body"]))?;
             }
             ("run", []) => {}
-            ("run", [field, ..]) => {
-                known("field", &field.name, field.offset, &["id", "time", "url", "trigger"])?
-            }
+            ("run", [field, ..]) => known(
+                "field",
+                &field.name,
+                field.offset,
+                &["id", "time", "url", "trigger", "workflow", "reason"],
+            )?,
             (all @ ("tasks" | "secrets"), []) => {
                 let message = format!("a {} must be named literally", all.trim_end_matches('s'));
                 return Err(

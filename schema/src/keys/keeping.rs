@@ -52,7 +52,7 @@ pub fn all_run_indexes() -> Range<Key> {
 
 /// The part of that index whose runs were made before `millis`.
 pub fn runs_made_before(state: RunState, millis: u64) -> Range<Key> {
-    super::runs_before(None, state, Some(RunId((u128::from(millis) << 80).to_be_bytes())))
+    super::runs_before(None, state, Some(RunId::first_at(millis)))
 }
 
 /// All that a run stores besides its own record and its index entries.

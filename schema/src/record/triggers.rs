@@ -1,6 +1,8 @@
-//! Where a workflow's schedule stands, and what came of its webhook's deliveries. All times are on the wall clock.
+//! Where schedules and backfills stand, and what came of webhooks' deliveries. All times are on the wall clock.
 
 use prost::Message;
+
+use crate::{BackfillState, Priority, Which};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Schedule {
@@ -61,4 +63,54 @@ pub struct Delivery {
     pub event: Option<String>,
     #[prost(bytes = "vec", optional, tag = "7")]
     pub run: Option<Vec<u8>>,
+}
+
+/// How its runs have ended is counted under keys of their own, so that those never conflict on it.
+#[derive(Clone, PartialEq, Message)]
+pub struct Backfill {
+    #[prost(string, tag = "1")]
+    pub workflow: String,
+    #[prost(enumeration = "BackfillState", tag = "2")]
+    pub state: i32,
+    #[prost(enumeration = "Which", tag = "3")]
+    pub which: i32,
+    #[prost(uint32, tag = "4")]
+    pub limit: u32,
+    /// As JSON.
+    #[prost(bytes = "vec", tag = "5")]
+    pub params: Vec<u8>,
+    #[prost(enumeration = "Priority", optional, tag = "6")]
+    pub priority: Option<i32>,
+    /// The instants that have their turns first and last.
+    #[prost(int64, tag = "7")]
+    pub first: i64,
+    #[prost(int64, tag = "8")]
+    pub last: i64,
+    #[prost(uint32, tag = "9")]
+    pub total: u32,
+    /// How many instants have had their turn, and how many of those got a run.
+    #[prost(uint32, tag = "10")]
+    pub reached: u32,
+    #[prost(uint32, tag = "11")]
+    pub started: u32,
+    #[prost(bytes = "vec", optional, tag = "12")]
+    pub last_run: Option<Vec<u8>>,
+    /// Why it starts no more runs.
+    #[prost(string, optional, tag = "13")]
+    pub reason: Option<String>,
+    #[prost(bool, tag = "14")]
+    pub cancelled: bool,
+    #[prost(string, tag = "15")]
+    pub created_by: String,
+    #[prost(int64, tag = "16")]
+    pub created_at: i64,
+    #[prost(int64, optional, tag = "17")]
+    pub ended_at: Option<i64>,
+}
+
+/// A page of a backfill's instants, in the order of their turns.
+#[derive(Clone, PartialEq, Message)]
+pub struct Instants {
+    #[prost(sfixed64, repeated, tag = "1")]
+    pub times: Vec<i64>,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ClusterJob, Http, Process, Query, Script, Sql, is_default};
+use super::{ClusterJob, Dependent, Http, Process, Query, Script, Sql, Upstream, is_default};
 use crate::expr::{Error, Evaluator, Position, Scope};
 use crate::name;
 
@@ -21,6 +21,7 @@ pub enum Body {
     Mr(Box<Typed<ClusterJob>>),
     Workflow(Box<Child>),
     Approval(Box<Approval>),
+    Dependent(Box<Dependent>),
 }
 
 /// Work that a worker does by itself, in a process with the settings of a script.
@@ -62,6 +63,7 @@ impl Body {
             Self::Mr(_) => "mr",
             Self::Workflow(_) => "workflow",
             Self::Approval(_) => "approval",
+            Self::Dependent(_) => "dependent",
         }
     }
 
@@ -76,7 +78,12 @@ impl Body {
 
     /// Whether it waits in the store, and never reaches a worker.
     pub fn waits(&self) -> bool {
-        matches!(self, Self::Workflow(_) | Self::Approval(_))
+        matches!(self, Self::Workflow(_) | Self::Approval(_) | Self::Dependent(_))
+    }
+
+    /// What it waits for, if it is a dependent.
+    pub fn upstreams(&self) -> &[Upstream] {
+        if let Self::Dependent(dependent) = self { &dependent.upstreams } else { &[] }
     }
 
     pub fn is_cluster_job(&self) -> bool {
@@ -86,7 +93,7 @@ impl Body {
     /// The settings of its process, if it has one.
     pub fn script(&self) -> Option<&Script> {
         match self {
-            Self::Noop | Self::Workflow(_) | Self::Approval(_) => None,
+            Self::Noop | Self::Workflow(_) | Self::Approval(_) | Self::Dependent(_) => None,
             Self::Shell(script) | Self::Python(script) => Some(script),
             Self::Http(typed) => Some(&typed.process),
             Self::Sql(typed) | Self::Procedure(typed) => Some(&typed.process),

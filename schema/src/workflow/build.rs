@@ -1,11 +1,13 @@
 //! Turns the keys of a file into a workflow, checking all that no single key can show.
 
 mod bodies;
+mod dependent;
 mod expressions;
 mod for_each;
 mod http;
 mod params;
 mod process;
+mod runs;
 mod schedule;
 mod sql;
 mod tasks;
@@ -41,14 +43,22 @@ pub(super) fn workflow(root: &Node, report: &mut Report) -> Option<Workflow> {
     let timezone = keys.timezone.and_then(|zone| timezone(&zone, report)).unwrap_or_else(|| "UTC".to_owned());
     let files = keys.files.iter().flatten().filter_map(|path| relative_path(path, report)).collect();
     let timeout = keys.timeout.and_then(|span| timeout(&span, report));
-    let group = keys.group.and_then(|name| group(&name, report)).unwrap_or_else(|| DEFAULT_GROUP.to_owned());
+    let group = keys.group.and_then(|name| literal_name("group", &name, report));
+    let group = group.unwrap_or_else(|| DEFAULT_GROUP.to_owned());
+    let deadline = keys.deadline.and_then(|text| runs::deadline(&text, report));
+    let handlers = keys.handlers.unwrap_or_default();
+    if let Some(late) = handlers.late.as_ref().filter(|_| deadline.is_none() && report.is_clean()) {
+        report.advise(late.place, "no run can be late without a `deadline`", "add one to the workflow");
+    }
 
     let declared = keys.params.map_or_else(Vec::new, |params| params.0);
     let param_names: Vec<_> = declared.iter().map(|(name, _)| name.value.clone()).collect();
     let params = params::build(declared, &param_names, report)?;
     let schedule = keys.schedule.and_then(|form| schedule::build(&form, &timezone, &params, report));
     let webhook = keys.webhook.and_then(|keys| webhook::build(&keys, &params, report));
-    let tasks = tasks::build(&keys.tasks?.0, keys.defaults.as_ref(), &group, &param_names, report)?;
+    let concurrency = keys.concurrency.and_then(|form| runs::concurrency(&form, &param_names, report));
+    let (tasks, handlers) =
+        tasks::build(&keys.tasks?.0, handlers, keys.defaults.as_ref(), &group, &param_names, report)?;
     Some(Workflow {
         name: name?,
         description: keys.description.and_then(|prose| prose.to_text()),
@@ -59,8 +69,11 @@ pub(super) fn workflow(root: &Node, report: &mut Report) -> Option<Workflow> {
         files,
         on_failure: keys.on_failure.unwrap_or_default(),
         timeout,
+        concurrency,
+        deadline,
         params,
         tasks,
+        handlers,
     })
 }
 
@@ -70,9 +83,10 @@ fn legal_name(text: &At<Text>, report: &mut Report) -> Option<String> {
         .ok()
 }
 
-fn group(text: &At<Text>, report: &mut Report) -> Option<String> {
+fn literal_name(key: &str, text: &At<Text>, report: &mut Report) -> Option<String> {
     if expr::has_expression(text) {
-        return report.refuse(text.place, "`group` cannot hold an expression", "write the group's name");
+        let help = format!("write the {key}'s name");
+        return report.refuse(text.place, format!("`{key}` cannot hold an expression"), help);
     }
     legal_name(text, report)
 }

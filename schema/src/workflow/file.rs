@@ -4,6 +4,8 @@
 use schemars::JsonSchema;
 
 use self::bodies::{ApprovalKeys, ChildKeys, FlinkKeys, HttpKeys, MrKeys, ProcedureKeys, SparkKeys, SqlKeys};
+use self::dependent::DependentKeys;
+use self::runs::{ConcurrencyForm, HandlerKeys};
 use self::triggers::{ScheduleForm, WebhookKeys};
 use super::diagnostic::Report;
 use super::node::{Content, Node};
@@ -14,7 +16,7 @@ use crate::Priority;
 
 /// Declares a mapping with fixed keys. A key that is absent, or whose value was refused, is `None`.
 macro_rules! keys {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $key:ident: $type:ty,)* } planned $planned:expr) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $key:ident: $type:ty,)* }) => {
         #[derive(Default, JsonSchema)]
         #[schemars(deny_unknown_fields, extend("patternProperties" = { "^(x-|\\$schema$)": true }))]
         $(#[$meta])*
@@ -30,7 +32,7 @@ macro_rules! keys {
                         $(key if key == stringify!($key).strip_prefix("r#").unwrap_or(stringify!($key)) => {
                             keys.$key = Read::read(&entry.value, report);
                         })*
-                        _ => unknown_key(entry, &[$(stringify!($key)),*], &$planned, report),
+                        _ => unknown_key(entry, &[$(stringify!($key)),*], report),
                     }
                 }
                 Some(keys)
@@ -41,6 +43,8 @@ macro_rules! keys {
 
 // After the macro, which it uses.
 pub(super) mod bodies;
+pub(super) mod dependent;
+pub(super) mod runs;
 pub(super) mod triggers;
 
 keys! {
@@ -63,15 +67,19 @@ keys! {
         /// A cron expression, or the full schedule.
         schedule: At<ScheduleForm>,
         webhook: At<WebhookKeys>,
+        /// How many runs may be under way at once, or the full rule.
+        concurrency: At<ConcurrencyForm>,
         on_failure: OnFailure,
+        /// A time of day such as "06:00", or a duration. A run that has not ended by then is late, and goes on.
+        deadline: At<Text>,
         /// How long a run may last before it is stopped and failed.
         timeout: At<Span>,
         /// Settings for the tasks that do not give their own.
         defaults: Unread<TaskKeys>,
         /// The tasks, by name.
         tasks: Named<Unread<TaskKeys>>,
+        handlers: HandlerKeys,
     }
-    planned ["concurrency", "deadline", "handlers"]
 }
 
 keys! {
@@ -92,6 +100,7 @@ keys! {
         mr: At<Box<MrKeys>>,
         workflow: At<Box<ChildKeys>>,
         approval: At<Box<ApprovalKeys>>,
+        dependent: At<Box<DependentKeys>>,
         description: Prose,
         /// The tasks that must end first.
         needs: Vec<At<Text>>,
@@ -108,6 +117,8 @@ keys! {
         priority: Priority,
         /// The worker group that runs it.
         group: At<Text>,
+        /// Each attempt needs a place in this pool, which other workflows may share.
+        pool: At<Text>,
         /// Environment variables. Any value can be passed here safely.
         env: Named<At<Text>>,
         /// A folder on the worker to run in, in place of a fresh one.
@@ -126,7 +137,6 @@ keys! {
         delay: Span,
         on_lost: OnLost,
     }
-    planned ["pool", "dependent"]
 }
 
 keys! {
@@ -137,7 +147,6 @@ keys! {
         /// How many items may be under way at once. The default and the most is 1000.
         limit: At<u32>,
     }
-    planned []
 }
 
 #[derive(JsonSchema)]
@@ -169,7 +178,6 @@ keys! {
         /// The longest wait. The default is 1h, or `delay` if that is longer.
         max_delay: At<Span>,
     }
-    planned []
 }
 
 keys! {
@@ -185,7 +193,6 @@ keys! {
         r#enum: At<Vec<Node>>,
         description: Prose,
     }
-    planned []
 }
 
 #[derive(JsonSchema)]
@@ -238,7 +245,7 @@ impl Read for Nothing {
         if !matches!(node.content, Content::Null | Content::Mapping(_)) {
             return report.refuse(node.place, "`noop` takes no value", "write `noop: {}`");
         }
-        entries(node, report)?.for_each(|entry| unknown_key(entry, &[], &[], report));
+        entries(node, report)?.for_each(|entry| unknown_key(entry, &[], report));
         Some(Self {})
     }
 }

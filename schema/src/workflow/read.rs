@@ -231,6 +231,14 @@ impl Read for bool {
     }
 }
 
+impl Read for i32 {
+    fn read(node: &Node, report: &mut Report) -> Option<Self> {
+        let value = f64::read(node, report)?;
+        let whole = Some(value as i32).filter(|&whole| f64::from(whole) == value);
+        whole.or_else(|| mismatch(node, "a whole number", "write one such as -1", report))
+    }
+}
+
 impl Read for u32 {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
         // Some programs write every JSON number with a point.
@@ -306,11 +314,9 @@ pub(super) fn choice<T: Copy>(node: &Node, choices: &[(&str, T)], report: &mut R
     })
 }
 
-pub(super) fn unknown_key(entry: &Entry, known: &[&str], planned: &[&str], report: &mut Report) {
+pub(super) fn unknown_key(entry: &Entry, known: &[&str], report: &mut Report) {
     if &*entry.key == "$schema" {
         // How a JSON file tells an editor of its schema.
-    } else if planned.contains(&&*entry.key) {
-        report.add(entry.place, format!("`{}` is not supported yet", entry.key), None);
     } else if !report.is_full() {
         let help = match known {
             [] => "no keys belong here".to_owned(),

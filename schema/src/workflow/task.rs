@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Condition, DEFAULT_GROUP, ForEach, is_default};
+use super::{Body, Condition, DEFAULT_GROUP, ForEach, Occasion, is_default};
 use crate::Priority;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,11 @@ pub struct Task {
     pub delay: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_lost: OnLost,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pool: Option<String>,
+    /// Set if it is a handler.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handles: Option<Occasion>,
     pub body: Body,
 }
 

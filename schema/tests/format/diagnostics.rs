@@ -42,7 +42,7 @@ fn a_wrong_key_or_value_gets_its_place_and_a_fix() {
         ),
         (
             "tasks:\n  a: {priority: low}",
-            "3:3: the task `a` has no type (add one of shell, python, http, sql, procedure, spark, flink, mr, workflow, approval, noop)",
+            "3:3: the task `a` has no type (add one of shell, python, http, sql, procedure, spark, flink, mr, workflow, approval, dependent, noop)",
         ),
         (
             "tasks:\n  a: {shell: ls, python: x}",
@@ -142,18 +142,6 @@ fn a_syntax_error_names_its_usual_cause() {
         let problem = refuse(source);
         assert_eq!(problem.line, line, "{problem}");
         assert_mentions(problem.help.unwrap(), help);
-    }
-}
-
-#[test]
-fn what_is_not_supported_yet_is_refused_at_its_place() {
-    for key in ["concurrency", "deadline", "handlers"] {
-        let problem = refuse(&format!("name: w\n{key}: x\ntasks: {{a: {{noop: {{}}}}}}"));
-        assert_eq!(problem.to_string(), format!("2:1: `{key}` is not supported yet"));
-    }
-    for key in ["pool", "dependent"] {
-        let problem = refuse(&format!("name: w\ntasks:\n  a:\n    {key}: x"));
-        assert_eq!(problem.to_string(), format!("4:5: `{key}` is not supported yet"));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The workflow format, as its users meet it: text in, a workflow or diagnostics out.
 
+mod control;
 mod diagnostics;
 mod editor_schema;
 mod expressions;
@@ -11,6 +12,7 @@ mod params;
 mod schedules;
 mod scripts;
 mod typed;
+mod windows;
 
 use porpoise_schema::TaskState;
 use porpoise_schema::expr::{RunFacts, Scope, TaskFacts};
@@ -47,6 +49,8 @@ fn run() -> RunFacts {
         time: "2030-03-31T06:00:00Z".parse().unwrap(),
         url: "http://gateway.test/runs/r1".into(),
         trigger: "manual".into(),
+        workflow: "w".into(),
+        reason: String::new(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::expressions::{Checker, literal_key};
-use super::{http, legal_name, process, sql};
+use super::{dependent, http, legal_name, process, sql};
 use crate::expr;
 use crate::workflow::diagnostic::{Place, Report};
 use crate::workflow::file::TaskKeys;
@@ -14,8 +14,20 @@ use crate::workflow::node::Node;
 use crate::workflow::read::{At, Pairs, Read, Text};
 use crate::workflow::{Approval, Body, Child, ClusterJob, Typed};
 
-pub(super) const TYPES: [&str; 11] =
-    ["shell", "python", "http", "sql", "procedure", "spark", "flink", "mr", "workflow", "approval", "noop"];
+pub(super) const TYPES: [&str; 12] = [
+    "shell",
+    "python",
+    "http",
+    "sql",
+    "procedure",
+    "spark",
+    "flink",
+    "mr",
+    "workflow",
+    "approval",
+    "dependent",
+    "noop",
+];
 
 pub(super) fn build(own: &TaskKeys, defaults: &TaskKeys, checker: &mut Checker, report: &mut Report) -> Body {
     if let (None, None, Some(interpreter)) = (&own.shell, &own.python, &own.interpreter)
@@ -104,6 +116,9 @@ fn job(place: Place, mut keys: JobKeys, checker: &mut Checker, report: &mut Repo
 fn waiting(own: &TaskKeys, checker: &mut Checker, report: &mut Report) -> Option<Body> {
     if let Some(keys) = &own.workflow {
         return Some(Body::Workflow(Box::new(child(keys, checker, report))));
+    }
+    if let Some(keys) = &own.dependent {
+        return Some(Body::Dependent(Box::new(dependent::build(keys, report))));
     }
     let keys = own.approval.as_ref()?;
     let message = keys.message.as_ref().map(|text| checker.string(text, report)).unwrap_or_default();

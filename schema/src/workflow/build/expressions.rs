@@ -228,9 +228,12 @@ impl<'a> Checker<'a> {
         }
         uses.params.iter().try_for_each(|mention| self.param(mention))?;
         for mention in &uses.tasks {
-            let tasks = self
-                .tasks
-                .ok_or_else(|| Mistake::new(mention.offset, "a param's default cannot use `tasks`"))?;
+            let tasks = self.tasks.ok_or_else(|| {
+                Mistake::new(
+                    mention.offset,
+                    "this is evaluated before any task runs, so it cannot use `tasks`",
+                )
+            })?;
             let task =
                 tasks.find(&mention.name).map_err(|mistake| Mistake { offset: mention.offset, ..mistake })?;
             self.readings.push(Reading { task, text: text.clone(), offset: offset + mention.offset });

@@ -3,14 +3,12 @@
 use jiff::{Timestamp, civil};
 
 use super::bodies::required;
-use crate::cron::Cron;
-use crate::expr;
 use crate::name::quote;
-use crate::workflow::Schedule;
 use crate::workflow::diagnostic::Report;
 use crate::workflow::file::triggers::ScheduleForm;
 use crate::workflow::param::Param;
 use crate::workflow::read::{At, Text};
+use crate::workflow::{Schedule, read_moment};
 
 pub(super) fn build(
     form: &At<ScheduleForm>,
@@ -26,20 +24,16 @@ pub(super) fn build(
         let message = format!("a scheduled run has no value for the required param {}", quote(&param.name));
         report.advise(form.place, message, "give it a default");
     }
-    let dialect = keys.dialect.unwrap_or_default();
-    let cron = Cron::parse(text, dialect)
-        .map_err(|why| report.add(text.place, format!("bad cron {}: {why}", quote(text)), None));
+    let plain = Schedule::new(text, keys.dialect.unwrap_or_default(), timezone)
+        .map_err(|why| report.add(text.place, why, None));
     let start = keys.start.as_ref().and_then(|text| moment(text, civil::Time::MIN, timezone, report));
     let end = keys.end.as_ref().and_then(|text| moment(text, civil::time(23, 59, 59, 0), timezone, report));
     let schedule = Schedule {
-        text: text.trim().into(),
-        dialect,
-        cron: cron.ok()?,
-        timezone: timezone.into(),
         missed: keys.missed.unwrap_or_default(),
         enabled: keys.enabled.unwrap_or(true),
         start,
         end,
+        ..plain.ok()?
     };
     if report.is_clean() && schedule.after(Timestamp::UNIX_EPOCH).next().is_none() {
         report.advise(form.place, "the schedule never fires between its `start` and its `end`", "widen them");
@@ -47,20 +41,13 @@ pub(super) fn build(
     Some(schedule)
 }
 
-/// An instant, or a time on the workflow's clock. A date alone is taken at `time_of_day`.
 fn moment(
     text: &At<Text>,
     time_of_day: civil::Time,
     timezone: &str,
     report: &mut Report,
 ) -> Option<Timestamp> {
-    let on_the_clock = || {
-        // jiff would drop a bracketed zone without a word.
-        let time: civil::DateTime = text.parse().ok().filter(|_| !text.contains('['))?;
-        let time = if text.contains(['T', 't', ' ']) { time } else { time.date().to_datetime(time_of_day) };
-        expr::zone(timezone)?.to_timestamp(time).ok()
-    };
-    text.parse().ok().or_else(on_the_clock).or_else(|| {
+    read_moment(text, time_of_day, timezone).or_else(|| {
         let help = "write one such as 2030-01-31, 2030-01-31T08:00 or 2030-01-31T08:00:00Z";
         report.refuse(text.place, format!("{} is not a date or a time", quote(text)), help)
     })

@@ -2,16 +2,18 @@
 
 use super::bodies::{self, TYPES};
 use super::expressions::{Checker, Offers, Reading, TaskNames};
-use super::{for_each, group, legal_name, process, timeout, written_keys};
+use super::{for_each, legal_name, literal_name, process, timeout, written_keys};
 use crate::name::quote;
 use crate::units::format_size;
 use crate::workflow::diagnostic::{Place, Report};
-use crate::workflow::file::{RetryForm, RetryKeys, TaskKeys};
+use crate::workflow::file::{RetryForm, RetryKeys, TaskKeys, runs::HandlerKeys};
 use crate::workflow::graph::Graph;
 use crate::workflow::read::{At, Text, Unread};
 use crate::workflow::{
-    Body, MAX_EXPANDED_BYTES, MAX_LOOPS, MAX_NEEDS, MAX_RETRIES, MAX_TASKS, Retry, Task, When,
+    Body, MAX_EXPANDED_BYTES, MAX_LOOPS, MAX_NEEDS, MAX_RETRIES, MAX_TASKS, MAX_UPSTREAMS, Retry, Task, When,
 };
+
+mod handlers;
 
 type Declared = (At<Text>, Unread<TaskKeys>);
 
@@ -23,13 +25,15 @@ struct Context<'a> {
     tasks: TaskNames,
 }
 
+/// The tasks, and the handlers.
 pub(super) fn build(
     declared: &[Declared],
+    handlers: HandlerKeys,
     defaults: Option<&Unread<TaskKeys>>,
     group: &str,
     params: &[Text],
     report: &mut Report,
-) -> Option<Vec<Task>> {
+) -> Option<(Vec<Task>, Vec<Task>)> {
     if let Some((name, _)) = declared.get(MAX_TASKS) {
         return report.refuse(
             name.place,
@@ -41,8 +45,10 @@ pub(super) fn build(
     let context = Context { tasks: names(declared, &defaults, report), defaults, group, params };
     let mut tasks = Vec::with_capacity(declared.len());
     let (mut bytes, mut needs, mut loops) = (0, 0, 0);
+    let mut upstreams = std::collections::BTreeSet::new();
     for (index, (name, _)) in declared.iter().enumerate() {
         let (task, _) = context.task(index, &declared[index], report);
+        upstreams.extend(task.body.upstreams().iter().map(|it| (it.workflow.clone(), it.task.clone())));
         bytes += weight(&task);
         needs += task.needs.len();
         loops += usize::from(task.for_each.is_some());
@@ -57,6 +63,9 @@ pub(super) fn build(
         } else if needs > MAX_NEEDS {
             let message = format!("a workflow is limited to {MAX_NEEDS} needs in all");
             return report.refuse(name.place, message, "join two wide layers through one `noop` task");
+        } else if upstreams.len() > MAX_UPSTREAMS {
+            let message = format!("a workflow's dependents may name {MAX_UPSTREAMS} workflows and tasks");
+            return report.refuse(name.place, message, "split it into several");
         } else if report.is_full() {
             return None;
         }
@@ -68,7 +77,7 @@ pub(super) fn build(
         Ok(graph) if report.is_clean() => context.check_ancestors(&graph, &tasks, declared, report),
         Ok(_) => {}
     }
-    Some(tasks)
+    Some((tasks, handlers::build(context, handlers, report)))
 }
 
 fn read_defaults(defaults: Option<&Unread<TaskKeys>>, report: &mut Report) -> TaskKeys {
@@ -125,7 +134,18 @@ fn weight(task: &Task) -> usize {
 
 impl Context<'_> {
     /// A task, with stand-ins for whatever was refused, and the tasks that its expressions name.
-    fn task(&self, index: usize, (name, unread): &Declared, report: &mut Report) -> (Task, Vec<Reading>) {
+    fn task(&self, index: usize, (written, keys): &Declared, report: &mut Report) -> (Task, Vec<Reading>) {
+        let name = At { value: self.tasks.names[index].as_str(), place: written.place };
+        self.named_task(index, &name, keys, report)
+    }
+
+    fn named_task(
+        &self,
+        index: usize,
+        name: &At<&str>,
+        unread: &Unread<TaskKeys>,
+        report: &mut Report,
+    ) -> (Task, Vec<Reading>) {
         let before = report.count();
         let (own, defaults) = (&unread.read(report).unwrap_or_default(), &self.defaults);
         let keys_are_sound = report.count() == before;
@@ -148,8 +168,14 @@ impl Context<'_> {
 
         let mut checker = Checker::new(self.params, Some(&self.tasks));
         let looped = own.for_each.as_ref().or(defaults.for_each.as_ref());
-        let task = Task {
-            name: self.tasks.names[index].clone(),
+        let mut task = Task {
+            name: name.value.into(),
+            handles: None,
+            pool: own
+                .pool
+                .as_ref()
+                .or(defaults.pool.as_ref())
+                .and_then(|it| literal_name("pool", it, report)),
             description: own
                 .description
                 .as_ref()
@@ -167,7 +193,7 @@ impl Context<'_> {
             allow_failure: own.allow_failure.or(defaults.allow_failure).unwrap_or(false),
             priority: own.priority.or(defaults.priority).unwrap_or_default(),
             group: (own.group.as_ref().or(defaults.group.as_ref()))
-                .and_then(|name| group(name, report))
+                .and_then(|name| literal_name("group", name, report))
                 .unwrap_or_else(|| self.group.to_owned()),
             retry: own
                 .retry
@@ -187,6 +213,16 @@ impl Context<'_> {
                 bodies::build(own, defaults, &mut checker, report)
             },
         };
+        if task.body.waits() {
+            task.pool = None;
+            if let Some(pool) = &own.pool {
+                report.advise(
+                    pool.place,
+                    "this task waits without a worker, and takes no `pool`",
+                    "remove it",
+                );
+            }
+        }
         (task, checker.readings)
     }
 

@@ -26,7 +26,6 @@ keys! {
         /// A file in the task's folder that takes the answer's body in place of the outputs.
         into: At<Text>,
     }
-    planned []
 }
 
 keys! {
@@ -39,7 +38,6 @@ keys! {
         /// Text that the answer's body must not hold.
         lacks: At<Text>,
     }
-    planned []
 }
 
 #[derive(JsonSchema)]
@@ -73,7 +71,6 @@ keys! {
         /// A .csv or .jsonl file in the task's folder that takes the rows in place of the outputs.
         into: At<Text>,
     }
-    planned []
 }
 
 keys! {
@@ -87,7 +84,6 @@ keys! {
         /// The value of each `:name` in the call. One that has none is for an OUT parameter.
         bind: Pairs<Node>,
     }
-    planned []
 }
 
 /// Declares the keys of a cluster job: those of every engine, and settings that each become one option.
@@ -108,7 +104,6 @@ macro_rules! job_keys {
                 options: Vec<At<Text>>,
                 $($(#[$doc])* $setting: At<Text>,)*
             }
-            planned []
         }
 
         impl $name {
@@ -202,7 +197,6 @@ keys! {
         name: At<Text>,
         params: Pairs<Node>,
     }
-    planned []
 }
 
 keys! {
@@ -212,5 +206,4 @@ keys! {
         /// What the person is asked.
         message: At<Text>,
     }
-    planned []
 }

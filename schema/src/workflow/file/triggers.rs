@@ -25,7 +25,6 @@ keys! {
         /// The last. A date includes its whole day.
         end: At<Text>,
     }
-    planned []
 }
 
 #[derive(JsonSchema)]
@@ -68,7 +67,6 @@ keys! {
         /// Values for the workflow's params, which may use `event`.
         params: Pairs<Node>,
     }
-    planned []
 }
 
 impl Read for Sender {

@@ -1,0 +1,95 @@
+//! What the periods that a dependent still lacks make of it.
+
+use porpoise_schema::{
+    record::Period,
+    workflow::{Dependent, IfFailed, Rule},
+};
+
+use crate::now::timestamp;
+
+/// How many periods of one upstream a reason names.
+const NAMED: usize = 7;
+
+/// With the upstreams and periods that are the cause, in words.
+pub(crate) enum Standing {
+    Met,
+    Open(String),
+    Failed(String),
+}
+
+/// All its periods for a run of `time`, upstream by upstream.
+pub(crate) fn periods(dependent: &Dependent, time: i64, zone: &str) -> Result<Vec<Period>, String> {
+    let mut all = Vec::new();
+    for (spec, upstream) in dependent.upstreams.iter().zip(0..) {
+        let periods = spec.window.periods(timestamp(time), zone);
+        for (start, end) in periods.map_err(|error| format!("its window is off the calendar: {error}"))? {
+            let (start, end) = (start.as_microsecond(), end.as_microsecond());
+            all.push(Period { number: all.len() as u32, upstream, start, end, failed: false });
+        }
+    }
+    Ok(all)
+}
+
+pub(crate) fn is_fatal(dependent: &Dependent, period: &Period) -> bool {
+    period.failed && dependent.upstreams[period.upstream as usize].if_failed == IfFailed::Fail
+}
+
+/// `missing` is in the order of [`periods`].
+pub(crate) fn standing(dependent: &Dependent, missing: &[Period], zone: &str) -> Standing {
+    Judge { dependent, missing, zone }.rule(&dependent.rule, false)
+}
+
+struct Judge<'a> {
+    dependent: &'a Dependent,
+    missing: &'a [Period],
+    zone: &'a str,
+}
+
+impl Judge<'_> {
+    fn rule(&self, rule: &Rule, is_nested: bool) -> Standing {
+        let (parts, needs_all) = match rule {
+            Rule::One(upstream) => return self.upstream(*upstream),
+            Rule::All(parts) => (parts, true),
+            Rule::Any(parts) => (parts, false),
+        };
+        let (mut open, mut failed) = (Vec::new(), Vec::new());
+        for part in parts {
+            match self.rule(part, true) {
+                Standing::Met if needs_all => {}
+                Standing::Met => return Standing::Met,
+                Standing::Open(what) => open.push(what),
+                Standing::Failed(what) => failed.push(what),
+            }
+        }
+        let list = |parts: Vec<String>, word| match parts.join(word) {
+            all if is_nested && parts.len() > 1 => format!("[{all}]"),
+            all => all,
+        };
+        match (open.is_empty(), failed.is_empty()) {
+            (true, true) => Standing::Met,
+            (nothing_open, false) if needs_all || nothing_open => Standing::Failed(list(failed, " or ")),
+            _ => Standing::Open(list(open, if needs_all { " and " } else { " or " })),
+        }
+    }
+
+    fn upstream(&self, index: u32) -> Standing {
+        let spec = &self.dependent.upstreams[index as usize];
+        let from = |upstream| self.missing.partition_point(|period| period.upstream < upstream);
+        let missing = &self.missing[from(index)..from(index + 1)];
+        let fatal = Vec::from_iter(missing.iter().filter(|period| is_fatal(self.dependent, period)).copied());
+        let words = |periods: &[Period], note| {
+            let name = |it: &Period| {
+                spec.window.each.name(timestamp(it.start), self.zone) + if it.failed { note } else { "" }
+            };
+            let mut names = Vec::from_iter(periods.iter().take(NAMED).map(name));
+            names.extend((periods.len() > NAMED).then(|| format!("and {} more", periods.len() - NAMED)));
+            let task = if spec.task.is_empty() { String::new() } else { format!("task {} of ", spec.task) };
+            format!("{task}{} ({})", spec.workflow, names.join(", "))
+        };
+        match (missing.is_empty(), fatal.is_empty()) {
+            (true, _) => Standing::Met,
+            (false, true) => Standing::Open(words(missing, " after a failure")),
+            (false, false) => Standing::Failed(words(&fatal, "")),
+        }
+    }
+}

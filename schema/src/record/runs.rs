@@ -1,0 +1,257 @@
+//! Runs, their tasks and their attempts.
+
+use prost::{Enumeration, Message};
+
+use super::Period;
+use crate::{Priority, RunState, TaskState};
+
+/// Read by every transaction that touches the run, so it is kept small and seldom written.
+#[derive(Clone, PartialEq, Message)]
+pub struct Run {
+    #[prost(string, tag = "1")]
+    pub workflow: String,
+    #[prost(uint32, tag = "2")]
+    pub version: u32,
+    #[prost(bytes = "vec", tag = "3")]
+    pub definition: Vec<u8>,
+    #[prost(enumeration = "RunState", tag = "4")]
+    pub state: i32,
+    #[prost(enumeration = "Priority", tag = "5")]
+    pub priority: i32,
+    /// The logical time.
+    #[prost(int64, tag = "6")]
+    pub time: i64,
+    #[prost(uint32, tag = "7")]
+    pub generation: u32,
+    #[prost(string, tag = "8")]
+    pub trigger: String,
+    #[prost(string, tag = "9")]
+    pub started_by: String,
+    #[prost(uint32, tag = "10")]
+    pub task_count: u32,
+    #[prost(int64, tag = "11")]
+    pub created_at: i64,
+    #[prost(int64, optional, tag = "12")]
+    pub ended_at: Option<i64>,
+    #[prost(enumeration = "Halt", tag = "13")]
+    pub halt: i32,
+    /// Why it is halted, or else its first failure that counts.
+    #[prost(string, optional, tag = "14")]
+    pub reason: Option<String>,
+    #[prost(int64, optional, tag = "15")]
+    pub timeout_due: Option<i64>,
+    /// Tasks that pass straight through, in order.
+    #[prost(uint32, repeated, tag = "16")]
+    pub skip: Vec<u32>,
+    /// How many of the tasks that nothing needs are known to have ended. The run ends when all have.
+    #[prost(uint32, tag = "17")]
+    pub joined: u32,
+    /// The token of the attempt of a `workflow` task that started it.
+    #[prost(bytes = "vec", optional, tag = "18")]
+    pub parent: Option<Vec<u8>>,
+    /// How many runs are above it.
+    #[prost(uint32, tag = "19")]
+    pub depth: u32,
+    #[prost(enumeration = "Stage", tag = "20")]
+    pub stage: i32,
+    #[prost(enumeration = "Pause", tag = "21")]
+    pub pause: i32,
+    /// Its key, if its workflow has `concurrency`.
+    #[prost(string, optional, tag = "22")]
+    pub concurrency_key: Option<String>,
+    /// The state that it will end in, from the moment that only handlers are left.
+    #[prost(enumeration = "RunState", optional, tag = "23")]
+    pub verdict: Option<i32>,
+    #[prost(int64, optional, tag = "24")]
+    pub deadline: Option<i64>,
+    #[prost(int64, optional, tag = "25")]
+    pub deadline_due: Option<i64>,
+    #[prost(bool, tag = "26")]
+    pub late: bool,
+    /// The backfill that started it or a run above it.
+    #[prost(bytes = "vec", optional, tag = "27")]
+    pub backfill: Option<Vec<u8>>,
+}
+
+impl Run {
+    /// Whether it is for an instant that someone chose, and not just for the moment of its start.
+    pub fn is_dated(&self) -> bool {
+        self.time != self.created_at || matches!(&*self.trigger, "schedule" | "backfill")
+    }
+}
+
+/// What a run that has not ended is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Stage {
+    Going = 0,
+    /// It has no place under its `concurrency`.
+    InLine = 1,
+    /// A retry is making its tasks pending again.
+    Resetting = 2,
+}
+
+/// Who has paused a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Pause {
+    None = 0,
+    Own = 1,
+    /// It follows its parent.
+    Parent = 2,
+}
+
+/// Why a run's tasks are being stopped. A later variant overrides an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
+pub enum Halt {
+    None = 0,
+    /// `on_failure: stop`.
+    Stop = 1,
+    Timeout = 2,
+    Cancel = 3,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Task {
+    #[prost(enumeration = "TaskState", tag = "1")]
+    pub state: i32,
+    #[prost(string, tag = "2")]
+    pub reason: String,
+    /// Only while pending.
+    #[prost(message, optional, tag = "3")]
+    pub join: Option<Join>,
+    /// Skipped because it is not enabled, which counts as a success for what follows.
+    #[prost(bool, tag = "4")]
+    pub passed: bool,
+    /// The latest attempt.
+    #[prost(message, optional, tag = "5")]
+    pub attempt: Option<Attempt>,
+    #[prost(uint32, tag = "6")]
+    pub failures: u32,
+    #[prost(uint32, tag = "7")]
+    pub losses: u32,
+    /// While waiting, its timer; 0 for none.
+    #[prost(int64, tag = "8")]
+    pub wake_due: i64,
+    /// While queued, its queue's shard.
+    #[prost(uint32, tag = "9")]
+    pub shard: u32,
+    #[prost(int64, optional, tag = "10")]
+    pub queued_at: Option<i64>,
+    #[prost(int64, optional, tag = "11")]
+    pub ended_at: Option<i64>,
+    #[prost(uint64, tag = "12")]
+    pub outputs_bytes: u64,
+    /// For a task with `for_each`, once its items are known.
+    #[prost(message, optional, boxed, tag = "13")]
+    pub items: Option<Box<Items>>,
+    #[prost(enumeration = "Hold", tag = "14")]
+    pub hold: i32,
+    /// While a dependent waits, those that have had no success.
+    #[prost(message, repeated, tag = "15")]
+    pub periods: Vec<Period>,
+    /// The number of its last attempt before a retry of the run made it pending again.
+    #[prost(uint32, tag = "16")]
+    pub earlier: u32,
+}
+
+/// What keeps a task that is otherwise runnable out of the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Hold {
+    None = 0,
+    Pool = 1,
+    Pause = 2,
+}
+
+impl Task {
+    /// Whether its attempt waits for an approval or for other runs.
+    pub fn is_awaiting(&self) -> bool {
+        self.state() == TaskState::Waiting && self.attempt.as_ref().is_some_and(|it| it.end.is_none())
+    }
+}
+
+/// How far a task's items have got. They start in order, and one that has not started has no record.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Items {
+    #[prost(uint32, tag = "1")]
+    pub count: u32,
+    #[prost(uint32, tag = "2")]
+    pub started: u32,
+    #[prost(uint32, tag = "3")]
+    pub ended: u32,
+    #[prost(uint32, tag = "4")]
+    pub succeeded: u32,
+    #[prost(uint32, tag = "5")]
+    pub failed: u32,
+    /// The lowest index among those that failed.
+    #[prost(uint32, optional, tag = "6")]
+    pub first_failed: Option<u32>,
+    /// Of those that have ended.
+    #[prost(uint64, tag = "7")]
+    pub outputs_bytes: u64,
+}
+
+/// The jobs that a task's attempts have submitted to a cluster and may have left there, oldest first.
+#[derive(Clone, PartialEq, Message)]
+pub struct JobIds {
+    #[prost(string, repeated, tag = "1")]
+    pub ids: Vec<String>,
+}
+
+/// How far a pending task has got through its needs, and what it has seen of them.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Join {
+    #[prost(uint32, tag = "1")]
+    pub ended: u32,
+    /// A need that failed.
+    #[prost(uint32, optional, tag = "2")]
+    pub failed: Option<u32>,
+    /// A need whose own upstream failed.
+    #[prost(uint32, optional, tag = "3")]
+    pub upstream_failed: Option<u32>,
+    #[prost(uint32, tag = "4")]
+    pub skipped: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Attempt {
+    #[prost(uint32, tag = "1")]
+    pub number: u32,
+    #[prost(bytes = "vec", tag = "2")]
+    pub session: Vec<u8>,
+    #[prost(string, tag = "3")]
+    pub worker: String,
+    #[prost(int64, tag = "4")]
+    pub started_at: i64,
+    #[prost(message, optional, tag = "5")]
+    pub end: Option<End>,
+    /// The run that an attempt of a `workflow` task started.
+    #[prost(bytes = "vec", optional, tag = "6")]
+    pub child: Option<Vec<u8>>,
+}
+
+/// How an attempt ended.
+#[derive(Clone, PartialEq, Message)]
+pub struct End {
+    #[prost(enumeration = "Outcome", tag = "1")]
+    pub outcome: i32,
+    #[prost(string, tag = "2")]
+    pub reason: String,
+    #[prost(sint32, optional, tag = "3")]
+    pub exit_code: Option<i32>,
+    #[prost(int64, tag = "4")]
+    pub at: i64,
+    #[prost(uint64, tag = "5")]
+    pub outputs_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Outcome {
+    Succeeded = 0,
+    Failed = 1,
+    Cancelled = 2,
+    /// Its worker was lost or stopped it. It may have done any part of its work.
+    Lost = 3,
+    /// It never started.
+    Returned = 4,
+    /// It failed in a way that no retry should follow: an expression, a missing secret, a rejection.
+    Unrunnable = 5,
+}
