@@ -118,7 +118,8 @@ impl Node {
         self.chance.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn new_run_id(&self, wall: i64) -> RunId {
+    /// It sorts after all that this node has made.
+    pub fn new_run_id(&self, wall: i64) -> RunId {
         let chance = &mut *self.chance();
         let id = RunId::after(chance.last_run, (wall / 1000).unsigned_abs(), chance.random.random());
         *chance.last_run.insert(id)

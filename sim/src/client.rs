@@ -1,67 +1,64 @@
-//! Clients, which start, cancel and approve through any gateway and try again when they hear nothing.
+//! Clients, which start and control runs through any gateway and try again when they hear nothing.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use porpoise_engine::Error;
+use porpoise_engine::{Error, Receipt};
 use porpoise_gateway::StartError;
-use porpoise_schema::{RunId, api::StartRun};
-use tokio::{
-    sync::oneshot,
-    time::{sleep, timeout},
+use porpoise_schema::{
+    RunId, RunState,
+    api::{NewBackfill, Retry, StartRun},
+    expr::Event,
 };
+use tokio::time::{sleep, timeout};
 
 use crate::{
-    gateway::Gateway,
-    scenario::Request,
+    gateway::{Gateway, Serving},
+    scenario::{Backfill, Request, TROUBLE},
     world::{World, lock},
 };
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Answers every approval that waits, again and again, without waiting to hear back.
-pub(crate) async fn approver(world: &Arc<World>, gateways: &[Gateway]) -> Infallible {
-    loop {
-        sleep(world.chance.up_to(PATIENCE)).await;
-        let asked = world.judge().approvals();
-        for ((run, task), approved) in asked {
-            let own = world.clone();
-            drop(world.chance.pick(gateways).call(move |gateway| async move {
-                match gateway.engine.judge(run, task, approved, "approver", "", gateway.clock.now()).await {
-                    Ok(()) => own.check(|judge| judge.handle_answered((run, task))),
-                    Err(Error::Store(_) | Error::Conflict(_)) => {}
-                    Err(error) => panic!("the answer to {run}/t{task} is refused: {error}"),
-                }
-            }));
-        }
-    }
-}
-
+#[derive(Clone, Copy)]
 pub(crate) struct Client<'a> {
     pub world: &'a Arc<World>,
     pub gateways: &'a [Gateway],
-    pub request: &'a Request,
 }
 
 impl Client<'_> {
     /// Returns the run, unless a request without a key went unanswered: that cannot safely be repeated.
-    pub async fn run(self) -> Option<RunId> {
-        self.world.sleep_until(Some(self.request.at)).await;
+    pub async fn run(self, request: &Request) -> Option<RunId> {
+        self.world.sleep_until(Some(request.at)).await;
         let run = loop {
-            match self.hear(self.start()).await {
-                None if self.request.keyed => self.world.count("starts repeated"),
+            let (world, own) = (self.world.clone(), request.clone());
+            match self.ask(move |gateway| start(world, gateway, own)).await {
+                None if request.keyed => self.world.count("starts repeated"),
                 answer => break answer?,
             }
         };
-        if let Some(delay) = self.request.cancel_after {
-            sleep(delay).await;
-            while self.hear(self.cancel(run)).await.is_none() {}
+        let pausing = async {
+            if let Some((after, length)) = request.pause {
+                self.world.count("runs paused");
+                for (wait, paused) in [(after, true), (length, false)] {
+                    sleep(wait).await;
+                    self.set_paused(run, paused).await;
+                }
+            }
+        };
+        tokio::join!(biased; pausing, self.cancel(run, request.cancel_after));
+        if request.is_retried {
+            self.retry(run).await;
         }
         Some(run)
     }
 
     /// Without an answer, also pauses.
-    async fn hear<T>(&self, reply: oneshot::Receiver<Option<T>>) -> Option<T> {
+    async fn ask<T: Send + 'static, F: Future<Output = Option<T>> + Send + 'static>(
+        self,
+        call: impl FnOnce(Arc<Serving>) -> F + Send + 'static,
+    ) -> Option<T> {
+        let reply = self.world.chance.pick(self.gateways).call(call);
         let answer = timeout(PATIENCE, reply).await.ok().and_then(Result::ok).flatten();
         let loss = lock(&self.world.weather).loss;
         let answer = answer.filter(|_| self.world.chance.within(0..=999) >= loss);
@@ -71,33 +68,137 @@ impl Client<'_> {
         answer
     }
 
-    fn start(&self) -> oneshot::Receiver<Option<RunId>> {
-        let (world, Request { name, flow, priority, keyed, .. }) = (self.world.clone(), self.request.clone());
-        self.world.chance.pick(self.gateways).call(move |gateway| async move {
-            let body = StartRun { priority: Some(priority), ..StartRun::default() };
-            let run = match gateway.node.start_run(&flow, &body, keyed.then_some(&name), &name).await {
-                Err(StartError::Busy | StartError::Engine(Error::Store(_))) => return None,
-                started => started.expect("a valid start is not refused").0,
-            };
-            let run = run.id.parse().expect("a run's id is a run id");
-            world.trace(format_args!("{name} is answered with {run}"));
-            world.check(|judge| judge.handle_started(&name, run));
-            Some(run)
-        })
+    /// Asks until the request has been carried out, or is refused because it comes too late.
+    async fn insist<F: Future<Output = Result<(), Error>> + Send + 'static>(
+        self,
+        call: impl FnOnce(Arc<Serving>) -> F + Clone + Send + 'static,
+    ) {
+        let answered = |gateway| async move {
+            match call(gateway).await {
+                Ok(()) | Err(Error::Conflict(_)) => Some(()),
+                Err(Error::Store(_)) => None,
+                Err(error) => panic!("a valid request is refused: {error}"),
+            }
+        };
+        while self.ask(answered.clone()).await.is_none() {}
     }
 
-    fn cancel(&self, run: RunId) -> oneshot::Receiver<Option<()>> {
-        let world = self.world.clone();
-        world.trace(format_args!("{} cancels {run}", self.request.name));
-        self.world.chance.pick(self.gateways).call(move |gateway| async move {
-            match gateway.engine.cancel(run, "its client", gateway.clock.now()).await {
-                Ok(()) => world.check(|judge| judge.handle_cancelled(run)),
-                Err(Error::Store(_)) => return None,
-                // It has already ended.
-                Err(Error::Conflict(_)) => {}
-                Err(error) => panic!("the cancel of {run} is refused: {error}"),
-            }
-            Some(())
+    async fn cancel(self, run: RunId, after: Option<Duration>) {
+        let (Some(delay), world) = (after, self.world.clone()) else { return };
+        sleep(delay).await;
+        self.insist(move |gateway| async move {
+            world.trace(format_args!("its client cancels {run}"));
+            gateway.engine.cancel(run, "its client", gateway.clock.now()).await?;
+            world.check(|judge| judge.handle_cancelled(run));
+            Ok(())
         })
+        .await;
     }
+
+    async fn set_paused(self, run: RunId, paused: bool) {
+        self.insist(move |it| async move {
+            it.engine.set_paused(run, paused, "its client", it.clock.now()).await
+        })
+        .await;
+    }
+
+    async fn retry(self, run: RunId) {
+        while !self.world.judge().state(run).has_ended() {
+            sleep(LONGEST_PAUSE).await;
+        }
+        if self.world.judge().state(run) != RunState::Succeeded {
+            self.insist(move |it| async move {
+                it.engine.retry(run, &Retry::default(), "its client", it.clock.now()).await.map(drop)
+            })
+            .await;
+        }
+    }
+
+    pub async fn backfill(self) {
+        let Some(Backfill { flow, at, limit, cancel_after }) = self.world.scenario.backfill.clone() else {
+            return;
+        };
+        self.world.sleep_until(Some(at)).await;
+        let id = RunId([1; 16]);
+        let request = NewBackfill {
+            times: Backfill::TIMES.map(Into::into).into(),
+            limit: Some(limit),
+            ..Default::default()
+        };
+        self.insist(move |it| async move {
+            it.engine.start_backfill(id, &flow, &request, "backfill", it.clock.now()).await
+        })
+        .await;
+        if let Some(delay) = cancel_after {
+            sleep(delay).await;
+            self.insist(move |it| async move {
+                it.engine.cancel_backfill(id, "its client", it.clock.now()).await
+            })
+            .await;
+        }
+    }
+
+    /// Answers every approval that waits, again and again, without waiting to hear back.
+    pub async fn approve(self) -> Infallible {
+        loop {
+            sleep(self.world.chance.up_to(PATIENCE)).await;
+            let asked = self.world.judge().approvals();
+            for ((run, task), approved) in asked {
+                let own = self.world.clone();
+                drop(self.world.chance.pick(self.gateways).call(move |gateway| async move {
+                    match gateway.engine.judge(run, task, approved, "approver", "", gateway.clock.now()).await
+                    {
+                        Ok(()) => own.check(|judge| judge.handle_answered((run, task))),
+                        Err(Error::Store(_) | Error::Conflict(_)) => {}
+                        Err(error) => panic!("the answer to {run}/t{task} is refused: {error}"),
+                    }
+                }));
+            }
+        }
+    }
+
+    /// A pause that a frozen gateway has held may land after its resume.
+    pub async fn resume_all(self) -> Infallible {
+        loop {
+            sleep(TROUBLE).await;
+            let paused = self.world.judge().paused();
+            for run in paused {
+                self.set_paused(run, false).await;
+            }
+        }
+    }
+}
+
+async fn start(world: Arc<World>, gateway: Arc<Serving>, request: Request) -> Option<RunId> {
+    let Request { name, flow, priority, keyed, by_webhook, .. } = request;
+    let started = if by_webhook {
+        deliver(&gateway, &flow, &name).await
+    } else {
+        let body = StartRun { priority: Some(priority), ..StartRun::default() };
+        let started = gateway.node.start_run(&flow, &body, keyed.then_some(&name), &name).await;
+        started.map(|(run, _)| run.id.parse().expect("a run's id is a run id"))
+    };
+    let run = match started {
+        Err(StartError::Busy | StartError::Engine(Error::Store(_))) => return None,
+        started => started.expect("a valid start is not refused"),
+    };
+    world.trace(format_args!("{name} is answered with {run}"));
+    world.check(|judge| judge.handle_started(&name, run));
+    Some(run)
+}
+
+/// What the gateway does with a delivery once it is verified.
+async fn deliver(
+    Serving { node, engine, clock }: &Serving,
+    flow: &str,
+    id: &str,
+) -> Result<RunId, StartError> {
+    let (hook, now) = (engine.hook(flow).await?, clock.now());
+    let receipt = Receipt { id: node.new_run_id(now.wall), now, sender_id: Some(id.into()), event: None };
+    if let Some(first) = engine.first_delivery(&hook, &receipt).await? {
+        return Ok(first);
+    }
+    let start =
+        engine.prepare_delivery(&hook, &receipt, &Event::default()).await?.expect("no flow has a filter");
+    Ok(node.commit_start(start).await?.map_or_else(|first| first, |_| receipt.id))
 }

@@ -1,12 +1,13 @@
 //! Random workflows. The judge reads these, and not what the product makes of their files.
 
+mod source;
+
 use std::ops::Range;
 
 use porpoise_schema::{
     Priority,
-    workflow::{Missed, When},
+    workflow::{Missed, Occasion, When, WhenFull},
 };
-use serde_json::{Map, Value, json};
 
 use crate::world::Chance;
 
@@ -19,15 +20,23 @@ pub(crate) const INSTANTS: [i64; 5] = [4, 8, 12, 16, 20];
 /// An item's stored number has this bit, then its task's place among those with items, then its index.
 const ITEM: u32 = 1 << 31;
 const INDEX_BITS: u32 = 17;
+/// A handler's stored number is this and that of its occasion.
+const HANDLER: u32 = ITEM - 16;
 
-#[derive(Debug)]
+/// All flows share one pool.
+pub(crate) const POOL: &str = "shared";
+
+#[derive(Debug, Default)]
 pub(crate) struct Flow {
     pub name: String,
     /// If it is set, the flow is scheduled for each of [`INSTANTS`].
     pub missed: Option<Missed>,
     pub stops_on_failure: bool,
     pub timeout_ms: Option<u64>,
+    pub deadline_ms: Option<u64>,
+    pub concurrency: Option<(u32, WhenFull)>,
     pub steps: Vec<Step>,
+    pub handlers: Vec<(Occasion, Step)>,
 }
 
 /// A task, and how its simulated attempts behave.
@@ -42,6 +51,7 @@ pub(crate) struct Step {
     pub retry_delay_ms: u64,
     pub delay_ms: Option<u64>,
     pub at_most_once: bool,
+    pub pooled: bool,
     pub longest_ms: u64,
     pub failure_percent: u64,
     pub items: Option<Items>,
@@ -62,18 +72,38 @@ pub(crate) enum Wait {
     /// With the answer that it will get.
     Approval(bool),
     Child(String),
+    /// On a flow or one of its tasks, today. It always has a timeout.
+    Dependent {
+        upstream: (String, Option<u32>),
+        fails: bool,
+    },
 }
 
 impl Flow {
-    /// It may start runs of the `earlier` flows.
+    /// It may start runs of the `earlier` flows, and depend on them.
     pub fn random(name: String, earlier: &[Self], chance: &Chance) -> Self {
         let (count, density) = (chance.within(1..=10) as u32, *chance.pick(&[10, 35, 70]));
         let steps = (0..count).map(|step| {
             Step::random((0..step).filter(|_| chance.percent(density)).collect(), earlier, chance)
         });
+        let deadline_ms = chance.percent(25).then(|| chance.within(100..=10_000));
+        let occasions = Occasion::ALL.into_iter().filter(|&it| it != Occasion::Late || deadline_ms.is_some());
+        let handler = || Step {
+            failure_percent: 20,
+            longest_ms: 500,
+            priority: Priority::Highest,
+            ..Step::plain(Vec::new())
+        };
+        let policies = [WhenFull::Wait, WhenFull::Wait, WhenFull::Skip, WhenFull::Replace, WhenFull::Latest];
         Self {
             name,
             steps: steps.collect(),
+            deadline_ms,
+            handlers: occasions
+                .filter(|_| chance.percent(35))
+                .map(|occasion| (occasion, handler()))
+                .collect(),
+            concurrency: chance.percent(30).then(|| (chance.within(1..=3) as u32, *chance.pick(&policies))),
             missed: chance.percent(20).then(|| *chance.pick(&[Missed::Skip, Missed::Latest, Missed::All])),
             stops_on_failure: chance.percent(25),
             timeout_ms: chance.percent(20).then(|| chance.within(500..=20_000)),
@@ -85,7 +115,7 @@ impl Flow {
         let needs = [vec![], vec![0], vec![0], vec![1, 2]];
         let steps = needs.into_iter().zip(GROUPS.into_iter().cycle());
         let steps = steps.map(|(needs, group)| Step { group, ..Step::plain(needs) }).collect();
-        Self { name: "canary".into(), missed: None, stops_on_failure: false, timeout_ms: None, steps }
+        Self { name: "canary".into(), steps, ..Self::default() }
     }
 
     /// The task and the index of an item.
@@ -97,7 +127,14 @@ impl Flow {
 
     /// For an item, that of its task.
     pub fn step(&self, number: u32) -> &Step {
-        &self.steps[self.item(number).map_or(number, |(task, _)| task) as usize]
+        match self.handler(number) {
+            Some((_, handler)) => handler,
+            None => &self.steps[self.item(number).map_or(number, |(task, _)| task) as usize],
+        }
+    }
+
+    pub fn handler(&self, number: u32) -> Option<&(Occasion, Step)> {
+        self.handlers.iter().find(|(occasion, _)| handler_number(*occasion) == number)
     }
 
     /// The numbers of a task's items, if it is a task with items.
@@ -107,21 +144,10 @@ impl Flow {
         let first = ITEM + (place << INDEX_BITS);
         Some(first..first + count)
     }
+}
 
-    /// Its workflow file.
-    pub fn source(&self) -> String {
-        let tasks = self.steps.iter().zip(0..).map(|(step, index)| (task_name(index), step.source()));
-        let on_failure = if self.stops_on_failure { "stop" } else { "continue" };
-        let mut file = json!({"name": self.name, "on_failure": on_failure, "tasks": Map::from_iter(tasks)});
-        if let Some(timeout) = self.timeout_ms {
-            file["timeout"] = duration(timeout);
-        }
-        if let Some(missed) = self.missed {
-            file["schedule"] =
-                json!({"cron": "*/4 * * * * *", "end": "2030-03-17T17:47:00Z", "missed": missed});
-        }
-        file.to_string()
-    }
+pub(crate) fn handler_number(occasion: Occasion) -> u32 {
+    HANDLER + occasion as u32
 }
 
 impl Step {
@@ -136,6 +162,7 @@ impl Step {
             retry_delay_ms: 0,
             delay_ms: None,
             at_most_once: false,
+            pooled: false,
             longest_ms: 50,
             failure_percent: 0,
             items: None,
@@ -148,6 +175,11 @@ impl Step {
         let wait = match chance.within(0..=99) {
             0..6 => Some(Wait::Approval(chance.percent(80))),
             6..14 if !earlier.is_empty() => Some(Wait::Child(chance.pick(earlier).name.clone())),
+            14..26 if !earlier.is_empty() => {
+                let flow = chance.pick(earlier);
+                let task = chance.percent(50).then(|| chance.within(0..=flow.steps.len() as u64 - 1) as u32);
+                Some(Wait::Dependent { upstream: (flow.name.clone(), task), fails: chance.percent(50) })
+            }
             _ => None,
         };
         // Each item and each retry of a child multiplies the work of a seed.
@@ -168,46 +200,11 @@ impl Step {
             items: chance
                 .percent(12)
                 .then(|| Items { count: chance.within(0..=most) as u32, limit: chance.within(1..=3) as u32 }),
-            timeout_ms: (wait.is_some() && chance.percent(30)).then(|| chance.within(100..=5000)),
+            timeout_ms: (matches!(wait, Some(Wait::Dependent { .. }))
+                || wait.is_some() && chance.percent(30))
+            .then(|| chance.within(100..=5000)),
+            pooled: wait.is_none() && chance.percent(15),
             wait,
         }
     }
-
-    fn source(&self) -> Value {
-        let mut task = json!({
-            "needs": self.needs.iter().copied().map(task_name).collect::<Vec<_>>(),
-            "when": match self.when {
-                When::Success => "success",
-                When::Failure => "failure",
-                When::Always => "always",
-            },
-            "priority": self.priority,
-            "group": self.group,
-            "retry": {"times": self.retries, "delay": duration(self.retry_delay_ms)},
-            "on_lost": if self.at_most_once { "fail" } else { "retry" },
-        });
-        match &self.wait {
-            Some(Wait::Approval(_)) => task["approval"] = json!({}),
-            Some(Wait::Child(name)) => task["workflow"] = json!({"name": name}),
-            None => task[self.task_type] = if self.task_type == "noop" { json!({}) } else { json!("work") },
-        }
-        if let Some(Items { count, limit }) = self.items {
-            task["for_each"] = json!({"items": format!("range({count})"), "limit": limit});
-        }
-        if let Some(timeout) = self.timeout_ms {
-            task["timeout"] = duration(timeout);
-        }
-        if let Some(delay) = self.delay_ms {
-            task["delay"] = duration(delay);
-        }
-        task
-    }
-}
-
-fn task_name(index: u32) -> String {
-    format!("t{index}")
-}
-
-fn duration(millis: u64) -> Value {
-    format!("{millis}ms").into()
 }

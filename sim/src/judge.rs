@@ -14,11 +14,16 @@ macro_rules! ensure {
 }
 
 mod agreement;
+mod backfills;
+mod dependents;
+mod gates;
 mod items;
 mod leases;
 mod ledger;
 mod mirror;
 mod order;
+mod outcomes;
+mod retries;
 mod runs;
 mod schedules;
 mod tasks;
@@ -39,7 +44,7 @@ use tokio::sync::oneshot;
 pub(crate) use self::ledger::stamp;
 use self::{
     ledger::Entry,
-    mirror::{Change, Mirror},
+    mirror::{Change, Mirror, TaskId},
 };
 use crate::{
     flow::{Flow, Step},
@@ -53,8 +58,16 @@ pub enum Check {
     OneRunAKey,
     /// Each instant has one run, or is recorded as skipped where its policy allows that.
     Instants,
-    /// A run or a task that has ended never changes.
+    /// A backfill runs each instant once, within its limit.
+    Backfills,
+    /// What has ended changes only through a retry, which runs exactly what did not succeed and what follows.
     FinalIsFinal,
+    /// Pools and concurrency limits are never exceeded, leak no place and leave none free while anyone waits.
+    Limits,
+    /// A dependent ends only for a cause, and misses none.
+    Dependents,
+    /// A handler runs if and only if its event has come, and its run ends after it.
+    Handlers,
     /// A task is decided once, after its needs, and as its `when` says.
     Edges,
     /// Each attempt is claimed once, after the one before it has ended, and starts only where it was claimed.
@@ -71,7 +84,7 @@ pub enum Check {
     OwnResult,
     /// Failures use up retries, and losses do not.
     Retries,
-    /// Nothing is claimed for a halted run, and nothing is cancelled in any other.
+    /// Nothing is claimed for a halted or paused run, and nothing is cancelled in any other.
     Halts,
     /// A run's final state follows from its tasks'.
     RunState,
@@ -114,6 +127,20 @@ pub(crate) struct Judge {
     leaving: BTreeSet<SessionId>,
     outages: Vec<Range<Duration>>,
     awaiting_move: Vec<oneshot::Sender<()>>,
+    past: Past,
+}
+
+/// What a retry wipes from the store.
+#[derive(Default)]
+struct Past {
+    cancelled: BTreeSet<RunId>,
+    /// The generation in which each task last ended.
+    ended_in: BTreeMap<TaskId, u32>,
+    /// What a retry of each ended run must run again.
+    again: BTreeMap<RunId, BTreeSet<u32>>,
+    /// The flows and their tasks that have ever succeeded, and the flows of which a run has ever ended.
+    successes: BTreeSet<(String, Option<u32>)>,
+    ends: BTreeSet<String>,
 }
 
 impl Judge {
@@ -129,6 +156,7 @@ impl Judge {
             leaving,
             outages,
             awaiting_move: Vec::new(),
+            past: Past::default(),
         }
     }
 
@@ -143,6 +171,7 @@ impl Judge {
         for change in &changes {
             trace(format_args!("commit {} of snapshot {}: {change}", landed.version, landed.read_version));
         }
+        self.note_results(&changes);
         // One commit can end an attempt and claim the next, so results are taken first.
         for change in &changes {
             match change {
@@ -165,6 +194,8 @@ impl Judge {
                 _ => {}
             }
         }
+        self.note_endings(&changes)?;
+        self.check_backfill()?;
         self.check_order(&claimed, &changes, landed)?;
         self.check_instants()?;
         if self.store.take_stirred() { self.check_agreement() } else { Ok(()) }

@@ -10,8 +10,9 @@ use tokio::{sync::oneshot, time::sleep};
 
 use crate::{
     Check, Report, Violation,
-    client::{Client, approver},
+    client::Client,
     faults::{Saboteur, healthy_store},
+    flow::POOL,
     gateway::{EPOCH, Gateway, open_engine},
     scenario::{Request, Scenario},
     worker,
@@ -54,11 +55,12 @@ async fn direct(world: Arc<World>, done: oneshot::Sender<()>) {
         &scenario.workers.iter().map(|settings| worker::start(world, settings, gateways)).collect();
 
     let requests = scenario.requests.iter().flat_map(|request| repeat_n(request, request.senders));
-    let clients = join_all(requests.map(|request| Client { world, gateways, request }.run()));
+    let client = Client { world, gateways };
+    let clients = join_all(requests.map(|request| client.run(request)));
     let saboteur = Saboteur { world, memory, gateways, workers };
     let to_the_end = async {
-        tokio::join!(clients, saboteur.run());
-        let canary = Client { world, gateways, request: &Request::canary() }.run().await;
+        tokio::join!(clients, client.backfill(), saboteur.run());
+        let canary = client.run(&Request::canary()).await;
         while world.judge().unfinished().is_some() {
             sleep(LOOK_EVERY).await;
         }
@@ -67,7 +69,8 @@ async fn direct(world: Arc<World>, done: oneshot::Sender<()>) {
     let canary = tokio::select! {
         biased;
         canary = to_the_end => canary,
-        never = approver(world, gateways) => match never {},
+        never = client.approve() => match never {},
+        never = client.resume_all() => match never {},
     };
     world.check(|judge| judge.handle_rest(canary));
     let _ = done.send(());
@@ -82,8 +85,10 @@ async fn open_store(world: &Arc<World>) -> Memory {
         watcher.check(|judge| judge.handle_commit(landed, watcher.now(), &|event| watcher.trace(event)));
     });
     let engine = open_engine(&memory).await.expect("an empty store opens");
+    let now = Now { wall: EPOCH, steady: EPOCH };
+    engine.set_pool(POOL, world.scenario.pool_limit, "simulation", now).await.expect("it is stored");
     for flow in &world.scenario.flows {
-        let (source, now) = (flow.source(), Now { wall: EPOCH, steady: EPOCH });
+        let source = flow.source();
         let parsed = workflow::parse(source.as_bytes()).expect("a generated workflow is valid");
         engine.apply(parsed, source.as_bytes(), Vec::new(), "simulation", now).await.expect("it is stored");
     }

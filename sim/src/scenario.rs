@@ -32,6 +32,22 @@ pub(crate) struct Scenario {
     /// The last is the canary, which is started once the faults have stopped.
     pub flows: Vec<Flow>,
     pub requests: Vec<Request>,
+    pub pool_limit: u32,
+    pub backfill: Option<Backfill>,
+}
+
+/// One for [`Backfill::TIMES`].
+#[derive(Clone, Debug)]
+pub(crate) struct Backfill {
+    pub flow: String,
+    pub at: Duration,
+    pub limit: u32,
+    pub cancel_after: Option<Duration>,
+}
+
+impl Backfill {
+    pub const TIMES: [&str; 4] =
+        ["2030-03-17T01:00Z", "2030-03-17T02:00Z", "2030-03-17T03:00Z", "2030-03-17T04:00Z"];
 }
 
 /// A run that is wanted once.
@@ -45,6 +61,12 @@ pub(crate) struct Request {
     pub keyed: bool,
     /// How many clients send it at once.
     pub senders: usize,
+    /// It comes as a delivery to the flow's webhook, with its name as the sender's id.
+    pub by_webhook: bool,
+    /// When it is paused, and for how long.
+    pub pause: Option<(Duration, Duration)>,
+    /// It is retried, unless it succeeds.
+    pub is_retried: bool,
     pub cancel_after: Option<Duration>,
 }
 
@@ -68,16 +90,37 @@ impl Scenario {
                 priority: *chance.pick(Priority::ALL),
                 keyed,
                 senders: 1 + usize::from(keyed && chance.percent(30)),
+                by_webhook: keyed && chance.percent(25),
+                pause: chance
+                    .percent(15)
+                    .then(|| [(); 2].map(|()| chance.up_to(Duration::from_secs(3))).into()),
+                is_retried: chance.percent(30),
                 cancel_after: chance
                     .percent(20)
                     .then(|| chance.up_to(Duration::from_millis(*chance.pick(&[20, 5000])))),
             }
         });
         let requests = requests.collect();
+        let backfill = chance.percent(25).then(|| Backfill {
+            flow: chance.pick(&flows).name.clone(),
+            at: *chance.pick(&bursts),
+            limit: chance.within(1..=3) as u32,
+            cancel_after: chance.percent(25).then(|| chance.up_to(Duration::from_secs(5))),
+        });
         flows.push(Flow::canary());
         let climate = if chance.percent(20) { Climate::Mild } else { Climate::Stormy };
         let skew = *chance.pick(&[Duration::ZERO, Duration::from_millis(300), lease]);
-        Self { climate, gateways, lease, skew, workers, flows, requests }
+        Self {
+            climate,
+            gateways,
+            lease,
+            skew,
+            workers,
+            flows,
+            requests,
+            pool_limit: chance.within(1..=3) as u32,
+            backfill,
+        }
     }
 
     pub fn flow(&self, name: &str) -> &Flow {
@@ -94,6 +137,9 @@ impl Request {
             priority: Priority::Lowest,
             keyed: true,
             senders: 1,
+            by_webhook: false,
+            pause: None,
+            is_retried: false,
             cancel_after: None,
         }
     }

@@ -12,10 +12,13 @@ fn three_hundred_seeds_keep_every_promise() {
     let reached = [
         ("attempts", &["cancelled", "failed", "lost", "returned", "succeeded"][..]),
         ("runs", &["cancelled", "failed", "stopped at a failure", "succeeded", "timed out"]),
+        ("runs", &["late", "mended", "paused", "replaced", "retried", "skipped"]),
+        ("dependents", &["failed", "met"]),
+        ("handlers", &["failed"]),
         ("children", &["cancelled", "failed", "succeeded"]),
         ("items", &["cancelled", "failed", "succeeded"]),
         ("approvals", &["given", "refused"]),
-        ("instants", &["fired", "skipped"]),
+        ("instants", &["backfilled", "fired", "skipped"]),
         ("gateways", &["frozen", "killed"]),
         ("workers", &["drained", "frozen", "killed"]),
         ("machines", &["frozen"]),
@@ -23,7 +26,7 @@ fn three_hundred_seeds_keep_every_promise() {
         ("streams", &["broken", "silenced"]),
         ("store", &["outages", "slowdowns"]),
         ("clocks", &["stepped"]),
-        ("starts", &["repeated"]),
+        ("starts", &["delivered", "repeated"]),
     ];
     for (subject, events) in reached {
         for event in events.iter().map(|event| format!("{subject} {event}")) {

@@ -3,7 +3,7 @@
 use porpoise_schema::{
     AttemptId, RunId, SessionId, TaskState,
     keys::Rank,
-    record::{Halt, JobKind, Run},
+    record::{Halt, Hold, JobKind, Pause, Run, Stage},
 };
 
 use super::{Judge, Verdict, stamp};
@@ -38,12 +38,17 @@ impl Judge {
                     }
                     (TaskState::Running, None) => self.flow(id).items(task).is_some(),
                     (TaskState::Waiting, Some(attempt)) if attempt.end.is_none() => {
+                        self.check_is_not_forgotten((id, task))?;
                         let has_timer = |kind| self.timers(id).any(|timer| timer == (kind, task));
                         has_timer(JobKind::Finish)
                             || self.can_end(attempt)
                                 && (step.timeout_ms.is_none()
                                     || attempt.child.is_some()
                                     || has_timer(JobKind::Wake))
+                    }
+                    (TaskState::Waiting, _) if record.hold() == Hold::Pool => step.pooled,
+                    (TaskState::Waiting, _) if record.hold() == Hold::Pause => {
+                        run.pause() != Pause::None || self.timers(id).any(|timer| timer.0 == JobKind::Sweep)
                     }
                     (TaskState::Waiting, _) => {
                         !record.reason.is_empty()
@@ -57,6 +62,7 @@ impl Judge {
         let (ready, held) = (store.ready.len(), store.held.len());
         ensure!(ready == queued, Agreement, "the queue has {ready} keys for {queued} queued tasks");
         ensure!(held == running, Agreement, "{held} attempts are held for {running} running tasks");
+        self.check_gates()?;
         self.check_leases()?;
         self.check_timers()
     }
@@ -70,10 +76,24 @@ impl Judge {
     fn check_run_can_move(&self, id: RunId, run: &Run) -> Verdict {
         let (flow, state) = (self.flow(id), |task| self.store.state((id, task)));
         let has_timer = |kind| self.timers(id).any(|timer| timer.0 == kind);
+        match run.stage() {
+            _ if run.verdict.is_some() => return Ok(()),
+            Stage::Resetting => {
+                ensure!(has_timer(JobKind::Reset), Agreement, "the retry of run {id} is lost");
+                return Ok(());
+            }
+            _ => {}
+        }
+        let is_watched =
+            run.deadline.is_none() || run.late || run.generation > 1 || run.halt() == Halt::Cancel;
+        ensure!(is_watched || has_timer(JobKind::Deadline), Agreement, "run {id} has lost its deadline");
+        if run.stage() == Stage::InLine {
+            return Ok(());
+        }
         let is_timed =
             flow.timeout_ms.is_none() || run.halt() >= Halt::Timeout || has_timer(JobKind::Timeout);
         ensure!(is_timed, Agreement, "run {id} has lost its timeout");
-        if has_timer(JobKind::Release) || has_timer(JobKind::Join) {
+        if [JobKind::Release, JobKind::Join, JobKind::Rejoin].into_iter().any(has_timer) {
             return Ok(());
         }
         for (step, task) in flow.steps.iter().zip(0..) {

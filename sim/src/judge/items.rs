@@ -1,6 +1,7 @@
 //! Tasks with `for_each`.
 
 use porpoise_schema::TaskState::{self, Cancelled, Failed, Pending, Skipped, Succeeded, UpstreamFailed};
+use porpoise_schema::record::Stage;
 
 use super::{Judge, Verdict, mirror::TaskId};
 
@@ -10,7 +11,12 @@ impl Judge {
         let flow = self.flow(run);
         let task = flow.item(number).map_or(number, |(task, _)| task);
         let (Some(numbers), Some(spec)) = (flow.items(task), flow.step(task).items) else { return Ok(()) };
-        let items: Vec<_> = numbers.map(|item| self.store.state((run, item))).collect();
+        if self.store.runs[&run].stage() == Stage::Resetting {
+            return Ok(());
+        }
+        let is_kept = |&item: &u32| self.is_kept((run, item)) && self.store.state((run, item)) == Succeeded;
+        let items: Vec<_> =
+            numbers.filter(|item| !is_kept(item)).map(|item| self.store.state((run, item))).collect();
         let is_open = |state: &&TaskState| **state != Pending && !state.has_ended();
         let (state, open) = (self.store.state((run, task)), items.iter().filter(is_open).count() as u32);
         let is_right = match state {

@@ -36,7 +36,11 @@ impl Judge {
         ensure!(self.claims.get(&id) == Some(&session), OneClaim, "{} starts without its claim", name());
         ensure!(!self.results.contains_key(&id), OneStart, "{} starts after its result", name());
         let step = self.flow(id.run).step(id.task);
-        for (&other, entry) in self.ledger.range(attempts_of((id.run, id.task))) {
+        // Nothing fences an attempt that may not repeat, so whoever retries its run answers for it.
+        let earlier = if step.at_most_once { self.store.tasks[&(id.run, id.task)].earlier } else { 0 };
+        for (&other, entry) in
+            self.ledger.range(attempts_of((id.run, id.task))).filter(|(it, _)| it.number > earlier)
+        {
             let is_harmless = entry.did.is_some() || entry.frozen;
             ensure!(is_harmless, NoOverlap, "{} starts while attempt {} is alive", name(), other.number);
             let may_follow = !step.at_most_once || entry.did == Some(Did::Failed);

@@ -5,11 +5,11 @@ use std::{
     fmt,
 };
 
-use foundationdb_tuple::{Element, unpack};
+use foundationdb_tuple::{Bytes, Element, unpack};
 use porpoise_schema::{
     AttemptId, RunId, SessionId, TaskState,
     keys::{self, Key, Ready},
-    record::{Attempt, Job, Lease, Run, Schedule, SetAside, Task, Worker},
+    record::{Attempt, Backfill, Delivery, Job, Lease, Run, Schedule, SetAside, Task, Worker},
 };
 use porpoise_store::{Landed, Write};
 use prost::Message;
@@ -29,7 +29,10 @@ pub(super) struct Mirror {
     pub workers: BTreeMap<SessionId, Worker>,
     pub timers: BTreeMap<Key, Timer>,
     pub schedules: BTreeMap<String, Schedule>,
-    keys: BTreeSet<Key>,
+    pub backfill: Option<Backfill>,
+    /// The sender's id of each run that a webhook has started.
+    pub delivered: BTreeMap<RunId, String>,
+    pub keys: BTreeSet<Key>,
     /// Something but a heartbeat has been written.
     stirred: bool,
 }
@@ -82,7 +85,14 @@ impl Mirror {
 
     /// A key is known by building it again from its own id and numbers.
     fn write(&mut self, key: &Key, value: Option<&[u8]>, version: u64) -> Option<Change> {
-        if keys::schedules().contains(key) {
+        if keys::backfills().contains(key) {
+            self.backfill = value.map(decode);
+        } else if let Ok((_, flow, _)) = unpack::<(u32, String, Bytes)>(key)
+            && keys::deliveries(&flow).contains(key)
+        {
+            let Delivery { run, sender_id, .. } = decode(value?);
+            self.delivered.insert(run?[..].try_into().ok()?, sender_id?);
+        } else if keys::schedules().contains(key) {
             let schedule: Schedule = decode(value?);
             self.schedules.insert(schedule.workflow.clone(), schedule);
             return None;
@@ -143,7 +153,12 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Run(id, _, run) => {
-                write!(f, "run {id} of {} is {}, halt {:?}", run.workflow, run.state(), run.halt())
+                let Run { workflow, generation, verdict, .. } = run;
+                let (state, stage, halt) = (run.state(), run.stage(), run.halt());
+                write!(
+                    f,
+                    "run {id} of {workflow}, generation {generation}, is {state}: {stage:?}, halt {halt:?}, verdict {verdict:?}"
+                )
             }
             Self::Task((run, task), before, after) => {
                 write!(f, "{run}/t{task} {} -> {} {}", before.state(), after.state(), after.reason)?;

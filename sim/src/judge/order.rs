@@ -1,6 +1,6 @@
 //! The order of claims.
 
-use porpoise_schema::{AttemptId, TaskState, keys::Rank};
+use porpoise_schema::{AttemptId, TaskState, keys::Rank, record::Hold};
 use porpoise_store::Landed;
 
 use super::{Change, Judge, Verdict, stamp};
@@ -8,10 +8,10 @@ use super::{Change, Judge, Verdict, stamp};
 impl Judge {
     /// No claim may pass over a task that its transaction could see and its worker could run.
     pub(super) fn check_order(&self, claimed: &[AttemptId], changes: &[Change], landed: &Landed) -> Verdict {
-        // A claim that meets a halted task ends it, and what that releases is queued after the claims.
+        // A claim that meets a halted or paused task puts it away, and what that frees is queued after the claims.
         let queued_first = !changes
             .iter()
-            .any(|change| matches!(change, Change::Task(_, _, task) if task.state() == TaskState::Cancelled));
+            .any(|change| matches!(change, Change::Task(_, _, task) if task.state() == TaskState::Cancelled || task.hold() == Hold::Pause));
         let was_seen =
             |queued: u64| queued <= landed.read_version || queued_first && queued == landed.version;
 

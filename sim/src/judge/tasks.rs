@@ -3,7 +3,7 @@
 use porpoise_engine::MAX_LOSSES;
 use porpoise_schema::{
     AttemptId, SessionId, TaskState,
-    record::{Halt, Outcome, Task},
+    record::{Halt, Outcome, Pause, Task},
     workflow::When,
 };
 
@@ -18,9 +18,13 @@ impl Judge {
         before: &Task,
         after: &Task,
     ) -> Result<Option<AttemptId>, Violation> {
-        let ((run, task), was, is) = (id, before.state(), after.state());
+        let ((run, task), mut was, is) = (id, before.state(), after.state());
         ensure!(self.store.runs.contains_key(&run), Agreement, "{run}/t{task} has no run");
-        ensure!(!was.has_ended() || before == after, FinalIsFinal, "{run}/t{task} was {was}, and is {is}");
+        if was.has_ended() && before != after {
+            self.check_reset(id, before)?;
+            self.past.ended_in.remove(&id);
+            was = TaskState::Pending;
+        }
         ensure!(
             was == TaskState::Pending || is != TaskState::Pending,
             Edges,
@@ -43,7 +47,7 @@ impl Judge {
         );
         self.check_items(id)?;
         if self.flow(run).items(task).is_none() {
-            self.check_retries(id, is)?;
+            self.check_retries(id, after)?;
         }
 
         // Nothing but a claim writes the record of a running task.
@@ -53,8 +57,12 @@ impl Judge {
             let is_first = self.claims.insert(claimed, session).is_none();
             ensure!(is_first, OneClaim, "{} is claimed twice", stamp(claimed));
             ensure!(!self.is_halted(id), Halts, "{} is claimed for a halted run", stamp(claimed));
+            let is_free =
+                self.store.runs[&run].pause() == Pause::None || self.flow(run).handler(task).is_some();
+            ensure!(is_free, Halts, "{} is claimed for a paused run", stamp(claimed));
         }
-        if let Some(earlier) = earlier {
+        // A dependent's record changes while its attempt goes on.
+        if let Some(earlier) = earlier.filter(|_| !after.is_awaiting() || earlier != latest) {
             ensure!(self.results.contains_key(&earlier), OneClaim, "{} is dropped unended", stamp(earlier));
         }
         Ok(claim.map(|(claimed, _)| claimed))
@@ -67,6 +75,7 @@ impl Judge {
     pub(super) fn is_halted(&self, id: TaskId) -> bool {
         match self.store.runs[&id.0].halt() {
             Halt::None => false,
+            halt if self.flow(id.0).handler(id.1).is_some() => halt == Halt::Cancel,
             Halt::Stop => self.spec(id).when == When::Success,
             Halt::Timeout | Halt::Cancel => true,
         }
@@ -90,14 +99,15 @@ impl Judge {
         Ok(())
     }
 
-    fn check_retries(&self, id: TaskId, is: TaskState) -> Verdict {
-        let ((run, task), step) = (id, self.spec(id));
-        let count = |outcome| {
-            self.results.range(attempts_of(id)).filter(|(_, end)| end.outcome() == outcome).count() as u32
-        };
+    fn check_retries(&self, id: TaskId, record: &Task) -> Verdict {
+        let ((run, task), step, is) = (id, self.spec(id), record.state());
+        let results =
+            self.results.range(attempts_of(id)).filter(|(attempt, _)| attempt.number > record.earlier);
+        let count = |outcome| results.clone().filter(|(_, end)| end.outcome() == outcome).count() as u32;
         let (failures, losses) = (count(Outcome::Failed), count(Outcome::Lost));
         let is_spent = failures > step.retries
             || count(Outcome::Unrunnable) > 0
+            || step.wait.is_some() && count(Outcome::Cancelled) > 0
             || losses >= if step.at_most_once { 1 } else { MAX_LOSSES };
         let is_right = match is {
             TaskState::Failed => is_spent || failures > 0 && self.is_halted(id),

@@ -5,7 +5,7 @@ use porpoise_schema::{
     record::{Attempt, End, Halt, Outcome, Run},
 };
 
-use super::{Judge, Verdict, mirror::TaskId, stamp};
+use super::{Judge, Verdict, ledger::attempts_of, mirror::TaskId, stamp};
 use crate::flow::Wait;
 
 impl Judge {
@@ -20,8 +20,8 @@ impl Judge {
     }
 
     pub fn handle_answered(&mut self, id @ (run, task): TaskId) -> Verdict {
-        let state = self.store.state(id);
-        ensure!(state.has_ended(), Acknowledged, "the approval {run}/t{task} is answered, and is {state}");
+        let has_result = self.results.range(attempts_of(id)).next().is_some();
+        ensure!(has_result, Acknowledged, "the approval {run}/t{task} is answered, and has no result");
         Ok(())
     }
 
@@ -43,8 +43,9 @@ impl Judge {
             (Some(Wait::Approval(approved)), Outcome::Unrunnable) => !approved,
             (Some(Wait::Approval(_)), Outcome::Failed) => step.timeout_ms.is_some(),
             (Some(Wait::Approval(_)), Outcome::Cancelled) => self.is_halted((id.run, id.task)),
+            (Some(Wait::Dependent { .. }), _) => return self.check_dependent(id, end),
             (_, Outcome::Succeeded) => child == Some(RunState::Succeeded),
-            (_, Outcome::Failed) => child == Some(RunState::Failed),
+            (_, Outcome::Failed) => matches!(child, Some(RunState::Failed | RunState::Skipped)),
             (_, Outcome::Cancelled) => child == Some(RunState::Cancelled),
             _ => false,
         };
