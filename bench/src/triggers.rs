@@ -1,4 +1,4 @@
-//! The workloads about what starts runs: a webhook and schedules.
+//! The workloads about what starts runs: a webhook, schedules and dependents.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -18,6 +18,8 @@ use crate::workload::Load;
 const SECRET: &str = "the-benchmark's-own";
 const PADDING_BYTES: usize = 2000;
 const SCHEDULES: usize = 10_000;
+/// The start of a dependent's run, and of the one that it waits for.
+const LONG_AGO: &str = r#"{"time": "2020-01-01T12:00:00Z"}"#;
 /// Time to apply them all, and to rest.
 const LEAD: Duration = Duration::from_secs(60);
 const REST: Duration = Duration::from_secs(20);
@@ -73,10 +75,16 @@ pub async fn schedules(system: &mut System, plan: &Plan<'_>, load: Load) -> Resu
     let due = SystemTime::UNIX_EPOCH + Duration::from_secs(second);
     let cron = &format!("{} {} {} * * *", second % 60, second / 60 % 60, second / 3600 % 24);
     let mut clients = connections(system, load).await?;
+    let dependent = json!({"workflow": "s00000", "window": "today"});
+    let file = json!({"name": WORKFLOW, "tasks": {"a": {"dependent": dependent, "timeout": "1d"}}});
+    clients[0].apply(file.to_string()).await?;
     let lanes = clients.iter_mut().enumerate().map(|(lane, client)| async move {
         for name in (lane..SCHEDULES).step_by(load.in_flight as usize).map(|number| format!("s{number:05}")) {
             let file = json!({"name": name, "schedule": cron, "tasks": {"a": {"noop": {}}}}).to_string();
             client.send_with(Method::PUT, &format!("/v1/workflows/{name}"), &[], file.into()).await?;
+            client
+                .send_with(Method::POST, &format!("/v1/workflows/{WORKFLOW}/runs"), &[], LONG_AGO.into())
+                .await?;
         }
         Result::Ok(())
     });
@@ -96,8 +104,33 @@ pub async fn schedules(system: &mut System, plan: &Plan<'_>, load: Load) -> Resu
         sleep(Duration::from_millis(10)).await;
     }
     let fired = due.elapsed()?.as_secs_f64();
-    audit(&mut clients[0], SCHEDULES).await?;
-    Ok(vec![Sample { unit: "s", value: fired }, Sample { unit: "% of a core, idle", value: idle }])
+    audit(&mut clients[0], 2 * SCHEDULES).await?;
+    let woken = wake_dependents(&mut clients[0]).await?;
+    Ok(vec![
+        Sample { unit: "s to fire", value: fired },
+        Sample { unit: "% of a core, idle", value: idle },
+        Sample { unit: "s to wake", value: woken },
+    ])
+}
+
+/// The seconds from the start of their upstream until none of their runs is left.
+async fn wake_dependents(client: &mut Client) -> Result<f64> {
+    let has_any = async |client: &mut Client, state| {
+        let path = format!("/v1/runs?workflow={WORKFLOW}&state={state}&limit=1");
+        Result::Ok(!client.call::<Page<IgnoredAny>>(Method::GET, &path).await?.items.is_empty())
+    };
+    if has_any(client, "succeeded").await? {
+        return Err("a dependent did not wait".into());
+    }
+    let start = Instant::now();
+    client.send_with(Method::POST, "/v1/workflows/s00000/runs", &[], LONG_AGO.into()).await?;
+    while has_any(client, "running").await? {
+        if start.elapsed() > LEAD || has_any(client, "failed").await? {
+            return Err("a dependent was not woken".into());
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+    Ok(start.elapsed().as_secs_f64())
 }
 
 /// Of all the processes, in Linux's clock ticks of 10 ms.

@@ -54,7 +54,7 @@ pub enum Workload {
     Rows,
     /// Signed deliveries to a webhook, each of which starts a run
     Hooks,
-    /// 10,000 schedules at rest, and then due in the same second
+    /// 10,000 schedules and 10,000 dependents at rest, and then all due at once
     Schedules,
 }
 

@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, env = "PORPOISE_WHICH", default_value = "missing")]
     which: Which,
     /// How many runs may be under way at once
-    #[arg(long, env = "PORPOISE_LIMIT", value_name = "N", default_value_t = 1)]
+    #[arg(long, env = "PORPOISE_BACKFILL_LIMIT", value_name = "N", default_value_t = 1)]
     limit: u32,
     /// Begin with the latest instant
     #[arg(long, env = "PORPOISE_NEWEST_FIRST", value_parser = args::switch())]

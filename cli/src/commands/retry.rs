@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(value_parser = args::segment)]
     run: String,
     /// Run this task and all that follows it again, in place of what failed. May repeat
-    #[arg(long, env = "PORPOISE_FROM", value_name = "TASK", value_parser = args::segment)]
+    #[arg(long, env = "PORPOISE_RETRY_FROM", value_name = "TASK", value_parser = args::segment)]
     from: Vec<String>,
     /// Use the workflow's latest version, in place of the run's own
     #[arg(long, env = "PORPOISE_LATEST", value_parser = args::switch())]
