@@ -12,6 +12,7 @@ mod report;
 mod shape;
 mod system;
 mod triggers;
+mod watching;
 mod workload;
 
 use std::path::PathBuf;

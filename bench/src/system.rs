@@ -159,6 +159,11 @@ impl System {
         Ok(sum)
     }
 
+    /// The first gateway's URL, and its token.
+    pub fn entrance(&self) -> (String, &str) {
+        (format!("http://{}", self.gateways[0]), &self.token)
+    }
+
     pub fn pids(&self) -> Vec<u32> {
         self.processes.iter().filter_map(|(child, _)| child.id()).collect()
     }

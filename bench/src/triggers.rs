@@ -24,12 +24,12 @@ const LONG_AGO: &str = r#"{"time": "2020-01-01T12:00:00Z"}"#;
 const LEAD: Duration = Duration::from_secs(60);
 const REST: Duration = Duration::from_secs(20);
 
-async fn connections(system: &System, load: Load) -> Result<Vec<Client>> {
+pub async fn connections(system: &System, load: Load) -> Result<Vec<Client>> {
     try_join_all((0..load.in_flight as usize).map(|number| system.connect(number))).await
 }
 
 /// Checks that as many runs are stored as were counted.
-async fn audit(client: &mut Client, expected: usize) -> Result<()> {
+pub async fn audit(client: &mut Client, expected: usize) -> Result<()> {
     let (mut cursor, mut stored) = (Some(String::new()), 0);
     while let Some(at) = cursor {
         let page: Page<IgnoredAny> =

@@ -12,10 +12,10 @@ use crate::client::{Client, Transactions};
 use crate::report::{Sample, quantiles};
 use crate::shape::Shape;
 use crate::system::{Plan, Store, System};
-use crate::{Result, data, memory, triggers};
+use crate::{Result, data, memory, triggers, watching};
 
 const CHAIN: [usize; 100] = [1; 100];
-const DIAMOND: [usize; 3] = [1, 2, 1];
+pub const DIAMOND: [usize; 3] = [1, 2, 1];
 const FAN_OUT: [usize; 3] = [1, 1000, 1];
 const WIDE: [usize; 3] = [1, 100_000, 1];
 /// Takes the file of `wide` past 10 MiB.
@@ -56,6 +56,10 @@ pub enum Workload {
     Hooks,
     /// 10,000 schedules and 10,000 dependents at rest, and then all due at once
     Schedules,
+    /// As throughput, without tracing and then with every span sent to a receiver
+    Tracing,
+    /// Opening a run of 10,000 tasks, and the list of a million runs; needs Chromium, and `npm ci` in web
+    Pages,
 }
 
 /// The pressure of `throughput` and `shell`.
@@ -93,6 +97,8 @@ impl Workload {
                 Self::Rows => data::rows(&mut system, plan).await?,
                 Self::Hooks => triggers::hooks(&mut system, plan, load).await?,
                 Self::Schedules => triggers::schedules(&mut system, plan, load).await?,
+                Self::Tracing => watching::tracing(&mut system, plan, load).await?,
+                Self::Pages => watching::pages(&mut system, plan, load).await?,
                 _ => self.measure_on(&mut system, plan, load).await?,
             };
             system.stop().await.map(|()| samples)
@@ -121,7 +127,10 @@ impl Workload {
         let mut samples = match self {
             Self::Chain => one("ms a hop", time_run(&mut client).await? * 1000.0 / tasks),
             Self::FanOut => one("tasks/s", tasks / time_run(&mut client).await?),
-            Self::Throughput | Self::Shell => one("tasks/s", tasks * runs_a_second(system, load).await?),
+            Self::Throughput | Self::Shell => {
+                let (runs, seconds) = keep_running(system, load).await?;
+                one("tasks/s", tasks * runs as f64 / seconds)
+            }
             Self::Trigger => trigger(&mut client).await?,
             Self::Idle => one("MiB", idle(system).await?),
             Self::Cold => one("s", cold.as_secs_f64()),
@@ -170,8 +179,8 @@ async fn time_run(client: &mut Client) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-/// Each connection starts a run as its last one ends. The clock stops when the last of all has ended.
-async fn runs_a_second(system: &System, load: Load) -> Result<f64> {
+/// Each connection starts a run as its last one ends. Returns the runs, and the seconds until the last had ended.
+pub async fn keep_running(system: &System, load: Load) -> Result<(usize, f64)> {
     let mut clients = Vec::new();
     for number in 0..load.in_flight as usize {
         clients.push(system.connect(number).await?);
@@ -180,7 +189,7 @@ async fn runs_a_second(system: &System, load: Load) -> Result<f64> {
     let mut lanes = JoinSet::new();
     for mut client in clients {
         lanes.spawn(async move {
-            let mut runs = 0_u32;
+            let mut runs = 0;
             while start.elapsed() < load.duration {
                 client.run().await?;
                 runs += 1;
@@ -188,11 +197,11 @@ async fn runs_a_second(system: &System, load: Load) -> Result<f64> {
             Result::Ok(runs)
         });
     }
-    let mut total = 0.0;
+    let mut total = 0;
     while let Some(runs) = lanes.join_next().await {
-        total += f64::from(runs??);
+        total += runs??;
     }
-    Ok(total / start.elapsed().as_secs_f64())
+    Ok((total, start.elapsed().as_secs_f64()))
 }
 
 async fn trigger(client: &mut Client) -> Result<Vec<Sample>> {

@@ -36,13 +36,20 @@ impl Client {
     pub fn new(url: &str, token: &str, ca_cert: Option<&Path>) -> Result<Self> {
         let mut bearer = HeaderValue::try_from(format!("Bearer {token}")).input("the token is malformed")?;
         bearer.set_sensitive(true);
+        let mut headers = HeaderMap::from_iter([(AUTHORIZATION, bearer)]);
+        // A run that is started from a traced job, or from a task, joins that trace.
+        for (header, variable) in [("traceparent", "TRACEPARENT"), ("tracestate", "TRACESTATE")] {
+            if let Some(value) = std::env::var(variable).ok().and_then(|value| value.try_into().ok()) {
+                headers.insert(header, value);
+            }
+        }
         // The token goes to the gateway and nowhere else: not to a proxy, and not after a redirect.
         let mut builder = reqwest::Client::builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")))
-            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]));
+            .default_headers(headers);
         if let Some(path) = ca_cert {
             builder = builder.tls_certs_only(certificates(path)?);
         } else if url.starts_with("http:") {

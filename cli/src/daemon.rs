@@ -6,6 +6,7 @@ use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpabl
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::error::{Context, Result};
 
@@ -13,17 +14,41 @@ use crate::error::{Context, Result};
 /// every possible descriptor, so it is not simply the hard limit.
 const OPEN_FILES: u64 = 65_536;
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logging")]
+pub struct Logging {
+    /// error, warn, info or debug, which adds a line for every run and attempt that succeeds
+    #[arg(long, env = "PORPOISE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: Level,
+    #[arg(long, env = "PORPOISE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
+}
+
 /// Keeps tokens out of core dumps and out of reach of tasks that run as the same user, and starts logging.
-pub fn prepare(log_level: Level) -> Result<()> {
+pub fn prepare(logging: &Logging) -> Result<()> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot make the process private")?;
-    tracing_subscriber::fmt()
-        .with_max_level(log_level)
+    let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_ansi(std::io::stderr().is_terminal() && console::colors_enabled_stderr())
         // Reporting a failed write on the same closed stream would panic.
         .log_internal_errors(false)
-        .with_writer(std::io::stderr)
-        .init();
+        .with_writer(std::io::stderr);
+    let lines = match logging.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.with_ansi(false).json().flatten_event(true).boxed(),
+    };
+    // Libraries' debugging lines may hold headers, and so tokens.
+    let levels = Targets::new()
+        .with_default(logging.log_level.min(Level::INFO))
+        .with_target("porpoise", logging.log_level);
+    tracing_subscriber::registry().with(lines).with(levels).init();
     Ok(())
 }
 

@@ -51,8 +51,8 @@ pub fn on_clock(instant: Timestamp, zone: &str) -> String {
 
 /// A run's state, and whether it is late.
 pub fn run_state(run: &Run) -> String {
-    state(run.state.as_str())
-        + &if run.late { format!(", {}", style("late").yellow()) } else { String::new() }
+    let state = state(run.state.as_str());
+    if run.late { format!("{state}, {}", style("late").yellow()) } else { state }
 }
 
 /// How long something took, or has taken so far.

@@ -49,6 +49,7 @@ pub struct Report {
     pub artifacts: Vec<record::File>,
     pub log_offset: u64,
     pub log_tail: Vec<u8>,
+    pub work: Option<record::Work>,
 }
 
 /// A session's credit.
@@ -103,6 +104,7 @@ impl Report {
             artifacts,
             log_offset: 0,
             log_tail,
+            work: None,
         }
     }
 
@@ -214,5 +216,6 @@ fn record_report(step: &mut Step<'_>, report: &Report, now: Now) {
         at: now.wall,
         outputs_bytes: outputs.len() as u64,
     };
+    step.works.extend(report.work.clone().map(|work| (attempt, work)));
     step.finish(session, attempt, end);
 }

@@ -11,6 +11,7 @@ pub(crate) mod versions;
 
 use std::time::Duration;
 
+use porpoise_schema::keys;
 use porpoise_store::{Direction, KeyRange, Pair, Transaction, key_after};
 
 pub use self::{
@@ -35,6 +36,7 @@ impl Engine {
         let results = [
             self.merge_staged().await,
             self.expire_idempotency(now).await,
+            self.clear_empty_queues().await,
             self.expire_backfills(now).await,
             self.retain_runs(retention, now).await,
             if retention.keeps_all() { Ok(()) } else { self.drop_loose_versions(now).await },
@@ -42,6 +44,24 @@ impl Engine {
             self.delete_dead_objects().await,
         ];
         results.into_iter().collect()
+    }
+
+    /// Drops the counters of queues that are empty. That also mends one that a run which was set aside has put out.
+    async fn clear_empty_queues(&self) -> Result<(), Error> {
+        let mut counters = keys::queue_depths();
+        while let Some(page) = self.next_page(&mut counters).await? {
+            for group in page.iter().filter_map(|(key, _)| keys::parse_queue_depth(key)) {
+                let group = &group;
+                let clear = self.store.transact(|tx| async move {
+                    if tx.range(keys::ready(group), 1, Direction::Forward).await?.is_empty() {
+                        tx.clear(keys::queue_depth(group));
+                    }
+                    Ok::<_, Error>(())
+                });
+                clear.await?;
+            }
+        }
+        Ok(())
     }
 
     /// The next page of `range`, which moves past it. Nothing once there is no more.

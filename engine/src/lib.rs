@@ -26,6 +26,7 @@ mod keyring;
 mod launch;
 mod logs;
 mod now;
+mod observer;
 mod plans;
 mod pools;
 mod retries;
@@ -38,11 +39,12 @@ mod shards;
 mod step;
 mod timers;
 mod tokens;
+mod traces;
 mod upstreams;
 mod view;
 mod workflows;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, atomic::AtomicU64};
 
 use porpoise_schema::keys;
 use porpoise_store::Store;
@@ -59,6 +61,7 @@ pub use crate::{
     launch::{Launch, MAX_INPUT_BYTES},
     logs::{LogPiece, LogRead},
     now::Now,
+    observer::{Event, Note, Observer},
     plans::Plan,
     retries::MAX_FROM,
     rules::{MAX_LOSSES, schedule::MAX_CATCH_UP},
@@ -66,6 +69,7 @@ pub use crate::{
     sessions::Ending,
     shards::{STEAL_AFTER, Shards, Sightings},
     step::MAX_DEPTH,
+    traces::{MAX_UNSENT_AGE, MAX_UNSENT_BYTES},
     workflows::Applied,
 };
 
@@ -77,6 +81,9 @@ pub struct Engine {
     shards: Arc<RwLock<Arc<Shards>>>,
     keyring: Arc<Keyring>,
     bucket: Option<Bucket>,
+    observer: Option<Arc<dyn Observer>>,
+    /// Tells apart the keys of endings that are stored at one time.
+    serial: Arc<AtomicU64>,
 }
 
 impl Engine {
@@ -88,6 +95,8 @@ impl Engine {
             shards: Arc::default(),
             keyring: Arc::default(),
             bucket: None,
+            observer: None,
+            serial: Arc::default(),
             public_url: public_url.trim_end_matches('/').into(),
         };
         engine.migrate(&keys::format()).await?;
@@ -101,6 +110,10 @@ impl Engine {
 
     pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
         Self { bucket, ..self }
+    }
+
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer: Some(observer), ..self }
     }
 
     pub fn store(&self) -> &Store {

@@ -68,7 +68,7 @@ impl Engine {
         if !run.state().has_ended() {
             return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
         }
-        let mut reopening = Reopening::new(run, plan, None);
+        let mut reopening = Reopening::new(self.retry_trace(id, &run, now), run, plan, None);
         if request.latest {
             self.upgrade(id, &mut reopening).await?;
         }
@@ -137,7 +137,7 @@ impl Engine {
             TaskState::Failed | TaskState::Cancelled => {}
             state => return refuse(&format!("it is {state}, and not failed or cancelled")),
         }
-        let mut reopening = Reopening::new(run, plan.clone(), Some(marked));
+        let mut reopening = Reopening::new(self.retry_trace(id, &run, now), run, plan.clone(), Some(marked));
         self.choose(id, &mut reopening, &Aim::After(task)).await?;
         let owner = plan.item(task).map(|(owner, _)| owner);
         if owner.map_or(reopening.again.has(task), |owner| !reopening.again.partly.contains(&owner)) {
@@ -218,7 +218,7 @@ impl Engine {
 }
 
 impl Reopening {
-    fn new(earlier: Run, plan: Arc<Plan>, marked: Option<Marked>) -> Self {
+    fn new(trace: Option<record::Trace>, earlier: Run, plan: Arc<Plan>, marked: Option<Marked>) -> Self {
         let next = Run {
             generation: earlier.generation + 1,
             stage: Stage::Resetting.into(),
@@ -228,6 +228,7 @@ impl Reopening {
             verdict: None,
             reason: None,
             ended_at: None,
+            trace,
             ..earlier.clone()
         };
         Self { earlier, next, plan, again: Again::default(), marked, upgrade: None }

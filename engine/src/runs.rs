@@ -116,6 +116,7 @@ impl Engine {
             task_count: version.task_count,
             created_at: now.wall,
             skip: skipped(&plan, &body.skip)?,
+            trace: origin.trace.or_else(|| self.new_trace(id, 1)),
             ..origin
         };
         let params = self.fit(id, &mut run, &plan, &body.params)?;
@@ -148,8 +149,9 @@ impl Engine {
         Ok(params)
     }
 
-    pub(crate) fn run_url(&self, id: RunId) -> String {
-        format!("{}/v1/runs/{id}", self.public_url)
+    /// Its page.
+    pub fn run_url(&self, id: RunId) -> String {
+        format!("{}/runs/{id}", self.public_url)
     }
 
     pub(crate) fn run_facts(&self, id: RunId, run: &record::Run) -> RunFacts {

@@ -158,7 +158,7 @@ impl Engine {
                     );
                 }
                 (Err(error), _) => {
-                    tracing::error!(workflow = ?name, %error, "a schedule has stopped: apply a new version")
+                    tracing::error!(workflow = name, %error, "a schedule has stopped: apply a new version")
                 }
                 (Ok(None), _) => {}
             }

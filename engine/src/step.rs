@@ -28,9 +28,9 @@ use std::{
 
 use futures::future::BoxFuture;
 use porpoise_schema::{
-    Digest, RunId, SessionId,
+    AttemptId, Digest, RunId, SessionId,
     keys::{self, Key, Ready},
-    record::{End, Job, JobKind, Lease},
+    record::{End, Job, JobKind, Lease, Work},
 };
 use porpoise_store::Transaction;
 use prost::Message;
@@ -38,7 +38,7 @@ use prost::Message;
 pub(crate) use self::reopen::Marked;
 pub use self::waits::MAX_DEPTH;
 use self::{gates::Moves, news::News, records::Records};
-use crate::{Engine, Error, Now, Shards};
+use crate::{Engine, Error, Event, Note, Now, Shards};
 
 /// How many tasks one transaction may visit along edges or in a sweep. What is left of its agenda
 /// after that goes under timers that are due at once.
@@ -64,6 +64,11 @@ pub(crate) struct Step<'a> {
     budget: usize,
     /// Made ready here. One that is claimed here too is never written to the queue.
     fresh: BTreeSet<Ready>,
+    /// By group, how the number of queued tasks in the store changes.
+    depths: BTreeMap<String, i64>,
+    notes: Vec<Note>,
+    /// What workers have said of the attempts that they report here.
+    pub(crate) works: BTreeMap<AttemptId, Work>,
     leases: BTreeMap<SessionId, Option<Lease>>,
     timers_set: bool,
     /// A task has been given to a worker here.
@@ -97,12 +102,15 @@ impl Engine {
                 let mut step = Step::new(self, &tx, now, known);
                 let value = body(&mut step, input).await?;
                 Box::pin(step.work()).await?;
-                step.flush().await?;
-                Ok(value)
+                Ok((value, step.flush().await?))
             });
             match result.await {
                 Err(Error::Run { run, cause }) if !broken.contains_key(&run) => broken.insert(run, cause),
-                result => return result,
+                result => {
+                    let (value, notes) = result?;
+                    self.observer.iter().for_each(|observer| observer.observe(&notes));
+                    return Ok(value);
+                }
             };
         }
     }
@@ -122,6 +130,9 @@ impl<'a> Step<'a> {
             news: News::default(),
             budget: BUDGET,
             fresh: BTreeSet::new(),
+            depths: BTreeMap::new(),
+            notes: Vec::new(),
+            works: BTreeMap::new(),
             leases: BTreeMap::new(),
             timers_set: false,
             has_claimed: false,
@@ -154,18 +165,30 @@ impl<'a> Step<'a> {
         self.timers_set = true;
     }
 
-    async fn flush(mut self) -> Result<(), Error> {
+    fn note(&mut self, id: RunId, event: Event) {
+        if self.engine.observer.is_some() {
+            let loaded = self.records.of(id);
+            self.notes.push(Note { id, run: loaded.run(), plan: loaded.plan.clone(), event });
+        }
+    }
+
+    async fn flush(mut self) -> Result<Vec<Note>, Error> {
         self.set_aside().await?;
         self.records.write(self.tx);
-        for ready in &self.fresh {
-            self.tx.set(ready.key(), Vec::new());
-        }
+        self.engine.store_endings(self.tx, self.shards.own(), &self.notes, self.now);
         if !self.fresh.is_empty() {
             self.tx.add(keys::ready_signal(), 1);
+        }
+        for ready in self.fresh {
+            self.tx.set(ready.key(), Vec::new());
+            *self.depths.entry(ready.queue.group).or_default() += 1;
+        }
+        for (group, &change) in self.depths.iter().filter(|(_, change)| **change != 0) {
+            self.tx.add(keys::queue_depth(group), change);
         }
         if self.timers_set {
             self.tx.add(keys::timer_signal(), 1);
         }
-        Ok(())
+        Ok(self.notes)
     }
 }

@@ -1,6 +1,8 @@
 //! Reading runs, tasks and workers for people. Nothing here writes.
 
 mod listing;
+mod overviews;
+mod queues;
 mod reasons;
 mod runs;
 mod schedules;

@@ -166,7 +166,7 @@ pub(crate) fn describe_file(file: &record::File) -> Result<api::File, Error> {
     Ok(api::File { path: file.path.clone(), sha256, size: file.size, executable: file.executable })
 }
 
-fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workflow, Error> {
+pub(crate) fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workflow, Error> {
     Ok(api::Workflow {
         name: version.name,
         version: version.number,

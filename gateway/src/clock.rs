@@ -1,6 +1,6 @@
 //! The gateway's time.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use porpoise_engine::Now;
 use tokio::time::Instant;
@@ -8,11 +8,12 @@ use tokio::time::Instant;
 /// After a step of the wall clock, the steady clock makes up one part in this many of the time that passes.
 const SLEW: i64 = 100;
 
+#[derive(Clone)]
 pub struct Clock {
-    wall: Box<dyn Fn() -> i64 + Send + Sync>,
+    wall: Arc<dyn Fn() -> i64 + Send + Sync>,
     started: Instant,
     /// The monotonic and the steady time of the last reading.
-    last: Mutex<(i64, i64)>,
+    last: Arc<Mutex<(i64, i64)>>,
 }
 
 impl Clock {
@@ -22,7 +23,7 @@ impl Clock {
 
     /// `wall` gives microseconds since 1970.
     pub fn new(wall: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
-        Self { last: Mutex::new((0, wall())), started: Instant::now(), wall: Box::new(wall) }
+        Self { last: Arc::new(Mutex::new((0, wall()))), started: Instant::now(), wall: Arc::new(wall) }
     }
 
     pub fn now(&self) -> Now {

@@ -36,6 +36,8 @@ pub enum Error {
     Tls { path: PathBuf, cause: String },
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot set up OpenTelemetry: {0}")]
+    Telemetry(String),
     #[error(transparent)]
     Engine(#[from] porpoise_engine::Error),
     #[error("the gateway's loops have stopped: {0}")]

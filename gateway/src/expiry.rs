@@ -35,7 +35,7 @@ async fn pass(node: &Node, observer: &mut Observer) -> Result<(), Error> {
     for (session, worker) in observer.observe(&sessions, Instant::now()) {
         if node.engine.end_session(*session, Ending::Silent { beats: worker.beats }, node.clock.now()).await?
         {
-            tracing::warn!(worker = ?worker.name, %session, "a worker is lost; its tasks are released");
+            tracing::warn!(worker = worker.name, %session, "a worker is lost; its tasks are released");
         }
     }
     let alive = sessions.iter().filter(|(session, worker)| observer.is_alive(*session, worker));

@@ -8,6 +8,7 @@ mod data;
 mod extract;
 mod health;
 mod hooks;
+mod overviews;
 mod pools;
 mod problem;
 mod runs;
@@ -25,7 +26,7 @@ use axum::{
     http::{Method, StatusCode, Uri, header},
     middleware::{self, Next},
     response::Response,
-    routing::{MethodRouter, any, get},
+    routing::{MethodRouter, get},
 };
 use porpoise_schema::api;
 use utoipa::{
@@ -41,16 +42,15 @@ use self::problem::Problem;
 use crate::{
     Node,
     auth::{Access, bearer},
+    telemetry::Telemetry,
 };
-
-/// Routes that the interface reserves and this version does not serve.
-const NOT_YET: &[&str] = &["/metrics"];
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Porpoise", description = "Applies workflows, and starts and follows their runs."), security(("token" = [])), components(schemas(api::Problem)))]
 struct Document;
 
-pub(crate) fn router(node: Arc<Node>) -> Router {
+pub(crate) fn router(node: Arc<Node>, telemetry: Arc<Telemetry>) -> Router {
+    let (schemas, paths, metrics) = routes!(health::metrics);
     let with_rules = [
         (Access::Read, routes!(workflows::list)),
         (Access::Read, routes!(workflows::get)),
@@ -92,6 +92,13 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
         (Access::Operate, routes!(secrets::put)),
         (Access::Operate, routes!(secrets::delete)),
         (Access::Administer, routes!(secrets::rekey)),
+        (Access::Read, routes!(overviews::me)),
+        (Access::Read, routes!(overviews::list)),
+        (Access::Read, routes!(overviews::get)),
+        (Access::Read, routes!(overviews::graph)),
+        (Access::Read, routes!(overviews::queues)),
+        (Access::Read, routes!(overviews::approvals)),
+        (Access::Read, (schemas, paths, metrics.layer(axum::Extension(telemetry)))),
         (Access::Read, routes!(health::workers)),
         (Access::Read, routes!(health::store)),
         (Access::Administer, routes!(tokens::create)),
@@ -107,10 +114,7 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
     for (access, (schemas, paths, route)) in with_rules {
         api = api.routes((schemas, paths, guarded(&node, access, route)));
     }
-    let (mut router, document) = api.split_for_parts();
-    for path in NOT_YET {
-        router = router.route(path, guarded(&node, Access::AnyToken, any(not_yet)));
-    }
+    let (router, document) = api.split_for_parts();
     let document = axum::body::Bytes::from(finish(document));
     router
         .route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
@@ -171,10 +175,6 @@ async fn guard(
     }
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
-}
-
-async fn not_yet(uri: Uri) -> Problem {
-    Problem::new(StatusCode::NOT_IMPLEMENTED, "not_supported", format!("{} is not supported yet", uri.path()))
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Problem {

@@ -14,7 +14,9 @@ mod hooks;
 mod http;
 mod listen;
 mod node;
+mod pages;
 mod session;
+mod telemetry;
 mod timers;
 mod upkeep;
 mod upload;
@@ -28,7 +30,11 @@ use porpoise_schema::Role;
 use porpoise_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{auth::ANY_GROUP, listen::Listener};
+use crate::{
+    auth::ANY_GROUP,
+    listen::Listener,
+    telemetry::{Otlp, Telemetry},
+};
 pub use crate::{
     auth::{Caller, FixedToken, new_secret},
     clock::Clock,
@@ -38,6 +44,8 @@ pub use crate::{
 
 /// How long requests under way get to finish at a stop.
 const STOP_GRACE: Duration = Duration::from_secs(10);
+/// How long the collector gets to take the last spans.
+const FLUSH_GRACE: Duration = Duration::from_secs(3);
 /// The owner of an in-process worker's session. No stored token can have this name.
 const HOSTED: &str = "/hosted";
 
@@ -49,6 +57,7 @@ pub struct Gateway {
     clock: Clock,
     retention: Retention,
     fires_schedules: bool,
+    otlp: Otlp,
 }
 
 /// Where a worker in this process finds its gateway.
@@ -58,9 +67,10 @@ pub struct LocalWorker {
 }
 
 impl Gateway {
-    /// Opens the port and checks the store's format. Nothing is answered until [`Self::serve`].
+    /// Reads the `OTEL_*` variables, opens the port and checks the store's format. Nothing is answered until [`Self::serve`].
     pub async fn bind(store: Store, config: Config) -> Result<Self, Error> {
         config.check()?;
+        let otlp = Otlp::from_env().map_err(Error::Telemetry)?;
         let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
         let engine = Engine::open(store, config.public_url.as_deref().unwrap_or(listener.url())).await?;
         Ok(Self {
@@ -73,6 +83,7 @@ impl Gateway {
             clock: Clock::system(),
             retention: Retention::default(),
             fires_schedules: true,
+            otlp,
         })
     }
 
@@ -134,15 +145,22 @@ impl Gateway {
 
     /// Serves until `stop`, then answers the requests under way and returns.
     pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
-        let (node, loops) = Node::new(self.engine, &self.tokens, self.clock, rand::random(), stop.clone());
-        let (keeper, retention) = (node.clone(), self.retention);
+        let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
+        let engine = self.engine.with_observer(telemetry.clone());
+        let (node, loops) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());
+        let (keeper, retention, watcher, sender) =
+            (node.clone(), self.retention, telemetry.clone(), telemetry.clone());
+        let sending = tokio::spawn(async move {
+            OptionFuture::from(sender.exporter.as_ref().map(|it| it.run())).await;
+        });
         let mut loops = tokio::spawn(loops);
         let mut upkeep = tokio::spawn(async move {
             let schedules = OptionFuture::from(self.fires_schedules.then(|| keeper.keep_schedules()));
-            tokio::join!(keeper.keep_up(retention), schedules);
+            tokio::join!(keeper.keep_up(retention), keeper.shed_spans(&watcher), schedules);
         });
         let hooks_router = http::hooks_router(node.clone());
-        let router = http::router(node.clone()).merge(grpc::router(node));
+        let router =
+            http::router(node.clone(), telemetry.clone()).merge(pages::router()).merge(grpc::router(node));
         let connections = TaskTracker::new();
         let accepting = self
             .listeners
@@ -162,10 +180,14 @@ impl Gateway {
             ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
             Err(panic) = &mut upkeep => return Err(Error::Loops(panic.to_string())),
         }
-        for task in [loops, upkeep] {
+        for task in [loops, upkeep, sending] {
             task.abort();
             let _ = task.await;
         }
+        let flush = OptionFuture::from(
+            telemetry.exporter.as_ref().map(|it| tokio::time::timeout(FLUSH_GRACE, it.flush())),
+        );
+        tokio::join!(flush, telemetry.metrics.stop());
         Ok(())
     }
 }

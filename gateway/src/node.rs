@@ -6,7 +6,7 @@ use std::{
 };
 
 use porpoise_engine::{Engine, Error, Prepared, Shards, Start, StartRequest, Started};
-use porpoise_schema::{Digest, RunId, api};
+use porpoise_schema::{Digest, RunId, api, record::Trace};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use tokio_util::sync::CancellationToken;
 
@@ -90,12 +90,13 @@ impl Node {
         body: &api::StartRun,
         idempotency_key: Option<&str>,
         by: &str,
+        caller: Option<Trace>,
     ) -> Result<(api::Run, bool), StartError> {
         let now = self.clock.now();
         let request = StartRequest { id: self.new_run_id(now.wall), workflow, body, idempotency_key, by };
         let first = match self.engine.prepare_start(&request, now).await? {
             Prepared::Repeat(first) => first,
-            Prepared::Start(start) => match self.commit_start(*start).await? {
+            Prepared::Start(start) => match self.commit_start(*start, caller).await? {
                 Ok(run) => return Ok((run, true)),
                 Err(first) => first,
             },
@@ -104,7 +105,14 @@ impl Node {
     }
 
     /// The new run once it is durable, or else the one that its idempotency key has made in the meantime.
-    pub async fn commit_start(&self, start: Start) -> Result<Result<api::Run, RunId>, StartError> {
+    pub async fn commit_start(
+        &self,
+        mut start: Start,
+        caller: Option<Trace>,
+    ) -> Result<Result<api::Run, RunId>, StartError> {
+        if let Some(caller) = caller {
+            self.engine.continue_trace(&mut start, caller);
+        }
         let (id, run) = (start.id, self.engine.describe_start(&start));
         Ok(match self.dispatcher.start(start).await? {
             // Only the commit knows whether there was a place for it. Trouble now must not hide its id.
@@ -150,7 +158,7 @@ impl Trouble {
     }
 
     /// After an error, also pauses.
-    pub(crate) async fn note<T>(&mut self, result: Result<T, Error>) -> Option<T> {
+    pub(crate) async fn note<T>(&mut self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
         match (&result, std::mem::replace(&mut self.failing, result.is_err())) {
             (Err(error), false) => tracing::warn!(%error, "cannot {}; still trying", self.doing),
             (Ok(_), true) => tracing::info!("can {} again", self.doing),

@@ -98,7 +98,7 @@ async fn serve(
         wire::worker(&hello, caller, node.new_epoch(), node.engine.shards().own(), node.clock.now())?;
     let held = wire::tokens(&hello.heartbeat.unwrap_or_default().held)?;
     node.engine.attach(id, &worker, hello.resume).await?;
-    tracing::info!(worker = ?worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
+    tracing::info!(worker = worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
 
     let session = Session { node, caller, id, worker: Arc::new(worker), down };
     session.send(Down::Welcome(proto::Welcome { version: env!("CARGO_PKG_VERSION").into() })).await?;
@@ -175,7 +175,7 @@ impl Session<'_> {
                 }
                 Up::Goodbye(_) => {
                     self.node.engine.end_session(self.id, Ending::Left, self.node.clock.now()).await?;
-                    tracing::info!(worker = ?self.worker.name, session = %self.id, "a worker has left");
+                    tracing::info!(worker = self.worker.name, session = %self.id, "a worker has left");
                     return Err(End::Expired);
                 }
             }

@@ -1,9 +1,9 @@
-//! The loops that keep the store from growing: retention, and the end of abandoned backups.
+//! The loops that keep the store from growing: retention, abandoned backups, and spans that nobody takes.
 
 use porpoise_engine::{BackupWatch, Retention};
 use tokio::time::sleep;
 
-use crate::{Node, node::Trouble};
+use crate::{Node, node::Trouble, telemetry::Telemetry};
 
 impl Node {
     /// Never ends. Every gateway runs it, and whichever gets to something first deletes it.
@@ -24,5 +24,17 @@ impl Node {
             }
         };
         tokio::join!(biased; tidying, watching);
+    }
+
+    /// Never ends. It is apart from the sending, which a collector can hold up.
+    pub(crate) async fn shed_spans(&self, telemetry: &Telemetry) {
+        let mut trouble = Trouble::new("drop old spans");
+        loop {
+            if let Some(dropped @ 1..) = trouble.note(self.engine.shed_spans(self.clock.now()).await).await {
+                telemetry.metrics.spans_dropped.add(dropped as u64, &[]);
+                tracing::warn!(dropped, "dropping spans that no collector has taken");
+            }
+            sleep(self.poll()).await;
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod backfills;
 mod control;
+mod overviews;
 mod triggers;
 
 use jiff::Timestamp;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-pub use self::{backfills::*, control::*, triggers::*};
+pub use self::{backfills::*, control::*, overviews::*, triggers::*};
 use crate::{Priority, Role, RunState, TaskState};
 
 /// The most items in one page of a list.
@@ -156,6 +157,9 @@ pub struct Run {
     /// It passed its deadline before its tasks had ended.
     #[serde(default)]
     pub late: bool,
+    /// The trace that holds the spans of its present generation, if that is recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     pub url: String,
     /// Those of its workflow, without their items.
     pub task_count: u32,

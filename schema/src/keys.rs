@@ -7,18 +7,21 @@ mod hooks;
 mod keeping;
 mod schedules;
 mod tasks;
+mod watching;
 
 use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
-pub use self::{backfills::*, control::*, dependents::*, hooks::*, keeping::*, schedules::*, tasks::*};
+pub use self::{
+    backfills::*, control::*, dependents::*, hooks::*, keeping::*, schedules::*, tasks::*, watching::*,
+};
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 pub type Key = Vec<u8>;
 
 /// The version of this layout and of the records under it, stored at [`format`].
-pub const FORMAT_VERSION: u32 = 3;
+pub const FORMAT_VERSION: u32 = 4;
 
 /// A number is never reused, even after its kind is retired.
 #[derive(Clone, Copy)]
@@ -66,6 +69,10 @@ enum Kind {
     Dated = 40,
     Backfill = 41,
     BackfillPart = 42,
+    QueueDepth = 43,
+    Approval = 44,
+    Endings = 45,
+    EndingsBytes = 46,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.
@@ -187,7 +194,13 @@ pub fn tasks_from(run: RunId, first: u32) -> Range<Key> {
 }
 
 pub fn parse_task(key: &[u8]) -> Option<u32> {
-    unpack::<(u32, Bytes, u32, u32)>(key).ok().map(|parts| parts.3)
+    parse_run_and_task(key).map(|(_, task)| task)
+}
+
+/// `None` for any other key of a run.
+pub fn parse_run_and_task(key: &[u8]) -> Option<(RunId, u32)> {
+    let (_, run, part, task): (u32, Bytes, u32, u32) = unpack(key).ok()?;
+    Some((id(&run)?, task)).filter(|_| part == Part::Task as u32)
 }
 
 /// A chunk of a task's outputs, as JSON.
@@ -297,6 +310,11 @@ impl Rank {
 impl Ready {
     pub fn key(&self) -> Key {
         self.rank.after(self.queue.prefix())
+    }
+
+    /// Follows every key of its queue that has its run's priority.
+    pub fn after_its_priority(&self) -> Key {
+        [self.queue.prefix(), pack(&(self.rank.run_priority as i32 + 1))].concat()
     }
 
     pub fn parse(key: &[u8]) -> Option<Self> {

@@ -7,11 +7,12 @@ mod control;
 mod dependents;
 mod jobs;
 mod runs;
+mod traces;
 mod triggers;
 
 use prost::Message;
 
-pub use self::{control::*, dependents::*, jobs::*, runs::*, triggers::*};
+pub use self::{control::*, dependents::*, jobs::*, runs::*, traces::*, triggers::*};
 use crate::Role;
 
 /// The size of a chunk of a value that is too large for one key.

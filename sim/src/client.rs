@@ -175,7 +175,7 @@ async fn start(world: Arc<World>, gateway: Arc<Serving>, request: Request) -> Op
         deliver(&gateway, &flow, &name).await
     } else {
         let body = StartRun { priority: Some(priority), ..StartRun::default() };
-        let started = gateway.node.start_run(&flow, &body, keyed.then_some(&name), &name).await;
+        let started = gateway.node.start_run(&flow, &body, keyed.then_some(&name), &name, None).await;
         started.map(|(run, _)| run.id.parse().expect("a run's id is a run id"))
     };
     let run = match started {
@@ -200,5 +200,5 @@ async fn deliver(
     }
     let start =
         engine.prepare_delivery(&hook, &receipt, &Event::default()).await?.expect("no flow has a filter");
-    Ok(node.commit_start(start).await?.map_or_else(|first| first, |_| receipt.id))
+    Ok(node.commit_start(start, None).await?.map_or_else(|first| first, |_| receipt.id))
 }

@@ -2,7 +2,7 @@
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
 };
 
@@ -22,11 +22,19 @@ pub struct Store {
     backend: Arc<dyn Backend>,
     stats: Arc<Mutex<Stats>>,
     holder: Option<u64>,
+    timer: Arc<OnceLock<Timer>>,
 }
+
+type Timer = Box<dyn Fn(Duration) + Send + Sync>;
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend), stats: Arc::default(), holder: None }
+        Self { backend: Arc::new(backend), stats: Arc::default(), holder: None, timer: Arc::default() }
+    }
+
+    /// Has the time of every later commit told to `timer`, unless another is being told already.
+    pub fn time_commits(&self, timer: impl Fn(Duration) + Send + Sync + 'static) {
+        let _ = self.timer.set(Box::new(timer));
     }
 
     /// A handle whose transactions pass a fence, and fail unless `holder` has the [`Mode`](crate::Mode).
@@ -79,7 +87,9 @@ impl Store {
         let snapshot = Obeying::new(self.backend.snapshot().await?, self.holder);
         let (lent, kept) = Transaction::begin(Box::new(snapshot));
         let value = body(lent).await?;
-        kept.commit(&self.stats).await?;
+        if let Some((time, timer)) = kept.commit(&self.stats).await?.zip(self.timer.get()) {
+            timer(time);
+        }
         Ok(value)
     }
 

@@ -195,13 +195,14 @@ impl Transaction {
         self.state().bytes
     }
 
-    pub(crate) async fn commit(self, stats: &Mutex<Stats>) -> Result<(), Error> {
+    /// Returns how long the commit took, if there was anything to write.
+    pub(crate) async fn commit(self, stats: &Mutex<Stats>) -> Result<Option<Duration>, Error> {
         let shared = Arc::into_inner(self.0).expect("a transaction does not outlive its body");
         let mut state = shared.state.into_inner().unwrap_or_else(PoisonError::into_inner);
         let stats = || stats.lock().unwrap_or_else(PoisonError::into_inner);
         stats().keys_read += state.keys_read;
         if state.commit.writes.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         state.check("transaction", state.bytes, MAX_TRANSACTION_BYTES);
         if let Some(error) = state.refused {
@@ -211,6 +212,7 @@ impl Transaction {
             return Err(Error::TooOld);
         }
         let written = state.commit.writes.keys.len() + state.commit.writes.cleared.len();
+        let sent = Instant::now();
         let result = shared.snapshot.commit(state.commit).await;
         let mut stats = stats();
         match result {
@@ -222,7 +224,7 @@ impl Transaction {
             Err(Error::Conflict) => stats.conflicts += 1,
             Err(_) => {}
         }
-        result
+        result.map(|()| Some(sent.elapsed()))
     }
 }
 

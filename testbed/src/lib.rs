@@ -1,5 +1,6 @@
 //! A real FoundationDB for tests and benchmarks: one `fdbserver` from `PATH`, on loopback.
 
+mod collector;
 mod servers;
 
 use std::{
@@ -10,7 +11,10 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-pub use crate::servers::{PASSWORD, Server};
+pub use crate::{
+    collector::{Collector, Mood, Span, attribute},
+    servers::{PASSWORD, Server, find},
+};
 
 /// Set this to make a test fail, instead of saying that it did not run, without FoundationDB.
 pub const REQUIRE: &str = "PORPOISE_TEST_REQUIRE_FDB";

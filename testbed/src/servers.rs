@@ -37,7 +37,7 @@ pub struct Server {
 }
 
 /// Debian keeps servers off the `PATH`. If there is none, it says so past the test runner's capture.
-fn find(program: &str, test: &str) -> Option<PathBuf> {
+pub fn find(program: &str, test: &str) -> Option<PathBuf> {
     let versions =
         fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
     let path = env::var_os("PATH").unwrap_or_default();

@@ -12,3 +12,8 @@ pub(crate) fn now() -> Duration {
 pub(crate) fn millis(time: Duration) -> u64 {
     time.as_millis().try_into().unwrap_or(u64::MAX)
 }
+
+/// In microseconds since 1970, for spans.
+pub(crate) fn wall() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
+}

@@ -20,7 +20,7 @@ use std::{
     process::ExitCode,
 };
 
-use porpoise_proto::{Assignment, MAX_OUTPUTS_BYTES, Outcome, Report, assignment::Body};
+use porpoise_proto::{Assignment, Call, MAX_OUTPUTS_BYTES, Outcome, Report, assignment::Body};
 use prost::Message;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde_json::Value;
@@ -28,7 +28,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::cluster::Engine;
 pub(crate) use self::cluster::Launcher;
-use crate::{keeper::wire::News, task::ended, with_causes};
+use crate::{clock, keeper::wire::News, task::ended, with_causes};
 
 /// The first argument that tells the binary to call [`runner_main`].
 pub const RUNNER_ARG: &str = "--run-task";
@@ -57,14 +57,15 @@ fn fail<T>(reason: impl Into<String>) -> Result<T> {
 
 /// The whole life of a runner process. A TLS provider must have been installed.
 pub fn runner_main() -> ExitCode {
-    let report = match run() {
+    let mut calls = Vec::new();
+    let report = match run(&mut calls) {
         Ok(outputs) => Report { outputs_json: outputs, ..ended(Outcome::Succeeded, "") },
         Err(Failure(reason)) => ended(Outcome::Failed, reason),
     };
-    if tell(News::Ended(report)).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if tell(News::Ended(Report { calls, ..report })).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run() -> Result<Vec<u8>> {
+fn run(calls: &mut Vec<Call>) -> Result<Vec<u8>> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     rustix::thread::set_name(c"task-runner")?;
     let Some(path) = env::args_os().nth(2) else { return fail("a runner is started by a worker") };
@@ -75,9 +76,9 @@ fn run() -> Result<Vec<u8>> {
     let outputs = runtime.block_on(async {
         let sql_file = &Path::new(&path).with_extension("sql");
         match request.body {
-            Some(Body::Http(request)) => http::run(&request).await,
-            Some(Body::Sql(query)) => sql::run(&query, false).await,
-            Some(Body::Procedure(call)) => sql::run(&call, true).await,
+            Some(Body::Http(request)) => http::run(&request, calls).await,
+            Some(Body::Sql(query)) => sql::run(&query, false, calls).await,
+            Some(Body::Procedure(call)) => sql::run(&call, true, calls).await,
             Some(Body::Spark(job)) => cluster::run(Engine::Spark, &job, sql_file).await,
             Some(Body::Flink(job)) => cluster::run(Engine::Flink, &job, sql_file).await,
             Some(Body::Mr(job)) => cluster::run(Engine::MapReduce, &job, sql_file).await,
@@ -87,6 +88,19 @@ fn run() -> Result<Vec<u8>> {
     runtime.shutdown_background();
     let json = Value::to_string(&outputs?).into_bytes();
     if json.len() > MAX_OUTPUTS_BYTES { Err(too_large()) } else { Ok(json) }
+}
+
+/// Does `work`, and describes it for the attempt's trace.
+async fn timed<T>(name: &str, work: impl Future<Output = Result<T>>) -> (Result<T>, Call) {
+    let (started_us, result) = (clock::wall(), work.await);
+    let call = Call {
+        started_us,
+        ended_us: clock::wall(),
+        name: name.into(),
+        failed: result.is_err(),
+        ..Call::default()
+    };
+    (result, call)
 }
 
 fn too_large() -> Failure {

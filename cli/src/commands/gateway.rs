@@ -9,7 +9,6 @@ use porpoise_schema::workflow::DEFAULT_GROUP;
 use porpoise_schema::{Role, name};
 use porpoise_store::Store;
 use serde_json::json;
-use tracing::Level;
 
 use super::cluster;
 use crate::daemon::{self, Signals};
@@ -58,10 +57,12 @@ pub struct Args {
     bucket: Option<String>,
     #[command(flatten)]
     retention: crate::retention::Flags,
+    #[command(flatten)]
+    pub logging: daemon::Logging,
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
-    daemon::prepare(Level::INFO)?;
+    daemon::prepare(&args.logging)?;
     let signals = Signals::listen()?;
     let (gateway, _announcement) = open(args, json).await?;
     gateway.serve(signals.first).await.context("the gateway failed")
@@ -114,18 +115,19 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
 
     let token_file = token_folder.map(|data| data.join(local::TOKEN_FILE).display().to_string());
     let data = data.map(|data| data.display().to_string());
-    output::note(format_args!("Listening on {url}"));
+    let say = |line: std::fmt::Arguments| match args.logging.log_format {
+        daemon::LogFormat::Text => output::note(line),
+        daemon::LogFormat::Json => tracing::info!("{line}"),
+    };
+    say(format_args!("Listening on {url}"));
     if let Some(url) = gateway.hooks_url() {
-        output::note(format_args!("Taking webhooks on {url}"));
+        say(format_args!("Taking webhooks on {url}"));
     }
     if let Some(path) = &data {
-        output::note(format_args!("Data is in {}", text::clean(path)));
+        say(format_args!("Data is in {}", text::clean(path)));
     }
     if let Some(path) = &token_file {
-        output::note(format_args!(
-            "The admin token is in {}; your commands here need no set-up",
-            text::clean(path)
-        ));
+        say(format_args!("The admin token is in {}; your commands here need no set-up", text::clean(path)));
     }
     if json {
         let facts = json!({ "url": url, "data": data, "token_file": token_file });
@@ -134,10 +136,12 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
     Ok((gateway, announcement))
 }
 
-fn failure(error: porpoise_gateway::Error) -> Error {
-    use porpoise_gateway::Error::{NeedsTls, PublicUrl, Tls, Token};
+pub fn failure(error: porpoise_gateway::Error) -> Error {
+    use porpoise_gateway::Error::{NeedsTls, PublicUrl, Telemetry, Tls, Token};
     match error {
-        NeedsTls(_) | PublicUrl(_) | Token { .. } | Tls { .. } => Error::Input(with_causes(&error)),
+        NeedsTls(_) | PublicUrl(_) | Telemetry(_) | Token { .. } | Tls { .. } => {
+            Error::Input(with_causes(&error))
+        }
         _ => Error::Failed(with_causes(&error)),
     }
 }

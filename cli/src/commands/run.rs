@@ -44,7 +44,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let workflow = &sources.last().expect("the workflow itself is last").workflow;
     let request = args.inputs.request(&workflow.describe_params(), &workflow.timezone)?;
     let secrets = args.secrets.iter().map(|text| secret::assignment(text)).collect::<Result<_>>()?;
-    daemon::prepare(Level::WARN)?;
+    daemon::prepare(&daemon::Logging { log_level: Level::WARN, log_format: daemon::LogFormat::Text })?;
     let signals = Signals::listen()?;
 
     let folder = tempfile::Builder::new().prefix("porpoise-run-").tempdir();
@@ -64,7 +64,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         plaintext: false,
         tokens: vec![gateway::admin(token.clone())],
     };
-    let gateway = Gateway::bind(store, config).await.context("cannot start the gateway")?;
+    let gateway = Gateway::bind(store, config).await.map_err(gateway::failure)?;
     let gateway =
         gateway.without_schedules().with_keyring(Keyring::generate().parse().expect("a new key is valid"));
     let client = Client::new(&gateway.url(), &token, None)?;

@@ -3,7 +3,6 @@
 use porpoise_gateway::{Gateway, LocalWorker};
 use porpoise_worker::Config;
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
 
 use super::{gateway, worker};
 use crate::daemon::{self, Signals};
@@ -18,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
-    daemon::prepare(Level::INFO)?;
+    daemon::prepare(&args.gateway.logging)?;
     let signals = Signals::listen()?;
     let settings = args.worker.settings()?;
     let (gateway, _announcement) = gateway::open(args.gateway, json).await?;

@@ -37,6 +37,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         ("Params", text::pairs(&run.params)),
         ("Started", format!("{} by {}", report::time(run.created_at), text::clean(&run.started_by))),
         ("Duration", report::took(run.created_at, run.ended_at)),
+        ("Trace", text::clean(run.trace_id.as_deref().unwrap_or_default())),
         ("Tasks", report::tally(&tasks)),
     ];
     let actions: Vec<Action> = client.all(&["runs", &run.id, "actions"]).await?;

@@ -8,7 +8,6 @@ use porpoise_schema::units::{parse_duration, parse_size};
 use porpoise_schema::workflow::DEFAULT_GROUP;
 use porpoise_worker::Config;
 use serde_json::json;
-use tracing::Level;
 
 use crate::args::{self, Access};
 use crate::daemon::{self, Signals};
@@ -25,6 +24,8 @@ pub struct Args {
     access: Access,
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    logging: daemon::Logging,
 }
 
 #[derive(clap::Args)]
@@ -79,7 +80,7 @@ pub struct TaskFlags {
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
-    daemon::prepare(Level::INFO)?;
+    daemon::prepare(&args.logging)?;
     let signals = Signals::listen()?;
     let settings = args.flags.settings()?;
     let local::Target { urls, token } = local::target(&args.urls, &args.access)?;

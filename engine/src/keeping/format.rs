@@ -6,7 +6,8 @@
 use porpoise_schema::{
     RunId,
     keys::{self, FORMAT_VERSION, Key},
-    record::{Format, Run},
+    record::{Format, Run, Task},
+    workflow::Body,
 };
 use porpoise_store::{KeyRange, Pair, Transaction, key_after};
 use prost::Message;
@@ -22,6 +23,7 @@ fn ranges(to: u32) -> Vec<KeyRange> {
     match to {
         2 => vec![keys::all_versions(), keys::all_blobs(), keys::all_run_indexes(), keys::all_idempotency()],
         3 => vec![keys::all_run_indexes()],
+        4 => vec![keys::all_runs(), keys::all_ready()],
         _ => Vec::new(),
     }
 }
@@ -31,8 +33,25 @@ async fn change(engine: &Engine, tx: &Transaction, to: u32, pair: &Pair) -> Resu
     match to {
         2 => index_for_retention(engine, tx, pair).await,
         3 => indexed_run(tx, &pair.0).await.map(|(id, run)| crate::backfills::index(tx, id, &run)),
+        4 => index_for_watchers(engine, tx, pair).await,
         _ => Ok(()),
     }
+}
+
+async fn index_for_watchers(engine: &Engine, tx: &Transaction, (key, value): &Pair) -> Result<(), Error> {
+    if keys::all_ready().contains(key) {
+        let ready = keys::Ready::parse(key).ok_or_else(|| damaged("a key in the queue"))?;
+        tx.add(keys::queue_depth(&ready.queue.group), 1);
+    } else if let Some((id, task)) = keys::parse_run_and_task(key)
+        && decode::<Task>(value)?.is_awaiting()
+    {
+        let run: Run =
+            decode_optional(tx.snapshot_get(&keys::run(id)).await?)?.ok_or_else(|| Error::no_run(id))?;
+        if matches!(engine.plan(&run.definition).await?.task(task).body, Body::Approval(_)) {
+            tx.set(keys::approval(id, task), Vec::new());
+        }
+    }
+    Ok(())
 }
 
 async fn indexed_run(tx: &Transaction, entry: &Key) -> Result<(RunId, Run), Error> {

@@ -33,7 +33,7 @@ impl Step<'_> {
             self.work_in_waves().await?;
             for (id, chore) in std::mem::take(&mut self.chores) {
                 if let Some(cause) = self.broken.get(&id) {
-                    tracing::error!(?cause, kind = ?chore.kind(), "putting off work that fails");
+                    tracing::error!(cause, kind = ?chore.kind(), "putting off work that fails");
                     self.set_timer(self.now.after(MAX_SET_ASIDE).steady, id, &chore);
                 } else if self.must_wait(&chore) {
                     self.set_timer(AT_ONCE, id, &chore);
@@ -224,7 +224,7 @@ impl Step<'_> {
             let mark =
                 SetAside { cause: self.broken[&run].clone(), tries: tries + 1, next_try_at: then.wall };
             if mark.tries.is_power_of_two() {
-                tracing::error!(%run, cause = ?mark.cause, tries = mark.tries, "setting a run aside");
+                tracing::error!(%run, cause = mark.cause, tries = mark.tries, "setting a run aside");
             }
             self.tx.set(keys::set_aside(run), mark.encode_to_vec());
             for job in jobs {

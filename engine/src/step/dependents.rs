@@ -4,10 +4,11 @@ use futures::future::try_join_all;
 use porpoise_schema::{
     RunId,
     keys::{self, Key, Topic},
-    record::{Outcome, Period},
+    record::{Link, Outcome, Period},
     workflow::{Body, Dependent, Task, Upstream},
 };
 use porpoise_store::{Direction, KeyRange, Transaction};
+use prost::Message;
 
 use super::{Step, news::is_empty};
 use crate::{
@@ -18,6 +19,15 @@ use crate::{
         shorten,
     },
 };
+
+/// How many of its upstreams' runs a dependent's span links to.
+const MAX_LINKS: usize = 32;
+
+enum Finding {
+    /// By this run, or by one that has no span.
+    Met(Link),
+    Missing(Period),
+}
 
 impl Step<'_> {
     pub(super) async fn begin_dependent(
@@ -32,7 +42,7 @@ impl Step<'_> {
         match rules::periods(spec, run.time, &plan.workflow.timezone) {
             Err(cause) => self.end_wait(id, task, Outcome::Unrunnable, cause),
             Ok(periods) => {
-                let missing = self.still_missing(&run.workflow, spec, &periods).await?;
+                let missing = self.still_missing(id, task, spec, &periods).await?;
                 for key in missing.iter().flat_map(|period| waiters(id, task, &spec.upstreams, period)) {
                     self.tx.set(key, Vec::new());
                 }
@@ -45,7 +55,7 @@ impl Step<'_> {
     /// There is news for one of a dependent's periods.
     pub(super) async fn look(&mut self, id: RunId, task: u32, number: u32) -> Result<(), Error> {
         let loaded = self.records.of(id);
-        let (plan, run) = (loaded.plan.clone(), loaded.run());
+        let plan = loaded.plan.clone();
         let (spec, periods) = (plan.task(task), &loaded.task(task).periods);
         let Body::Dependent(dependent) = &spec.body else { return Ok(()) };
         if periods.iter().all(|period| period.number != number) {
@@ -54,7 +64,7 @@ impl Step<'_> {
         // Nothing tells of a new run in a period that has failed, so one that could fail the task is read again.
         let (doubtful, mut missing): (Vec<_>, Vec<_>) =
             periods.iter().partition(|period| period.number == number || rules::is_fatal(dependent, period));
-        missing.extend(self.still_missing(&run.workflow, dependent, &doubtful).await?);
+        missing.extend(self.still_missing(id, task, dependent, &doubtful).await?);
         missing.sort_by_key(|period| period.number);
         let is_met = |period: &&Period| missing.binary_search_by_key(&period.number, |it| it.number).is_err();
         self.stop_watching(id, task, spec, &Vec::from_iter(doubtful.iter().filter(is_met).copied()));
@@ -94,14 +104,30 @@ impl Step<'_> {
 
     async fn still_missing(
         &mut self,
-        own: &str,
+        id: RunId,
+        task: u32,
         spec: &Dependent,
         periods: &[Period],
     ) -> Result<Vec<Period>, Error> {
-        let each = periods.iter().map(|&it| examine(self.tx, own, &spec.upstreams[it.upstream as usize], it));
+        let run = self.records.of(id).run();
+        let each = periods
+            .iter()
+            .map(|&it| examine(self.tx, &run.workflow, &spec.upstreams[it.upstream as usize], it));
         let found = try_join_all(each).await?;
         self.spend(4 * periods.len());
-        Ok(found.into_iter().flatten().collect())
+        let mut missing = Vec::new();
+        for finding in found {
+            match finding {
+                Finding::Missing(period) => missing.push(period),
+                Finding::Met(link)
+                    if link.span != 0 && self.records.of(id).task(task).links.len() < MAX_LINKS =>
+                {
+                    self.records.of(id).task_mut(task).links.push(link)
+                }
+                Finding::Met(_) => {}
+            }
+        }
+        Ok(missing)
     }
 }
 
@@ -111,35 +137,33 @@ fn waiters(id: RunId, task: u32, upstreams: &[Upstream], period: &Period) -> [Ke
         .map(|topic| keys::waiter(topic, upstream.window.each, period.start, id, task, period.number))
 }
 
-/// The period as it stands now, unless it is met.
-async fn examine(
-    tx: &Transaction,
-    own: &str,
-    upstream: &Upstream,
-    period: Period,
-) -> Result<Option<Period>, Error> {
+async fn examine(tx: &Transaction, own: &str, upstream: &Upstream, period: Period) -> Result<Finding, Error> {
     let (Upstream { workflow, task, .. }, times) = (upstream, period.start..period.end);
     let (succeeded, ended) = tokio::try_join!(
-        is_marked(tx, keys::marks(Topic::success(workflow, task), times.clone())),
-        is_marked(tx, keys::marks(Topic::end(workflow), times.clone())),
+        first_mark(tx, keys::marks(Topic::success(workflow, task), times.clone())),
+        first_mark(tx, keys::marks(Topic::end(workflow), times.clone())),
     )?;
     // A workflow that depends on itself has nothing to wait for before its first run.
     let until_then = i64::MIN..period.end;
     let precedes_first_run = async || {
-        let has_ended = is_marked(tx, keys::marks(Topic::end(workflow), until_then.clone())).await?;
+        let has_ended =
+            first_mark(tx, keys::marks(Topic::end(workflow), until_then.clone())).await?.is_some();
         Ok::<_, Error>(!has_ended && is_empty(tx, keys::live_in(workflow, until_then.clone())).await?)
     };
-    if succeeded || workflow == own && precedes_first_run().await? {
-        return Ok(None);
+    if succeeded.is_some() || workflow == own && precedes_first_run().await? {
+        return Ok(Finding::Met(succeeded.unwrap_or_default()));
     }
-    Ok(Some(Period { failed: ended && is_empty(tx, keys::live_in(workflow, times)).await?, ..period }))
+    Ok(Finding::Missing(Period {
+        failed: ended.is_some() && is_empty(tx, keys::live_in(workflow, times)).await?,
+        ..period
+    }))
 }
 
 /// A mark is never cleared, so only its absence can be a conflict.
-async fn is_marked(tx: &Transaction, marks: KeyRange) -> Result<bool, Error> {
-    let is_there = !tx.snapshot_range(marks.clone(), 1, Direction::Forward).await?.is_empty();
-    if !is_there {
+async fn first_mark(tx: &Transaction, marks: KeyRange) -> Result<Option<Link>, Error> {
+    let first = tx.snapshot_range(marks.clone(), 1, Direction::Forward).await?.pop();
+    if first.is_none() {
         tx.conflict_on_range(marks);
     }
-    Ok(is_there)
+    Ok(first.map(|(_, link)| Link::decode(&*link).unwrap_or_default()))
 }

@@ -4,7 +4,7 @@ use porpoise_schema::{
     AttemptId, RunId, TaskState,
     keys::{self, Queue, Rank, Ready},
     record::{Halt, Hold, JobKind},
-    workflow::OnFailure,
+    workflow::{Body, OnFailure},
 };
 use prost::Message;
 
@@ -22,7 +22,8 @@ impl Step<'_> {
         let spec = plan.task(task);
         let record = loaded.task_mut(task);
         let (was, was_due, was_at_pool) = (record.state(), record.wake_due, rules::is_at_pool(record));
-        let is_result = matches!(event, Event::Finished(_));
+        let (is_result, was_awaiting, queued_at) =
+            (matches!(event, Event::Finished(_)), record.is_awaiting(), record.queued_at);
         let (stop, is_paused) = (rules::stops(&run, spec), rules::pauses(&run, spec));
         rules::transition(record, event, &Setting { task: spec, stop, is_paused, now: self.now })?;
         let (state, due, periods) = (record.state(), record.wake_due, std::mem::take(&mut record.periods));
@@ -36,6 +37,13 @@ impl Step<'_> {
             let key = keys::attempt(AttemptId { run: id, task, number: attempt.number });
             self.tx.set(key, attempt.encode_to_vec());
         }
+        match (&spec.body, was_awaiting, record.is_awaiting()) {
+            (Body::Approval(_), false, true) => self.tx.set(keys::approval(id, task), Vec::new()),
+            (Body::Approval(_), true, false) => self.tx.clear(keys::approval(id, task)),
+            _ => {}
+        }
+        let ends_attempt = is_result || was_awaiting && !record.is_awaiting();
+        self.note_change(id, task, ends_attempt, queued_at.filter(|_| !spec.body.waits()));
         self.stop_watching(id, task, spec, &periods);
         if let Some((pool, wish)) = spec.pool.as_ref().zip(wish) {
             let rank = Rank { run_priority: run.priority(), run: id, task_priority: spec.priority, task };
@@ -67,6 +75,22 @@ impl Step<'_> {
         Ok(())
     }
 
+    /// `queued_at` is from before the change, which may have queued the task again.
+    fn note_change(&mut self, id: RunId, task: u32, ends_attempt: bool, queued_at: Option<i64>) {
+        let record = self.records.of(id).task_mut(task);
+        let (state, links) = (record.state(), std::mem::take(&mut record.links));
+        let attempt = record.attempt.as_ref().filter(|_| ends_attempt).cloned();
+        let unattempted =
+            (state.has_ended() && !ends_attempt).then(|| (record.reason.clone(), record.queued_at));
+        if let Some(attempt) = attempt {
+            let work = self.works.remove(&AttemptId { run: id, task, number: attempt.number });
+            self.note(id, crate::Event::AttemptEnded { task, queued_at, attempt, work, links });
+        }
+        if state.has_ended() {
+            self.note(id, crate::Event::TaskEnded { task, state, unattempted });
+        }
+    }
+
     fn ready(&mut self, id: RunId, task: u32) -> Ready {
         let loaded = self.records.of(id);
         let (run_priority, shard) = (loaded.run().priority(), loaded.task(task).shard);
@@ -87,6 +111,7 @@ impl Step<'_> {
     pub(super) fn dequeue(&mut self, ready: &Ready) {
         if !self.fresh.remove(ready) {
             self.tx.clear(ready.key());
+            *self.depths.entry(ready.queue.group.clone()).or_default() -= 1;
         }
     }
 }

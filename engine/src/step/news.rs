@@ -12,14 +12,14 @@ use futures::future::try_join_all;
 use porpoise_schema::{
     RunId, RunState, TaskState,
     keys::{self, Topic},
-    record::{JobKind, Wanted},
+    record::{JobKind, Run, Wanted},
     workflow::Unit,
 };
 use porpoise_store::{Direction, KeyRange, Transaction, key_after};
 use prost::Message;
 
 use super::{Step, job};
-use crate::Error;
+use crate::{Error, traces::link_to};
 
 const PAGE: usize = 256;
 
@@ -56,9 +56,10 @@ impl News {
         Ok(self.wanted[workflow].clone())
     }
 
-    fn mark(&mut self, tx: &Transaction, topic: Topic, time: i64, ended: Option<&str>) {
-        tx.set(keys::mark(topic, time), Vec::new());
-        self.untold.insert((topic, keys::quarter(time).start), ended.map(Into::into));
+    fn mark(&mut self, tx: &Transaction, id: RunId, run: &Run, topic: Topic) {
+        tx.set(keys::mark(topic, run.time), link_to(id, run).unwrap_or_default().encode_to_vec());
+        let ended = (topic == Topic::end(&run.workflow)).then(|| run.workflow.clone());
+        self.untold.insert((topic, keys::quarter(run.time).start), ended);
     }
 }
 
@@ -71,12 +72,12 @@ impl Step<'_> {
         let live = keys::live(&run.workflow, run.time, id);
         if run.state().has_ended() {
             self.tx.clear(live);
-            self.news.mark(self.tx, Topic::end(&run.workflow), run.time, Some(&run.workflow));
+            self.news.mark(self.tx, id, &run, Topic::end(&run.workflow));
         } else {
             self.tx.set(live, Vec::new());
         }
         if run.state() == RunState::Succeeded {
-            self.news.mark(self.tx, Topic::success(&run.workflow, ""), run.time, None);
+            self.news.mark(self.tx, id, &run, Topic::success(&run.workflow, ""));
         }
         let tasks = Vec::from_iter(wanted.tasks.iter().filter_map(|name| plan.find(name).ok()));
         self.fetch_tasks(id, &tasks).await?;
@@ -96,7 +97,7 @@ impl Step<'_> {
             self.fetch_tasks(id, &[task]).await?;
             let record = self.records.of(id).task(task);
             if record.state() == TaskState::Succeeded || record.passed {
-                self.news.mark(self.tx, Topic::success(&run.workflow, name), run.time, None);
+                self.news.mark(self.tx, id, &run, Topic::success(&run.workflow, name));
             }
         }
         Ok(())

@@ -35,6 +35,7 @@ impl Step<'_> {
         self.index(start.id, &run, None);
         self.tx.add(keys::version_runs(&run.workflow, run.version), 1);
         self.records.add_run(start.id, run, start.plan.clone());
+        self.note(start.id, crate::Event::RunStarted);
         self.push(start.id, job(JobKind::Arrive, RUN, 0));
     }
 
@@ -213,6 +214,7 @@ impl Step<'_> {
         let ended = self.records.of(id).run_mut();
         (ended.reason, ended.ended_at) = (reason, Some(self.now.wall));
         self.set_state(id, run.verdict());
+        self.note(id, crate::Event::RunEnded);
         self.give_up_turn(id);
         self.publish_run(id).await?;
         // Its parent and its backfill have had their answer by the time that anyone can retry it.

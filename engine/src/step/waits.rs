@@ -93,6 +93,7 @@ impl Step<'_> {
             parent: Some(parent.to_token()),
             depth: run.depth + 1,
             backfill: run.backfill.clone(),
+            trace: crate::traces::beneath(&run, parent),
             ..Default::default()
         };
         match self.engine.new_start(id, version, &body, origin, self.now).await {

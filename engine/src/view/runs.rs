@@ -151,6 +151,7 @@ impl Engine {
             concurrency_key: run.concurrency_key,
             deadline: run.deadline.map(timestamp),
             late: run.late,
+            trace_id: run.trace.filter(|trace| trace.is_recorded()).map(|trace| trace.hex()),
             url: self.run_url(id),
             task_count: run.task_count,
             created_at: timestamp(run.created_at),

@@ -19,3 +19,4 @@ mod rig;
 mod schedules;
 mod starts;
 mod waits;
+mod watching;

@@ -1,6 +1,8 @@
 //! The health of the gateway and of its workers.
 
-use axum::Json;
+use std::sync::Arc;
+
+use axum::{Extension, Json, http::header, response::IntoResponse};
 use porpoise_schema::{
     api::{Page, StoreStats, Worker},
     keys,
@@ -22,6 +24,15 @@ pub(super) async fn live() -> &'static str {
 pub(super) async fn ready(node: Node) -> Result<&'static str, Problem> {
     node.engine.peek(&keys::format()).await.map_err(Problem::unavailable)?;
     Ok("ok\n")
+}
+
+/// Gives the metrics in Prometheus's text format.
+#[utoipa::path(get, path = "/metrics", operation_id = "get_metrics", responses((status = 200, body = String, content_type = "text/plain")))]
+pub(super) async fn metrics(
+    telemetry: Extension<Arc<crate::telemetry::Telemetry>>,
+) -> Result<impl IntoResponse, Problem> {
+    let text = telemetry.metrics.text().await.map_err(Problem::internal)?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
 /// Lists the workers whose leases have not ended.

@@ -117,7 +117,7 @@ async fn receive(
         _ => Problem::internal(error),
     })?;
     let proof = verify::headers(sender, &secret, &headers, query, second).map_err(forged)?;
-    let mut held = node.hooks.hold(hook.workflow());
+    let (mut held, caller) = (node.hooks.hold(hook.workflow()), crate::telemetry::caller_trace(&headers));
     let slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", "its body took too long to arrive");
     let bytes = timeout(BODY_WITHIN, collect(body, &mut held)).await.map_err(slow)??;
 
@@ -145,7 +145,10 @@ async fn receive(
             Err(why) => return Ok(Outcome::Filtered(why)),
         },
     };
-    Ok(node.commit_start(start).await?.map_or_else(Outcome::Repeated, |run| Outcome::Started(run.into())))
+    Ok(node
+        .commit_start(start, caller)
+        .await?
+        .map_or_else(Outcome::Repeated, |run| Outcome::Started(run.into())))
 }
 
 fn busy(why: impl ToString) -> Problem {

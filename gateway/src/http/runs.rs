@@ -17,6 +17,7 @@ use super::{
     Problem,
     extract::{self, Caller, Node, Paging, Path, Query, Wait},
 };
+use crate::telemetry::caller_trace;
 
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 
@@ -38,6 +39,7 @@ pub(super) struct Filter {
     post, path = "/v1/workflows/{name}/runs", operation_id = "start_run",
     params(
         ("name" = String, Path), Wait,
+        ("traceparent" = Option<String>, Header, description = "The run's spans hang under this"),
         ("Idempotency-Key" = Option<String>, Header, description = "A repeat with the same key gets the same run"),
     ),
     request_body = Option<StartRun>,
@@ -55,7 +57,8 @@ pub(super) async fn start(
     body: Body,
 ) -> Result<(StatusCode, [(HeaderName, String); 1], Json<Run>), Problem> {
     let (name, wait, key) = (extract::name("workflow", &name)?, wait.duration()?, idempotency_key(&headers)?);
-    let (mut run, is_new) = node.start_run(&name, &extract::json(body).await?, key, &caller.name).await?;
+    let (mut run, is_new) =
+        node.start_run(&name, &extract::json(body).await?, key, &caller.name, caller_trace(&headers)).await?;
     if wait.is_some() {
         // The run exists, so trouble while waiting must not hide its id from the client.
         run = after_waiting(&node, extract::run_id(&run.id)?, wait).await.unwrap_or(run);

@@ -32,6 +32,10 @@ pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Ass
         body: Some(assignment::Body::Noop(proto::Noop {})),
         ..Default::default()
     };
+    if let Some(trace) = &claim.run.trace {
+        (assignment.traceparent, assignment.tracestate) =
+            (trace.traceparent(claim.attempt), trace.state.clone());
+    }
     if let Some(script) = task.body.script() {
         let launch = Box::pin(engine.launch(claim, script)).await?.ok_or(Unsendable::Halted)?;
         fill(&mut assignment, &task.body, launch);

@@ -15,6 +15,7 @@ use crate::{Caller, files};
 
 const MAX_LABEL_BYTES: usize = 255;
 const MAX_TASK_TYPES: usize = 64;
+const MAX_CALLS: usize = 16;
 
 fn invalid(why: impl ToString) -> Status {
     Status::invalid_argument(why.to_string())
@@ -121,7 +122,10 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         Err(_) => (outcome, report.reason, Vec::new(), Vec::new()),
         Ok(artifacts) => (outcome, report.reason, report.outputs_json, artifacts),
     };
-    let proto::Report { exit_code, log_offset, log_tail, .. } = report;
+    let proto::Report { exit_code, log_offset, log_tail, started_us, ended_us, calls, .. } = report;
+    let calls = calls.into_iter().take(MAX_CALLS).map(call).collect();
+    let work =
+        (started_us != 0).then_some(record::Work { started_at: started_us, ended_at: ended_us, calls });
     Ok(Report {
         session,
         attempt,
@@ -132,7 +136,14 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         artifacts,
         log_offset,
         log_tail,
+        work,
     })
+}
+
+fn call(proto::Call { started_us, ended_us, name, origin, status, failed }: proto::Call) -> record::Call {
+    let [name, origin] =
+        [name, origin].map(|text| if text.len() > MAX_LABEL_BYTES { String::new() } else { text });
+    record::Call { started_at: started_us, ended_at: ended_us, name, origin, status, failed }
 }
 
 fn artifacts(sent: Vec<proto::File>) -> Result<Vec<record::File>, String> {

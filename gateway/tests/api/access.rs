@@ -14,9 +14,9 @@ fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         "list_workflows" | "get_workflow" | "list_runs" | "get_run" | "list_tasks" | "get_task"
         | "list_attempts" | "get_logs" | "list_workers" | "get_store_stats" | "list_artifacts"
         | "get_blob" | "list_secrets" | "list_schedules" | "get_schedule" | "list_deliveries"
-        | "list_actions" | "list_backfills" | "get_backfill" | "list_pools" | "get_pool" => {
-            Some(&["viewer", "operator", "admin"])
-        }
+        | "list_actions" | "list_backfills" | "get_backfill" | "list_pools" | "get_pool" | "get_me"
+        | "list_overviews" | "get_overview" | "get_graph" | "list_queues" | "list_approvals"
+        | "get_metrics" => Some(&["viewer", "operator", "admin"]),
         "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run"
         | "approve_task" | "reject_task" | "put_secret" | "delete_secret" | "enable_schedule"
         | "disable_schedule" | "pause_run" | "resume_run" | "retry_run" | "mark_task" | "start_backfill"

@@ -48,7 +48,7 @@ async fn a_bad_request_gets_a_problem_document_and_stores_nothing() {
         ("GET", &format!("{run}/tasks/a/logs?attempt=2"), "", 404, "no attempt 2"),
         ("PUT", &format!("/v1/blobs/{}", Digest::of(b"this")), "that", 400, "SHA-256"),
         ("POST", "/v1/tokens", r#"{"name": "t", "role": "viewer", "groups": ["g"]}"#, 400, "only a worker's"),
-        ("GET", "/metrics", "", 501, "not supported"),
+        ("GET", "/v1/approvals?cursor=x", "", 400, "cursor"),
         ("POST", &format!("{run}/retry"), "", 409, "has not ended"),
         ("POST", &format!("{run}/retry"), r#"{"form": ["a"]}"#, 400, "unknown field `form`"),
         ("POST", &format!("{run}/tasks/b/mark"), "", 404, "no task"),

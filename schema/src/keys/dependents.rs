@@ -41,7 +41,8 @@ pub fn wanted(workflow: &str) -> Key {
     key(Kind::Wanted, workflow)
 }
 
-/// An empty mark: this has happened in a run of the same quarter of an hour as `time`. It is never cleared.
+/// This has happened in a run of the same quarter of an hour as `time`. It is never cleared. It holds a
+/// [`Link`](crate::record::Link) to that run, or nothing.
 pub fn mark(topic: Topic, time: i64) -> Key {
     key(Kind::Mark, (&topic.0[..], time.div_euclid(QUARTER)))
 }

@@ -2,7 +2,7 @@
 
 use prost::{Enumeration, Message};
 
-use super::Period;
+use super::{Link, Period, Trace};
 use crate::{Priority, RunState, TaskState};
 
 /// Read by every transaction that touches the run, so it is kept small and seldom written.
@@ -71,6 +71,8 @@ pub struct Run {
     /// The backfill that started it or a run above it.
     #[prost(bytes = "vec", optional, tag = "27")]
     pub backfill: Option<Vec<u8>>,
+    #[prost(message, optional, tag = "28")]
+    pub trace: Option<Trace>,
 }
 
 impl Run {
@@ -151,6 +153,9 @@ pub struct Task {
     /// The number of its last attempt before a retry of the run made it pending again.
     #[prost(uint32, tag = "16")]
     pub earlier: u32,
+    /// While a dependent waits, the spans of the runs that have met its periods.
+    #[prost(message, repeated, tag = "17")]
+    pub links: Vec<Link>,
 }
 
 /// What keeps a task that is otherwise runnable out of the queue.

@@ -2,14 +2,14 @@
 
 use std::io::Write;
 
-use porpoise_proto::{Http, MAX_OUTPUTS_BYTES, Variable};
+use porpoise_proto::{Call, Http, MAX_OUTPUTS_BYTES, Variable};
 use reqwest::{
     Client, Method, Response, StatusCode, Url,
     header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
 };
 use serde_json::{Value, json};
 
-use super::{Failure, Result, create, fail, too_large};
+use super::{Failure, Result, create, fail, timed, too_large};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_FILE_BYTES: u64 = 64 << 30;
@@ -26,13 +26,21 @@ struct Request {
     body: Option<String>,
 }
 
-pub(super) async fn run(task: &Http) -> Result<Value> {
+pub(super) async fn run(task: &Http, calls: &mut Vec<Call>) -> Result<Value> {
     let accepts = |status: StatusCode| {
         task.statuses.iter().any(|it| (it.least..=it.greatest).contains(&status.as_u16().into()))
     };
     let mut request = Request::first(task)?;
+    for (header, variable) in [("traceparent", "TRACEPARENT"), ("tracestate", "TRACESTATE")] {
+        if let Some(value) = std::env::var(variable).ok().and_then(|value| value.try_into().ok()) {
+            request.headers.entry(header).or_insert(value);
+        }
+    }
     for _ in 0..=MAX_REDIRECTS {
-        let mut response = request.send().await?;
+        let (response, call) = timed(request.method.as_str(), request.send()).await;
+        let status = response.as_ref().ok().map(|response| response.status().as_u16().into());
+        calls.push(Call { origin: request.url.origin().ascii_serialization(), status, ..call });
+        let mut response = response?;
         let status = response.status();
         if accepts(status) {
             return accept(task, response).await;

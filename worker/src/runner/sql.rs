@@ -8,11 +8,11 @@ mod sqlite;
 mod tls;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use porpoise_proto::Sql;
+use porpoise_proto::{Call, Sql};
 use serde_json::{Number, Value};
 
 use self::rows::Rows;
-use super::{Failure, Result, fail};
+use super::{Failure, Result, fail, timed};
 
 struct Statement<'a> {
     text: &'a str,
@@ -27,7 +27,7 @@ impl Statement<'_> {
     }
 }
 
-pub(super) async fn run(task: &Sql, is_call: bool) -> Result<Value> {
+pub(super) async fn run(task: &Sql, is_call: bool, calls: &mut Vec<Call>) -> Result<Value> {
     let mut statements = Vec::new();
     for (statement, number) in task.statements.iter().zip(1..) {
         let label = if task.statements.len() > 1 { format!("statement {number}") } else { String::new() };
@@ -39,13 +39,14 @@ pub(super) async fn run(task: &Sql, is_call: bool) -> Result<Value> {
     }
     let mut rows = Rows::new(task, is_call);
     let (scheme, rest) = task.url.split_once("://").unwrap_or_default();
-    match scheme.to_ascii_lowercase().as_str() {
-        "postgres" | "postgresql" => postgres::run(rest, &statements, &mut rows).await?,
-        "mysql" | "mariadb" => mysql::run(rest, &statements, &mut rows).await?,
-        "sqlite" => sqlite::run(rest, &statements, &mut rows)?,
+    let (result, call) = match scheme.to_ascii_lowercase().as_str() {
+        "postgres" | "postgresql" => timed("postgresql", postgres::run(rest, &statements, &mut rows)).await,
+        system @ ("mysql" | "mariadb") => timed(system, mysql::run(rest, &statements, &mut rows)).await,
+        "sqlite" => timed("sqlite", async { sqlite::run(rest, &statements, &mut rows) }).await,
         _ => return fail("the connection is not a postgres://, mysql:// or sqlite:/// URL"),
-    }
-    Ok(rows.outputs())
+    };
+    calls.push(call);
+    result.map(|()| rows.outputs())
 }
 
 fn cannot_connect(error: impl Into<Failure>) -> Failure {

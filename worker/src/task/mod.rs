@@ -18,7 +18,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 pub(crate) use self::host::Host;
 use self::{noop::Noop, process::Process};
-use crate::{Stop, runner::Launcher};
+use crate::{Stop, clock, runner::Launcher};
 
 /// The types that this worker announces, as workflow files spell them: those whose programs it has.
 pub(crate) fn types(every_type: bool) -> Vec<String> {
@@ -64,7 +64,19 @@ pub(crate) enum Started {
     },
 }
 
-pub(crate) fn start(host: &Arc<Host>, mut assignment: Assignment) -> Started {
+pub(crate) fn start(host: &Arc<Host>, assignment: Assignment) -> Started {
+    if assignment.traceparent.is_empty() {
+        return begin(host, assignment);
+    }
+    let started_us = clock::wall();
+    let timed = move |report| Report { started_us, ended_us: clock::wall(), ..report };
+    match begin(host, assignment) {
+        Started::Ended(report) => Started::Ended(timed(report)),
+        Started::Running { stop, report } => Started::Running { stop, report: report.map(timed).boxed() },
+    }
+}
+
+fn begin(host: &Arc<Host>, mut assignment: Assignment) -> Started {
     let (language, script) = match assignment.body.take() {
         Some(Body::Shell(script)) => (shell::language(host), script),
         Some(Body::Python(script)) => (python::language(), script),

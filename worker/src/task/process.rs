@@ -106,9 +106,14 @@ impl Process {
             [name.as_ref().as_bytes(), b"=", value.as_ref().as_bytes()].concat()
         }
         let search_path = self.language.search_path.filter(|_| !self.script.files.is_empty());
+        let context =
+            [("TRACEPARENT", &self.assignment.traceparent), ("TRACESTATE", &self.assignment.tracestate)];
         (self.language.env.iter().map(|(name, value)| entry(name, value)))
             .chain(search_path.map(|name| entry(name, folder.join(WORK))))
             .chain(self.host.env.iter().map(|(name, value)| entry(name, value)))
+            .chain(
+                context.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| entry(name, value)),
+            )
             .chain(self.script.env.iter().map(|variable| entry(&variable.name, &variable.value)))
             .chain([
                 entry("PORPOISE_RUN_ID", &self.assignment.run_id),
@@ -194,6 +199,15 @@ impl Process {
     }
 }
 
+/// A URL may be a secret or hold one, and comes out of its parser in lower case, with its host perhaps encoded.
+fn tells_of(secrets: &[String], origin: &str) -> bool {
+    let host = origin.rsplit("://").next().unwrap_or(origin);
+    let mut secrets = secrets.iter().map(|secret| secret.to_lowercase());
+    secrets.any(|secret| {
+        secret.contains(host) || origin.contains(&secret) || secret.contains("://") || host.contains("xn--")
+    })
+}
+
 impl Task for Process {
     type Prepared = (Keeper, Vec<Pin>);
     type Ran = Ran;
@@ -240,6 +254,9 @@ impl Task for Process {
     async fn collect(&self, Ran { mut report, shipper, keeper, harvest }: Ran) -> Report {
         if report.outcome() == Outcome::Succeeded {
             self.deliver(harvest, &mut report).await;
+        }
+        for call in report.calls.iter_mut().filter(|call| tells_of(&self.assignment.secrets, &call.origin)) {
+            call.origin.clear();
         }
         let ending = std::mem::take(&mut report.log_tail);
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.log_patience()).await;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 
-use porpoise_testbed::Cluster;
+use porpoise_testbed::{Cluster, Collector};
 use tempfile::TempDir;
 
 use super::{Api, Outcome, Process, wait_for};
@@ -133,6 +133,14 @@ impl Site {
 
     pub fn server(&self, flags: &[&str]) -> Gateway {
         self.serve(self.command(&[&["server"], flags].concat()))
+    }
+
+    /// A `gateway` or a `server` that sends its telemetry to `collector` at once, with these variables too.
+    pub fn observed(&self, role: &str, collector: &Collector, variables: &[(&str, &str)]) -> Gateway {
+        let mut command = self.command(&[role]);
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url).env("OTEL_BSP_SCHEDULE_DELAY", "50");
+        command.envs(variables.iter().copied());
+        self.serve(command)
     }
 
     /// Starts a `gateway` or `server` command on the site's store, with its tokens, on a free port.

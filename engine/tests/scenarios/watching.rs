@@ -1,0 +1,100 @@
+//! Queues, open approvals, and the spans that wait to be sent.
+
+use std::{sync::Arc, time::Duration};
+
+use porpoise_engine::{MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Note, Observer};
+use porpoise_schema::{keys, record::Format};
+use porpoise_store::Faults;
+use prost::Message;
+use serde_json::json;
+
+use crate::rig::{Rig, flow, succeeded};
+
+struct Tracing;
+
+impl Observer for Tracing {
+    fn is_tracing(&self) -> bool {
+        true
+    }
+
+    fn samples(&self, _: &[u8], _: Option<bool>) -> bool {
+        true
+    }
+
+    fn observe(&self, _: &[Note]) {}
+}
+
+async fn traced(seed: u64) -> Rig {
+    let mut rig = Rig::seeded(seed).await;
+    rig.engine = rig.engine.with_observer(Arc::new(Tracing));
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_ending_is_stored_once_through_bad_commits_and_is_dropped_and_counted_at_its_age() {
+    for seed in 0..5 {
+        let mut rig = traced(seed).await;
+        let worker = rig.worker(200).await;
+        rig.run_of(flow([("a", json!({"for_each": "range(200)"}))])).await;
+        let claims = rig.turn(&worker, []).await;
+        rig.memory.set_faults(Faults { conflict: 0.3, unknown: 0.5, ..Faults::default() });
+        rig.turn(&worker, claims.iter().map(succeeded)).await;
+        rig.memory.set_faults(Faults::default());
+        assert_eq!(rig.engine.shed_spans(rig.now.after(MAX_UNSENT_AGE)).await, Ok(0));
+        // Each item's time in the queue and its attempt, their task, and the run.
+        assert_eq!(rig.engine.shed_spans(rig.now.after(2 * MAX_UNSENT_AGE)).await, Ok(402));
+        assert_eq!(
+            (rig.engine.unsent_bytes().await, rig.engine.shards_with_spans().await),
+            (Ok(0), Ok(vec![]))
+        );
+    }
+}
+
+#[tokio::test]
+async fn past_their_size_the_oldest_spans_are_dropped() {
+    let mut rig = traced(0).await;
+    rig.apply(flow([("a", json!({"enabled": false}))])).await;
+    for _ in 0..300 {
+        rig.start(json!({})).await;
+    }
+    rig.overwrite(keys::endings_bytes(), &(MAX_UNSENT_BYTES + 1).to_le_bytes()).await;
+    let dropped = rig.engine.shed_spans(rig.now).await.unwrap();
+    assert!((1..600).contains(&dropped) && rig.engine.unsent_bytes().await.unwrap() <= MAX_UNSENT_BYTES);
+}
+
+#[tokio::test]
+async fn queues_and_approvals_are_listed_even_if_they_were_stored_before_their_indexes() {
+    let mut rig = Rig::new().await;
+    let tasks = json!({"many": {"for_each": "range(50)", "noop": {}}, "far": {"group": "gpu", "noop": {}}, "ask": {"approval": {"message": "Go?"}}});
+    rig.apply(json!({"name": "w", "tasks": tasks})).await;
+    let (old, began) = (rig.start(json!({"priority": "low"})).await, rig.now.wall);
+    rig.pass(Duration::from_secs(60)).await;
+    let (worker, new) = (rig.worker(10).await, rig.start(json!({})).await);
+    rig.turn(&worker, []).await;
+    for is_migrated in [false, true] {
+        if is_migrated {
+            let forget = rig.engine.store().transact(|tx| {
+                [keys::approvals(), keys::queue_depths()].into_iter().for_each(|index| tx.clear_range(index));
+                async { Ok::<_, porpoise_engine::Error>(()) }
+            });
+            forget.await.unwrap();
+            rig.overwrite(keys::format(), &Format { version: 3, migrating_at: None }.encode_to_vec()).await;
+            rig.engine = rig.other_engine().await;
+        }
+        let queues = rig.engine.queues(None, 9).await.unwrap().items;
+        let queues = Vec::from_iter(
+            queues.iter().map(|it| (&*it.group, it.depth, it.oldest.unwrap().as_microsecond())),
+        );
+        assert_eq!(queues, [("default", 90, began), ("gpu", 2, began)]);
+        let first = rig.engine.approvals(None, 1).await.unwrap();
+        let second = rig.engine.approvals(Some(first.next.unwrap().parse().unwrap()), 1).await.unwrap();
+        assert_eq!(
+            (&first.items[0].run, &second.items[0].run, second.next),
+            (&old.to_string(), &new.to_string(), None)
+        );
+    }
+    rig.cancel(old).await;
+    rig.engine.judge(new, 2, true, "lead", "", rig.now).await.unwrap();
+    assert!(rig.engine.approvals(None, 9).await.unwrap().items.is_empty());
+    assert_eq!(rig.engine.queues(None, 1).await.unwrap().items[0].depth, 40);
+}

@@ -1,0 +1,178 @@
+//! What a gateway counts, for `/metrics` and for OTLP.
+
+use std::time::Duration;
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{Counter, Histogram, MeterProvider},
+};
+use opentelemetry_otlp::MetricExporter;
+use opentelemetry_prometheus_text_exporter::PrometheusExporter;
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    metrics::{SdkMeterProvider, Temporality, data::ResourceMetrics, exporter::PushMetricExporter},
+};
+use porpoise_engine::{Engine, Event, Note};
+use porpoise_store::Stats;
+use tokio::runtime::Handle;
+
+use super::survey;
+use crate::Clock;
+
+/// In seconds: for work, and for commits.
+const LONG: [f64; 12] = [0.01, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0];
+const SHORT: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+
+pub(crate) struct Metrics {
+    provider: SdkMeterProvider,
+    prometheus: PrometheusExporter,
+    runs: Counter<u64>,
+    run_duration: Histogram<f64>,
+    tasks: Counter<u64>,
+    attempt_duration: Histogram<f64>,
+    queue_wait: Histogram<f64>,
+    schedule_delay: Histogram<f64>,
+    pub(super) spans_sent: Counter<u64>,
+    pub(crate) spans_dropped: Counter<u64>,
+}
+
+fn seconds(from: i64, to: i64) -> f64 {
+    (to - from).max(0) as f64 / 1e6
+}
+
+impl Metrics {
+    pub(super) fn new(
+        engine: &Engine,
+        resource: Resource,
+        otlp: Option<MetricExporter>,
+        clock: &Clock,
+    ) -> Self {
+        let prometheus = PrometheusExporter::builder().without_scope_info().build();
+        let mut provider =
+            SdkMeterProvider::builder().with_resource(resource).with_reader(prometheus.clone());
+        if let Some(otlp) = otlp {
+            provider = provider.with_periodic_exporter(OnRuntime(otlp, Handle::current()));
+        }
+        let provider = provider.build();
+        let meter = provider.meter("porpoise");
+        let counter = |name, about| meter.u64_counter(name).with_description(about).build();
+        let histogram = |name, about, bounds: &[f64]| {
+            meter
+                .f64_histogram(name)
+                .with_unit("s")
+                .with_description(about)
+                .with_boundaries(bounds.into())
+                .build()
+        };
+        let of_store = |name, about, read: fn(Stats) -> u64| {
+            let store = engine.store().clone();
+            let counter = meter.u64_observable_counter(name).with_description(about);
+            counter.with_callback(move |it| it.observe(read(store.stats()), &[])).build();
+        };
+        of_store("porpoise.store.commits", "Commits of this gateway", |stats| stats.commits);
+        of_store("porpoise.store.conflicts", "Commits that conflicted and were tried again", |stats| {
+            stats.conflicts
+        });
+        let commits =
+            histogram("porpoise.store.commit.duration", "From sending a commit until it is durable", &SHORT);
+        engine.store().time_commits(move |time| commits.record(time.as_secs_f64(), &[]));
+        survey::register(&meter, engine, clock);
+
+        let metrics = Self {
+            runs: counter("porpoise.runs", "Runs that have ended"),
+            run_duration: histogram(
+                "cicd.pipeline.run.duration",
+                "From a run's first start to its end",
+                &LONG,
+            ),
+            tasks: counter("porpoise.tasks", "Tasks and items that have ended"),
+            attempt_duration: histogram(
+                "porpoise.attempt.duration",
+                "From an attempt's start to its end",
+                &LONG,
+            ),
+            queue_wait: histogram(
+                "porpoise.queue.wait",
+                "How long attempts that have ended waited for a worker",
+                &LONG,
+            ),
+            schedule_delay: histogram(
+                "porpoise.schedule.delay",
+                "From a schedule's instant to its run",
+                &LONG,
+            ),
+            spans_sent: counter("porpoise.spans.sent", "Spans that the collector has taken"),
+            spans_dropped: counter("porpoise.spans.dropped", "Spans that no collector took in time"),
+            provider,
+            prometheus,
+        };
+        // An alert on a rise needs a value from before it.
+        metrics.spans_dropped.add(0, &[]);
+        metrics
+    }
+
+    pub(super) fn record(&self, note: &Note) {
+        let Note { run, plan, event, .. } = note;
+        let result = |name| KeyValue::new(name, note.fate().map_or("", |(fate, _)| fate.as_str()));
+        let of_task =
+            |&task: &u32| [KeyValue::new("type", plan.task(task).body.type_name()), result("result")];
+        match event {
+            Event::RunStarted if run.trigger == "schedule" => {
+                self.schedule_delay.record(seconds(run.time, run.created_at), &[])
+            }
+            Event::RunStarted => {}
+            Event::RunEnded => {
+                let labels = [
+                    KeyValue::new("cicd.pipeline.name", run.workflow.clone()),
+                    result("cicd.pipeline.result"),
+                ];
+                self.runs.add(1, &labels);
+                self.run_duration.record(seconds(run.created_at, run.ended_at()), &labels);
+            }
+            Event::TaskEnded { task, .. } => self.tasks.add(1, &of_task(task)),
+            Event::AttemptEnded { task, queued_at, attempt, .. } => {
+                let ended_at = attempt.end.as_ref().map_or(0, |end| end.at);
+                self.attempt_duration.record(seconds(attempt.started_at, ended_at), &of_task(task));
+                if let Some(queued_at) = *queued_at {
+                    let group = KeyValue::new("group", plan.task(*task).group.clone());
+                    self.queue_wait.record(seconds(queued_at, attempt.started_at), &[group]);
+                }
+            }
+        }
+    }
+
+    /// In Prometheus's text format.
+    pub(crate) async fn text(&self) -> std::io::Result<Vec<u8>> {
+        let (prometheus, mut text) = (self.prometheus.clone(), Vec::new());
+        tokio::task::spawn_blocking(move || prometheus.export(&mut text).map(|()| text)).await?
+    }
+
+    /// Sends the last figures.
+    pub(crate) async fn stop(&self) {
+        let provider = self.provider.clone();
+        let _ = tokio::task::spawn_blocking(move || provider.shutdown()).await;
+    }
+}
+
+/// The SDK exports from a thread of its own, and the exporter's client needs the runtime.
+struct OnRuntime(MetricExporter, Handle);
+
+impl PushMetricExporter for OnRuntime {
+    async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
+        let result = self.1.block_on(self.0.export(metrics));
+        result.inspect_err(|error| tracing::warn!(%error, "cannot send metrics"))
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self) -> Temporality {
+        self.0.temporality()
+    }
+}

@@ -1,0 +1,182 @@
+//! The spans of an ending, in OpenTelemetry's conventions for CI/CD, HTTP and databases.
+
+use std::{
+    borrow::Cow,
+    sync::{Arc, LazyLock},
+    time::{Duration, SystemTime},
+};
+
+use opentelemetry::{
+    InstrumentationScope, KeyValue,
+    trace::{Link, SpanContext, SpanKind, Status, TraceFlags, TraceId, TraceState},
+};
+use opentelemetry_sdk::trace::{SpanData, SpanLinks};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use porpoise_engine::Engine;
+use porpoise_schema::{
+    RunId,
+    record::{Call, Ending, Fate},
+};
+use url::Url;
+
+static SCOPE: LazyLock<InstrumentationScope> =
+    LazyLock::new(|| InstrumentationScope::builder("porpoise").build());
+
+/// The spans that come with an attempt have its id plus these.
+const QUEUE: u64 = 1;
+const WORKER: u64 = 2;
+const FIRST_CALL: u64 = 3;
+
+pub(super) fn trace_id(bytes: &[u8]) -> TraceId {
+    TraceId::from_bytes(bytes.try_into().unwrap_or_default())
+}
+
+fn time(micros: i64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(micros.try_into().unwrap_or(0))
+}
+
+struct Family {
+    trace: TraceId,
+    state: TraceState,
+}
+
+impl Family {
+    fn span(
+        &self,
+        (id, parent): (u64, u64),
+        name: impl Into<Cow<'static, str>>,
+        (start, end): (i64, i64),
+        attributes: Vec<KeyValue>,
+    ) -> SpanData {
+        SpanData {
+            span_context: SpanContext::new(
+                self.trace,
+                id.into(),
+                TraceFlags::SAMPLED,
+                false,
+                self.state.clone(),
+            ),
+            parent_span_id: parent.into(),
+            parent_span_is_remote: false,
+            span_kind: SpanKind::Internal,
+            name: name.into(),
+            start_time: time(start),
+            end_time: time(end.max(start)),
+            attributes,
+            dropped_attributes_count: 0,
+            events: Default::default(),
+            links: Default::default(),
+            status: Status::Unset,
+            instrumentation_scope: SCOPE.clone(),
+        }
+    }
+}
+
+pub(super) fn add(spans: &mut Vec<SpanData>, engine: &Engine, mut ending: Ending) {
+    let state =
+        Some(&ending.trace_state).filter(|state| !state.is_empty()).and_then(|state| state.parse().ok());
+    let family = Family { trace: trace_id(&ending.trace), state: state.unwrap_or_default() };
+    let Ending { span, parent, started_at, .. } = ending;
+    if let Some(queued_at) = ending.queued_at {
+        let group = KeyValue::new("porpoise.group", std::mem::take(&mut ending.group));
+        let name = ["QUEUED ", &ending.name].concat();
+        spans.push(family.span(
+            (span.wrapping_add(QUEUE), parent),
+            name,
+            (queued_at, started_at),
+            vec![group],
+        ));
+    }
+    let worker = Some(Arc::<str>::from(&*ending.worker)).filter(|name| !name.is_empty());
+    let worker = worker.map(|name| KeyValue::new("cicd.worker.name", name));
+    if let Some(work) = ending.work.take() {
+        let id = span.wrapping_add(WORKER);
+        let exit = ending.exit_code.map(|code| KeyValue::new("process.exit.code", i64::from(code)));
+        let (name, attributes) =
+            (["WORKER ", &ending.name].concat(), worker.iter().cloned().chain(exit).collect());
+        spans.push(family.span((id, span), name, (work.started_at, work.ended_at), attributes));
+        let calls = work.calls.into_iter().zip(FIRST_CALL..);
+        spans.extend(
+            calls.map(|(call, place)| client(&family, (span.wrapping_add(place), id), &ending.kind, call)),
+        );
+    }
+    spans.push(own(&family, engine, ending, worker));
+}
+
+fn own(family: &Family, engine: &Engine, ending: Ending, worker: Option<KeyValue>) -> SpanData {
+    let (fate, run) = (ending.fate(), RunId(ending.run[..].try_into().unwrap_or_default()));
+    let Ending { name, kind, number, is_run, reason, .. } = ending;
+    let mut attributes = Vec::with_capacity(10);
+    let (title, url) = (if is_run { ["RUN ", &name].concat() } else { name.clone() }, engine.run_url(run));
+    let id = &url[url.rfind('/').map_or(0, |slash| slash + 1)..];
+    attributes.push(KeyValue::new("cicd.pipeline.run.id", id.to_owned()));
+    if is_run {
+        attributes.extend([
+            KeyValue::new("cicd.pipeline.name", name),
+            KeyValue::new("cicd.pipeline.run.url.full", url),
+            KeyValue::new("cicd.pipeline.result", fate.as_str()),
+            KeyValue::new("porpoise.trigger", kind),
+            KeyValue::new("porpoise.generation", i64::from(number)),
+        ]);
+    } else {
+        attributes.extend([
+            KeyValue::new("cicd.pipeline.task.run.id", format!("{id}/{name}/{number}")),
+            KeyValue::new(
+                "cicd.pipeline.task.run.url.full",
+                format!("{url}?task={}", utf8_percent_encode(&name, NON_ALPHANUMERIC)),
+            ),
+            KeyValue::new("cicd.pipeline.task.name", name),
+            KeyValue::new("cicd.pipeline.task.run.result", fate.as_str()),
+            KeyValue::new("cicd.pipeline.task.type", kind),
+            KeyValue::new("porpoise.attempt", i64::from(number)),
+        ]);
+        attributes.extend(worker);
+    }
+    let mut status = Status::Unset;
+    if matches!(fate, Fate::Failure | Fate::Error | Fate::Timeout) {
+        attributes.push(KeyValue::new("error.type", fate.as_str()));
+        status = Status::error(reason);
+    } else if !reason.is_empty() {
+        attributes.push(KeyValue::new("porpoise.reason", reason));
+    }
+    let mut links = SpanLinks::default();
+    links.links.extend(ending.links.iter().map(|link| {
+        Link::with_context(SpanContext::new(
+            trace_id(&link.trace),
+            link.span.into(),
+            TraceFlags::SAMPLED,
+            false,
+            TraceState::NONE,
+        ))
+    }));
+    SpanData {
+        span_kind: if is_run { SpanKind::Server } else { SpanKind::Internal },
+        status,
+        links,
+        ..family.span((ending.span, ending.parent), title, (ending.started_at, ending.ended_at), attributes)
+    }
+}
+
+/// It has no path, query or statement, since any of those may hold a secret.
+fn client(family: &Family, ids: (u64, u64), task_type: &str, call: Call) -> SpanData {
+    let mut attributes = vec![KeyValue::new(
+        if task_type == "http" { "http.request.method" } else { "db.system.name" },
+        call.name.clone(),
+    )];
+    if let Ok(url) = Url::parse(&call.origin) {
+        attributes.extend(url.host_str().map(|host| KeyValue::new("server.address", host.to_owned())));
+        attributes
+            .extend(url.port_or_known_default().map(|port| KeyValue::new("server.port", i64::from(port))));
+    }
+    attributes
+        .extend(call.status.map(|status| KeyValue::new("http.response.status_code", i64::from(status))));
+    let error = call.status.filter(|&status| status >= 400).map(|status| status.to_string());
+    let error = error.or_else(|| call.failed.then(|| "_OTHER".into()));
+    let status = if error.is_some() { Status::error("") } else { Status::Unset };
+    attributes.extend(error.map(|error| KeyValue::new("error.type", error)));
+    SpanData {
+        span_kind: SpanKind::Client,
+        status,
+        ..family.span(ids, call.name, (call.started_at, call.ended_at), attributes)
+    }
+}

@@ -1,0 +1,163 @@
+//! An OTLP receiver for both protocols on one loopback port, built on the official protobuf definitions.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use axum::{Router, body::Bytes, extract::State, http::StatusCode, routing::post};
+pub use opentelemetry_proto::tonic::trace::v1::Span;
+use opentelemetry_proto::tonic::{
+    collector::{
+        metrics::v1::{
+            ExportMetricsServiceRequest, ExportMetricsServiceResponse,
+            metrics_service_server::{MetricsService, MetricsServiceServer},
+        },
+        trace::v1::{
+            ExportTraceServiceRequest, ExportTraceServiceResponse,
+            trace_service_server::{TraceService, TraceServiceServer},
+        },
+    },
+    common::v1::{KeyValue, any_value::Value},
+};
+use prost::Message;
+use tokio::sync::oneshot;
+use tonic::{Request, Response, Status};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Mood {
+    #[default]
+    Keeps,
+    /// It decodes spans, and keeps only their number.
+    Counts,
+    Refuses,
+    /// It never answers.
+    Hangs,
+}
+
+#[derive(Default)]
+struct Received {
+    mood: Mood,
+    spans: Vec<Span>,
+    count: usize,
+    services: BTreeSet<String>,
+    metrics: BTreeSet<String>,
+}
+
+#[derive(Clone, Default)]
+struct Inbox(Arc<Mutex<Received>>);
+
+/// It stops on drop.
+pub struct Collector {
+    pub url: String,
+    inbox: Inbox,
+    _stop: oneshot::Sender<()>,
+}
+
+/// The value of a text or a number.
+pub fn attribute(attributes: &[KeyValue], name: &str) -> Option<String> {
+    match attributes.iter().find(|it| it.key == name)?.value.clone()?.value? {
+        Value::StringValue(text) => Some(text),
+        Value::IntValue(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+impl Collector {
+    pub fn start(mood: Mood) -> io::Result<Self> {
+        let inbox = Inbox(Arc::new(Mutex::new(Received { mood, ..Received::default() })));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        listener.set_nonblocking(true)?;
+        let (url, (stop, stopped)) = (format!("http://{}", listener.local_addr()?), oneshot::channel::<()>());
+        let grpc = tonic::service::Routes::new(TraceServiceServer::new(inbox.clone()))
+            .add_service(MetricsServiceServer::new(inbox.clone()));
+        let http = Router::new().route("/v1/traces", post(traces)).route("/v1/metrics", post(metrics));
+        let router = grpc.into_axum_router().merge(http.with_state(inbox.clone()));
+        std::thread::spawn(move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    served = axum::serve(tokio::net::TcpListener::from_std(listener)?, router) => served,
+                    _ = stopped => Ok(()),
+                }
+            })
+        });
+        Ok(Self { url, inbox, _stop: stop })
+    }
+
+    pub fn set_mood(&self, mood: Mood) {
+        self.inbox.lock().mood = mood;
+    }
+
+    /// One that has come twice is here once.
+    pub fn spans(&self) -> Vec<Span> {
+        let mut seen = BTreeSet::new();
+        self.inbox.lock().spans.iter().filter(|span| seen.insert(span.span_id.clone())).cloned().collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.inbox.lock().count
+    }
+
+    pub fn services(&self) -> BTreeSet<String> {
+        self.inbox.lock().services.clone()
+    }
+
+    /// Their names.
+    pub fn metrics(&self) -> BTreeSet<String> {
+        self.inbox.lock().metrics.clone()
+    }
+}
+
+impl Inbox {
+    fn lock(&self) -> MutexGuard<'_, Received> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[tonic::async_trait]
+impl TraceService for Inbox {
+    async fn export(
+        &self,
+        request: Request<ExportTraceServiceRequest>,
+    ) -> Result<Response<ExportTraceServiceResponse>, Status> {
+        let mood = self.lock().mood;
+        match mood {
+            Mood::Hangs => return std::future::pending().await,
+            Mood::Refuses => return Err(Status::unavailable("it refuses")),
+            Mood::Keeps | Mood::Counts => {}
+        }
+        let received = &mut *self.lock();
+        for group in request.into_inner().resource_spans {
+            received.services.extend(group.resource.and_then(|it| attribute(&it.attributes, "service.name")));
+            for scope in group.scope_spans {
+                received.count += scope.spans.len();
+                received.spans.extend(scope.spans.into_iter().filter(|_| mood == Mood::Keeps));
+            }
+        }
+        Ok(Response::new(Default::default()))
+    }
+}
+
+#[tonic::async_trait]
+impl MetricsService for Inbox {
+    async fn export(
+        &self,
+        request: Request<ExportMetricsServiceRequest>,
+    ) -> Result<Response<ExportMetricsServiceResponse>, Status> {
+        let scopes = request.into_inner().resource_metrics.into_iter().flat_map(|group| group.scope_metrics);
+        self.lock().metrics.extend(scopes.flat_map(|scope| scope.metrics).map(|metric| metric.name));
+        Ok(Response::new(Default::default()))
+    }
+}
+
+async fn traces(State(inbox): State<Inbox>, body: Bytes) -> Result<(), StatusCode> {
+    let request = Request::new(Message::decode(body).map_err(|_| StatusCode::BAD_REQUEST)?);
+    TraceService::export(&inbox, request).await.map(drop).map_err(|_| StatusCode::SERVICE_UNAVAILABLE)
+}
+
+async fn metrics(State(inbox): State<Inbox>, body: Bytes) -> Result<(), StatusCode> {
+    let request = Request::new(Message::decode(body).map_err(|_| StatusCode::BAD_REQUEST)?);
+    MetricsService::export(&inbox, request).await.map(drop).map_err(|_| StatusCode::SERVICE_UNAVAILABLE)
+}

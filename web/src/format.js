@@ -1,0 +1,47 @@
+// Values in words.
+
+/** What a terminal would act on, or what would reorder the text around it. */
+const ACTING = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Any value as text, with its control characters written out. @param {unknown} value */
+export function text(value) {
+  const plain = typeof value === "string" ? value : JSON.stringify(value);
+  return plain.replaceAll("\r\n", "\n").replace(ACTING, (character) => `\\u{${character.charCodeAt(0).toString(16)}}`);
+}
+
+/** @param {string} state Of a run or a task. */
+export function hasEnded(state) {
+  return !["pending", "waiting", "queued", "running", "paused"].includes(state);
+}
+
+/** @param {number} ms */
+export function duration(ms) {
+  const seconds = Math.floor(ms / 1000);
+  if (seconds < 1) return `${Math.max(0, Math.round(ms))} ms`;
+  if (seconds < 60) return `${(Math.floor(ms / 100) / 10).toFixed(1)} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+  if (seconds < 86_400) return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
+  return `${Math.floor(seconds / 86_400)} d ${Math.floor(seconds / 3600) % 24} h`;
+}
+
+/** How long something took, or has taken so far. @param {string} start @param {string | null} [end] */
+export function took(start, end) {
+  return duration((end ? Date.parse(end) : Date.now()) - Date.parse(start));
+}
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+/** On the browser's clock. @param {string} instant */
+export function time(instant) {
+  return CLOCK.format(new Date(instant));
+}
+
+/** @param {number} number @param {string} noun */
+export function count(number, noun) {
+  return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** The end of an id is what differs between runs of one moment. @param {string} id */
+export function short(id) {
+  return id.slice(-8);
+}

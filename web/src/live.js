@@ -1,0 +1,73 @@
+// Keeping what a view shows fresh.
+
+import { useEffect, useState } from "preact/hooks";
+
+import { events } from "./api.js";
+
+/** The pause after a look, in multiples of what it cost, so that watching never crowds out working. */
+const PAUSE_PER_COST = 4;
+const LONGEST_PAUSE_MS = 10_000;
+
+/**
+ * Returns after `ms`, or sooner if the data has gone stale or `signal` is aborted. A hidden page sleeps on.
+ * @param {number} ms @param {AbortSignal} signal
+ */
+export async function pause(ms, signal) {
+  const over = new AbortController();
+  await new Promise((resume) => {
+    const options = { signal: over.signal };
+    const timer = setTimeout(() => document.hidden || resume(null), ms);
+    over.signal.addEventListener("abort", () => clearTimeout(timer));
+    events.addEventListener("stale", resume, options);
+    document.addEventListener("visibilitychange", resume, options);
+    signal.addEventListener("abort", resume, options);
+  });
+  over.abort();
+}
+
+/**
+ * Loads now, and again every so often. Data that was loaded stays through an error, until `keys` change.
+ * @template T
+ * @param {(signal: AbortSignal, earlier: T | undefined) => Promise<T>} load
+ * @param {unknown[]} keys
+ * @returns {{data?: T, error?: Error}}
+ */
+export function useLive(load, keys, everyMs = 2000) {
+  const key = JSON.stringify(keys);
+  const [state, setState] = useState(/** @type {{key?: string, data?: T, error?: Error}} */ ({}));
+  useEffect(() => {
+    const stop = new AbortController();
+    let isStale = false;
+    events.addEventListener("stale", () => (isStale = true), { signal: stop.signal });
+    (async () => {
+      /** @type {T | undefined} */
+      let data;
+      while (!stop.signal.aborted) {
+        const began = performance.now();
+        isStale = false;
+        const error = await load(stop.signal, data).then(
+          (loaded) => void (data = loaded),
+          (/** @type {Error} */ error) => error,
+        );
+        if (stop.signal.aborted) return;
+        setState({ key, data, error });
+        const cost = Math.min(PAUSE_PER_COST * (performance.now() - began), LONGEST_PAUSE_MS);
+        if (!isStale) await pause(Math.max(everyMs, cost), stop.signal);
+      }
+    })();
+    return () => stop.abort();
+  }, [key]);
+  return state.key === key ? state : {};
+}
+
+/** Renders again at each such event. @param {EventTarget} target @param {string} type */
+export function useEvent(target, type) {
+  const [, setCount] = useState(0);
+  useEffect(() => {
+    const count = () => setCount((count) => count + 1);
+    target.addEventListener(type, count);
+    // One may have come between the first render and now.
+    count();
+    return () => target.removeEventListener(type, count);
+  }, []);
+}

@@ -1,0 +1,60 @@
+// Which boxes and arrows stand for a graph. A large one is folded, and then cut to what is near the chosen task.
+
+const MOST_NODES = 120;
+const MOST_EDGES = 400;
+
+/** States, by how much they call for a look. */
+export const URGENCY = ["failed", "running", "waiting", "queued", "cancelled", "upstream_failed", "pending", "succeeded", "skipped"];
+
+/** @template {{state: string}} T @param {T[]} tasks At least one. */
+export function mostUrgent(tasks) {
+  return tasks.reduce((best, task) => (URGENCY.indexOf(task.state) < URGENCY.indexOf(best.state) ? task : best));
+}
+
+/** @typedef {{names: string[], needs: number[], next: number[]}} Node One task, or several alike. */
+
+/** @param {{names: string[], needs: number[]}[]} nodes @returns {Node[]} */
+function withSuccessors(nodes) {
+  const linked = nodes.map((node) => ({ ...node, next: /** @type {number[]} */ ([]) }));
+  linked.forEach((node, at) => node.needs.forEach((need) => linked[need].next.push(at)));
+  return linked;
+}
+
+/** @param {Node[]} nodes */
+function fits(nodes) {
+  return nodes.length <= MOST_NODES && nodes.reduce((edges, node) => edges + node.needs.length, 0) <= MOST_EDGES;
+}
+
+/** If there are too many, tasks with the same needs and the same successors become one node. @param {Graph} graph */
+export function fold(graph) {
+  const nodes = withSuccessors(graph.tasks.map(({ name, needs }) => ({ names: [name], needs })));
+  if (fits(nodes)) return nodes;
+  /** @type {Map<string, {names: string[], needs: number[], at: number}>} */
+  const alike = new Map();
+  const places = nodes.map(({ names, needs, next }) => {
+    const key = `${needs}/${next}`;
+    const group = alike.get(key) ?? { names: [], needs, at: alike.size };
+    alike.set(key, group);
+    group.names.push(...names);
+    return group.at;
+  });
+  return withSuccessors([...alike.values()].map(({ names, needs }) => ({ names, needs: [...new Set(needs.map((it) => places[it]))] })));
+}
+
+/** The places of the nodes to draw, ascending. @param {Node[]} nodes @param {string} chosen */
+export function near(nodes, chosen) {
+  if (fits(nodes)) return [...nodes.keys()];
+  const owner = chosen.split("[")[0];
+  const reached = new Set([Math.max(0, nodes.findIndex((node) => node.names.includes(owner)))]);
+  let edges = 0;
+  // A set's iterator goes on through what is added, so this is breadth first.
+  for (const at of reached) {
+    for (const other of [...nodes[at].needs, ...nodes[at].next]) {
+      if (reached.size < MOST_NODES / 2 && edges < MOST_EDGES && !reached.has(other)) {
+        edges += [...nodes[other].needs, ...nodes[other].next].filter((it) => reached.has(it)).length;
+        reached.add(other);
+      }
+    }
+  }
+  return [...reached].sort((a, b) => a - b);
+}

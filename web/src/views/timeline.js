@@ -1,0 +1,55 @@
+// A run's tasks against time. Only the rows in sight are drawn.
+
+import { useState } from "preact/hooks";
+
+import { duration, hasEnded, text } from "../format.js";
+import { html, sign } from "../parts.js";
+import { go, here, hereWith } from "../place.js";
+
+const ROW = 30;
+const DRAWN = 60;
+
+/** When the latest attempt began to wait, began to run, and ended. @param {Task} task @param {number} now */
+function moments(task, now) {
+  if (!task.queued_at) return null;
+  const [queued, end] = [Date.parse(task.queued_at), task.ended_at ? Date.parse(task.ended_at) : now];
+  const started = task.started_at ? Date.parse(task.started_at) : -Infinity;
+  const hasRun = started >= queued && task.type !== "approval" && task.type !== "dependent";
+  // A task that waits to be retried still has the times of its last attempt.
+  const isDoing = hasEnded(task.state) || task.state === "running" || task.child_run;
+  return { queued, started: hasRun && isDoing ? started : end, end };
+}
+
+/** @param {{run: Run, tasks: Task[], chosen: string}} props */
+export function Timeline({ run, tasks, chosen }) {
+  const [top, setTop] = useState(0);
+  const find = here().query.get("find") ?? "";
+  const rows = tasks.filter((task) => task.name.toLowerCase().includes(find.toLowerCase()) || task.state === find);
+  const [zero, now] = [Date.parse(run.created_at), run.ended_at ? Date.parse(run.ended_at) : Date.now()];
+  const share = (/** @type {number} */ ms) => `${(100 * ms) / Math.max(1, now - zero)}%`;
+  const bar = (/** @type {string} */ look, /** @type {number} */ from, /** @type {number} */ to) =>
+    html`<span class="bar ${look}" style=${{ left: share(from - zero), width: share(to - from) }}></span>`;
+  const first = Math.max(0, Math.min(Math.floor(top / ROW) - DRAWN / 4, rows.length - DRAWN));
+
+  const row = (/** @type {Task} */ task, /** @type {number} */ at) => {
+    const times = moments(task, now);
+    const words = times ? `waited ${duration(times.started - times.queued)}, ran ${duration(times.end - times.started)}` : task.state.replace("_", " ");
+    return html`<a key=${task.name} class=${task.state} href=${hereWith({ task: task.name, attempt: null })} aria-current=${task.name === chosen}
+      style=${{ top: `${(first + at) * ROW}px` }} title=${`${text(task.name)}: ${task.state}`}>
+      <span class="name"><b aria-hidden="true">${sign(task.state)}</b> ${text(task.name)}</span>
+      <span class="track">${times && [bar("wait", times.queued, times.started), times.started < times.end && bar("work", times.started, times.end)]}</span>
+      <small>${words}</small>
+    </a>`;
+  };
+  const type = (/** @type {{currentTarget: HTMLInputElement}} */ event) => go(hereWith({ find: event.currentTarget.value }), true);
+  return html`<div class="card timeline">
+    <div class="row">
+      <input type="search" aria-label="Find tasks" placeholder="A name or a state" value=${find} onInput=${type} />
+      <span class="key"><span class="bar wait"></span> waiting <span class="bar work succeeded"></span> running</span>
+      <span class="dim">over ${duration(now - zero)}</span>
+    </div>
+    <div class="rows" onScroll=${(/** @type {{currentTarget: Element}} */ event) => setTop(event.currentTarget.scrollTop)}>
+      <div style=${{ height: `${rows.length * ROW}px` }}>${rows.slice(first, first + DRAWN).map(row)}</div>
+    </div>
+  </div>`;
+}
