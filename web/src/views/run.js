@@ -39,6 +39,7 @@ export function RunPage({ name: id }) {
     const view = query.get("view") === "timeline" ? "timeline" : "graph";
     // Whoever opens a failed run sees the failure first.
     const chosen = query.get("task") ?? mostUrgent(tasks.items).name;
+    const hasItems = tasks.items.some((task) => task.name.startsWith(`${chosen}[`));
     return html`<div class="heading">
         <h1>${workflowLink(run.workflow)} <span class="dim code" title=${run.id}>${short(run.id)}</span> ${runBadges(run)}</h1>
         ${mayOperate && runActions(run)}
@@ -51,7 +52,7 @@ export function RunPage({ name: id }) {
           ${Object.keys(run.params).length > 0 && [html`<h3>Params</h3>`, values(run.params)]}
           ${actions.items.length > 0 && html`<h3>History</h3><ul class="plain">${actions.items.map(done)}</ul>`}
         </section>
-        <${TaskPanel} key=${chosen} run=${run} name=${chosen} query=${location.search} />
+        <${TaskPanel} key=${chosen} run=${run} name=${chosen} hasItems=${hasItems} query=${location.search} />
       </div>`;
   });
 }

@@ -21,8 +21,8 @@ async function load(path, signal, earlier) {
   return { task, attempts: isSame ? earlier.attempts : /** @type {Page<Attempt>} */ (await list([...path, "attempts"], signal)).items };
 }
 
-/** @param {{run: Run, name: string}} props */
-export function TaskPanel({ run, name }) {
+/** @param {{run: Run, name: string, hasItems: boolean}} props */
+export function TaskPanel({ run, name, hasItems }) {
   const path = ["runs", run.id, "tasks", name];
   const live = useLive((signal, /** @type {Loaded | undefined} */ earlier) => load(path, signal, earlier), path, 1000);
   const mayOperate = useMayOperate();
@@ -31,9 +31,10 @@ export function TaskPanel({ run, name }) {
       const shown = Number(here().query.get("attempt")) || task.attempt;
       return html`<div class="heading"><h2>${text(task.name)} ${badge(task.state)}</h2>${mayOperate && taskActions(run, task)}</div>
         ${task.reason && html`<p class="reason">${text(task.reason)}</p>`} ${summary(task)}
+        ${hasItems && html`<p><a href=${hereWith({ view: "timeline", find: `${name}[` })}>Its items</a></p>`}
         ${attempts.length > 0 && task.attempt > 1 && html`<h3>Attempts</h3><ul class="plain">${attempts.slice(-ATTEMPTS).map((it) => attempt(it, shown))}</ul>`}
         ${Object.keys(task.outputs).length > 0 && [html`<h3>Outputs</h3>`, values(task.outputs)]}
-        ${shown > 0 && !WITHOUT_LOG.includes(task.type) && html`<${Log} key=${shown} path=${[...path, "logs"]} attempt=${shown} latest=${task.attempt} />`}`;
+        ${shown > 0 && !hasItems && !WITHOUT_LOG.includes(task.type) && html`<${Log} key=${shown} path=${[...path, "logs"]} attempt=${shown} latest=${task.attempt} />`}`;
     })}
   </section>`;
 }
