@@ -76,18 +76,15 @@ pub async fn pages(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<V
     let run = clients[0].run().await?;
 
     let mut samples = Vec::new();
-    for (unit, path, awaited) in [
-        ("s, runs", "/runs".into(), "tbody tr:nth-child(50)"),
-        ("s, graph", format!("/runs/{run}"), "main:has(.node):has-text('10,000 succeeded')"),
-        (
-            "s, timeline",
-            format!("/runs/{run}?view=timeline"),
-            "main:has(.rows a):has-text('10,000 succeeded')",
-        ),
+    for (unit, path, selector, text) in [
+        ("s, runs", "/runs".into(), "tbody tr:nth-child(50)", "succeeded"),
+        ("s, graph", format!("/runs/{run}"), ".node", "10,000 succeeded"),
+        ("s, timeline", format!("/runs/{run}?view=timeline"), ".rows a", "10,000 succeeded"),
     ] {
         let (url, token) = system.entrance();
         let mut node = Command::new("node");
-        node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../web/tests/time.js")).args([&url, &path, awaited]);
+        node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../web/tests/time.js"))
+            .args([&url, &path, selector, text]);
         let output = node.env("PORPOISE_TOKEN", token).kill_on_drop(true).output().await?;
         let seconds = String::from_utf8_lossy(&output.stdout).trim().parse();
         samples.push(Sample {

@@ -33,7 +33,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     auth::ANY_GROUP,
     listen::Listener,
-    telemetry::{Otlp, Telemetry},
+    telemetry::{Otlp, Sending, Telemetry},
 };
 pub use crate::{
     auth::{Caller, FixedToken, new_secret},
@@ -44,8 +44,6 @@ pub use crate::{
 
 /// How long requests under way get to finish at a stop.
 const STOP_GRACE: Duration = Duration::from_secs(10);
-/// How long the collector gets to take the last spans.
-const FLUSH_GRACE: Duration = Duration::from_secs(3);
 /// The owner of an in-process worker's session. No stored token can have this name.
 const HOSTED: &str = "/hosted";
 
@@ -148,11 +146,8 @@ impl Gateway {
         let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
         let engine = self.engine.with_observer(telemetry.clone());
         let (node, loops) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());
-        let (keeper, retention, watcher, sender) =
-            (node.clone(), self.retention, telemetry.clone(), telemetry.clone());
-        let sending = tokio::spawn(async move {
-            OptionFuture::from(sender.exporter.as_ref().map(|it| it.run())).await;
-        });
+        let (keeper, retention, watcher) = (node.clone(), self.retention, telemetry.clone());
+        let sending = telemetry.start_sending().map_err(|error| Error::Loops(error.to_string()))?;
         let mut loops = tokio::spawn(loops);
         let mut upkeep = tokio::spawn(async move {
             let schedules = OptionFuture::from(self.fires_schedules.then(|| keeper.keep_schedules()));
@@ -180,14 +175,11 @@ impl Gateway {
             ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
             Err(panic) = &mut upkeep => return Err(Error::Loops(panic.to_string())),
         }
-        for task in [loops, upkeep, sending] {
+        for task in [loops, upkeep] {
             task.abort();
             let _ = task.await;
         }
-        let flush = OptionFuture::from(
-            telemetry.exporter.as_ref().map(|it| tokio::time::timeout(FLUSH_GRACE, it.flush())),
-        );
-        tokio::join!(flush, telemetry.metrics.stop());
+        tokio::join!(OptionFuture::from(sending.map(Sending::finish)), telemetry.metrics.stop());
         Ok(())
     }
 }

@@ -5,6 +5,7 @@
 
 mod export;
 mod metrics;
+mod sending;
 mod settings;
 mod spans;
 mod survey;
@@ -25,7 +26,7 @@ use porpoise_engine::{Engine, Event, Note, Observer};
 use porpoise_schema::record::{Fate, Trace};
 
 use self::export::Exporter;
-pub(crate) use self::{metrics::Metrics, settings::Otlp};
+pub(crate) use self::{metrics::Metrics, sending::Sending, settings::Otlp};
 use crate::Clock;
 
 /// W3C Trace Context has every system pass on this much.
@@ -34,7 +35,7 @@ const MAX_STATE_BYTES: usize = 512;
 pub(crate) struct Telemetry {
     pub metrics: Metrics,
     /// These two are there if traces are on.
-    pub exporter: Option<Exporter>,
+    exporter: Option<Arc<Exporter>>,
     sampler: Option<Box<dyn ShouldSample>>,
 }
 
@@ -43,8 +44,14 @@ impl Telemetry {
         let Otlp { resource, spans, metrics } = otlp;
         let metrics = Metrics::new(engine, resource, metrics, clock);
         let exporter = spans
-            .map(|spans| Exporter::new(spans, engine.clone(), clock.clone(), metrics.spans_sent.clone()));
+            .map(|spans| Exporter::new(spans, engine.clone(), clock.clone(), metrics.spans_sent.clone()))
+            .map(Arc::new);
         Arc::new(Self { sampler: exporter.as_ref().map(|_| Config::default().sampler), exporter, metrics })
+    }
+
+    /// `None` if traces are off.
+    pub(crate) fn start_sending(&self) -> std::io::Result<Option<Sending>> {
+        self.exporter.clone().map(Sending::start).transpose()
     }
 }
 

@@ -45,7 +45,7 @@ impl Exporter {
     }
 
     /// Never ends.
-    pub(crate) async fn run(&self) {
+    pub(super) async fn run(&self) {
         let (mut trouble, mut resumptions) = (Trouble::new("send spans"), Resumptions::new());
         loop {
             tokio::time::sleep(self.delay).await;
@@ -53,7 +53,7 @@ impl Exporter {
         }
     }
 
-    pub(crate) async fn flush(&self) {
+    pub(super) async fn flush(&self) {
         if let Err(error) = self.pass(&mut Resumptions::new()).await {
             tracing::warn!(%error, "cannot send the last spans");
         }
