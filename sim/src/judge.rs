@@ -185,7 +185,7 @@ impl Judge {
         }
         for change in &changes {
             match change {
-                Change::Run(id, before, after) => self.check_run(*id, before.as_ref(), after)?,
+                Change::Run(id, before, after) => self.check_run(*id, before.as_deref(), after)?,
                 Change::Task(id, before, after) => {
                     claimed.extend(self.check_task(*id, before, after)?);
                     // Dropping a sender wakes its receiver.

@@ -169,6 +169,16 @@ test("a large run is folded, opens at its failure, and draws only the rows in si
   await see(".rows a:only-child", "w1234");
 });
 
+test("a task with items leads to each of them", async (t) => {
+  const { site, page, see, visit } = await open(t);
+  const tasks = { each: { for_each: ["fin", "tail"], shell: "echo ${{ item }}" }, other: { noop: {} } };
+  await visit(`${(await site.submit({ name: "w", tasks }, "30s")).url}?task=each`);
+  await page.getByRole("link", { name: "Its items" }).click();
+  await page.locator(".rows a", { hasText: "each[1]" }).click();
+  await see(".log", "tail");
+  assert.equal(await page.locator(".rows a").count(), 2);
+});
+
 test("runs are filtered, and the pages work behind a proxy that adds a prefix", async (t) => {
   const { site, page, see, visit } = await open(t);
   await site.submit({ name: "good", schedule: "0 2 * * *", tasks: { a: { noop: {} } } }, "30s");

@@ -45,7 +45,7 @@ pub(super) struct Timer {
 
 /// A record before and after a commit. A run or a task that is cleared reads as a blank one.
 pub(super) enum Change {
-    Run(RunId, Option<Run>, Run),
+    Run(RunId, Option<Box<Run>>, Run),
     Task(TaskId, Task, Task),
     Attempt(AttemptId, Attempt),
     Worker(SessionId, Option<Worker>, Option<Worker>),
@@ -116,7 +116,7 @@ impl Mirror {
             return Some(Change::Task((run, last), before.unwrap_or_default(), after));
         } else if *key == keys::run(run) {
             let after: Run = decode(record);
-            return Some(Change::Run(run, self.runs.insert(run, after.clone()), after));
+            return Some(Change::Run(run, self.runs.insert(run, after.clone()).map(Box::new), after));
         } else if *key == keys::lease(session) {
             put(&mut self.leases, session, value.map(decode));
         } else if *key == keys::attempt(attempt) {
