@@ -40,6 +40,20 @@ impl Database {
         self.scene.play(json!({"t": {"procedure": {"connection": "db", "call": call, "bind": bind}}}))
     }
 
+    fn commits_each_statement_if_asked(&self) {
+        self.query("create table steps (n integer)");
+        let loose = |query: &[&str], result: u32| {
+            self.play(json!({"query": query, "transaction": false, "result": result}))
+        };
+        loose(&["insert into steps values (1)", "select * from absent"], 1).assert_failed("t", "statement 2");
+        let undone = ["begin", "insert into steps values (2)", "select n from steps", "rollback", "select 1"];
+        assert_eq!(loose(&undone, 3).outputs("t")["count"], 2);
+        let counted =
+            ["insert into steps values (3), (4)", "delete from steps where n = 3", "select 1 as a, 2 as a"];
+        assert_eq!(loose(&counted, 2).outputs("t"), json!({"count": 1, "row": null, "rows": []}));
+        assert_eq!(self.query("select n from steps order by n")["rows"], json!([{"n": 1}, {"n": 4}]));
+    }
+
     /// What holds for every database. `numbers` gives `n` from 1 to 100,000.
     fn keeps_the_common_rules(&self, numbers: &str) {
         self.query("create table notes (id integer primary key, note text)");
@@ -64,6 +78,8 @@ impl Database {
             )["rows"],
             json!([{"id": 2, "note": null}, {"id": 1, "note": odd}])
         );
+
+        self.commits_each_statement_if_asked();
 
         for (query, cause) in
             [("selec 1", "syntax"), ("select 1 as a, 2 as a", "two columns"), (numbers, "which is 10000")]
@@ -223,6 +239,13 @@ fn mariadb_values_and_procedures_are_exact() {
     };
     assert_eq!(call(2).outputs("t"), json!({"times": 3, "half": "6172839450617283945.5"}));
     call(9).assert_failed("t", "too often");
+    let named = |outputs: &[&str]| {
+        let call =
+            json!({"connection": "db", "call": "halve(3, :n, :half)", "bind": {"n": 1}, "outputs": outputs});
+        db.scene.play(json!({"t": {"procedure": call}}))
+    };
+    assert_eq!(named(&["a", "b"]).outputs("t"), json!({"a": 2, "b": "1.5"}));
+    named(&["a", "b", "c"]).assert_failed("t", "names 3 values, and the procedure gave 2");
 }
 
 #[test]

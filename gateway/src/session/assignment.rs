@@ -117,7 +117,7 @@ fn http(
     }
 }
 
-fn sql(Query { url, statements, max_rows, into }: Query) -> proto::Sql {
+fn sql(Query { url, statements, max_rows, into, autocommit, result, outputs }: Query) -> proto::Sql {
     let statement = |Statement { text, values }| proto::Statement {
         text,
         values_json: Value::Array(values).to_string().into_bytes(),
@@ -127,6 +127,9 @@ fn sql(Query { url, statements, max_rows, into }: Query) -> proto::Sql {
         statements: statements.into_iter().map(statement).collect(),
         max_rows,
         into: into.unwrap_or_default(),
+        autocommit,
+        result,
+        outputs,
     }
 }
 

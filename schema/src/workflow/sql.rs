@@ -9,6 +9,7 @@ use serde_json::Value;
 
 pub use self::placeholders::Dialect;
 pub(super) use self::placeholders::placeholders;
+use super::is_default;
 use super::script::inner_path;
 use crate::expr::{Error, Evaluator, MAX_VALUE_BYTES, Position, Scope};
 use crate::name::quote;
@@ -30,6 +31,12 @@ pub struct Sql {
     pub(super) bind: Vec<(String, Value)>,
     pub(super) max_rows: Option<u32>,
     pub(super) into: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) autocommit: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) result: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) outputs: Vec<String>,
 }
 
 /// Statements in their database's own form. It holds a password, so it is not `Debug`.
@@ -38,6 +45,12 @@ pub struct Query {
     pub statements: Vec<Statement>,
     pub max_rows: Option<u32>,
     pub into: Option<String>,
+    /// Whether each statement commits by itself.
+    pub autocommit: bool,
+    /// The one statement, counted from 1, that gives the outputs.
+    pub result: Option<u32>,
+    /// What a procedure's OUT values are called, in order.
+    pub outputs: Vec<String>,
 }
 
 pub struct Statement {
@@ -79,7 +92,8 @@ impl Sql {
             self.into.as_ref().map(|path| inner_path("into", &evaluator.text(path, Position::Data, scope)?));
         let into = into.transpose()?;
         let max_rows = self.max_rows.or(into.is_none().then_some(DEFAULT_MAX_ROWS));
-        Ok(Query { url: url.to_owned(), statements, max_rows, into })
+        let (autocommit, result, outputs) = (self.autocommit, self.result, self.outputs.clone());
+        Ok(Query { url: url.to_owned(), statements, max_rows, into, autocommit, result, outputs })
     }
 }
 

@@ -19,6 +19,8 @@ struct Statement<'a> {
     values: Vec<Value>,
     /// What an error in it is said to have happened in.
     label: String,
+    /// Whether its rows, or its count of changed ones, are dropped.
+    is_muted: bool,
 }
 
 impl Statement<'_> {
@@ -35,6 +37,7 @@ pub(super) async fn run(task: &Sql, is_call: bool, calls: &mut Vec<Call>) -> Res
             text: &statement.text,
             values: serde_json::from_slice(&statement.values_json)?,
             label,
+            is_muted: task.result.is_some_and(|result| result != number),
         });
     }
     let mut rows = Rows::new(task, is_call);
@@ -46,7 +49,7 @@ pub(super) async fn run(task: &Sql, is_call: bool, calls: &mut Vec<Call>) -> Res
         _ => return fail("the connection is not a postgres://, mysql:// or sqlite:/// URL"),
     };
     calls.push(call);
-    result.map(|()| rows.outputs())
+    result.and_then(|()| rows.outputs())
 }
 
 fn cannot_connect(error: impl Into<Failure>) -> Failure {

@@ -25,12 +25,20 @@ pub(super) fn query(keys: &At<Box<SqlKeys>>, checker: &mut Checker, report: &mut
     if let Some(file) = keys.into.as_ref().filter(|file| !takes_rows(file)) {
         report.advise(file.place, "rows go into a .csv or .jsonl file", "end the name with one of those");
     }
+    if let Some(result) = keys.result.as_ref().filter(|it| !(1..=texts.len()).contains(&(it.value as usize)))
+    {
+        let help = format!("the statements of `query` count from 1 to {}", texts.len());
+        report.advise(result.place, format!("there is no statement {}", result.value), help);
+    }
     Sql {
         connection: connection(keys.connection.as_ref(), keys.place, checker, report),
         statements: texts.iter().map(|text| plain_lines(&checker.string(text, report))).collect(),
         bind: values(keys.bind.as_ref(), checker, report),
         max_rows: keys.max_rows,
         into: keys.into.as_ref().map(|text| path("into", text, checker, report)),
+        autocommit: keys.transaction == Some(false),
+        result: keys.result.as_ref().map(|it| it.value),
+        outputs: Vec::new(),
     }
 }
 
@@ -43,6 +51,7 @@ pub(super) fn procedure(keys: &At<Box<ProcedureKeys>>, checker: &mut Checker, re
             call.map(|text| whole_call(plain_lines(&checker.string(text, report)).trim())),
         ),
         bind: values(keys.bind.as_ref(), checker, report),
+        outputs: keys.outputs.iter().flatten().map(|name| name.to_string()).collect(),
         ..Sql::default()
     }
 }

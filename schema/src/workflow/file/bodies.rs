@@ -62,8 +62,12 @@ keys! {
     SqlKeys {
         /// The name of a secret that holds the database's URL.
         connection: At<Text>,
-        /// One statement, or a list of them that is one transaction.
+        /// One statement, or a list of them.
         query: At<Several<At<Text>>>,
+        /// If false, each statement commits by itself. The default is one transaction for all.
+        transaction: bool,
+        /// The one statement, counted from 1, that gives the outputs.
+        result: At<u32>,
         /// The value of each `:name` in the query.
         bind: Pairs<Node>,
         /// More rows than this fail the task. The default is 10000, or no limit with `into`.
@@ -83,6 +87,8 @@ keys! {
         call: At<Text>,
         /// The value of each `:name` in the call. One that has none is for an OUT parameter.
         bind: Pairs<Node>,
+        /// Names for the OUT and INOUT values, in order, in place of the procedure's own.
+        outputs: Vec<At<Text>>,
     }
 }
 

@@ -56,7 +56,7 @@ async fn connect(url: &str) -> Result<Conn> {
 
 async fn execute(connection: &mut Conn, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
     // A procedure manages its own transactions.
-    if !rows.is_call {
+    if !rows.is_call && !rows.task.autocommit {
         connection.query_drop("start transaction").await?;
     }
     for statement in statements {
@@ -67,6 +67,7 @@ async fn execute(connection: &mut Conn, statements: &[Statement<'_>], rows: &mut
 }
 
 async fn stream(connection: &mut Conn, statement: &Statement<'_>, rows: &mut Rows<'_>) -> Result<()> {
+    rows.is_muted = statement.is_muted;
     let values: Vec<_> = statement.values.iter().map(native).collect();
     match connection.prep(statement.text).await {
         Err(Error::Server(error)) if error.code == ER_UNSUPPORTED_PS && values.is_empty() => {

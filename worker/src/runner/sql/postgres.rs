@@ -69,24 +69,49 @@ async fn connect(url: &str) -> Result<(Client, MakeRustlsConnect)> {
 }
 
 async fn execute(client: &mut Client, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
-    // Outside a transaction, as VACUUM and a procedure that commits must be.
-    if let [only] = statements {
-        let prepared = prepare(&*client, only).await?;
-        if prepared.columns().is_empty() {
-            rows.changed(client.execute_raw(&prepared, values(only)).await?);
-            return rows.flush();
+    if statements.len() == 1 || rows.task.autocommit {
+        for statement in statements {
+            alone(client, statement, rows).await.map_err(|failure| statement.blame(failure))?;
         }
-        if rows.is_call
-            || only.text.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("call"))
-        {
-            return call(client, &prepared, only, rows).await;
-        }
+        return rows.flush();
     }
     let transaction = client.transaction().await?;
     for statement in statements {
         stream(&transaction, statement, rows).await.map_err(|failure| statement.blame(failure))?;
     }
     rows.flush()?;
+    Ok(transaction.commit().await?)
+}
+
+/// Outside a transaction where it can be, as VACUUM and a procedure that commits must be.
+async fn alone(client: &mut Client, statement: &Statement<'_>, rows: &mut Rows<'_>) -> Result<()> {
+    rows.is_muted = statement.is_muted;
+    let prepared = prepare(&*client, statement).await?;
+    if prepared.columns().is_empty() {
+        rows.changed(client.execute_raw(&prepared, values(statement)).await?);
+        return Ok(());
+    }
+    if rows.is_call
+        || statement.text.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("call"))
+    {
+        return call(client, &prepared, statement, rows).await;
+    }
+    // Only a statement's first moments are its transaction's first, so one that the author began shows.
+    let is_open = client
+        .simple_query("select now() <> statement_timestamp()")
+        .await?
+        .iter()
+        .any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t")));
+    let transaction = client.transaction().await?;
+    stream(&transaction, statement, rows).await?;
+    if !rows.is_muted {
+        rows.flush()?;
+    }
+    if is_open {
+        // Its end is the author's, and dropping it would roll it back.
+        std::mem::forget(transaction);
+        return Ok(());
+    }
     Ok(transaction.commit().await?)
 }
 
@@ -114,6 +139,7 @@ async fn prepare(
 
 /// The driver asks for results in binary. `FETCH` from the statement's portal gives them as text.
 async fn stream(transaction: &Transaction<'_>, statement: &Statement<'_>, rows: &mut Rows<'_>) -> Result<()> {
+    rows.is_muted = statement.is_muted;
     let prepared = prepare(transaction, statement).await?;
     if prepared.columns().is_empty() {
         rows.changed(transaction.execute_raw(&prepared, values(statement)).await?);
@@ -164,7 +190,7 @@ async fn call(
         }
         rows.push(cells)?;
     }
-    rows.flush()
+    Ok(())
 }
 
 fn cell(kind: &Type, text: Option<&str>) -> Value {

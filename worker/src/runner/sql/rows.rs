@@ -15,8 +15,10 @@ use crate::runner::{Result, create, fail, too_large};
 const FRAME_BYTES: usize = 64;
 
 pub(super) struct Rows<'a> {
-    task: &'a Sql,
+    pub task: &'a Sql,
     pub is_call: bool,
+    /// Set for each statement in turn.
+    pub is_muted: bool,
     columns: Vec<String>,
     /// `None` until a statement gives rows.
     sink: Option<Sink>,
@@ -32,11 +34,16 @@ enum Sink {
 
 impl<'a> Rows<'a> {
     pub fn new(task: &'a Sql, is_call: bool) -> Self {
-        Self { task, is_call, columns: Vec::new(), sink: None, count: 0, changed: 0 }
+        Self { task, is_call, is_muted: false, columns: Vec::new(), sink: None, count: 0, changed: 0 }
     }
 
     /// Starts a result, which replaces any before it.
     pub fn begin(&mut self, columns: Vec<String>) -> Result<()> {
+        if self.is_muted {
+            return Ok(());
+        }
+        let names = &self.task.outputs;
+        let columns = if names.len() == columns.len() { names.clone() } else { columns };
         let mut seen = BTreeSet::new();
         if let Some(twice) = columns.iter().find(|name| !seen.insert(*name)) {
             return fail(format!("two columns are called {twice:?}: name each with `as`"));
@@ -60,6 +67,9 @@ impl<'a> Rows<'a> {
     }
 
     pub fn push(&mut self, values: Vec<Value>) -> Result<()> {
+        if self.is_muted {
+            return Ok(());
+        }
         self.count += 1;
         if self.is_call && self.count > 1 {
             return Ok(());
@@ -90,7 +100,7 @@ impl<'a> Rows<'a> {
 
     /// A statement that gives no rows has changed this many.
     pub fn changed(&mut self, rows: u64) {
-        self.changed += rows;
+        self.changed += if self.is_muted { 0 } else { rows };
     }
 
     /// Comes before the commit, so that a result that cannot be kept changes nothing.
@@ -103,8 +113,12 @@ impl<'a> Rows<'a> {
         }
     }
 
-    pub fn outputs(self) -> Value {
-        match self.sink {
+    pub fn outputs(self) -> Result<Value> {
+        let (named, given) = (self.task.outputs.len(), self.columns.len());
+        if named > 0 && named != given {
+            return fail(format!("`outputs` names {named} values, and the procedure gave {given}"));
+        }
+        Ok(match self.sink {
             Some(Sink::Outputs { mut rows, .. }) if self.is_call => rows.pop().unwrap_or_else(|| json!({})),
             None if self.is_call => json!({}),
             Some(Sink::Outputs { rows, .. }) => {
@@ -112,6 +126,6 @@ impl<'a> Rows<'a> {
             }
             None => json!({"count": self.changed, "row": null, "rows": []}),
             Some(_) => json!({"count": self.count}),
-        }
+        })
     }
 }

@@ -19,7 +19,8 @@ pub(super) fn run(url: &str, statements: &[Statement], rows: &mut Rows) -> Resul
     let connection = open(url).map_err(cannot_connect)?;
     // A transaction that reads first would fail at its first write, if another had written in between.
     let begin = if connection.is_readonly("main")? { "begin" } else { "begin immediate" };
-    if statements.len() > 1 {
+    let begin = (!rows.task.autocommit).then_some(begin);
+    if let Some(begin) = begin.filter(|_| statements.len() > 1) {
         connection.execute_batch(begin)?;
     }
     for statement in statements {
@@ -48,7 +49,13 @@ fn open(url: &str) -> Result<Connection> {
     Ok(connection)
 }
 
-fn stream(connection: &Connection, begin: &str, statement: &Statement, rows: &mut Rows) -> Result<()> {
+fn stream(
+    connection: &Connection,
+    begin: Option<&str>,
+    statement: &Statement,
+    rows: &mut Rows,
+) -> Result<()> {
+    rows.is_muted = statement.is_muted;
     let mut prepared = connection.prepare(statement.text).map_err(|error| match error {
         rusqlite::Error::MultipleStatement => {
             Failure("it holds several statements; make `query` a list".into())
@@ -67,7 +74,7 @@ fn stream(connection: &Connection, begin: &str, statement: &Statement, rows: &mu
     // A write whose rows are refused is undone. Some pragmas refuse a transaction.
     let is_pragma =
         statement.text.trim_start().get(..6).is_some_and(|word| word.eq_ignore_ascii_case("pragma"));
-    if connection.is_autocommit() && !prepared.readonly() && !is_pragma {
+    if let Some(begin) = begin.filter(|_| connection.is_autocommit() && !prepared.readonly() && !is_pragma) {
         connection.execute_batch(begin)?;
     }
     rows.begin(prepared.column_names().map(Into::into).collect())?;
