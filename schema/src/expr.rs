@@ -20,7 +20,7 @@ pub(crate) use evaluate::Evaluator;
 pub(crate) use inspect::{Mention, Uses, inspect};
 pub(crate) use position::Position;
 pub(crate) use template::{Piece, has_expression, lone_expression, pieces};
-pub(crate) use time::zone;
+pub use time::zone;
 pub(crate) use value::to_text;
 
 use crate::TaskState;

@@ -37,7 +37,7 @@ pub use dependent::{Dependent, IfFailed, MAX_PERIODS, MAX_UPSTREAMS, Rule, Upstr
 pub use diagnostic::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
 pub use for_each::{ForEach, MAX_ITEM_BYTES, MAX_ITEMS, MAX_ITEMS_AT_ONCE, MAX_ITEMS_BYTES, MAX_LOOPS};
 pub use http::{Http, Payload};
-pub use param::ParamError;
+pub use param::{ParamError, is_reserved_param};
 pub use runs::{Concurrency, Deadline, MAX_CONCURRENCY, MAX_KEY_BYTES, MAX_REPLACED, Occasion, WhenFull};
 pub use schedule::{Missed, Schedule, read_moment};
 pub use script::{Condition, Process, Script};
@@ -128,6 +128,14 @@ pub fn parse(source: &[u8]) -> Result<Workflow, Diagnostics> {
     let mut report = diagnostic::Report::new(text);
     let workflow = node::parse(text, &mut report).and_then(|root| build::workflow(&root, &mut report));
     report.finish(workflow)
+}
+
+/// Reads any YAML or JSON file, with the syntax and limits of a workflow file.
+pub fn parse_data(source: &[u8]) -> Result<Value, Diagnostics> {
+    let text = diagnostic::decode(source)?;
+    let mut report = diagnostic::Report::new(text);
+    let value = node::parse(text, &mut report).and_then(|root| read::Read::read(&root, &mut report));
+    report.finish(value)
 }
 
 /// The JSON Schema of a workflow file, for editors.

@@ -186,7 +186,11 @@ impl Step {
         let most = if matches!(wait, Some(Wait::Child(_))) { 2 } else { 5 };
         let is_conditional = !needs.is_empty() && chance.percent(25);
         Self {
-            when: if is_conditional { *chance.pick(&[When::Always, When::Failure]) } else { When::Success },
+            when: if is_conditional {
+                *chance.pick(&[When::Always, When::Failure, When::Finished])
+            } else {
+                When::Success
+            },
             needs,
             priority: *chance.pick(Priority::ALL),
             group: if chance.percent(60) { GROUPS[0] } else { *chance.pick(&GROUPS) },

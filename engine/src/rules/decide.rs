@@ -35,7 +35,9 @@ pub(crate) fn decide(plan: &Plan, run: &record::Run, index: u32, join: Join) -> 
     let name = |need| &plan.task(need).name;
     let upstream = match (task.when, join.failed, join.upstream_failed) {
         (When::Success, Some(need), _) => Some(format!("it needs {}, which failed", name(need))),
-        (When::Success, _, Some(need)) => Some(format!("it needs {}, whose upstream failed", name(need))),
+        (When::Success | When::Finished, _, Some(need)) => {
+            Some(format!("it needs {}, whose upstream failed", name(need)))
+        }
         _ => None,
     };
     // Under `on_failure: stop`, the failure is the better explanation for what is downstream of it.
@@ -46,7 +48,7 @@ pub(crate) fn decide(plan: &Plan, run: &record::Run, index: u32, join: Join) -> 
         return Decision::End(TaskState::Cancelled, reason.into());
     }
     match task.when {
-        When::Success if join.ended > 0 && join.skipped == join.ended => {
+        When::Success | When::Finished if join.ended > 0 && join.skipped == join.ended => {
             Decision::End(TaskState::Skipped, "all that it needs was skipped".into())
         }
         When::Failure if join.failed.is_none() => {

@@ -12,7 +12,7 @@ pub(crate) fn stops(run: &Run, task: &Task) -> Option<&'static str> {
     match (run.halt(), task.when) {
         (Halt::None, _) | (Halt::Stop, When::Failure | When::Always) => None,
         (Halt::Timeout, _) if task.handles.is_some() => None,
-        (Halt::Stop, When::Success) => Some("another task failed, and on_failure is stop"),
+        (Halt::Stop, When::Success | When::Finished) => Some("another task failed, and on_failure is stop"),
         (Halt::Timeout, _) => Some("the run timed out"),
         (Halt::Cancel, _) => Some("the run was cancelled"),
     }

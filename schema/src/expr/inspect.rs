@@ -279,8 +279,8 @@ fn yields(expr: &Expr<'_>) -> Option<&'static str> {
             _ => None,
         },
         Expr::Filter(filter) => match filter.name {
-            "capitalize" | "date" | "format" | "join" | "lower" | "replace" | "shift" | "string"
-            | "title" | "tojson" | "trim" | "upper" => Some("string"),
+            "capitalize" | "date" | "first_day" | "format" | "join" | "last_day" | "lower" | "replace"
+            | "shift" | "string" | "title" | "tojson" | "trim" | "upper" => Some("string"),
             "count" | "int" | "length" => Some("integer"),
             "float" => Some("number"),
             "bool" => Some("boolean"),

@@ -15,16 +15,16 @@ use super::{FUEL, MAX_VALUE_BYTES, time, value};
 
 #[rustfmt::skip]
 pub(super) const FILTERS: &[&str] = &[
-    "abs", "bool", "capitalize", "count", "date", "default", "dictsort", "first", "float", "format", "fromjson",
-    "int", "items", "join", "last", "length", "lines", "list", "lower", "map", "max", "min", "raw", "reject",
-    "rejectattr", "replace", "reverse", "round", "select", "selectattr", "shift", "sort", "split", "string",
-    "sum", "title", "tojson", "trim", "unique", "upper",
+    "abs", "bool", "capitalize", "count", "date", "default", "dictsort", "first", "first_day", "float", "format",
+    "fromjson", "int", "items", "join", "last", "last_day", "length", "lines", "list", "lower", "map", "max",
+    "min", "raw", "reject", "rejectattr", "replace", "reverse", "round", "select", "selectattr", "shift", "sort",
+    "split", "string", "sum", "title", "tojson", "trim", "unique", "upper",
 ];
 #[rustfmt::skip]
 pub(super) const TESTS: &[&str] = &[
     "boolean", "defined", "divisibleby", "endingwith", "eq", "even", "false", "float", "ge", "gt", "in",
-    "integer", "le", "lower", "lt", "mapping", "ne", "none", "number", "odd", "sequence", "startingwith",
-    "string", "true", "undefined", "upper",
+    "integer", "le", "lower", "lt", "mapping", "ne", "none", "number", "numeric", "odd", "sequence",
+    "startingwith", "string", "true", "undefined", "upper",
 ];
 pub(super) const FUNCTIONS: &[&str] = &["range"];
 pub(super) const SHIFT_UNITS: &[&str] = &["years", "months", "weeks", "days", "hours", "minutes", "seconds"];
@@ -35,14 +35,17 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.set_fuel(Some(FUEL));
     environment.set_debug(false);
     environment.add_filter("date", time::date);
+    environment.add_filter("first_day", time::first_day);
     environment.add_filter("format", format);
     environment.add_filter("fromjson", fromjson);
+    environment.add_filter("last_day", time::last_day);
     environment.add_filter("map", map);
     environment.add_filter("raw", |value: Value| value);
     environment.add_filter("shift", time::shift);
     environment.add_filter("string", |value: &Value| text(value));
     environment.add_filter("tojson", |value: &Value| json(value).map(|json| json.to_string()));
     environment.add_filter("trim", trim);
+    environment.add_test("numeric", is_numeric);
     environment.add_function("range", range);
     environment.add_function("*", multiply);
     environment.add_function("~", |left: &Value, right: &Value| Ok::<_, Error>(text(left)? + &text(right)?));
@@ -89,6 +92,11 @@ fn trim(state: &mut State, value: &Value, characters: Option<&str>) -> Result<St
     state.consume_fuel(characters.len() as u64)?;
     let characters: HashSet<_> = characters.chars().collect();
     Ok(text.trim_matches(|c| characters.contains(&c)).to_owned())
+}
+
+/// A number, or a text that `| float` turns into a finite one.
+fn is_numeric(value: &Value) -> bool {
+    value.is_number() || value.as_str().is_some_and(|text| text.parse().is_ok_and(f64::is_finite))
 }
 
 fn multiply(left: &Value, right: &Value) -> Result<Value, Error> {

@@ -13,7 +13,7 @@ pub(super) const ZONE_VARIABLE: &str = "time zone";
 const MAX_FORMAT_BYTES: usize = 256;
 
 /// Looks only in the database that is compiled in, so that every gateway agrees.
-pub(crate) fn zone(name: &str) -> Option<TimeZone> {
+pub fn zone(name: &str) -> Option<TimeZone> {
     TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown())
 }
 
@@ -67,6 +67,31 @@ pub(super) fn shift(state: &State, value: &Value, amounts: Kwargs) -> Result<Str
     }
     amounts.assert_all_used()?;
     Ok(write(&time))
+}
+
+pub(super) fn first_day(state: &State, value: &Value, period: &str) -> Result<String, Error> {
+    move_within(state, value, period, |day, _| 1 - day)
+}
+
+pub(super) fn last_day(state: &State, value: &Value, period: &str) -> Result<String, Error> {
+    move_within(state, value, period, |day, length| length - day)
+}
+
+/// `days` gets the day's number in its period, from 1, and the period's length.
+fn move_within(
+    state: &State,
+    value: &Value,
+    period: &str,
+    days: fn(i16, i16) -> i16,
+) -> Result<String, Error> {
+    let time = read(state, value)?;
+    let days = match period {
+        "week" => days(time.weekday().to_monday_one_offset().into(), 7),
+        "month" => days(time.day().into(), time.days_in_month().into()),
+        "year" => days(time.day_of_year(), time.days_in_year()),
+        _ => return Err(invalid(format!("{} is not one of week, month and year", quote(period)))),
+    };
+    Ok(write(&time.checked_add(Span::new().days(days)).map_err(invalid)?))
 }
 
 pub(super) fn date(state: &State, value: &Value, format: Option<&str>) -> Result<String, Error> {

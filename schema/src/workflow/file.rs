@@ -265,11 +265,13 @@ impl Read for OnFailure {
 
 impl Read for When {
     fn read(node: &Node, report: &mut Report) -> Option<Self> {
-        choice(
-            node,
-            &[("success", Self::Success), ("failure", Self::Failure), ("always", Self::Always)],
-            report,
-        )
+        let choices = [
+            ("success", Self::Success),
+            ("failure", Self::Failure),
+            ("finished", Self::Finished),
+            ("always", Self::Always),
+        ];
+        choice(node, &choices, report)
     }
 }
 

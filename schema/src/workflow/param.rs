@@ -178,3 +178,9 @@ fn nests_deeper(value: &Value, levels: usize) -> bool {
 fn same(one: &Value, other: &Value) -> bool {
     one == other || (one.is_f64() != other.is_f64() && one.as_f64() == other.as_f64())
 }
+
+/// Whoever starts a run chooses a param's value, so none may be a variable that decides what code runs.
+pub fn is_reserved_param(name: &str) -> bool {
+    ["PATH", "BASH_ENV"].contains(&name)
+        || ["LD_", "PYTHON", "PORPOISE_"].iter().any(|prefix| name.starts_with(prefix))
+}

@@ -55,6 +55,8 @@ pub enum When {
     Success,
     /// One of them failed.
     Failure,
+    /// None was kept from running by a failure, and not all were skipped. They may have failed themselves.
+    Finished,
     /// Any.
     Always,
 }

@@ -67,8 +67,14 @@ fn times_follow_the_clock_of_the_workflow() {
             ("run.time | date('%Y%m%d %H:%M %Z')", "20300331 08:00 CEST"),
             ("params.v | shift(months=1, days=-1) | date", "2030-02-27"),
             ("'2030-01-01T23:30:00Z' | date", "2030-01-02"),
+            ("run.time | first_day('week')", "2030-03-25T08:00:00+01:00"),
+            ("run.time | last_day('week')", "2030-03-31T08:00:00+02:00"),
+            ("params.v | first_day('month') | date", "2030-01-01"),
+            ("'2032-02-10' | last_day('month') | date", "2032-02-29"),
+            ("'2032-02-10' | last_day('year') | date", "2032-12-31"),
         ],
     );
+    assert_mentions(evaluate("run.time | last_day('day')", json!(1)).unwrap_err(), "week, month and year");
     assert_mentions(evaluate("params.v | date", json!("01/02/2030")).unwrap_err(), "is not a date-time");
     assert_mentions(evaluate("run.time | shift(years=99999)", json!(1)).unwrap_err(), "cannot evaluate");
     assert_mentions(evaluate("run.time | date(params.v)", json!("%Y".repeat(129))).unwrap_err(), "256 bytes");
@@ -80,6 +86,7 @@ fn operators_and_filters_work_on_values_from_the_scope() {
         json!({ "n": 6, "csv": "3,1,2", "json": r#"[{"a":1},{"a":2}]"#, "on": true }),
         &[
             ("params.v.n * 7", "42"),
+            ("[6, '-1.5', '1e3', '', '1,2', 'nan', none] | select('numeric') | join(' ')", "6 -1.5 1e3"),
             ("(' a ' | trim) ~ (params.v.csv | trim('32,'))", "a1"),
             ("{'a': ['<', params.v.on]} | tojson", r#"{"a":["<",true]}"#),
             ("params.v.n * 0.25", "1.5"),

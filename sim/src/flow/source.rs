@@ -39,6 +39,7 @@ impl Step {
             "when": match self.when {
                 When::Success => "success",
                 When::Failure => "failure",
+                When::Finished => "finished",
                 When::Always => "always",
             },
             "priority": self.priority,

@@ -76,7 +76,7 @@ impl Judge {
         match self.store.runs[&id.0].halt() {
             Halt::None => false,
             halt if self.flow(id.0).handler(id.1).is_some() => halt == Halt::Cancel,
-            Halt::Stop => self.spec(id).when == When::Success,
+            Halt::Stop => matches!(self.spec(id).when, When::Success | When::Finished),
             Halt::Timeout | Halt::Cancel => true,
         }
     }
@@ -90,7 +90,12 @@ impl Judge {
             When::Success if needs.contains(&Failed) || needs.contains(&UpstreamFailed) => {
                 Some(UpstreamFailed)
             }
-            When::Success if !needs.is_empty() && needs.iter().all(|&need| need == Skipped) => Some(Skipped),
+            When::Finished if needs.contains(&UpstreamFailed) => Some(UpstreamFailed),
+            When::Success | When::Finished
+                if !needs.is_empty() && needs.iter().all(|&need| need == Skipped) =>
+            {
+                Some(Skipped)
+            }
             When::Failure if !needs.contains(&Failed) => Some(Skipped),
             _ => None,
         };

@@ -11,7 +11,7 @@ use crate::workflow::file::{ParamForm, ParamKeys};
 use crate::workflow::node::{Content, Node};
 use crate::workflow::param::{Param, Type, entry_size};
 use crate::workflow::read::{At, Read, Text};
-use crate::workflow::{MAX_PARAMS, MAX_PARAMS_BYTES, ParamError};
+use crate::workflow::{MAX_PARAMS, MAX_PARAMS_BYTES, ParamError, is_reserved_param};
 
 pub(super) fn build(
     declared: Vec<(At<Text>, ParamForm)>,
@@ -43,13 +43,10 @@ pub(super) fn build(
     Some(params)
 }
 
-/// Whoever starts a run chooses a param's value, so none may be a variable that decides what code runs.
 fn check_name(name: &At<Text>, report: &mut Report) {
-    let reserved = ["PATH", "BASH_ENV"].contains(&&***name)
-        || ["LD_", "PYTHON", "PORPOISE_"].iter().any(|prefix| name.starts_with(prefix));
     if !is_shell_name(name) {
         report.advise(name.place, format!("{} cannot name a param", quote(name)), SHELL_NAME_HELP);
-    } else if reserved {
+    } else if is_reserved_param(name) {
         let help = "params become environment variables: avoid PATH, BASH_ENV, LD_*, PYTHON* and PORPOISE_*";
         report.advise(name.place, format!("the name {} is reserved", quote(name)), help);
     }

@@ -23,6 +23,16 @@ impl Dialect {
             _ => None,
         }
     }
+
+    /// Cuts SQL into its strings, quoted names, comments, words and single signs.
+    pub fn tokens(self, mut text: &str) -> impl Iterator<Item = &str> {
+        std::iter::from_fn(move || {
+            let length = (!text.is_empty()).then(|| token(text.as_bytes(), self))?;
+            let (first, rest) = text.split_at(length);
+            text = rest;
+            Some(first)
+        })
+    }
 }
 
 /// The place of each, with its colon. Whatever a `${{ }}` holds counts as one word.
