@@ -7,8 +7,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
 use crate::commands::{
-    approve, artifacts, backfill, backup, deliveries, pause, pool, restore, retry, schedule, secret, why,
-    worker, workflows,
+    approve, artifacts, backfill, backup, deliveries, import, pause, pool, restore, retry, schedule, secret,
+    why, worker, workflows,
 };
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
@@ -29,6 +29,9 @@ pub enum Command {
     Run(run::Args),
     /// Validate workflow files
     Check(check::Args),
+    /// Turn another scheduler's workflows into workflow files
+    #[command(subcommand)]
+    Import(import::Command),
     /// Serve a gateway and a worker in one process: production on one machine
     Server(Box<server::Args>),
     /// Serve the API and hand out tasks to workers

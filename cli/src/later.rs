@@ -4,7 +4,7 @@ use clap::error::{ContextKind, ContextValue};
 
 use crate::error::Error;
 
-const COMMANDS: &[&str] = &["import", "init"];
+const COMMANDS: &[&str] = &["init"];
 
 /// The refusal that replaces a parse error about a reserved name.
 pub fn refusal(error: &clap::Error) -> Option<Error> {

@@ -10,6 +10,7 @@ pub mod check;
 mod cluster;
 pub mod deliveries;
 pub mod gateway;
+pub mod import;
 pub mod logs;
 pub mod pause;
 pub mod pool;
@@ -36,6 +37,7 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
     match command {
         Command::Run(args) => run::execute(args, json).await,
         Command::Check(args) => check::execute(args, json),
+        Command::Import(command) => import::execute(command, json),
         Command::Server(args) => server::execute(*args, json).await,
         Command::Gateway(args) => gateway::execute(args, json).await,
         Command::Worker(args) => worker::execute(args, json).await,

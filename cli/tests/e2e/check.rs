@@ -66,10 +66,7 @@ fn the_schema_describes_workflow_files() {
 
 #[test]
 fn reserved_commands_are_refused_as_not_supported() {
-    let site = Site::new();
-    for command in "import init".split(' ') {
-        assert_contains(&site.cli(&[command, "x"]).exits(2).stderr, "is not supported yet");
-    }
+    assert_contains(&Site::new().cli(&["init", "x"]).exits(2).stderr, "is not supported yet");
 }
 
 #[test]

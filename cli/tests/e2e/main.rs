@@ -14,6 +14,7 @@ mod examples;
 mod files;
 mod hooks;
 mod http;
+mod import;
 mod jobs;
 mod leases;
 mod metrics;

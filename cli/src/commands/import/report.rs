@@ -1,0 +1,80 @@
+//! Prints what an import made, and what is left to the user.
+
+use std::path::Path;
+
+use console::style;
+use porpoise_importer::{File, Finding, Place, Report};
+use serde_json::json;
+
+use super::Change;
+use crate::error::Result;
+use crate::{output, text};
+
+/// `--json` has them all.
+const PLACES_SHOWN: usize = 8;
+
+pub(super) fn print(
+    folder: &Path,
+    files: &[(&File, Change)],
+    report: &Report,
+    is_written: bool,
+    json: bool,
+) -> Result<()> {
+    let path = |file: &File| folder.join(&file.file_name).display().to_string();
+    if json {
+        let workflows = files.iter().map(|(file, change)| {
+            json!({"name": file.workflow, "file": path(file), "task_count": file.task_count, "change": change})
+        });
+        let Report { supply, unsupported, differences, passwords } = report;
+        return output::json(&json!({
+            "written": is_written, "workflows": Vec::from_iter(workflows), "supply": supply,
+            "unsupported": unsupported, "differences": differences, "passwords": passwords,
+        }));
+    }
+    let rows = files.iter().map(|(file, change)| {
+        let change = match (change, is_written) {
+            (Change::Same, _) => "unchanged",
+            (Change::New, true) => "written",
+            (Change::New, false) => "not written",
+            (Change::Differs, true) => "overwritten",
+            (Change::Differs, false) => "differs",
+        };
+        [text::clean(&path(file)).into(), text::count(file.task_count, "task"), change.into()]
+    });
+    output::line(output::columns(&Vec::from_iter(rows)))?;
+
+    let needs = report.supply.iter().map(|need| {
+        (
+            format!("{} {}: {}", format!("{:?}", need.kind).to_lowercase(), need.name, need.advice),
+            &need.places[..],
+        )
+    });
+    // Each of these needs an edit of its own.
+    section("Not carried over; these tasks fail if they run", findings(&report.unsupported), usize::MAX)?;
+    section("To supply", needs.collect(), PLACES_SHOWN)?;
+    section("Differences", findings(&report.differences), PLACES_SHOWN)?;
+    section("These seem to hold a password; move it to a secret", findings(&report.passwords), usize::MAX)
+}
+
+fn findings(findings: &[Finding]) -> Vec<(String, &[Place])> {
+    findings.iter().map(|finding| (finding.message.clone(), &finding.places[..])).collect()
+}
+
+fn section(title: &str, items: Vec<(String, &[Place])>, shown: usize) -> Result<()> {
+    if !items.is_empty() {
+        output::line(format_args!("\n{}", style(title).bold()))?;
+    }
+    for (message, places) in items {
+        let name = |Place { workflow, task }: &Place| {
+            task.as_ref().map_or(workflow.clone(), |task| format!("{workflow}/{task}"))
+        };
+        let mut names = Vec::from_iter(places.iter().take(shown).map(name));
+        names.extend((places.len() > shown).then(|| format!("and {} more", places.len() - shown)));
+        output::line(format_args!(
+            "- {}\n    {}",
+            text::clean(&message),
+            style(text::clean(&names.join(", "))).dim()
+        ))?;
+    }
+    Ok(())
+}

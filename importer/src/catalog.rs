@@ -1,0 +1,180 @@
+//! All the workflows of an import, with what must be known of one to convert another.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::export::{Export, Fields, Flow, Task, Version};
+use crate::params::{self, Params};
+use crate::schedule::{self, Zone};
+use crate::{Options, names};
+
+pub(crate) struct Catalog<'a> {
+    pub options: &'a Options<'a>,
+    pub entries: Vec<Entry<'a>>,
+    index: Index<'a>,
+}
+
+pub(crate) struct Entry<'a> {
+    pub place: &'a str,
+    pub flow: &'a Flow,
+    pub name: String,
+    pub file_name: String,
+    pub task_names: Vec<String>,
+    positions: HashMap<&'a str, usize>,
+    pub zone: Zone,
+    pub params: Params,
+    /// Whether another workflow starts it.
+    pub is_child: bool,
+}
+
+/// How one workflow names another. 1.x adds the names to the id, and may leave out its own id.
+#[derive(Default)]
+pub(crate) struct Reference {
+    pub code: String,
+    pub project: String,
+    pub name: String,
+}
+
+impl Reference {
+    pub fn to_child(task: &Task) -> Option<Self> {
+        let keys = ["workflowDefinitionCode", "processDefinitionCode", "processDefinitionId"];
+        let code = keys.map(|key| task.settings.code(key)).into_iter().find(|code| !code.is_empty());
+        let is_parent = matches!(task.kind.as_str(), "SUB_PROCESS" | "SUB_WORKFLOW");
+        is_parent.then(|| Self { code: code.unwrap_or_default(), ..Self::default() })
+    }
+}
+
+/// Where two workflows share a key, the first has it.
+#[derive(Default)]
+struct Index<'a> {
+    by_code: HashMap<&'a str, usize>,
+    by_original_name: HashMap<(&'a str, &'a str), usize>,
+    by_name: HashMap<String, usize>,
+}
+
+impl Index<'_> {
+    fn find(&self, reference: &Reference, options: &Options) -> Option<usize> {
+        let Reference { code, project, name } = reference;
+        match options.mapping.workflows.get(code) {
+            Some(mapped) => self.by_name.get(mapped),
+            None => self.by_original_name.get(&(project, name)).or_else(|| self.by_code.get(code.as_str())),
+        }
+        .copied()
+    }
+}
+
+/// A workflow that is in several files alike is imported once.
+pub(crate) fn drop_repeats(exports: &mut Vec<Export>) {
+    let mut firsts = HashMap::new();
+    let is_repeat = |(position, export): (usize, &Export)| {
+        let key = (export.flow.code.clone(), export.flow.project_name.clone(), export.flow.name.clone());
+        let first = *firsts.entry(key).or_insert(position);
+        first != position && exports[first].flow == export.flow
+    };
+    let mut repeats = Vec::from_iter(exports.iter().enumerate().map(is_repeat)).into_iter();
+    exports.retain(|_| repeats.next() == Some(false));
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(exports: &'a [Export], options: &'a Options) -> Self {
+        let flows = Vec::from_iter(exports.iter().map(|export| &export.flow));
+        let originals = Vec::from_iter(flows.iter().map(|flow| flow.name.as_str()));
+        let workflow_names = names::distinct(&originals, names::legal, '-');
+        let legal = Vec::from_iter(workflow_names.iter().map(String::as_str));
+        let stems = names::distinct_by(&legal, names::file_stem, '-', str::to_lowercase);
+        let mut index = Index::default();
+        for (position, flow) in flows.iter().enumerate().rev() {
+            index.by_code.extend((!flow.code.is_empty()).then_some((flow.code.as_str(), position)));
+            index
+                .by_original_name
+                .extend((!flow.name.is_empty()).then_some(((&*flow.project_name, &*flow.name), position)));
+            index.by_name.insert(workflow_names[position].clone(), position);
+        }
+        let mut families = BTreeSet::new();
+        for (parent, flow) in flows.iter().enumerate() {
+            let children =
+                flow.tasks.iter().filter_map(|task| index.find(&Reference::to_child(task)?, options));
+            families.extend(children.map(|child| (parent, child)));
+        }
+        let children = BTreeSet::from_iter(families.iter().map(|&(_, child)| child));
+        let mentions = Vec::from_iter(flows.iter().map(|flow| params::mentions(flow)));
+        let inherited = inheritance(&flows, &mentions, &families);
+        let fallback = schedule::fallback_zone(&flows, options);
+        let entry = |(position, (name, stem)): (usize, (String, String))| {
+            let Export { place, flow } = &exports[position];
+            let zone = schedule::zone(flow, &fallback);
+            let originals = Vec::from_iter(flow.tasks.iter().map(|task| task.name.as_str()));
+            Entry {
+                place,
+                flow,
+                name,
+                file_name: stem + ".yaml",
+                task_names: names::distinct(&originals, names::task, '-'),
+                positions: flow
+                    .tasks
+                    .iter()
+                    .enumerate()
+                    .rev()
+                    .map(|(at, task)| (task.key.as_str(), at))
+                    .collect(),
+                params: Params::new(
+                    flow,
+                    &mentions[position],
+                    &inherited[position],
+                    options.mapping,
+                    zone.clock,
+                ),
+                zone,
+                is_child: children.contains(&position),
+            }
+        };
+        Self {
+            options,
+            entries: workflow_names.into_iter().zip(stems).enumerate().map(entry).collect(),
+            index,
+        }
+    }
+
+    pub fn find(&self, reference: &Reference) -> Option<&Entry<'a>> {
+        self.index.find(reference, self.options).map(|position| &self.entries[position])
+    }
+}
+
+impl Entry<'_> {
+    pub fn position(&self, key: &str) -> Option<usize> {
+        self.positions.get(key).copied()
+    }
+}
+
+/// For each workflow, the names that its parents can hand down and that it or a descendant uses.
+fn inheritance<'f>(
+    flows: &[&'f Flow],
+    mentions: &[BTreeSet<&'f str>],
+    families: &BTreeSet<(usize, usize)>,
+) -> Vec<BTreeSet<&'f str>> {
+    let own = |flow: &&'f Flow| {
+        let locals = flow.tasks.iter().flat_map(|task| &task.locals);
+        let outputs = locals.filter(|local| local.is_out && flow.version >= Version::V2_0);
+        flow.globals.iter().chain(outputs).map(|param| param.name.as_str()).collect()
+    };
+    let downwards = Vec::from_iter(families.iter().copied());
+    let upwards = Vec::from_iter(families.iter().map(|&(parent, child)| (child, parent)));
+    let offered = spread(flows.iter().map(own).collect(), &downwards);
+    let wanted = spread(mentions.to_vec(), &upwards);
+    let mut inherited = vec![BTreeSet::new(); flows.len()];
+    for &(parent, child) in families {
+        inherited[child].extend(offered[parent].intersection(&wanted[child]));
+    }
+    inherited
+}
+
+/// Carries each name along every path of `(from, to)` edges.
+fn spread<'f>(mut sets: Vec<BTreeSet<&'f str>>, edges: &[(usize, usize)]) -> Vec<BTreeSet<&'f str>> {
+    let mut targets = vec![Vec::new(); sets.len()];
+    edges.iter().for_each(|&(from, to)| targets[from].push(to));
+    let mut news =
+        Vec::from_iter(sets.iter().enumerate().flat_map(|(at, set)| set.iter().map(move |&name| (at, name))));
+    while let Some((from, name)) = news.pop() {
+        news.extend(targets[from].iter().filter(|&&to| sets[to].insert(name)).map(|&to| (to, name)));
+    }
+    sets
+}
