@@ -7,6 +7,7 @@ mod binary;
 mod client;
 mod data;
 mod faults;
+mod import;
 mod memory;
 mod report;
 mod shape;

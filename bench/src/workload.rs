@@ -12,7 +12,7 @@ use crate::client::{Client, Transactions};
 use crate::report::{Sample, quantiles};
 use crate::shape::Shape;
 use crate::system::{Plan, Store, System};
-use crate::{Result, data, memory, triggers, watching};
+use crate::{Result, data, import, memory, triggers, watching};
 
 const CHAIN: [usize; 100] = [1; 100];
 pub const DIAMOND: [usize; 3] = [1, 2, 1];
@@ -60,6 +60,8 @@ pub enum Workload {
     Tracing,
     /// Opening a run of 10,000 tasks, and the list of a million runs; needs Chromium, and `npm ci` in web
     Pages,
+    /// Importing 1,000 workflows of 50 tasks from DolphinScheduler
+    Import,
 }
 
 /// The pressure of `throughput` and `shell`.
@@ -87,6 +89,9 @@ impl Workload {
 
     /// Starts a system, measures it once and stops it.
     pub async fn measure(self, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
+        if self == Self::Import {
+            return import::measure(plan).await;
+        }
         let mut system = System::new(plan)?;
         let measured = async {
             let samples = match self {

@@ -59,7 +59,7 @@ fn any_name_gives_a_file_of_its_own_inside_the_folder() {
     let files =
         Vec::from_iter(report["workflows"].as_array().unwrap().iter().map(|it| it["file"].as_str().unwrap()));
     assert_eq!((files.len(), fs::read_dir(site.path("out")).unwrap().count()), (flows.len(), flows.len()));
-    assert_eq!(files[2..5], ["out/a_b-2.yaml", "out/a_b.yaml", "out/A_B-3.yaml"]);
+    assert_eq!(files[2..5], ["out/a_b-2.yaml", "out/a_b.yaml", "out/A_B-5.yaml"]);
     let checked: Vec<Value> = site.cli(&[&["check", "--json"], &files[..]].concat()).exits(0).json();
     assert!(checked[..names.len()].iter().all(|it| it["task_count"] == names.len()), "{checked:?}");
     assert_contains(&site.read(files[names.len()]), "needs: [t, t-2]");

@@ -27,7 +27,9 @@ impl Shape {
 
 /// Too large for a float to hold exactly.
 pub fn code(name: &str) -> u64 {
-    1 << 62 | name.bytes().fold(7_u64, |sum, byte| sum.wrapping_mul(131).wrapping_add(byte.into())) >> 2 | 1
+    (name.bytes().fold(7_u64, |sum, byte| sum.wrapping_mul(257).wrapping_add(byte.into())) % (1 << 61)) << 1
+        | 1 << 62
+        | 1
 }
 
 pub fn param(name: &str, value: &str) -> Value {

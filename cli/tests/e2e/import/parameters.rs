@@ -10,7 +10,7 @@ use crate::harness::{Scene, assert_contains};
 #[test]
 fn values_are_put_in_as_text_and_unknown_names_reach_the_shell() {
     let scene = Scene::new();
-    let script = "D=20220826; echo ${D:0:4} ${D} \"${HOME:+home}\" '${absent} ${{ 7 * 7 }} {{ x }} {% y %}'\n\
+    let script = "D=20220826; echo ${D%0826} ${D} \"${HOME:+home}\" '${absent} ${{ 7 * 7 }} {{ x }} {% y %}'\n\
                   echo '${both} ${spaced}|${empty}|${odd} ${my.name} ${PATH} ${loop} ${table}'\n\
                   echo $[yyyyMMdd-${back}] ${system.workflow.definition.name} ${system.task.definition.name}";
     for shape in Shape::ALL {

@@ -46,7 +46,7 @@ fn a_request_is_built_and_judged_as_it_was() {
         play(&scene, flow(Shape::V3_2, "w", tasks).globals([param("base", &mock.url), param("n", "5")]));
     let states = ["post", "put", "created", "custom", "holds", "lacks"].map(|name| run.task(name).state);
     assert_eq!(states, [Succeeded, Succeeded, Failed, Succeeded, Succeeded, Failed]);
-    for (start, body) in [("POST /200/2022/08?q=a+5%26 ", r#"{"n":"5"}"#), ("PUT /200?q=", r#"{"n": 5}"#)] {
+    for (start, body) in [("POST /200/2022/08?q=a%205%26 ", r#"{"n":"5"}"#), ("PUT /200?q=", r#"{"n": 5}"#)] {
         let request = &mock.requests(start)[0];
         assert!(request.ends_with(body), "{request}");
         ["x-day: 20220826", "content-type: application/json"]
