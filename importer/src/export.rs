@@ -136,7 +136,9 @@ impl Task {
     /// Takes a task's own settings, and keeps those that say something.
     fn with_settings(self, settings: Value) -> Self {
         let Value::Object(mut settings) = settings else { return self };
-        settings.retain(|_, value| !is_blank(value));
+        // These are the user's own words, in which `{}` or `null` means something.
+        let is_text = |key: &str| ["condition", "httpBody", "mainArgs", "rawScript"].contains(&key);
+        settings.retain(|key, value| if is_text(key) { !text(value).is_empty() } else { !is_blank(value) });
         let locals = settings.get("localParams").map(Param::list).unwrap_or_default();
         Self { settings: settings.into_iter().collect(), locals, ..self }
     }

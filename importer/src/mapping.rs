@@ -34,6 +34,12 @@ pub(crate) struct DataSource {
 impl Mapping {
     /// Reads YAML or JSON. `source` names the file in errors.
     pub fn read(source: &str, bytes: &[u8]) -> Result<Self, Error> {
+        let is_idle = |line: &str| {
+            line.trim_start_matches(['\u{feff}', ' ', '\t']).chars().next().is_none_or(|c| c == '#')
+        };
+        if str::from_utf8(bytes).is_ok_and(|text| text.lines().all(is_idle)) {
+            return Ok(Self::default());
+        }
         let root =
             workflow::parse_data(bytes).map_err(|problems| Error(format!("{source}:{}", problems.0[0])))?;
         Self::from_value(&root).map_err(|fault| Error(format!("{source}: {fault}")))
@@ -79,7 +85,11 @@ fn section<T>(
 }
 
 fn scalar(value: &Value) -> Result<String, String> {
-    if value.is_array() || value.is_object() { Err("expected text".into()) } else { Ok(text(value)) }
+    match value {
+        Value::Array(_) | Value::Object(_) => Err("expected text".into()),
+        _ if value.is_f64() => Err("put it in quotes, so that its digits stay as they are".into()),
+        _ => Ok(text(value)),
+    }
 }
 
 fn name(value: &Value) -> Result<String, String> {

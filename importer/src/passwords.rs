@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::export::{Fields, Param, Task};
 use crate::report::Notes;
 
-const WORDS: [&str; 10] = [
+const WORDS: [&str; 11] = [
+    "_pass",
     "password",
     "passwd",
     "pwd",
@@ -85,7 +86,20 @@ fn in_line(line: &str) -> bool {
             .split(" -p")
             .skip(1)
             .any(|rest| is_literal(if lower.contains("mysql") { rest } else { rest.trim_start() }));
+    // As in `curl -u bob:x` and `sqlplus bob/x@db`.
+    let is_login = |(program, start, sign): (&str, &'static str, char)| {
+        let pair = |rest: &str| {
+            rest.split(' ')
+                .find(|word| !word.starts_with('-'))?
+                .split_once(sign)
+                .map(|it| is_literal(it.1) && !it.0.is_empty())
+        };
+        lower.contains(program) && after(start).any(|rest| pair(rest) == Some(true))
+    };
     is_option
+        || [("curl", " -u ", ':'), ("curl", " --user ", ':'), ("sqlplus", "sqlplus ", '/')]
+            .into_iter()
+            .any(is_login)
         || WORDS.into_iter().flat_map(after).any(is_assigned)
         || ["--password ", "identified by ", " password '"].into_iter().flat_map(after).any(is_literal)
         || after("://").any(is_in_url)
@@ -107,6 +121,9 @@ mod tests {
             "psql postgres://app:x1@db/sales",
             "curl -H 'Authorization: Bearer abc'",
             "create user a identified by 'x1'",
+            "DB_PASS=x1",
+            "curl -u bob:x1 https://host",
+            "sqlplus -s scott/x1@db",
         ] {
             assert!(in_line(line), "{line}");
         }
@@ -119,6 +136,8 @@ mod tests {
             "mkdir -p out; cd `pwd`",
             "curl http://host:8080/a@b",
             "select password from users",
+            "curl -u bob:$PW https://host",
+            "sqlplus / as sysdba",
         ] {
             assert!(!in_line(line), "{line}");
         }

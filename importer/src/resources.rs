@@ -10,6 +10,8 @@ pub(crate) struct Resource {
     pub path: String,
     /// The id, if that is all that is known of it.
     pub bare_id: Option<String>,
+    /// Where its task found it, if the mapping file puts it elsewhere.
+    pub moved_from: Option<String>,
 }
 
 impl Resource {
@@ -26,11 +28,17 @@ impl Resource {
         let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
         let path = inner_path(&name);
         if let Some(mapped) = [&id, &name, &path].into_iter().find_map(|key| mapping.resources.get(key)) {
-            return Some(Self { path: mapped.clone(), bare_id: None });
+            let mapped = mapped.trim_start_matches("./").to_owned();
+            let moved_from = Some(path.clone()).filter(|path| !path.is_empty() && *path != mapped);
+            return Some(Self { path: mapped, bare_id: None, moved_from });
         }
         match (path.is_empty(), id.is_empty()) {
-            (false, _) => Some(Self { path, bare_id: None }),
-            (true, false) => Some(Self { path: inner_path(&format!("resource-{id}")), bare_id: Some(id) }),
+            (false, _) => Some(Self { path, bare_id: None, moved_from: None }),
+            (true, false) => Some(Self {
+                path: inner_path(&format!("resource-{id}")),
+                bare_id: Some(id),
+                moved_from: None,
+            }),
             (true, true) => None,
         }
     }

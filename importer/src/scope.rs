@@ -66,6 +66,22 @@ pub(crate) fn name_after(text: &str) -> Option<&str> {
     inside[end..].starts_with('}').then(|| &inside[..end])
 }
 
+/// Guesses whether a script means a variable of its own, or of its environment.
+fn is_the_shells(name: &str, script: &str) -> bool {
+    let (assignment, itself) = (format!("{name}="), format!("${{{name}}}"));
+    let is_assigned = script.match_indices(&assignment).any(|(at, _)| {
+        !script[..at].ends_with(|c: char| !c.is_whitespace() && c != ';')
+            && !script[at + assignment.len()..].trim_start_matches(['"', '\'']).starts_with(&itself)
+    });
+    is_assigned
+        || !name.contains(char::is_lowercase) && name.is_ascii()
+        || name.contains(|c: char| !c.is_alphanumeric() && !"_.".contains(c))
+        || script.contains(&format!("for {name} "))
+        || script
+            .lines()
+            .any(|line| line.contains("read ") && line.split([' ', ';']).any(|word| word == name))
+}
+
 pub(crate) fn is_built_in(name: &str) -> bool {
     name.starts_with("system.")
 }
@@ -105,24 +121,24 @@ impl<'a> Scope<'a> {
 
     fn named(&mut self, name: &str, text: &str) -> Option<Template> {
         let value = self.value(name);
-        if value.is_none()
-            && self.task.is_some()
-            && self.unknown.len() < MAX_UNKNOWN
-            && self.unknown.insert(name.into())
-        {
-            let is_the_shells = !name.contains(|c: char| c.is_ascii_lowercase())
-                || name.contains(|c: char| !c.is_alphanumeric() && !"_.".contains(c))
-                || [format!("{name}="), format!("for {name} "), "read ".into()]
-                    .iter()
-                    .any(|it| text.contains(it));
-            if !is_the_shells {
-                self.notes.differs(format!(
-                    "${{{name}}} names no parameter, so it stays as written; if it is the project's, or is given at \
-                     the start, name it under `params` in the mapping file"
-                ));
-            }
+        if value.is_none() {
+            self.note_unknown(name, text);
         }
         value.map(|value| value.template)
+    }
+
+    fn note_unknown(&mut self, name: &str, text: &str) {
+        let Some(task) = self.own_task() else { return };
+        let has_shell = matches!(task.kind.as_str(), "SHELL" | "MR" | "SPARK" | "FLINK");
+        if self.unknown.len() < MAX_UNKNOWN
+            && self.unknown.insert(name.into())
+            && !(has_shell && is_the_shells(name, text))
+        {
+            self.notes.differs(format!(
+                "${{{name}}} names no parameter, so it stays as written; if it is the project's, or is given at \
+                 the start, name it under `params` in the mapping file"
+            ));
+        }
     }
 
     /// The date that `text` starts with, after its `$`, and the length of its brackets.
@@ -217,7 +233,10 @@ impl<'a> Scope<'a> {
     /// A global whose value names something that only this task has.
     fn inlined(&mut self, name: &str) -> Option<Value> {
         let param = self.params.shared(name).filter(|_| self.task.is_some())?;
-        param.open.iter().find(|open| self.value(open).is_some())?;
+        if param.open.iter().all(|open| self.value(open).is_none()) {
+            param.open.iter().for_each(|open| self.note_unknown(open, ""));
+            return None;
+        }
         let value = Value::new(self.expand(&param.original.value), param.original.kind);
         Some(self.output(name, Some(&value)).unwrap_or(value))
     }

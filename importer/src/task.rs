@@ -67,6 +67,9 @@ type Body = Result<Map, String>;
 
 pub(crate) fn convert(around: &Surroundings, position: usize) -> Converted {
     let mut context = Context::new(around, position);
+    if context.task.is_disabled && around.branches.is_gated(position) {
+        return inert(around, position, |_| Map::default().with("noop", Yaml::Map(Map::default())));
+    }
     match context.body() {
         Ok(_) if context.scope.is_exhausted() => {
             stand_in(around, position, "its parameters name each other too often")
@@ -86,15 +89,31 @@ pub(crate) fn convert(around: &Surroundings, position: usize) -> Converted {
 
 /// A task in the same place that fails at once, and fails its run, with the original's settings as comments.
 pub(crate) fn stand_in(around: &Surroundings, position: usize, reason: &str) -> Converted {
+    inert(around, position, |notes| {
+        notes.unsupported(reason);
+        let message = words::quote(&format!("This task was not imported from DolphinScheduler: {reason}"));
+        let script = Template::text(&format!("printf '%s\\n' {message} >&2\nexit 1")).data();
+        Map::default().with("shell", Yaml::script(&script))
+    })
+}
+
+/// A task with another body, and the original's settings as comments.
+fn inert(around: &Surroundings, position: usize, body: impl FnOnce(&mut Notes) -> Map) -> Converted {
     let (mut context, mut written) = (Context::new(around, position), String::new());
-    let mut settings = Context::new(around, position).settings();
-    context.task.settings.iter().for_each(|(key, value)| settings.put(key, as_yaml(value)));
+    let (task, mut settings) = (context.task, Context::new(around, position).settings());
+    settings.put_any("environmentCode", &task.environment);
+    if task.timeout_minutes > 0 {
+        settings.put(
+            "timeoutNotifyStrategy",
+            format!("{} after {} min", task.timeout_strategy, task.timeout_minutes),
+        );
+    }
+    settings.put_any("also set", Yaml::list(task.ignored.iter().copied()));
+    task.settings.iter().for_each(|(key, value)| settings.put(key, as_yaml(value)));
     settings.write(&mut written, 1);
-    let mut keys = context.place_in_graph();
-    keys.comment(format!("In DolphinScheduler this is a task of type {}:\n{written}", context.task.kind));
-    let message = words::quote(&format!("This task was not imported from DolphinScheduler: {reason}"));
-    keys.put("shell", Yaml::script(&Template::text(&format!("printf '%s\\n' {message} >&2\nexit 1")).data()));
-    context.notes().unsupported(reason);
+    let (mut keys, state) = (context.place_in_graph(), if task.is_disabled { "disabled " } else { "" });
+    keys.comment(format!("In DolphinScheduler this is a {state}task of type {}:\n{written}", task.kind));
+    keys.append(body(context.notes()));
     context.finish(keys)
 }
 
@@ -180,6 +199,12 @@ impl<'a> Context<'a> {
             };
             self.notes().supply(Kind::File, &resource.path, advice);
         }
+        if let Some(original) = &resource.moved_from {
+            self.differs(format!(
+                "the resource {original} is {} here, which a script must name",
+                resource.path
+            ));
+        }
         self.files.extend(resource.is_local().then(|| resource.path.clone()));
         Some(resource.path)
     }
@@ -224,10 +249,11 @@ impl<'a> Context<'a> {
             ));
         }
         if task.kind == "CONDITIONS" && !task.is_disabled && !task.needs.is_empty() {
-            keys.put("when", "finished");
+            keys.put("when", self.around.branches.when(self.position));
         }
         keys.put_any("if", self.around.branches.condition(entry, self.position));
-        if task.is_disabled {
+        // A task that is not enabled passes whatever its `if`, and would let a branch that was not chosen go on.
+        if task.is_disabled && !self.around.branches.is_gated(self.position) {
             keys.put("enabled", Yaml::bare(false));
         }
         keys
@@ -263,6 +289,9 @@ impl<'a> Context<'a> {
         }
         if is_timed("WARN") {
             self.differs("a task's timeout sends no warning here; a workflow's `deadline` can");
+        }
+        if is_timed("") && !is_timed("WARN") && !is_timed("FAILED") {
+            self.differs("a timeout with no strategy did nothing, and is left out");
         }
         if task.delay_minutes > 0 {
             keys.put("delay", Yaml::minutes(task.delay_minutes));

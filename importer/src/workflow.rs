@@ -102,7 +102,12 @@ fn head(entry: &Entry, catalog: &Catalog, tasks: &[Converted]) -> (String, Notes
     keys.write(&mut text, 0);
 
     let mut params = Map::default();
-    entry.params.declared.values().for_each(|param| params.put(&param.name, param.default.data()));
+    for param in entry.params.declared.values() {
+        if param.name != param.original.name {
+            params.comment(format!("Was {}", param.original.name));
+        }
+        params.put(&param.name, param.default.data());
+    }
     if !params.is_empty() {
         params.write_under("params", &mut text, 0);
     }

@@ -1,5 +1,7 @@
 //! CONDITIONS and SWITCH. Each gives the output `branch`, which the `if` of the tasks on its branches reads.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde_json::Value;
 
 use super::{Body, Context, condition};
@@ -15,6 +17,8 @@ pub(crate) struct Branches {
     gates: Vec<Vec<(usize, Vec<String>)>>,
     may_fail: Vec<bool>,
     may_be_skipped: Vec<bool>,
+    /// What a CONDITIONS task follows, where the failure of one of those would reach it as an upstream's.
+    entangled: HashMap<usize, BTreeSet<usize>>,
 }
 
 struct Case {
@@ -50,16 +54,16 @@ impl Branches {
     pub fn new(entry: &Entry, ancestry: &Ancestry) -> Self {
         let tasks = &entry.flow.tasks;
         let none = vec![false; tasks.len()];
-        let mut branches =
-            Self { gates: vec![Vec::new(); tasks.len()], may_fail: none.clone(), may_be_skipped: none };
+        let (gates, entangled) = (vec![Vec::new(); tasks.len()], HashMap::new());
+        let mut branches = Self { gates, may_fail: none.clone(), may_be_skipped: none, entangled };
         for (position, task) in tasks.iter().enumerate() {
             branches.may_be_skipped[position] = !branches.gates[position].is_empty()
                 || !task.needs.is_empty() && task.needs.iter().all(|&need| branches.may_be_skipped[need]);
             if task.is_disabled {
                 continue;
             }
-            for &need in task.needs.iter().filter(|_| task.kind == "CONDITIONS") {
-                branches.may_fail[need] = true;
+            if task.kind == "CONDITIONS" {
+                branches.forgive(tasks, position, ancestry);
             }
             for Case { label, keys } in cases(task, entry) {
                 let targets = keys.iter().filter_map(|key| entry.position(key));
@@ -72,6 +76,33 @@ impl Branches {
             }
         }
         branches
+    }
+
+    /// Lets the tasks directly before a CONDITIONS task fail, looking through disabled ones.
+    fn forgive(&mut self, tasks: &[Task], position: usize, ancestry: &Ancestry) {
+        let (mut before, mut to_see) = (BTreeSet::new(), BTreeSet::from_iter(&tasks[position].needs));
+        while let Some(&need) = to_see.pop_last() {
+            if tasks[need].is_disabled && !self.is_gated(need) && !tasks[need].needs.is_empty() {
+                to_see.extend(&tasks[need].needs);
+            } else {
+                before.insert(need);
+            }
+        }
+        before.iter().for_each(|&need| self.may_fail[need] = true);
+        let follows_another = |&need: &usize| before.iter().any(|&other| ancestry.follows(need, other));
+        if tasks[position].needs.iter().any(follows_another) {
+            self.may_be_skipped[position] = true;
+            self.entangled.insert(position, before);
+        }
+    }
+
+    /// The `when` of a CONDITIONS task.
+    pub fn when(&self, task: usize) -> &'static str {
+        if self.entangled.contains_key(&task) { "always" } else { "finished" }
+    }
+
+    pub fn is_gated(&self, task: usize) -> bool {
+        !self.gates[task].is_empty()
     }
 
     /// Whether a CONDITIONS task comes directly after it, so that its failure does not fail the run.
@@ -97,7 +128,14 @@ impl Branches {
                 _ => format!("{branch} in [{}]", Vec::from_iter(labels).join(", ")),
             }
         };
-        Vec::from_iter(self.gates[task].iter().map(test)).join(" and ")
+        let is_reached = self.entangled.get(&task).map(|before| {
+            let states = before.iter().map(|&need| format!("tasks{}.state", lookup(&entry.task_names[need])));
+            let states = format!("[{}]", Vec::from_iter(states).join(", "));
+            format!(
+                r#"("failed" in {states} or "succeeded" in {states} and "upstream_failed" not in {states})"#
+            )
+        });
+        Vec::from_iter(is_reached.into_iter().chain(self.gates[task].iter().map(test))).join(" and ")
     }
 }
 

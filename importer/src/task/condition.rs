@@ -4,8 +4,9 @@ use crate::export::ParamKind;
 use crate::scope::{Scope, name_after};
 use crate::template::literal;
 
-/// It also bounds the depth of the parser.
 const MAX_BYTES: usize = 2000;
+/// It bounds the depth of the parser.
+const MAX_OPENINGS: usize = 128;
 
 /// The code of a value, by its type in JavaScript.
 enum Term {
@@ -31,7 +32,11 @@ struct Parser<'p, 'a> {
 pub(super) fn translate(condition: &str, scope: &mut Scope) -> Result<String, String> {
     let text = condition.replace('\'', "\"");
     let mut parser = Parser { rest: text.trim().trim_end_matches(';'), scope, guards: Default::default() };
-    let term = if text.len() > MAX_BYTES { Err(Stop::Beyond) } else { parser.logic(0) };
+    let term = if text.len() > MAX_BYTES || text.matches(['(', '!']).count() > MAX_OPENINGS {
+        Err(Stop::Beyond)
+    } else {
+        parser.logic(0)
+    };
     let never = match term {
         Ok(Term::Truth(code)) if parser.rest.is_empty() => {
             return Ok(Vec::from_iter(parser.guards.into_iter().chain([code])).join(" and "));

@@ -50,7 +50,12 @@ pub(super) fn body(context: &mut Context) -> Body {
         _ => job.map_reduce(context),
     }
     match (words::split(&job.options), words::split(&job.args)) {
-        (Some(options), Some(args)) => Ok(job.typed(context, &options, &args)),
+        (Some(options), Some(args)) => {
+            if [&job.options, &job.args].into_iter().any(words::has_output) {
+                context.differs("an upstream output in a job's arguments stays one argument, even if it is empty or has spaces");
+            }
+            Ok(job.typed(context, &options, &args))
+        }
         _ => {
             context.differs("the job's arguments need a shell, so it is a `shell` task, and a cancel does not reach the cluster");
             Ok(script::shell(context, &job.command_line()))

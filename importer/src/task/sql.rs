@@ -70,6 +70,9 @@ pub(super) fn query(context: &mut Context) -> Body {
         // Nothing reads the rows, and in a file no number of them fails the task.
         keys.put("into", ROWS_FILE);
         outer.put_any("artifacts", Yaml::list(is_mailed.then_some(ROWS_FILE)));
+        context.differs(
+            "a query's rows are not logged or cut off at its limit; `artifacts: [rows.csv]` keeps them",
+        );
     } else if is_query {
         if limit > DEFAULT_MAX_ROWS.into() {
             keys.put("max_rows", Yaml::bare(limit.min(u32::MAX.into())));

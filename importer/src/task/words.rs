@@ -6,6 +6,10 @@ pub(super) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+pub(super) fn has_output(text: &Template) -> bool {
+    text.parts().iter().any(|part| matches!(part, Part::Expression(it) if it.shape == Shape::Unknown))
+}
+
 /// The words that a shell would make of it, or `None` if a shell would do more than that.
 pub(super) fn split(text: &Template) -> Option<Vec<Template>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<Template>, None);

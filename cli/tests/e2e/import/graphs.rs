@@ -174,3 +174,39 @@ fn what_cannot_be_carried_over_keeps_its_place_and_fails_the_run() {
     assert_eq!(states(&run, ["before", "after"]), [Succeeded, UpstreamFailed]);
     assert_contains(&scene.site.read("out/w.yaml"), "#   sql: show tables");
 }
+
+#[test]
+fn disabled_tasks_and_side_ways_change_neither_what_is_forgiven_nor_the_branch() {
+    let (scene, shape) = (Scene::new(), Shape::V3_2);
+    let items = json!([{"depTaskCode": code("try"), "status": "SUCCESS"}]);
+    let settings = json!({
+        "dependence": {"dependTaskList": [{"dependItemList": items}]},
+        "conditionResult": {"successNode": [code("yes")], "failedNode": [code("no")]},
+    });
+    for (between, needs) in [
+        (shell("between", "true"), &["try", "between"][..]),
+        (shell("between", "exit 1").disabled(), &["between"]),
+    ] {
+        let tasks = [
+            shell("try", "exit ${code}"),
+            between.after(&["try"]),
+            task("judge", "CONDITIONS", settings.clone()).after(needs),
+            shell("yes", "true").after(&["judge"]),
+            shell("no", "exit 1").disabled().after(&["judge"]),
+            shell("undo", "true").after(&["no"]),
+        ];
+        move_in(&scene, &[flow(shape, "w", tasks).globals([param("code", "0")])], &[]);
+        for (code, expected) in [("0", [Succeeded, Skipped]), ("1", [Skipped, Succeeded])] {
+            let run = start(&scene, "w", json!({"code": code})).ended();
+            assert_eq!(states(&run, ["yes", "undo"]), expected, "{needs:?} {code}");
+            assert_eq!(run.api.run(&run.id).state, RunState::Succeeded);
+        }
+    }
+}
+
+#[test]
+fn a_condition_of_endless_brackets_is_a_stand_in() {
+    let tasks = [switch("deep", &[(&"(".repeat(1999), "a")], None), shell("a", "true").after(&["deep"])];
+    let report = move_in(&Scene::new(), &[flow(Shape::V3_2, "w", tasks)], &[]);
+    assert_eq!(report["unsupported"][0]["places"][0]["task"], "deep");
+}

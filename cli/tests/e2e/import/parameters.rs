@@ -160,3 +160,15 @@ fn an_environment_and_resources_come_from_the_mapping_file() {
     let run = start(&scene, "w", json!({})).ended();
     assert_eq!([run.log("sh").trim(), run.log("py").trim()], ["inherited\n12", "own"]);
 }
+
+#[test]
+fn names_that_nothing_gives_are_reported_and_texts_that_look_empty_are_kept() {
+    let request = json!({"url": "http://127.0.0.1:1/?day=${DAY}", "httpCheckCondition": "BODY_CONTAINS", "condition": "[]"});
+    let tasks = [shell("t", "own=1; echo dt=${dt} ${own} ${HOME} ${global}"), task("get", "HTTP", request)];
+    let scene = Scene::new();
+    let report =
+        move_in(&scene, &[flow(Shape::V3_2, "w", tasks).globals([param("global", "${project}")])], &[]);
+    let is_reported = |name| report.to_string().contains(&format!("${{{name}}} names no parameter"));
+    assert_eq!(["dt", "DAY", "project", "own", "HOME"].map(is_reported), [true, true, true, false, false]);
+    assert_contains(&scene.site.read("out/w.yaml"), r#"contains: "[]""#);
+}
