@@ -17,11 +17,11 @@ cd "$scratch/source"
 missed=0
 for fault in sim/planted/*.patch; do
   patch --quiet --fuzz 0 --strip 1 --input "$fault"
-  cargo build --quiet --package porpoise-sim "$@" 2> "$scratch/build.log" || {
+  cargo build --quiet --package porpoise-sim --examples "$@" 2> "$scratch/build.log" || {
     cat "$scratch/build.log" >&2
     exit 1
   }
-  found=$("$CARGO_TARGET_DIR/debug/porpoise-sim" "$seeds" 2> /dev/null | grep '^seed ' || true)
+  found=$("$CARGO_TARGET_DIR/debug/examples/porpoise-sim" "$seeds" 2> /dev/null | grep '^seed ' || true)
   [ -n "$found" ] || missed=1
   echo "$(basename "$fault" .patch): ${found:-NOT CAUGHT by seeds $seeds}"
   patch --quiet --fuzz 0 --strip 1 --reverse --input "$fault"

@@ -7,8 +7,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
 use crate::commands::{
-    approve, artifacts, backfill, backup, deliveries, import, pause, pool, restore, retry, schedule, secret,
-    why, worker, workflows,
+    approve, artifacts, backfill, backup, deliveries, import, init, manual, pause, pool, restore, retry,
+    schedule, secret, why, worker, workflows,
 };
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
@@ -25,6 +25,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a first workflow file
+    Init(init::Args),
     /// Run a workflow file here and now, with no server
     Run(run::Args),
     /// Validate workflow files
@@ -94,6 +96,10 @@ pub enum Command {
     Restore(restore::Args),
     /// Print the JSON Schema of workflow files, for editors
     Schema,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a folder
+    Man { folder: PathBuf },
 }
 
 /// Which gateway a client talks to.

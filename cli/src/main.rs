@@ -7,7 +7,6 @@ mod daemon;
 mod error;
 mod files;
 mod inputs;
-mod later;
 mod local;
 mod output;
 mod report;
@@ -46,10 +45,7 @@ fn main() -> ExitCode {
 }
 
 fn execute() -> Result<()> {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) => return Err(later::refusal(&error).unwrap_or_else(|| error.exit())),
-    };
+    let cli = Cli::parse();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let result = runtime.block_on(commands::execute(cli));
     // The runtime's tasks hold the store, which must go before its client library.

@@ -154,8 +154,9 @@ impl Gateway {
             tokio::join!(keeper.keep_up(retention), keeper.shed_spans(&watcher), schedules);
         });
         let hooks_router = http::hooks_router(node.clone());
-        let router =
-            http::router(node.clone(), telemetry.clone()).merge(pages::router()).merge(grpc::router(node));
+        let router = http::router(node.clone(), telemetry.clone())
+            .merge(pages::router())
+            .merge(grpc::router(node.clone()));
         let connections = TaskTracker::new();
         let accepting = self
             .listeners
@@ -171,6 +172,7 @@ impl Gateway {
         };
         tokio::select! {
             () = served => {}
+            error = node.outdated() => return Err(error.into()),
             // A gateway without its loops would accept runs and never move them.
             ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
             Err(panic) = &mut upkeep => return Err(Error::Loops(panic.to_string())),

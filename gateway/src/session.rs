@@ -101,7 +101,8 @@ async fn serve(
     tracing::info!(worker = worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
 
     let session = Session { node, caller, id, worker: Arc::new(worker), down };
-    session.send(Down::Welcome(proto::Welcome { version: env!("CARGO_PKG_VERSION").into() })).await?;
+    let welcome = proto::Welcome { version: proto::VERSION.into(), revision: Some(proto::REVISION) };
+    session.send(Down::Welcome(welcome)).await?;
     session.run(up, held).await
 }
 

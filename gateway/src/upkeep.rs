@@ -1,6 +1,6 @@
 //! The loops that keep the store from growing: retention, abandoned backups, and spans that nobody takes.
 
-use porpoise_engine::{BackupWatch, Retention};
+use porpoise_engine::{BackupWatch, Error, Retention};
 use tokio::time::sleep;
 
 use crate::{Node, node::Trouble, telemetry::Telemetry};
@@ -24,6 +24,16 @@ impl Node {
             }
         };
         tokio::join!(biased; tidying, watching);
+    }
+
+    /// Ends when a later gateway has migrated the store, which this one must then leave alone.
+    pub(crate) async fn outdated(&self) -> Error {
+        loop {
+            if let Err(error @ Error::Format { .. }) = self.engine.check_format().await {
+                return error;
+            }
+            sleep(self.poll()).await;
+        }
     }
 
     /// Never ends. It is apart from the sending, which a collector can hold up.

@@ -1,7 +1,11 @@
 //! The gRPC contract between a gateway and its workers, generated from `porpoise/v1/dispatch.proto`,
 //! and the limits that both sides hold each other to.
 
+mod revision;
+
 use std::{ops::RangeInclusive, time::Duration};
+
+pub use revision::{REVISION, VERSION, check_pair};
 
 tonic::include_proto!("porpoise.v1");
 

@@ -5,7 +5,7 @@ fn three_hundred_seeds_keep_every_promise() {
     let mut tally = Tally::new();
     for seed in 0..300 {
         let report = simulate(seed, false);
-        assert_eq!(report.violation, None, "see it with: cargo run -p porpoise-sim -- {seed} --trace");
+        assert_eq!(report.violation, None, "see it with: cargo simulate {seed} --trace");
         tally.extend(report.tally);
     }
     // Seeds that no longer reach a fault or an ending would pass and prove nothing about it.

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::{
     Action, Config, Error, Session, Settings, Stop, clock,
@@ -92,6 +92,8 @@ struct Driver {
     stops: BTreeMap<Vec<u8>, mpsc::UnboundedSender<Stop>>,
     /// When this outage was last logged.
     complained: Option<Instant>,
+    /// The gateways that have not yet refused this worker's version, until one has welcomed it.
+    untried: Option<usize>,
     refusal: Option<Error>,
 }
 
@@ -115,6 +117,7 @@ impl Driver {
         Ok(Self {
             session,
             host: Arc::new(host),
+            untried: Some(config.urls.len()),
             urls: config.urls,
             gateways,
             gateway: 0,
@@ -173,9 +176,9 @@ impl Driver {
         match received {
             Ok(AttachResponse { message: Some(message) }) => {
                 match message {
-                    Down::Welcome(_) => {
-                        tracing::info!("the worker is attached to {url}");
-                        self.complained = None;
+                    Down::Welcome(ref welcome) => {
+                        tracing::info!(version = ?welcome.version, "the worker is attached to {url}");
+                        (self.complained, self.untried) = (None, None);
                         let side =
                             Side { client: self.gateways.client(self.gateway), session: self.session.id() };
                         self.host.side.send_replace(side);
@@ -190,13 +193,19 @@ impl Driver {
             }
             // A kind of message from a later version.
             Ok(AttachResponse { message: None }) => {}
-            Err(status) if link::is_refusal(&status) => {
-                self.refusal = Some(Error::Refused { url: url.clone(), message: link::describe(&status) });
-                self.session.handle_refusal();
-            }
             Err(status) => {
-                self.complain(&link::describe(&status));
-                self.session.handle_disconnect(clock::now());
+                // In a rolling upgrade the next gateway may fit, so a worker that may have tasks goes on.
+                if status.code() == Code::FailedPrecondition {
+                    self.untried = self.untried.map(|count| count.saturating_sub(1));
+                }
+                let message = link::describe(&status);
+                if link::is_refusal(&status) || self.untried == Some(0) {
+                    self.refusal = Some(Error::Refused { url: url.clone(), message });
+                    self.session.handle_refusal();
+                } else {
+                    self.complain(&message);
+                    self.session.handle_disconnect(clock::now());
+                }
             }
         }
     }

@@ -11,7 +11,9 @@ mod cluster;
 pub mod deliveries;
 pub mod gateway;
 pub mod import;
+pub mod init;
 pub mod logs;
+pub mod manual;
 pub mod pause;
 pub mod pool;
 pub mod restore;
@@ -35,6 +37,7 @@ use crate::output;
 
 pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
     match command {
+        Command::Init(args) => init::execute(args, json),
         Command::Run(args) => run::execute(args, json).await,
         Command::Check(args) => check::execute(args, json),
         Command::Import(command) => import::execute(command, json),
@@ -67,5 +70,7 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Backup(args) => backup::execute(args, json).await,
         Command::Restore(args) => restore::execute(args, json).await,
         Command::Schema => output::json(&porpoise_schema::workflow::json_schema()),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::pages(&folder),
     }
 }

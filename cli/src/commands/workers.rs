@@ -14,11 +14,11 @@ pub async fn execute(connection: Connection, json: bool) -> Result<()> {
     if json {
         return output::json(&workers);
     }
-    let header = ["WORKER", "GROUPS", "SLOTS", "CPU", "LOAD", "AVAILABLE", "STATE"];
+    let header = ["WORKER", "GROUPS", "SLOTS", "CPU", "LOAD", "AVAILABLE", "VERSION", "STATE"];
     output::table(header, workers.iter().map(row).collect(), "No workers. Start one with `porpoise worker`.")
 }
 
-fn row(worker: &Worker) -> [String; 7] {
+fn row(worker: &Worker) -> [String; 8] {
     let state = match &worker.limited_by {
         _ if !worker.responding => {
             style(format!("silent for {}", report::took(worker.last_heartbeat, None))).red()
@@ -34,6 +34,7 @@ fn row(worker: &Worker) -> [String; 7] {
         format!("{:.0}%", worker.cpu_percent),
         format!("{:.2}", worker.load_average),
         HumanBytes(worker.memory_available).to_string(),
+        text::clean(&worker.version),
         state.to_string(),
     ]
 }

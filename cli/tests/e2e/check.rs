@@ -65,8 +65,30 @@ fn the_schema_describes_workflow_files() {
 }
 
 #[test]
-fn reserved_commands_are_refused_as_not_supported() {
-    assert_contains(&Site::new().cli(&["init", "x"]).exits(2).stderr, "is not supported yet");
+fn init_writes_a_workflow_that_runs_and_never_overwrites() {
+    let site = Site::new();
+    site.cli(&["init"]).exits(0);
+    assert_contains(&site.cli(&["run", "hello.yaml", "-p", "who=you"]).exits(0).stdout, "has 3 letters");
+    site.write("hello.yaml", "mine");
+    assert_contains(&site.cli(&["init", "hello.yaml"]).exits(2).stderr, "is there already");
+    assert_eq!(site.read("hello.yaml"), "mine");
+
+    site.cli(&["init", "销售: #1"]).exits(0);
+    assert_eq!(
+        site.cli(&["run", "销售: #1.yaml", "--json"]).exits(0).json::<Value>()["workflow"],
+        "销售: #1"
+    );
+    site.cli(&["init", "../up"]).exits(2);
+}
+
+#[test]
+fn completions_and_man_pages_know_the_flags() {
+    let site = Site::new();
+    for shell in ["bash", "zsh", "fish"] {
+        assert_contains(&site.cli(&["completions", shell]).exits(0).stdout, "task-user");
+    }
+    site.cli(&["man", "pages"]).exits(0);
+    assert_contains(&site.read("pages/porpoise-worker.1"), "PORPOISE_TASK_USER");
 }
 
 #[test]

@@ -84,6 +84,11 @@ pub(super) fn check(found: u32) -> Result<(), Error> {
 }
 
 impl Engine {
+    /// Fails once a later build has migrated the store.
+    pub async fn check_format(&self) -> Result<(), Error> {
+        decode_optional::<Format>(self.peek(&keys::format()).await?)?.map_or(Ok(()), |it| check(it.version))
+    }
+
     /// Migrates the data whose [`Format`] is at `key`, or marks it as today's if it has none. A
     /// migration that is cut short goes on from where it was, and several gateways can share one.
     pub(crate) async fn migrate(&self, key: &Key) -> Result<(), Error> {

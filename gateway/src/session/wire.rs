@@ -33,6 +33,9 @@ pub(super) fn worker(
     shard: u32,
     now: Now,
 ) -> Result<(SessionId, record::Worker), Status> {
+    // First, since another revision may mean something else by the rest.
+    proto::check_pair((proto::VERSION, Some(proto::REVISION)), (&cut(hello.version.clone()), hello.revision))
+        .map_err(Status::failed_precondition)?;
     let session = hello.session.as_slice().try_into().map_err(invalid)?;
     if !(1..=proto::MAX_SLOTS).contains(&hello.slots) {
         return Err(invalid(format!("a worker has from 1 to {} slots", proto::MAX_SLOTS)));

@@ -237,3 +237,20 @@ async fn every_reference_in_the_openapi_document_resolves() {
         assert!(document.pointer(reference).is_some(), "{reference}");
     }
 }
+
+#[tokio::test]
+async fn a_gateway_stops_once_a_later_one_has_migrated_its_store() {
+    use porpoise_schema::{keys, record::Format};
+
+    let site = Site::new().await;
+    let format =
+        &prost::Message::encode_to_vec(&Format { version: keys::FORMAT_VERSION + 1, migrating_at: None });
+    let store = porpoise_store::Store::new(site.memory.clone());
+    let migrate = |tx: porpoise_store::Transaction| async move {
+        tx.set(keys::format(), format.clone());
+        Ok::<_, porpoise_store::Error>(())
+    };
+    store.transact(migrate).await.unwrap();
+    let ended = tokio::time::timeout(crate::site::PATIENCE, site.serving).await.unwrap().unwrap();
+    assert!(ended.unwrap_err().to_string().contains("use a newer Porpoise"));
+}

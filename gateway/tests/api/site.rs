@@ -22,6 +22,7 @@ pub struct Site {
     pub url: String,
     pub memory: Memory,
     pub stop: CancellationToken,
+    pub serving: tokio::task::JoinHandle<Result<(), porpoise_gateway::Error>>,
     http: reqwest::Client,
 }
 
@@ -79,12 +80,12 @@ impl Site {
         };
         let gateway = Gateway::bind(Store::new(memory.clone()), config).await.unwrap();
         let (url, stop) = (gateway.url(), CancellationToken::new());
-        tokio::spawn(gateway.serve(stop.clone()));
+        let serving = tokio::spawn(gateway.serve(stop.clone()));
         #[expect(deprecated, reason = "the provider that the binary uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
-        Self { url, memory, stop, http }
+        Self { url, memory, stop, serving, http }
     }
 
     pub fn anonymous(&self, method: &str, path: &str) -> RequestBuilder {

@@ -1,5 +1,5 @@
 use porpoise_proto::{
-    AppendLogsRequest, Cancels, Goodbye, Hello, LogPiece, MAX_OUTPUTS_BYTES, Outcome,
+    AppendLogsRequest, Cancels, Goodbye, Hello, LogPiece, MAX_OUTPUTS_BYTES, Outcome, REVISION, Revision,
     attach_request::Message as Up, attach_response::Message as Down,
     dispatch_service_client::DispatchServiceClient,
 };
@@ -26,6 +26,22 @@ async fn an_assignment_that_the_worker_lacks_is_sent_again_with_the_same_token()
     moved.send(Up::Heartbeat(heartbeat(&[&sent])));
     moved.report(&sent, Outcome::Succeeded, |_| {});
     assert_eq!(moved.assignment().await.task, "b", "one that it lists is not sent again");
+}
+
+#[tokio::test]
+async fn a_worker_that_needs_a_later_gateway_is_refused_and_never_listed() {
+    let site = Site::new().await;
+    let later = |oldest_peer| Hello {
+        version: "9.0.0".into(),
+        revision: Some(Revision { own: REVISION.own + 1, oldest_peer }),
+        ..hello(1, &["default"])
+    };
+    let refusal = site.attach(ADMIN, later(REVISION.own + 1)).await.err().unwrap();
+    assert_eq!(refusal.code(), Code::FailedPrecondition);
+    assert!(refusal.message().starts_with("upgrade the gateway") && refusal.message().contains("9.0.0"));
+    assert_eq!(site.get("/v1/workers").await["items"], json!([]));
+    let _worker = site.attach(ADMIN, later(REVISION.own)).await.unwrap();
+    assert_eq!(site.get("/v1/workers").await["items"][0]["version"], "9.0.0");
 }
 
 #[tokio::test]

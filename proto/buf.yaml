@@ -1,0 +1,5 @@
+version: v2
+lint:
+  use: [STANDARD]
+breaking:
+  use: [FILE]
