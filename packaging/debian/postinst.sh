@@ -1,0 +1,18 @@
+#!/bin/sh
+set -e
+[ "$1" = configure ] || exit 0
+
+systemd-sysusers porpoise.conf
+systemd-tmpfiles --create porpoise.conf
+
+# A machine that has no data and no chosen role becomes a server. Masking the unit prevents that.
+if [ "$DPKG_MAINTSCRIPT_PACKAGE" = porpoise ] && [ -z "$2" ] && [ ! -e /var/lib/porpoise ] &&
+  ! systemctl is-enabled --quiet porpoise-gateway.service porpoise-worker.service &&
+  [ "$(systemctl is-enabled porpoise-server.service)" = disabled ]; then
+  systemctl enable porpoise-server.service
+fi
+
+[ -d /run/systemd/system ] || exit 0
+systemctl daemon-reload
+# This passes over units that are neither enabled nor running.
+deb-systemd-invoke restart porpoise-server.service porpoise-gateway.service porpoise-worker.service || true
