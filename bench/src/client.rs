@@ -99,6 +99,11 @@ impl Client {
         self.send(Method::PUT, &format!("/v1/secrets/{name}"), body.into()).await.map(drop)
     }
 
+    /// Starts a run, and does not wait for it.
+    pub async fn start(&mut self, workflow: &str, body: impl Into<Bytes>) -> Result<()> {
+        self.send(Method::POST, &format!("/v1/workflows/{workflow}/runs"), body.into()).await.map(drop)
+    }
+
     /// Starts a run and returns its id once it has succeeded. Any other ending is an error.
     pub async fn run(&mut self) -> Result<String> {
         let to_the_end = async {

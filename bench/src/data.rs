@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use crate::client::{Client, WORKFLOW};
 use crate::report::Sample;
+use crate::shape::Shape;
 use crate::system::{Plan, System};
 use crate::{Result, memory};
 
 const ARTIFACT_BYTES: u64 = 1_000_000_000;
+const FLOOD_BYTES: u64 = 300_000_000;
 const ROWS: u64 = 1_000_000;
 
 fn file(tasks: Value) -> String {
@@ -35,6 +37,24 @@ pub async fn items(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> 
         ("ratio", costs[2] / costs[1]),
     ];
     Ok(figures.map(|(unit, value)| Sample { unit, value }).into())
+}
+
+/// The sum of each process's own peak, which is no less than the peak of their sum.
+pub async fn flood(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
+    system.start(plan).await?;
+    let mut client = system.connect(0).await?;
+    client
+        .apply(Shape::scripts(&[1], &format!("yes {} | head -c {FLOOD_BYTES}", "x".repeat(99))).file())
+        .await?;
+    let (mut run, mut peaks) = (std::pin::pin!(client.run()), HashMap::new());
+    loop {
+        // A keeper retires when it has no work, so its peak is read while it lives.
+        let ended = tokio::time::timeout(Duration::from_millis(100), &mut run).await.ok().transpose()?;
+        peaks.extend(memory::family(&system.worker_pids(), 1)?.iter().map(|usage| (usage.pid, usage.peak)));
+        if ended.is_some() {
+            return Ok(Sample::all([("MiB", peaks.values().sum())]));
+        }
+    }
 }
 
 /// The reader has a worker of its own, so that the file cannot come from a cache.

@@ -1,17 +1,24 @@
 //! Measures Porpoise from outside: real processes, the HTTP API, the gRPC stream and synced commits.
 //!
 //! Every repeat of every [`Workload`] gets a fresh [`system::System`]. `docs/performance.md` has the method.
-//! The subcommand [`faults`] checks the promises instead, while it breaks things.
+//! The subcommand [`compare`] sets Restate beside it, and [`faults`] checks the promises while it breaks things.
 
 mod binary;
 mod client;
+mod compare;
+mod cpu;
 mod data;
 mod faults;
 mod import;
 mod memory;
+mod porpoise;
+mod pressure;
 mod report;
+mod restate;
+mod scale;
 mod shape;
 mod system;
+mod timing;
 mod triggers;
 mod watching;
 mod workload;
@@ -59,10 +66,10 @@ struct Args {
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..=4096))]
     in_flight: u32,
     /// The slots of all workers together. With fewer than --in-flight, the queue is never empty
-    #[arg(long, value_name = "N", default_value_t = 128)]
+    #[arg(long, value_name = "N", default_value_t = workload::SLOTS)]
     slots: u32,
     /// Their slots in `shell`, where each holds a process
-    #[arg(long, value_name = "N", default_value_t = 16)]
+    #[arg(long, value_name = "N", default_value_t = workload::SHELL_SLOTS)]
     shell_slots: u32,
     /// Where to keep the stores; on a tmpfs, syncs would cost nothing [default: beside this program]
     #[arg(long, value_name = "DIR")]
@@ -74,6 +81,8 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Measure Porpoise and Restate in turn, and print the ratios
+    Compare(compare::Args),
     /// Kill, pause and cut off processes under load, and check that no promise is broken
     Faults(faults::Args),
 }
@@ -97,6 +106,9 @@ fn run(mut args: Args) -> Result<()> {
             .enable_all()
             .build()?
             .block_on(until_signal(faults::execute(args))),
+        Some(Command::Compare(args)) => {
+            Builder::new_current_thread().enable_all().build()?.block_on(until_signal(compare::execute(args)))
+        }
         None => Builder::new_current_thread().enable_all().build()?.block_on(until_signal(measure(args))),
     }
 }

@@ -10,11 +10,17 @@ pub struct Sample {
     pub value: f64,
 }
 
+impl Sample {
+    pub fn all(figures: impl IntoIterator<Item = (&'static str, f64)>) -> Vec<Self> {
+        figures.into_iter().map(|(unit, value)| Self { unit, value }).collect()
+    }
+}
+
 #[derive(Serialize)]
 pub struct Figure {
-    workload: String,
-    unit: &'static str,
-    median: f64,
+    pub workload: String,
+    pub unit: &'static str,
+    pub median: f64,
     min: f64,
     max: f64,
     /// In the order taken.
@@ -47,18 +53,25 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:<12}{:>10}{:>10}{:>10}  unit", "workload", "median", "min", "max")?;
-        for Figure { workload, unit, median, min, max, .. } in self.figures() {
-            let digits = match median {
-                ..1.0 => 3,
-                ..10.0 => 2,
-                ..100.0 => 1,
-                _ => 0,
-            };
-            writeln!(f, "{workload:<12}{median:>10.digits$}{min:>10.digits$}{max:>10.digits$}  {unit}")?;
+        let figures = self.figures();
+        let width = figures.iter().map(|figure| figure.workload.len()).fold(12, usize::max);
+        writeln!(f, "{:<width$}{:>10}{:>10}{:>10}  unit", "workload", "median", "min", "max")?;
+        for Figure { workload, unit, median, min, max, .. } in figures {
+            let [median, min, max] = [median, min, max].map(rounded);
+            writeln!(f, "{workload:<width$}{median:>10}{min:>10}{max:>10}  {unit}")?;
         }
         Ok(())
     }
+}
+
+pub fn rounded(value: f64) -> String {
+    let digits = match value {
+        ..1.0 => 3,
+        ..10.0 => 2,
+        ..100.0 => 1,
+        _ => 0,
+    };
+    format!("{value:.digits$}")
 }
 
 /// Interpolates between the two nearest ranks. There must be at least one value.

@@ -29,6 +29,11 @@ impl Shape {
         self.widths.iter().sum()
     }
 
+    /// As Restate's service takes it.
+    pub fn outline(&self) -> String {
+        json!({ "widths": self.widths, "script": self.task.get("shell") }).to_string()
+    }
+
     pub fn file(&self) -> String {
         let mut tasks = Map::new();
         let mut previous = Vec::new();

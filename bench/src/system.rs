@@ -15,8 +15,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use crate::Result;
 use crate::client::{Client, Transactions};
+use crate::{Result, memory};
 
 /// The longest wait for a process to start or to stop.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -89,7 +89,7 @@ impl System {
         let starting = async {
             for number in 0..plan.gateways {
                 let work = self.folder.path().join(format!("work-{number}")).display().to_string();
-                fs::create_dir(&work)?;
+                fs::create_dir_all(&work)?;
                 // These shares add up to the whole.
                 let slots = ((plan.slots + number) / plan.gateways).to_string();
                 let worker = ["--slots", &slots, "--max-load", "inf", "--work-dir", &work];
@@ -135,6 +135,42 @@ impl System {
         timeout(PATIENCE, self.wait_for_workers()).await?
     }
 
+    /// More on the first gateway, until there are `count`.
+    pub async fn add_workers(&mut self, plan: &Plan<'_>, count: usize, slots: u32) -> Result<()> {
+        let (url, work) = (self.entrance().0, self.folder.path().join("work").display().to_string());
+        let flags = ["--url", &url, "--slots", &slots.to_string(), "--max-load", "inf", "--work-dir", &work];
+        while self.worker_pids().len() < count {
+            self.spawn(plan, &[&["worker"], &flags[..]].concat(), true)?;
+        }
+        timeout(PATIENCE, self.wait_for_workers()).await?
+    }
+
+    /// Stops them all, and leaves the gateways.
+    pub async fn remove_workers(&mut self) -> Result<()> {
+        for (child, _) in self.processes.extract_if(.., |(_, works)| *works).collect::<Vec<_>>() {
+            terminate(child).await?;
+        }
+        Ok(())
+    }
+
+    /// Kills every process, and keeps the store for the next [`Self::start`].
+    pub async fn crash(&mut self) -> Result<()> {
+        self.gateways.clear();
+        for (mut child, _) in self.processes.drain(..) {
+            child.kill().await?;
+        }
+        Ok(())
+    }
+
+    /// The size of the embedded store's files.
+    pub fn stored_mebibytes(&self) -> Result<f64> {
+        let mut bytes = 0;
+        for file in fs::read_dir(self.folder.path().join("data"))? {
+            bytes += file?.metadata()?.len();
+        }
+        Ok(bytes as f64 / f64::from(1 << 20))
+    }
+
     async fn wait_for_workers(&self) -> Result<()> {
         let mut client = self.connect(0).await?;
         while client.count_workers().await? < self.worker_pids().len() {
@@ -168,21 +204,20 @@ impl System {
         self.processes.iter().filter_map(|(child, _)| child.id()).collect()
     }
 
+    /// The most resident memory that the first gateway has had, and what it has now, in MiB.
+    pub fn gateway_memory(&self) -> Result<(f64, f64)> {
+        let usage = &memory::family(&self.pids()[..1], 0)?[0];
+        Ok((usage.peak, usage.resident))
+    }
+
     pub fn worker_pids(&self) -> Vec<u32> {
         self.processes.iter().filter(|(_, works)| *works).filter_map(|(child, _)| child.id()).collect()
     }
 
     /// Stops the workers and then the gateways, and checks that each ends well.
     pub async fn stop(&mut self) -> Result<()> {
-        while let Some((mut child, _)) = self.processes.pop() {
-            if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                kill_process(pid, Signal::TERM)?;
-            }
-            let status =
-                timeout(PATIENCE, child.wait()).await.map_err(|_| "a process did not stop on SIGTERM")??;
-            if !status.success() {
-                return Err(format!("a process ended with {status}").into());
-            }
+        while let Some((child, _)) = self.processes.pop() {
+            terminate(child).await?;
         }
         Ok(())
     }
@@ -210,6 +245,14 @@ impl System {
             .map_err(|error| format!("cannot start {}: {error}", plan.binary.display()))?;
         Ok(&mut self.processes.push_mut((child, works)).0)
     }
+}
+
+async fn terminate(mut child: Child) -> Result<()> {
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        kill_process(pid, Signal::TERM)?;
+    }
+    let status = timeout(PATIENCE, child.wait()).await.map_err(|_| "a process did not stop on SIGTERM")??;
+    Ok(status.success().then_some(()).ok_or_else(|| format!("a process ended with {status}"))?)
 }
 
 /// The flag and its value that put a gateway on the cluster, or else on an embedded store in the folder.

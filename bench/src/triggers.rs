@@ -9,11 +9,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::Result;
 use crate::client::{Client, Page, WORKFLOW};
 use crate::report::{Sample, quantiles};
 use crate::system::{Plan, System};
 use crate::workload::Load;
+use crate::{Result, cpu};
 
 const SECRET: &str = "the-benchmark's-own";
 const PADDING_BYTES: usize = 2000;
@@ -93,9 +93,9 @@ pub async fn schedules(system: &mut System, plan: &Plan<'_>, load: Load) -> Resu
         time.duration_since(SystemTime::now()).map_err(|_| "applying the schedules took too long")
     };
     sleep(until(due - REST - Duration::from_secs(1))?).await;
-    let before = cpu_seconds(system)?;
+    let before = cpu::seconds(&system.pids())?;
     sleep(REST).await;
-    let idle = 100.0 * (cpu_seconds(system)? - before) / REST.as_secs_f64();
+    let idle = 100.0 * (cpu::seconds(&system.pids())? - before) / REST.as_secs_f64();
 
     sleep(until(due)?).await;
     // Those of one instant are fired in the order of their names, and the audit shows that none was left.
@@ -131,16 +131,4 @@ async fn wake_dependents(client: &mut Client) -> Result<f64> {
         sleep(Duration::from_millis(10)).await;
     }
     Ok(start.elapsed().as_secs_f64())
-}
-
-/// Of all the processes, in Linux's clock ticks of 10 ms.
-fn cpu_seconds(system: &System) -> Result<f64> {
-    let mut ticks = 0.0;
-    for pid in system.pids() {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
-        for field in stat.rsplit_once(") ").ok_or("a process has no name")?.1.split(' ').skip(11).take(2) {
-            ticks += field.parse::<f64>()?;
-        }
-    }
-    Ok(ticks / 100.0)
 }

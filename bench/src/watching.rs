@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
-use hyper::Method;
 use porpoise_testbed::{Collector, Mood};
 use serde_json::json;
 use tokio::process::Command;
@@ -12,10 +10,12 @@ use tokio::time::sleep;
 use crate::Result;
 use crate::client::WORKFLOW;
 use crate::report::Sample;
+use crate::scale::repeat;
 use crate::shape::Shape;
 use crate::system::{Plan, System};
+use crate::timing::keep_running;
 use crate::triggers::{audit, connections};
-use crate::workload::{DIAMOND, Load, keep_running};
+use crate::workload::{DIAMOND, Load};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const RUNS: usize = 1_000_000;
@@ -26,7 +26,8 @@ pub async fn tracing(system: &mut System, plan: &Plan<'_>, load: Load) -> Result
     let measure = async |system: &mut System| {
         system.start(plan).await?;
         system.connect(0).await?.apply(shape.file()).await?;
-        keep_running(system, load).await
+        let (_, rush) = keep_running(connections(system, load).await?, load.duration).await?;
+        Result::Ok((rush.runs, rush.seconds))
     };
     let mut plain = System::new(plan)?;
     let (plain_runs, plain_seconds) = measure(&mut plain).await?;
@@ -63,14 +64,7 @@ pub async fn pages(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<V
     clients[0]
         .apply(json!({"name": WORKFLOW, "tasks": {"a": {"noop": {}, "enabled": false}}}).to_string())
         .await?;
-    let path = &format!("/v1/workflows/{WORKFLOW}/runs");
-    let lanes = clients.iter_mut().enumerate().map(|(lane, client)| async move {
-        for _ in (lane..RUNS).step_by(load.in_flight as usize) {
-            client.send_with(Method::POST, path, &[], Default::default()).await?;
-        }
-        Result::Ok(())
-    });
-    try_join_all(lanes).await?;
+    repeat(&mut clients, RUNS, async |client| client.start(WORKFLOW, "").await).await?;
     audit(&mut clients[0], RUNS).await?;
     clients[0].apply(Shape::noops(&WIDE).file()).await?;
     let run = clients[0].run().await?;

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
 use crate::commands::{
-    approve, artifacts, backfill, backup, deliveries, import, init, manual, pause, pool, restore, retry,
+    approve, artifacts, backfill, backup, deliveries, import, init, pause, pool, restore, retry,
     schedule, secret, why, worker, workflows,
 };
 

@@ -1,0 +1,124 @@
+//! Porpoise and Restate in turn, on the same workloads, in a network namespace that has only loopback.
+
+mod chart;
+mod standing;
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use self::standing::{CEILING, ON_FDB, PORPOISE, Standings};
+use crate::report::{Report, Sample};
+use crate::restate::{self, Mode, Restate};
+use crate::system::{Layout, Plan, Store};
+use crate::workload::{Load, SHELL_SLOTS, SLOTS, Workload};
+use crate::{Result, binary, timing};
+
+const LOAD: Load = Load { duration: Duration::from_secs(10), in_flight: 64 };
+const CEILING_FOR: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The workloads to run [default: those from `chain` to `cold`]
+    workloads: Vec<Workload>,
+    /// The `porpoise` to measure [default: a release build of this workspace]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// Also measure `throughput` on FoundationDB
+    #[arg(long)]
+    fdb: bool,
+    /// The `porpoise` for that [default: a release build with `fdb`]
+    #[arg(long, value_name = "FILE")]
+    fdb_binary: Option<PathBuf>,
+    /// How often to measure each workload on each system
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeats: u32,
+    /// Where to keep the stores [default: beside this program]
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+    /// Also draw the results as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// This process is in the namespace already
+    #[arg(long, hide = true, requires = "binary")]
+    isolated: bool,
+}
+
+pub async fn execute(args: Args) -> Result<()> {
+    if let Some(other) = args.workloads.iter().find(|workload| !workload.is_basic()) {
+        return Err(format!("Restate has no workload `{other}`").into());
+    }
+    let Some(binary) = args.binary.as_deref().filter(|_| args.isolated) else { return isolate(args).await };
+    let basic = Workload::usual().into_iter().filter(|workload| workload.is_basic());
+    let workloads = if args.workloads.is_empty() { basic.collect() } else { args.workloads.clone() };
+    let (scratch, mut report) = (args.scratch.as_deref(), Report::default());
+    for repeat in 1..=args.repeats {
+        for &workload in &workloads {
+            eprintln!("{workload}, {repeat} of {}", args.repeats);
+            let mut add = |system: &str, samples| report.add(&format!("{workload}, {system}"), samples);
+            let slots = if workload == Workload::Shell { SHELL_SLOTS } else { SLOTS };
+            let plan =
+                Plan { binary, scratch, store: Store::Embedded, gateways: 1, layout: Layout::Server, slots };
+            add(PORPOISE, workload.measure(&plan, LOAD).await?);
+            for mode in [Mode::Inline, Mode::Dispatched] {
+                let mut peer = Restate::new(scratch, mode)?;
+                let samples = timing::measure(&mut peer, workload, LOAD).await;
+                peer.stop().await?;
+                let samples = samples.map_err(|error| format!("Restate: {error}\n{}", peer.log()))?;
+                add(&format!("Restate {}", mode.name()), samples);
+            }
+            match (workload, args.fdb_binary.as_deref()) {
+                (Workload::Shell, _) => add(CEILING, Sample::all([("tasks/s", shells_a_second()?)])),
+                (Workload::Throughput, Some(binary)) => {
+                    let plan = Plan { binary, store: Store::Fdb, layout: Layout::Split, ..plan };
+                    add(ON_FDB, workload.measure(&plan, LOAD).await?);
+                }
+                _ => {}
+            }
+        }
+    }
+    let standings = Standings::of(&report.figures());
+    print!("{report}\n{standings}");
+    Ok(args.chart.map_or(Ok(()), |file| std::fs::write(file, chart::draw(&standings)))?)
+}
+
+/// Does all that needs the network, and then becomes the same command without one: Restate's check for updates
+/// cannot be turned off.
+async fn isolate(args: Args) -> Result<()> {
+    restate::install().await?;
+    let mut command = Command::new("unshare");
+    command.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
+    command.args(["--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
+    command.arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).arg("--isolated");
+    if args.fdb && args.fdb_binary.is_none() {
+        // The next build takes its place.
+        let built = binary::build(Store::Fdb).await?;
+        let kept = built.with_file_name("porpoise-fdb");
+        std::fs::copy(built, &kept)?;
+        command.arg("--fdb-binary").arg(kept);
+    }
+    if args.binary.is_none() {
+        command.arg("--binary").arg(binary::build(Store::Embedded).await?);
+    }
+    Err(format!("cannot run unshare: {}", command.exec()).into())
+}
+
+/// How fast all cores together start `sh -c true`, with nothing else to do.
+fn shells_a_second() -> Result<f64> {
+    let (start, lanes) = (Instant::now(), 2 * std::thread::available_parallelism()?.get());
+    let lane = || {
+        let mut count = 0.0;
+        while start.elapsed() < CEILING_FOR {
+            // Cargo sets a search path for libraries, which would slow every start.
+            let status = Command::new("/bin/sh").args(["-c", "true"]).env_clear().status()?;
+            count += f64::from(status.success());
+        }
+        Result::Ok(count)
+    };
+    let count = std::thread::scope(|scope| {
+        let lanes: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
+        lanes.into_iter().map(|lane| lane.join().expect("a lane does not panic")).sum::<Result<f64>>()
+    });
+    Ok(count? / start.elapsed().as_secs_f64())
+}

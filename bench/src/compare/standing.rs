@@ -1,0 +1,99 @@
+//! Sets each of Porpoise's figures against the best of its rival's, and against its target.
+
+use std::fmt;
+
+use crate::report::{Figure, rounded};
+
+pub const PORPOISE: &str = "Porpoise";
+pub const ON_FDB: &str = "Porpoise on FoundationDB";
+pub const CEILING: &str = "sh -c true";
+const RESTATE: &str = "Restate";
+
+/// A workload, a unit, whose figure is set against whose, and how many times better it should be.
+const MATCHES: [(&str, &str, &str, &str, Option<f64>); 10] = [
+    ("throughput", "tasks/s", PORPOISE, RESTATE, Some(10.0)),
+    ("throughput", "tasks/s", ON_FDB, RESTATE, Some(1.0)),
+    ("fan-out", "tasks/s", PORPOISE, RESTATE, Some(10.0)),
+    ("chain", "ms a hop", PORPOISE, RESTATE, Some(3.0)),
+    ("trigger", "ms, p50", PORPOISE, RESTATE, Some(4.0)),
+    ("trigger", "ms, p99", PORPOISE, RESTATE, Some(4.0)),
+    ("shell", "tasks/s", PORPOISE, RESTATE, None),
+    ("shell", "tasks/s", PORPOISE, CEILING, Some(0.5)),
+    ("idle", "MiB", PORPOISE, RESTATE, Some(5.0)),
+    ("cold", "s", PORPOISE, RESTATE, Some(5.0)),
+];
+
+pub struct Standing {
+    pub workload: &'static str,
+    pub unit: &'static str,
+    /// Porpoise and then its rival, each with its median.
+    pub sides: [(String, f64); 2],
+    /// How many times better Porpoise is.
+    pub ratio: f64,
+    target: Option<f64>,
+}
+
+pub struct Standings(pub Vec<Standing>);
+
+impl Standings {
+    /// Each figure is named `WORKLOAD, SYSTEM`.
+    pub fn of(figures: &[Figure]) -> Self {
+        let standings = MATCHES.into_iter().filter_map(|(workload, unit, ours, theirs, target)| {
+            let merit = |median: f64| if unit.ends_with("/s") { median } else { median.recip() };
+            let entries = figures.iter().filter(|figure| figure.unit == unit).filter_map(|figure| {
+                Some((figure.workload.strip_prefix(workload)?.strip_prefix(", ")?.to_owned(), figure.median))
+            });
+            let ours = entries.clone().find(|(system, _)| system == ours)?;
+            let rivals = entries.filter(|(system, _)| system.starts_with(theirs));
+            let best = rivals.max_by(|a, b| merit(a.1).total_cmp(&merit(b.1)))?;
+            Some(Standing {
+                workload,
+                unit,
+                ratio: merit(ours.1) / merit(best.1),
+                sides: [ours, best],
+                target,
+            })
+        });
+        Self(standings.collect())
+    }
+}
+
+impl fmt::Display for Standings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Standing { workload, unit, sides: [ours, theirs], ratio, target } in &self.0 {
+            let sides = format!("{} {}, {} {}", ours.0, rounded(ours.1), theirs.0, rounded(theirs.1));
+            let verdict =
+                target.map(|it| format!("; target {it}, {}", if *ratio >= it { "met" } else { "missed" }));
+            let (name, verdict) = (format!("{workload}, {unit}"), verdict.unwrap_or_default());
+            writeln!(f, "{name:<22}{sides:<56}{:>6} times{verdict}", rounded(*ratio))?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{Report, Sample};
+
+    #[test]
+    fn restate_gets_its_better_mode_whether_more_or_less_is_better() {
+        let mut report = Report::default();
+        for (system, rate, time) in
+            [(PORPOISE, 900.0, 1.0), ("Restate inline", 50.0, 4.0), ("Restate dispatched", 100.0, 8.0)]
+        {
+            report.add(&format!("fan-out, {system}"), Sample::all([("tasks/s", rate)]));
+            report.add(&format!("chain, {system}"), Sample::all([("ms a hop", time)]));
+        }
+        let table = Standings::of(&report.figures()).to_string();
+        let rows: Vec<_> =
+            table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        assert_eq!(
+            rows,
+            [
+                "fan-out, tasks/s Porpoise 900, Restate dispatched 100 9.00 times; target 10, missed",
+                "chain, ms a hop Porpoise 1.00, Restate inline 4.00 4.00 times; target 3, met"
+            ]
+        );
+    }
+}

@@ -1,0 +1,173 @@
+//! The workloads that show whether a task's cost stays flat: each measures it at two sizes of something.
+
+use std::time::{Duration, Instant};
+
+use futures::future::try_join_all;
+use hyper::Method;
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::client::{Client, Run, WORKFLOW};
+use crate::report::{Sample, quantiles};
+use crate::shape::Shape;
+use crate::system::{Plan, System};
+use crate::timing::keep_running;
+use crate::triggers::{audit, connections};
+use crate::workload::{DIAMOND, Load};
+
+const SIZES: [usize; 2] = [100_000, 1_000_000];
+/// Takes the larger file of `wide` past 10 MiB.
+const DESCRIPTION_BYTES: usize = 48;
+/// The workflow that makes the queue or the history.
+const BALLAST: &str = "ballast";
+const URGENT_RUNS: usize = 200;
+const WORKERS: [usize; 2] = [20, 200];
+const SLOTS_A_WORKER: u32 = 8;
+
+/// Does something `count` times, shared among the clients.
+pub async fn repeat(
+    clients: &mut [Client],
+    count: usize,
+    deed: impl AsyncFn(&mut Client) -> Result<()>,
+) -> Result<()> {
+    let (deed, lanes) = (&deed, clients.len());
+    let shares = clients.iter_mut().enumerate().map(|(lane, client)| async move {
+        for _ in (lane..count).step_by(lanes) {
+            deed(client).await?;
+        }
+        Ok(())
+    });
+    try_join_all(shares).await.map(drop)
+}
+
+fn compared(system: &System, costs: &[f64]) -> Result<Vec<Sample>> {
+    Ok(Sample::all([
+        ("µs a task, small", costs[0]),
+        ("µs a task, large", costs[1]),
+        ("ratio", costs[1] / costs[0]),
+        ("MiB at most, gateway", system.gateway_memory()?.0),
+    ]))
+}
+
+/// The microseconds that a task takes in `throughput`, and the number of runs that were made.
+async fn cost(system: &System, load: Load) -> Result<(f64, usize)> {
+    let diamond = Shape::noops(&DIAMOND);
+    system.connect(0).await?.apply(diamond.file()).await?;
+    let (_, rush) = keep_running(connections(system, load).await?, load.duration).await?;
+    Ok((1e6 * rush.seconds / (rush.runs * diamond.tasks()) as f64, rush.runs))
+}
+
+async fn apply_ballast(client: &mut Client, tasks: usize) -> Result<()> {
+    let tasks: serde_json::Map<_, _> =
+        (0..tasks).map(|task| (format!("t{task}"), json!({"noop": {}}))).collect();
+    let file = json!({"name": BALLAST, "tasks": tasks}).to_string();
+    client.send_with(Method::PUT, &format!("/v1/workflows/{BALLAST}"), &[], file.into()).await.map(drop)
+}
+
+fn wide_shape(tasks: usize) -> Shape {
+    Shape::noops(&[1, tasks - 2, 1]).described(DESCRIPTION_BYTES)
+}
+
+pub async fn wide(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
+    system.start(plan).await?;
+    let (mut client, mut costs) = (system.connect(0).await?, Vec::new());
+    // The first is the warm-up.
+    for tasks in [10_000, 10_000, 100_000] {
+        client.apply(wide_shape(tasks).file()).await?;
+        let start = Instant::now();
+        let run = client.run().await?;
+        costs.push(start.elapsed().as_secs_f64() * 1e6 / tasks as f64);
+        client.audit(&run, tasks).await?;
+    }
+    compared(system, &costs[1..])
+}
+
+/// The tasks that are timed are those at the head of the queue.
+pub async fn queue(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
+    const TASKS_A_RUN: usize = 10;
+    const TIMED: usize = 50_000;
+
+    system.start(plan).await?;
+    let (mut clients, mut costs) = (connections(system, load).await?, Vec::new());
+    apply_ballast(&mut clients[0], TASKS_A_RUN).await?;
+    for size in SIZES {
+        system.remove_workers().await?;
+        let missing = size + TIMED - depth(&mut clients[0]).await?;
+        repeat(&mut clients, missing.div_ceil(TASKS_A_RUN), async |it| it.start(BALLAST, "").await).await?;
+        system.add_workers(plan, 1, plan.slots).await?;
+        let (start, before, mut now) = (Instant::now(), depth(&mut clients[0]).await?, usize::MAX);
+        while now > size {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            now = depth(&mut clients[0]).await?;
+        }
+        costs.push(start.elapsed().as_secs_f64() * 1e6 / (before - now) as f64);
+    }
+
+    // The queue is filled again, by as much as drains meanwhile. Its tasks are over at once, so a slot is always about to be free.
+    system.remove_workers().await?;
+    repeat(&mut clients, 4 * TIMED / TASKS_A_RUN, async |it| it.start(BALLAST, "").await).await?;
+    system.add_workers(plan, 1, SLOTS_A_WORKER).await?;
+    let (client, mut millis) = (&mut clients[0], Vec::new());
+    client.apply(Shape::noops(&[1]).file()).await?;
+    for _ in 0..URGENT_RUNS {
+        let (path, sent) = (format!("/v1/workflows/{WORKFLOW}/runs?wait=30s"), Instant::now());
+        let run = client.send_with(Method::POST, &path, &[], r#"{"priority": "highest"}"#.into()).await?;
+        millis.push(sent.elapsed().as_secs_f64() * 1000.0);
+        client.audit(&serde_json::from_slice::<Run>(&run)?.id, 1).await?;
+    }
+    if depth(client).await? < SIZES[1] {
+        return Err("the queue drained before the urgent runs were over".into());
+    }
+    let [p50, p99] = quantiles(&millis, [0.5, 0.99]);
+    let mut samples = compared(system, &costs)?;
+    samples.extend(Sample::all([("ms, urgent run, p50", p50), ("ms, urgent run, p99", p99)]));
+    Ok(samples)
+}
+
+async fn depth(client: &mut Client) -> Result<usize> {
+    let queues: Value = client.call(Method::GET, "/v1/queues").await?;
+    let groups = queues["items"].as_array().ok_or("the list of queues has no items")?;
+    groups.iter().map(|group| Ok(group["depth"].as_u64().ok_or("a queue has no depth")? as usize)).sum()
+}
+
+pub async fn history(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
+    system.start(plan).await?;
+    let (mut clients, mut costs, mut stored) = (connections(system, load).await?, Vec::new(), 0);
+    for size in SIZES {
+        clients[0].apply(Shape::noops(&[1]).file()).await?;
+        repeat(&mut clients, size - stored, async |client| client.run().await.map(drop)).await?;
+        let (cost, runs) = cost(system, load).await?;
+        costs.push(cost);
+        stored = size + runs;
+    }
+    let mut samples = compared(system, &costs)?;
+    samples.extend(Sample::all([("MiB stored", system.stored_mebibytes()?)]));
+
+    system.crash().await?;
+    let killed = Instant::now();
+    system.start(plan).await?;
+    samples.extend(Sample::all([("s to be ready after a kill", killed.elapsed().as_secs_f64())]));
+    audit(&mut system.connect(0).await?, stored).await?;
+    Ok(samples)
+}
+
+pub async fn workers(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
+    system.start(plan).await?;
+    system.remove_workers().await?;
+    let mut costs = Vec::new();
+    for count in WORKERS {
+        system.add_workers(plan, count, SLOTS_A_WORKER).await?;
+        costs.push(cost(system, load).await?.0);
+    }
+    compared(system, &costs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wide_file_is_over_ten_mebibytes() {
+        assert!(wide_shape(100_000).file().len() > 10 << 20);
+    }
+}
