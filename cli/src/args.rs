@@ -7,8 +7,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
 use crate::commands::{
-    approve, artifacts, backfill, backup, deliveries, import, init, pause, pool, restore, retry,
-    schedule, secret, why, worker, workflows,
+    approve, artifacts, backfill, backup, deliveries, import, init, pause, pool, restore, retry, schedule,
+    secret, why, worker, workflows,
 };
 
 /// A workflow scheduler that never loses a run and always says why a task waits.

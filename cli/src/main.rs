@@ -22,6 +22,10 @@ use clap::Parser;
 use crate::args::Cli;
 use crate::error::{Context, Result};
 
+/// What one thread of a gateway allocates another often frees, which is costly with the C library's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let first = std::env::args_os().nth(1).unwrap_or_default();
     if first == porpoise_worker::KEEPER_ARG {

@@ -1,5 +1,6 @@
 //! The HTTP API: its routes, and who may call each.
 
+pub(crate) mod admission;
 mod approvals;
 mod backfills;
 mod blobs;

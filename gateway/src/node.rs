@@ -10,7 +10,10 @@ use porpoise_schema::{Digest, RunId, api, record::Trace};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, hooks::limits::Limits, timers};
+use crate::{
+    Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, hooks::limits::Limits,
+    http::admission::Admission, timers,
+};
 
 /// How often, on average, whoever waits on a watch looks again in case it was lost.
 const POLL: Duration = Duration::from_secs(5);
@@ -23,6 +26,7 @@ pub struct Node {
     pub(crate) dispatcher: dispatcher::Handle,
     pub(crate) stopping: CancellationToken,
     pub(crate) hooks: Limits,
+    pub(crate) admission: Admission,
     tokens: Tokens,
     chance: Mutex<Chance>,
 }
@@ -60,6 +64,7 @@ impl Node {
             dispatcher,
             stopping,
             hooks: Limits::default(),
+            admission: Admission::default(),
             tokens: Tokens::new(tokens),
             chance,
         });

@@ -1,6 +1,10 @@
-//! The embedded backend: one redb file, read through shared snapshots and written by one committer.
+//! The embedded backend: a redb file and a log, read through shared snapshots and written by one committer.
 
 mod committer;
+mod files;
+mod layers;
+mod log;
+mod tree;
 
 use std::{
     fs::{DirBuilder, File, TryLockError},
@@ -12,10 +16,12 @@ use std::{
 };
 
 use async_trait::async_trait;
-use redb::{ReadOnlyTable, ReadableTable};
 use tokio::sync::oneshot;
 
-use self::committer::{Committer, Request};
+use self::{
+    committer::{Committer, Request},
+    layers::Stack,
+};
 use crate::{
     Backend, Commit, Direction, Error, KeyRange, Pair, Snapshot, Value, history::Point, watches::Watches,
 };
@@ -36,7 +42,7 @@ struct Shared {
 
 #[derive(Clone)]
 struct Synced {
-    table: Arc<ReadOnlyTable<&'static [u8], &'static [u8]>>,
+    stack: Arc<Stack>,
     point: Point,
 }
 
@@ -52,8 +58,7 @@ impl Embedded {
 
         let unopened = Err(Error::Unavailable("not open yet".into()));
         let shared = Arc::new(Shared { synced: RwLock::new(unopened), watches: Watches::default() });
-        let committer =
-            Committer::open(folder.join("store.redb"), shared.clone()).map_err(|error| failed(&error))?;
+        let committer = Committer::open(folder.into(), shared.clone()).map_err(|error| failed(&error))?;
         // A new file is durable only once the folders that name it are.
         let absolute = std::path::absolute(folder).map_err(|error| failed(&error))?;
         for named_in in absolute.ancestors().take(2).filter_map(|path| File::open(path).ok()) {
@@ -97,28 +102,17 @@ struct View {
 #[async_trait]
 impl Snapshot for View {
     async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
-        let read = |key: &&[u8]| {
-            Ok(self.synced.table.get(key).map_err(convert)?.map(|value| value.value().to_vec()))
-        };
-        keys.iter().map(read).collect()
+        keys.iter().map(|key| self.synced.stack.get(key).map_err(convert)).collect()
     }
 
     async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
-        let entries =
-            self.synced.table.range(range.start.as_slice()..range.end.as_slice()).map_err(convert)?;
-        let pairs =
-            entries.map(|entry| entry.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())));
-        let page: Result<_, _> = match direction {
-            Direction::Forward => pairs.take(limit).collect(),
-            Direction::Backward => pairs.rev().take(limit).collect(),
-        };
-        page.map_err(convert)
+        self.synced.stack.range(range, limit, direction).map_err(convert)
     }
 
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
-        let Self { synced: Synced { point, table }, requests } = *self;
+        let Self { synced: Synced { point, stack }, requests } = *self;
         // An open reader keeps redb from reusing pages.
-        drop(table);
+        drop(stack);
         let (reply, replied) = oneshot::channel();
         let _ = requests.send(Some(Request { point, commit, reply }));
         replied.await.unwrap_or_else(|_| Err(Error::Unavailable("it has closed".into())))

@@ -37,13 +37,15 @@ pub(crate) fn pack(list: &mut Value, start: &[u8], end: &[u8]) {
     }
 }
 
+/// Takes one half of what [`pack`] has added.
+pub(crate) fn key(list: &mut &[u8]) -> Option<Vec<u8>> {
+    let (length, rest) = list.split_first_chunk()?;
+    let (key, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+    *list = rest;
+    Some(key.to_vec())
+}
+
 pub(crate) fn unpack(mut list: &[u8]) -> Result<Vec<KeyRange>, Error> {
-    fn key(list: &mut &[u8]) -> Option<Vec<u8>> {
-        let (length, rest) = list.split_first_chunk()?;
-        let (key, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        *list = rest;
-        Some(key.to_vec())
-    }
     let mut ranges = Vec::new();
     while !list.is_empty() {
         ranges.push(key(&mut list).ok_or_else(damaged)?..key(&mut list).ok_or_else(damaged)?);

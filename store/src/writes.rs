@@ -43,7 +43,8 @@ impl Writes {
     }
 
     pub(crate) fn push(&mut self, key: Key, write: Write) {
-        let folded = match (&write, self.keys.get(&key)) {
+        let earlier = matches!(write, Write::Add(_)).then(|| self.keys.get(&key)).flatten();
+        let folded = match (&write, earlier) {
             (Write::Add(more), Some(Write::Add(earlier))) => Write::Add(earlier.wrapping_add(*more)),
             (Write::Add(_), Some(earlier)) => {
                 write.apply(earlier.apply(None).as_deref()).map_or(Write::Clear, Write::Set)

@@ -21,7 +21,7 @@ use super::Problem;
 pub(super) type Node = extract::State<Arc<crate::Node>>;
 pub(super) type Caller = axum::Extension<crate::Caller>;
 
-const MAX_JSON_BYTES: usize = 256 << 10;
+pub(super) const MAX_JSON_BYTES: usize = 256 << 10;
 const BODY_WITHIN: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const DEFAULT_PAGE: usize = 100;
@@ -66,6 +66,12 @@ pub(super) async fn bytes(body: Body, what: &str, limit: usize) -> Result<Bytes,
             format!("{what} took too long to arrive"),
         )),
     }
+}
+
+/// Reads as much as [`json`] would, and keeps none of it.
+pub(super) async fn discard(body: Body) {
+    let mut body = Limited::new(body, MAX_JSON_BYTES);
+    let _ = tokio::time::timeout(BODY_WITHIN, async { while let Some(Ok(_)) = body.frame().await {} }).await;
 }
 
 /// A JSON body, whatever its declared type. An empty one is `{}`.

@@ -57,8 +57,10 @@ pub(super) async fn start(
     body: Body,
 ) -> Result<(StatusCode, [(HeaderName, String); 1], Json<Run>), Problem> {
     let (name, wait, key) = (extract::name("workflow", &name)?, wait.duration()?, idempotency_key(&headers)?);
+    let (room, body) = node.admission.admit(body).await?;
     let (mut run, is_new) =
         node.start_run(&name, &extract::json(body).await?, key, &caller.name, caller_trace(&headers)).await?;
+    drop(room);
     if wait.is_some() {
         // The run exists, so trouble while waiting must not hide its id from the client.
         run = after_waiting(&node, extract::run_id(&run.id)?, wait).await.unwrap_or(run);

@@ -1,8 +1,6 @@
 //! The one writer. It puts all the transactions that are waiting into one synced commit.
 
 use std::{
-    fs::File,
-    os::unix::fs::OpenOptionsExt,
     path::PathBuf,
     sync::{
         Arc, PoisonError,
@@ -11,18 +9,15 @@ use std::{
     time::Duration,
 };
 
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 use tokio::sync::oneshot;
 
-use super::{Shared, Synced, convert};
-use crate::{Commit, Error, Write, Writes, history::Point};
+use super::{Shared, Synced, convert, files::Files};
+use crate::{Commit, Error, Writes, history::Point};
 
-const TABLE: TableDefinition<&[u8], &[u8]> = TableDefinition::new("porpoise");
-/// redb's own default is 1 GiB. The operating system caches the file as well.
-const CACHE_BYTES: usize = 16 << 20;
 /// Bounds how long the first of a group waits for the last.
 const MAX_GROUP: usize = 256;
-const REOPEN_EVERY: Duration = Duration::from_millis(500);
+/// After so long without a request, the files are tended, or opened again if they have failed.
+const QUIET: Duration = Duration::from_millis(500);
 
 pub(super) struct Request {
     pub(super) point: Point,
@@ -31,80 +26,86 @@ pub(super) struct Request {
 }
 
 pub(super) struct Committer {
-    path: PathBuf,
+    folder: PathBuf,
     shared: Arc<Shared>,
-    /// After an I/O error redb refuses everything until it is reopened; this then holds the error.
-    database: Result<Database, Error>,
+    /// From an I/O error until they have been opened again, this holds the error.
+    files: Result<Files, Error>,
     newest: Point,
 }
 
 impl Committer {
-    pub(super) fn open(path: PathBuf, shared: Arc<Shared>) -> Result<Self, redb::Error> {
-        File::options().create(true).append(true).mode(0o600).open(&path)?;
-        let database = Err(Error::Unavailable("not open yet".into()));
-        let mut committer = Self { path, shared, database, newest: Point::default() };
-        committer.reopen()?;
+    pub(super) fn open(folder: PathBuf, shared: Arc<Shared>) -> Result<Self, redb::Error> {
+        let committer = Self { files: Ok(Files::open(&folder)?), folder, shared, newest: Point::default() };
+        committer.publish();
         Ok(committer)
     }
 
     /// Serves requests until it receives `None`.
     pub(super) fn run(mut self, inbox: &Receiver<Option<Request>>) {
         loop {
-            let patience = if self.database.is_ok() { Duration::MAX } else { REOPEN_EVERY };
-            let first = match inbox.recv_timeout(patience) {
-                Ok(first) => first,
-                Err(RecvTimeoutError::Disconnected) => break,
-                Err(RecvTimeoutError::Timeout) => {
-                    self.recover();
-                    continue;
+            let patience =
+                if self.files.as_ref().is_ok_and(Files::is_at_rest) { Duration::MAX } else { QUIET };
+            match inbox.recv_timeout(patience) {
+                Ok(first) => {
+                    let group = std::iter::once(first).chain(inbox.try_iter()).take(MAX_GROUP);
+                    let Some(group) = group.collect() else { break };
+                    self.commit_group(group);
+                    let _ = self.with_files(|files| files.tend(false));
                 }
-            };
-            let group: Option<Vec<_>> =
-                std::iter::once(first).chain(inbox.try_iter()).take(MAX_GROUP).collect();
-            let Some(group) = group else { break };
-            self.commit_group(group);
+                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Timeout) if self.files.is_err() => self.reopen(),
+                Err(RecvTimeoutError::Timeout) => {
+                    let _ = self.with_files(|files| files.tend(true));
+                    self.publish();
+                }
+            }
+        }
+        if let Ok(Err(error)) = self.files.as_mut().map(Files::settle) {
+            tracing::warn!(%error, "the store's last commits stay in its log");
         }
         self.close(Error::Unavailable("it has closed".into()));
     }
 
     fn commit_group(&mut self, group: Vec<Request>) {
-        let (mut accepted, mut replies) = (Vec::new(), Vec::new());
+        let (mut staged, mut replies, mut stored) = (Vec::<Arc<Writes>>::new(), Vec::new(), Ok(()));
         for Request { point, commit, reply } in group {
-            let verdict = if point.conflicts_with(&commit) {
-                Err(Error::Conflict)
-            } else {
-                let writes = Arc::new(commit.writes);
-                self.newest.advance(writes.clone());
-                accepted.push(writes);
-                Ok(())
-            };
+            let verdict = if point.conflicts_with(&commit) { Err(Error::Conflict) } else { Ok(()) };
+            if verdict.is_ok() && stored.is_ok() {
+                stored = self.with_files(|files| files.stage(commit.writes)).map(|writes| {
+                    self.newest.advance(writes.clone());
+                    staged.push(writes);
+                });
+            }
             replies.push((reply, verdict));
         }
-        let stored = if accepted.is_empty() { Ok(()) } else { self.store(&accepted) };
+        if stored.is_ok() && !staged.is_empty() {
+            stored = self.with_files(|files| files.sync(&staged));
+            self.publish();
+        }
         // A refusal waits for the commit too: a retry any sooner would read the old state and conflict again.
         for (reply, verdict) in replies {
             let _ = reply.send(verdict.and(stored.clone()));
         }
-        for writes in &accepted {
+        for writes in &staged {
             self.shared.watches.wake(writes);
         }
     }
 
-    fn store(&mut self, group: &[Arc<Writes>]) -> Result<(), Error> {
-        let database = self.database.as_ref().map_err(Error::clone)?;
-        let stored = write(database, group).and_then(|()| self.publish(database)).map_err(convert);
-        if let Err(error) = &stored {
-            tracing::error!(%error, "a commit failed; reopening the store");
+    fn with_files<T>(&mut self, work: impl FnOnce(&mut Files) -> Result<T, redb::Error>) -> Result<T, Error> {
+        let done = work(self.files.as_mut().map_err(|error| error.clone())?).map_err(convert);
+        if let Err(error) = &done {
+            tracing::error!(%error, "a write failed; reopening the store");
             self.close(error.clone());
-            self.recover();
+            self.reopen();
         }
-        stored
+        done
     }
 
-    fn publish(&self, database: &Database) -> Result<(), redb::Error> {
-        let table = Arc::new(database.begin_read()?.open_table(TABLE)?);
-        self.show(Ok(Synced { table, point: self.newest.clone() }));
-        Ok(())
+    fn publish(&self) {
+        let files = self.files.as_ref().map_err(Error::clone);
+        self.show(
+            files.map(|files| Synced { stack: Arc::new(files.stack().clone()), point: self.newest.clone() }),
+        );
     }
 
     fn show(&self, synced: Result<Synced, Error>) {
@@ -115,47 +116,14 @@ impl Committer {
 
     fn close(&mut self, why: Error) {
         self.show(Err(why.clone()));
-        self.database = Err(why);
+        self.files = Err(why);
     }
 
-    fn recover(&mut self) {
-        if let Err(error) = self.reopen() {
-            tracing::debug!(%error, "the store cannot be reopened yet");
+    fn reopen(&mut self) {
+        match Files::open(&self.folder) {
+            Ok(files) => self.files = Ok(files),
+            Err(error) => tracing::debug!(%error, "the store cannot be reopened yet"),
         }
+        self.publish();
     }
-
-    fn reopen(&mut self) -> Result<(), redb::Error> {
-        let database = Database::builder().set_cache_size(CACHE_BYTES).create(&self.path)?;
-        if database.begin_read()?.list_tables()?.next().is_none() {
-            write(&database, &[])?;
-        }
-        self.publish(&database)?;
-        self.database = Ok(database);
-        Ok(())
-    }
-}
-
-/// One commit, synced before it returns: that is redb's default durability.
-fn write(database: &Database, group: &[Arc<Writes>]) -> Result<(), redb::Error> {
-    let transaction = database.begin_write()?;
-    let mut table = transaction.open_table(TABLE)?;
-    for writes in group {
-        for range in &writes.cleared {
-            table.retain_in(range.start.as_slice()..range.end.as_slice(), |_, _| false)?;
-        }
-        for (key, write) in &writes.keys {
-            let key = key.as_slice();
-            match write {
-                Write::Set(value) => drop(table.insert(key, value.as_slice())?),
-                Write::Clear => drop(table.remove(key)?),
-                Write::Add(_) => {
-                    let sum =
-                        write.apply(table.get(key)?.as_ref().map(|old| old.value())).unwrap_or_default();
-                    table.insert(key, sum.as_slice())?;
-                }
-            }
-        }
-    }
-    drop(table);
-    Ok(transaction.commit()?)
 }

@@ -7,6 +7,7 @@ use std::{
     os::unix::{
         ffi::OsStrExt,
         fs::{OpenOptionsExt, PermissionsExt},
+        process::CommandExt,
     },
     path::{Component, Path, PathBuf},
     process::Command,
@@ -16,6 +17,7 @@ use porpoise_proto::MAX_OUTPUTS_BYTES;
 use rustix::fs::OFlags;
 
 use super::wire::Job;
+use crate::task::programs;
 
 /// The part of the attempt's folder that holds the workflow's files.
 pub(crate) const WORK: &str = "work";
@@ -54,12 +56,12 @@ impl Folder {
             .map_err(|error| format!("cannot enter the workdir {}: {error}", workdir.display()))?;
 
         let (program, arguments) = job.interpreter.split_first().expect("every task type has an interpreter");
-        let mut command = Command::new(program);
-        command.args(arguments).arg(script).current_dir(workdir).env_clear();
-        for entry in &job.env {
-            let (name, value) = variable(entry)?;
-            command.env(name, value);
-        }
+        let env = job.env.iter().map(|entry| variable(entry)).collect::<Result<Vec<_>, _>>()?;
+        // Left to search another PATH, the standard library would fork, which costs far more than `posix_spawn`.
+        let path = env.iter().rfind(|(name, _)| *name == "PATH");
+        let found = path.and_then(|(_, path)| programs::resolve(program, path));
+        let mut command = Command::new(found.unwrap_or_else(|| program.into()));
+        command.arg0(program).args(arguments).arg(script).current_dir(workdir).env_clear().envs(env);
         command.env("PORPOISE_INPUT", input).env("PORPOISE_OUTPUT", output).env("PORPOISE_FILES", &work);
         Ok((command, real))
     }

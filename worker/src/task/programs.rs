@@ -1,6 +1,6 @@
 //! Finds the programs that task types need.
 
-use std::{env, fs, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{env, ffi::OsStr, fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
 fn is_program(path: &PathBuf) -> bool {
     path.is_absolute()
@@ -10,6 +10,12 @@ fn is_program(path: &PathBuf) -> bool {
 pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
     env::split_paths(&path).map(|folder| folder.join(name)).find(is_program)
+}
+
+/// Where a process with this `PATH` would find it, if that does not depend on the folder that it starts in.
+pub(crate) fn resolve(name: &str, path: &OsStr) -> Option<PathBuf> {
+    let folders = env::split_paths(path).take_while(|folder| folder.is_absolute() && !name.contains('/'));
+    folders.map(|folder| folder.join(name)).find(is_program)
 }
 
 /// In the `bin` of the folder that the variable `home` names, or else on the `PATH`.
