@@ -83,7 +83,7 @@ impl Client {
     }
 
     pub async fn count_workers(&mut self) -> Result<usize> {
-        Ok(self.call::<Page<IgnoredAny>>(Method::GET, "/v1/workers").await?.items.len())
+        Ok(self.call::<Page<IgnoredAny>>(Method::GET, "/v1/workers?limit=1000").await?.items.len())
     }
 
     pub async fn transactions(&mut self) -> Result<Transactions> {

@@ -11,6 +11,7 @@
 //! so any number can share a store.
 
 mod artifacts;
+mod awaited;
 mod backfills;
 mod blobs;
 mod bucket;
@@ -51,6 +52,7 @@ use porpoise_store::Store;
 
 pub use crate::{
     artifacts::MAX_INPUT_FILES,
+    awaited::ExpectedEnd,
     blobs::{BUCKET_ABOVE_BYTES, MAX_STORED_BYTES},
     bucket::Bucket,
     dispatch::{Batch, Claim, Dispatched, Offer, Report},
@@ -82,6 +84,7 @@ pub struct Engine {
     keyring: Arc<Keyring>,
     bucket: Option<Bucket>,
     observer: Option<Arc<dyn Observer>>,
+    awaited: Arc<awaited::Awaited>,
     /// Tells apart the keys of endings that are stored at one time.
     serial: Arc<AtomicU64>,
 }
@@ -96,6 +99,7 @@ impl Engine {
             keyring: Arc::default(),
             bucket: None,
             observer: None,
+            awaited: Arc::default(),
             serial: Arc::default(),
             public_url: public_url.trim_end_matches('/').into(),
         };

@@ -42,6 +42,11 @@ impl Shards {
         self.own
     }
 
+    /// Whether no other gateway is known to have workers.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.workers.keys().all(|&shard| shard == self.own)
+    }
+
     /// This gateway's place, from 0, in an order that all agree on. One without workers comes last.
     pub fn place(&self) -> u32 {
         self.workers.keys().position(|&shard| shard == self.own).unwrap_or(self.workers.len()) as u32

@@ -108,6 +108,7 @@ impl Engine {
                 Err(Error::Run { run, cause }) if !broken.contains_key(&run) => broken.insert(run, cause),
                 result => {
                     let (value, notes) = result?;
+                    self.awaited.tell(&notes);
                     self.observer.iter().for_each(|observer| observer.observe(&notes));
                     return Ok(value);
                 }

@@ -148,7 +148,10 @@ impl Gateway {
         let (node, loops) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());
         let (keeper, retention, watcher) = (node.clone(), self.retention, telemetry.clone());
         let sending = telemetry.start_sending().map_err(|error| Error::Loops(error.to_string()))?;
-        let mut loops = tokio::spawn(loops);
+        // On a thread of their own they never queue behind requests, nor requests behind them.
+        let (runtime, halt) = (tokio::runtime::Handle::current(), CancellationToken::new());
+        let (loops, halt) = (halt.clone().run_until_cancelled_owned(loops), halt.drop_guard());
+        let mut loops = tokio::task::spawn_blocking(move || runtime.block_on(loops));
         let mut upkeep = tokio::spawn(async move {
             let schedules = OptionFuture::from(self.fires_schedules.then(|| keeper.keep_schedules()));
             tokio::join!(keeper.keep_up(retention), keeper.shed_spans(&watcher), schedules);
@@ -177,10 +180,9 @@ impl Gateway {
             ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
             Err(panic) = &mut upkeep => return Err(Error::Loops(panic.to_string())),
         }
-        for task in [loops, upkeep] {
-            task.abort();
-            let _ = task.await;
-        }
+        drop(halt);
+        upkeep.abort();
+        let _ = tokio::join!(loops, upkeep);
         tokio::join!(OptionFuture::from(sending.map(Sending::finish)), telemetry.metrics.stop());
         Ok(())
     }

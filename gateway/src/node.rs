@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use porpoise_engine::{Engine, Error, Prepared, Shards, Start, StartRequest, Started};
+use porpoise_engine::{Engine, Error, ExpectedEnd, Prepared, Shards, Start, StartRequest, Started};
 use porpoise_schema::{Digest, RunId, api, record::Trace};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use tokio_util::sync::CancellationToken;
@@ -97,16 +97,30 @@ impl Node {
         by: &str,
         caller: Option<Trace>,
     ) -> Result<(api::Run, bool), StartError> {
+        let (run, end) = self.start_expecting(workflow, body, idempotency_key, by, caller).await?;
+        Ok((run, end.is_some()))
+    }
+
+    /// The same, with a way to wait for the run if this request made it.
+    pub(crate) async fn start_expecting(
+        &self,
+        workflow: &str,
+        body: &api::StartRun,
+        idempotency_key: Option<&str>,
+        by: &str,
+        caller: Option<Trace>,
+    ) -> Result<(api::Run, Option<ExpectedEnd<'_>>), StartError> {
         let now = self.clock.now();
         let request = StartRequest { id: self.new_run_id(now.wall), workflow, body, idempotency_key, by };
+        let end = self.engine.expect_end(request.id);
         let first = match self.engine.prepare_start(&request, now).await? {
             Prepared::Repeat(first) => first,
             Prepared::Start(start) => match self.commit_start(*start, caller).await? {
-                Ok(run) => return Ok((run, true)),
+                Ok(run) => return Ok((run, Some(end))),
                 Err(first) => first,
             },
         };
-        Ok((self.engine.repeated_run(first).await?, false))
+        Ok((self.engine.repeated_run(first).await?, None))
     }
 
     /// The new run once it is durable, or else the one that its idempotency key has made in the meantime.

@@ -28,7 +28,8 @@ pub(super) struct Records {
 pub(super) struct Loaded {
     pub plan: Arc<Plan>,
     run: Tracked<Arc<Run>>,
-    tasks: BTreeMap<u32, Tracked<Task>>,
+    /// Boxed, since a map makes room for eleven at a time, and most runs need two.
+    tasks: BTreeMap<u32, Box<Tracked<Task>>>,
     /// Started in this step, so none of its tasks is stored yet.
     new: bool,
 }
@@ -122,7 +123,7 @@ impl Loaded {
     /// Takes in a task's stored value, unless a newer one is here.
     pub(super) fn keep(&mut self, task: u32, value: Option<Vec<u8>>) -> Result<(), Error> {
         if let Entry::Vacant(place) = self.tasks.entry(task) {
-            place.insert(Tracked::new(decode_optional(value)?.unwrap_or_default()));
+            place.insert(Box::new(Tracked::new(decode_optional(value)?.unwrap_or_default())));
         }
         Ok(())
     }

@@ -58,14 +58,20 @@ pub(super) async fn start(
 ) -> Result<(StatusCode, [(HeaderName, String); 1], Json<Run>), Problem> {
     let (name, wait, key) = (extract::name("workflow", &name)?, wait.duration()?, idempotency_key(&headers)?);
     let (room, body) = node.admission.admit(body).await?;
-    let (mut run, is_new) =
-        node.start_run(&name, &extract::json(body).await?, key, &caller.name, caller_trace(&headers)).await?;
+    let (mut run, end) = node
+        .start_expecting(&name, &extract::json(body).await?, key, &caller.name, caller_trace(&headers))
+        .await?;
     drop(room);
-    if wait.is_some() {
+    let status = if end.is_some() { StatusCode::CREATED } else { StatusCode::OK };
+    if let Some(wait) = wait {
+        let id = extract::run_id(&run.id)?;
+        let waited = match end {
+            Some(end) => ended_within(&node, id, wait, end.wait(&run, node.poll())).await,
+            None => Box::pin(after_waiting(&node, id, Some(wait))).await,
+        };
         // The run exists, so trouble while waiting must not hide its id from the client.
-        run = after_waiting(&node, extract::run_id(&run.id)?, wait).await.unwrap_or(run);
+        run = waited.unwrap_or(run);
     }
-    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, [(header::LOCATION, format!("/v1/runs/{}", run.id))], Json(run)))
 }
 
@@ -84,13 +90,23 @@ pub(super) async fn after_waiting(
     id: RunId,
     wait: Option<Duration>,
 ) -> Result<Run, Error> {
-    if let Some(wait) = wait {
-        let ended = tokio::time::timeout(wait, node.engine.ended_run(id, node.poll()));
-        if let Some(Ok(run)) = node.stopping.run_until_cancelled(ended).await {
-            return run;
-        }
+    match wait {
+        Some(wait) => ended_within(node, id, wait, node.engine.ended_run(id, node.poll())).await,
+        None => node.engine.run(id).await,
     }
-    node.engine.run(id).await
+}
+
+/// The run as it has `ended`, or else as it is after `wait`.
+async fn ended_within(
+    node: &crate::Node,
+    id: RunId,
+    wait: Duration,
+    ended: impl Future<Output = Result<Run, Error>>,
+) -> Result<Run, Error> {
+    match node.stopping.run_until_cancelled(tokio::time::timeout(wait, ended)).await {
+        Some(Ok(run)) => run,
+        _ => Box::pin(node.engine.run(id)).await,
+    }
 }
 
 /// Gets a run.

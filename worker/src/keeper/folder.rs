@@ -52,7 +52,7 @@ impl Folder {
         let workdir = if job.workdir.is_empty() { &work } else { Path::new(&job.workdir) };
         // Starting the process would give the same error for this as for a missing interpreter.
         let real = fs::metadata(workdir.join("."))
-            .and_then(|_| workdir.canonicalize())
+            .and_then(|_| if job.workdir.is_empty() { Ok(work.clone()) } else { workdir.canonicalize() })
             .map_err(|error| format!("cannot enter the workdir {}: {error}", workdir.display()))?;
 
         let (program, arguments) = job.interpreter.split_first().expect("every task type has an interpreter");
