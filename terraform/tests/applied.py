@@ -23,6 +23,12 @@ provider "aws" {
   s3_use_path_style       = true
 }
 """
+# moto does not keep these settings, or gives them back otherwise than AWS does.
+UNKEPT = [
+    ("aws_autoscaling_group", "gateway", "default_instance_warmup"),
+    ("aws_autoscaling_group", "worker", "default_instance_warmup"),
+    ("aws_autoscaling_policy", "gateway", "enabled, predictive_scaling_configuration"),
+]
 
 
 def terraform(*arguments, code=0):
@@ -50,6 +56,9 @@ def prepare(scratch, port):
     shutil.copytree("terraform", scratch / "terraform", ignore=shutil.ignore_patterns(".terraform*", "*.tfstate*", "*.tfvars*"))
     os.chdir(scratch / "terraform/examples" / EXAMPLE)
     Path("moto_override.tf").write_text(PROVIDER)
+    (scratch / "terraform/aws/moto_override.tf").write_text(
+        "".join(f'resource "{kind}" "{name}" {{\n  lifecycle {{ ignore_changes = [{unkept}] }}\n}}\n' for kind, name, unkept in UNKEPT)
+    )
     # No machine will install these, or check the sums.
     for role in ["gateway", "worker"]:
         Path(f"{role}.deb").write_text(role)

@@ -18,6 +18,7 @@ mod import;
 mod jobs;
 mod leases;
 mod metrics;
+mod overload;
 mod parameters;
 mod processes;
 mod run;

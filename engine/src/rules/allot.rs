@@ -10,8 +10,14 @@ pub(crate) fn allot(candidates: &[Ready], offers: &[Offer], limit: usize) -> Vec
     let mut free: Vec<u32> = offers.iter().map(Offer::free).collect();
     let limit = limit.min(free.iter().sum::<u32>() as usize);
     let picks = candidates.iter().enumerate().filter_map(|(place, ready)| {
-        let able = (0..offers.len()).filter(|&offer| free[offer] > 0 && offers[offer].serves(&ready.queue));
-        let offer = able.max_by_key(|&offer| free[offer])?;
+        // Whether a worker can run it is the costly question, so it is asked only of one with more left than the best so far.
+        let (mut best, mut most) = (None, 0);
+        for (offer, &left) in free.iter().enumerate().rev() {
+            if left > most && offers[offer].serves(&ready.queue) {
+                (best, most) = (Some(offer), left);
+            }
+        }
+        let offer = best?;
         free[offer] -= 1;
         Some((place, offer))
     });

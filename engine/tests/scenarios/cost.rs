@@ -1,5 +1,6 @@
 //! What a task costs in commits and keys, which no clock affects.
 
+use porpoise_engine::Batch;
 use porpoise_schema::RunState;
 use porpoise_store::Stats;
 use serde_json::json;
@@ -38,6 +39,35 @@ async fn a_hop_is_one_commit_of_five_keys_whatever_the_queue_and_the_history() {
             (many.0.keys_read, many.0.keys_written, many.1.keys_read)
         );
     }
+}
+
+/// The sizing model in `docs/performance.md` rests on these counts.
+#[tokio::test]
+async fn a_hundred_diamonds_share_four_commits() {
+    let mut rig = Rig::new().await;
+    let after = |needs: &[&str]| json!({"needs": needs});
+    rig.apply(flow([
+        ("a", after(&[])),
+        ("b", after(&["a"])),
+        ("c", after(&["a"])),
+        ("d", after(&["b", "c"])),
+    ]))
+    .await;
+    let worker = rig.worker(200).await;
+
+    let before = rig.engine.store().stats();
+    let mut batch = Batch { offers: vec![worker.clone()], ..Batch::default() };
+    for _ in 0..100 {
+        batch.starts.push(rig.prepared(json!({}), None).await);
+    }
+    let (mut claims, mut tasks) = (rig.engine.dispatch(&batch, rig.now).await.unwrap().claims, 0);
+    while !claims.is_empty() {
+        tasks += claims.len() as u64;
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+    }
+    let cost = rig.engine.store().stats() - before;
+    assert_eq!((tasks, cost.commits, cost.keys_read, cost.keys_written), (400, 4, 0, 0), "{cost:?}");
+    assert!(cost.bytes_committed / tasks <= 0, "{cost:?}");
 }
 
 /// Keys read and written for each task of a fan-out and join, whose needs end in or against their order.

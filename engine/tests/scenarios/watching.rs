@@ -1,14 +1,14 @@
-//! Queues, open approvals, and the spans that wait to be sent.
+//! Queues, open approvals, runs' ends, and the spans that wait to be sent.
 
 use std::{sync::Arc, time::Duration};
 
-use porpoise_engine::{MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Note, Observer};
+use porpoise_engine::{Batch, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Note, Observer};
 use porpoise_schema::{keys, record::Format};
 use porpoise_store::Faults;
 use prost::Message;
 use serde_json::json;
 
-use crate::rig::{Rig, flow, succeeded};
+use crate::rig::{Rig, failed, flow, succeeded};
 
 struct Tracing;
 
@@ -97,4 +97,24 @@ async fn queues_and_approvals_are_listed_even_if_they_were_stored_before_their_i
     rig.engine.judge(new, 2, true, "lead", "", rig.now).await.unwrap();
     assert!(rig.engine.approvals(None, 9).await.unwrap().items.is_empty());
     assert_eq!(rig.engine.queues(None, 1).await.unwrap().items[0].depth, 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_learns_of_its_end_without_a_read_or_else_from_the_store() {
+    for ends_here in [true, false] {
+        let mut rig = traced(0).await;
+        let worker = rig.worker(1).await;
+        rig.apply(json!({"name": "w", "params": {"p": ""}, "tasks": {"a": {"noop": {}}}})).await;
+        let start = rig.prepared(json!({"params": {"p": "given"}}), None).await;
+        let engine = if ends_here { rig.engine.clone() } else { rig.other_engine().await };
+        let (id, started, end) = (start.id, engine.describe_start(&start), engine.expect_end(start.id));
+        rig.engine.dispatch(&Batch { starts: vec![start], ..Batch::default() }, rig.now).await.unwrap();
+        rig.drain(&worker, failed).await;
+
+        let before = engine.store().stats();
+        let told = end.wait(&started, Duration::from_secs(5)).await.unwrap();
+        assert_eq!((engine.store().stats() - before).keys_read == 0, ends_here);
+        assert_eq!(json!(told), json!(engine.run(id).await.unwrap()));
+        assert_eq!(json!([told.state, told.params]), json!(["failed", {"p": "given"}]));
+    }
 }

@@ -23,3 +23,15 @@ pub(crate) fn in_home(home: &str, name: &str) -> Option<PathBuf> {
     let own = env::var_os(home).map(|home| PathBuf::from(home).join("bin").join(name));
     own.filter(is_program).or_else(|| on_path(name))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_is_resolved_only_where_the_folder_cannot_matter() {
+        let found = |name, path: &str| resolve(name, path.as_ref());
+        assert_eq!(found("sh", "/nowhere:/bin:."), Some("/bin/sh".into()));
+        assert_eq!([found("sh", ".:/bin"), found("sh", ":/bin"), found("./sh", "/bin")], [None, None, None]);
+    }
+}
