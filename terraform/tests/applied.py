@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import boto3
+from moto.ec2.models.instances import Instance
 from moto.server import ThreadedMotoServer
 
 PROGRAM, EXAMPLE = sys.argv[1:]
@@ -36,6 +37,16 @@ def terraform(*arguments, code=0):
     done = subprocess.run([PROGRAM, *arguments], capture_output=True, text=True, check=False)
     assert done.returncode == code, f"exit code {done.returncode}\n{done.stdout[-20000:]}{done.stderr}"
     return done.stdout + done.stderr
+
+
+def terminate_and_detach(instance, terminate=Instance.terminate):
+    """AWS frees an interface that outlives its machine, and moto would leave it attached."""
+    state = terminate(instance)
+    for interface in [it for it in instance.nics.values() if not it.delete_on_termination]:
+        instance.detach_eni(interface)
+        # It describes even a machine that has ended by its first interface.
+        instance.nics.setdefault(0, interface)
+    return state
 
 
 def prepare(scratch, port):
@@ -127,6 +138,7 @@ def check_guards():
 
 
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
+Instance.terminate = terminate_and_detach
 server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
 server.start()
 with tempfile.TemporaryDirectory() as folder:

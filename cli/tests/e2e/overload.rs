@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use porpoise_schema::api::{Problem, Run};
 use reqwest::Method;
 
-use crate::harness::{Gateway, Site, TOKEN, wait_for, wait_until};
+use crate::harness::{Gateway, Site, wait_for, wait_until};
 
 const BODY_BYTES: usize = 256 << 10;
 /// More of the largest starts than fit in 32 MiB.
@@ -15,7 +15,8 @@ const STARTS: usize = 130;
 /// A start that has sent all but its body.
 fn begin_start(gateway: &Gateway) -> TcpStream {
     let mut connection = TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
-    let headers = format!("host: a\r\nauthorization: Bearer {TOKEN}\r\ncontent-length: {BODY_BYTES}");
+    let headers =
+        format!("host: a\r\nauthorization: Bearer {}\r\ncontent-length: {BODY_BYTES}", gateway.token);
     write!(connection, "POST /v1/workflows/w/runs?wait=10m HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
     connection
 }

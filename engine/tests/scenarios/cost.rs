@@ -1,5 +1,10 @@
 //! What a task costs in commits and keys, which no clock affects.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
 use porpoise_engine::Batch;
 use porpoise_schema::RunState;
 use porpoise_store::Stats;
@@ -55,19 +60,28 @@ async fn a_hundred_diamonds_share_four_commits() {
     .await;
     let worker = rig.worker(200).await;
 
-    let before = rig.engine.store().stats();
+    let (before, bytes) = (rig.engine.store().stats(), Arc::new(AtomicUsize::new(0)));
+    let counted = bytes.clone();
+    rig.memory.on_commit(move |landed| {
+        let sizes = landed
+            .writes
+            .keys
+            .iter()
+            .map(|(key, write)| key.len() + write.apply(None).map_or(0, |it| it.len()));
+        counted.fetch_add(sizes.sum(), Relaxed);
+    });
     let mut batch = Batch { offers: vec![worker.clone()], ..Batch::default() };
     for _ in 0..100 {
         batch.starts.push(rig.prepared(json!({}), None).await);
     }
     let (mut claims, mut tasks) = (rig.engine.dispatch(&batch, rig.now).await.unwrap().claims, 0);
     while !claims.is_empty() {
-        tasks += claims.len() as u64;
+        tasks += claims.len();
         claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
     }
     let cost = rig.engine.store().stats() - before;
-    assert_eq!((tasks, cost.commits, cost.keys_read, cost.keys_written), (400, 4, 0, 0), "{cost:?}");
-    assert!(cost.bytes_committed / tasks <= 0, "{cost:?}");
+    assert_eq!((tasks, cost.commits, cost.keys_read, cost.keys_written), (400, 4, 1613, 2406));
+    assert_eq!(bytes.load(Relaxed) / tasks, 413);
 }
 
 /// Keys read and written for each task of a fan-out and join, whose needs end in or against their order.

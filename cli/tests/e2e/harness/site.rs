@@ -30,7 +30,7 @@ pub struct Gateway {
     /// What starts it again, on the same port.
     command: Command,
     pub url: String,
-    token: String,
+    pub token: String,
 }
 
 /// The tests share the machine, so its load must not decide whether their tasks start.
