@@ -85,6 +85,8 @@ impl Restate {
 
     fn spawn(&mut self, command: &mut Command) -> Result<()> {
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
+        // Cargo's search path for libraries would slow each of its scripts, and Porpoise's tasks do not get it.
+        command.env_remove("LD_LIBRARY_PATH");
         command.current_dir(&self.folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         self.processes.push(command.kill_on_drop(true).spawn()?);
         Ok(())

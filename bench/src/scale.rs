@@ -135,7 +135,9 @@ pub async fn history(system: &mut System, plan: &Plan<'_>, load: Load) -> Result
     let (mut clients, mut costs, mut stored) = (connections(system, load).await?, Vec::new(), 0);
     for size in SIZES {
         clients[0].apply(Shape::noops(&[1]).file()).await?;
-        repeat(&mut clients, size - stored, async |client| client.run().await.map(drop)).await?;
+        let missing =
+            size.checked_sub(stored).ok_or("the first measure made too many runs; lower --seconds")?;
+        repeat(&mut clients, missing, async |client| client.run().await.map(drop)).await?;
         let (cost, runs) = cost(system, load).await?;
         costs.push(cost);
         stored = size + runs;
@@ -155,11 +157,12 @@ pub async fn workers(system: &mut System, plan: &Plan<'_>, load: Load) -> Result
     system.start(plan).await?;
     system.remove_workers().await?;
     let mut costs = Vec::new();
-    for count in WORKERS {
+    // The first is the warm-up.
+    for count in [WORKERS[0], WORKERS[0], WORKERS[1]] {
         system.add_workers(plan, count, SLOTS_A_WORKER).await?;
         costs.push(cost(system, load).await?.0);
     }
-    compared(system, &costs)
+    compared(system, &costs[1..])
 }
 
 #[cfg(test)]

@@ -132,6 +132,8 @@ async fn end_page(
         step.finish(session, attempt, end);
     }
     step.work().await?;
+    // Now, or it would bring back a lease that is cleared below.
+    step.write_leases();
 
     if held.len() == PAGE {
         tx.set(keys::worker(session), Worker { ended: true, ..worker }.encode_to_vec());

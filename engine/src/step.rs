@@ -70,6 +70,7 @@ pub(crate) struct Step<'a> {
     /// What workers have said of the attempts that they report here.
     pub(crate) works: BTreeMap<AttemptId, Work>,
     leases: BTreeMap<SessionId, Option<Lease>>,
+    recounted: BTreeSet<SessionId>,
     timers_set: bool,
     /// A task has been given to a worker here.
     has_claimed: bool,
@@ -135,6 +136,7 @@ impl<'a> Step<'a> {
             notes: Vec::new(),
             works: BTreeMap::new(),
             leases: BTreeMap::new(),
+            recounted: BTreeSet::new(),
             timers_set: false,
             has_claimed: false,
             broken,
@@ -176,6 +178,7 @@ impl<'a> Step<'a> {
     async fn flush(mut self) -> Result<Vec<Note>, Error> {
         self.set_aside().await?;
         self.records.write(self.tx);
+        self.write_leases();
         self.engine.store_endings(self.tx, self.shards.own(), &self.notes, self.now);
         if !self.fresh.is_empty() {
             self.tx.add(keys::ready_signal(), 1);

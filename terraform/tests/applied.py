@@ -128,7 +128,7 @@ def check_guards():
 
     terraform("plan", "-refresh=false", "-replace=module.porpoise.aws_instance.store[1]", "-out=plan")
     changes = json.loads(terraform("show", "-json", "plan"))["resource_changes"]
-    changed = {change["type"] for change in changes if change["change"]["actions"] != ["no-op"]}
+    changed = {change["type"] for change in changes if change["mode"] == "managed" and change["change"]["actions"] != ["no-op"]}
     assert changed == {"aws_instance", "aws_volume_attachment"}, changed
 
     other = {"small": 'redundancy = "three_data_hall", machines = 6', "production": "machines = 9"}[EXAMPLE]

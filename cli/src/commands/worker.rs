@@ -43,7 +43,7 @@ pub struct Flags {
     /// How long the worker may be silent before its tasks go elsewhere [default: 60s]
     #[arg(long, env = "PORPOISE_LEASE", value_name = "DURATION", value_parser = parse_duration)]
     lease: Option<Duration>,
-    /// Take no more tasks above this load average; `inf` turns that off [default: twice the cores]
+    /// Run only one task at a time above this load average; `inf` turns that off [default: twice the cores]
     #[arg(long, env = "PORPOISE_MAX_LOAD", value_name = "X", value_parser = load)]
     max_load: Option<f64>,
     /// Take no tasks while less memory than this is available [default: 300MB]

@@ -50,7 +50,16 @@ impl Step<'_> {
     fn count_held(&mut self, session: SessionId, change: i32) {
         if let Some(Some(lease)) = self.leases.get_mut(&session) {
             lease.held = lease.held.saturating_add_signed(change);
-            self.tx.set(keys::lease(session), lease.encode_to_vec());
+            self.recounted.insert(session);
+        }
+    }
+
+    /// Writes each lease whose count has changed. The end of the step does so too.
+    pub(crate) fn write_leases(&mut self) {
+        for session in std::mem::take(&mut self.recounted) {
+            self.leases[&session]
+                .iter()
+                .for_each(|lease| self.tx.set(keys::lease(session), lease.encode_to_vec()));
         }
     }
 

@@ -22,6 +22,7 @@ pub(super) type Node = extract::State<Arc<crate::Node>>;
 pub(super) type Caller = axum::Extension<crate::Caller>;
 
 pub(super) const MAX_JSON_BYTES: usize = 256 << 10;
+pub(super) const BODY: &str = "the request's body";
 const BODY_WITHIN: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const DEFAULT_PAGE: usize = 100;
@@ -49,6 +50,15 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
 
 /// The whole body. One that announces too great a length is refused unread.
 pub(super) async fn bytes(body: Body, what: &str, limit: usize) -> Result<Bytes, Problem> {
+    bytes_within(body, what, limit, BODY_WITHIN).await
+}
+
+pub(super) async fn bytes_within(
+    body: Body,
+    what: &str,
+    limit: usize,
+    time: Duration,
+) -> Result<Bytes, Problem> {
     let too_large = || {
         let detail = format!("{what} is over the limit of {}", units::format_size(limit as u64));
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
@@ -56,7 +66,7 @@ pub(super) async fn bytes(body: Body, what: &str, limit: usize) -> Result<Bytes,
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(BODY_WITHIN, Limited::new(body, limit).collect()).await {
+    match tokio::time::timeout(time, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(Problem::invalid(format!("{what} was cut off: {error}"))),
@@ -69,17 +79,20 @@ pub(super) async fn bytes(body: Body, what: &str, limit: usize) -> Result<Bytes,
 }
 
 /// Reads as much as [`json`] would, and keeps none of it.
-pub(super) async fn discard(body: Body) {
+pub(super) async fn discard(body: Body, time: Duration) {
     let mut body = Limited::new(body, MAX_JSON_BYTES);
-    let _ = tokio::time::timeout(BODY_WITHIN, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    let _ = tokio::time::timeout(time, async { while let Some(Ok(_)) = body.frame().await {} }).await;
 }
 
 /// A JSON body, whatever its declared type. An empty one is `{}`.
 pub(super) async fn json<T: DeserializeOwned>(body: Body) -> Result<T, Problem> {
-    let bytes = bytes(body, "the request's body", MAX_JSON_BYTES).await?;
+    parse(bytes(body, BODY, MAX_JSON_BYTES).await?)
+}
+
+pub(super) fn parse<T: DeserializeOwned>(bytes: Bytes) -> Result<T, Problem> {
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
     let parsed = serde_json::from_slice(if text.is_empty() { b"{}" } else { text });
-    parsed.map_err(|error| Problem::invalid(format!("the request's body: {error}")))
+    parsed.map_err(|error| Problem::invalid(format!("{BODY}: {error}")))
 }
 
 pub(super) fn name(what: &str, given: &str) -> Result<String, Problem> {

@@ -59,7 +59,7 @@ pub(super) async fn start(
     let (name, wait, key) = (extract::name("workflow", &name)?, wait.duration()?, idempotency_key(&headers)?);
     let (room, body) = node.admission.admit(body).await?;
     let (mut run, end) = node
-        .start_expecting(&name, &extract::json(body).await?, key, &caller.name, caller_trace(&headers))
+        .start_expecting(&name, &extract::parse(body)?, key, &caller.name, caller_trace(&headers))
         .await?;
     drop(room);
     let status = if end.is_some() { StatusCode::CREATED } else { StatusCode::OK };

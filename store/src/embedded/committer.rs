@@ -6,7 +6,7 @@ use std::{
         Arc, PoisonError,
         mpsc::{Receiver, RecvTimeoutError},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::sync::oneshot;
@@ -30,12 +30,20 @@ pub(super) struct Committer {
     shared: Arc<Shared>,
     /// From an I/O error until they have been opened again, this holds the error.
     files: Result<Files, Error>,
+    /// The last failure. Every one interrupts readers, so on a full disk commits are refused untried for a while after it.
+    failure: Option<(Instant, Error)>,
     newest: Point,
 }
 
 impl Committer {
     pub(super) fn open(folder: PathBuf, shared: Arc<Shared>) -> Result<Self, redb::Error> {
-        let committer = Self { files: Ok(Files::open(&folder)?), folder, shared, newest: Point::default() };
+        let committer = Self {
+            files: Ok(Files::open(&folder)?),
+            folder,
+            shared,
+            failure: None,
+            newest: Point::default(),
+        };
         committer.publish();
         Ok(committer)
     }
@@ -67,7 +75,11 @@ impl Committer {
     }
 
     fn commit_group(&mut self, group: Vec<Request>) {
-        let (mut staged, mut replies, mut stored) = (Vec::<Arc<Writes>>::new(), Vec::new(), Ok(()));
+        let (mut staged, mut replies) = (Vec::<Arc<Writes>>::new(), Vec::new());
+        let mut stored = match &self.failure {
+            Some((at, error @ Error::Full(_))) if at.elapsed() < QUIET => Err(error.clone()),
+            _ => Ok(()),
+        };
         for Request { point, commit, reply } in group {
             let verdict = if point.conflicts_with(&commit) { Err(Error::Conflict) } else { Ok(()) };
             if verdict.is_ok() && stored.is_ok() {
@@ -97,6 +109,7 @@ impl Committer {
             tracing::error!(%error, "a write failed; reopening the store");
             self.close(error.clone());
             self.reopen();
+            self.failure = Some((Instant::now(), error.clone()));
         }
         done
     }

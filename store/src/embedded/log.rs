@@ -66,8 +66,15 @@ impl Log {
     /// Returns once they are on disk.
     pub(super) fn append<'a>(&mut self, commits: impl Iterator<Item = &'a Writes>) -> io::Result<()> {
         let record = encode(self.next, commits);
-        self.files[0].write_all_at(&record, self.offset)?;
-        self.files[0].sync_data()?;
+        let file = &self.files[0];
+        // After a failed sync nobody knows what the disk holds, so that must not pass for a plain refusal.
+        let synced =
+            file.write_all_at(&record, self.offset).and_then(|()| file.sync_data().map_err(io::Error::other));
+        if synced.is_err() {
+            // It may be whole in memory, from where a replay would show it.
+            let _ = file.write_all_at(&[0; HEADER], self.offset);
+            return synced;
+        }
         self.offset += record.len() as u64;
         self.next.number += 1;
         Ok(())

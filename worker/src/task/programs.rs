@@ -2,6 +2,8 @@
 
 use std::{env, ffi::OsStr, fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
+use rustix::fs::{Access, access};
+
 fn is_program(path: &PathBuf) -> bool {
     path.is_absolute()
         && fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
@@ -15,7 +17,7 @@ pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
 /// Where a process with this `PATH` would find it, if that does not depend on the folder that it starts in.
 pub(crate) fn resolve(name: &str, path: &OsStr) -> Option<PathBuf> {
     let folders = env::split_paths(path).take_while(|folder| folder.is_absolute() && !name.contains('/'));
-    folders.map(|folder| folder.join(name)).find(is_program)
+    folders.map(|folder| folder.join(name)).find(|it| access(it, Access::EXEC_OK).is_ok() && is_program(it))
 }
 
 /// In the `bin` of the folder that the variable `home` names, or else on the `PATH`.

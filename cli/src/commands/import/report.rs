@@ -39,7 +39,7 @@ pub(super) fn print(
             (Change::Differs, true) => "overwritten",
             (Change::Differs, false) => "differs",
         };
-        [text::clean(&path(file)).into(), text::count(file.task_count, "task"), change.into()]
+        [text::clean(&path(file)), text::count(file.task_count, "task"), change.into()]
     });
     output::line(output::columns(&Vec::from_iter(rows)))?;
 
