@@ -23,6 +23,7 @@ const BALLAST: &str = "ballast";
 const URGENT_RUNS: usize = 200;
 const WORKERS: [usize; 2] = [20, 200];
 const SLOTS_A_WORKER: u32 = 8;
+const BUSY_TASKS: usize = 50_000;
 
 /// Does something `count` times, shared among the clients.
 pub async fn repeat(
@@ -68,16 +69,21 @@ fn wide_shape(tasks: usize) -> Shape {
     Shape::noops(&[1, tasks - 2, 1]).described(DESCRIPTION_BYTES)
 }
 
+/// In microseconds.
+async fn cost_in_one_run(client: &mut Client, tasks: usize) -> Result<f64> {
+    client.apply(wide_shape(tasks).file()).await?;
+    let start = Instant::now();
+    let run = client.run().await?;
+    let cost = start.elapsed().as_secs_f64() * 1e6 / tasks as f64;
+    client.audit(&run, tasks).await.map(|()| cost)
+}
+
 pub async fn wide(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
     system.start(plan).await?;
     let (mut client, mut costs) = (system.connect(0).await?, Vec::new());
     // The first is the warm-up.
     for tasks in [10_000, 10_000, 100_000] {
-        client.apply(wide_shape(tasks).file()).await?;
-        let start = Instant::now();
-        let run = client.run().await?;
-        costs.push(start.elapsed().as_secs_f64() * 1e6 / tasks as f64);
-        client.audit(&run, tasks).await?;
+        costs.push(cost_in_one_run(&mut client, tasks).await?);
     }
     compared(system, &costs[1..])
 }
@@ -153,16 +159,24 @@ pub async fn history(system: &mut System, plan: &Plan<'_>, load: Load) -> Result
     Ok(samples)
 }
 
+/// Once with every slot in use, and once with `throughput`, whose few tasks are spread over all the workers.
 pub async fn workers(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
     system.start(plan).await?;
     system.remove_workers().await?;
-    let mut costs = Vec::new();
+    let (mut client, mut busy, mut sparse) = (system.connect(0).await?, Vec::new(), Vec::new());
     // The first is the warm-up.
     for count in [WORKERS[0], WORKERS[0], WORKERS[1]] {
         system.add_workers(plan, count, SLOTS_A_WORKER).await?;
-        costs.push(cost(system, load).await?.0);
+        busy.push(cost_in_one_run(&mut client, BUSY_TASKS).await?);
+        sparse.push(cost(system, load).await?.0);
     }
-    compared(system, &costs[1..])
+    let mut samples = compared(system, &busy[1..])?;
+    samples.extend(Sample::all([
+        ("µs a task, small, mostly idle", sparse[1]),
+        ("µs a task, large, mostly idle", sparse[2]),
+        ("ratio, mostly idle", sparse[2] / sparse[1]),
+    ]));
+    Ok(samples)
 }
 
 #[cfg(test)]

@@ -88,7 +88,9 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     if json {
         output::line(json!({ "urls": config.urls, "groups": config.groups, "slots": config.slots }))?;
     }
-    porpoise_worker::run(config, signals.first, signals.second).await.map_err(failure)
+    // On the main thread, every message would have to wake a second thread to reach it.
+    let working = tokio::spawn(porpoise_worker::run(config, signals.first, signals.second));
+    working.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())).map_err(failure)
 }
 
 pub fn failure(error: porpoise_worker::Error) -> Error {
