@@ -173,7 +173,9 @@ def check(scratch, processes):
     for process in [stores[0], gateways[0]]:
         process.terminate()
         process.wait()
-    run(find("fdbcli"), "-C", machines["store1"].path("/etc/foundationdb/fdb.cluster"), "--exec", "writemode on; clear probe")
+    # fdbcli does not repeat a commit that the recovery fails.
+    probe = [find("fdbcli"), "-C", machines["store1"].path("/etc/foundationdb/fdb.cluster"), "--exec", "writemode on; clear probe"]
+    assert any(subprocess.run(probe, check=False, timeout=300).returncode == 0 for _ in range(12)), "the store did not recover"
     assert json.loads(porpoise(1, "start", name, "--wait", "--json"))["state"] == "succeeded"
     assert len(json.loads(porpoise(1, "runs", "--json"))) == 2
 
