@@ -34,8 +34,12 @@ fn starts_past_the_room_get_429_and_one_that_only_waits_takes_no_room() {
         reply
     };
 
-    let unfinished = Vec::from_iter((0..STARTS).map(|_| begin_start(&gateway)));
-    let refusal = wait_for("a refusal", || Some(start()).filter(|reply| reply.status != 201));
+    let mut unfinished = Vec::from_iter((0..STARTS).map(|_| begin_start(&gateway)));
+    let refusal = wait_for("a refusal", || {
+        // An earlier try may have had the last place while the rest were refused.
+        unfinished.push(begin_start(&gateway));
+        Some(start()).filter(|reply| reply.status != 201)
+    });
     assert_eq!((refusal.status, &*refusal.json::<Problem>().code), (429, "busy"));
     assert_eq!(refusal.headers["retry-after"], "1");
     drop(unfinished);
