@@ -46,6 +46,9 @@ impl Client {
         // The token goes to the gateway and nowhere else: not to a proxy, and not after a redirect.
         let mut builder = reqwest::Client::builder()
             .no_proxy()
+            // A proxy that compressed a followed log would hold its lines back.
+            .no_gzip()
+            .no_deflate()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")))

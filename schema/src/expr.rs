@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use evaluate::Evaluator;
 pub(crate) use inspect::{Mention, Uses, inspect};
-pub(crate) use position::Position;
+pub(crate) use position::{Position, RESERVED};
 pub(crate) use template::{Piece, has_expression, lone_expression, pieces};
 pub use time::zone;
 pub(crate) use value::to_text;

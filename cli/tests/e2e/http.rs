@@ -5,8 +5,10 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use flate2::Compression;
+use flate2::read::{GzEncoder, ZlibEncoder};
 use porpoise_schema::TaskState;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Mock, Scene, Site, answer, assert_contains, wait_until};
 
@@ -24,7 +26,7 @@ fn the_server_gets_exactly_what_was_meant_encoded_once() {
     let run = scene.play(json!({"post": {"http": request}, "broken": {"http": broken}}));
     assert_eq!(
         run.outputs("post"),
-        json!({"status": 201, "json": {"id": 9007199254740993_u64}, "body": r#"{"id": 9007199254740993}"#})
+        json!({"status": 201, "headers": {"content-length": "24", "connection": "close"}, "json": {"id": 9007199254740993_u64}, "body": r#"{"id": 9007199254740993}"#})
     );
     run.assert_failed("broken", "X-Note holds a line break");
     let [sent] = &mock.requests("")[..] else { panic!("not one request") };
@@ -36,6 +38,80 @@ fn the_server_gets_exactly_what_was_meant_encoded_once() {
     assert_contains(sent, "x-note: a@b/../c?d e%20\r\n");
     assert_contains(sent, "content-type: application/json\r\n");
     assert!(sent.ends_with(r#"{"deep":{"n":[1,2.5,null],"text":"say \"汉\n\""}}"#), "{sent}");
+}
+
+#[test]
+fn a_form_arrives_field_by_field_and_a_body_is_never_cut_to_fit() {
+    let (scene, mock) = (Scene::new(), Mock::new(|_, it| answer(it, "200 OK", "")));
+    let at = |path: &str| format!("{}/{path}", mock.url);
+    let form = json!({"id": 7, "a&b": "${{ 'R&D + 5%\\né=' }}", "tag": "${{ ['x', 'y z'] }}", "none": null});
+    let run = scene.play(json!({
+        "form": {"http": {"url": at("form"), "form": form}},
+        "short": {"http": {"url": at("short"), "body": "café", "headers": {"Content-Length": 4}}},
+        "part": {"http": {"url": at("part"), "headers": {"Range": "bytes=0-9"}}},
+    }));
+    let sent = &mock.requests("POST /form")[0];
+    assert_contains(sent, "content-type: application/x-www-form-urlencoded\r\n");
+    assert!(sent.ends_with("\nid=7&a%26b=R%26D%20%2B%205%25%0A%C3%A9%3D&tag=x&tag=y%20z&none="), "{sent}");
+    run.assert_failed("short", "not the body's 5 bytes");
+    assert_contains(&mock.requests("GET /part")[0], "accept-encoding: identity\r\n");
+}
+
+#[test]
+fn a_later_task_reads_the_headers_but_for_cookies_and_credentials() {
+    let head =
+        "202 Accepted\r\nLocation: /jobs/42\r\nLink: <a>\r\nLink: <b>\r\nSet-Cookie: s=1\r\nX-Auth-Token: t";
+    let (scene, mock) = (Scene::new(), Mock::new(|_, it| answer(it, head, "")));
+    let run = scene.play(json!({
+        "submit": {"http": {"url": mock.url}},
+        "saved": {"http": {"url": mock.url, "into": "file"}},
+        "use": {"needs": ["submit"], "env": {"JOB": "${{ tasks.submit.outputs.headers.location }}"}, "shell": "echo $JOB"},
+    }));
+    let headers =
+        json!({"location": "/jobs/42", "link": "<a>, <b>", "content-length": "0", "connection": "close"});
+    assert_eq!(run.outputs("submit")["headers"], headers);
+    assert_eq!(run.outputs("saved")["headers"], headers);
+    assert_eq!(run.log("use"), "/jobs/42\n");
+}
+
+#[test]
+fn an_answer_is_decoded_as_its_headers_say_or_fails_the_task() {
+    fn packed(mut encoder: impl Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encoder.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+    let mock = Mock::new(|path, it| {
+        let gzip = |bytes: &[u8]| packed(GzEncoder::new(bytes, Compression::fast()));
+        let (head, body) = match path {
+            "/latin" => ("content-type: text/plain; charset=ISO-8859-1", b"\"caf\xe9\"".to_vec()),
+            "/marked" => ("content-type: application/json", "\u{feff}\"café\"".into()),
+            "/gzip" => {
+                ("content-encoding: gzip\r\ncontent-type: text/json;charset=gbk", gzip(b"\"caf\xa8\xa6\""))
+            }
+            "/deflate" => (
+                "content-encoding: deflate",
+                packed(ZlibEncoder::new("\"café\"".as_bytes(), Compression::fast())),
+            ),
+            "/large" => ("content-encoding: gzip", gzip(&vec![0; 2 << 20])),
+            "/false" => ("content-encoding: gzip", b"this is not compressed".to_vec()),
+            _ => ("content-encoding: br", b"\x0b\x00\x80a\x03".to_vec()),
+        };
+        answer(it, &format!("200 OK\r\n{head}"), body);
+    });
+    let at = |path: &str| format!("{}/{path}", mock.url);
+    let paths = ["latin", "marked", "gzip", "deflate", "large", "false", "brotli"];
+    let mut tasks = Value::from_iter(paths.map(|path| (path, json!({"http": {"url": at(path)}}))));
+    tasks["saved"] = json!({"http": {"url": at("large"), "into": "file"}});
+    let scene = Scene::new();
+    let run = scene.play(tasks);
+    for task in &paths[..4] {
+        assert_eq!(run.outputs(task)["json"], "café", "{task}");
+    }
+    assert_eq!(run.outputs("saved")["size"], 2 << 20);
+    run.assert_failed("large", "1 MiB");
+    run.assert_failed("false", "not encoded as it says");
+    run.assert_failed("brotli", "Content-Encoding is \"br\"");
 }
 
 #[test]
@@ -73,7 +149,10 @@ fn every_kind_of_answer_has_a_stated_result_and_none_is_asked_for_twice() {
         "saved": {"http": {"url": at("large"), "into": "got/large"}, "artifacts": ["got"]},
         "sized": {"needs": ["saved"], "inputs": ["saved"], "shell": "wc -c < got/large"},
     }));
-    assert_eq!(run.outputs("empty"), json!({"status": 204, "json": null, "body": ""}));
+    assert_eq!(
+        run.outputs("empty"),
+        json!({"status": 204, "headers": {"content-length": "0", "connection": "close"}, "json": null, "body": ""})
+    );
     assert_eq!(run.outputs("binary")["body"], "\u{FFFD}\0a");
     assert_eq!(run.outputs("slow")["body"], "at last");
     assert_eq!(run.outputs("expected")["status"], 404);

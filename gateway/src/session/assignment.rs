@@ -94,8 +94,8 @@ fn http(
     Http { method, url, query, mut headers, body, statuses, contains, lacks, into }: Http,
 ) -> proto::Http {
     let has_type = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-    if matches!(body, Some(Payload::Json(_))) && !has_type {
-        headers.push(("content-type".into(), "application/json".into()));
+    if let Some(content_type) = body.as_ref().and_then(Payload::content_type).filter(|_| !has_type) {
+        headers.push(("content-type".into(), content_type.into()));
     }
     let range =
         |(least, greatest): (u16, u16)| proto::StatusRange { least: least.into(), greatest: greatest.into() };
@@ -106,10 +106,7 @@ fn http(
             query.into_iter().map(|(name, value)| (name, value.as_str().unwrap_or_default().into())),
         ),
         headers: variables(headers),
-        body: body.map(|body| match body {
-            Payload::Json(value) => value.to_string(),
-            Payload::Text(text) => text,
-        }),
+        body: body.map(Payload::into_text),
         statuses: statuses.into_iter().map(range).collect(),
         contains,
         lacks,

@@ -3,7 +3,7 @@
 use porpoise_schema::workflow::Work;
 use serde_json::{Value, json};
 
-use crate::{assert_mentions, file_with, in_run, refuse};
+use crate::{accept, assert_mentions, file_with, in_run, refuse};
 
 fn work(task: Value, value: Value) -> Result<Work, String> {
     in_run(task, value, |task, scope| {
@@ -62,6 +62,15 @@ fn a_value_stays_inside_its_part_of_a_url() {
 }
 
 #[test]
+fn a_number_in_a_query_or_a_form_is_sent_as_it_was_written() {
+    let fields = "{v: 1.10, id: [12e3, 7]}";
+    let source =
+        format!("{{name: w, tasks: {{a: {{http: {{url: 'http://a', query: {fields}, form: {fields}}}}}}}}}");
+    let stored = serde_json::to_string(&accept(&source).tasks[0].body).unwrap();
+    assert_eq!(stored.matches(r#"[["v","1.10"],["id",["12e3",7]]]"#).count(), 2, "{stored}");
+}
+
+#[test]
 fn an_error_never_shows_a_secret() {
     for script in [
         "echo ${{ secrets.word }}",
@@ -82,6 +91,7 @@ fn what_the_file_shows_to_be_wrong_is_refused() {
         (json!({"http": {"url": "example.org"}}), "starts with http://"),
         (json!({"http": {"url": "${{ params.v }}/a"}}), "| raw"),
         (json!({"http": {"url": "http://a", "json": 1, "body": "b"}}), "one body"),
+        (json!({"http": {"url": "http://a", "json": 1, "form": {"a": 1}}}), "one body"),
         (json!({"http": {"url": "http://a", "expect": "ok"}}), "not a status"),
         (json!({"sql": {"connection": "postgres://a", "query": "select 1"}}), "name of a secret"),
         (json!({"sql": {"connection": "pg", "query": "select :day"}}), "has no value"),

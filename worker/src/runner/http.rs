@@ -1,22 +1,19 @@
 //! `http`: one request, and the redirects that follow it. Nothing is ever sent twice.
 
-use std::io::Write;
+mod answer;
 
-use porpoise_proto::{Call, Http, MAX_OUTPUTS_BYTES, Variable};
+use porpoise_proto::{Call, Http, Variable};
 use reqwest::{
     Client, Method, Response, StatusCode, Url,
-    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
+    header::{
+        ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RANGE,
+    },
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Failure, Result, create, fail, timed, too_large};
+use super::{Failure, Result, fail, timed};
 
 const MAX_REDIRECTS: usize = 10;
-const MAX_FILE_BYTES: u64 = 64 << 30;
-/// Deeper JSON is given as text only.
-const MAX_JSON_DEPTH: usize = 64;
-/// How much of an answer that fails the task goes to its log.
-const SHOWN_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Request {
@@ -40,17 +37,17 @@ pub(super) async fn run(task: &Http, calls: &mut Vec<Call>) -> Result<Value> {
         let (response, call) = timed(request.method.as_str(), request.send()).await;
         let status = response.as_ref().ok().map(|response| response.status().as_u16().into());
         calls.push(Call { origin: request.url.origin().ascii_serialization(), status, ..call });
-        let mut response = response?;
+        let response = response?;
         let status = response.status();
         if accepts(status) {
-            return accept(task, response).await;
+            return answer::accept(task, response).await;
         }
         match response.headers().get(LOCATION).filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308)) {
             Some(location) => {
                 request = request.redirected(status, &String::from_utf8_lossy(location.as_bytes()))?
             }
             None => {
-                show(&read(&mut response).await.unwrap_or_default());
+                answer::show(&answer::text(response).await.unwrap_or_default());
                 return fail(format!("the server answered {status}"));
             }
         }
@@ -74,6 +71,15 @@ impl Request {
             let broken =
                 |_| Failure(format!("the header {name} holds a line break or another control character"));
             headers.try_append(HeaderName::try_from(name)?, HeaderValue::try_from(value).map_err(broken)?)?;
+        }
+        // The client would cut the body short to fit.
+        let length = task.body.as_ref().map_or(0, String::len);
+        if headers
+            .get_all(CONTENT_LENGTH)
+            .iter()
+            .any(|stated| stated.as_bytes().trim_ascii() != length.to_string().as_bytes())
+        {
+            return fail(format!("the header Content-Length is not the body's {length} bytes: leave it out"));
         }
         Ok(Self {
             method: Method::from_bytes(task.method.as_bytes())?,
@@ -127,6 +133,11 @@ impl Request {
             // RFC 9110 asks for it, and some servers answer 411 without it.
             request = request.header(CONTENT_LENGTH, 0);
         }
+        // A length or a range would be that of the compressed bytes.
+        let counts_bytes = self.method == Method::HEAD || self.headers.contains_key(RANGE);
+        if counts_bytes && !self.headers.contains_key(ACCEPT_ENCODING) {
+            request = request.header(ACCEPT_ENCODING, "identity");
+        }
         let line = format!("{} {}", self.method, self.url.origin().ascii_serialization());
         let response =
             request.send().await.map_err(|error| Failure::from(error.without_url()).during(&line))?;
@@ -140,67 +151,6 @@ fn web_url(parsed: std::result::Result<Url, url::ParseError>) -> Result<Url> {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         Ok(_) => fail("the URL starts with neither http:// nor https://"),
         Err(error) => fail(format!("the URL is malformed: {error}")),
-    }
-}
-
-async fn accept(task: &Http, mut response: Response) -> Result<Value> {
-    let status = response.status().as_u16();
-    if !task.into.is_empty() {
-        let (mut file, mut size) = (create(&task.into)?, 0);
-        while let Some(chunk) = next(&mut response).await? {
-            size += chunk.len() as u64;
-            if size > MAX_FILE_BYTES {
-                return fail("the answer is over the limit of 64 GiB");
-            }
-            file.write_all(&chunk)?;
-        }
-        return Ok(json!({"status": status, "size": size}));
-    }
-    let body = read(&mut response).await?;
-    let complaint = match (&task.contains, &task.lacks) {
-        (Some(text), _) if !body.contains(text) => format!("the answer does not contain {text:?}"),
-        (_, Some(text)) if body.contains(text) => format!("the answer contains {text:?}"),
-        _ => {
-            let parsed = serde_json::from_str(body.trim_start_matches('\u{feff}')).ok();
-            return Ok(
-                json!({"status": status, "json": parsed.filter(|it| depth(it) <= MAX_JSON_DEPTH), "body": body}),
-            );
-        }
-    };
-    show(&body);
-    fail(complaint)
-}
-
-async fn next(response: &mut Response) -> Result<Option<bytes::Bytes>> {
-    response
-        .chunk()
-        .await
-        .map_err(|error| Failure::from(error.without_url()).during("the answer was cut off"))
-}
-
-async fn read(response: &mut Response) -> Result<String> {
-    let mut body = Vec::new();
-    while let Some(chunk) = next(response).await? {
-        body.extend(chunk);
-        if body.len() > MAX_OUTPUTS_BYTES {
-            return Err(too_large());
-        }
-    }
-    Ok(String::from_utf8_lossy(&body).into())
-}
-
-/// It is cut between words, since half of a secret would not be masked.
-fn show(body: &str) {
-    let start = &body[..body.floor_char_boundary(SHOWN_BYTES)];
-    let whole_words = || start.rsplit_once([' ', '\n', '"']).unwrap_or_default().0;
-    println!("{}", if start.len() == body.len() { body.trim_end() } else { whole_words() });
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
     }
 }
 

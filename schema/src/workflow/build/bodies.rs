@@ -170,7 +170,7 @@ pub(super) fn texts(
     each(pairs, report, |text, report| checker.string(text, report))
 }
 
-fn each<T, U>(
+pub(super) fn each<T, U>(
     pairs: Option<&Pairs<T>>,
     report: &mut Report,
     mut check: impl FnMut(&T, &mut Report) -> U,

@@ -1,22 +1,33 @@
 //! Checks the body of an `http` task.
 
-use super::bodies::{required, texts, value, values};
+use serde_json::Value;
+
+use super::bodies::{each, required, texts, value};
 use super::expressions::Checker;
 use super::process::path;
 use crate::expr::{self, Piece};
 use crate::name::quote;
 use crate::workflow::diagnostic::Report;
 use crate::workflow::file::bodies::{ExpectForm, HttpKeys};
-use crate::workflow::read::{At, Text};
+use crate::workflow::node::{Content, Node};
+use crate::workflow::read::{At, Pairs, Text};
 use crate::workflow::{Http, Payload};
 
 const SUCCESS: (u16, u16) = (200, 299);
 
 pub(super) fn build(keys: &At<Box<HttpKeys>>, checker: &mut Checker, report: &mut Report) -> Http {
-    let body = match (&keys.json, &keys.body) {
-        (Some(_), Some(text)) => report.refuse(text.place, "a request has one body", "keep `json` or `body`"),
-        (Some(node), None) => Some(Payload::Json(value(node, checker, report))),
-        (None, text) => text.as_ref().map(|text| Payload::Text(checker.string(text, report))),
+    let body = match (&keys.json, &keys.form, &keys.body) {
+        (None, None, text) => text.as_ref().map(|text| Payload::Text(checker.string(text, report))),
+        (Some(node), None, None) => Some(Payload::Json(value(node, checker, report))),
+        (None, Some(form), None) => Some(Payload::Form(fields(Some(form), checker, report))),
+        (json, _, text) => {
+            let place = text.as_ref().map(|it| it.place).or(json.as_ref().map(|it| it.place));
+            report.refuse(
+                place.unwrap_or(keys.place),
+                "a request has one body",
+                "keep `json`, `form` or `body`",
+            )
+        }
     };
     if let Some(method) = keys.method.as_ref().filter(|it| !is_token(it) && !expr::has_expression(it)) {
         report.advise(method.place, format!("{} is not a method", quote(method)), "write one such as PUT");
@@ -50,11 +61,26 @@ pub(super) fn build(keys: &At<Box<HttpKeys>>, checker: &mut Checker, report: &mu
         url: string(url).unwrap_or_default(),
         contains: string(contains),
         lacks: string(lacks),
-        query: values(keys.query.as_ref(), checker, report),
+        query: fields(keys.query.as_ref(), checker, report),
         headers: texts(keys.headers.as_ref(), checker, report),
         into: keys.into.as_ref().map(|text| path("into", text, checker, report)),
         body,
         statuses,
+    }
+}
+
+fn fields(pairs: Option<&Pairs<Node>>, checker: &mut Checker, report: &mut Report) -> Vec<(String, Value)> {
+    each(pairs, report, |node, report| match &node.content {
+        Content::List(items) => items.iter().map(|item| field(item, checker, report)).collect(),
+        _ => field(node, checker, report),
+    })
+}
+
+/// It is sent as text, so a number stays as it was written: `1.10` is not `1.1`.
+fn field(node: &Node, checker: &mut Checker, report: &mut Report) -> Value {
+    match (value(node, checker, report), &node.content) {
+        (Value::Number(number), Content::Plain(text)) if number.to_string() != **text => Value::from(&**text),
+        (value, _) => value,
     }
 }
 

@@ -7,7 +7,7 @@ use crate::workflow::node::{Content, Node};
 use crate::workflow::read::{At, Pairs, Read, Several, Text, entries, unknown_key};
 
 keys! {
-    /// One HTTP request. Its outputs are `status`, `body` and `json`.
+    /// One HTTP request. Its outputs are `status`, `headers`, `body` and `json`.
     #[schemars(rename = "Http", extend("required" = ["url"]))]
     HttpKeys {
         /// The default is GET, or POST if there is a body.
@@ -19,6 +19,8 @@ keys! {
         headers: Pairs<At<Text>>,
         /// A body that is sent as JSON.
         json: Node,
+        /// A body that is sent as a URL-encoded form. A list repeats its name.
+        form: Pairs<Node>,
         /// A body that is sent as it is.
         body: At<Text>,
         /// The statuses that count as success, or the full rule. The default is 2xx.
