@@ -45,6 +45,8 @@ pub struct Report {
     pub exit_code: Option<i32>,
     /// A JSON object, or empty.
     pub outputs: Vec<u8>,
+    /// What later tasks get, if masking has changed `outputs`.
+    pub unmasked: Option<Box<record::Unmasked>>,
     /// Each has been uploaded.
     pub artifacts: Vec<record::File>,
     pub log_offset: u64,
@@ -101,6 +103,7 @@ impl Report {
             reason,
             exit_code: None,
             outputs,
+            unmasked: None,
             artifacts,
             log_offset: 0,
             log_tail,
@@ -111,7 +114,8 @@ impl Report {
     /// About how much it adds to a transaction.
     pub fn size(&self) -> usize {
         let artifacts: usize = self.artifacts.iter().map(|file| file.path.len() + ARTIFACT_BYTES).sum();
-        self.outputs.len() + self.log_tail.len() + 2 * self.reason.len() + artifacts
+        let unmasked = self.unmasked.as_ref().map_or(0, |it| it.encoded_len());
+        self.outputs.len() + unmasked + self.log_tail.len() + 2 * self.reason.len() + artifacts
     }
 }
 
@@ -200,7 +204,11 @@ fn repeated(stored: Option<Vec<u8>>, mine: &Idempotency, id: RunId) -> Result<St
 /// The log and the outputs are written here, apart from the run's records, so that they are kept
 /// even if the run has to be set aside.
 fn record_report(step: &mut Step<'_>, report: &Report, now: Now) {
-    let Report { session, attempt, outcome, .. } = *report;
+    let Report { session, attempt, .. } = *report;
+    let (outcome, reason, sealed_bytes) = match store_unmasked(step, report) {
+        Ok(bytes) => (report.outcome, report.reason.clone(), bytes),
+        Err(error) => (Outcome::Unrunnable, format!("its outputs hold a secret, and {error}"), 0),
+    };
     let outputs = if outcome == Outcome::Succeeded { &report.outputs[..] } else { &[] };
     for (chunk, index) in outputs.chunks(CHUNK_BYTES).zip(0..) {
         step.tx.set(keys::outputs(attempt.run, attempt.task, index), chunk.to_vec());
@@ -211,11 +219,27 @@ fn record_report(step: &mut Step<'_>, report: &Report, now: Now) {
     write_piece(step.tx, &LogPiece { attempt, offset: report.log_offset, data: &report.log_tail });
     let end = End {
         outcome: outcome.into(),
-        reason: report.reason.clone(),
+        reason,
         exit_code: report.exit_code,
         at: now.wall,
         outputs_bytes: outputs.len() as u64,
+        sealed_bytes,
     };
     step.works.extend(report.work.clone().map(|work| (attempt, work)));
     step.finish(session, attempt, end);
+}
+
+/// Gives the size of what it has stored.
+fn store_unmasked(step: &Step<'_>, report: &Report) -> Result<u64, Error> {
+    let Some(unmasked) = report.unmasked.as_ref().filter(|_| report.outcome == Outcome::Succeeded) else {
+        return Ok(0);
+    };
+    let place = keys::Sealed::outputs(report.attempt.run, report.attempt.task);
+    match step.engine.seal(&place, unmasked) {
+        Ok(chunks) => chunks.into_iter().for_each(|(key, chunk)| step.tx.set(key, chunk)),
+        // Without a key there are no secrets, so nothing was masked.
+        Err(_) if unmasked.is_lost => return Ok(0),
+        Err(error) => return Err(error),
+    }
+    Ok(unmasked.encoded_len() as u64)
 }

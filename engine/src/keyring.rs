@@ -3,9 +3,10 @@
 use std::str::FromStr;
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use porpoise_schema::{Digest, record::Secret};
+use porpoise_schema::{Digest, record::Sealed};
 use ring::{
     aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
+    hmac,
     rand::{SystemRandom, generate},
 };
 
@@ -13,7 +14,13 @@ use crate::{Error, error::damaged};
 
 /// The first key encrypts, and all of them decrypt.
 #[derive(Default)]
-pub struct Keyring(Vec<(String, LessSafeKey)>);
+pub struct Keyring(Vec<Key>);
+
+struct Key {
+    id: String,
+    cipher: LessSafeKey,
+    signer: hmac::Key,
+}
 
 /// Keys of 32 bytes in base64, separated by commas or white space.
 impl FromStr for Keyring {
@@ -24,7 +31,9 @@ impl FromStr for Keyring {
         let key = |text: &str| {
             let bytes = BASE64_STANDARD.decode(text).ok()?;
             let id = Digest::of(&[b"porpoise key id", &bytes[..]].concat()).to_string()[..16].to_owned();
-            Some((id, LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &bytes).ok()?)))
+            let cipher = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &bytes).ok()?);
+            let signing = Digest::of(&[b"porpoise fingerprints", &bytes[..]].concat());
+            Some(Key { id, cipher, signer: hmac::Key::new(hmac::HMAC_SHA256, &signing.0) })
         };
         let texts = text
             .split(|c: char| c == ',' || c == '\u{feff}' || c.is_whitespace())
@@ -39,42 +48,44 @@ impl Keyring {
         BASE64_STANDARD.encode(random::<[u8; 32]>())
     }
 
-    fn first(&self) -> Result<&(String, LessSafeKey), Error> {
+    fn first(&self) -> Result<&Key, Error> {
         let advice = "this gateway has no key for secrets: give every gateway the same PORPOISE_SECRET_KEY";
         self.0.first().ok_or_else(|| Error::Conflict(advice.into()))
     }
 
     pub(crate) fn current_id(&self) -> Result<&str, Error> {
-        Ok(&self.first()?.0)
+        Ok(&self.first()?.id)
     }
 
-    /// `secret` with `value` encrypted into it.
-    pub(crate) fn seal(&self, secret: Secret, value: &str) -> Result<Secret, Error> {
-        let (id, key) = self.first()?;
-        let (nonce, mut ciphertext) = (random::<[u8; 16]>(), value.as_bytes().to_vec());
+    /// The same for equal texts, and of no use for guessing one without the key.
+    pub(crate) fn fingerprint(&self, text: &str) -> Result<String, Error> {
+        let signature = hmac::sign(&self.first()?.signer, text.as_bytes());
+        Ok(Digest::of(signature.as_ref()).to_string()[..16].to_owned())
+    }
+
+    /// It opens only with the same `place`, so that no record can pass for another.
+    pub(crate) fn seal(&self, place: &[u8], value: &[u8]) -> Result<Sealed, Error> {
+        let key = self.first()?;
+        let (nonce, mut ciphertext) = (random::<[u8; 16]>(), value.to_vec());
         let nonce: [u8; NONCE_LEN] = *nonce.first_chunk().expect("a nonce is shorter");
-        key.seal_in_place_append_tag(
-            Nonce::assume_unique_for_key(nonce),
-            Aad::from(&secret.name),
-            &mut ciphertext,
-        )
-        .expect("a secret is far below the cipher's limit");
-        Ok(Secret { key_id: id.clone(), nonce: nonce.to_vec(), ciphertext, ..secret })
+        key.cipher
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(place), &mut ciphertext)
+            .expect("a value is far below the cipher's limit");
+        Ok(Sealed { key_id: key.id.clone(), nonce: nonce.to_vec(), ciphertext })
     }
 
-    /// The name is the one asked for, so that no record can pass for another's.
-    pub(crate) fn open(&self, name: &str, secret: &Secret) -> Result<String, Error> {
-        let (_, key) = self.0.iter().find(|(id, _)| *id == secret.key_id).ok_or_else(|| {
-            let id = &secret.key_id;
-            Error::Conflict(format!("secret {name:?} is encrypted with key {id}, which is not in this gateway's PORPOISE_SECRET_KEY"))
+    /// `what` names the value in an error.
+    pub(crate) fn open(&self, place: &[u8], sealed: &Sealed, what: &str) -> Result<Vec<u8>, Error> {
+        let id = &sealed.key_id;
+        let key = self.0.iter().find(|key| key.id == *id).ok_or_else(|| {
+            Error::Conflict(format!(
+                "{what} is encrypted with key {id}, which is not in this gateway's PORPOISE_SECRET_KEY"
+            ))
         })?;
-        let mut bytes = secret.ciphertext.clone();
-        let opened = Nonce::try_assume_unique_for_key(&secret.nonce)
-            .and_then(|nonce| key.open_in_place(nonce, Aad::from(name), &mut bytes));
-        opened
-            .ok()
-            .and_then(|value| String::from_utf8(value.to_vec()).ok())
-            .ok_or_else(|| damaged(format!("secret {name:?}")))
+        let mut bytes = sealed.ciphertext.clone();
+        let opened = Nonce::try_assume_unique_for_key(&sealed.nonce)
+            .and_then(|nonce| key.cipher.open_in_place(nonce, Aad::from(place), &mut bytes));
+        opened.map(|value| value.to_vec()).map_err(|_| damaged(what))
     }
 }
 

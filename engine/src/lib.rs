@@ -34,6 +34,7 @@ mod retries;
 mod rules;
 mod runs;
 mod schedules;
+mod sealed;
 mod secrets;
 mod sessions;
 mod shards;

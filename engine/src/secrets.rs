@@ -2,11 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use porpoise_schema::{api, keys, record::Secret};
+use porpoise_schema::{
+    api, keys,
+    record::{Sealed, Secret},
+};
 use porpoise_store::{Direction, Transaction, key_after};
 use prost::Message;
 
-use crate::{Engine, Error, Now, error::decode, now::timestamp, view::page_of};
+use crate::{
+    Engine, Error, Now,
+    error::{damaged, decode},
+    now::timestamp,
+    sealed::Resealed,
+    view::page_of,
+};
 
 /// How many secrets, each of up to 64 KiB, one transaction encrypts again.
 const REKEY_PAGE: usize = 32;
@@ -21,7 +30,7 @@ impl Engine {
     ) -> Result<api::Secret, Error> {
         let facts =
             Secret { name: name.into(), updated_at: now.wall, updated_by: by.into(), ..Secret::default() };
-        let secret = self.keyring.seal(facts, value)?;
+        let secret = self.encrypt(facts, value)?;
         self.replace_secret(name, Some(&secret)).await?;
         Ok(describe(secret))
     }
@@ -51,7 +60,7 @@ impl Engine {
         Ok(page_of(page.into_iter().map(describe).collect(), limit, |last| last.name.clone()))
     }
 
-    /// Encrypts every secret with the first key. It can be cut short and run again.
+    /// Encrypts every secret, and every masked value of a run, with the first key. It can be cut short and run again.
     pub async fn rekey(&self) -> Result<api::Rekeyed, Error> {
         let current = self.keyring.current_id()?;
         let (mut last, mut secrets) = (None, 0);
@@ -60,7 +69,7 @@ impl Engine {
             let page = self.store.transact(|tx| async move {
                 let page = read_page(&tx, after, REKEY_PAGE).await?;
                 for old in page.iter().filter(|secret| secret.key_id != current) {
-                    let new = self.keyring.seal(old.clone(), &self.keyring.open(&old.name, old)?)?;
+                    let new = self.encrypt(old.clone(), &self.decrypt(&old.name, old.clone())?)?;
                     tx.set(keys::secret(&new.name), new.encode_to_vec());
                 }
                 Ok::<_, Error>(page)
@@ -69,7 +78,8 @@ impl Engine {
             secrets += page.len() as u64;
             last = page.pop().map(|secret| secret.name);
             if last.is_none() {
-                return Ok(api::Rekeyed { key_id: current.into(), secrets });
+                let Resealed { done: values, unreadable } = self.reseal().await?;
+                return Ok(api::Rekeyed { key_id: current.into(), secrets, values, unreadable });
             }
         }
     }
@@ -83,7 +93,21 @@ impl Engine {
         let stored =
             tx.snapshot_get_many(&Vec::from_iter(names.iter().map(|name| keys::secret(name)))).await?;
         let found = names.iter().zip(stored).filter_map(|(name, stored)| Some((name, stored?)));
-        found.map(|(name, stored)| Ok((name.clone(), self.keyring.open(name, &decode(&stored)?)?))).collect()
+        found.map(|(name, stored)| Ok((name.clone(), self.decrypt(name, decode(&stored)?)?))).collect()
+    }
+
+    /// `secret` with `value` encrypted into it.
+    fn encrypt(&self, secret: Secret, value: &str) -> Result<Secret, Error> {
+        let Sealed { key_id, nonce, ciphertext } =
+            self.keyring.seal(secret.name.as_bytes(), value.as_bytes())?;
+        Ok(Secret { key_id, nonce, ciphertext, ..secret })
+    }
+
+    /// The name is the one asked for, so that no record can pass for another's.
+    fn decrypt(&self, name: &str, Secret { key_id, nonce, ciphertext, .. }: Secret) -> Result<String, Error> {
+        let what = format!("secret {name:?}");
+        let value = self.keyring.open(name.as_bytes(), &Sealed { key_id, nonce, ciphertext }, &what)?;
+        String::from_utf8(value).map_err(|_| damaged(what))
     }
 }
 

@@ -51,7 +51,7 @@ const BUDGET_BYTES: usize = 4 << 20;
 const AT_ONCE: i64 = 0;
 
 pub(crate) struct Step<'a> {
-    engine: &'a Engine,
+    pub(crate) engine: &'a Engine,
     pub(crate) tx: &'a Transaction,
     now: Now,
     shards: Arc<Shards>,

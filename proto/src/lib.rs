@@ -24,6 +24,8 @@ pub const MAX_GROUPS: usize = 64;
 pub const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
 /// The size of one attempt's outputs, as JSON.
 pub const MAX_OUTPUTS_BYTES: usize = 1 << 20;
+/// What stands in place of a secret.
+pub const MASK: &str = "***";
 /// The length at which a report's reason is cut.
 pub const MAX_REASON_BYTES: usize = 2000;
 /// The most log that can travel inside a [`Report`].

@@ -313,6 +313,12 @@ pub struct Rekeyed {
     pub key_id: String,
     /// How many secrets that key now encrypts.
     pub secrets: u64,
+    /// How many masked values of runs it now encrypts: outputs, items and params, in pieces of up to 64 KiB.
+    #[serde(default)]
+    pub values: u64,
+    /// How many such pieces none of the gateway's keys opens. They are left as they are.
+    #[serde(default)]
+    pub unreadable: u64,
 }
 
 /// The optional body of an approval or a rejection.

@@ -6,6 +6,7 @@ mod dependents;
 mod hooks;
 mod keeping;
 mod schedules;
+mod sealed;
 mod tasks;
 mod watching;
 
@@ -14,7 +15,8 @@ use std::ops::Range;
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    backfills::*, control::*, dependents::*, hooks::*, keeping::*, schedules::*, tasks::*, watching::*,
+    backfills::*, control::*, dependents::*, hooks::*, keeping::*, schedules::*, sealed::*, tasks::*,
+    watching::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
@@ -73,6 +75,7 @@ enum Kind {
     Approval = 44,
     Endings = 45,
     EndingsBytes = 46,
+    Sealed = 47,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.

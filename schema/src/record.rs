@@ -7,12 +7,13 @@ mod control;
 mod dependents;
 mod jobs;
 mod runs;
+mod sealed;
 mod traces;
 mod triggers;
 
 use prost::Message;
 
-pub use self::{control::*, dependents::*, jobs::*, runs::*, traces::*, triggers::*};
+pub use self::{control::*, dependents::*, jobs::*, runs::*, sealed::*, traces::*, triggers::*};
 use crate::Role;
 
 /// The size of a chunk of a value that is too large for one key.

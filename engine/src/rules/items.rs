@@ -25,7 +25,7 @@ pub(crate) fn pages(items: &[String]) -> Vec<(u32, String)> {
 
 pub(crate) fn count_ended(items: &mut Items, index: u32, item: &record::Task) {
     items.ended += 1;
-    items.outputs_bytes += item.outputs_bytes;
+    items.outputs_bytes += item.outputs_bytes + item.sealed_bytes;
     match item.state() {
         TaskState::Succeeded => items.succeeded += 1,
         TaskState::Failed => {

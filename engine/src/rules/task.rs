@@ -154,7 +154,7 @@ fn finish(record: &mut record::Task, how: &End, setting: &Setting) {
     match (how.outcome(), stop) {
         // Work that was done stands, even if a cancel was on its way.
         (Outcome::Succeeded, _) => {
-            record.outputs_bytes = how.outputs_bytes;
+            (record.outputs_bytes, record.sealed_bytes) = (how.outputs_bytes, how.sealed_bytes);
             end(record, Succeeded, if task.body.waits() { cause.clone() } else { String::new() }, now);
         }
         (Outcome::Failed, None) if record.failures < task.retry.times => {

@@ -118,7 +118,15 @@ impl Step<'_> {
         for chunk in 0..record.outputs_bytes.div_ceil(CHUNK_BYTES as u64) {
             self.tx.clear(keys::outputs(id, task, chunk));
         }
+        if record.sealed_bytes > 0 {
+            self.tx.clear_range(keys::Sealed::outputs(id, task).chunks());
+        }
         if record.items.is_some() {
+            self.tx.clear_range(keys::Sealed::items(id, task, 0).until(keys::Sealed::items(
+                id,
+                task,
+                u32::MAX,
+            )));
             self.tx.clear_range(keys::items(id, task, 0)..keys::items(id, task, u32::MAX));
         }
         rules::reset(record);

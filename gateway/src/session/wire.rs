@@ -119,11 +119,12 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         return Err(invalid("a report's log is over the limit"));
     }
     // Bad outputs fail the attempt, not the stream, or the worker would send them for ever.
-    let checked = check_outputs(&report.outputs_json).and_then(|()| artifacts(report.artifacts));
-    let (outcome, reason, outputs, artifacts) = match checked {
-        Err(why) if outcome == Outcome::Succeeded => (Outcome::Failed, why, Vec::new(), Vec::new()),
-        Err(_) => (outcome, report.reason, Vec::new(), Vec::new()),
-        Ok(artifacts) => (outcome, report.reason, report.outputs_json, artifacts),
+    let checked = check_outputs(&report.outputs_json)
+        .and_then(|()| Ok((unmasked(&report.outputs_json, report.unmasked)?, artifacts(report.artifacts)?)));
+    let (outcome, reason, outputs, (unmasked, artifacts)) = match checked {
+        Err(why) if outcome == Outcome::Succeeded => (Outcome::Failed, why, Vec::new(), Default::default()),
+        Err(_) => (outcome, report.reason, Vec::new(), Default::default()),
+        Ok(checked) => (outcome, report.reason, report.outputs_json, checked),
     };
     let proto::Report { exit_code, log_offset, log_tail, started_us, ended_us, calls, .. } = report;
     let calls = calls.into_iter().take(MAX_CALLS).map(call).collect();
@@ -136,6 +137,7 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         reason: cut(reason),
         exit_code,
         outputs,
+        unmasked,
         artifacts,
         log_offset,
         log_tail,
@@ -158,6 +160,18 @@ fn artifacts(sent: Vec<proto::File>) -> Result<Vec<record::File>, String> {
     };
     files::check(sent.into_iter().map(file).collect(), proto::MAX_ARTIFACTS, proto::MAX_ARTIFACT_PATH_BYTES)
         .map_err(|why| format!("its list of artifacts: {why}"))
+}
+
+fn unmasked(masked: &[u8], sent: Option<proto::Unmasked>) -> Result<Option<Box<record::Unmasked>>, String> {
+    let Some(proto::Unmasked { outputs_json: json, secrets }) = sent else {
+        let is_lost = str::from_utf8(masked).is_ok_and(|json| json.contains(proto::MASK));
+        return Ok(is_lost.then(|| record::Unmasked { is_lost, ..Default::default() }.into()));
+    };
+    check_outputs(&json)?;
+    if secrets.iter().map(String::len).sum::<usize>() > proto::MAX_OUTPUTS_BYTES {
+        return Err(format!("the secrets in its outputs are over {} bytes", proto::MAX_OUTPUTS_BYTES));
+    }
+    Ok((!json.is_empty()).then(|| record::Unmasked { json, secrets, is_lost: false }.into()))
 }
 
 fn check_outputs(json: &[u8]) -> Result<(), String> {

@@ -56,8 +56,8 @@ pub fn runs_made_before(state: RunState, millis: u64) -> Range<Key> {
 }
 
 /// All that a run stores besides its own record and its index entries.
-pub fn run_contents(run: RunId) -> [Range<Key>; 2] {
-    [under(super::run(run)), under(key(Kind::Log, &run.0[..]))]
+pub fn run_contents(run: RunId) -> [Range<Key>; 3] {
+    [under(super::run(run)), under(key(Kind::Log, &run.0[..])), super::sealed_of(run)]
 }
 
 /// A counter of a workflow's stored runs that have ended.

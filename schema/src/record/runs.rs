@@ -156,6 +156,9 @@ pub struct Task {
     /// While a dependent waits, the spans of the runs that have met its periods.
     #[prost(message, repeated, tag = "17")]
     pub links: Vec<Link>,
+    /// The size of its [`Unmasked`](super::Unmasked) outputs, if masking changed them.
+    #[prost(uint64, tag = "18")]
+    pub sealed_bytes: u64,
 }
 
 /// What keeps a task that is otherwise runnable out of the queue.
@@ -189,7 +192,7 @@ pub struct Items {
     /// The lowest index among those that failed.
     #[prost(uint32, optional, tag = "6")]
     pub first_failed: Option<u32>,
-    /// Of those that have ended.
+    /// Of those that have ended, masked and unmasked together.
     #[prost(uint64, tag = "7")]
     pub outputs_bytes: u64,
 }
@@ -246,6 +249,8 @@ pub struct End {
     pub at: i64,
     #[prost(uint64, tag = "5")]
     pub outputs_bytes: u64,
+    #[prost(uint64, tag = "6")]
+    pub sealed_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

@@ -1,8 +1,11 @@
 //! Replaces secrets with `***`, however the text that holds them is split into writes or lines.
 
+mod parts;
+mod spellings;
+
 use std::{
-    collections::{BTreeSet, VecDeque},
-    io,
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    io, mem,
     ops::Range,
 };
 
@@ -11,177 +14,209 @@ use aho_corasick::{
     automaton::{Automaton, StateID},
     nfa::contiguous::NFA,
 };
-use base64::{
-    Engine,
-    prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD},
-};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde_json::Value;
+use porpoise_proto::MASK;
+use serde_json::{Map, Value};
 
-const MASK: &str = "***";
-/// A shorter part of a secret is too likely to appear by chance: a password, and a line or an encoding.
-const MIN_PASSWORD: usize = 4;
-const MIN_PART: usize = 8;
+use self::spellings::{Edges, is_base64};
+
 /// No secret is looked for across more line breaks in a row, which bounds what is held back.
 const MAX_BREAKS: usize = 64;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 fn is_break(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
-/// The parts of a secret that give it away alone.
-fn parts(secret: &str) -> Vec<String> {
-    let mut parts = vec![secret.to_owned(), secret.trim().to_owned()];
-    parts.extend(secret.lines().map(str::trim).filter(|line| line.len() >= MIN_PART).map(Into::into));
-    if let Some((scheme, rest)) = secret.trim().split_once("://") {
-        let login = rest.rsplit_once('@').map(|(login, _)| login);
-        let password = login.and_then(|login| login.split_once(':')).map(|(_, password)| password);
-        for text in [login.filter(|_| password.is_some()), password]
-            .into_iter()
-            .flatten()
-            .filter(|it| it.len() >= MIN_PASSWORD)
-        {
-            parts.extend([text.into(), percent_decode_str(text).decode_utf8_lossy().into()]);
-        }
-        // A hook's URL keeps its key in its path, which servers repeat in their errors.
-        let path = rest.find('/').map(|slash| &rest[slash..]);
-        parts.extend(
-            path.filter(|path| scheme.starts_with("http") && path.len() >= 2 * MIN_PART).map(Into::into),
-        );
-    }
-    parts
-}
-
-/// The ways in which programs commonly write a text.
-fn spellings(text: &str) -> Vec<String> {
-    let in_url = utf8_percent_encode(text, ESCAPED).to_string();
-    let quoted = Value::from(text).to_string();
-    let in_json = &quoted[1..quoted.len() - 1];
-    let ascii = |unit: u16| {
-        u8::try_from(unit)
-            .ok()
-            .filter(u8::is_ascii)
-            .map_or_else(|| format!("\\u{unit:04x}"), |it| char::from(it).into())
-    };
-    let mut all = vec![
-        text.to_owned(),
-        in_url.replace("%20", "+"),
-        in_url.replace("%2F", "/"),
-        url::form_urlencoded::byte_serialize(text.as_bytes()).collect(),
-        in_url,
-        in_json.encode_utf16().map(ascii).collect(),
-        in_json.to_owned(),
-    ];
-    // Inside a longer text it may start at any of three offsets. The characters at its ends then depend on
-    // its neighbours, and are left out.
-    for offset in 0..3 {
-        let shifted = [&[0; 2][..offset], text.as_bytes()].concat();
-        let own = (offset * 8).div_ceil(6)..shifted.len() * 8 / 6;
-        let encoded = [BASE64_STANDARD_NO_PAD.encode(&shifted), BASE64_URL_SAFE_NO_PAD.encode(&shifted)];
-        all.extend(encoded.iter().filter(|_| own.len() >= MIN_PART).map(|it| it[own.clone()].to_owned()));
-    }
-    all
+fn joined(text: &str) -> Vec<u8> {
+    text.bytes().filter(|&byte| !is_break(byte)).collect()
 }
 
 /// `None` inside if there is nothing to hide.
-pub(super) struct Masker(Option<(NFA, StateID)>);
+pub(super) struct Masker(Option<Patterns>);
+
+struct Patterns {
+    matcher: NFA,
+    start: StateID,
+    anchored_start: StateID,
+    parts: Vec<String>,
+    /// For each pattern, the part that it spells, and what is hidden around it.
+    spelt: Vec<(usize, Edges)>,
+    /// Those of all patterns together.
+    edges: Edges,
+}
 
 impl Masker {
     pub fn new(secrets: &[String]) -> io::Result<Self> {
-        let texts = secrets.iter().flat_map(|secret| parts(secret)).filter(|part| !part.trim().is_empty());
-        let joined = |text: String| text.bytes().filter(|&byte| !is_break(byte)).collect();
-        let patterns: BTreeSet<Vec<u8>> = texts.flat_map(|text| spellings(&text)).map(joined).collect();
+        let parts = Vec::from_iter(BTreeSet::from_iter(secrets.iter().flat_map(|secret| parts::of(secret))));
+        let (mut patterns, mut all_edges) = (BTreeMap::new(), Edges::default());
+        for (index, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
+            for (text, edges) in spellings::of(part) {
+                patterns.entry(joined(&text)).or_insert((index, edges)).1.merge(edges);
+                all_edges.merge(edges);
+            }
+        }
         if patterns.is_empty() {
             return Ok(Self(None));
         }
-        let matcher = NFA::new(patterns).map_err(io::Error::other)?;
+        let matcher = NFA::new(patterns.keys()).map_err(io::Error::other)?;
         let start = matcher.start_state(Anchored::No).map_err(io::Error::other)?;
-        Ok(Self(Some((matcher, start))))
+        let anchored_start = matcher.start_state(Anchored::Yes).map_err(io::Error::other)?;
+        let spelt = patterns.into_values().collect();
+        Ok(Self(Some(Patterns { matcher, start, anchored_start, parts, spelt, edges: all_edges })))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
     }
 
     pub fn stream(&self) -> Stream<'_> {
-        let state = self.0.as_ref().map(|(_, start)| *start).unwrap_or_default();
         Stream {
-            masker: self,
-            state,
+            patterns: self.0.as_ref(),
+            state: self.0.as_ref().map(|patterns| patterns.start).unwrap_or_default(),
             held: VecDeque::new(),
+            open: VecDeque::new(),
             seen: 0,
             released: 0,
             breaks: 0,
             spans: VecDeque::new(),
+            hides_next: false,
             hiding: false,
+            found: BTreeSet::new(),
         }
     }
 
     pub fn text(&self, text: &str) -> String {
+        self.noting(text, &mut BTreeSet::new())
+    }
+
+    /// Adds to `found` what it hides, and the parts of secrets that this spells.
+    fn noting(&self, text: &str, found: &mut BTreeSet<String>) -> String {
+        let Some(patterns) = &self.0 else { return text.into() };
         let mut stream = self.stream();
-        String::from_utf8_lossy(&[stream.push(text.into()), stream.finish()].concat()).into()
+        stream.scan(patterns, text.as_bytes());
+        if stream.spans.is_empty() {
+            return text.into();
+        }
+        let joined = joined(text);
+        found.extend(stream.spans.iter().map(|span| String::from_utf8_lossy(&joined[span.clone()]).into()));
+        found.extend(stream.found.iter().map(|&part| patterns.parts[part].clone()));
+        String::from_utf8_lossy(&stream.finish()).into()
     }
 
     /// Masks each name and value by itself, so that the result is still JSON.
-    pub fn json(&self, json: Vec<u8>) -> Vec<u8> {
-        if self.0.is_none() {
-            return json;
+    pub fn object(&self, fields: Map<String, Value>, found: &mut BTreeSet<String>) -> Map<String, Value> {
+        let mut shown = Map::new();
+        for (name, value) in fields {
+            let mut name = self.noting(&name, found);
+            if shown.contains_key(&name) {
+                name = format!("{name} {}", shown.len() + 1);
+            }
+            shown.insert(name, self.value(value, found));
         }
-        serde_json::from_slice(&json)
-            .map(|value| self.value(value).to_string().into_bytes())
-            .unwrap_or_default()
+        shown
     }
 
-    fn value(&self, value: Value) -> Value {
+    fn value(&self, value: Value, found: &mut BTreeSet<String>) -> Value {
         match value {
-            Value::String(text) => self.text(&text).into(),
-            Value::Number(number) if self.text(&number.to_string()).contains(MASK) => MASK.into(),
-            Value::Array(items) => items.into_iter().map(|item| self.value(item)).collect(),
-            Value::Object(fields) => {
-                fields.into_iter().map(|(name, it)| (self.text(&name), self.value(it))).collect()
-            }
+            Value::String(text) => self.noting(&text, found).into(),
+            Value::Number(number) if self.noting(&number.to_string(), found).contains(MASK) => MASK.into(),
+            Value::Array(items) => items.into_iter().map(|item| self.value(item, found)).collect(),
+            Value::Object(fields) => self.object(fields, found).into(),
             other => other,
         }
     }
 }
 
-/// It holds back whatever may be the start of a secret. Positions count the bytes that are not line breaks.
+impl Patterns {
+    fn one_starts_with(&self, mut text: impl Iterator<Item = u8>) -> bool {
+        let step = |state, byte| {
+            Some(self.matcher.next_state(Anchored::Yes, state, byte)).filter(|&it| !self.matcher.is_dead(it))
+        };
+        text.try_fold(self.anchored_start, step).is_some()
+    }
+}
+
+/// It holds back whatever may be the start of a secret, and no more, so that an unfinished line shows.
+/// Positions count the bytes that are not line breaks.
 pub(super) struct Stream<'a> {
-    masker: &'a Masker,
+    patterns: Option<&'a Patterns>,
     state: StateID,
     held: VecDeque<u8>,
+    /// The last bytes, without line breaks, among which an unfinished secret would start.
+    open: VecDeque<u8>,
     seen: usize,
     released: usize,
     /// Line breaks since the last other byte.
     breaks: usize,
     /// What is to be hidden, in order and apart.
     spans: VecDeque<Range<usize>>,
+    /// A secret in base64 has ended, and the next character holds its last bits.
+    hides_next: bool,
     /// The last byte released was hidden.
     hiding: bool,
+    /// The parts that have been seen.
+    found: BTreeSet<usize>,
 }
 
 impl Stream<'_> {
     pub fn push(&mut self, bytes: Vec<u8>) -> Vec<u8> {
-        let Some((matcher, start)) = &self.masker.0 else { return bytes };
-        let mut safe = self.released;
-        for &byte in &bytes {
-            if is_break(byte) {
-                self.breaks += 1;
-                self.state = if self.breaks > MAX_BREAKS { *start } else { self.state };
-            } else {
-                (self.seen, self.breaks) = (self.seen + 1, 0);
-                self.state = matcher.next_state(Anchored::No, self.state, byte);
-                if matcher.is_match(self.state) {
-                    let found =
-                        (0..matcher.match_len(self.state)).map(|at| matcher.match_pattern(self.state, at));
-                    self.hide(found.map(|pattern| matcher.pattern_len(pattern)).max().unwrap_or(0));
-                }
-            }
-            safe = if self.state == *start { self.seen } else { safe };
+        let Some(patterns) = self.patterns else { return bytes };
+        self.scan(patterns, &bytes);
+        while !patterns.one_starts_with(self.open.iter().copied()) {
+            self.open.pop_front();
         }
-        self.held.extend(bytes);
-        self.release(safe.max(self.seen.saturating_sub(matcher.max_pattern_len())))
+        let mut safe = self.seen - self.open.len();
+        // Waiting for the next line would delay the end of most, and base64 is wrapped between its groups of four.
+        let is_line_end = self.open.is_empty() && self.breaks > 0;
+        if !is_line_end
+            && self.before(self.open.len()).is_some_and(|byte| patterns.edges.may_start_with(byte))
+        {
+            safe -= 1;
+        }
+        self.release(safe)
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
         self.release(self.seen)
+    }
+
+    fn scan(&mut self, patterns: &Patterns, bytes: &[u8]) {
+        let Patterns { matcher, start, spelt, .. } = patterns;
+        for &byte in bytes {
+            self.held.push_back(byte);
+            if is_break(byte) {
+                self.breaks += 1;
+                if self.breaks > MAX_BREAKS {
+                    self.state = *start;
+                    self.open.clear();
+                }
+                continue;
+            }
+            (self.seen, self.breaks) = (self.seen + 1, 0);
+            if mem::take(&mut self.hides_next) && is_base64(byte) {
+                self.hide(1);
+            }
+            self.state = matcher.next_state(Anchored::No, self.state, byte);
+            self.open.push_back(byte);
+            if self.state == *start {
+                self.open.clear();
+            } else if self.open.len() > matcher.max_pattern_len() {
+                self.open.pop_front();
+            }
+            let matches = if matcher.is_match(self.state) { matcher.match_len(self.state) } else { 0 };
+            for pattern in (0..matches).map(|at| matcher.match_pattern(self.state, at)).collect::<Vec<_>>() {
+                let ((part, edges), length) = (spelt[pattern.as_usize()], matcher.pattern_len(pattern));
+                let has_edge =
+                    edges.before != 0 && self.before(length).is_some_and(|it| edges.may_start_with(it));
+                self.hide(length + usize::from(has_edge));
+                self.hides_next |= edges.after;
+                self.found.insert(part);
+            }
+        }
+    }
+
+    /// The byte before the last `count`, if it is still held.
+    fn before(&self, count: usize) -> Option<u8> {
+        self.held.iter().rev().copied().filter(|&byte| !is_break(byte)).nth(count)
     }
 
     fn hide(&mut self, length: usize) {
@@ -198,7 +233,7 @@ impl Stream<'_> {
         while let Some(byte) = self.held.pop_front_if(|byte| is_break(*byte) || self.released < safe) {
             let hidden =
                 !is_break(byte) && self.spans.front().is_some_and(|span| span.contains(&self.released));
-            match (hidden, std::mem::replace(&mut self.hiding, hidden)) {
+            match (hidden, mem::replace(&mut self.hiding, hidden)) {
                 (false, _) => text.push(byte),
                 (true, false) => text.extend(MASK.bytes()),
                 (true, true) => {}
@@ -212,7 +247,10 @@ impl Stream<'_> {
 
 #[cfg(test)]
 mod tests {
-    use base64::prelude::BASE64_STANDARD;
+    use base64::{
+        Engine,
+        prelude::{BASE64_STANDARD, BASE64_URL_SAFE},
+    };
 
     use super::*;
 
@@ -268,10 +306,34 @@ mod tests {
     }
 
     #[test]
-    fn outputs_stay_json() {
-        let masker = Masker::new(&["73519".into(), "\":".into()]).unwrap();
-        let json = masker.json(br#"{"a":[735190,"x73519",1.5],"73519":null}"#.into());
-        assert_eq!(String::from_utf8(json).unwrap(), r#"{"a":["***","x***",1.5],"***":null}"#);
+    fn no_bit_of_a_secret_shows_in_base64_at_any_alignment() {
+        for alphabet in [BASE64_STANDARD, BASE64_URL_SAFE] {
+            for (one, other) in
+                [("pwd?", "_7ä"), ("sales", "~>?!0"), ("marlin", "0?>~é"), ("hunter2", "Z?>~ab\t")]
+            {
+                for before in ["", "a", "a:", "us:"] {
+                    for after in ["", "\n", "@h", "@db"] {
+                        // What is left is the same for two secrets of one length, so it tells of neither.
+                        let left = |secret: &str| {
+                            masked(&[secret], &alphabet.encode([before, secret, after].concat()))
+                        };
+                        assert_eq!(left(one), left(other), "{before:?} {one:?} {after:?}");
+                    }
+                }
+            }
+        }
+        assert_eq!(masked(&["hunter2"], &format!("<{}>", BASE64_STANDARD.encode("hunter2"))), "<***==>");
+    }
+
+    #[test]
+    fn an_unfinished_line_is_held_only_from_where_a_secret_may_start() {
+        let masker = Masker::new(&["abcabd".into()]).unwrap();
+        let mut stream = masker.stream();
+        for (written, shown) in
+            [("\r 20%", "\r 20%"), ("\r40% abcabc", "\r40% abc"), ("ab", ""), ("d!", "***!")]
+        {
+            assert_eq!(String::from_utf8(stream.push(written.into())).unwrap(), shown);
+        }
     }
 
     #[test]

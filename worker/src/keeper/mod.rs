@@ -94,10 +94,11 @@ fn attempt(job: &Job, masker: &Masker, control: &mut Control, spool: &File) -> i
             folder.read_output().and_then(|text| outputs::to_json(&text))
         };
         match json
+            .and_then(|json| outputs::masked(json, masker))
             .map_err(Halt::from)
             .and_then(|json| artifacts::send(&workdir, &job.artifacts, control).map(|()| json))
         {
-            Ok(json) => report.outputs_json = masker.json(json),
+            Ok(json) => (report.outputs_json, report.unmasked) = json,
             Err(halt) => (report.outcome, report.reason) = (halt.outcome, halt.reason),
         }
     }

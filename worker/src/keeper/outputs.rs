@@ -1,9 +1,40 @@
-//! Reads the file that `PORPOISE_OUTPUT` names: `key=value` lines, and `key<<END` ... `END` blocks.
+//! An attempt's outputs: reading those of a script, and masking those of any task.
 
-use porpoise_proto::MAX_OUTPUTS_BYTES;
+use std::collections::BTreeSet;
+
+use porpoise_proto::{MASK, MAX_OUTPUTS_BYTES, Unmasked};
 use serde_json::{Map, Value};
 
-/// The outputs as a JSON object of strings, or nothing if there are none. The last of a name counts.
+use super::mask::Masker;
+
+/// The outputs that people see, and what later tasks get in their place.
+pub(super) fn masked(json: Vec<u8>, masker: &Masker) -> Result<(Vec<u8>, Option<Unmasked>), String> {
+    let (mut shown, mut found) = (Map::new(), BTreeSet::new());
+    if !masker.is_empty() && !json.is_empty() {
+        let outputs =
+            serde_json::from_slice(&json).map_err(|_| "its outputs are nested too deeply to mask")?;
+        shown = masker.object(outputs, &mut found);
+    }
+    if found.is_empty() {
+        let looks_masked = str::from_utf8(&json).is_ok_and(|json| json.contains(MASK));
+        return Ok((json, looks_masked.then(Unmasked::default)));
+    }
+    let written = |shown: &Map<_, _>| serde_json::to_vec(shown).expect("an object is JSON");
+    // `***` is longer than a short secret.
+    if written(&shown).len() > MAX_OUTPUTS_BYTES {
+        shown.values_mut().filter(|it| it.to_string().contains(MASK)).for_each(|it| *it = MASK.into());
+    }
+    let masked = written(&shown);
+    // Each also takes a few bytes of the report, which has to fit in a message.
+    let secrets_bytes: usize = found.iter().map(|secret: &String| secret.len() + 4).sum();
+    if masked.len().max(secrets_bytes) > MAX_OUTPUTS_BYTES {
+        return Err("its outputs hold too many secrets to mask within the limit of 1 MiB".into());
+    }
+    Ok((masked, Some(Unmasked { outputs_json: json, secrets: found.into_iter().collect() })))
+}
+
+/// Reads the file that `PORPOISE_OUTPUT` names: `key=value` lines, and `key<<END` ... `END` blocks. Gives a
+/// JSON object of strings, or nothing if there are none. The last of a name counts.
 pub(super) fn to_json(file: &[u8]) -> Result<Vec<u8>, String> {
     let too_large = || format!("the outputs are over the limit of {MAX_OUTPUTS_BYTES} bytes (1 MiB)");
     if file.len() > MAX_OUTPUTS_BYTES {
@@ -77,6 +108,41 @@ mod tests {
             let error = json(format!("a=1\n{file}")).unwrap_err();
             assert!(error.starts_with("line 2 of") && error.contains(complaint), "{error}");
         }
+    }
+
+    fn mask(secrets: &[&str], json: &str) -> (String, Option<Unmasked>) {
+        let masker = Masker::new(&Vec::from_iter(secrets.iter().map(|it| it.to_string()))).unwrap();
+        let (shown, unmasked) = masked(json.into(), &masker).unwrap();
+        (String::from_utf8(shown).unwrap(), unmasked)
+    }
+
+    #[test]
+    fn masked_outputs_stay_json_and_keep_every_name() {
+        let json = r#"{"a":[735190,"x73519",1.5],"73519":null,"reef":1}"#;
+        let (shown, unmasked) = mask(&["73519", "\":", "reef"], json);
+        assert_eq!(shown, r#"{"a":["***","x***",1.5],"***":null,"*** 3":1}"#);
+        assert_eq!(unmasked.unwrap().outputs_json, json.as_bytes());
+    }
+
+    #[test]
+    fn only_the_parts_that_were_found_go_on_to_later_tasks() {
+        let secrets = ["postgres://app:sales@db/shop", "another", "marlin"];
+        let unmasked = mask(&secrets, r#"{"table":"sales_2026","coded":"bWFybGlu"}"#).1.unwrap();
+        assert_eq!(unmasked.secrets, ["bWFybGlu", "marlin", "sales"]);
+    }
+
+    #[test]
+    fn outputs_without_a_secret_are_reported_once_and_their_own_stars_are_vouched_for() {
+        for secrets in [&[][..], &["marlin"]] {
+            assert_eq!(mask(secrets, r#"{"n": 1.10}"#), (r#"{"n": 1.10}"#.into(), None));
+            assert_eq!(mask(secrets, r#"{"n":"***"}"#).1, Some(Unmasked::default()));
+        }
+    }
+
+    #[test]
+    fn outputs_that_masking_takes_past_the_limit_are_hidden_whole() {
+        let json = format!(r#"{{"a":"{}","b":"2"}}"#, "10".repeat(MAX_OUTPUTS_BYTES / 3));
+        assert_eq!(mask(&["1"], &json).0, r#"{"a":"***","b":"2"}"#);
     }
 
     #[test]

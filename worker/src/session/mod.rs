@@ -387,12 +387,14 @@ impl Session {
 
     fn poll_reports(&mut self) -> Option<Up> {
         let (mut reports, mut bytes) = (Vec::new(), 0);
-        // The largest report is about a quarter of the limit, so stopping past half stays under it.
-        while bytes < MAX_MESSAGE_TO_GATEWAY / 2
-            && let Some(token) = self.unsent.pop_front()
-        {
+        while let Some(token) = self.unsent.pop_front() {
             if let Some(report) = self.ended.get(&token) {
                 bytes += report.encoded_len();
+                // The largest report nearly fills a message, and so goes alone.
+                if bytes > MAX_MESSAGE_TO_GATEWAY / 2 && !reports.is_empty() {
+                    self.unsent.push_front(token);
+                    break;
+                }
                 reports.push(report.clone());
             }
         }

@@ -173,8 +173,9 @@ fn large_reports_are_split_to_fit_a_message() {
     let mut world = World::with_slots(9);
     world.assign(&[1, 2, 3, 4, 5, 6, 7, 8, 9]);
     for token in 1..=9 {
-        let report =
-            Report { token: vec![token], outputs_json: vec![0; MAX_OUTPUTS_BYTES], ..Report::default() };
+        // With its unmasked outputs and their secrets, a report is three times as large.
+        let outputs_json = vec![0; MAX_OUTPUTS_BYTES * if token % 2 == 0 { 3 } else { 1 }];
+        let report = Report { token: vec![token], outputs_json, ..Report::default() };
         world.session.handle_ended(world.now, report);
     }
     world.settle();
