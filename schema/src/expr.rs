@@ -4,12 +4,18 @@
 //! [`Scope`]. Both happen inside the gateway, so everything that an expression can spend is bounded.
 
 mod bounds;
+mod compare;
+mod decimal;
 mod evaluate;
 mod inspect;
 mod language;
+mod numbers;
 mod position;
+mod rewrite;
+mod sorting;
 mod template;
 mod time;
+mod urlencode;
 mod value;
 
 use std::collections::BTreeMap;

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::inspect::{Uses, parse};
 use super::language::{ENVIRONMENT, bound_operators};
+use super::rewrite::rewrite;
 use super::template::{Piece, has_expression, lone_expression, pieces};
 use super::value::{from_json, from_object, to_json, to_text};
 use super::{Error, FUEL, MAX_VALUE_BYTES, Position, Scope, TaskFacts, time};
@@ -81,7 +82,7 @@ impl Evaluator {
     fn evaluate(&mut self, source: &str, scope: &Scope) -> Result<(Json, Uses), Error> {
         let (tree, uses) = parse(source)?;
         let mut generator = CodeGenerator::new("expression", source);
-        generator.compile_expr(&tree);
+        generator.compile_expr(&rewrite(&tree, source));
         let (mut instructions, blocks) = generator.finish();
         bound_operators(&mut instructions);
 

@@ -23,7 +23,7 @@ pub(crate) struct Uses {
     pub outputs: Vec<(String, String)>,
     /// The tasks whose `results` it reads.
     pub results: Vec<Mention>,
-    /// Pairs of a task and an output that is compared with a number or a boolean.
+    /// Pairs of a task and an output that is compared with a boolean.
     pub compared: Vec<(String, Mention)>,
     pub secrets: Vec<Mention>,
     /// Its first `item` or `index`.
@@ -34,6 +34,8 @@ pub(crate) struct Uses {
     pub is_secret: bool,
     /// Whether the outermost filter is `raw`.
     pub raw: bool,
+    /// Whether it is `urlencode`, so that a URL takes the value as it is.
+    pub is_encoded: bool,
     /// The JSON type of the result, where the text alone decides it.
     pub yields: Option<&'static str>,
 }
@@ -55,9 +57,11 @@ pub(super) fn parse(source: &str) -> Result<(Expr<'_>, Uses), Mistake> {
             None => mistake,
         }
     })?;
-    let raw = matches!(&tree, Expr::Filter(filter) if filter.name == "raw");
+    let ends_in = |name| matches!(&tree, Expr::Filter(filter) if filter.name == name);
+    let (raw, is_encoded) = (ends_in("raw"), ends_in("urlencode"));
     let is_secret = matches!(literal_path(&tree).as_deref(), Some([root, _]) if root.name == "secrets");
-    let mut walk = Walk { source, uses: Uses { raw, is_secret, yields: yields(&tree), ..Uses::default() } };
+    let mut walk =
+        Walk { source, uses: Uses { raw, is_encoded, is_secret, yields: yields(&tree), ..Uses::default() } };
     walk.visit(&tree, 0)?;
     Ok((tree, walk.uses))
 }
@@ -253,9 +257,7 @@ fn check_operands(expr: &Expr<'_>, uses: &mut Uses) -> Result<(), Mistake> {
                     "a list cannot be repeated with `*`",
                 ));
             }
-            Eq | Ne | Lt | Lte | Gt | Gte
-                if matches!(yields(other), Some("integer" | "number" | "boolean")) =>
-            {
+            Eq | Ne | Lt | Lte | Gt | Gte if yields(other) == Some("boolean") => {
                 if let Some([root, task, field, output]) = literal_path(one).as_deref()
                     && (root.name.as_str(), field.name.as_str()) == ("tasks", "outputs")
                 {
@@ -280,7 +282,7 @@ fn yields(expr: &Expr<'_>) -> Option<&'static str> {
         },
         Expr::Filter(filter) => match filter.name {
             "capitalize" | "date" | "first_day" | "format" | "join" | "last_day" | "lower" | "replace"
-            | "shift" | "string" | "title" | "tojson" | "trim" | "upper" => Some("string"),
+            | "shift" | "string" | "title" | "tojson" | "trim" | "upper" | "urlencode" => Some("string"),
             "count" | "int" | "length" => Some("integer"),
             "float" => Some("number"),
             "bool" => Some("boolean"),

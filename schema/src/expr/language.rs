@@ -11,14 +11,14 @@ use minijinja::machinery::{Instruction, Instructions};
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
-use super::{FUEL, MAX_VALUE_BYTES, time, value};
+use super::{FUEL, MAX_VALUE_BYTES, compare, numbers, rewrite, sorting, time, urlencode, value};
 
 #[rustfmt::skip]
 pub(super) const FILTERS: &[&str] = &[
     "abs", "bool", "capitalize", "count", "date", "default", "dictsort", "first", "first_day", "float", "format",
     "fromjson", "int", "items", "join", "last", "last_day", "length", "lines", "list", "lower", "map", "max",
     "min", "raw", "reject", "rejectattr", "replace", "reverse", "round", "select", "selectattr", "shift", "sort",
-    "split", "string", "sum", "title", "tojson", "trim", "unique", "upper",
+    "split", "string", "sum", "title", "tojson", "trim", "unique", "upper", "urlencode",
 ];
 #[rustfmt::skip]
 pub(super) const TESTS: &[&str] = &[
@@ -35,17 +35,35 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.set_fuel(Some(FUEL));
     environment.set_debug(false);
     environment.add_filter("date", time::date);
+    environment.add_filter("dictsort", sorting::dictsort);
     environment.add_filter("first_day", time::first_day);
     environment.add_filter("format", format);
     environment.add_filter("fromjson", fromjson);
+    environment.add_filter("int", numbers::int);
     environment.add_filter("last_day", time::last_day);
     environment.add_filter("map", map);
+    environment.add_filter("max", sorting::max);
+    environment.add_filter("min", sorting::min);
     environment.add_filter("raw", |value: Value| value);
     environment.add_filter("shift", time::shift);
+    environment.add_filter("sort", sorting::sort);
     environment.add_filter("string", |value: &Value| text(value));
     environment.add_filter("tojson", |value: &Value| json(value).map(|json| json.to_string()));
     environment.add_filter("trim", trim);
+    environment.add_filter("unique", sorting::unique);
+    environment.add_filter("urlencode", urlencode::urlencode);
+    environment.add_test("divisibleby", numbers::is_divisibleby);
+    environment.add_test("even", numbers::is_even);
     environment.add_test("numeric", is_numeric);
+    environment.add_test("odd", numbers::is_odd);
+    for &(name, sign) in compare::COMPARISONS {
+        let test = move |state: &State, left: &Value, right: &Value| compare::test(state, left, sign, right);
+        environment.add_test(name, test);
+    }
+    environment.add_function(rewrite::COMPARE, compare::operator);
+    environment.add_function(rewrite::JOINED, compare::joined);
+    environment.add_function(rewrite::LOOKUP, compare::lookup);
+    environment.add_function(rewrite::PREVIOUS, compare::previous);
     environment.add_function("range", range);
     environment.add_function("*", multiply);
     environment.add_function("~", |left: &Value, right: &Value| Ok::<_, Error>(text(left)? + &text(right)?));
@@ -74,7 +92,7 @@ fn json(value: &Value) -> Result<serde_json::Value, Error> {
     value::to_json(value, &mut budget)
 }
 
-fn text(value: &Value) -> Result<String, Error> {
+pub(super) fn text(value: &Value) -> Result<String, Error> {
     Ok(value::to_text(&json(value)?).into_owned())
 }
 

@@ -30,12 +30,15 @@ impl Position {
             Self::Data => Ok(value.into()),
             Self::Code | Self::Sql if is_word(value) || is_date_time(value) => Ok(value.into()),
             Self::Code => Err("is not safe to splice into a script: pass it through `env`, or add `| raw`"),
-            Self::Sql => Err("is not safe to splice into SQL: pass it through `bind`, or add `| raw`"),
+            Self::Sql => {
+                Err("is not safe to splice into SQL: use the `bind` of an `sql` task, or add `| raw`")
+            }
             Self::Url if before.is_empty() && uses.is_secret => Ok(value.into()),
             // A URL parser resolves these however they are encoded.
             Self::Url if matches!(value, "." | "..") && !before.contains(['?', '#']) => {
                 Err("would leave its segment of the URL's path")
             }
+            Self::Url if uses.is_encoded => Ok(value.into()),
             Self::Url => Ok(utf8_percent_encode(value, RESERVED).into()),
         }
     }

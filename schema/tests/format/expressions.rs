@@ -1,3 +1,4 @@
+use porpoise_schema::workflow::Work;
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, evaluate, file_with, in_run, printing, refuse, render};
@@ -9,7 +10,7 @@ fn decide(condition: &str, value: Value) -> Result<bool, String> {
 }
 
 #[track_caller]
-fn assert_values(value: Value, cases: &[(&str, &str)]) {
+pub(crate) fn assert_values(value: Value, cases: &[(&str, &str)]) {
     for (expression, expected) in cases {
         assert_eq!(evaluate(expression, value.clone()).as_deref(), Ok(*expected), "{expression}");
     }
@@ -26,10 +27,42 @@ fn a_condition_gives_a_boolean_or_an_error() {
 }
 
 #[test]
-fn an_output_is_not_compared_with_a_number_by_accident() {
-    for condition in ["tasks.up.outputs.o > 0", "0 == tasks.up.outputs['o']", "tasks.up.outputs.o == true"] {
-        assert_mentions(refuse(&file_with(json!({ "noop": {}, "if": condition }))), "add `| int`");
-    }
+fn an_output_is_compared_with_a_number_but_not_with_a_boolean() {
+    assert_eq!(decide("tasks.up.outputs.o > 0", json!("0.00")), Ok(false));
+    assert_eq!(decide("0 == tasks.up.outputs['o']", json!("0.00")), Ok(true));
+    let file = file_with(json!({ "noop": {}, "if": "tasks.up.outputs.o == true" }));
+    assert_mentions(refuse(&file), "compare it with a string");
+}
+
+#[test]
+fn urlencode_makes_a_value_safe_for_a_url_or_a_form() {
+    assert_values(
+        json!("R&D + 5% é/~"),
+        &[
+            ("params.v | urlencode", "R%26D%20%2B%205%25%20%C3%A9%2F~"),
+            ("[1.5, true, none] | map('urlencode') | join(',')", "1.5,true,"),
+            ("{'a b': 'c=d', 'n': [1, 2]} | urlencode", "a%20b=c%3Dd&n=1&n=2"),
+            ("[('z', 1), ['a', '&']] | urlencode", "z=1&a=%26"),
+        ],
+    );
+    assert_mentions(evaluate("['a'] | urlencode", json!(1)).unwrap_err(), "list of pairs");
+    let repeated = evaluate("{params.v: range(20000)} | urlencode", json!("x".repeat(60_000)));
+    assert_mentions(repeated.unwrap_err(), "units of work");
+}
+
+#[test]
+fn a_url_does_not_encode_twice() {
+    let url = |url: &str, value: &str| {
+        in_run(json!({ "http": { "url": url } }), json!(value), |task, scope| {
+            match task.body.render(scope).map_err(|error| error.to_string())?.work {
+                Work::Http(request) => Ok::<_, String>(request.url),
+                _ => panic!("not a request"),
+            }
+        })
+    };
+    assert_eq!(url("http://a/?q=${{ params.v | urlencode }}", "R&D").unwrap(), "http://a/?q=R%26D");
+    assert_eq!(url("http://a/?${{ {'q': params.v} | urlencode }}", "&").unwrap(), "http://a/?q=%26");
+    assert_mentions(url("http://a/${{ params.v | urlencode }}/b", "..").unwrap_err(), "leave its segment");
 }
 
 #[test]
@@ -45,6 +78,11 @@ fn a_missing_output_is_named_and_never_passes_for_empty() {
         "[X]",
         "X | date",
         "X in ['a']",
+        "'a' in X",
+        "0 < X < 9",
+        "X[0]",
+        "X | max",
+        "X | urlencode",
         "X | string",
     ] {
         let error = evaluate(&use_of_it.replace('X', "tasks.up.outputs.rows"), json!("")).unwrap_err();
@@ -134,6 +172,7 @@ fn a_huge_value_is_stopped_by_its_budget() {
         ("params.v | replace('x', '%(a)s') | format(a=params.v)", "by position"),
         ("range(50000) | map('string') | select('in', params.v) | list", "units of work"),
         ("range(50000) | select('in', range(50000)) | list", "units of work"),
+        ("range(200) | map('string') | select('lt', params.v | replace('x', '1')) | list", "units of work"),
         ("10 ** (10 ** 9)", "unable to calculate"),
     ] {
         assert_mentions(evaluate(expression, large.clone()).unwrap_err(), message);

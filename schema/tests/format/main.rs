@@ -1,11 +1,13 @@
 //! The workflow format, as its users meet it: text in, a workflow or diagnostics out.
 
+mod comparisons;
 mod control;
 mod diagnostics;
 mod editor_schema;
 mod expressions;
 mod files;
 mod graphs;
+mod hints;
 mod limits;
 mod names_and_units;
 mod params;

@@ -23,6 +23,8 @@ pub(super) struct Offers {
     pub only_strings: bool,
     pub results: bool,
     pub artifacts: bool,
+    /// Its type, if that has no folder and so can have no `artifacts`.
+    pub without_folder: Option<&'static str>,
 }
 
 impl TaskNames {
@@ -112,9 +114,20 @@ impl<'a> Checker<'a> {
     pub fn input(&mut self, text: &At<Text>, report: &mut Report) -> Option<u32> {
         let tasks = self.tasks?;
         let task = tasks.find(text).map_err(|mistake| add(mistake, text, 0, report)).ok()?;
-        if !tasks.offers[task as usize].artifacts {
-            let message = format!("the task {} has no `artifacts`", quote(text));
-            return report.refuse(text.place, message, "list there the files that it hands on");
+        let offers = tasks.offers[task as usize];
+        if !offers.artifacts {
+            let help = match offers.without_folder {
+                None => "list there the files that it hands on",
+                Some("workflow") => {
+                    "a child run's files stay in that run: take it out of `inputs`, and keep it in `needs`"
+                }
+                Some(_) => "it makes no files: keep it in `needs`, and name here the task that makes them",
+            };
+            let message = match offers.without_folder {
+                None => format!("the task {} has no `artifacts`", quote(text)),
+                Some(kind) => format!("the task {} is of type `{kind}`, which has no artifacts", quote(text)),
+            };
+            return report.refuse(text.place, message, help);
         }
         self.readings.push(Reading { task, text: text.clone(), offset: 0 });
         Some(task)
@@ -256,13 +269,14 @@ impl<'a> Checker<'a> {
                 return Err(Mistake::new(*offset, message).help("read its `outputs`"));
             }
         }
-        // Values of different types are never equal and order by type, whatever they hold.
+        // A string is never equal to a boolean, whatever it holds.
         for (task, Mention { name, offset }) in &uses.compared {
             if offers(task)?.only_strings {
                 let message =
-                    format!("the output {} is a string, and is compared with another type", quote(name));
-                return Err(Mistake::new(*offset, message)
-                    .help("add `| int` or `| float`, or compare it with a string"));
+                    format!("the output {} is a string, and is compared with a boolean", quote(name));
+                return Err(
+                    Mistake::new(*offset, message).help(r#"compare it with a string, such as "true""#)
+                );
             }
         }
         Ok(())

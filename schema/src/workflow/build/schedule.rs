@@ -22,7 +22,7 @@ pub(super) fn build(
     };
     if let Some(param) = params.iter().map(Param::describe).find(|param| param.required) {
         let message = format!("a scheduled run has no value for the required param {}", quote(&param.name));
-        report.advise(form.place, message, "give it a default");
+        report.advise(form.place, message, "give it a `default` in place of `required`");
     }
     let plain = Schedule::new(text, keys.dialect.unwrap_or_default(), timezone)
         .map_err(|why| report.add(text.place, why, None));

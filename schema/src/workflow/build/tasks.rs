@@ -110,6 +110,7 @@ fn names(declared: &[Declared], defaults: &TaskKeys, report: &mut Report) -> Tas
             only_strings: !results && !["http", "sql", "procedure"].into_iter().any(has),
             results,
             artifacts: has("artifacts") || defaults.artifacts.is_some(),
+            without_folder: ["workflow", "approval", "dependent", "noop"].into_iter().find(|key| has(key)),
         });
         let name = legal_name(written, report).unwrap_or_else(|| written.to_string());
         if tasks.indexes.insert(name.clone(), index as u32).is_some() {
@@ -282,6 +283,8 @@ impl Context<'_> {
             let name = quote(&self.tasks.names[other as usize]);
             let help = if task == other {
                 "a task cannot read itself".to_owned()
+            } else if graph.strangers(vec![(other, task)]).is_empty() {
+                format!("{name} runs after this task, so read it in a later one")
             } else {
                 format!("add {name} to its `needs`")
             };
