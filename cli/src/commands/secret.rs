@@ -14,6 +14,8 @@ use crate::client::Client;
 use crate::error::{Context, Error, Result};
 use crate::{output, report, text};
 
+const PEM_BEGIN: &str = "-----BEGIN ";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Store a secret, or replace it
@@ -58,13 +60,24 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
         Command::Rekey(connection) => {
             let client = Client::connect(&connection)?;
             let done: Rekeyed = client.json(client.transfer(Method::POST, &["rekey"])).await?;
-            (
-                json!(done),
-                format!("key {} now encrypts {}", done.key_id, text::count(done.secrets as usize, "secret")),
-            )
+            (json!(done), rekeyed(&done))
         }
     };
     if json { output::json(&facts) } else { output::line(text::clean(&line)) }
+}
+
+fn rekeyed(Rekeyed { key_id, secrets, values, unreadable }: &Rekeyed) -> String {
+    let mut line = format!("key {key_id} now encrypts {}", text::count(*secrets as usize, "secret"));
+    if *values > 0 {
+        line += &format!(" and {} of runs", text::count(*values as usize, "masked value"));
+    }
+    if *unreadable > 0 {
+        line += &format!(
+            "; none of the gateway's keys opens {}",
+            text::count(*unreadable as usize, "masked value")
+        );
+    }
+    line
 }
 
 pub async fn set(client: &Client, name: &str, value: String) -> Result<Secret> {
@@ -98,6 +111,12 @@ pub fn assignment(text: &str) -> Result<(String, String)> {
 fn resolve(given: &str) -> Result<String> {
     match given.strip_prefix('@') {
         Some(path) => read(File::open(path).input(format_args!("cannot read {path}"))?, path),
+        None if is_pem(given) && !given.ends_with('\n') => {
+            output::note(
+                "The secret is PEM without its last line end, which some programs need: @FILE keeps that.",
+            );
+            Ok(given.to_owned())
+        }
         None => Ok(given.to_owned()),
     }
 }
@@ -110,10 +129,22 @@ fn ask(name: &str) -> Result<String> {
     let typed = terminal
         .write_str(&format!("Value of {}: ", text::clean(name)))
         .and_then(|()| terminal.read_secure_line());
-    typed.context("cannot read from the terminal")
+    match typed.context("cannot read from the terminal")? {
+        line if line.starts_with(PEM_BEGIN) => {
+            Err(Error::Input("the prompt takes one line, and PEM has several: give it as @FILE".into()))
+        }
+        line => Ok(line),
+    }
 }
 
-/// Without the byte-order mark and the last line end that editors add.
+fn is_pem(text: &str) -> bool {
+    let mut lines = text.trim_end().lines();
+    lines.next_back().is_some_and(|last| last.starts_with("-----END "))
+        && lines.any(|it| it.starts_with(PEM_BEGIN))
+}
+
+/// Without the byte-order mark and the last line end that editors add. PEM keeps its line ends, as
+/// Unix writes them, since OpenSSH loads a key in no other form.
 fn read(source: impl Read, name: &str) -> Result<String> {
     let (mut bytes, limit) = (Vec::new(), MAX_SECRET_BYTES as u64);
     source.take(2 * limit).read_to_end(&mut bytes).input(format_args!("cannot read {name}"))?;
@@ -125,5 +156,8 @@ fn read(source: impl Read, name: &str) -> Result<String> {
         Error::Input(format!("{name} is not UTF-8 text: save it as that, or store bytes as base64"))
     })?;
     let text = text.trim_start_matches('\u{feff}');
+    if is_pem(text) {
+        return Ok(text.replace("\r\n", "\n"));
+    }
     Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
 }
