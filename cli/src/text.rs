@@ -5,9 +5,6 @@ use std::fmt::Write;
 use jiff::SignedDuration;
 use serde_json::{Map, Value};
 
-/// The longest piece of a log line that is held back to wait for its end.
-const MAX_LINE_BYTES: usize = 16 << 10;
-
 /// Whether a terminal would act on this character, or reorder the text around it, instead of showing it.
 fn acts(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -30,10 +27,9 @@ pub fn clean(text: &str) -> String {
     escape(text, |_| false)
 }
 
-/// One line of a log. Colour codes are dropped, since written out they would bury the text.
-pub fn log_line(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes);
-    escape(&console::strip_ansi_codes(text.trim_end_matches(['\r', '\n'])), |c| c == '\t')
+/// The same for a line of a log, which keeps its tabs.
+pub fn log_line(text: &str) -> String {
+    escape(text, |c| c == '\t')
 }
 
 /// The same JSON, with escapes for the characters that JSON allows bare but a terminal acts on.
@@ -77,35 +73,6 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Cuts a stream of bytes into lines fit to show, in bounded memory.
-#[derive(Default)]
-pub struct Lines {
-    partial: Vec<u8>,
-}
-
-impl Lines {
-    pub fn push(&mut self, chunk: &[u8]) -> Vec<String> {
-        let mut lines = Vec::new();
-        for &byte in chunk {
-            // An endless line is broken between characters, unless it is not UTF-8 at all.
-            let room = if byte & 0xc0 == 0x80 { MAX_LINE_BYTES + 3 } else { MAX_LINE_BYTES };
-            if byte == b'\n' || self.partial.len() >= room {
-                lines.push(log_line(&self.partial));
-                self.partial.clear();
-            }
-            if byte != b'\n' {
-                self.partial.push(byte);
-            }
-        }
-        lines
-    }
-
-    /// The last line, if no line break ended it.
-    pub fn finish(self) -> Option<String> {
-        (!self.partial.is_empty()).then(|| log_line(&self.partial))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -113,7 +80,6 @@ mod tests {
     #[test]
     fn control_characters_are_written_out_and_other_scripts_are_not() {
         assert_eq!(clean("销售\x1b[2J\n\u{9b}\u{202e}"), "销售\\u{1b}[2J\\n\\u{9b}\\u{202e}");
-        assert_eq!(log_line(b"\x1b[31mred\x1b[0m\ta\x07\xff\r\n"), "red\ta\\u{7}\u{fffd}");
     }
 
     #[test]
@@ -122,18 +88,6 @@ mod tests {
         let shown = inert_json(&original.to_string());
         assert!(!shown.chars().any(acts));
         assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), original);
-    }
-
-    #[test]
-    fn lines_survive_any_split_and_endless_ones_are_broken() {
-        let long = "销".repeat(MAX_LINE_BYTES);
-        let mut lines = Lines::default();
-        let log = format!("one\n\n{long}");
-        let mut all: Vec<_> = log.as_bytes().chunks(7).flat_map(|chunk| lines.push(chunk)).collect();
-        all.extend(lines.finish());
-        assert_eq!(all[..2], ["one", ""]);
-        assert_eq!(all[2..].concat(), long);
-        assert!(all.iter().all(|line| line.len() <= MAX_LINE_BYTES + 3));
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Follows a run, showing what its tasks print and how they end.
 
 mod board;
+mod lines;
+mod live;
 mod screen;
 
 use std::collections::HashMap;
@@ -11,10 +13,10 @@ use porpoise_schema::api::{Attempt, Run, Task};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::board::Board;
+pub use self::live::Live;
 use self::screen::Screen;
 use crate::client::Client;
 use crate::error::{Context, Result};
-use crate::text::Lines;
 
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// The pause after a look, in multiples of what the look cost, so that watching never crowds out working.
@@ -118,12 +120,8 @@ impl Printer {
     }
 
     async fn log(&self, task: &str, attempt: u32) -> Result<()> {
-        let mut log = self.client.log(&self.run, task, Some(attempt), true).await?;
-        let mut lines = Lines::default();
-        while let Some(chunk) = log.chunk().await.map_err(|error| self.client.unreachable(&error))? {
-            self.screen.printed(task, &lines.push(&chunk))?;
-        }
-        self.screen.printed(task, lines.finish().as_slice())
+        let log = self.client.log(&self.run, task, Some(attempt), true).await?;
+        self.screen.follow(&self.client, task, log).await
     }
 }
 

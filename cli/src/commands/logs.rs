@@ -1,5 +1,6 @@
 //! `porpoise logs`.
 
+use indicatif::{ProgressBar, ProgressDrawTarget};
 use porpoise_schema::api::Run;
 use reqwest::Response;
 use serde_json::{Value, json};
@@ -7,9 +8,8 @@ use serde_json::{Value, json};
 use crate::args::{self, Connection};
 use crate::client::Client;
 use crate::error::Result;
-use crate::text::{self, Lines};
-use crate::watch::Watch;
-use crate::{output, report};
+use crate::watch::{Live, Watch};
+use crate::{output, report, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         return output::json(&as_json(&client, task, log).await?);
     }
     if output::is_terminal() {
-        return print_lines(&client, "", log).await;
+        return print_lines(&client, &screen(), "", log).await;
     }
     // A file or a pipe gets exactly the bytes that the task wrote.
     while let Some(chunk) = log.chunk().await.map_err(|error| client.unreachable(&error))? {
@@ -60,15 +60,16 @@ async fn whole_run(client: &Client, run: &str, follow: bool, json: bool) -> Resu
         }
         client.wait(&run.id).await?;
     }
-    let mut logs = Vec::new();
+    let (mut logs, live) = (Vec::new(), screen());
     for task in client.tasks(run).await?.iter().filter(|task| task.attempt > 0 && task.r#type != "noop") {
         let log = client.log(run, &task.name, None, false).await?;
         if json {
             logs.push(as_json(client, &task.name, log).await?);
         } else {
-            print_lines(client, &format!("{} | ", text::clean(&task.name)), log).await?;
+            print_lines(client, &live, &format!("{} | ", text::clean(&task.name)), log).await?;
         }
     }
+    live.clear();
     if json { output::json(&logs) } else { Ok(()) }
 }
 
@@ -77,13 +78,10 @@ async fn as_json(client: &Client, task: &str, log: Response) -> Result<Value> {
     Ok(json!({ "task": task, "log": String::from_utf8_lossy(&bytes) }))
 }
 
-async fn print_lines(client: &Client, prefix: &str, mut log: Response) -> Result<()> {
-    let mut lines = Lines::default();
-    while let Some(chunk) = log.chunk().await.map_err(|error| client.unreachable(&error))? {
-        let shown: String = lines.push(&chunk).iter().map(|line| format!("{prefix}{line}\n")).collect();
-        if !output::bytes(shown.as_bytes())? {
-            break;
-        }
-    }
-    lines.finish().map_or(Ok(()), |last| output::line(format_args!("{prefix}{last}")))
+fn screen() -> Live {
+    Live::new(ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()))
+}
+
+async fn print_lines(client: &Client, live: &Live, prefix: &str, log: Response) -> Result<()> {
+    live.follow(client, prefix, log, |lines| live.write(lines)).await
 }

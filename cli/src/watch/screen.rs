@@ -5,10 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use console::{measure_text_width, style};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use porpoise_schema::TaskState;
 use porpoise_schema::api::{Attempt, Task};
+use reqwest::Response;
 
+use super::Live;
+use crate::client::Client;
 use crate::error::Result;
 use crate::{output, report, text};
 
@@ -22,6 +25,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 pub struct Screen(Arc<Shared>);
 
 struct Shared {
+    live: Live,
     bar: ProgressBar,
     name_width: AtomicUsize,
     last_line: Mutex<Instant>,
@@ -32,11 +36,19 @@ impl Screen {
         let look = ProgressStyle::with_template(
             "{spinner:.cyan} {bar:20.cyan/dim} {pos}/{len} {elapsed:.dim} {wide_msg}",
         );
-        let bar = ProgressBar::with_draw_target(Some(task_count.into()), ProgressDrawTarget::stdout())
+        let foot = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
+        let live = Live::new(foot.add(ProgressBar::no_length()));
+        let bar = foot
+            .add(ProgressBar::new(task_count.into()))
             .with_style(look.expect("the template is valid").progress_chars("━╸─"))
             .with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(100));
-        Self(Arc::new(Shared { bar, name_width: AtomicUsize::new(0), last_line: Mutex::new(Instant::now()) }))
+        Self(Arc::new(Shared {
+            live,
+            bar,
+            name_width: AtomicUsize::new(0),
+            last_line: Mutex::new(Instant::now()),
+        }))
     }
 
     /// The tasks, and the items that are known so far.
@@ -53,10 +65,10 @@ impl Screen {
         }
     }
 
-    /// Lines of a task's log, already fit to show.
-    pub fn printed(&self, task: &str, lines: &[String]) -> Result<()> {
-        let prefix = style(format!("{} |", self.name(task))).dim().to_string();
-        self.write(&lines.iter().map(|line| format!("{prefix} {line}\n")).collect::<String>())
+    /// Shows a task's log, up to its end.
+    pub async fn follow(&self, client: &Client, task: &str, log: Response) -> Result<()> {
+        let prefix = format!("{} ", style(format!("{} |", self.name(task))).dim());
+        self.0.live.follow(client, &prefix, log, |lines| self.write(lines).map(|()| true)).await
     }
 
     pub fn setback(&self, task: &Task, attempt: &Attempt) -> Result<()> {
@@ -103,6 +115,7 @@ impl Screen {
     }
 
     pub fn clear(&self) {
+        self.0.live.clear();
         self.0.bar.finish_and_clear();
     }
 
@@ -115,7 +128,7 @@ impl Screen {
             return Ok(());
         }
         *self.0.last_line.lock().expect("nothing panics under this lock") = Instant::now();
-        self.0.bar.suspend(|| output::bytes(lines.as_bytes())).map(drop)
+        self.0.live.write(lines).map(drop)
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use porpoise_gateway::Keyring;
 use serde_json::{Value, json};
 
-use crate::harness::{Mock, Scene, Site, answer, assert_contains};
+use crate::harness::{Mock, Process, Scene, Site, answer, assert_contains, wait_until};
 
 const MARKER: &str = "marlin/4471 reef";
 
@@ -109,4 +109,84 @@ fn a_file_gives_the_same_secret_however_it_was_saved() {
     }
     site.write("k.txt", b"\xff\xfe\xe9\x001\x00");
     assert_contains(&site.cli(&["run", "w.yaml", "--secret", "k=@k.txt"]).exits(2).stderr, "not UTF-8");
+}
+
+#[test]
+fn pem_keeps_its_last_line_end_however_it_is_given() {
+    const PEM: &str = "-----BEGIN TEST KEY-----\nbWFybGlu\n-----END TEST KEY-----\n";
+    let scene = Scene::new();
+    let site = &scene.site;
+    let env = json!({"K": "${{ secrets.k }}"});
+    let tasks = json!({"t": {"shell": "printf %s \"$K\" > got", "env": env, "workdir": site.path("")}});
+    site.write("w.yaml", json!({"name": "w", "tasks": tasks}).to_string());
+    let assert_got =
+        || assert_eq!((site.read("got"), fs::remove_file(site.path("got")).is_ok()), (PEM.into(), true));
+    let assert_stored = || {
+        scene.play(tasks.clone()).outputs("t");
+        assert_got();
+        site.client(&scene.server, &["secret", "delete", "k"]).exits(0);
+    };
+    for saved in [PEM.to_owned(), format!("\u{feff}{}", PEM.replace('\n', "\r\n"))] {
+        site.write("key", saved);
+        site.cli(&["run", "w.yaml", "--secret", "k=@key"]).exits(0);
+        assert_got();
+        site.client(&scene.server, &["secret", "set", "k", "@key"]).exits(0);
+        assert_stored();
+        let mut piped =
+            site.command_under(&["sh", "-c", r#"exec "$@" < key"#, "sh"], &["secret", "set", "k"]);
+        Process::spawn(piped.env("PORPOISE_URL", &scene.server.url).env("PORPOISE_TOKEN", &site.token))
+            .wait()
+            .exits(0);
+        assert_stored();
+    }
+    let api = scene.server.api();
+    api.send(api.request(reqwest::Method::PUT, "/v1/secrets/k").json(&json!({"value": PEM}))).ok();
+    assert_stored();
+    let cut = site.client(&scene.server, &["secret", "set", "k", PEM.trim_end()]).exits(0);
+    assert_contains(&cut.stderr, "without its last line end");
+}
+
+#[test]
+fn a_progress_bar_shows_at_a_terminal_as_it_comes_and_a_split_secret_does_not() {
+    let scene = Scene::new();
+    let site = &scene.site;
+    scene.secret("key", MARKER);
+    let script = r#"
+        printf '\r 10%% done!'; printf '\r 20%% done! %s' "${KEY:0:9}"
+        until [ -e go ]; do sleep 0.05; done
+        printf '%s\r\033]0;title\a\033[5A100%%\n' "${KEY:9}""#;
+    let tasks =
+        json!({"bar": {"shell": script, "env": {"KEY": "${{ secrets.key }}"}, "workdir": site.path("")}});
+    site.write("w.yaml", json!({"name": "w", "tasks": tasks}).to_string());
+    site.write("key", MARKER);
+    let run = scene.start(tasks);
+    let commands = [
+        (format!("logs {} --follow", run.id), true),
+        (format!("logs {} bar --follow", run.id), false),
+        ("run w.yaml --secret key=@key".into(), true),
+    ];
+    let watchers = commands.map(|(line, has_name)| {
+        // `script`, of util-linux, gives a command a terminal.
+        let at_terminal = format!(r#"exec script -qefc "'$0' {line}" /dev/null"#);
+        let mut command = site.command_under(&["sh", "-c", &at_terminal], &[]);
+        command
+            .env("PORPOISE_URL", &scene.server.url)
+            .env("PORPOISE_TOKEN", &site.token)
+            .env("TERM", "xterm");
+        let (watcher, prefix) =
+            (Process::spawn(command.env("NO_COLOR", "1")), if has_name { "bar | " } else { "" });
+        wait_until(&line, || watcher.stdout().contains(&format!("{prefix} 20% done!")));
+        (watcher, prefix)
+    });
+    site.write("go", "");
+    for (mut watcher, prefix) in watchers {
+        let shown = watcher.wait().exits(0).stdout;
+        assert_contains(&shown, &format!("{prefix}100%\r\n"));
+        assert!(
+            ["marlin", "reef", "\\r", "\x1b]0", "\x1b[5A"].iter().all(|it| !shown.contains(it)),
+            "{shown:?}"
+        );
+    }
+    let saved = site.client(&scene.server, &["logs", &run.id]).exits(0).stdout;
+    assert_eq!(saved, "bar |  10% done!\nbar |  20% done! ***\nbar | 100%\n");
 }
