@@ -26,17 +26,18 @@ resource "aws_lb_target_group" "this" {
   deregistration_delay   = 30
   connection_termination = true
 
+  # The gateways' group replaces what fails this check, so it must not depend on the store, which they all share.
   health_check {
     protocol            = "HTTPS"
     port                = local.ports.api
-    path                = "/readyz"
+    path                = "/healthz"
     interval            = 10
     healthy_threshold   = 2
     unhealthy_threshold = 3
   }
 }
 
-# The port for webhooks has no /readyz, so its balancer asks on the other.
+# The port for webhooks has no /healthz, so its balancer asks on the other.
 resource "aws_vpc_security_group_ingress_rule" "hooks_health" {
   count                        = var.webhooks == null ? 0 : 1
   security_group_id            = aws_security_group.this["gateway"].id

@@ -11,7 +11,7 @@ for program in terraform tofu; do
   "$program" fmt -check -recursive terraform
   # Each program writes lock files of its own.
   cp -r terraform "$scratch/$program"
-  for step in validate:examples/small validate:examples/production test:node test:aws; do
+  for step in test:examples/small validate:examples/production test:node test:aws; do
     echo "$program $step"
     "$program" -chdir="$scratch/$program/${step#*:}" init > /dev/null
     "$program" -chdir="$scratch/$program/${step#*:}" "${step%:*}" -no-color

@@ -49,6 +49,10 @@ run "the_store_spans_three_zones_behind_the_gateways" {
     error_message = "The listener cannot carry gRPC."
   }
   assert {
+    condition     = alltrue([for group in aws_lb_target_group.this : one(group.health_check).path == "/healthz"])
+    error_message = "An outage of the store would have every gateway replaced."
+  }
+  assert {
     condition     = aws_autoscaling_group.worker["etl"].min_size == 4 && one(aws_autoscaling_group.worker["etl"].initial_lifecycle_hook).name == "drain"
     error_message = "A pool has the wrong size, or does not drain."
   }

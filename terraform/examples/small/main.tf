@@ -1,10 +1,9 @@
-# The least that survives the loss of a machine: three for the store, two gateways and one worker, with an
+# The least that survives the loss of a zone: three for the store, two gateways and one worker, with an
 # endpoint that the client ranges reach over the internet.
 module "network" {
-  source           = "../../aws-network"
-  name             = "porpoise"
-  zones            = formatlist("${var.region}%s", ["a", "b", "c"])
-  nat_in_each_zone = false
+  source = "../../aws-network"
+  name   = "porpoise"
+  zones  = formatlist("${var.region}%s", ["a", "b", "c"])
 }
 
 module "porpoise" {
@@ -19,7 +18,7 @@ module "porpoise" {
     certificate_arn = var.certificate_arn
     dns_zone_id     = var.dns_zone_id
     public          = true
-    # Workers reach a public endpoint through the NAT gateway.
+    # Workers reach a public endpoint through their zone's NAT gateway.
     allowed_cidrs = concat(module.network.nat_cidrs, var.client_cidrs)
   }
 
