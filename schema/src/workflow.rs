@@ -41,7 +41,10 @@ pub use param::{ParamError, is_reserved_param};
 pub use runs::{Concurrency, Deadline, MAX_CONCURRENCY, MAX_KEY_BYTES, MAX_REPLACED, Occasion, WhenFull};
 pub use schedule::{Missed, Schedule, read_moment};
 pub use script::{Condition, Process, Script};
-pub use sql::{DEFAULT_MAX_ROWS, Dialect, MAX_BOUND_VALUES, Query, Sql, Statement};
+pub use sql::{
+    DEFAULT_MAX_ROWS, Dialect, MAX_BOUND_VALUES, MAX_SCRIPT_STATEMENTS, Query, Span, SplitError, Sql,
+    Statement, Token,
+};
 pub use task::{OnLost, Retry, Task, When};
 pub use webhook::{Sender, Webhook};
 pub use window::{Unit, Window};

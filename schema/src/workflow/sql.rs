@@ -1,14 +1,18 @@
 //! The body of an `sql` or `procedure` task, and the statements that it becomes.
 
+mod lexer;
 mod placeholders;
+mod split;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::placeholders::Dialect;
+pub use self::lexer::{Dialect, Token};
 pub(super) use self::placeholders::placeholders;
+use self::placeholders::with_spaced_labels;
+pub use self::split::{MAX_SCRIPT_STATEMENTS, Span, SplitError};
 use super::is_default;
 use super::script::inner_path;
 use crate::expr::{Error, Evaluator, MAX_VALUE_BYTES, Position, Scope};
@@ -27,6 +31,7 @@ const MAX_BOUND_BYTES: usize = 4 * MAX_VALUE_BYTES;
 pub struct Sql {
     /// The name of a secret.
     pub(super) connection: String,
+    /// Each is a script, which can be cut into statements only once the database is known.
     pub(super) statements: Vec<String>,
     pub(super) bind: Vec<(String, Value)>,
     pub(super) max_rows: Option<u32>,
@@ -54,8 +59,9 @@ pub struct Query {
 }
 
 pub struct Statement {
+    /// Empty for a script that holds only comments.
     pub text: String,
-    /// One for each of its `$n` or `?`, in order. None is a list or a mapping.
+    /// One for each of its `$n` or `?`, in order, or the data of a `copy ... from stdin`. None is a list or a mapping.
     pub values: Vec<Value>,
 }
 
@@ -83,10 +89,28 @@ impl Sql {
         let bound = bound.collect::<Result<_, Error>>()?;
         let mut binder = Binder { dialect, bound, is_call, values: 0, bytes: 0 };
         let mut statements = Vec::new();
-        for template in &self.statements {
-            // Placeholders are found first, so that no spliced value can become one.
-            let Statement { text, values } = binder.bind(template)?;
-            statements.push(Statement { text: evaluator.text(&text, Position::Sql, scope)?, values });
+        // Statements and placeholders are found first, so that no spliced value can end one or become one.
+        for script in &self.statements {
+            let spans = dialect.split_template(script).map_err(|error| Error(error.message))?;
+            if is_call && spans.len() > 1 {
+                return Err(Error("`call` holds several statements; an `sql` task runs a script".into()));
+            } else if spans.is_empty() {
+                statements.push(Statement { text: String::new(), values: Vec::new() });
+            }
+            for Span { whole, start, data } in spans {
+                let Statement { text, mut values } =
+                    binder.bind(script[start..whole.end].trim_ascii_end())?;
+                if let Some(data) = data {
+                    values.push(evaluator.text(&script[data], Position::Sql, scope)?.into());
+                }
+                statements.push(Statement { text: evaluator.text(&text, Position::Sql, scope)?, values });
+            }
+        }
+        if let Some(result) = self.result.filter(|&result| result as usize > statements.len()) {
+            return Err(Error(format!(
+                "`result` is {result}, and the last statement is {}",
+                statements.len()
+            )));
         }
         let into =
             self.into.as_ref().map(|path| inner_path("into", &evaluator.text(path, Position::Data, scope)?));
@@ -122,7 +146,11 @@ impl Binder<'_> {
                 }
             }
         }
-        Ok(Statement { text: text + &template[copied..], values })
+        text.push_str(&template[copied..]);
+        Ok(Statement {
+            text: if self.dialect == Dialect::Mysql { with_spaced_labels(&text) } else { text },
+            values,
+        })
     }
 
     /// A list gives one value for each element, as `in (:ids)` needs.

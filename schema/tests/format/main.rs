@@ -13,6 +13,7 @@ mod names_and_units;
 mod params;
 mod schedules;
 mod scripts;
+mod sql_scripts;
 mod typed;
 mod windows;
 

@@ -1,6 +1,7 @@
 //! Checks the body of an `sql` or `procedure` task.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::bodies::{required, values};
 use super::expressions::Checker;
@@ -12,7 +13,7 @@ use crate::workflow::file::bodies::{ProcedureKeys, SqlKeys};
 use crate::workflow::node::Node;
 use crate::workflow::read::{At, Pairs, Text};
 use crate::workflow::sql::{placeholders, takes_rows};
-use crate::workflow::{Dialect, Sql};
+use crate::workflow::{Dialect, Span, Sql};
 
 pub(super) fn query(keys: &At<Box<SqlKeys>>, checker: &mut Checker, report: &mut Report) -> Sql {
     let query = required(keys.query.as_ref(), "query", keys.place, report);
@@ -22,12 +23,12 @@ pub(super) fn query(keys: &At<Box<SqlKeys>>, checker: &mut Checker, report: &mut
     }
     let texts = query.map_or(&[][..], |query| &query.0);
     check_binds(texts, keys.bind.as_ref(), false, report);
+    let count: usize = texts.iter().map(|text| most_statements(text, report)).sum();
     if let Some(file) = keys.into.as_ref().filter(|file| !takes_rows(file)) {
         report.advise(file.place, "rows go into a .csv or .jsonl file", "end the name with one of those");
     }
-    if let Some(result) = keys.result.as_ref().filter(|it| !(1..=texts.len()).contains(&(it.value as usize)))
-    {
-        let help = format!("the statements of `query` count from 1 to {}", texts.len());
+    if let Some(result) = keys.result.as_ref().filter(|it| !(1..=count).contains(&(it.value as usize))) {
+        let help = format!("the statements of `query` count from 1 to {count}");
         report.advise(result.place, format!("there is no statement {}", result.value), help);
     }
     Sql {
@@ -75,12 +76,32 @@ fn connection(text: Option<&At<Text>>, place: Place, checker: &mut Checker, repo
 }
 
 /// The database is not known yet, so this reports only what is wrong for all of them.
+fn most_statements(script: &At<Text>, report: &mut Report) -> usize {
+    let splits = Dialect::ALL.map(|dialect| dialect.split_template(script));
+    if let [Err(error), Err(_), Err(_)] = &splits {
+        let place = report.narrow(script.place, script, error.offset);
+        report.add(place, &error.message, None);
+    }
+    splits.iter().flatten().map(Vec::len).fold(1, usize::max)
+}
+
+/// Those in the data of a `copy` are none.
+fn script_placeholders(script: &str, dialect: Dialect) -> Vec<Range<usize>> {
+    let Ok(spans) = dialect.split_template(script) else { return placeholders(script, dialect) };
+    let within = |Span { whole, .. }: Span| {
+        let places = placeholders(&script[whole.clone()], dialect).into_iter();
+        places.map(move |at| whole.start + at.start..whole.start + at.end)
+    };
+    spans.into_iter().flat_map(within).collect()
+}
+
+/// This too reports only what is wrong for all databases.
 fn check_binds(texts: &[At<Text>], bind: Option<&Pairs<Node>>, is_call: bool, report: &mut Report) {
     let bind = bind.map_or(&[][..], |bind| &bind.0);
     let bound: BTreeSet<&str> = bind.iter().map(|(name, _)| &***name).collect();
     let mut used = BTreeSet::new();
     for text in texts {
-        let [places, others @ ..] = Dialect::ALL.map(|dialect| placeholders(text, dialect));
+        let [places, others @ ..] = Dialect::ALL.map(|dialect| script_placeholders(text, dialect));
         used.extend(places.iter().chain(others.iter().flatten()).map(|at| &text[at.start + 1..at.end]));
         let is_certain =
             |start| others.iter().all(|it| it.binary_search_by_key(&start, |at| at.start).is_ok());

@@ -64,7 +64,7 @@ keys! {
     SqlKeys {
         /// The name of a secret that holds the database's URL.
         connection: At<Text>,
-        /// One statement, or a list of them.
+        /// A statement, a script of several, or a list of either.
         query: At<Several<At<Text>>>,
         /// If false, each statement commits by itself. The default is one transaction for all.
         transaction: bool,
