@@ -1,4 +1,4 @@
-//! PostgreSQL, MariaDB and MinIO, each new and empty.
+//! PostgreSQL, MySQL, MariaDB and MinIO, each new and empty.
 
 use std::{
     env, fs,
@@ -8,7 +8,7 @@ use std::{
         fs::{PermissionsExt, chown},
         process::CommandExt,
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread::sleep,
     time::Duration,
@@ -23,6 +23,7 @@ pub const REQUIRE_SERVERS: &str = "PORPOISE_TEST_REQUIRE_SERVERS";
 pub const PASSWORD: &str = "tide-pool-7391";
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
+const IDENTITY_FILES: [&str; 2] = ["cert.pem", "key.pem"];
 
 /// A certificate and its key, in PEM.
 pub type Identity<'a> = [&'a str; 2];
@@ -42,7 +43,10 @@ pub fn find(program: &str, test: &str) -> Option<PathBuf> {
         fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = env::split_paths(&path).chain(["/usr/sbin".into()]).chain(versions);
-    let found = folders.map(|folder| folder.join(program)).find(|path| path.is_file());
+    // MariaDB has a link that is called `mysqld`.
+    let is_other =
+        |path: &PathBuf| program == "mysqld" && path.canonicalize().is_ok_and(|it| it.ends_with("mariadbd"));
+    let found = folders.map(|folder| folder.join(program)).find(|path| path.is_file() && !is_other(path));
     if found.is_none() {
         assert!(
             env::var_os(REQUIRE_SERVERS).is_none(),
@@ -66,7 +70,7 @@ impl Plot {
         let plot =
             Self { folder: tempfile::tempdir().unwrap(), port, owner: geteuid().is_root().then_some(NOBODY) };
         chown(plot.folder.path(), plot.owner, plot.owner).unwrap();
-        for (name, pem) in ["cert.pem", "key.pem"].into_iter().zip(identity.into_iter().flatten()) {
+        for (name, pem) in IDENTITY_FILES.into_iter().zip(identity.into_iter().flatten()) {
             plot.write(name, pem);
         }
         plot
@@ -113,6 +117,21 @@ impl Plot {
         }
         server
     }
+
+    /// MariaDB too.
+    fn start_mysql(self, mut server: Command, setup: &str, identity: Option<Identity>) -> Server {
+        server.args(["--bind-address=127.0.0.1", "--skip-name-resolve"]).args([
+            format!("--port={}", self.port),
+            format!("--socket={}", self.path("socket")),
+            format!("--init-file={}", self.write("setup.sql", setup)),
+        ]);
+        if identity.is_some() {
+            let [certificate, key] = IDENTITY_FILES.map(|name| self.path(name));
+            server.args([format!("--ssl-cert={certificate}"), format!("--ssl-key={key}")]);
+        }
+        let url = format!("mysql://app:{PASSWORD}@127.0.0.1:{}/app", self.port);
+        self.start(&mut server, "ready for connections", Signal::KILL, url)
+    }
 }
 
 impl Server {
@@ -139,7 +158,7 @@ impl Server {
             "-h",
             "127.0.0.1",
             "-k",
-            "",
+            &plot.path(""),
             "-p",
             &plot.port.to_string(),
             "-c",
@@ -165,19 +184,42 @@ impl Server {
             "create database app character set utf8mb4;\ngrant all on *.* to app@'%' identified by '{PASSWORD}';\n"
         );
         let mut server = plot.command(program);
-        server.args(common).args(["--bind-address=127.0.0.1", "--skip-name-resolve", "--socket=socket"]);
-        server.args([
-            format!("--port={}", plot.port),
-            format!("--init-file={}", plot.write("setup.sql", &setup)),
-        ]);
-        if identity.is_some() {
-            server.args([
-                format!("--ssl-cert={}", plot.path("cert.pem")),
-                format!("--ssl-key={}", plot.path("key.pem")),
-            ]);
+        server.args(common);
+        Some(plot.start_mysql(server, &setup, identity))
+    }
+
+    /// Without an identity, it has the certificate that it makes for itself.
+    pub fn mysql(test: &str, identity: Option<Identity>) -> Option<Self> {
+        // It may be installed where only its owner can read it.
+        let (program, plot) = (find("mysqld", test)?, Plot { owner: None, ..Plot::new(identity) });
+        let command = || {
+            let mut command = plot.command(program.clone());
+            command.args(["--no-defaults", &format!("--datadir={}", plot.path("data"))]);
+            command.args(geteuid().is_root().then_some("--user=root"));
+            // These make it small, and quick to start.
+            command.args(["--innodb-redo-log-capacity=8M", "--innodb-doublewrite=OFF", "--skip-log-bin"]);
+            command.args(["--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0"]);
+            command
+        };
+        plot.prepare(command().arg("--initialize-insecure"));
+        let setup = format!(
+            "create database app character set utf8mb4;\ncreate user app identified by '{PASSWORD}';\ngrant all on *.* to app;\n"
+        );
+        let mut server = command();
+        server.arg("--mysqlx=OFF");
+        Some(plot.start_mysql(server, &setup, identity))
+    }
+
+    /// For a database, the folder that holds its socket. MySQL's and MariaDB's is called `socket`.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Replaces the files of the identity that a database was started with. It must be told to read them again.
+    pub fn renew(&self, identity: Identity) {
+        for (name, pem) in IDENTITY_FILES.into_iter().zip(identity) {
+            fs::write(self.folder().join(name), pem).unwrap();
         }
-        let url = format!("mysql://app:{PASSWORD}@127.0.0.1:{}/app", plot.port);
-        Some(plot.start(&mut server, "ready for connections", Signal::KILL, url))
     }
 
     /// It has the bucket `files`.

@@ -1,10 +1,20 @@
-//! `sql` and `procedure` tasks, against real PostgreSQL, MariaDB and SQLite.
+//! `sql` and `procedure` tasks, against real PostgreSQL, MySQL, MariaDB and SQLite.
+
+mod certificates;
+mod scripts;
+mod tls;
 
 use porpoise_schema::TaskState;
 use porpoise_testbed::{PASSWORD, Server};
 use serde_json::{Value, json};
 
 use crate::harness::{Played, Scene, assert_contains, wait_until};
+
+const RETURNING: &str = "delete from notes returning id";
+/// Each gives `n` = 1 over TLS, and else 0.
+const POSTGRES_ENCRYPTED: &str = "select ssl::int as n from pg_stat_ssl where pid = pg_backend_pid()";
+const MYSQL_ENCRYPTED: &str = "select variable_value <> '' as n from performance_schema.session_status where variable_name = 'ssl_cipher'";
+const MARIADB_ENCRYPTED: &str = "select variable_value <> '' as n from information_schema.session_status where variable_name = 'ssl_cipher'";
 
 /// A scene whose secret `db` leads to the database, and whose secret `own` does so over verified TLS.
 struct Database {
@@ -54,8 +64,8 @@ impl Database {
         assert_eq!(self.query("select n from steps order by n")["rows"], json!([{"n": 1}, {"n": 4}]));
     }
 
-    /// What holds for every database. `numbers` gives `n` from 1 to 100,000.
-    fn keeps_the_common_rules(&self, numbers: &str) {
+    /// What holds for every database. `numbers` gives `n` from 1 to 100,000, and `two_rows` changes and gives two.
+    fn keeps_the_common_rules(&self, numbers: &str, two_rows: &str) {
         self.query("create table notes (id integer primary key, note text)");
         let odd = "'); drop table notes; -- :id ? $1 汉";
         let insert = json!({"query": "insert into notes values (:id, :note), (2, ';:id?')", "bind": {"id": 1, "note": odd}});
@@ -69,8 +79,7 @@ impl Database {
         let failing =
             ["delete from notes", "insert into absent values (1)", "insert into notes values (3, 'c')"];
         self.play(json!({"query": failing})).assert_failed("t", "statement 2");
-        self.play(json!({"query": "delete from notes returning id", "max_rows": 1}))
-            .assert_failed("t", "`max_rows`, which is 1");
+        self.play(json!({"query": two_rows, "max_rows": 1})).assert_failed("t", "`max_rows`, which is 1");
         assert_eq!(
             self.query(
                 ["update notes set note = null where id = 2", "select id, note from notes order by id desc"]
@@ -80,10 +89,10 @@ impl Database {
         );
 
         self.commits_each_statement_if_asked();
+        self.runs_scripts();
+        self.keeps_columns_of_any_name();
 
-        for (query, cause) in
-            [("selec 1", "syntax"), ("select 1 as a, 2 as a", "two columns"), (numbers, "which is 10000")]
-        {
+        for (query, cause) in [("selec 1", "syntax"), (numbers, "which is 10000")] {
             self.play(json!({"query": query})).assert_failed("t", cause);
         }
         self.play(json!({"query": numbers, "max_rows": 200_000})).assert_failed("t", "`into`");
@@ -146,8 +155,9 @@ fn with_db(mut body: Value) -> Value {
 #[test]
 fn postgres_keeps_the_rules() {
     let Some(db) = Database::served(Server::postgres, "SQL on PostgreSQL") else { return };
-    db.keeps_the_common_rules("select generate_series(1, 100000) as n");
-    db.connects_as_its_url_says("select ssl::int as n from pg_stat_ssl where pid = pg_backend_pid()");
+    db.keeps_the_common_rules("select generate_series(1, 100000) as n", RETURNING);
+    db.runs_scripts_of_psql();
+    db.connects_as_its_url_says(POSTGRES_ENCRYPTED);
     let sessions = "select count(*) as n from pg_stat_activity where application_name = 'porpoise' and pid <> pg_backend_pid()";
     db.stops_queries_and_leaks_nothing(
         "select pg_sleep(600)",
@@ -160,7 +170,6 @@ fn postgres_keeps_the_rules() {
     );
     assert_ne!(db.query("show search_path")["row"]["search_path"], "other");
     db.query("vacuum notes");
-    db.play(json!({"query": "select 1; select 2"})).assert_failed("t", "make `query` a list");
 }
 
 #[test]
@@ -193,18 +202,42 @@ fn postgres_values_and_procedures_are_exact() {
     db.call("absent", json!({})).assert_failed("t", "does not exist");
 }
 
+/// A server of MySQL's takes seconds to make, so one serves for all.
+#[test]
+fn mysql_keeps_the_rules_its_values_and_each_mode_of_tls() {
+    let Some(db) = Database::served(Server::mysql, "SQL on MySQL") else { return };
+    let digits = "with recursive d(n) as (select 0 union all select n + 1 from d where n < 999)";
+    let numbers =
+        format!("{digits} select a.n * 1000 + b.n + 1 as n from d a, d b where a.n < 100 order by n");
+    db.keeps_the_common_rules(&numbers, "delete from notes; select 1 union select 2");
+    db.connects_as_its_url_says(MYSQL_ENCRYPTED);
+    keeps_the_rules_of_mysql(&db, "select benchmark(100000000000, sha1(rand()))");
+    keeps_the_values_of_mysql(&db);
+    db.query(format!("set global ssl_ca = '{}'", db.scene.site.path("issuers.pem").display()));
+    db.judges_certificates("alter instance reload tls", MYSQL_ENCRYPTED, true);
+    // The first sign-in after this sends the password itself, which differs by transport.
+    for (mode, is_encrypted) in [("", 0), ("&ssl-mode=DISABLED", 0), ("&ssl-mode=REQUIRED", 1)] {
+        db.query("flush privileges");
+        assert_eq!(db.over_the_socket([mode], MYSQL_ENCRYPTED), [is_encrypted]);
+    }
+    db.query("flush privileges");
+    let plain = db.scene.play(json!({"t": {"sql": {"connection": "plain", "query": MYSQL_ENCRYPTED}}}));
+    assert_eq!(plain.outputs("t")["row"]["n"], 0);
+}
+
 #[test]
 fn mariadb_keeps_the_rules() {
     let Some(db) = Database::served(Server::mariadb, "SQL on MariaDB") else { return };
-    db.keeps_the_common_rules("select seq as n from seq_1_to_100000");
-    db.connects_as_its_url_says("select variable_value <> '' as n from information_schema.session_status where variable_name = 'ssl_cipher'");
+    db.keeps_the_common_rules("select seq as n from seq_1_to_100000", RETURNING);
+    db.connects_as_its_url_says(MARIADB_ENCRYPTED);
+    keeps_the_rules_of_mysql(&db, "select count(*) from seq_1_to_100000000000 where seq % 7 = 9");
+}
+
+/// `busy` runs for hours.
+fn keeps_the_rules_of_mysql(db: &Database, busy: &str) {
+    db.runs_scripts_of_mysql();
     let sessions = "select count(*) as n from information_schema.processlist where user = 'app' and id <> connection_id()";
-    let busy = "select count(*) from seq_1_to_100000000000 where seq % 7 = 9";
-    db.stops_queries_and_leaks_nothing(
-        busy,
-        &format!("{sessions} and info like 'select count(*) from seq%'"),
-        sessions,
-    );
+    db.stops_queries_and_leaks_nothing(busy, &format!("{sessions} and info = '{busy}'"), sessions);
     let file = db.scene.site.write("local.txt", "7\tprivate\n");
     let load =
         db.play(json!({"query": format!("load data local infile '{}' into table notes", file.display())}));
@@ -217,6 +250,10 @@ fn mariadb_keeps_the_rules() {
 #[test]
 fn mariadb_values_and_procedures_are_exact() {
     let Some(db) = Database::served(Server::mariadb, "values on MariaDB") else { return };
+    keeps_the_values_of_mysql(&db);
+}
+
+fn keeps_the_values_of_mysql(db: &Database) {
     db.query("create table kinds (nothing int, wide decimal(30, 10), big bigint unsigned, small float, day date, at datetime(3), span time, bytes blob, kind enum('a'))");
     let insert = "insert into kinds values (null, :wide, :big, 0.1, '2030-01-31', '2030-03-31 02:30:00.120', '-100:00:01', x'ff00', 'a')";
     let bind = json!({"wide": "12345678901234567890.1234567890", "big": u64::MAX});
@@ -254,7 +291,8 @@ fn sqlite_keeps_the_rules_and_its_values() {
     db.scene.secret("db", &format!("sqlite://{}", db.scene.site.path("my data.db").display()));
     let numbers =
         "with recursive s(n) as (select 1 union all select n + 1 from s where n < 100000) select n from s";
-    db.keeps_the_common_rules(numbers);
+    db.keeps_the_common_rules(numbers, RETURNING);
+    db.runs_scripts_of_sqlite3();
     let row =
         &db.query("select 9007199254740993 as big, 0.1 as small, x'ff00' as bytes, null as nothing_")["row"];
     assert_eq!(*row, json!({"big": 9007199254740993_u64, "small": 0.1, "bytes": "/wA=", "nothing_": null}));

@@ -14,6 +14,9 @@ use serde_json::{Number, Value};
 use self::rows::Rows;
 use super::{Failure, Result, fail, timed};
 
+/// Why a statement can still hold several.
+const NEVER_SPLIT: &str = "what a `${{ }}` gives is never split into statements";
+
 struct Statement<'a> {
     text: &'a str,
     values: Vec<Value>,
@@ -24,6 +27,11 @@ struct Statement<'a> {
 }
 
 impl Statement<'_> {
+    fn starts_with(&self, word: &str) -> bool {
+        let first = self.text.trim_start().split(|c: char| !c.is_alphanumeric()).next();
+        first.is_some_and(|first| first.eq_ignore_ascii_case(word))
+    }
+
     fn blame(&self, failure: Failure) -> Failure {
         if self.label.is_empty() { failure } else { failure.during(&self.label) }
     }
@@ -32,6 +40,9 @@ impl Statement<'_> {
 pub(super) async fn run(task: &Sql, is_call: bool, calls: &mut Vec<Call>) -> Result<Value> {
     let mut statements = Vec::new();
     for (statement, number) in task.statements.iter().zip(1..) {
+        if statement.text.is_empty() {
+            continue;
+        }
         let label = if task.statements.len() > 1 { format!("statement {number}") } else { String::new() };
         statements.push(Statement {
             text: &statement.text,

@@ -1,14 +1,17 @@
 //! MySQL and MariaDB. The driver has no handler for `LOAD DATA LOCAL`, so a server cannot read a file here.
 
+mod relay;
+
 use std::time::Duration;
 
 use mysql_async::{
-    Column, Conn, DriverError, Error, Opts, OptsBuilder, QueryResult, SslOpts, Value as Native,
+    Column, Conn, DriverError, Error, Opts, OptsBuilder, QueryResult, Value as Native,
     consts::ColumnType::*,
     prelude::{Protocol, Queryable},
 };
 use serde_json::Value;
 
+use self::relay::Relay;
 use super::{
     Rows, Statement, bytes, cannot_connect, number,
     options::Options,
@@ -18,46 +21,48 @@ use crate::runner::{Failure, Result, fail, stop_signal};
 
 const BINARY_CHARSET: u16 = 63;
 const ER_UNSUPPORTED_PS: u16 = 1295;
+const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(url: &str, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
-    let mut connection = connect(url).await.map_err(cannot_connect)?;
-    let (id, options, mut stop) = (connection.id(), connection.opts().clone(), stop_signal()?);
+    let (mut connection, relay) = connect(url).await.map_err(cannot_connect)?;
+    let (id, mut stop) = (connection.id(), stop_signal()?);
     tokio::select! {
         done = execute(&mut connection, statements, rows) => done?,
         _ = stop.recv() => {
-            Conn::new(options).await?.query_drop(format!("kill connection {id}")).await?;
+            connect(url).await?.0.query_drop(format!("kill connection {id}")).await?;
             return fail("stopped");
         }
     }
     // The work is done. This only keeps a warning out of the server's log.
     let _ = connection.disconnect().await;
+    relay.drain().await;
     Ok(())
 }
 
-async fn connect(url: &str) -> Result<Conn> {
+async fn connect(url: &str) -> Result<(Conn, Relay)> {
     let (base, mut options) = Options::split(url, &[&tls::OPTIONS[..], &["socket"]].concat())?;
-    let Tls { mode, roots } = Tls::take(&mut options)?;
-    let plain = OptsBuilder::from_opts(Opts::from_url(&format!("mysql://{base}"))?)
-        .prefer_socket(false)
-        .socket(options.take(&["socket"]))
-        .tcp_keepalive(Some(Duration::from_secs(60)));
-    let secure = SslOpts::default()
-        .with_disable_built_in_roots(!roots.is_empty())
-        .with_root_certs(roots.iter().map(|root| root.to_vec().into()).collect())
-        .with_danger_accept_invalid_certs(mode < Mode::VerifyAuthority)
-        .with_danger_skip_domain_validation(mode < Mode::VerifyName);
-    match Conn::new(plain.clone().ssl_opts((mode > Mode::Disable).then_some(secure))).await {
-        Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if mode == Mode::Prefer => {
-            Ok(Conn::new(plain).await?)
+    let (tls, socket) = (Tls::take(&mut options)?, options.take(&["socket"]));
+    // As to MySQL's own client, a socket is private enough unless TLS is demanded.
+    let wants_tls = tls.mode > if socket.is_some() { Mode::Prefer } else { Mode::Disable };
+    let base = if socket.is_some() { base.replacen("@/", "@localhost/", 1) } else { base.into() };
+    let options = OptsBuilder::from_opts(Opts::from_url(&format!("mysql://{base}"))?);
+    let options = Opts::from(options.prefer_socket(false).socket(socket).tcp_keepalive(Some(KEEPALIVE)));
+    if wants_tls {
+        match Relay::connect(&options, &tls).await? {
+            Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if tls.mode == Mode::Prefer => {}
+            Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) => {
+                return fail("the server does not support TLS, which the URL asks for");
+            }
+            connected => return Ok(connected?),
         }
-        connected => Ok(connected?),
     }
+    Ok((Conn::new(options).await?, Relay::default()))
 }
 
 async fn execute(connection: &mut Conn, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
-    // A procedure manages its own transactions.
+    // A procedure manages its own transactions. Unlike `start transaction`, this outlasts a `create table`.
     if !rows.is_call && !rows.task.autocommit {
-        connection.query_drop("start transaction").await?;
+        connection.query_drop("set autocommit = 0").await?;
     }
     for statement in statements {
         stream(connection, statement, rows).await.map_err(|failure| statement.blame(failure))?;

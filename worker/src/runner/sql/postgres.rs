@@ -2,18 +2,18 @@
 
 use std::{error::Error, future::poll_fn, pin::pin, time::Duration};
 
-use bytes::BytesMut;
-use futures::TryStreamExt;
+use bytes::{Bytes, BytesMut};
+use futures::{SinkExt, TryStreamExt};
 use serde_json::Value;
 use tokio_postgres::{
-    AsyncMessage, Client, Config, GenericClient, SimpleQueryMessage, Transaction,
-    config::SslMode,
+    AsyncMessage, Client, Config, SimpleQueryMessage, Transaction,
+    config::{Host, SslMode},
     types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
-    Rows, Statement, bytes, cannot_connect, number,
+    NEVER_SPLIT, Rows, Statement, bytes, cannot_connect, number,
     options::Options,
     tls::{self, Mode, Tls},
 };
@@ -44,7 +44,10 @@ async fn connect(url: &str) -> Result<(Client, MakeRustlsConnect)> {
     let (base, mut options) = Options::split(url, &[&tls::OPTIONS[..], &OPTIONS].concat())?;
     let tls = Tls::take(&mut options)?;
     let mut config: Config = format!("postgres://{base}?{}", options.rest()).parse()?;
+    let is_socket = config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)));
     config.ssl_mode(match tls.mode {
+        // The server offers no TLS there, and libpq asks for none.
+        _ if is_socket => SslMode::Disable,
         Mode::Disable => SslMode::Disable,
         Mode::Prefer => SslMode::Prefer,
         _ => SslMode::Require,
@@ -55,7 +58,7 @@ async fn connect(url: &str) -> Result<(Client, MakeRustlsConnect)> {
         config.application_name("porpoise");
     }
     let connector = MakeRustlsConnect::new(tls.config()?);
-    let (client, mut connection) = config.connect(connector.clone()).await?;
+    let (client, mut connection) = config.connect(connector.clone()).await.map_err(tls::explain)?;
     tokio::spawn(async move {
         while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notice(notice) = message {
@@ -73,37 +76,39 @@ async fn execute(client: &mut Client, statements: &[Statement<'_>], rows: &mut R
         for statement in statements {
             alone(client, statement, rows).await.map_err(|failure| statement.blame(failure))?;
         }
-        return rows.flush();
+        rows.flush()?;
+        // Closing the connection would undo a transaction that the author left open, in a task that succeeds.
+        let has_begun = statements.iter().any(|it| it.starts_with("begin") || it.starts_with("start"));
+        if has_begun && is_in_transaction(client).await? {
+            client.batch_execute("commit").await?;
+        }
+        return Ok(());
     }
     let transaction = client.transaction().await?;
     for statement in statements {
-        stream(&transaction, statement, rows).await.map_err(|failure| statement.blame(failure))?;
+        within(&transaction, statement, rows).await.map_err(|failure| statement.blame(failure))?;
     }
     rows.flush()?;
     Ok(transaction.commit().await?)
 }
 
+/// Only a statement's first moments are its transaction's first, so an earlier `begin` shows.
+async fn is_in_transaction(client: &Client) -> Result<bool> {
+    let answer = client.simple_query("select now() <> statement_timestamp()").await?;
+    Ok(answer
+        .iter()
+        .any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t"))))
+}
+
 /// Outside a transaction where it can be, as VACUUM and a procedure that commits must be.
 async fn alone(client: &mut Client, statement: &Statement<'_>, rows: &mut Rows<'_>) -> Result<()> {
-    rows.is_muted = statement.is_muted;
-    let prepared = prepare(&*client, statement).await?;
-    if prepared.columns().is_empty() {
-        rows.changed(client.execute_raw(&prepared, values(statement)).await?);
-        return Ok(());
-    }
-    if rows.is_call
-        || statement.text.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("call"))
-    {
+    let Some(prepared) = run_unless_rows(client, statement, rows).await? else { return Ok(()) };
+    if rows.is_call || statement.starts_with("call") {
         return call(client, &prepared, statement, rows).await;
     }
-    // Only a statement's first moments are its transaction's first, so one that the author began shows.
-    let is_open = client
-        .simple_query("select now() <> statement_timestamp()")
-        .await?
-        .iter()
-        .any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t")));
+    let is_open = is_in_transaction(client).await?;
     let transaction = client.transaction().await?;
-    stream(&transaction, statement, rows).await?;
+    stream(&transaction, &prepared, statement, rows).await?;
     if !rows.is_muted {
         rows.flush()?;
     }
@@ -115,11 +120,43 @@ async fn alone(client: &mut Client, statement: &Statement<'_>, rows: &mut Rows<'
     Ok(transaction.commit().await?)
 }
 
-/// Each value has the type that it would have as a literal, so a string takes whichever its place needs.
-async fn prepare(
-    client: &impl GenericClient,
+/// In the task's transaction, or in one of its own after a `commit` of the author's.
+async fn within(transaction: &Transaction<'_>, statement: &Statement<'_>, rows: &mut Rows<'_>) -> Result<()> {
+    let client = transaction.client();
+    let Some(prepared) = run_unless_rows(client, statement, rows).await? else { return Ok(()) };
+    if is_in_transaction(client).await? {
+        return stream(transaction, &prepared, statement, rows).await;
+    }
+    client.batch_execute("begin").await?;
+    stream(transaction, &prepared, statement, rows).await?;
+    Ok(client.batch_execute("commit").await?)
+}
+
+/// Runs a statement that gives no rows, and only prepares one that does.
+async fn run_unless_rows(
+    client: &Client,
     statement: &Statement<'_>,
-) -> Result<tokio_postgres::Statement> {
+    rows: &mut Rows<'_>,
+) -> Result<Option<tokio_postgres::Statement>> {
+    rows.is_muted = statement.is_muted;
+    if let [Value::String(data)] = &statement.values[..]
+        && statement.starts_with("copy")
+    {
+        let mut sink = pin!(client.copy_in(statement.text).await?);
+        sink.send(Bytes::from(data.clone())).await?;
+        rows.changed(sink.finish().await?);
+        return Ok(None);
+    }
+    let prepared = prepare(client, statement).await?;
+    if !prepared.columns().is_empty() {
+        return Ok(Some(prepared));
+    }
+    rows.changed(client.execute_raw(&prepared, values(statement)).await?);
+    Ok(None)
+}
+
+/// Each value has the type that it would have as a literal, so a string takes whichever its place needs.
+async fn prepare(client: &Client, statement: &Statement<'_>) -> Result<tokio_postgres::Statement> {
     let kind = |value: &Value| match value {
         Value::Bool(_) => Type::BOOL,
         Value::Number(number) => match number.as_i64().map(i32::try_from) {
@@ -132,21 +169,20 @@ async fn prepare(
     let prepared =
         client.prepare_typed(statement.text, &Vec::from_iter(statement.values.iter().map(kind))).await;
     prepared.map_err(|error| match Failure::from(error) {
-        Failure(why) if why.contains("multiple commands") => Failure(format!("{why}; make `query` a list")),
+        Failure(why) if why.contains("multiple commands") => Failure(format!("{why}; {NEVER_SPLIT}")),
         failure => failure,
     })
 }
 
 /// The driver asks for results in binary. `FETCH` from the statement's portal gives them as text.
-async fn stream(transaction: &Transaction<'_>, statement: &Statement<'_>, rows: &mut Rows<'_>) -> Result<()> {
-    rows.is_muted = statement.is_muted;
-    let prepared = prepare(transaction, statement).await?;
-    if prepared.columns().is_empty() {
-        rows.changed(transaction.execute_raw(&prepared, values(statement)).await?);
-        return Ok(());
-    }
+async fn stream(
+    transaction: &Transaction<'_>,
+    prepared: &tokio_postgres::Statement,
+    statement: &Statement<'_>,
+    rows: &mut Rows<'_>,
+) -> Result<()> {
     rows.begin(prepared.columns().iter().map(|column| column.name().into()).collect())?;
-    let _portal = transaction.bind_raw(&prepared, values(statement)).await?;
+    let _portal = transaction.bind_raw(prepared, values(statement)).await?;
     let newest = "select quote_ident(name) from pg_cursors where name <> '' and statement = $1 order by creation_time desc limit 1";
     let name: String =
         transaction.query_typed_one(newest, &[(&statement.text, Type::TEXT)]).await?.try_get(0)?;

@@ -1,7 +1,7 @@
 //! Where rows go: into the outputs, or through to a file. The last statement that gives rows counts.
 
 use std::{
-    collections::BTreeSet,
+    collections::{HashMap, HashSet},
     fs::File,
     io::{BufWriter, Write},
 };
@@ -43,11 +43,7 @@ impl<'a> Rows<'a> {
             return Ok(());
         }
         let names = &self.task.outputs;
-        let columns = if names.len() == columns.len() { names.clone() } else { columns };
-        let mut seen = BTreeSet::new();
-        if let Some(twice) = columns.iter().find(|name| !seen.insert(*name)) {
-            return fail(format!("two columns are called {twice:?}: name each with `as`"));
-        }
+        let columns = distinct(if names.len() == columns.len() { names.clone() } else { columns });
         // What it has buffered must not reach the file after that is made anew.
         self.sink = None;
         self.sink = Some(match self.task.into.as_str() {
@@ -128,4 +124,21 @@ impl<'a> Rows<'a> {
             Some(_) => json!({"count": self.count}),
         })
     }
+}
+
+/// Numbers each name that came before, as `id_2`, so that no value is lost. No other column's name is taken.
+fn distinct(mut columns: Vec<String>) -> Vec<String> {
+    let (mut taken, mut counts) = (HashSet::<String>::from_iter(columns.clone()), HashMap::new());
+    for column in &mut columns {
+        let (name, count) = (column.clone(), counts.entry(column.clone()).or_insert(0));
+        *count += 1;
+        while *count > 1 {
+            *column = format!("{name}_{count}");
+            if taken.insert(column.clone()) {
+                break;
+            }
+            *count += 1;
+        }
+    }
+    columns
 }

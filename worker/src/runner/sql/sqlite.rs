@@ -9,7 +9,7 @@ use rusqlite::{
 };
 use serde_json::Value;
 
-use super::{Rows, Statement, bytes, cannot_connect, number, options::Options};
+use super::{NEVER_SPLIT, Rows, Statement, bytes, cannot_connect, number, options::Options};
 use crate::runner::{Failure, Result, fail};
 
 /// The most that SQLite takes, so that only the task's timeout bounds a wait for another writer.
@@ -20,10 +20,18 @@ pub(super) fn run(url: &str, statements: &[Statement], rows: &mut Rows) -> Resul
     // A transaction that reads first would fail at its first write, if another had written in between.
     let begin = if connection.is_readonly("main")? { "begin" } else { "begin immediate" };
     let begin = (!rows.task.autocommit).then_some(begin);
-    if let Some(begin) = begin.filter(|_| statements.len() > 1) {
-        connection.execute_batch(begin)?;
-    }
-    for statement in statements {
+    // Inside a transaction, SQLite would pass over these in silence.
+    let is_setup =
+        |it: &&Statement| it.starts_with("pragma") && it.text.to_ascii_lowercase().contains("foreign_keys");
+    let setup = statements.iter().take_while(is_setup).count();
+    for (position, statement) in statements.iter().enumerate() {
+        if let Some(begin) = begin.filter(|_| statements.len() > 1 && position == setup) {
+            connection.execute_batch(begin)?;
+        }
+        // A script's own `begin` joins the task's transaction, as it does on PostgreSQL.
+        if begin.is_some() && statement.starts_with("begin") && !connection.is_autocommit() {
+            continue;
+        }
         stream(&connection, begin, statement, rows).map_err(|failure| statement.blame(failure))?;
     }
     rows.flush()?;
@@ -57,9 +65,7 @@ fn stream(
 ) -> Result<()> {
     rows.is_muted = statement.is_muted;
     let mut prepared = connection.prepare(statement.text).map_err(|error| match error {
-        rusqlite::Error::MultipleStatement => {
-            Failure("it holds several statements; make `query` a list".into())
-        }
+        rusqlite::Error::MultipleStatement => Failure(format!("it holds several statements; {NEVER_SPLIT}")),
         rusqlite::Error::SqlInputError { msg, .. } => Failure(msg),
         other => other.into(),
     })?;
@@ -72,8 +78,7 @@ fn stream(
         return Ok(());
     }
     // A write whose rows are refused is undone. Some pragmas refuse a transaction.
-    let is_pragma =
-        statement.text.trim_start().get(..6).is_some_and(|word| word.eq_ignore_ascii_case("pragma"));
+    let is_pragma = statement.starts_with("pragma");
     if let Some(begin) = begin.filter(|_| connection.is_autocommit() && !prepared.readonly() && !is_pragma) {
         connection.execute_batch(begin)?;
     }
