@@ -1,15 +1,19 @@
 //! All the workflows of an import, with what must be known of one to convert another.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::export::{Export, Fields, Flow, Task, Version};
+use crate::export::{Fields, Flow, Placed, Task, Version};
 use crate::params::{self, Params};
 use crate::schedule::{self, Zone};
-use crate::{Options, names};
+use crate::sources::{self, Secret, Source};
+use crate::{Options, names, resources};
 
 pub(crate) struct Catalog<'a> {
     pub options: &'a Options<'a>,
     pub entries: Vec<Entry<'a>>,
+    pub secrets: HashMap<Source, Secret>,
+    /// Those that several resources come to.
+    pub shared_paths: HashSet<String>,
     index: Index<'a>,
 }
 
@@ -24,6 +28,8 @@ pub(crate) struct Entry<'a> {
     pub params: Params,
     /// Whether another workflow starts it.
     pub is_child: bool,
+    /// Whether a later one has its code, so that references to either lead to this one.
+    pub has_namesake: bool,
 }
 
 /// How one workflow names another. 1.x adds the names to the id, and may leave out its own id.
@@ -63,9 +69,9 @@ impl Index<'_> {
 }
 
 /// A workflow that is in several files alike is imported once.
-pub(crate) fn drop_repeats(exports: &mut Vec<Export>) {
+pub(crate) fn drop_repeats(exports: &mut Vec<Placed>) {
     let mut firsts = HashMap::new();
-    let is_repeat = |(position, export): (usize, &Export)| {
+    let is_repeat = |(position, export): (usize, &Placed)| {
         let key = (export.flow.code.clone(), export.flow.project_name.clone(), export.flow.name.clone());
         let first = *firsts.entry(key).or_insert(position);
         first != position && exports[first].flow == export.flow
@@ -75,14 +81,15 @@ pub(crate) fn drop_repeats(exports: &mut Vec<Export>) {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(exports: &'a [Export], options: &'a Options) -> Self {
+    pub fn new(exports: &'a [Placed], options: &'a Options) -> Self {
         let flows = Vec::from_iter(exports.iter().map(|export| &export.flow));
         let originals = Vec::from_iter(flows.iter().map(|flow| flow.name.as_str()));
         let workflow_names = names::distinct(&originals, names::legal, '-');
         let legal = Vec::from_iter(workflow_names.iter().map(String::as_str));
         let stems = names::distinct_by(&legal, names::file_stem, '-', str::to_lowercase);
-        let mut index = Index::default();
+        let (mut index, mut namesakes) = (Index::default(), HashSet::new());
         for (position, flow) in flows.iter().enumerate().rev() {
+            namesakes.extend(index.by_code.contains_key(flow.code.as_str()).then_some(position));
             index.by_code.extend((!flow.code.is_empty()).then_some((flow.code.as_str(), position)));
             index
                 .by_original_name
@@ -100,7 +107,7 @@ impl<'a> Catalog<'a> {
         let inherited = inheritance(&flows, &mentions, &families);
         let fallback = schedule::fallback_zone(&flows, options);
         let entry = |(position, (name, stem)): (usize, (String, String))| {
-            let Export { place, flow } = &exports[position];
+            let Placed { place, flow } = &exports[position];
             let zone = schedule::zone(flow, &fallback);
             let originals = Vec::from_iter(flow.tasks.iter().map(|task| task.name.as_str()));
             Entry {
@@ -125,13 +132,20 @@ impl<'a> Catalog<'a> {
                 ),
                 zone,
                 is_child: children.contains(&position),
+                has_namesake: namesakes.contains(&position),
             }
         };
         Self {
             options,
             entries: workflow_names.into_iter().zip(stems).enumerate().map(entry).collect(),
+            secrets: sources::secrets(&flows, options.mapping),
+            shared_paths: resources::shared_paths(&flows, options.mapping),
             index,
         }
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.index.by_name.contains_key(name)
     }
 
     pub fn find(&self, reference: &Reference) -> Option<&Entry<'a>> {

@@ -10,8 +10,8 @@ use porpoise_schema::units::format_size;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-pub(crate) use self::fields::{Fields, is_blank, strings, text};
-use crate::Error;
+pub(crate) use self::fields::{Fields, is_blank, strings, text, unknown};
+use crate::{Error, LeftOut};
 
 pub const MAX_EXPORT_BYTES: usize = 256 << 20;
 /// Ancestry is kept as one bit for each pair of tasks.
@@ -28,12 +28,15 @@ pub(crate) enum Version {
     V3_2,
 }
 
-/// One workflow of an export.
+/// One workflow of an export, or why it cannot be imported.
 #[derive(Debug, PartialEq)]
-pub struct Export {
+pub struct Export(pub(crate) Result<Placed, LeftOut>);
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Placed {
     /// Where it stands, as `file:line:column`.
-    pub(crate) place: String,
-    pub(crate) flow: Flow,
+    pub place: String,
+    pub flow: Flow,
 }
 
 #[derive(Debug, PartialEq)]
@@ -52,6 +55,8 @@ pub(crate) struct Flow {
     pub schedule: Schedule,
     /// Each after all that it needs, once the export has been read.
     pub tasks: Vec<Task>,
+    /// What reading it left out, in the report's words.
+    pub remarks: Vec<String>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -90,7 +95,7 @@ pub(crate) struct Task {
     pub delay_minutes: i64,
     pub pool: String,
     /// The fields that are set and have no counterpart.
-    pub ignored: Vec<&'static str>,
+    pub ignored: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -130,6 +135,18 @@ impl Param {
         let params: indexmap::IndexMap<_, _> = params.filter(|(_, param)| !param.name.is_empty()).collect();
         params.into_values().collect()
     }
+
+    /// What the report says of each value that [`Self::list`] drops.
+    pub fn repeats(value: &Value) -> impl Iterator<Item = String> {
+        let mut latest = BTreeMap::new();
+        value.as_array().into_iter().flatten().filter_map(move |param| {
+            let (name, value) = (param.trimmed("prop"), param.text("value"));
+            let earlier = latest.insert((name.clone(), param.word("direct") == "OUT"), value.clone());
+            let differs = earlier.is_some_and(|earlier| earlier != value) && !name.is_empty();
+            differs
+                .then(|| format!("the parameter {name:?} is declared with several values, and has the last"))
+        })
+    }
 }
 
 impl Task {
@@ -168,10 +185,25 @@ pub fn read(source: &str, bytes: &[u8]) -> Result<Vec<Export>, Error> {
     }
     let export = |part: &RawValue| {
         let place = cursor.place(part.get().as_ptr().addr() - text.as_ptr().addr());
-        match flow(part.get()) {
-            Ok(flow) => Ok(Export { place, flow }),
-            Err(fault) => Err(Error(format!("{place}: {fault}"))),
-        }
+        let refuse = |fault: String| Error(format!("{place}: {fault}"));
+        let mut root: Value =
+            serde_json::from_str(part.get()).map_err(|error| refuse(format!("in this workflow, {error}")))?;
+        let definition = &root[root.either(["workflowDefinition", "processDefinition"])];
+        let (workflow, flow) = if root.get("processDefinitionJson").is_some() {
+            (root.text("processDefinitionName"), named::flow(&mut root))
+        } else if ["processDefinition", "workflowDefinition"].iter().any(|&key| root[key].is_object()) {
+            (definition.text("name"), coded::flow(&mut root))
+        } else {
+            return Err(refuse(
+                "this is no workflow from DolphinScheduler: it has none of `processDefinitionJson`, \
+                 `processDefinition` and `workflowDefinition`"
+                    .into(),
+            ));
+        };
+        Ok(Export(match flow.and_then(linked) {
+            Ok(flow) => Ok(Placed { place, flow }),
+            Err(reason) => Err(LeftOut { place, workflow, reason }),
+        }))
     };
     parts.into_iter().map(export).collect()
 }
@@ -188,17 +220,8 @@ fn not_json(source: &str, error: &serde_json::Error) -> Error {
     })
 }
 
-fn flow(text: &str) -> Result<Flow, String> {
-    let mut root: Value = serde_json::from_str(text).map_err(|error| format!("in this workflow, {error}"))?;
-    let mut flow = if root.get("processDefinitionJson").is_some() {
-        named::flow(&mut root)?
-    } else if ["processDefinition", "workflowDefinition"].iter().any(|&key| root[key].is_object()) {
-        coded::flow(&mut root)?
-    } else {
-        return Err("this is no workflow from DolphinScheduler: it has none of `processDefinitionJson`, \
-                    `processDefinition` and `workflowDefinition`"
-            .into());
-    };
+/// Finds what each task needs, and puts the tasks in that order.
+fn linked(mut flow: Flow) -> Result<Flow, String> {
     if flow.tasks.len() > MAX_TASKS {
         return Err(format!("an imported workflow is limited to {MAX_TASKS} tasks"));
     }

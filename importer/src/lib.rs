@@ -16,6 +16,7 @@ mod report;
 mod resources;
 mod schedule;
 mod scope;
+mod sources;
 mod task;
 mod template;
 mod workflow;
@@ -23,7 +24,7 @@ mod yaml;
 
 pub use export::{Export, MAX_EXPORT_BYTES, read};
 pub use mapping::Mapping;
-pub use report::{Finding, Kind, Need, Place, Report};
+pub use report::{Finding, Kind, LeftOut, Need, Place, Report};
 
 use self::catalog::Catalog;
 
@@ -50,11 +51,29 @@ pub struct File {
     pub text: String,
 }
 
-/// The same exports and options always give the same bytes.
-pub fn convert(mut exports: Vec<Export>, options: &Options) -> Result<(Vec<File>, Report), Error> {
-    catalog::drop_repeats(&mut exports);
-    let catalog = Catalog::new(&exports, options);
-    let mut findings = report::Findings::default();
-    let files = catalog.entries.iter().map(|entry| workflow::convert(entry, &catalog, &mut findings));
-    Ok((files.collect::<Result<_, _>>()?, findings.finish()))
+/// The same exports and options always give the same bytes. A workflow that cannot be imported is in the report,
+/// and is an error only if no other can be.
+pub fn convert(exports: Vec<Export>, options: &Options) -> Result<(Vec<File>, Report), Error> {
+    let mut left_out = Vec::new();
+    let readable = exports.into_iter().filter_map(|export| export.0.map_err(|it| left_out.push(it)).ok());
+    let mut readable = Vec::from_iter(readable);
+    catalog::drop_repeats(&mut readable);
+    let catalog = Catalog::new(&readable, options);
+    let (mut files, mut findings) = (Vec::new(), report::Findings::default());
+    for entry in &catalog.entries {
+        match workflow::convert(entry, &catalog, &mut findings) {
+            Ok(file) => files.push(file),
+            Err(reason) => {
+                left_out.push(LeftOut {
+                    place: entry.place.into(),
+                    workflow: entry.flow.name.clone(),
+                    reason,
+                });
+            }
+        }
+    }
+    if files.is_empty() && !left_out.is_empty() {
+        return Err(Error(Vec::from_iter(left_out.iter().map(LeftOut::to_string)).join("\n")));
+    }
+    Ok((files, Report { left_out, ..findings.finish() }))
 }

@@ -24,9 +24,15 @@ pub(crate) fn task(original: &str) -> String {
     name.strip_prefix("x-").map(|rest| format!("x_{rest}")).unwrap_or(name)
 }
 
+/// Letters of other scripts are spelt in Latin ones, so that `日期` is `ri_qi`.
 pub(crate) fn identifier(original: &str) -> String {
+    let spelt = if original.is_ascii() {
+        original.to_owned()
+    } else {
+        deunicode::deunicode(&name::normalize(original)).to_lowercase()
+    };
     let name: String =
-        original.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(ROOM).collect();
+        spelt.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(ROOM).collect();
     if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("_{name}") }
 }
 

@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
+use porpoise_schema::workflow::{MAX_EXPRESSIONS, MAX_PARAMS, MAX_PARAMS_BYTES, MAX_SOURCE_BYTES};
 
 use crate::dates::Clock;
 use crate::export::{self, Flow, ParamKind, Task, Version};
 use crate::report::Notes;
 use crate::scope::{Scope, is_built_in, name_after};
-use crate::template::Template;
+use crate::template::{Template, literal};
 use crate::{Mapping, names};
 
 /// A longer list of params is harder to read than values in the tasks.
@@ -22,6 +23,36 @@ pub(crate) const MAX_CHAIN: usize = 32;
 pub(crate) struct Params {
     pub declared: IndexMap<String, Param>,
     pub notes: Notes,
+    /// Whether those that are inlined came to more than a file can hold.
+    pub is_exhausted: bool,
+    room: Room,
+}
+
+/// What the params so far have taken of the format's limits.
+#[derive(Clone, Copy, Default)]
+struct Room {
+    count: usize,
+    bytes: usize,
+    expressions: usize,
+}
+
+impl Room {
+    /// Whether one more fits, in which case it is counted.
+    fn takes(&mut self, name: &str, default: &Template) -> bool {
+        let text = default.data();
+        let after = Self {
+            count: self.count + 1,
+            bytes: self.bytes + literal(name).len() + literal(&text).len() + ":,".len(),
+            expressions: self.expressions + text.matches("${{").count(),
+        };
+        let fits = after.count <= MAX_PARAMS
+            && after.bytes < MAX_PARAMS_BYTES
+            && after.expressions <= MAX_EXPRESSIONS;
+        if fits {
+            *self = after;
+        }
+        fits
+    }
 }
 
 pub(crate) struct Param {
@@ -30,6 +61,8 @@ pub(crate) struct Param {
     pub default: Template,
     /// Whether only the tasks that have it as a local parameter see it.
     pub is_local: bool,
+    /// Whether the format has no room for it, so that its default is written wherever it is used.
+    pub is_inlined: bool,
     /// The names in its default that only a task could give a value.
     pub open: BTreeSet<String>,
 }
@@ -89,10 +122,23 @@ impl Params {
 
         let names = names::distinct(&Vec::from_iter(shared.keys().map(String::as_str)), names::param, '_');
         let (mut params, mut order, mut seen) = (Self::default(), Vec::new(), HashSet::new());
-        (0..shared.len()).for_each(|position| visit(position, &shared, &mut seen, &mut order, 0));
+        let mut positions = Vec::from_iter(0..shared.len());
+        if shared.len() > MAX_PARAMS {
+            // Those that something uses have the first claim to the room.
+            positions.sort_by_key(|&at| {
+                !mentions.contains(&*shared[at].name) && !inherited.contains(&*shared[at].name)
+            });
+        }
+        positions.into_iter().for_each(|position| visit(position, &shared, &mut seen, &mut order, 0));
+        let mut bytes = 0;
         for position in order {
             let param =
                 params.declare(&names[position], &shared[position], position >= shared_count, flow, clock);
+            bytes += param.default.bytes();
+            params.is_exhausted |= bytes > MAX_SOURCE_BYTES;
+            if params.is_exhausted {
+                break;
+            }
             params.declared.insert(param.original.name.clone(), param);
         }
         params
@@ -108,9 +154,17 @@ impl Params {
     ) -> Param {
         let mut scope = Scope::of_workflow(flow, self, clock);
         let default = scope.expand(&original.value);
-        let notes = scope.notes;
+        let (is_exhausted, notes) = (scope.is_exhausted(), scope.notes);
+        self.is_exhausted |= is_exhausted;
         self.notes.append(notes);
-        if name != original.name {
+        let is_inlined = !self.room.takes(name, &default);
+        if is_inlined {
+            self.notes.differs(format!(
+                "the parameter {:?} is past the limits on a workflow's params, so its value is written where it is \
+                 used, and a start cannot give another",
+                original.name
+            ));
+        } else if name != original.name {
             self.notes.differs(format!("the parameter {:?} is called {name} here", original.name));
         }
         let mut open = BTreeSet::new();
@@ -120,7 +174,7 @@ impl Params {
                 None => _ = open.insert(named.to_owned()),
             }
         }
-        Param { name: name.to_owned(), original: original.clone(), default, is_local, open }
+        Param { name: name.to_owned(), original: original.clone(), default, is_local, is_inlined, open }
     }
 
     /// One that every task sees.

@@ -6,6 +6,8 @@ use serde::Serialize;
 /// Each thing stands once, with all the places that it concerns.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
+    /// The workflows that have no file.
+    pub left_out: Vec<LeftOut>,
     /// What exports leave out.
     pub supply: Vec<Need>,
     /// The tasks that could not be carried over, and fail if they are run.
@@ -13,6 +15,16 @@ pub struct Report {
     pub differences: Vec<Finding>,
     /// What seems to hold a password. The password itself is never shown.
     pub passwords: Vec<Finding>,
+}
+
+#[derive(Debug, PartialEq, Serialize, thiserror::Error)]
+#[error("{place}: the workflow {workflow:?} cannot be imported: {reason}")]
+pub struct LeftOut {
+    /// Where it stands, as `file:line:column`.
+    pub place: String,
+    /// Its name in the export.
+    pub workflow: String,
+    pub reason: String,
 }
 
 #[derive(Debug, Serialize)]

@@ -1,9 +1,11 @@
 //! The files of DolphinScheduler's resource centre, of which an export holds only the names or ids.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::Value;
 
 use crate::Mapping;
-use crate::export::{Fields, Task};
+use crate::export::{Fields, Flow, Task};
 
 pub(crate) struct Resource {
     /// Beneath the workflow's folder, unless the mapping file gives an absolute path or a URL.
@@ -47,6 +49,24 @@ impl Resource {
     pub fn is_local(&self) -> bool {
         inner_path(&self.path) == self.path
     }
+}
+
+/// The paths that resources of different names come to, such as those of two tenants.
+pub(crate) fn shared_paths(flows: &[&Flow], mapping: &Mapping) -> HashSet<String> {
+    let (mut firsts, mut shared) = (HashMap::new(), HashSet::new());
+    for task in flows.iter().flat_map(|flow| &flow.tasks) {
+        for resource in task.settings.list("resourceList").iter().chain([task.settings.field("mainJar")]) {
+            let name =
+                resource.trimmed(resource.either(["resourceName", "res"])).trim_start_matches('/').to_owned();
+            if !name.is_empty()
+                && let Some(Resource { path, moved_from: None, .. }) = Resource::of(resource, task, mapping)
+                && *firsts.entry(path.clone()).or_insert_with(|| name.clone()) != name
+            {
+                shared.insert(path);
+            }
+        }
+    }
+    shared
 }
 
 /// 3.2 writes the whole path in its storage, of which a task saw what follows the tenant's `resources` folder.

@@ -32,6 +32,9 @@ impl Value {
     }
 
     fn of_param(param: &Param) -> Self {
+        if param.is_inlined {
+            return Self::new(param.default.clone(), param.original.kind);
+        }
         let template = Template::expression(format!("params{}", lookup(&param.name)), param.default.shape());
         Self {
             usual: param.default.constant().map(str::to_owned),
@@ -246,7 +249,7 @@ impl<'a> Scope<'a> {
         let Some(task) = self.task.as_ref().filter(|_| self.flow.version >= Version::V3_2) else {
             return value;
         };
-        let param = self.params.declared.get(name);
+        let param = self.params.declared.get(name).filter(|param| !param.is_inlined);
         let given = param.map(Value::of_param);
         if is_built_in(name) || given.as_ref().is_some_and(|given| given.template == value.template) {
             return value;

@@ -1,6 +1,7 @@
 //! The keys that all tasks share, and the stand-in for one that cannot be carried over.
 
 pub(crate) mod branch;
+mod calls;
 mod child;
 mod condition;
 mod dependent;
@@ -9,14 +10,14 @@ mod http;
 mod job;
 pub(crate) mod script;
 mod sql;
-mod statements;
 mod words;
 
+use porpoise_schema::workflow::MAX_RETRIES;
 use serde_json::Value;
 
 use self::branch::Branches;
 use crate::catalog::{Catalog, Entry};
-use crate::export::{Fields, Task, Version};
+use crate::export::{self, Fields, Task, Version};
 use crate::graph::Ancestry;
 use crate::outputs::{self, Outputs};
 use crate::report::{Kind, Notes};
@@ -29,8 +30,7 @@ use crate::{names, passwords};
 /// The format's limit on a `description`.
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 /// Settings that any type may carry: read in one place for all, or filled in by the form whatever the type.
-const COMMON: &str =
-    "localParams resourceList dependence conditionResult switchResult waitStartTimeout varPool";
+const COMMON: &str = "localParams resourceList dependence conditionResult switchResult varPool";
 
 /// What is known of a task's workflow.
 pub(crate) struct Surroundings<'a> {
@@ -108,7 +108,7 @@ fn inert(around: &Surroundings, position: usize, body: impl FnOnce(&mut Notes) -
             format!("{} after {} min", task.timeout_strategy, task.timeout_minutes),
         );
     }
-    settings.put_any("also set", Yaml::list(task.ignored.iter().copied()));
+    settings.put_any("also set", Yaml::list(&task.ignored));
     task.settings.iter().for_each(|(key, value)| settings.put(key, as_yaml(value)));
     settings.write(&mut written, 1);
     let (mut keys, state) = (context.place_in_graph(), if task.is_disabled { "disabled " } else { "" });
@@ -119,7 +119,7 @@ fn inert(around: &Surroundings, position: usize, body: impl FnOnce(&mut Notes) -
 
 fn as_yaml(value: &Value) -> Yaml {
     match value {
-        Value::String(_) => crate::export::text(value).trim_end().into(),
+        Value::String(_) => export::text(value).trim_end().into(),
         Value::Array(items) => Yaml::List(items.iter().map(as_yaml).collect()),
         Value::Object(entries) => {
             Yaml::Map(entries.iter().fold(Map::default(), |map, (key, value)| map.with(key, as_yaml(value))))
@@ -155,6 +155,12 @@ pub(crate) fn group(original: &str, catalog: &Catalog, notes: &mut Notes) -> Str
         }
         None => names::legal(original),
     };
+    if names::legal(original) != original
+        && !original.is_empty()
+        && !catalog.options.mapping.groups.contains_key(original)
+    {
+        notes.differs(format!("the worker group {original:?} is called {name:?} here"));
+    }
     if name == "default" {
         return String::new();
     }
@@ -205,6 +211,12 @@ impl<'a> Context<'a> {
                 resource.path
             ));
         }
+        if self.around.catalog.shared_paths.contains(&resource.path) {
+            self.differs(format!(
+                "several resources are all {} here; give each a path under `resources` in the mapping file",
+                resource.path
+            ));
+        }
         self.files.extend(resource.is_local().then(|| resource.path.clone()));
         Some(resource.path)
     }
@@ -214,9 +226,11 @@ impl<'a> Context<'a> {
         let (body, known) = match task.kind.as_str() {
             "SHELL" | "PYTHON" => (script::body(self)?, script::SETTINGS),
             "HTTP" => (http::body(self)?, http::SETTINGS),
-            "SQL" => (sql::query(self)?, sql::SETTINGS),
-            "PROCEDURE" => (sql::procedure(self)?, sql::SETTINGS),
-            "MR" | "SPARK" | "FLINK" => (job::body(self)?, job::SETTINGS),
+            "SQL" => (sql::query(self)?, sql::QUERY_SETTINGS),
+            "PROCEDURE" => (sql::procedure(self)?, sql::PROCEDURE_SETTINGS),
+            "MR" => (job::body(self)?, ""),
+            "SPARK" => (job::body(self)?, job::SPARK_SETTINGS),
+            "FLINK" => (job::body(self)?, job::FLINK_SETTINGS),
             "DEPENDENT" => (dependent::body(self)?, ""),
             "SUB_PROCESS" | "SUB_WORKFLOW" => (child::body(self)?, child::SETTINGS),
             "CONDITIONS" => (branch::conditions(self), ""),
@@ -225,13 +239,11 @@ impl<'a> Context<'a> {
             other => return Err(format!("Porpoise has no task of type {other}")),
         };
         task.settings.list("resourceList").iter().for_each(|resource| _ = self.resource(resource));
-        let is_known =
-            |key: &str| [COMMON, known].iter().flat_map(|keys| keys.split(' ')).any(|known| known == key);
-        let unknown =
-            task.settings.iter().filter(|(key, value)| !is_known(key) && **value != false && **value != 0);
-        for key in unknown.map(|(key, _)| key.as_str()).chain(task.ignored.iter().copied()) {
+        let shared = if matches!(task.kind.as_str(), "MR" | "SPARK" | "FLINK") { job::SETTINGS } else { "" };
+        for key in export::unknown(&task.settings, &[COMMON, shared, known]).iter().chain(&task.ignored) {
             self.differs(format!("the setting {key} has no counterpart, and is left out"));
         }
+        export::Param::repeats(task.settings.field("localParams")).for_each(|remark| self.differs(remark));
         let gives_values = matches!(task.kind.as_str(), "SHELL" | "PYTHON" | "SQL" | "PROCEDURE");
         if !gives_values && outputs::declared(task, self.version()).next().is_some() {
             self.differs(format!("the OUT parameters of a {} task keep their declared values", task.kind));
@@ -247,6 +259,11 @@ impl<'a> Context<'a> {
             self.differs(format!(
                 "it follows {absent:?}, which is not in the export, so that edge is left out"
             ));
+        }
+        if task.after.contains(&task.key)
+            && task.needs.iter().all(|&need| entry.flow.tasks[need].key != task.key)
+        {
+            self.differs("it follows itself, so that edge is left out");
         }
         if task.kind == "CONDITIONS" && !task.is_disabled && !task.needs.is_empty() {
             keys.put("when", self.around.branches.when(self.position));
@@ -276,7 +293,10 @@ impl<'a> Context<'a> {
             keys.put("pool", pool);
         }
         if task.retries > 0 && !is_child {
-            let times = Yaml::bare(task.retries.min(porpoise_schema::workflow::MAX_RETRIES.into()));
+            if task.retries > MAX_RETRIES.into() {
+                self.differs(format!("a task is retried at most {MAX_RETRIES} times"));
+            }
+            let times = Yaml::bare(task.retries.min(MAX_RETRIES.into()));
             let spaced =
                 |times| Map::default().with("times", times).with("delay", Yaml::minutes(task.retry_minutes));
             keys.put("retry", if task.retry_minutes > 0 { Yaml::Map(spaced(times)) } else { times });

@@ -12,15 +12,16 @@ use crate::report::{Findings, Kind, Notes};
 use crate::task::branch::Branches;
 use crate::task::{self, Converted, Surroundings};
 use crate::yaml::{Map, Yaml};
-use crate::{Error, File, passwords, schedule};
+use crate::{File, passwords, schedule};
 
 /// A check names up to 20 problems, so this many find 200 tasks that the format refuses.
 const MAX_CHECKS: usize = 11;
 
-pub(crate) fn convert(entry: &Entry, catalog: &Catalog, findings: &mut Findings) -> Result<File, Error> {
-    let refuse = |fault: &str| {
-        Error(format!("{}: the workflow {:?} cannot be imported: {fault}", entry.place, entry.flow.name))
-    };
+/// The file, or why there can be none.
+pub(crate) fn convert(entry: &Entry, catalog: &Catalog, findings: &mut Findings) -> Result<File, String> {
+    if entry.params.is_exhausted {
+        return Err("its parameters name each other too often".into());
+    }
     let ancestry = &Ancestry::of(&entry.flow.tasks);
     let branches = &Branches::new(entry, ancestry);
     let around = Surroundings {
@@ -35,10 +36,7 @@ pub(crate) fn convert(entry: &Entry, catalog: &Catalog, findings: &mut Findings)
         tasks.push(task::convert(&around, position));
         bytes += tasks[position].text.len();
         if bytes > MAX_SOURCE_BYTES {
-            return Err(refuse(&format!(
-                "a workflow file is limited to {}",
-                format_size(MAX_SOURCE_BYTES as u64)
-            )));
+            return Err(format!("a workflow file is limited to {}", format_size(MAX_SOURCE_BYTES as u64)));
         }
     }
     let mut fault = String::new();
@@ -68,18 +66,19 @@ pub(crate) fn convert(entry: &Entry, catalog: &Catalog, findings: &mut Findings)
         for problem in problems.0 {
             let position = first_lines.partition_point(|&first| first <= problem.line).checked_sub(1);
             fault.clone_from(&problem.message);
-            refused.entry(position.ok_or_else(|| refuse(&fault))?).or_insert(problem.message);
+            refused.entry(position.ok_or_else(|| fault.clone())?).or_insert(problem.message);
         }
         for (position, reason) in refused {
             tasks[position] = task::stand_in(&around, position, &reason);
         }
     }
-    Err(refuse(&fault))
+    Err(fault)
 }
 
 /// All that comes before the first task.
 fn head(entry: &Entry, catalog: &Catalog, tasks: &[Converted]) -> (String, Notes) {
     let (flow, mut notes) = (entry.flow, entry.params.notes.clone());
+    flow.remarks.iter().for_each(|remark| notes.differs(remark));
     if entry.name != flow.name {
         notes.differs(format!("the workflow {:?} is called {:?} here", flow.name, entry.name));
     }
@@ -102,7 +101,7 @@ fn head(entry: &Entry, catalog: &Catalog, tasks: &[Converted]) -> (String, Notes
     keys.write(&mut text, 0);
 
     let mut params = Map::default();
-    for param in entry.params.declared.values() {
+    for param in entry.params.declared.values().filter(|param| !param.is_inlined) {
         if param.name != param.original.name {
             params.comment(format!("Was {}", param.original.name));
         }

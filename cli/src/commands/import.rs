@@ -37,7 +37,7 @@ pub struct Args {
     /// Overwrite files that differ
     #[arg(long, env = "PORPOISE_FORCE", value_parser = switch())]
     force: bool,
-    /// Fail, and write nothing, if a task cannot be carried over
+    /// Fail, and write nothing, if a task or a workflow cannot be carried over
     #[arg(long, env = "PORPOISE_STRICT", value_parser = switch())]
     strict: bool,
 }
@@ -73,7 +73,10 @@ pub fn execute(Command::Dolphinscheduler(args): Command, json: bool) -> Result<(
     let files: Vec<_> = compared.collect::<Result<_>>()?;
     let differing = files.iter().filter(|(_, change)| *change == Change::Differs).count();
     let unsupported: usize = findings.unsupported.iter().map(|finding| finding.places.len()).sum();
-    let refusal = if args.strict && unsupported > 0 {
+    let left_out = text::count(findings.left_out.len(), "workflow");
+    let refusal = if args.strict && !findings.left_out.is_empty() {
+        Some(format!("{left_out} cannot be imported, and --strict is set"))
+    } else if args.strict && unsupported > 0 {
         Some(format!("{} cannot be carried over, and --strict is set", text::count(unsupported, "task")))
     } else {
         let advice = "move them away, or overwrite them with --force";
@@ -88,7 +91,11 @@ pub fn execute(Command::Dolphinscheduler(args): Command, json: bool) -> Result<(
         }
     }
     report::print(&args.out, &files, &findings, refusal.is_none(), json)?;
-    refusal.map_or(Ok(()), |why| Err(Error::Failed(format!("nothing was written: {why}"))))
+    match refusal {
+        Some(why) => Err(Error::Failed(format!("nothing was written: {why}"))),
+        None if findings.left_out.is_empty() => Ok(()),
+        None => Err(Error::Failed(format!("{left_out} cannot be imported; the others were written"))),
+    }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

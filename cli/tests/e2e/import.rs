@@ -4,6 +4,7 @@ mod command;
 mod dates;
 mod exports;
 mod graphs;
+mod losses;
 mod parameters;
 mod settings;
 mod typed;

@@ -1,17 +1,27 @@
 //! The exports of 2.0 and later, whose tasks refer to each other by code.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::fields::{priority, take, take_objects};
+use super::fields::{priority, remarks, take, take_objects, unknown};
 use super::{Fields, Flow, Param, Schedule, Task, Version};
+
+/// Fields that say only who stored a thing, when and where.
+const BOOKKEEPING: &str = "id version projectCode projectName userId userName modifyBy createTime updateTime operator \
+    operateTime";
+/// Those of a workflow and of a task that are read, or that repeat what is.
+const FLOW_FIELDS: &str = "code name description globalParams globalParamList globalParamMap timeout executionType \
+    tenantId tenantCode locations flag releaseState scheduleReleaseState warningGroupId resourceIds schedule";
+const TASK_FIELDS: &str = "code name description taskType taskParams taskParamList taskParamMap flag taskPriority \
+    workerGroup environmentCode failRetryTimes failRetryInterval timeoutFlag timeoutNotifyStrategy timeout delayTime \
+    resourceIds taskGroupId taskGroupPriority cpuQuota memoryMax isCache taskExecuteType dependence";
 
 pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
     let is_renamed = root["workflowDefinition"].is_object();
     let mut definition = take(root, if is_renamed { "workflowDefinition" } else { "processDefinition" })?;
     let relations = root.either(["workflowTaskRelationList", "processTaskRelationList"]);
-    let mut after: HashMap<String, Vec<String>> = HashMap::new();
+    let mut after: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for relation in take_objects(root, relations)? {
         after.entry(relation.code("postTaskCode")).or_default().extend(relation.keys("preTaskCode"));
     }
@@ -29,6 +39,13 @@ pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
         Version::V2_0
     };
     let globals = definition.either(["globalParams", "globalParamList"]);
+    let globals = take(&mut definition, globals)?;
+    let mut remarks = remarks(&definition, &[BOOKKEEPING, FLOW_FIELDS], &globals);
+    let codes = HashSet::<_>::from_iter(nodes.iter().map(|node| node.code("code")));
+    let absent = after.keys().filter(|code| !code.is_empty() && !codes.contains(*code));
+    remarks.extend(
+        absent.map(|code| format!("the graph has a task {code}, which is not in the export and is left out")),
+    );
     let schedule = take(root, "schedule")?;
     let tenant =
         Some(definition.code(definition.either(["tenantCode", "tenantId"]))).filter(|it| !it.is_empty());
@@ -39,7 +56,7 @@ pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
         description: definition.text("description"),
         project_name: definition.text("projectName"),
         project_code: definition.code("projectCode"),
-        globals: Param::list(&take(&mut definition, globals)?),
+        globals: Param::list(&globals),
         timeout_minutes: definition.number("timeout"),
         execution_type: definition.word("executionType"),
         tenant: tenant.unwrap_or_else(|| schedule.trimmed("tenantCode")),
@@ -57,11 +74,12 @@ pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
             group: schedule.code("workerGroup"),
             environment: schedule.code("environmentCode"),
         },
-        tasks: nodes.into_iter().map(|node| task(node, &mut after)).collect::<Result<_, _>>()?,
+        tasks: nodes.into_iter().map(|node| task(node, &after)).collect::<Result<_, _>>()?,
+        remarks,
     })
 }
 
-fn task(mut node: Value, after: &mut HashMap<String, Vec<String>>) -> Result<Task, String> {
+fn task(mut node: Value, after: &BTreeMap<String, Vec<String>>) -> Result<Task, String> {
     let (key, name) = (node.code("code"), node.text("name"));
     let settings = take(&mut node, "taskParams").map_err(|fault| format!("in the task {name:?}, {fault}"))?;
     let ignored = [
@@ -71,8 +89,9 @@ fn task(mut node: Value, after: &mut HashMap<String, Vec<String>>) -> Result<Tas
         ("isCache", node.word("isCache") == "YES"),
         ("taskExecuteType", node.word("taskExecuteType") == "STREAM"),
     ];
+    let ignored = ignored.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field.to_owned());
     let task = Task {
-        after: after.remove(&key).unwrap_or_default(),
+        after: after.get(&key).cloned().unwrap_or_default(),
         key,
         name,
         description: node.text("description"),
@@ -87,7 +106,9 @@ fn task(mut node: Value, after: &mut HashMap<String, Vec<String>>) -> Result<Tas
         timeout_strategy: node.word("timeoutNotifyStrategy"),
         delay_minutes: node.number("delayTime"),
         pool: node.code("taskGroupId"),
-        ignored: ignored.into_iter().filter_map(|(field, is_set)| is_set.then_some(field)).collect(),
+        ignored: ignored
+            .chain(unknown(node.as_object().into_iter().flatten(), &[BOOKKEEPING, TASK_FIELDS]))
+            .collect(),
         ..Task::default()
     };
     Ok(task.with_settings(settings))

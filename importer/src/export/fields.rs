@@ -75,6 +75,29 @@ pub(crate) fn is_blank(value: &Value) -> bool {
     }
 }
 
+/// The keys that are set to something and are in none of these lists of words.
+pub(crate) fn unknown<'v>(
+    fields: impl IntoIterator<Item = (&'v String, &'v Value)>,
+    known: &[&str],
+) -> Vec<String> {
+    let is_known = |key: &str| known.iter().flat_map(|keys| keys.split(' ')).any(|known| known == key);
+    let is_set =
+        |value: &Value| !is_blank(value) && *value != false && *value != 0 && value["enable"] != false;
+    fields
+        .into_iter()
+        .filter(|(key, value)| !is_known(key) && is_set(value))
+        .map(|(key, _)| key.clone())
+        .collect()
+}
+
+/// What the report says of a workflow's own fields that are not `known`, and of its repeated parameters.
+pub(super) fn remarks(holder: &Value, known: &[&str], globals: &Value) -> Vec<String> {
+    let unknown = unknown(holder.as_object().into_iter().flatten(), known).into_iter();
+    let unknown =
+        unknown.map(|key| format!("the workflow's setting {key} has no counterpart, and is left out"));
+    unknown.chain(super::Param::repeats(globals)).collect()
+}
+
 /// Visits every string in a value.
 pub(crate) fn strings<'v>(value: &'v Value, visit: &mut impl FnMut(&'v str)) {
     match value {

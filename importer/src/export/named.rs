@@ -2,8 +2,14 @@
 
 use serde_json::Value;
 
-use super::fields::{priority, take, take_objects};
+use super::fields::{priority, remarks, take, take_objects, unknown};
 use super::{Fields, Flow, Param, Schedule, Task, Version};
+
+/// The fields of a workflow and of a task that are read, that repeat what is, or that only the editor uses.
+const FLOW_FIELDS: &str = "tasks globalParams timeout tenantId";
+const TASK_FIELDS: &str = "id name desc description type params runFlag preTasks depList dependence conditionResult \
+    maxRetryTimes retryInterval taskInstancePriority timeout taskTimeoutParameter workerGroup workerGroupId forbidden \
+    conditionsTask loc";
 
 pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
     let mut body = take(root, "processDefinitionJson")?;
@@ -12,14 +18,16 @@ pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
     }
     let tasks = take_objects(&mut body, "tasks")?;
     let has = |key| tasks.iter().any(|task| task.get(key).is_some());
+    let globals = take(&mut body, "globalParams")?;
     Ok(Flow {
+        remarks: remarks(&body, &[FLOW_FIELDS], &globals),
         version: if has("workerGroupId") && !has("workerGroup") { Version::V1_2 } else { Version::V1_3 },
         code: root.code("processDefinitionId"),
         name: root.text("processDefinitionName"),
         description: root.text("processDefinitionDescription"),
         project_name: root.text("projectName"),
         project_code: String::new(),
-        globals: Param::list(&take(&mut body, "globalParams")?),
+        globals: Param::list(&globals),
         timeout_minutes: body.number("timeout"),
         execution_type: String::new(),
         tenant: body.code("tenantId"),
@@ -62,6 +70,7 @@ fn task(mut node: Value) -> Result<Task, String> {
         retry_minutes: node.number("retryInterval"),
         timeout_minutes: if timeout.word("enable") == "TRUE" { timeout.number("interval") } else { 0 },
         timeout_strategy: timeout.word("strategy"),
+        ignored: unknown(node.as_object().into_iter().flatten(), &[TASK_FIELDS]),
         ..Task::default()
     };
     Ok(task.with_settings(settings))

@@ -15,12 +15,21 @@ pub(super) fn resolve<'a>(
 ) -> Result<(String, Option<&'a Entry<'a>>), String> {
     let catalog = context.around.catalog;
     if let Some(entry) = catalog.find(reference) {
+        if entry.has_namesake {
+            context.differs(format!(
+                "several exports hold the workflow that it names; it gets the first, {}",
+                entry.name
+            ));
+        }
         return Ok((entry.name.clone(), Some(entry)));
     }
     let (name, advice) = match (catalog.options.mapping.workflows.get(&reference.code), reference) {
         (Some(mapped), _) => (mapped.clone(), "it is not in these exports, so apply it as well".to_owned()),
-        (None, Reference { name, .. }) if !name.is_empty() => {
-            (names::legal(name), "it is not in these exports, so apply it as well".to_owned())
+        (None, Reference { name, project, .. }) if !name.is_empty() => {
+            // An imported workflow of this name is another project's.
+            let is_taken = catalog.has_name(&names::legal(name));
+            let own = names::legal(&if is_taken { format!("{project}-{name}") } else { name.clone() });
+            (own, format!("{name:?} of the project {project:?} is not in these exports, so apply it as well"))
         }
         (None, Reference { code, .. }) if !code.is_empty() => (
             names::legal(&format!("workflow-{code}")),
@@ -37,9 +46,17 @@ pub(super) fn body(context: &mut Context) -> Body {
     let mut params = Map::default();
     let declared = child.into_iter().flat_map(|child| child.params.declared.values());
     for param in declared.filter(|param| !param.is_local) {
-        if let Some(value) = context.scope.handed_down(&param.original.name) {
-            params.put(&param.name, value.template.data());
+        match context.scope.handed_down(&param.original.name) {
+            Some(_) if param.is_inlined => context.differs(format!(
+                "the child has no room for the parameter {:?}, and keeps its own value",
+                param.original.name
+            )),
+            Some(value) => params.put(&param.name, value.template.data()),
+            None => {}
         }
+    }
+    if !matches!(&*context.task.group, "" | "default") || !context.task.environment.is_empty() {
+        context.differs("a child run takes no worker group or environment from the task that starts it");
     }
     if child.is_none() {
         context.differs("a child that is not in these exports gets none of its parent's parameters");

@@ -82,6 +82,10 @@ impl Parser<'_, '_> {
         };
         let (right, is_strict, sign) = (self.operand()?, sign.len() == 3, &sign[..sign.len().min(2)]);
         Ok(Term::Truth(match (left, right) {
+            // JavaScript orders two texts by their letters even if they spell numbers, which after a letter none does.
+            (Term::Text(left), Term::Text(right)) if sign.starts_with(['<', '>']) => {
+                format!("(\"t\" ~ {left}) {sign} (\"t\" ~ {right})")
+            }
             (Term::Text(left), Term::Text(right)) | (Term::Number(left), Term::Number(right)) => {
                 format!("{left} {sign} {right}")
             }

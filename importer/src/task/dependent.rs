@@ -18,6 +18,7 @@ pub(super) fn body(context: &mut Context) -> Body {
         groups.extend(combine(group, items.collect::<Result<_, _>>()?));
     }
     let Some(rule) = combine(dependence, groups) else {
+        context.differs("a dependent that names no upstream is a `noop`");
         return Ok(Map::default().with("noop", Yaml::Map(Map::default())));
     };
     context.notes().reads_the_clock = true;

@@ -60,6 +60,9 @@ pub(super) fn body(context: &mut Context) -> Body {
             millis => Yaml::bare(format!("{millis}ms")),
         });
         context.differs("a request has one `timeout` in all: the task's, or else its connect and socket timeouts added up");
+    } else if patience.iter().any(|&millis| millis > 0) {
+        context
+            .differs("a connect or socket timeout without the other is left out; give the task a `timeout`");
     }
     Ok(Map::default().with("http", Yaml::Map(request)))
 }

@@ -5,9 +5,11 @@ use crate::export::{Fields, Version};
 use crate::template::Template;
 use crate::yaml::{Map, Yaml};
 
-pub(super) const SETTINGS: &str = "programType mainJar mainClass mainArgs others appName yarnQueue queue rawScript \
-    deployMode master namespace sparkVersion sqlExecutionType driverCores driverMemory numExecutors executorCores \
-    executorMemory flinkVersion slot taskManager jobManagerMemory taskManagerMemory parallelism initScript";
+pub(super) const SETTINGS: &str = "programType mainJar mainClass mainArgs others appName yarnQueue queue";
+pub(super) const SPARK_SETTINGS: &str = "rawScript deployMode master namespace sparkVersion sqlExecutionType \
+    driverCores driverMemory numExecutors executorCores executorMemory";
+pub(super) const FLINK_SETTINGS: &str = "rawScript initScript deployMode flinkVersion slot taskManager \
+    jobManagerMemory taskManagerMemory parallelism";
 
 /// One launch, which can be written as a typed task or as a command line.
 #[derive(Default)]
@@ -138,8 +140,12 @@ impl Job {
             "--conf spark.kubernetes.namespace=",
             Template::text(&namespace),
         );
-        if settings.word("sparkVersion") == "SPARK1" {
-            context.differs("the job asks for Spark 1, and gets the Spark that its worker has");
+        let version = settings.word("sparkVersion");
+        if !version.is_empty() {
+            let home = if version == "SPARK1" { "SPARK_HOME1" } else { "SPARK_HOME2" };
+            context.differs(format!(
+                "sparkVersion {version} chose the Spark in ${home}; here the job gets the Spark that its worker has"
+            ));
         }
         Ok(())
     }
@@ -177,6 +183,12 @@ impl Job {
                 context
                     .differs("the number of task managers is left out, since Flink 1.10 and later choose it");
             }
+        }
+        let version = settings.trimmed("flinkVersion");
+        if !version.is_empty() {
+            context.differs(format!(
+                "flinkVersion {version} is left out, and the job gets the Flink that its worker has"
+            ));
         }
         if context.version() == Version::V1_2 {
             // There they follow the app's own arguments.

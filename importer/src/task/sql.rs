@@ -1,25 +1,28 @@
 //! SQL and PROCEDURE.
 
 use indexmap::IndexMap;
-use porpoise_schema::workflow::{DEFAULT_MAX_ROWS, Dialect};
+use porpoise_schema::workflow::{DEFAULT_MAX_ROWS, Dialect, Token};
 
-use super::statements::{self, Piece};
+use super::calls;
 use super::{Body, Context};
 use crate::export::{Fields, ParamKind, Version, text};
 use crate::report::Kind;
 use crate::scope::{Value, name_after};
+use crate::sources::Source;
 use crate::template::{Shape, Template};
 use crate::yaml::{Map, Yaml};
 use crate::{names, outputs};
 
 /// Those from `showType` on only shape the mail and the log.
-pub(super) const SETTINGS: &str = "type datasource datasourceName sql sqlType preStatements postStatements \
-    segmentSeparator limit method outProperty sendEmail showType displayRows title groupId receivers receiversCc";
+pub(super) const QUERY_SETTINGS: &str = "type datasource datasourceName sql sqlType preStatements postStatements \
+    segmentSeparator limit sendEmail showType displayRows title groupId receivers receiversCc";
+pub(super) const PROCEDURE_SETTINGS: &str = "type datasource datasourceName method outProperty";
 const ROWS_FILE: &str = "rows.csv";
 
 /// The statements of one task, as they are being given their placeholders.
 struct Binder<'c, 'a> {
     context: &'c mut Context<'a>,
+    dialect: Dialect,
     /// The placeholder of each parameter, and its value. An OUT parameter has none.
     bound: IndexMap<String, (String, Option<Yaml>)>,
 }
@@ -27,44 +30,51 @@ struct Binder<'c, 'a> {
 pub(super) fn query(context: &mut Context) -> Body {
     let (task, version) = (context.task, context.version());
     let (secret, dialect) = connection(context)?;
-    let (main, separator) = (task.settings.text("sql"), task.settings.trimmed("segmentSeparator"));
-    let segments =
-        if matches!(&*separator, "" | ";") { vec![&*main] } else { main.split(&separator).collect() };
-    let mut main =
-        Vec::from_iter(segments.into_iter().flat_map(|segment| statements::split(segment, dialect)));
+    let (script, separator) = (task.settings.text("sql"), task.settings.trimmed("segmentSeparator"));
+    let mut main = calls::of_main(&script, &separator, version, dialect)?;
     let (is_query, mut unused) = (outputs::is_query(task), String::new());
     if main.is_empty() {
         return Err("it has no SQL".into());
-    } else if is_query && main.len() > 1 && version >= Version::V2_0 {
-        for pieces in main.drain(1..) {
-            unused.extend([pieces.iter().map(Piece::text).collect::<String>().trim(), ";\n"]);
-        }
+    } else if version >= Version::V3_2 {
+        note_first_release(context, &main.concat(), dialect);
+    }
+    if is_query && main.len() > 1 {
+        unused.extend(main.drain(1..).flatten().flat_map(|statement| [statement.trim(), ";\n"]));
         context.differs("a query ran only the first statement of its SQL, so the others are comments");
     }
-    let [before, after] = ["preStatements", "postStatements"]
+    let scripts = ["preStatements", "postStatements"]
         .map(|key| Vec::from_iter(task.settings.list(key).iter().map(text)));
-    let mut all = Vec::from_iter(before.iter().flat_map(|script| statements::split(script, dialect)));
-    all.append(&mut main);
-    let result = all.len();
-    all.extend(after.iter().flat_map(|script| statements::split(script, dialect)));
+    let [before, after] = scripts.each_ref().map(|scripts| {
+        scripts.iter().map(|script| calls::whole(script, dialect)).collect::<Result<Vec<_>, _>>()
+    });
+    let (mut all, after) = (before?, after?);
+    // A query's rows are the first result of its call, and an update's count is its last statement's.
+    let starts_with_rows = is_query && matches!(&*calls::first_word(main[0][0], dialect), "select" | "with");
+    let result = all.concat().len() + if starts_with_rows { 0 } else { main.concat().len() - 1 };
+    all.extend(main.into_iter().chain(after));
+    all.retain(|call| !call.is_empty());
+    let plan = calls::plan(&all, dialect);
 
-    let mut binder = Binder { context, bound: IndexMap::new() };
-    let mut written = Vec::from_iter(all.iter().map(|pieces| binder.statement(pieces)));
+    let mut binder = Binder { context, dialect, bound: IndexMap::new() };
+    let mut written = Vec::from_iter(plan.statements.iter().map(|statement| binder.statement(statement)));
     let mut keys = Map::default().with("connection", secret);
-    if all.len() > 1 {
+    if !plan.is_transaction {
         keys.put("transaction", Yaml::bare(false));
     }
-    if all.len() > 1 && (is_query || outputs::declared(task, version).next().is_some()) {
-        keys.put("result", Yaml::bare(result));
+    if written.len() > 1 && (is_query || outputs::declared(task, version).next().is_some()) {
+        keys.put("result", Yaml::bare(plan.positions[result] + 1));
     }
     if !unused.is_empty() {
         keys.comment(format!("A query ran only its first statement, and not these:\n{unused}"));
     }
-    keys.put("query", if all.len() == 1 { Yaml::script(&written.remove(0)) } else { Yaml::list(written) });
+    keys.put(
+        "query",
+        if written.len() == 1 { Yaml::script(&written.remove(0)) } else { Yaml::list(written) },
+    );
     keys.put_any("bind", binder.finish());
 
-    let is_mailed =
-        task.settings.word("sendEmail") == "TRUE" || !task.settings.trimmed("receivers").is_empty();
+    let is_mailed = task.settings.word("sendEmail") == "TRUE"
+        || ["receivers", "receiversCc"].iter().any(|key| !task.settings.trimmed(key).is_empty());
     let (mut outer, limit) = (Map::default(), task.settings.number("limit"));
     if is_query && outputs::declared(task, version).next().is_none() {
         // Nothing reads the rows, and in a file no number of them fails the task.
@@ -85,6 +95,19 @@ pub(super) fn query(context: &mut Context) -> Body {
     }
     outer.put("sql", Yaml::Map(keys));
     Ok(outer)
+}
+
+/// 3.2.0 cut only at a `;` that ends its line, and nothing in an export reliably tells it from 3.2.1.
+fn note_first_release(context: &mut Context, statements: &[&str], dialect: Dialect) {
+    if dialect == Dialect::Postgres && !statements[1..].iter().all(|it| calls::starts_on_a_new_line(it)) {
+        context.differs(
+            "statements on one line commit one by one, as from 3.2.1 on; in 3.2.0 they were one transaction",
+        );
+    }
+    if statements.iter().any(|it| it.strip_prefix('\n').unwrap_or(it).starts_with("--")) {
+        context
+            .differs("a statement that starts with a comment runs, as from 3.2.1 on; 3.2.0 passed over it");
+    }
 }
 
 pub(super) fn procedure(context: &mut Context) -> Body {
@@ -108,12 +131,12 @@ pub(super) fn procedure(context: &mut Context) -> Body {
             .collect::<Option<_>>()
             .ok_or("its call has more `?` than it has parameters")?;
     }
-    let [pieces] = &statements::split(&call, dialect)[..] else {
+    let [statement] = calls::whole(&call, dialect)?[..] else {
         return Err("its method is not one call".into());
     };
 
-    let mut binder = Binder { context, bound: IndexMap::new() };
-    let mut keys = Map::default().with("connection", secret).with("call", binder.statement(pieces));
+    let mut binder = Binder { context, dialect, bound: IndexMap::new() };
+    let mut keys = Map::default().with("connection", secret).with("call", binder.statement(statement));
     let outputs = binder.bound.iter().filter(|(_, (_, value))| value.is_none()).map(|(name, _)| name.clone());
     let outputs = Yaml::list(outputs);
     keys.put_any("bind", binder.finish());
@@ -123,44 +146,47 @@ pub(super) fn procedure(context: &mut Context) -> Body {
 
 /// The name of the secret, and the database that it leads to.
 fn connection(context: &mut Context) -> Result<(String, Dialect), String> {
-    let settings = &context.task.settings;
-    let (kind, id, name) =
-        (settings.word("type"), settings.trimmed("datasource"), settings.trimmed("datasourceName"));
-    let mapped =
-        [&id, &name].into_iter().find_map(|key| context.around.catalog.options.mapping.datasources.get(key));
-    let dialect = mapped.and_then(|source| source.driver).or_else(|| Dialect::of(&format!("{kind}://")));
-    let dialect = dialect.ok_or_else(|| format!("Porpoise has no driver for a database of type {kind}"))?;
-    let unmapped = || {
-        names::legal(
-            &if name.is_empty() { format!("datasource-{id}") } else { name.clone() }.replace("://", "_"),
-        )
+    let (source, catalog) = (Source::of(context.task), context.around.catalog);
+    let (Some(dialect), Some(secret)) =
+        (source.dialect(catalog.options.mapping), catalog.secrets.get(&source))
+    else {
+        return Err(format!(
+            "Porpoise has no driver for a database of type {}",
+            context.task.settings.word("type")
+        ));
     };
-    let secret = mapped.map_or_else(unmapped, |source| source.secret.clone());
-    let advice = format!("store the URL of data source {id} with `porpoise secret set`");
-    context.notes().supply(Kind::Secret, &secret, advice);
-    Ok((secret, dialect))
+    let advice = format!("store the URL of data source {} with `porpoise secret set`", source.id);
+    context.notes().supply(Kind::Secret, &secret.name, advice);
+    secret.remark.iter().for_each(|remark| context.differs(remark));
+    Ok((secret.name.clone(), dialect))
 }
 
 impl Binder<'_, '_> {
-    fn statement(&mut self, pieces: &[Piece]) -> String {
-        let mut statement = Template::default();
-        for piece in pieces {
-            match *piece {
-                Piece::Comment(text) => statement.push_text(text),
-                Piece::Code(text) => self.substitute(text, false, &mut statement),
-                Piece::Quoted(text) => {
-                    // The quotes around a lone parameter go with it.
-                    let inner = text.strip_prefix(['\'', '"']).and_then(|it| it.strip_suffix(['\'', '"']));
-                    let name = inner.and_then(|it| {
-                        name_after(it.strip_prefix(['$', '!'])?).filter(|name| name.len() + 3 == it.len())
-                    });
-                    match inner.filter(|_| name.is_some_and(|name| self.is_known(name))) {
-                        Some(inner) => self.substitute(inner, false, &mut statement),
-                        None => self.substitute(text, true, &mut statement),
-                    }
-                }
+    fn statement(&mut self, text: &str) -> String {
+        let (mut statement, mut code) = (Template::default(), 0..0);
+        for (kind, token) in self.dialect.lex(text) {
+            // What SQLite takes for a name in brackets may be a date's.
+            if !matches!(kind, Token::Quoted | Token::Comment) || token.starts_with('[') {
+                code.end += token.len();
+                continue;
+            }
+            self.substitute(&text[code.clone()], false, &mut statement);
+            code = code.end + token.len()..code.end + token.len();
+            if kind == Token::Comment {
+                statement.push_text(token);
+                continue;
+            }
+            // The quotes around a lone parameter go with it.
+            let inner = token.strip_prefix(['\'', '"']).and_then(|it| it.strip_suffix(['\'', '"']));
+            let name = inner.and_then(|it| {
+                name_after(it.strip_prefix(['$', '!'])?).filter(|name| name.len() + 3 == it.len())
+            });
+            match inner.filter(|_| name.is_some_and(|name| self.is_known(name))) {
+                Some(inner) => self.substitute(inner, false, &mut statement),
+                None => self.substitute(token, true, &mut statement),
             }
         }
+        self.substitute(&text[code], false, &mut statement);
         statement.spliced().trim().to_owned()
     }
 
@@ -200,7 +226,7 @@ impl Binder<'_, '_> {
     fn placeholder(&mut self, name: &str) -> &str {
         if !self.bound.contains_key(name) {
             let mut placeholder = names::identifier(name);
-            if self.bound.values().any(|(taken, _)| *taken == placeholder) {
+            while self.bound.values().any(|(taken, _)| *taken == placeholder) {
                 placeholder = format!("{placeholder}_{}", self.bound.len() + 1);
             }
             let value =

@@ -25,9 +25,9 @@ pub(super) fn print(
         let workflows = files.iter().map(|(file, change)| {
             json!({"name": file.workflow, "file": path(file), "task_count": file.task_count, "change": change})
         });
-        let Report { supply, unsupported, differences, passwords } = report;
+        let Report { left_out, supply, unsupported, differences, passwords } = report;
         return output::json(&json!({
-            "written": is_written, "workflows": Vec::from_iter(workflows), "supply": supply,
+            "written": is_written, "workflows": Vec::from_iter(workflows), "left_out": left_out, "supply": supply,
             "unsupported": unsupported, "differences": differences, "passwords": passwords,
         }));
     }
@@ -49,6 +49,10 @@ pub(super) fn print(
             &need.places[..],
         )
     });
+    heading("Left out", report.left_out.len())?;
+    for workflow in &report.left_out {
+        output::line(format_args!("- {}", text::clean(&workflow.to_string())))?;
+    }
     // Each of these needs an edit of its own.
     section("Not carried over; these tasks fail if they run", findings(&report.unsupported), usize::MAX)?;
     section("To supply", needs.collect(), PLACES_SHOWN)?;
@@ -60,10 +64,12 @@ fn findings(findings: &[Finding]) -> Vec<(String, &[Place])> {
     findings.iter().map(|finding| (finding.message.clone(), &finding.places[..])).collect()
 }
 
+fn heading(title: &str, items: usize) -> Result<()> {
+    if items == 0 { Ok(()) } else { output::line(format_args!("\n{}", style(title).bold())) }
+}
+
 fn section(title: &str, items: Vec<(String, &[Place])>, shown: usize) -> Result<()> {
-    if !items.is_empty() {
-        output::line(format_args!("\n{}", style(title).bold()))?;
-    }
+    heading(title, items.len())?;
     for (message, places) in items {
         let name = |Place { workflow, task }: &Place| {
             task.as_ref().map_or(workflow.clone(), |task| format!("{workflow}/{task}"))

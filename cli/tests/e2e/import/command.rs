@@ -68,7 +68,6 @@ fn any_name_gives_a_file_of_its_own_inside_the_folder() {
 #[test]
 fn what_is_no_export_is_refused_with_its_place_and_nothing_is_written() {
     let good = one(Shape::V3_2, "w").to_string();
-    let cycle = flow(Shape::V1_3, "w", [shell("a", "").after(&["b"]), shell("b", "").after(&["a"])]).export();
     let cases = [
         (format!("[\n{}", &good[..40]).into_bytes(), "bad.json:2:40: the file ends here"),
         (b"".into(), "bad.json:1:1: the file ends here"),
@@ -78,13 +77,7 @@ fn what_is_no_export_is_refused_with_its_place_and_nothing_is_written() {
             format!("[{good},\n  {{\"name\": 1}}]").into(),
             "bad.json:2:3: this is no workflow from DolphinScheduler",
         ),
-        (
-            br#"{"processDefinitionJson": "{\"tasks\": ["}"#.into(),
-            "the JSON inside `processDefinitionJson` is broken",
-        ),
-        (br#"{"processDefinition": {}, "taskDefinitionList": [7]}"#.into(), "item 1 of `taskDefinitionList`"),
         (b"\xff\xfe[\0".into(), "not UTF-8"),
-        (cycle.to_string().into(), "in a cycle"),
         (format!("{}{}", "[".repeat(100_000), "]".repeat(100_000)).into(), "bad.json:1:2"),
     ];
     let site = Site::new();

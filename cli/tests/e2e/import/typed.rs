@@ -122,11 +122,12 @@ fn sql_and_procedures_run_on_postgresql() {
 }
 
 #[test]
-fn sql_and_procedures_run_on_mariadb() {
-    let Some(server) = Server::mariadb("imported SQL on MariaDB", None) else { return };
+fn sql_and_procedures_run_on_mysql_and_mariadb() {
     let procedure =
         "create procedure twice(x int, out y int) begin if x > 0 then set y = x; end if; set y = y * 2; end";
-    runs_sql_and_procedures(server, "MYSQL", procedure);
+    let servers =
+        [Server::mysql("imported SQL on MySQL", None), Server::mariadb("imported SQL on MariaDB", None)];
+    servers.into_iter().flatten().for_each(|server| runs_sql_and_procedures(server, "MYSQL", procedure));
 }
 
 #[test]
