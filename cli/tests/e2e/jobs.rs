@@ -1,5 +1,7 @@
 //! Cluster jobs through launchers that record their arguments. The real engines are in `tests/engines`.
 
+mod ends;
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
@@ -15,6 +17,7 @@ const LAUNCHER: &str = r#"#!/bin/bash
 cd "$(dirname "$0")/.."
 name=$(basename "$0")
 (printf '%s|' "$name" "$@"; echo) >> calls
+[ ! -e "$name.answer" ] || [[ "$*" != *-status* && "$*" != *-kill* && $1 != list ]] || { . "./$name.answer"; exit; }
 case "$name $1 $2" in
   "yarn application -kill" | "mapred job -kill" | "flink cancel "*) echo KILLED > state ;;
   "yarn application -status" | "mapred job -status" | "flink list "*)

@@ -126,10 +126,13 @@ fn spark_runs_python_and_sql() {
 #[test]
 fn spark_drivers_in_a_standalone_cluster_are_followed_and_killed() {
     let mut stage = Stage::new();
-    let ([port, web], jars) = ([(); 2].map(|()| free_port()), format!("{}/jars", home("SPARK")));
+    let ([port, web, rest], jars) = ([(); 3].map(|()| free_port()), format!("{}/jars", home("SPARK")));
     let (master, launcher) =
         (format!("spark://127.0.0.1:{port}"), format!("{}/bin/spark-class", home("SPARK")));
-    stage.scene.site.write("spark.conf", "spark.master.rest.enabled false\n");
+    stage
+        .scene
+        .site
+        .write("spark.conf", &format!("spark.master.rest.enabled true\nspark.master.rest.port {rest}\n"));
     let daemon = |class: &str, flags: &[&str]| {
         let class = format!("org.apache.spark.deploy.{class}");
         stage.spawn(
@@ -150,6 +153,12 @@ fn spark_drivers_in_a_standalone_cluster_are_followed_and_killed() {
         "driver-",
     );
     stage.scene.play(json!({"t": task(0, 3)})).assert_failed("t", "ended as FAILED");
+    let defaults = format!(
+        "spark.master spark://127.0.0.1:{rest}\nspark.submit.deployMode cluster\nspark.master.rest.enabled true"
+    );
+    stage.scene.site.write("rest/spark-defaults.conf", &defaults);
+    let by_rest = json!({"spark": {"app": app, "class": "Driver", "args": [0, 3]}, "env": {"SPARK_CONF_DIR": stage.scene.site.path("rest")}});
+    stage.scene.play(json!({"t": by_rest})).assert_failed("t", "ended as FAILED");
     let state = |id: &str| {
         let cluster = ask(web, "/json/");
         let mut drivers =

@@ -1,10 +1,14 @@
 //! The argument lists of the engines' launchers.
 
-use std::{path::PathBuf, process::Stdio};
+use std::{env, io, os::fd::OwnedFd, path::PathBuf, process::Stdio};
 
 use porpoise_proto::{ClusterJob, Variable};
-use tokio::process::Command;
+use tokio::{
+    net::unix::pipe::Receiver,
+    process::{Child, Command},
+};
 
+use super::settings::{FLINK_TARGET, SPARK_MASTER, SPARK_MODE, Settings};
 use crate::{
     runner::{Result, fail},
     task::programs,
@@ -33,6 +37,13 @@ impl Launcher {
         programs::in_home(self.home, self.name)
     }
 
+    /// Its engine's folder.
+    pub(super) fn home(self) -> Option<PathBuf> {
+        env::var_os(self.home)
+            .map(Into::into)
+            .or_else(|| Some(self.find()?.canonicalize().ok()?.ancestors().nth(2)?.into()))
+    }
+
     /// Another program of the same engine.
     pub(super) fn sibling(self, name: &'static str) -> Self {
         Self { name, ..self }
@@ -43,7 +54,7 @@ impl Launcher {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Call {
     pub launcher: Launcher,
     pub arguments: Vec<String>,
@@ -66,42 +77,70 @@ impl Call {
     }
 
     /// The flag and its value, unless that is empty.
-    fn flag(self, flag: &str, value: &str) -> Self {
+    pub fn flag(self, flag: &str, value: &str) -> Self {
         if value.is_empty() { self } else { self.and([flag, value]) }
     }
+}
+
+/// Starts it with both of its streams in one pipe.
+pub(super) fn spawn(mut command: Command) -> io::Result<(Child, Receiver)> {
+    let (reader, writer) = io::pipe()?;
+    let child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    Ok((child, Receiver::from_owned_fd(OwnedFd::from(reader))?))
 }
 
 pub(super) struct Submission<'a> {
     pub engine: Engine,
     pub job: &'a ClusterJob,
+    pub settings: Settings,
+    pub has_yarn: bool,
+    /// The standalone masters whose REST servers have Spark's driver, or may have.
+    pub rest_master: Option<String>,
 }
 
-impl Submission<'_> {
-    /// A key of the task, or else the same thing under `conf`, or else nothing.
-    fn setting(&self, key: &str, in_conf: &str) -> &str {
-        let settings = self.job.settings.iter().filter(|it| it.name == key);
-        settings.chain(self.job.conf.iter().filter(|it| it.name == in_conf)).next().map_or("", |it| &it.value)
+impl<'a> Submission<'a> {
+    pub fn new(engine: Engine, job: &'a ClusterJob) -> Self {
+        let settings = Settings::load(engine, job);
+        let rest_master =
+            settings.is("spark.master.rest.enabled", "true").then(|| settings.get(SPARK_MASTER).into());
+        Self {
+            engine,
+            job,
+            settings,
+            has_yarn: Launcher::HADOOP.sibling("yarn").find().is_some(),
+            rest_master,
+        }
     }
 
+    /// A key of the task, or else nothing.
+    fn setting(&self, key: &str) -> &str {
+        self.job.settings.iter().find(|it| it.name == key).map_or("", |it| &it.value)
+    }
+
+    /// Spark's, or nothing.
     pub fn master(&self) -> &str {
-        self.setting("master", "spark.master")
+        self.rest_master.as_deref().filter(|it| !it.is_empty()).unwrap_or(self.settings.get(SPARK_MASTER))
     }
 
-    pub fn deploy_mode(&self) -> &str {
-        self.setting(
-            "deploy_mode",
-            if self.engine == Engine::Flink { "execution.target" } else { "spark.submit.deployMode" },
-        )
-    }
-
-    /// Whether the job's main program runs in the cluster, so that the launcher only watches.
+    /// Whether the job's main program runs in the cluster, so that the launcher at most watches.
     pub fn runs_in_the_cluster(&self) -> bool {
-        self.deploy_mode() == "cluster" || self.never_waits()
+        let get = |name| self.settings.get(name);
+        get(SPARK_MODE) == "cluster"
+            || get(SPARK_MASTER) == "yarn-cluster"
+            || get(FLINK_TARGET).ends_with("-application")
     }
 
-    /// Whether the launcher's success says only that the job was submitted.
-    pub fn never_waits(&self) -> bool {
-        self.deploy_mode().ends_with("-application")
+    /// The same by the task's own word, which alone is sure enough to pass over a launcher's failure.
+    pub fn is_sent_to_the_cluster(&self) -> bool {
+        self.settings.own(SPARK_MODE) == "cluster"
+            || self.settings.own(FLINK_TARGET).ends_with("-application")
+    }
+
+    /// Whether the driver may go to a standalone cluster, which no command can ask unless it serves REST.
+    fn may_be_standalone(&self) -> bool {
+        let master = self.settings.own(SPARK_MASTER);
+        let is_client = !self.job.sql.is_empty() || self.settings.own(SPARK_MODE) == "client";
+        !is_client && (master.is_empty() || master.starts_with("spark://"))
     }
 
     pub fn launch(&self, sql_file: &str) -> Result<Call> {
@@ -115,22 +154,21 @@ impl Submission<'_> {
                     .settings
                     .iter()
                     .flat_map(|it| [format!("--{}", it.name.replace('_', "-")), it.value.clone()]);
-                let waits = self.runs_in_the_cluster() && self.master().starts_with("spark://");
-                let wait = if waits { "spark.standalone.submit.waitAppCompletion=true" } else { "" };
-                let call = launcher.with(&[]).and(flags).flag("--class", class).flag("--conf", wait);
-                call.and(self.spark_conf())
-                    .and(options)
+                let wait = "spark.standalone.submit.waitAppCompletion=true";
+                let call = launcher.with(&[]).and(flags).flag("--class", class).and(self.spark_conf());
+                call.and(options)
+                    .flag("--conf", if self.may_be_standalone() { wait } else { "" })
                     .flag("-f", if is_sql { sql_file } else { "" })
                     .and((!is_sql).then_some(app))
             }
-            Engine::Flink if self.deploy_mode() == "kubernetes-application" => {
+            Engine::Flink if self.settings.get(FLINK_TARGET) == "kubernetes-application" => {
                 return fail(
                     "a job in kubernetes-application mode cannot be followed; submit it to a session cluster",
                 );
             }
             Engine::Flink if is_sql => {
                 // A local cluster ends with the client, so that has to wait for its jobs.
-                let wait = (self.deploy_mode() == "local").then_some("-Dtable.dml-sync=true");
+                let wait = (self.settings.get(FLINK_TARGET) == "local").then_some("-Dtable.dml-sync=true");
                 Launcher::FLINK
                     .sibling("sql-client.sh")
                     .with(&[])
@@ -153,7 +191,7 @@ impl Submission<'_> {
                 let lists = ["files", "libjars", "archives"];
                 lists
                     .iter()
-                    .fold(call, |call, key| call.flag(&format!("-{key}"), self.setting(key, "")))
+                    .fold(call, |call, key| call.flag(&format!("-{key}"), self.setting(key)))
                     .and(options)
             }
         };
@@ -170,11 +208,13 @@ impl Submission<'_> {
 
     /// All of it is configuration, since Flink ignores `-m` once a target is named.
     pub fn flink_conf(&self) -> Vec<String> {
-        let master = self.setting("master", "");
+        let master = self.setting("master");
         let mut conf = Vec::new();
         if !master.is_empty() {
             let (host, port) = master.rsplit_once(':').unwrap_or((master, "8081"));
-            conf.extend(self.deploy_mode().is_empty().then(|| "-Dexecution.target=remote".to_owned()));
+            let has_target = !self.setting("deploy_mode").is_empty()
+                || self.job.conf.iter().any(|it| it.name == FLINK_TARGET);
+            conf.extend((!has_target).then(|| "-Dexecution.target=remote".to_owned()));
             conf.extend([format!("-Drest.address={host}"), format!("-Drest.port={port}")]);
         }
         conf.extend(self.defined(&[
@@ -191,10 +231,8 @@ impl Submission<'_> {
 
     /// `-Dname=value` for each of these keys that the task has, and then for its `conf`.
     fn defined(&self, names: &[(&str, &'static str)]) -> Vec<String> {
-        let own = names
-            .iter()
-            .map(|(key, name)| (*name, self.setting(key, "")))
-            .filter(|(_, value)| !value.is_empty());
+        let own =
+            names.iter().map(|(key, name)| (*name, self.setting(key))).filter(|(_, value)| !value.is_empty());
         let conf = self.job.conf.iter().map(|it| (it.name.as_str(), it.value.as_str()));
         own.chain(conf).map(|(name, value)| format!("-D{name}={value}")).collect()
     }
