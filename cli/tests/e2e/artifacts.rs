@@ -97,6 +97,21 @@ fn large_files_go_to_the_bucket_and_a_backup_holds_them() {
 }
 
 #[test]
+fn patterns_and_links_arrive_usable() {
+    let make = r#"mkdir -p out/v2; echo 1 > a.json; echo 2 > out/v2/b; touch plot.pdf
+        ln -s v2 out/latest; ln -s "$PWD/out/latest" current; ln -s ../a.json out/first"#;
+    let check = "cat a.json out/first out/latest/b current/b; test ! -e plot.pdf";
+    let scene = Scene::new();
+    let run = scene.play(json!({
+        "make": {"shell": make, "artifacts": ["*.json", "out", "current"]},
+        "use": {"needs": ["make"], "inputs": ["make"], "shell": check},
+        "none": {"shell": "true", "artifacts": ["**/*.csv"]},
+    }));
+    assert_eq!((run.outputs("use"), run.log("use").as_str()), (json!({}), "1\n1\n2\n2\n"));
+    run.assert_failed("none", r#""**/*.csv" does not exist, and as a pattern it matches nothing"#);
+}
+
+#[test]
 fn an_artifact_that_cannot_be_taken_fails_its_task_alone() {
     let scene = Scene::new();
     let private = scene.site.write("private", "not for export");

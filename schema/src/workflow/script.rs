@@ -74,7 +74,7 @@ pub struct Process {
     /// The params, then `env`, which replaces a param of the same name.
     pub env: Vec<(String, String)>,
     pub workdir: Option<String>,
-    /// Paths that lead nowhere but down.
+    /// Paths or patterns that lead nowhere but down.
     pub artifacts: Vec<String>,
 }
 

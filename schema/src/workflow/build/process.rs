@@ -29,7 +29,7 @@ pub(super) fn build(
     let secrets = checker.secrets.take().into_iter().flatten().collect();
     let artifacts =
         own.artifacts.as_ref().or(defaults.artifacts.as_ref()).into_iter().flat_map(|it| it.iter());
-    let artifacts = artifacts.map(|text| path("artifacts", text, checker, report)).collect();
+    let artifacts = artifacts.map(|text| pattern("artifacts", text, checker, report)).collect();
     let inputs = own.inputs.iter().flat_map(|it| it.iter());
     let mut inputs: Vec<_> = inputs.filter_map(|text| checker.input(text, report)).collect();
     inputs.sort_unstable();
@@ -53,10 +53,16 @@ pub(super) fn plain_lines(text: &str) -> String {
 
 /// A path in the task's folder. One that holds an expression is checked again once it is expanded.
 pub(super) fn path(key: &str, text: &At<Text>, checker: &mut Checker, report: &mut Report) -> String {
+    if text.contains('*') && !crate::expr::has_expression(text) && inner_path(key, text).is_ok() {
+        report.advise(text.place, format!("`{key}` takes no patterns"), "name a file or a folder");
+    }
+    pattern(key, text, checker, report)
+}
+
+/// The same, where the worker expands patterns.
+fn pattern(key: &str, text: &At<Text>, checker: &mut Checker, report: &mut Report) -> String {
     if let Err(error) = inner_path(key, text) {
         report.advise(text.place, error.to_string(), "write a relative path without `..`");
-    } else if text.contains('*') && !crate::expr::has_expression(text) {
-        report.advise(text.place, format!("`{key}` takes no patterns"), "name a file or a folder");
     }
     checker.string(text, report)
 }
