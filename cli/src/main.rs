@@ -31,6 +31,9 @@ fn main() -> ExitCode {
     if first == porpoise_worker::KEEPER_ARG {
         return porpoise_worker::keeper_main();
     }
+    if first == porpoise_worker::SWEEPER_ARG {
+        return porpoise_worker::sweeper_main();
+    }
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"

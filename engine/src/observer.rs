@@ -66,7 +66,7 @@ impl Note {
                     Outcome::Succeeded => Fate::Success,
                     Outcome::Failed if end.reason.starts_with("timed out") => Fate::Timeout,
                     Outcome::Failed | Outcome::Unrunnable => Fate::Failure,
-                    Outcome::Lost => Fate::Error,
+                    Outcome::Lost | Outcome::NoRoom => Fate::Error,
                     Outcome::Cancelled | Outcome::Returned => Fate::Cancellation,
                 };
                 (fate, &end.reason)

@@ -163,6 +163,7 @@ impl Saboteur<'_> {
             ("workers drained", Command::Drain),
             ("workers frozen", Command::FreezeProcess(time)),
             ("machines frozen", Command::FreezeMachine(time)),
+            ("disks filled", Command::FillDisk(time)),
             ("load gates moved", Command::Gate(chance.within(0..=3) as u32)),
         ]);
         self.note(what, index, time);

@@ -2,7 +2,9 @@
 
 use std::{future::pending, ops::ControlFlow, sync::Arc, time::Duration};
 
-use porpoise_proto::{AttachRequest, AttachResponse, Credit, Load, attach_request::Message as Up};
+use porpoise_proto::{
+    AttachRequest, AttachResponse, Credit, Load, Outcome, Report, attach_request::Message as Up,
+};
 use porpoise_schema::{AttemptId, SessionId};
 use porpoise_worker::{Action, Session, Settings};
 use tokio::{sync::mpsc, time::sleep};
@@ -25,6 +27,8 @@ pub(crate) enum Command {
     FreezeMachine(Duration),
     /// The load gate allows this many attempts.
     Gate(u32),
+    /// No attempt can start for this long, which the worker learns from the first that tries.
+    FillDisk(Duration),
 }
 
 pub(crate) type Worker = mpsc::UnboundedSender<Command>;
@@ -44,6 +48,7 @@ pub(crate) fn start(world: &Arc<World>, settings: &Settings, gateways: &[Gateway
                 session: Session::new(settings.clone(), u128::from(own.chance.seed()) << 64, own.now()),
                 keepers: Keepers::new(own.clone()),
                 link: None,
+                full_until: None,
             };
             let down_for = process.run(&mut commands).await;
             process.keepers.kill();
@@ -61,6 +66,7 @@ struct Process<'a> {
     session: Session,
     keepers: Keepers,
     link: Option<WorkerEnd>,
+    full_until: Option<Duration>,
 }
 
 impl Process<'_> {
@@ -68,7 +74,8 @@ impl Process<'_> {
     async fn run(&mut self, commands: &mut mpsc::UnboundedReceiver<Command>) -> Duration {
         let world = self.world;
         while self.act().is_continue() {
-            let deadline = self.session.next_deadline().into_iter().chain(self.keepers.next_deadline()).min();
+            let deadline = [self.session.next_deadline(), self.keepers.next_deadline(), self.full_until];
+            let deadline = deadline.into_iter().flatten().min();
             tokio::select! {
                 biased;
                 Some(command) = commands.recv() => match command {
@@ -76,6 +83,7 @@ impl Process<'_> {
                     Command::Drain => self.session.handle_drain(world.now()),
                     Command::FreezeProcess(time) => self.freeze_process(time).await,
                     Command::FreezeMachine(time) => self.freeze_machine(time).await,
+                    Command::FillDisk(time) => self.full_until = Some(world.now() + time),
                     Command::Gate(capacity) => {
                         let credit = Credit { capacity: capacity.min(self.settings.slots), ..Credit::default() };
                         self.session.handle_load(Load::default(), credit);
@@ -100,6 +108,9 @@ impl Process<'_> {
     /// Does all that the session asks. Breaks when the worker exits.
     fn act(&mut self) -> ControlFlow<()> {
         let (world, name) = (self.world, &self.settings.name);
+        if self.full_until.take_if(|until| *until <= world.now()).is_some() {
+            self.session.handle_fitness(world.now(), None);
+        }
         self.keepers.advance();
         for report in self.keepers.reports.drain(..) {
             self.session.handle_ended(world.now(), report);
@@ -120,6 +131,7 @@ impl Process<'_> {
                     }
                     self.send(message);
                 }
+                Action::Start(assignment) if self.full_until.is_some() => self.hand_back(assignment.token),
                 Action::Start(assignment) => {
                     let id = attempt(&assignment.token);
                     world.trace(format_args!("{name} starts {}", stamp(id)));
@@ -134,6 +146,15 @@ impl Process<'_> {
             }
         }
         ControlFlow::Continue(())
+    }
+
+    fn hand_back(&mut self, token: Vec<u8>) {
+        let (world, reason) = (self.world, stamp(attempt(&token)));
+        world.trace(format_args!("{} has no room for {reason}", self.settings.name));
+        self.session.handle_fitness(world.now(), Some("its disk is full"));
+        let (outcome, may_not_fit) = (Outcome::Returned.into(), world.chance.percent(50));
+        self.session
+            .handle_ended(world.now(), Report { token, outcome, reason, may_not_fit, ..Report::default() });
     }
 
     fn send(&self, message: Up) {

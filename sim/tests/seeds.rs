@@ -10,7 +10,7 @@ fn three_hundred_seeds_keep_every_promise() {
     }
     // Seeds that no longer reach a fault or an ending would pass and prove nothing about it.
     let reached = [
-        ("attempts", &["cancelled", "failed", "lost", "returned", "succeeded"][..]),
+        ("attempts", &["cancelled", "failed", "lost", "returned", "succeeded", "without room"][..]),
         ("runs", &["cancelled", "failed", "stopped at a failure", "succeeded", "timed out"]),
         ("runs", &["late", "mended", "paused", "replaced", "retried", "skipped"]),
         ("dependents", &["failed", "met"]),
@@ -21,6 +21,7 @@ fn three_hundred_seeds_keep_every_promise() {
         ("instants", &["backfilled", "fired", "skipped"]),
         ("gateways", &["frozen", "killed"]),
         ("workers", &["drained", "frozen", "killed"]),
+        ("disks", &["filled"]),
         ("machines", &["frozen"]),
         ("messages", &["delayed", "lost", "repeated"]),
         ("streams", &["broken", "silenced"]),

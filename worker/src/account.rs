@@ -3,6 +3,7 @@
 use std::{ffi::CString, io, os::unix::ffi::OsStringExt};
 
 use nix::unistd::{self, Gid, Uid, User};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 use crate::Error;
 
@@ -45,10 +46,18 @@ impl Account {
         })
     }
 
-    /// Makes this process the account's, for good.
+    /// Makes this process, which has one thread, act with the account's rights.
+    ///
+    /// Its real and saved user stay root, since those decide who may signal it. It keeps the capability with
+    /// which a child becomes the account's for good, and not the one with which `Command::uid` would drop the
+    /// account's groups.
     pub fn assume(&self) -> io::Result<()> {
         unistd::setgroups(&self.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
         unistd::setgid(Gid::from_raw(self.gid))?;
-        Ok(unistd::setuid(Uid::from_raw(self.uid))?)
+        let root = Uid::from_raw(0);
+        unistd::setresuid(root, Uid::from_raw(self.uid), root)?;
+        let mut sets = capabilities(None)?;
+        sets.effective |= CapabilitySet::SETUID;
+        Ok(set_capabilities(None, sets)?)
     }
 }

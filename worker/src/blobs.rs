@@ -1,7 +1,9 @@
 //! A cache of workflows' files and of artifacts, which are fetched and uploaded by hash.
 
 use std::{
-    collections::BTreeMap,
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap},
+    error::Error as _,
     fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
@@ -18,9 +20,12 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     sync::{OnceCell, watch},
 };
-use tonic::Status;
+use tonic::{Code, Status};
 
-use crate::link::{self, Client, Side};
+use crate::{
+    fitness::{Fault, Obstacle, is_shortage},
+    link::{self, Client, Side},
+};
 
 /// What the cache keeps. Files that attempts are using stay even past this.
 const CAPACITY: u64 = 1 << 30;
@@ -70,9 +75,28 @@ impl Partial {
     }
 }
 
-/// The worker's own trouble, which no gateway can mend.
+/// Marks the worker's own trouble, which no gateway can mend, so that the call is not repeated.
 fn on_disk(error: io::Error) -> Status {
-    Status::failed_precondition(error.to_string())
+    let mut status = Status::failed_precondition(error.to_string());
+    status.set_source(Arc::new(error));
+    status
+}
+
+/// A connection that fails for want of descriptors or memory is the worker's trouble too.
+fn on_connection(status: Status) -> Status {
+    let causes = std::iter::successors(status.source(), |cause| (*cause).source());
+    let shortage = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()).find(|it| is_shortage(it));
+    match shortage.and_then(io::Error::raw_os_error) {
+        Some(number) => on_disk(io::Error::from_raw_os_error(number)),
+        None => status,
+    }
+}
+
+fn obstacle(doing: String, status: &Status) -> Obstacle {
+    match status.source().and_then(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(error) if status.code() == Code::FailedPrecondition => Fault::disk(doing, error).into(),
+        _ => format!("cannot {doing}: {}", link::describe(status)).into(),
+    }
 }
 
 impl Blobs {
@@ -81,19 +105,18 @@ impl Blobs {
     }
 
     /// Makes sure that the file is in the folder, under its hash. It waits out an unreachable gateway,
-    /// until it is dropped; an error is the reason why the attempt fails.
-    pub async fn fetch(&self, file: &File, side: watch::Receiver<Side>) -> Result<Pin, String> {
+    /// until it is dropped.
+    pub async fn fetch(&self, file: &File, side: watch::Receiver<Side>) -> Result<Pin, Obstacle> {
         let name = hex::encode(&file.sha256);
         let pin = self.pin(&name, file.size, CAPACITY);
         let fetched =
             pin.get_or_try_init(|| link::persist(side, |side| self.download(side.client, file, &name))).await;
-        fetched
-            .map_err(|status| format!("cannot fetch the file {}: {}", file.path, link::describe(&status)))?;
+        fetched.map_err(|status| obstacle(format!("fetch the file {}", file.path), &status))?;
         Ok(pin)
     }
 
     /// Sends a file that is pinned here to the gateway. It waits and fails as [`Self::fetch`] does.
-    pub async fn upload(&self, file: &File, side: watch::Receiver<Side>) -> Result<(), String> {
+    pub async fn upload(&self, file: &File, side: watch::Receiver<Side>) -> Result<(), Obstacle> {
         let send = |Side { mut client, .. }| async move {
             let source =
                 tokio::fs::File::open(self.folder.join(hex::encode(&file.sha256))).await.map_err(on_disk)?;
@@ -104,12 +127,10 @@ impl Blobs {
                 Some((PutBlobRequest { data, ..Default::default() }, source))
             });
             let first = PutBlobRequest { sha256: file.sha256.clone(), size: file.size, data: Vec::new() };
-            client.put_blob(stream::iter([first]).chain(parts)).await.map(drop)
+            client.put_blob(stream::iter([first]).chain(parts)).await.map(drop).map_err(on_connection)
         };
         let sent = link::persist(side, send).await;
-        sent.map_err(|status| {
-            format!("cannot upload an artifact of {} bytes: {}", file.size, link::describe(&status))
-        })
+        sent.map_err(|status| obstacle(format!("upload an artifact of {} bytes", file.size), &status))
     }
 
     pub fn partial(&self) -> io::Result<Partial> {
@@ -130,30 +151,48 @@ impl Blobs {
         Ok((File { sha256, size, ..file }, pin))
     }
 
-    /// Enters a file in the index, and makes room by removing those that were used longest ago.
+    /// Removes every file that no attempt is using.
+    pub fn shed(&self) {
+        self.shrink(&mut self.index.lock().unwrap(), 0);
+    }
+
+    /// Enters a file in the index, and makes room for it.
     fn pin(&self, name: &str, size: u64, capacity: u64) -> Pin {
-        let Index { entries, cost } = &mut *self.index.lock().unwrap();
-        let entry = entries.entry(name.to_owned()).or_insert_with(|| {
-            *cost += size.max(MIN_COST);
+        let index = &mut *self.index.lock().unwrap();
+        let entry = index.entries.entry(name.to_owned()).or_insert_with(|| {
+            index.cost += size.max(MIN_COST);
             Entry { fetched: Pin::default(), cost: size.max(MIN_COST), used: Instant::now() }
         });
+        // Whatever cleans the temporary folder may have taken it.
+        if entry.fetched.initialized() && !self.folder.join(name).exists() {
+            entry.fetched = Pin::default();
+        }
         entry.used = Instant::now();
         let pin = entry.fetched.clone();
-        while *cost > capacity {
-            let unused = entries.iter().filter(|(_, entry)| Arc::strong_count(&entry.fetched) == 1);
-            let Some((name, entry)) = unused.min_by_key(|(_, entry)| entry.used) else { break };
-            *cost -= entry.cost;
-            let name = name.clone();
-            entries.remove(&name);
+        self.shrink(index, capacity);
+        pin
+    }
+
+    /// Removes the files that were used longest ago.
+    fn shrink(&self, Index { entries, cost }: &mut Index, capacity: u64) {
+        if *cost <= capacity {
+            return;
+        }
+        let unused = entries.iter().filter(|(_, entry)| Arc::strong_count(&entry.fetched) == 1);
+        let mut unused: BinaryHeap<_> =
+            unused.map(|(name, entry)| Reverse((entry.used, name.clone()))).collect();
+        while *cost > capacity
+            && let Some(Reverse((_, name))) = unused.pop()
+        {
+            *cost -= entries.remove(&name).map_or(0, |entry| entry.cost);
             // There is no file if its download failed.
             let _ = fs::remove_file(self.folder.join(name));
         }
-        pin
     }
 
     async fn download(&self, mut client: Client, file: &File, name: &str) -> Result<(), Status> {
         let request = FetchBlobRequest { sha256: file.sha256.clone() };
-        let mut parts = client.fetch_blob(request).await?.into_inner();
+        let mut parts = client.fetch_blob(request).await.map_err(on_connection)?.into_inner();
         let mut partial = self.partial().map_err(on_disk)?;
         while let Some(part) = parts.message().await?.filter(|_| partial.size <= file.size) {
             partial.write(&part.data).await.map_err(on_disk)?;

@@ -10,7 +10,7 @@ use tokio::{
     task::{JoinError, JoinSet},
     time::{Instant, MissedTickBehavior},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::{Code, Status};
 
 use crate::{
@@ -28,12 +28,14 @@ const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 ///
 /// When it returns, with an error or without, none of its tasks' processes is alive. It makes the
 /// calling process a child subreaper, and starts copies of its binary with
-/// [`KEEPER_ARG`](crate::KEEPER_ARG).
+/// [`KEEPER_ARG`](crate::KEEPER_ARG) and [`SWEEPER_ARG`](crate::SWEEPER_ARG).
 pub async fn run(config: Config, drain: CancellationToken, abort: CancellationToken) -> Result<(), Error> {
     config.validate()?;
     let gate = Gate::new(&config);
     let mut sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
     let mut driver = Driver::new(config)?;
+    let mut fitness = driver.host.fitness.subscribe();
+    let watching = AbortOnDropHandle::new(tokio::spawn(driver.host.clone().watch_fitness()));
     let mut samples = tokio::time::interval(SAMPLE_EVERY);
     samples.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // The first sample comes before the first credit.
@@ -57,10 +59,12 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
                 armed = None;
                 driver.session.handle_timeout(clock::now());
             }
+            Ok(()) = fitness.changed() => driver.pass_on_fitness(),
             _ = samples.tick() => {
                 let load = sampler.sample();
                 driver.session.handle_load(load, gate.credit(&load));
-                driver.host.pool.retire_idle();
+                driver.host.pool.tend(&driver.host.workspace);
+                driver.give_up_if_unfit();
             }
             () = &mut drain => {
                 tracing::info!(running = driver.stops.len(), "the worker is draining");
@@ -69,7 +73,9 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
             () = &mut abort => driver.session.handle_abort(clock::now()),
         }
     }
-    driver.host.pool.retire_all().await;
+    watching.abort();
+    let _ = watching.await;
+    driver.host.pool.close().await;
     driver.refusal.map_or(Ok(()), Err)
 }
 
@@ -94,6 +100,9 @@ struct Driver {
     complained: Option<Instant>,
     /// The gateways that have not yet refused this worker's version, until one has welcomed it.
     untried: Option<usize>,
+    /// Why the worker is unfit, as the session last heard.
+    unfit: Option<String>,
+    patience: Option<Duration>,
     refusal: Option<Error>,
 }
 
@@ -125,6 +134,8 @@ impl Driver {
             attempts: JoinSet::new(),
             stops: BTreeMap::new(),
             complained: None,
+            unfit: None,
+            patience: config.patience,
             refusal: None,
         })
     }
@@ -214,7 +225,34 @@ impl Driver {
         // Without its report the slot would be held for ever. Dying hands everything to other workers.
         let report = joined.expect("an attempt's supervision neither panics nor is aborted");
         self.stops.remove(&report.token);
+        // First, or an attempt that is handed back would be given to this worker again.
+        self.pass_on_fitness();
         self.session.handle_ended(clock::now(), report);
+    }
+
+    fn pass_on_fitness(&mut self) {
+        let cause = self.host.fitness.borrow().cause().map(str::to_owned);
+        if cause == self.unfit {
+            return;
+        }
+        match &cause {
+            Some(cause) => {
+                tracing::warn!(?cause, "the worker is unfit, and takes no tasks until that has passed")
+            }
+            None => tracing::info!("the worker is fit again"),
+        }
+        self.session.handle_fitness(clock::now(), cause.as_deref());
+        self.unfit = cause;
+    }
+
+    fn give_up_if_unfit(&mut self) {
+        let failing = self.host.fitness.borrow().failing_for(clock::now());
+        if failing.zip(self.patience).is_some_and(|(failing, patience)| failing >= patience)
+            && self.stops.is_empty()
+        {
+            self.refusal = self.unfit.clone().map(Error::Unfit);
+            self.session.handle_refusal();
+        }
     }
 
     fn complain(&mut self, cause: &str) {

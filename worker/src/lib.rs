@@ -5,6 +5,7 @@
 //! driven on virtual time. Processes are run by keepers: copies of the same binary, which must call
 //! [`keeper_main`] before anything else when its first argument is [`KEEPER_ARG`]. A request, a query or
 //! a cluster job is such a process too: another copy, which calls [`runner_main`] for [`RUNNER_ARG`].
+//! One more, which calls [`sweeper_main`] for [`SWEEPER_ARG`], ends the tasks of a worker that dies with its keepers.
 
 mod account;
 mod blobs;
@@ -12,6 +13,7 @@ mod clock;
 mod config;
 mod driver;
 mod error;
+mod fitness;
 mod gate;
 mod keeper;
 mod link;
@@ -19,6 +21,7 @@ mod pool;
 mod runner;
 mod session;
 mod shipper;
+mod sweeper;
 mod task;
 mod tree;
 mod workspace;
@@ -32,3 +35,4 @@ pub use error::{Error, with_causes};
 pub use keeper::{KEEPER_ARG, keeper_main};
 pub use runner::{RUNNER_ARG, runner_main};
 pub use session::{Action, Fence, Session, Settings, Stop};
+pub use sweeper::{SWEEPER_ARG, sweeper_main};

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     env,
-    ffi::OsStr,
+    ffi::{CStr, OsStr},
     fs::File,
     io,
     os::{
@@ -24,10 +24,12 @@ use tokio::{
 
 use crate::{
     account::Account,
+    fitness::{Fault, Need},
     keeper::{
         self, KEEPER_ARG,
-        wire::{Bulletin, Envelope, News, Order, frame, unframe},
+        wire::{Bulletin, Envelope, News, Order, Setup, frame, unframe},
     },
+    sweeper::Sweeper,
     tree::{self, Process},
     workspace::Workspace,
 };
@@ -46,27 +48,45 @@ pub(crate) struct Pool {
     account: Option<Account>,
     /// The longest idle first.
     idle: Mutex<Vec<(Instant, Keeper)>>,
+    /// It starts with the first keeper.
+    sweeper: Mutex<Option<Sweeper>>,
 }
 
 impl Pool {
     /// Makes this process a subreaper, so that a dead keeper's tree passes to it.
     pub fn new(account: Option<Account>) -> io::Result<Self> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        Ok(Self { account, idle: Mutex::default() })
+        Ok(Self { account, idle: Mutex::default(), sweeper: Mutex::default() })
     }
 
-    pub async fn take(&self, workspace: &Workspace) -> io::Result<Keeper> {
+    pub async fn take(&self, workspace: &Workspace) -> Result<Keeper, Fault> {
+        self.keep_sweeper(workspace).map_err(|error| Fault::process(&error))?;
         loop {
             let Some((_, mut keeper)) = self.idle.lock().unwrap().pop() else { break };
-            if keeper.child.try_wait()?.is_none() {
+            if matches!(keeper.child.try_wait(), Ok(None)) {
                 return Ok(keeper);
             }
         }
-        let mut keeper = Keeper::start(workspace.spool()?)?;
-        if let Some(account) = &self.account {
-            keeper.send(Order::Assume(account.clone())).await?;
+        let mut keeper = Keeper::start(workspace.spool()?).map_err(|error| Fault::process(&error))?;
+        let setup = Order::Setup(Setup { mark: workspace.mark(), account: self.account.clone() });
+        match keeper.send(setup).await.and(keeper.receive().await) {
+            Ok(News::Ready(())) => Ok(keeper),
+            Ok(News::Fault(fault)) => Err(fault),
+            _ => {
+                let _ = keeper.child.start_kill();
+                let how =
+                    keeper.child.wait().await.map_or_else(|error| error.to_string(), |end| end.to_string());
+                Err(Fault::new(Need::Processes, format!("a keeper ended as it started, with {how}")))
+            }
         }
-        Ok(keeper)
+    }
+
+    fn keep_sweeper(&self, workspace: &Workspace) -> io::Result<()> {
+        let mut sweeper = self.sweeper.lock().unwrap();
+        if !sweeper.as_mut().is_some_and(Sweeper::is_alive) {
+            *sweeper = Some(Sweeper::start(workspace.root())?);
+        }
+        Ok(())
     }
 
     /// Takes back a keeper that has answered its job and whose spool is empty.
@@ -74,7 +94,12 @@ impl Pool {
         self.idle.lock().unwrap().push((Instant::now(), keeper));
     }
 
-    pub fn retire_idle(&self) {
+    /// Retires the keepers that have long been idle, and replaces a sweeper that was killed.
+    pub fn tend(&self, workspace: &Workspace) {
+        if self.sweeper.lock().unwrap().is_some() {
+            // The next attempt meets the same error, and reports it.
+            let _ = self.keep_sweeper(workspace);
+        }
         for (_, keeper) in self.idle.lock().unwrap().extract_if(.., |(since, _)| since.elapsed() > IDLE_LIFE)
         {
             tokio::spawn(keeper.retire());
@@ -85,6 +110,23 @@ impl Pool {
         let idle = std::mem::take(&mut *self.idle.lock().unwrap());
         futures::future::join_all(idle.into_iter().map(|(_, keeper)| keeper.retire())).await;
     }
+
+    /// For a worker that has no attempt left.
+    pub async fn close(&self) {
+        self.retire_all().await;
+        let sweeper = self.sweeper.lock().unwrap().take();
+        if let Some(sweeper) = sweeper {
+            sweeper.dismiss().await;
+        }
+    }
+}
+
+/// Starts this binary under another name, with none of the worker's settings.
+pub(crate) fn own_copy(name: &CStr, role: &str) -> Command {
+    let mut command = Command::new(OWN_BINARY);
+    command.arg0(OsStr::from_bytes(name.to_bytes())).arg(role);
+    command.env_clear().envs(env::var_os(LIBRARY_PATH).map(|path| (LIBRARY_PATH, path)));
+    command
 }
 
 /// The worker's handle on one keeper. Dropping it closes the socket, which ends the keeper and its job.
@@ -101,21 +143,18 @@ impl Keeper {
         let (ours, theirs) = StdUnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
-        let mut command = Command::new(OWN_BINARY);
-        command.arg0(OsStr::from_bytes(keeper::NAME.to_bytes())).arg(KEEPER_ARG);
-        command.env_clear().envs(env::var_os(LIBRARY_PATH).map(|path| (LIBRARY_PATH, path)));
+        let mut command = own_copy(keeper::NAME, KEEPER_ARG);
         command.stdin(OwnedFd::from(theirs)).stdout(spool.try_clone()?);
         let mut keepers = KEEPERS.lock().unwrap();
         let child = command.spawn()?;
-        let process = child.id().and_then(|pid| Process::read(pid as i32));
-        let process = process.ok_or_else(|| io::Error::other("cannot read its entry in /proc"))?;
+        let process = Process::try_read(child.id().expect("it has not been waited for") as i32)?;
         keepers.insert(process.pid);
         Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool) })
     }
 
     pub async fn send(&mut self, order: Order) -> io::Result<()> {
         if matches!(order, Order::Halt(_)) {
-            // A task can suspend its keeper, which runs as the same user.
+            // Without `--task-user`, a task can suspend its keeper.
             self.process.signal(Signal::CONT);
         }
         self.socket.write_all(&frame(&Envelope { order: Some(order) })).await
@@ -145,6 +184,7 @@ impl Keeper {
     }
 
     async fn retire(mut self) {
+        self.process.signal(Signal::CONT);
         let _ = self.socket.shutdown().await;
         let _ = self.child.wait().await;
     }

@@ -19,7 +19,12 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn read(pid: i32) -> Option<Self> {
-        Self::parse(pid, &String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
+        Self::try_read(pid).ok()
+    }
+
+    pub fn try_read(pid: i32) -> io::Result<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat"))?;
+        Self::parse(pid, &String::from_utf8_lossy(&stat)).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
     fn parse(pid: i32, stat: &str) -> Option<Self> {
@@ -49,18 +54,21 @@ impl Process {
 /// Every process on the machine.
 pub(crate) fn scan() -> io::Result<Vec<Process>> {
     let pids = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    Ok(pids.filter_map(Process::read).collect())
+    // The listing is closed first, or it could hold the last descriptor and every process would seem gone.
+    Ok(Vec::from_iter(pids).into_iter().filter_map(Process::read).collect())
 }
 
-/// The children of `parent` that are `chosen`, and all their descendants. Parents come first, so that
-/// a shell is signalled before it can see its command die and go on to the next.
+/// The children of `parent` that are `chosen`, and all their descendants.
 pub(crate) fn below(all: &[Process], parent: i32, chosen: impl Fn(&Process) -> bool) -> Vec<Process> {
+    with_descendants(all, all.iter().copied().filter(|it| it.parent == parent && chosen(it)).collect())
+}
+
+/// Parents come first, so that a shell is signalled before it can see its command die and go on to the next.
+pub(crate) fn with_descendants(all: &[Process], mut tree: Vec<Process>) -> Vec<Process> {
     let mut children = BTreeMap::<i32, Vec<Process>>::new();
     for process in all {
         children.entry(process.parent).or_default().push(*process);
     }
-    let mut tree = children.remove(&parent).unwrap_or_default();
-    tree.retain(chosen);
     let mut next = 0;
     while let Some(process) = tree.get(next) {
         tree.extend(children.remove(&process.pid).unwrap_or_default());

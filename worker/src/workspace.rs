@@ -5,7 +5,10 @@ use std::{
     io,
     os::unix::fs::{MetadataExt, PermissionsExt, chown},
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use rustix::{
@@ -13,79 +16,151 @@ use rustix::{
     process::geteuid,
 };
 
-use crate::account::Account;
+use crate::{
+    account::Account,
+    fitness::{Fault, probe},
+    sweeper,
+};
 
 const PREFIX: &str = "porpoise-attempts-";
 
-/// Removed when dropped. If the worker is killed, the next one to start beside it removes it.
+/// Removed when dropped. If the worker is killed, its sweeper removes it, or else another worker beside it.
 pub(crate) struct Workspace {
+    parent: PathBuf,
     root: PathBuf,
+    account: Option<Account>,
     attempts: AtomicU64,
     /// Shows other workers that the folder is in use.
-    _lock: File,
+    lock: Mutex<Option<File>>,
+    /// Held while abandoned folders are cleared, so that no caller goes on before that is done.
+    clearing: Mutex<()>,
 }
 
 impl Workspace {
     pub fn create(parent: &Path, account: Option<&Account>) -> io::Result<Self> {
         fs::create_dir_all(parent)?;
         let parent = parent.canonicalize()?;
-        // Whatever cannot be removed now is tried again at the next start.
-        for entry in fs::read_dir(&parent)?.flatten() {
-            if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
-                let _ = remove_if_abandoned(&entry.path());
-            }
-        }
-        // It gets its name only once it is locked, or another worker could take it for abandoned.
-        let unnamed = tempfile::tempdir_in(&parent)?;
-        let lock = File::open(unnamed.path())?;
-        lock.lock()?;
-        let root = parent.join(format!("{PREFIX}{:016x}", rand::random::<u64>()));
-        fs::rename(unnamed.keep(), &root)?;
-        let workspace = Self { root, attempts: AtomicU64::new(0), _lock: lock };
+        let workspace = Self {
+            root: parent.join(format!("{PREFIX}{:016x}", rand::random::<u64>())),
+            parent,
+            account: account.cloned(),
+            attempts: AtomicU64::new(0),
+            lock: Mutex::default(),
+            clearing: Mutex::default(),
+        };
+        workspace.clear_abandoned();
+        workspace.make()?;
+        Ok(workspace)
+    }
 
+    /// Makes again whatever has been deleted.
+    pub fn repair(&self) -> Result<(), Fault> {
+        self.make().map_err(|error| self.unwritable(&error))
+    }
+
+    pub fn unwritable(&self, error: &io::Error) -> Fault {
+        probe::unwritable(&self.parent, error)
+    }
+
+    fn make(&self) -> io::Result<()> {
+        let mut lock = self.lock.lock().unwrap();
+        let identity = |folder: io::Result<fs::Metadata>| folder.ok().map(|it| (it.dev(), it.ino()));
+        let own = lock.as_ref().and_then(|lock| identity(lock.metadata()));
+        if own.is_none() || own != identity(self.root.symlink_metadata()) {
+            // Anyone may have made a folder of the same name since.
+            let _ = fs::remove_dir_all(&self.root);
+            fs::create_dir_all(&self.parent)?;
+            // It gets its name only once it is locked, or another worker could take it for abandoned.
+            let mut unnamed = tempfile::tempdir_in(&self.parent).map_err(without_path)?;
+            let folder = File::open(unnamed.path())?;
+            folder.lock()?;
+            fs::rename(unnamed.path(), &self.root)?;
+            unnamed.disable_cleanup(true);
+            *lock = Some(folder);
+        }
         // The task's user may pass through the worker's folders, but not list or change them.
-        let passable = if account.is_some() { 0o711 } else { 0o700 };
-        let attempts = workspace.root.join("attempts");
-        for (folder, mode) in
-            [(&workspace.root, passable), (&workspace.blobs(), passable), (&attempts, 0o700)]
-        {
+        let passable = if self.account.is_some() { 0o711 } else { 0o700 };
+        for (folder, mode) in [(&self.root, passable), (&self.blobs(), passable), (&self.attempts(), 0o700)] {
             fs::create_dir_all(folder)?;
             fs::set_permissions(folder, Permissions::from_mode(mode))?;
         }
-        if let Some(account) = account {
-            chown(attempts, Some(account.uid), Some(account.gid))?;
+        self.account
+            .iter()
+            .try_for_each(|account| chown(self.attempts(), Some(account.uid), Some(account.gid)))
+    }
+
+    /// Clears the folders beside it whose workers have died. What fails now is tried again at the next call.
+    pub fn clear_abandoned(&self) {
+        let _turn = self.clearing.lock().unwrap();
+        for entry in fs::read_dir(&self.parent).into_iter().flatten().flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+                && entry.path() != self.root
+            {
+                let _ = clear_if_abandoned(&entry.path());
+            }
         }
-        Ok(workspace)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// What the [sweeper](crate::sweeper) knows this worker's tasks by.
+    pub fn mark(&self) -> u64 {
+        mark_of(&self.root).expect("its name ends in a number")
     }
 
     pub fn blobs(&self) -> PathBuf {
         self.root.join("blobs")
     }
 
+    pub fn attempts(&self) -> PathBuf {
+        self.root.join("attempts")
+    }
+
     /// A path that no attempt has had. The attempt's keeper makes the folder.
     pub fn next_attempt(&self) -> PathBuf {
-        self.root.join(format!("attempts/{}", self.attempts.fetch_add(1, Ordering::Relaxed)))
+        self.attempts().join(self.attempts.fetch_add(1, Ordering::Relaxed).to_string())
     }
 
     /// A file with no name, which goes with the last process that has it open.
-    pub fn spool(&self) -> io::Result<File> {
-        tempfile::tempfile_in(&self.root)
+    pub fn spool(&self) -> Result<File, Fault> {
+        tempfile::tempfile_in(&self.root).map_err(|error| self.unwritable(&error))
     }
 }
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        if let Err(error) = fs::remove_dir_all(&self.root) {
+        if let Err(error) = fs::remove_dir_all(&self.root)
+            && error.kind() != io::ErrorKind::NotFound
+        {
             tracing::warn!("cannot remove {}: {error}", self.root.display());
         }
     }
 }
 
-fn remove_if_abandoned(path: &Path) -> io::Result<()> {
+/// The random name in such an error would make each repeat of a fault look new.
+fn without_path(error: io::Error) -> io::Error {
+    error.kind().into()
+}
+
+/// From 2^62 up to 2^63, where no limit that was meant as one lies.
+fn mark_of(root: &Path) -> Option<u64> {
+    let number = u64::from_str_radix(root.file_name()?.to_str()?.strip_prefix(PREFIX)?, 16).ok()?;
+    Some((1 << 62) | (number >> 2))
+}
+
+/// Ends the tasks of a worker that has died, and only then removes the folder that tells of them.
+pub(crate) fn clear(root: &Path) -> io::Result<()> {
+    sweeper::sweep(mark_of(root).ok_or(io::ErrorKind::InvalidInput)?)?;
+    fs::remove_dir_all(root)
+}
+
+fn clear_if_abandoned(path: &Path) -> io::Result<()> {
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let folder = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     if folder.metadata()?.uid() == geteuid().as_raw() && folder.try_lock().is_ok() {
-        fs::remove_dir_all(path)?;
+        clear(path)?;
     }
     Ok(())
 }
@@ -106,5 +181,17 @@ mod tests {
         let root = Workspace::create(parent.path(), None).unwrap().root.clone();
         assert!(live.blobs().exists() && unrelated.exists());
         assert!(!abandoned.exists() && !root.exists());
+    }
+
+    #[test]
+    fn a_deleted_workspace_is_made_again_and_is_not_taken_for_abandoned() {
+        let above = tempfile::tempdir().unwrap();
+        let parent = above.path().join("work");
+        let workspace = Workspace::create(&parent, None).unwrap();
+        fs::remove_dir_all(&parent).unwrap();
+        fs::create_dir_all(workspace.root.join("planted")).unwrap();
+        workspace.repair().unwrap();
+        Workspace::create(&parent, None).unwrap();
+        assert!(workspace.attempts().exists() && !workspace.root.join("planted").exists());
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use porpoise_gateway::{Gateway, Keyring};
 use porpoise_schema::api::{MAX_POOL_LIMIT, Run, StartRun, Task};
@@ -22,6 +23,9 @@ use crate::report::{self, RunWithTasks};
 use crate::source::Source;
 use crate::watch::Watch;
 use crate::{local, output, text};
+
+/// No other worker will come, so an unfit one ends the command after this long.
+const UNFIT_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,6 +79,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let settings = porpoise_worker::Config {
         groups: groups.into_iter().map(Into::into).collect(),
         every_type: true,
+        patience: Some(UNFIT_PATIENCE),
         max_load: Some(f64::INFINITY),
         reserve_memory: 0,
         work_dir: Some(folder.path().join("work")),

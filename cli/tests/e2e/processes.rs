@@ -1,7 +1,10 @@
 //! Scripts on a real worker: what they get, how they end, and that nothing of them is left.
 
+mod interpreters;
+mod orphans;
 mod output;
 pub mod scripts;
+mod unfit;
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -134,6 +137,7 @@ fn each_way_to_fail_has_its_own_reason() {
         ("pipe", json!({"shell": "(exit 4) | cat\necho reached"}), "exit code 4"),
         ("python", json!({"python": "raise SystemExit(5)"}), "exit code 5"),
         ("signal", json!({"shell": "kill -KILL $$"}), "killed by signal 9 (SIGKILL)"),
+        ("head", json!({"shell": "n=$(seq 200000 | head -n 1)"}), "exit code 141, which usually means"),
         ("group", json!({"shell": "kill 0; sleep 300"}), "killed by signal 15 (SIGTERM)"),
         (
             "missing",
@@ -254,9 +258,7 @@ fn a_task_user_has_no_reach_into_the_worker() {
     assert_contains(&site.worker(&gateway, &["--task-user", "no-such-user"]).wait().stderr, "no user");
     if !geteuid().is_root() {
         assert_contains(&site.worker(&gateway, &["--task-user", "nobody"]).wait().stderr, "runs as root");
-        // Written past the test runner's capture, so that it shows when the test passes.
-        let notice = b"\nNOT RUN: tasks under --task-user can be tested only as root\n";
-        return std::io::Write::write_all(&mut std::io::stderr(), notice).unwrap();
+        return not_run("tasks under --task-user can be tested only as root");
     }
     fs::set_permissions(site.path(""), Permissions::from_mode(0o711)).unwrap();
     fs::set_permissions(site.write("private/file", "secret=1\n"), Permissions::from_mode(0o600)).unwrap();
@@ -265,11 +267,13 @@ fn a_task_user_has_no_reach_into_the_worker() {
     let pid = worker.pid().as_raw_pid();
     let identity = r#"test "$(id)" = "$(id nobody)"; test "$HOME" = ~nobody; echo $USER; cat shared.txt"#;
     let pry = format!(
-        "for file in /proc/{pid}/environ /proc/$PPID/environ; do if cat $file; then exit 1; fi; done; ! kill -0 {pid}"
+        "for file in /proc/{pid}/environ /proc/$PPID/environ; do if cat $file; then exit 1; fi; done\n\
+         for signal in STOP KILL; do if kill -$signal $PPID; then exit 1; fi; done; ! kill -0 {pid}"
     );
     let tasks = json!({
         "identity": {"shell": identity},
         "pry": {"shell": pry},
+        "unprivileged": {"shell": r"grep -E '^(Uid|Cap(Prm|Eff|Amb)):' /proc/$$/status | cut -f2- | tr '\t' '\n' | uniq"},
         "output": {"shell": r#"ln -sf "$site/private/file" "$PORPOISE_OUTPUT""#},
         "clean-up": {"shell": r#"ln -s "$site/private" link"#},
     });
@@ -283,6 +287,7 @@ fn a_task_user_has_no_reach_into_the_worker() {
         assert_eq!(api.task(&run, task).state, TaskState::Succeeded, "{task}: {}", api.logs(&run, task));
     }
     assert_eq!(api.logs(&run, "identity"), "nobody\nshared\n");
+    assert_eq!(api.logs(&run, "unprivileged"), "65534\n0000000000000000\n");
     assert_failed(&api.task(&run, "output"), "as a plain file");
     assert_eq!(site.read("private/file"), "secret=1\n");
 }

@@ -12,7 +12,7 @@ use porpoise_schema::{
 use super::Decision;
 use crate::{Error, Now, now::timestamp};
 
-/// A task fails at this many lost workers, in case it is what kills them.
+/// A task fails at this many lost or unfit workers, in case it is what makes them so.
 pub const MAX_LOSSES: u32 = 5;
 
 #[derive(Debug)]
@@ -171,12 +171,21 @@ fn finish(record: &mut record::Task, how: &End, setting: &Setting) {
             );
         }
         (Outcome::Failed | Outcome::Unrunnable, _) => end(record, Failed, cause.clone(), now),
-        (Outcome::Cancelled | Outcome::Lost | Outcome::Returned, Some(stop)) => {
+        (Outcome::Cancelled | Outcome::Lost | Outcome::Returned | Outcome::NoRoom, Some(stop)) => {
             end(record, Cancelled, stop.into(), now)
         }
         // Someone cancelled its child run, and would not want another.
         (Outcome::Cancelled, None) if task.body.waits() => end(record, Failed, cause.clone(), now),
         (Outcome::Returned, None) => queue(record, String::new(), setting),
+        (Outcome::NoRoom, None) => {
+            record.losses += 1;
+            if record.losses >= MAX_LOSSES {
+                let given_up = format!("{cause}; {MAX_LOSSES} of its attempts found no room or were lost");
+                end(record, Failed, given_up, now);
+            } else {
+                queue(record, format!("attempt {number} did not start: {cause}"), setting);
+            }
+        }
         (Outcome::Cancelled | Outcome::Lost, None) => {
             record.losses += 1;
             if task.on_lost == OnLost::Fail {

@@ -270,7 +270,7 @@ fn describe_attempt(attempt: record::Attempt) -> Option<api::Attempt> {
         Outcome::Failed | Outcome::Unrunnable => "failed",
         Outcome::Cancelled => "cancelled",
         Outcome::Lost => "lost",
-        Outcome::Returned => "returned",
+        Outcome::Returned | Outcome::NoRoom => "returned",
     };
     Some(api::Attempt {
         attempt: attempt.number,

@@ -126,6 +126,20 @@ async fn a_task_that_kills_every_worker_stops_at_the_cap() {
 }
 
 #[tokio::test]
+async fn a_task_that_fits_on_no_worker_uses_no_retry_and_stops_at_the_cap() {
+    let mut rig = Rig::new().await;
+    let worker = rig.worker(1).await;
+    let run = rig.run_of(flow([("huge", json!({"on_lost": "fail", "retry": {"times": 9}}))])).await;
+    let mut claims = rig.turn(&worker, []).await;
+    for number in 1..=MAX_LOSSES {
+        assert_eq!(claims[0].attempt.number, number);
+        claims = rig.turn(&worker, [ended(&claims[0], Outcome::NoRoom)]).await;
+    }
+    assert!(rig.reason(run, "huge").await.ends_with("; 5 of its attempts found no room or were lost"));
+    assert_eq!((claims.len(), rig.run(run).await.state), (0, RunState::Failed));
+}
+
+#[tokio::test]
 async fn a_large_worker_is_released_whole() {
     let mut rig = Rig::new().await;
     let worker = rig.worker(1000).await;

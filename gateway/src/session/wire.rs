@@ -112,6 +112,7 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         proto::Outcome::Failed => Outcome::Failed,
         proto::Outcome::Cancelled => Outcome::Cancelled,
         proto::Outcome::Interrupted => Outcome::Lost,
+        proto::Outcome::Returned if report.may_not_fit => Outcome::NoRoom,
         proto::Outcome::Returned => Outcome::Returned,
         proto::Outcome::Unspecified => return Err(invalid("a report needs an outcome")),
     };

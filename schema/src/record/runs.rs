@@ -264,4 +264,6 @@ pub enum Outcome {
     Returned = 4,
     /// It failed in a way that no retry should follow: an expression, a missing secret, a rejection.
     Unrunnable = 5,
+    /// It never started, since its files did not fit on a worker that was otherwise sound.
+    NoRoom = 6,
 }

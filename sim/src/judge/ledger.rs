@@ -90,6 +90,7 @@ impl Judge {
             Outcome::Failed => is_own(Did::Failed),
             Outcome::Cancelled => is_own(Did::Cancelled) || did.is_none(),
             Outcome::Returned => did.is_none(),
+            Outcome::NoRoom => did.is_none() && end.reason == name,
             Outcome::Lost => is_own(Did::Interrupted) || !self.is_attached(&attempt.session),
             Outcome::Unrunnable => false,
         };

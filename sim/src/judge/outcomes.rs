@@ -56,6 +56,7 @@ impl Judge {
                 Outcome::Cancelled => "attempts cancelled",
                 Outcome::Lost => "attempts lost",
                 Outcome::Returned => "attempts returned",
+                Outcome::NoRoom => "attempts without room",
             }),
         )
     }

@@ -113,7 +113,8 @@ impl Judge {
         let is_spent = failures > step.retries
             || count(Outcome::Unrunnable) > 0
             || step.wait.is_some() && count(Outcome::Cancelled) > 0
-            || losses >= if step.at_most_once { 1 } else { MAX_LOSSES };
+            || step.at_most_once && losses > 0
+            || losses + count(Outcome::NoRoom) >= MAX_LOSSES;
         let is_right = match is {
             TaskState::Failed => is_spent || failures > 0 && self.is_halted(id),
             TaskState::Cancelled => true,

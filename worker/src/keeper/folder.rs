@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fs::{self, File, OpenOptions, Permissions},
-    io::{self, Read},
+    io::{self, ErrorKind, Read},
     os::unix::{
         ffi::OsStrExt,
         fs::{OpenOptionsExt, PermissionsExt},
@@ -17,7 +17,10 @@ use porpoise_proto::MAX_OUTPUTS_BYTES;
 use rustix::fs::OFlags;
 
 use super::wire::Job;
-use crate::task::programs;
+use crate::{
+    fitness::{Fault, Obstacle, probe},
+    task::programs,
+};
 
 /// The part of the attempt's folder that holds the workflow's files.
 pub(crate) const WORK: &str = "work";
@@ -27,27 +30,37 @@ const OUTPUT: &str = "output";
 const MAX_VARIABLE_BYTES: usize = 128 << 10;
 
 /// Removed when dropped.
-pub(super) struct Folder(PathBuf);
+pub(super) struct Folder {
+    path: PathBuf,
+    /// Still readable if the folder is deleted while the task runs.
+    output: Option<File>,
+}
 
 impl Folder {
     pub fn new(job: &Job) -> Self {
-        Self(OsStr::from_bytes(&job.folder).into())
+        Self { path: OsStr::from_bytes(&job.folder).into(), output: None }
     }
 
-    /// Fills the folder and returns the command to run and the true path of the folder that it runs in, or
-    /// the reason why the attempt fails.
-    pub fn prepare(&self, job: &Job) -> Result<(Command, PathBuf), String> {
-        let (work, script) = (self.0.join(WORK), self.0.join(&job.script_name));
-        let (input, output) = (self.0.join(INPUT), self.0.join(OUTPUT));
-        fs::create_dir(&self.0)
+    /// The worker's folder for attempts.
+    pub fn parent(&self) -> &Path {
+        self.path.parent().expect("an attempt's folder is in the worker's")
+    }
+
+    /// Fills the folder and returns the command to run and the true path of the folder that it runs in.
+    pub fn prepare(&mut self, job: &Job) -> Result<(Command, PathBuf), Obstacle> {
+        let (work, script) = (self.path.join(WORK), self.path.join(&job.script_name));
+        let (input, output) = (self.path.join(INPUT), self.path.join(OUTPUT));
+        let made = fs::create_dir(&self.path)
             .and_then(|()| fs::create_dir(&work))
             .and_then(|()| fs::write(&script, &job.script))
             .and_then(|()| fs::write(&input, &job.input_json))
-            .and_then(|()| fs::write(&output, ""))
-            .map_err(|error| format!("cannot prepare the attempt's folder {}: {error}", self.0.display()))?;
+            .and_then(|()| File::create_new(&output));
+        self.output = Some(made.map_err(|error| probe::unwritable(self.parent(), &error))?);
         for file in &job.files {
-            place(Path::new(OsStr::from_bytes(&job.blobs)), file, &work)
-                .map_err(|error| format!("cannot place the file {}: {error}", file.path))?;
+            place(Path::new(OsStr::from_bytes(&job.blobs)), file, &work).map_err(|error| {
+                let fault = Fault::disk(format_args!("place the file {}", file.path), &error);
+                if is_bad_path(&error) { Obstacle::Task(fault.cause) } else { fault.into() }
+            })?;
         }
         let workdir = if job.workdir.is_empty() { &work } else { Path::new(&job.workdir) };
         // Starting the process would give the same error for this as for a missing interpreter.
@@ -67,17 +80,19 @@ impl Folder {
     }
 
     /// The output file, up to one byte past its limit. One that the task removed is empty.
-    pub fn read_output(&self) -> Result<Vec<u8>, String> {
-        let read = || {
+    pub fn read_output(&mut self) -> Result<Vec<u8>, String> {
+        let mut read = || {
             // Opening a named pipe would otherwise wait for a writer for ever.
             let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
-            let file = OpenOptions::new().read(true).custom_flags(flags).open(self.0.join(OUTPUT))?;
+            let opened = OpenOptions::new().read(true).custom_flags(flags).open(self.path.join(OUTPUT));
+            let file =
+                opened.or_else(|error| self.output.take().filter(|_| !self.path.exists()).ok_or(error))?;
             let mut bytes = Vec::new();
             file.take(MAX_OUTPUTS_BYTES as u64 + 1).read_to_end(&mut bytes)?;
             io::Result::Ok(bytes)
         };
         match read() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             read => read.map_err(|error| format!("cannot read PORPOISE_OUTPUT as a plain file: {error}")),
         }
     }
@@ -86,11 +101,17 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         // Some tools leave read-only folders. What still resists goes with the worker's own folder.
-        if fs::remove_dir_all(&self.0).is_err() {
-            let _ = make_writable(&self.0);
-            let _ = fs::remove_dir_all(&self.0);
+        if fs::remove_dir_all(&self.path).is_err() {
+            let _ = make_writable(&self.path);
+            let _ = fs::remove_dir_all(&self.path);
         }
     }
+}
+
+/// Whether a file could not be placed because of its path, which would be the same on any worker.
+fn is_bad_path(error: &io::Error) -> bool {
+    use ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput, IsADirectory, NotADirectory};
+    matches!(error.kind(), AlreadyExists | InvalidFilename | InvalidInput | IsADirectory | NotADirectory)
 }
 
 fn make_writable(path: &Path) -> io::Result<()> {
@@ -104,7 +125,7 @@ fn make_writable(path: &Path) -> io::Result<()> {
 /// A copy and not a link, so that a task that edits its file does not edit the next task's.
 fn place(blobs: &Path, file: &porpoise_proto::File, work: &Path) -> io::Result<()> {
     if !Path::new(&file.path).components().all(|part| matches!(part, Component::Normal(_))) {
-        return Err(io::Error::other("its path leaves the attempt's folder"));
+        return Err(io::Error::new(ErrorKind::InvalidInput, "its path leaves the attempt's folder"));
     }
     let target = work.join(&file.path);
     fs::create_dir_all(target.parent().unwrap_or(work))?;

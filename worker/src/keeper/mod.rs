@@ -4,18 +4,21 @@
 //! sees the worker's socket close, and it knows when the lease runs out. So while a task is alive it
 //! never waits for the worker, and writes the log to a spool file instead of the socket.
 //!
-//! With `--task-user` the keeper itself becomes that user, so no privileged code ever opens a path
-//! that a task could have replaced with a link.
+//! With `--task-user` the keeper acts with that user's rights, so a path that a task has replaced with
+//! a link leads nowhere that the task could not go.
 //!
 //! Its standard input is the socket to the worker, and its standard output is the spool.
 
 mod artifacts;
+mod blame;
 mod control;
 pub(crate) mod cutter;
+pub(crate) mod exit;
 pub(crate) mod folder;
 mod mask;
 mod outputs;
 mod schedule;
+mod spawn;
 mod supervise;
 pub(crate) mod wire;
 
@@ -28,9 +31,12 @@ use self::{
     control::Control,
     folder::Folder,
     mask::Masker,
-    wire::{Halt, Job, News, Order},
+    wire::{Halt, Job, News, Order, Setup},
 };
-use crate::task::ended;
+use crate::{
+    fitness::{Fault, Need},
+    sweeper,
+};
 
 /// The first argument that tells the binary to call [`keeper_main`].
 pub const KEEPER_ARG: &str = "--keep-tasks";
@@ -60,11 +66,13 @@ fn keep() -> io::Result<()> {
     let spool = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     while let Some(order) = control.wait()? {
         match order {
-            Order::Assume(account) => {
-                account.assume()?;
-                // A change of user resets the flag.
-                set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-            }
+            Order::Setup(setup) => match set_up(&setup) {
+                Ok(()) => control.tell(News::Ready(())),
+                Err(fault) => {
+                    control.tell(News::Fault(fault));
+                    break;
+                }
+            },
             Order::Run(job) => {
                 let masker = Masker::new(&job.secrets)?;
                 let mut report = attempt(&job, &masker, &mut control, &spool)?;
@@ -78,14 +86,27 @@ fn keep() -> io::Result<()> {
     Ok(())
 }
 
+fn set_up(Setup { mark, account }: &Setup) -> Result<(), Fault> {
+    sweeper::take_mark(*mark);
+    let Some(account) = account else { return Ok(()) };
+    // A change of user resets the flag.
+    let assumed = account.assume().and_then(|()| Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?));
+    assumed.map_err(|error| {
+        Fault::new(Need::Processes, format!("cannot become the --task-user {}: {error}", account.name))
+    })
+}
+
 /// Returns once the job's processes and its folder are gone.
 fn attempt(job: &Job, masker: &Masker, control: &mut Control, spool: &File) -> io::Result<Report> {
-    let folder = Folder::new(job);
+    let mut folder = Folder::new(job);
     let (command, workdir) = match folder.prepare(job) {
         Ok(prepared) => prepared,
-        Err(reason) => return Ok(ended(Outcome::Failed, reason)),
+        Err(obstacle) => return Ok(blame::unprepared(obstacle, control)),
     };
-    let mut report = supervise::run(job, command, masker, control, spool)?;
+    let mut report = match supervise::run(job, command, masker, control, spool)? {
+        Ok(report) => report,
+        Err(error) => return Ok(blame::unspawned(job, &folder, &workdir, &error, control)),
+    };
     let told = std::mem::take(&mut report.outputs_json);
     if report.outcome() == Outcome::Succeeded {
         let json = if job.is_runner {
@@ -102,5 +123,6 @@ fn attempt(job: &Job, masker: &Masker, control: &mut Control, spool: &File) -> i
             Err(halt) => (report.outcome, report.reason) = (halt.outcome, halt.reason),
         }
     }
+    blame::finished(job, &folder, &report, spool, control);
     Ok(report)
 }

@@ -3,15 +3,12 @@
 use std::{
     fs::File,
     io::{self, PipeReader, Read},
-    os::{
-        fd::AsFd,
-        unix::{fs::FileExt, process::CommandExt},
-    },
-    process::{Command, Stdio},
+    os::{fd::AsFd, unix::fs::FileExt},
+    process::Command,
     time::Duration,
 };
 
-use porpoise_proto::{Outcome, Report};
+use porpoise_proto::Report;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::{Errno, ioctl_fionread},
@@ -21,8 +18,10 @@ use rustix::{
 use super::{
     control::Control,
     cutter::Cutter,
+    exit::verdict,
     mask::{self, Masker},
     schedule::{Due, Schedule},
+    spawn::{Spawned, spawn},
     wire::{Bulletin, Job, News, Order, unframe},
 };
 use crate::{
@@ -31,27 +30,25 @@ use crate::{
     tree,
 };
 
-/// An error means that the keeper can no longer watch the tree. It then exits, and the worker ends it.
+/// The inner error is why the command could not be started. The outer one means that the keeper can no longer
+/// watch the tree. It then exits, and the worker ends it.
 pub(super) fn run(
     job: &Job,
-    mut command: Command,
+    command: Command,
     masker: &Masker,
     control: &mut Control,
     spool: &File,
-) -> io::Result<Report> {
+) -> io::Result<io::Result<Report>> {
     let mut schedule = Schedule::new(job.kill_grace, job.lease);
     obey(control, &mut schedule)?;
     if let Some(halt) = schedule.halt() {
-        return Ok(unstarted(halt.outcome(), &halt.reason));
+        return Ok(Ok(unstarted(halt.outcome(), &halt.reason)));
     }
-    // A runner writes its news to what is its standard input, the one descriptor that it has no other use for.
-    let (news, stdin) = job.is_runner.then(io::pipe).transpose()?.unzip();
-    command.stdin(stdin.map_or_else(Stdio::null, Stdio::from));
-    let mut runner = Runner { pipe: news, buffer: Vec::new(), report: None };
-    let (script, pipe) = match spawn(command) {
-        Ok(started) => started,
-        Err(error) => return Ok(ended(Outcome::Failed, spawn_failure(job, &error))),
+    let Spawned { pid: script, output: pipe, news } = match spawn(command, job.is_runner) {
+        Ok(spawned) => spawned,
+        Err(error) => return Ok(Err(error)),
     };
+    let mut runner = Runner { pipe: news, buffer: Vec::new(), report: None };
     let exit = pidfd_open(script, PidfdFlags::empty())?;
     let mut output = Output {
         pipe: Some(pipe),
@@ -101,7 +98,7 @@ pub(super) fn run(
         None => runner.report.unwrap_or_else(|| verdict(status)),
     };
     let exit_code = if job.is_runner { report.exit_code } else { status.exit_status() };
-    Ok(Report { exit_code, log_tail: output.finish()?, ..report })
+    Ok(Ok(Report { exit_code, log_tail: output.finish()?, ..report }))
 }
 
 fn now() -> u64 {
@@ -114,7 +111,7 @@ fn obey(control: &mut Control, schedule: &mut Schedule) -> io::Result<()> {
         match order {
             Order::Renew(lease) => schedule.handle_renewal(lease),
             Order::Halt(halt) => schedule.handle_halt(now(), halt),
-            Order::Assume(_) | Order::Run(_) => return Err(io::Error::other("a job is already running")),
+            Order::Setup(_) | Order::Run(_) => return Err(io::Error::other("a job is already running")),
         }
     }
     if control.socket().is_none() {
@@ -122,26 +119,6 @@ fn obey(control: &mut Control, schedule: &mut Schedule) -> io::Result<()> {
     }
     schedule.handle_time(now());
     Ok(())
-}
-
-/// Consumes the command, which holds the pipe's writing end.
-fn spawn(mut command: Command) -> io::Result<(Pid, PipeReader)> {
-    // One pipe for both streams keeps their order.
-    let (reader, writer) = io::pipe()?;
-    // A group of its own, or a script's `kill 0` would reach the keeper.
-    command.stdout(writer.try_clone()?).stderr(writer).process_group(0);
-    Ok((Pid::from_child(&command.spawn()?), reader))
-}
-
-fn spawn_failure(job: &Job, error: &io::Error) -> String {
-    let program = &job.interpreter[0];
-    match error.kind() {
-        io::ErrorKind::NotFound => format!("the interpreter {program} was not found on the worker"),
-        io::ErrorKind::ArgumentListTooLong => {
-            "the params and env together are over the worker's limit for an environment (ARG_MAX)".to_owned()
-        }
-        _ => format!("cannot start the interpreter {program}: {error}"),
-    }
 }
 
 /// Reaps every child that has ended, and says whether any is left. A subreaper with no children has
@@ -154,17 +131,6 @@ fn reap(script: Pid, status: &mut Option<WaitStatus>) -> io::Result<bool> {
             Ok(None) => return Ok(true),
             Err(Errno::CHILD) => return Ok(false),
             Err(error) => return Err(error.into()),
-        }
-    }
-}
-
-fn verdict(status: WaitStatus) -> Report {
-    match (status.exit_status(), status.terminating_signal().unwrap_or_default()) {
-        (Some(0), _) => ended(Outcome::Succeeded, ""),
-        (Some(code), _) => ended(Outcome::Failed, format!("exit code {code}")),
-        (None, number) => {
-            let name = nix::sys::signal::Signal::try_from(number).map(|signal| format!(" ({signal})"));
-            ended(Outcome::Failed, format!("killed by signal {number}{}", name.unwrap_or_default()))
         }
     }
 }

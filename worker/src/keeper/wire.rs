@@ -7,7 +7,7 @@
 use porpoise_proto::{Outcome, Report};
 use prost::{Message, Oneof};
 
-use crate::{Fence, account::Account, clock::millis};
+use crate::{Fence, account::Account, clock::millis, fitness::Fault};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Envelope {
@@ -17,9 +17,9 @@ pub(crate) struct Envelope {
 
 #[derive(Clone, PartialEq, Oneof)]
 pub(crate) enum Order {
-    /// Become this user. Comes before any job.
+    /// Comes before any job, and is answered with `Ready` or a `Fault`.
     #[prost(message, tag = "1")]
-    Assume(Account),
+    Setup(Setup),
     #[prost(message, tag = "2")]
     Run(Box<Job>),
     #[prost(message, tag = "3")]
@@ -29,8 +29,18 @@ pub(crate) enum Order {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub(crate) struct Setup {
+    /// For the [sweeper](crate::sweeper).
+    #[prost(uint64, tag = "1")]
+    pub mark: u64,
+    /// The user that tasks run as, if not the worker's.
+    #[prost(message, optional, tag = "2")]
+    pub account: Option<Account>,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub(crate) struct Bulletin {
-    #[prost(oneof = "News", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "News", tags = "1, 2, 3, 4, 5, 6, 7")]
     pub news: Option<News>,
 }
 
@@ -46,6 +56,14 @@ pub(crate) enum News {
     /// It has a path and a mode. The worker finds its hash and size.
     #[prost(message, tag = "4")]
     Artifact(porpoise_proto::File),
+    #[prost(message, tag = "5")]
+    Ready(()),
+    /// The worker is to blame for the report that follows.
+    #[prost(message, tag = "6")]
+    Fault(Fault),
+    /// The job's command was never started.
+    #[prost(message, tag = "7")]
+    Unstarted(()),
 }
 
 impl News {
@@ -91,6 +109,9 @@ pub(crate) struct Job {
     /// The command is a runner, whose news gives its result.
     #[prost(bool, tag = "15")]
     pub is_runner: bool,
+    /// No task's: the keeper looks for faults even if it succeeds.
+    #[prost(bool, tag = "20")]
+    pub is_check: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -51,6 +51,8 @@ pub struct Session {
     fence: Option<Fence>,
     load: Load,
     gate: Credit,
+    /// Why the worker can run no task.
+    unfit: Option<String>,
     /// The credit that the gateway last heard.
     announced: Credit,
     running: BTreeMap<Token, Running>,
@@ -101,6 +103,7 @@ impl Session {
             fence: None,
             load: Load::default(),
             gate: Credit { capacity: settings.slots, limited_by: String::new() },
+            unfit: None,
             announced: Credit::default(),
             running: BTreeMap::new(),
             ended: BTreeMap::new(),
@@ -157,7 +160,7 @@ impl Session {
         self.advance_drain(now);
     }
 
-    /// The gateway will never accept this worker: it stops its attempts and exits.
+    /// The gateway will never accept this worker, or it gives up: it stops its attempts and exits.
     pub fn handle_refusal(&mut self) {
         self.abandon(Stop::Drained);
         self.close();
@@ -176,6 +179,15 @@ impl Session {
     /// A new sample of the machine's load, and the credit that the load gate allows for it.
     pub fn handle_load(&mut self, load: Load, gate: Credit) {
         (self.load, self.gate) = (load, gate);
+    }
+
+    /// Why the worker can run no task, or `None` once it can again. Call it before
+    /// [`handle_ended`](Self::handle_ended) for the attempt that met the fault.
+    pub fn handle_fitness(&mut self, now: Duration, unfit: Option<&str>) {
+        self.unfit = unfit.map(|cause| format!("unfit: {cause}"));
+        // Only a heartbeat stores the reason where people see it.
+        self.next_heartbeat = now;
+        self.handle_timeout(now);
     }
 
     /// Takes no more work, and leaves once the running attempts are reported.
@@ -329,18 +341,20 @@ impl Session {
             return;
         }
         let reason = if self.drain.is_some() {
-            "the worker is draining"
+            "the worker is draining".into()
+        } else if let Some(unfit) = &self.unfit {
+            format!("the worker is {unfit}")
         } else if self.fence.is_none() {
-            "the worker could not renew its lease"
+            "the worker could not renew its lease".into()
         } else if self.running.len() + self.orphans.len() >= self.settings.slots as usize {
-            "the worker has no free slot"
+            "the worker has no free slot".into()
         } else {
             let running = Running { at_most_once: assignment.at_most_once, stopping: false };
             self.running.insert(token.clone(), running);
             return self.actions.push_back(Action::Start(assignment));
         };
         let outcome = Outcome::Returned.into();
-        self.hold(Report { token: assignment.token, outcome, reason: reason.into(), ..Report::default() });
+        self.hold(Report { token: assignment.token, outcome, reason, ..Report::default() });
     }
 
     fn hold(&mut self, report: Report) {
@@ -367,6 +381,8 @@ impl Session {
         let free = self.settings.slots.saturating_sub(self.orphans.len() as u32);
         if self.drain.is_some() {
             limited(0, "draining")
+        } else if let Some(unfit) = &self.unfit {
+            limited(0, unfit)
         } else if self.link == Link::Attached && self.fence.is_none() {
             limited(0, "waiting for its lease to be renewed")
         } else if free < self.gate.capacity {

@@ -300,6 +300,23 @@ fn a_worker_that_was_frozen_starts_nothing_from_old_messages() {
 }
 
 #[test]
+fn an_unfit_worker_says_why_before_it_reports_and_starts_nothing_until_it_is_fit() {
+    let mut world = World::new();
+    world.assign(&[1]);
+    world.seen.clear();
+    world.session.handle_fitness(world.now, Some("no room"));
+    world.end(&[1]);
+    let Action::Send(Up::Heartbeat(first)) = &world.seen[0].1 else { panic!("{:?}", world.seen) };
+    assert_eq!(first.credit, Some(Credit { capacity: 0, limited_by: "unfit: no room".into() }));
+    world.assign(&[100]);
+    assert_eq!(world.reports(), [[(1, Outcome::Succeeded)], [(100, Outcome::Returned)]]);
+
+    world.session.handle_fitness(world.now, None);
+    world.assign(&[2]);
+    assert_eq!((world.started(), world.capacity()), (vec![2], 2));
+}
+
+#[test]
 fn after_expiry_a_new_session_knows_nothing_of_the_old_attempts() {
     let mut world = World::new();
     let old = world.session.id();

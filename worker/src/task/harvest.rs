@@ -5,7 +5,10 @@ use std::io;
 use porpoise_proto::File;
 
 use super::Host;
-use crate::blobs::{Blobs, Partial, Pin};
+use crate::{
+    blobs::{Blobs, Partial, Pin},
+    fitness::{Fault, Obstacle},
+};
 
 #[derive(Default)]
 pub(super) struct Harvest {
@@ -34,10 +37,9 @@ impl Harvest {
         self.failure = closed.await.err();
     }
 
-    /// An error is the reason why the attempt fails.
-    pub async fn upload(self, host: &Host) -> Result<Vec<File>, String> {
+    pub async fn upload(self, host: &Host) -> Result<Vec<File>, Obstacle> {
         if let Some(error) = self.failure {
-            return Err(format!("cannot keep its artifacts on the worker's disk: {error}"));
+            return Err(Fault::disk("keep a task's artifacts on its disk", &error).into());
         }
         for (file, _) in &self.files {
             host.blobs.upload(file, host.side.subscribe()).await?;

@@ -1,12 +1,20 @@
 //! What the attempts on one worker share.
 
-use std::{env, ffi::OsString, os::unix::ffi::OsStringExt, time::Duration};
+use std::{
+    collections::BTreeMap, env, ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, time::Duration,
+};
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
-use super::shell;
+use super::{programs, shell};
 use crate::{
-    Config, Error, Fence, account::Account, blobs::Blobs, link::Side, pool::Pool, workspace::Workspace,
+    Config, Error, Fence,
+    account::Account,
+    blobs::Blobs,
+    fitness::{Fitness, Need},
+    link::Side,
+    pool::Pool,
+    workspace::Workspace,
 };
 
 /// The worker's variables that every task gets, besides those that start with `LC_`.
@@ -16,10 +24,14 @@ pub(crate) struct Host {
     pub pool: Pool,
     pub side: watch::Sender<Side>,
     pub fence: watch::Sender<Fence>,
+    pub fitness: watch::Sender<Fitness>,
+    pub workspace: Workspace,
+    pub(super) checking: Mutex<()>,
     pub(super) blobs: Blobs,
-    pub(super) workspace: Workspace,
     pub(super) env: Vec<(OsString, OsString)>,
     pub(super) bash: Option<String>,
+    /// Where the programs of the optional types were as the worker started.
+    pub(super) programs: BTreeMap<Need, PathBuf>,
     pub(super) lease: Duration,
     pub(super) log_limit: u64,
     pub(super) kill_grace: Duration,
@@ -46,10 +58,16 @@ impl Host {
             pool: Pool::new(account).map_err(|cause| Error::host("adopt orphaned processes", cause))?,
             side: watch::Sender::new(side),
             fence: watch::Sender::default(),
+            fitness: watch::Sender::default(),
+            checking: Mutex::default(),
             blobs: Blobs::new(workspace.blobs()),
             workspace,
             env,
             bash: shell::find_bash(),
+            programs: programs::OPTIONAL
+                .iter()
+                .filter_map(|&(_, need)| Some((need, programs::find(need)?)))
+                .collect(),
             lease: config.lease,
             log_limit: config.log_limit,
             kill_grace: config.kill_grace,

@@ -1,11 +1,13 @@
 //! Task types, and the one way in which an attempt of any type is carried out.
 
+mod checks;
 mod harvest;
 mod host;
 mod noop;
 mod process;
 pub(crate) mod programs;
 mod python;
+mod shebang;
 mod shell;
 mod typed;
 
@@ -18,17 +20,12 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 pub(crate) use self::host::Host;
 use self::{noop::Noop, process::Process};
-use crate::{Stop, clock, runner::Launcher};
+use crate::{Stop, clock};
 
 /// The types that this worker announces, as workflow files spell them: those whose programs it has.
 pub(crate) fn types(every_type: bool) -> Vec<String> {
-    let needing_a_program = [
-        ("python", programs::on_path("python3")),
-        ("spark", Launcher::SPARK.find()),
-        ("flink", Launcher::FLINK.find()),
-        ("mr", Launcher::HADOOP.find()),
-    ];
-    let found = needing_a_program.into_iter().filter(|(_, program)| every_type || program.is_some());
+    let found =
+        programs::OPTIONAL.into_iter().filter(|(_, need)| every_type || programs::find(*need).is_some());
     ["noop", "shell", "http", "sql", "procedure"]
         .into_iter()
         .chain(found.map(|(name, _)| name))
@@ -42,8 +39,8 @@ trait Task {
     type Ran;
 
     /// Gets what the attempt needs. It has no effect that a user could see, and is dropped on a stop.
-    /// An error is the reason why the attempt fails.
-    async fn prepare(&self) -> Result<Self::Prepared, String>;
+    /// An error is how the attempt ends.
+    async fn prepare(&self) -> Result<Self::Prepared, Report>;
 
     /// Does the work, and returns once nothing of it goes on. It is never dropped.
     async fn run(&self, prepared: Self::Prepared) -> Self::Ran;
@@ -78,7 +75,7 @@ pub(crate) fn start(host: &Arc<Host>, assignment: Assignment) -> Started {
 
 fn begin(host: &Arc<Host>, mut assignment: Assignment) -> Started {
     let (language, script) = match assignment.body.take() {
-        Some(Body::Shell(script)) => (shell::language(host), script),
+        Some(Body::Shell(script)) => (shell::language(host, &script), script),
         Some(Body::Python(script)) => (python::language(), script),
         Some(Body::Noop(_)) => {
             let report = carry_out(Noop, assignment.token, stream::pending()).now_or_never();
@@ -105,7 +102,7 @@ async fn carry_out(task: impl Task, token: Vec<u8>, stops: impl Stream<Item = St
     let prepared = tokio::select! {
         biased;
         Some(cause) = stops.next() => Err(unstarted(cause.outcome(), cause.reason())),
-        prepared = task.prepare() => prepared.map_err(|reason| ended(Outcome::Failed, reason)),
+        prepared = task.prepare() => prepared,
     };
     let mut report = match prepared {
         Err(report) => report,

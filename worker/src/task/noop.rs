@@ -11,7 +11,7 @@ impl Task for Noop {
     type Prepared = ();
     type Ran = ();
 
-    async fn prepare(&self) -> Result<(), String> {
+    async fn prepare(&self) -> Result<(), Report> {
         Ok(())
     }
 

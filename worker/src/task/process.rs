@@ -20,8 +20,10 @@ use super::{Host, Task, ended, harvest::Harvest};
 use crate::{
     Stop,
     blobs::Pin,
-    clock::millis,
+    clock::{self, millis},
+    fitness::{Fault, Need, Obstacle},
     keeper::{
+        exit::{NOT_EXECUTABLE, NOT_FOUND},
         folder::WORK,
         wire::{Job, News, Order},
     },
@@ -41,6 +43,8 @@ pub(super) struct Language {
     pub script_name: &'static str,
     /// Used unless the task names its own.
     pub interpreter: Vec<String>,
+    /// What the worker lacks if that interpreter, or the launcher behind it, has gone.
+    pub program: Option<Need>,
     pub env: Vec<(OsString, OsString)>,
     /// The variable that makes the workflow's files importable.
     pub search_path: Option<&'static str>,
@@ -55,6 +59,7 @@ pub(super) struct Process {
     assignment: Assignment,
     language: Language,
     script: Script,
+    started: Duration,
     stop: watch::Sender<Option<Stop>>,
 }
 
@@ -66,12 +71,25 @@ pub(super) struct Ran {
     shipper: Shipper,
     /// `None` if it died.
     keeper: Option<Keeper>,
+    heard: Heard,
+}
+
+/// What a keeper has said besides its report.
+#[derive(Default)]
+struct Heard {
     harvest: Harvest,
+    fault: Option<Fault>,
+    unstarted: bool,
+}
+
+/// A variable as a keeper takes it.
+pub(super) fn entry(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Vec<u8> {
+    [name.as_ref().as_bytes(), b"=", value.as_ref().as_bytes()].concat()
 }
 
 impl Process {
     pub fn new(host: Arc<Host>, assignment: Assignment, language: Language, script: Script) -> Self {
-        Self { host, assignment, language, script, stop: watch::Sender::new(None) }
+        Self { host, assignment, language, script, started: clock::now(), stop: watch::Sender::new(None) }
     }
 
     fn job(&self, folder: &Path) -> Job {
@@ -96,15 +114,13 @@ impl Process {
             secrets: self.assignment.secrets.clone(),
             artifacts: script.artifacts.clone(),
             is_runner: language.request.is_some(),
+            is_check: false,
             lease: (!self.assignment.at_most_once).then(|| (*host.fence.borrow()).into()),
         }
     }
 
     /// From the weakest to the strongest. The keeper adds the paths of the files that it makes.
     fn env(&self, folder: &Path) -> Vec<Vec<u8>> {
-        fn entry(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Vec<u8> {
-            [name.as_ref().as_bytes(), b"=", value.as_ref().as_bytes()].concat()
-        }
         let search_path = self.language.search_path.filter(|_| !self.script.files.is_empty());
         let context =
             [("TRACEPARENT", &self.assignment.traceparent), ("TRACESTATE", &self.assignment.tracestate)];
@@ -123,12 +139,31 @@ impl Process {
             .collect()
     }
 
+    /// The worker's own program that the attempt needs, unless it names another.
+    fn program(&self) -> Option<Need> {
+        self.language.program.filter(|_| self.script.interpreter.is_empty())
+    }
+
+    async fn gather(&self) -> Result<(Keeper, Vec<Pin>), Obstacle> {
+        self.program().map_or(Ok(()), |need| self.host.check_program(need))?;
+        if self.assignment.attempt > 1 {
+            // The one before may have been on this machine, under a worker that died with its sweeper.
+            let host = self.host.clone();
+            let _ = tokio::task::spawn_blocking(move || host.workspace.clear_abandoned()).await;
+        }
+        let mut files = Vec::new();
+        for file in &self.script.files {
+            files.push(self.host.blobs.fetch(file, self.host.side.subscribe()).await?);
+        }
+        Ok((self.host.pool.take(&self.host.workspace).await?, files))
+    }
+
     /// Gives the keeper its job, and passes renewals and stops on until it answers.
     async fn oversee(
         &self,
         keeper: &mut Keeper,
         folder: &Path,
-        harvest: &mut Harvest,
+        heard: &mut Heard,
         jobs: &mut Option<Notary>,
     ) -> io::Result<Report> {
         let (mut fence, mut stop) = (self.host.fence.subscribe(), self.stop.subscribe());
@@ -140,8 +175,11 @@ impl Process {
                     match news? {
                         News::Ended(report) => return Ok(report),
                         News::JobId(id) => _ = jobs.get_or_insert_with(|| self.notary()).0.send(id),
-                        News::Data(data) => harvest.add(&self.host.blobs, &data).await,
-                        News::Artifact(file) => harvest.close(&self.host.blobs, file).await,
+                        News::Data(data) => heard.harvest.add(&self.host.blobs, &data).await,
+                        News::Artifact(file) => heard.harvest.close(&self.host.blobs, file).await,
+                        News::Fault(fault) => heard.fault = Some(self.host.sight(fault)),
+                        News::Unstarted(()) => heard.unstarted = true,
+                        News::Ready(()) => {}
                     }
                     None
                 }
@@ -176,18 +214,23 @@ impl Process {
     }
 
     /// Uploads the artifacts of an attempt that has succeeded so far. A stop ends that, and the attempt.
-    async fn deliver(&self, harvest: Harvest, report: &mut Report) {
+    async fn deliver(&self, harvest: Harvest, report: &mut Report) -> Option<Fault> {
         let mut stop = self.stop.subscribe();
         let stopped = async { *stop.wait_for(Option::is_some).await.expect("the sender is in `self`") };
         let failure = tokio::select! {
             biased;
             uploaded = harvest.upload(&self.host) => match uploaded {
-                Ok(artifacts) => return report.artifacts = artifacts,
-                Err(reason) => (Outcome::Failed, reason),
+                Ok(artifacts) => {
+                    report.artifacts = artifacts;
+                    return None;
+                }
+                Err(Obstacle::Task(reason)) => (Outcome::Failed, reason),
+                Err(Obstacle::Worker(fault)) => return Some(self.host.sight(fault)),
             },
             Some(cause) = stopped => (cause.outcome(), cause.reason()),
         };
         (report.outcome, report.reason) = (failure.0.into(), failure.1);
+        None
     }
 
     async fn log_patience(&self) {
@@ -212,22 +255,23 @@ impl Task for Process {
     type Prepared = (Keeper, Vec<Pin>);
     type Ran = Ran;
 
-    async fn prepare(&self) -> Result<Self::Prepared, String> {
-        let mut files = Vec::new();
-        for file in &self.script.files {
-            files.push(self.host.blobs.fetch(file, self.host.side.subscribe()).await?);
+    async fn prepare(&self) -> Result<Self::Prepared, Report> {
+        match self.gather().await {
+            Ok(prepared) => Ok(prepared),
+            Err(Obstacle::Task(reason)) => Err(ended(Outcome::Failed, reason)),
+            Err(Obstacle::Worker(fault)) => {
+                Err(self.host.hand_back(self.host.sight(fault), Report::default(), false).await)
+            }
         }
-        let keeper = self.host.pool.take(&self.host.workspace).await;
-        Ok((keeper.map_err(|error| format!("the worker cannot start a process: {error}"))?, files))
     }
 
     async fn run(&self, (mut keeper, _files): Self::Prepared) -> Ran {
         let folder = self.host.workspace.next_attempt();
         let token = self.assignment.token.clone();
         let mut shipper = Shipper::new(token, self.host.side.subscribe(), keeper.spool.clone());
-        let (mut harvest, mut jobs) = (Harvest::default(), None);
+        let (mut heard, mut jobs) = (Heard::default(), None);
         let answer = tokio::select! {
-            answer = self.oversee(&mut keeper, &folder, &mut harvest, &mut jobs) => answer,
+            answer = self.oversee(&mut keeper, &folder, &mut heard, &mut jobs) => answer,
             never = shipper.follow() => match never {},
         };
         // After the report the gateway would drop them.
@@ -239,7 +283,7 @@ impl Task for Process {
             }
         }
         if let Ok(report) = answer {
-            return Ran { report, shipper, keeper: Some(keeper), harvest };
+            return Ran { report, shipper, keeper: Some(keeper), heard };
         }
         keeper.bury().await;
         // This follows no links. The keeper may have died before it made the folder.
@@ -248,13 +292,26 @@ impl Task for Process {
             Some(cause) => ended(cause.outcome(), cause.reason()),
             None => ended(Outcome::Interrupted, "the process that supervised the task was killed"),
         };
-        Ran { report, shipper, keeper: None, harvest }
+        Ran { report, shipper, keeper: None, heard }
     }
 
-    async fn collect(&self, Ran { mut report, shipper, keeper, harvest }: Ran) -> Report {
+    async fn collect(&self, Ran { mut report, shipper, keeper, heard }: Ran) -> Report {
+        let Heard { harvest, mut fault, unstarted } = heard;
         if report.outcome() == Outcome::Succeeded {
-            self.deliver(harvest, &mut report).await;
+            fault = self.deliver(harvest, &mut report).await;
+        } else {
+            drop(harvest);
+            if report.outcome() == Outcome::Failed && report.exit_code.is_some() {
+                fault =
+                    fault.or_else(|| self.host.fitness.borrow().shortage_since(self.started, clock::now()));
+            }
         }
+        // What may be the task's doing as well as the worker's. A check tells which.
+        let doubt = match report.exit_code {
+            _ if keeper.is_none() => Some(Need::Processes),
+            Some(NOT_EXECUTABLE | NOT_FOUND) => self.program(),
+            _ => self.program().filter(|_| unstarted),
+        };
         for call in report.calls.iter_mut().filter(|call| tells_of(&self.assignment.secrets, &call.origin)) {
             call.origin.clear();
         }
@@ -264,7 +321,17 @@ impl Task for Process {
         if let Some(keeper) = keeper.filter(|keeper| silent || keeper.spool.set_len(0).is_ok()) {
             self.host.pool.put(keeper);
         }
-        report
+        // A stop, such as its timeout, is reason enough.
+        if self.stop.borrow().is_some() && !unstarted && report.outcome() != Outcome::Succeeded {
+            return report;
+        }
+        if let (None, Some(need)) = (&fault, doubt) {
+            fault = self.host.check(&[need].into()).await.err();
+        }
+        match fault {
+            Some(fault) => self.host.hand_back(fault, report, !unstarted).await,
+            None => report,
+        }
     }
 
     fn cancel(&self, cause: Stop) {

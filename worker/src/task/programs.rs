@@ -2,7 +2,24 @@
 
 use std::{env, ffi::OsStr, fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+
+use crate::{fitness::Need, runner::Launcher};
+
+/// The types that a worker announces only if it has their programs.
+pub(super) const OPTIONAL: [(&str, Need); 4] =
+    [("python", Need::Python), ("spark", Need::Spark), ("flink", Need::Flink), ("mr", Need::Hadoop)];
+
+/// Where the program of one of those types is now.
+pub(super) fn find(need: Need) -> Option<PathBuf> {
+    match need {
+        Need::Python => on_path("python3"),
+        Need::Spark => Launcher::SPARK.find(),
+        Need::Flink => Launcher::FLINK.find(),
+        Need::Hadoop => Launcher::HADOOP.find(),
+        Need::Disk | Need::Processes | Need::Exec | Need::Shell => None,
+    }
+}
 
 fn is_program(path: &PathBuf) -> bool {
     path.is_absolute()
@@ -17,7 +34,9 @@ pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
 /// Where a process with this `PATH` would find it, if that does not depend on the folder that it starts in.
 pub(crate) fn resolve(name: &str, path: &OsStr) -> Option<PathBuf> {
     let folders = env::split_paths(path).take_while(|folder| folder.is_absolute() && !name.contains('/'));
-    folders.map(|folder| folder.join(name)).find(|it| access(it, Access::EXEC_OK).is_ok() && is_program(it))
+    // By the effective user, which is the task's.
+    let may_run = |path: &PathBuf| accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS).is_ok();
+    folders.map(|folder| folder.join(name)).find(|it| may_run(it) && is_program(it))
 }
 
 /// In the `bin` of the folder that the variable `home` names, or else on the `PATH`.

@@ -1,6 +1,7 @@
 //! `python`: a script whose output is live, and which can import the workflow's files.
 
 use super::process::Language;
+use crate::fitness::Need;
 
 pub(super) fn language() -> Language {
     Language {
@@ -9,6 +10,7 @@ pub(super) fn language() -> Language {
         // A variable and not `-u`, so that it holds for a task's own `interpreter` too.
         env: vec![("PYTHONUNBUFFERED".into(), "1".into())],
         search_path: Some("PYTHONPATH"),
+        program: Some(Need::Python),
         ..Language::default()
     }
 }

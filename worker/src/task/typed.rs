@@ -8,6 +8,7 @@ use prost::Message;
 use super::process::Language;
 use crate::{
     RUNNER_ARG,
+    fitness::Need,
     pool::{LIBRARY_PATH, OWN_BINARY},
 };
 
@@ -20,7 +21,13 @@ const TRUST_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
 const JOB_KILL_GRACE: Duration = Duration::from_secs(120);
 
 pub(super) fn language(body: Body) -> Language {
-    let is_job = matches!(body, Body::Spark(_) | Body::Flink(_) | Body::Mr(_));
+    let program = match body {
+        Body::Spark(_) => Some(Need::Spark),
+        Body::Flink(_) => Some(Need::Flink),
+        Body::Mr(_) => Some(Need::Hadoop),
+        _ => None,
+    };
+    let is_job = program.is_some();
     let passed = |name: &str| {
         name == LIBRARY_PATH
             || TRUST_VARIABLES.contains(&name)
@@ -33,5 +40,6 @@ pub(super) fn language(body: Body) -> Language {
         request: Some(Assignment { body: Some(body), ..Assignment::default() }.encode_to_vec()),
         least_grace: if is_job { JOB_KILL_GRACE } else { Duration::ZERO },
         search_path: None,
+        program,
     }
 }

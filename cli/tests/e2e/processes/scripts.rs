@@ -6,7 +6,7 @@ use porpoise_schema::api::Task;
 use porpoise_schema::{RunState, TaskState};
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Site, is_alive, wait_for};
+use crate::harness::{Api, Process, Site, is_alive, wait_for};
 
 /// Holds a script until the test calls [`release`].
 pub const HOLD: &str = r#"until [ -e "$site/go" ]; do sleep 0.05; done"#;
@@ -76,4 +76,21 @@ pub fn assert_succeeds(api: &Api, run: &str) {
 pub fn assert_failed(task: &Task, reason: &str) {
     let said = task.reason.as_deref().unwrap_or_default();
     assert!(task.state == TaskState::Failed && said.contains(reason), "expected {reason:?}: {task:#?}");
+}
+
+/// Those of a process that have this name.
+pub fn children(parent: &Process, name: &str) -> Vec<i32> {
+    let is_chosen = |pid: &i32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        status.starts_with(&format!("Name:\t{name}\n"))
+            && status.contains(&format!("\nPPid:\t{}\n", parent.pid()))
+    };
+    let pids =
+        fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(is_chosen).collect()
+}
+
+/// Writes past the test runner's capture, so that it shows when the test passes.
+pub fn not_run(why: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("\nNOT RUN: {why}\n").as_bytes()).unwrap();
 }

@@ -1,0 +1,66 @@
+//! What the end of a script's process means, in words.
+
+use nix::sys::signal::Signal;
+use porpoise_proto::{Outcome, Report};
+use rustix::process::WaitStatus;
+
+use crate::task::ended;
+
+/// What a shell exits with when it cannot run a command.
+pub(crate) const NOT_EXECUTABLE: i32 = 126;
+pub(crate) const NOT_FOUND: i32 = 127;
+/// A shell exits with this plus the number of the signal that killed its command.
+const SIGNALLED: i32 = 128;
+
+pub(super) fn verdict(status: WaitStatus) -> Report {
+    match (status.exit_status(), status.terminating_signal().unwrap_or_default()) {
+        (Some(0), _) => ended(Outcome::Succeeded, ""),
+        (Some(code), _) => ended(Outcome::Failed, explain(code)),
+        (None, number) => {
+            let name = Signal::try_from(number).map(|signal| format!(" ({signal})"));
+            ended(Outcome::Failed, format!("killed by signal {number}{}", name.unwrap_or_default()))
+        }
+    }
+}
+
+/// A program may also choose such a code, so the words leave room for that.
+fn explain(code: i32) -> String {
+    use Signal::*;
+    let plain = format!("exit code {code}");
+    let Ok(signal) = Signal::try_from(code - SIGNALLED) else { return plain };
+    let cause = match signal {
+        SIGPIPE => {
+            ": it wrote to a pipe whose reader, such as `head`, had stopped. With `pipefail` that fails the \
+             script; to allow it, use `set +o pipefail`"
+        }
+        SIGKILL => ", as when memory runs out",
+        SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP | SIGABRT => ": it crashed",
+        SIGXCPU => ": it passed its limit on processor time",
+        SIGXFSZ => ": it passed its limit on the size of a file",
+        // These end no process.
+        SIGCHLD | SIGCONT | SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU | SIGURG | SIGWINCH => return plain,
+        _ => "",
+    };
+    format!(
+        "{plain}, which usually means that a command was killed by signal {} ({signal}){cause}",
+        signal as i32
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_code_that_a_signal_gives_is_explained() {
+        for (code, part) in
+            [(130, "2 (SIGINT)"), (137, "memory"), (139, "crashed"), (141, "`head`"), (143, "SIGTERM")]
+        {
+            let reason = explain(code);
+            assert!(reason.starts_with(&format!("exit code {code}, ")) && reason.contains(part), "{reason}");
+        }
+        for code in [1, 9, 127, 128, 145, 200, 255] {
+            assert_eq!(explain(code), format!("exit code {code}"));
+        }
+    }
+}
