@@ -123,7 +123,7 @@ keys! {
         env: Named<At<Text>>,
         /// A folder on the worker to run in, in place of a fresh one.
         workdir: At<Text>,
-        /// Files and folders that are kept when the task succeeds, relative to the folder that it ran in.
+        /// Files, folders and patterns that are kept when the task succeeds, relative to the folder that it ran in.
         artifacts: At<Vec<At<Text>>>,
         /// Ancestors whose artifacts it finds in its folder.
         inputs: At<Vec<At<Text>>>,

@@ -15,7 +15,7 @@ const SIGNALLED: i32 = 128;
 pub(super) fn verdict(status: WaitStatus) -> Report {
     match (status.exit_status(), status.terminating_signal().unwrap_or_default()) {
         (Some(0), _) => ended(Outcome::Succeeded, ""),
-        (Some(code), _) => ended(Outcome::Failed, explain(code)),
+        (Some(code), _) => ended(Outcome::Failed, format!("exit code {}", explain(code))),
         (None, number) => {
             let name = Signal::try_from(number).map(|signal| format!(" ({signal})"));
             ended(Outcome::Failed, format!("killed by signal {number}{}", name.unwrap_or_default()))
@@ -23,10 +23,11 @@ pub(super) fn verdict(status: WaitStatus) -> Report {
     }
 }
 
-/// A program may also choose such a code, so the words leave room for that.
-fn explain(code: i32) -> String {
+/// An exit code, with the signal that it stands for. A program may also choose such a code, so the words leave
+/// room for that.
+pub(crate) fn explain(code: i32) -> String {
     use Signal::*;
-    let plain = format!("exit code {code}");
+    let plain = code.to_string();
     let Ok(signal) = Signal::try_from(code - SIGNALLED) else { return plain };
     let cause = match signal {
         SIGPIPE => {
@@ -57,10 +58,10 @@ mod tests {
             [(130, "2 (SIGINT)"), (137, "memory"), (139, "crashed"), (141, "`head`"), (143, "SIGTERM")]
         {
             let reason = explain(code);
-            assert!(reason.starts_with(&format!("exit code {code}, ")) && reason.contains(part), "{reason}");
+            assert!(reason.starts_with(&format!("{code}, ")) && reason.contains(part), "{reason}");
         }
         for code in [1, 9, 127, 128, 145, 200, 255] {
-            assert_eq!(explain(code), format!("exit code {code}"));
+            assert_eq!(explain(code), code.to_string());
         }
     }
 }

@@ -31,7 +31,7 @@ use self::{
     scanner::{Event, Scanner},
 };
 use super::{Failure, Result, fail, stop_signal, tell};
-use crate::keeper::wire::News;
+use crate::keeper::{exit, wire::News};
 
 /// How long a launcher that was told to stop has to name a job that it has just submitted.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
@@ -154,7 +154,7 @@ async fn judge(submission: &Submission<'_>, status: ExitStatus, scanner: &mut Sc
     let launcher = match (&scanner.error, status.code()) {
         (Some(line), _) => return fail(line),
         (None, Some(0)) => Ok(()),
-        (None, Some(code)) => fail(format!("the launcher's exit code is {code}")),
+        (None, Some(code)) => fail(format!("the launcher's exit code is {}", exit::explain(code))),
         (None, None) => fail(format!("the launcher was ended by {status}")),
     };
     check_ends(scanner)?;
