@@ -10,6 +10,7 @@
 //! what a method returns, which by then is durable. An [`Engine`] holds only caches and hints,
 //! so any number can share a store.
 
+mod access;
 mod artifacts;
 mod awaited;
 mod backfills;

@@ -37,11 +37,15 @@ impl Engine {
             .transact(|tx| async move {
                 let (earlier, lease) = tokio::join!(read_worker(&tx, session), read_lease(&tx, session));
                 let mut worker = worker.clone();
+                let is_own = |earlier: &Worker| {
+                    earlier.owner == worker.owner
+                        && (earlier.token.is_empty() || earlier.token == worker.token)
+                };
                 match earlier? {
                     // A worker whose welcome was lost can make a session that has ended a second time.
                     // Were its count to start where the first one stood, it would look long silent.
                     None if !resume => worker.beats = worker.epoch,
-                    Some(earlier) if !earlier.ended && earlier.owner == worker.owner => {
+                    Some(earlier) if !earlier.ended && is_own(&earlier) => {
                         (worker.beats, worker.started_at) =
                             (earlier.beats.wrapping_add(1), earlier.started_at);
                     }
@@ -78,6 +82,10 @@ impl Engine {
                 attempts
             })
             .await
+    }
+
+    pub async fn session(&self, session: SessionId) -> Result<Option<Worker>, Error> {
+        self.store.transact(|tx| async move { read_worker(&tx, session).await }).await
     }
 
     /// Every session that is stored, those that are ending included.
@@ -180,7 +188,7 @@ async fn read_lease(tx: &Transaction, session: SessionId) -> Result<Lease, Error
     Ok(decode_optional(tx.get(&keys::lease(session)).await?).ok().flatten().unwrap_or_default())
 }
 
-async fn read_held(
+pub(crate) async fn read_held(
     tx: &Transaction,
     session: SessionId,
     limit: usize,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::http::HeaderValue;
 use porpoise_engine::{Engine, Error};
-use porpoise_schema::{Digest, Role, name, workflow::DEFAULT_GROUP};
+use porpoise_schema::{Digest, Role, name, record::Worker, workflow::DEFAULT_GROUP};
 
 /// Among a worker token's groups, stands for all of them.
 pub(crate) const ANY_GROUP: &str = "*";
@@ -30,6 +30,7 @@ pub struct Caller {
     pub(crate) role: Role,
     groups: Vec<String>,
     pub(crate) secret: Digest,
+    pub(crate) is_fixed: bool,
 }
 
 /// What a route asks of its caller.
@@ -54,23 +55,35 @@ impl Caller {
         )
     }
 
+    fn may_serve(&self, group: &str) -> bool {
+        self.role == Role::Admin
+            || self.groups.iter().any(|allowed| allowed == ANY_GROUP || name::normalize(allowed) == group)
+            || self.groups.is_empty() && group == DEFAULT_GROUP
+    }
+
     /// The groups that a worker with this token serves, of those that it asks for. Workers ask for
-    /// `default` unless told not to, so that one is left out without a refusal.
-    pub(crate) fn grant(&self, mut asked: Vec<String>) -> Result<Vec<String>, String> {
-        let allows = |group: &String| {
-            self.role == Role::Admin
-                || self
-                    .groups
-                    .iter()
-                    .any(|allowed| allowed == ANY_GROUP || name::normalize(allowed) == *group)
-                || self.groups.is_empty() && group == DEFAULT_GROUP
-        };
-        if asked.iter().any(|group| group != DEFAULT_GROUP) {
-            asked.retain(|group| group != DEFAULT_GROUP || allows(group));
-        }
-        match asked.iter().find(|group| !allows(group)) {
+    /// `default` unless told not to, so that one is left out without a refusal. So is any group when
+    /// a session is resumed, since a refusal would end the tasks that it is running.
+    pub(crate) fn grant(&self, mut asked: Vec<String>, resume: bool) -> Result<Vec<String>, String> {
+        let has_others = asked.iter().any(|group| group != DEFAULT_GROUP);
+        asked.retain(|group| self.may_serve(group) || !(resume || has_others && group == DEFAULT_GROUP));
+        match asked.iter().find(|group| !self.may_serve(group)) {
             Some(group) => Err(format!("token {:?} may not serve group {group:?}", self.name)),
             None => Ok(asked),
+        }
+    }
+
+    /// Whether this is the token that a session attached with.
+    pub(crate) fn owns(&self, session: &Worker) -> bool {
+        let is_numbered =
+            |name: &str| name.strip_prefix("worker-").is_some_and(|it| it.parse::<u32>().is_ok());
+        if !session.token.is_empty() {
+            session.token == self.secret.0
+        } else if self.is_fixed && is_numbered(&self.name) {
+            // It knows its token only by a place in a list, which may have changed. Its next attach settles that.
+            is_numbered(&session.owner) && session.groups.iter().any(|group| self.may_serve(group))
+        } else {
+            session.owner == self.name
         }
     }
 }
@@ -81,7 +94,7 @@ impl Tokens {
     pub(crate) fn new(fixed: &[FixedToken]) -> Self {
         let callers = fixed.iter().cloned().map(|FixedToken { secret, name, role, groups }| {
             let secret = Digest::of(secret.as_bytes());
-            (secret, Caller { name, role, groups, secret })
+            (secret, Caller { name, role, groups, secret, is_fixed: true })
         });
         Self(callers.collect())
     }
@@ -93,7 +106,13 @@ impl Tokens {
             return Ok(Some(caller.clone()));
         }
         let stored = engine.find_token(secret).await?;
-        Ok(stored.map(|token| Caller { name: token.name, role: token.role, groups: token.groups, secret }))
+        Ok(stored.map(|token| Caller {
+            name: token.name,
+            role: token.role,
+            groups: token.groups,
+            secret,
+            is_fixed: false,
+        }))
     }
 }
 

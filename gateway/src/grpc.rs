@@ -95,7 +95,9 @@ impl DispatchService for Service {
                 })
             });
         let pieces = pieces.collect::<Result<Vec<_>, Status>>()?;
-        self.0.engine.append_logs(session, &caller.name, &pieces).await.map_err(status)?;
+        if let Some(worker) = self.0.own_session(&caller, session).await.map_err(status)? {
+            self.0.engine.append_logs(session, &worker.owner, &pieces).await.map_err(status)?;
+        }
         Ok(Response::new(proto::AppendLogsResponse {}))
     }
 
@@ -103,8 +105,11 @@ impl DispatchService for Service {
         &self,
         request: Request<proto::FetchBlobRequest>,
     ) -> Result<Response<Self::FetchBlobStream>, Status> {
-        let (_, request) = self.admit(request).await?;
+        let (caller, request) = self.admit(request).await?;
         let digest = Digest::try_from(request.sha256.as_slice()).map_err(invalid)?;
+        if !self.0.may_fetch(&caller, 0, digest).await.map_err(status)? {
+            return Err(Status::not_found("no attempt that this token holds is given that file"));
+        }
         let parts = self.0.engine.stream_blob(digest).await.map_err(status)?;
         Ok(Response::new(parts.map_ok(|data| proto::FetchBlobResponse { data }).map_err(status).boxed()))
     }
@@ -113,16 +118,21 @@ impl DispatchService for Service {
         &self,
         request: Request<Streaming<proto::PutBlobRequest>>,
     ) -> Result<Response<proto::PutBlobResponse>, Status> {
-        let (_, mut parts) = self.admit(request).await?;
+        let (caller, mut parts) = self.admit(request).await?;
         let first = parts.message().await?.ok_or_else(|| invalid("an upload needs a hash"))?;
         let digest = Digest::try_from(first.sha256.as_slice()).map_err(invalid)?;
-        if self.0.engine.hold_blob(digest, self.0.clock.now()).await.map_err(status)?.is_none() {
+        let engine = &self.0.engine;
+        // What only others have uploaded must be sent whole, or a hash would be enough to learn of it and to name it.
+        if engine.uploads(caller.secret, &[digest]).await.map_err(status)? == [None]
+            || engine.hold_blob(digest, self.0.clock.now()).await.map_err(status)?.is_none()
+        {
             let pieces = futures::stream::iter([Ok(first.data)]).chain(parts.map_ok(|part| part.data));
             self.0.upload(digest, first.size, pieces).await.map_err(|failure| match failure {
                 Failure::Engine(error) => status(error),
                 Failure::Stalled | Failure::CutOff(_) => Status::aborted(failure.to_string()),
                 _ => Status::failed_precondition(failure.to_string()),
             })?;
+            engine.note_upload(digest, caller.secret).await.map_err(status)?;
         }
         Ok(Response::new(proto::PutBlobResponse {}))
     }
@@ -137,7 +147,9 @@ impl DispatchService for Service {
         if !(1..=proto::MAX_JOB_ID_BYTES).contains(&request.job_id.len()) {
             return Err(invalid(format!("a job's id has from 1 to {} bytes", proto::MAX_JOB_ID_BYTES)));
         }
-        self.0.engine.note_job(session, &caller.name, attempt, &request.job_id).await.map_err(status)?;
+        if let Some(worker) = self.0.own_session(&caller, session).await.map_err(status)? {
+            self.0.engine.note_job(session, &worker.owner, attempt, &request.job_id).await.map_err(status)?;
+        }
         Ok(Response::new(proto::NoteJobResponse {}))
     }
 }

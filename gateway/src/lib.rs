@@ -9,6 +9,7 @@ mod config;
 mod dispatcher;
 mod expiry;
 mod files;
+mod grants;
 mod grpc;
 mod hooks;
 mod http;

@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, hooks::limits::Limits,
+    Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, grants::Grants, hooks::limits::Limits,
     http::admission::Admission, timers,
 };
 
@@ -27,6 +27,7 @@ pub struct Node {
     pub(crate) stopping: CancellationToken,
     pub(crate) hooks: Limits,
     pub(crate) admission: Admission,
+    pub(crate) grants: Grants,
     tokens: Tokens,
     chance: Mutex<Chance>,
 }
@@ -65,6 +66,7 @@ impl Node {
             stopping,
             hooks: Limits::default(),
             admission: Admission::default(),
+            grants: Grants::default(),
             tokens: Tokens::new(tokens),
             chance,
         });

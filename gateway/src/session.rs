@@ -7,11 +7,14 @@ mod wire;
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
-use porpoise_engine::{Ending, Error, Offer};
+use porpoise_engine::{Ending, Error, Offer, Report};
 use porpoise_proto::{
     self as proto, AttachResponse, attach_request::Message as Up, attach_response::Message as Down,
 };
-use porpoise_schema::{AttemptId, SessionId, keys, record::Worker};
+use porpoise_schema::{
+    AttemptId, SessionId, keys,
+    record::{Outcome, Worker},
+};
 use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
@@ -56,6 +59,8 @@ struct Session<'a> {
     caller: &'a Caller,
     id: SessionId,
     worker: Arc<Worker>,
+    /// Attempts that began under a gateway which kept no record of who uploaded what.
+    inherited: BTreeSet<AttemptId>,
     down: &'a mpsc::Sender<AttachResponse>,
 }
 
@@ -94,13 +99,24 @@ async fn serve(
     let Up::Hello(hello) = next(&mut up, HELLO_WITHIN).await? else {
         return Err(Status::invalid_argument("a stream starts with a hello").into());
     };
-    let (id, worker) =
+    let (id, mut worker) =
         wire::worker(&hello, caller, node.new_epoch(), node.engine.shards().own(), node.clock.now())?;
     let held = wire::tokens(&hello.heartbeat.unwrap_or_default().held)?;
+    let earlier = node.engine.session(id).await?;
+    match &earlier {
+        Some(earlier) if caller.owns(earlier) => worker.owner.clone_from(&earlier.owner),
+        Some(_) => return Err(End::Expired),
+        None => {}
+    }
     node.engine.attach(id, &worker, hello.resume).await?;
+    let mut inherited = BTreeSet::new();
+    if earlier.is_some_and(|earlier| earlier.token.is_empty()) {
+        inherited
+            .extend(node.engine.holdings(id, worker.epoch).await?.into_iter().map(|(attempt, _)| attempt));
+    }
     tracing::info!(worker = worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
 
-    let session = Session { node, caller, id, worker: Arc::new(worker), down };
+    let session = Session { node, caller, id, worker: Arc::new(worker), inherited, down };
     let welcome = proto::Welcome { version: proto::VERSION.into(), revision: Some(proto::REVISION) };
     session.send(Down::Welcome(welcome)).await?;
     session.run(up, held).await
@@ -171,7 +187,8 @@ impl Session<'_> {
                 }
                 Up::Reports(proto::Reports { reports }) => {
                     for report in reports {
-                        dispatcher.report(wire::report(self.id, report)?, epoch).await;
+                        let report = self.check_artifacts(wire::report(self.id, report)?).await?;
+                        dispatcher.report(report, epoch).await;
                     }
                 }
                 Up::Goodbye(_) => {
@@ -183,6 +200,19 @@ impl Session<'_> {
         }
     }
 
+    /// Fails an attempt that names an artifact which its token has not uploaded.
+    async fn check_artifacts(&self, mut report: Report) -> Result<Report, End> {
+        if report.outcome == Outcome::Succeeded
+            && !report.artifacts.is_empty()
+            && !self.inherited.contains(&report.attempt)
+            && let Some(file) = self.node.foreign_artifact(self.caller, &report.artifacts).await?
+        {
+            report.reason = wire::cut(format!("its worker has not uploaded the artifact {:?}", file.path));
+            report.outcome = Outcome::Failed;
+        }
+        Ok(report)
+    }
+
     async fn renew(
         &self,
         mut heartbeats: mpsc::Receiver<proto::Heartbeat>,
@@ -191,6 +221,10 @@ impl Session<'_> {
         loop {
             let heartbeat = heartbeats.recv().await.ok_or_else(|| retry("the stream has ended"))?;
             self.check_token().await?;
+            if self.worker.groups.is_empty() && heartbeat.held.is_empty() {
+                let why = format!("token {:?} may no longer serve any of its groups", self.caller.name);
+                return Err(Status::permission_denied(why).into());
+            }
             let status = wire::status(&heartbeat, self.worker.slots, self.node.clock.now());
             self.node.engine.renew(self.id, self.worker.epoch, &status).await?;
             self.send(Down::Renewed(proto::Renewed { sequence: heartbeat.sequence })).await?;

@@ -104,7 +104,7 @@ pub struct Worker {
     pub host: String,
     #[prost(string, tag = "3")]
     pub version: String,
-    /// The name of its token. No other can resume the session.
+    /// The name that its token had when the session began.
     #[prost(string, tag = "4")]
     pub owner: String,
     #[prost(string, repeated, tag = "5")]
@@ -131,6 +131,9 @@ pub struct Worker {
     /// The shard of the gateway that it is attached to.
     #[prost(uint32, tag = "14")]
     pub shard: u32,
+    /// The hash of its token. No other can act for the session. Empty if it last attached in format 4 or earlier.
+    #[prost(bytes = "vec", tag = "15")]
+    pub token: Vec<u8>,
 }
 
 impl Worker {

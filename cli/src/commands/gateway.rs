@@ -61,6 +61,9 @@ pub struct Args {
     pub logging: daemon::Logging,
 }
 
+/// A token with fewer characters gets a warning.
+const SHORT_TOKEN: usize = 20;
+
 pub async fn execute(args: Args, json: bool) -> Result<()> {
     daemon::prepare(&args.logging)?;
     let signals = Signals::listen()?;
@@ -92,6 +95,11 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
     };
     let token_folder = data.as_deref().filter(|_| keeps_token);
     tokens.extend(args.token.or(token_folder.map(local::admin_token).transpose()?).map(admin));
+    for FixedToken { name, .. } in tokens.iter().filter(|token| token.secret.len() < SHORT_TOKEN) {
+        tracing::warn!(
+            "the token {name:?} is short enough to guess: use at least {SHORT_TOKEN} random characters, as from `openssl rand -hex 32`"
+        );
+    }
 
     let config = Config {
         listen: args.listen,

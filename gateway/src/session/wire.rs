@@ -71,7 +71,10 @@ pub(super) fn worker(
         host: hello.host.clone(),
         version: hello.version.clone(),
         owner: caller.name.clone(),
-        groups: caller.grant(groups.collect::<Result<_, _>>()?).map_err(Status::permission_denied)?,
+        token: caller.secret.0.to_vec(),
+        groups: caller
+            .grant(groups.collect::<Result<_, _>>()?, hello.resume)
+            .map_err(Status::permission_denied)?,
         task_types: hello.task_types.clone(),
         slots: hello.slots,
         lease_ms: hello.lease_ms,

@@ -1,6 +1,8 @@
 //! A real gateway on loopback, over the in-memory store, with the test in the place of the worker.
 
 mod access;
+mod blobs;
+mod fixed_tokens;
 mod requests;
 mod site;
 mod stream;

@@ -5,8 +5,9 @@ use porpoise_proto::{
     self as proto, attach_request::Message as Up, attach_response::Message as Down,
     dispatch_service_client::DispatchServiceClient,
 };
-use porpoise_schema::Role;
-use porpoise_store::{Memory, Store};
+use porpoise_schema::{Digest, Role, SessionId, keys, record};
+use porpoise_store::{Memory, Store, Transaction};
+use prost::Message;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::timeout};
@@ -52,6 +53,11 @@ pub fn hello(session: u8, groups: &[&str]) -> proto::Hello {
     }
 }
 
+/// The hello of a session that goes on with an attempt.
+pub fn resume(session: u8, groups: &[&str], held: &proto::Assignment) -> proto::Hello {
+    proto::Hello { resume: true, heartbeat: Some(heartbeat(&[held])), ..hello(session, groups) }
+}
+
 pub fn heartbeat(held: &[&proto::Assignment]) -> proto::Heartbeat {
     let held = held.iter().map(|assignment| assignment.token.clone()).collect();
     proto::Heartbeat {
@@ -67,8 +73,19 @@ impl Site {
     }
 
     pub async fn on(memory: Memory) -> Self {
+        Self::with_workers(memory, &[]).await
+    }
+
+    /// With fixed tokens for workers, each a secret and its groups, numbered as the command numbers them.
+    pub async fn with_workers(memory: Memory, workers: &[(&str, &[&str])]) -> Self {
         let admin =
             FixedToken { secret: ADMIN.into(), name: "admin".into(), role: Role::Admin, groups: vec![] };
+        let workers = workers.iter().zip(1..).map(|((secret, groups), number)| FixedToken {
+            secret: secret.to_string(),
+            name: format!("worker-{number}"),
+            role: Role::Worker,
+            groups: groups.iter().map(ToString::to_string).collect(),
+        });
         let listen = "127.0.0.1:0".parse().unwrap();
         let config = Config {
             listen,
@@ -76,7 +93,7 @@ impl Site {
             public_url: None,
             tls: None,
             plaintext: false,
-            tokens: vec![admin],
+            tokens: workers.chain([admin]).collect(),
         };
         let gateway = Gateway::bind(Store::new(memory.clone()), config).await.unwrap();
         let (url, stop) = (gateway.url(), CancellationToken::new());
@@ -136,8 +153,47 @@ impl Site {
         let down =
             client.attach(with_token(UnboundedReceiverStream::new(requests), token)).await?.into_inner();
         let mut worker = Worker { up, down };
-        assert!(matches!(worker.next().await?, Down::Welcome(_)));
-        Ok(worker)
+        match worker.next().await? {
+            Down::Welcome(_) => Ok(worker),
+            Down::Expired(_) => Err(Status::aborted("expired")),
+            other => panic!("expected a welcome, got {other:?}"),
+        }
+    }
+
+    pub async fn put_blob(&self, token: &str, named: Digest, data: &[u8]) -> Result<(), Status> {
+        let part =
+            proto::PutBlobRequest { sha256: named.0.into(), size: data.len() as u64, data: data.into() };
+        let mut client = DispatchServiceClient::new(self.channel().await);
+        client.put_blob(with_token(futures::stream::iter([part]), token)).await.map(drop)
+    }
+
+    pub async fn append_log(
+        &self,
+        token: &str,
+        session: u8,
+        to: &proto::Assignment,
+        offset: usize,
+        data: &[u8],
+    ) {
+        let pieces =
+            vec![proto::LogPiece { token: to.token.clone(), offset: offset as u64, data: data.into() }];
+        let request = with_token(proto::AppendLogsRequest { session: vec![session; 16], pieces }, token);
+        DispatchServiceClient::new(self.channel().await).append_logs(request).await.unwrap();
+    }
+
+    pub async fn text(&self, path: &str) -> String {
+        self.call("GET", path).send().await.unwrap().error_for_status().unwrap().text().await.unwrap()
+    }
+
+    /// Rewrites a session as format 4 stored it.
+    pub async fn forget_token_of(&self, session: u8) {
+        let key = &keys::worker(SessionId([session; 16]));
+        let rewrite = |tx: Transaction| async move {
+            let worker = record::Worker::decode(&*tx.get(key).await?.unwrap()).unwrap();
+            tx.set(key.clone(), record::Worker { token: Vec::new(), ..worker }.encode_to_vec());
+            Ok::<_, porpoise_store::Error>(())
+        };
+        Store::new(self.memory.clone()).transact(rewrite).await.unwrap();
     }
 
     pub async fn worker(&self, session: u8) -> Worker {

@@ -139,9 +139,14 @@ pub fn all_blobs() -> Range<Key> {
     all(Kind::Blob)
 }
 
-/// A blob's record and its chunks.
+/// A blob's record, its chunks and its [`blob_upload`]s.
 pub fn whole_blob(digest: Digest) -> Range<Key> {
     super::blob(digest)..under(super::blob(digest)).end
+}
+
+/// As a counter, a blob's size, for each token that has uploaded it as a worker.
+pub fn blob_upload(digest: Digest, token: Digest) -> Key {
+    key(Kind::Blob, (&digest.0[..], &token.0[..]))
 }
 
 /// The digest in the key of a blob, a chunk or a [`loose_blob`].
