@@ -7,7 +7,7 @@ use std::{
 };
 
 use porpoise_schema::{
-    Digest, name, record,
+    Digest, footprint, name, record,
     workflow::{MAX_ITEMS, MAX_LOOPS, Occasion, Task, Workflow},
 };
 
@@ -17,8 +17,11 @@ use crate::{
     graph::Graph,
 };
 
-/// The stored size of the definitions that stay in memory.
-const CACHE_BYTES: usize = 128 << 20;
+/// The memory of the plans that are kept. The two that were used last are kept whatever they take.
+const CACHE_BYTES: usize = 256 << 20;
+/// What the graph and the index of names take for each task, and what any plan takes.
+const INDEXES_BYTES: usize = 128;
+const PLAN_BYTES: usize = 2 << 10;
 
 /// A task's number is its place in the file. An item's has this bit, then its task's place among those
 /// with `for_each`, and then its index. Those numbers are stored.
@@ -41,10 +44,21 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(workflow: Workflow, files: Vec<record::File>) -> Self {
+    pub(crate) fn new(mut workflow: Workflow, files: Vec<record::File>) -> Self {
+        workflow.tasks.shrink_to_fit();
         let by_name = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
         let loops = (0..).zip(&workflow.tasks).filter_map(|(at, task)| task.for_each.as_ref().map(|_| at));
         Self { graph: Graph::new(&workflow.tasks), by_name, loops: loops.collect(), workflow, files }
+    }
+
+    /// About how much memory it takes.
+    fn footprint(&self) -> usize {
+        let task = |task: &Task| {
+            size_of::<Task>() + INDEXES_BYTES + task.name.len() + 2 * size_of_val(&task.needs[..])
+        };
+        let file = |file: &record::File| 2 * size_of::<record::File>() + file.path.len();
+        let listed = self.workflow.all_tasks().map(task).chain(self.files.iter().map(file));
+        PLAN_BYTES + footprint::of(&self.workflow) + listed.sum::<usize>()
     }
 
     /// For an item, the task that it is one of.
@@ -130,18 +144,35 @@ impl Cache {
         Some(entry.plan.clone())
     }
 
-    pub(crate) fn insert(&self, digest: Digest, plan: Arc<Plan>, bytes: usize) {
-        let cached = &mut *self.lock();
-        if cached.bytes + bytes > CACHE_BYTES {
-            // Dropping the older half at once keeps eviction cheap for each insert.
-            let mut uses: Vec<_> = cached.plans.values().map(|entry| entry.last_use).collect();
-            uses.sort_unstable();
-            let median = uses.get(uses.len() / 2).copied().unwrap_or_default();
-            cached.plans.retain(|_, entry| entry.last_use > median);
-            cached.bytes = cached.plans.values().map(|entry| entry.bytes).sum();
+    pub(crate) fn insert(&self, digest: Digest, plan: Arc<Plan>) {
+        let bytes = plan.footprint();
+        // Freed once the lock is no longer held.
+        let _dropped = self.lock().insert(digest, plan, bytes);
+    }
+}
+
+impl Cached {
+    /// Returns the entries that it has put out.
+    fn insert(&mut self, digest: Digest, plan: Arc<Plan>, bytes: usize) -> Vec<Entry> {
+        self.uses += 1;
+        let mut dropped =
+            Vec::from_iter(self.plans.insert(digest, Entry { plan, bytes, last_use: self.uses }));
+        self.bytes = self.bytes + bytes - dropped.first().map_or(0, |entry| entry.bytes);
+        if self.bytes > CACHE_BYTES {
+            let mut by_use =
+                Vec::from_iter(self.plans.iter().map(|(&digest, entry)| (entry.last_use, digest)));
+            by_use.sort_unstable();
+            // Freeing a quarter at once keeps eviction cheap for each insert.
+            for (_, digest) in &by_use[..by_use.len().saturating_sub(2)] {
+                if self.bytes > CACHE_BYTES / 4 * 3
+                    && let Some(entry) = self.plans.remove(digest)
+                {
+                    self.bytes -= entry.bytes;
+                    dropped.push(entry);
+                }
+            }
         }
-        let replaced = cached.plans.insert(digest, Entry { plan, bytes, last_use: cached.uses });
-        cached.bytes += bytes - replaced.map_or(0, |entry| entry.bytes);
+        dropped
     }
 }
 
@@ -161,7 +192,45 @@ impl Engine {
         let stored: record::Definition = decode(&bytes)?;
         let plan =
             Arc::new(Plan::new(Workflow::from_stored(&stored.workflow).map_err(damaged)?, stored.files));
-        self.plans.insert(digest, plan.clone(), bytes.len());
+        self.plans.insert(digest, plan.clone());
         Ok(plan)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn plan(tasks: Value) -> Arc<Plan> {
+        let source = json!({"name": "w", "tasks": tasks}).to_string();
+        Arc::new(Plan::new(porpoise_schema::workflow::parse(source.as_bytes()).unwrap(), Vec::new()))
+    }
+
+    #[test]
+    fn a_plan_counts_as_its_memory_and_not_as_its_text() {
+        let tasks = plan(Value::from_iter((0..1000).map(|n| (format!("t{n}"), json!({"noop": {}})))));
+        assert!((1000 * size_of::<Task>()..1 << 20).contains(&tasks.footprint()));
+        let values =
+            plan(json!({"a": {"http": {"url": "http://h", "method": "POST", "json": vec![0; 1000]}}}));
+        assert!(values.footprint() > 1000 * size_of::<Value>());
+    }
+
+    #[test]
+    fn the_plans_used_longest_ago_go_until_the_rest_fit_but_never_the_last_two() {
+        let (cache, plan) = (Cache::default(), plan(json!({"a": {"noop": {}}})));
+        let insert = |name: u8, tenths: usize| {
+            cache.lock().insert(Digest([name; 32]), plan.clone(), CACHE_BYTES / 10 * tenths);
+            Vec::from_iter(cache.lock().plans.keys().map(|digest| digest.0[0]))
+        };
+        for name in 1..=5 {
+            insert(name, 2);
+        }
+        cache.get(Digest([1; 32])).unwrap();
+        assert_eq!(
+            [insert(6, 3), insert(7, 20), insert(8, 1), insert(9, 1)],
+            [vec![1, 5, 6], vec![6, 7], vec![7, 8], vec![8, 9]]
+        );
     }
 }

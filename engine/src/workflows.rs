@@ -51,7 +51,7 @@ impl Engine {
             created_by: by.to_owned(),
         };
         let plan = Arc::new(Plan::new(workflow, files));
-        self.plans.insert(definition, plan.clone(), stored.len());
+        self.plans.insert(definition, plan.clone());
 
         let (files, schedule) = (&plan.files, plan.workflow.schedule.as_ref());
         let version = self

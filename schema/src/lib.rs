@@ -8,6 +8,7 @@ pub mod api;
 pub mod backup;
 pub mod cron;
 pub mod expr;
+pub mod footprint;
 mod id;
 pub mod keys;
 pub mod name;
