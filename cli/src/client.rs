@@ -8,6 +8,7 @@ use porpoise_schema::api::{MAX_PAGE, Page, Problem, Run, Task};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::args::Connection;
 use crate::error::{Context, Error, Result};
@@ -20,6 +21,8 @@ const WAIT: &str = "30s";
 /// How long a wait outlasts a gateway that does not answer.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// Enough for a log of 64 MiB, which is a worker's default limit.
+const CHUNKS_AHEAD: usize = 4096;
 
 #[derive(Clone)]
 pub struct Client {
@@ -178,7 +181,7 @@ impl Client {
     /// Opens a task's log. With `follow` it stays open until the attempt named, or else the task, ends.
     pub async fn log(&self, run: &str, task: &str, attempt: Option<u32>, follow: bool) -> Result<Response> {
         let request = self.transfer(Method::GET, &["runs", run, "tasks", task, "logs"]);
-        self.send(request.query(&[("attempt", attempt)]).query(&[("follow", follow)])).await
+        self.send(request.query(&[("attempt", attempt)]).query(&[("follow", follow)])).await.map(read_ahead)
     }
 
     pub fn unreachable(&self, error: &reqwest::Error) -> Error {
@@ -187,6 +190,24 @@ impl Client {
         let cause = causes.last().unwrap_or(error);
         Error::Unreachable(format!("cannot reach the gateway at {}: {cause}", self.url))
     }
+}
+
+/// Goes on reading a body while its reader, such as a pager, rests. A gateway cuts off a client that stalls.
+fn read_ahead(mut response: Response) -> Response {
+    let (ahead, mut chunks) = tokio::sync::mpsc::channel(CHUNKS_AHEAD);
+    let reading = AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Some(chunk) = response.chunk().await.transpose() {
+            let is_last = chunk.is_err();
+            if ahead.send(chunk).await.is_err() || is_last {
+                break;
+            }
+        }
+    }));
+    let body = futures::stream::poll_fn(move |context| {
+        let _until_dropped = &reading;
+        chunks.poll_recv(context)
+    });
+    hyper::Response::new(reqwest::Body::wrap_stream(body)).into()
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>> {

@@ -39,10 +39,10 @@ impl Error {
         }
     }
 
-    /// Whether the same request may work once the gateway or its store is back.
+    /// Whether the same request may work once the gateway or its store is back, or has room.
     pub fn is_outage(&self) -> bool {
         match self {
-            Self::Refused(problem) => matches!(problem.status, 502..=504),
+            Self::Refused(problem) => matches!(problem.status, 429 | 502..=504),
             other => matches!(other, Self::Unreachable(_)),
         }
     }

@@ -14,7 +14,8 @@ use crate::{
     sessions::read_worker,
 };
 
-const PIECES_PER_READ: usize = 32;
+/// A reader that stalls leaves this many chunks in memory.
+const PIECES_PER_READ: usize = 8;
 
 pub struct LogPiece<'a> {
     pub attempt: AttemptId,

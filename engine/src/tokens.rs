@@ -1,5 +1,7 @@
 //! Access tokens. Only the hash of a secret is stored.
 
+use std::time::Duration;
+
 use porpoise_schema::{Digest, api, keys, record};
 use porpoise_store::{Direction, key_after};
 use prost::Message;
@@ -42,6 +44,18 @@ impl Engine {
 
     pub async fn find_token(&self, secret: Digest) -> Result<Option<api::Token>, Error> {
         Ok(decode_optional(self.peek(&keys::token(secret)).await?)?.map(describe))
+    }
+
+    /// Returns once a token is no longer stored. It looks again every `poll` in case a watch is lost.
+    pub async fn token_revoked(&self, secret: Digest, poll: Duration) {
+        let key = keys::token(secret);
+        loop {
+            match self.peek(&key).await {
+                Ok(None) => return,
+                Ok(seen) => self.store.watch(&key, seen.as_deref(), poll).await,
+                Err(_) => tokio::time::sleep(poll).await,
+            }
+        }
     }
 
     /// In the order of their names.

@@ -23,6 +23,8 @@ const BATCH_BYTES: usize = 2 << 20;
 const WAITING_BYTES: usize = 128 << 20;
 /// What an item is taken to cost besides its data.
 const ITEM_BYTES: usize = 2 << 10;
+/// The same for changes of credit, which do not wait behind the rest since heartbeats carry them.
+const WAITING_CREDITS: usize = 16 << 10;
 
 /// A worker's stream, named by its epoch.
 type StreamId = u64;
@@ -30,7 +32,7 @@ type StreamId = u64;
 pub(crate) enum Message {
     Item(Item),
     Joined(Offer, mpsc::UnboundedSender<Order>),
-    Credit(StreamId, u32),
+    Credit(StreamId, u32, OwnedSemaphorePermit),
     Left(StreamId),
     /// Something was left in the queue.
     Look,
@@ -49,13 +51,15 @@ enum Work {
 pub(crate) struct Handle {
     inbox: mpsc::UnboundedSender<Message>,
     room: Arc<Semaphore>,
+    credits: Arc<Semaphore>,
     /// Told when the dispatcher has free slots and nothing to do.
     hungry: Notify,
 }
 
 pub(crate) fn channel() -> (Handle, mpsc::UnboundedReceiver<Message>) {
     let (inbox, receiver) = mpsc::unbounded_channel();
-    (Handle { inbox, room: Arc::new(Semaphore::new(WAITING_BYTES)), hungry: Notify::new() }, receiver)
+    let [room, credits] = [WAITING_BYTES, WAITING_CREDITS].map(|permits| Arc::new(Semaphore::new(permits)));
+    (Handle { inbox, room, credits, hungry: Notify::new() }, receiver)
 }
 
 impl Handle {
@@ -73,6 +77,12 @@ impl Handle {
         }));
         let stopped = |_| Error::from(porpoise_store::Error::Unavailable("the gateway is stopping".into()));
         Ok(replied.await.map_err(stopped)??)
+    }
+
+    pub(crate) async fn credit(&self, stream: StreamId, capacity: u32) {
+        if let Ok(place) = self.credits.clone().acquire_owned().await {
+            self.send(Message::Credit(stream, capacity, place));
+        }
     }
 
     pub(crate) async fn report(&self, report: Report, stream: StreamId) {
@@ -158,7 +168,7 @@ impl State {
                 self.streams.insert(offer.epoch, Stream { offer, orders });
                 self.look = true;
             }
-            Message::Credit(id, capacity) => {
+            Message::Credit(id, capacity, _place) => {
                 if let Some(Stream { offer, .. }) = self.streams.get_mut(&id) {
                     // Another gateway may have recorded some of its results. The store corrects a
                     // count that is too low, but one too high would leave slots empty.

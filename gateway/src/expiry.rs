@@ -38,6 +38,7 @@ async fn pass(node: &Node, observer: &mut Observer) -> Result<(), Error> {
             tracing::warn!(worker = worker.name, %session, "a worker is lost; its tasks are released");
         }
     }
+    node.grants.count_sessions(&sessions);
     let alive = sessions.iter().filter(|(session, worker)| observer.is_alive(*session, worker));
     node.engine.set_shards(Shards::new(node.engine.shards().own(), alive.map(|(_, worker)| worker.clone())));
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();

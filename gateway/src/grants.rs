@@ -17,7 +17,11 @@ use crate::{Caller, Node};
 const MAX_HINTS: usize = 64 << 10;
 
 #[derive(Default)]
-pub(crate) struct Grants(Mutex<Hints>);
+pub(crate) struct Grants {
+    hints: Mutex<Hints>,
+    /// How many sessions each token had when they were last read.
+    sessions: Mutex<BTreeMap<Digest, usize>>,
+}
 
 #[derive(Default)]
 struct Hints {
@@ -28,8 +32,20 @@ struct Hints {
 }
 
 impl Grants {
+    pub(crate) fn count_sessions(&self, sessions: &[(SessionId, record::Worker)]) {
+        let mut counts = BTreeMap::new();
+        for token in sessions.iter().filter_map(|(_, worker)| Digest::try_from(&worker.token[..]).ok()) {
+            *counts.entry(token).or_default() += 1;
+        }
+        *self.sessions.lock().unwrap_or_else(PoisonError::into_inner) = counts;
+    }
+
+    pub(crate) fn sessions_of(&self, caller: &Caller) -> usize {
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner).get(&caller.secret).copied().unwrap_or(0)
+    }
+
     fn hints(&self) -> MutexGuard<'_, Hints> {
-        let mut hints = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hints = self.hints.lock().unwrap_or_else(PoisonError::into_inner);
         if hints.attempts.len() + hints.sessions.len() > MAX_HINTS {
             *hints = Hints::default();
         }

@@ -1,8 +1,17 @@
 //! The gRPC services: dispatch, health and reflection.
 
+mod messages;
+
 use std::sync::Arc;
 
-use axum::{Router, http::header::AUTHORIZATION};
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    http::{Uri, header::AUTHORIZATION},
+    middleware::{self, Next},
+    routing::{any_service, post_service},
+};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use porpoise_engine::{Error, LogPiece};
 use porpoise_proto::{
@@ -18,11 +27,14 @@ use crate::{
     Caller, Node,
     auth::{Access, bearer},
     http::guarded,
-    upload::Failure,
+    room::{self, Full},
+    upload::{Failure, READ_BYTES},
 };
 
 /// Messages that may wait for a worker that is slow to read.
 const DOWN_MESSAGES: usize = 4;
+/// A message to the health or the reflection service holds no more than a name.
+const MAX_QUESTION_BYTES: usize = 4 << 10;
 
 pub(crate) fn router(node: Arc<Node>) -> Router {
     fn path<S: NamedService>(_: &S) -> String {
@@ -30,34 +42,61 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
     }
     let dispatch = DispatchServiceServer::new(Service(node.clone()))
         .max_decoding_message_size(proto::MAX_MESSAGE_TO_GATEWAY);
-    let (_, health) = tonic_health::server::health_reporter();
+    let health = tonic_health::server::health_reporter().1.max_decoding_message_size(MAX_QUESTION_BYTES);
     let reflection = tonic_reflection::server::Builder::configure()
         .register_encoded_file_descriptor_set(proto::DESCRIPTORS);
-    let reflection = reflection.build_v1().expect("the contract's descriptors are valid");
+    let reflection = reflection
+        .build_v1()
+        .expect("the contract's descriptors are valid")
+        .max_decoding_message_size(MAX_QUESTION_BYTES);
     Router::new()
-        .route(&path(&reflection), guarded(&node, Access::AnyToken, axum::routing::post_service(reflection)))
-        .route_service(&path(&dispatch), dispatch)
+        .route(&path(&reflection), guarded(&node, Access::AnyToken, post_service(reflection)))
+        .route(&path(&dispatch), any_service(dispatch).layer(middleware::from_fn_with_state(node, guard)))
         .route_service(&path(&health), health)
 }
 
-struct Service(Arc<Node>);
+pub(crate) fn is_attach(uri: &Uri) -> bool {
+    uri.path() == "/porpoise.v1.DispatchService/Attach"
+}
 
-impl Service {
-    async fn admit<T>(&self, request: Request<T>) -> Result<(Caller, T), Status> {
-        let (metadata, _, message) = request.into_parts();
-        let headers = metadata.into_headers();
-        let secret =
-            bearer(headers.get(AUTHORIZATION)).ok_or_else(|| Status::unauthenticated("a token is needed"))?;
-        match self.0.authenticate(secret).await.map_err(status)? {
-            None => Err(Status::unauthenticated("this gateway does not know the token")),
-            Some(caller) if caller.may(Access::Work) => Ok((caller, message)),
-            Some(caller) => Err(Status::permission_denied(format!(
-                "a token with the role {} cannot run tasks",
-                caller.role
-            ))),
+/// Lets only workers and administrators through, before any of their messages is read.
+async fn guard(
+    State(node): State<Arc<Node>>,
+    mut request: axum::extract::Request,
+    next: Next,
+) -> axum::response::Response {
+    let caller = match admit(&node, bearer(request.headers().get(AUTHORIZATION))).await {
+        Ok(caller) => caller,
+        Err(status) => return status.into_http::<Body>(),
+    };
+    room::attribute(caller.secret);
+    // A worker's stream ends by itself, with a status that says why.
+    let revoked = (!is_attach(request.uri())).then(|| node.revoked(&caller));
+    request.extensions_mut().insert(caller);
+    let request = request.map(messages::counted);
+    let Some(revoked) = revoked else { return next.run(request).await };
+    next.run(request.map(|body| revoked.ends(body))).await.map(|body| revoked.ends_stream(body))
+}
+
+async fn admit(node: &Node, secret: Option<&str>) -> Result<Caller, Status> {
+    let secret = secret.ok_or_else(|| Status::unauthenticated("a token is needed"))?;
+    match node.authenticate(secret).await {
+        // The cause may name the store's files or addresses.
+        Err(_) => Err(Status::unavailable("the gateway cannot check the token now")),
+        Ok(None) => Err(Status::unauthenticated("this gateway does not know the token")),
+        Ok(Some(caller)) if caller.may(Access::Work) => Ok(caller),
+        Ok(Some(caller)) => {
+            Err(Status::permission_denied(format!("a token with the role {} cannot run tasks", caller.role)))
         }
     }
 }
+
+fn open<T>(request: Request<T>) -> (Caller, T) {
+    let (_, mut extensions, message) = request.into_parts();
+    (extensions.remove().expect("the guard has named the caller"), message)
+}
+
+struct Service(Arc<Node>);
 
 #[tonic::async_trait]
 impl DispatchService for Service {
@@ -68,7 +107,7 @@ impl DispatchService for Service {
         &self,
         request: Request<Streaming<proto::AttachRequest>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
-        let (caller, up) = self.admit(request).await?;
+        let (caller, up) = open(request);
         let (node, (down, messages)) = (self.0.clone(), mpsc::channel(DOWN_MESSAGES));
         let up = tokio_stream::StreamExt::map_while(up, Result::ok);
         let session = tokio::spawn(async move { node.serve_worker(&caller, up, &down).await });
@@ -80,7 +119,7 @@ impl DispatchService for Service {
         &self,
         request: Request<proto::AppendLogsRequest>,
     ) -> Result<Response<proto::AppendLogsResponse>, Status> {
-        let (caller, request) = self.admit(request).await?;
+        let (caller, request) = open(request);
         let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
         let bytes: usize = request.pieces.iter().map(|piece| piece.data.len()).sum();
         if bytes > proto::MAX_LOG_APPEND_BYTES || request.pieces.len() > proto::MAX_LOG_APPEND_PIECES {
@@ -105,12 +144,12 @@ impl DispatchService for Service {
         &self,
         request: Request<proto::FetchBlobRequest>,
     ) -> Result<Response<Self::FetchBlobStream>, Status> {
-        let (caller, request) = self.admit(request).await?;
+        let (caller, request) = open(request);
         let digest = Digest::try_from(request.sha256.as_slice()).map_err(invalid)?;
-        if !self.0.may_fetch(&caller, 0, digest).await.map_err(status)? {
+        if !self.0.may_fetch(&caller, room::connection(), digest).await.map_err(status)? {
             return Err(Status::not_found("no attempt that this token holds is given that file"));
         }
-        let parts = self.0.engine.stream_blob(digest).await.map_err(status)?;
+        let parts = room::paced(self.0.engine.stream_blob(digest).await.map_err(status)?, READ_BYTES).await?;
         Ok(Response::new(parts.map_ok(|data| proto::FetchBlobResponse { data }).map_err(status).boxed()))
     }
 
@@ -118,7 +157,7 @@ impl DispatchService for Service {
         &self,
         request: Request<Streaming<proto::PutBlobRequest>>,
     ) -> Result<Response<proto::PutBlobResponse>, Status> {
-        let (caller, mut parts) = self.admit(request).await?;
+        let (caller, mut parts) = open(request);
         let first = parts.message().await?.ok_or_else(|| invalid("an upload needs a hash"))?;
         let digest = Digest::try_from(first.sha256.as_slice()).map_err(invalid)?;
         let engine = &self.0.engine;
@@ -129,6 +168,7 @@ impl DispatchService for Service {
             let pieces = futures::stream::iter([Ok(first.data)]).chain(parts.map_ok(|part| part.data));
             self.0.upload(digest, first.size, pieces).await.map_err(|failure| match failure {
                 Failure::Engine(error) => status(error),
+                Failure::Full(full) => full.into(),
                 Failure::Stalled | Failure::CutOff(_) => Status::aborted(failure.to_string()),
                 _ => Status::failed_precondition(failure.to_string()),
             })?;
@@ -141,7 +181,7 @@ impl DispatchService for Service {
         &self,
         request: Request<proto::NoteJobRequest>,
     ) -> Result<Response<proto::NoteJobResponse>, Status> {
-        let (caller, request) = self.admit(request).await?;
+        let (caller, request) = open(request);
         let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
         let attempt = AttemptId::from_token(&request.token).map_err(invalid)?;
         if !(1..=proto::MAX_JOB_ID_BYTES).contains(&request.job_id.len()) {
@@ -156,6 +196,12 @@ impl DispatchService for Service {
 
 fn invalid(why: impl ToString) -> Status {
     Status::invalid_argument(why.to_string())
+}
+
+impl From<Full> for Status {
+    fn from(full: Full) -> Self {
+        Self::resource_exhausted(full.to_string())
+    }
 }
 
 fn status(error: Error) -> Status {

@@ -37,14 +37,23 @@ use utoipa::{
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouter},
+    routes,
+};
 
 use self::problem::Problem;
 use crate::{
     Node,
     auth::{Access, bearer},
+    revocation::REVOKED,
+    room,
     telemetry::Telemetry,
 };
+
+/// What making an answer may take: a page of a list, and one that shows a whole workflow.
+const PAGE_BYTES: usize = 8 << 20;
+const WORKFLOW_BYTES: usize = 32 << 20;
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Porpoise", description = "Applies workflows, and starts and follows their runs."), security(("token" = [])), components(schemas(api::Problem)))]
@@ -53,8 +62,8 @@ struct Document;
 pub(crate) fn router(node: Arc<Node>, telemetry: Arc<Telemetry>) -> Router {
     let (schemas, paths, metrics) = routes!(health::metrics);
     let with_rules = [
-        (Access::Read, routes!(workflows::list)),
-        (Access::Read, routes!(workflows::get)),
+        (Access::Read, large(PAGE_BYTES, routes!(workflows::list))),
+        (Access::Read, large(WORKFLOW_BYTES, routes!(workflows::get))),
         (Access::Operate, routes!(workflows::put)),
         (Access::Operate, routes!(workflows::delete)),
         (Access::Read, routes!(hooks::list)),
@@ -66,27 +75,27 @@ pub(crate) fn router(node: Arc<Node>, telemetry: Arc<Telemetry>) -> Router {
         (Access::Operate, routes!(blobs::head)),
         (Access::Read, routes!(blobs::get)),
         (Access::Operate, routes!(runs::start)),
-        (Access::Read, routes!(runs::list)),
+        (Access::Read, large(PAGE_BYTES, routes!(runs::list))),
         (Access::Read, routes!(runs::get)),
         (Access::Operate, routes!(control::cancel)),
         (Access::Operate, routes!(control::pause)),
         (Access::Operate, routes!(control::resume)),
         (Access::Operate, routes!(control::retry)),
         (Access::Operate, routes!(control::mark)),
-        (Access::Read, routes!(control::actions)),
+        (Access::Read, large(PAGE_BYTES, routes!(control::actions))),
         (Access::Operate, routes!(backfills::start)),
-        (Access::Read, routes!(backfills::list)),
+        (Access::Read, large(PAGE_BYTES, routes!(backfills::list))),
         (Access::Read, routes!(backfills::get)),
         (Access::Operate, routes!(backfills::cancel)),
         (Access::Read, routes!(pools::list)),
         (Access::Read, routes!(pools::get)),
         (Access::Operate, routes!(pools::put)),
         (Access::Operate, routes!(pools::delete)),
-        (Access::Read, routes!(tasks::list)),
+        (Access::Read, large(PAGE_BYTES, routes!(tasks::list))),
         (Access::Read, routes!(tasks::get)),
-        (Access::Read, routes!(tasks::attempts)),
+        (Access::Read, large(PAGE_BYTES, routes!(tasks::attempts))),
         (Access::Read, routes!(tasks::logs)),
-        (Access::Read, routes!(tasks::artifacts)),
+        (Access::Read, large(PAGE_BYTES, routes!(tasks::artifacts))),
         (Access::Operate, routes!(approvals::approve)),
         (Access::Operate, routes!(approvals::reject)),
         (Access::Read, routes!(secrets::list)),
@@ -94,13 +103,13 @@ pub(crate) fn router(node: Arc<Node>, telemetry: Arc<Telemetry>) -> Router {
         (Access::Operate, routes!(secrets::delete)),
         (Access::Administer, routes!(secrets::rekey)),
         (Access::Read, routes!(overviews::me)),
-        (Access::Read, routes!(overviews::list)),
+        (Access::Read, large(PAGE_BYTES, routes!(overviews::list))),
         (Access::Read, routes!(overviews::get)),
-        (Access::Read, routes!(overviews::graph)),
+        (Access::Read, large(WORKFLOW_BYTES, routes!(overviews::graph))),
         (Access::Read, routes!(overviews::queues)),
-        (Access::Read, routes!(overviews::approvals)),
+        (Access::Read, large(PAGE_BYTES, routes!(overviews::approvals))),
         (Access::Read, (schemas, paths, metrics.layer(axum::Extension(telemetry)))),
-        (Access::Read, routes!(health::workers)),
+        (Access::Read, large(PAGE_BYTES, routes!(health::workers))),
         (Access::Read, routes!(health::store)),
         (Access::Administer, routes!(tokens::create)),
         (Access::Administer, routes!(tokens::list)),
@@ -122,6 +131,18 @@ pub(crate) fn router(node: Arc<Node>, telemetry: Arc<Telemetry>) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .with_state(node)
+}
+
+/// Has a route find room before it makes its answer, which from then on counts as what it is.
+fn large(
+    bytes: usize,
+    (schemas, paths, route): UtoipaMethodRouter<Arc<Node>>,
+) -> UtoipaMethodRouter<Arc<Node>> {
+    let reserve = move |request: Request, next: Next| async move {
+        let _room = room::reserve(bytes).await?;
+        Ok::<_, Problem>(next.run(request).await)
+    };
+    (schemas, paths, route.route_layer(middleware::from_fn(reserve)))
 }
 
 /// For a port that faces the internet.
@@ -168,14 +189,19 @@ async fn guard(
     let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
     let secret = bearer(request.headers().get(header::AUTHORIZATION));
     let secret = secret.ok_or_else(|| refuse("send a token as `Authorization: Bearer TOKEN`"))?;
-    let caller =
-        node.authenticate(secret).await?.ok_or_else(|| refuse("this gateway does not know the token"))?;
+    let caller = node.authenticate(secret).await.map_err(|error| Problem::from(error).for_stranger())?;
+    let caller = caller.ok_or_else(|| refuse("this gateway does not know the token"))?;
     if !caller.may(access) {
         let detail = format!("token {:?} has the role {}, which may not do this", caller.name, caller.role);
         return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", detail));
     }
+    room::attribute(caller.secret);
+    let (revoked, only_reads) = (node.revoked(&caller), request.method() == Method::GET);
     request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    let response = next.run(request.map(|body| revoked.ends(body)));
+    // Any other request may have had its effect, and its answer must say so.
+    let response = if only_reads { revoked.clone().before(response).await } else { Some(response.await) };
+    Ok(response.ok_or_else(|| refuse(REVOKED))?.map(|body| revoked.ends_stream(body)))
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Problem {

@@ -16,13 +16,15 @@ mod http;
 mod listen;
 mod node;
 mod pages;
+mod revocation;
+mod room;
 mod session;
 mod telemetry;
 mod timers;
 mod upkeep;
 mod upload;
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 pub use porpoise_engine::{Bucket, Keyring, Retention};
@@ -34,6 +36,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     auth::ANY_GROUP,
     listen::Listener,
+    room::Room,
     telemetry::{Otlp, Sending, Telemetry},
 };
 pub use crate::{
@@ -161,14 +164,15 @@ impl Gateway {
         let router = http::router(node.clone(), telemetry.clone())
             .merge(pages::router())
             .merge(grpc::router(node.clone()));
-        let connections = TaskTracker::new();
+        let (room, connections) = (Arc::new(Room::default()), TaskTracker::new());
         let accepting = self
             .listeners
             .into_iter()
             .map(|listener| (listener, &router))
             .chain(self.hooks.map(|it| (it, &hooks_router)));
-        let accepting =
-            Vec::from_iter(accepting.map(|(listener, router)| listener.serve(router, &connections, &stop)));
+        let accepting = Vec::from_iter(
+            accepting.map(|(listener, router)| listener.serve(router, &room, &connections, &stop)),
+        );
         let served = async {
             futures::future::join_all(accepting).await;
             connections.close();
@@ -176,6 +180,7 @@ impl Gateway {
         };
         tokio::select! {
             () = served => {}
+            never = room.sweep() => match never {},
             error = node.outdated() => return Err(error.into()),
             // A gateway without its loops would accept runs and never move them.
             ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),

@@ -1,5 +1,8 @@
 //! Accepting connections, with or without TLS, for HTTP/1.1 and HTTP/2 alike.
 
+mod bodies;
+mod connection;
+
 use std::{
     net::{Ipv4Addr, SocketAddr},
     path::Path,
@@ -8,28 +11,37 @@ use std::{
 };
 
 use axum::Router;
+use hyper::service::service_fn;
 use hyper_util::{
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+    rt::{TokioIo, TokioTimer},
     server::conn::auto,
-    service::TowerToHyperService,
 };
+use rustix::process::{Resource, getrlimit};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
     time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Error, Tls};
+use self::connection::{Connection, Metered, Streams};
+use crate::{
+    Error, Tls,
+    room::{ROOM_BYTES, Room},
+};
 
-/// Further connections wait in the operating system's backlog.
-const MAX_CONNECTIONS: usize = 20_000;
-/// How long a connection may say nothing at its start, and between requests. It is longer than the
-/// 60 s that load balancers and clients commonly keep an idle one, so that they close it first.
-const IDLE: Duration = Duration::from_secs(120);
+/// What a connection is taken to cost, and what TLS adds once its client has spoken.
+const CONNECTION_BYTES: usize = 24 << 10;
+const TLS_BYTES: usize = 64 << 10;
+/// A request's line and headers in HTTP/1.1, and what either version buffers of an answer.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// What the system takes of an answer beyond what is in flight. It would take megabytes, and hide a slow reader's progress.
+const UNSENT_BYTES: u32 = 128 << 10;
+/// Connections that may wait to be accepted. Past this, a burst costs every new client a second.
+const BACKLOG: i32 = 4096;
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 const STREAMS_PER_CONNECTION: u32 = 1024;
 
@@ -44,6 +56,7 @@ impl Listener {
         let tls = tls.map(acceptor).transpose()?;
         let failed = |cause| Error::Listen { address, cause };
         let socket = TcpListener::bind(address).await.map_err(failed)?;
+        SockRef::from(&socket).listen(BACKLOG).map_err(failed)?;
         let mut local = socket.local_addr().map_err(failed)?;
         if local.ip().is_unspecified() {
             local.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -59,16 +72,21 @@ impl Listener {
     pub(crate) async fn serve(
         mut self,
         router: &Router,
+        room: &Arc<Room>,
         connections: &TaskTracker,
         stop: &CancellationToken,
     ) {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        // Where files are scarcer than memory, the room is full while a quarter of them are still free.
+        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4 * 3;
+        let bytes = CONNECTION_BYTES.max((ROOM_BYTES as u64 / files.max(1)) as usize);
         let accepting = async {
-            while let Ok(place) = room.clone().acquire_owned().await {
+            loop {
                 // axum's accept waits out errors such as running out of file descriptors.
                 let (stream, _) = axum::serve::Listener::accept(&mut self.socket).await;
-                let connection = connect(stream, self.tls.clone(), router.clone(), stop.clone());
-                connections.spawn(async move { (connection.await, place).0 });
+                let connection = Connection::new(room, bytes);
+                let cut = connection.cut.clone();
+                let serving = connect(stream, connection, self.tls.clone(), router.clone(), stop.clone());
+                connections.spawn(cut.run_until_cancelled_owned(serving));
             }
         };
         stop.run_until_cancelled(accepting).await;
@@ -77,35 +95,42 @@ impl Listener {
 
 async fn connect(
     stream: TcpStream,
+    connection: Arc<Connection>,
     tls: Option<TlsAcceptor>,
     router: Router,
     stop: CancellationToken,
 ) -> Option<()> {
     stream.set_nodelay(true).ok()?;
-    stop.run_until_cancelled(timeout(IDLE, stream.readable())).await?.ok()?.ok()?;
-    match tls {
-        None => speak(stream, router, stop).await,
-        Some(tls) => speak(timeout(KEEP_ALIVE, tls.accept(stream)).await.ok()?.ok()?, router, stop).await,
-    }
+    // Without it only the system's buffers are larger.
+    let _ = SockRef::from(&stream).set_tcp_notsent_lowat(UNSENT_BYTES);
+    stop.run_until_cancelled(stream.readable()).await?.ok()?;
+    let Some(tls) = tls else { return Box::pin(speak(stream, connection, router, stop)).await };
+    connection.hold.force(TLS_BYTES);
+    let stream = Box::pin(timeout(KEEP_ALIVE, tls.accept(stream))).await.ok()?.ok()?;
+    Box::pin(speak(stream, connection, router, stop)).await
 }
 
+/// The room limits how long a client may keep it waiting.
 async fn speak(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    connection: Arc<Connection>,
     router: Router,
     stop: CancellationToken,
 ) -> Option<()> {
-    let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+    let mut builder = auto::Builder::new(Streams(connection.cut.clone()));
+    builder.http1().header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);
     builder
         .http2()
         .timer(TokioTimer::new())
         .keep_alive_interval(KEEP_ALIVE)
+        .max_send_buf_size(MAX_HEAD_BYTES)
         .max_concurrent_streams(STREAMS_PER_CONNECTION);
-    let mut connection =
-        std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
-    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        connection.await.ok()?;
+    let stream = TokioIo::new(Metered::new(stream, connection.clone()));
+    let service = service_fn(move |request| Box::pin(connection.clone().answer(router.clone(), request)));
+    let mut serving = std::pin::pin!(builder.serve_connection(stream, service));
+    if stop.run_until_cancelled(serving.as_mut()).await.is_none() {
+        serving.as_mut().graceful_shutdown();
+        serving.await.ok()?;
     }
     Some(())
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Caller, Clock, FixedToken, auth::Tokens, dispatcher, expiry, grants::Grants, hooks::limits::Limits,
-    http::admission::Admission, timers,
+    http::admission::Admission, revocation::Revocations, timers,
 };
 
 /// How often, on average, whoever waits on a watch looks again in case it was lost.
@@ -28,6 +28,7 @@ pub struct Node {
     pub(crate) hooks: Limits,
     pub(crate) admission: Admission,
     pub(crate) grants: Grants,
+    pub(crate) revocations: Revocations,
     tokens: Tokens,
     chance: Mutex<Chance>,
 }
@@ -67,6 +68,7 @@ impl Node {
             hooks: Limits::default(),
             admission: Admission::default(),
             grants: Grants::default(),
+            revocations: Revocations::default(),
             tokens: Tokens::new(tokens),
             chance,
         });
@@ -84,10 +86,6 @@ impl Node {
 
     pub async fn authenticate(&self, secret: &str) -> Result<Option<Caller>, Error> {
         self.tokens.find(&self.engine, Digest::of(secret.as_bytes())).await
-    }
-
-    pub(crate) async fn is_revoked(&self, caller: &Caller) -> Result<bool, Error> {
-        Ok(self.tokens.find(&self.engine, caller.secret).await?.is_none())
     }
 
     /// Returns once the run is durable, with whether this request made it.

@@ -43,6 +43,13 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
+/// Worked out once, since anyone may ask for an asset any number of times.
+static TAGS: LazyLock<Vec<String>> = LazyLock::new(|| ASSETS.iter().map(|(_, body)| tag(body)).collect());
+
+fn tag(body: &str) -> String {
+    format!("\"{:.16}\"", Digest::of(body.as_bytes()))
+}
+
 pub(crate) fn router() -> Router {
     VIEWS
         .iter()
@@ -53,11 +60,12 @@ pub(crate) fn router() -> Router {
 /// Its base is relative, so that the pages work behind a proxy that adds a prefix.
 async fn view(uri: Uri, request: HeaderMap) -> Response {
     let base = if uri.path().matches('/').count() > 1 { r#"href="../""# } else { r#"href="./""# };
-    answer(&request, "text/html; charset=utf-8", INDEX.replacen(r#"href="./""#, base, 1))
+    let body = INDEX.replacen(r#"href="./""#, base, 1);
+    answer(&request, "text/html; charset=utf-8", &tag(&body), body)
 }
 
 async fn asset(Path(path): Path<String>, request: HeaderMap) -> Response {
-    let Some((_, body)) = ASSETS.iter().find(|(name, _)| *name == path) else {
+    let Some(((_, body), tag)) = ASSETS.iter().zip(&*TAGS).find(|((name, _), _)| *name == path) else {
         return StatusCode::NOT_FOUND.into_response();
     };
     let media_type = match path.rsplit('.').next() {
@@ -66,19 +74,18 @@ async fn asset(Path(path): Path<String>, request: HeaderMap) -> Response {
         Some("svg") => "image/svg+xml",
         _ => "text/plain; charset=utf-8",
     };
-    answer(&request, media_type, (*body).into())
+    answer(&request, media_type, tag, *body)
 }
 
 /// A browser asks again each time, so that it never mixes the files of two versions.
-fn answer(request: &HeaderMap, media_type: &str, body: String) -> Response {
-    let tag = format!("\"{:.16}\"", Digest::of(body.as_bytes()));
+fn answer(request: &HeaderMap, media_type: &str, tag: &str, body: impl IntoResponse) -> Response {
     let headers = [
         (header::CONTENT_TYPE, media_type),
         (header::CONTENT_SECURITY_POLICY, &POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-cache"),
-        (header::ETAG, &tag),
+        (header::ETAG, tag),
     ];
     if request.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag) {
         return (StatusCode::NOT_MODIFIED, headers).into_response();

@@ -4,9 +4,17 @@ mod assignment;
 mod outbox;
 mod wire;
 
-use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, future::OptionFuture};
 use porpoise_engine::{Ending, Error, Offer, Report};
 use porpoise_proto::{
     self as proto, AttachResponse, attach_request::Message as Up, attach_response::Message as Down,
@@ -20,12 +28,16 @@ use tonic::Status;
 
 pub(crate) use self::outbox::Order;
 use self::outbox::Outbox;
-use crate::{Caller, Node, dispatcher::Message};
+use crate::{Caller, Node, dispatcher::Message, revocation::REVOKED};
 
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
 /// A stream that is silent for half its lease, or for this long, is closed, so that a frozen worker
 /// is given nothing more. Its session lasts until the lease ends.
 const LONGEST_SILENCE: Duration = Duration::from_secs(20);
+/// A worker holds a slot until its report is acknowledged, so one with more than this is not reading.
+const MAX_UNACKNOWLEDGED: usize = 4 * proto::MAX_SLOTS as usize;
+/// Of one token. Every gateway reads them all, and they outlast their streams by a lease.
+const MAX_SESSIONS: usize = 5000;
 
 /// Why a stream ends.
 enum End {
@@ -61,6 +73,7 @@ struct Session<'a> {
     worker: Arc<Worker>,
     /// Attempts that began under a gateway which kept no record of who uploaded what.
     inherited: BTreeSet<AttemptId>,
+    unacknowledged: AtomicUsize,
     down: &'a mpsc::Sender<AttachResponse>,
 }
 
@@ -77,6 +90,7 @@ impl Node {
             biased;
             () = self.stopping.cancelled() => Err(retry("the gateway is stopping")),
             () = down.closed() => Err(retry("the worker has gone")),
+            () = self.revoked(caller) => Err(Status::unauthenticated(REVOKED).into()),
             end = serve(self, caller, up, down) => end,
         };
         match end {
@@ -106,6 +120,10 @@ async fn serve(
     match &earlier {
         Some(earlier) if caller.owns(earlier) => worker.owner.clone_from(&earlier.owner),
         Some(_) => return Err(End::Expired),
+        None if !hello.resume && node.grants.sessions_of(caller) >= MAX_SESSIONS => {
+            let why = format!("token {:?} has reached the limit of {MAX_SESSIONS} workers", caller.name);
+            return Err(Status::resource_exhausted(why).into());
+        }
         None => {}
     }
     node.engine.attach(id, &worker, hello.resume).await?;
@@ -116,7 +134,15 @@ async fn serve(
     }
     tracing::info!(worker = worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
 
-    let session = Session { node, caller, id, worker: Arc::new(worker), inherited, down };
+    let session = Session {
+        node,
+        caller,
+        id,
+        worker: Arc::new(worker),
+        inherited,
+        unacknowledged: AtomicUsize::new(0),
+        down,
+    };
     let welcome = proto::Welcome { version: proto::VERSION.into(), revision: Some(proto::REVISION) };
     session.send(Down::Welcome(welcome)).await?;
     session.run(up, held).await
@@ -173,19 +199,23 @@ impl Session<'_> {
     ) -> Result<Infallible, End> {
         let silence = LONGEST_SILENCE.min(Duration::from_millis(self.worker.lease_ms) / 2);
         let (dispatcher, epoch) = (&self.node.dispatcher, self.worker.epoch);
-        let give_credit = |credit: &proto::Credit| {
-            dispatcher.send(Message::Credit(epoch, credit.capacity.min(self.worker.slots)))
-        };
+        let give_credit =
+            |credit: &proto::Credit| dispatcher.credit(epoch, credit.capacity.min(self.worker.slots));
         loop {
             match next(&mut up, silence).await? {
                 Up::Hello(_) => return Err(Status::invalid_argument("a stream has one hello").into()),
-                Up::Credit(credit) => give_credit(&credit),
+                Up::Credit(credit) => give_credit(&credit).await,
                 Up::Heartbeat(heartbeat) => {
-                    heartbeat.credit.as_ref().map(give_credit);
+                    OptionFuture::from(heartbeat.credit.as_ref().map(give_credit)).await;
                     // While the store is slow, one that finds others waiting adds nothing.
                     let _ = heartbeats.try_send(heartbeat);
                 }
                 Up::Reports(proto::Reports { reports }) => {
+                    if self.unacknowledged.fetch_add(reports.len(), Relaxed) + reports.len()
+                        > MAX_UNACKNOWLEDGED
+                    {
+                        return Err(retry("too many reports wait for their acknowledgement"));
+                    }
                     for report in reports {
                         let report = self.check_artifacts(wire::report(self.id, report)?).await?;
                         dispatcher.report(report, epoch).await;
@@ -220,7 +250,6 @@ impl Session<'_> {
     ) -> Result<Infallible, End> {
         loop {
             let heartbeat = heartbeats.recv().await.ok_or_else(|| retry("the stream has ended"))?;
-            self.check_token().await?;
             if self.worker.groups.is_empty() && heartbeat.held.is_empty() {
                 let why = format!("token {:?} may no longer serve any of its groups", self.caller.name);
                 return Err(Status::permission_denied(why).into());
@@ -232,20 +261,11 @@ impl Session<'_> {
         }
     }
 
-    async fn check_token(&self) -> Result<(), End> {
-        if self.node.is_revoked(self.caller).await? {
-            return Err(Status::unauthenticated("the token has been revoked").into());
-        }
-        Ok(())
-    }
-
     /// Passes on a cancel at once, whichever gateway took it. Heartbeats make up for a lost watch.
     async fn watch(&self, orders: &Orders) -> Result<Infallible, End> {
         let (engine, signal) = (&self.node.engine, keys::session_signal(self.id));
         let mut seen = None;
         loop {
-            // Here too, because a worker chooses when it sends heartbeats.
-            self.check_token().await?;
             let now = engine.peek(&signal).await?;
             if now != seen {
                 order(orders, Order::Reconcile(None));

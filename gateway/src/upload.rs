@@ -3,6 +3,7 @@
 use std::{fmt::Display, io, pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt};
+use porpoise_engine::BUCKET_ABOVE_BYTES;
 use porpoise_schema::Digest;
 use sha2::{Digest as _, Sha256};
 use tokio::{
@@ -11,10 +12,18 @@ use tokio::{
     time::timeout,
 };
 
-use crate::Node;
+use crate::{
+    Node,
+    room::{self, Full},
+};
 
 /// How long an upload may stand still.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The memory that it takes to receive a file, to write one to the store or to the bucket, and to read a part of one.
+const SPOOL_BYTES: usize = 1 << 20;
+const STORE_BYTES: u64 = 4 << 20;
+const BUCKET_BYTES: u64 = 32 << 20;
+pub(crate) const READ_BYTES: usize = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -29,6 +38,8 @@ pub(crate) enum Failure {
     #[error("cannot keep the upload in the gateway's temporary folder: {0}")]
     Disk(#[from] io::Error),
     #[error(transparent)]
+    Full(#[from] Full),
+    #[error(transparent)]
     Engine(#[from] porpoise_engine::Error),
 }
 
@@ -37,6 +48,7 @@ pub(crate) async fn spool<B: AsRef<[u8]>, E: Display>(
     pieces: impl Stream<Item = Result<B, E>>,
     mut admit: impl FnMut(&[u8]) -> Result<(), Failure>,
 ) -> Result<File, Failure> {
+    let _room = room::reserve(SPOOL_BYTES).await?;
     let (mut file, mut pieces) = (
         File::from_std(tempfile::tempfile()?),
         pin!(pieces.map(|piece| piece.map_err(|error| error.to_string()))),
@@ -69,9 +81,12 @@ impl Node {
             admit(size)
         });
         let file = spooled.await?;
-        match Digest(hash.finalize().into()) {
-            actual if actual != named => Err(Failure::Mismatch { actual, named }),
-            _ => Ok(self.engine.put_file(named, size, file, self.clock.now()).await?),
+        let actual = Digest(hash.finalize().into());
+        if actual != named {
+            return Err(Failure::Mismatch { actual, named });
         }
+        let bytes = if size > BUCKET_ABOVE_BYTES { BUCKET_BYTES } else { STORE_BYTES.min(4 * size) };
+        let _room = room::reserve_midway(bytes as usize).await?;
+        Ok(self.engine.put_file(named, size, file, self.clock.now()).await?)
     }
 }

@@ -1,5 +1,8 @@
 //! Webhooks. The senders' own signatures are checked beside the code that verifies them.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use porpoise_schema::api::{Delivery, Run};
 use reqwest::Method;
 use ring::hmac;
@@ -195,8 +198,56 @@ fn slack_gets_its_challenge_back_and_its_retries_make_no_run() {
     let event = r#"{"type": "event_callback", "event_id": "e1", "event": {"type": "message"}}"#;
     assert_eq!(slack(now - 3600, event).status, 401);
     assert_eq!(slack(now, event).json::<Run>().id, slack(now + 60, event).json::<Run>().id);
+
+    let command = "command=%2Fgo&text=a+b&trigger_id=t1";
+    let unsigned =
+        |body| post(&server.url, "w", &[("Content-Type", "application/x-www-form-urlencoded")], body);
+    let interaction = "payload=%7B%22type%22%3A%22shortcut%22%7D";
+    for reply in [interaction, command, command, "ssl_check=1"].map(|form| slack(now, form)) {
+        assert_eq!((reply.status, &*reply.text), (200, ""));
+    }
+    assert_eq!([unsigned("ssl_check=1&token=x").status, unsigned(command).status], [200, 401]);
+    let runs = server.api().list::<Run>("/v1/runs");
+    assert_eq!(runs.len(), 3);
     assert_eq!(
-        slack(now, "command=%2Fgo&text=a+b").json::<Run>().params["seen"],
-        json!(["/go", {"command": "/go", "text": "a b"}, false])
+        runs[0].params["seen"],
+        json!(["/go", {"command": "/go", "text": "a b", "trigger_id": "t1"}, false])
     );
+}
+
+#[test]
+fn forgeries_that_stall_keep_out_no_signed_delivery() {
+    let Scene { server, .. } = &with_the_example(Site::new(), &[]);
+    let head = format!("POST /hooks/github HTTP/1.1\r\nhost: a\r\nx-hub-signature-256: sha256={}", sign(""));
+    let forgery =
+        [format!("{head}\r\ncontent-length: {}\r\n\r\n", 20 << 20).into_bytes(), vec![0; 16 << 20]].concat();
+    // More than the gateway has room for, so it hangs up on some.
+    let _stalled = Vec::from_iter((0..24).map(|_| {
+        let mut connection = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+        (connection.write_all(&forgery), connection)
+    }));
+    let padded = PUSH.replacen('{', &format!("{{\"pad\": \"{}\", ", "x".repeat(2 << 20)), 1);
+    for (id, body) in [("small", PUSH), ("large", &padded)] {
+        assert_eq!(github(&server.url, "push", id, body).status, 202, "{id}");
+    }
+    let crowded = github(&server.url, "push", "crowded", &format!("[{}0]", "0,".repeat(3_000_000)));
+    assert_eq!(crowded.status, 422);
+    assert_contains(&crowded.text, "so many values");
+}
+
+#[test]
+fn what_is_wrong_with_a_secret_is_told_to_viewers_and_not_to_strangers() {
+    let scene = with_hook("standard");
+    let Scene { server, site } = &scene;
+    let told = |cause: &str| {
+        wait_until("the refusal to be listed", || {
+            let reply = post(&server.url, "w", &[("webhook-signature", "v1,AAAA")], "");
+            assert!(reply.status == 500 && !reply.text.contains("secret"), "{}", reply.text);
+            let listed = server.api().list::<Delivery>("/v1/workflows/w/deliveries");
+            listed.iter().any(|it| it.reason.as_ref().is_some_and(|reason| reason.contains(cause)))
+        });
+    };
+    told("not base64");
+    site.client(server, &["secret", "delete", "s"]).exits(0);
+    told("there is no secret \"s\"");
 }

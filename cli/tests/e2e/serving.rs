@@ -90,6 +90,19 @@ fn a_given_token_is_not_written_down() {
 }
 
 #[test]
+fn a_short_token_gets_a_warning_that_does_not_show_it() {
+    let site = Site::new();
+    let mut command = site.command(&["gateway", "--data", "data", "--listen", "127.0.0.1:0"]);
+    command.env("PORPOISE_WORKER_TOKEN", format!("{};hunter2:etl", site.worker_token));
+    let mut gateway = Process::spawn(command.env("PORPOISE_TOKEN", "changeme"));
+    gateway.wait_for_line("Listening on ");
+    let said = gateway.stderr();
+    let warned = ["admin", "worker-1", "worker-2"].map(|name| said.contains(&format!("{name:?} is short")));
+    assert_eq!(warned, [true, false, true], "{said}");
+    assert!(!said.contains("changeme") && !said.contains("hunter2"), "{said}");
+}
+
+#[test]
 fn a_second_gateway_on_one_folder_is_refused_and_harms_nothing() {
     let site = Site::new();
     let _first = start(&site, &["gateway", "--data", "data"]);

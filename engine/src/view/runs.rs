@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use porpoise_schema::{
-    AttemptId, RunId, RunState, api,
+    AttemptId, RunId, RunState, api, footprint,
     keys::{self, Key},
     record::{self, SetAside},
 };
@@ -19,6 +19,8 @@ use crate::{
 
 /// A run's params can be large, so a long page is read in several transactions.
 const RUNS_PER_READ: usize = 128;
+/// A page ends early once its params take this much memory.
+const PARAMS_BYTES_PER_PAGE: usize = 8 << 20;
 
 fn keys_of(id: RunId) -> [Key; 3] {
     [keys::run(id), keys::params(id), keys::set_aside(id)]
@@ -59,6 +61,8 @@ impl Engine {
             if run.state.has_ended() {
                 return Ok(run);
             }
+            // Its params may be large, and the wait long.
+            drop(run);
             self.store.watch(&keys::run(id), seen.as_deref(), poll).await;
         }
     }
@@ -91,15 +95,22 @@ impl Engine {
         let mut ids: Vec<RunId> =
             ids.collect::<Option<_>>().ok_or_else(|| damaged("a key in the index of runs"))?;
         ids.sort_unstable_by(|a, b| b.cmp(a));
-        let page = page_of(ids, limit, RunId::to_string);
+        let mut page = page_of(ids, limit, RunId::to_string);
 
-        let mut items = Vec::new();
-        for ids in page.items.chunks(RUNS_PER_READ) {
+        let (mut items, mut bytes) = (Vec::<api::Run>::new(), 0);
+        'reading: for ids in page.items.chunks(RUNS_PER_READ) {
             let keys = &ids.iter().copied().flat_map(keys_of).collect::<Vec<_>>();
             let values = self.store.transact(|tx| async move { tx.snapshot_get_many(keys).await }).await?;
-            items.extend(
-                ids.iter().zip(values.chunks(3)).filter_map(|(&id, values)| self.describe_stored(id, values)),
-            );
+            for run in
+                ids.iter().zip(values.chunks(3)).filter_map(|(&id, values)| self.describe_stored(id, values))
+            {
+                if bytes > PARAMS_BYTES_PER_PAGE {
+                    page.next = items.last().map(|last| last.id.clone());
+                    break 'reading;
+                }
+                bytes += footprint::of(&run.params);
+                items.push(run);
+            }
         }
         // A run may have ended since the index was read.
         items.retain(|run| states.contains(&run.state));

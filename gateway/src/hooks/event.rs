@@ -3,13 +3,15 @@
 use axum::http::HeaderMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
-use porpoise_schema::{expr::Event, workflow::Sender};
+use porpoise_schema::{expr::Event, footprint, units::format_size, workflow::Sender};
 use serde_json::{Map, Value, json};
 
-use super::header;
+use super::{header, limits::MAX_PARSED_BYTES};
 
 /// They may hold the secret, which an expression could copy into a param.
 const HIDDEN: [&str; 4] = ["authorization", "proxy-authorization", "cookie", "x-gitlab-token"];
+const FORM: &str = "application/x-www-form-urlencoded";
+const MAX_FIELDS: usize = 100_000;
 
 pub(crate) struct Message {
     pub event: Event,
@@ -19,14 +21,23 @@ pub(crate) struct Message {
     pub handshake: Option<Value>,
 }
 
+/// Slack sends its commands and interactions as forms, and its events as JSON.
+pub(crate) fn is_slack_form(sender: Sender, sent: &HeaderMap, bytes: &[u8]) -> bool {
+    sender == Sender::Slack && media_type(sent) == FORM && !is_structure(bytes)
+}
+
+/// Whether such a form only asks for an answer, to check the certificate. It need not be signed.
+pub(crate) fn is_ssl_check(form: &[u8]) -> bool {
+    url::form_urlencoded::parse(form).any(|(name, value)| name == "ssl_check" && value == "1")
+}
+
+fn media_type(sent: &HeaderMap) -> String {
+    let media = header(sent, "content-type").and_then(|media| media.split(';').next());
+    media.unwrap_or_default().trim().to_ascii_lowercase()
+}
+
 pub(crate) fn read(sender: Sender, sent: &HeaderMap, bytes: &[u8]) -> Result<Message, String> {
-    let media = header(sent, "content-type")
-        .unwrap_or_default()
-        .split(';')
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .to_ascii_lowercase();
+    let media = media_type(sent);
     let mut headers = Map::new();
     for name in sent.keys().filter(|name| !HIDDEN.contains(&name.as_str())) {
         let text =
@@ -74,19 +85,38 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(Into::into)
 }
 
+fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+fn is_structure(bytes: &[u8]) -> bool {
+    matches!(without_mark(bytes).trim_ascii_start(), [b'[' | b'{', ..])
+}
+
+/// The outer error is for JSON that is too large to try.
+fn parse(bytes: &[u8]) -> Result<serde_json::Result<Value>, String> {
+    if is_structure(bytes) && footprint::of_json(bytes) > MAX_PARSED_BYTES {
+        let limit = format_size(MAX_PARSED_BYTES as u64);
+        return Err(format!("its body has so many values that it would take over {limit} of memory"));
+    }
+    Ok(serde_json::from_slice(without_mark(bytes)))
+}
+
 /// JSON under any type, since `curl -d` calls it a form; else a form's fields; else text.
 fn body(media: &str, bytes: &[u8]) -> Result<Value, String> {
-    let parse =
-        |bytes: &[u8]| serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
-    match parse(bytes) {
+    match parse(bytes)? {
         Ok(json) => Ok(json),
         Err(_) if bytes.is_empty() => Ok(Value::Null),
         Err(error) if media.ends_with("json") => Err(format!("its body is not JSON: {error}")),
-        Err(_) if media == "application/x-www-form-urlencoded" => {
+        Err(_) if media == FORM => {
+            if bytes.split(|&byte| byte == b'&').nth(MAX_FIELDS).is_some() {
+                return Err(format!("its form is over the limit of {MAX_FIELDS} fields"));
+            }
             let fields: Map<_, _> =
                 url::form_urlencoded::parse(bytes).map(|(name, value)| (name.into(), value.into())).collect();
-            let payload = fields.get("payload").and_then(|payload| parse(payload.as_str()?.as_bytes()).ok());
-            Ok(payload.unwrap_or(fields.into()))
+            let payload =
+                fields.get("payload").and_then(Value::as_str).map(|payload| parse(payload.as_bytes()));
+            Ok(payload.transpose()?.and_then(Result::ok).unwrap_or(fields.into()))
         }
         Err(_) => Ok(String::from_utf8_lossy(bytes).into()),
     }

@@ -19,6 +19,19 @@ pub(crate) enum Proof {
     Signed { keys: Vec<Vec<u8>>, prefix: String, tags: Vec<Vec<u8>> },
 }
 
+#[derive(Debug, PartialEq)]
+pub(crate) enum Refusal {
+    /// What is wrong with the delivery, which its sender may be told.
+    Forged(String),
+    SecretNotBase64,
+}
+
+impl From<String> for Refusal {
+    fn from(why: String) -> Self {
+        Self::Forged(why)
+    }
+}
+
 /// Checks all that can be checked without the body. Each line of `secret` is one that may be used.
 pub(crate) fn headers(
     sender: Sender,
@@ -26,7 +39,7 @@ pub(crate) fn headers(
     headers: &HeaderMap,
     query: &str,
     now_seconds: i64,
-) -> Result<Proof, String> {
+) -> Result<Proof, Refusal> {
     let secrets = || secret.lines().map(str::trim).filter(|line| !line.is_empty());
     let need = |name: &str| header(headers, name).ok_or_else(|| format!("it has no header {name}"));
     let fresh = |time: &str| match time.parse::<i64>().map(|time| time.abs_diff(now_seconds)) {
@@ -41,7 +54,7 @@ pub(crate) fn headers(
         .any(|secret| Digest::of(secret.as_bytes()) == Digest::of(token.as_bytes()))
     {
         true => Ok(Proof::Shown),
-        false => Err("its token is wrong".to_owned()),
+        false => Err(Refusal::Forged("its token is wrong".into())),
     };
     let in_hex = |list: &str, label: &str, prefix: String| {
         let tags =
@@ -74,7 +87,7 @@ pub(crate) fn headers(
                 .filter(|key| !key.is_empty())
                 .collect();
             if keys.is_empty() {
-                return Err("the workflow's secret is not base64, as one for Standard Webhooks is".into());
+                return Err(Refusal::SecretNotBase64);
             }
             let prefix = format!("{}.{}.", need("webhook-id")?, fresh(need("webhook-timestamp")?)?);
             Ok(Proof::Signed { keys, prefix, tags: tags.collect() })
@@ -83,7 +96,8 @@ pub(crate) fn headers(
             let in_query =
                 url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "access_token");
             let token = bearer(headers.get(AUTHORIZATION)).or(in_query.as_ref().map(|(_, token)| &**token));
-            shown(token.ok_or("it has neither `Authorization: Bearer TOKEN` nor ?access_token=")?)
+            let missing = || "it has neither `Authorization: Bearer TOKEN` nor ?access_token=".to_owned();
+            shown(token.ok_or_else(missing)?)
         }
     }
 }
@@ -140,7 +154,9 @@ mod tests {
             .lines()
             .map(|line| line.split_once(": ").unwrap())
             .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        headers(sender, secret, &sent.collect(), "", now)?.check(body.as_bytes())
+        headers(sender, secret, &sent.collect(), "", now)
+            .map_err(|refusal| format!("{refusal:?}"))?
+            .check(body.as_bytes())
     }
 
     #[test]

@@ -8,6 +8,7 @@ use super::{
     Problem,
     extract::{Node, Path},
 };
+use crate::{room, upload::READ_BYTES};
 
 /// Uploads a file, or a manifest of files, under the SHA-256 of its bytes.
 #[utoipa::path(
@@ -43,5 +44,6 @@ pub(super) async fn get(node: Node, Path(sha256): Path<String>) -> Result<Respon
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
         (header::CONTENT_LENGTH, node.engine.blob_size(digest).await?.to_string()),
     ];
-    Ok((headers, Body::from_stream(node.engine.stream_blob(digest).await?)).into_response())
+    let parts = room::paced(node.engine.stream_blob(digest).await?, READ_BYTES).await?;
+    Ok((headers, Body::from_stream(parts)).into_response())
 }

@@ -19,9 +19,9 @@ pub(super) async fn cancel(
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<(StatusCode, Json<Run>), Problem> {
-    let (id, wait) = (extract::run_id(&id)?, wait.duration()?);
+    let (id, wait) = (extract::run_id(&id)?, wait.admit().await?);
     node.engine.cancel(id, &caller.name, node.clock.now()).await?;
-    Ok((StatusCode::ACCEPTED, Json(after_waiting(&node, id, wait).await?)))
+    Ok((StatusCode::ACCEPTED, Json(after_waiting(&node, &caller, id, wait).await?)))
 }
 
 /// Pauses a run and its child runs. Running attempts go on, and no task starts.
@@ -60,9 +60,9 @@ pub(super) async fn retry(
     Query(wait): Query<Wait>,
     body: Body,
 ) -> Result<Json<Retried>, Problem> {
-    let (id, wait, request) = (extract::run_id(&id)?, wait.duration()?, extract::json(body).await?);
+    let (id, wait, request) = (extract::run_id(&id)?, wait.admit().await?, extract::json(body).await?);
     let again = node.engine.retry(id, &request, &caller.name, node.clock.now()).await?;
-    Ok(Json(Retried { run: after_waiting(&node, id, wait).await?, again }))
+    Ok(Json(Retried { run: after_waiting(&node, &caller, id, wait).await?, again }))
 }
 
 /// Marks a task as succeeded: one that waits, or one that failed or was cancelled in a run that has ended.

@@ -7,16 +7,17 @@ use axum::{
     extract::{self, FromRequestParts},
     http::{StatusCode, request::Parts},
 };
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use futures::StreamExt;
 use porpoise_schema::{
     RunId,
     api::{MAX_COMMENT_BYTES, MAX_PAGE},
-    name, units,
+    footprint, name, units,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use utoipa::IntoParams;
 
 use super::Problem;
+use crate::room::{self, Reserved};
 
 pub(super) type Node = extract::State<Arc<crate::Node>>;
 pub(super) type Caller = axum::Extension<crate::Caller>;
@@ -66,27 +67,47 @@ pub(super) async fn bytes_within(
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(time, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Problem::invalid(format!("{what} was cut off: {error}"))),
-        Err(_) => Err(Problem::new(
-            StatusCode::REQUEST_TIMEOUT,
-            "timeout",
-            format!("{what} took too long to arrive"),
-        )),
-    }
+    let longest = body.size_hint().upper().map_or(limit, |stated| limit.min(stated as usize));
+    let collect = async {
+        let (mut whole, mut pieces) = (Collected::default(), body.into_data_stream());
+        while let Some(piece) = pieces.next().await {
+            let piece = piece.map_err(|error| Problem::invalid(format!("{what} was cut off: {error}")))?;
+            let length = whole.bytes.len() + piece.len();
+            if length > limit {
+                return Err(too_large());
+            }
+            // Room is taken as the bytes arrive, so that announcing a body reserves nothing.
+            if length > whole.bytes.capacity() {
+                let capacity = (2 * length).min(longest).max(length);
+                whole.room.grow_to(capacity).await?;
+                whole.bytes.reserve_exact(capacity - whole.bytes.len());
+            }
+            whole.bytes.extend_from_slice(&piece);
+        }
+        Ok(Bytes::from_owner(whole))
+    };
+    let slow =
+        |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", format!("{what} took too long to arrive"));
+    tokio::time::timeout(time, collect).await.map_err(slow)?
 }
 
-/// Reads as much as [`json`] would, and keeps none of it.
-pub(super) async fn discard(body: Body, time: Duration) {
-    let mut body = Limited::new(body, MAX_JSON_BYTES);
-    let _ = tokio::time::timeout(time, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+#[derive(Default)]
+struct Collected {
+    bytes: Vec<u8>,
+    room: Reserved,
+}
+
+impl AsRef<[u8]> for Collected {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// A JSON body, whatever its declared type. An empty one is `{}`.
 pub(super) async fn json<T: DeserializeOwned>(body: Body) -> Result<T, Problem> {
-    parse(bytes(body, BODY, MAX_JSON_BYTES).await?)
+    let bytes = bytes(body, BODY, MAX_JSON_BYTES).await?;
+    room::reserve(footprint::of_json(&bytes)).await?.keep();
+    parse(bytes)
 }
 
 pub(super) fn parse<T: DeserializeOwned>(bytes: Bytes) -> Result<T, Problem> {
@@ -147,13 +168,15 @@ pub(super) struct Wait {
 }
 
 impl Wait {
-    pub(super) fn duration(&self) -> Result<Option<Duration>, Problem> {
+    /// How long to wait, if the request asks for that and there is room.
+    pub(super) async fn admit(&self) -> Result<Option<Duration>, Problem> {
         match self.wait.as_deref().map(units::parse_duration).transpose() {
             Err(error) => Err(Problem::invalid(format!("wait: {error}"))),
             Ok(Some(wait)) if wait > MAX_WAIT => {
                 Err(Problem::invalid(format!("wait is at most {}", units::format_duration(MAX_WAIT))))
             }
-            Ok(wait) => Ok(wait),
+            Ok(Some(wait)) => Ok(room::admit_wait().await.map(|()| Some(wait))?),
+            Ok(None) => Ok(None),
         }
     }
 }

@@ -4,29 +4,31 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
-    body::{Body, HttpBody},
+    body::Body,
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
-use futures::StreamExt;
 use porpoise_engine::{Error, Hook, Receipt};
 use porpoise_schema::{
-    RunId,
+    Digest, RunId,
     api::{Delivery, Page, Run},
-    units::format_size,
+    footprint,
     workflow::Sender,
 };
 use serde_json::json;
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::sync::Semaphore;
 
 use super::{
     Problem,
     extract::{self, Node, Paging, Path, Query},
 };
-use crate::hooks::{
-    event,
-    limits::{Held, MAX_A_SECOND, MAX_BODY_BYTES},
-    verify,
+use crate::{
+    hooks::{
+        event,
+        limits::{MAX_A_SECOND, MAX_BODY_BYTES},
+        verify::{self, Refusal},
+    },
+    room,
 };
 
 /// No sender waits longer for an answer.
@@ -34,13 +36,24 @@ const BODY_WITHIN: Duration = Duration::from_secs(30);
 /// A larger body takes long to hash and many times its size to parse, so such bodies take turns.
 const SMALL_BYTES: usize = 256 << 10;
 static LARGE: Semaphore = Semaphore::const_new(1);
+const BODY: &str = "its body";
+/// It holds a flag and a token.
+const MAX_SSL_CHECK_BYTES: usize = 1 << 10;
 
-/// What came of a delivery that was verified.
+/// What came of a delivery that was not refused.
 enum Outcome {
     Started(Box<Run>),
     Repeated(RunId),
     Filtered(String),
     Handshake(serde_json::Value),
+    SslCheck,
+}
+
+/// One request to a webhook, as far as it has been read.
+struct Arrival {
+    receipt: Receipt,
+    /// Slack shows any other answer to a form to its user, as an error or as a message.
+    wants_empty_answer: bool,
 }
 
 /// Takes a delivery, and answers once its run is durable.
@@ -49,7 +62,7 @@ enum Outcome {
     request_body(content = Vec<u8>, content_type = "*/*"),
     responses(
         (status = 202, description = "Its run, which for a repeat is the first", body = Run),
-        (status = 200, description = "It is a handshake or is filtered out, and starts no run"),
+        (status = 200, description = "It is a handshake or is filtered out, and starts no run; or it is one of Slack's commands"),
     ),
 )]
 pub(super) async fn deliver(
@@ -59,11 +72,24 @@ pub(super) async fn deliver(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
+    answer(node, name, uri, headers, body).await.map_err(Problem::for_stranger)
+}
+
+async fn answer(
+    node: Node,
+    name: String,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
     let (hook, now) = (node.engine.hook(&extract::name("workflow", &name)?).await?, node.clock.now());
-    let mut receipt = Receipt { id: node.new_run_id(now.wall), now, sender_id: None, event: None };
-    let outcome = receive(&node, &hook, &mut receipt, uri.query().unwrap_or_default(), headers, body).await;
+    let receipt = Receipt { id: node.new_run_id(now.wall), now, sender_id: None, event: None };
+    let mut arrival = Arrival { receipt, wants_empty_answer: false };
+    let outcome = receive(&node, &hook, &mut arrival, uri.query().unwrap_or_default(), headers, body).await;
     let noted = match &outcome {
         Ok(Outcome::Started(_)) => None,
+        // Anyone can send one, so it is not recorded.
+        Ok(Outcome::SslCheck) => return Ok(().into_response()),
         Ok(Outcome::Repeated(first)) => Some(("repeated", None, Some(*first))),
         Ok(Outcome::Filtered(why)) => Some(("filtered", Some(why.clone()), None)),
         Ok(Outcome::Handshake(_)) => Some(("handshake", None, None)),
@@ -81,9 +107,11 @@ pub(super) async fn deliver(
     }
     if let Some((word, reason, run)) = noted {
         // The sender's answer does not depend on the record.
-        let _ = node.engine.note_delivery(&hook, &receipt, word, reason, run).await;
+        let _ = node.engine.note_delivery(&hook, &arrival.receipt, word, reason, run).await;
     }
     Ok(match outcome? {
+        Outcome::SslCheck => ().into_response(),
+        _ if arrival.wants_empty_answer => ().into_response(),
         Outcome::Started(run) => (StatusCode::ACCEPTED, Json(run)).into_response(),
         Outcome::Repeated(first) => {
             (StatusCode::ACCEPTED, Json(node.engine.repeated_run(first).await?)).into_response()
@@ -104,7 +132,7 @@ fn trim(node: &Arc<crate::Node>, workflow: &str) {
 async fn receive(
     node: &crate::Node,
     hook: &Hook,
-    receipt: &mut Receipt,
+    Arrival { receipt, wants_empty_answer }: &mut Arrival,
     query: &str,
     headers: HeaderMap,
     body: Body,
@@ -116,19 +144,47 @@ async fn receive(
         Error::Store(_) => error.into(),
         _ => Problem::internal(error),
     })?;
-    let proof = verify::headers(sender, &secret, &headers, query, second).map_err(forged)?;
-    let (mut held, caller) = (node.hooks.hold(hook.workflow()), crate::telemetry::caller_trace(&headers));
-    let slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", "its body took too long to arrive");
-    let bytes = timeout(BODY_WITHIN, collect(body, &mut held)).await.map_err(slow)??;
-
+    let proof = match verify::headers(sender, &secret, &headers, query, second) {
+        Ok(proof) => proof,
+        Err(Refusal::SecretNotBase64) => {
+            return Err(Problem::internal(
+                "the workflow's secret is not base64, as one for Standard Webhooks is",
+            ));
+        }
+        Err(Refusal::Forged(why)) => {
+            let is_ssl_check = event::is_slack_form(sender, &headers, b"")
+                && extract::bytes_within(body, BODY, MAX_SSL_CHECK_BYTES, BODY_WITHIN)
+                    .await
+                    .is_ok_and(|form| event::is_ssl_check(&form));
+            return if is_ssl_check { Ok(Outcome::SslCheck) } else { Err(forged(why)) };
+        }
+    };
+    let caller = crate::telemetry::caller_trace(&headers);
+    let bytes = extract::bytes_within(body, BODY, MAX_BODY_BYTES, BODY_WITHIN).await?;
     let is_large = bytes.len() > SMALL_BYTES;
-    let _turn = if is_large { LARGE.acquire().await.ok() } else { None };
-    let open = move || proof.check(&bytes).map(|()| event::read(sender, &headers, &bytes));
-    let opened =
-        if is_large { tokio::task::spawn_blocking(open).await.map_err(Problem::internal)? } else { open() };
-    let message = opened.map_err(forged)?;
+    *wants_empty_answer = event::is_slack_form(sender, &headers, &bytes);
+    if *wants_empty_answer && bytes.len() <= MAX_SSL_CHECK_BYTES && event::is_ssl_check(&bytes) {
+        return Ok(Outcome::SslCheck);
+    }
+
+    let party = Digest::of(format!("webhook {}", hook.workflow()).as_bytes());
+    let (message, _turn) = if is_large {
+        let turn = LARGE.acquire().await.ok();
+        // The turn goes with the work, which does not stop if the sender goes away.
+        let open = move || proof.check(&bytes).map(|()| (event::read(sender, &headers, &bytes), turn));
+        let opened = tokio::task::spawn_blocking(open).await.map_err(Problem::internal)?.map_err(forged)?;
+        room::attribute(party);
+        opened
+    } else {
+        proof.check(&bytes).map_err(forged)?;
+        room::attribute(party);
+        // It is in memory only briefly, and must not be refused because strangers have filled the room.
+        room::count(footprint::of_json(&bytes));
+        (event::read(sender, &headers, &bytes), None)
+    };
     if !node.hooks.admit(hook.workflow(), second) {
-        return Err(busy(format!("it is over the limit of {MAX_A_SECOND} deliveries a second")));
+        let detail = format!("it is over the limit of {MAX_A_SECOND} deliveries a second");
+        return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "busy", detail));
     }
     let event::Message { event, id, handshake } = message.map_err(unusable)?;
     (receipt.sender_id, receipt.event) = (id, Some(event.r#type.clone()).filter(|it| !it.is_empty()));
@@ -151,33 +207,6 @@ async fn receive(
         .map_or_else(Outcome::Repeated, |run| Outcome::Started(run.into())))
 }
 
-fn busy(why: impl ToString) -> Problem {
-    Problem::new(StatusCode::TOO_MANY_REQUESTS, "busy", why)
-}
-
-/// Room is taken as the bytes arrive, so that announcing a body reserves nothing.
-async fn collect(body: Body, held: &mut Held<'_>) -> Result<Vec<u8>, Problem> {
-    let too_large = || {
-        let detail = format!("its body is over the limit of {}", format_size(MAX_BODY_BYTES as u64));
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
-    };
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
-    }
-    let (mut bytes, mut pieces) = (Vec::new(), body.into_data_stream());
-    while let Some(piece) = pieces.next().await {
-        let piece = piece.map_err(|error| Problem::invalid(format!("its body was cut off: {error}")))?;
-        if bytes.len() + piece.len() > MAX_BODY_BYTES {
-            return Err(too_large());
-        }
-        if !held.grow(piece.len()) {
-            return Err(busy("too many large bodies are arriving at once"));
-        }
-        bytes.extend_from_slice(&piece);
-    }
-    Ok(bytes)
-}
-
 /// Answers the handshake of a sender of CloudEvents, for a webhook that takes a token.
 #[utoipa::path(
     options, path = "/hooks/{workflow}", operation_id = "allow_sender", security(()), params(("workflow" = String, Path)),
@@ -188,7 +217,8 @@ pub(super) async fn allow(
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let hook = node.engine.hook(&extract::name("workflow", &name)?).await?;
+    let hook = node.engine.hook(&extract::name("workflow", &name)?).await;
+    let hook = hook.map_err(|error| Problem::from(error).for_stranger())?;
     let origin = headers.get("webhook-request-origin").filter(|_| hook.rules().verify == Sender::Token);
     let origin = origin
         .ok_or_else(|| Problem::invalid("this is for `verify: token`, and needs WebHook-Request-Origin"))?;

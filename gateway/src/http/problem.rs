@@ -8,7 +8,7 @@ use axum::{
 use porpoise_engine::Error;
 use porpoise_schema::{api, workflow::Diagnostics};
 
-use crate::{StartError, upload::Failure};
+use crate::{StartError, room::Full, upload::Failure};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -39,6 +39,21 @@ impl Problem {
     pub(super) fn internal(detail: impl ToString) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail)
     }
+
+    /// The cause of the gateway's own trouble may name its secrets, files or addresses.
+    pub(super) fn for_stranger(self) -> Self {
+        if self.status.is_server_error() {
+            tracing::debug!(cause = self.detail, "a request without a known token has failed");
+            return Self::new(self.status, self.code, "the gateway cannot deal with this now");
+        }
+        self
+    }
+}
+
+impl From<Full> for Problem {
+    fn from(full: Full) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", full)
+    }
 }
 
 impl From<Error> for Problem {
@@ -67,6 +82,7 @@ impl From<Failure> for Problem {
             Failure::CutOff(_) | Failure::Mismatch { .. } => Self::invalid(failure),
             Failure::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", failure),
             Failure::Disk(_) => Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", failure),
+            Failure::Full(full) => full.into(),
             Failure::Engine(error) => error.into(),
         }
     }

@@ -9,6 +9,7 @@ use porpoise_engine::Error;
 use porpoise_schema::{
     RunId, RunState,
     api::{Page, Run, StartRun},
+    footprint,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -17,9 +18,10 @@ use super::{
     Problem,
     extract::{self, Caller, Node, Paging, Path, Query, Wait},
 };
-use crate::telemetry::caller_trace;
+use crate::{room, telemetry::caller_trace};
 
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
+const BODY_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -56,18 +58,22 @@ pub(super) async fn start(
     headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, [(HeaderName, String); 1], Json<Run>), Problem> {
-    let (name, wait, key) = (extract::name("workflow", &name)?, wait.duration()?, idempotency_key(&headers)?);
-    let (room, body) = node.admission.admit(body).await?;
+    let (name, wait, key) =
+        (extract::name("workflow", &name)?, wait.admit().await?, idempotency_key(&headers)?);
+    let body = extract::bytes_within(body, extract::BODY, extract::MAX_JSON_BYTES, BODY_WITHIN).await?;
+    let admitted = (node.admission.admit(&body)?, room::reserve(footprint::of_json(&body)).await?);
     let (mut run, end) = node
         .start_expecting(&name, &extract::parse(body)?, key, &caller.name, caller_trace(&headers))
         .await?;
-    drop(room);
+    drop(admitted);
     let status = if end.is_some() { StatusCode::CREATED } else { StatusCode::OK };
-    if let Some(wait) = wait {
+    if let Some(wait) = wait
+        && let Ok(_room) = room::reserve(footprint::of(&run.params)).await
+    {
         let id = extract::run_id(&run.id)?;
         let waited = match end {
-            Some(end) => ended_within(&node, id, wait, end.wait(&run, node.poll())).await,
-            None => Box::pin(after_waiting(&node, id, Some(wait))).await,
+            Some(end) => ended_within(&node, &caller, id, wait, end.wait(&run, node.poll())).await,
+            None => Box::pin(after_waiting(&node, &caller, id, Some(wait))).await,
         };
         // The run exists, so trouble while waiting must not hide its id from the client.
         run = waited.unwrap_or(run);
@@ -87,24 +93,27 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
 
 pub(super) async fn after_waiting(
     node: &crate::Node,
+    caller: &crate::Caller,
     id: RunId,
     wait: Option<Duration>,
 ) -> Result<Run, Error> {
     match wait {
-        Some(wait) => ended_within(node, id, wait, node.engine.ended_run(id, node.poll())).await,
+        Some(wait) => ended_within(node, caller, id, wait, node.engine.ended_run(id, node.poll())).await,
         None => node.engine.run(id).await,
     }
 }
 
-/// The run as it has `ended`, or else as it is after `wait`.
+/// The run as it has `ended`, or else as it is after `wait` or when the caller's token is revoked.
 async fn ended_within(
     node: &crate::Node,
+    caller: &crate::Caller,
     id: RunId,
     wait: Duration,
     ended: impl Future<Output = Result<Run, Error>>,
 ) -> Result<Run, Error> {
-    match node.stopping.run_until_cancelled(tokio::time::timeout(wait, ended)).await {
-        Some(Ok(run)) => run,
+    let ended = std::pin::pin!(tokio::time::timeout(wait, ended));
+    match node.stopping.run_until_cancelled(node.revoked(caller).before(ended)).await {
+        Some(Some(Ok(run))) => run,
         _ => Box::pin(node.engine.run(id)).await,
     }
 }
@@ -113,10 +122,11 @@ async fn ended_within(
 #[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), Wait), responses((status = 200, body = Run)))]
 pub(super) async fn get(
     node: Node,
+    caller: Caller,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<Json<Run>, Problem> {
-    Ok(Json(after_waiting(&node, extract::run_id(&id)?, wait.duration()?).await?))
+    Ok(Json(after_waiting(&node, &caller, extract::run_id(&id)?, wait.admit().await?).await?))
 }
 
 /// Lists runs, newest first.

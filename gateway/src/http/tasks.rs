@@ -18,6 +18,10 @@ use super::{
     Problem,
     extract::{self, Node, Paging, Path, Query},
 };
+use crate::room::{self, Reserved};
+
+/// The memory that it takes to read a part of a log.
+const READ_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -110,7 +114,11 @@ pub(super) async fn logs(
         Some(number) => return Err(Problem::not_found(format!("task {:?} has no attempt {number}", path.1))),
     };
     let follow = query.follow.unwrap_or(false);
+    if follow {
+        room::admit_wait().await?;
+    }
     let reader = LogReader {
+        first_room: Some(room::reserve(READ_BYTES).await?),
         node: node.0,
         attempt: AttemptId { run, task, number },
         offset: 0,
@@ -124,6 +132,8 @@ pub(super) async fn logs(
 }
 
 struct LogReader {
+    /// Taken before the answer begins, while that can still be a refusal.
+    first_room: Option<Reserved>,
     node: Arc<crate::Node>,
     attempt: AttemptId,
     offset: u64,
@@ -136,7 +146,12 @@ impl LogReader {
     /// An error breaks the connection, so that a cut log cannot pass for a whole one.
     async fn next(mut self) -> Result<Option<(Vec<u8>, Self)>, Error> {
         loop {
+            let room = match self.first_room.take() {
+                Some(room) => room,
+                None => room::reserve_midway(READ_BYTES).await?,
+            };
             let read = self.node.engine.read_log(self.attempt, self.offset).await?;
+            drop(room);
             self.offset = read.offset;
             if !read.data.is_empty() {
                 return Ok(Some((read.data, self)));

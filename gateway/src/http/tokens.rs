@@ -37,7 +37,7 @@ pub(super) async fn list(node: Node, Query(paging): Query<Paging>) -> Result<Jso
     Ok(Json(node.engine.tokens(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
 }
 
-/// Revokes a token. A worker that uses it is cut off at its next heartbeat.
+/// Revokes a token. What it has under way is cut off, a worker's stream included.
 #[utoipa::path(
     delete, path = "/v1/tokens/{name}", operation_id = "revoke_token", params(("name" = String, Path)),
     responses((status = 204, description = "It is revoked")),

@@ -19,8 +19,11 @@ const MAX_PATH_BYTES: usize = 1024;
 /// Room for the most files, with the longest paths, in which every byte is escaped.
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 
-/// The largest file takes a core for seconds and much memory, so only a few are parsed at once.
-static PARSING: Semaphore = Semaphore::const_new(2);
+/// A file takes up to a hundred times its size from when it is parsed until it is stored, and the largest a core
+/// for seconds. So files take turns, and small ones do not wait for large ones.
+const SMALL_BYTES: usize = 256 << 10;
+static SMALL: Semaphore = Semaphore::const_new(2);
+static LARGE: Semaphore = Semaphore::const_new(1);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -56,9 +59,11 @@ pub(super) async fn put(
 ) -> Result<(StatusCode, Json<Workflow>), Problem> {
     let name = extract::name("workflow", &name)?;
     let source = extract::bytes(body, "the workflow file", MAX_SOURCE_BYTES).await?;
-    let (turn, text) = (PARSING.acquire().await, source.clone());
-    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&text), turn).0);
-    let parsed = parsing.await.map_err(Problem::internal)??;
+    let turn = if source.len() > SMALL_BYTES { &LARGE } else { &SMALL }.acquire().await;
+    // The turn goes with the work, which does not stop if the client goes away.
+    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&source), source, turn));
+    let (parsed, source, _turn) = parsing.await.map_err(Problem::internal)?;
+    let parsed = parsed?;
     if parsed.name != name {
         return Err(Problem::invalid(format!(
             "the file names workflow {:?}, and the path {name:?}",

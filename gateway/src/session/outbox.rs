@@ -4,7 +4,7 @@
 //! twice: if the store shows an attempt as held, its result is not yet committed, so sending it again
 //! comes before its acknowledgement, and the worker still knows the token.
 
-use std::{collections::BTreeSet, convert::Infallible};
+use std::{collections::BTreeSet, convert::Infallible, sync::atomic::Ordering::Relaxed};
 
 use futures::StreamExt;
 use porpoise_engine::{Claim, Error, Report};
@@ -58,6 +58,7 @@ impl<'a> Outbox<'a> {
                         self.known.remove(attempt);
                         self.withheld.remove(attempt);
                     }
+                    self.session.unacknowledged.fetch_sub(attempts.len(), Relaxed);
                     self.session.send(Down::Acks(proto::Acks { tokens: tokens(attempts) })).await?;
                 }
                 Order::Reconcile(listed) => self.reconcile(listed).await?,
@@ -156,6 +157,7 @@ impl<'a> Outbox<'a> {
     async fn withhold(&mut self, attempt: AttemptId, outcome: Outcome, reason: String) {
         let Session { node, id, worker, .. } = self.session;
         self.withheld.insert(attempt);
+        self.session.unacknowledged.fetch_add(1, Relaxed);
         node.dispatcher.report(Report::bare(*id, attempt, outcome, reason), worker.epoch).await;
     }
 }

@@ -26,17 +26,11 @@ fn hand_on(worker: &Worker, attempt: &Assignment, content: &[u8]) {
     worker.report(attempt, Outcome::Succeeded, |report| report.artifacts = vec![file]);
 }
 
-async fn upload(site: &Site, content: &[u8]) -> String {
-    let digest = Digest::of(content).to_string();
-    assert_eq!(answer(site.call("PUT", &format!("/v1/blobs/{digest}")).body(content.to_vec())).await.0, 204);
-    digest
-}
-
 #[tokio::test]
 async fn a_token_fetches_only_the_files_of_the_attempts_that_it_holds() {
     let site = Site::with_workers(Memory::new(0), TOKENS).await;
-    let manifest = json!([{"path": "lib", "sha256": upload(&site, b"code").await, "size": 4}]);
-    let path = format!("/v1/workflows/w?files={}", upload(&site, manifest.to_string().as_bytes()).await);
+    let manifest = json!([{"path": "lib", "sha256": site.upload(b"code").await, "size": 4}]);
+    let path = format!("/v1/workflows/w?files={}", site.upload(manifest.to_string().as_bytes()).await);
     let tasks = json!({
         "make": {"shell": "x", "group": "maker", "artifacts": ["out"]},
         "read": {"shell": "x", "group": "reader", "needs": ["make"], "inputs": ["make"]},
@@ -101,7 +95,7 @@ async fn an_artifact_that_was_uploaded_before_the_upgrade_counts() {
     site.apply(json!({"a": {"shell": "x", "group": "maker", "artifacts": ["out"]}})).await;
     let run = site.start().await;
     let attempt = site.attach("maker", hello(1, &["maker"])).await.unwrap().assignment().await;
-    upload(&site, FIGURES).await;
+    site.upload(FIGURES).await;
     site.forget_token_of(1).await;
     let worker = site.attach("maker", resume(1, &["maker"], &attempt)).await.unwrap();
     hand_on(&worker, &attempt, FIGURES);

@@ -4,5 +4,7 @@ mod access;
 mod blobs;
 mod fixed_tokens;
 mod requests;
+mod revoked;
+mod room;
 mod site;
 mod stream;

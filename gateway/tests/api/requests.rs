@@ -102,16 +102,7 @@ async fn a_body_past_its_limit_is_refused_before_it_is_sent() {
 #[tokio::test]
 async fn a_manifest_cannot_name_a_path_outside_the_folder_or_a_missing_file() {
     let site = Site::new().await;
-    let upload = async |bytes: &[u8]| {
-        assert_eq!(
-            answer(site.call("PUT", &format!("/v1/blobs/{}", Digest::of(bytes))).body(bytes.to_vec()))
-                .await
-                .0,
-            204
-        );
-        Digest::of(bytes).to_string()
-    };
-    let present = upload(b"data").await;
+    let present = site.upload(b"data").await;
     let missing = Digest::of(b"gone").to_string();
     for (paths, sha256, status) in [
         (&["../x"][..], &present, 400),
@@ -123,7 +114,7 @@ async fn a_manifest_cannot_name_a_path_outside_the_folder_or_a_missing_file() {
     ] {
         let files: Vec<_> =
             paths.iter().map(|path| json!({"path": path, "sha256": sha256, "size": 4})).collect();
-        let manifest = upload(json!(files).to_string().as_bytes()).await;
+        let manifest = site.upload(json!(files).to_string().as_bytes()).await;
         let request = site.call("PUT", &format!("/v1/workflows/w?files={manifest}"));
         assert_eq!(
             answer(request.body("{name: w, files: [a], tasks: {a: {noop: {}}}}")).await.0,

@@ -160,6 +160,16 @@ impl Site {
         }
     }
 
+    /// Stores a blob as the administrator, and returns its hash.
+    pub async fn upload(&self, content: &[u8]) -> String {
+        let digest = Digest::of(content).to_string();
+        assert_eq!(
+            answer(self.call("PUT", &format!("/v1/blobs/{digest}")).body(content.to_vec())).await.0,
+            204
+        );
+        digest
+    }
+
     pub async fn put_blob(&self, token: &str, named: Digest, data: &[u8]) -> Result<(), Status> {
         let part =
             proto::PutBlobRequest { sha256: named.0.into(), size: data.len() as u64, data: data.into() };
