@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A reader that stalls leaves this many chunks in memory.
-const PIECES_PER_READ: usize = 8;
+const PIECES_PER_READ: usize = 12;
 
 pub struct LogPiece<'a> {
     pub attempt: AttemptId,
