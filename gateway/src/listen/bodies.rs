@@ -106,7 +106,6 @@ impl Answer {
     }
 
     fn queue(&mut self, data: Bytes) {
-        self.hold.force(data.len());
         self.hold.change(Change::Unsent(data.len()));
         let slice = |data| Bytes::from_owner(Slice { data, hold: self.hold.clone() });
         if data.len() <= STEP_BYTES {

@@ -35,7 +35,7 @@ pub(crate) enum Change {
     Known(Digest),
     /// Whether the gateway waits for more of a request's body.
     Receiving(bool),
-    /// Bytes that it has taken are part of an answer, and wait for the client.
+    /// More of an answer is in memory, and waits for the client.
     Unsent(usize),
     Sent(usize),
     Released(usize),
@@ -139,7 +139,7 @@ impl<C: Clone> Ledger<C> {
 
     /// Enters a stranger's connection, or its request on `connection`. Room is always made for it.
     pub fn open(&mut self, connection: Option<Id>, bytes: usize, cut: C, now: Instant) -> Id {
-        self.make_room(STRANGERS, Need { bytes, limit: self.capacity, is_urgent: true }, now);
+        self.insist(STRANGERS, bytes, now);
         let holder = Holder {
             connection,
             party: STRANGERS,
@@ -177,16 +177,21 @@ impl<C: Clone> Ledger<C> {
 
     /// For bytes that are in memory already.
     pub fn force(&mut self, id: Id, bytes: usize, now: Instant) {
-        if !self.take(id, Need { bytes, limit: self.capacity, is_urgent: true }, now) {
-            self.update(id, |holder| holder.bytes += bytes);
-        }
+        let Some(&Holder { party, .. }) = self.holders.get(&id) else { return };
+        self.insist(party, bytes, now);
+        self.update(id, |holder| holder.bytes += bytes);
     }
 
     pub fn change(&mut self, id: Id, change: Change, now: Instant) {
-        if let Change::Known(party) = change
-            && let Some(connection) = self.holders.get(&id).and_then(|holder| holder.connection)
-        {
-            self.update(connection, |connection| connection.party = Some(party));
+        let Some(&Holder { connection, party, .. }) = self.holders.get(&id) else { return };
+        match (&change, connection) {
+            (&Change::Known(party), Some(connection))
+                if self.holders.get(&connection).is_some_and(|it| it.party != Some(party)) =>
+            {
+                self.update(connection, |connection| connection.party = Some(party));
+            }
+            (&Change::Unsent(bytes), _) => self.insist(party, bytes, now),
+            _ => {}
         }
         self.update(id, |holder| {
             let has_moved = match change {
@@ -197,7 +202,9 @@ impl<C: Clone> Ledger<C> {
             match change {
                 Change::Known(party) => holder.party = Some(party),
                 Change::Receiving(is) => holder.is_receiving = is,
-                Change::Unsent(bytes) => holder.unsent += bytes,
+                Change::Unsent(bytes) => {
+                    (holder.unsent, holder.bytes) = (holder.unsent + bytes, holder.bytes + bytes)
+                }
                 Change::Sent(bytes) => {
                     (holder.unsent, holder.bytes) = (holder.unsent - bytes, holder.bytes - bytes)
                 }
@@ -240,6 +247,11 @@ impl<C: Clone> Ledger<C> {
     fn cut(&mut self, id: Id, now: Instant) {
         self.update(id, |holder| (holder.is_cut, holder.since) = (true, now));
         self.to_cut.extend(self.holders.get(&id).map(|holder| holder.cut.clone()));
+    }
+
+    /// Makes room for what cannot be refused.
+    fn insist(&mut self, party: Party, bytes: usize, now: Instant) {
+        self.make_room(party, Need { bytes, limit: self.capacity, is_urgent: true }, now);
     }
 
     fn make_room(&mut self, party: Party, need: Need, now: Instant) -> bool {
@@ -316,7 +328,7 @@ mod tests {
     #[test]
     fn a_reader_that_has_stalled_gives_way_and_one_that_reads_does_not() {
         let mut rig = Rig::new();
-        let readers = ["reading", "stalled"].map(|name| rig.request(name, 1, 400));
+        let readers = ["reading", "stalled"].map(|name| rig.request(name, 1, 0));
         readers.into_iter().for_each(|id| rig.change(id, Change::Unsent(400)));
         let new = rig.request("new", 1, 0);
         assert_eq!(rig.take(new, 300), (false, vec![]));
