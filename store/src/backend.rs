@@ -27,6 +27,8 @@ pub struct Commit {
     pub read_keys: Vec<Key>,
     pub read_ranges: Vec<KeyRange>,
     pub writes: Writes,
+    /// On a full disk it may have the room that is held back, and so it should free more than it takes.
+    pub may_use_reserve: bool,
 }
 
 #[async_trait]
@@ -38,6 +40,17 @@ pub trait Backend: Send + Sync {
     /// Returns once `key` holds something other than `seen`. It may return sooner, and it may miss a
     /// value that changes and changes back.
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error>;
+
+    /// Why commits are being refused, if the backend knows without trying one. A backend that can say so
+    /// must have snapshots that last as long as they are held.
+    fn health(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Returns once it can never be written again.
+    async fn failed(&self) -> Error {
+        std::future::pending().await
+    }
 }
 
 #[async_trait]

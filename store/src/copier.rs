@@ -37,6 +37,8 @@ pub struct Copier {
     began: Instant,
     give_up_at: Option<Instant>,
     is_whole: bool,
+    /// Its store cannot change, so it has no journal.
+    is_frozen: bool,
 }
 
 #[derive(Clone, Default)]
@@ -46,8 +48,26 @@ struct Unread {
 }
 
 impl Copier {
-    /// Starts the journal. Gives nothing if another holds the store's mode.
+    /// Starts the journal. Gives nothing if another holds the store's mode. A store that cannot be written, as on a
+    /// full disk, is copied from one snapshot instead.
     pub async fn begin(store: &Store, holder: u64) -> Result<Option<Self>, Error> {
+        let claimed = match store.health() {
+            Ok(()) => Self::claim(store, holder).await,
+            Err(error) => Err(error),
+        };
+        match claimed {
+            Err(_) if store.health().is_err() => Ok(Some(Self::of(store.frozen().await?, true))),
+            claimed => Ok(claimed?.then(|| Self::of(store.held_by(holder), false))),
+        }
+    }
+
+    fn of(store: Store, is_frozen: bool) -> Self {
+        let everything = Key::new()..vec![RESERVED];
+        let unread = Unread { keys: Vec::new(), ranges: vec![everything] };
+        Self { store, unread, began: Instant::now(), give_up_at: None, is_whole: false, is_frozen }
+    }
+
+    async fn claim(store: &Store, holder: u64) -> Result<bool, Error> {
         let claim = store.transact(|tx| async move {
             let current = Mode::read(&tx).await?.holder();
             if current.is_none() {
@@ -55,14 +75,7 @@ impl Copier {
             }
             Ok::<_, Error>(current.is_none_or(|current| current == holder))
         });
-        let everything = Key::new()..vec![RESERVED];
-        Ok(claim.await?.then(|| Self {
-            store: store.held_by(holder),
-            unread: Unread { keys: Vec::new(), ranges: vec![everything] },
-            began: Instant::now(),
-            give_up_at: None,
-            is_whole: false,
-        }))
+        claim.await
     }
 
     /// Moves [`Mode::turns`], to show that the copier of `holder` is still there.
@@ -76,7 +89,7 @@ impl Copier {
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Vec<Change>>, Error> {
-        if self.is_whole {
+        if self.is_whole || self.is_frozen && self.unread.is_empty() {
             return Ok(None);
         }
         if self.unread.is_empty() {

@@ -1,43 +1,65 @@
 //! The embedded backend: a redb file and a log, read through shared snapshots and written by one committer.
 
 mod committer;
+mod disk;
+mod failure;
 mod files;
 mod layers;
+mod layout;
+mod lock;
 mod log;
+mod pages;
+mod repair;
+mod reserve;
+mod salvage;
+mod scratch;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::{
-    fs::{DirBuilder, File, TryLockError},
-    io::ErrorKind,
-    os::unix::fs::DirBuilderExt,
+    panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
     sync::{Arc, PoisonError, RwLock, mpsc},
     thread::JoinHandle,
 };
 
 use async_trait::async_trait;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use self::{
-    committer::{Committer, Request},
+    committer::{Committer, Message, Request},
+    disk::{Disk, Folder},
+    failure::convert,
     layers::Stack,
+    lock::{Lock, cannot_open},
 };
+pub use self::{repair::Repair, salvage::Loss};
 use crate::{
     Backend, Commit, Direction, Error, KeyRange, Pair, Snapshot, Value, history::Point, watches::Watches,
 };
 
 pub(crate) struct Embedded {
     shared: Arc<Shared>,
-    requests: mpsc::Sender<Option<Request>>,
+    messages: mpsc::Sender<Message>,
     committer: Option<JoinHandle<()>>,
-    /// Our own lock, since redb gives up its one whenever the file is reopened after an error.
-    _lock: File,
+    _lock: Option<Lock>,
 }
 
 struct Shared {
     /// The last synced state, or why there is none to read.
     synced: RwLock<Result<Synced, Error>>,
+    health: watch::Sender<Health>,
     watches: Watches,
+    /// Each snapshot holds it.
+    readers: Arc<()>,
+}
+
+#[derive(Default)]
+struct Health {
+    /// Why commits are refused.
+    error: Option<Error>,
+    is_final: bool,
 }
 
 #[derive(Clone)]
@@ -46,36 +68,67 @@ struct Synced {
     point: Point,
 }
 
+impl Shared {
+    fn show(&self, synced: Result<Synced, Error>) {
+        let mut shown = self.synced.write().unwrap_or_else(PoisonError::into_inner);
+        let earlier = std::mem::replace(&mut *shown, synced);
+        drop((shown, earlier));
+    }
+
+    /// Damage is final.
+    fn report(&self, error: Option<Error>) {
+        self.set_health(Health { is_final: matches!(error, Some(Error::Damaged(_))), error });
+    }
+
+    fn set_health(&self, new: Health) {
+        self.health.send_modify(|health| {
+            if !health.is_final {
+                *health = new;
+            }
+        });
+    }
+
+    /// Why it can never be written again.
+    fn failure(&self) -> Option<Error> {
+        let health = self.health.borrow();
+        health.error.clone().filter(|_| health.is_final)
+    }
+}
+
 impl Embedded {
     pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
-        let failed = |cause: &dyn ToString| Error::Open { place: folder.into(), cause: cause.to_string() };
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| failed(&error))?;
-        let lock = File::create(folder.join("lock")).map_err(|error| failed(&error))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::InUse(folder.into()),
-            TryLockError::Error(error) => failed(&error),
-        })?;
+        let lock = Lock::take(folder)?;
+        Self::on(Arc::new(Folder(folder.into())), Some(lock)).map_err(|error| match error {
+            Error::Unavailable(cause) => cannot_open(folder, cause),
+            error => error,
+        })
+    }
 
-        let unopened = Err(Error::Unavailable("not open yet".into()));
-        let shared = Arc::new(Shared { synced: RwLock::new(unopened), watches: Watches::default() });
-        let committer = Committer::open(folder.into(), shared.clone()).map_err(|error| failed(&error))?;
-        // A new file is durable only once the folders that name it are.
-        let absolute = std::path::absolute(folder).map_err(|error| failed(&error))?;
-        for named_in in absolute.ancestors().take(2).filter_map(|path| File::open(path).ok()) {
-            named_in.sync_all().map_err(|error| failed(&error))?;
-        }
-
-        let (requests, inbox) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("committer".into());
-        let committer = thread.spawn(move || committer.run(&inbox)).map_err(|error| failed(&error))?;
-        Ok(Self { shared, requests, committer: Some(committer), _lock: lock })
+    fn on(disk: Arc<dyn Disk>, lock: Option<Lock>) -> Result<Self, Error> {
+        let shared = Arc::new(Shared {
+            synced: RwLock::new(Err(Error::Unavailable("not open yet".into()))),
+            health: watch::Sender::default(),
+            watches: Watches::default(),
+            readers: Arc::default(),
+        });
+        let (committer, told) = (Committer::open(disk, shared.clone())?, shared.clone());
+        let (messages, inbox) = mpsc::channel();
+        let run = move || {
+            if catch_unwind(AssertUnwindSafe(|| committer.run(&inbox))).is_err() {
+                let error = Error::Unavailable("its writer has crashed".into());
+                told.show(Err(error.clone()));
+                told.set_health(Health { error: Some(error), is_final: true });
+            }
+        };
+        let committer = std::thread::Builder::new().name("committer".into()).spawn(run).map_err(convert)?;
+        Ok(Self { shared, messages, committer: Some(committer), _lock: lock })
     }
 }
 
 impl Drop for Embedded {
     fn drop(&mut self) {
-        // Waits for the file to close, so that the folder can be opened again at once.
-        let _ = self.requests.send(None);
+        // Waits for the files to close, so that the folder can be opened again at once.
+        let _ = self.messages.send(Message::Stop);
         self.committer.take().map(JoinHandle::join);
     }
 }
@@ -83,12 +136,26 @@ impl Drop for Embedded {
 #[async_trait]
 impl Backend for Embedded {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
-        let synced = self.shared.synced.read().unwrap_or_else(PoisonError::into_inner).clone()?;
-        Ok(Box::new(View { synced, requests: self.requests.clone() }))
+        let synced = self.shared.synced.read().unwrap_or_else(PoisonError::into_inner).clone();
+        Ok(Box::new(View {
+            synced: synced.map_err(|error| self.shared.failure().unwrap_or(error))?,
+            shared: self.shared.clone(),
+            messages: self.messages.clone(),
+            _reading: self.shared.readers.clone(),
+        }))
     }
 
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
         self.shared.watches.wait(self, key, seen).await
+    }
+
+    fn health(&self) -> Result<(), Error> {
+        self.shared.health.borrow().error.clone().map_or(Ok(()), Err)
+    }
+
+    async fn failed(&self) -> Error {
+        let _ = self.shared.health.subscribe().wait_for(|health| health.is_final).await;
+        self.shared.failure().expect("a final state has its error")
     }
 }
 
@@ -96,39 +163,41 @@ impl Backend for Embedded {
 /// thread would cost more than they do.
 struct View {
     synced: Synced,
-    requests: mpsc::Sender<Option<Request>>,
+    shared: Arc<Shared>,
+    messages: mpsc::Sender<Message>,
+    _reading: Arc<()>,
+}
+
+impl View {
+    fn read_failed(&self, error: redb::Error) -> Error {
+        let error = convert(error);
+        if let Error::Damaged(_) = error {
+            self.shared.report(Some(error.clone()));
+        }
+        if !error.is_passing() {
+            let _ = self.messages.send(Message::ReadFailed(error.clone()));
+        }
+        error
+    }
 }
 
 #[async_trait]
 impl Snapshot for View {
     async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
-        keys.iter().map(|key| self.synced.stack.get(key).map_err(convert)).collect()
+        keys.iter().map(|key| self.synced.stack.get(key).map_err(|error| self.read_failed(error))).collect()
     }
 
     async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
-        self.synced.stack.range(range, limit, direction).map_err(convert)
+        self.synced.stack.range(range, limit, direction).map_err(|error| self.read_failed(error))
     }
 
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
-        let Self { synced: Synced { point, stack }, requests } = *self;
+        let Self { synced: Synced { point, stack }, shared, messages, _reading: reading } = *self;
         // An open reader keeps redb from reusing pages.
-        drop(stack);
+        drop((stack, reading));
         let (reply, replied) = oneshot::channel();
-        let _ = requests.send(Some(Request { point, commit, reply }));
-        replied.await.unwrap_or_else(|_| Err(Error::Unavailable("it has closed".into())))
-    }
-}
-
-fn convert(error: impl Into<redb::Error>) -> Error {
-    match error.into() {
-        redb::Error::Io(error)
-            if matches!(
-                error.kind(),
-                ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
-            ) =>
-        {
-            Error::Full(error.to_string())
-        }
-        error => Error::Unavailable(error.to_string()),
+        let _ = messages.send(Message::Commit(Request { point, commit, reply }));
+        let closed = |_| Err(shared.failure().unwrap_or_else(|| Error::Unavailable("it has closed".into())));
+        replied.await.unwrap_or_else(closed)
     }
 }

@@ -18,6 +18,9 @@ pub enum Error {
     Unavailable(String),
     #[error("the store's disk is full: {0}")]
     Full(String),
+    /// It names the file. Nothing that is damaged has been handed out.
+    #[error("the store is damaged: {0}. `porpoise repair` saves what it can, and says what is gone")]
+    Damaged(String),
     #[error("the data folder {} is in use by another gateway", .0.display())]
     InUse(PathBuf),
     #[error("cannot open the store at {}: {cause}", place.display())]

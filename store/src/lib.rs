@@ -10,6 +10,7 @@ mod embedded;
 mod error;
 #[cfg(feature = "fdb")]
 mod fdb;
+mod frozen;
 mod history;
 mod journal;
 mod memory;
@@ -22,6 +23,7 @@ mod writes;
 
 pub use backend::{Backend, Commit, Direction, Key, KeyRange, Pair, Snapshot, Value, key_after};
 pub use copier::{Change, Copier};
+pub use embedded::{Loss, Repair};
 pub use error::{Error, TransactError};
 #[cfg(feature = "fdb")]
 pub use fdb::stop_foundationdb;

@@ -8,7 +8,9 @@ use std::{
 
 use tokio::time::{sleep, timeout};
 
-use crate::{Backend, Error, Stats, TransactError, Transaction, embedded::Embedded, mode::Obeying};
+use crate::{
+    Backend, Error, Stats, TransactError, Transaction, embedded::Embedded, frozen::Frozen, mode::Obeying,
+};
 
 /// How long a transaction, with all its tries, may take before the store counts as unavailable.
 pub const PATIENCE: Duration = Duration::from_secs(6);
@@ -22,6 +24,7 @@ pub struct Store {
     backend: Arc<dyn Backend>,
     stats: Arc<Mutex<Stats>>,
     holder: Option<u64>,
+    may_use_reserve: bool,
     timer: Arc<OnceLock<Timer>>,
 }
 
@@ -29,7 +32,13 @@ type Timer = Box<dyn Fn(Duration) + Send + Sync>;
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend), stats: Arc::default(), holder: None, timer: Arc::default() }
+        Self {
+            backend: Arc::new(backend),
+            stats: Arc::default(),
+            holder: None,
+            may_use_reserve: false,
+            timer: Arc::default(),
+        }
     }
 
     /// Has the time of every later commit told to `timer`, unless another is being told already.
@@ -40,6 +49,26 @@ impl Store {
     /// A handle whose transactions pass a fence, and fail unless `holder` has the [`Mode`](crate::Mode).
     pub fn held_by(&self, holder: u64) -> Self {
         Self { holder: Some(holder), ..self.clone() }
+    }
+
+    /// A handle for deleting, whose commits are tried even when the disk is full.
+    pub fn using_reserve(&self) -> Self {
+        Self { may_use_reserve: true, ..self.clone() }
+    }
+
+    /// A store that stays as this one is now. It takes no commit, and is for one whose [`Self::health`] is bad.
+    pub(crate) async fn frozen(&self) -> Result<Self, Error> {
+        Ok(Self::new(Frozen(self.backend.snapshot().await?.into())))
+    }
+
+    /// Why commits are being refused, if that is known without trying one.
+    pub fn health(&self) -> Result<(), Error> {
+        self.backend.health()
+    }
+
+    /// Returns once it can never be written again, as when it has found damage.
+    pub async fn failed(&self) -> Error {
+        self.backend.failed().await
     }
 
     /// Opens the embedded store in `folder`, creating it if need be. One process at a time can.
@@ -85,7 +114,7 @@ impl Store {
         F: Future<Output = Result<T, E>>,
     {
         let snapshot = Obeying::new(self.backend.snapshot().await?, self.holder);
-        let (lent, kept) = Transaction::begin(Box::new(snapshot));
+        let (lent, kept) = Transaction::begin(Box::new(snapshot), self.may_use_reserve);
         let value = body(lent).await?;
         if let Some((time, timer)) = kept.commit(&self.stats).await?.zip(self.timer.get()) {
             timer(time);

@@ -23,6 +23,10 @@ pub const MAX_PREFIX_BYTES: usize = 32;
 /// a transaction. This covers that and a key prefix.
 const OVERHEAD_BYTES: usize = 120;
 
+/// FoundationDB advises against more than a million bytes of keys, values and conflict ranges. Half of that leaves room
+/// for the item that passes the mark, and for what a transaction writes as it ends.
+const LARGE_BYTES: usize = 500_000;
+
 /// Reads see one consistent snapshot and this transaction's own writes. A plain read makes the commit
 /// fail if someone else has since written what was read; a `snapshot_` read does not. Writes are
 /// buffered until the commit, and one past a limit fails the commit.
@@ -37,12 +41,24 @@ struct Shared {
 #[derive(Default)]
 struct State {
     commit: Commit,
+    /// Of keys, values and conflict ranges.
     bytes: usize,
+    /// Mutations and conflict ranges.
+    entries: usize,
     keys_read: u64,
     refused: Option<Error>,
 }
 
 impl State {
+    fn count(&mut self, bytes: usize, entries: usize) {
+        self.bytes += bytes;
+        self.entries += entries;
+    }
+
+    fn size(&self) -> usize {
+        self.bytes + self.entries * OVERHEAD_BYTES
+    }
+
     fn check(&mut self, what: &'static str, size: usize, limit: usize) {
         if size > limit {
             self.refused.get_or_insert(Error::TooLarge { what, size, limit });
@@ -52,8 +68,9 @@ impl State {
 
 impl Transaction {
     /// Two handles: one for the body, and one that commits once the body has dropped its own.
-    pub(crate) fn begin(snapshot: Box<dyn Snapshot>) -> (Self, Self) {
-        let shared = Arc::new(Shared { snapshot, began: Instant::now(), state: Mutex::default() });
+    pub(crate) fn begin(snapshot: Box<dyn Snapshot>, may_use_reserve: bool) -> (Self, Self) {
+        let state = State { commit: Commit { may_use_reserve, ..Commit::default() }, ..State::default() };
+        let shared = Arc::new(Shared { snapshot, began: Instant::now(), state: Mutex::new(state) });
         (Self(shared.clone()), Self(shared))
     }
 
@@ -144,14 +161,14 @@ impl Transaction {
     /// Makes the commit fail if someone else has written `key` since the snapshot.
     pub fn conflict_on(&self, key: Key) {
         let mut state = self.state();
-        state.bytes += 2 * key.len() + OVERHEAD_BYTES;
+        state.count(2 * key.len(), 1);
         state.commit.read_keys.push(key);
     }
 
     pub fn conflict_on_range(&self, range: KeyRange) {
         if !range.is_empty() {
             let mut state = self.state();
-            state.bytes += range.start.len() + range.end.len() + OVERHEAD_BYTES;
+            state.count(range.start.len() + range.end.len(), 1);
             state.commit.read_ranges.push(range);
         }
     }
@@ -174,14 +191,14 @@ impl Transaction {
         state.check("key", key.len(), MAX_KEY_BYTES);
         state.check("value", value_bytes, MAX_VALUE_BYTES);
         // The key counts once as written and twice as the ends of its conflict range.
-        state.bytes += 3 * key.len() + value_bytes + 2 * OVERHEAD_BYTES;
+        state.count(3 * key.len() + value_bytes, 2);
         state.commit.writes.push(key, write);
     }
 
     pub fn clear_range(&self, range: KeyRange) {
         if !range.is_empty() {
             let mut state = self.state();
-            state.bytes += 2 * (range.start.len() + range.end.len() + OVERHEAD_BYTES);
+            state.count(2 * (range.start.len() + range.end.len()), 2);
             state.commit.writes.clear_range(range);
         }
     }
@@ -192,7 +209,12 @@ impl Transaction {
 
     /// The size so far, as [`MAX_TRANSACTION_BYTES`] counts it.
     pub fn size(&self) -> usize {
-        self.state().bytes
+        self.state().size()
+    }
+
+    /// Whether work that can be left to another transaction should be.
+    pub fn is_large(&self) -> bool {
+        self.state().bytes > LARGE_BYTES
     }
 
     /// Returns how long the commit took, if there was anything to write.
@@ -204,7 +226,8 @@ impl Transaction {
         if state.commit.writes.is_empty() {
             return Ok(None);
         }
-        state.check("transaction", state.bytes, MAX_TRANSACTION_BYTES);
+        let size = state.size();
+        state.check("transaction", size, MAX_TRANSACTION_BYTES);
         if let Some(error) = state.refused {
             return Err(error);
         }
@@ -219,7 +242,7 @@ impl Transaction {
             Ok(()) => {
                 stats.commits += 1;
                 stats.keys_written += written as u64;
-                stats.bytes_committed += state.bytes as u64;
+                stats.bytes_committed += size as u64;
             }
             Err(Error::Conflict) => stats.conflicts += 1,
             Err(_) => {}

@@ -1,53 +1,108 @@
-//! The tree and the log together: a commit is one synced append, and a thread moves many at a time into the tree.
+//! The tree and the log together: a commit is one synced append, and a checkpoint moves many at a time into the tree.
 
-#[cfg(test)]
-mod tests;
-
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    thread::{self, JoinHandle},
-};
+use std::sync::Arc;
 
 use super::{
-    layers::Stack,
-    log::{self, Log, Place},
-    tree::{Table, Tree},
+    disk::{Disk, Handle},
+    failure::{convert, damage},
+    layers::{Layer, Stack},
+    log::{COUNT, LOGS, Log, Place, Replay, State},
+    pages::{self, SUMS},
+    reserve,
+    tree::{TREE, Table, Tree},
 };
-use crate::Writes;
+use crate::{Error, Writes};
 
-/// The tree is given the layers once they reach any of these. More would make reads slower; fewer would write keys into
+/// All the files that say anything about the data.
+pub(super) const NAMES: [&str; 5] = [TREE, SUMS, LOGS[0], LOGS[1], COUNT];
+
+/// A checkpoint is due once the layers reach any of these. More would make reads slower; fewer would write keys into
 /// the tree that are about to change again.
 const LAYERS: usize = 64;
 const KEYS: usize = 8192;
-const BYTES: u64 = 2 << 20;
+/// The log's bytes, as a share of the reserve. That must take all that the log can hold, which may be twice as large in the tree.
+const SHARE_OF_RESERVE: u64 = 16;
 /// At this many times as much, commits wait for the tree.
 const SLACK: usize = 4;
 
-/// After an error it must be dropped and opened again.
+/// After an error it must be dropped, with its checkpoint, and opened again.
 pub(super) struct Files {
-    folder: PathBuf,
+    disk: Arc<dyn Disk>,
     tree: Arc<Tree>,
     stack: Stack,
-    /// Opening writes nothing, so that a store on a full disk can be read. The first commit begins the log.
-    log: Option<Log>,
-    absorbing: Option<Absorbing>,
+    log: Writing,
+    /// How many layers, from the bottom of the stack, a checkpoint has been given.
+    in_checkpoint: Option<usize>,
+    due_bytes: u64,
 }
 
-struct Absorbing {
-    /// From the bottom of the stack.
-    layers: usize,
-    thread: JoinHandle<Result<Arc<Table>, redb::Error>>,
+enum Writing {
+    /// Opening writes nothing, so that a store on a full disk can be read.
+    NotYet {
+        next: u64,
+        is_tree_closed: bool,
+    },
+    To(Log),
+}
+
+/// Work that may go on beside commits. Its result goes to [`Files::end_checkpoint`].
+pub(super) struct Checkpoint {
+    tree: Arc<Tree>,
+    layers: Vec<Arc<Layer>>,
+    next: Place,
+}
+
+impl Checkpoint {
+    pub(super) fn run(self) -> Result<Arc<Table>, Error> {
+        self.tree.absorb(&self.layers, self.next).map_err(convert)
+    }
+}
+
+/// `None` if the folder has no store at all.
+fn tree_file(disk: &dyn Disk) -> Result<Option<Handle>, redb::Error> {
+    let file = disk.open(TREE)?;
+    for name in NAMES {
+        if file.is_none() && disk.open(name)?.is_some() {
+            return Err(damage(format!("{TREE} is missing")).into());
+        }
+    }
+    Ok(file)
+}
+
+/// Reads every byte that is in use, and writes none. Says whether there is a store.
+pub(super) fn verify(disk: &dyn Disk) -> Result<bool, redb::Error> {
+    let Some(file) = tree_file(disk)? else { return Ok(false) };
+    Replay::whole(disk, Tree::verify(&file)?.place()?)?;
+    Ok(true)
 }
 
 impl Files {
-    pub(super) fn open(folder: &Path) -> Result<Self, redb::Error> {
-        let tree = Arc::new(Tree::open(folder)?);
-        let mut stack = Stack { tree: tree.table()?, layers: Vec::new() };
-        if let Some(first) = tree.place()? {
-            stack.push(log::replay(folder, first)?)?;
+    /// It has every acknowledged commit, or else this fails with [`Error::Damaged`] and changes nothing.
+    pub(super) fn open(disk: &Arc<dyn Disk>) -> Result<Self, Error> {
+        let create = || Tree::create(&**disk, |tree| tree.absorb(&[], Place::closed(0)).map(drop));
+        let file = tree_file(&**disk).and_then(|file| file.map_or_else(create, Ok)).map_err(convert)?;
+        match Self::open_by_sums(disk, &file).map_err(convert) {
+            // It may be only the sums that are wrong, or the store may not have any yet.
+            Err(Error::Damaged(_)) => {
+                verify(&**disk).map_err(convert)?;
+                pages::rebuild(&**disk, &*file).map_err(convert)?;
+                Self::open_by_sums(disk, &file).map_err(convert)
+            }
+            opened => opened,
         }
-        Ok(Self { folder: folder.into(), tree, stack, log: None, absorbing: None })
+    }
+
+    fn open_by_sums(disk: &Arc<dyn Disk>, file: &Handle) -> Result<Self, redb::Error> {
+        let tree = Arc::new(Tree::open(&**disk, file)?);
+        let (mut stack, first) = (Stack { tree: tree.table()?, layers: Vec::new() }, tree.place()?);
+        let (writes, next) = Replay::whole(&**disk, first)?;
+        if first.state != State::Closed {
+            stack.push(writes)?;
+        }
+        // The header that says so may be in memory alone, after a kill or a failed sync.
+        let log = Writing::NotYet { next, is_tree_closed: false };
+        let due_bytes = (reserve::size(&**disk)? / SHARE_OF_RESERVE).max(1);
+        Ok(Self { disk: disk.clone(), tree, stack, log, in_checkpoint: None, due_bytes })
     }
 
     /// Everything in it is on disk, unless a commit has failed.
@@ -55,69 +110,81 @@ impl Files {
         &self.stack
     }
 
+    /// Makes it ready for commits, if it is not, for which it writes to each of its files.
+    pub(super) fn begin(&mut self) -> Result<&mut Log, redb::Error> {
+        if matches!(self.log, Writing::NotYet { .. }) {
+            let log = Log::begin(&*self.disk.clone(), self.settle()?)?;
+            self.stack.tree = self.tree.absorb(&[], log.place())?;
+            self.log = Writing::To(log);
+        }
+        let Writing::To(log) = &mut self.log else { unreachable!("it has just begun") };
+        Ok(log)
+    }
+
     /// Adds a transaction to the next [`Self::sync`], and returns what it writes.
     pub(super) fn stage(&mut self, writes: Writes) -> Result<Arc<Writes>, redb::Error> {
-        if self.log.is_none() {
-            let first = self.settle()?;
-            self.log = Some(Log::begin(&self.folder, first)?);
-        }
+        self.begin()?;
         Ok(self.stack.push(writes)?.writes.clone())
     }
 
     pub(super) fn sync(&mut self, staged: &[Arc<Writes>]) -> Result<(), redb::Error> {
-        let log = self.log.as_mut().expect("staging begins the log");
-        Ok(log.append(staged.iter().map(Arc::as_ref))?)
+        Ok(self.begin()?.append(staged.iter().map(Arc::as_ref))?)
     }
 
-    /// Keeps the tree up with the log. Call it between commits.
-    pub(super) fn tend(&mut self, is_quiet: bool) -> Result<(), redb::Error> {
-        if self.absorbing.as_ref().is_some_and(|it| it.thread.is_finished()) || self.backlog() >= SLACK {
-            self.finish_absorbing()?;
-        }
+    /// A checkpoint, if one is due and none is under way. Call it between commits.
+    pub(super) fn begin_checkpoint(&mut self, is_quiet: bool) -> Result<Option<Checkpoint>, redb::Error> {
         let is_due = self.backlog() >= 1 || is_quiet && !self.stack.layers.is_empty();
-        if let Some(log) = self.log.as_mut().filter(|_| is_due && self.absorbing.is_none()) {
-            let (tree, layers, next) = (self.tree.clone(), self.stack.layers.clone(), log.turn()?);
-            let thread =
-                thread::Builder::new().name("absorber".into()).spawn(move || tree.absorb(&layers, next))?;
-            self.absorbing = Some(Absorbing { layers: self.stack.layers.len(), thread });
+        let Writing::To(log) = &mut self.log else { return Ok(None) };
+        if !is_due || self.in_checkpoint.is_some() {
+            return Ok(None);
         }
-        Ok(())
+        self.in_checkpoint = Some(self.stack.layers.len());
+        Ok(Some(Checkpoint { tree: self.tree.clone(), layers: self.stack.layers.clone(), next: log.turn()? }))
     }
 
-    /// Whether [`Self::tend`] has nothing left to do, however long it waits.
+    pub(super) fn end_checkpoint(&mut self, table: Arc<Table>) {
+        self.stack.tree = table;
+        self.stack.layers.drain(..self.in_checkpoint.take().expect("a checkpoint is under way"));
+    }
+
+    /// Whether commits should wait for the checkpoint.
+    pub(super) fn is_behind(&self) -> bool {
+        self.backlog() >= SLACK
+    }
+
+    /// Whether no checkpoint will be due, however long it waits.
     pub(super) fn is_at_rest(&self) -> bool {
-        self.log.is_none() || self.stack.layers.is_empty()
+        matches!(self.log, Writing::NotYet { .. }) || self.stack.layers.is_empty()
     }
 
-    /// Leaves everything in the tree, and returns where a new log can begin.
-    pub(super) fn settle(&mut self) -> Result<Place, redb::Error> {
-        self.finish_absorbing()?;
-        let first = Place::fresh();
-        self.stack = Stack { tree: self.tree.absorb(&self.stack.layers, first)?, layers: Vec::new() };
-        self.log = None;
-        Ok(first)
+    /// Leaves everything in the tree, and returns the number of the next record. No checkpoint may be under way.
+    pub(super) fn settle(&mut self) -> Result<u64, redb::Error> {
+        let next = match &self.log {
+            Writing::NotYet { next, is_tree_closed: true } => return Ok(*next),
+            Writing::NotYet { next, .. } => *next,
+            Writing::To(log) => log.place().number,
+        };
+        self.stack =
+            Stack { tree: self.tree.absorb(&self.stack.layers, Place::closed(next))?, layers: Vec::new() };
+        self.log = Writing::NotYet { next, is_tree_closed: true };
+        Ok(next)
     }
 
-    /// How many times over the layers that the tree has not been given are due.
-    fn backlog(&self) -> usize {
-        let layers = &self.stack.layers[self.absorbing.as_ref().map_or(0, |it| it.layers)..];
-        let keys: usize = layers.iter().map(|layer| layer.writes.keys.len()).sum();
-        let bytes = self.log.as_ref().map_or(0, Log::bytes);
-        (layers.len() / LAYERS).max(keys / KEYS).max((bytes / BYTES) as usize)
-    }
-
-    fn finish_absorbing(&mut self) -> Result<(), redb::Error> {
-        if let Some(Absorbing { layers, thread }) = self.absorbing.take() {
-            self.stack.tree = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            self.stack.layers.drain(..layers);
+    /// Gives all the room that it does not use back to the file system. No snapshot of it may be left.
+    pub(super) fn compact(mut self) -> Result<(), redb::Error> {
+        self.settle()?;
+        for name in LOGS {
+            self.disk.create(name)?.set_len(0)?;
         }
-        Ok(())
+        drop(self.stack);
+        Arc::into_inner(self.tree).expect("no checkpoint is under way").compact()
     }
-}
 
-impl Drop for Files {
-    /// The thread holds the tree open.
-    fn drop(&mut self) {
-        self.absorbing.take().map(|absorbing| absorbing.thread.join());
+    /// How many times over the layers that no checkpoint has been given are due.
+    fn backlog(&self) -> usize {
+        let layers = &self.stack.layers[self.in_checkpoint.unwrap_or(0)..];
+        let keys: usize = layers.iter().map(|layer| layer.writes.keys.len()).sum();
+        let bytes = if let Writing::To(log) = &self.log { log.bytes() } else { 0 };
+        (layers.len() / LAYERS).max(keys / KEYS).max((bytes / self.due_bytes) as usize)
     }
 }

@@ -116,6 +116,13 @@ impl Stack {
         Ok(pairs)
     }
 
+    pub(super) fn bytes_in_layers(&self) -> u64 {
+        let size = |(key, write): (&Key, &Write)| {
+            key.len() + if let Write::Set(value) = write { value.len() } else { 0 }
+        };
+        self.layers.iter().flat_map(|layer| &layer.writes.keys).map(size).sum::<usize>() as u64
+    }
+
     /// Puts a transaction on top. Its sums become values, so that it can be applied without reading.
     pub(super) fn push(&mut self, mut writes: Writes) -> Result<&Layer, redb::Error> {
         let sums = writes.keys.iter().filter(|(_, write)| matches!(write, Write::Add(_)));

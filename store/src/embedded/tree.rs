@@ -1,55 +1,135 @@
 //! The redb file, which holds every commit up to some record of the log.
 
-use std::{fs::File, ops::Bound, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc};
+use std::{
+    ops::Bound,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use redb::{
+    CompactionMode, Database, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend,
+    TableDefinition, TableError,
+};
 
 use super::{
+    disk::{Disk, Handle},
     layers::{Layer, merged},
-    log::Place,
+    layout::Header,
+    log::{Place, State},
+    pages::Pages,
+    scratch::{Scratch, Unsynced},
 };
 use crate::Direction;
 
-const DATA: TableDefinition<&[u8], &[u8]> = TableDefinition::new("porpoise");
-/// Where the log goes on: its salt, and the number of the first record that is not in the tree.
-const LOG: TableDefinition<(), (u32, u64)> = TableDefinition::new("log");
+pub(super) const TREE: &str = "store.redb";
+const UNFINISHED: &str = "store.new";
+
+pub(super) const DATA_NAME: &str = "porpoise";
+pub(super) const PLACE_NAME: &str = "log";
+const DATA: TableDefinition<&[u8], &[u8]> = TableDefinition::new(DATA_NAME);
+/// Where the log goes on: its salt, the number of the first record that is not in the tree, and whether it is open.
+const PLACE: TableDefinition<(), (u32, u64, bool)> = TableDefinition::new(PLACE_NAME);
+/// The same, of a log without headers. A build that knows only this one fails on the other's type, before it writes.
+const HEADERLESS_PLACE: TableDefinition<(), (u32, u64)> = TableDefinition::new(PLACE_NAME);
+
 /// redb's own default is 1 GiB. The operating system caches the file as well.
 const CACHE_BYTES: usize = 16 << 20;
+/// A file up to this size is checked whole as it is opened, which takes too long for a larger one.
+const CHECKED_WHOLE_BYTES: u64 = 64 << 20;
 
 pub(super) type Table = ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 /// After an I/O error it refuses everything, and must be opened again.
-pub(super) struct Tree(Database);
+pub(super) struct Tree {
+    database: Database,
+    was_closed: bool,
+    is_changed: AtomicBool,
+    is_frozen: Arc<AtomicBool>,
+}
 
 impl Tree {
-    pub(super) fn open(folder: &Path) -> Result<Self, redb::Error> {
-        let path = folder.join("store.redb");
-        File::options().create(true).append(true).mode(0o600).open(&path)?;
-        let tree = Self(Database::builder().set_cache_size(CACHE_BYTES).create(path)?);
-        if tree.0.begin_read()?.list_tables()?.next().is_none() {
-            tree.absorb(&[], Place::fresh())?;
+    /// Has `fill` write a new tree, which a crash leaves whole or absent.
+    pub(super) fn create(
+        disk: &dyn Disk,
+        fill: impl FnOnce(&Self) -> Result<(), redb::Error>,
+    ) -> Result<Handle, redb::Error> {
+        let file = disk.create(UNFINISHED)?;
+        file.set_len(0)?;
+        let database =
+            Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(Unsynced(file.clone()))?;
+        fill(&Self { database, was_closed: true, is_changed: true.into(), is_frozen: Arc::default() })?;
+        file.sync()?;
+        disk.rename(UNFINISHED, TREE)?;
+        disk.sync()?;
+        Ok(file)
+    }
+
+    /// Through the sums of its pages. It writes nothing until it is given something to.
+    pub(super) fn open(disk: &dyn Disk, file: &Handle) -> Result<Self, redb::Error> {
+        let is_frozen = Arc::<AtomicBool>::default();
+        let pages = || Pages::open(disk, file.clone(), is_frozen.clone());
+        let first = pages()?;
+        if first.is_header_foreign || file.len()? <= CHECKED_WHOLE_BYTES {
+            Self::on(Scratch::over(first), file, true, Arc::default())?;
         }
-        Ok(tree)
+        Self::on(pages()?, file, false, is_frozen)
+    }
+
+    /// By redb's own checksums alone, for which it reads all of the file.
+    pub(super) fn verify(file: &Handle) -> Result<Self, redb::Error> {
+        Header::read(&**file)?.check_length(file.len()?)?;
+        Self::on(Scratch::over(Unsynced(file.clone())), file, true, Arc::default())
+    }
+
+    fn on(
+        backend: impl StorageBackend,
+        file: &Handle,
+        checks: bool,
+        is_frozen: Arc<AtomicBool>,
+    ) -> Result<Self, redb::Error> {
+        let was_closed = Header::read(&**file)?.was_closed();
+        let mut builder = Database::builder();
+        builder.set_cache_size(if checks { 0 } else { CACHE_BYTES }).set_check_integrity_on_open(checks);
+        Ok(Self {
+            database: builder.create_with_backend(backend)?,
+            was_closed,
+            is_changed: false.into(),
+            is_frozen,
+        })
     }
 
     pub(super) fn table(&self) -> Result<Arc<Table>, redb::Error> {
-        Ok(Arc::new(self.0.begin_read()?.open_table(DATA)?))
+        Ok(Arc::new(self.database.begin_read()?.open_table(DATA)?))
     }
 
-    /// `None` for a tree that has never had a log.
-    pub(super) fn place(&self) -> Result<Option<Place>, redb::Error> {
-        match self.0.begin_read()?.open_table(LOG) {
-            Err(TableError::TableDoesNotExist(_)) => Ok(None),
-            table => Ok(table?.get(())?.map(|it| it.value()).map(|(salt, number)| Place { salt, number })),
-        }
+    pub(super) fn place(&self) -> Result<Place, redb::Error> {
+        let read = self.database.begin_read()?;
+        let place = match read.open_table(PLACE) {
+            Err(TableError::TableDoesNotExist(_)) => None,
+            Err(TableError::TableTypeMismatch(_)) => read.open_table(HEADERLESS_PLACE)?.get(())?.map(|row| {
+                let (salt, number) = row.value();
+                Place { salt, number, state: State::Headerless { was_closed: self.was_closed } }
+            }),
+            table => table?.get(())?.map(|row| {
+                let (salt, number, is_open) = row.value();
+                Place { salt, number, state: if is_open { State::Open } else { State::Closed } }
+            }),
+        };
+        Ok(place.unwrap_or(Place::closed(0)))
     }
 
     /// Takes in the layers, which are all that the log holds before `next`, in one synced commit.
     pub(super) fn absorb(&self, layers: &[Arc<Layer>], next: Place) -> Result<Arc<Table>, redb::Error> {
-        let mut transaction = self.0.begin_write()?;
-        // Otherwise opening after a crash would read the whole file.
+        let mut transaction = self.database.begin_write()?;
+        // Otherwise opening after a crash would read the whole file. It also makes the commit one of two phases.
         transaction.set_quick_repair(true);
-        transaction.open_table(LOG)?.insert((), (next.salt, next.number))?;
+        if !self.is_changed.swap(true, Ordering::Relaxed) {
+            // It may be of the other type.
+            transaction.delete_table(PLACE)?;
+        }
+        transaction.open_table(PLACE)?.insert((), (next.salt, next.number, next.state == State::Open))?;
         let mut table = transaction.open_table(DATA)?;
         for range in layers.iter().flat_map(|layer| &layer.writes.cleared) {
             table.retain_in(range.start.as_slice()..range.end.as_slice(), |_, _| false)?;
@@ -63,5 +143,19 @@ impl Tree {
         drop(table);
         transaction.commit()?;
         self.table()
+    }
+
+    /// Gives its free pages back to the file system. Nothing may be reading it.
+    pub(super) fn compact(&mut self) -> Result<(), redb::Error> {
+        *self.is_changed.get_mut() = true;
+        self.database.compact(CompactionMode::Balanced)?;
+        Ok(())
+    }
+}
+
+impl Drop for Tree {
+    /// redb commits as it closes. A store that was only read, and perhaps refused, stays as it was.
+    fn drop(&mut self) {
+        self.is_frozen.store(!*self.is_changed.get_mut(), Ordering::Relaxed);
     }
 }

@@ -1,0 +1,103 @@
+//! Reading the log back, and finding out whether it is whole.
+
+use std::{collections::BTreeMap, io};
+
+use super::{COUNT, LOGS, Place, State, record};
+use crate::{
+    Writes,
+    embedded::{
+        disk::{Disk, DiskFile, read_header},
+        failure::damage,
+        tree::TREE,
+    },
+};
+
+pub(in crate::embedded) struct Replay {
+    /// The whole records from the tree's place on, by number.
+    pub records: BTreeMap<u64, Writes>,
+    /// At least the records before this number were acknowledged.
+    pub acknowledged: u64,
+    pub is_counted: bool,
+    /// What is wrong with the files themselves.
+    pub faults: Vec<String>,
+}
+
+/// The salt, and the least length.
+fn header(file: &dyn DiskFile) -> io::Result<Option<(u32, u64)>> {
+    Ok(read_header::<12>(file)?.and_then(|bytes| {
+        Some((u32::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?)))
+    }))
+}
+
+pub(in crate::embedded) fn salt_in_headers(disk: &dyn Disk) -> io::Result<Option<u32>> {
+    let Some(file) = disk.open(LOGS[0])? else { return Ok(None) };
+    Ok(header(&*file)?.map(|(salt, _)| salt))
+}
+
+fn fault(file: Option<&dyn DiskFile>, first: Place) -> io::Result<Option<String>> {
+    Ok(match (file, first.state) {
+        (_, State::Closed | State::Headerless { was_closed: true }) | (Some(_), State::Headerless { .. }) => {
+            None
+        }
+        (None, _) => Some("is missing".into()),
+        (Some(file), State::Open) => match (header(file)?, file.len()?) {
+            (_, 0) => Some("is empty".into()),
+            (None, _) => Some("has lost its header".into()),
+            (Some((salt, _)), _) if salt != first.salt => {
+                Some(format!("is not from the same time as {TREE}"))
+            }
+            (Some((_, least)), len) => {
+                (len < least).then(|| format!("is cut short: it has {len} bytes of {least}"))
+            }
+        },
+    })
+}
+
+impl Replay {
+    pub fn read(disk: &dyn Disk, first: Place) -> io::Result<Self> {
+        let (mut records, mut faults) = (BTreeMap::new(), Vec::new());
+        for name in LOGS.into_iter().filter(|_| first.state != State::Closed) {
+            let file = disk.open(name)?;
+            faults.extend(fault(file.as_deref(), first)?.map(|fault| format!("{name} {fault}")));
+            if let Some(file) = file {
+                // What a killed process has left may be in memory alone, and is about to be shown to readers.
+                file.sync()?;
+                let mut bytes = vec![0; file.len()? as usize];
+                file.read(0, &mut bytes)?;
+                records.extend(record::find(&bytes, first.salt, first.number));
+            }
+        }
+        let counted = disk.open(COUNT)?.map(|file| read_header(&*file)).transpose()?.flatten();
+        // No record is written until the one before it is on disk.
+        let followed = records.last_key_value().map(|(&last, _)| last);
+        let acknowledged = counted.map(u64::from_le_bytes).max(followed).unwrap_or_default();
+        Ok(Self { records, acknowledged, is_counted: counted.is_some(), faults })
+    }
+
+    /// Takes out the records that follow `first` without a gap. Gives their combined effect, and the next number.
+    pub fn take_run(&mut self, first: Place) -> (Writes, u64) {
+        let (mut writes, mut next) = (Writes::default(), first.number);
+        while let Some(record) = self.records.remove(&next) {
+            record.cleared.into_iter().for_each(|range| writes.clear_range(range));
+            record.keys.into_iter().for_each(|(key, write)| writes.push(key, write));
+            next += 1;
+        }
+        if next < self.acknowledged && self.faults.is_empty() {
+            self.faults.push(match first.state {
+                State::Closed => format!("{TREE} is older than {COUNT}, and lacks the last commits"),
+                _ => format!(
+                    "record {next} is damaged or gone, in {} or {}, and {TREE} lacks it",
+                    LOGS[0], LOGS[1]
+                ),
+            });
+        }
+        (writes, next)
+    }
+
+    /// As [`Self::take_run`], unless anything that was acknowledged may be lacking.
+    pub fn whole(disk: &dyn Disk, first: Place) -> io::Result<(Writes, u64)> {
+        let mut replay = Self::read(disk, first)?;
+        let run = replay.take_run(first);
+        if replay.faults.is_empty() { Ok(run) } else { Err(damage(replay.faults.join(", and "))) }
+    }
+}

@@ -1,0 +1,105 @@
+//! Replacing a damaged store by what can be saved of it, while keeping the damaged files.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, ErrorKind},
+    os::unix::fs::{DirBuilderExt, MetadataExt, chown},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    disk::{Disk, Folder},
+    failure::convert,
+    files::{self, Files, NAMES},
+    lock::{Lock, cannot_open},
+    salvage::{Loss, salvage},
+    tree::TREE,
+};
+use crate::{Error, Store};
+
+const DRAFT: &str = "repairing";
+
+/// A copy of what could be read, which its owner can put in order before it takes the store's place. Until
+/// [`Self::finish`] the damaged files are as they were, so a repair that is cut short can begin again.
+pub struct Repair {
+    /// It names the file.
+    pub damage: String,
+    pub loss: Loss,
+    folder: PathBuf,
+    _lock: Lock,
+}
+
+impl Repair {
+    /// Reads the whole store. Gives nothing if it is sound.
+    pub fn begin(folder: &Path) -> Result<Option<Self>, Error> {
+        let no_store = || cannot_open(folder, "there is no store there");
+        let lock = Lock::take(Some(folder).filter(|it| it.is_dir()).ok_or_else(no_store)?)?;
+        let (damaged, draft) = (Folder(folder.into()), Folder(folder.join(DRAFT)));
+        let damage = match files::verify(&damaged).map_err(convert) {
+            Ok(true) => return Ok(None),
+            Ok(false) => return Err(no_store()),
+            Err(Error::Damaged(damage)) => damage,
+            // A bad sector is damage too.
+            Err(error) => error.to_string(),
+        };
+        absent_is_fine(fs::remove_dir_all(&draft.0)).and_then(|()| private(&draft.0)).map_err(convert)?;
+        let mut repair = Self { damage, loss: Loss::default(), folder: folder.into(), _lock: lock };
+        repair.loss = salvage(&damaged, &draft).map_err(convert)?;
+        Ok(Some(repair))
+    }
+
+    /// It must have been dropped before [`Self::finish`].
+    pub fn draft(&self) -> Result<Store, Error> {
+        Store::embedded(&self.folder.join(DRAFT))
+    }
+
+    /// Puts the draft in the store's place, and the damaged files and `report` into a new folder of this name there.
+    pub fn finish(self, name: &str, report: &str) -> Result<PathBuf, Error> {
+        let (kept, draft) = (self.folder.join(name), self.folder.join(DRAFT));
+        // Only the tree is moved, so it must hold everything.
+        Files::open(&(Arc::new(Folder(draft.clone())) as _))?.settle().map_err(convert)?;
+        self.swap(&kept, &draft, report).map_err(convert)?;
+        Ok(kept)
+    }
+
+    fn swap(&self, kept: &Path, draft: &Path, report: &str) -> io::Result<()> {
+        private(kept)?;
+        let written = Folder(kept.into()).create("report.txt")?;
+        written.write(0, report.as_bytes())?;
+        written.sync()?;
+        for name in NAMES {
+            absent_is_fine(fs::hard_link(self.folder.join(name), kept.join(name)))?;
+        }
+        Folder(kept.into()).sync()?;
+        let (folder, owner) = (Folder(self.folder.clone()), fs::metadata(&self.folder)?);
+        folder.sync()?;
+        // Root may be repairing a service's store.
+        if rustix::process::geteuid().is_root() {
+            for made in [draft.join(TREE), self.folder.join("lock")] {
+                chown(made, Some(owner.uid()), Some(owner.gid()))?;
+            }
+        }
+        // From here on it opens as the repaired store, which heeds none of the other files.
+        fs::rename(draft.join(TREE), self.folder.join(TREE))?;
+        folder.sync()?;
+        for name in NAMES.into_iter().filter(|name| *name != TREE) {
+            absent_is_fine(fs::remove_file(self.folder.join(name)))?;
+        }
+        folder.sync()
+    }
+}
+
+impl Drop for Repair {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(self.folder.join(DRAFT));
+    }
+}
+
+fn private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(folder)
+}
+
+fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
