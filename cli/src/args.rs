@@ -7,8 +7,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{apply, cancel, check, gateway, logs, run, runs, server, start, status, token};
 use crate::commands::{
-    approve, artifacts, backfill, backup, deliveries, import, init, pause, pool, restore, retry, schedule,
-    secret, why, worker, workflows,
+    approve, artifacts, backfill, backup, deliveries, import, init, pause, pool, repair, restore, retry,
+    schedule, secret, why, worker, workflows,
 };
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
@@ -94,6 +94,8 @@ pub enum Command {
     Backup(backup::Args),
     /// Fill a store that holds no workflows or runs from a backup
     Restore(restore::Args),
+    /// Save what can be saved of an embedded store that is damaged, keep a copy, and say what is gone
+    Repair(repair::Args),
     /// Print the JSON Schema of workflow files, for editors
     Schema,
     /// Print the completions for a shell

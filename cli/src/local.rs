@@ -125,6 +125,8 @@ impl Announcement {
         let address = Address { url, keeps_token, data: PathBuf::new() };
         let json = serde_json::to_string(&address).expect("an address is JSON");
         let path = data.join(ADDRESS_FILE);
+        // On a full disk, the new one needs the room of the old.
+        let _ = fs::remove_file(&path);
         let lock = replace(&path, &json).and_then(|file| file.lock().map(|()| file));
         let lock = lock.context(format_args!("cannot write {}", path.display()))?;
         Ok(Self { _lock: lock, link: None })

@@ -23,8 +23,8 @@ pub const MAX_STORED_BYTES: u64 = 1 << 30;
 /// Where there is a bucket, it takes the files that are larger than this.
 pub const BUCKET_ABOVE_BYTES: u64 = 8 << 20;
 /// How much of a blob one transaction moves, and one request to the bucket reads.
-const PART_BYTES: u64 = 16 * CHUNK_BYTES as u64;
-const OBJECT_PART_BYTES: u64 = 4 * PART_BYTES;
+const PART_BYTES: u64 = 15 * CHUNK_BYTES as u64;
+const OBJECT_PART_BYTES: u64 = 64 * CHUNK_BYTES as u64;
 
 pub(crate) fn unreadable(error: std::io::Error) -> Error {
     porpoise_store::Error::Unavailable(format!("cannot read an upload back: {error}")).into()

@@ -5,6 +5,7 @@ mod backup;
 pub(crate) mod blobs;
 mod format;
 pub(crate) mod idempotency;
+mod repair;
 mod restore;
 pub(crate) mod runs;
 pub(crate) mod versions;
@@ -19,6 +20,7 @@ pub use self::{
     backup::{Backup, BackupWatch},
     blobs::BLOB_GRACE,
     idempotency::IDEMPOTENCY_LIFE,
+    repair::{Gone, mend},
     runs::{MIN_RUN_AGE, Retention},
 };
 use crate::{Engine, Error, Now};
@@ -30,6 +32,15 @@ impl Engine {
     /// Deletes all that is due, a page to a transaction. It may be dropped at any point, and any
     /// number of gateways may run it at once.
     pub async fn tidy(&self, retention: &Retention, now: Now) -> Result<(), Error> {
+        self.using_reserve().delete_due(retention, now).await
+    }
+
+    /// For the work that is the way out of a full disk.
+    pub(crate) fn using_reserve(&self) -> Self {
+        Self { store: self.store.using_reserve(), ..self.clone() }
+    }
+
+    async fn delete_due(&self, retention: &Retention, now: Now) -> Result<(), Error> {
         // A wall clock that has been stepped forward must not delete early.
         let now = now.wall.min(now.steady);
         // Trouble with one kind of data does not keep the others from being deleted.
@@ -64,6 +75,12 @@ impl Engine {
         Ok(())
     }
 
+    async fn first_in(&self, range: &KeyRange) -> Result<Option<Pair>, Error> {
+        let read =
+            |tx: Transaction| async move { tx.snapshot_range(range.clone(), 1, Direction::Forward).await };
+        Ok(self.store.transact(read).await?.pop())
+    }
+
     /// The next page of `range`, which moves past it. Nothing once there is no more.
     pub(crate) async fn next_page(&self, range: &mut KeyRange) -> Result<Option<Vec<Pair>>, Error> {
         if range.is_empty() {
@@ -83,7 +100,7 @@ async fn first_page(tx: &Transaction, range: KeyRange) -> Result<Vec<Pair>, Erro
 
 /// Whether a transaction that works through a list should leave the rest to the next.
 fn is_spent(tx: &Transaction) -> bool {
-    tx.age() > Duration::from_millis(500) || tx.size() > 1 << 20
+    tx.age() > Duration::from_millis(500) || tx.is_large()
 }
 
 fn before(now: i64, span: Duration) -> i64 {

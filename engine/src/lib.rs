@@ -4,7 +4,7 @@
 //! - `step` applies those decisions to runs inside one transaction. [`Engine::dispatch`],
 //!   [`Engine::fire_timers`], [`Engine::cancel`] and [`Engine::end_session`] are made of it.
 //! - `view` answers questions, and explains why a task waits.
-//! - `keeping` migrates, saves and restores the store, and deletes what is no longer wanted.
+//! - `keeping` migrates, saves, restores and repairs the store, and deletes what is no longer wanted.
 //!
 //! Every transaction here is safe to repeat, and has no effect but its writes. The caller acts on
 //! what a method returns, which by then is durable. An [`Engine`] holds only caches and hints,
@@ -60,7 +60,9 @@ pub use crate::{
     dispatch::{Batch, Claim, Dispatched, Offer, Report},
     error::Error,
     hooks::{DELIVERIES_KEPT, Hook, Receipt},
-    keeping::{BACKFILL_LIFE, BLOB_GRACE, Backup, BackupWatch, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention},
+    keeping::{
+        BACKFILL_LIFE, BLOB_GRACE, Backup, BackupWatch, Gone, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention, mend,
+    },
     keyring::Keyring,
     launch::{Launch, MAX_INPUT_BYTES},
     logs::{LogPiece, LogRead},

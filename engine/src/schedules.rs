@@ -22,9 +22,8 @@ use crate::{
     step::Step,
 };
 
-/// The most schedules, and the most runs, of one transaction, and the size at which it starts no more.
+/// The most schedules, and the most runs, of one transaction.
 const PAGE: usize = 256;
-const PAGE_BYTES: usize = 2 << 20;
 /// How long one schedule's catching up may hold up those behind it.
 const RUNS_EACH: usize = 32;
 const PLANS_AT_ONCE: usize = 32;
@@ -136,7 +135,7 @@ impl Engine {
 
         let mut room = PAGE;
         for (at, name, record, latest) in loaded {
-            if room == 0 || tx.size() > PAGE_BYTES {
+            if room == 0 || tx.is_large() {
                 break;
             }
             // An apply and a deletion write the record too, so this stands for the version as well.

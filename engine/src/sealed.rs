@@ -12,9 +12,8 @@ use crate::{
     error::{damaged, decode},
 };
 
-/// How many chunks one transaction looks at, and the size at which it stops encrypting them again.
+/// How many chunks one transaction looks at.
 const REKEY_PAGE: usize = 64;
-const REKEY_BYTES: usize = 512 << 10;
 
 /// How many chunks the first key encrypts, and how many no key opens.
 #[derive(Default)]
@@ -84,7 +83,7 @@ impl Engine {
                 page.unreadable += 1;
             }
             last = Some(key);
-            if tx.size() > REKEY_BYTES {
+            if tx.is_large() {
                 break;
             }
         }

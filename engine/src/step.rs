@@ -43,10 +43,12 @@ use crate::{Engine, Error, Event, Note, Now, Shards};
 /// How many tasks one transaction may visit along edges or in a sweep. What is left of its agenda
 /// after that goes under timers that are due at once.
 const BUDGET: usize = 2048;
-/// The budget also ends at this age or size, well inside the store's limits, so that a slow store or
-/// a costly expression makes pages smaller instead of failing the same page for ever.
+/// The budget also ends at this age, or once the transaction is large, well inside the store's limits, so that
+/// a slow store or a costly expression makes pages smaller instead of failing the same page for ever.
 const BUDGET_AGE: Duration = Duration::from_millis(500);
-const BUDGET_BYTES: usize = 4 << 20;
+/// One large result must not put off its own successor, so the first few visits heed only this size.
+const FIRST_VISITS: usize = 32;
+const FIRST_VISITS_BYTES: usize = 4 << 20;
 /// The due time of work that is left over, which no clock can be behind.
 const AT_ONCE: i64 = 0;
 
@@ -158,8 +160,16 @@ impl<'a> Step<'a> {
         self.push(RunId(id), chore);
     }
 
+    fn is_full(&self) -> bool {
+        if BUDGET - self.budget < FIRST_VISITS {
+            self.tx.size() > FIRST_VISITS_BYTES
+        } else {
+            self.tx.is_large()
+        }
+    }
+
     fn spend(&mut self, visits: usize) {
-        let is_spent = self.tx.age() > BUDGET_AGE || self.tx.size() > BUDGET_BYTES;
+        let is_spent = self.tx.age() > BUDGET_AGE || self.is_full();
         self.budget = if is_spent { 0 } else { self.budget.saturating_sub(visits) };
     }
 

@@ -16,9 +16,9 @@ use tokio::{
 
 use crate::{Node, StartError, node::Trouble, session::Order};
 
-/// The most starts and reports in a batch, and about the most bytes.
+/// The most starts and reports in a batch, and about the most bytes of their data.
 const BATCH_ITEMS: usize = 512;
-const BATCH_BYTES: usize = 2 << 20;
+const BATCH_BYTES: usize = 384 << 10;
 /// What may wait for a batch. Past this, starts are refused and workers' streams are not read.
 const WAITING_BYTES: usize = 128 << 20;
 /// What an item is taken to cost besides its data.
@@ -194,7 +194,7 @@ impl State {
         let mut bytes = 0;
         for _ in 0..BATCH_ITEMS {
             let Some(Item { work, room }) = self.waiting.pop_front_if(|_| bytes < BATCH_BYTES) else { break };
-            bytes += room.num_permits();
+            bytes += room.num_permits() - ITEM_BYTES;
             match work {
                 // Its client has gone, and may well be starting the same run through another gateway.
                 Work::Start(_, reply) if reply.is_closed() => {}

@@ -24,10 +24,10 @@ mod timers;
 mod upkeep;
 mod upload;
 
-use std::{net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{net::Ipv4Addr, pin::pin, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
-pub use porpoise_engine::{Bucket, Keyring, Retention};
+pub use porpoise_engine::{Bucket, Gone, Keyring, Retention, mend};
 use porpoise_engine::{Ending, Engine};
 use porpoise_schema::Role;
 use porpoise_store::Store;
@@ -145,8 +145,21 @@ impl Gateway {
         Ok(local)
     }
 
-    /// Serves until `stop`, then answers the requests under way and returns.
+    /// Serves until `stop`, or until its store can never be written again. It then answers the requests under way and returns.
     pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
+        let (store, stop) = (self.engine.store().clone(), stop.child_token());
+        let mut serving = pin!(self.serve_until(stop.clone()));
+        tokio::select! {
+            served = &mut serving => served,
+            failure = store.failed() => {
+                stop.cancel();
+                let _ = serving.await;
+                Err(porpoise_engine::Error::from(failure).into())
+            }
+        }
+    }
+
+    async fn serve_until(self, stop: CancellationToken) -> Result<(), Error> {
         let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
         let engine = self.engine.with_observer(telemetry.clone());
         let (node, loops) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());

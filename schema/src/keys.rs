@@ -5,6 +5,7 @@ mod control;
 mod dependents;
 mod hooks;
 mod keeping;
+mod repair;
 mod schedules;
 mod sealed;
 mod tasks;
@@ -15,15 +16,15 @@ use std::ops::Range;
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    backfills::*, control::*, dependents::*, hooks::*, keeping::*, schedules::*, sealed::*, tasks::*,
-    watching::*,
+    backfills::*, control::*, dependents::*, hooks::*, keeping::*, repair::*, schedules::*, sealed::*,
+    tasks::*, watching::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 pub type Key = Vec<u8>;
 
 /// The version of this layout and of the records under it, stored at [`format`].
-pub const FORMAT_VERSION: u32 = 4;
+pub const FORMAT_VERSION: u32 = 5;
 
 /// A number is never reused, even after its kind is retired.
 #[derive(Clone, Copy)]
@@ -86,7 +87,7 @@ enum Part {
     Task = 2,
     Outputs = 3,
     Attempt = 4,
-    LogSignal = 5,
+    // 5 is retired.
     Items = 6,
     Artifact = 7,
     JobIds = 8,
@@ -220,9 +221,14 @@ pub fn attempts_from(first: AttemptId) -> Range<Key> {
     attempt(first)..attempt(AttemptId { number: u32::MAX, ..first })
 }
 
-/// A counter that moves when a running task's log grows.
+/// A counter that moves when a running task's log grows, or that of another which shares it.
+///
+/// FoundationDB 7.1 keeps a watch until its key changes, even one that nobody waits for. A key for each task would
+/// stop changing with the task, so there are only so many keys, and with them only so many watches.
 pub fn log_signal(run: RunId, task: u32) -> Key {
-    run_part(run, Part::LogSignal, task)
+    const SIGNALS: u32 = 1024;
+    let of_run = u32::from_le_bytes(*Digest::of(&run.0).0.first_chunk().expect("a hash has four bytes"));
+    key(Kind::Signal, (5, of_run.wrapping_add(task) % SIGNALS))
 }
 
 /// The bytes of a log from `start` to `end`. Keyed by the end, so that a reader at any offset finds

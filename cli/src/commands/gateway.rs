@@ -90,7 +90,7 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
             let data = args.data.map_or_else(local::default_data_folder, Ok)?;
             local::create_private(&data)?;
             // The store refuses a folder that is in use, and so guards the files written beside it.
-            (Store::embedded(&data).context("cannot open the store")?, Some(data))
+            (Store::embedded(&data).context(format_args!("cannot use {}", data.display()))?, Some(data))
         }
     };
     let token_folder = data.as_deref().filter(|_| keeps_token);
@@ -116,9 +116,15 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
     };
     let gateway = gateway.with_keyring(keyring).with_bucket(bucket);
     let url = gateway.url();
-    let announcement = data.as_ref().map(|data| Announcement::new(data, &url, keeps_token)).transpose()?;
-    if data.is_some() {
-        gateway.release_hosted().await.map_err(failure)?;
+    // Neither may keep it from starting on a full disk.
+    let announcement = data.as_ref().and_then(|data| {
+        let announced = Announcement::new(data, &url, keeps_token);
+        announced.inspect_err(|error| tracing::warn!("{error}; commands need --url and a token")).ok()
+    });
+    if data.is_some()
+        && let Err(error) = gateway.release_hosted().await
+    {
+        tracing::warn!("{}; earlier tasks run again once their lease has ended", with_causes(&error));
     }
 
     let token_file = token_folder.map(|data| data.join(local::TOKEN_FILE).display().to_string());

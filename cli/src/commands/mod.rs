@@ -16,6 +16,7 @@ pub mod logs;
 pub mod manual;
 pub mod pause;
 pub mod pool;
+pub mod repair;
 pub mod restore;
 pub mod retry;
 pub mod run;
@@ -69,6 +70,7 @@ pub async fn execute(Cli { command, json }: Cli) -> Result<()> {
         Command::Token(command) => token::execute(command, json).await,
         Command::Backup(args) => backup::execute(args, json).await,
         Command::Restore(args) => restore::execute(args, json).await,
+        Command::Repair(args) => repair::execute(args, json).await,
         Command::Schema => output::json(&porpoise_schema::workflow::json_schema()),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::pages(&folder),

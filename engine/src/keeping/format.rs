@@ -92,7 +92,9 @@ impl Engine {
     /// Migrates the data whose [`Format`] is at `key`, or marks it as today's if it has none. A
     /// migration that is cut short goes on from where it was, and several gateways can share one.
     pub(crate) async fn migrate(&self, key: &Key) -> Result<(), Error> {
-        while !self.store.transact(|tx| async move { self.migrate_page(&tx, key).await }).await? {}
+        // A store on a full disk must still start, so that retention can free it.
+        let store = self.store.using_reserve();
+        while !store.transact(|tx| async move { self.migrate_page(&tx, key).await }).await? {}
         Ok(())
     }
 

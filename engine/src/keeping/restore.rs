@@ -40,7 +40,7 @@ impl Engine {
 
         let held = &Self { store: self.store.held_by(holder), ..self.clone() };
         held.write(|tx| keys::restored().into_iter().for_each(|range| tx.clear_range(range))).await?;
-        read(&mut file, |frame| async move { held.write(|tx| replay(tx, &frame)).await }).await?;
+        read(&mut file, |frame| held.replay(frame)).await?;
         let (key, format) =
             (keys::staged(&keys::format()), Format { version: restored.format, migrating_at: None });
         held.write(|tx| tx.set(key.clone(), format.encode_to_vec())).await?;
@@ -55,6 +55,14 @@ impl Engine {
         })
         .await?;
         Ok(restored)
+    }
+
+    async fn replay(&self, frame: Frame) -> Result<(), Error> {
+        let mut rest = &frame.changes[..];
+        while !rest.is_empty() {
+            rest = self.store.transact(|tx| std::future::ready(Ok::<_, Error>(replay(&tx, rest)))).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn write(&self, writes: impl Fn(&Transaction)) -> Result<(), Error> {
@@ -130,8 +138,11 @@ fn place(key: &Key) -> Option<Key> {
     keys::restored().iter().any(|range| range.contains(key)).then(|| key.clone())
 }
 
-fn replay(tx: &Transaction, frame: &Frame) {
-    for change @ Change { key, value, .. } in &frame.changes {
+/// Gives the changes that are left for another transaction.
+fn replay<'a>(tx: &Transaction, mut changes: &'a [Change]) -> &'a [Change] {
+    while !tx.is_large()
+        && let Some(change @ Change { key, value, .. }) = changes.split_off_first()
+    {
         match (change.action(), place(key)) {
             (Action::Set, Some(key)) => tx.set(key, value.clone()),
             (Action::Clear, Some(key)) => tx.clear(key),
@@ -145,6 +156,7 @@ fn replay(tx: &Transaction, frame: &Frame) {
             }
         }
     }
+    changes
 }
 
 /// Backwards, so that a session's attempts are all there before its record lets it be ended.

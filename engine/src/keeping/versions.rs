@@ -117,8 +117,12 @@ impl Engine {
             return Ok(());
         }
         tx.conflict_on(runs_key.clone());
-        let unused = decode_optional::<Version>(version)?.filter(|_| counter(stored[1].as_deref()) <= 0);
-        let Some(version) = unused else { return Ok(()) };
+        if counter(stored[1].as_deref()) > 0 {
+            return Ok(());
+        }
+        // After a repair, runs may outlive their version.
+        tx.clear(runs_key);
+        let Some(version) = decode_optional::<Version>(version)? else { return Ok(()) };
 
         for digest in self.blobs_of(&version).await? {
             tx.clear(keys::blob_use(digest, &name, number));
@@ -130,7 +134,6 @@ impl Engine {
             tx.set(last_key, last.to_le_bytes().to_vec());
         }
         tx.clear(own_key);
-        tx.clear(runs_key);
         Ok(())
     }
 }

@@ -85,7 +85,7 @@ impl Step<'_> {
             return Err(damaged("a page of a backfill's instants"));
         }
         for (&time, states) in times.zip(found) {
-            if record.started - ended == record.limit || self.tx.size() > super::BUDGET_BYTES {
+            if record.started - ended == record.limit || self.is_full() {
                 break;
             }
             if rules::wants(record.which(), &states) {

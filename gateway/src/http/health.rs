@@ -19,9 +19,10 @@ pub(super) async fn live() -> &'static str {
     "ok\n"
 }
 
-/// Says that the store can be read.
+/// Says that the store can be read, and has not failed to be written.
 #[utoipa::path(get, path = "/readyz", operation_id = "ready", security(()), responses((status = 200, body = String)))]
 pub(super) async fn ready(node: Node) -> Result<&'static str, Problem> {
+    node.engine.store().health().map_err(Problem::unavailable)?;
     node.engine.peek(&keys::format()).await.map_err(Problem::unavailable)?;
     Ok("ok\n")
 }

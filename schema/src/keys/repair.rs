@@ -1,0 +1,84 @@
+//! The kinds of key as a repair sees them: what it can make again, what it can only empty, and what it must report.
+
+use std::ops::Range;
+
+use foundationdb_tuple::{Element, pack, unpack};
+
+use super::{Key, Kind, all, id, under};
+use crate::RunId;
+
+/// Indexes and counters that follow from other records.
+pub fn derived() -> Vec<Range<Key>> {
+    use Kind::*;
+    [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BlobUse, IdempotencyByAge, Alarm]
+        .map(all)
+        .into()
+}
+
+/// What only runs that have not ended, and workers, have any of.
+pub fn work_in_progress() -> Vec<Range<Key>> {
+    use Kind::*;
+    [Ready, Timer, Worker, Lease, Turns, Line, Holder, Live, Waiter, QueueDepth, Approval].map(all).into()
+}
+
+pub fn session_signals() -> Range<Key> {
+    under(super::key(Kind::Signal, 2))
+}
+
+pub fn all_wanted() -> Range<Key> {
+    all(Kind::Wanted)
+}
+
+pub fn all_marks() -> Range<Key> {
+    all(Kind::Mark)
+}
+
+pub fn all_tokens() -> Range<Key> {
+    all(Kind::Token)
+}
+
+pub fn all_deliveries() -> Range<Key> {
+    all(Kind::Delivery)
+}
+
+pub fn all_objects() -> Range<Key> {
+    all(Kind::Object).start..all(Kind::DeadObject).end
+}
+
+pub fn all_workflow_run_indexes() -> Range<Key> {
+    all(Kind::RunByWorkflow)
+}
+
+/// The workflow and the state in a key of the index of a workflow's runs.
+pub fn parse_workflow_run_index(key: &[u8]) -> Option<(String, i32)> {
+    unpack::<(u32, String, i32, foundationdb_tuple::Bytes)>(key).ok().map(|parts| (parts.1, parts.2))
+}
+
+/// The state in a key of the index of all runs.
+pub fn parse_run_index_state(key: &[u8]) -> Option<i32> {
+    unpack::<(u32, i32, foundationdb_tuple::Bytes)>(key).ok().map(|parts| parts.1)
+}
+
+/// A run's record, and all that is stored beneath it.
+pub fn whole_run(run: RunId) -> Range<Key> {
+    super::run(run)..under(super::run(run)).end
+}
+
+/// The run that a key of [`whole_run`] or of a log belongs to.
+pub fn parse_run_of(key: &[u8]) -> Option<RunId> {
+    [Kind::Run, Kind::Log].iter().find(|kind| key.starts_with(&pack(&(**kind as u32))))?;
+    id(unpack::<Vec<Element>>(key).ok()?.get(1)?.as_bytes()?)
+}
+
+/// What a key that people make by name is, and its name.
+pub fn parse_named(key: &[u8]) -> Option<(&'static str, String)> {
+    let (kind, name): (u32, String) = unpack(key).ok()?;
+    let kinds = [
+        (Kind::Workflow, "workflow"),
+        (Kind::Secret, "secret"),
+        (Kind::TokenName, "token"),
+        (Kind::Pool, "pool"),
+        (Kind::Schedule, "schedule"),
+    ];
+    kinds.into_iter().find(|(it, _)| *it as u32 == kind).map(|(_, what)| (what, name))
+}
