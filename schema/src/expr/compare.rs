@@ -199,14 +199,18 @@ impl<'s, 't, 'e> Comparer<'s, 't, 'e> {
 
     /// The key of a mapping that is equal to `wanted`.
     fn key(&mut self, mapping: &Value, wanted: &Value) -> Result<Option<Value>, Error> {
+        let has = |key: &Value| mapping.as_object().and_then(|mapping| mapping.get_value(key)).is_some();
         let as_given = plain(wanted);
-        if mapping.as_object().and_then(|mapping| mapping.get_value(&as_given)).is_some() {
+        if has(&as_given) {
             return Ok(Some(as_given));
         }
-        // Only a literal has numbers for keys, and it cannot be longer than its expression.
-        let may_match = is_number(wanted)
-            || self.value(&as_given)?.is_some() && mapping.len() < Some(super::MAX_BYTES / "0:0,".len());
-        if may_match { self.find(mapping, wanted) } else { Ok(None) }
+        if is_number(wanted) {
+            // A number has many spellings, and the usual one saves a search.
+            let usual = Value::from(as_given.to_string());
+            let is_there = has(&usual) && self.equal(&usual, wanted)?;
+            return if is_there { Ok(Some(usual)) } else { self.find(mapping, wanted) };
+        }
+        Ok(self.value(&as_given)?.as_ref().and_then(Decimal::to_number).filter(has))
     }
 
     fn find(&mut self, items: &Value, wanted: &Value) -> Result<Option<Value>, Error> {

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use minijinja::Value;
+
 /// `sign` × 0.`digits` × 10^`exponent`. Each value has one form: the digits neither start nor end with 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Decimal {
@@ -42,6 +44,16 @@ impl Decimal {
 
     pub fn is_whole(&self) -> bool {
         self.digits.len() as i64 <= self.exponent
+    }
+
+    /// The integer or the float that has just this value, if there is one.
+    pub fn to_number(&self) -> Option<Value> {
+        if self.is_whole() {
+            return self.truncated().map(Value::from);
+        }
+        let size: f64 = format!("0.{}e{}", self.digits, self.exponent).parse().ok()?;
+        let float = size * f64::from(self.sign);
+        (Self::from_float(float).as_ref() == Some(self)).then(|| float.into())
     }
 
     /// Without its fraction, if that fits.

@@ -45,10 +45,5 @@ fn as_number(state: &State, value: &Value) -> Result<Value, Error> {
     let Some((text, exact)) = value.as_str().zip(Comparer::new(state).value(value)?) else {
         return Ok(value.clone());
     };
-    let number = if exact.is_whole() {
-        exact.truncated().map(Value::from)
-    } else {
-        text.parse().ok().filter(|float: &f64| float.fract() != 0.0).map(Value::from)
-    };
-    number.ok_or_else(|| invalid(format!("{} has too many digits to be divided", quote(text))))
+    exact.to_number().ok_or_else(|| invalid(format!("{} has too many digits to be divided", quote(text))))
 }

@@ -33,6 +33,7 @@ fn a_text_that_spells_a_number_is_compared_with_one_by_value() {
             "[params.v, 1] == [59010, '1'] and {'a': params.v} == {'a': 59010} and ['10', 1] > [9, 2]",
             "['1'] != [1, 2] and ['1'] < [1, 2] and {'a': '1'} != {'b': 1}",
             "200 in {'200': 'ok'} and {'200': 'ok'}[200] == 'ok' and {200: 'ok'}['200'] == 'ok'",
+            "2.5 in {'2.50': 1} and '-2.50' in {-2.5: 1} and '2.50000000000000000001' not in {2.5: 1}",
             "['a', 'b']['1'] == 'b' and ['a', 'b'][-1] == 'b' and ['a', 'b']['x'] is undefined",
             "params.v is even and '7' is odd and params.v is divisibleby 10 and '7.5' is not odd",
         ],
@@ -164,4 +165,16 @@ fn arithmetic_on_text_is_never_a_wrong_number() {
     );
     assert_fail(five(), &["params.v + params.v > 20", "55 == '5' + '5'"], "has joined two texts");
     assert_hold(five(), &["params.v + '1' == '51' and '-' * 3 == '---' and (params.v | int) + 1 == '6'"]);
+}
+
+#[test]
+fn looking_for_keys_costs_no_more_because_they_are_digits() {
+    let known = Value::from_iter((0..1000).map(|id| (id.to_string(), true)));
+    assert_values(
+        known,
+        &[
+            ("range(2000) | map('string') | reject('in', params.v) | length", "1000"),
+            ("range(1000) | select('in', params.v) | length", "1000"),
+        ],
+    );
 }
