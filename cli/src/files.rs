@@ -1,5 +1,7 @@
 //! Gathers the files that a workflow's `files` names.
 
+pub mod private;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use console::{measure_text_width, style};
 use porpoise_schema::api::Fault;
@@ -20,6 +20,8 @@ const CONTEXT: usize = 70;
 pub struct Source {
     pub bytes: Vec<u8>,
     pub workflow: Workflow,
+    /// The one that holds the file, with no link left in its path.
+    pub folder: PathBuf,
     pub uploads: Vec<Upload>,
 }
 
@@ -54,8 +56,8 @@ impl Source {
             invalid(faults.collect(), &bytes)
         })?;
 
-        let folder = Path::new(".").join(path.parent().unwrap_or(path));
-        let mut collector = Collector::new(folder.canonicalize().map_err(unreadable)?);
+        let folder = Path::new(".").join(path.parent().unwrap_or(path)).canonicalize().map_err(unreadable)?;
+        let mut collector = Collector::new(folder.clone());
         let mut errors = Vec::new();
         for entry in &workflow.files {
             let Err(fault) = collector.add(entry) else { continue };
@@ -73,7 +75,7 @@ impl Source {
         if !errors.is_empty() {
             return Err(invalid(errors, &bytes));
         }
-        Ok(Self { bytes, workflow, uploads: collector.finish() })
+        Ok(Self { bytes, workflow, folder, uploads: collector.finish() })
     }
 
     /// Reads every file, or prints the faults of all that have any.

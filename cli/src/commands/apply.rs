@@ -13,7 +13,7 @@ use tokio_util::io::ReaderStream;
 use crate::args::Connection;
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
-use crate::files::Upload;
+use crate::files::{Upload, private};
 use crate::source::Source;
 use crate::{output, text};
 
@@ -59,10 +59,14 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         if at < last && !applied.workflow.warnings.is_empty() {
             applied.workflow.warnings = apply(&client, source).await?.workflow.warnings;
         }
-        let api::Workflow { name, warnings, .. } = &applied.workflow;
-        warnings.iter().for_each(|warning| output::note(text::clean(&format!("warning: {name}: {warning}"))));
+        applied.workflow.warnings.extend(private::warnings(source));
+        warn(&applied.workflow.name, &applied.workflow.warnings);
     }
     if json { output::json(&all) } else { Ok(()) }
+}
+
+pub fn warn(workflow: &str, warnings: &[String]) {
+    warnings.iter().for_each(|warning| output::note(text::clean(&format!("warning: {workflow}: {warning}"))));
 }
 
 /// Uploads the files that the gateway lacks, then their manifest, then the workflow.

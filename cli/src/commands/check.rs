@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 
 use console::style;
+use porpoise_schema::workflow::Workflow;
 use serde_json::json;
 
+use super::apply;
 use crate::error::{Error, Result};
+use crate::files::private;
 use crate::source::Source;
 use crate::{output, text};
 
@@ -22,16 +25,24 @@ pub fn execute(args: Args, json: bool) -> Result<()> {
     for path in &args.files {
         let file = path.display().to_string();
         match Source::read(path) {
-            Ok(Source { workflow, .. }) if json => verdicts.push(json!({
-                "file": file, "errors": [], "valid": true, "name": workflow.name, "task_count": workflow.tasks.len(),
-            })),
-            Ok(Source { workflow, .. }) => output::line(format_args!(
-                "{}: {} ({}, {})",
-                text::clean(&file),
-                style("ok").green(),
-                text::clean(&workflow.name),
-                text::count(workflow.tasks.len(), "task"),
-            ))?,
+            Ok(source) => {
+                let (Workflow { name, tasks, .. }, warnings) = (&source.workflow, private::warnings(&source));
+                if json {
+                    let mut verdict = json!({"file": file, "errors": [], "valid": true, "name": name, "task_count": tasks.len()});
+                    if !warnings.is_empty() {
+                        verdict["warnings"] = warnings.into();
+                    }
+                    verdicts.push(verdict);
+                } else {
+                    let (ok, count) = (style("ok").green(), text::count(tasks.len(), "task"));
+                    output::line(format_args!(
+                        "{}: {ok} ({}, {count})",
+                        text::clean(&file),
+                        text::clean(name)
+                    ))?;
+                    apply::warn(name, &warnings);
+                }
+            }
             Err(invalid) => {
                 outcome = Err(Error::InvalidFile);
                 if json {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
 
 use porpoise_schema::api::{MAX_BLOB_BYTES, MAX_FILES, Run};
 
@@ -55,4 +56,28 @@ fn check_names_a_file_that_cannot_be_uploaded() {
         assert_contains(&said, "job/w.yaml:2:9: error:");
         assert_contains(&said, part);
     }
+}
+
+#[test]
+fn apply_and_check_name_files_that_git_ignores_or_that_hold_credentials() {
+    let site = Site::new();
+    let server = site.server(&[]);
+    site.write("repo/job/w.yaml", "name: w\nfiles: [lib/]\ntasks: { a: { noop: {} } }");
+    for file in ["main.py", ".env", ".env.example", "local/配置 1.ini", "kept.ini"] {
+        site.write(&format!("repo/job/lib/{file}"), "");
+    }
+    symlink("local", site.path("repo/job/lib/linked")).unwrap();
+    let said = site.cli(&["check", "repo/job/w.yaml"]).exits(0).stderr;
+    assert_contains(&said, "holds credentials, and any viewer can download that: `lib/.env`\n");
+
+    site.write("repo/.gitignore", ".env\r\n*.ini\r\n!kept.ini\r\n");
+    if Command::new("git").args(["init", "-q"]).current_dir(site.path("repo")).status().is_err() {
+        return eprintln!("NOT RUN: git is not installed");
+    }
+    let said = site.client(&server, &["apply", "repo/job/w.yaml"]).exits(0).stderr;
+    assert_contains(&said, "`lib/.env`\n");
+    assert_contains(
+        &said,
+        "ignores, and any viewer can download that: `lib/linked/配置 1.ini`, `lib/local/配置 1.ini`\n",
+    );
 }
