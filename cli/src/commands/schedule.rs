@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, civil};
 use porpoise_schema::api::{MAX_PAGE, Schedule};
+use porpoise_schema::workflow::read_moment;
 use reqwest::Method;
 
 use crate::args::{self, Connection};
@@ -27,9 +28,9 @@ pub enum Command {
     Preview {
         /// A workflow file
         file: PathBuf,
-        /// Start after this instant, in RFC 3339 [default: now]
+        /// Start after this: RFC 3339, or a date, with or without a time, in the workflow's time zone [default: now]
         #[arg(long, env = "PORPOISE_AFTER", value_name = "TIME")]
-        after: Option<Timestamp>,
+        after: Option<String>,
         /// How many
         #[arg(long, env = "PORPOISE_COUNT", value_name = "N", default_value_t = 5)]
         #[arg(value_parser = clap::value_parser!(u16).range(1..=MAX_PAGE as i64))]
@@ -50,7 +51,7 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
     let (Named { workflow, connection }, method, verb): (_, _, &[_]) = match command {
         Command::List(connection) => return list(&Client::connect(&connection)?, json).await,
         Command::Preview { file, after, count } => {
-            return preview(file, after.unwrap_or_else(Timestamp::now), count, json);
+            return preview(file, after.as_deref(), count, json);
         }
         Command::Show(named) => (named, Method::GET, &[]),
         Command::On(named) => (named, Method::POST, &["on"]),
@@ -107,9 +108,16 @@ async fn list(client: &Client, json: bool) -> Result<()> {
     )
 }
 
-fn preview(file: PathBuf, after: Timestamp, count: u16, json: bool) -> Result<()> {
+fn preview(file: PathBuf, after: Option<&str>, count: u16, json: bool) -> Result<()> {
     let schedule = Source::read_all(&[&file])?.remove(0).workflow.schedule;
     let schedule = schedule.ok_or_else(|| Error::Input(format!("{} has no `schedule`", file.display())))?;
+    let after = match after {
+        None => Timestamp::now(),
+        Some(text) => read_moment(text.trim(), civil::Time::MIN, &schedule.timezone).ok_or_else(|| {
+            let examples = "2026-03-01, 2026-03-01T02:00 or 2026-03-01T02:00:00Z";
+            Error::Input(format!("--after: `{text}` is not a time such as {examples}"))
+        })?,
+    };
     let instants: Vec<_> = schedule.after(after).take(count.into()).collect();
     if json {
         return output::json(&instants);

@@ -38,3 +38,19 @@ fn a_local_run_starts_nothing_by_its_schedule() {
     site.cli(&["run", "w.yaml"]).exits(0);
     assert_eq!(site.read("ledger"), "ran\n");
 }
+
+#[test]
+fn a_preview_starts_after_a_date_or_a_time_on_the_workflows_clock() {
+    let site = Site::embedded();
+    site.write("w.yaml", "name: w\ntimezone: Asia/Tokyo\nschedule: 0 6 * * *\ntasks: { a: { noop: {} } }");
+    let preview =
+        |after| site.cli(&["schedule", "preview", "w.yaml", "--json", "--count=1", "--after", after]);
+    for (after, first) in [
+        ("2030-03-01", "2030-02-28T21:00:00Z"),
+        ("2030-03-01 06:00", "2030-03-01T21:00:00Z"),
+        ("2030-03-01T00:00:00Z", "2030-03-01T21:00:00Z"),
+    ] {
+        assert_eq!(preview(after).exits(0).json::<Vec<String>>(), [first]);
+    }
+    assert_contains(&preview("tomorrow").exits(2).stderr, "such as 2026-03-01");
+}
