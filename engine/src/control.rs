@@ -1,13 +1,16 @@
 //! What people do to a run that is under way, and the record of who did it.
 
+mod abandon;
+
 use futures::{FutureExt, future::BoxFuture};
 use porpoise_schema::{
     RunId, RunState, api, keys,
-    record::{Action, Halt, Pause},
+    record::{Action, Halt, Pause, Run},
 };
 use porpoise_store::Direction;
 use prost::Message;
 
+pub(crate) use self::abandon::indexed_state;
 use crate::{Engine, Error, Now, error::decode, now::timestamp, step::Step, view::page_of};
 
 pub(crate) fn action(action: &str, by: &str, now: Now) -> Action {
@@ -41,8 +44,24 @@ impl Engine {
     }
 
     /// Once this returns, nothing more of the run is claimed. The run ends when its running tasks
-    /// have been stopped.
+    /// have been stopped, or at once if it cannot be read.
     pub async fn cancel(&self, id: RunId, by: &str, now: Now) -> Result<(), Error> {
+        let damage = match self.run_and_plan(id).await {
+            Ok((run, _)) if run.abandoned => Some(String::new()),
+            Ok(_) => {
+                self.halt_as_cancelled(id, by, now).await?;
+                self.damage(id).await?
+            }
+            Err(error @ (Error::Damaged(_) | Error::NotFound(_))) => Some(error.to_string()),
+            Err(error) => return Err(error),
+        };
+        match damage {
+            Some(cause) => self.abandon(id, &cause, by, now).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn halt_as_cancelled(&self, id: RunId, by: &str, now: Now) -> Result<(), Error> {
         let action = action("cancel", by, now);
         let cancel = self.act(id, (&action, now), by, |step, id, by| {
             async move {
@@ -107,7 +126,7 @@ impl Engine {
         first: i64,
         limit: usize,
     ) -> Result<api::Page<api::Action>, Error> {
-        self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
+        let run = self.peek(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
         let read = self.store.transact(|tx| async move {
             tx.snapshot_range(keys::actions_from(id, first), limit + 1, Direction::Forward).await
         });
@@ -118,9 +137,36 @@ impl Engine {
             task,
             detail,
         };
-        let items =
-            read.await?.iter().map(|(_, stored)| decode(stored).map(describe)).collect::<Result<_, _>>()?;
+        let mut actions = self.skips(&decode(&run).unwrap_or_default()).await?;
+        actions.retain(|skip| skip.at >= first);
+        for (_, stored) in read.await? {
+            actions.push(decode(&stored)?);
+        }
+        actions.sort_by_key(|action| action.at);
+        let items = actions.into_iter().map(describe).collect();
         Ok(page_of(items, limit, |last: &api::Action| (last.at.as_microsecond() + 1).to_string()))
+    }
+
+    /// A run's own record says who started it with which tasks skipped. Actions are paged by their times, so
+    /// these are a microsecond apart.
+    async fn skips(&self, run: &Run) -> Result<Vec<Action>, Error> {
+        if run.skip.is_empty() {
+            return Ok(Vec::new());
+        }
+        let plan = match self.plan(&run.definition).await {
+            Err(Error::Damaged(_) | Error::NotFound(_)) if run.abandoned => return Ok(Vec::new()),
+            plan => plan?,
+        };
+        let mut tasks = run.skip.clone();
+        tasks.dedup();
+        let skip = |(task, at)| Action {
+            at,
+            by: run.started_by.clone(),
+            action: "skip".into(),
+            task: Some(plan.name(task).into()),
+            detail: None,
+        };
+        Ok(tasks.into_iter().zip(run.created_at..).map(skip).collect())
     }
 }
 

@@ -1,6 +1,10 @@
+mod check;
+
 use porpoise_schema::{RunId, keys::FORMAT_VERSION};
 use porpoise_store::TransactError;
 use prost::Message;
+
+pub(crate) use self::check::check;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -58,10 +62,15 @@ pub(crate) fn damaged(cause: impl ToString) -> Error {
     Error::Damaged(cause.to_string())
 }
 
-pub(crate) fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T, Error> {
-    T::decode(bytes).map_err(damaged)
+/// Also refuses a record that decodes, but holds a value that this build does not know.
+pub(crate) fn decode<T: Message + Default + 'static>(bytes: &[u8]) -> Result<T, Error> {
+    let record = T::decode(bytes).map_err(damaged)?;
+    check(&record).map_err(damaged)?;
+    Ok(record)
 }
 
-pub(crate) fn decode_optional<T: Message + Default>(bytes: Option<Vec<u8>>) -> Result<Option<T>, Error> {
+pub(crate) fn decode_optional<T: Message + Default + 'static>(
+    bytes: Option<Vec<u8>>,
+) -> Result<Option<T>, Error> {
     bytes.as_deref().map(decode).transpose()
 }

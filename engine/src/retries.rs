@@ -10,6 +10,7 @@ use porpoise_schema::{
     Digest, RunId, RunState, TaskState, api, keys,
     record::{self, Action, Again, CHUNK_BYTES, Run, Stage},
     units::format_size,
+    workflow::Body,
 };
 use prost::Message;
 use serde_json::{Map, Value};
@@ -47,6 +48,8 @@ struct Upgrade {
     own_definition: Option<Vec<u8>>,
     /// The tasks with `for_each` whose items may now be others.
     changed_loops: Vec<u32>,
+    /// The tasks that have become approvals. Nobody has answered them, whatever their outputs say.
+    new_approvals: Vec<u32>,
 }
 
 impl Engine {
@@ -68,6 +71,7 @@ impl Engine {
         if !run.state().has_ended() {
             return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
         }
+        refuse_if_abandoned(id, &run)?;
         let mut reopening = Reopening::new(self.retry_trace(id, &run, now), run, plan, None);
         if request.latest {
             self.upgrade(id, &mut reopening).await?;
@@ -104,7 +108,9 @@ impl Engine {
         by: &str,
         now: Now,
     ) -> Result<Vec<String>, Error> {
-        let ((run, plan), outputs) = (self.run_and_plan(id).await?, Value::Object(request.outputs.clone()));
+        let (run, plan) = self.run_and_plan(id).await?;
+        refuse_if_abandoned(id, &run)?;
+        let outputs = marked_outputs(&plan.task(task).body, request, by)?;
         if outputs.to_string().len() > CHUNK_BYTES {
             return Err(Error::Invalid(format!(
                 "the outputs are over the limit of {}",
@@ -173,16 +179,22 @@ impl Engine {
         let mut given = earlier.clone();
         given.retain(|name, _| declared.iter().any(|param| param.name == *name));
         let params = self.fit(id, next, &plan, &given).map_err(|error| unfit(error.to_string()))?;
+        let becomes_approval = |at| is_approval(&plan.task(at).body) && !is_approval(&old.task(at).body);
+        let new_approvals =
+            Vec::from_iter((0..old.workflow.tasks.len() as u32).filter(|&at| becomes_approval(at)));
         let loops = (0..).zip(&old.workflow.tasks).filter(|(_, task)| task.for_each.is_some());
         let changed = loops.filter(|(at, task)| {
-            task.for_each != plan.task(*at).for_each || plan.workflow.timezone != old.workflow.timezone
+            task.for_each != plan.task(*at).for_each
+                || becomes_approval(*at)
+                || plan.workflow.timezone != old.workflow.timezone
         });
         let changed_loops = changed.map(|(at, _)| at).collect();
 
         (next.version, next.task_count) = (version.number, plan.workflow.tasks.len() as u32);
         next.definition =
             own_definition.as_ref().map_or(version.definition, |stored| Digest::of(stored).0.into());
-        (reopening.plan, reopening.upgrade) = (plan, Some(Upgrade { params, own_definition, changed_loops }));
+        (reopening.plan, reopening.upgrade) =
+            (plan, Some(Upgrade { params, own_definition, changed_loops, new_approvals }));
         Ok(())
     }
 
@@ -201,6 +213,9 @@ impl Engine {
                 }
             }
         }
+        for &task in reopening.upgrade.iter().flat_map(|upgrade| &upgrade.new_approvals) {
+            states[task as usize] = TaskState::Pending;
+        }
         let changed = reopening.upgrade.as_ref().map_or(&[][..], |upgrade| &upgrade.changed_loops);
         reopening.again = select(plan, &states, aim, |task| changed.binary_search(&task).is_err());
         let marked = reopening.marked.as_ref().map(|marked| marked.task);
@@ -215,6 +230,31 @@ impl Engine {
         }
         self.act(id, (action, now), reopening, |step, id, reopening| reopening.commit(step, id).boxed()).await
     }
+}
+
+fn is_approval(body: &Body) -> bool {
+    matches!(body, Body::Approval(_))
+}
+
+/// Marking an approval approves it, so it gets the outputs of that.
+fn marked_outputs(body: &Body, request: &api::Mark, by: &str) -> Result<Value, Error> {
+    let mut outputs = request.outputs.clone();
+    if is_approval(body) {
+        if outputs.insert("by".into(), by.into()).is_some_and(|given| given != by) {
+            return Err(Error::Invalid(format!(
+                "an approval's `by` cannot be set: it is whoever acts, here {by:?}"
+            )));
+        }
+        outputs.entry("comment").or_insert_with(|| request.comment.as_str().into());
+    }
+    Ok(outputs.into())
+}
+
+fn refuse_if_abandoned(id: RunId, run: &Run) -> Result<(), Error> {
+    if run.abandoned {
+        return Err(Error::Conflict(format!("run {id} could not be read and was given up: start a new one")));
+    }
+    Ok(())
 }
 
 impl Reopening {

@@ -1,5 +1,6 @@
 //! The rules of scheduling, as functions of records and the time.
 
+mod abandon;
 pub(crate) mod again;
 mod allot;
 pub(crate) mod backfill;
@@ -10,6 +11,7 @@ mod run;
 pub(crate) mod schedule;
 mod task;
 
+pub(crate) use abandon::{GIVEN_UP, abandoned, abandoned_task};
 pub(crate) use allot::allot;
 pub(crate) use decide::{Decision, count_need, decide};
 pub(crate) use run::{

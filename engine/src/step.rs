@@ -4,8 +4,10 @@
 //! ready. Drive it in this order: put jobs on the agenda (`start`, `finish`, `halt`, `push`), then
 //! `work` and `claim` if there are workers. [`Engine::step`] does the work that is left, and writes it out.
 
+mod abandon;
 mod agenda;
 mod backfills;
+mod circles;
 mod claim;
 mod dependents;
 mod edges;
@@ -35,8 +37,8 @@ use porpoise_schema::{
 use porpoise_store::Transaction;
 use prost::Message;
 
-pub(crate) use self::reopen::Marked;
 pub use self::waits::MAX_DEPTH;
+pub(crate) use self::{abandon::Leftover, news::read_wanted, reopen::Marked};
 use self::{gates::Moves, news::News, records::Records};
 use crate::{Engine, Error, Event, Note, Now, Shards};
 

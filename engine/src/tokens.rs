@@ -78,7 +78,13 @@ impl Engine {
             .peek(by_name)
             .await?
             .ok_or_else(|| Error::NotFound(format!("there is no token {name:?}")))?;
-        let secret = decode::<record::Token>(stored)?.digest.as_slice().try_into().map_err(damaged)?;
+        // Its role may be one that this build does not know.
+        let secret = record::Token::decode(&**stored)
+            .map_err(damaged)?
+            .digest
+            .as_slice()
+            .try_into()
+            .map_err(damaged)?;
         self.store
             .transact(|tx| async move {
                 if tx.get(by_name).await?.as_ref() == Some(stored) {

@@ -147,7 +147,7 @@ impl Engine {
         let page = self.next_page(range).await?.unwrap_or_default();
         Ok(page
             .into_iter()
-            .map(|(key, stored)| (key, Endings::decode(&*stored).unwrap_or_default().all))
+            .map(|(key, stored)| (key, crate::error::decode::<Endings>(&stored).unwrap_or_default().all))
             .collect())
     }
 

@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::FutureExt;
 use porpoise_schema::{
     RunState, keys,
-    record::{Gate, JobKind, Wanted},
+    record::{JobKind, Wanted},
     workflow::{Task, Workflow},
 };
 use porpoise_store::{MAX_VALUE_BYTES, Transaction};
 use prost::Message;
 
 use crate::{
-    Engine, Error, Now, error::decode_optional, graph::RUN, keeping::runs::ids_in, pools::no_pool, step::job,
+    Engine, Error, Now,
+    graph::RUN,
+    keeping::runs::ids_in,
+    step::{job, read_wanted},
 };
-
-/// How many warnings an apply gives.
-const MAX_WARNINGS: usize = 20;
 
 /// The names of the wanted tasks, by workflow.
 type Named<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
@@ -57,7 +57,7 @@ impl Engine {
     async fn change_wanted(&self, workflow: &str, change: impl Fn(&mut Wanted)) -> Result<Wanted, Error> {
         let (key, change) = (&keys::wanted(workflow), &change);
         let write = self.store.transact(|tx| async move {
-            let before: Wanted = decode_optional(tx.get(key).await?).ok().flatten().unwrap_or_default();
+            let before = tx.get(key).await?.as_deref().map(read_wanted).unwrap_or_default();
             let mut after = before.clone();
             change(&mut after);
             if after.encoded_len() > MAX_VALUE_BYTES {
@@ -111,25 +111,5 @@ impl Engine {
             }
         }
         Ok(absent)
-    }
-
-    /// What would keep the workflow's tasks waiting until someone acts.
-    pub(crate) async fn warnings(&self, workflow: &Workflow) -> Result<Vec<String>, Error> {
-        let pools = BTreeSet::from_iter(workflow.all_tasks().filter_map(|task| task.pool.as_deref()));
-        let pools = &Vec::from_iter(pools.into_iter().take(porpoise_schema::api::MAX_PAGE));
-        let read = self.store.transact(|tx| async move {
-            let absent =
-                BTreeSet::from_iter(self.absent_upstreams(&tx, workflow.all_tasks()).await?.into_values());
-            let gates = tx.snapshot_get_many(&Vec::from_iter(pools.iter().copied().map(keys::pool))).await?;
-            let is_made = |gate: &Option<Vec<u8>>| {
-                gate.as_deref().is_some_and(|it| Gate::decode(it).is_ok_and(|it| it.limit.is_some()))
-            };
-            let unmade = pools.iter().zip(&gates).filter(|(_, gate)| !is_made(gate));
-            let unmade = unmade
-                .map(|(pool, _)| format!("{}: its tasks will wait for `porpoise pool set`", no_pool(pool)));
-            let absent = absent.into_iter().map(|why| format!("{why}: what depends on it will wait"));
-            Ok(absent.chain(unmade).take(MAX_WARNINGS).collect())
-        });
-        read.await
     }
 }

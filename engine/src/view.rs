@@ -6,6 +6,7 @@ mod queues;
 mod reasons;
 mod runs;
 mod schedules;
+mod short_ids;
 mod tasks;
 mod workers;
 

@@ -1,5 +1,7 @@
 //! Applying, reading and deleting workflows.
 
+mod warnings;
+
 use std::sync::Arc;
 
 use porpoise_schema::{Digest, api, keys, record, workflow::Workflow};

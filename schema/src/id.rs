@@ -60,6 +60,19 @@ impl RunId {
         next.map_or(fresh, |next| next.max(fresh))
     }
 
+    /// When it was made.
+    pub fn millis(self) -> u64 {
+        (u128::from_be_bytes(self.0) >> 80) as u64
+    }
+
+    /// A test for the ids that end in `short`, if that is 8 hexadecimal digits or more. The pages show 8.
+    pub fn ending_in(short: &str) -> Option<impl Fn(Self) -> bool + use<>> {
+        let digits = short.replace('-', "");
+        let is_short = (8..32).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let end = u128::from_str_radix(&digits, 16).ok().filter(|_| is_short)?;
+        Some(move |id: Self| u128::from_be_bytes(id.0) % (1 << (4 * digits.len())) == end)
+    }
+
     /// Sorts before every id made at `millis` or later, and after all others.
     pub fn first_at(millis: u64) -> Self {
         Self((u128::from(millis) << 80).to_be_bytes())

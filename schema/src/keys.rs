@@ -5,6 +5,7 @@ mod control;
 mod dependents;
 mod hooks;
 mod keeping;
+mod mentions;
 mod repair;
 mod schedules;
 mod sealed;
@@ -16,8 +17,8 @@ use std::ops::Range;
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    backfills::*, control::*, dependents::*, hooks::*, keeping::*, repair::*, schedules::*, sealed::*,
-    tasks::*, watching::*,
+    backfills::*, control::*, dependents::*, hooks::*, keeping::*, mentions::*, repair::*, schedules::*,
+    sealed::*, tasks::*, watching::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 

@@ -52,8 +52,8 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
 }
 
 async fn whole_run(client: &Client, run: &str, follow: bool, json: bool) -> Result<()> {
+    let run: Run = client.get(&["runs", run]).await?;
     if follow {
-        let run: Run = client.get(&["runs", run]).await?;
         if !json {
             let (run, tasks) = Watch::new(client, &run).until_ended().await?;
             return output::line(report::ending(&run, &tasks));
@@ -61,8 +61,8 @@ async fn whole_run(client: &Client, run: &str, follow: bool, json: bool) -> Resu
         client.wait(&run.id).await?;
     }
     let (mut logs, live) = (Vec::new(), screen());
-    for task in client.tasks(run).await?.iter().filter(|task| task.attempt > 0 && task.r#type != "noop") {
-        let log = client.log(run, &task.name, None, false).await?;
+    for task in client.tasks(&run.id).await?.iter().filter(|task| task.attempt > 0 && task.r#type != "noop") {
+        let log = client.log(&run.id, &task.name, None, false).await?;
         if json {
             logs.push(as_json(client, &task.name, log).await?);
         } else {

@@ -99,3 +99,24 @@ fn a_backfill_outlives_its_client_and_kills_of_the_server() {
     assert_contains(&client(scene, "backfill list").exits(0).stdout, "40 succeeded");
     assert_contains(&client(scene, &format!("backfill cancel {id}")).exits(1).stderr, "already succeeded");
 }
+
+#[test]
+fn every_command_takes_the_short_id_that_the_pages_show() {
+    let scene = &Scene::new();
+    let tasks = json!({"ask": {"approval": {}}, "work": {"needs": ["ask"], "shell": "echo done | tee f", "artifacts": ["f"]}});
+    let id = scene.server.api().submit(&json!({"name": "w", "tasks": tasks}).to_string()).id;
+    let short = &id[id.len() - 8..];
+    let said = |line: &str| client(scene, &line.replace("RUN", short)).exits(0).stdout;
+    for line in ["status RUN", "pause RUN", "resume RUN", "cancel RUN --wait", "retry RUN --json"] {
+        assert_contains(&said(line), &id);
+    }
+    assert_contains(&said("why RUN"), "waiting for approval");
+    said("reject RUN");
+    said("mark RUN ask --wait");
+    assert_eq!((said("logs RUN work"), said("logs RUN")), ("done\n".into(), "work | done\n".into()));
+    assert_contains(&said("artifacts RUN work"), "SHA-256");
+    for route in ["actions", "graph", "tasks/work/attempts"] {
+        scene.server.api().get(&format!("/v1/runs/{short}/{route}")).ok();
+    }
+    assert_contains(&client(scene, "status 0123").exits(2).stderr, "its last 8 characters");
+}

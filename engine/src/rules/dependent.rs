@@ -1,11 +1,14 @@
 //! What the periods that a dependent still lacks make of it.
 
+use std::collections::BTreeSet;
+
 use porpoise_schema::{
-    record::Period,
-    workflow::{Dependent, IfFailed, Rule},
+    RunState,
+    record::{Period, Run},
+    workflow::{Body, Dependent, IfFailed, Occasion, Rule, Upstream},
 };
 
-use crate::now::timestamp;
+use crate::{Plan, graph::RUN, now::timestamp};
 
 /// How many periods of one upstream a reason names.
 const NAMED: usize = 7;
@@ -24,14 +27,55 @@ pub(crate) fn periods(dependent: &Dependent, time: i64, zone: &str) -> Result<Ve
         let periods = spec.window.periods(timestamp(time), zone);
         for (start, end) in periods.map_err(|error| format!("its window is off the calendar: {error}"))? {
             let (start, end) = (start.as_microsecond(), end.as_microsecond());
-            all.push(Period { number: all.len() as u32, upstream, start, end, failed: false });
+            all.push(Period {
+                number: all.len() as u32,
+                upstream,
+                start,
+                end,
+                failed: false,
+                circular: false,
+            });
         }
     }
     Ok(all)
 }
 
+/// The state of a run as dependents see it. A handler's child run may depend on the run, directly or through
+/// others, so a run that may be waiting for one counts by its verdict.
+pub(crate) fn told_state(plan: &Plan, run: &Run) -> RunState {
+    let starts_run = |occasion| {
+        plan.handler(occasion).is_some_and(|handler| matches!(plan.task(handler).body, Body::Workflow(_)))
+    };
+    let awaits_child = match run.verdict.map(|_| run.verdict()) {
+        None => false,
+        Some(_) if run.late && starts_run(Occasion::Late) => true,
+        Some(RunState::Succeeded) => starts_run(Occasion::Success),
+        Some(RunState::Failed) => starts_run(Occasion::Failure),
+        Some(_) => false,
+    };
+    if awaits_child { run.verdict() } else { run.state() }
+}
+
+/// Whether a run cannot have the success that `upstream` names until its `task` has ended.
+pub(crate) fn holds_back(plan: &Plan, task: u32, upstream: &Upstream) -> bool {
+    if plan.is_handler(task) {
+        return false;
+    } else if upstream.task.is_empty() {
+        return true;
+    }
+    let Ok(wanted) = plan.find(&upstream.task) else { return false };
+    let (mut open, mut seen) = (vec![plan.item(task).map_or(task, |(owner, _)| owner)], BTreeSet::new());
+    while let Some(task) = open.pop() {
+        if task != RUN && seen.insert(task) {
+            open.extend(plan.graph.successors(task));
+        }
+    }
+    seen.contains(&wanted)
+}
+
 pub(crate) fn is_fatal(dependent: &Dependent, period: &Period) -> bool {
-    period.failed && dependent.upstreams[period.upstream as usize].if_failed == IfFailed::Fail
+    period.circular
+        || period.failed && dependent.upstreams[period.upstream as usize].if_failed == IfFailed::Fail
 }
 
 /// `missing` is in the order of [`periods`].

@@ -5,7 +5,7 @@ use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
 use futures::FutureExt;
 use porpoise_schema::{
     RunId, RunState, TaskState, keys,
-    record::{Halt, Hold, Job, JobKind, SetAside, Stage},
+    record::{Halt, Hold, Job, JobKind, Run, SetAside, Stage},
     units::format_duration,
 };
 use prost::Message;
@@ -13,7 +13,7 @@ use prost::Message;
 use super::{AT_ONCE, Step, reopen::is_premature, runs::limit};
 use crate::{
     Error,
-    error::damaged,
+    error::{check, damaged},
     graph::RUN,
     rules::{self, Event},
 };
@@ -132,7 +132,7 @@ impl Step<'_> {
             self.tx.clear(keys::set_aside(run));
         }
         let loaded = self.records.of(run);
-        let (record, kind) = (loaded.run(), JobKind::try_from(job.kind).map_err(damaged));
+        let (record, kind) = (loaded.run(), check(&job).map(|()| job.kind()).map_err(damaged));
         if record.state().has_ended() && kind != Ok(JobKind::Publish) {
             return Ok(());
         }
@@ -214,8 +214,10 @@ impl Step<'_> {
     /// Stores the jobs of broken runs under timers, later each time, and marks those runs.
     pub(super) async fn set_aside(&mut self) -> Result<(), Error> {
         for (run, jobs) in std::mem::take(&mut self.put_off) {
-            // A timer can outlive a run that retention has deleted.
-            if !self.records.has(run) && self.tx.get(&keys::run(run)).await?.is_none() {
+            // A timer can outlive a run that retention has deleted, and a result one that was given up.
+            let stored = self.tx.get(&keys::run(run)).await?;
+            let is_abandoned = |stored: Vec<u8>| Run::decode(&*stored).is_ok_and(|run| run.abandoned);
+            if stored.map_or(!self.records.has(run), is_abandoned) {
                 continue;
             }
             let earlier = self.tx.snapshot_get(&keys::set_aside(run)).await?;

@@ -84,12 +84,16 @@ impl Step<'_> {
             Standing::Met => {
                 self.end_wait(id, task, Outcome::Succeeded, "what it depends on has succeeded".into())
             }
-            Standing::Failed(what) => self.end_wait(
-                id,
-                task,
-                Outcome::Failed,
-                format!("every run has ended without a success of {what}"),
-            ),
+            Standing::Failed(what) => {
+                let reason = if record.periods.iter().any(|period| period.circular) {
+                    format!(
+                        "it would wait for ever for {what}: the run that it needs is waiting for this task"
+                    )
+                } else {
+                    format!("every run has ended without a success of {what}")
+                };
+                self.end_wait(id, task, Outcome::Failed, reason)
+            }
             Standing::Open(what) => {
                 record.reason = shorten(format!("waiting for {what}"));
                 Ok(())
@@ -115,10 +119,16 @@ impl Step<'_> {
             .map(|&it| examine(self.tx, &run.workflow, &spec.upstreams[it.upstream as usize], it));
         let found = try_join_all(each).await?;
         self.spend(4 * periods.len());
-        let mut missing = Vec::new();
+        let (mut missing, blocked) = (Vec::new(), self.blocked_by(id, task).await?);
         for finding in found {
             match finding {
-                Finding::Missing(period) => missing.push(period),
+                Finding::Missing(period) => {
+                    let upstream = &spec.upstreams[period.upstream as usize];
+                    missing.push(Period {
+                        circular: self.is_circular(&blocked, upstream, &period).await?,
+                        ..period
+                    })
+                }
                 Finding::Met(link)
                     if link.span != 0 && self.records.of(id).task(task).links.len() < MAX_LINKS =>
                 {

@@ -19,7 +19,7 @@ use porpoise_store::{Direction, KeyRange, Transaction, key_after};
 use prost::Message;
 
 use super::{Step, job};
-use crate::{Error, traces::link_to};
+use crate::{Error, rules, traces::link_to};
 
 const PAGE: usize = 256;
 
@@ -43,7 +43,7 @@ impl News {
         let stored = tx.snapshot_get_many(&keys).await?;
         for ((workflow, key), stored) in workflows.into_iter().zip(keys).zip(stored) {
             tx.conflict_on(key);
-            let wanted = stored.map(|bytes| Arc::new(Wanted::decode(&*bytes).unwrap_or_default()));
+            let wanted = stored.map(|bytes| Arc::new(read_wanted(&bytes)));
             self.wanted.insert(workflow.into(), wanted);
         }
         Ok(())
@@ -56,7 +56,7 @@ impl News {
         Ok(self.wanted[workflow].clone())
     }
 
-    fn mark(&mut self, tx: &Transaction, id: RunId, run: &Run, topic: Topic) {
+    pub(super) fn mark(&mut self, tx: &Transaction, id: RunId, run: &Run, topic: Topic) {
         tx.set(keys::mark(topic, run.time), link_to(id, run).unwrap_or_default().encode_to_vec());
         let ended = (topic == Topic::end(&run.workflow)).then(|| run.workflow.clone());
         self.untold.insert((topic, keys::quarter(run.time).start), ended);
@@ -70,13 +70,14 @@ impl Step<'_> {
         let (plan, run) = (loaded.plan.clone(), loaded.run());
         let Some(wanted) = self.news.wanted(self.tx, &run.workflow).await? else { return Ok(()) };
         let live = keys::live(&run.workflow, run.time, id);
-        if run.state().has_ended() {
+        let state = rules::dependent::told_state(&plan, &run);
+        if state.has_ended() {
             self.tx.clear(live);
             self.news.mark(self.tx, id, &run, Topic::end(&run.workflow));
         } else {
             self.tx.set(live, Vec::new());
         }
-        if run.state() == RunState::Succeeded {
+        if state == RunState::Succeeded {
             self.news.mark(self.tx, id, &run, Topic::success(&run.workflow, ""));
         }
         let tasks = Vec::from_iter(wanted.tasks.iter().filter_map(|name| plan.find(name).ok()));
@@ -93,7 +94,7 @@ impl Step<'_> {
         let loaded = self.records.of(id);
         let (plan, run) = (loaded.plan.clone(), loaded.run());
         let (wanted, name) = (self.news.wanted(self.tx, &run.workflow).await?, &plan.task(task).name);
-        if wanted.is_some_and(|wanted| wanted.tasks.binary_search(name).is_ok()) {
+        if wanted.is_some_and(|wanted| wanted.all || wanted.tasks.binary_search(name).is_ok()) {
             self.fetch_tasks(id, &[task]).await?;
             let record = self.records.of(id).task(task);
             if record.state() == TaskState::Succeeded || record.passed {
@@ -136,6 +137,11 @@ impl Step<'_> {
         }
         Ok(())
     }
+}
+
+/// Marking too much is harmless, and marking too little would leave dependents waiting.
+pub(crate) fn read_wanted(stored: &[u8]) -> Wanted {
+    Wanted::decode(stored).unwrap_or_else(|_| Wanted { all: true, ..Wanted::default() })
 }
 
 pub(super) async fn is_empty(tx: &Transaction, range: KeyRange) -> Result<bool, Error> {

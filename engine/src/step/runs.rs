@@ -105,7 +105,7 @@ impl Step<'_> {
         }
     }
 
-    fn index(&self, id: RunId, run: &Run, was: Option<RunState>) {
+    pub(super) fn index(&self, id: RunId, run: &Run, was: Option<RunState>) {
         for workflow in [None, Some(run.workflow.as_str())] {
             if let Some(was) = was {
                 self.tx.clear(keys::run_index(workflow, was, id));
@@ -182,7 +182,13 @@ impl Step<'_> {
             RunState::Succeeded => self.handle(id, Occasion::Success).await?,
             _ => {}
         }
-        self.end_once_handled(id).await
+        self.end_once_handled(id).await?;
+        let loaded = self.records.of(id);
+        let run = loaded.run();
+        if rules::dependent::told_state(&loaded.plan, &run) != run.state() {
+            self.publish_run(id).await?;
+        }
+        Ok(())
     }
 
     async fn handle(&mut self, id: RunId, occasion: Occasion) -> Result<(), Error> {

@@ -98,7 +98,11 @@ impl Step<'_> {
         };
         match self.engine.new_start(id, version, &body, origin, self.now).await {
             Err(Error::Invalid(cause)) => Ok(Err(format!("cannot start workflow {name:?}: {cause}"))),
-            start => start.map(Ok),
+            Err(error) => Err(error),
+            Ok(start) => Ok(match self.never_admitted(parent, &start).await? {
+                Some(cause) => Err(format!("cannot start workflow {name:?}: {cause}")),
+                None => Ok(start),
+            }),
         }
     }
 

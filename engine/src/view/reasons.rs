@@ -59,7 +59,8 @@ pub(super) fn pool(name: &str, gate: &Gate) -> String {
 }
 
 pub(super) fn set_aside(mark: &SetAside) -> String {
-    format!("the run is set aside until {:.0}: {}", timestamp(mark.next_try_at), mark.cause)
+    let (until, cause) = (timestamp(mark.next_try_at), &mark.cause);
+    format!("the run is set aside until {until:.0}: {cause}; `porpoise cancel` gives it up")
 }
 
 /// `open` are needs known not to have ended, and `unseen` counts those that were not looked at.

@@ -12,6 +12,7 @@ use prost::Message;
 use super::{page_of, reasons};
 use crate::{
     Engine, Error, Plan, Start,
+    control::indexed_state,
     error::{damaged, decode, decode_optional},
     facts::parse_object,
     now::timestamp,
@@ -70,7 +71,7 @@ impl Engine {
     async fn read_run(&self, id: RunId) -> Result<(api::Run, Option<Vec<u8>>), Error> {
         let mut values =
             self.store.transact(|tx| async move { tx.snapshot_get_many(&keys_of(id)).await }).await?;
-        let run = self.describe_stored(id, &values).ok_or_else(|| Error::no_run(id))?;
+        let run = self.describe_stored(id, &values).await?.ok_or_else(|| Error::no_run(id))?;
         Ok((run, values.swap_remove(0)))
     }
 
@@ -101,9 +102,8 @@ impl Engine {
         'reading: for ids in page.items.chunks(RUNS_PER_READ) {
             let keys = &ids.iter().copied().flat_map(keys_of).collect::<Vec<_>>();
             let values = self.store.transact(|tx| async move { tx.snapshot_get_many(keys).await }).await?;
-            for run in
-                ids.iter().zip(values.chunks(3)).filter_map(|(&id, values)| self.describe_stored(id, values))
-            {
+            for (&id, values) in ids.iter().zip(values.chunks(3)) {
+                let Some(run) = self.describe_stored(id, values).await? else { continue };
                 if bytes > PARAMS_BYTES_PER_PAGE {
                     page.next = items.last().map(|last| last.id.clone());
                     break 'reading;
@@ -124,20 +124,30 @@ impl Engine {
     }
 
     /// From the values of [`keys_of`]. A damaged run is still shown, with the damage as its reason.
-    fn describe_stored(&self, id: RunId, values: &[Option<Vec<u8>>]) -> Option<api::Run> {
-        let [Some(run), params, set_aside] = values else { return None };
+    async fn describe_stored(
+        &self,
+        id: RunId,
+        values: &[Option<Vec<u8>>],
+    ) -> Result<Option<api::Run>, Error> {
+        let [Some(run), params, set_aside] = values else { return Ok(None) };
         let whole = || {
             let params = parse_object(params.as_deref().unwrap_or_default())?;
-            Ok(api::Run { params, ..self.describe(id, decode(run)?) })
+            Ok::<_, Error>(api::Run { params, ..self.describe(id, decode(run)?) })
         };
-        let mut run = whole().unwrap_or_else(|error: Error| {
-            let reason = Some(error.to_string());
-            api::Run { reason, ..self.describe(id, decode(run).unwrap_or_default()) }
-        });
+        let mut run = match whole() {
+            Ok(run) => run,
+            Err(error) => {
+                let listed = self.store.transact(|tx| async move { indexed_state(&tx, id).await });
+                let (listed, known) =
+                    (Box::pin(listed).await?, record::Run::decode(&**run).unwrap_or_default());
+                let state = listed.unwrap_or(known.state());
+                api::Run { state, reason: Some(error.to_string()), ..self.describe(id, known) }
+            }
+        };
         if let Some(mark) = set_aside.as_deref().and_then(|bytes| SetAside::decode(bytes).ok()) {
             run.reason = Some(reasons::set_aside(&mark));
         }
-        Some(run)
+        Ok(Some(run))
     }
 
     pub(crate) fn describe(&self, id: RunId, run: record::Run) -> api::Run {

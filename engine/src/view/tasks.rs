@@ -79,7 +79,12 @@ impl Engine {
         let mut values = tx.snapshot_get_many(&[keys::run(id), keys::set_aside(id)]).await?;
         let set_aside = decode_optional(values.pop().flatten())?;
         let run: record::Run = decode_optional(values.pop().flatten())?.ok_or_else(|| Error::no_run(id))?;
-        let plan = self.plan(&run.definition).await?;
+        let plan = match self.plan(&run.definition).await {
+            Err(Error::Damaged(_) | Error::NotFound(_)) if run.abandoned => {
+                return Ok(api::Page { items: Vec::new(), next: None });
+            }
+            plan => plan?,
+        };
 
         if plan.is_handler(first) && plan.handlers().all(|handler| handler != first) {
             return Ok(api::Page { items: Vec::new(), next: None });
@@ -184,8 +189,12 @@ impl Context {
         if self.run.state().has_ended() && !record.state().has_ended() {
             let is_skipped = self.run.state() == RunState::Skipped || spec.handles.is_some();
             record.set_state(if is_skipped { TaskState::Skipped } else { TaskState::Cancelled });
-            record.reason =
-                if spec.handles.is_some() { "its event did not come" } else { "the run never began" }.into();
+            record.reason = match spec.handles {
+                Some(_) => "its event did not come",
+                None if self.run.abandoned => rules::GIVEN_UP,
+                None => "the run never began",
+            }
+            .into();
         }
         let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
         let attempt = record.attempt.as_ref().filter(|_| number > record.earlier);

@@ -19,7 +19,7 @@ pub(super) async fn cancel(
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<(StatusCode, Json<Run>), Problem> {
-    let (id, wait) = (extract::run_id(&id)?, wait.admit().await?);
+    let (id, wait) = (node.engine.find_run(&id).await?, wait.admit().await?);
     node.engine.cancel(id, &caller.name, node.clock.now()).await?;
     Ok((StatusCode::ACCEPTED, Json(after_waiting(&node, &caller, id, wait).await?)))
 }
@@ -43,7 +43,7 @@ pub(super) async fn resume(node: Node, caller: Caller, Path(id): Path<String>) -
 }
 
 async fn set_paused(node: &Node, caller: &Caller, id: &str, paused: bool) -> Result<Json<Run>, Problem> {
-    let id = extract::run_id(id)?;
+    let id = node.engine.find_run(id).await?;
     node.engine.set_paused(id, paused, &caller.name, node.clock.now()).await?;
     Ok(Json(node.engine.run(id).await?))
 }
@@ -60,7 +60,8 @@ pub(super) async fn retry(
     Query(wait): Query<Wait>,
     body: Body,
 ) -> Result<Json<Retried>, Problem> {
-    let (id, wait, request) = (extract::run_id(&id)?, wait.admit().await?, extract::json(body).await?);
+    let (id, wait, request) =
+        (node.engine.find_run(&id).await?, wait.admit().await?, extract::json(body).await?);
     let again = node.engine.retry(id, &request, &caller.name, node.clock.now()).await?;
     Ok(Json(Retried { run: after_waiting(&node, &caller, id, wait).await?, again }))
 }
@@ -95,6 +96,8 @@ pub(super) async fn actions(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Action>>, Problem> {
     Ok(Json(
-        node.engine.actions(extract::run_id(&id)?, paging.cursor()?.unwrap_or(0), paging.limit()?).await?,
+        node.engine
+            .actions(node.engine.find_run(&id).await?, paging.cursor()?.unwrap_or(0), paging.limit()?)
+            .await?,
     ))
 }

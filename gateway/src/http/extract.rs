@@ -9,7 +9,6 @@ use axum::{
 };
 use futures::StreamExt;
 use porpoise_schema::{
-    RunId,
     api::{MAX_COMMENT_BYTES, MAX_PAGE},
     footprint, name, units,
 };
@@ -126,10 +125,6 @@ pub(super) fn check_comment(comment: &str) -> Result<(), Problem> {
         return Err(Problem::invalid(format!("the comment is over the limit of {limit}")));
     }
     Ok(())
-}
-
-pub(super) fn run_id(given: &str) -> Result<RunId, Problem> {
-    given.parse().map_err(|_| Problem::not_found(format!("there is no run {given:?}")))
 }
 
 #[derive(Deserialize, IntoParams)]

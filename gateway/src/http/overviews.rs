@@ -53,7 +53,7 @@ pub(super) async fn get(node: Node, Path(name): Path<String>) -> Result<Json<Ove
 /// Gets the names of a run's tasks, and what each needs.
 #[utoipa::path(get, path = "/v1/runs/{id}/graph", operation_id = "get_graph", params(("id" = String, Path)), responses((status = 200, body = Graph)))]
 pub(super) async fn graph(node: Node, Path(id): Path<String>) -> Result<Json<Graph>, Problem> {
-    Ok(Json(node.engine.graph(extract::run_id(&id)?).await?))
+    Ok(Json(node.engine.graph(node.engine.find_run(&id).await?).await?))
 }
 
 /// Lists the groups for which tasks are queued, by name.

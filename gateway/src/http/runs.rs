@@ -70,7 +70,7 @@ pub(super) async fn start(
     if let Some(wait) = wait
         && let Ok(_room) = room::reserve(footprint::of(&run.params)).await
     {
-        let id = extract::run_id(&run.id)?;
+        let id = node.engine.find_run(&run.id).await?;
         let waited = match end {
             Some(end) => ended_within(&node, &caller, id, wait, end.wait(&run, node.poll())).await,
             None => Box::pin(after_waiting(&node, &caller, id, Some(wait))).await,
@@ -126,7 +126,7 @@ pub(super) async fn get(
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<Json<Run>, Problem> {
-    Ok(Json(after_waiting(&node, &caller, extract::run_id(&id)?, wait.admit().await?).await?))
+    Ok(Json(after_waiting(&node, &caller, node.engine.find_run(&id).await?, wait.admit().await?).await?))
 }
 
 /// Lists runs, newest first.

@@ -16,7 +16,7 @@ use utoipa::IntoParams;
 
 use super::{
     Problem,
-    extract::{self, Node, Paging, Path, Query},
+    extract::{Node, Paging, Path, Query},
 };
 use crate::room::{self, Reserved};
 
@@ -44,11 +44,13 @@ pub(super) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Task>>, Problem> {
     let first = paging.cursor()?.unwrap_or(0);
-    Ok(Json(node.engine.tasks(extract::run_id(&id)?, first, paging.limit()?, node.clock.now()).await?))
+    Ok(Json(
+        node.engine.tasks(node.engine.find_run(&id).await?, first, paging.limit()?, node.clock.now()).await?,
+    ))
 }
 
 pub(super) async fn find(node: &Node, (id, name): &(String, String)) -> Result<(RunId, u32), Problem> {
-    let run = extract::run_id(id)?;
+    let run = node.engine.find_run(id).await?;
     Ok((run, node.engine.find_task(run, name).await?))
 }
 

@@ -11,6 +11,9 @@ pub struct Wanted {
     /// Those for which the runs stored before they were wanted have not all been gone through.
     #[prost(string, repeated, tag = "2")]
     pub behind: Vec<String>,
+    /// Every task counts as named, since an earlier list was damaged.
+    #[prost(bool, tag = "3")]
+    pub all: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -28,4 +31,7 @@ pub struct Period {
     /// It had runs, and none under way, when it was last looked at.
     #[prost(bool, tag = "5")]
     pub failed: bool,
+    /// Its only runs under way were waiting for the dependent itself.
+    #[prost(bool, tag = "6")]
+    pub circular: bool,
 }

@@ -73,6 +73,9 @@ pub struct Run {
     pub backfill: Option<Vec<u8>>,
     #[prost(message, optional, tag = "28")]
     pub trace: Option<Trace>,
+    /// It was cancelled when it could not be read, so its other fields may be incomplete.
+    #[prost(bool, tag = "29")]
+    pub abandoned: bool,
 }
 
 impl Run {

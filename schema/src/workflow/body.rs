@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ClusterJob, Dependent, Http, Process, Query, Script, Sql, Upstream, is_default};
-use crate::expr::{Error, Evaluator, Position, Scope};
+use super::{
+    ClusterJob, Dependent, Http, ParamError, Process, Query, Script, Sql, Upstream, Workflow, is_default,
+    param,
+};
+use crate::expr::{Error, Evaluator, Position, Scope, has_expression};
 use crate::name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -142,6 +145,16 @@ pub struct Child {
 }
 
 impl Child {
+    /// The workflow's name, unless an expression gives it.
+    pub fn literal_name(&self) -> Option<&str> {
+        Some(self.name.as_str()).filter(|name| !has_expression(name))
+    }
+
+    /// Why `workflow` would refuse its params, whatever their expressions give.
+    pub fn param_faults(&self, workflow: &Workflow) -> Vec<ParamError> {
+        param::faults(&workflow.params, &self.params)
+    }
+
     /// The workflow's name, and the params to start it with.
     pub fn render(&self, scope: &Scope) -> Result<(String, Map<String, Value>), Error> {
         let mut evaluator = Evaluator::new();

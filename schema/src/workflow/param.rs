@@ -161,6 +161,30 @@ pub(super) fn resolve(
     Ok(resolved)
 }
 
+/// What [`resolve`] would find wrong with values that may hold expressions, as far as their text shows it.
+pub(super) fn faults(params: &[Param], given: &[(String, Value)]) -> Vec<ParamError> {
+    let names = params.iter().map(|param| param.name.as_str());
+    let undeclared = given.iter().filter(|(name, _)| names.clone().all(|declared| declared != name));
+    let undeclared = undeclared
+        .map(|(name, _)| ParamError::Undeclared { name: name.clone(), help: suggest(name, names.clone()) });
+    let unfit = params.iter().filter_map(|param| {
+        let name = param.name.clone();
+        let fault = match given.iter().find(|(given, _)| *given == name).map(|(_, value)| value) {
+            Some(Value::Null) | None if param.required => return Some(ParamError::Missing { name }),
+            None => None,
+            Some(Value::String(text)) if expr::lone_expression(text).is_some() => None,
+            Some(value)
+                if expr::has_expression(&value.to_string()) && param.r#type.admits(Type::of(value)) =>
+            {
+                None
+            }
+            Some(value) => param.check(value).err(),
+        };
+        fault.map(|fault| ParamError::Invalid { name, fault })
+    });
+    undeclared.chain(unfit).collect()
+}
+
 /// The length of `"name":value` and the comma or brace after it.
 pub(super) fn entry_size(name: &str, value: &Value) -> usize {
     name.len() + value.to_string().len() + r#""":,"#.len()

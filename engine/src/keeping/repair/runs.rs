@@ -88,9 +88,10 @@ impl Mending<'_> {
                 self.set(keys::discarded(id), &()).await?;
                 continue;
             };
-            let definition = Digest::try_from(run.definition.as_slice()).map_err(damaged)?;
+            // One that was given up as unreadable may name none, and then counts as having lost it.
+            let definition = Digest::try_from(run.definition.as_slice()).unwrap_or(Digest([0; 32]));
             let has_version = self.has(&keys::version(&run.workflow, run.version)).await?;
-            note(versions, &run.workflow, run.version, !has_version);
+            note(versions, &run.workflow, run.version, !has_version && run.version != 0);
             if self.is_lost(&keys::whole_run(id)) || !self.has(&keys::blob(definition)).await? {
                 survey.ended.extend(run.state().has_ended().then_some(id));
                 self.gone.runs.insert(id, Some(run.workflow));

@@ -1,0 +1,89 @@
+//! Waits that could never end, because what they wait for is waiting for them.
+
+use std::sync::Arc;
+
+use porpoise_schema::{
+    AttemptId, RunId, keys,
+    record::{Period, Run},
+    workflow::{Upstream, WhenFull},
+};
+use porpoise_store::Direction;
+
+use super::Step;
+use crate::{
+    Error, Start,
+    error::{damaged, decode_optional},
+    rules,
+};
+
+/// A run that cannot end before its `task` has.
+pub(super) struct Blocked {
+    id: RunId,
+    run: Arc<Run>,
+    task: u32,
+}
+
+impl Step<'_> {
+    /// The task's own run, and all those above that wait for it.
+    pub(super) async fn blocked_by(&mut self, id: RunId, task: u32) -> Result<Vec<Blocked>, Error> {
+        let mut chain = vec![Blocked { id, run: self.records.of(id).run(), task }];
+        // The parent of a run that has been retried has had its answer.
+        while let Some(token) =
+            chain.last().filter(|it| it.run.generation == 1).and_then(|it| it.run.parent.as_ref())
+        {
+            let AttemptId { run: id, task, .. } = AttemptId::from_token(token).map_err(damaged)?;
+            let run = if self.records.has(id) {
+                Some(self.records.of(id).run())
+            } else {
+                // A damaged run above is no reason to set this one aside.
+                decode_optional(self.tx.snapshot_get(&keys::run(id)).await?).ok().flatten().map(Arc::new)
+            };
+            let Some(run) = run.filter(|run| !run.state().has_ended()) else { break };
+            chain.push(Blocked { id, run, task });
+        }
+        Ok(chain)
+    }
+
+    /// Whether runs of the period are under way, and none can have the success before the dependent has ended.
+    pub(super) async fn is_circular(
+        &self,
+        chain: &[Blocked],
+        upstream: &Upstream,
+        period: &Period,
+    ) -> Result<bool, Error> {
+        let (times, mut stuck) = (period.start..period.end, Vec::new());
+        for Blocked { id, run, task } in chain {
+            if run.workflow == upstream.workflow
+                && times.contains(&run.time)
+                && rules::dependent::holds_back(&*self.engine.plan(&run.definition).await?, *task, upstream)
+            {
+                stuck.push(keys::live(&run.workflow, run.time, *id));
+            }
+        }
+        if stuck.is_empty() {
+            return Ok(false);
+        }
+        let live =
+            self.tx.range(keys::live_in(&upstream.workflow, times), stuck.len() + 1, Direction::Forward);
+        Ok(live.await?.iter().all(|(key, _)| stuck.contains(key)))
+    }
+
+    /// Why a child run could never have its turn: the runs that wait for it have all the places.
+    pub(super) async fn never_admitted(
+        &mut self,
+        parent: AttemptId,
+        child: &Start,
+    ) -> Result<Option<String>, Error> {
+        let Some(rule) = child.plan.workflow.concurrency.as_ref() else { return Ok(None) };
+        let shares_limit = |it: &&Blocked| {
+            it.run.workflow == child.run.workflow && it.run.concurrency_key == child.run.concurrency_key
+        };
+        let above = self.blocked_by(parent.run, parent.task).await?.iter().filter(shares_limit).count();
+        let waits =
+            matches!(rule.when_full, WhenFull::Wait | WhenFull::Latest) || child.run.backfill.is_some();
+        Ok((waits && above >= rule.limit as usize).then(|| {
+            let limit = rule.limit;
+            format!("runs that would wait for it take up its concurrency limit of {limit}; raise that, or use a `key`")
+        }))
+    }
+}
