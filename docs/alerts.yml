@@ -42,4 +42,4 @@ groups:
       - alert: PorpoiseSpansDropped
         expr: sum(increase(porpoise_spans_dropped_total[15m])) > 0
         annotations:
-          summary: The collector has not taken spans in time
+          summary: The collector has refused spans, or not taken them in time

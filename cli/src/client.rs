@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use porpoise_schema::api::{MAX_PAGE, Page, Problem, Run, Task};
+use porpoise_tls::Trust;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use reqwest::{Certificate, Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -56,12 +57,14 @@ impl Client {
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers);
-        if let Some(path) = ca_cert {
-            builder = builder.tls_certs_only(certificates(path)?);
-        } else if url.starts_with("http:") {
-            // Otherwise the system's roots are loaded, which fails on a machine that has none.
-            builder = builder.tls_certs_only([]);
-        }
+        builder = match ca_cert {
+            Some(path) => {
+                builder.tls_backend_preconfigured(Trust::file(path).map_err(Error::Input)?.http(None))
+            }
+            // It needs no roots, and loading them takes time.
+            None if url.starts_with("http:") => builder.tls_certs_only([]),
+            None => builder.tls_backend_preconfigured(Trust::system().http(None)),
+        };
         Ok(Self { http: builder.build().context("cannot set up the HTTP client")?, url: url.to_owned() })
     }
 
@@ -185,9 +188,7 @@ impl Client {
     }
 
     pub fn unreachable(&self, error: &reqwest::Error) -> Error {
-        // The outer causes only name the layers that the failure passed through.
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-        let cause = causes.last().unwrap_or(error);
+        let cause = porpoise_tls::root_cause(error, "--ca-cert");
         Error::Unreachable(format!("cannot reach the gateway at {}: {cause}", self.url))
     }
 }
@@ -208,13 +209,4 @@ fn read_ahead(mut response: Response) -> Response {
         chunks.poll_recv(context)
     });
     hyper::Response::new(reqwest::Body::wrap_stream(body)).into()
-}
-
-fn certificates(path: &Path) -> Result<Vec<Certificate>> {
-    let doing = format!("cannot read the certificates in {}", path.display());
-    let found = Certificate::from_pem_bundle(&std::fs::read(path).input(&doing)?).input(&doing)?;
-    if found.is_empty() {
-        return Err(Error::Input(format!("{} holds no PEM certificate", path.display())));
-    }
-    Ok(found)
 }

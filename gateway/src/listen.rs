@@ -5,7 +5,6 @@ mod connection;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    path::Path,
     sync::Arc,
     time::Duration,
 };
@@ -16,8 +15,8 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::conn::auto,
 };
+use porpoise_tls::Identity;
 use rustix::process::{Resource, getrlimit};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -136,20 +135,6 @@ async fn speak(
 }
 
 fn acceptor(Tls { cert, key }: &Tls) -> Result<TlsAcceptor, Error> {
-    let failed =
-        |path: &Path, cause: &dyn ToString| Error::Tls { path: path.into(), cause: cause.to_string() };
-    let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let chain = chain.map_err(|error| failed(cert, &error))?;
-    let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| failed(key, &error))?;
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but builds in seconds with a C compiler alone"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
-        .map_err(|error| failed(cert, &error))?;
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    let config = Identity::read(cert, key).map_err(|cause| Error::Tls { path: cert.clone(), cause })?.serve();
     Ok(Arc::new(config).into())
 }

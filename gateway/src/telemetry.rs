@@ -3,6 +3,7 @@
 //! Spans are made from what the engine stores, so workers need no way to a collector, and a gateway that is
 //! killed loses none.
 
+mod collector;
 mod export;
 mod metrics;
 mod sending;
@@ -43,9 +44,8 @@ impl Telemetry {
     pub(crate) fn new(engine: &Engine, clock: &Clock, otlp: Otlp) -> Arc<Self> {
         let Otlp { resource, spans, metrics } = otlp;
         let metrics = Metrics::new(engine, resource, metrics, clock);
-        let exporter = spans
-            .map(|spans| Exporter::new(spans, engine.clone(), clock.clone(), metrics.spans_sent.clone()))
-            .map(Arc::new);
+        let exporter =
+            spans.map(|spans| Exporter::new(spans, engine.clone(), clock.clone(), &metrics)).map(Arc::new);
         Arc::new(Self { sampler: exporter.as_ref().map(|_| Config::default().sampler), exporter, metrics })
     }
 

@@ -15,7 +15,7 @@ use opentelemetry_proto::tonic::{
             metrics_service_server::{MetricsService, MetricsServiceServer},
         },
         trace::v1::{
-            ExportTraceServiceRequest, ExportTraceServiceResponse,
+            ExportTracePartialSuccess, ExportTraceServiceRequest, ExportTraceServiceResponse,
             trace_service_server::{TraceService, TraceServiceServer},
         },
     },
@@ -23,7 +23,10 @@ use opentelemetry_proto::tonic::{
 };
 use prost::Message;
 use tokio::sync::oneshot;
-use tonic::{Request, Response, Status};
+use tonic::{
+    Code, Request, Response, Status,
+    transport::{Certificate, Identity, Server, ServerTlsConfig, server::TcpIncoming},
+};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Mood {
@@ -31,7 +34,11 @@ pub enum Mood {
     Keeps,
     /// It decodes spans, and keeps only their number.
     Counts,
+    /// For now, so that it may be asked again.
     Refuses,
+    RefusesForGood,
+    /// It answers with a partial success, in which one span is rejected.
+    RejectsOne,
     /// It never answers.
     Hangs,
 }
@@ -47,6 +54,13 @@ struct Received {
 
 #[derive(Clone, Default)]
 struct Inbox(Arc<Mutex<Received>>);
+
+/// In PEM: a collector's own certificate and key, and the certificates of the clients that it admits.
+pub struct MutualTls<'a> {
+    pub chain: &'a str,
+    pub key: &'a str,
+    pub clients: &'a str,
+}
 
 /// It stops on drop.
 pub struct Collector {
@@ -66,19 +80,33 @@ pub fn attribute(attributes: &[KeyValue], name: &str) -> Option<String> {
 
 impl Collector {
     pub fn start(mood: Mood) -> io::Result<Self> {
+        Self::start_with(mood, None)
+    }
+
+    pub fn start_with(mood: Mood, tls: Option<&MutualTls>) -> io::Result<Self> {
+        let tls = tls.map(|it| {
+            ServerTlsConfig::new()
+                .identity(Identity::from_pem(it.chain, it.key))
+                .client_ca_root(Certificate::from_pem(it.clients))
+        });
         let inbox = Inbox(Arc::new(Mutex::new(Received { mood, ..Received::default() })));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
-        let (url, (stop, stopped)) = (format!("http://{}", listener.local_addr()?), oneshot::channel::<()>());
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let (url, (stop, stopped)) =
+            (format!("{scheme}://{}", listener.local_addr()?), oneshot::channel::<()>());
         let grpc = tonic::service::Routes::new(TraceServiceServer::new(inbox.clone()))
             .add_service(MetricsServiceServer::new(inbox.clone()));
         let http = Router::new().route("/v1/traces", post(traces)).route("/v1/metrics", post(metrics));
         let router = grpc.into_axum_router().merge(http.with_state(inbox.clone()));
+        let server = tls.into_iter().try_fold(Server::builder().accept_http1(true), Server::tls_config);
+        let mut server = server.map_err(io::Error::other)?;
         std::thread::spawn(move || {
             runtime.block_on(async {
+                let incoming = TcpIncoming::from(tokio::net::TcpListener::from_std(listener)?).with_nodelay(Some(true));
                 tokio::select! {
-                    served = axum::serve(tokio::net::TcpListener::from_std(listener)?, router) => served,
+                    served = server.add_routes(router.into()).serve_with_incoming(incoming) => served.map_err(io::Error::other),
                     _ = stopped => Ok(()),
                 }
             })
@@ -126,7 +154,8 @@ impl TraceService for Inbox {
         match mood {
             Mood::Hangs => return std::future::pending().await,
             Mood::Refuses => return Err(Status::unavailable("it refuses")),
-            Mood::Keeps | Mood::Counts => {}
+            Mood::RefusesForGood => return Err(Status::invalid_argument("no such tenant")),
+            Mood::Keeps | Mood::Counts | Mood::RejectsOne => {}
         }
         let received = &mut *self.lock();
         for group in request.into_inner().resource_spans {
@@ -136,7 +165,10 @@ impl TraceService for Inbox {
                 received.spans.extend(scope.spans.into_iter().filter(|_| mood == Mood::Keeps));
             }
         }
-        Ok(Response::new(Default::default()))
+        let part = ExportTracePartialSuccess { rejected_spans: 1, error_message: "one is too old".into() };
+        Ok(Response::new(ExportTraceServiceResponse {
+            partial_success: (mood == Mood::RejectsOne).then_some(part),
+        }))
     }
 }
 
@@ -152,9 +184,13 @@ impl MetricsService for Inbox {
     }
 }
 
-async fn traces(State(inbox): State<Inbox>, body: Bytes) -> Result<(), StatusCode> {
+async fn traces(State(inbox): State<Inbox>, body: Bytes) -> Result<Vec<u8>, StatusCode> {
     let request = Request::new(Message::decode(body).map_err(|_| StatusCode::BAD_REQUEST)?);
-    TraceService::export(&inbox, request).await.map(drop).map_err(|_| StatusCode::SERVICE_UNAVAILABLE)
+    match TraceService::export(&inbox, request).await {
+        Ok(response) => Ok(response.into_inner().encode_to_vec()),
+        Err(status) if status.code() == Code::Unavailable => Err(StatusCode::SERVICE_UNAVAILABLE),
+        Err(_) => Err(StatusCode::BAD_REQUEST),
+    }
 }
 
 async fn metrics(State(inbox): State<Inbox>, body: Bytes) -> Result<(), StatusCode> {

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub use crate::{
-    collector::{Collector, Mood, Span, attribute},
+    collector::{Collector, Mood, MutualTls, Span, attribute},
     servers::{PASSWORD, Server, find},
 };
 

@@ -1,19 +1,20 @@
 //! Connections to gateways.
 
-use std::{error::Error as _, fs, time::Duration};
+use std::{error::Error as _, time::Duration};
 
 use futures::{StreamExt, TryFutureExt, stream::BoxStream};
 use porpoise_proto::{
     AttachRequest, AttachResponse, Hello, MAX_MESSAGE_TO_WORKER, attach_request,
     dispatch_service_client::DispatchServiceClient,
 };
+use porpoise_tls::Trust;
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{
     Code, Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri},
+    transport::{Channel, ClientTlsConfig, Endpoint, Uri},
 };
 
 use crate::{Config, Error};
@@ -52,18 +53,9 @@ impl Gateways {
         let mut bearer = AsciiMetadataValue::try_from(format!("Bearer {}", config.token))
             .map_err(|_| Error::Config("the token holds a line break or another control character".into()))?;
         bearer.set_sensitive(true);
-        let tls = match &config.ca_cert {
-            None => ClientTlsConfig::new().with_native_roots(),
-            Some(path) => {
-                let invalid = |why| Error::Config(format!("--ca-cert {}: {why}", path.display()));
-                let pem = fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
-                if !pem.contains("-----BEGIN CERTIFICATE-----") {
-                    return Err(invalid("it holds no PEM certificate".to_owned()));
-                }
-                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))
-            }
-        };
-        let endpoints = config.urls.iter().map(|url| endpoint(url, &tls)).collect::<Result<_, _>>()?;
+        let own = config.ca_cert.as_deref().map(Trust::file).transpose();
+        let mut trust = own.map_err(|why| Error::Config(format!("--ca-cert: {why}")))?;
+        let endpoints = config.urls.iter().map(|url| endpoint(url, &mut trust)).collect::<Result<_, _>>()?;
         Ok(Self { endpoints, bearer: Bearer(bearer) })
     }
 
@@ -85,7 +77,8 @@ impl Gateways {
     }
 }
 
-fn endpoint(url: &str, tls: &ClientTlsConfig) -> Result<Endpoint, Error> {
+/// The system's roots are loaded only once a URL needs them.
+fn endpoint(url: &str, trust: &mut Option<Trust>) -> Result<Endpoint, Error> {
     let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
     let uri = uri.ok_or_else(|| Error::Config(format!("--url {url:?} is not an http:// or https:// URL")))?;
     let secure = uri.scheme_str() == Some("https");
@@ -97,7 +90,8 @@ fn endpoint(url: &str, tls: &ClientTlsConfig) -> Result<Endpoint, Error> {
     if !secure {
         return Ok(endpoint);
     }
-    endpoint.tls_config(tls.clone()).map_err(|error| {
+    let verifier = trust.get_or_insert_with(Trust::system).verifier();
+    endpoint.tls_config_with_verifier(ClientTlsConfig::new(), verifier).map_err(|error| {
         let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
         Error::Config(format!("cannot set up TLS for --url {url}: {cause}"))
     })
@@ -152,6 +146,7 @@ pub(crate) async fn persist<T, F: Future<Output = Result<T, Status>>>(
 
 /// The innermost cause, since the outer ones say only "transport error".
 pub(crate) fn describe(status: &Status) -> String {
-    let causes = std::iter::successors(status.source(), |cause| (*cause).source());
-    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+    status
+        .source()
+        .map_or_else(|| status.message().to_owned(), |cause| porpoise_tls::root_cause(cause, "--ca-cert"))
 }

@@ -1,6 +1,6 @@
 //! `sql` and `procedure` tasks, against real PostgreSQL, MySQL, MariaDB and SQLite.
 
-mod certificates;
+pub mod certificates;
 mod scripts;
 mod tls;
 

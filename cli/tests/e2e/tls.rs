@@ -1,6 +1,10 @@
 //! Clients and workers over TLS.
 
-use crate::harness::{Site, assert_contains};
+use rcgen::{BasicConstraints, IsCa, date_time_ymd};
+use serde_json::json;
+
+use crate::harness::{Scene, Site, assert_contains};
+use crate::sql::certificates::{HOST, Holder, authority, listing, named};
 
 const TLS: [&str; 4] = ["--tls-cert", "own.pem", "--tls-key", "own.key"];
 
@@ -54,15 +58,59 @@ fn an_untrusted_certificate_and_plain_http_get_nowhere() {
 #[test]
 fn bad_certificate_flags_are_refused() {
     let site = site_with_certificates();
-    let cases: [(&[&str], &str); 3] = [
+    let cases: [(&[&str], &str); 4] = [
         (&["--tls-cert", "own.pem"], "--tls-key"),
         (&["--tls-cert", "absent.pem", "--tls-key", "own.key"], "absent.pem"),
-        (&["--tls-cert", "own.pem", "--tls-key", "other.key"], "key"),
+        (&["--tls-cert", "own.pem", "--tls-key", "other.key"], "is not the key of the first certificate"),
+        (&["--tls-cert", "own.pem", "--tls-key", "own.pem"], "without a passphrase"),
     ];
     for (flags, part) in cases {
         assert_contains(
             &site.cli(&[&["gateway", "--listen", "127.0.0.1:0"], flags].concat()).exits(2).stderr,
             part,
         );
+    }
+}
+
+#[test]
+fn a_client_a_worker_and_a_request_accept_a_certificate_alike_or_say_what_to_do() {
+    let (root, scene) = (Holder::self_signed(authority("root")), Scene::new());
+    let own_authority = |host: &str, last_year: i32| {
+        let mut params = listing(host);
+        (params.is_ca, params.not_after) =
+            (IsCa::Ca(BasicConstraints::Unconstrained), date_time_ymd(last_year, 1, 1));
+        Holder::self_signed(params)
+    };
+    let (own, twin) = (own_authority(HOST, 4000), own_authority(HOST, 4000));
+    let (expired, elsewhere) = (own_authority(HOST, 2001), own_authority("other.example", 4000));
+    for (served, trusted, complaint) in [
+        (&own, &own, None),
+        (&root.issue_version_1(named(HOST)), &root, None),
+        (&own, &root, Some("name the authority's PEM file in")),
+        (&twin, &own, Some("is not signed by the key")),
+        (&expired, &expired, Some("has expired")),
+        (&elsewhere, &elsewhere, Some("is not for 127.0.0.1, but for other.example")),
+        (&root.issue_version_1(named("other.example")), &root, Some("with this one in its subjectAltName")),
+    ] {
+        let site = Site::embedded();
+        site.write("own.pem", served.pem());
+        site.write("own.key", served.key_pem());
+        let file = site.write("trusted.pem", trusted.pem().replace('\n', "\r\n"));
+        let (gateway, flags) = (site.gateway(&TLS), ["--ca-cert", "trusted.pem"]);
+        let client = site.client(&gateway, &[&["runs"][..], &flags].concat());
+        site.worker(&gateway, &flags).wait_for_line(complaint.unwrap_or("the worker is attached"));
+        let request =
+            json!({"http": {"url": format!("{}/healthz", gateway.url)}, "env": {"SSL_CERT_FILE": file}});
+        let run = scene.play(json!({"t": request}));
+        match complaint {
+            Some(words) => {
+                assert_contains(&client.exits(1).stderr, words);
+                run.assert_failed("t", words);
+            }
+            None => {
+                client.exits(0);
+                assert_eq!(run.outputs("t")["status"], 200);
+            }
+        }
     }
 }

@@ -1,8 +1,11 @@
 //! Traces, as a receiver built on the official protobuf definitions gets them.
 
+use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
+
 use porpoise_schema::api::Run;
 use porpoise_schema::{RunState, TaskState};
-use porpoise_testbed::{Collector, Mood, Span, attribute};
+use porpoise_testbed::{Collector, Mood, MutualTls, Span, attribute};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -211,4 +214,107 @@ fn a_local_run_sends_its_spans_before_it_exits_and_a_bad_setting_is_refused() {
         &run("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift").exits(2).stderr,
         "use http/protobuf or grpc",
     );
+}
+
+#[test]
+fn spans_that_are_refused_for_good_are_dropped_and_counted() {
+    for (protocol, mood, reason) in [
+        ("grpc", Mood::RefusesForGood, "no such tenant"),
+        ("http/protobuf", Mood::RefusesForGood, "400 Bad Request"),
+        ("grpc", Mood::RejectsOne, "one is too old"),
+        ("http/protobuf", Mood::RejectsOne, "one is too old"),
+    ] {
+        let (site, collector) = (Site::new(), Collector::start(mood).unwrap());
+        let server = site.observed("server", &collector, &[("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)]);
+        let api = server.api();
+        api.wait(&start_under_caller(&api, json!({"a": {"noop": {}}}), "01").id);
+        let metric = |name: &str| {
+            let text = api.send(api.request(Method::GET, "/metrics")).ok().text;
+            let line = text.lines().find(|line| line.starts_with(&format!("porpoise_spans_{name}")))?;
+            line.rsplit(' ').next()?.parse::<f64>().ok()
+        };
+        let settled = || Some(metric("sent_total")? + metric("dropped_total")?);
+        wait_until("every span to be settled", || {
+            settled() == Some(4.0) && metric("unsent_bytes") == Some(0.0)
+        });
+        wait_until("the reason", || server.stderr().contains(reason));
+        let sent = metric("sent_total").unwrap();
+        match mood {
+            Mood::RejectsOne => {
+                assert!(sent > 0.0 && sent < 4.0 && collector.count() == 4, "{protocol}: {sent}")
+            }
+            _ => assert_eq!(sent, 0.0),
+        }
+    }
+}
+
+#[test]
+fn both_signals_reach_a_collector_that_has_its_own_certificate_and_asks_for_ours() {
+    let site = Site::embedded();
+    site.write("w.yaml", "name: w\ntasks: { a: { noop: {} } }");
+    let [theirs, ours] = ["theirs", "ours"].map(|name| {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        site.write(&format!("{name}.pem"), made.cert.pem());
+        site.write(&format!("{name}.key"), made.signing_key.serialize_pem());
+        (made.cert.pem(), made.signing_key.serialize_pem())
+    });
+    let tls = MutualTls { chain: &theirs.0, key: &theirs.1, clients: &ours.0 };
+    let run = |protocol: &str, variables: &[(&str, &str)]| {
+        let collector = Collector::start_with(Mood::Keeps, Some(&tls)).unwrap();
+        let mut command = site.command(&["run", "w.yaml"]);
+        let own = [("ENDPOINT", &*collector.url), ("PROTOCOL", protocol)];
+        command.envs(
+            own.iter().chain(variables).map(|(name, value)| (format!("OTEL_EXPORTER_OTLP_{name}"), value)),
+        );
+        (Process::spawn(&mut command).wait(), collector)
+    };
+    let general =
+        [("CERTIFICATE", "theirs.pem"), ("CLIENT_CERTIFICATE", "ours.pem"), ("CLIENT_KEY", "ours.key")];
+    for protocol in ["grpc", "http/protobuf"] {
+        let arrivals = |variables: &[(&str, &str)]| {
+            let (ended, collector) = run(protocol, variables);
+            ended.exits(0);
+            (collector.count(), !collector.metrics().is_empty())
+        };
+        assert_eq!(arrivals(&general), (4, true), "{protocol}");
+        assert_eq!(
+            arrivals(&[&general[..], &[("TRACES_CERTIFICATE", "ours.pem")]].concat()),
+            (0, true),
+            "{protocol}"
+        );
+        let of_traces = [("TRACES_CLIENT_CERTIFICATE", "ours.pem"), ("TRACES_CLIENT_KEY", "ours.key")];
+        assert_eq!(arrivals(&[&general[..1], &of_traces].concat()), (4, false), "{protocol}");
+    }
+    for (variables, complaint) in [
+        (&general[..2], "needs OTEL_EXPORTER_OTLP_CLIENT_KEY"),
+        (&[("METRICS_CERTIFICATE", "w.yaml")], "METRICS_CERTIFICATE: w.yaml holds no PEM certificate"),
+        (&[general[1], ("CLIENT_KEY", "theirs.key")], "is not the key of"),
+    ] {
+        assert_contains(&run("grpc", variables).0.exits(2).stderr, complaint);
+    }
+}
+
+#[test]
+fn spans_over_http_have_the_headers_and_the_compression_that_are_asked_for() {
+    let (site, listener) = (Site::embedded(), TcpListener::bind("127.0.0.1:0").unwrap());
+    site.write("w.yaml", "name: w\ntasks: { a: { noop: {} } }");
+    let url = format!("http://{}/own", listener.local_addr().unwrap());
+    let variables = [
+        ("TRACES_ENDPOINT", &*url),
+        ("HEADERS", "Authorization=Basic%20YQ==, b = c"),
+        ("COMPRESSION", "gzip"),
+    ];
+    let mut command = site.command(&["run", "w.yaml"]);
+    let _run = Process::spawn(
+        command.envs(variables.map(|(name, value)| (format!("OTEL_EXPORTER_OTLP_{name}"), value))),
+    );
+    listener.set_nonblocking(true).unwrap();
+    let mut request = BufReader::new(wait_for("a request", || listener.accept().ok()).0);
+    let head = Vec::from_iter((&mut request).lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
+    for line in ["POST /own HTTP/1.1", "authorization: Basic YQ==", "b: c", "content-encoding: gzip"] {
+        assert!(head.iter().any(|it| it == line), "{head:?}");
+    }
+    let mut body = Vec::new();
+    flate2::bufread::GzDecoder::new(request).read_to_end(&mut body).unwrap();
+    assert_contains(&String::from_utf8_lossy(&body), "service.name");
 }

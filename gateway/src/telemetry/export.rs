@@ -1,18 +1,22 @@
-//! Sending stored spans to the collector. They are deleted only once it has taken them, so one may come twice.
+//! Sending stored spans to the collector. They are deleted only once it has taken them or refused them for
+//! good, so one may come twice.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use futures::{StreamExt, stream};
 use opentelemetry::metrics::Counter;
-use opentelemetry_otlp::SpanExporter;
-use opentelemetry_sdk::trace::SpanExporter as _;
 use porpoise_engine::{Engine, Error};
 use porpoise_schema::{
     keys::{self, Key},
     record::Ending,
 };
 
-use super::{settings::variable, spans};
+use super::{
+    Metrics,
+    collector::{Answer, Collector},
+    settings::variable,
+    spans,
+};
 use crate::{Clock, node::Trouble};
 
 const DEFAULT_DELAY_MS: u64 = 1000;
@@ -20,68 +24,116 @@ const DEFAULT_BATCH: usize = 512;
 const BATCHES_AT_ONCE: usize = 4;
 /// How long after it was due another gateway's span is taken to have been left behind.
 const ORPHANED_AFTER: Duration = Duration::from_secs(5);
+/// The pause after a failure doubles up to this, unless the collector asks for a longer one.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+const LONGEST_THROTTLE: Duration = Duration::from_secs(600);
+const MAX_REASON_BYTES: usize = 1 << 10;
+/// How many passes go by between two lines about spans that are refused.
+const PASSES_A_COMPLAINT: u32 = 60;
 
 pub(crate) struct Exporter {
-    otlp: SpanExporter,
+    collector: Collector,
     engine: Engine,
     clock: Clock,
     sent: Counter<u64>,
+    dropped: Counter<u64>,
     delay: Duration,
     batch: usize,
 }
 
-/// Where each shard's last pass failed. The next goes on from there, so that spans which the collector
-/// refuses hold up no others.
-type Resumptions = BTreeMap<u32, Key>;
+/// What one pass leaves for the next.
+#[derive(Default)]
+struct Progress {
+    /// Where each shard's pass failed. The next goes on from there, so that spans which always fail hold up no others.
+    resumptions: BTreeMap<u32, Key>,
+    /// How long the collector has asked to be left alone.
+    throttle: Duration,
+    passes_until_complaint: u32,
+}
+
+impl Progress {
+    fn complain(&mut self, dropped: u64, why: &str) {
+        if self.passes_until_complaint == 0 && (dropped > 0 || !why.is_empty()) {
+            self.passes_until_complaint = PASSES_A_COMPLAINT;
+            let message =
+                if dropped > 0 { "has refused spans, which are dropped" } else { "gives a warning" };
+            tracing::warn!(dropped, reason = shortened(why), "the collector {message}");
+        }
+    }
+}
+
+fn shortened(why: &str) -> &str {
+    &why[..why.floor_char_boundary(MAX_REASON_BYTES)]
+}
 
 impl Exporter {
-    pub(super) fn new(otlp: SpanExporter, engine: Engine, clock: Clock, sent: Counter<u64>) -> Self {
+    pub(super) fn new(collector: Collector, engine: Engine, clock: Clock, metrics: &Metrics) -> Self {
+        let (sent, dropped) = (metrics.spans_sent.clone(), metrics.spans_dropped.clone());
         let delay =
             variable("OTEL_BSP_SCHEDULE_DELAY").and_then(|it| it.parse().ok()).unwrap_or(DEFAULT_DELAY_MS);
         let batch = variable("OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
             .and_then(|it| it.parse().ok())
             .unwrap_or(DEFAULT_BATCH);
-        Self { otlp, engine, clock, sent, delay: Duration::from_millis(delay.clamp(10, 60_000)), batch }
+        Self {
+            collector,
+            engine,
+            clock,
+            sent,
+            dropped,
+            delay: Duration::from_millis(delay.clamp(10, 60_000)),
+            batch,
+        }
     }
 
     /// Never ends.
     pub(super) async fn run(&self) {
-        let (mut trouble, mut resumptions) = (Trouble::new("send spans"), Resumptions::new());
+        let (mut trouble, mut progress, mut backoff) =
+            (Trouble::new("send spans"), Progress::default(), Duration::ZERO);
         loop {
-            tokio::time::sleep(self.delay).await;
-            trouble.note(self.pass(&mut resumptions).await).await;
+            let throttle = std::mem::take(&mut progress.throttle).min(LONGEST_THROTTLE);
+            tokio::time::sleep(self.delay.max(throttle) + backoff.mul_f64(rand::random_range(0.5..1.0)))
+                .await;
+            progress.passes_until_complaint = progress.passes_until_complaint.saturating_sub(1);
+            backoff = match trouble.note(self.pass(&mut progress).await).await {
+                Some(()) => Duration::ZERO,
+                None => (backoff * 2).max(self.delay).min(LONGEST_BACKOFF),
+            };
         }
     }
 
     pub(super) async fn flush(&self) {
-        if let Err(error) = self.pass(&mut Resumptions::new()).await {
+        if let Err(error) = self.pass(&mut Progress::default()).await {
             tracing::warn!(%error, "cannot send the last spans");
         }
     }
 
-    async fn pass(
-        &self,
-        resumptions: &mut Resumptions,
-    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let (own, mut earlier) = (self.engine.shards().own(), std::mem::take(resumptions));
+    async fn pass(&self, progress: &mut Progress) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let (own, mut earlier) = (self.engine.shards().own(), std::mem::take(&mut progress.resumptions));
         let mut outcome = Ok(());
         for shard in self.engine.shards_with_spans().await? {
             let age = if shard == own { Duration::ZERO } else { self.delay + ORPHANED_AFTER };
             let mut unread = keys::endings_before(shard, self.clock.now().wall + 1 - age.as_micros() as i64);
             unread.start = earlier.remove(&shard).unwrap_or(unread.start);
             while !unread.is_empty() {
-                if let Some(refusal) = self.send(self.engine.unsent(&mut unread).await?).await? {
-                    resumptions.extend((!unread.is_empty()).then_some((shard, unread.start)));
+                if let Some(refusal) = self.send(self.engine.unsent(&mut unread).await?, progress).await? {
+                    progress.resumptions.extend((!unread.is_empty()).then_some((shard, unread.start)));
                     outcome = Err(refusal.into());
                     break;
                 }
+            }
+            if !progress.throttle.is_zero() {
+                break;
             }
         }
         outcome
     }
 
-    /// Returns what the collector said, if it did not take all.
-    async fn send(&self, page: Vec<(Key, Vec<Ending>)>) -> Result<Option<String>, Error> {
+    /// Returns what the collector said, if some are to be sent again.
+    async fn send(
+        &self,
+        page: Vec<(Key, Vec<Ending>)>,
+        progress: &mut Progress,
+    ) -> Result<Option<String>, Error> {
         let size = |endings: &[Ending]| endings.iter().map(Ending::span_count).sum::<usize>();
         let mut page = page.into_iter().peekable();
         let batches = std::iter::from_fn(move || {
@@ -94,19 +146,26 @@ impl Exporter {
             }
             (!keys.is_empty()).then_some((keys, spans))
         });
-        let exports =
-            batches.map(|(keys, spans)| async move { (keys, spans.len(), self.otlp.export(spans).await) });
-        let (mut exports, mut taken, mut refusal) =
-            (stream::iter(exports).buffer_unordered(BATCHES_AT_ONCE), Vec::new(), None);
-        while let Some((keys, count, result)) = exports.next().await {
-            match result {
-                Ok(()) => {
-                    self.sent.add(count as u64, &[]);
-                    taken.extend(keys);
+        let (refusal, mut settled) = (RefCell::new(None), Vec::new());
+        let exports = batches
+            .take_while(|_| refusal.borrow().is_none())
+            .map(|(keys, spans)| async move { (keys, spans.len() as u64, self.collector.send(spans).await) });
+        let mut exports = stream::iter(exports).buffer_unordered(BATCHES_AT_ONCE);
+        while let Some((keys, count, answer)) = exports.next().await {
+            match answer {
+                Answer::Final { rejected, why } => {
+                    let dropped = rejected.min(count);
+                    self.sent.add(count - dropped, &[]);
+                    self.dropped.add(dropped, &[]);
+                    progress.complain(dropped, &why);
+                    settled.extend(keys);
                 }
-                Err(error) => refusal = Some(error.to_string()),
+                Answer::Later { after, why } => {
+                    progress.throttle = progress.throttle.max(after);
+                    refusal.replace(Some(shortened(&why).replace(char::is_control, " ")));
+                }
             }
         }
-        self.engine.forget_endings(&taken).await.map(|()| refusal)
+        self.engine.forget_endings(&settled).await.map(|()| refusal.take())
     }
 }

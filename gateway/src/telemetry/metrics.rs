@@ -103,7 +103,10 @@ impl Metrics {
                 &LONG,
             ),
             spans_sent: counter("porpoise.spans.sent", "Spans that the collector has taken"),
-            spans_dropped: counter("porpoise.spans.dropped", "Spans that no collector took in time"),
+            spans_dropped: counter(
+                "porpoise.spans.dropped",
+                "Spans that the collector refused, or did not take in time",
+            ),
             provider,
             prometheus,
         };

@@ -1,76 +1,159 @@
-//! Which OTLP exporters the `OTEL_*` variables ask for. The exporters read the rest of those themselves.
+//! Where the `OTEL_*` variables say that each signal goes, and how it gets there.
 
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry::KeyValue;
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
-use opentelemetry_sdk::{Resource, trace::SpanExporter as _};
-use tonic::transport::ClientTlsConfig;
+use opentelemetry_otlp::{MetricExporter, WithHttpConfig, WithTonicConfig};
+use opentelemetry_sdk::Resource;
+use percent_encoding::percent_decode_str;
+use porpoise_tls::{Identity, Trust};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+
+use super::collector::Collector;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Otlp {
     pub(super) resource: Resource,
-    pub(super) spans: Option<SpanExporter>,
+    pub(super) spans: Option<Collector>,
     pub(super) metrics: Option<MetricExporter>,
 }
 
-enum Transport {
-    Http,
-    Grpc,
-    GrpcWithTls,
+pub(super) enum Transport {
+    /// With the signal's own URL.
+    Http(reqwest::Client, String),
+    Grpc(Channel),
 }
 
 /// An empty variable counts as unset.
 pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// `None` if the signal, which is `TRACES` or `METRICS`, is off.
-fn transport(signal: &str) -> Result<Option<Transport>, String> {
-    let word = |name: &str| variable(name).map(|value| value.trim().to_lowercase());
-    let setting = |name| {
-        word(&format!("OTEL_EXPORTER_OTLP_{signal}_{name}"))
-            .or_else(|| word(&format!("OTEL_EXPORTER_OTLP_{name}")))
-    };
-    let is_disabled = word("OTEL_SDK_DISABLED").is_some_and(|it| it == "true");
-    let is_chosen = word(&format!("OTEL_{signal}_EXPORTER"))
-        .is_none_or(|names| names.split(',').any(|it| it.trim() == "otlp"));
-    let Some(endpoint) = setting("ENDPOINT").filter(|_| is_chosen && !is_disabled) else { return Ok(None) };
-    let is_plain = endpoint.starts_with("http://");
-    let has_scheme = is_plain || endpoint.starts_with("https://");
-    match setting("PROTOCOL").as_deref() {
-        None | Some("http/protobuf") if has_scheme => Ok(Some(Transport::Http)),
-        None | Some("http/protobuf") => {
-            Err("OTEL_EXPORTER_OTLP_ENDPOINT must start with http:// or https://".into())
-        }
-        Some("grpc") if is_plain || !has_scheme && setting("INSECURE").is_some_and(|it| it == "true") => {
-            Ok(Some(Transport::Grpc))
-        }
-        Some("grpc") => Ok(Some(Transport::GrpcWithTls)),
-        Some(other) => Err(format!("OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}: use http/protobuf or grpc")),
+/// `TRACES` or `METRICS`.
+#[derive(Clone, Copy)]
+struct Signal(&'static str);
+
+impl Signal {
+    /// The signal's own variable, or else the general one: its name and its value.
+    fn setting(self, name: &str) -> Option<(String, String)> {
+        let names = [format!("OTEL_EXPORTER_OTLP_{}_{name}", self.0), format!("OTEL_EXPORTER_OTLP_{name}")];
+        names.into_iter().find_map(|name| variable(&name).map(|value| (name, value)))
     }
-}
 
-/// The two exporters' builders share no trait.
-macro_rules! exporter {
-    ($type:ty, $signal:literal) => {
-        transport($signal)?
-            .map(|transport| match transport {
-                Transport::Http => <$type>::builder().with_http().build(),
-                Transport::Grpc => <$type>::builder().with_tonic().build(),
-                Transport::GrpcWithTls => <$type>::builder()
-                    .with_tonic()
-                    .with_tls_config(ClientTlsConfig::new().with_native_roots())
-                    .build(),
-            })
-            .transpose()
-            .map_err(|error| error.to_string())?
-    };
+    fn word(self, name: &str) -> Option<String> {
+        self.setting(name).map(|(_, value)| value.to_lowercase())
+    }
+
+    fn is_on(self) -> bool {
+        let word = |name: &str| variable(name).map(|value| value.to_lowercase());
+        word("OTEL_SDK_DISABLED").is_none_or(|it| it != "true")
+            && word(&format!("OTEL_{}_EXPORTER", self.0))
+                .is_none_or(|names| names.split(',').any(|it| it.trim() == "otlp"))
+    }
+
+    /// `None` if the signal is off.
+    fn transport(self) -> Result<Option<Transport>, String> {
+        let Some((name, endpoint)) = self.setting("ENDPOINT").filter(|_| self.is_on()) else {
+            return Ok(None);
+        };
+        let timeout = self
+            .word("TIMEOUT")
+            .and_then(|it| it.parse().ok())
+            .map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+        let scheme = endpoint.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
+        let is_insecure = self.word("INSECURE").is_some_and(|it| it == "true");
+        let transport = match (self.word("PROTOCOL").as_deref(), scheme.as_deref()) {
+            (None | Some("http/protobuf"), Some(scheme @ ("http" | "https"))) => {
+                let url = match name.contains(self.0) {
+                    true => endpoint,
+                    false => format!("{}/v1/{}", endpoint.trim_end_matches('/'), self.0.to_lowercase()),
+                };
+                reqwest::Url::parse(&url).map_err(|error| format!("{name}: {error}"))?;
+                Transport::Http(self.client(scheme == "https", timeout)?, url)
+            }
+            (None | Some("http/protobuf"), _) => {
+                return Err(format!("{name} must start with http:// or https://"));
+            }
+            (Some("grpc"), _) => {
+                let scheme = scheme.as_deref().unwrap_or(if is_insecure { "http" } else { "https" });
+                let place = endpoint.split_once("://").map_or(&*endpoint, |(_, place)| place);
+                let endpoint = Endpoint::from_shared(format!("{scheme}://{place}"))
+                    .map_err(|error| format!("{name}: {error}"))?;
+                let endpoint = if scheme == "https" { self.secure(endpoint)? } else { endpoint };
+                Transport::Grpc(endpoint.timeout(timeout).connect_timeout(timeout).connect_lazy())
+            }
+            (Some(other), _) => {
+                return Err(format!("OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}: use http/protobuf or grpc"));
+            }
+        };
+        Ok(Some(transport))
+    }
+
+    fn client(self, is_secure: bool, timeout: Duration) -> Result<reqwest::Client, String> {
+        let builder = reqwest::Client::builder()
+            .timeout(timeout)
+            .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")));
+        let builder = match is_secure {
+            true => builder.tls_backend_preconfigured(self.trust()?.http(self.identity()?)),
+            false => builder.tls_certs_only([]),
+        };
+        builder.build().map_err(|error| error.to_string())
+    }
+
+    fn secure(self, endpoint: Endpoint) -> Result<Endpoint, String> {
+        let tls = self.identity()?.into_iter().fold(ClientTlsConfig::new(), |tls, own| {
+            tls.identity(tonic::transport::Identity::from_pem(own.chain_pem, own.key_pem))
+        });
+        endpoint.tls_config_with_verifier(tls, self.trust()?.verifier()).map_err(|error| {
+            let cause = porpoise_tls::root_cause(&error, "OTEL_EXPORTER_OTLP_CERTIFICATE");
+            format!("cannot use the client certificate over gRPC, which needs X.509 version 3: {cause}")
+        })
+    }
+
+    fn trust(self) -> Result<Trust, String> {
+        match self.setting("CERTIFICATE") {
+            Some((name, path)) => Trust::file(path.as_ref()).map_err(|error| format!("{name}: {error}")),
+            None => Ok(Trust::system()),
+        }
+    }
+
+    fn identity(self) -> Result<Option<Identity>, String> {
+        match (self.setting("CLIENT_CERTIFICATE"), self.setting("CLIENT_KEY")) {
+            (None, None) => Ok(None),
+            (Some((name, chain)), Some((_, key))) => Identity::read(chain.as_ref(), key.as_ref())
+                .map(Some)
+                .map_err(|error| format!("{name} and its key: {error}")),
+            (Some((name, _)), None) => Err(format!("{name} needs OTEL_EXPORTER_OTLP_CLIENT_KEY")),
+            (None, Some((name, _))) => Err(format!("{name} needs OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE")),
+        }
+    }
+
+    /// A pair that is malformed is passed over, as the exporter of metrics does.
+    fn headers(self) -> HeaderMap {
+        let header = |pair: &str| {
+            let (name, value) = pair.split_once('=')?;
+            let value = Vec::from_iter(percent_decode_str(value.trim()));
+            Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value).ok()?))
+        };
+        self.setting("HEADERS").iter().flat_map(|(_, list)| list.split(',')).filter_map(header).collect()
+    }
 }
 
 impl Otlp {
     pub(crate) fn from_env() -> Result<Self, String> {
-        let resource = resource();
-        let mut spans = exporter!(SpanExporter, "TRACES");
-        spans.iter_mut().for_each(|spans| spans.set_resource(&resource));
-        Ok(Self { resource, spans, metrics: exporter!(MetricExporter, "METRICS") })
+        let (resource, traces) = (resource(), Signal("TRACES"));
+        let compresses = traces.word("COMPRESSION").is_some_and(|it| it == "gzip");
+        let spans = traces.transport()?.map(|it| Collector::new(it, traces.headers(), compresses, &resource));
+        // The exporter reads the rest of its variables itself.
+        let metrics = Signal("METRICS").transport()?.map(|transport| match transport {
+            Transport::Http(client, _) => {
+                MetricExporter::builder().with_http().with_http_client(client).build()
+            }
+            Transport::Grpc(channel) => MetricExporter::builder().with_tonic().with_channel(channel).build(),
+        });
+        Ok(Self { resource, spans, metrics: metrics.transpose().map_err(|error| error.to_string())? })
     }
 }
 

@@ -3,6 +3,7 @@
 mod answer;
 
 use porpoise_proto::{Call, Http, Variable};
+use porpoise_tls::Trust;
 use reqwest::{
     Client, Method, Response, StatusCode, Url,
     header::{
@@ -120,9 +121,10 @@ impl Request {
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")));
-        if self.url.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        }
+        client = match self.url.scheme() {
+            "http" => client.tls_certs_only([]),
+            _ => client.tls_backend_preconfigured(Trust::system().http(None)),
+        };
         let mut request =
             client.build()?.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
         if let Some(body) = self.body.clone() {
@@ -139,8 +141,10 @@ impl Request {
             request = request.header(ACCEPT_ENCODING, "identity");
         }
         let line = format!("{} {}", self.method, self.url.origin().ascii_serialization());
-        let response =
-            request.send().await.map_err(|error| Failure::from(error.without_url()).during(&line))?;
+        let response = request.send().await.map_err(|error| {
+            let words = porpoise_tls::explain(&error, "the variable SSL_CERT_FILE");
+            words.map_or_else(|| error.without_url().into(), Failure).during(&line)
+        })?;
         println!("{line}: {}", response.status());
         Ok(response)
     }

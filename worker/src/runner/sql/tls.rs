@@ -1,17 +1,12 @@
 //! How far a database's connection is protected. The modes mean what they do to its own clients.
 
-mod certificate;
-mod verifier;
+use std::{error::Error, sync::Arc};
 
-use std::{error::Error, io, sync::Arc};
-
+use porpoise_tls::{Check, Verifier, read_certificates};
 use rustls::{
-    AlertDescription, CertificateError, ClientConfig,
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, pem::PemObject},
+    AlertDescription, CertificateError, ClientConfig, crypto::CryptoProvider, pki_types::CertificateDer,
 };
 
-use self::verifier::Verifier;
 use super::options::Options;
 use crate::runner::{Failure, Result, fail};
 
@@ -53,9 +48,7 @@ impl Tls {
         let roots = match file.filter(|file| file != SYSTEM) {
             _ if mode < Mode::VerifyAuthority => Vec::new(),
             None => rustls_native_certs::load_native_certs().certs,
-            Some(file) => CertificateDer::pem_file_iter(&file)
-                .and_then(Iterator::collect)
-                .map_err(|error| Failure(format!("cannot read the certificates in {file}: {error}")))?,
+            Some(file) => read_certificates(file.as_ref()).map_err(Failure)?,
         };
         if mode >= Mode::VerifyAuthority && roots.is_empty() {
             return fail("there is no authority to verify the database by: name a PEM file in sslrootcert");
@@ -65,7 +58,12 @@ impl Tls {
 
     pub fn config(&self) -> Result<ClientConfig> {
         let provider = CryptoProvider::get_default().expect("a runner is started with a provider").clone();
-        let verifier = Verifier::new(self.mode, &self.roots, provider.signature_verification_algorithms);
+        let check = match self.mode {
+            Mode::Disable | Mode::Prefer | Mode::Require => Check::Nothing,
+            Mode::VerifyAuthority => Check::Authority,
+            Mode::VerifyName => Check::Name,
+        };
+        let verifier = Verifier::new(check, &self.roots, provider.signature_verification_algorithms);
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
     }
@@ -73,56 +71,17 @@ impl Tls {
 
 /// A failure to connect, which for one of TLS says what is wrong and what to do.
 pub(super) fn explain(error: impl Error + 'static) -> Failure {
-    let mut causes = std::iter::successors(Some::<&(dyn Error + 'static)>(&error), |&cause| cause.source());
-    let refusal = causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref());
-    let words = match refusal {
-        Some(rustls::Error::InvalidCertificate(fault)) => {
-            Some(format!("its certificate {}", describe(fault)))
+    let more = match porpoise_tls::refusal(&error) {
+        Some(rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) => {
+            ", or use sslmode=verify-ca with the authority's file"
         }
-        Some(
-            rustls::Error::PeerIncompatible(_)
-            | rustls::Error::AlertReceived(
-                AlertDescription::HandshakeFailure | AlertDescription::ProtocolVersion,
-            ),
-        ) => Some(
-            "it shares no TLS version or cipher with Porpoise, which needs TLS 1.2 with ECDHE, or 1.3".into(),
-        ),
+        Some(rustls::Error::InvalidCertificate(
+            CertificateError::Other(_) | CertificateError::UnhandledCriticalExtension,
+        )) => ", or use sslmode=require without sslrootcert",
         Some(rustls::Error::AlertReceived(AlertDescription::CertificateRequired)) => {
-            Some("it asks for a client certificate, and Porpoise signs in only by password".into())
+            ", since Porpoise signs in only by password"
         }
-        _ => None,
+        _ => "",
     };
-    words.map_or_else(|| error.into(), Failure)
-}
-
-fn describe(fault: &CertificateError) -> String {
-    use CertificateError::*;
-    match fault {
-        UnknownIssuer => {
-            "comes from no authority that is trusted; name the authority's PEM file in sslrootcert".into()
-        }
-        BadSignature => {
-            "is not signed by the key of the authority that it names, or has a key that is too weak; check \
-                         the file in sslrootcert, and that RSA keys have 2,048 bits or more"
-                .into()
-        }
-        NotValidForNameContext { expected, presented } => format!(
-            "is not for {}, but for {}; connect by such a name, or use sslmode=verify-ca with the authority's file",
-            expected.to_str(),
-            if presented.is_empty() { "no host".into() } else { presented.join(", ") },
-        ),
-        Expired | ExpiredContext { .. } => "has expired, or its authority's has; renew it".into(),
-        NotValidYet | NotValidYetContext { .. } => "is not valid yet; check this machine's clock".into(),
-        InvalidPurpose | InvalidPurposeContext { .. } => {
-            "was not issued for a server, or by one that may issue it".into()
-        }
-        UnsupportedSignatureAlgorithmContext { .. }
-        | UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
-            "uses an algorithm that is not accepted, such as SHA-1; issue it again with SHA-256".into()
-        }
-        BadEncoding => "cannot be read as X.509".into(),
-        other => format!(
-            "breaks a rule of X.509 ({other}); issue it again, or use sslmode=require without sslrootcert"
-        ),
-    }
+    porpoise_tls::explain(&error, "sslrootcert").map_or_else(|| error.into(), |words| Failure(words + more))
 }

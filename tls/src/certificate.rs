@@ -28,7 +28,7 @@ const MAX_INTERMEDIATES: usize = 6;
 type Algorithm = &'static dyn SignatureVerificationAlgorithm;
 type Result<T> = std::result::Result<T, CertificateError>;
 
-pub(super) struct Certificate(x509_cert::Certificate);
+pub(crate) struct Certificate(x509_cert::Certificate);
 
 impl Certificate {
     pub fn read(bytes: &CertificateDer) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! Judges a database's certificate: by rustls's rules for the web, and then for the forms that only databases use.
+//! Judges a server's certificate: by rustls's rules for the web, and then for the forms that OpenSSL also accepts.
 
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
@@ -14,18 +14,30 @@ use rustls::{
     server::ParsedCertificate,
 };
 
-use super::{Mode, certificate::Certificate};
+use crate::certificate::Certificate;
+
+/// Each includes the one before it. The server must always prove that it has its certificate's key.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Check {
+    Nothing,
+    Authority,
+    Name,
+}
 
 #[derive(Debug)]
-pub(super) struct Verifier {
-    mode: Mode,
+pub struct Verifier {
+    check: Check,
     roots: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub fn new(mode: Mode, roots: &[CertificateDer<'static>], algorithms: WebPkiSupportedAlgorithms) -> Self {
-        Self { mode, roots: roots.to_vec(), algorithms }
+    pub fn new(
+        check: Check,
+        roots: &[CertificateDer<'static>],
+        algorithms: WebPkiSupportedAlgorithms,
+    ) -> Self {
+        Self { check, roots: roots.to_vec(), algorithms }
     }
 
     fn check_authority(
@@ -98,10 +110,10 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if self.mode >= Mode::VerifyAuthority {
+        if self.check >= Check::Authority {
             self.check_authority(own, chain, now)?;
         }
-        if self.mode == Mode::VerifyName {
+        if self.check == Check::Name {
             self.check_name(own, chain, host)?;
         }
         Ok(ServerCertVerified::assertion())
