@@ -1,9 +1,11 @@
 //! The ids of the jobs that attempts have submitted to a cluster.
+//!
+//! They are stored oldest first. One that was seen to end stands twice in a row, so that the task still shows it.
 
 use porpoise_schema::{AttemptId, SessionId, keys, record::JobIds};
 use prost::Message;
 
-use crate::{Engine, Error, error::decode_optional, sessions::read_worker};
+use crate::{Engine, Error, Launch, error::decode_optional, sessions::read_worker};
 
 /// How many of a task's ids are kept.
 pub const MAX_JOB_IDS: usize = 64;
@@ -17,21 +19,87 @@ impl Engine {
         attempt: AttemptId,
         job: &str,
     ) -> Result<(), Error> {
+        self.change_jobs(session, owner, attempt, |known| add(known, job)).await
+    }
+
+    /// Spares later attempts from making sure of a job's end, on the same conditions.
+    pub async fn note_job_end(
+        &self,
+        session: SessionId,
+        owner: &str,
+        attempt: AttemptId,
+        job: &str,
+    ) -> Result<(), Error> {
+        self.change_jobs(session, owner, attempt, |known| end(known, job)).await
+    }
+
+    async fn change_jobs(
+        &self,
+        session: SessionId,
+        owner: &str,
+        attempt: AttemptId,
+        change: impl Fn(&mut JobIds) + Sync,
+    ) -> Result<(), Error> {
         let worker = self.store.transact(|tx| async move { read_worker(&tx, session).await }).await?;
         if worker.is_none_or(|worker| worker.owner != owner) {
             return Ok(());
         }
-        let key = &keys::job_ids(attempt.run, attempt.task);
+        let (key, change) = (&keys::job_ids(attempt.run, attempt.task), &change);
         let note = self.store.transact(|tx| async move {
             let mut known: JobIds = decode_optional(tx.get(key).await?)?.unwrap_or_default();
-            if tx.get(&keys::held(session, attempt)).await?.is_some() && known.ids.iter().all(|id| id != job)
-            {
-                known.ids.push(job.to_owned());
-                known.ids.drain(..known.ids.len().saturating_sub(MAX_JOB_IDS));
+            if tx.get(&keys::held(session, attempt)).await?.is_some() {
+                change(&mut known);
                 tx.set(key.clone(), known.encode_to_vec());
             }
             Ok(())
         });
         note.await
+    }
+}
+
+impl Launch {
+    /// Leaves among the earlier jobs only those that were not seen to end.
+    pub fn without_ended_jobs(self) -> Self {
+        Self { earlier_jobs: may_be_running(&self.earlier_jobs), ..self }
+    }
+}
+
+fn may_be_running(ids: &[String]) -> Vec<String> {
+    ids.chunk_by(String::eq).filter(|same| same.len() == 1).flatten().cloned().collect()
+}
+
+/// Past the limit the oldest is dropped, and one that has ended before any that may be running.
+fn add(JobIds { ids }: &mut JobIds, job: &str) {
+    if ids.iter().any(|id| id == job) {
+        return;
+    }
+    if ids.chunk_by(String::eq).count() >= MAX_JOB_IDS {
+        let dropped = ids[ids.windows(2).position(|pair| pair[0] == pair[1]).unwrap_or(0)].clone();
+        ids.retain(|id| *id != dropped);
+    }
+    ids.push(job.to_owned());
+}
+
+fn end(JobIds { ids }: &mut JobIds, job: &str) {
+    if let Some(at) = ids.iter().position(|id| id == job).filter(|&at| ids.get(at + 1) != Some(&ids[at])) {
+        ids.insert(at, job.to_owned());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jobs_that_have_ended_do_not_crowd_out_one_that_may_be_running() {
+        let mut known = JobIds::default();
+        add(&mut known, "open");
+        for job in (0..2 * MAX_JOB_IDS).map(|number| number.to_string()) {
+            add(&mut known, &job);
+            [&*job, &*job, "unknown"].into_iter().for_each(|id| end(&mut known, id));
+            assert_eq!(known.ids.last(), Some(&job));
+        }
+        assert_eq!(known.ids.len(), 2 * MAX_JOB_IDS - 1);
+        assert_eq!(may_be_running(&known.ids), ["open"]);
     }
 }

@@ -188,7 +188,11 @@ impl DispatchService for Service {
             return Err(invalid(format!("a job's id has from 1 to {} bytes", proto::MAX_JOB_ID_BYTES)));
         }
         if let Some(worker) = self.0.own_session(&caller, session).await.map_err(status)? {
-            self.0.engine.note_job(session, &worker.owner, attempt, &request.job_id).await.map_err(status)?;
+            let noted = match request.has_ended {
+                true => self.0.engine.note_job_end(session, &worker.owner, attempt, &request.job_id).await,
+                false => self.0.engine.note_job(session, &worker.owner, attempt, &request.job_id).await,
+            };
+            noted.map_err(status)?;
         }
         Ok(Response::new(proto::NoteJobResponse {}))
     }

@@ -158,7 +158,7 @@ impl Runner {
         while let Some(Bulletin { news }) = unframe(&mut self.buffer)? {
             match news {
                 Some(News::Ended(report)) => self.report = Some(report),
-                Some(id @ News::JobId(_)) => control.tell(id),
+                Some(job @ (News::JobId(_) | News::JobEnded(_))) => control.tell(job),
                 _ => {}
             }
         }

@@ -40,7 +40,7 @@ pub(crate) struct Setup {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Bulletin {
-    #[prost(oneof = "News", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "News", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     pub news: Option<News>,
 }
 
@@ -64,6 +64,9 @@ pub(crate) enum News {
     /// The job's command was never started.
     #[prost(message, tag = "7")]
     Unstarted(()),
+    /// The cluster job of this id has ended.
+    #[prost(string, tag = "8")]
+    JobEnded(String),
 }
 
 impl News {

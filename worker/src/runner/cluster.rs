@@ -99,7 +99,7 @@ async fn make_sure_of_the_end(submission: &Submission<'_>, id: &str, is_running:
 fn report(event: Event) -> io::Result<()> {
     tell(match event {
         Event::Submitted(id) => News::JobId(id),
-        Event::Ended(_) => return Ok(()),
+        Event::Ended(id) => News::JobEnded(id),
     })
 }
 

@@ -63,8 +63,8 @@ pub(super) struct Process {
     stop: watch::Sender<Option<Stop>>,
 }
 
-/// Takes the ids of cluster jobs, and ends once it has stored all that it was sent.
-type Notary = (mpsc::UnboundedSender<String>, AbortOnDropHandle<()>);
+/// Takes the id of each cluster job with whether it has ended, and ends once it has stored all that it was sent.
+type Notary = (mpsc::UnboundedSender<(String, bool)>, AbortOnDropHandle<()>);
 
 pub(super) struct Ran {
     report: Report,
@@ -174,7 +174,8 @@ impl Process {
                 news = keeper.receive() => {
                     match news? {
                         News::Ended(report) => return Ok(report),
-                        News::JobId(id) => _ = jobs.get_or_insert_with(|| self.notary()).0.send(id),
+                        News::JobId(id) => _ = jobs.get_or_insert_with(|| self.notary()).0.send((id, false)),
+                        News::JobEnded(id) => _ = jobs.get_or_insert_with(|| self.notary()).0.send((id, true)),
                         News::Data(data) => heard.harvest.add(&self.host.blobs, &data).await,
                         News::Artifact(file) => heard.harvest.close(&self.host.blobs, file).await,
                         News::Fault(fault) => heard.fault = Some(self.host.sight(fault)),
@@ -194,14 +195,15 @@ impl Process {
 
     fn notary(&self) -> Notary {
         let (side, token) = (self.host.side.subscribe(), self.assignment.token.clone());
-        let (sender, mut ids) = mpsc::unbounded_channel::<String>();
+        let (sender, mut ids) = mpsc::unbounded_channel::<(String, bool)>();
         let noting = async move {
-            while let Some(id) = ids.recv().await {
+            while let Some((id, has_ended)) = ids.recv().await {
                 let note = |Side { mut client, session }| {
                     let request = NoteJobRequest {
                         session: session.to_vec(),
                         token: token.clone(),
                         job_id: id.clone(),
+                        has_ended,
                     };
                     async move { client.note_job(request).await }
                 };

@@ -178,6 +178,10 @@ fn a_retry_on_yarn_needs_no_command_for_a_job_that_is_known_to_have_ended() {
         cluster.scene.play(tasks)
     };
     let running = yarn_report("RUNNING", "UNDEFINED");
+    assert_eq!(
+        retried("cluster", &yarn_report("FINISHED", "FAILED")).outputs("t")["job_id"],
+        "application_1_0008"
+    );
     assert_eq!(retried("client", &running).outputs("t")["job_id"], "application_1_0008");
     retried("cluster", &running)
         .assert_failed("t", "of an earlier attempt may still be running: yarn is neither");

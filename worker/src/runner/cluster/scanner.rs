@@ -96,7 +96,7 @@ impl Scanner {
             }
             // The launcher describes its driver's pod before it names it, and Spark 2 never names it.
             let pod = std::mem::take(&mut self.pod);
-            match line.trim().split_once(": ") {
+            match line.strip_prefix("\t ").and_then(|field| field.trim_end().split_once(": ")) {
                 Some(("pod name", name)) => self.pod = name.into(),
                 Some(("namespace", namespace)) => {
                     return Some(format!("{namespace}:{pod}")).filter(|id| kind(id).is_some());
@@ -104,8 +104,10 @@ impl Scanner {
                 _ => {}
             }
         }
-        let id =
-            phrases.iter().filter_map(|phrase| word_after(line, phrase)).find(|id| kind(id).is_some())?;
+        // Much that an app prints looks like a pod's id, so that needs more of the launcher's words around it.
+        let names_a_pod = line.contains("submission ID ") && line.to_lowercase().contains("application ");
+        let is_id = |id: &&str| kind(id).is_some_and(|kind| kind != Kind::SparkPod || names_a_pod);
+        let id = phrases.iter().filter_map(|phrase| word_after(line, phrase)).find(is_id)?;
         // A MapReduce job and its YARN application share their numbers.
         Some(if self.engine == Engine::MapReduce { id.replace("application_", "job_") } else { id.into() })
     }
@@ -201,7 +203,7 @@ mod tests {
             ),
             (
                 Engine::Spark,
-                "Deployed Spark application pi with submission ID etl:pi-1a-driver into Kubernetes\n",
+                "submission ID 12:30\nSubmitted application a:b\nDeployed Spark application pi with submission ID etl:pi-1a-driver into Kubernetes\n",
                 "etl:pi-1a-driver",
             ),
             (
@@ -240,7 +242,7 @@ mod tests {
             )
         };
         let driver = |said| format!("Driver successfully submitted as driver-1-0\nState of {said}");
-        let pod = |said| format!("with submission ID etl:pi to finish...\n{said}");
+        let pod = |said| format!("Waiting for application pi with submission ID etl:pi to finish...\n{said}");
         let mr = |said| {
             format!("INFO mapreduce.Job: Running job: job_1_0001\nINFO mapreduce.Job: Job job_1_0001 {said}")
         };
