@@ -201,6 +201,7 @@ pub struct Items {
 }
 
 /// The jobs that a task's attempts have submitted to a cluster and may have left there, oldest first.
+/// One that was seen to end stands twice in a row.
 #[derive(Clone, PartialEq, Message)]
 pub struct JobIds {
     #[prost(string, repeated, tag = "1")]
