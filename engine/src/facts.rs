@@ -1,4 +1,11 @@
-//! Reading what expressions can see: params, the outputs and results of tasks, and a task's item.
+//! Reading what expressions can see: params, the outputs of tasks, and a task's item.
+
+mod ancestors;
+mod cache;
+mod hidden;
+mod params;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use porpoise_schema::{
     RunId,
@@ -9,8 +16,14 @@ use porpoise_schema::{
 use porpoise_store::{Direction, Transaction};
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::{
+    ancestors::{Ancestors, Reader},
+    cache::Cache,
+    hidden::Hidden,
+    params::{Params, StoredParams},
+};
 use crate::{
-    Error, Plan,
+    Engine, Error, Plan,
     blobs::join_chunks,
     error::{damaged, decode_optional},
 };
@@ -18,21 +31,30 @@ use crate::{
 /// What reading the result of one item is taken to cost besides its outputs.
 const RESULT_BYTES: u64 = 16;
 
+/// All but the task's ancestors.
 pub(crate) struct Facts {
-    pub params: Map<String, Value>,
-    pub run: RunFacts,
-    pub tasks: Vec<TaskFacts>,
-    pub item: Option<Item>,
+    params: Map<String, Value>,
+    run: RunFacts,
+    item: Option<Item>,
+    /// The texts in the params and the item that people must not see.
+    pub inherited: BTreeSet<String>,
+    /// The secrets that the task names, by name.
+    pub named: BTreeMap<String, String>,
 }
 
 impl Facts {
-    pub fn scope<'a>(&'a self, plan: &'a Plan) -> Scope<'a> {
-        let scope = Scope::new(&plan.workflow.timezone, &self.params, &self.run);
-        Scope { tasks: &self.tasks, item: self.item.as_ref(), ..scope }
+    pub fn scope<'a>(&'a self, plan: &'a Plan, ancestors: &'a Ancestors) -> Scope<'a> {
+        Scope {
+            tasks: &ancestors.whole,
+            ancestors: &ancestors.prepared,
+            item: self.item.as_ref(),
+            secrets: &self.named,
+            ..Scope::new(&plan.workflow.timezone, &self.params, &self.run)
+        }
     }
 
     /// What the file named by `PORPOISE_INPUT` holds.
-    pub fn into_input(self) -> Vec<u8> {
+    pub fn into_input(self, ancestors: Ancestors) -> Vec<u8> {
         let described = |task: TaskFacts| {
             let mut fields = json!({"state": task.state});
             fields["outputs"] = task.outputs.into();
@@ -41,7 +63,10 @@ impl Facts {
             }
             (task.name, fields)
         };
-        let tasks: Map<_, _> = self.tasks.into_iter().map(described).collect();
+        let mut tasks: Map<_, _> = ancestors.whole.into_iter().map(described).collect();
+        for task in ancestors.prepared {
+            tasks.entry(task.name).or_insert_with(|| json!({"state": task.state}));
+        }
         let mut input =
             Map::from_iter([("params".into(), self.params.into()), ("tasks".into(), tasks.into())]);
         if let Some(Item { index, value }) = self.item {
@@ -51,17 +76,22 @@ impl Facts {
     }
 }
 
-/// How much is read of a task with `for_each`.
-#[derive(Clone, Copy, PartialEq)]
+/// How much is read of a task. Each includes the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Detail {
+    /// As people see them.
     Outputs,
+    Unmasked,
     Results,
 }
 
 impl Detail {
     pub fn bytes(self, record: &record::Task) -> u64 {
+        let sealed = if self >= Self::Unmasked { record.sealed_bytes } else { 0 };
         let items = record.items.as_ref().filter(|_| self == Self::Results);
-        record.outputs_bytes + items.map_or(0, |it| it.outputs_bytes + u64::from(it.count) * RESULT_BYTES)
+        record.outputs_bytes
+            + sealed
+            + items.map_or(0, |it| it.outputs_bytes + u64::from(it.count) * RESULT_BYTES)
     }
 }
 
@@ -79,25 +109,22 @@ pub(crate) async fn read_tasks(
         .collect()
 }
 
-/// Cuts `records` after the one whose outputs take the total past `limit`, and returns that total.
-pub(crate) fn keep_within(records: &mut Vec<(u32, record::Task)>, limit: u64, detail: Detail) -> u64 {
+/// Cuts `records` after the one whose outputs take the total past `limit`.
+pub(crate) fn keep_within(records: &mut Vec<(u32, record::Task)>, limit: u64, detail: Detail) {
     let mut total = 0;
     records.retain(|(_, record)| {
         let fits = total <= limit;
-        total += if fits { detail.bytes(record) } else { 0 };
+        total += detail.bytes(record);
         fits
     });
-    total
 }
 
-/// Reads the outputs of `records` in one round trip, and the results of each that has items in another.
-pub(crate) async fn read_facts(
+/// Reads the outputs of `records` as people see them, in one round trip.
+pub(crate) async fn read_outputs(
     tx: &Transaction,
     id: RunId,
-    plan: &Plan,
     records: &[(u32, record::Task)],
-    detail: Detail,
-) -> Result<Vec<TaskFacts>, Error> {
+) -> Result<Vec<Map<String, Value>>, Error> {
     let chunks = |record: &record::Task| record.outputs_bytes.div_ceil(CHUNK_BYTES as u64);
     let keys_of = |(task, record): &(u32, record::Task)| {
         let task = *task;
@@ -105,50 +132,60 @@ pub(crate) async fn read_facts(
     };
     let keys: Vec<_> = records.iter().flat_map(keys_of).collect();
     let mut values = tx.snapshot_get_many(&keys).await?.into_iter();
-    let mut facts = Vec::with_capacity(records.len());
-    for (task, record) in records {
+    let parse = |(_, record): &(u32, record::Task)| {
         let mut outputs = parse_object(&join_chunks(values.by_ref().take(chunks(record) as usize)))?;
-        let mut results = None;
-        if let Some(items) = &record.items {
-            outputs.insert("count".into(), items.count.into());
-            if detail == Detail::Results {
-                results = Some(read_results(tx, id, plan.item_id(*task, 0), items.count).await?);
-            }
+        outputs.extend(record.items.as_ref().map(|items| ("count".into(), items.count.into())));
+        Ok(outputs)
+    };
+    records.iter().map(parse).collect()
+}
+
+impl Engine {
+    /// It names no secrets yet.
+    pub(crate) async fn read_facts(
+        &self,
+        tx: &Transaction,
+        (id, run): (RunId, &record::Run),
+        plan: &Plan,
+        task: u32,
+    ) -> Result<Facts, Error> {
+        let (Params { values, mut secrets }, item) =
+            tokio::try_join!(self.read_params(tx, id), self.read_item(tx, id, plan, task))?;
+        let (item, in_item) = item.unzip();
+        secrets.extend(in_item.into_iter().flatten());
+        Ok(Facts {
+            params: values,
+            run: self.run_facts(id, run),
+            item,
+            inherited: secrets,
+            named: BTreeMap::new(),
+        })
+    }
+
+    /// `None` if `task` is not an item. It comes with the texts in its page that people must not see.
+    async fn read_item(
+        &self,
+        tx: &Transaction,
+        id: RunId,
+        plan: &Plan,
+        task: u32,
+    ) -> Result<Option<(Item, Vec<String>)>, Error> {
+        let Some((owner, index)) = plan.item(task) else { return Ok(None) };
+        let broken = || damaged("a page of items");
+        let pages = keys::items(id, owner, index)..keys::items(id, owner, u32::MAX);
+        let (key, mut page) =
+            tx.snapshot_range(pages, 1, Direction::Forward).await?.pop().ok_or_else(broken)?;
+        let ((_, last), mut secrets) = (keys::parse_numbered(&key).ok_or_else(broken)?, Vec::new());
+        if page.is_empty() {
+            let chunks = keys::Sealed::items(id, owner, last).chunks();
+            let (_, sealed) =
+                self.unseal(tx, chunks, |_| "its item".into()).await?.pop().ok_or_else(broken)?;
+            (page, secrets) = (sealed.json, sealed.secrets);
         }
-        facts.push(TaskFacts {
-            name: plan.name(*task).into_owned(),
-            state: record.state(),
-            outputs,
-            results,
-        });
+        let items = serde_json::from_slice::<Vec<Value>>(&page).unwrap_or_default();
+        let value = items.into_iter().nth_back((last - index) as usize).ok_or_else(broken)?;
+        Ok(Some((Item { index, value }, secrets)))
     }
-    Ok(facts)
-}
-
-async fn read_results(tx: &Transaction, id: RunId, first: u32, count: u32) -> Result<Vec<Value>, Error> {
-    let mut results = vec![Vec::new(); count as usize];
-    let all = keys::outputs_of(id, first..first + count);
-    for (key, chunk) in tx.snapshot_range(all, usize::MAX, Direction::Forward).await? {
-        let (item, _) = keys::parse_numbered(&key).ok_or_else(|| damaged("the key of an output"))?;
-        results[(item - first) as usize].extend(chunk);
-    }
-    results.iter().map(|json| parse_object(json).map(Value::Object)).collect()
-}
-
-/// `None` if `task` is not an item.
-pub(crate) async fn read_item(
-    tx: &Transaction,
-    id: RunId,
-    plan: &Plan,
-    task: u32,
-) -> Result<Option<Item>, Error> {
-    let Some((owner, index)) = plan.item(task) else { return Ok(None) };
-    let pages = keys::items(id, owner, index)..keys::items(id, owner, u32::MAX);
-    let found = tx.snapshot_range(pages, 1, Direction::Forward).await?.pop().and_then(|(key, page)| {
-        let (_, last) = keys::parse_numbered(&key)?;
-        serde_json::from_slice::<Vec<Value>>(&page).ok()?.into_iter().nth_back((last - index) as usize)
-    });
-    Ok(Some(Item { index, value: found.ok_or_else(|| damaged("a page of items"))? }))
 }
 
 /// Params and outputs that are empty are stored as nothing at all.

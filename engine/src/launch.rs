@@ -3,20 +3,21 @@
 //! This happens after the claim's commit, in transactions of its own: all that it reads is final by
 //! then, and a join may have more needs than one transaction can read.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use porpoise_schema::{
-    AttemptId, RunId, SessionId,
-    expr::{Scope, TaskFacts},
+    AttemptId, Digest, SessionId,
+    expr::Expressions,
     keys, record,
     units::format_size,
     workflow::{Body, Rendered, Script},
 };
+use porpoise_store::Transaction;
 
 use crate::{
     Claim, Engine, Error, Plan,
-    error::decode,
-    facts::{Detail, Facts, keep_within, parse_object, read_facts, read_item, read_tasks},
+    error::{damaged, decode},
+    facts::{Ancestors, Detail, Facts, Hidden, Reader, keep_within, read_tasks},
     rules,
 };
 
@@ -25,6 +26,11 @@ pub const MAX_INPUT_BYTES: u64 = 32 << 20;
 
 const TASKS_PER_READ: usize = 2048;
 const OUTPUT_BYTES_PER_READ: u64 = 4 << 20;
+
+const INPUT_VARIABLE: &str = "PORPOISE_INPUT";
+/// A larger file is taken for data. A workflow with more to search is taken to mention the variable.
+const SEARCHED_FILE_BYTES: u64 = 1 << 20;
+const SEARCHED_BYTES: u64 = 16 << 20;
 
 pub struct Launch {
     pub rendered: Rendered,
@@ -53,55 +59,112 @@ impl Engine {
         let mut upstream = [if gets_needs { &task.needs[..] } else { &[] }, task.body.reads()].concat();
         upstream.sort_unstable();
         upstream.dedup();
+        let is_whole =
+            plan.item(index).is_none() || upstream.is_empty() || self.reads_input(claim, &task.body).await?;
         let own = self.store.transact(|tx| async move {
-            let mut keys = vec![keys::run(id), keys::params(id)];
+            let mut keys = vec![keys::run(id)];
             keys.extend((task.body.is_cluster_job() && number > 1).then(|| keys::job_ids(id, index)));
             tokio::try_join!(
                 async { Ok(tx.snapshot_get_many(&keys).await?) },
-                read_item(&tx, id, plan, index),
+                self.read_facts(&tx, (id, &claim.run), plan, index),
                 self.reveal(&tx, &script.secrets),
             )
         });
-        let (own, tasks) = tokio::join!(own, self.upstream_facts(id, plan, &upstream));
-        let (stored, item, secrets) = own?;
+        let (own, whole) =
+            tokio::join!(own, self.whole_ancestors(claim, if is_whole { &upstream } else { &[] }));
+        let (stored, mut facts, named) = own?;
+        facts.named = named;
         let mut stored = stored.into_iter();
         let mut next = || stored.next().flatten().unwrap_or_default();
         if rules::stops(&decode(&next())?, task).is_some() {
             return Ok(None);
         }
-        let (params, earlier_jobs) = (parse_object(&next())?, decode::<record::JobIds>(&next())?.ids);
-        let facts = Facts { params, run: self.run_facts(id, &claim.run), tasks: tasks?, item };
-        let rendered = task.body.render(&Scope { secrets: &secrets, ..facts.scope(plan) });
-        let rendered = rendered.map_err(|error| Error::Invalid(error.to_string()))?;
+        let earlier_jobs = decode::<record::JobIds>(&next())?.ids;
+        let ancestors =
+            if is_whole { whole? } else { self.items_ancestors(claim, &upstream, &facts).await? };
+        let rendered = render(&task.body, plan, &facts, &ancestors).map_err(Error::Invalid)?;
         let files = self.files_for(id, plan, &script.inputs).await?;
-        Ok(Some(Launch { rendered, input: facts.into_input(), files, earlier_jobs }))
+        Ok(Some(Launch { rendered, input: facts.into_input(ancestors), files, earlier_jobs }))
     }
 
-    async fn upstream_facts(&self, id: RunId, plan: &Plan, tasks: &[u32]) -> Result<Vec<TaskFacts>, Error> {
-        let mut facts = Vec::with_capacity(tasks.len());
-        let mut bytes = 0;
-        while facts.len() < tasks.len() {
-            let page = crate::graph::page(tasks, facts.len() as u32, TASKS_PER_READ);
-            let (read, size) = self
-                .store
-                .transact(|tx| async move {
-                    let mut records = read_tasks(&tx, id, page).await?;
-                    let size = keep_within(&mut records, OUTPUT_BYTES_PER_READ, Detail::Results);
-                    if size > MAX_INPUT_BYTES {
-                        return Ok((Vec::new(), size));
-                    }
-                    Ok::<_, Error>((read_facts(&tx, id, plan, &records, Detail::Results).await?, size))
-                })
-                .await?;
-            bytes += size + read.iter().map(|task| task.name.len() as u64).sum::<u64>();
-            if bytes > MAX_INPUT_BYTES {
-                let limit = format_size(MAX_INPUT_BYTES);
-                return Err(Error::Invalid(format!(
-                    "the outputs of the tasks that it needs are over the limit of {limit}"
-                )));
+    async fn whole_ancestors(&self, claim: &Claim, tasks: &[u32]) -> Result<Ancestors, Error> {
+        let mut all = Ancestors::default();
+        while all.whole.len() < tasks.len() {
+            let page = crate::graph::page(tasks, all.whole.len() as u32, TASKS_PER_READ);
+            let read = self.store.transact(|tx| async move {
+                let mut records = read_tasks(&tx, claim.attempt.run, page).await?;
+                keep_within(&mut records, OUTPUT_BYTES_PER_READ, Detail::Results);
+                self.reader(&tx, claim).whole(&records).await
+            });
+            let read = read.await?.ok_or_else(too_large)?;
+            all.bytes += read.whole.iter().map(|task| task.name.len() as u64).sum::<u64>();
+            all.extend(read);
+            if all.bytes > MAX_INPUT_BYTES {
+                return Err(too_large());
             }
-            facts.extend(read);
         }
-        Ok(facts)
+        Ok(all)
     }
+
+    async fn items_ancestors(&self, claim: &Claim, tasks: &[u32], facts: &Facts) -> Result<Ancestors, Error> {
+        let read = self.store.transact(|tx| async move {
+            let records = read_tasks(&tx, claim.attempt.run, tasks).await?;
+            self.reader(&tx, claim).for_item(&records, claim.attempt.task, facts).await
+        });
+        read.await?.ok_or_else(too_large)
+    }
+
+    fn reader<'a>(&'a self, tx: &'a Transaction, claim: &'a Claim) -> Reader<'a> {
+        let (id, run, plan) = (claim.attempt.run, &*claim.run, &*claim.plan);
+        Reader { engine: self, tx, id, run, plan, limit: MAX_INPUT_BYTES }
+    }
+
+    /// Whether its own text, or a file that it may run, mentions the file of inputs.
+    async fn reads_input(&self, claim: &Claim, body: &Body) -> Result<bool, Error> {
+        if matches!(body, Body::Http(_) | Body::Sql(_) | Body::Procedure(_)) {
+            return Ok(false);
+        }
+        if source(body).contains(INPUT_VARIABLE) {
+            return Ok(true);
+        }
+        let search = || async {
+            let files = claim.plan.files.iter().filter(|file| file.size <= SEARCHED_FILE_BYTES);
+            let files = Vec::from_iter(files);
+            if files.iter().map(|file| file.size).sum::<u64>() > SEARCHED_BYTES {
+                return Ok(true);
+            }
+            for file in files {
+                let bytes = self.read_blob(Digest::try_from(&file.digest[..]).map_err(damaged)?).await?;
+                if String::from_utf8_lossy(&bytes).contains(INPUT_VARIABLE) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        Box::pin(self.facts.reads_input(&claim.run.definition).get_or_try_init(search)).await.copied()
+    }
+}
+
+fn source(body: &Body) -> String {
+    serde_json::to_string(body).expect("a task is stored as JSON")
+}
+
+fn too_large() -> Error {
+    let limit = format_size(MAX_INPUT_BYTES);
+    Error::Invalid(format!("the outputs of the tasks that it needs are over the limit of {limit}"))
+}
+
+/// The task masks the secrets in all that it is given, and what its expressions make of them.
+fn render(body: &Body, plan: &Plan, facts: &Facts, ancestors: &Ancestors) -> Result<Rendered, String> {
+    let (scope, inherited) = (facts.scope(plan, ancestors), &facts.inherited | &ancestors.secrets);
+    let mut hidden = Hidden::new(&inherited);
+    let mut rendered = body.render(&scope).map_err(|error| {
+        hidden.text(&Hidden::new(facts.named.values()).quotations(&error.to_string(), &source(body)))
+    })?;
+    if !hidden.is_empty() {
+        Expressions::of(body).values(&scope).iter().for_each(|value| drop(hidden.value(value)));
+        let all = BTreeSet::from_iter(rendered.masked.into_iter().chain(inherited).chain(hidden.found));
+        rendered.masked = all.into_iter().collect();
+    }
+    Ok(rendered)
 }

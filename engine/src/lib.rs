@@ -83,6 +83,7 @@ pub use crate::{
 pub struct Engine {
     store: Store,
     plans: Arc<plans::Cache>,
+    facts: Arc<facts::Cache>,
     public_url: Arc<str>,
     shards: Arc<RwLock<Arc<Shards>>>,
     keyring: Arc<Keyring>,
@@ -99,6 +100,7 @@ impl Engine {
         let engine = Self {
             store,
             plans: Arc::default(),
+            facts: Arc::default(),
             shards: Arc::default(),
             keyring: Arc::default(),
             bucket: None,

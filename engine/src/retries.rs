@@ -13,13 +13,13 @@ use porpoise_schema::{
     workflow::Body,
 };
 use prost::Message;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{
     Engine, Error, Now, Plan, artifacts,
     control::action,
     error::{damaged, decode, decode_optional},
-    facts::parse_object,
+    facts::{Hidden, Params, StoredParams},
     keeping::{blobs, versions},
     rules::{
         self,
@@ -43,7 +43,7 @@ struct Reopening {
 
 /// The move to a newer version.
 struct Upgrade {
-    params: Map<String, Value>,
+    params: StoredParams,
     /// A definition for this run alone, if the version numbers its tasks differently.
     own_definition: Option<Vec<u8>>,
     /// The tasks with `for_each` whose items may now be others.
@@ -174,11 +174,13 @@ impl Engine {
         });
         let plan = Arc::new(Plan::new(workflow, latest.files.clone()));
 
-        let earlier = parse_object(&self.peek(&keys::params(id)).await?.unwrap_or_default())?;
+        let Params { values: mut given, secrets } =
+            self.store.transact(|tx| async move { self.read_params(&tx, id).await }).await?;
         let declared = plan.workflow.describe_params();
-        let mut given = earlier.clone();
         given.retain(|name, _| declared.iter().any(|param| param.name == *name));
-        let params = self.fit(id, next, &plan, &given).map_err(|error| unfit(error.to_string()))?;
+        let values = self.fit(id, next, &plan, &given);
+        let values = values.map_err(|error| unfit(Hidden::new(&secrets).text(&error.to_string())))?;
+        let params = self.hide_params(id, next, &Params { values, secrets })?;
         let becomes_approval = |at| is_approval(&plan.task(at).body) && !is_approval(&old.task(at).body);
         let new_approvals =
             Vec::from_iter((0..old.workflow.tasks.len() as u32).filter(|&at| becomes_approval(at)));
@@ -297,7 +299,7 @@ impl Reopening {
             tx.add(keys::version_runs(&next.workflow, next.version), 1);
             tx.add(keys::version_runs(&next.workflow, earlier.version), -1);
             versions::loosen(tx, &next.workflow, earlier.version);
-            tx.set(keys::params(id), Value::Object(upgrade.params.clone()).to_string().into_bytes());
+            upgrade.params.replace(tx, id);
         }
         step.reopen(id, (next, &self.plan), &self.again, self.marked.as_ref()).await.map(|()| true)
     }

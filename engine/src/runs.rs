@@ -45,6 +45,8 @@ pub struct Start {
     pub(crate) run: record::Run,
     pub(crate) plan: Arc<Plan>,
     pub(crate) params: Option<Vec<u8>>,
+    /// The encrypted chunks of its true params, if `params` are masked.
+    pub(crate) sealed: Vec<porpoise_store::Pair>,
     pub(crate) idempotency: Option<(Key, Idempotency)>,
     /// The encoded [`record::Delivery`] that it comes of.
     pub(crate) delivery: Option<Vec<u8>>,
@@ -122,7 +124,7 @@ impl Engine {
         let params = self.fit(id, &mut run, &plan, &body.params)?;
         run.set_state(rules::live_state(&run));
         let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
-        Ok(Start { id, run, plan, params, idempotency: None, delivery: None })
+        Ok(Start { id, run, plan, params, sealed: Vec::new(), idempotency: None, delivery: None })
     }
 
     /// Gives a run what follows from its workflow and the params that were given, and returns all its params.

@@ -3,6 +3,7 @@
 //! Saving a workflow inspects each expression for the names it uses; running one evaluates it in a
 //! [`Scope`]. Both happen inside the gateway, so everything that an expression can spend is bounded.
 
+mod ancestor;
 mod bounds;
 mod compare;
 mod decimal;
@@ -22,8 +23,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
+pub use ancestor::{Ancestor, Expressions, MASK, Outputs, Results};
 pub(crate) use evaluate::Evaluator;
 pub(crate) use inspect::{Mention, Uses, inspect};
+pub use position::in_url;
 pub(crate) use position::{Position, RESERVED};
 pub(crate) use template::{Piece, has_expression, lone_expression, pieces};
 pub use time::zone;
@@ -82,13 +85,14 @@ pub struct Event {
     pub body: Value,
 }
 
-/// Everything that an expression can see. `tasks` must hold the ancestors that it reads, in any order.
+/// Everything that an expression can see. `ancestors`, or else `tasks`, must hold those that it reads.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub timezone: &'a str,
     pub params: &'a Map<String, Value>,
     pub run: &'a RunFacts,
     pub tasks: &'a [TaskFacts],
+    pub ancestors: &'a [Ancestor],
     pub item: Option<&'a Item>,
     pub event: Option<&'a Event>,
     /// Those that the task names, by name.
@@ -99,7 +103,7 @@ impl<'a> Scope<'a> {
     /// A scope with no tasks, item, event or secrets.
     pub fn new(timezone: &'a str, params: &'a Map<String, Value>, run: &'a RunFacts) -> Self {
         static NONE: BTreeMap<String, String> = BTreeMap::new();
-        Self { timezone, params, run, tasks: &[], item: None, event: None, secrets: &NONE }
+        Self { timezone, params, run, tasks: &[], ancestors: &[], item: None, event: None, secrets: &NONE }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fs;
 
 use porpoise_gateway::Keyring;
+use porpoise_schema::TaskState;
 use serde_json::{Value, json};
 
 use crate::harness::{Mock, Process, Scene, Site, answer, assert_contains, wait_until};
@@ -109,6 +110,47 @@ fn a_file_gives_the_same_secret_however_it_was_saved() {
     }
     site.write("k.txt", b"\xff\xfe\xe9\x001\x00");
     assert_contains(&site.cli(&["run", "w.yaml", "--secret", "k=@k.txt"]).exits(2).stderr, "not UTF-8");
+}
+
+#[test]
+fn later_tasks_get_what_masking_hides_even_after_a_restore() {
+    let key = Keyring::generate();
+    let start = || {
+        let site = Site::embedded();
+        Scene { server: site.server(&["--secret-key", &key]), site }
+    };
+    let (scene, mock) = (start(), Mock::new(|_, it| answer(it, "200 OK", &format!("mar{}_http", "lin"))));
+    scene.secret("login", r#"{"user": "app", "password": "marlin"}"#);
+    scene.secret("db", &format!("sqlite:///{}", scene.site.write("db", "").display()));
+    let env = json!({"LOGIN": "${{ secrets.login }}"});
+    let found = json!({
+        "SHELL_": "${{ tasks.shell.outputs.table }}", "HTTP": "${{ tasks.http.outputs.body | upper }}",
+        "SQL": "${{ tasks.sql.outputs.rows[0].name }}",
+    });
+    // Spelt in two pieces, or the workflow's own text would hold it.
+    let check = r#"m=mar; test "$SHELL_ $HTTP $SQL" = "${m}lin_2026 ${m^^}LIN_HTTP ${m}lin_2026!"; echo "$SHELL_ $HTTP $SQL""#;
+    let run = scene.start(json!({
+        "shell": {"env": env, "shell": r#"echo "table=$(echo "$LOGIN" | cut -d'"' -f8)_2026" >> "$PORPOISE_OUTPUT""#},
+        "http": {"http": {"url": mock.url, "headers": {"x-login": "${{ secrets.login }}"}}},
+        "sql": {"needs": ["shell"], "sql": {
+            "connection": "db", "query": "select :t || '!' as name", "bind": {"t": "${{ tasks.shell.outputs.table }}"},
+        }},
+        "gate": {"needs": ["sql", "http"], "approval": {"message": "Use ${{ tasks.sql.outputs.row.name }}?"}},
+        "use": {"needs": ["gate"], "env": found, "shell": check},
+    }));
+    let waiting = run.api.wait_for_task(&run.id, "gate", TaskState::Waiting);
+    assert_contains(&waiting.reason.unwrap(), "Use ***_2026!?");
+    assert_eq!(run.outputs("sql")["row"], json!({"name": "***_2026!"}));
+    let saved = scene.site.path("saved");
+    scene.site.client(&scene.server, &["backup", "saved"]).exits(0);
+    assert!(!String::from_utf8_lossy(&fs::read(&saved).unwrap()).to_lowercase().contains("marlin"));
+
+    let other = start();
+    other.site.client(&other.server, &["restore", saved.to_str().unwrap()]).exits(0);
+    other.site.client(&other.server, &["approve", &run.id, "gate"]).exits(0);
+    let run = crate::harness::Played { api: other.server.api(), id: run.id }.ended();
+    run.outputs("use");
+    assert_eq!(run.log("use"), "***_2026 ***_HTTP ***_2026!\n");
 }
 
 #[test]

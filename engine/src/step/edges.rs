@@ -123,8 +123,8 @@ impl Step<'_> {
         };
 
         Ok(match self.evaluate(id, task, condition.reads(), |scope| condition.evaluate(scope)).await? {
-            Ok(true) => Decision::Run,
-            Ok(false) => Decision::End(
+            Ok((true, _)) => Decision::Run,
+            Ok((false, _)) => Decision::End(
                 TaskState::Skipped,
                 shorten(format!("its `if` is false: {}", condition.source())),
             ),

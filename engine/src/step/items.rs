@@ -1,26 +1,46 @@
 //! Tasks with `for_each`. The task's record counts its items, and each that ends starts the next.
 
-use porpoise_schema::{RunId, TaskState, keys, record::JobKind, workflow::ForEach};
+use std::mem;
+
+use porpoise_schema::{
+    RunId, TaskState, keys,
+    record::{JobKind, Unmasked},
+    workflow::ForEach,
+};
 
 use super::{Step, job};
 use crate::{
     Error,
     error::damaged,
+    facts::Hidden,
     rules::{self, Decision, Event, items, shorten},
 };
 
 impl Step<'_> {
     /// Fixes the items of a task that is to run, and starts the first of them.
     pub(super) async fn open(&mut self, id: RunId, task: u32, for_each: &ForEach) -> Result<(), Error> {
-        let list = match self.evaluate(id, task, for_each.reads(), |scope| for_each.items(scope)).await? {
-            Ok(list) => list,
-            Err(error) => {
-                let reason = shorten(format!("its `for_each` cannot be evaluated: {error}"));
-                return self.change(id, task, Event::Decided(Decision::End(TaskState::Failed, reason)));
-            }
-        };
+        let (list, secrets) =
+            match self.evaluate(id, task, for_each.reads(), |scope| for_each.items(scope)).await? {
+                Ok(evaluated) => evaluated,
+                Err(error) => {
+                    let reason = shorten(format!("its `for_each` cannot be evaluated: {error}"));
+                    return self.change(id, task, Event::Decided(Decision::End(TaskState::Failed, reason)));
+                }
+            };
+        let mut hidden = Hidden::new(&secrets);
         for (last, page) in items::pages(&list) {
-            self.tx.set(keys::items(id, task, last), page.into_bytes());
+            let mut page = page.into_bytes();
+            if !hidden.is_empty() {
+                hidden.value(&serde_json::from_slice(&page).map_err(damaged)?);
+            }
+            if !hidden.found.is_empty() {
+                let secrets = mem::take(&mut hidden.found).into_iter().collect();
+                let unmasked = Unmasked { json: mem::take(&mut page), secrets, is_lost: false };
+                for (key, chunk) in self.engine.seal(&keys::Sealed::items(id, task, last), &unmasked)? {
+                    self.tx.set(key, chunk);
+                }
+            }
+            self.tx.set(keys::items(id, task, last), page);
         }
         self.change(id, task, Event::Opened(list.len() as u32))?;
         self.advance(id, task).await

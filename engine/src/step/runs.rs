@@ -29,6 +29,7 @@ impl Step<'_> {
         if let Some(params) = &start.params {
             self.tx.set(keys::params(start.id), params.clone());
         }
+        start.sealed.iter().for_each(|(key, chunk)| self.tx.set(key.clone(), chunk.clone()));
         if let Some(delivery) = &start.delivery {
             self.tx.set(keys::delivery(&run.workflow, start.id), delivery.clone());
         }

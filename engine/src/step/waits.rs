@@ -17,6 +17,7 @@ use super::{AT_ONCE, Step, job, with_reason};
 use crate::{
     Error, Start,
     error::{damaged, decode_optional},
+    facts::{Hidden, Params, parse_object},
     now::timestamp,
     rules::{self, Event, shorten},
     runs::derived_id,
@@ -41,9 +42,13 @@ impl Step<'_> {
         let began = match body {
             Body::Dependent(dependent) => return self.begin_dependent(id, task, dependent).await,
             Body::Approval(approval) => {
-                self.evaluate(id, task, body.reads(), |scope| approval.message(scope)).await?.map(|message| {
+                let message = self.evaluate(id, task, body.reads(), |scope| approval.message(scope)).await?;
+                message.map(|(message, secrets)| {
                     let colon = if message.is_empty() { "" } else { ": " };
-                    (format!("waiting for approval{colon}{}", message.trim()), None)
+                    (
+                        format!("waiting for approval{colon}{}", Hidden::new(&secrets).text(message.trim())),
+                        None,
+                    )
                 })
             }
             Body::Workflow(child) => self
@@ -71,14 +76,15 @@ impl Step<'_> {
         if run.depth >= MAX_DEPTH {
             return Ok(Err(format!("child runs are limited to {MAX_DEPTH} levels")));
         }
-        let (name, params) =
+        let ((name, params), secrets) =
             match self.evaluate(parent.run, parent.task, reads, |scope| child.render(scope)).await? {
                 Ok(rendered) => rendered,
                 Err(cause) => return Ok(Err(cause)),
             };
+        let refuse = |cause: String| Ok(Err(Hidden::new(&secrets).text(&cause)));
         // This read conflicts with whatever could let retention delete the version.
         let Some(version) = decode_optional(self.tx.get(&keys::workflow(&name)).await?)? else {
-            return Ok(Err(no_workflow(&name).to_string()));
+            return refuse(no_workflow(&name).to_string());
         };
         let id = derived_id(None, &parent.to_token(), self.now);
         let body = StartRun {
@@ -96,13 +102,18 @@ impl Step<'_> {
             trace: crate::traces::beneath(&run, parent),
             ..Default::default()
         };
-        match self.engine.new_start(id, version, &body, origin, self.now).await {
-            Err(Error::Invalid(cause)) => Ok(Err(format!("cannot start workflow {name:?}: {cause}"))),
-            Err(error) => Err(error),
-            Ok(start) => Ok(match self.never_admitted(parent, &start).await? {
-                Some(cause) => Err(format!("cannot start workflow {name:?}: {cause}")),
-                None => Ok(start),
-            }),
+        let mut start = match self.engine.new_start(id, version, &body, origin, self.now).await {
+            Err(Error::Invalid(cause)) => return refuse(format!("cannot start workflow {name:?}: {cause}")),
+            start => start?,
+        };
+        if let Some(params) = start.params.as_ref().filter(|_| !secrets.is_empty()) {
+            let params = Params { values: parse_object(params)?, secrets: secrets.clone() };
+            let stored = self.engine.hide_params(id, &mut start.run, &params)?;
+            (start.params, start.sealed) = (Some(stored.shown), stored.sealed);
+        }
+        match self.never_admitted(parent, &start).await? {
+            Some(cause) => refuse(format!("cannot start workflow {name:?}: {cause}")),
+            None => Ok(Ok(start)),
         }
     }
 

@@ -4,18 +4,17 @@ use std::{
 };
 
 use porpoise_schema::{
-    AttemptId, RunId, RunState, SessionId, TaskState, api,
-    expr::TaskFacts,
-    keys,
+    AttemptId, RunId, RunState, SessionId, TaskState, api, keys,
     record::{self, Gate, Hold, Outcome, SetAside, Stage},
 };
 use porpoise_store::{Direction, Transaction};
+use serde_json::{Map, Value};
 
 use super::{listing, page_of, reasons, workers};
 use crate::{
     Engine, Error, Now, Plan,
     error::{decode, decode_optional},
-    facts::{Detail, keep_within, read_facts, read_tasks},
+    facts::{Detail, keep_within, read_outputs, read_tasks},
     now::timestamp,
     rules,
 };
@@ -106,8 +105,8 @@ impl Engine {
         let dependents =
             records.iter().filter(|(_, it)| !it.periods.is_empty()).map(|(task, _)| plan.task(*task));
         let dependents = Vec::from_iter(dependents);
-        let (facts, job_ids, needs, workers, pools, absent) = tokio::try_join!(
-            read_facts(tx, id, &plan, &records, Detail::Outputs),
+        let (outputs, job_ids, needs, workers, pools, absent) = tokio::try_join!(
+            read_outputs(tx, id, &records),
             read_job_ids(tx, id, &plan, &records),
             read_tasks(tx, id, &needs),
             workers::read(tx, None, if with_workers { usize::MAX } else { 0 }, now),
@@ -119,8 +118,8 @@ impl Engine {
         let context = Context { run, plan, set_aside, needs, loops, job_ids, workers, pools, absent };
         let items = records
             .into_iter()
-            .zip(facts)
-            .map(|((task, record), facts)| context.describe(task, record, facts));
+            .zip(outputs)
+            .map(|((task, record), outputs)| context.describe(task, record, outputs));
         Ok(api::Page { items: items.collect(), next: next.map(|next| next.to_string()) })
     }
 
@@ -176,7 +175,7 @@ fn open_needs<'a>(plan: &'a Plan, task: u32, record: &record::Task) -> &'a [u32]
 }
 
 impl Context {
-    fn describe(&self, task: u32, mut record: record::Task, facts: TaskFacts) -> api::Task {
+    fn describe(&self, task: u32, mut record: record::Task, outputs: Map<String, Value>) -> api::Task {
         let spec = self.plan.task(task);
         let owner = self.plan.item(task).and_then(|(owner, _)| self.loops.get(&owner));
         // An item that never started has no record to say so.
@@ -200,11 +199,11 @@ impl Context {
         let attempt = record.attempt.as_ref().filter(|_| number > record.earlier);
         let child = attempt.and_then(|attempt| RunId::try_from(attempt.child.as_deref()?).ok());
         api::Task {
-            name: facts.name,
+            name: self.plan.name(task).into_owned(),
             r#type: spec.body.type_name().into(),
             state: record.state(),
             attempt: number,
-            outputs: facts.outputs,
+            outputs,
             reason: self.reason(task, &record),
             group: spec.group.clone(),
             pool: spec.pool.clone(),

@@ -1,5 +1,8 @@
 //! `for_each`, and the artifacts that items and tasks pass on.
 
+pub mod masked;
+mod reading;
+
 use std::time::Duration;
 
 use porpoise_engine::{BLOB_GRACE, Claim, Report, Retention};

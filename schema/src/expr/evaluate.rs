@@ -11,7 +11,7 @@ use super::language::{ENVIRONMENT, bound_operators};
 use super::rewrite::rewrite;
 use super::template::{Piece, has_expression, lone_expression, pieces};
 use super::value::{from_json, from_object, to_json, to_text};
-use super::{Error, FUEL, MAX_VALUE_BYTES, Position, Scope, TaskFacts, time};
+use super::{Ancestor, Error, FUEL, MAX_VALUE_BYTES, Position, Scope, TaskFacts, time};
 use crate::name::{normalize, quote};
 
 /// Evaluates the expressions of one job, such as rendering one task, out of one budget.
@@ -126,6 +126,10 @@ impl Evaluator {
         ]);
         let mut tasks = BTreeMap::new();
         for mention in &uses.tasks {
+            if let Some(ancestor) = scope.ancestor(&mention.name) {
+                tasks.insert(&mention.name, ancestor.to_value());
+                continue;
+            }
             if !self.tasks.contains_key(&mention.name) {
                 let task = find(scope, &mention.name)
                     .ok_or_else(|| Error(format!("the task {} has not ended", quote(&mention.name))))?;
@@ -163,6 +167,10 @@ impl Evaluator {
 }
 
 impl<'a> Scope<'a> {
+    fn ancestor(&self, name: &str) -> Option<&'a Ancestor> {
+        self.ancestors.iter().find(|task| task.name == normalize(name))
+    }
+
     pub(crate) fn secret(&self, name: &str) -> Result<&'a str, Error> {
         let missing =
             || Error(format!("there is no secret {}: add it with `porpoise secret set`", quote(name)));
@@ -179,7 +187,7 @@ impl Error {
     }
 }
 
-fn strings(value: &Json, found: &mut Vec<String>) {
+pub(super) fn strings(value: &Json, found: &mut Vec<String>) {
     match value {
         Json::String(text) => found.push(text.clone()),
         Json::Array(items) => items.iter().for_each(|item| strings(item, found)),
@@ -197,8 +205,11 @@ fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
     const LONGEST: usize = 300;
     let missing_output = || {
         uses.outputs.iter().find_map(|(task, output)| {
-            let task = find(scope, task).filter(|task| !task.outputs.contains_key(output))?;
-            Some(format!("the task {} ({}) has no output {}", quote(&task.name), task.state, quote(output)))
+            let (name, state, has) = match scope.ancestor(task) {
+                Some(task) => (&task.name, task.state, task.outputs.has(output)),
+                None => find(scope, task).map(|it| (&it.name, it.state, it.outputs.contains_key(output)))?,
+            };
+            (!has).then(|| format!("the task {} ({state}) has no output {}", quote(name), quote(output)))
         })
     };
     match (error.kind(), error.detail()) {

@@ -39,9 +39,14 @@ impl Position {
                 Err("would leave its segment of the URL's path")
             }
             Self::Url if uses.is_encoded => Ok(value.into()),
-            Self::Url => Ok(utf8_percent_encode(value, RESERVED).into()),
+            Self::Url => Ok(in_url(value).into()),
         }
     }
+}
+
+/// A value as it is written in a URL.
+pub fn in_url(value: &str) -> String {
+    utf8_percent_encode(value, RESERVED).to_string()
 }
 
 /// Whether a value can be neither syntax, an option nor a way up the file tree.

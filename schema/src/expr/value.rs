@@ -64,6 +64,8 @@ pub(super) fn to_json(value: &Value, budget: &mut usize) -> Result<Json, Error> 
             }
             Json::Object(entries)
         }
+        // Such a value carries the reason why it cannot be read.
+        ValueKind::Invalid => return Err(invalid(value)),
         other => return Err(invalid(format!("a value of the kind {other} cannot be used"))),
     })
 }

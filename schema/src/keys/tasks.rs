@@ -7,7 +7,8 @@ use foundationdb_tuple::{Bytes, unpack};
 use super::{Key, Kind, Part, run_part};
 use crate::RunId;
 
-/// Some of a task's items, as a JSON list that ends with item `last`.
+/// Some of a task's items, as a JSON list that ends with item `last`. It is empty if they hold a secret,
+/// and are [`Sealed`](super::Sealed).
 pub fn items(run: RunId, task: u32, last: u32) -> Key {
     run_part(run, Part::Items, (task, last))
 }
