@@ -1,11 +1,9 @@
 //! The ids of the jobs that attempts have submitted to a cluster.
-//!
-//! They are stored oldest first. One that was seen to end stands twice in a row, so that the task still shows it.
 
 use porpoise_schema::{AttemptId, SessionId, keys, record::JobIds};
 use prost::Message;
 
-use crate::{Engine, Error, Launch, error::decode_optional, sessions::read_worker};
+use crate::{Engine, Error, error::decode_optional, sessions::read_worker};
 
 /// How many of a task's ids are kept.
 pub const MAX_JOB_IDS: usize = 64;
@@ -57,32 +55,28 @@ impl Engine {
     }
 }
 
-impl Launch {
-    /// Leaves among the earlier jobs only those that were not seen to end.
-    pub fn without_ended_jobs(self) -> Self {
-        Self { earlier_jobs: may_be_running(&self.earlier_jobs), ..self }
-    }
-}
-
-fn may_be_running(ids: &[String]) -> Vec<String> {
-    ids.chunk_by(String::eq).filter(|same| same.len() == 1).flatten().cloned().collect()
+/// Those that were not seen to end.
+pub(crate) fn may_be_running(JobIds { mut ids, ended }: JobIds) -> Vec<String> {
+    ids.retain(|id| !ended.contains(id));
+    ids
 }
 
 /// Past the limit the oldest is dropped, and one that has ended before any that may be running.
-fn add(JobIds { ids }: &mut JobIds, job: &str) {
+fn add(JobIds { ids, ended }: &mut JobIds, job: &str) {
     if ids.iter().any(|id| id == job) {
         return;
     }
-    if ids.chunk_by(String::eq).count() >= MAX_JOB_IDS {
-        let dropped = ids[ids.windows(2).position(|pair| pair[0] == pair[1]).unwrap_or(0)].clone();
-        ids.retain(|id| *id != dropped);
+    if ids.len() >= MAX_JOB_IDS {
+        let dropped = ids.remove(ids.iter().position(|id| ended.contains(id)).unwrap_or(0));
+        ended.retain(|id| *id != dropped);
     }
     ids.push(job.to_owned());
 }
 
-fn end(JobIds { ids }: &mut JobIds, job: &str) {
-    if let Some(at) = ids.iter().position(|id| id == job).filter(|&at| ids.get(at + 1) != Some(&ids[at])) {
-        ids.insert(at, job.to_owned());
+fn end(JobIds { ids, ended }: &mut JobIds, job: &str) {
+    let job = job.to_owned();
+    if ids.contains(&job) && !ended.contains(&job) {
+        ended.push(job);
     }
 }
 
@@ -99,7 +93,7 @@ mod tests {
             [&*job, &*job, "unknown"].into_iter().for_each(|id| end(&mut known, id));
             assert_eq!(known.ids.last(), Some(&job));
         }
-        assert_eq!(known.ids.len(), 2 * MAX_JOB_IDS - 1);
-        assert_eq!(may_be_running(&known.ids), ["open"]);
+        assert_eq!((known.ids.len(), known.ended.len()), (MAX_JOB_IDS, MAX_JOB_IDS - 1));
+        assert_eq!(may_be_running(known), ["open"]);
     }
 }

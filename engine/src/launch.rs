@@ -79,7 +79,7 @@ impl Engine {
         if rules::stops(&decode(&next())?, task).is_some() {
             return Ok(None);
         }
-        let earlier_jobs = decode::<record::JobIds>(&next())?.ids;
+        let earlier_jobs = crate::jobs::may_be_running(decode(&next())?);
         let ancestors =
             if is_whole { whole? } else { self.items_ancestors(claim, &upstream, &facts).await? };
         let rendered = render(&task.body, plan, &facts, &ancestors).map_err(Error::Invalid)?;

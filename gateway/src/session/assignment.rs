@@ -52,8 +52,7 @@ pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Ass
 }
 
 fn fill(assignment: &mut proto::Assignment, body: &Body, launch: Launch) {
-    let Launch { rendered: Rendered { process, work, masked }, input, files, earlier_jobs } =
-        launch.without_ended_jobs();
+    let Launch { rendered: Rendered { process, work, masked }, input, files, earlier_jobs } = launch;
     let mut process = Some(script(process, input, files));
     let mut own = || process.take().unwrap_or_default();
     assignment.body = Some(match (work, body) {

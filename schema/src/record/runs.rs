@@ -201,11 +201,13 @@ pub struct Items {
 }
 
 /// The jobs that a task's attempts have submitted to a cluster and may have left there, oldest first.
-/// One that was seen to end stands twice in a row.
 #[derive(Clone, PartialEq, Message)]
 pub struct JobIds {
     #[prost(string, repeated, tag = "1")]
     pub ids: Vec<String>,
+    /// Those among them that were seen to end.
+    #[prost(string, repeated, tag = "2")]
+    pub ended: Vec<String>,
 }
 
 /// How far a pending task has got through its needs, and what it has seen of them.
