@@ -119,7 +119,7 @@ fn later_tasks_get_what_masking_hides_even_after_a_restore() {
         let site = Site::embedded();
         Scene { server: site.server(&["--secret-key", &key]), site }
     };
-    let (scene, mock) = (start(), Mock::new(|_, it| answer(it, "200 OK", &format!("mar{}_http", "lin"))));
+    let (scene, mock) = (start(), Mock::new(|_, it| answer(it, "200 OK", format!("mar{}_http", "lin"))));
     scene.secret("login", r#"{"user": "app", "password": "marlin"}"#);
     scene.secret("db", &format!("sqlite:///{}", scene.site.write("db", "").display()));
     let env = json!({"LOGIN": "${{ secrets.login }}"});

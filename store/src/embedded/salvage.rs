@@ -31,6 +31,9 @@ pub struct Loss {
     pub undone: Vec<Key>,
 }
 
+/// The roots of the tables of data and of the log's place. An empty table has none.
+type Tables = [Option<Link>; 2];
+
 struct Reader {
     tree: Handle,
     sums: Option<Handle>,
@@ -50,8 +53,8 @@ impl Reader {
         check(&node).then_some(node)
     }
 
-    /// The entries of the tables of data and of the log's place. There are so few tables that one leaf lists them.
-    fn tables(&self) -> Option<[Option<Link>; 2]> {
+    /// There are so few tables that one leaf lists them.
+    fn tables(&self) -> Option<Tables> {
         let root = self.header.root()?;
         let node = self.node(root, |node| root.parse(node).is_some())?;
         let Node::Leaf(tables) = root.parse(&node)? else { return None };
@@ -106,7 +109,7 @@ impl Reader {
 }
 
 /// A reader by the first header that leads to the tables, with those.
-fn open(disk: &dyn Disk) -> Result<Option<(Reader, [Option<Link>; 2])>, redb::Error> {
+fn open(disk: &dyn Disk) -> Result<Option<(Reader, Tables)>, redb::Error> {
     let (Some(tree), sums) = (disk.open(TREE)?, disk.open(SUMS)?) else { return Ok(None) };
     let saved = sums.as_deref().and_then(|sums| pages::saved_header(sums).ok().flatten());
     Ok(saved.into_iter().chain(Header::read(&*tree).ok()).find_map(|header| {

@@ -52,6 +52,7 @@ trait Task {
     fn cancel(&self, cause: Stop);
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once, and a box would cost every task")]
 pub(crate) enum Started {
     /// It had nothing to wait for.
     Ended(Report),

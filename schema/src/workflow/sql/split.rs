@@ -157,7 +157,7 @@ impl<'t> Reader<'t> {
         self.writes_stdout |= is("to", "stdout");
         // Every statement in a body ends with a semicolon, so the `end` of a `case` is never taken for the body's.
         self.is_in_body = match dialect {
-            _ if self.is_in_body => !is(";", "end") && !(is("atomic", "end") && dialect == Dialect::Postgres),
+            _ if self.is_in_body => !(is(";", "end") || is("atomic", "end") && dialect == Dialect::Postgres),
             Dialect::Postgres => is("begin", "atomic") && self.defines(&["function", "procedure"]),
             Dialect::Sqlite => token.eq_ignore_ascii_case(b"begin") && self.defines(&["trigger"]),
             Dialect::Mysql => false,
