@@ -20,7 +20,7 @@ use crate::error::{Context, Error, Result};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:7470";
 pub const TOKEN_FILE: &str = "admin-token";
-const KEY_FILE: &str = "secret-key";
+pub const KEY_FILE: &str = "secret-key";
 const ADDRESS_FILE: &str = "address.json";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -57,6 +57,10 @@ impl Keyring {
         Ok(&self.first()?.id)
     }
 
+    pub(crate) fn has(&self, id: &str) -> bool {
+        self.0.iter().any(|key| key.id == id)
+    }
+
     /// The same for equal texts, and of no use for guessing one without the key.
     pub(crate) fn fingerprint(&self, text: &str) -> Result<String, Error> {
         let signature = hmac::sign(&self.first()?.signer, text.as_bytes());

@@ -60,6 +60,12 @@ impl Engine {
         Ok(page_of(page.into_iter().map(describe).collect(), limit, |last| last.name.clone()))
     }
 
+    /// The names of those among the first secrets that none of this gateway's keys opens.
+    pub async fn locked_secrets(&self) -> Result<Vec<String>, Error> {
+        let first = self.secrets(None, REKEY_PAGE).await?.items.into_iter();
+        Ok(first.filter(|secret| !self.keyring.has(&secret.key_id)).map(|secret| secret.name).collect())
+    }
+
     /// Encrypts every secret, and every masked value of a run, with the first key. It can be cut short and run again.
     pub async fn rekey(&self) -> Result<api::Rekeyed, Error> {
         let current = self.keyring.current_id()?;

@@ -119,6 +119,11 @@ impl Gateway {
         self.hooks.as_ref().map(Listener::url)
     }
 
+    /// Some of the stored secrets whose key it lacks, if there are any.
+    pub async fn locked_secrets(&self) -> Result<Vec<String>, Error> {
+        Ok(self.engine.locked_secrets().await?)
+    }
+
     /// Releases the tasks of earlier in-process workers now instead of after a lease. Only for a store
     /// that no other process can have open, which proves that they are dead.
     pub async fn release_hosted(&self) -> Result<(), Error> {

@@ -110,11 +110,16 @@ pub async fn open(args: Args, json: bool) -> Result<(Gateway, Option<Announcemen
         tokens,
     };
     let gateway = Gateway::bind(store, config).await.map_err(failure)?.retaining(args.retention.into());
-    let keyring = match (keyring, &data) {
-        (None, Some(data)) => local::keyring(data)?,
-        (given, _) => given.unwrap_or_default(),
+    let (keyring, keys_in) = match (keyring, &data) {
+        (None, Some(data)) => (local::keyring(data)?, data.join(local::KEY_FILE).display().to_string()),
+        (given, _) => (given.unwrap_or_default(), "PORPOISE_SECRET_KEY".into()),
     };
     let gateway = gateway.with_keyring(keyring).with_bucket(bucket);
+    if let [name, ..] = &gateway.locked_secrets().await.unwrap_or_default()[..] {
+        tracing::warn!(
+            "{keys_in} lacks the key of stored secrets, such as {name:?}: tasks that use them fail until it is put back, or they are set again"
+        );
+    }
     let url = gateway.url();
     // Neither may keep it from starting on a full disk.
     let announcement = data.as_ref().and_then(|data| {

@@ -179,3 +179,15 @@ fn a_log_that_is_deleted_after_a_crash_is_refused_and_its_loss_is_told() {
     gateway.api().submit(LATER);
     assert_contains(&site.cli(&["repair", "--data", "nowhere"]).exits(1).stderr, "no store");
 }
+
+#[test]
+fn a_key_for_secrets_that_is_lost_is_named_at_the_start() {
+    let site = Site::embedded();
+    let mut gateway = site.gateway(&[]);
+    site.client(&gateway, &["secret", "set", "word", "open-sesame"]).exits(0);
+    gateway.restart();
+    assert!(!gateway.stderr().contains("lacks the key"));
+    fs::remove_file(site.path("data/secret-key")).unwrap();
+    gateway.restart();
+    assert_contains(&gateway.stderr(), "secret-key lacks the key of stored secrets, such as \"word\"");
+}

@@ -22,8 +22,12 @@ pub(super) async fn live() -> &'static str {
 /// Says that the store can be read, and has not failed to be written.
 #[utoipa::path(get, path = "/readyz", operation_id = "ready", security(()), responses((status = 200, body = String)))]
 pub(super) async fn ready(node: Node) -> Result<&'static str, Problem> {
-    node.engine.store().health().map_err(Problem::unavailable)?;
-    node.engine.peek(&keys::format()).await.map_err(Problem::unavailable)?;
+    // Anyone may ask, so the cause stays in the gateway's log.
+    node.engine.store().health().map_err(|error| match error {
+        porpoise_store::Error::Full(_) => Problem::unavailable("the store's disk is full"),
+        _ => Problem::unavailable("the store cannot be written"),
+    })?;
+    node.engine.peek(&keys::format()).await.map_err(|_| Problem::unavailable("the store is unavailable"))?;
     Ok("ok\n")
 }
 

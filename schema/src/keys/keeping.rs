@@ -149,10 +149,11 @@ pub fn blob_upload(digest: Digest, token: Digest) -> Key {
     key(Kind::Blob, (&digest.0[..], &token.0[..]))
 }
 
-/// The digest in the key of a blob, a chunk or a [`loose_blob`].
+/// The digest in the key of a blob, a chunk, an upload or a [`loose_blob`].
 pub fn parse_blob(key: &[u8]) -> Option<Digest> {
     let whole = unpack::<(u32, Bytes)>(key).map(|parts| parts.1);
-    id(&whole.or_else(|_| unpack::<(u32, Bytes, u64)>(key).map(|parts| parts.1)).ok()?)
+    let chunk = |_| unpack::<(u32, Bytes, u64)>(key).map(|parts| parts.1);
+    id(&whole.or_else(chunk).or_else(|_| unpack::<(u32, Bytes, Bytes)>(key).map(|parts| parts.1)).ok()?)
 }
 
 /// An empty entry for each version that names a blob.

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use porpoise_schema::{
-    Digest, RunId, RunState, keys,
-    record::{Action, File, Run},
+    Digest, RunId, RunState,
+    expr::MASK,
+    keys,
+    record::{Action, File, Run, Task},
 };
 use porpoise_store::{KeyRange, Write};
 
@@ -60,7 +62,19 @@ impl Mending<'_> {
         Ok(Some((id, decode_optional((key == keys::run(id)).then_some(stored)).ok().flatten())))
     }
 
-    /// Whether a file of its workflow, or an artifact, is gone. It also makes the run a user of the artifacts.
+    /// Whether it keeps any true value beside a masked one, which would otherwise pass for true.
+    async fn has_sealed(&self, id: RunId) -> Result<bool, Error> {
+        let mut unread = keys::tasks_from(id, 0);
+        while let Some(page) = self.engine.next_page(&mut unread).await? {
+            if page.iter().any(|(_, stored)| decode::<Task>(stored).is_ok_and(|task| task.sealed_bytes > 0)) {
+                return Ok(true);
+            }
+        }
+        let params = self.engine.peek(&keys::params(id)).await?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&params).contains(MASK))
+    }
+
+    /// Whether an artifact is gone. It also makes the run a user of the artifacts.
     async fn hold_artifacts(&mut self, id: RunId) -> Result<bool, Error> {
         let mut lacks_any = false;
         for mut unread in [keys::artifacts_of(id, 0..u32::MAX), keys::kept_blobs(id)] {
@@ -84,7 +98,10 @@ impl Mending<'_> {
         let mut unread = keys::all_runs();
         while let Some((id, run)) = self.next_run(&mut unread).await? {
             let Some(run) = run else {
-                // It is in the list already, or else retention was deleting it.
+                // Without a record it is in the list already, or else retention was deleting it.
+                if self.has(&keys::run(id)).await? {
+                    self.gone.runs.entry(id).or_default();
+                }
                 self.set(keys::discarded(id), &()).await?;
                 continue;
             };
@@ -92,7 +109,11 @@ impl Mending<'_> {
             let definition = Digest::try_from(run.definition.as_slice()).unwrap_or(Digest([0; 32]));
             let has_version = self.has(&keys::version(&run.workflow, run.version)).await?;
             note(versions, &run.workflow, run.version, !has_version && run.version != 0);
-            if self.is_lost(&keys::whole_run(id)) || !self.has(&keys::blob(definition)).await? {
+            let lacks_sealed = self.is_lost(&keys::sealed_of(id)) && self.has_sealed(id).await?;
+            if self.is_lost(&keys::whole_run(id))
+                || lacks_sealed
+                || !self.has(&keys::blob(definition)).await?
+            {
                 survey.ended.extend(run.state().has_ended().then_some(id));
                 self.gone.runs.insert(id, Some(run.workflow));
                 continue;
