@@ -49,13 +49,19 @@ pub(super) struct Committer {
 impl Committer {
     /// A disk that is full or fails to write is no error here, but shows in the store's health.
     pub(super) fn open(disk: Arc<dyn Disk>, shared: Arc<Shared>) -> Result<Self, Error> {
-        let files = Ok(Files::open(&disk)?);
+        let begin = || Files::open(&disk).map(|mut files| (files.begin().map(drop).map_err(convert), files));
+        let (mut begun, mut files) = begin()?;
+        if let Err(Error::Damaged(_)) = begun {
+            // A large tree has not been checked whole, and it may be only the sums that are wrong.
+            drop(files);
+            pages::distrust(&*disk).map_err(convert)?;
+            (begun, files) = begin()?;
+        }
+        let begun = begun.and_then(|()| reserve::hold(&*disk, 0).map_err(convert));
         let mut committer =
-            Self { disk, shared, files, checkpoint: None, outage: None, newest: Point::default() };
-        if committer.with_files(|files| files.begin().map(drop)).is_ok()
-            && let Err(error) = reserve::hold(&*committer.disk, 0)
-        {
-            tracing::warn!(%error, "no room is held back for deleting runs, should the disk fill");
+            Self { disk, shared, files: Ok(files), checkpoint: None, outage: None, newest: Point::default() };
+        if let Err(error) = begun {
+            committer.fail(&error);
         }
         committer.publish();
         committer.shared.failure().map_or(Ok(committer), Err)

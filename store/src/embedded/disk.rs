@@ -55,10 +55,10 @@ pub(super) fn write_header(file: &dyn DiskFile, header: &[u8]) -> io::Result<()>
     file.write(0, &[header, &header_checksum(header)].concat())
 }
 
-/// `None` unless it is as [`write_header`] left it.
-pub(super) fn read_header<const N: usize>(file: &dyn DiskFile) -> io::Result<Option<[u8; N]>> {
-    let checksum = read_array(file, N as u64)?;
-    Ok(read_array(file, 0)?.filter(|header| checksum == Some(header_checksum(header))))
+/// `None` unless it can be read, and is as [`write_header`] left it.
+pub(super) fn read_header<const N: usize>(file: &dyn DiskFile) -> Option<[u8; N]> {
+    let checksum = read_array(file, N as u64).ok()??;
+    read_array(file, 0).ok()?.filter(|header| checksum == header_checksum(header))
 }
 
 fn header_checksum(header: &[u8]) -> [u8; 4] {

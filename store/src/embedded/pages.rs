@@ -34,13 +34,12 @@ struct Saved {
 }
 
 impl Saved {
-    fn read(sums: &dyn DiskFile) -> io::Result<Option<Self>> {
-        Ok(read_header::<{ HEADER_BYTES + 4 }>(sums)?.and_then(|bytes| {
-            Some(Self {
-                header: Header(*bytes.first_chunk()?),
-                previous: u32::from_le_bytes(*bytes.last_chunk()?),
-            })
-        }))
+    fn read(sums: &dyn DiskFile) -> Option<Self> {
+        let bytes = read_header::<{ HEADER_BYTES + 4 }>(sums)?;
+        Some(Self {
+            header: Header(*bytes.first_chunk()?),
+            previous: u32::from_le_bytes(*bytes.last_chunk()?),
+        })
     }
 
     fn write(&self, sums: &dyn DiskFile) -> io::Result<()> {
@@ -73,8 +72,8 @@ impl Pages {
     pub(super) fn open(disk: &dyn Disk, tree: Handle, is_frozen: Arc<AtomicBool>) -> io::Result<Self> {
         let unusable = || damage(format!("{SUMS} does not vouch for {TREE}"));
         let sums = disk.open(SUMS)?.ok_or_else(unusable)?;
-        let is_trusted = read_array(&*sums, SUSPECT_AT)? == Some([0]);
-        let Saved { header, previous } = Saved::read(&*sums)?.filter(|_| is_trusted).ok_or_else(unusable)?;
+        let is_trusted = matches!(read_array(&*sums, SUSPECT_AT), Ok(Some([0])));
+        let Saved { header, previous } = Saved::read(&*sums).filter(|_| is_trusted).ok_or_else(unusable)?;
         header.check_length(tree.len()?)?;
         let on_disk = crc32fast::hash(&Header::read(&*tree)?.0);
         let is_header_foreign = ![crc32fast::hash(&header.0), previous].contains(&on_disk);
@@ -128,7 +127,7 @@ impl StorageBackend for Pages {
         self.tree.read(offset, bytes)?;
         let found = sums_of(offset, bytes);
         let mut expected = vec![0; found.len()];
-        self.sums.read(sum_at(offset), &mut expected)?;
+        self.sums.read(sum_at(offset), &mut expected).map_err(|error| damage(format!("{SUMS}: {error}")))?;
         match found.iter().zip(expected).position(|(found, expected)| *found != expected) {
             None => Ok(()),
             Some(at) => {
@@ -199,8 +198,8 @@ pub(super) fn distrust(disk: &dyn Disk) -> io::Result<()> {
     disk.open(SUMS)?.map_or(Ok(()), |sums| sums.write(SUSPECT_AT, &[1]))
 }
 
-pub(super) fn saved_header(sums: &dyn DiskFile) -> io::Result<Option<Header>> {
-    Ok(Saved::read(sums)?.map(|saved| saved.header))
+pub(super) fn saved_header(sums: &dyn DiskFile) -> Option<Header> {
+    Saved::read(sums).map(|saved| saved.header)
 }
 
 /// In each of these pages that differs from its sum as one flipped bit would make it, flips that bit back.

@@ -68,8 +68,15 @@ impl Repair {
         let written = Folder(kept.into()).create("report.txt")?;
         written.write(0, report.as_bytes())?;
         written.sync()?;
-        for name in NAMES {
-            absent_is_fine(fs::hard_link(self.folder.join(name), kept.join(name)))?;
+        absent_is_fine(fs::hard_link(self.folder.join(TREE), kept.join(TREE)))?;
+        let others = NAMES.into_iter().filter(|name| *name != TREE);
+        for name in others.clone() {
+            // A store writes over these, so a link is only for one that cannot be read.
+            let (from, to) = (self.folder.join(name), kept.join(name));
+            if fs::copy(&from, &to).and_then(|_| fs::File::open(&to)?.sync_all()).is_err() {
+                absent_is_fine(fs::remove_file(&to))?;
+                absent_is_fine(fs::hard_link(from, to))?;
+            }
         }
         Folder(kept.into()).sync()?;
         let (folder, owner) = (Folder(self.folder.clone()), fs::metadata(&self.folder)?);
@@ -83,7 +90,7 @@ impl Repair {
         // From here on it opens as the repaired store, which heeds none of the other files.
         fs::rename(draft.join(TREE), self.folder.join(TREE))?;
         folder.sync()?;
-        for name in NAMES.into_iter().filter(|name| *name != TREE) {
+        for name in others {
             absent_is_fine(fs::remove_file(self.folder.join(name)))?;
         }
         folder.sync()

@@ -111,7 +111,7 @@ impl Reader {
 /// A reader by the first header that leads to the tables, with those.
 fn open(disk: &dyn Disk) -> Result<Option<(Reader, Tables)>, redb::Error> {
     let (Some(tree), sums) = (disk.open(TREE)?, disk.open(SUMS)?) else { return Ok(None) };
-    let saved = sums.as_deref().and_then(|sums| pages::saved_header(sums).ok().flatten());
+    let saved = sums.as_deref().and_then(pages::saved_header);
     Ok(saved.into_iter().chain(Header::read(&*tree).ok()).find_map(|header| {
         let reader = Reader { tree: tree.clone(), sums: sums.clone(), header };
         reader.tables().map(|tables| (reader, tables))
@@ -120,21 +120,22 @@ fn open(disk: &dyn Disk) -> Result<Option<(Reader, Tables)>, redb::Error> {
 
 /// For a tree that has lost its place in the log: the start of the last unbroken run of records. To apply one that the
 /// tree already holds does no harm, as long as all after it are applied too.
-fn guess_place(disk: &dyn Disk) -> Result<Place, redb::Error> {
-    let Some(salt) = salt_in_headers(disk)? else { return Ok(Place::closed(0)) };
+fn guess_place(disk: &dyn Disk) -> Result<Option<Place>, redb::Error> {
+    let Some(salt) = salt_in_headers(disk) else { return Ok(None) };
     let first = Place { salt, number: 0, state: State::Open };
     let Replay { records, acknowledged, .. } = Replay::read(disk, first)?;
     let is_start = |number: &&u64| !records.contains_key(&number.wrapping_sub(1));
-    Ok(Place { number: records.keys().rfind(is_start).copied().unwrap_or(acknowledged), ..first })
+    Ok(Some(Place { number: records.keys().rfind(is_start).copied().unwrap_or(acknowledged), ..first }))
 }
 
 pub(super) fn salvage(from: &dyn Disk, to: &dyn Disk) -> Result<Loss, redb::Error> {
     let (opened, everything) = (open(from)?, Key::new()..vec![u8::MAX]);
     let first = opened.as_ref().and_then(|(reader, [_, place])| reader.place((*place)?));
-    let first = first.map_or_else(|| guess_place(from), Ok)?;
-    let mut replay = Replay::read(from, first)?;
-    let is_count_unknown = !replay.faults.is_empty() && !replay.is_counted;
-    let (logged, next) = replay.take_run(first);
+    let first = if first.is_some() { first } else { guess_place(from)? };
+    let mut replay = Replay::read(from, first.unwrap_or(Place::closed(0)))?;
+    // Without a place the log cannot be read, and there is no telling whether the tree lacks any of it.
+    let is_count_unknown = first.is_none() || !replay.faults.is_empty() && !replay.is_counted;
+    let (logged, next) = replay.take_run(first.unwrap_or(Place::closed(replay.acknowledged)));
     let last = replay.records.last_key_value().map(|(number, _)| number + 1).unwrap_or_default();
     let end = Place::closed(next.max(last).max(replay.acknowledged));
     let undone = replay.records.into_values().flat_map(|writes| writes.keys.into_keys()).collect();

@@ -153,7 +153,7 @@ impl Mending<'_> {
                 }
             }
         }
-        let mut unread = keys::all_idempotency();
+        let (mut unread, mut dropped) = (keys::all_idempotency(), 0);
         while let Some(page) = self.page(&mut unread).await? {
             for (key, stored) in page {
                 let record: Idempotency = decode(&stored)?;
@@ -163,8 +163,14 @@ impl Mending<'_> {
                 } else {
                     // Its run is gone, so sending it again should make another.
                     self.put(key, Write::Clear).await?;
+                    dropped += 1;
                 }
             }
+        }
+        if dropped > 0 {
+            self.gone.other.push(format!(
+                "{dropped} idempotency keys have lost their runs: a start or a delivery that is sent again makes a new one"
+            ));
         }
         self.flush().await
     }

@@ -35,6 +35,8 @@ pub struct State {
     pub fault: Option<(u32, Fault)>,
     /// The most bytes that all files may take.
     pub room: usize,
+    /// Reads of this byte of this file fail, until it is written.
+    pub bad_sector: Option<(&'static str, usize)>,
     /// A planted fault: syncs of the files whose names start so, or of the folder for "/", do nothing.
     pub ignored_syncs: Option<&'static str>,
 }
@@ -134,6 +136,7 @@ impl Simulated {
             durable_names: BTreeMap::new(),
             fault: None,
             room: 1 << 40,
+            bad_sector: None,
             ignored_syncs: None,
         })))
     }
@@ -220,6 +223,12 @@ struct File {
     file: usize,
 }
 
+impl File {
+    fn touches(&self, (name, byte): (&str, usize), start: usize, len: usize) -> bool {
+        self.name == name && (start..start + len).contains(&byte)
+    }
+}
+
 impl fmt::Debug for File {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.name)
@@ -233,6 +242,9 @@ impl DiskFile for File {
 
     fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
         let (state, start) = (self.disk.state(), offset as usize);
+        if state.bad_sector.is_some_and(|bad| self.touches(bad, start, bytes.len())) {
+            return Err(io::Error::other("a bad sector"));
+        }
         let stored = state.files[self.file].cached.get(start..start + bytes.len());
         bytes.copy_from_slice(stored.ok_or(ErrorKind::UnexpectedEof)?);
         Ok(())
@@ -241,6 +253,7 @@ impl DiskFile for File {
     fn write(&self, offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         let (mut state, mut at) = (self.disk.state(), offset as usize);
         state.take_room(self.file, at..at + bytes.len())?;
+        state.bad_sector.take_if(|bad| self.touches(*bad, at, bytes.len()));
         let (was_stopped, result) = (state.is_stopped(), state.step());
         if result.is_err() {
             let sectors = if was_stopped { 0 } else { state.random.random_range(0..=bytes.len() / SECTOR) };

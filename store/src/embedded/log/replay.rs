@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, io};
 
-use super::{COUNT, LOGS, Place, State, record};
+use super::{
+    COUNT, LOGS, Place, State,
+    record::{self, BLOCK},
+};
 use crate::{
     Writes,
     embedded::{
@@ -23,15 +26,13 @@ pub(in crate::embedded) struct Replay {
 }
 
 /// The salt, and the least length.
-fn header(file: &dyn DiskFile) -> io::Result<Option<(u32, u64)>> {
-    Ok(read_header::<12>(file)?.and_then(|bytes| {
-        Some((u32::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?)))
-    }))
+fn header(file: &dyn DiskFile) -> Option<(u32, u64)> {
+    let bytes = read_header::<12>(file)?;
+    Some((u32::from_le_bytes(*bytes.first_chunk()?), u64::from_le_bytes(*bytes.last_chunk()?)))
 }
 
-pub(in crate::embedded) fn salt_in_headers(disk: &dyn Disk) -> io::Result<Option<u32>> {
-    let Some(file) = disk.open(LOGS[0])? else { return Ok(None) };
-    Ok(header(&*file)?.map(|(salt, _)| salt))
+pub(in crate::embedded) fn salt_in_headers(disk: &dyn Disk) -> Option<u32> {
+    header(&*disk.open(LOGS[0]).ok()??).map(|(salt, _)| salt)
 }
 
 fn fault(file: Option<&dyn DiskFile>, first: Place) -> io::Result<Option<String>> {
@@ -40,7 +41,7 @@ fn fault(file: Option<&dyn DiskFile>, first: Place) -> io::Result<Option<String>
             None
         }
         (None, _) => Some("is missing".into()),
-        (Some(file), State::Open) => match (header(file)?, file.len()?) {
+        (Some(file), State::Open) => match (header(file), file.len()?) {
             (_, 0) => Some("is empty".into()),
             (None, _) => Some("has lost its header".into()),
             (Some((salt, _)), _) if salt != first.salt => {
@@ -63,11 +64,14 @@ impl Replay {
                 // What a killed process has left may be in memory alone, and is about to be shown to readers.
                 file.sync()?;
                 let mut bytes = vec![0; file.len()? as usize];
-                file.read(0, &mut bytes)?;
+                // Block by block, so that a bad sector costs only its own record.
+                let blocks = bytes.chunks_mut(BLOCK).zip((0..).step_by(BLOCK));
+                let failure = blocks.filter_map(|(block, offset)| file.read(offset, block).err()).last();
+                faults.extend(failure.map(|error| format!("{name} cannot be read: {error}")));
                 records.extend(record::find(&bytes, first.salt, first.number));
             }
         }
-        let counted = disk.open(COUNT)?.map(|file| read_header(&*file)).transpose()?.flatten();
+        let counted = disk.open(COUNT)?.and_then(|file| read_header(&*file));
         // No record is written until the one before it is on disk.
         let followed = records.last_key_value().map(|(&last, _)| last);
         let acknowledged = counted.map(u64::from_le_bytes).max(followed).unwrap_or_default();

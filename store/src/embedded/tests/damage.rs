@@ -154,3 +154,28 @@ fn a_tree_from_an_earlier_day_is_refused() {
     let refusal = Files::open(&disk.shared()).err().unwrap().to_string();
     assert!(refusal.contains("store.redb is older"), "{refusal}");
 }
+
+#[test]
+fn a_bad_sector_costs_at_most_what_follows_it_in_the_log() {
+    let (disk, states) = store(false);
+    for (name, byte) in [("store.count", 0), ("store.sums", 0), ("store.log.0", 0), ("store.log.1", 4096)] {
+        let disk = disk.copy();
+        disk.state().bad_sector = Some((name, byte));
+        assert_eq!(judge(&disk, name, &states).is_some(), name.contains("log"), "{name}");
+    }
+}
+
+#[test]
+fn a_salvage_that_cannot_find_the_logs_place_says_that_it_does_not_know() {
+    let (disk, _) = store(true);
+    disk.state().remove("store.log.0");
+    // A leaf of one row, which starts with the salt of a closed log.
+    let is_place = |page: &[u8]| page[0] == 1 && page[2..8] == [1, 0, 0, 0, 0, 0];
+    disk.state()
+        .bytes("store.redb")
+        .chunks_mut(4096)
+        .filter(|page| is_place(page))
+        .for_each(|page| page.fill(0));
+    let loss = salvage(&disk, &Simulated::new(0)).unwrap();
+    assert!(loss.is_count_unknown && loss.commits == 0 && loss.ranges.is_empty(), "{loss:?}");
+}

@@ -5,7 +5,10 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    super::{Embedded, disk::simulated::Fault},
+    super::{
+        Embedded,
+        disk::{Disk, simulated::Fault},
+    },
     *,
 };
 use crate::{Change, Copier, Store};
@@ -118,4 +121,17 @@ async fn damage_to_a_store_that_is_open_is_found_at_the_read_and_is_final() {
     assert_eq!(put(&store, 1).await, Err(error));
     drop(store);
     assert!(matches!(Embedded::on(disk.shared(), None), Err(Error::Damaged(_))));
+}
+
+#[tokio::test]
+async fn a_store_takes_no_writes_until_it_has_its_reserve() {
+    let disk = Simulated::new(0);
+    disk.state().room = 16 << 20;
+    let ballast = disk.create("ballast").unwrap();
+    ballast.allocate(13 << 20).unwrap();
+    let store = open(&disk);
+    assert!(matches!(put(&store, 0).await, Err(Error::Full(_))));
+    ballast.set_len(0).unwrap();
+    until_healthy(&store).await;
+    assert_eq!(disk.state().bytes("store.reserve").len(), 4 << 20);
 }
