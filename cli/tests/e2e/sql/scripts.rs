@@ -95,6 +95,12 @@ impl Database {
             COMMIT;
             select sum(n) as total from [a;b]";
         assert_eq!(self.query(script)["row"]["total"], 3);
+        let rebuild = "
+            pragma busy_timeout=5000; pragma foreign_keys=off;
+            create table elder (id integer primary key); create table young (id references elder on delete cascade);
+            insert into elder values (1); insert into young values (1); drop table elder;
+            select count(*) as n from young";
+        assert_eq!(self.query(rebuild)["row"]["n"], 1);
         assert_eq!(self.query(r#"select 1 as "", 2 as """#)["row"], json!({"": 1, "_2": 2}));
     }
 }

@@ -20,11 +20,18 @@ pub(super) fn run(url: &str, statements: &[Statement], rows: &mut Rows) -> Resul
     // A transaction that reads first would fail at its first write, if another had written in between.
     let begin = if connection.is_readonly("main")? { "begin" } else { "begin immediate" };
     let begin = (!rows.task.autocommit).then_some(begin);
-    // Inside a transaction, SQLite would pass over these in silence.
-    let is_setup =
-        |it: &&Statement| it.starts_with("pragma") && it.text.to_ascii_lowercase().contains("foreign_keys");
-    let setup = statements.iter().take_while(is_setup).count();
+    // Inside a transaction, SQLite would pass over the first in silence, and refuse the second.
+    let is_about =
+        |it: &Statement, name| it.starts_with("pragma") && it.text.to_ascii_lowercase().contains(name);
+    let pragmas = statements.iter().take_while(|it| it.starts_with("pragma")).count();
+    let is_setup = |it: &Statement| is_about(it, "foreign_keys") || is_about(it, "journal_mode");
+    let setup = statements[..pragmas].iter().rposition(is_setup).map_or(0, |last| last + 1);
     for (position, statement) in statements.iter().enumerate() {
+        let sets_foreign_keys = is_about(statement, "foreign_keys") && statement.text.contains(['=', '(']);
+        if sets_foreign_keys && !connection.is_autocommit() && position + 1 < statements.len() {
+            let advice = "`pragma foreign_keys` does nothing inside a transaction: put it at the start";
+            return Err(statement.blame(Failure(advice.into())));
+        }
         if let Some(begin) = begin.filter(|_| statements.len() > 1 && position == setup) {
             connection.execute_batch(begin)?;
         }
