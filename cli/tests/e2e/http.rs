@@ -237,3 +237,14 @@ fn https_needs_a_certificate_that_is_trusted() {
     assert_eq!(run.outputs("trusting")["status"], 200);
     run.assert_failed("wary", "certificate");
 }
+
+#[test]
+fn a_download_that_is_named_as_gzip_stays_packed() {
+    let mock = Mock::new(|_, it| answer(it, "200 OK\r\nContent-Encoding: gzip", "as sent"));
+    let scene = Scene::new();
+    let played = scene.play(json!({
+        "get": {"http": {"url": mock.url, "into": "rows.csv.GZ"}, "artifacts": ["rows.csv.GZ"]},
+        "read": {"needs": ["get"], "inputs": ["get"], "shell": "cat rows.csv.GZ"},
+    }));
+    assert_eq!(played.log("read").trim_end(), "as sent");
+}

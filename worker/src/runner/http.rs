@@ -22,6 +22,7 @@ struct Request {
     url: Url,
     headers: HeaderMap,
     body: Option<String>,
+    keeps_gzip: bool,
 }
 
 pub(super) async fn run(task: &Http, calls: &mut Vec<Call>) -> Result<Value> {
@@ -87,6 +88,7 @@ impl Request {
             url,
             headers,
             body: task.body.clone(),
+            keeps_gzip: answer::keeps_gzip(task),
         })
     }
 
@@ -121,6 +123,9 @@ impl Request {
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")));
+        if self.keeps_gzip {
+            client = client.no_gzip().no_deflate();
+        }
         client = match self.url.scheme() {
             "http" => client.tls_certs_only([]),
             _ => client.tls_backend_preconfigured(Trust::system().http(None)),

@@ -19,10 +19,18 @@ const SHOWN_BYTES: usize = 4 << 10;
 /// The client takes `Content-Encoding` away once it has undone it, so one of these that remains was not undone.
 const COMPRESSIONS: [&str; 5] = ["br", "compress", "deflate", "gzip", "zstd"];
 
+/// Servers often call a gzip file an encoding, and whoever names the file so wants it as it is.
+pub(super) fn keeps_gzip(task: &Http) -> bool {
+    [".gz", ".tgz", ".gzip"].iter().any(|ending| task.into.to_ascii_lowercase().ends_with(ending))
+}
+
 pub(super) async fn accept(task: &Http, mut response: Response) -> Result<Value> {
     let (status, headers) = (response.status().as_u16(), harmless(response.headers()));
     if !task.into.is_empty() {
         let (mut file, mut size) = (create(&task.into)?, 0);
+        if keeps_gzip(task) {
+            response.headers_mut().remove(CONTENT_ENCODING);
+        }
         while let Some(chunk) = next(&mut response).await? {
             size += chunk.len() as u64;
             if size > MAX_FILE_BYTES {
@@ -48,10 +56,12 @@ async fn next(response: &mut Response) -> Result<Option<bytes::Bytes>> {
         Failure::from(error.without_url()).during("the answer was cut off, or is not encoded as it says")
     })?;
     let encodings = response.headers().get_all(CONTENT_ENCODING).iter().filter_map(|it| it.to_str().ok());
-    match encodings.map(str::to_ascii_lowercase).find(|it| COMPRESSIONS.iter().any(|name| it.contains(name)))
+    match encodings
+        .into_iter()
+        .find(|it| COMPRESSIONS.iter().any(|name| it.to_ascii_lowercase().contains(name)))
     {
         Some(encoding) if chunk.is_some() => fail(format!(
-            "the answer's Content-Encoding is {encoding:?}, and only gzip or deflate can be read: \
+            "the answer's Content-Encoding is {encoding:?}, and only `gzip` or `deflate`, spelt so, can be read: \
              send the header `Accept-Encoding: gzip` or `identity`"
         )),
         _ => Ok(chunk),
@@ -92,7 +102,10 @@ fn harmless(headers: &HeaderMap) -> Value {
 fn is_credential(name: &str) -> bool {
     let holds = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
     let ends = |parts: &[&str]| parts.iter().any(|part| name.ends_with(part));
-    let marks_a_place = holds(&["continuation", "page", "next", "sync", "idempotency", "partition", "cache"]);
+    let has_word = |words: &[&str]| name.split(['-', '_']).any(|word| words.contains(&word));
+    let marks_a_place =
+        has_word(&["continuation", "page", "next", "sync", "idempotency", "partition", "cache"])
+            && !has_word(&["access", "auth", "api"]);
     holds(&[
         "cookie",
         "authorization",
@@ -102,7 +115,7 @@ fn is_credential(name: &str) -> bool {
         "secret",
         "session",
         "jwt",
-    ]) || ends(&["token", "key", "auth"]) && !marks_a_place
+    ]) || (ends(&["token", "key", "auth"]) || has_word(&["token", "key", "auth"])) && !marks_a_place
 }
 
 fn parse(body: &str) -> Option<Value> {
@@ -159,7 +172,8 @@ mod tests {
     #[test]
     fn credentials_are_told_from_other_headers_by_their_names() {
         for name in "set-cookie proxy-authorization authentication-info x-api-key x-auth-token x-csrf-token \
-                     x-amz-security-token mcp-session-id x-auth"
+                     x-amz-security-token mcp-session-id x-auth x-access-token-v2 x-async-token \
+                     x-page-access-token"
             .split(' ')
         {
             assert!(is_credential(name), "{name}");
