@@ -65,7 +65,8 @@ impl Facts {
         };
         let mut tasks: Map<_, _> = ancestors.whole.into_iter().map(described).collect();
         for task in ancestors.prepared {
-            tasks.entry(task.name).or_insert_with(|| json!({"state": task.state}));
+            // A text in place of the object, so that a program which reads it fails, and does not find it empty.
+            tasks.entry(task.name).or_insert_with(|| LEFT_OUT.into());
         }
         let mut input =
             Map::from_iter([("params".into(), self.params.into()), ("tasks".into(), tasks.into())]);
@@ -75,6 +76,8 @@ impl Facts {
         Value::Object(input).to_string().into_bytes()
     }
 }
+
+const LEFT_OUT: &str = "left out for its size: mention PORPOISE_INPUT in the task to have it";
 
 /// How much is read of a task. Each includes the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

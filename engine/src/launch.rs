@@ -119,12 +119,12 @@ impl Engine {
         Reader { engine: self, tx, id, run, plan, limit: MAX_INPUT_BYTES }
     }
 
-    /// Whether its own text, or a file that it may run, mentions the file of inputs.
+    /// Whether its own text, or a file that it may run, mentions the file of inputs, or it runs what cannot be searched.
     async fn reads_input(&self, claim: &Claim, body: &Body) -> Result<bool, Error> {
         if matches!(body, Body::Http(_) | Body::Sql(_) | Body::Procedure(_)) {
             return Ok(false);
         }
-        if source(body).contains(INPUT_VARIABLE) {
+        if source(body).contains(INPUT_VARIABLE) || body.script().is_some_and(|it| it.runs_other_files()) {
             return Ok(true);
         }
         let search = || async {

@@ -106,7 +106,12 @@ impl Step<'_> {
             Err(Error::Invalid(cause)) => return refuse(format!("cannot start workflow {name:?}: {cause}")),
             start => start?,
         };
-        if let Some(params) = start.params.as_ref().filter(|_| !secrets.is_empty()) {
+        // What the file itself says is no secret, and hiding it would part the run from others with its concurrency key.
+        let holds_a_secret = || {
+            let (written, mut hidden) = (json!(child).to_string(), Hidden::new(&secrets));
+            body.params.values().any(|it| hidden.value(it) != *it && !written.contains(&it.to_string()))
+        };
+        if let Some(params) = start.params.as_ref().filter(|_| !secrets.is_empty() && holds_a_secret()) {
             let params = Params { values: parse_object(params)?, secrets: secrets.clone() };
             let stored = self.engine.hide_params(id, &mut start.run, &params)?;
             (start.params, start.sealed) = (Some(stored.shown), stored.sealed);

@@ -79,6 +79,11 @@ pub struct Process {
 }
 
 impl Script {
+    /// Whether it has a folder, an interpreter or inputs of its own, and so may well run more than the workflow holds.
+    pub fn runs_other_files(&self) -> bool {
+        self.workdir.is_some() || !self.interpreter.is_empty() || !self.inputs.is_empty()
+    }
+
     pub(super) fn render(&self, evaluator: &mut Evaluator, scope: &Scope) -> Result<Process, Error> {
         let text = evaluator.text(&self.text, Position::Code, scope)?;
         let mut data = |text: &String| evaluator.text(text, Position::Data, scope);

@@ -292,3 +292,18 @@ async fn an_item_gets_the_true_value_of_one_result_among_many() {
         ("marlin_2026", &[SECRET.to_owned()][..])
     );
 }
+
+#[tokio::test]
+async fn a_childs_literal_param_is_no_secret_even_if_it_looks_like_one() {
+    let (mut rig, worker, _) = keyed().await;
+    let concurrency = json!({"limit": 1, "key": "${{ params.table }}", "when_full": "skip"});
+    let tasks = json!({"use": {"group": "elsewhere", "noop": {}}});
+    rig.apply(json!({"name": "child", "params": {"table": "", "n": ""}, "concurrency": concurrency, "tasks": tasks})).await;
+    let table = json!(SECRET);
+    rig.start_of("child", json!({"params": {"table": table}})).await;
+    let params = json!({"table": table, "n": "n${{ tasks.find.outputs.table | length }}"});
+    let tasks = json!({"find": {"shell": "true"}, "a": {"needs": ["find"], "workflow": {"name": "child", "params": params}}});
+    let run = rig.run_of(json!({"name": "w", "tasks": tasks})).await;
+    play(&mut rig, &worker, finding).await;
+    assert_eq!(rig.state(child_of(&rig, run, "a").await).await, RunState::Skipped);
+}

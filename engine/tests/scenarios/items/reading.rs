@@ -124,12 +124,19 @@ async fn new_outputs_replace_those_that_items_have_read() {
 #[tokio::test]
 async fn an_item_that_may_read_its_input_finds_its_ancestors_whole() {
     let mention = "cat $PORPOISE_INPUT";
-    for (size, script, file, is_whole) in
-        [(50, mention, "", true), (50, "sh f", mention, true), (5, "sh f", "", true), (50, "sh f", "", false)]
-    {
+    for (size, script, file, is_whole) in [
+        (50, mention, "", true),
+        (50, "sh f", mention, true),
+        (50, "./job", "", true),
+        (5, "sh f", "", true),
+        (50, "sh f", "", false),
+    ] {
         let mut rig = Rig::new().await;
         let mut source = workflow(size, reading("many", "tasks.many.results[0].v"));
         (source["files"], source["tasks"]["each"]["shell"]) = (json!(["f"]), script.into());
+        if script == "./job" {
+            source["tasks"]["each"]["workdir"] = "/opt/jobs".into();
+        }
         let (source, file) = (source.to_string(), format!("#!/bin/sh\n{file}"));
         let digest = rig.engine.put_blob(file.as_bytes(), rig.now).await.unwrap().0.into();
         let files =
@@ -139,7 +146,8 @@ async fn an_item_that_may_read_its_input_finds_its_ancestors_whole() {
         let (worker, _) = (rig.worker(100).await, rig.start(json!({})).await);
         let sent = play(&mut rig, &worker, |claim| answer(size, claim)).await;
         let input: Value = serde_json::from_slice(&sent["each[0]"].as_ref().unwrap().input).unwrap();
-        assert_eq!(input["tasks"]["many"]["state"], "succeeded");
+        assert_eq!(input["tasks"]["many"]["state"] == "succeeded", is_whole);
+        assert_eq!(input["tasks"]["many"].as_str().is_some_and(|it| it.contains("left out")), !is_whole);
         assert_eq!(input["tasks"]["many"]["results"].as_array().map(Vec::len), is_whole.then_some(size));
     }
 }
