@@ -167,6 +167,14 @@ impl<'s, 't, 'e> Comparer<'s, 't, 'e> {
         let (left, right) = (&beside(left, right)?, &beside(right, left)?);
         if is_nan(left) || is_nan(right) {
             return Err(invalid("NaN is not a number, and cannot be ordered"));
+        } else if let Some(whole) =
+            [left, right].into_iter().find(|it| is_list(it) || it.kind() == ValueKind::Map)
+            && (is_number(left) || is_number(right))
+        {
+            return Err(invalid(format!(
+                "a {} cannot be ordered with a number; `| length` counts it",
+                whole.kind()
+            )));
         } else if left.as_str().or(right.as_str()).is_some() {
             if let Some((left, right)) = self.value(left)?.zip(self.value(right)?) {
                 return Ok(left.cmp(&right));

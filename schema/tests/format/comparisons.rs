@@ -178,3 +178,8 @@ fn looking_for_keys_costs_no_more_because_they_are_digits() {
         ],
     );
 }
+
+#[test]
+fn a_list_or_a_mapping_cannot_be_ordered_with_a_number() {
+    assert_fail(json!(0), &["[1, 2] > 0", "1 <= {'a': 1}"], "cannot be ordered with a number");
+}

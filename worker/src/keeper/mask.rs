@@ -298,6 +298,11 @@ mod tests {
     }
 
     #[test]
+    fn a_shells_quoting_is_hidden_too() {
+        assert_eq!(masked(&["it's a$ecret"], r"'it'\''s a$ecret' it\'s\ a\$ecret"), "'***' ***");
+    }
+
+    #[test]
     fn a_urls_password_is_hidden_alone() {
         assert_eq!(
             masked(&["postgres://app:s%40fe@db/sales"], "app, s@fe, s%40fe, sales"),

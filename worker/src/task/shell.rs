@@ -6,8 +6,9 @@ use super::{Host, process::Language, programs, python, shebang};
 use crate::fitness::Need;
 
 pub(super) fn language(host: &Host, script: &Script) -> Language {
-    let named = shebang::read(&script.text)
-        .filter(|named| script.interpreter.is_empty() && !matches!(named.name.as_str(), "sh" | "bash"));
+    let named = shebang::read(&script.text).filter(|named| {
+        script.interpreter.is_empty() && !matches!(named.name.as_str(), "sh" | "bash" | "dash" | "ash")
+    });
     let Some(named) = named else { return usual(host) };
     let base = match named.name.starts_with("python") {
         true => python::language(),

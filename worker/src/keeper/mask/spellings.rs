@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::parts::MIN_CREDENTIAL;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const SHELL_SPECIAL: &str = " !\"$&'()*,;<>?[\\]^`{|}";
 
 /// In base64, a character at either end of a text may hold bits of both the text and its neighbour.
 #[derive(Clone, Copy, Default)]
@@ -52,6 +53,11 @@ pub(super) fn of(text: &str) -> Vec<(String, Edges)> {
         in_url,
         in_json.encode_utf16().map(ascii).collect(),
         in_json.to_owned(),
+        // As bash's `set -x` and `printf %q` write it.
+        text.replace('\'', "'\\''"),
+        text.chars()
+            .flat_map(|it| SHELL_SPECIAL.contains(it).then_some('\\').into_iter().chain([it]))
+            .collect(),
     ];
     let mut all = Vec::from(plain.map(|spelt| (spelt, Edges::default())));
     if text.len() >= MIN_CREDENTIAL {
