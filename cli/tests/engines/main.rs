@@ -132,7 +132,7 @@ fn spark_drivers_in_a_standalone_cluster_are_followed_and_killed() {
     stage
         .scene
         .site
-        .write("spark.conf", &format!("spark.master.rest.enabled true\nspark.master.rest.port {rest}\n"));
+        .write("spark.conf", format!("spark.master.rest.enabled true\nspark.master.rest.port {rest}\n"));
     let daemon = |class: &str, flags: &[&str]| {
         let class = format!("org.apache.spark.deploy.{class}");
         stage.spawn(
