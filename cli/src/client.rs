@@ -4,15 +4,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use porpoise_schema::api::{MAX_PAGE, Page, Problem, Run, Task};
+use porpoise_schema::api::{MAX_PAGE, NewPool, NewSecret, Page, Pool, Problem, Run, Secret, Task};
 use porpoise_tls::Trust;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::args::Connection;
 use crate::error::{Context, Error, Result};
+use crate::flags::Connection;
 use crate::local;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -150,6 +150,14 @@ impl Client {
 
     pub async fn cancel(&self, run: &str) -> Result<Run> {
         self.json(self.request(Method::POST, &["runs", run, "cancel"])).await
+    }
+
+    pub async fn set_pool(&self, name: &str, limit: u32) -> Result<Pool> {
+        self.json(self.request(Method::PUT, &["pools", name]).json(&NewPool { limit })).await
+    }
+
+    pub async fn set_secret(&self, name: &str, value: String) -> Result<Secret> {
+        self.json(self.request(Method::PUT, &["secrets", name]).json(&NewSecret { value })).await
     }
 
     /// Waits until a run has ended, through restarts of the gateway.

@@ -2,11 +2,8 @@
 
 use std::fmt::Display;
 
-use console::style;
 use porpoise_schema::api::Problem;
 pub use porpoise_worker::with_causes;
-
-use crate::{output, text};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -44,24 +41,6 @@ impl Error {
         match self {
             Self::Refused(problem) => matches!(problem.status, 429 | 502..=504),
             other => matches!(other, Self::Unreachable(_)),
-        }
-    }
-
-    pub fn report(&self) {
-        if matches!(self, Self::InvalidFile | Self::RunFailed) {
-            return;
-        }
-        let label = style("error:").red().bold().for_stderr();
-        output::note(format_args!("{label} {}", text::clean(&self.to_string())));
-        if let Self::Refused(problem) = self {
-            for fault in &problem.errors {
-                output::note(format_args!(
-                    "  {}:{}: {}",
-                    fault.line,
-                    fault.column,
-                    text::clean(&fault.message)
-                ));
-            }
         }
     }
 }

@@ -1,26 +1,34 @@
 //! The `porpoise` command: the gateway, the worker, and clients of the HTTP API.
+//!
+//! From the bottom up:
+//! 1. `error`: how a command fails, and its exit code
+//! 2. `terminal`: what is printed, and how
+//! 3. `flags`: the arguments that several commands take
+//! 4. `local`: a gateway's data folder, and finding a gateway on this machine
+//! 5. `client`: the HTTP API
+//! 6. `source`: workflow files, from the disk to a gateway
+//! 7. `watch`: following a run to its end
+//! 8. `host`: running a gateway or a worker in this process
+//! 9. `commands`: one file for each command, grouped by purpose
+//! 10. `tree`: the argument tree, with one line for each command
 
-mod args;
 mod client;
 mod commands;
-mod daemon;
 mod error;
-mod files;
-mod inputs;
+mod flags;
+mod host;
 mod local;
-mod output;
-mod report;
-mod retention;
 mod source;
-mod text;
+mod terminal;
+mod tree;
 mod watch;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::Cli;
 use crate::error::{Context, Result};
+use crate::tree::Cli;
 
 /// What one thread of a gateway allocates another often frees, which is costly with the C library's allocator.
 #[global_allocator]
@@ -45,7 +53,7 @@ fn main() -> ExitCode {
     match execute() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            error.report();
+            terminal::report::error(&error);
             ExitCode::from(error.exit_code())
         }
     }
@@ -54,7 +62,7 @@ fn main() -> ExitCode {
 fn execute() -> Result<()> {
     let cli = Cli::parse();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
-    let result = runtime.block_on(commands::execute(cli));
+    let result = runtime.block_on(cli.execute());
     // The runtime's tasks hold the store, which must go before its client library.
     drop(runtime);
     #[cfg(feature = "fdb")]

@@ -1,52 +1,12 @@
-//! `porpoise runs`.
+//! Starting runs, looking at them and controlling them.
 
-use std::num::NonZeroUsize;
-
-use porpoise_schema::RunState;
-use porpoise_schema::api::Run;
-
-use crate::args::{self, Connection};
-use crate::client::Client;
-use crate::error::Result;
-use crate::{output, report, text};
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// Only the runs of this workflow
-    #[arg(long, env = "PORPOISE_WORKFLOW", value_parser = args::segment)]
-    workflow: Option<String>,
-    /// Only runs in this state: waiting, running, paused, succeeded, failed, cancelled or skipped
-    #[arg(long, env = "PORPOISE_STATE")]
-    state: Option<RunState>,
-    /// The most runs to list
-    #[arg(long, env = "PORPOISE_LIMIT", value_name = "N", default_value = "50")]
-    limit: NonZeroUsize,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-pub async fn execute(args: Args, json: bool) -> Result<()> {
-    let client = Client::connect(&args.connection)?;
-    let workflow = args.workflow.as_deref().map(|name| ("workflow", name));
-    let state = args.state.map(|state| ("state", state.as_str()));
-    let filter: Vec<_> = workflow.into_iter().chain(state).collect();
-    let runs = client.list::<Run>(&["runs"], &filter, args.limit.get()).await?;
-    if json {
-        return output::json(&runs.items);
-    }
-    let row = |run: &Run| {
-        [
-            text::clean(&run.id),
-            text::clean(&run.workflow),
-            report::run_state(run),
-            report::time(run.created_at),
-            report::took(run.created_at, run.ended_at),
-        ]
-    };
-    let header = ["RUN", "WORKFLOW", "STATE", "STARTED", "DURATION"];
-    output::table(header, runs.items.iter().map(row).collect(), "No runs.")?;
-    if runs.next.is_some() {
-        output::note(format_args!("These are the newest {}; --limit lists more.", runs.items.len()));
-    }
-    Ok(())
-}
+pub mod approve;
+pub mod artifacts;
+pub mod cancel;
+pub mod list;
+pub mod logs;
+pub mod pause;
+pub mod retry;
+pub mod start;
+pub mod status;
+pub mod why;

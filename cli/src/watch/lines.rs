@@ -3,7 +3,7 @@
 //! A progress bar draws its line again and again, after a carriage return or some backspaces. Neither is
 //! ever passed on, so a task can write over nothing but its own line.
 
-use crate::text;
+use crate::terminal::text;
 
 /// The longest piece of a log line that is held back to wait for its end.
 const MAX_LINE_BYTES: usize = 16 << 10;

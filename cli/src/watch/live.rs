@@ -10,7 +10,7 @@ use reqwest::Response;
 use super::lines::Lines;
 use crate::client::Client;
 use crate::error::Result;
-use crate::output;
+use crate::terminal::output;
 
 /// The most unfinished lines that are drawn at once.
 const MAX_DRAWN: usize = 10;

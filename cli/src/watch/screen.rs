@@ -10,10 +10,10 @@ use porpoise_schema::TaskState;
 use porpoise_schema::api::{Attempt, Task};
 use reqwest::Response;
 
-use super::Live;
+use super::live::Live;
 use crate::client::Client;
 use crate::error::Result;
-use crate::{output, report, text};
+use crate::terminal::{output, report, text};
 
 /// In a run of more tasks than this, only those with something to tell get a line.
 const MAX_LISTED: u64 = 1000;

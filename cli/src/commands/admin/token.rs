@@ -1,0 +1,85 @@
+//! `porpoise token`.
+
+use porpoise_schema::Role;
+use porpoise_schema::api::{NewToken, Token};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::flags::{Connection, parse};
+use crate::terminal::{output, report, text};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a token and print its secret, which is shown only this once
+    Create {
+        /// What the token is called in lists and in the runs that it starts
+        #[arg(value_parser = parse::segment)]
+        name: String,
+        /// viewer (reads), operator (also applies, starts and cancels), admin (also tokens) or worker
+        #[arg(long, env = "PORPOISE_ROLE")]
+        role: Role,
+        /// A group that a worker's token may serve, or * for any. May repeat [default: default]
+        #[arg(long = "group", env = "PORPOISE_TOKEN_GROUP", value_name = "GROUP", value_delimiter = ',')]
+        groups: Vec<String>,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// List the tokens, without their secrets
+    List(Connection),
+    /// Make a token stop working
+    Revoke {
+        /// The token's name
+        #[arg(value_parser = parse::segment)]
+        name: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+pub async fn execute(command: Command, json: bool) -> Result<()> {
+    match command {
+        Command::Create { name, role, groups, connection } => {
+            create(&Client::connect(&connection)?, NewToken { name, role, groups }, json).await
+        }
+        Command::List(connection) => list(&Client::connect(&connection)?, json).await,
+        Command::Revoke { name, connection } => revoke(&Client::connect(&connection)?, &name, json).await,
+    }
+}
+
+async fn create(client: &Client, new: NewToken, json: bool) -> Result<()> {
+    let token: Token = client.json(client.request(Method::POST, &["tokens"]).json(&new)).await?;
+    if json {
+        return output::json(&token);
+    }
+    if output::is_terminal() {
+        output::note(format_args!(
+            "The {} token {}, shown only this once:",
+            token.role,
+            text::clean(&token.name)
+        ));
+    }
+    output::line(text::clean(&token.token.unwrap_or_default()))
+}
+
+async fn list(client: &Client, json: bool) -> Result<()> {
+    let tokens: Vec<Token> = client.all(&["tokens"]).await?;
+    if json {
+        return output::json(&tokens);
+    }
+    let row = |token: &Token| {
+        let groups = if token.groups.is_empty() { "-".into() } else { text::clean(&token.groups.join(",")) };
+        [text::clean(&token.name), token.role.to_string(), groups, report::time(token.created_at)]
+    };
+    let none = "No tokens besides those that the gateway was started with.";
+    output::table(["TOKEN", "ROLE", "GROUPS", "CREATED"], tokens.iter().map(row).collect(), none)
+}
+
+async fn revoke(client: &Client, name: &str, json: bool) -> Result<()> {
+    client.send(client.request(Method::DELETE, &["tokens", name])).await?;
+    if json {
+        return output::json(&json!({ "name": name, "revoked": true }));
+    }
+    output::line(format_args!("{}: revoked", text::clean(name)))
+}

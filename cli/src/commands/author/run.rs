@@ -1,0 +1,172 @@
+//! `porpoise run`: a private gateway and worker, and their one client.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use porpoise_gateway::{Gateway, Keyring};
+use porpoise_schema::api::{MAX_POOL_LIMIT, Run, StartRun, Task};
+use porpoise_schema::workflow::{Body, DEFAULT_GROUP};
+use porpoise_store::Store;
+use reqwest::Method;
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+
+use crate::client::Client;
+use crate::error::{Context, Error, Result};
+use crate::flags::{Inputs, secret};
+use crate::host::{self, LogFormat, Logging, Signals, gateway, worker};
+use crate::local::{self, Announcement};
+use crate::source::{self, Source};
+use crate::terminal::report::{self, RunWithTasks};
+use crate::terminal::{output, text};
+use crate::watch::Watch;
+
+/// No other worker will come, so an unfit one ends the command after this long.
+const UNFIT_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A workflow file, in YAML or JSON
+    file: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Give the run a secret, from a file or as NAME=VALUE. May repeat
+    #[arg(long = "secret", env = "PORPOISE_SECRET", hide_env_values = true, value_name = "NAME=@FILE")]
+    secrets: Vec<String>,
+    /// Store this workflow too, for `workflow` tasks to start. May repeat
+    #[arg(long, env = "PORPOISE_WITH", value_name = "FILE")]
+    with: Vec<PathBuf>,
+    #[command(flatten)]
+    tasks: worker::TaskFlags,
+}
+
+pub async fn execute(args: Args, json: bool) -> Result<()> {
+    let sources = Source::read_all(&[args.with, vec![args.file]].concat())?;
+    let workflow = &sources.last().expect("the workflow itself is last").workflow;
+    let request = args.inputs.request(&workflow.describe_params(), &workflow.timezone)?;
+    let secrets = args.secrets.iter().map(|text| secret::assignment(text)).collect::<Result<_>>()?;
+    host::prepare(&Logging { log_level: Level::WARN, log_format: LogFormat::Text })?;
+    let signals = Signals::listen()?;
+
+    let folder = tempfile::Builder::new().prefix("porpoise-run-").tempdir();
+    let folder = folder.context("cannot create a temporary folder")?;
+    let data = folder.path().join("data");
+    local::create_private(&data)?;
+    let store = Store::embedded(&data).context("cannot open the store")?;
+    let tasks = || sources.iter().flat_map(|source| source.workflow.all_tasks());
+    // Another command can answer an approval only if it can read the token.
+    let asks = tasks().any(|task| matches!(task.body, Body::Approval(_)));
+    let token = if asks { local::admin_token(&data)? } else { porpoise_gateway::new_secret() };
+    let config = porpoise_gateway::Config {
+        listen: (Ipv4Addr::LOCALHOST, 0).into(),
+        hooks_listen: None,
+        public_url: None,
+        tls: None,
+        plaintext: false,
+        tokens: vec![gateway::admin(token.clone())],
+    };
+    let gateway = Gateway::bind(store, config).await.map_err(gateway::failure)?;
+    let gateway =
+        gateway.without_schedules().with_keyring(Keyring::generate().parse().expect("a new key is valid"));
+    let client = Client::new(&gateway.url(), &token, None)?;
+    let _announcement = asks.then(|| Announcement::unlisted(&data, &gateway.url(), true)).transpose()?;
+
+    let groups = tasks().map(|task| task.group.as_str());
+    let groups: BTreeSet<_> = groups.chain([DEFAULT_GROUP]).collect();
+    let settings = porpoise_worker::Config {
+        groups: groups.into_iter().map(Into::into).collect(),
+        every_type: true,
+        patience: Some(UNFIT_PATIENCE),
+        max_load: Some(f64::INFINITY),
+        reserve_memory: 0,
+        work_dir: Some(folder.path().join("work")),
+        ..args.tasks.settings()
+    };
+    let errand = Errand { sources, secrets, request, answered_at: asks.then_some(data) };
+    // Draining and aborting are one: by then the run has ended, or can no longer be followed.
+    let stop = CancellationToken::new();
+    let serving = async {
+        let _guard = stop.drop_guard_ref();
+        host::serve(gateway, settings, stop.clone(), stop.clone()).await
+    };
+    let driving = async {
+        let _guard = stop.drop_guard_ref();
+        tokio::select! {
+            ended = drive(client, errand, &signals.first, json) => ended,
+            () = stop.cancelled() => Err(Error::Failed("the gateway stopped".into())),
+        }
+    };
+    // A second signal does not wait for the worker: its tasks' processes die with this one.
+    let both = signals.second.run_until_cancelled(futures::future::join(serving, driving)).await;
+    let (served, ended) = both.ok_or_else(|| Error::Failed("interrupted".into()))?;
+    served?;
+    let (run, tasks) = ended?;
+    if json {
+        output::json(&RunWithTasks { run: &run, tasks: &tasks })?;
+    } else {
+        output::line(format_args!("\n{}", report::ending(&run, &tasks)))?;
+    }
+    report::outcome(&run)
+}
+
+struct Errand {
+    /// The last is the one to start.
+    sources: Vec<Source>,
+    secrets: Vec<(String, String)>,
+    request: StartRun,
+    /// The data folder, if there are approvals to answer.
+    answered_at: Option<PathBuf>,
+}
+
+/// Applies the workflow, starts it and follows it to its end, which an interrupt hastens.
+async fn drive(
+    client: Client,
+    Errand { sources, secrets, request, answered_at }: Errand,
+    interrupt: &CancellationToken,
+    json: bool,
+) -> Result<(Run, Vec<Task>)> {
+    let storing = async {
+        for (name, value) in secrets {
+            client.set_secret(&name, value).await?;
+        }
+        let mut name = String::new();
+        // Nothing else runs here for a pool to be shared with.
+        let tasks = sources.iter().flat_map(|source| source.workflow.all_tasks());
+        for pool in BTreeSet::from_iter(tasks.filter_map(|task| task.pool.as_ref())) {
+            client.set_pool(pool, MAX_POOL_LIMIT).await?;
+        }
+        for source in &sources {
+            name = source::apply(&client, source).await?.workflow.name;
+        }
+        Ok::<_, Error>(name)
+    };
+    let name =
+        interrupt.run_until_cancelled(storing).await.ok_or_else(|| Error::Failed("interrupted".into()))??;
+    let run: Run =
+        client.json(client.request(Method::POST, &["workflows", &name, "runs"]).json(&request)).await?;
+    if let Some(data) = answered_at {
+        let data = text::clean(&data.display().to_string());
+        output::note(format_args!("To answer an approval: porpoise approve --data {data} {}", run.id));
+    }
+
+    let following = async {
+        if json {
+            Ok((client.wait(&run.id).await?, client.tasks(&run.id).await?))
+        } else {
+            Watch::new(&client, &run).until_ended().await
+        }
+    };
+    tokio::pin!(following);
+    tokio::select! {
+        ended = &mut following => return ended,
+        () = interrupt.cancelled() => {}
+    }
+    output::note("\nCancelling the run. Interrupt again to kill its tasks at once.");
+    match client.cancel(&run.id).await {
+        Err(Error::Refused(problem)) if problem.status == 409 => {}
+        cancelled => drop(cancelled?),
+    }
+    following.await
+}

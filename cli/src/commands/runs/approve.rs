@@ -1,0 +1,61 @@
+//! `porpoise approve` and `porpoise reject`.
+
+use porpoise_schema::TaskState;
+use porpoise_schema::api::{Task, Verdict};
+use reqwest::Method;
+
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::flags::{Connection, parse};
+use crate::terminal::{output, report, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id
+    #[arg(value_parser = parse::segment)]
+    run: String,
+    /// The task [default: the one that waits for approval]
+    #[arg(value_parser = parse::segment)]
+    task: Option<String>,
+    /// Why, for the task's outputs or its reason
+    #[arg(short = 'm', long, env = "PORPOISE_COMMENT", value_name = "TEXT")]
+    comment: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn approve(args: Args, json: bool) -> Result<()> {
+    send(args, "approve", json).await
+}
+
+pub async fn reject(args: Args, json: bool) -> Result<()> {
+    send(args, "reject", json).await
+}
+
+async fn send(args: Args, verb: &str, json: bool) -> Result<()> {
+    let client = Client::connect(&args.connection)?;
+    let name = match args.task {
+        Some(name) => name,
+        None => only_waiting(client.tasks(&args.run).await?)?,
+    };
+    let request = client.request(Method::POST, &["runs", &args.run, "tasks", &name, verb]);
+    let task: Task =
+        client.json(request.json(&Verdict { comment: args.comment.unwrap_or_default() })).await?;
+    if json {
+        return output::json(&task);
+    }
+    output::line(format_args!("{}: {}", text::clean(&task.name), report::reason(&task)))
+}
+
+fn only_waiting(mut tasks: Vec<Task>) -> Result<String> {
+    tasks.retain(|task| task.r#type == "approval" && task.state == TaskState::Waiting);
+    match tasks.as_slice() {
+        [task] => Ok(task.name.clone()),
+        [] => Err(Error::Failed("no task of this run waits for approval".into())),
+        [first, ..] => Err(Error::Input(format!(
+            "{} tasks wait for approval: name one, such as `{}`",
+            tasks.len(),
+            first.name
+        ))),
+    }
+}

@@ -1,0 +1,87 @@
+//! `porpoise logs`.
+
+use indicatif::{ProgressBar, ProgressDrawTarget};
+use porpoise_schema::api::Run;
+use reqwest::Response;
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::flags::{Connection, parse};
+use crate::terminal::{output, report, text};
+use crate::watch::{Live, Watch};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id
+    #[arg(value_parser = parse::segment)]
+    run: String,
+    /// A task's name [default: every task, each line behind its task's name]
+    #[arg(value_parser = parse::segment)]
+    task: Option<String>,
+    /// Go on printing, through later attempts, until the task or run ends
+    #[arg(short, long, env = "PORPOISE_FOLLOW", value_parser = parse::switch())]
+    follow: bool,
+    /// This attempt, from 1 [default: the latest]
+    #[arg(long, env = "PORPOISE_LOGS_ATTEMPT", value_name = "N", requires = "task")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: Option<u32>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn execute(args: Args, json: bool) -> Result<()> {
+    let client = Client::connect(&args.connection)?;
+    let Some(task) = &args.task else {
+        return whole_run(&client, &args.run, args.follow, json).await;
+    };
+    let mut log = client.log(&args.run, task, args.attempt, args.follow).await?;
+    if json {
+        return output::json(&as_json(&client, task, log).await?);
+    }
+    if output::is_terminal() {
+        return print_lines(&client, &screen(), "", log).await;
+    }
+    // A file or a pipe gets exactly the bytes that the task wrote.
+    while let Some(chunk) = log.chunk().await.map_err(|error| client.unreachable(&error))? {
+        if !output::bytes(&chunk)? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn whole_run(client: &Client, run: &str, follow: bool, json: bool) -> Result<()> {
+    let run: Run = client.get(&["runs", run]).await?;
+    if follow {
+        if !json {
+            let (run, tasks) = Watch::new(client, &run).until_ended().await?;
+            return output::line(report::ending(&run, &tasks));
+        }
+        client.wait(&run.id).await?;
+    }
+    let (mut logs, live) = (Vec::new(), screen());
+    for task in client.tasks(&run.id).await?.iter().filter(|task| task.attempt > 0 && task.r#type != "noop") {
+        let log = client.log(&run.id, &task.name, None, false).await?;
+        if json {
+            logs.push(as_json(client, &task.name, log).await?);
+        } else {
+            print_lines(client, &live, &format!("{} | ", text::clean(&task.name)), log).await?;
+        }
+    }
+    live.clear();
+    if json { output::json(&logs) } else { Ok(()) }
+}
+
+async fn as_json(client: &Client, task: &str, log: Response) -> Result<Value> {
+    let bytes = log.bytes().await.map_err(|error| client.unreachable(&error))?;
+    Ok(json!({ "task": task, "log": String::from_utf8_lossy(&bytes) }))
+}
+
+fn screen() -> Live {
+    Live::new(ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()))
+}
+
+async fn print_lines(client: &Client, live: &Live, prefix: &str, log: Response) -> Result<()> {
+    live.follow(client, prefix, log, |lines| live.write(lines)).await
+}

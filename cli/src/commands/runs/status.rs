@@ -1,0 +1,68 @@
+//! `porpoise status`.
+
+use console::style;
+use porpoise_schema::TaskState;
+use porpoise_schema::api::{Action, Run, Task};
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::flags::{Connection, parse};
+use crate::terminal::report::{self, RunWithTasks};
+use crate::terminal::{output, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id
+    #[arg(value_parser = parse::segment)]
+    run: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn execute(args: Args, json: bool) -> Result<()> {
+    let client = Client::connect(&args.connection)?;
+    let run: Run = client.get(&["runs", &args.run]).await?;
+    let tasks = client.tasks(&run.id).await?;
+    if json {
+        return output::json(&RunWithTasks { run: &run, tasks: &tasks });
+    }
+    let facts = [
+        ("Run", text::clean(&run.id)),
+        ("Workflow", format!("{}, version {}", text::clean(&run.workflow), run.version)),
+        ("State", report::run_state(&run)),
+        ("Reason", text::clean(run.reason.as_deref().unwrap_or_default())),
+        ("Priority", run.priority.to_string()),
+        ("Time", report::time(run.time)),
+        ("Deadline", run.deadline.map(report::time).unwrap_or_default()),
+        ("Params", text::pairs(&run.params)),
+        ("Started", format!("{} by {}", report::time(run.created_at), text::clean(&run.started_by))),
+        ("Duration", report::took(run.created_at, run.ended_at)),
+        ("Trace", text::clean(run.trace_id.as_deref().unwrap_or_default())),
+        ("Tasks", report::tally(&tasks)),
+    ];
+    let actions: Vec<Action> = client.all(&["runs", &run.id, "actions"]).await?;
+    let known = facts.into_iter().filter(|(_, fact)| !fact.is_empty());
+    let known = known.chain(actions.iter().map(|action| ("Action", done(action))));
+    let facts: Vec<_> = known.map(|(label, fact)| [style(label).dim().to_string(), fact]).collect();
+    output::line(format_args!("{}\n", output::columns(&facts)))?;
+    let header = ["TASK", "STATE", "ATTEMPT", "DURATION", "DETAIL"];
+    output::table(header, tasks.iter().map(row).collect(), "The run has no tasks.")
+}
+
+fn done(Action { at, by, action, task, detail }: &Action) -> String {
+    let task = task.as_ref().map(|task| format!(" {task}")).unwrap_or_default();
+    let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+    text::clean(&format!("{} {action}{task} by {by}{detail}", report::time(*at)))
+}
+
+fn row(task: &Task) -> [String; 5] {
+    let timed = task.state == TaskState::Running || task.state.has_ended();
+    let started = task.started_at.filter(|_| timed);
+    [
+        text::clean(&task.name),
+        report::state(task.state.as_str()),
+        if task.attempt == 0 { "-".into() } else { task.attempt.to_string() },
+        started.map_or("-".into(), |start| report::took(start, task.ended_at)),
+        report::detail(task),
+    ]
+}

@@ -1,0 +1,58 @@
+//! `porpoise why`.
+
+use porpoise_schema::api::{Run, Task};
+use porpoise_schema::{RunState, TaskState};
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::flags::{Connection, parse};
+use crate::terminal::report::{self, RunWithTasks};
+use crate::terminal::{output, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id
+    #[arg(value_parser = parse::segment)]
+    run: String,
+    /// A task's name [default: those that have not ended, or the failed ones once the run has]
+    #[arg(value_parser = parse::segment)]
+    task: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn execute(args: Args, json: bool) -> Result<()> {
+    let client = Client::connect(&args.connection)?;
+    let run: Run = client.get(&["runs", &args.run]).await?;
+    let tasks: Vec<Task> = match &args.task {
+        Some(name) => vec![client.get(&["runs", &run.id, "tasks", name]).await?],
+        None => client.tasks(&run.id).await?.into_iter().filter(|task| matters(&run, task)).collect(),
+    };
+    if json {
+        return output::json(&RunWithTasks { run: &run, tasks: &tasks });
+    }
+    if args.task.is_none() {
+        output::line(format_args!(
+            "{} {}{}{}",
+            text::clean(&run.workflow),
+            if run.state.has_ended() { "" } else { "is " },
+            report::run_state(&run),
+            run.reason.as_deref().map(|reason| format!(": {}", text::clean(reason))).unwrap_or_default(),
+        ))?;
+    }
+    let row = |task: &Task| {
+        let reason = if task.reason.is_some() { report::reason(task) } else { report::detail(task) };
+        [text::clean(&task.name), report::state(task.state.as_str()), reason]
+    };
+    let rows: Vec<_> = tasks.iter().map(row).collect();
+    if rows.is_empty() { Ok(()) } else { output::line(output::columns(&rows)) }
+}
+
+fn matters(run: &Run, task: &Task) -> bool {
+    match run.state {
+        // The run's own reason is that of all its tasks.
+        RunState::Waiting => task.state != TaskState::Pending && !task.state.has_ended(),
+        state if state.has_ended() => task.state == TaskState::Failed,
+        _ => !task.state.has_ended(),
+    }
+}

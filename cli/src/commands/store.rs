@@ -1,0 +1,5 @@
+//! The store as a whole.
+
+pub mod backup;
+pub mod repair;
+pub mod restore;

@@ -1,0 +1,129 @@
+//! `porpoise schedule`.
+
+use std::path::PathBuf;
+
+use jiff::{Timestamp, civil};
+use porpoise_schema::api::{MAX_PAGE, Schedule};
+use porpoise_schema::workflow::read_moment;
+use reqwest::Method;
+
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::flags::{Connection, parse};
+use crate::source::Source;
+use crate::terminal::report::on_clock;
+use crate::terminal::{output, text};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the schedules, each with its next instant
+    List(Connection),
+    /// Show a schedule's next instants, and those that it skipped
+    Show(Named),
+    /// Turn a schedule on
+    On(Named),
+    /// Turn a schedule off. Its runs go on
+    Off(Named),
+    /// Print the next instants of a workflow file's schedule, with no server
+    Preview {
+        /// A workflow file
+        file: PathBuf,
+        /// Start after this: RFC 3339, or a date, with or without a time, in the workflow's time zone [default: now]
+        #[arg(long, env = "PORPOISE_AFTER", value_name = "TIME")]
+        after: Option<String>,
+        /// How many
+        #[arg(long, env = "PORPOISE_COUNT", value_name = "N", default_value_t = 5)]
+        #[arg(value_parser = clap::value_parser!(u16).range(1..=MAX_PAGE as i64))]
+        count: u16,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// The workflow's name
+    #[arg(value_parser = parse::segment)]
+    workflow: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn execute(command: Command, json: bool) -> Result<()> {
+    let (Named { workflow, connection }, method, verb): (_, _, &[_]) = match command {
+        Command::List(connection) => return list(&Client::connect(&connection)?, json).await,
+        Command::Preview { file, after, count } => {
+            return preview(file, after.as_deref(), count, json);
+        }
+        Command::Show(named) => (named, Method::GET, &[]),
+        Command::On(named) => (named, Method::POST, &["on"]),
+        Command::Off(named) => (named, Method::POST, &["off"]),
+    };
+    let client = Client::connect(&connection)?;
+    let schedule =
+        client.json(client.request(method, &[&["workflows", &workflow, "schedule"], verb].concat())).await?;
+    if json { output::json(&schedule) } else { show(&schedule) }
+}
+
+fn state(schedule: &Schedule) -> String {
+    let by = schedule.switched_by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default();
+    text::clean(&match (&schedule.error, schedule.enabled) {
+        (Some(error), _) => format!("failing: {error}"),
+        (None, true) if schedule.next.is_empty() => "ended".into(),
+        (None, enabled) => format!("{}{by}", if enabled { "on" } else { "off" }),
+    })
+}
+
+fn show(schedule: &Schedule) -> Result<()> {
+    let time = |instant| on_clock(instant, &schedule.timezone);
+    let mut rows = vec![
+        ("Workflow", schedule.workflow.clone()),
+        ("Cron", format!("{} in {}", schedule.cron, schedule.timezone)),
+        ("State", state(schedule)),
+    ];
+    rows.extend(schedule.last_run.clone().map(|run| ("Last run", run)));
+    rows.extend(schedule.next.iter().map(|&instant| ("Next", time(instant))));
+    rows.extend(
+        schedule
+            .skipped
+            .iter()
+            .map(|it| ("Skipped", format!("{} to {}: {}", time(it.first), time(it.last), it.reason))),
+    );
+    output::line(output::columns(&Vec::from_iter(
+        rows.iter().map(|(label, value)| [label.to_string(), text::clean(value)]),
+    )))
+}
+
+async fn list(client: &Client, json: bool) -> Result<()> {
+    let schedules: Vec<Schedule> = client.all(&["schedules"]).await?;
+    if json {
+        return output::json(&schedules);
+    }
+    let row = |it: &Schedule| {
+        let next = it.next.first().map_or("-".into(), |&instant| on_clock(instant, &it.timezone));
+        [text::clean(&it.workflow), text::clean(&it.cron), next, state(it)]
+    };
+    output::table(
+        ["WORKFLOW", "CRON", "NEXT", "STATE"],
+        schedules.iter().map(row).collect(),
+        "No workflow has a schedule.",
+    )
+}
+
+fn preview(file: PathBuf, after: Option<&str>, count: u16, json: bool) -> Result<()> {
+    let schedule = Source::read_all(&[&file])?.remove(0).workflow.schedule;
+    let schedule = schedule.ok_or_else(|| Error::Input(format!("{} has no `schedule`", file.display())))?;
+    let after = match after {
+        None => Timestamp::now(),
+        Some(text) => read_moment(text.trim(), civil::Time::MIN, &schedule.timezone).ok_or_else(|| {
+            let examples = "2026-03-01, 2026-03-01T02:00 or 2026-03-01T02:00:00Z";
+            Error::Input(format!("--after: `{text}` is not a time such as {examples}"))
+        })?,
+    };
+    let instants: Vec<_> = schedule.after(after).take(count.into()).collect();
+    if json {
+        return output::json(&instants);
+    }
+    if instants.is_empty() {
+        output::note("The schedule has ended.");
+    }
+    instants.into_iter().try_for_each(|instant| output::line(on_clock(instant, &schedule.timezone)))
+}

@@ -1,0 +1,86 @@
+//! `porpoise workflows` and `porpoise delete`.
+
+use porpoise_schema::api::{Param, Workflow};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::client::Client;
+use crate::error::Result;
+use crate::flags::{Connection, parse};
+use crate::terminal::{output, report, text};
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// Show this workflow with its params; with --json, its files and source too
+    #[arg(value_parser = parse::segment)]
+    workflow: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct DeleteArgs {
+    /// The workflow's name. Runs that have started go on
+    #[arg(value_parser = parse::segment)]
+    workflow: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn list(args: ListArgs, json: bool) -> Result<()> {
+    let client = Client::connect(&args.connection)?;
+    let Some(name) = &args.workflow else {
+        let workflows = client.all(&["workflows"]).await?;
+        return if json { output::json(&workflows) } else { table(&workflows) };
+    };
+    let workflow: Workflow = client.get(&["workflows", name]).await?;
+    if json {
+        return output::json(&workflow);
+    }
+    let params = workflow.params.iter().flatten().map(param_row).collect();
+    table(&[workflow])?;
+    output::line("")?;
+    output::table(["PARAM", "TYPE", "DEFAULT", "DESCRIPTION"], params, "It has no params.")
+}
+
+pub async fn delete(args: DeleteArgs, json: bool) -> Result<()> {
+    let client = Client::connect(&args.connection)?;
+    client.send(client.request(Method::DELETE, &["workflows", &args.workflow])).await?;
+    if json {
+        return output::json(&json!({ "name": args.workflow, "deleted": true }));
+    }
+    output::line(format_args!("{}: deleted", text::clean(&args.workflow)))
+}
+
+fn table(workflows: &[Workflow]) -> Result<()> {
+    let row = |workflow: &Workflow| {
+        [
+            text::clean(&workflow.name),
+            workflow.version.to_string(),
+            workflow.task_count.to_string(),
+            report::time(workflow.created_at),
+            first_line(workflow.description.as_deref()),
+        ]
+    };
+    let header = ["WORKFLOW", "VERSION", "TASKS", "APPLIED", "DESCRIPTION"];
+    output::table(
+        header,
+        workflows.iter().map(row).collect(),
+        "No workflows. Store one with `porpoise apply`.",
+    )
+}
+
+fn param_row(param: &Param) -> [String; 4] {
+    let choices = |values: &Vec<_>| values.iter().map(text::value).collect::<Vec<_>>().join("|");
+    let absent = if param.required { "(required)" } else { "-" };
+    [
+        text::clean(&param.name),
+        param.r#enum.as_ref().map_or_else(|| text::clean(&param.r#type), choices),
+        param.default.as_ref().map_or(absent.into(), text::value),
+        first_line(param.description.as_deref()),
+    ]
+}
+
+fn first_line(description: Option<&str>) -> String {
+    text::clean(description.and_then(|text| text.lines().next()).unwrap_or_default())
+}

@@ -1,0 +1,9 @@
+//! The arguments that several commands take.
+
+mod connection;
+mod inputs;
+pub mod parse;
+pub mod secret;
+
+pub use self::connection::{Access, Connection};
+pub use self::inputs::{Inputs, params};

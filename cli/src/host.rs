@@ -1,0 +1,10 @@
+//! Runs a gateway, a worker or both in this process, from their flags.
+
+mod cluster;
+pub mod gateway;
+mod process;
+mod server;
+pub mod worker;
+
+pub use self::process::{LogFormat, Logging, Signals, prepare};
+pub use self::server::serve;

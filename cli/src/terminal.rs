@@ -1,0 +1,5 @@
+//! What is printed, and how. Text that a user or a task wrote passes through [`text`] before it reaches [`output`].
+
+pub mod output;
+pub mod report;
+pub mod text;

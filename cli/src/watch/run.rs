@@ -1,0 +1,151 @@
+//! Polls a run's tasks, and streams the log of each attempt.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use porpoise_schema::TaskState;
+use porpoise_schema::api::{Attempt, Run, Task};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::screen::Screen;
+use super::tasks::Board;
+use crate::client::Client;
+use crate::error::{Context, Result};
+use crate::terminal::output;
+use crate::terminal::report::{self, RunWithTasks};
+
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+/// The pause after a look, in multiples of what the look cost, so that watching never crowds out working.
+const PAUSE_PER_COST: u32 = 6;
+/// How many logs are streamed at once, each on a connection. Other tasks' logs are shown when they end.
+const MAX_STREAMS: usize = 64;
+
+type Stream = AbortOnDropHandle<Result<()>>;
+
+/// Waits for a run's end, and reports only that.
+pub async fn wait(client: &Client, run: &str, json: bool) -> Result<()> {
+    let run = client.wait(run).await?;
+    let tasks = client.tasks(&run.id).await?;
+    if json {
+        output::json(&RunWithTasks { run: &run, tasks: &tasks })?;
+    } else if output::is_terminal() {
+        output::line(report::ending(&run, &tasks))?;
+    } else {
+        // A script that captures the output gets the id alone.
+        output::note(report::ending(&run, &tasks));
+    }
+    report::outcome(&run)
+}
+
+pub struct Watch {
+    printer: Printer,
+    board: Board,
+    /// The logs being streamed, by the task's place on the board and the attempt.
+    streams: HashMap<(usize, u32), Stream>,
+    /// How many of a task's attempts have been reported as not its last.
+    setbacks: HashMap<usize, u32>,
+}
+
+#[derive(Clone)]
+struct Printer {
+    client: Client,
+    run: String,
+    screen: Screen,
+}
+
+impl Watch {
+    pub fn new(client: &Client, run: &Run) -> Self {
+        let printer =
+            Printer { client: client.clone(), run: run.id.clone(), screen: Screen::new(run.task_count) };
+        Self { printer, board: Board::default(), streams: HashMap::new(), setbacks: HashMap::new() }
+    }
+
+    pub async fn until_ended(mut self) -> Result<(Run, Vec<Task>)> {
+        let Printer { client, run, screen } = self.printer.clone();
+        let waiting = {
+            let (client, run) = (client.clone(), run.clone());
+            async move { client.wait(&run).await }
+        };
+        let mut waiting = AbortOnDropHandle::new(tokio::spawn(waiting));
+        let mut ended = None;
+        loop {
+            let began = Instant::now();
+            let mut changed = self.board.refresh(&client, &run, ended.is_some()).await?;
+            let pause = MIN_PAUSE.max(began.elapsed() * PAUSE_PER_COST);
+            screen.fit(&self.board.tasks);
+            changed.sort_by_key(|&index| order(&self.board.tasks[index]));
+            for index in changed {
+                self.show(index).await?;
+            }
+            if let Some(run) = ended {
+                screen.clear();
+                return Ok((run, self.board.tasks));
+            }
+            screen.progress(&self.board.tasks)?;
+            if let Ok(joined) = tokio::time::timeout(pause, &mut waiting).await {
+                ended = Some(joined.context("the wait crashed")??);
+            }
+        }
+    }
+
+    async fn show(&mut self, index: usize) -> Result<()> {
+        let (task, printer) = (&self.board.tasks[index], &self.printer);
+        let reported = self.setbacks.get(&index).copied().unwrap_or(0);
+        let unreported = reported + 1..=setbacks(task);
+        if !unreported.is_empty() {
+            let path = ["runs", &printer.run, "tasks", &task.name, "attempts"];
+            let attempts: Vec<Attempt> = printer.client.all(&path).await?;
+            for attempt in attempts.iter().filter(|attempt| unreported.contains(&attempt.attempt)) {
+                let stream = self.streams.remove(&(index, attempt.attempt));
+                printer.finish_log(stream, &task.name, attempt.attempt).await?;
+                printer.screen.setback(task, attempt)?;
+            }
+            self.setbacks.insert(index, setbacks(task));
+        }
+
+        let has_log = task.r#type != "noop" && task.worker.is_some() && task.attempt > reported;
+        if task.state.has_ended() {
+            if has_log {
+                let stream = self.streams.remove(&(index, task.attempt));
+                printer.finish_log(stream, &task.name, task.attempt).await?;
+            }
+            printer.screen.ended(task)?;
+        } else if task.state == TaskState::Waiting && task.worker.is_none() {
+            printer.screen.waits(task)?;
+        } else if task.state == TaskState::Running && has_log && self.streams.len() < MAX_STREAMS {
+            let (printer, name, attempt) = (printer.clone(), task.name.clone(), task.attempt);
+            let stream = tokio::spawn(async move { printer.log(&name, attempt).await });
+            self.streams.insert((index, attempt), AbortOnDropHandle::new(stream));
+        }
+        Ok(())
+    }
+}
+
+impl Printer {
+    /// Shows what is left of the log of an attempt that has ended.
+    async fn finish_log(&self, stream: Option<Stream>, task: &str, attempt: u32) -> Result<()> {
+        match stream {
+            Some(stream) => stream.await.context("the log stream crashed")?,
+            None => self.log(task, attempt).await,
+        }
+    }
+
+    async fn log(&self, task: &str, attempt: u32) -> Result<()> {
+        let log = self.client.log(&self.run, task, Some(attempt), true).await?;
+        self.screen.follow(&self.client, task, log).await
+    }
+}
+
+/// The number of attempts that ended without ending the task.
+fn setbacks(task: &Task) -> u32 {
+    match task.state {
+        // An attempt without a worker is under way while it waits.
+        TaskState::Waiting | TaskState::Queued if task.worker.is_some() => task.attempt,
+        _ => task.attempt.saturating_sub(1),
+    }
+}
+
+/// Ended tasks come first, by time. A task that never ran ends with its need, and is shown after it.
+fn order(task: &Task) -> impl Ord + use<> {
+    (task.ended_at.is_none(), task.ended_at, task.attempt == 0)
+}
