@@ -28,7 +28,7 @@ const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 ///
 /// When it returns, with an error or without, none of its tasks' processes is alive. It makes the
 /// calling process a child subreaper, and starts copies of its binary with
-/// [`KEEPER_ARG`](crate::KEEPER_ARG) and [`SWEEPER_ARG`](crate::SWEEPER_ARG).
+/// [`SUPERVISOR_ARG`](crate::SUPERVISOR_ARG) and [`SWEEPER_ARG`](crate::SWEEPER_ARG).
 pub async fn run(config: Config, drain: CancellationToken, abort: CancellationToken) -> Result<(), Error> {
     config.validate()?;
     let gate = Gate::new(&config);

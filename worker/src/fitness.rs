@@ -117,7 +117,7 @@ impl Fitness {
     }
 
     /// The shortage that an attempt which has just failed may have met too. The attempt that found it has freed
-    /// what it held, so this one's keeper may have found nothing.
+    /// what it held, so this one's supervisor may have found nothing.
     pub fn shortage_since(&self, started: Duration, now: Duration) -> Option<Fault> {
         let (met, fault) = self.shortage.as_ref()?;
         (started <= *met && now <= *met + SHARED_FOR).then(|| fault.clone())

@@ -2,10 +2,10 @@
 //! ended. Linux only.
 //!
 //! [`run`] is the whole worker. Its decisions are made by [`Session`], which does no I/O and can be
-//! driven on virtual time. Processes are run by keepers: copies of the same binary, which must call
-//! [`keeper_main`] before anything else when its first argument is [`KEEPER_ARG`]. A request, a query or
+//! driven on virtual time. Processes are run by supervisors: copies of the same binary, which must call
+//! [`supervisor_main`] before anything else when its first argument is [`SUPERVISOR_ARG`]. A request, a query or
 //! a cluster job is such a process too: another copy, which calls [`runner_main`] for [`RUNNER_ARG`].
-//! One more, which calls [`sweeper_main`] for [`SWEEPER_ARG`], ends the tasks of a worker that dies with its keepers.
+//! One more, which calls [`sweeper_main`] for [`SWEEPER_ARG`], ends the tasks of a worker that dies with its supervisors.
 
 mod account;
 mod blobs;
@@ -15,12 +15,13 @@ mod driver;
 mod error;
 mod fitness;
 mod gate;
-mod keeper;
 mod link;
 mod pool;
+mod released;
 mod runner;
 mod session;
 mod shipper;
+mod supervisor;
 mod sweeper;
 mod task;
 mod tree;
@@ -32,7 +33,8 @@ pub use config::{
 };
 pub use driver::run;
 pub use error::{Error, with_causes};
-pub use keeper::{KEEPER_ARG, keeper_main};
+pub use released::*;
 pub use runner::{RUNNER_ARG, runner_main};
-pub use session::{Action, Fence, Session, Settings, Stop};
+pub use session::{Action, LeaseDeadlines, Session, Settings, Stop};
+pub use supervisor::{SUPERVISOR_ARG, supervisor_main};
 pub use sweeper::{SWEEPER_ARG, sweeper_main};

@@ -1,4 +1,4 @@
-//! The worker's keepers: started on demand, used again, and retired when idle.
+//! The worker's supervisors: started on demand, used again, and retired when idle.
 
 use std::{
     collections::BTreeSet,
@@ -25,8 +25,8 @@ use tokio::{
 use crate::{
     account::Account,
     fitness::{Fault, Need},
-    keeper::{
-        self, KEEPER_ARG,
+    supervisor::{
+        self, SUPERVISOR_ARG,
         wire::{Bulletin, Envelope, News, Order, Setup, frame, unframe},
     },
     sweeper::Sweeper,
@@ -40,43 +40,46 @@ pub(crate) const OWN_BINARY: &str = "/proc/self/exe";
 /// The binary may need it to start at all. Scripts do not inherit it.
 pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
-/// The ids of this process's keepers, which tells them from the orphans of one that died. It is held
-/// while a keeper starts and while orphans are chosen.
-static KEEPERS: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+/// The ids of this process's supervisors, which tells them from the orphans of one that died. It is held
+/// while a supervisor starts and while orphans are chosen.
+static SUPERVISORS: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 
 pub(crate) struct Pool {
     account: Option<Account>,
     /// The longest idle first.
-    idle: Mutex<Vec<(Instant, Keeper)>>,
-    /// It starts with the first keeper.
+    idle: Mutex<Vec<(Instant, Supervisor)>>,
+    /// It starts with the first supervisor.
     sweeper: Mutex<Option<Sweeper>>,
 }
 
 impl Pool {
-    /// Makes this process a subreaper, so that a dead keeper's tree passes to it.
+    /// Makes this process a subreaper, so that a dead supervisor's tree passes to it.
     pub fn new(account: Option<Account>) -> io::Result<Self> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         Ok(Self { account, idle: Mutex::default(), sweeper: Mutex::default() })
     }
 
-    pub async fn take(&self, workspace: &Workspace) -> Result<Keeper, Fault> {
+    pub async fn take(&self, workspace: &Workspace) -> Result<Supervisor, Fault> {
         self.keep_sweeper(workspace).map_err(|error| Fault::process(&error))?;
         loop {
-            let Some((_, mut keeper)) = self.idle.lock().unwrap().pop() else { break };
-            if matches!(keeper.child.try_wait(), Ok(None)) {
-                return Ok(keeper);
+            let Some((_, mut supervisor)) = self.idle.lock().unwrap().pop() else { break };
+            if matches!(supervisor.child.try_wait(), Ok(None)) {
+                return Ok(supervisor);
             }
         }
-        let mut keeper = Keeper::start(workspace.spool()?).map_err(|error| Fault::process(&error))?;
+        let mut supervisor = Supervisor::start(workspace.spool()?).map_err(|error| Fault::process(&error))?;
         let setup = Order::Setup(Setup { mark: workspace.mark(), account: self.account.clone() });
-        match keeper.send(setup).await.and(keeper.receive().await) {
-            Ok(News::Ready(())) => Ok(keeper),
+        match supervisor.send(setup).await.and(supervisor.receive().await) {
+            Ok(News::Ready(())) => Ok(supervisor),
             Ok(News::Fault(fault)) => Err(fault),
             _ => {
-                let _ = keeper.child.start_kill();
-                let how =
-                    keeper.child.wait().await.map_or_else(|error| error.to_string(), |end| end.to_string());
-                Err(Fault::new(Need::Processes, format!("a keeper ended as it started, with {how}")))
+                let _ = supervisor.child.start_kill();
+                let how = supervisor
+                    .child
+                    .wait()
+                    .await
+                    .map_or_else(|error| error.to_string(), |end| end.to_string());
+                Err(Fault::new(Need::Processes, format!("a supervisor ended as it started, with {how}")))
             }
         }
     }
@@ -89,26 +92,27 @@ impl Pool {
         Ok(())
     }
 
-    /// Takes back a keeper that has answered its job and whose spool is empty.
-    pub fn put(&self, keeper: Keeper) {
-        self.idle.lock().unwrap().push((Instant::now(), keeper));
+    /// Takes back a supervisor that has answered its job and whose spool is empty.
+    pub fn put(&self, supervisor: Supervisor) {
+        self.idle.lock().unwrap().push((Instant::now(), supervisor));
     }
 
-    /// Retires the keepers that have long been idle, and replaces a sweeper that was killed.
+    /// Retires the supervisors that have long been idle, and replaces a sweeper that was killed.
     pub fn tend(&self, workspace: &Workspace) {
         if self.sweeper.lock().unwrap().is_some() {
             // The next attempt meets the same error, and reports it.
             let _ = self.keep_sweeper(workspace);
         }
-        for (_, keeper) in self.idle.lock().unwrap().extract_if(.., |(since, _)| since.elapsed() > IDLE_LIFE)
+        for (_, supervisor) in
+            self.idle.lock().unwrap().extract_if(.., |(since, _)| since.elapsed() > IDLE_LIFE)
         {
-            tokio::spawn(keeper.retire());
+            tokio::spawn(supervisor.retire());
         }
     }
 
     pub async fn retire_all(&self) {
         let idle = std::mem::take(&mut *self.idle.lock().unwrap());
-        futures::future::join_all(idle.into_iter().map(|(_, keeper)| keeper.retire())).await;
+        futures::future::join_all(idle.into_iter().map(|(_, supervisor)| supervisor.retire())).await;
     }
 
     /// For a worker that has no attempt left.
@@ -129,8 +133,8 @@ pub(crate) fn own_copy(name: &CStr, role: &str) -> Command {
     command
 }
 
-/// The worker's handle on one keeper. Dropping it closes the socket, which ends the keeper and its job.
-pub(crate) struct Keeper {
+/// The worker's handle on one supervisor. Dropping it closes the socket, which ends the supervisor and its job.
+pub(crate) struct Supervisor {
     child: Child,
     process: Process,
     socket: UnixStream,
@@ -138,29 +142,29 @@ pub(crate) struct Keeper {
     pub spool: Arc<File>,
 }
 
-impl Keeper {
+impl Supervisor {
     fn start(spool: File) -> io::Result<Self> {
         let (ours, theirs) = StdUnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
-        let mut command = own_copy(keeper::NAME, KEEPER_ARG);
+        let mut command = own_copy(supervisor::NAME, SUPERVISOR_ARG);
         command.stdin(OwnedFd::from(theirs)).stdout(spool.try_clone()?);
-        let mut keepers = KEEPERS.lock().unwrap();
+        let mut supervisors = SUPERVISORS.lock().unwrap();
         let child = command.spawn()?;
         let process = Process::try_read(child.id().expect("it has not been waited for") as i32)?;
-        keepers.insert(process.pid);
+        supervisors.insert(process.pid);
         Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool) })
     }
 
     pub async fn send(&mut self, order: Order) -> io::Result<()> {
         if matches!(order, Order::Halt(_)) {
-            // Without `--task-user`, a task can suspend its keeper.
+            // Without `--task-user`, a task can suspend its supervisor.
             self.process.signal(Signal::CONT);
         }
         self.socket.write_all(&frame(&Envelope { order: Some(order) })).await
     }
 
-    /// An error if the keeper died. Safe to cancel.
+    /// An error if the supervisor died. Safe to cancel.
     pub async fn receive(&mut self) -> io::Result<News> {
         loop {
             if let Some(Bulletin { news }) = unframe(&mut self.buffer)? {
@@ -173,7 +177,7 @@ impl Keeper {
         }
     }
 
-    /// Ends a keeper that failed, and returns once the tree that it left has gone too.
+    /// Ends a supervisor that failed, and returns once the tree that it left has gone too.
     pub async fn bury(mut self) {
         // An error means that it has been reaped already.
         let _ = self.child.kill().await;
@@ -190,21 +194,21 @@ impl Keeper {
     }
 }
 
-impl Drop for Keeper {
+impl Drop for Supervisor {
     fn drop(&mut self) {
-        KEEPERS.lock().unwrap().remove(&self.process.pid);
+        SUPERVISORS.lock().unwrap().remove(&self.process.pid);
     }
 }
 
-/// Kills and reaps what has passed to this process from a keeper that started at `since`, and returns
+/// Kills and reaps what has passed to this process from a supervisor that started at `since`, and returns
 /// how many processes it found. Children that the worker had from whatever started it are spared: they
 /// are older, or in the worker's own session, which no task can join.
 fn kill_orphans(since: u64) -> io::Result<usize> {
     let worker = Process::read(std::process::id() as i32).ok_or(io::ErrorKind::NotFound)?;
     let all = tree::scan()?;
-    let keepers = KEEPERS.lock().unwrap();
+    let supervisors = SUPERVISORS.lock().unwrap();
     let orphans = tree::below(&all, worker.pid, |child| {
-        child.started >= since && child.session != worker.session && !keepers.contains(&child.pid)
+        child.started >= since && child.session != worker.session && !supervisors.contains(&child.pid)
     });
     for orphan in &orphans {
         orphan.signal(Signal::KILL);

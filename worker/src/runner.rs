@@ -1,10 +1,10 @@
 //! The runner: a process that carries out one `http`, `sql`, `procedure`, `spark`, `flink` or `mr` attempt.
 //!
-//! Being a process under a keeper gives it all that a script has: the task's user, folder and environment,
+//! Being a process under a supervisor gives it all that a script has: the task's user, folder and environment,
 //! a masked log, and an end that does not depend on the worker. No connection or setting outlives it, and
 //! no driver's fault or hunger for memory can reach the worker.
 //!
-//! It prints the attempt's log, and tells its keeper the result.
+//! It prints the attempt's log, and tells its supervisor the result.
 
 mod cluster;
 mod http;
@@ -28,7 +28,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::cluster::Engine;
 pub(crate) use self::cluster::Launcher;
-use crate::{clock, keeper::wire::News, task::ended, with_causes};
+use crate::{clock, supervisor::wire::News, task::ended, with_causes};
 
 /// The first argument that tells the binary to call [`runner_main`].
 pub const RUNNER_ARG: &str = "--run-task";
@@ -111,7 +111,7 @@ fn tell(news: News) -> io::Result<()> {
     File::from(io::stdin().as_fd().try_clone_to_owned()?).write_all(&news.frame())
 }
 
-/// From this call on, the keeper's SIGTERM no longer ends the process by itself.
+/// From this call on, the supervisor's SIGTERM no longer ends the process by itself.
 fn stop_signal() -> Result<Signal> {
     Ok(signal(SignalKind::terminate())?)
 }

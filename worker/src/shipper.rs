@@ -9,8 +9,8 @@ use tokio::{
 };
 
 use crate::{
-    keeper::cutter::whole_characters,
     link::{self, Side},
+    supervisor::cutter::whole_characters,
 };
 
 /// How often a running attempt's spool is looked at. A shorter attempt makes no call at all.

@@ -1,6 +1,6 @@
-//! The sweeper: a process that ends a worker's tasks if the worker and their keepers die together.
+//! The sweeper: a process that ends a worker's tasks if the worker and their supervisors die together.
 //!
-//! With its keeper gone, nothing ties a task's processes to each other. So every keeper gives itself a mark that
+//! With its supervisor gone, nothing ties a task's processes to each other. So every supervisor gives itself a mark that
 //! they inherit: a number of its worker's, as the soft limit on file locks. Linux has not enforced that limit
 //! since 2.4, and it outlasts a new session, a cleared environment and closed descriptors.
 
@@ -18,7 +18,7 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::process::Child;
 
 use crate::{
-    keeper, pool,
+    pool, supervisor,
     tree::{self, Process},
     workspace,
 };
@@ -26,7 +26,7 @@ use crate::{
 /// The first argument that tells the binary to call [`sweeper_main`].
 pub const SWEEPER_ARG: &str = "--sweep-tasks";
 
-/// Killing every process that is named like the worker, or like its keepers, spares it.
+/// Killing every process that is named like the worker, or like its supervisors, spares it.
 const NAME: &CStr = c"task-sweeper";
 
 /// The whole life of a sweeper process. Its standard input names the worker's folder, and ends with the worker.
@@ -70,13 +70,13 @@ pub(crate) fn take_mark(mark: u64) {
     let _ = setrlimit(Resource::Locks, Rlimit { current: Some(mark), ..getrlimit(Resource::Locks) });
 }
 
-/// Kills every process that has the mark, and their descendants. Keepers are left to end by themselves.
+/// Kills every process that has the mark, and their descendants. Supervisors are left to end by themselves.
 pub(crate) fn sweep(mark: u64) -> io::Result<()> {
     let read =
         |process: &Process, file| fs::read(format!("/proc/{}/{file}", process.pid)).unwrap_or_default();
     let is_task = |process: &&Process| {
         mark_in(&read(process, "limits")) == Some(mark)
-            && read(process, "comm").trim_ascii_end() != keeper::NAME.to_bytes()
+            && read(process, "comm").trim_ascii_end() != supervisor::NAME.to_bytes()
     };
     let mut killed = BTreeSet::new();
     // A process that has been sent SIGKILL starts no other, so it is over when a look finds none that is new.

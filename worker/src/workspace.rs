@@ -118,7 +118,7 @@ impl Workspace {
         self.root.join("attempts")
     }
 
-    /// A path that no attempt has had. The attempt's keeper makes the folder.
+    /// A path that no attempt has had. The attempt's supervisor makes the folder.
     pub fn next_attempt(&self) -> PathBuf {
         self.attempts().join(self.attempts.fetch_add(1, Ordering::Relaxed).to_string())
     }

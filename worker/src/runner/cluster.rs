@@ -31,7 +31,7 @@ use self::{
     scanner::{Event, Scanner},
 };
 use super::{Failure, Result, fail, stop_signal, tell};
-use crate::keeper::{exit, wire::News};
+use crate::supervisor::{exit, wire::News};
 
 /// How long a launcher that was told to stop has to name a job that it has just submitted.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
@@ -63,7 +63,7 @@ pub(super) async fn run(engine: Engine, job: &ClusterJob, sql_file: &Path) -> Re
             judge(&submission, status, &mut launch.scanner).await
         } => ended,
         _ = stop.recv() => {
-            // The keeper has signalled the launcher too.
+            // The supervisor has signalled the launcher too.
             let _ = timeout(LAUNCHER_GRACE, launch.follow()).await;
             let _ = launch.child.kill().await;
             (submission.rest_master, was_stopped) = (launch.scanner.rest_master.clone(), true);

@@ -35,14 +35,14 @@ pub enum Action {
         cause: Stop,
     },
     /// The lease was renewed. These deadlines must be kept even if the worker's process freezes.
-    Fence(Fence),
+    Fence(LeaseDeadlines),
     /// Nothing is running and nothing more will happen.
     Exit,
 }
 
 /// When attempts that another worker could be given must end, unless the lease is renewed first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Fence {
+pub struct LeaseDeadlines {
     /// SIGTERM.
     pub stop_at: Duration,
     /// SIGKILL.

@@ -233,7 +233,7 @@ fn a_task_outlasts_a_hundred_leases() {
     world.assign(&[1]);
     world.run_until(secs(1000));
     assert_eq!((world.stopped(), world.dials()), (vec![], vec![]));
-    let fence = Fence { stop_at: secs(1008), kill_at: secs(1009) };
+    let fence = LeaseDeadlines { stop_at: secs(1008), kill_at: secs(1009) };
     assert_eq!(world.times_of(Action::Fence(fence)), [secs(1000)]);
 }
 
@@ -284,7 +284,10 @@ fn the_lease_runs_from_when_a_heartbeat_was_sent() {
     world.gateway = Gateway::Silent;
     world.run_until(secs(3));
     world.receive(Down::Renewed(Renewed { sequence: 2 }));
-    assert_eq!(world.times_of(Action::Fence(Fence { stop_at: secs(9), kill_at: secs(10) })), [secs(3)]);
+    assert_eq!(
+        world.times_of(Action::Fence(LeaseDeadlines { stop_at: secs(9), kill_at: secs(10) })),
+        [secs(3)]
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::Fence;
+use super::LeaseDeadlines;
 
 pub(super) struct Timing {
     lease: Duration,
@@ -33,7 +33,7 @@ impl Timing {
     }
 
     /// The gateway's wait for the next heartbeat cannot have begun before this one was `sent`.
-    pub fn fence(&self, sent: Duration) -> Fence {
-        Fence { stop_at: sent + self.lease * 8 / 10, kill_at: sent + self.lease * 9 / 10 }
+    pub fn fence(&self, sent: Duration) -> LeaseDeadlines {
+        LeaseDeadlines { stop_at: sent + self.lease * 8 / 10, kill_at: sent + self.lease * 9 / 10 }
     }
 }

@@ -15,7 +15,7 @@ use super::{Host, process::entry, programs, python, shell};
 use crate::{
     clock,
     fitness::{CHECK_EVERY, Fault, Need, probe},
-    keeper::wire::{Job, News, Order},
+    supervisor::wire::{Job, News, Order},
 };
 
 const CHECK_PATIENCE: Duration = Duration::from_secs(20);
@@ -30,7 +30,7 @@ impl Host {
             let began = clock::now();
             let due = self.fitness.borrow().poll_check(began);
             if let Some(needs) = due {
-                // They would hide a keeper that cannot start, and may hold what is short.
+                // They would hide a supervisor that cannot start, and may hold what is short.
                 self.pool.retire_all().await;
                 let result = self.check(&needs).await;
                 self.fitness.send_modify(|fitness| fitness.handle_check(began, result));
@@ -101,17 +101,17 @@ impl Host {
             ..Job::default()
         };
         let tried = async {
-            let mut keeper = self.pool.take(&self.workspace).await?;
-            let (mut fault, died) = (None, |_| failed("its keeper died"));
-            keeper.send(Order::Run(job.into())).await.map_err(died)?;
+            let mut supervisor = self.pool.take(&self.workspace).await?;
+            let (mut fault, died) = (None, |_| failed("its supervisor died"));
+            supervisor.send(Order::Run(job.into())).await.map_err(died)?;
             let report = loop {
-                match keeper.receive().await.map_err(died)? {
+                match supervisor.receive().await.map_err(died)? {
                     News::Ended(report) => break report,
                     News::Fault(told) => fault = Some(told),
                     _ => {}
                 }
             };
-            self.pool.put(keeper);
+            self.pool.put(supervisor);
             match fault {
                 Some(fault) => Err(fault),
                 None if report.outcome() == Outcome::Succeeded => Ok(()),

@@ -1,4 +1,4 @@
-//! The artifacts of one attempt, on their way from its keeper through the cache to the gateway.
+//! The artifacts of one attempt, on their way from its supervisor through the cache to the gateway.
 
 use std::io;
 
@@ -14,7 +14,7 @@ use crate::{
 pub(super) struct Harvest {
     open: Option<Partial>,
     files: Vec<(File, Pin)>,
-    /// After one, whatever else the keeper sends is dropped.
+    /// After one, whatever else the supervisor sends is dropped.
     failure: Option<io::Error>,
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::{programs, shell};
 use crate::{
-    Config, Error, Fence,
+    Config, Error, LeaseDeadlines,
     account::Account,
     blobs::Blobs,
     fitness::{Fitness, Need},
@@ -23,7 +23,7 @@ const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "LANGUAGE", "TZ"];
 pub(crate) struct Host {
     pub pool: Pool,
     pub side: watch::Sender<Side>,
-    pub fence: watch::Sender<Fence>,
+    pub fence: watch::Sender<LeaseDeadlines>,
     pub fitness: watch::Sender<Fitness>,
     pub workspace: Workspace,
     pub(super) checking: Mutex<()>,

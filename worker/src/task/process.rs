@@ -1,4 +1,4 @@
-//! What the types that run a process have in common: an attempt carried out by a keeper.
+//! What the types that run a process have in common: an attempt carried out by a supervisor.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -22,14 +22,14 @@ use crate::{
     blobs::Pin,
     clock::{self, millis},
     fitness::{Fault, Need, Obstacle},
-    keeper::{
+    link::{self, Side},
+    pool::Supervisor,
+    shipper::Shipper,
+    supervisor::{
         exit::{NOT_EXECUTABLE, NOT_FOUND},
         folder::WORK,
         wire::{Job, News, Order},
     },
-    link::{self, Side},
-    pool::Keeper,
-    shipper::Shipper,
 };
 
 /// How long a log or a job's id that makes no progress holds its report: a lease, but at least this.
@@ -70,11 +70,11 @@ pub(super) struct Ran {
     report: Report,
     shipper: Shipper,
     /// `None` if it died.
-    keeper: Option<Keeper>,
+    supervisor: Option<Supervisor>,
     heard: Heard,
 }
 
-/// What a keeper has said besides its report.
+/// What a supervisor has said besides its report.
 #[derive(Default)]
 struct Heard {
     harvest: Harvest,
@@ -82,7 +82,7 @@ struct Heard {
     unstarted: bool,
 }
 
-/// A variable as a keeper takes it.
+/// A variable as a supervisor takes it.
 pub(super) fn entry(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Vec<u8> {
     [name.as_ref().as_bytes(), b"=", value.as_ref().as_bytes()].concat()
 }
@@ -119,7 +119,7 @@ impl Process {
         }
     }
 
-    /// From the weakest to the strongest. The keeper adds the paths of the files that it makes.
+    /// From the weakest to the strongest. The supervisor adds the paths of the files that it makes.
     fn env(&self, folder: &Path) -> Vec<Vec<u8>> {
         let search_path = self.language.search_path.filter(|_| !self.script.files.is_empty());
         let context =
@@ -144,7 +144,7 @@ impl Process {
         self.language.program.filter(|_| self.script.interpreter.is_empty())
     }
 
-    async fn gather(&self) -> Result<(Keeper, Vec<Pin>), Obstacle> {
+    async fn gather(&self) -> Result<(Supervisor, Vec<Pin>), Obstacle> {
         self.program().map_or(Ok(()), |need| self.host.check_program(need))?;
         if self.assignment.attempt > 1 {
             // The one before may have been on this machine, under a worker that died with its sweeper.
@@ -158,20 +158,20 @@ impl Process {
         Ok((self.host.pool.take(&self.host.workspace).await?, files))
     }
 
-    /// Gives the keeper its job, and passes renewals and stops on until it answers.
+    /// Gives the supervisor its job, and passes renewals and stops on until it answers.
     async fn oversee(
         &self,
-        keeper: &mut Keeper,
+        supervisor: &mut Supervisor,
         folder: &Path,
         heard: &mut Heard,
         jobs: &mut Option<Notary>,
     ) -> io::Result<Report> {
         let (mut fence, mut stop) = (self.host.fence.subscribe(), self.stop.subscribe());
         stop.mark_changed();
-        keeper.send(Order::Run(self.job(folder).into())).await?;
+        supervisor.send(Order::Run(self.job(folder).into())).await?;
         loop {
             let order = tokio::select! {
-                news = keeper.receive() => {
+                news = supervisor.receive() => {
                     match news? {
                         News::Ended(report) => return Ok(report),
                         News::JobId(id) => _ = jobs.get_or_insert_with(|| self.notary()).0.send((id, false)),
@@ -188,7 +188,7 @@ impl Process {
                 Ok(()) = stop.changed() => stop.borrow_and_update().map(|cause| Order::Halt(cause.into())),
             };
             if let Some(order) = order {
-                keeper.send(order).await?;
+                supervisor.send(order).await?;
             }
         }
     }
@@ -254,7 +254,7 @@ fn tells_of(secrets: &[String], origin: &str) -> bool {
 }
 
 impl Task for Process {
-    type Prepared = (Keeper, Vec<Pin>);
+    type Prepared = (Supervisor, Vec<Pin>);
     type Ran = Ran;
 
     async fn prepare(&self) -> Result<Self::Prepared, Report> {
@@ -267,13 +267,13 @@ impl Task for Process {
         }
     }
 
-    async fn run(&self, (mut keeper, _files): Self::Prepared) -> Ran {
+    async fn run(&self, (mut supervisor, _files): Self::Prepared) -> Ran {
         let folder = self.host.workspace.next_attempt();
         let token = self.assignment.token.clone();
-        let mut shipper = Shipper::new(token, self.host.side.subscribe(), keeper.spool.clone());
+        let mut shipper = Shipper::new(token, self.host.side.subscribe(), supervisor.spool.clone());
         let (mut heard, mut jobs) = (Heard::default(), None);
         let answer = tokio::select! {
-            answer = self.oversee(&mut keeper, &folder, &mut heard, &mut jobs) => answer,
+            answer = self.oversee(&mut supervisor, &folder, &mut heard, &mut jobs) => answer,
             never = shipper.follow() => match never {},
         };
         // After the report the gateway would drop them.
@@ -285,19 +285,19 @@ impl Task for Process {
             }
         }
         if let Ok(report) = answer {
-            return Ran { report, shipper, keeper: Some(keeper), heard };
+            return Ran { report, shipper, supervisor: Some(supervisor), heard };
         }
-        keeper.bury().await;
-        // This follows no links. The keeper may have died before it made the folder.
+        supervisor.bury().await;
+        // This follows no links. The supervisor may have died before it made the folder.
         let _ = tokio::fs::remove_dir_all(folder).await;
         let report = match *self.stop.borrow() {
             Some(cause) => ended(cause.outcome(), cause.reason()),
             None => ended(Outcome::Interrupted, "the process that supervised the task was killed"),
         };
-        Ran { report, shipper, keeper: None, heard }
+        Ran { report, shipper, supervisor: None, heard }
     }
 
-    async fn collect(&self, Ran { mut report, shipper, keeper, heard }: Ran) -> Report {
+    async fn collect(&self, Ran { mut report, shipper, supervisor, heard }: Ran) -> Report {
         let Heard { harvest, mut fault, unstarted } = heard;
         if report.outcome() == Outcome::Succeeded {
             fault = self.deliver(harvest, &mut report).await;
@@ -310,7 +310,7 @@ impl Task for Process {
         }
         // What may be the task's doing as well as the worker's. A check tells which.
         let doubt = match report.exit_code {
-            _ if keeper.is_none() => Some(Need::Processes),
+            _ if supervisor.is_none() => Some(Need::Processes),
             Some(NOT_EXECUTABLE | NOT_FOUND) => self.program(),
             _ => self.program().filter(|_| unstarted),
         };
@@ -320,8 +320,10 @@ impl Task for Process {
         let ending = std::mem::take(&mut report.log_tail);
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.log_patience()).await;
         let silent = report.log_offset == 0 && report.log_tail.is_empty();
-        if let Some(keeper) = keeper.filter(|keeper| silent || keeper.spool.set_len(0).is_ok()) {
-            self.host.pool.put(keeper);
+        if let Some(supervisor) =
+            supervisor.filter(|supervisor| silent || supervisor.spool.set_len(0).is_ok())
+        {
+            self.host.pool.put(supervisor);
         }
         // A stop, such as its timeout, is reason enough.
         if self.stop.borrow().is_some() && !unstarted && report.outcome() != Outcome::Succeeded {

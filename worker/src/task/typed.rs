@@ -1,4 +1,4 @@
-//! The types that a [runner](crate::runner) carries out. To a keeper, their body is one more script.
+//! The types that a [runner](crate::runner) carries out. To a supervisor, their body is one more script.
 
 use std::{env, time::Duration};
 

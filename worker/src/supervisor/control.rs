@@ -1,4 +1,4 @@
-//! The keeper's end of the socket to its worker.
+//! The supervisor's end of the socket to its worker.
 
 use std::{
     io::{self, Write},

@@ -1,13 +1,13 @@
-//! What a worker and its keeper say to each other, as length-prefixed protobuf on a socket pair.
+//! What a worker and its supervisor say to each other, as length-prefixed protobuf on a socket pair.
 //!
-//! The worker sends [`Order`]s. The keeper answers each [`Job`] with [`News`], which ends with one `Report`
-//! whose `log_tail` is whatever follows the spool. A runner tells its keeper news in the same way, through
+//! The worker sends [`Order`]s. The supervisor answers each [`Job`] with [`News`], which ends with one `Report`
+//! whose `log_tail` is whatever follows the spool. A runner tells its supervisor news in the same way, through
 //! a pipe. Times are milliseconds on the machine's monotonic clock.
 
 use porpoise_proto::{Outcome, Report};
 use prost::{Message, Oneof};
 
-use crate::{Fence, account::Account, clock::millis, fitness::Fault};
+use crate::{LeaseDeadlines, account::Account, clock::millis, fitness::Fault};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Envelope {
@@ -77,7 +77,7 @@ impl News {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Job {
-    /// The attempt's folder, which the keeper makes and removes.
+    /// The attempt's folder, which the supervisor makes and removes.
     #[prost(bytes, tag = "1")]
     pub folder: Vec<u8>,
     #[prost(string, tag = "2")]
@@ -112,7 +112,7 @@ pub(crate) struct Job {
     /// The command is a runner, whose news gives its result.
     #[prost(bool, tag = "15")]
     pub is_runner: bool,
-    /// No task's: the keeper looks for faults even if it succeeds.
+    /// No task's: the supervisor looks for faults even if it succeeds.
     #[prost(bool, tag = "20")]
     pub is_check: bool,
 }
@@ -125,8 +125,8 @@ pub(crate) struct Lease {
     pub kill_at: u64,
 }
 
-impl From<Fence> for Lease {
-    fn from(fence: Fence) -> Self {
+impl From<LeaseDeadlines> for Lease {
+    fn from(fence: LeaseDeadlines) -> Self {
         Self { stop_at: millis(fence.stop_at), kill_at: millis(fence.kill_at) }
     }
 }

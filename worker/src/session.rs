@@ -17,7 +17,7 @@ use porpoise_proto::{
 };
 use prost::Message;
 
-pub use self::action::{Action, Fence, Settings, Stop};
+pub use self::action::{Action, LeaseDeadlines, Settings, Stop};
 use self::{drain::Drain, timing::Timing};
 use crate::clock::millis;
 
@@ -48,7 +48,7 @@ pub struct Session {
     /// Heartbeats on this stream that await their answer, with the times they were sent.
     unanswered: VecDeque<(u64, Duration)>,
     /// `None` while the worker cannot be sure that it holds a lease.
-    fence: Option<Fence>,
+    fence: Option<LeaseDeadlines>,
     load: Load,
     gate: Credit,
     /// Why the worker can run no task.

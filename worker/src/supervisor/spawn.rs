@@ -27,12 +27,12 @@ pub(super) fn spawn(mut command: Command, is_runner: bool) -> io::Result<Spawned
     let (news, stdin) = is_runner.then(io::pipe).transpose()?.unzip();
     let start = |command: &mut Command| {
         if geteuid() != getuid() {
-            // The keeper's real user is root, and the task's must not be.
+            // The supervisor's real user is root, and the task's must not be.
             command.uid(geteuid().as_raw());
         }
         let stdin = stdin.as_ref().map(|pipe| pipe.try_clone()).transpose()?;
         command.stdin(stdin.map_or_else(Stdio::null, Stdio::from));
-        // A group of its own, or a script's `kill 0` would reach the keeper.
+        // A group of its own, or a script's `kill 0` would reach the supervisor.
         command.stdout(writer.try_clone()?).stderr(writer.try_clone()?).process_group(0).spawn()
     };
     let child = match start(&mut command) {

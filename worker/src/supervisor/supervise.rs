@@ -30,7 +30,7 @@ use crate::{
     tree,
 };
 
-/// The inner error is why the command could not be started. The outer one means that the keeper can no longer
+/// The inner error is why the command could not be started. The outer one means that the supervisor can no longer
 /// watch the tree. It then exits, and the worker ends it.
 pub(super) fn run(
     job: &Job,
@@ -77,7 +77,7 @@ pub(super) fn run(
         ];
         let mut ready: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let patience = Timespec::try_from(Duration::from_millis(schedule.patience(now())));
-        match poll(&mut ready, Some(&patience.expect("a keeper sleeps for a second at most"))) {
+        match poll(&mut ready, Some(&patience.expect("a supervisor sleeps for a second at most"))) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
@@ -145,7 +145,7 @@ fn take(pipe: &mut Option<PipeReader>) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// What a runner has told its keeper.
+/// What a runner has told its supervisor.
 struct Runner {
     pipe: Option<PipeReader>,
     buffer: Vec<u8>,

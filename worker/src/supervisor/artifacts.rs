@@ -1,6 +1,6 @@
 //! Finds the files that a job leaves behind, and passes them to the worker.
 //!
-//! The keeper reads them with the task's own rights, once all the task's processes have gone. A link is kept
+//! The supervisor reads them with the task's own rights, once all the task's processes have gone. A link is kept
 //! as a copy of what it leads to, so it is usable even where its target is no artifact.
 
 mod pattern;
@@ -148,15 +148,15 @@ mod tests {
     use super::*;
     use crate::{
         Stop,
-        keeper::wire::{Envelope, frame},
+        supervisor::wire::{Envelope, frame},
     };
 
     #[test]
     fn a_stop_while_they_are_passed_on_keeps_its_own_outcome() {
-        let (folder, (keeper, mut worker)) = (tempfile::tempdir().unwrap(), UnixStream::pair().unwrap());
+        let (folder, (supervisor, mut worker)) = (tempfile::tempdir().unwrap(), UnixStream::pair().unwrap());
         fs::write(folder.path().join("a"), "").unwrap();
         worker.write_all(&frame(&Envelope { order: Some(Order::Halt(Stop::Drained.into())) })).unwrap();
-        let sent = send(&folder.path().canonicalize().unwrap(), &["a".into()], &mut Control::new(keeper));
+        let sent = send(&folder.path().canonicalize().unwrap(), &["a".into()], &mut Control::new(supervisor));
         assert_eq!(sent, Err(Stop::Drained.into()));
     }
 

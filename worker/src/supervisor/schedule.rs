@@ -74,7 +74,7 @@ impl Schedule {
         }
     }
 
-    /// How long the keeper may sleep.
+    /// How long the supervisor may sleep.
     pub fn patience(&self, now: u64) -> u64 {
         if self.term_at != u64::MAX {
             return ENDING_TICK;

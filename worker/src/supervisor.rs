@@ -1,10 +1,10 @@
-//! The keeper: a small process that stands between the worker and one attempt at a time.
+//! The supervisor: a small process that stands between the worker and one attempt at a time.
 //!
-//! It exists because a worker that is killed or frozen cannot stop its own tasks. The keeper can: it
+//! It exists because a worker that is killed or frozen cannot stop its own tasks. The supervisor can: it
 //! sees the worker's socket close, and it knows when the lease runs out. So while a task is alive it
 //! never waits for the worker, and writes the log to a spool file instead of the socket.
 //!
-//! With `--task-user` the keeper acts with that user's rights, so a path that a task has replaced with
+//! With `--task-user` the supervisor acts with that user's rights, so a path that a task has replaced with
 //! a link leads nowhere that the task could not go.
 //!
 //! Its standard input is the socket to the worker, and its standard output is the spool.
@@ -38,19 +38,19 @@ use crate::{
     sweeper,
 };
 
-/// The first argument that tells the binary to call [`keeper_main`].
-pub const KEEPER_ARG: &str = "--keep-tasks";
+/// The first argument that tells the binary to call [`supervisor_main`].
+pub const SUPERVISOR_ARG: &str = "--keep-tasks";
 
-/// It does not say "porpoise", so that killing every process of that name spares the keepers, which
+/// It does not say "porpoise", so that killing every process of that name spares the supervisors, which
 /// then end the tasks.
 pub(crate) const NAME: &CStr = c"task-keeper";
 
-/// The whole life of a keeper process. Call it before starting any thread.
-pub fn keeper_main() -> ExitCode {
+/// The whole life of a supervisor process. Call it before starting any thread.
+pub fn supervisor_main() -> ExitCode {
     match keep() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("porpoise: a task keeper failed: {error}");
+            eprintln!("porpoise: a task supervisor failed: {error}");
             ExitCode::FAILURE
         }
     }
