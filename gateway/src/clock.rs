@@ -1,7 +1,8 @@
 //! The gateway's time.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use porpoise_engine::Now;
 use tokio::time::Instant;
 
@@ -27,7 +28,7 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.last.lock();
         let (wall, monotonic) = ((self.wall)(), self.started.elapsed().as_micros() as i64);
         *last = (monotonic, advance(last.1, monotonic - last.0, wall));
         Now { wall, steady: last.1 }

@@ -1,8 +1,10 @@
-use std::{io, net::SocketAddr, path::PathBuf};
+//! A gateway's settings, and the checks on them.
+
+use std::{net::SocketAddr, path::PathBuf};
 
 use axum::http::Uri;
 
-use crate::FixedToken;
+use crate::{auth::FixedToken, error::Error};
 
 pub struct Config {
     pub listen: SocketAddr,
@@ -20,28 +22,6 @@ pub struct Config {
 pub struct Tls {
     pub cert: PathBuf,
     pub key: PathBuf,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(
-        "{0} is not a loopback address, so tokens would cross the network in the clear: give --tls-cert and --tls-key, or --plaintext behind a proxy that ends TLS"
-    )]
-    NeedsTls(SocketAddr),
-    #[error("--public-url {0:?} is not an http:// or https:// URL")]
-    PublicUrl(String),
-    #[error("token {name:?} {problem}")]
-    Token { name: String, problem: &'static str },
-    #[error("cannot use {} for TLS: {cause}", path.display())]
-    Tls { path: PathBuf, cause: String },
-    #[error("cannot listen on {address}: {cause}")]
-    Listen { address: SocketAddr, cause: io::Error },
-    #[error("cannot set up OpenTelemetry: {0}")]
-    Telemetry(String),
-    #[error(transparent)]
-    Engine(#[from] porpoise_engine::Error),
-    #[error("the gateway's loops have stopped: {0}")]
-    Loops(String),
 }
 
 impl Config {

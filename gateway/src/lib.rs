@@ -2,212 +2,48 @@
 //!
 //! It holds nothing that matters, so any number can share a store and any can be killed. A [`Node`]
 //! is all of its logic without a socket; a [`Gateway`] puts one on the network.
+//!
+//! Its modules, from the bottom up. Each imports only from those before it:
+//!
+//! 1. `error`, `clock`, `random`, `backoff`, `file_list`: errors, time, randomness, and small helpers
+//! 2. `memory`: the budget that connections and requests share
+//! 3. `auth`, `config`: who is calling and what they may do, and the gateway's settings
+//! 4. `dispatcher`, `webhooks`, `telemetry`: batches for the task path, senders' signatures, traces and metrics
+//! 5. `context`: the state that loops, sessions and handlers share
+//! 6. `starts`, `upload`, `session`, `loops`: starting a run, receiving a file, a worker's stream, background work
+//! 7. `http`, `grpc`, `listen`: the two APIs, and the sockets beneath them
+//! 8. `node`, `gateway`, `released`: the public types, and their deprecated names
 
 mod auth;
+mod backoff;
 mod clock;
 mod config;
+mod context;
 mod dispatcher;
-mod expiry;
-mod files;
-mod grants;
+mod error;
+mod file_list;
+mod gateway;
 mod grpc;
-mod hooks;
 mod http;
 mod listen;
+mod loops;
+mod memory;
 mod node;
-mod pages;
-mod revocation;
-mod room;
+mod random;
+mod released;
 mod session;
+mod starts;
 mod telemetry;
-mod timers;
-mod upkeep;
 mod upload;
+mod webhooks;
 
-use std::{net::Ipv4Addr, pin::pin, sync::Arc, time::Duration};
-
-use futures::future::OptionFuture;
 pub use porpoise_engine::{Bucket, Gone, Keyring, Retention, mend};
-use porpoise_engine::{Ending, Engine};
-use porpoise_schema::Role;
-use porpoise_store::Store;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{
-    auth::ANY_GROUP,
-    listen::Listener,
-    room::Room,
-    telemetry::{Otlp, Sending, Telemetry},
-};
 pub use crate::{
     auth::{Caller, FixedToken, new_secret},
     clock::Clock,
-    config::{Config, Error, Tls},
-    node::{Node, StartError},
+    config::{Config, Tls},
+    error::{Error, StartError},
+    gateway::{Gateway, LocalWorker},
+    node::Node,
 };
-
-/// How long requests under way get to finish at a stop.
-const STOP_GRACE: Duration = Duration::from_secs(10);
-/// The owner of an in-process worker's session. No stored token can have this name.
-const HOSTED: &str = "/hosted";
-
-pub struct Gateway {
-    engine: Engine,
-    listeners: Vec<Listener>,
-    hooks: Option<Listener>,
-    tokens: Vec<FixedToken>,
-    clock: Clock,
-    retention: Retention,
-    fires_schedules: bool,
-    otlp: Otlp,
-}
-
-/// Where a worker in this process finds its gateway.
-pub struct LocalWorker {
-    pub url: String,
-    pub token: String,
-}
-
-impl Gateway {
-    /// Reads the `OTEL_*` variables, opens the port and checks the store's format. Nothing is answered until [`Self::serve`].
-    pub async fn bind(store: Store, config: Config) -> Result<Self, Error> {
-        config.check()?;
-        let otlp = Otlp::from_env().map_err(Error::Telemetry)?;
-        let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
-        let engine = Engine::open(store, config.public_url.as_deref().unwrap_or(listener.url())).await?;
-        Ok(Self {
-            engine,
-            listeners: vec![listener],
-            hooks: OptionFuture::from(config.hooks_listen.map(|it| Listener::bind(it, config.tls.as_ref())))
-                .await
-                .transpose()?,
-            tokens: config.tokens,
-            clock: Clock::system(),
-            retention: Retention::default(),
-            fires_schedules: true,
-            otlp,
-        })
-    }
-
-    /// Without this, it deletes no run and no version.
-    pub fn retaining(self, retention: Retention) -> Self {
-        Self { retention, ..self }
-    }
-
-    /// It then starts only the runs that it is asked for.
-    pub fn without_schedules(self) -> Self {
-        Self { fires_schedules: false, ..self }
-    }
-
-    /// Without this, it can neither store nor read a secret.
-    pub fn with_keyring(self, keyring: Keyring) -> Self {
-        Self { engine: self.engine.with_keyring(keyring), ..self }
-    }
-
-    /// Where large files go. Every gateway of a store needs the same one.
-    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
-        Self { engine: self.engine.with_bucket(bucket), ..self }
-    }
-
-    /// How a client on this machine reaches it.
-    pub fn url(&self) -> String {
-        self.listeners[0].url().to_owned()
-    }
-
-    /// The same for its port for webhooks, if it has one.
-    pub fn hooks_url(&self) -> Option<&str> {
-        self.hooks.as_ref().map(Listener::url)
-    }
-
-    /// Some of the stored secrets whose key it lacks, if there are any.
-    pub async fn locked_secrets(&self) -> Result<Vec<String>, Error> {
-        Ok(self.engine.locked_secrets().await?)
-    }
-
-    /// Releases the tasks of earlier in-process workers now instead of after a lease. Only for a store
-    /// that no other process can have open, which proves that they are dead.
-    pub async fn release_hosted(&self) -> Result<(), Error> {
-        for (session, _) in
-            self.engine.sessions().await?.into_iter().filter(|(_, worker)| worker.owner == HOSTED)
-        {
-            self.engine.end_session(session, Ending::Dead, self.clock.now()).await?;
-        }
-        Ok(())
-    }
-
-    /// Makes a loopback port and a token for a worker in this process.
-    pub async fn host_worker(&mut self) -> Result<LocalWorker, Error> {
-        let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
-        let local = LocalWorker { url: listener.url().to_owned(), token: new_secret() };
-        let groups = vec![ANY_GROUP.into()];
-        self.tokens.push(FixedToken {
-            secret: local.token.clone(),
-            name: HOSTED.into(),
-            role: Role::Worker,
-            groups,
-        });
-        self.listeners.push(listener);
-        Ok(local)
-    }
-
-    /// Serves until `stop`, or until its store can never be written again. It then answers the requests under way and returns.
-    pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
-        let (store, stop) = (self.engine.store().clone(), stop.child_token());
-        let mut serving = pin!(self.serve_until(stop.clone()));
-        tokio::select! {
-            served = &mut serving => served,
-            failure = store.failed() => {
-                stop.cancel();
-                let _ = serving.await;
-                Err(porpoise_engine::Error::from(failure).into())
-            }
-        }
-    }
-
-    async fn serve_until(self, stop: CancellationToken) -> Result<(), Error> {
-        let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
-        let engine = self.engine.with_observer(telemetry.clone());
-        let (node, loops) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());
-        let (keeper, retention, watcher) = (node.clone(), self.retention, telemetry.clone());
-        let sending = telemetry.start_sending().map_err(|error| Error::Loops(error.to_string()))?;
-        // On a thread of their own they never queue behind requests, nor requests behind them.
-        let (runtime, halt) = (tokio::runtime::Handle::current(), CancellationToken::new());
-        let (loops, halt) = (halt.clone().run_until_cancelled_owned(loops), halt.drop_guard());
-        let mut loops = tokio::task::spawn_blocking(move || runtime.block_on(loops));
-        let mut upkeep = tokio::spawn(async move {
-            let schedules = OptionFuture::from(self.fires_schedules.then(|| keeper.keep_schedules()));
-            tokio::join!(keeper.keep_up(retention), keeper.shed_spans(&watcher), schedules);
-        });
-        let hooks_router = http::hooks_router(node.clone());
-        let router = http::router(node.clone(), telemetry.clone())
-            .merge(pages::router())
-            .merge(grpc::router(node.clone()));
-        let (room, connections) = (Arc::new(Room::default()), TaskTracker::new());
-        let accepting = self
-            .listeners
-            .into_iter()
-            .map(|listener| (listener, &router))
-            .chain(self.hooks.map(|it| (it, &hooks_router)));
-        let accepting = Vec::from_iter(
-            accepting.map(|(listener, router)| listener.serve(router, &room, &connections, &stop)),
-        );
-        let served = async {
-            futures::future::join_all(accepting).await;
-            connections.close();
-            let _ = tokio::time::timeout(STOP_GRACE, connections.wait()).await;
-        };
-        tokio::select! {
-            () = served => {}
-            never = room.sweep() => match never {},
-            error = node.outdated() => return Err(error.into()),
-            // A gateway without its loops would accept runs and never move them.
-            ended = &mut loops => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
-            Err(panic) = &mut upkeep => return Err(Error::Loops(panic.to_string())),
-        }
-        drop(halt);
-        upkeep.abort();
-        let _ = tokio::join!(loops, upkeep);
-        tokio::join!(OptionFuture::from(sending.map(Sending::finish)), telemetry.metrics.stop());
-        Ok(())
-    }
-}

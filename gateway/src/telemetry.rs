@@ -5,132 +5,15 @@
 
 mod collector;
 mod export;
+mod export_thread;
+mod gauges;
 mod metrics;
-mod sending;
+mod observer;
 mod settings;
 mod spans;
-mod survey;
 
-use std::sync::Arc;
-
-use axum::http::HeaderMap;
-use opentelemetry::{
-    Context,
-    propagation::TextMapPropagator,
-    trace::{SpanContext, SpanId, SpanKind, TraceContextExt, TraceFlags, TraceId},
+pub(crate) use self::{
+    export_thread::ExportThread,
+    observer::{Telemetry, caller_trace},
+    settings::Otlp,
 };
-use opentelemetry_sdk::{
-    propagation::TraceContextPropagator,
-    trace::{Config, SamplingDecision, ShouldSample},
-};
-use porpoise_engine::{Engine, Event, Note, Observer};
-use porpoise_schema::record::{Fate, Trace};
-
-use self::export::Exporter;
-pub(crate) use self::{metrics::Metrics, sending::Sending, settings::Otlp};
-use crate::Clock;
-
-/// W3C Trace Context has every system pass on this much.
-const MAX_STATE_BYTES: usize = 512;
-
-pub(crate) struct Telemetry {
-    pub metrics: Metrics,
-    /// These two are there if traces are on.
-    exporter: Option<Arc<Exporter>>,
-    sampler: Option<Box<dyn ShouldSample>>,
-}
-
-impl Telemetry {
-    pub(crate) fn new(engine: &Engine, clock: &Clock, otlp: Otlp) -> Arc<Self> {
-        let Otlp { resource, spans, metrics } = otlp;
-        let metrics = Metrics::new(engine, resource, metrics, clock);
-        let exporter =
-            spans.map(|spans| Exporter::new(spans, engine.clone(), clock.clone(), &metrics)).map(Arc::new);
-        Arc::new(Self { sampler: exporter.as_ref().map(|_| Config::default().sampler), exporter, metrics })
-    }
-
-    /// `None` if traces are off.
-    pub(crate) fn start_sending(&self) -> std::io::Result<Option<Sending>> {
-        self.exporter.clone().map(Sending::start).transpose()
-    }
-}
-
-impl Observer for Telemetry {
-    fn is_tracing(&self) -> bool {
-        self.exporter.is_some()
-    }
-
-    fn samples(&self, trace: &[u8], caller: Option<bool>) -> bool {
-        let trace = spans::trace_id(trace);
-        let parent = caller.map(|sampled| {
-            let flags = TraceFlags::default().with_sampled(sampled);
-            Context::new().with_remote_span_context(SpanContext::new(
-                trace,
-                SpanId::from(1),
-                flags,
-                true,
-                Default::default(),
-            ))
-        });
-        let ask = |sampler: &dyn ShouldSample| {
-            sampler.should_sample(parent.as_ref(), trace, "RUN", &SpanKind::Server, &[], &[])
-        };
-        self.sampler
-            .as_deref()
-            .is_some_and(|sampler| ask(sampler).decision == SamplingDecision::RecordAndSample)
-    }
-
-    fn observe(&self, notes: &[Note]) {
-        for note in notes {
-            self.metrics.record(note);
-            log(note);
-        }
-    }
-}
-
-/// What went wrong is logged as information, and the rest only for debugging.
-fn log(note: &Note) {
-    let Note { id, run, plan, event } = note;
-    let (fate, reason) = note.fate().unwrap_or((Fate::Success, ""));
-    let (message, task, attempt) = match event {
-        Event::RunStarted => ("a run has started", None, None),
-        Event::RunEnded => ("a run has ended", None, None),
-        Event::AttemptEnded { task, attempt, .. } => {
-            ("an attempt has ended", Some(*task), Some(attempt.number))
-        }
-        Event::TaskEnded { .. } => return,
-    };
-    macro_rules! line {
-        ($level:ident) => {
-            tracing::$level!(
-                run = %id,
-                workflow = run.workflow,
-                task = task.map(|task| plan.name(task)).as_deref(),
-                attempt,
-                result = note.fate().map(|_| fate.as_str()),
-                reason = Some(reason).filter(|reason| !reason.is_empty()),
-                trace_id = run.trace.as_ref().map(Trace::hex),
-                "{message}"
-            )
-        };
-    }
-    if fate == Fate::Success { line!(debug) } else { line!(info) }
-}
-
-/// The trace that a request names. One that is malformed is ignored, as the standard says.
-pub(crate) fn caller_trace(headers: &HeaderMap) -> Option<Trace> {
-    let read = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
-    let state = read("tracestate").filter(|(_, state)| state.len() <= MAX_STATE_BYTES);
-    let carrier =
-        std::collections::HashMap::<_, _>::from_iter([read("traceparent")?].into_iter().chain(state));
-    let context = TraceContextPropagator::new().extract(&carrier);
-    let span = context.span();
-    let caller = Some(span.span_context()).filter(|caller| caller.trace_id() != TraceId::INVALID)?;
-    Some(Trace {
-        id: caller.trace_id().to_bytes().into(),
-        parent: u64::from_be_bytes(caller.span_id().to_bytes()),
-        sampled: caller.is_sampled(),
-        state: caller.trace_state().header(),
-        ..Trace::default()
-    })
-}

@@ -13,8 +13,8 @@ use tokio::{
 };
 
 use crate::{
-    Node,
-    room::{self, Full},
+    context::Context,
+    memory::{self, Exhausted},
 };
 
 /// How long an upload may stand still.
@@ -38,7 +38,7 @@ pub(crate) enum Failure {
     #[error("cannot keep the upload in the gateway's temporary folder: {0}")]
     Disk(#[from] io::Error),
     #[error(transparent)]
-    Full(#[from] Full),
+    Memory(#[from] Exhausted),
     #[error(transparent)]
     Engine(#[from] porpoise_engine::Error),
 }
@@ -48,7 +48,7 @@ pub(crate) async fn spool<B: AsRef<[u8]>, E: Display>(
     pieces: impl Stream<Item = Result<B, E>>,
     mut admit: impl FnMut(&[u8]) -> Result<(), Failure>,
 ) -> Result<File, Failure> {
-    let _room = room::reserve(SPOOL_BYTES).await?;
+    let _room = memory::reserve(SPOOL_BYTES).await?;
     let (mut file, mut pieces) = (
         File::from_std(tempfile::tempfile()?),
         pin!(pieces.map(|piece| piece.map_err(|error| error.to_string()))),
@@ -63,30 +63,28 @@ pub(crate) async fn spool<B: AsRef<[u8]>, E: Display>(
     Ok(file)
 }
 
-impl Node {
-    /// Stores a blob that says that it has at least `announced` bytes. Nothing is stored until its hash
-    /// has been checked, since another upload under the same hash writes the same keys.
-    pub(crate) async fn upload<B: AsRef<[u8]>, E: Display>(
-        &self,
-        named: Digest,
-        announced: u64,
-        pieces: impl Stream<Item = Result<B, E>>,
-    ) -> Result<(), Failure> {
-        let admit = |size| self.engine.admit_file(size).map_err(Failure::TooLarge);
-        admit(announced)?;
-        let (mut hash, mut size) = (Sha256::new(), 0);
-        let spooled = spool(pieces, |piece| {
-            hash.update(piece);
-            size += piece.len() as u64;
-            admit(size)
-        });
-        let file = spooled.await?;
-        let actual = Digest(hash.finalize().into());
-        if actual != named {
-            return Err(Failure::Mismatch { actual, named });
-        }
-        let bytes = if size > BUCKET_ABOVE_BYTES { BUCKET_BYTES } else { STORE_BYTES.min(4 * size) };
-        let _room = room::reserve_midway(bytes as usize).await?;
-        Ok(self.engine.put_file(named, size, file, self.clock.now()).await?)
+/// Stores a blob that says that it has at least `announced` bytes. Nothing is stored until its hash
+/// has been checked, since another upload under the same hash writes the same keys.
+pub(crate) async fn store<B: AsRef<[u8]>, E: Display>(
+    cx: &Context,
+    named: Digest,
+    announced: u64,
+    pieces: impl Stream<Item = Result<B, E>>,
+) -> Result<(), Failure> {
+    let admit = |size| cx.engine.admit_file(size).map_err(Failure::TooLarge);
+    admit(announced)?;
+    let (mut hash, mut size) = (Sha256::new(), 0);
+    let spooled = spool(pieces, |piece| {
+        hash.update(piece);
+        size += piece.len() as u64;
+        admit(size)
+    });
+    let file = spooled.await?;
+    let actual = Digest(hash.finalize().into());
+    if actual != named {
+        return Err(Failure::Mismatch { actual, named });
     }
+    let bytes = if size > BUCKET_ABOVE_BYTES { BUCKET_BYTES } else { STORE_BYTES.min(4 * size) };
+    let _room = memory::reserve_midway(bytes as usize).await?;
+    Ok(cx.engine.put_file(named, size, file, cx.clock.now()).await?)
 }

@@ -156,7 +156,7 @@ impl Process {
         let seed = self.world.chance.seed();
         let (node, loops) = Node::new(engine.clone(), &[token], self.clock(), seed, CancellationToken::new());
         let own = node.clone();
-        let loops = join(loops, async move { own.keep_schedules().await })
+        let loops = join(loops, async move { own.run_schedules().await })
             .map(|_| panic!("a gateway's loops have ended"));
         (Arc::new(Serving { node, engine, clock: self.clock() }), loops.boxed())
     }

@@ -5,7 +5,7 @@ use futures::{StreamExt, stream};
 use porpoise_proto::MAX_MESSAGE_TO_GATEWAY;
 use tonic::Status;
 
-use crate::room::{self, Reserved};
+use crate::memory::{self, Reservation};
 
 /// A flag, and the length in four bytes.
 const PREFIX_BYTES: usize = 5;
@@ -38,16 +38,16 @@ impl Lengths {
 
 /// The room of one message is held until the next begins, or else until the call ends.
 pub(super) fn counted(body: Body) -> Body {
-    let Ok(request) = room::REQUEST.try_get() else { return body };
-    let state = (body.into_data_stream(), Lengths::default(), Reserved::default());
+    let Ok(request) = memory::REQUEST.try_get() else { return body };
+    let state = (body.into_data_stream(), Lengths::default(), Reservation::default());
     Body::from_stream(stream::try_unfold(state, move |(mut pieces, mut lengths, mut held)| {
-        room::REQUEST.scope(request.clone(), async move {
+        memory::REQUEST.scope(request.clone(), async move {
             let Some(piece) = pieces.next().await.transpose()? else {
                 held.keep();
                 return Ok::<_, BoxError>(None);
             };
             if let Some(length) = lengths.longest(&piece) {
-                held = Reserved::default();
+                held = Reservation::default();
                 // The decoder refuses a longer one. It holds the others as they came and as they are decoded.
                 if length <= MAX_MESSAGE_TO_GATEWAY {
                     held.grow_to(2 * length).await.map_err(Status::from)?;

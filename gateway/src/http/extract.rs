@@ -15,11 +15,15 @@ use porpoise_schema::{
 use serde::{Deserialize, de::DeserializeOwned};
 use utoipa::IntoParams;
 
-use super::Problem;
-use crate::room::{self, Reserved};
+use super::problem::Problem;
+use crate::{
+    auth,
+    context::Context,
+    memory::{self, Reservation},
+};
 
-pub(super) type Node = extract::State<Arc<crate::Node>>;
-pub(super) type Caller = axum::Extension<crate::Caller>;
+pub(super) type Cx = extract::State<Arc<Context>>;
+pub(super) type Caller = axum::Extension<auth::Caller>;
 
 pub(super) const MAX_JSON_BYTES: usize = 256 << 10;
 pub(super) const BODY: &str = "the request's body";
@@ -93,7 +97,7 @@ pub(super) async fn bytes_within(
 #[derive(Default)]
 struct Collected {
     bytes: Vec<u8>,
-    room: Reserved,
+    room: Reservation,
 }
 
 impl AsRef<[u8]> for Collected {
@@ -105,7 +109,7 @@ impl AsRef<[u8]> for Collected {
 /// A JSON body, whatever its declared type. An empty one is `{}`.
 pub(super) async fn json<T: DeserializeOwned>(body: Body) -> Result<T, Problem> {
     let bytes = bytes(body, BODY, MAX_JSON_BYTES).await?;
-    room::reserve(footprint::of_json(&bytes)).await?.keep();
+    memory::reserve(footprint::of_json(&bytes)).await?.keep();
     parse(bytes)
 }
 
@@ -170,7 +174,7 @@ impl Wait {
             Ok(Some(wait)) if wait > MAX_WAIT => {
                 Err(Problem::invalid(format!("wait is at most {}", units::format_duration(MAX_WAIT))))
             }
-            Ok(Some(wait)) => Ok(room::admit_wait().await.map(|()| Some(wait))?),
+            Ok(Some(wait)) => Ok(memory::admit_wait().await.map(|()| Some(wait))?),
             Ok(None) => Ok(None),
         }
     }

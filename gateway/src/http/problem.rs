@@ -8,11 +8,11 @@ use axum::{
 use porpoise_engine::Error;
 use porpoise_schema::{api, workflow::Diagnostics};
 
-use crate::{StartError, room::Full, upload::Failure};
+use crate::{error::StartError, memory::Exhausted, upload::Failure};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
-pub(crate) struct Problem {
+pub(super) struct Problem {
     pub(super) status: StatusCode,
     code: &'static str,
     pub(super) detail: String,
@@ -50,8 +50,8 @@ impl Problem {
     }
 }
 
-impl From<Full> for Problem {
-    fn from(full: Full) -> Self {
+impl From<Exhausted> for Problem {
+    fn from(full: Exhausted) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", full)
     }
 }
@@ -82,7 +82,7 @@ impl From<Failure> for Problem {
             Failure::CutOff(_) | Failure::Mismatch { .. } => Self::invalid(failure),
             Failure::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", failure),
             Failure::Disk(_) => Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", failure),
-            Failure::Full(full) => full.into(),
+            Failure::Memory(full) => full.into(),
             Failure::Engine(error) => error.into(),
         }
     }

@@ -15,13 +15,13 @@ use hyper::body::{Frame, Incoming, SizeHint};
 
 use crate::{
     grpc,
-    room::{Change, Hold, REQUEST},
+    memory::{Account, Change, REQUEST},
 };
 
 /// A client has moved on once it has sent or read this much, so that a trickle counts as standing still.
 const STEP_BYTES: usize = 32 << 10;
 
-pub(super) fn watch(request: Request<Incoming>, hold: &Arc<Hold>) -> Request<Body> {
+pub(super) fn watch(request: Request<Incoming>, hold: &Arc<Account>) -> Request<Body> {
     if request.method() == Method::GET || request.body().is_end_stream() {
         request.map(|_| Body::empty())
     } else if grpc::is_attach(request.uri()) {
@@ -34,7 +34,7 @@ pub(super) fn watch(request: Request<Incoming>, hold: &Arc<Hold>) -> Request<Bod
 
 struct Arriving {
     source: Incoming,
-    hold: Arc<Hold>,
+    hold: Arc<Account>,
     /// What has come since the gateway began to wait.
     awaited: Option<usize>,
 }
@@ -91,17 +91,17 @@ impl Drop for Arriving {
 /// A response's body, in slices that count against the room until the connection has written them.
 pub(super) struct Answer {
     source: Body,
-    hold: Arc<Hold>,
+    hold: Arc<Account>,
     slices: VecDeque<Bytes>,
 }
 
 struct Slice {
     data: Bytes,
-    hold: Arc<Hold>,
+    hold: Arc<Account>,
 }
 
 impl Answer {
-    pub fn new(source: Body, hold: Arc<Hold>) -> Self {
+    pub fn new(source: Body, hold: Arc<Account>) -> Self {
         Self { source, hold, slices: VecDeque::new() }
     }
 

@@ -21,12 +21,12 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    MAX_HEAD_BYTES, STREAMS_PER_CONNECTION,
-    bodies::{self, Answer},
-};
-use crate::room::{Change, Cut, Hold, REQUEST, Room};
+use super::bodies::{self, Answer};
+use crate::memory::{Abort, Account, Budget, Change, REQUEST};
 
+/// A request's line and headers in HTTP/1.1, and what either version buffers of an answer.
+pub(super) const MAX_HEAD_BYTES: usize = 64 << 10;
+pub(super) const STREAMS_PER_CONNECTION: u32 = 1024;
 /// What HTTP/2 adds to a connection, and what a request costs besides its headers' text.
 const HTTP2_BYTES: usize = 32 << 10;
 const REQUEST_BYTES: usize = 8 << 10;
@@ -42,7 +42,7 @@ tokio::task_local! {
 }
 
 pub(super) struct Connection {
-    pub hold: Hold,
+    pub hold: Account,
     pub cut: CancellationToken,
     /// Bytes that have been read since the last request began.
     unparsed: AtomicUsize,
@@ -50,9 +50,9 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(room: &Arc<Room>, bytes: usize) -> Arc<Self> {
+    pub fn new(room: &Arc<Budget>, bytes: usize) -> Arc<Self> {
         let cut = CancellationToken::new();
-        let hold = room.enter(None, bytes, Cut { task: cut.clone(), connection: cut.clone() });
+        let hold = room.enter(None, bytes, Abort { task: cut.clone(), connection: cut.clone() });
         Arc::new(Self { hold, cut, unparsed: AtomicUsize::new(0), http2_requests: AtomicUsize::new(0) })
     }
 
@@ -68,8 +68,10 @@ impl Connection {
         let headers =
             request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + HEADER_BYTES);
         let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
-        let cut =
-            Cut { task: STREAM.try_get().unwrap_or_else(|_| self.cut.clone()), connection: self.cut.clone() };
+        let cut = Abort {
+            task: STREAM.try_get().unwrap_or_else(|_| self.cut.clone()),
+            connection: self.cut.clone(),
+        };
         let hold = Arc::new(self.hold.request(REQUEST_BYTES + target + headers.sum::<usize>(), cut));
         let request: Request<Body> = bodies::watch(request, &hold);
         let response = REQUEST.scope(hold.clone(), TowerToHyperService::new(router).call(request)).await?;

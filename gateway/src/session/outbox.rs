@@ -14,22 +14,15 @@ use prost::Message;
 use tokio::sync::mpsc;
 
 use super::{
-    End, Session,
     assignment::{self, Unsendable},
-    retry, wire,
+    state::{End, Session, retry},
+    wire,
 };
+use crate::dispatcher::Order;
 
 /// How many assignments are made ready at once, and about how many bytes of them go in a message.
 const PREPARED_AT_ONCE: usize = 16;
 const MESSAGE_BYTES: usize = 1 << 20;
-
-pub(crate) enum Order {
-    Assign(Vec<Claim>),
-    Ack(Vec<AttemptId>),
-    /// Makes the worker's attempts match the store's. It carries those that the worker has just
-    /// listed; without them, what was sent on this stream is taken to have arrived.
-    Reconcile(Option<BTreeSet<AttemptId>>),
-}
 
 pub(super) struct Outbox<'a> {
     session: &'a Session<'a>,
@@ -67,8 +60,8 @@ impl<'a> Outbox<'a> {
     }
 
     async fn reconcile(&mut self, listed: Option<BTreeSet<AttemptId>>) -> Result<(), End> {
-        let Session { node, id, worker, .. } = self.session;
-        let held = node.engine.holdings(*id, worker.epoch).await?;
+        let Session { cx, id, worker, .. } = self.session;
+        let held = cx.engine.holdings(*id, worker.epoch).await?;
         let mut strays = listed.clone().unwrap_or_default();
         let (mut missing, mut cancels) = (Vec::new(), Vec::new());
         for (attempt, held) in held {
@@ -85,7 +78,7 @@ impl<'a> Outbox<'a> {
                 continue;
             }
             if !was_sent || listed.is_some() && !was_listed {
-                match node.engine.claim_of(*id, attempt).await {
+                match cx.engine.claim_of(*id, attempt).await {
                     Ok(claim) => missing.push(claim),
                     Err(error) => self.cannot_send(attempt, error.into()).await?,
                 }
@@ -103,7 +96,7 @@ impl<'a> Outbox<'a> {
     }
 
     async fn assign(&mut self, claims: Vec<Claim>) -> Result<(), End> {
-        let engine = &self.session.node.engine;
+        let engine = &self.session.cx.engine;
         let prepare =
             |claim: Claim| async move { (claim.attempt, assignment::prepare(engine, &claim).await) };
         let mut prepared = futures::stream::iter(claims).map(prepare).buffered(PREPARED_AT_ONCE);
@@ -155,10 +148,10 @@ impl<'a> Outbox<'a> {
     }
 
     async fn withhold(&mut self, attempt: AttemptId, outcome: Outcome, reason: String) {
-        let Session { node, id, worker, .. } = self.session;
+        let Session { cx, id, worker, .. } = self.session;
         self.withheld.insert(attempt);
         self.session.unacknowledged.fetch_add(1, Relaxed);
-        node.dispatcher.report(Report::bare(*id, attempt, outcome, reason), worker.epoch).await;
+        cx.dispatcher.report(Report::bare(*id, attempt, outcome, reason), worker.epoch).await;
     }
 }
 

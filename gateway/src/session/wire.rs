@@ -11,7 +11,7 @@ use porpoise_schema::{
 use serde_json::{Map, Value};
 use tonic::Status;
 
-use crate::{Caller, files};
+use crate::{auth::Caller, file_list};
 
 const MAX_LABEL_BYTES: usize = 255;
 const MAX_TASK_TYPES: usize = 64;
@@ -162,8 +162,12 @@ fn artifacts(sent: Vec<proto::File>) -> Result<Vec<record::File>, String> {
         size,
         executable,
     };
-    files::check(sent.into_iter().map(file).collect(), proto::MAX_ARTIFACTS, proto::MAX_ARTIFACT_PATH_BYTES)
-        .map_err(|why| format!("its list of artifacts: {why}"))
+    file_list::check(
+        sent.into_iter().map(file).collect(),
+        proto::MAX_ARTIFACTS,
+        proto::MAX_ARTIFACT_PATH_BYTES,
+    )
+    .map_err(|why| format!("its list of artifacts: {why}"))
 }
 
 fn unmasked(masked: &[u8], sent: Option<proto::Unmasked>) -> Result<Option<Box<record::Unmasked>>, String> {

@@ -22,13 +22,17 @@ use opentelemetry_proto::{
 };
 use opentelemetry_sdk::{Resource, trace::SpanData};
 use prost::Message;
-use tonic::{Code, Request, Status, codec::CompressionEncoding, metadata::MetadataMap};
+use tonic::{Code, Request, Status, codec::CompressionEncoding, metadata::MetadataMap, transport::Channel};
 use tonic_types::StatusExt;
-
-use super::settings::Transport;
 
 /// As much as gRPC takes.
 const MAX_ANSWER_BYTES: usize = 4 << 20;
+
+pub(super) enum Transport {
+    /// With the signal's own URL.
+    Http(reqwest::Client, String),
+    Grpc(Channel),
+}
 
 pub(super) struct Collector {
     transport: Transport,

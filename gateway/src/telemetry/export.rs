@@ -1,4 +1,4 @@
-//! Sending stored spans to the collector. They are deleted only once it has taken them or refused them for
+//! ExportThread stored spans to the collector. They are deleted only once it has taken them or refused them for
 //! good, so one may come twice.
 
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
@@ -12,12 +12,12 @@ use porpoise_schema::{
 };
 
 use super::{
-    Metrics,
     collector::{Answer, Collector},
+    metrics::Metrics,
     settings::variable,
     spans,
 };
-use crate::{Clock, node::Trouble};
+use crate::{backoff::ErrorBackoff, clock::Clock};
 
 const DEFAULT_DELAY_MS: u64 = 1000;
 const DEFAULT_BATCH: usize = 512;
@@ -87,14 +87,14 @@ impl Exporter {
 
     /// Never ends.
     pub(super) async fn run(&self) {
-        let (mut trouble, mut progress, mut backoff) =
-            (Trouble::new("send spans"), Progress::default(), Duration::ZERO);
+        let (mut errors, mut progress, mut backoff) =
+            (ErrorBackoff::new("send spans"), Progress::default(), Duration::ZERO);
         loop {
             let throttle = std::mem::take(&mut progress.throttle).min(LONGEST_THROTTLE);
             tokio::time::sleep(self.delay.max(throttle) + backoff.mul_f64(rand::random_range(0.5..1.0)))
                 .await;
             progress.passes_until_complaint = progress.passes_until_complaint.saturating_sub(1);
-            backoff = match trouble.note(self.pass(&mut progress).await).await {
+            backoff = match errors.check(self.pass(&mut progress).await).await {
                 Some(()) => Duration::ZERO,
                 None => (backoff * 2).max(self.delay).min(LONGEST_BACKOFF),
             };

@@ -17,8 +17,8 @@ use porpoise_engine::{Engine, Event, Note};
 use porpoise_store::Stats;
 use tokio::runtime::Handle;
 
-use super::survey;
-use crate::Clock;
+use super::gauges;
+use crate::clock::Clock;
 
 /// In seconds: for work, and for commits.
 const LONG: [f64; 12] = [0.01, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0];
@@ -77,7 +77,7 @@ impl Metrics {
         let commits =
             histogram("porpoise.store.commit.duration", "From sending a commit until it is durable", &SHORT);
         engine.store().time_commits(move |time| commits.record(time.as_secs_f64(), &[]));
-        survey::register(&meter, engine, clock);
+        gauges::register(&meter, engine, clock);
 
         let metrics = Self {
             runs: counter("porpoise.runs", "Runs that have ended"),

@@ -8,9 +8,9 @@ use opentelemetry_otlp::{MetricExporter, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use percent_encoding::percent_decode_str;
 use porpoise_tls::{Identity, Trust};
-use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+use tonic::transport::{ClientTlsConfig, Endpoint};
 
-use super::collector::Collector;
+use super::collector::{Collector, Transport};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -18,12 +18,6 @@ pub(crate) struct Otlp {
     pub(super) resource: Resource,
     pub(super) spans: Option<Collector>,
     pub(super) metrics: Option<MetricExporter>,
-}
-
-pub(super) enum Transport {
-    /// With the signal's own URL.
-    Http(reqwest::Client, String),
-    Grpc(Channel),
 }
 
 /// An empty variable counts as unset.

@@ -3,8 +3,8 @@
 mod access;
 mod blobs;
 mod fixed_tokens;
+mod memory;
 mod requests;
 mod revoked;
-mod room;
 mod site;
 mod stream;

@@ -1,0 +1,31 @@
+use porpoise_engine::Engine;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    auth::{Caller, Revocations, Revoked, Tokens, WorkerScope},
+    clock::Clock,
+    dispatcher::Dispatcher,
+    random::Random,
+    webhooks::RateLimits,
+};
+
+/// What one gateway's loops, sessions and handlers share.
+pub(crate) struct Context {
+    pub engine: Engine,
+    pub clock: Clock,
+    pub random: Random,
+    pub dispatcher: Dispatcher,
+    pub tokens: Tokens,
+    pub revocations: Revocations,
+    pub worker_scope: WorkerScope,
+    pub webhook_limits: RateLimits,
+    /// Cancelled when workers' streams and long requests must end.
+    pub stopping: CancellationToken,
+}
+
+impl Context {
+    /// Ends when the caller's token is revoked.
+    pub fn revoked(&self, caller: &Caller) -> Revoked {
+        self.revocations.watch(caller, &self.random)
+    }
+}

@@ -1,0 +1,164 @@
+//! Makes batches of the messages that have arrived, and routes each commit's outcome to those who wait for it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use porpoise_engine::{Batch, Dispatched, Error, Offer, STEAL_AFTER, Sightings, Started};
+use porpoise_schema::AttemptId;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+
+use super::inbox::{ITEM_BYTES, Item, Message, Order, StreamId, Work};
+
+/// The most starts and reports in a batch, and about the most bytes of their data.
+const BATCH_ITEMS: usize = 512;
+const BATCH_BYTES: usize = 384 << 10;
+
+#[derive(Default)]
+pub(crate) struct Batcher {
+    waiting: VecDeque<Item>,
+    streams: BTreeMap<StreamId, Stream>,
+    /// The queue may hold something for a free slot.
+    look: bool,
+    sightings: Sightings,
+    /// When to see whether other gateways have left their tasks standing.
+    pub look_again: Option<Instant>,
+}
+
+struct Stream {
+    offer: Offer,
+    /// Dropping this ends the stream.
+    orders: mpsc::UnboundedSender<Order>,
+}
+
+/// Who waits for a batch, in its order.
+#[derive(Default)]
+pub(crate) struct Replies {
+    starts: Vec<oneshot::Sender<Result<Started, Error>>>,
+    reports: Vec<StreamId>,
+}
+
+impl Batcher {
+    pub fn handle(&mut self, message: Message) {
+        match message {
+            Message::Item(item) => self.waiting.push_back(item),
+            Message::Left(id) => drop(self.streams.remove(&id)),
+            Message::Look => self.look = true,
+            Message::Joined(offer, orders) => {
+                self.streams.insert(offer.epoch, Stream { offer, orders });
+                self.look = true;
+            }
+            Message::Credit(id, capacity, _place) => {
+                if let Some(Stream { offer, .. }) = self.streams.get_mut(&id) {
+                    // Another gateway may have recorded some of its results. The store corrects a
+                    // count that is too low, but one too high would leave slots empty.
+                    (offer.capacity, offer.held) = (capacity, 0);
+                    self.look = true;
+                }
+            }
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.waiting.is_empty() || self.look && self.has_free_slots()
+    }
+
+    pub fn has_free_slots(&self) -> bool {
+        self.streams.values().any(|stream| stream.offer.free() > 0)
+    }
+
+    pub fn take_batch(&mut self) -> (Batch, Replies) {
+        let offers = self.streams.values().map(|stream| stream.offer.clone()).collect();
+        let (mut batch, mut replies) =
+            (Batch { offers, sightings: self.sightings.clone(), ..Batch::default() }, Replies::default());
+        let mut bytes = 0;
+        for _ in 0..BATCH_ITEMS {
+            let Some(Item { work, permit }) = self.waiting.pop_front_if(|_| bytes < BATCH_BYTES) else {
+                break;
+            };
+            bytes += permit.num_permits() - ITEM_BYTES;
+            match work {
+                // Its client has gone, and may well be starting the same run through another gateway.
+                Work::Start(_, reply) if reply.is_closed() => {}
+                Work::Start(start, reply) => {
+                    batch.starts.push(*start);
+                    replies.starts.push(reply);
+                }
+                Work::Report(report, stream) => {
+                    batch.reports.push(report);
+                    replies.reports.push(stream);
+                }
+            }
+        }
+        self.look = false;
+        (batch, replies)
+    }
+
+    pub fn answer(
+        &mut self,
+        batch: &Batch,
+        replies: Replies,
+        result: Result<Dispatched, Error>,
+    ) -> Result<(), Error> {
+        match result {
+            Ok(outcome) => {
+                self.hand_out(batch, replies, outcome);
+                Ok(())
+            }
+            Err(error) => {
+                self.give_up(replies, &error);
+                Err(error)
+            }
+        }
+    }
+
+    fn hand_out(&mut self, batch: &Batch, replies: Replies, outcome: Dispatched) {
+        self.look = outcome.more;
+        self.look_again = (!outcome.sightings.is_empty()).then(|| Instant::now() + STEAL_AFTER);
+        self.sightings = outcome.sightings;
+        let mut acks = BTreeMap::<StreamId, Vec<AttemptId>>::new();
+        for (stream, report) in replies.reports.into_iter().zip(&batch.reports) {
+            acks.entry(stream).or_default().push(report.attempt);
+        }
+        let mut claims = BTreeMap::<_, Vec<_>>::new();
+        for claim in outcome.claims {
+            claims.entry(claim.session).or_default().push(claim);
+        }
+        self.streams.retain(|id, Stream { offer, orders }| {
+            let order = |order| drop(orders.send(order));
+            acks.remove(id).map(Order::Ack).map(order);
+            match outcome.leases.get(&offer.session) {
+                None => {}
+                Some(Some(lease)) if lease.epoch == Some(*id) => offer.held = lease.held,
+                Some(_) => return false,
+            }
+            claims.remove(&offer.session).map(Order::Assign).map(order);
+            if outcome.in_doubt.contains(&offer.session) {
+                order(Order::Reconcile(None));
+            }
+            true
+        });
+        for (reply, started) in replies.starts.into_iter().zip(outcome.starts) {
+            let _ = reply.send(started);
+        }
+    }
+
+    /// Fails all that waits, so that nobody queues behind one long timeout after another. Workers
+    /// keep their reports, and send them again on their next stream.
+    fn give_up(&mut self, mut replies: Replies, error: &Error) {
+        for Item { work, .. } in self.waiting.drain(..) {
+            match work {
+                Work::Start(_, reply) => replies.starts.push(reply),
+                Work::Report(_, stream) => replies.reports.push(stream),
+            }
+        }
+        for reply in replies.starts {
+            let _ = reply.send(Err(error.clone()));
+        }
+        for stream in replies.reports {
+            self.streams.remove(&stream);
+        }
+        self.look = true;
+    }
+}

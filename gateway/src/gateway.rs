@@ -1,0 +1,188 @@
+use std::{net::Ipv4Addr, pin::pin, sync::Arc, time::Duration};
+
+use futures::future::OptionFuture;
+use porpoise_engine::{Bucket, Ending, Engine, Keyring, Retention};
+use porpoise_schema::Role;
+use porpoise_store::Store;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    auth::{ANY_GROUP, FixedToken, new_secret},
+    clock::Clock,
+    config::Config,
+    error::Error,
+    grpc, http,
+    listen::Listener,
+    loops,
+    memory::Budget,
+    node::Node,
+    telemetry::{ExportThread, Otlp, Telemetry},
+};
+
+/// How long requests under way get to finish at a stop.
+const STOP_GRACE: Duration = Duration::from_secs(10);
+/// The owner of an in-process worker's session. No stored token can have this name.
+const HOSTED: &str = "/hosted";
+
+/// A [`Node`] on the network, with its telemetry and its background loops.
+pub struct Gateway {
+    engine: Engine,
+    listeners: Vec<Listener>,
+    hooks: Option<Listener>,
+    tokens: Vec<FixedToken>,
+    clock: Clock,
+    retention: Retention,
+    fires_schedules: bool,
+    otlp: Otlp,
+}
+
+/// Where a worker in this process finds its gateway.
+pub struct LocalWorker {
+    pub url: String,
+    pub token: String,
+}
+
+impl Gateway {
+    /// Reads the `OTEL_*` variables, opens the port and checks the store's format. Nothing is answered until [`Self::serve`].
+    pub async fn bind(store: Store, config: Config) -> Result<Self, Error> {
+        config.check()?;
+        let otlp = Otlp::from_env().map_err(Error::Telemetry)?;
+        let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
+        let engine = Engine::open(store, config.public_url.as_deref().unwrap_or(listener.url())).await?;
+        Ok(Self {
+            engine,
+            listeners: vec![listener],
+            hooks: OptionFuture::from(config.hooks_listen.map(|it| Listener::bind(it, config.tls.as_ref())))
+                .await
+                .transpose()?,
+            tokens: config.tokens,
+            clock: Clock::system(),
+            retention: Retention::default(),
+            fires_schedules: true,
+            otlp,
+        })
+    }
+
+    /// Without this, it deletes no run and no version.
+    pub fn retaining(self, retention: Retention) -> Self {
+        Self { retention, ..self }
+    }
+
+    /// It then starts only the runs that it is asked for.
+    pub fn without_schedules(self) -> Self {
+        Self { fires_schedules: false, ..self }
+    }
+
+    /// Without this, it can neither store nor read a secret.
+    pub fn with_keyring(self, keyring: Keyring) -> Self {
+        Self { engine: self.engine.with_keyring(keyring), ..self }
+    }
+
+    /// Where large files go. Every gateway of a store needs the same one.
+    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
+        Self { engine: self.engine.with_bucket(bucket), ..self }
+    }
+
+    /// How a client on this machine reaches it.
+    pub fn url(&self) -> String {
+        self.listeners[0].url().to_owned()
+    }
+
+    /// The same for its port for webhooks, if it has one.
+    pub fn hooks_url(&self) -> Option<&str> {
+        self.hooks.as_ref().map(Listener::url)
+    }
+
+    /// Some of the stored secrets whose key it lacks, if there are any.
+    pub async fn locked_secrets(&self) -> Result<Vec<String>, Error> {
+        Ok(self.engine.locked_secrets().await?)
+    }
+
+    /// Releases the tasks of earlier in-process workers now instead of after a lease. Only for a store
+    /// that no other process can have open, which proves that they are dead.
+    pub async fn release_hosted(&self) -> Result<(), Error> {
+        for (session, _) in
+            self.engine.sessions().await?.into_iter().filter(|(_, worker)| worker.owner == HOSTED)
+        {
+            self.engine.end_session(session, Ending::Dead, self.clock.now()).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes a loopback port and a token for a worker in this process.
+    pub async fn host_worker(&mut self) -> Result<LocalWorker, Error> {
+        let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
+        let local = LocalWorker { url: listener.url().to_owned(), token: new_secret() };
+        let groups = vec![ANY_GROUP.into()];
+        self.tokens.push(FixedToken {
+            secret: local.token.clone(),
+            name: HOSTED.into(),
+            role: Role::Worker,
+            groups,
+        });
+        self.listeners.push(listener);
+        Ok(local)
+    }
+
+    /// Serves until `stop`, or until its store can never be written again. It then answers the requests under way and returns.
+    pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
+        let (store, stop) = (self.engine.store().clone(), stop.child_token());
+        let mut serving = pin!(self.serve_until(stop.clone()));
+        tokio::select! {
+            served = &mut serving => served,
+            failure = store.failed() => {
+                stop.cancel();
+                let _ = serving.await;
+                Err(porpoise_engine::Error::from(failure).into())
+            }
+        }
+    }
+
+    async fn serve_until(self, stop: CancellationToken) -> Result<(), Error> {
+        let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
+        let engine = self.engine.with_observer(telemetry.clone());
+        let (node, task_path) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());
+        let (cx, spans_dropped) = (node.cx.clone(), telemetry.metrics.spans_dropped.clone());
+        let exporting = telemetry.start_export().map_err(|error| Error::Loops(error.to_string()))?;
+        // On a thread of their own these loops never queue behind requests, nor requests behind them.
+        let (runtime, halt) = (tokio::runtime::Handle::current(), CancellationToken::new());
+        let (task_path, halt) = (halt.clone().run_until_cancelled_owned(task_path), halt.drop_guard());
+        let mut task_path = tokio::task::spawn_blocking(move || runtime.block_on(task_path));
+        let mut background = tokio::spawn(async move {
+            tokio::join!(
+                node.run_retention(self.retention),
+                loops::drop_old_spans(&node.cx, spans_dropped),
+                OptionFuture::from(self.fires_schedules.then(|| node.run_schedules())),
+            );
+        });
+        let hooks_router = http::webhooks_router(&cx);
+        let router = http::router(&cx, telemetry.clone()).merge(grpc::router(&cx));
+        let (budget, connections) = (Arc::new(Budget::default()), TaskTracker::new());
+        let accepting = self
+            .listeners
+            .into_iter()
+            .map(|listener| (listener, &router))
+            .chain(self.hooks.map(|it| (it, &hooks_router)));
+        let accepting = Vec::from_iter(
+            accepting.map(|(listener, router)| listener.serve(router, &budget, &connections, &stop)),
+        );
+        let served = async {
+            futures::future::join_all(accepting).await;
+            connections.close();
+            let _ = tokio::time::timeout(STOP_GRACE, connections.wait()).await;
+        };
+        tokio::select! {
+            () = served => {}
+            never = budget.sweep() => match never {},
+            error = loops::until_outdated(&cx) => return Err(error.into()),
+            // A gateway without its loops would accept runs and never move them.
+            ended = &mut task_path => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
+            Err(panic) = &mut background => return Err(Error::Loops(panic.to_string())),
+        }
+        drop(halt);
+        background.abort();
+        let _ = tokio::join!(task_path, background);
+        tokio::join!(OptionFuture::from(exporting.map(ExportThread::finish)), telemetry.metrics.stop());
+        Ok(())
+    }
+}

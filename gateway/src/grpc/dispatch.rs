@@ -1,0 +1,153 @@
+//! The calls that workers make.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use porpoise_engine::{Error, LogPiece};
+use porpoise_proto::{self as proto, dispatch_service_server::DispatchService};
+use porpoise_schema::{AttemptId, Digest, SessionId};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{
+    auth::Caller,
+    context::Context,
+    memory::{self, Exhausted},
+    session,
+    upload::{self, Failure, READ_BYTES},
+};
+
+/// Messages that may wait for a worker that is slow to read.
+const DOWN_MESSAGES: usize = 4;
+
+fn open<T>(request: Request<T>) -> (Caller, T) {
+    let (_, mut extensions, message) = request.into_parts();
+    (extensions.remove().expect("the guard has named the caller"), message)
+}
+
+pub(super) struct Service(pub Arc<Context>);
+
+#[tonic::async_trait]
+impl DispatchService for Service {
+    type AttachStream = BoxStream<'static, Result<proto::AttachResponse, Status>>;
+    type FetchBlobStream = BoxStream<'static, Result<proto::FetchBlobResponse, Status>>;
+
+    async fn attach(
+        &self,
+        request: Request<Streaming<proto::AttachRequest>>,
+    ) -> Result<Response<Self::AttachStream>, Status> {
+        let (caller, up) = open(request);
+        let (cx, (down, messages)) = (self.0.clone(), mpsc::channel(DOWN_MESSAGES));
+        let up = tokio_stream::StreamExt::map_while(up, Result::ok);
+        let session = tokio::spawn(async move { session::serve(&cx, &caller, up, &down).await });
+        let ending = futures::stream::once(session).filter_map(|ended| async { ended.ok()?.err().map(Err) });
+        Ok(Response::new(ReceiverStream::new(messages).map(Ok).chain(ending).boxed()))
+    }
+
+    async fn append_logs(
+        &self,
+        request: Request<proto::AppendLogsRequest>,
+    ) -> Result<Response<proto::AppendLogsResponse>, Status> {
+        let (caller, request) = open(request);
+        let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
+        let bytes: usize = request.pieces.iter().map(|piece| piece.data.len()).sum();
+        if bytes > proto::MAX_LOG_APPEND_BYTES || request.pieces.len() > proto::MAX_LOG_APPEND_PIECES {
+            return Err(invalid("too much log for one request"));
+        }
+        let pieces =
+            request.pieces.iter().filter(|piece| piece.offset <= proto::MAX_LOG_BYTES).map(|piece| {
+                Ok(LogPiece {
+                    attempt: AttemptId::from_token(&piece.token).map_err(invalid)?,
+                    offset: piece.offset,
+                    data: &piece.data,
+                })
+            });
+        let pieces = pieces.collect::<Result<Vec<_>, Status>>()?;
+        if let Some(worker) = self.0.worker_scope.own_session(&caller, session).await.map_err(status)? {
+            self.0.engine.append_logs(session, &worker.owner, &pieces).await.map_err(status)?;
+        }
+        Ok(Response::new(proto::AppendLogsResponse {}))
+    }
+
+    async fn fetch_blob(
+        &self,
+        request: Request<proto::FetchBlobRequest>,
+    ) -> Result<Response<Self::FetchBlobStream>, Status> {
+        let (caller, request) = open(request);
+        let digest = Digest::try_from(request.sha256.as_slice()).map_err(invalid)?;
+        if !self.0.worker_scope.may_fetch(&caller, memory::connection(), digest).await.map_err(status)? {
+            return Err(Status::not_found("no attempt that this token holds is given that file"));
+        }
+        let parts =
+            memory::paced(self.0.engine.stream_blob(digest).await.map_err(status)?, READ_BYTES).await?;
+        Ok(Response::new(parts.map_ok(|data| proto::FetchBlobResponse { data }).map_err(status).boxed()))
+    }
+
+    async fn put_blob(
+        &self,
+        request: Request<Streaming<proto::PutBlobRequest>>,
+    ) -> Result<Response<proto::PutBlobResponse>, Status> {
+        let (caller, mut parts) = open(request);
+        let first = parts.message().await?.ok_or_else(|| invalid("an upload needs a hash"))?;
+        let digest = Digest::try_from(first.sha256.as_slice()).map_err(invalid)?;
+        let engine = &self.0.engine;
+        // What only others have uploaded must be sent whole, or a hash would be enough to learn of it and to name it.
+        if engine.uploads(caller.secret, &[digest]).await.map_err(status)? == [None]
+            || engine.hold_blob(digest, self.0.clock.now()).await.map_err(status)?.is_none()
+        {
+            let pieces = futures::stream::iter([Ok(first.data)]).chain(parts.map_ok(|part| part.data));
+            upload::store(&self.0, digest, first.size, pieces).await.map_err(|failure| match failure {
+                Failure::Engine(error) => status(error),
+                Failure::Memory(full) => full.into(),
+                Failure::Stalled | Failure::CutOff(_) => Status::aborted(failure.to_string()),
+                _ => Status::failed_precondition(failure.to_string()),
+            })?;
+            engine.note_upload(digest, caller.secret).await.map_err(status)?;
+        }
+        Ok(Response::new(proto::PutBlobResponse {}))
+    }
+
+    async fn note_job(
+        &self,
+        request: Request<proto::NoteJobRequest>,
+    ) -> Result<Response<proto::NoteJobResponse>, Status> {
+        let (caller, request) = open(request);
+        let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
+        let attempt = AttemptId::from_token(&request.token).map_err(invalid)?;
+        if !(1..=proto::MAX_JOB_ID_BYTES).contains(&request.job_id.len()) {
+            return Err(invalid(format!("a job's id has from 1 to {} bytes", proto::MAX_JOB_ID_BYTES)));
+        }
+        if let Some(worker) = self.0.worker_scope.own_session(&caller, session).await.map_err(status)? {
+            let noted = match request.has_ended {
+                true => self.0.engine.note_job_end(session, &worker.owner, attempt, &request.job_id).await,
+                false => self.0.engine.note_job(session, &worker.owner, attempt, &request.job_id).await,
+            };
+            noted.map_err(status)?;
+        }
+        Ok(Response::new(proto::NoteJobResponse {}))
+    }
+}
+
+fn invalid(why: impl ToString) -> Status {
+    Status::invalid_argument(why.to_string())
+}
+
+impl From<Exhausted> for Status {
+    fn from(full: Exhausted) -> Self {
+        Self::resource_exhausted(full.to_string())
+    }
+}
+
+fn status(error: Error) -> Status {
+    match error {
+        Error::NotFound(what) => Status::not_found(what),
+        Error::Damaged(_) => Status::data_loss(error.to_string()),
+        // The bucket has been tried for long enough already.
+        Error::Bucket(_) | Error::Store(porpoise_store::Error::Full(_)) => {
+            Status::failed_precondition(error.to_string())
+        }
+        Error::Store(error) => Status::unavailable(error.to_string()),
+        other => Status::internal(other.to_string()),
+    }
+}

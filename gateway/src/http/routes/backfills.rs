@@ -1,0 +1,72 @@
+use axum::{
+    Json,
+    body::Body,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use porpoise_schema::{
+    RunId,
+    api::{Backfill, BackfillPreview, NewBackfill, Page},
+};
+
+use crate::http::{
+    extract::{self, Caller, Cx, Paging, Path, Query},
+    problem::Problem,
+};
+
+/// Starts runs of a workflow for instants in the past, a few at a time.
+#[utoipa::path(
+    post, path = "/v1/workflows/{name}/backfills", operation_id = "start_backfill", params(("name" = String, Path)),
+    request_body = NewBackfill,
+    responses(
+        (status = 201, description = "It is stored, and has begun", body = Backfill),
+        (status = 200, description = "For a dry run", body = BackfillPreview),
+    ),
+)]
+pub(super) async fn start(
+    cx: Cx,
+    caller: Caller,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Response, Problem> {
+    let (name, request): (_, NewBackfill) = (extract::name("workflow", &name)?, extract::json(body).await?);
+    let now = cx.clock.now();
+    if request.dry_run {
+        return Ok(Json(cx.engine.preview_backfill(&name, &request, now).await?).into_response());
+    }
+    let id = cx.random.run_id(now.wall);
+    cx.engine.start_backfill(id, &name, &request, &caller.name, now).await?;
+    let location = [(header::LOCATION, format!("/v1/backfills/{id}"))];
+    Ok((StatusCode::CREATED, location, Json(cx.engine.backfill(id).await?)).into_response())
+}
+
+/// Lists backfills, newest first.
+#[utoipa::path(get, path = "/v1/backfills", operation_id = "list_backfills", params(Paging), responses((status = 200, body = Page<Backfill>)))]
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Backfill>>, Problem> {
+    Ok(Json(cx.engine.backfills(paging.cursor()?, paging.limit()?).await?))
+}
+
+/// Gets a backfill, with its progress.
+#[utoipa::path(get, path = "/v1/backfills/{id}", operation_id = "get_backfill", params(("id" = String, Path)), responses((status = 200, body = Backfill)))]
+pub(super) async fn get(cx: Cx, Path(id): Path<String>) -> Result<Json<Backfill>, Problem> {
+    Ok(Json(cx.engine.backfill(parse(&id)?).await?))
+}
+
+/// Cancels a backfill and those of its runs that are under way.
+#[utoipa::path(
+    post, path = "/v1/backfills/{id}/cancel", operation_id = "cancel_backfill", params(("id" = String, Path)),
+    responses((status = 202, body = Backfill)),
+)]
+pub(super) async fn cancel(
+    cx: Cx,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> Result<(StatusCode, Json<Backfill>), Problem> {
+    let id = parse(&id)?;
+    cx.engine.cancel_backfill(id, &caller.name, cx.clock.now()).await?;
+    Ok((StatusCode::ACCEPTED, Json(cx.engine.backfill(id).await?)))
+}
+
+fn parse(id: &str) -> Result<RunId, Problem> {
+    id.parse().map_err(|_| Problem::not_found(format!("there is no backfill {id:?}")))
+}

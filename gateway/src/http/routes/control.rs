@@ -1,0 +1,102 @@
+use axum::{Json, body::Body, http::StatusCode};
+use porpoise_schema::api::{Action, Mark, Page, Retried, Retry, Run};
+
+use super::{runs::after_waiting, tasks};
+use crate::http::{
+    extract::{self, Caller, Cx, Paging, Path, Query, Wait},
+    problem::Problem,
+};
+
+/// Cancels a run. Nothing more of it starts, and it ends once its running tasks have been stopped.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/cancel", operation_id = "cancel_run", params(("id" = String, Path), Wait),
+    responses((status = 202, body = Run)),
+)]
+pub(super) async fn cancel(
+    cx: Cx,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+) -> Result<(StatusCode, Json<Run>), Problem> {
+    let (id, wait) = (cx.engine.find_run(&id).await?, wait.admit().await?);
+    cx.engine.cancel(id, &caller.name, cx.clock.now()).await?;
+    Ok((StatusCode::ACCEPTED, Json(after_waiting(&cx, &caller, id, wait).await?)))
+}
+
+/// Pauses a run and its child runs. Running attempts go on, and no task starts.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/pause", operation_id = "pause_run", params(("id" = String, Path)),
+    responses((status = 200, body = Run)),
+)]
+pub(super) async fn pause(cx: Cx, caller: Caller, Path(id): Path<String>) -> Result<Json<Run>, Problem> {
+    set_paused(&cx, &caller, &id, true).await
+}
+
+/// Lets a paused run go on.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/resume", operation_id = "resume_run", params(("id" = String, Path)),
+    responses((status = 200, body = Run)),
+)]
+pub(super) async fn resume(cx: Cx, caller: Caller, Path(id): Path<String>) -> Result<Json<Run>, Problem> {
+    set_paused(&cx, &caller, &id, false).await
+}
+
+async fn set_paused(cx: &Cx, caller: &Caller, id: &str, paused: bool) -> Result<Json<Run>, Problem> {
+    let id = cx.engine.find_run(id).await?;
+    cx.engine.set_paused(id, paused, &caller.name, cx.clock.now()).await?;
+    Ok(Json(cx.engine.run(id).await?))
+}
+
+/// Runs tasks of a run that has ended again: by default those that failed, and all that follows them.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/retry", operation_id = "retry_run", params(("id" = String, Path), Wait),
+    request_body = Option<Retry>, responses((status = 200, body = Retried)),
+)]
+pub(super) async fn retry(
+    cx: Cx,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+    body: Body,
+) -> Result<Json<Retried>, Problem> {
+    let (id, wait, request) =
+        (cx.engine.find_run(&id).await?, wait.admit().await?, extract::json(body).await?);
+    let again = cx.engine.retry(id, &request, &caller.name, cx.clock.now()).await?;
+    Ok(Json(Retried { run: after_waiting(&cx, &caller, id, wait).await?, again }))
+}
+
+/// Marks a task as succeeded: one that waits, or one that failed or was cancelled in a run that has ended.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/tasks/{name}/mark", operation_id = "mark_task",
+    params(("id" = String, Path), ("name" = String, Path)), request_body = Option<Mark>,
+    responses((status = 200, body = Retried)),
+)]
+pub(super) async fn mark(
+    cx: Cx,
+    caller: Caller,
+    Path(path): Path<(String, String)>,
+    body: Body,
+) -> Result<Json<Retried>, Problem> {
+    let request: Mark = extract::json(body).await?;
+    extract::check_comment(&request.comment)?;
+    let (id, task) = tasks::find(&cx, &path).await?;
+    let again = cx.engine.mark(id, task, &request, &caller.name, cx.clock.now()).await?;
+    Ok(Json(Retried { run: cx.engine.run(id).await?, again }))
+}
+
+/// Lists what people have done to a run, oldest first.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/actions", operation_id = "list_actions", params(("id" = String, Path), Paging),
+    responses((status = 200, body = Page<Action>)),
+)]
+pub(super) async fn actions(
+    cx: Cx,
+    Path(id): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Action>>, Problem> {
+    Ok(Json(
+        cx.engine
+            .actions(cx.engine.find_run(&id).await?, paging.cursor()?.unwrap_or(0), paging.limit()?)
+            .await?,
+    ))
+}

@@ -1,0 +1,55 @@
+//! The health of the gateway and of its workers.
+
+use std::sync::Arc;
+
+use axum::{Extension, Json, http::header, response::IntoResponse};
+use porpoise_schema::{
+    api::{Page, StoreStats, Worker},
+    keys,
+};
+
+use crate::http::{
+    extract::{Cx, Paging, Query},
+    problem::Problem,
+};
+
+/// Says that the process is up.
+#[utoipa::path(get, path = "/healthz", operation_id = "live", security(()), responses((status = 200, body = String)))]
+pub(super) async fn live() -> &'static str {
+    "ok\n"
+}
+
+/// Says that the store can be read, and has not failed to be written.
+#[utoipa::path(get, path = "/readyz", operation_id = "ready", security(()), responses((status = 200, body = String)))]
+pub(super) async fn ready(cx: Cx) -> Result<&'static str, Problem> {
+    // Anyone may ask, so the cause stays in the gateway's log.
+    cx.engine.store().health().map_err(|error| match error {
+        porpoise_store::Error::Full(_) => Problem::unavailable("the store's disk is full"),
+        _ => Problem::unavailable("the store cannot be written"),
+    })?;
+    cx.engine.peek(&keys::format()).await.map_err(|_| Problem::unavailable("the store is unavailable"))?;
+    Ok("ok\n")
+}
+
+/// Gives the metrics in Prometheus's text format.
+#[utoipa::path(get, path = "/metrics", operation_id = "get_metrics", responses((status = 200, body = String, content_type = "text/plain")))]
+pub(super) async fn metrics(
+    telemetry: Extension<Arc<crate::telemetry::Telemetry>>,
+) -> Result<impl IntoResponse, Problem> {
+    let text = telemetry.metrics.text().await.map_err(Problem::internal)?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+/// Lists the workers whose leases have not ended.
+#[utoipa::path(get, path = "/v1/workers", operation_id = "list_workers", params(Paging), responses((status = 200, body = Page<Worker>)))]
+pub(super) async fn workers(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Worker>>, Problem> {
+    Ok(Json(cx.engine.workers(paging.cursor()?, paging.limit()?, cx.clock.now()).await?))
+}
+
+/// Counts what this gateway has asked of the store since it started.
+#[utoipa::path(get, path = "/v1/store", operation_id = "get_store_stats", responses((status = 200, body = StoreStats)))]
+pub(super) async fn store(cx: Cx) -> Json<StoreStats> {
+    let porpoise_store::Stats { commits, conflicts, keys_read, keys_written, bytes_committed } =
+        cx.engine.store().stats();
+    Json(StoreStats { commits, conflicts, keys_read, keys_written, bytes_committed })
+}

@@ -1,0 +1,45 @@
+use axum::{Json, body::Body, http::StatusCode};
+use porpoise_schema::api::{NewPool, Page, Pool};
+
+use crate::http::{
+    extract::{self, Caller, Cx, Paging, Path, Query},
+    problem::Problem,
+};
+
+/// Makes or resizes a pool. Tasks that have a place keep it.
+#[utoipa::path(
+    put, path = "/v1/pools/{name}", operation_id = "set_pool", params(("name" = String, Path)),
+    request_body = NewPool, responses((status = 200, body = Pool)),
+)]
+pub(super) async fn put(
+    cx: Cx,
+    caller: Caller,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Json<Pool>, Problem> {
+    let (name, NewPool { limit }) = (extract::name("pool", &name)?, extract::json(body).await?);
+    cx.engine.set_pool(&name, limit, &caller.name, cx.clock.now()).await?;
+    Ok(Json(cx.engine.pool(&name).await?))
+}
+
+/// Gets a pool.
+#[utoipa::path(get, path = "/v1/pools/{name}", operation_id = "get_pool", params(("name" = String, Path)), responses((status = 200, body = Pool)))]
+pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Result<Json<Pool>, Problem> {
+    Ok(Json(cx.engine.pool(&extract::name("pool", &name)?).await?))
+}
+
+/// Lists the pools by name, with those that tasks wait for and nobody has made.
+#[utoipa::path(get, path = "/v1/pools", operation_id = "list_pools", params(Paging), responses((status = 200, body = Page<Pool>)))]
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Pool>>, Problem> {
+    Ok(Json(cx.engine.pools(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+}
+
+/// Deletes a pool that no task holds or waits for.
+#[utoipa::path(
+    delete, path = "/v1/pools/{name}", operation_id = "delete_pool", params(("name" = String, Path)),
+    responses((status = 204, description = "It is deleted")),
+)]
+pub(super) async fn delete(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
+    cx.engine.delete_pool(&extract::name("pool", &name)?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,149 @@
+use std::time::Duration;
+
+use axum::{
+    Json,
+    body::Body,
+    http::{HeaderMap, HeaderName, StatusCode, header},
+};
+use porpoise_engine::Error;
+use porpoise_schema::{
+    RunId, RunState,
+    api::{Page, Run, StartRun},
+    footprint,
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    auth,
+    context::Context,
+    http::{
+        extract::{self, Caller, Cx, Paging, Path, Query, Wait},
+        problem::Problem,
+    },
+    memory, starts,
+    telemetry::caller_trace,
+};
+
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
+const BODY_WITHIN: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Filter {
+    workflow: Option<String>,
+    #[param(value_type = Option<RunState>)]
+    state: Option<String>,
+    /// From 1 to 1000; 100 by default.
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+/// Starts a run of a workflow's latest version, and answers once it is durable.
+#[utoipa::path(
+    post, path = "/v1/workflows/{name}/runs", operation_id = "start_run",
+    params(
+        ("name" = String, Path), Wait,
+        ("traceparent" = Option<String>, Header, description = "The run's spans hang under this"),
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat with the same key gets the same run"),
+    ),
+    request_body = Option<StartRun>,
+    responses(
+        (status = 201, description = "The new run", body = Run),
+        (status = 200, description = "The run that this idempotency key made earlier", body = Run),
+    ),
+)]
+pub(super) async fn start(
+    cx: Cx,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(wait): Query<Wait>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(StatusCode, [(HeaderName, String); 1], Json<Run>), Problem> {
+    let (name, wait, key) =
+        (extract::name("workflow", &name)?, wait.admit().await?, idempotency_key(&headers)?);
+    let body = extract::bytes_within(body, extract::BODY, extract::MAX_JSON_BYTES, BODY_WITHIN).await?;
+    let admitted = (cx.dispatcher.admit_start(&body)?, memory::reserve(footprint::of_json(&body)).await?);
+    let (mut run, end) =
+        starts::start(&cx, &name, &extract::parse(body)?, key, &caller.name, caller_trace(&headers)).await?;
+    drop(admitted);
+    let status = if end.is_some() { StatusCode::CREATED } else { StatusCode::OK };
+    if let Some(wait) = wait
+        && let Ok(_room) = memory::reserve(footprint::of(&run.params)).await
+    {
+        let id = cx.engine.find_run(&run.id).await?;
+        let waited = match end {
+            Some(end) => {
+                ended_within(&cx, &caller, id, wait, end.wait(&run, cx.random.poll_interval())).await
+            }
+            None => Box::pin(after_waiting(&cx, &caller, id, Some(wait))).await,
+        };
+        // The run exists, so trouble while waiting must not hide its id from the client.
+        run = waited.unwrap_or(run);
+    }
+    Ok((status, [(header::LOCATION, format!("/v1/runs/{}", run.id))], Json(run)))
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+    let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
+    match std::str::from_utf8(value.as_bytes()) {
+        Ok(key) if (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()) => Ok(Some(key)),
+        _ => Err(Problem::invalid(format!(
+            "Idempotency-Key is text of 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes"
+        ))),
+    }
+}
+
+pub(super) async fn after_waiting(
+    cx: &Context,
+    caller: &auth::Caller,
+    id: RunId,
+    wait: Option<Duration>,
+) -> Result<Run, Error> {
+    match wait {
+        Some(wait) => {
+            ended_within(cx, caller, id, wait, cx.engine.ended_run(id, cx.random.poll_interval())).await
+        }
+        None => cx.engine.run(id).await,
+    }
+}
+
+/// The run as it has `ended`, or else as it is after `wait` or when the caller's token is revoked.
+async fn ended_within(
+    cx: &Context,
+    caller: &auth::Caller,
+    id: RunId,
+    wait: Duration,
+    ended: impl Future<Output = Result<Run, Error>>,
+) -> Result<Run, Error> {
+    let ended = std::pin::pin!(tokio::time::timeout(wait, ended));
+    match cx.stopping.run_until_cancelled(cx.revoked(caller).before(ended)).await {
+        Some(Some(Ok(run))) => run,
+        _ => Box::pin(cx.engine.run(id)).await,
+    }
+}
+
+/// Gets a run.
+#[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), Wait), responses((status = 200, body = Run)))]
+pub(super) async fn get(
+    cx: Cx,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+) -> Result<Json<Run>, Problem> {
+    Ok(Json(after_waiting(&cx, &caller, cx.engine.find_run(&id).await?, wait.admit().await?).await?))
+}
+
+/// Lists runs, newest first.
+#[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Filter), responses((status = 200, body = Page<Run>)))]
+pub(super) async fn list(cx: Cx, Query(filter): Query<Filter>) -> Result<Json<Page<Run>>, Problem> {
+    let paging = Paging { limit: filter.limit, cursor: filter.cursor };
+    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let workflow = given(filter.workflow).map(|name| extract::name("workflow", &name)).transpose()?;
+    let state = given(filter.state).map(|state| state.parse()).transpose();
+    let state = state.map_err(|expected| Problem::invalid(format!("state: {expected}")))?;
+    Ok(Json(cx.engine.runs(workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?))
+}

@@ -1,0 +1,64 @@
+use axum::Json;
+use porpoise_schema::api::{MAX_PAGE, Page, Schedule};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::http::{
+    extract::{self, Caller, Cx, Paging, Path, Query},
+    problem::Problem,
+};
+
+const SHOWN: usize = 5;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Preview {
+    /// How many of the next instants to give, up to 1000; 5 by default.
+    count: Option<usize>,
+}
+
+/// Lists the schedules, by their workflows' names, each with its next instant.
+#[utoipa::path(get, path = "/v1/schedules", operation_id = "list_schedules", params(Paging), responses((status = 200, body = Page<Schedule>)))]
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Schedule>>, Problem> {
+    Ok(Json(cx.engine.schedules(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+}
+
+/// Gets a workflow's schedule, with its next instants and those that it skipped.
+#[utoipa::path(
+    get, path = "/v1/workflows/{name}/schedule", operation_id = "get_schedule", params(("name" = String, Path), Preview),
+    responses((status = 200, body = Schedule)),
+)]
+pub(super) async fn get(
+    cx: Cx,
+    Path(name): Path<String>,
+    Query(preview): Query<Preview>,
+) -> Result<Json<Schedule>, Problem> {
+    let count = Some(preview.count.unwrap_or(SHOWN)).filter(|&count| count <= MAX_PAGE);
+    let count = count.ok_or_else(|| Problem::invalid(format!("count is at most {MAX_PAGE}")))?;
+    Ok(Json(cx.engine.schedule(&extract::name("workflow", &name)?, count).await?))
+}
+
+/// Turns a schedule on. It does not catch up on the time that it was off.
+#[utoipa::path(
+    post, path = "/v1/workflows/{name}/schedule/on", operation_id = "enable_schedule", params(("name" = String, Path)),
+    responses((status = 200, body = Schedule)),
+)]
+pub(super) async fn on(cx: Cx, caller: Caller, Path(name): Path<String>) -> Result<Json<Schedule>, Problem> {
+    switch(&cx, &caller, &name, true).await
+}
+
+/// Turns a schedule off. Its runs go on.
+#[utoipa::path(
+    post, path = "/v1/workflows/{name}/schedule/off", operation_id = "disable_schedule", params(("name" = String, Path)),
+    responses((status = 200, body = Schedule)),
+)]
+pub(super) async fn off(cx: Cx, caller: Caller, Path(name): Path<String>) -> Result<Json<Schedule>, Problem> {
+    switch(&cx, &caller, &name, false).await
+}
+
+async fn switch(cx: &Cx, caller: &Caller, name: &str, enabled: bool) -> Result<Json<Schedule>, Problem> {
+    let name = extract::name("workflow", name)?;
+    cx.engine.switch_schedule(&name, enabled, &caller.name, cx.clock.now()).await?;
+    Ok(Json(cx.engine.schedule(&name, SHOWN).await?))
+}

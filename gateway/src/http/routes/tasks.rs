@@ -1,0 +1,179 @@
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Body,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use porpoise_engine::Error;
+use porpoise_schema::{
+    AttemptId, RunId, TaskState,
+    api::{Attempt, File, Page, Task},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    context::Context,
+    error,
+    http::{
+        extract::{Cx, Paging, Path, Query},
+        problem::Problem,
+    },
+    memory::{self, Reservation},
+};
+
+/// The memory that it takes to read a part of a log.
+const READ_BYTES: usize = 1 << 20;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LogQuery {
+    /// Keeps the answer open until the task ends, through its later attempts unless one is named.
+    follow: Option<bool>,
+    /// The latest by default.
+    attempt: Option<u32>,
+}
+
+/// Lists a run's tasks, in the file's order, each followed by its items. A page with large outputs may be shorter than `limit`.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Paging),
+    responses((status = 200, body = Page<Task>)),
+)]
+pub(super) async fn list(
+    cx: Cx,
+    Path(id): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Task>>, Problem> {
+    let first = paging.cursor()?.unwrap_or(0);
+    Ok(Json(cx.engine.tasks(cx.engine.find_run(&id).await?, first, paging.limit()?, cx.clock.now()).await?))
+}
+
+pub(super) async fn find(cx: &Context, (id, name): &(String, String)) -> Result<(RunId, u32), Problem> {
+    let run = cx.engine.find_run(id).await?;
+    Ok((run, cx.engine.find_task(run, name).await?))
+}
+
+pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Problem> {
+    let mut page = cx.engine.tasks(run, task, 1, cx.clock.now()).await?;
+    page.items.pop().ok_or_else(|| Problem::internal("the run has fewer tasks than its workflow"))
+}
+
+/// Gets a task.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}", operation_id = "get_task",
+    params(("id" = String, Path), ("name" = String, Path)), responses((status = 200, body = Task)),
+)]
+pub(super) async fn get(cx: Cx, Path(path): Path<(String, String)>) -> Result<Json<Task>, Problem> {
+    let (run, task) = find(&cx, &path).await?;
+    Ok(Json(read(&cx, run, task).await?))
+}
+
+/// Lists a task's attempts that have ended, oldest first.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}/attempts", operation_id = "list_attempts",
+    params(("id" = String, Path), ("name" = String, Path), Paging), responses((status = 200, body = Page<Attempt>)),
+)]
+pub(super) async fn attempts(
+    cx: Cx,
+    Path(path): Path<(String, String)>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Attempt>>, Problem> {
+    let (run, task) = find(&cx, &path).await?;
+    let first = AttemptId { run, task, number: paging.cursor()?.unwrap_or(1) };
+    Ok(Json(cx.engine.attempts(first, paging.limit()?).await?))
+}
+
+/// Lists a task's artifacts by path, all on one page. `GET /v1/blobs/{sha256}` downloads one.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}/artifacts", operation_id = "list_artifacts",
+    params(("id" = String, Path), ("name" = String, Path)), responses((status = 200, body = Page<File>)),
+)]
+pub(super) async fn artifacts(
+    cx: Cx,
+    Path(path): Path<(String, String)>,
+) -> Result<Json<Page<File>>, Problem> {
+    let (run, task) = find(&cx, &path).await?;
+    Ok(Json(Page { items: cx.engine.artifacts(run, task).await?, next: None }))
+}
+
+/// Streams what an attempt printed.
+#[utoipa::path(
+    get, path = "/v1/runs/{id}/tasks/{name}/logs", operation_id = "get_logs",
+    params(("id" = String, Path), ("name" = String, Path), LogQuery),
+    responses((status = 200, body = String, content_type = "text/plain")),
+)]
+pub(super) async fn logs(
+    cx: Cx,
+    Path(path): Path<(String, String)>,
+    Query(query): Query<LogQuery>,
+) -> Result<Response, Problem> {
+    let (run, task) = find(&cx, &path).await?;
+    let latest = read(&cx, run, task).await?.attempt;
+    let number = match query.attempt {
+        None => latest.max(1),
+        Some(number) if (1..=latest).contains(&number) => number,
+        Some(number) => return Err(Problem::not_found(format!("task {:?} has no attempt {number}", path.1))),
+    };
+    let follow = query.follow.unwrap_or(false);
+    if follow {
+        memory::admit_wait().await?;
+    }
+    let reader = LogReader {
+        first_room: Some(memory::reserve(READ_BYTES).await?),
+        cx: cx.0,
+        attempt: AttemptId { run, task, number },
+        offset: 0,
+        follow,
+        stay: query.attempt.is_some(),
+    };
+    let body = Body::from_stream(futures::stream::try_unfold(reader, LogReader::next));
+    let headers =
+        [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, body).into_response())
+}
+
+struct LogReader {
+    /// Taken before the answer begins, while that can still be a refusal.
+    first_room: Option<Reservation>,
+    cx: Arc<Context>,
+    attempt: AttemptId,
+    offset: u64,
+    follow: bool,
+    /// Does not go on to a later attempt.
+    stay: bool,
+}
+
+impl LogReader {
+    /// An error breaks the connection, so that a cut log cannot pass for a whole one.
+    async fn next(mut self) -> Result<Option<(Vec<u8>, Self)>, Error> {
+        loop {
+            let room = match self.first_room.take() {
+                Some(room) => room,
+                None => memory::reserve_midway(READ_BYTES).await?,
+            };
+            let read = self.cx.engine.read_log(self.attempt, self.offset).await?;
+            drop(room);
+            self.offset = read.offset;
+            if !read.data.is_empty() {
+                return Ok(Some((read.data, self)));
+            }
+            let (state, latest) =
+                (read.task.state(), read.task.attempt.as_ref().map_or(0, |attempt| attempt.number));
+            let is_superseded = latest > self.attempt.number;
+            if !self.follow || self.stay && (is_superseded || state != TaskState::Running) {
+                return Ok(None);
+            }
+            if is_superseded {
+                (self.attempt.number, self.offset) = (self.attempt.number + 1, 0);
+            } else if state.has_ended() {
+                return Ok(None);
+            } else {
+                let changed = self.cx.engine.log_changed(&read, self.cx.random.poll_interval());
+                self.cx.stopping.run_until_cancelled(changed).await.ok_or_else(error::stopping)?;
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+use axum::{Json, body::Body, http::StatusCode};
+use porpoise_engine::{Engine, Error};
+use porpoise_schema::{
+    Digest,
+    api::{self, MAX_FILES, Page, Workflow},
+    record,
+    workflow::{self, MAX_SOURCE_BYTES},
+};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use utoipa::IntoParams;
+
+use crate::{
+    file_list,
+    http::{
+        extract::{self, Caller, Cx, Paging, Path, Query},
+        problem::Problem,
+    },
+};
+
+const MAX_PATH_BYTES: usize = 1024;
+/// Room for the most files, with the longest paths, in which every byte is escaped.
+const MAX_MANIFEST_BYTES: u64 = 16 << 20;
+
+/// A file takes up to a hundred times its size from when it is parsed until it is stored, and the largest a core
+/// for seconds. So files take turns, and small ones do not wait for large ones.
+const SMALL_BYTES: usize = 256 << 10;
+static SMALL: Semaphore = Semaphore::const_new(2);
+static LARGE: Semaphore = Semaphore::const_new(1);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Manifest {
+    /// For a workflow with `files`: the SHA-256 of an uploaded JSON list of `File`.
+    files: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Version {
+    /// The latest by default.
+    version: Option<u32>,
+}
+
+/// Applies a workflow file, in YAML or JSON. A change makes a new version.
+#[utoipa::path(
+    put, path = "/v1/workflows/{name}", operation_id = "apply_workflow", params(("name" = String, Path), Manifest),
+    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    responses(
+        (status = 201, description = "A new version", body = Workflow),
+        (status = 200, description = "The latest version was already the same", body = Workflow),
+    ),
+)]
+pub(super) async fn put(
+    cx: Cx,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(manifest): Query<Manifest>,
+    body: Body,
+) -> Result<(StatusCode, Json<Workflow>), Problem> {
+    let name = extract::name("workflow", &name)?;
+    let source = extract::bytes(body, "the workflow file", MAX_SOURCE_BYTES).await?;
+    let turn = if source.len() > SMALL_BYTES { &LARGE } else { &SMALL }.acquire().await;
+    // The turn goes with the work, which does not stop if the client goes away.
+    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&source), source, turn));
+    let (parsed, source, _turn) = parsing.await.map_err(Problem::internal)?;
+    let parsed = parsed?;
+    if parsed.name != name {
+        return Err(Problem::invalid(format!(
+            "the file names workflow {:?}, and the path {name:?}",
+            parsed.name
+        )));
+    }
+    let files = match (manifest.files, parsed.files.is_empty()) {
+        (None, true) => Vec::new(),
+        (Some(digest), false) => read_manifest(&cx.engine, digest.parse().map_err(Problem::invalid)?).await?,
+        (Some(_), true) => {
+            return Err(Problem::invalid("a manifest was given, but the workflow has no `files`"));
+        }
+        (None, false) => {
+            return Err(Problem::invalid(
+                "the workflow has `files`: use `porpoise apply`, or upload them and name their manifest in ?files=",
+            ));
+        }
+    };
+    let applied = cx.engine.apply(parsed, &source, files, &caller.name, cx.clock.now()).await?;
+    Ok((if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow)))
+}
+
+async fn read_manifest(engine: &Engine, digest: Digest) -> Result<Vec<record::File>, Problem> {
+    let size = engine.blob_size(digest).await.map_err(|error| match error {
+        Error::NotFound(_) => Problem::invalid(format!("the manifest {digest} has not been uploaded")),
+        other => other.into(),
+    })?;
+    if size > MAX_MANIFEST_BYTES {
+        return Err(Problem::invalid(format!(
+            "the manifest is over the limit of {MAX_MANIFEST_BYTES} bytes"
+        )));
+    }
+    let files = serde_json::from_slice(&engine.read_blob(digest).await?)
+        .map_err(|error| error.to_string())
+        .and_then(check_manifest);
+    files.map_err(|why| Problem::invalid(format!("the manifest: {why}")))
+}
+
+fn check_manifest(listed: Vec<api::File>) -> Result<Vec<record::File>, String> {
+    let file = |api::File { path, sha256, size, executable }| {
+        let digest: Digest = sha256.parse().map_err(|error| format!("{path:?}: {error}"))?;
+        Ok(record::File { path, digest: digest.0.to_vec(), size, executable })
+    };
+    let files = listed.into_iter().map(file).collect::<Result<_, String>>()?;
+    file_list::check(files, MAX_FILES, MAX_PATH_BYTES)
+}
+
+/// Gets a version of a workflow, with its source.
+#[utoipa::path(
+    get, path = "/v1/workflows/{name}", operation_id = "get_workflow", params(("name" = String, Path), Version),
+    responses((status = 200, body = Workflow)),
+)]
+pub(super) async fn get(
+    cx: Cx,
+    Path(name): Path<String>,
+    Query(query): Query<Version>,
+) -> Result<Json<Workflow>, Problem> {
+    Ok(Json(cx.engine.workflow(&extract::name("workflow", &name)?, query.version).await?))
+}
+
+/// Lists the latest version of each workflow, by name.
+#[utoipa::path(get, path = "/v1/workflows", operation_id = "list_workflows", params(Paging), responses((status = 200, body = Page<Workflow>)))]
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Workflow>>, Problem> {
+    Ok(Json(cx.engine.workflows(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+}
+
+/// Deletes a workflow. Its runs go on, and keep their versions.
+#[utoipa::path(
+    delete, path = "/v1/workflows/{name}", operation_id = "delete_workflow", params(("name" = String, Path)),
+    responses((status = 204, description = "It is deleted")),
+)]
+pub(super) async fn delete(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
+    cx.engine.delete_workflow(&extract::name("workflow", &name)?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

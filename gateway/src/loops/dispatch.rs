@@ -1,0 +1,51 @@
+//! Commits the dispatcher's batches.
+
+use porpoise_schema::keys;
+use tokio::time::timeout_at;
+
+use crate::{
+    backoff::ErrorBackoff,
+    context::Context,
+    dispatcher::{Batcher, Inbox, Message},
+};
+
+/// Wakes the dispatcher when a commit, here or on another gateway, leaves tasks in the queue.
+pub(super) async fn watch_queue(cx: &Context) {
+    let (signal, mut backoff) = (keys::ready_signal(), ErrorBackoff::new("watch the queue"));
+    loop {
+        if let Some(seen) = backoff.check(cx.engine.peek(&signal).await).await {
+            cx.dispatcher.send(Message::Look);
+            cx.engine.store().watch(&signal, seen.as_deref(), cx.random.poll_interval()).await;
+            // A gateway that is busy looks at the queue with every batch anyway.
+            cx.dispatcher.idle.notified().await;
+        }
+    }
+}
+
+pub(super) async fn run(cx: &Context, mut inbox: Inbox) {
+    let mut backoff = ErrorBackoff::new("dispatch tasks");
+    let mut batcher = Batcher::default();
+    loop {
+        if !batcher.has_work() {
+            if batcher.has_free_slots() {
+                cx.dispatcher.idle.notify_one();
+            }
+            let message = match batcher.look_again.filter(|_| batcher.has_free_slots()) {
+                Some(deadline) => timeout_at(deadline, inbox.recv()).await.unwrap_or(Some(Message::Look)),
+                None => inbox.recv().await,
+            };
+            let Some(message) = message else { return };
+            batcher.handle(message);
+        }
+        while let Ok(message) = inbox.try_recv() {
+            batcher.handle(message);
+        }
+        if batcher.has_work() {
+            let (batch, replies) = batcher.take_batch();
+            let result = cx.engine.dispatch(&batch, cx.clock.now()).await;
+            backoff.check(batcher.answer(&batch, replies, result)).await;
+            // On a store that answers at once, nothing else here would get a turn.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Watching workers' sessions: ending those that have stopped renewing their leases, and learning
+//! from the rest which gateways are claiming.
+//!
+//! No clock is compared with another: a session ends when its count of renewals has stood still for
+//! a lease on this gateway's monotonic clock.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use porpoise_engine::{Ending, Error, Shards};
+use porpoise_schema::{SessionId, keys, record::Worker};
+use tokio::time::Instant;
+
+use crate::{backoff::ErrorBackoff, context::Context};
+
+/// A little over two of the longest intervals between heartbeats.
+const ALIVE_FOR: Duration = Duration::from_secs(12);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) async fn run(cx: &Context) {
+    let mut backoff = ErrorBackoff::new("watch workers' leases");
+    let mut observer = Observer::default();
+    loop {
+        if backoff.check(pass(cx, &mut observer).await).await.is_none() {
+            // Workers could not renew either, so each gets a whole lease again.
+            observer = Observer::default();
+        }
+    }
+}
+
+async fn pass(cx: &Context, observer: &mut Observer) -> Result<(), Error> {
+    let signal = keys::worker_signal();
+    let seen = cx.engine.peek(&signal).await?;
+    let sessions = cx.engine.sessions().await?;
+    for (session, worker) in observer.observe(&sessions, Instant::now()) {
+        if cx.engine.end_session(*session, Ending::Silent { beats: worker.beats }, cx.clock.now()).await? {
+            tracing::warn!(worker = worker.name, %session, "a worker is lost; its tasks are released");
+        }
+    }
+    cx.worker_scope.count_sessions(&sessions);
+    let alive = sessions.iter().filter(|(session, worker)| observer.is_alive(*session, worker));
+    cx.engine.set_shards(Shards::new(cx.engine.shards().own(), alive.map(|(_, worker)| worker.clone())));
+    let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
+    let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+    // Until it learns of another gateway's new worker, this one would take that gateway's tasks.
+    cx.engine.store().watch(&signal, seen.as_deref(), interval).await;
+    Ok(())
+}
+
+fn lease(worker: &Worker) -> Duration {
+    Duration::from_millis(worker.lease_ms)
+}
+
+#[derive(Default)]
+struct Observer {
+    /// Each session's count, and when it was first seen at that.
+    seen: BTreeMap<SessionId, (u64, Instant)>,
+    /// When each was last seen to arrive or renew. A count that was there at the first look proves nothing.
+    renewed: BTreeMap<SessionId, Instant>,
+    last_look: Option<Instant>,
+}
+
+impl Observer {
+    /// Whether its gateway is evidently claiming for it, as of the last look.
+    fn is_alive(&self, session: SessionId, worker: &Worker) -> bool {
+        let since = self.renewed.get(&session).zip(self.last_look).map(|(&renewed, look)| look - renewed);
+        since.is_some_and(|since| since < ALIVE_FOR.min(lease(worker) / 2))
+    }
+
+    /// The sessions to end, given all of them as they were read just before `now`.
+    fn observe<'a>(
+        &mut self,
+        sessions: &'a [(SessionId, Worker)],
+        now: Instant,
+    ) -> Vec<&'a (SessionId, Worker)> {
+        let renewed = sessions.iter().filter_map(|(session, worker)| {
+            let has_moved = self.last_look.is_some()
+                && self.seen.get(session).is_none_or(|(beats, _)| *beats != worker.beats);
+            Some((*session, if has_moved { now } else { *self.renewed.get(session)? }))
+        });
+        self.renewed = renewed.collect();
+        let gap = self.last_look.replace(now).map_or(Duration::ZERO, |last| now - last);
+        let earlier = std::mem::take(&mut self.seen);
+        let overdue = sessions.iter().filter(|(session, worker)| {
+            // A long gap is a store that stalled without an error, or this gateway frozen.
+            let stalled = gap > lease(worker) / 2;
+            let standing = earlier.get(session).filter(|(beats, _)| *beats == worker.beats && !stalled);
+            let since = standing.map_or(now, |&(_, since)| since);
+            self.seen.insert(*session, (worker.beats, since));
+            worker.ended || now - since >= lease(worker)
+        });
+        overdue.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a session with a lease of 10 s is ended at each look, given as (second, renewals).
+    fn ended_at(looks: &[(u64, u64)]) -> Vec<bool> {
+        let (start, mut observer) = (Instant::now(), Observer::default());
+        let look = |&(second, beats): &(u64, u64)| {
+            let sessions = [(SessionId([1; 16]), Worker { lease_ms: 10_000, beats, ..Worker::default() })];
+            !observer.observe(&sessions, start + Duration::from_secs(second)).is_empty()
+        };
+        looks.iter().map(look).collect()
+    }
+
+    #[test]
+    fn a_session_ends_only_after_a_whole_lease_without_a_renewal() {
+        assert_eq!(ended_at(&[(0, 1), (5, 1), (9, 1), (10, 1)]), [false, false, false, true]);
+        assert_eq!(
+            ended_at(&[(0, 1), (5, 2), (10, 2), (14, 2), (15, 2)]),
+            [false, false, false, false, true]
+        );
+    }
+
+    #[test]
+    fn the_wait_starts_again_after_a_stall() {
+        assert_eq!(ended_at(&[(0, 1), (100, 1), (105, 1), (110, 1)]), [false, false, false, true]);
+    }
+}
