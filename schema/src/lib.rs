@@ -13,6 +13,7 @@ mod id;
 pub mod keys;
 pub mod name;
 pub mod record;
+mod released;
 mod state;
 pub mod units;
 pub mod workflow;

@@ -14,6 +14,7 @@ mod params;
 mod schedules;
 mod scripts;
 mod sql_scripts;
+mod stored;
 mod typed;
 mod windows;
 
