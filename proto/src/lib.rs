@@ -9,6 +9,12 @@ pub use revision::{REVISION, VERSION, check_pair};
 
 tonic::include_proto!("porpoise.v1");
 
+impl Variable {
+    pub fn list(pairs: impl IntoIterator<Item = (String, String)>) -> Vec<Self> {
+        pairs.into_iter().map(|(name, value)| Self { name, value }).collect()
+    }
+}
+
 /// The contract as a `FileDescriptorSet`, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 

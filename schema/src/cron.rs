@@ -24,6 +24,16 @@ pub enum Dialect {
     Quartz,
 }
 
+/// Which of the instants that passed while no gateway was running get a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Missed {
+    Skip,
+    #[default]
+    Latest,
+    All,
+}
+
 /// It is stored as it is, so that no later parser can read it differently. Each set has bit `n` for `n`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cron {
@@ -94,6 +104,11 @@ impl Days {
 }
 
 impl Cron {
+    /// An error says what is wrong, which may be that it never matches.
+    pub fn parse(text: &str, dialect: Dialect) -> Result<Self, String> {
+        parse::cron(text, dialect)
+    }
+
     /// The first instant later than `after`.
     ///
     /// An expression for every hour follows true time through a change of the clocks. Any other keeps to the

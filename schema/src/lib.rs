@@ -1,8 +1,12 @@
 //! What users write and what is stored. Nothing here does I/O or reads a clock.
 //!
-//! - [`workflow`] turns a file into a checked workflow, and [`expr`] evaluates its expressions.
-//! - [`api`] holds the bodies of the HTTP API.
-//! - [`keys`] and [`record`] are the stored format, and [`backup`] is the file that saves it.
+//! From the bottom up:
+//! 1. `name`, `units`, `id`, `state`, `footprint`: names, quantities, identifiers, states, and sizes in memory
+//! 2. `cron`, `expr`: cron expressions, and the language between `${{` and `}}`
+//! 3. `api`: the bodies of the HTTP API
+//! 4. `workflow`: turns a file into a checked workflow, and a task into what a worker is sent
+//! 5. `record`, `keys`, `backup`: the stored format, and the file that saves it
+//! 6. `released`: the paths that an earlier release had
 
 pub mod api;
 pub mod backup;

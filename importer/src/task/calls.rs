@@ -3,7 +3,7 @@
 //! Every version leaves autocommit on. PostgreSQL's driver runs the statements of one call in one transaction.
 //! MySQL's takes several only with `allowMultiQueries`, and then each commits by itself.
 
-use porpoise_schema::workflow::{Dialect, Token};
+use porpoise_schema::workflow::{Dialect, Token, split_script};
 
 use crate::export::Version;
 
@@ -12,7 +12,7 @@ pub(super) type Call<'s> = Vec<&'s str>;
 
 /// A statement before or after the main SQL is one call in every version.
 pub(super) fn whole(script: &str, dialect: Dialect) -> Result<Call<'_>, String> {
-    let spans = dialect.split(script).map_err(|error| error.message)?;
+    let spans = split_script(script, dialect).map_err(|error| error.message)?;
     if spans.iter().any(|span| span.data.is_some()) {
         return Err("it has a `copy ... from stdin`, which DolphinScheduler could not run".into());
     }

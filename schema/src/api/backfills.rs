@@ -1,9 +1,11 @@
+//! Backfills, and requests for them.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::{BackfillState, Priority, Which};
+use crate::state::{BackfillState, Priority, Which};
 
 /// The most instants of one backfill.
 pub const MAX_BACKFILL_INSTANTS: usize = 100_000;

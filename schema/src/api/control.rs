@@ -1,9 +1,11 @@
+//! Pools, and what people do to a run that exists.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::Run;
+use super::runs::Run;
 
 /// The largest limit of a pool.
 pub const MAX_POOL_LIMIT: u32 = 1_000_000;
@@ -73,4 +75,11 @@ pub struct Action {
     pub action: String,
     pub task: Option<String>,
     pub detail: Option<String>,
+}
+
+/// The optional body of an approval or a rejection.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Verdict {
+    pub comment: String,
 }

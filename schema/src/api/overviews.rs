@@ -1,9 +1,13 @@
+//! Summaries for the web pages.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Run, Schedule, Workflow};
-use crate::Role;
+use super::runs::Run;
+use super::triggers::Schedule;
+use super::workflows::Workflow;
+use crate::state::Role;
 
 /// The token of a request.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

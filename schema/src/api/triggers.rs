@@ -1,3 +1,5 @@
+//! Schedules, and the deliveries to webhooks.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,7 +13,7 @@ pub struct Schedule {
     pub dialect: crate::cron::Dialect,
     pub timezone: String,
     #[schema(value_type = String)]
-    pub missed: crate::workflow::Missed,
+    pub missed: crate::cron::Missed,
     pub enabled: bool,
     /// The token that turned it on or off, unless `enabled` comes from the file.
     pub switched_by: Option<String>,

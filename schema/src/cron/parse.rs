@@ -97,61 +97,54 @@ fn weekdays(text: &str, field: &Field) -> Result<Days, String> {
     })
 }
 
-impl Cron {
-    /// An error says what is wrong, which may be that it never matches.
-    pub fn parse(text: &str, dialect: Dialect) -> Result<Self, String> {
-        if text.len() > MAX_BYTES {
-            return Err(format!("it is over the limit of {MAX_BYTES} bytes"));
+pub(super) fn cron(text: &str, dialect: Dialect) -> Result<Cron, String> {
+    if text.len() > MAX_BYTES {
+        return Err(format!("it is over the limit of {MAX_BYTES} bytes"));
+    }
+    let text = text.trim().to_ascii_uppercase();
+    if let Some((_, meaning)) = NICKNAMES.iter().find(|(nickname, _)| *nickname == text) {
+        return cron(meaning, Dialect::Unix);
+    }
+    let fields: Vec<_> = text.split_whitespace().collect();
+    let [second, minute, hour, day, month, weekday, year] = match (dialect, &fields[..]) {
+        (Dialect::Unix, &[a, b, c, d, e]) => ["0", a, b, c, d, e, "*"],
+        (_, &[a, b, c, d, e, f]) => [a, b, c, d, e, f, "*"],
+        (Dialect::Quartz, &[a, b, c, d, e, f, g]) => [a, b, c, d, e, f, g],
+        (Dialect::Unix, _) => {
+            return Err(format!(
+                "it has {} fields, not 5 or 6; a year needs `dialect: quartz`",
+                fields.len()
+            ));
         }
-        let text = text.trim().to_ascii_uppercase();
-        if let Some((_, meaning)) = NICKNAMES.iter().find(|(nickname, _)| *nickname == text) {
-            return Self::parse(meaning, Dialect::Unix);
+        (Dialect::Quartz, _) => {
+            return Err(format!("it has {} fields, and Quartz has 6 or 7", fields.len()));
         }
-        let fields: Vec<_> = text.split_whitespace().collect();
-        let [second, minute, hour, day, month, weekday, year] = match (dialect, &fields[..]) {
-            (Dialect::Unix, &[a, b, c, d, e]) => ["0", a, b, c, d, e, "*"],
-            (_, &[a, b, c, d, e, f]) => [a, b, c, d, e, f, "*"],
-            (Dialect::Quartz, &[a, b, c, d, e, f, g]) => [a, b, c, d, e, f, g],
-            (Dialect::Unix, _) => {
-                return Err(format!(
-                    "it has {} fields, not 5 or 6; a year needs `dialect: quartz`",
-                    fields.len()
-                ));
-            }
-            (Dialect::Quartz, _) => {
-                return Err(format!("it has {} fields, and Quartz has 6 or 7", fields.len()));
-            }
-        };
-        if dialect == Dialect::Unix
-            && day == "?"
-            && weekday.split(',').any(|it| it.starts_with(|c: char| c.is_ascii_digit()))
-        {
-            return Err(
-                "`?` is Quartz's, where weekdays have other numbers: add `dialect: quartz`, or write `*`"
-                    .into(),
-            );
-        }
-        let [day, weekday] = [day, weekday].map(|field| if field == "?" { "*" } else { field });
-        if dialect == Dialect::Quartz && day != "*" && weekday != "*" {
-            return Err("Quartz takes a day of the month or of the week: make one of them `?`".into());
-        }
-        let cron = Self {
-            seconds: SECOND.set(second)?,
-            minutes: MINUTE.set(minute)?,
-            hours: HOUR.set(hour)?,
-            days: days(day)?,
-            months: MONTH.set(month)?,
-            weekdays: weekdays(
-                weekday,
-                if dialect == Dialect::Unix { &UNIX_WEEKDAY } else { &QUARTZ_WEEKDAY },
-            )?,
-            // As in Vixie's cron, a field that starts with a star restricts the other, even with a step.
-            either: !day.starts_with('*') && !weekday.starts_with('*'),
-            years: if year == "*" { Vec::new() } else { YEAR.values(year)? },
-        };
-        match cron.first_from(date(YEAR.least, 1, 1).into()) {
-            Some(_) => Ok(cron),
-            None => Err("it never matches: none of its months has that day".into()),
-        }
+    };
+    if dialect == Dialect::Unix
+        && day == "?"
+        && weekday.split(',').any(|it| it.starts_with(|c: char| c.is_ascii_digit()))
+    {
+        return Err(
+            "`?` is Quartz's, where weekdays have other numbers: add `dialect: quartz`, or write `*`".into(),
+        );
+    }
+    let [day, weekday] = [day, weekday].map(|field| if field == "?" { "*" } else { field });
+    if dialect == Dialect::Quartz && day != "*" && weekday != "*" {
+        return Err("Quartz takes a day of the month or of the week: make one of them `?`".into());
+    }
+    let cron = Cron {
+        seconds: SECOND.set(second)?,
+        minutes: MINUTE.set(minute)?,
+        hours: HOUR.set(hour)?,
+        days: days(day)?,
+        months: MONTH.set(month)?,
+        weekdays: weekdays(weekday, if dialect == Dialect::Unix { &UNIX_WEEKDAY } else { &QUARTZ_WEEKDAY })?,
+        // As in Vixie's cron, a field that starts with a star restricts the other, even with a step.
+        either: !day.starts_with('*') && !weekday.starts_with('*'),
+        years: if year == "*" { Vec::new() } else { YEAR.values(year)? },
+    };
+    match cron.first_from(date(YEAR.least, 1, 1).into()) {
+        Some(_) => Ok(cron),
+        None => Err("it never matches: none of its months has that day".into()),
     }
 }

@@ -1,18 +1,15 @@
 //! Ancestors in a form that costs an expression only what it looks at, however large they are.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
-use serde::Serialize;
+use parking_lot::Mutex;
 use serde_json::{Map, Value as Json};
 
-use super::language::invalid;
-use super::template::{Piece, pieces};
-use super::value::{from_json, from_object};
-use super::{Evaluator, Scope};
-use crate::TaskState;
+use super::value::{from_json, from_object, invalid};
+use crate::state::TaskState;
 
 /// What stands in place of a secret.
 pub const MASK: &str = "***";
@@ -50,7 +47,7 @@ impl Outputs {
 #[derive(Debug)]
 pub struct Results {
     count: u32,
-    state: Mutex<Known>,
+    known: Mutex<Known>,
 }
 
 #[derive(Debug, Default)]
@@ -61,20 +58,16 @@ struct Known {
 
 impl Results {
     pub fn new(count: u32) -> Self {
-        Self { count, state: Mutex::default() }
+        Self { count, known: Mutex::default() }
     }
 
     pub fn extend(&self, results: impl IntoIterator<Item = (u32, Outputs)>) {
-        self.lock().outputs.extend(results);
+        self.known.lock().outputs.extend(results);
     }
 
     /// The indexes that were looked for in vain since the last call.
     pub fn take_missed(&self) -> BTreeSet<u32> {
-        std::mem::take(&mut self.lock().missed)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Known> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        std::mem::take(&mut self.known.lock().missed)
     }
 }
 
@@ -85,7 +78,7 @@ impl Object for Results {
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let index = u32::try_from(key.as_usize()?).ok().filter(|&index| index < self.count)?;
-        let known = &mut *self.lock();
+        let known = &mut *self.known.lock();
         let found = known.outputs.get(&index).map(|outputs| outputs.0.clone());
         Some(found.unwrap_or_else(|| {
             known.missed.insert(index);
@@ -116,30 +109,5 @@ impl Ancestor {
             ("outputs", self.outputs.0.clone()),
             ("results", results),
         ])
-    }
-}
-
-/// Every `${{ }}` in some part of a task, to be evaluated apart from the texts around them.
-pub struct Expressions(BTreeSet<String>);
-
-impl Expressions {
-    pub fn of(part: &impl Serialize) -> Self {
-        let mut texts = Vec::new();
-        super::evaluate::strings(&serde_json::to_value(part).expect("a task is stored as JSON"), &mut texts);
-        let source =
-            |piece| if let Ok(Piece::Expression(source, _)) = piece { Some(source.into()) } else { None };
-        Self(texts.iter().flat_map(|text| pieces(text)).filter_map(source).collect())
-    }
-
-    /// The values of those that have one. One that fails is charged nothing, so only a few may.
-    pub fn values(&self, scope: &Scope) -> Vec<Json> {
-        const MAX_FAILURES: usize = 16;
-        let (mut evaluator, mut failures) = (Evaluator::new(), 0);
-        let each = self.0.iter().map(|source| evaluator.expression(source, scope));
-        let tried = each.take_while(|value| {
-            failures += usize::from(value.is_err());
-            failures < MAX_FAILURES
-        });
-        tried.flatten().collect()
     }
 }

@@ -2,8 +2,9 @@
 
 use minijinja::machinery::ast::{CallArg, Expr, Filter, Spanned};
 
+use super::error::Mistake;
 use super::template::outside_strings;
-use super::{MAX_BYTES, MAX_DEPTH, MAX_NESTING, Mistake};
+use super::{MAX_BYTES, MAX_DEPTH, MAX_NESTING};
 
 /// Runs before the parser, which recurses on each bracket, `-`, `not` and `else`.
 pub(super) fn check_text(source: &str) -> Result<(), Mistake> {

@@ -7,7 +7,7 @@ use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
 
 use super::decimal::Decimal;
-use super::language::invalid;
+use super::value::invalid;
 use crate::name::quote;
 
 /// The names of the comparisons as tests, each with its operator. `select` and its kin take any of them.

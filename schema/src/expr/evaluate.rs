@@ -1,20 +1,24 @@
 //! Evaluates expressions in a scope, and puts their values into text.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use minijinja::machinery::{self, CodeGenerator};
 use minijinja::{AutoEscape, ErrorKind, Value};
-use serde_json::Value as Json;
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
 
+use super::error::{Error, FALLBACK};
 use super::inspect::{Uses, parse};
 use super::language::{ENVIRONMENT, bound_operators};
+use super::position::Position;
 use super::rewrite::rewrite;
+use super::scope::Scope;
 use super::template::{Piece, has_expression, lone_expression, pieces};
-use super::value::{from_json, from_object, to_json, to_text};
-use super::{Ancestor, Error, FUEL, MAX_VALUE_BYTES, Position, Scope, TaskFacts, time};
-use crate::name::{normalize, quote};
+use super::value::{from_json, from_object, strings, to_json, to_text};
+use super::{FUEL, MAX_VALUE_BYTES, time};
+use crate::name::quote;
 
-/// Evaluates the expressions of one job, such as rendering one task, out of one budget.
+/// Evaluates the expressions of one operation, such as rendering one task, out of one budget.
 pub(crate) struct Evaluator {
     fuel_used: u64,
     bytes_left: usize,
@@ -27,10 +31,10 @@ pub(crate) struct Evaluator {
 
 impl Evaluator {
     pub fn new() -> Self {
-        Self::with_room(MAX_VALUE_BYTES)
+        Self::with_limit(MAX_VALUE_BYTES)
     }
 
-    pub fn with_room(bytes: usize) -> Self {
+    pub fn with_limit(bytes: usize) -> Self {
         Self { fuel_used: 0, bytes_left: bytes, tasks: HashMap::new(), event: None, derived: Vec::new() }
     }
 
@@ -44,6 +48,11 @@ impl Evaluator {
             }
             literal => Ok(literal.clone()),
         }
+    }
+
+    /// The same for each of some named values.
+    pub fn named(&mut self, templates: &[(String, Json)], scope: &Scope) -> Result<Map<String, Json>, Error> {
+        templates.iter().map(|(name, value)| Ok((name.clone(), self.json(value, scope)?))).collect()
     }
 
     /// The value of an expression written without delimiters.
@@ -131,7 +140,8 @@ impl Evaluator {
                 continue;
             }
             if !self.tasks.contains_key(&mention.name) {
-                let task = find(scope, &mention.name)
+                let task = scope
+                    .task(&mention.name)
                     .ok_or_else(|| Error(format!("the task {} has not ended", quote(&mention.name))))?;
                 let fields = [
                     ("state", Value::from(task.state.as_str())),
@@ -166,48 +176,13 @@ impl Evaluator {
     }
 }
 
-impl<'a> Scope<'a> {
-    fn ancestor(&self, name: &str) -> Option<&'a Ancestor> {
-        self.ancestors.iter().find(|task| task.name == normalize(name))
-    }
-
-    pub(crate) fn secret(&self, name: &str) -> Result<&'a str, Error> {
-        let missing =
-            || Error(format!("there is no secret {}: add it with `porpoise secret set`", quote(name)));
-        self.secrets.get(&normalize(name)).map(String::as_str).ok_or_else(missing)
-    }
-}
-
-const FALLBACK: &str = "; `| default(...)` gives a fallback";
-
-impl Error {
-    /// Whether it comes of a value that is not there.
-    pub(crate) fn is_absence(&self) -> bool {
-        self.0.ends_with(FALLBACK)
-    }
-}
-
-pub(super) fn strings(value: &Json, found: &mut Vec<String>) {
-    match value {
-        Json::String(text) => found.push(text.clone()),
-        Json::Array(items) => items.iter().for_each(|item| strings(item, found)),
-        Json::Object(entries) => entries.values().for_each(|item| strings(item, found)),
-        _ => {}
-    }
-}
-
-fn find<'a>(scope: &Scope<'a>, name: &str) -> Option<&'a TaskFacts> {
-    let name = normalize(name);
-    scope.tasks.iter().find(|task| task.name == name)
-}
-
 fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
     const LONGEST: usize = 300;
     let missing_output = || {
         uses.outputs.iter().find_map(|(task, output)| {
             let (name, state, has) = match scope.ancestor(task) {
                 Some(task) => (&task.name, task.state, task.outputs.has(output)),
-                None => find(scope, task).map(|it| (&it.name, it.state, it.outputs.contains_key(output)))?,
+                None => scope.task(task).map(|it| (&it.name, it.state, it.outputs.contains_key(output)))?,
             };
             (!has).then(|| format!("the task {} ({state}) has no output {}", quote(name), quote(output)))
         })
@@ -221,5 +196,30 @@ fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
         // A detail may quote a value.
         (_, Some(detail)) if uses.secrets.is_empty() => detail.chars().take(LONGEST).collect(),
         (kind, _) => kind.to_string(),
+    }
+}
+
+/// Every `${{ }}` in some part of a task, to be evaluated apart from the texts around them.
+pub struct Expressions(BTreeSet<String>);
+
+impl Expressions {
+    pub fn of(part: &impl Serialize) -> Self {
+        let mut texts = Vec::new();
+        strings(&serde_json::to_value(part).expect("a task is stored as JSON"), &mut texts);
+        let source =
+            |piece| if let Ok(Piece::Expression(source, _)) = piece { Some(source.into()) } else { None };
+        Self(texts.iter().flat_map(|text| pieces(text)).filter_map(source).collect())
+    }
+
+    /// The values of those that have one. One that fails is charged nothing, so only a few may.
+    pub fn values(&self, scope: &Scope) -> Vec<Json> {
+        const MAX_FAILURES: usize = 16;
+        let (mut evaluator, mut failures) = (Evaluator::new(), 0);
+        let each = self.0.iter().map(|source| evaluator.expression(source, scope));
+        let tried = each.take_while(|value| {
+            failures += usize::from(value.is_err());
+            failures < MAX_FAILURES
+        });
+        tried.flatten().collect()
     }
 }

@@ -2,9 +2,11 @@
 
 use minijinja::machinery::ast::{BinOpKind, CallArg, Expr};
 
-use super::language::{FILTERS, FUNCTIONS, SHIFT_UNITS, TESTS};
+use super::error::Mistake;
+use super::language::{FILTERS, FUNCTIONS, TESTS};
 use super::template::outside_strings;
-use super::{MAX_DEPTH, Mistake, bounds};
+use super::time::SHIFT_UNITS;
+use super::{MAX_DEPTH, bounds};
 use crate::name::{quote, suggest};
 
 /// A name as an expression spells it, and where.

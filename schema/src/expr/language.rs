@@ -11,7 +11,8 @@ use minijinja::machinery::{Instruction, Instructions};
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
-use super::{FUEL, MAX_VALUE_BYTES, compare, numbers, rewrite, sorting, time, urlencode, value};
+use super::value::{from_json, invalid, json, text};
+use super::{FUEL, compare, numbers, rewrite, sorting, time, urlencode};
 
 #[rustfmt::skip]
 pub(super) const FILTERS: &[&str] = &[
@@ -27,7 +28,6 @@ pub(super) const TESTS: &[&str] = &[
     "startingwith", "string", "true", "undefined", "upper",
 ];
 pub(super) const FUNCTIONS: &[&str] = &["range"];
-pub(super) const SHIFT_UNITS: &[&str] = &["years", "months", "weeks", "days", "hours", "minutes", "seconds"];
 
 pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -81,19 +81,6 @@ pub(super) fn bound_operators(instructions: &mut Instructions<'_>) {
         }
         index += 1;
     }
-}
-
-pub(super) fn invalid(message: impl ToString) -> Error {
-    Error::new(ErrorKind::InvalidOperation, message.to_string())
-}
-
-fn json(value: &Value) -> Result<serde_json::Value, Error> {
-    let mut budget = MAX_VALUE_BYTES;
-    value::to_json(value, &mut budget)
-}
-
-pub(super) fn text(value: &Value) -> Result<String, Error> {
-    Ok(value::to_text(&json(value)?).into_owned())
 }
 
 fn format(state: &mut State, pattern: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
@@ -154,5 +141,5 @@ fn fromjson(state: &mut State, value: &Value) -> Result<Value, Error> {
     // Parsed, a text takes up to 16 times its size, and only the outermost list would be charged for.
     state.consume_fuel(text.len() as u64 / 4)?;
     let json = serde_json::from_str(&text).map_err(|error| invalid(format!("not JSON: {error}")))?;
-    Ok(value::from_json(&json))
+    Ok(from_json(&json))
 }

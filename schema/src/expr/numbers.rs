@@ -5,7 +5,7 @@ use minijinja::{Error, State, Value, filters, tests};
 
 use super::compare::Comparer;
 use super::decimal::Decimal;
-use super::language::invalid;
+use super::value::invalid;
 use crate::name::quote;
 
 /// minijinja reads a text with a point or an exponent as a float, which loses digits and makes 0 of `NaN`.

@@ -2,12 +2,8 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
-use super::Uses;
-
-/// All but the characters that RFC 3986 calls unreserved.
-pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+use super::inspect::Uses;
+use super::urlencode::in_url;
 
 /// What a text will be used as, which decides the values that may go into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,11 +38,6 @@ impl Position {
             Self::Url => Ok(in_url(value).into()),
         }
     }
-}
-
-/// A value as it is written in a URL.
-pub fn in_url(value: &str) -> String {
-    utf8_percent_encode(value, RESERVED).to_string()
 }
 
 /// Whether a value can be neither syntax, an option nor a way up the file tree.

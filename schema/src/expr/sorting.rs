@@ -9,7 +9,7 @@ use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value, filters};
 
 use super::compare::{Comparer, is_list, unordered};
-use super::language::invalid;
+use super::value::invalid;
 
 type Filter = fn(&State, Value, Kwargs) -> Result<Value, Error>;
 

@@ -1,6 +1,6 @@
 //! Finds the `${{ }}` in a text. All else in it, `{{ }}` and `{% %}` included, is literal.
 
-use super::Mistake;
+use super::error::Mistake;
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";

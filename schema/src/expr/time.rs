@@ -5,8 +5,10 @@ use jiff::{Span, Timestamp, ZonedDateTime, civil};
 use minijinja::value::Kwargs;
 use minijinja::{Error, ErrorKind, State, Value};
 
-use super::language::{SHIFT_UNITS, invalid};
+use super::value::invalid;
 use crate::name::quote;
+
+pub(super) const SHIFT_UNITS: &[&str] = &["years", "months", "weeks", "days", "hours", "minutes", "seconds"];
 
 /// Where the filters find the zone's name. No expression can spell it.
 pub(super) const ZONE_VARIABLE: &str = "time zone";

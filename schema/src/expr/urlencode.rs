@@ -1,12 +1,19 @@
-//! The `urlencode` filter.
+//! Percent-encoding, and the `urlencode` filter.
 
 use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
-use percent_encoding::utf8_percent_encode;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::compare::is_list;
-use super::language::{invalid, text};
-use super::position::RESERVED;
+use super::value::{invalid, text};
+
+/// All but the characters that RFC 3986 calls unreserved.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// A value as it is written in a URL.
+pub fn in_url(value: &str) -> String {
+    utf8_percent_encode(value, RESERVED).to_string()
+}
 
 /// A value percent-encoded, or a mapping or a list of pairs as `a=1&b=2`, in which a list repeats its name.
 pub(super) fn urlencode(state: &State, value: &Value) -> Result<String, Error> {
@@ -34,5 +41,5 @@ pub(super) fn urlencode(state: &State, value: &Value) -> Result<String, Error> {
 }
 
 fn encode(value: &Value) -> Result<String, Error> {
-    Ok(utf8_percent_encode(&text(value)?, RESERVED).to_string())
+    Ok(in_url(&text(value)?))
 }

@@ -7,7 +7,6 @@ use minijinja::{Error, ErrorKind, Value};
 use serde_json::{Map, Number, Value as Json};
 
 use super::MAX_VALUE_BYTES;
-use super::language::invalid;
 use crate::units::format_size;
 
 /// A value as a process sees it: a string as it is, null as nothing, and all else as JSON.
@@ -68,4 +67,27 @@ pub(super) fn to_json(value: &Value, budget: &mut usize) -> Result<Json, Error> 
         ValueKind::Invalid => return Err(invalid(value)),
         other => return Err(invalid(format!("a value of the kind {other} cannot be used"))),
     })
+}
+
+pub(super) fn invalid(message: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message.to_string())
+}
+
+pub(super) fn json(value: &Value) -> Result<Json, Error> {
+    let mut budget = MAX_VALUE_BYTES;
+    to_json(value, &mut budget)
+}
+
+pub(super) fn text(value: &Value) -> Result<String, Error> {
+    Ok(to_text(&json(value)?).into_owned())
+}
+
+/// Adds every string in a value to `found`.
+pub(super) fn strings(value: &Json, found: &mut Vec<String>) {
+    match value {
+        Json::String(text) => found.push(text.clone()),
+        Json::Array(items) => items.iter().for_each(|item| strings(item, found)),
+        Json::Object(entries) => entries.values().for_each(|item| strings(item, found)),
+        _ => {}
+    }
 }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::checker::Checker;
 use super::is_default;
+use super::syntax::{At, Content, Node, Read, Report, form, keys};
 use crate::expr::{Error, Evaluator, Scope};
 use crate::name::quote;
 use crate::units::format_size;
@@ -20,7 +22,7 @@ pub const MAX_LOOPS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ForEach {
-    pub(super) items: Items,
+    items: Items,
     pub limit: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) reads: Vec<u32>,
@@ -28,7 +30,7 @@ pub struct ForEach {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub(super) enum Items {
+enum Items {
     Expression(String),
     List(Value),
 }
@@ -42,7 +44,7 @@ impl ForEach {
     /// Each item as JSON.
     pub fn items(&self, scope: &Scope) -> Result<Vec<String>, Error> {
         // An evaluator counts a small value as several times its JSON.
-        let mut evaluator = Evaluator::with_room(8 * MAX_ITEMS_BYTES);
+        let mut evaluator = Evaluator::with_limit(8 * MAX_ITEMS_BYTES);
         let list = match &self.items {
             Items::Expression(source) => evaluator.expression(source, scope)?,
             Items::List(list) => evaluator.json(list, scope)?,
@@ -66,4 +68,68 @@ impl ForEach {
         }
         Ok(items)
     }
+}
+
+keys! {
+    #[schemars(rename = "ForEach", extend("required" = ["items"]))]
+    ForEachKeys {
+        /// A list, or an expression that gives one.
+        items: Node,
+        /// How many items may be under way at once. The default and the most is 1000.
+        limit: At<u32>,
+    }
+}
+
+form!(ForEachForm {
+    Full(ForEachKeys),
+    #[schemars(extend("type" = ["array", "string"]))]
+    Items(Node),
+});
+
+pub(super) fn check(
+    form: &At<ForEachForm>,
+    checker: &mut Checker,
+    report: &mut Report,
+) -> Option<Box<ForEach>> {
+    let (node, limit) = match &form.value {
+        ForEachForm::Items(items) => (items, None),
+        ForEachForm::Full(keys) => match &keys.items {
+            Some(items) => (items, keys.limit.as_ref()),
+            None => {
+                return report.refuse(
+                    form.place,
+                    "`for_each` has no `items`",
+                    "give a list or an expression",
+                );
+            }
+        },
+    };
+    let items = match &node.content {
+        Content::List(list) if list.len() > MAX_ITEMS => report.refuse(
+            node.place,
+            format!("a task is limited to {MAX_ITEMS} items"),
+            "give each item more work",
+        ),
+        Content::List(_) => {
+            checker.nested(node, report);
+            Value::read(node, report).map(Items::List)
+        }
+        _ => match At::read(node, report).and_then(|text| checker.lone("items", &text, report)) {
+            Some((_, Some(kind))) if kind != "array" => {
+                let message = format!("`items` must be a list, but this is of type {kind}");
+                report.refuse(node.place, message, "write a list, or use `range`, `| split` or `| fromjson`")
+            }
+            checked => checked.map(|(source, _)| Items::Expression(source)),
+        },
+    };
+    let reads = checker.take_reads(form.place, report);
+    if let Some(limit) = limit.filter(|limit| !(1..=MAX_ITEMS_AT_ONCE).contains(&limit.value)) {
+        let message = format!("`limit` is from 1 to {MAX_ITEMS_AT_ONCE}");
+        return report.refuse(limit.place, message, "leave it out for the most");
+    }
+    Some(Box::new(ForEach {
+        items: items?,
+        limit: limit.map_or(MAX_ITEMS_AT_ONCE, |limit| limit.value),
+        reads,
+    }))
 }

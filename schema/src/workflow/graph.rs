@@ -11,27 +11,27 @@ impl<'a> Graph<'a> {
     /// Fails with a cycle, in which each task needs the next and the last needs the first.
     pub fn new(needs: Vec<&'a [u32]>) -> Result<Self, Vec<u32>> {
         #[derive(Clone, Copy, PartialEq)]
-        enum Mark {
+        enum Visit {
             Unseen,
             OnPath,
             Done,
         }
-        let mut marks = vec![Mark::Unseen; needs.len()];
+        let mut visits = vec![Visit::Unseen; needs.len()];
         let mut order = Vec::with_capacity(needs.len());
         let mut path = Vec::new();
         for root in 0..needs.len() {
-            if marks[root] == Mark::Unseen {
-                marks[root] = Mark::OnPath;
+            if visits[root] == Visit::Unseen {
+                visits[root] = Visit::OnPath;
                 path.push((root as u32, needs[root].iter()));
             }
             while let Some((task, unvisited)) = path.last_mut() {
-                match unvisited.next().map(|&need| (need, marks[need as usize])) {
-                    Some((_, Mark::Done)) => {}
-                    Some((need, Mark::Unseen)) => {
-                        marks[need as usize] = Mark::OnPath;
+                match unvisited.next().map(|&need| (need, visits[need as usize])) {
+                    Some((_, Visit::Done)) => {}
+                    Some((need, Visit::Unseen)) => {
+                        visits[need as usize] = Visit::OnPath;
                         path.push((need, needs[need as usize].iter()));
                     }
-                    Some((need, Mark::OnPath)) => {
+                    Some((need, Visit::OnPath)) => {
                         return Err(path
                             .iter()
                             .map(|&(task, _)| task)
@@ -39,7 +39,7 @@ impl<'a> Graph<'a> {
                             .collect());
                     }
                     None => {
-                        marks[*task as usize] = Mark::Done;
+                        visits[*task as usize] = Visit::Done;
                         order.push(*task);
                         path.pop();
                     }
@@ -53,7 +53,7 @@ impl<'a> Graph<'a> {
     ///
     /// Direct needs and a spanning forest settle chains and trees at once. The rest take one pass for
     /// every 64 distinct ancestors, over just the tasks that lie between them and their readers.
-    pub fn strangers(&self, mut pairs: Vec<(u32, u32)>) -> Vec<(u32, u32)> {
+    pub fn non_ancestors(&self, mut pairs: Vec<(u32, u32)>) -> Vec<(u32, u32)> {
         pairs.retain(|&(task, other)| self.needs[task as usize].binary_search(&other).is_err());
         if pairs.is_empty() {
             return pairs;
@@ -69,7 +69,7 @@ impl<'a> Graph<'a> {
         }
         pairs.sort_unstable_by_key(|&(_, other)| rank[other as usize]);
         let by_ancestor: Vec<_> = pairs.chunk_by(|a, b| a.1 == b.1).collect();
-        let mut strangers = Vec::new();
+        let mut non_ancestors = Vec::new();
         // Bit n of a task's word: the batch's nth ancestor is that task, or an ancestor of it.
         let mut reached = vec![0_u64; self.order.len()];
         for batch in by_ancestor.chunks(64) {
@@ -84,7 +84,7 @@ impl<'a> Graph<'a> {
                     self.needs[task as usize].iter().fold(0, |bits, &need| bits | reached[need as usize]);
             }
             for (bit, pairs) in batch.iter().enumerate() {
-                strangers.extend(
+                non_ancestors.extend(
                     pairs
                         .iter()
                         .filter(|&&(task, other)| task == other || reached[task as usize] >> bit & 1 == 0),
@@ -92,8 +92,8 @@ impl<'a> Graph<'a> {
             }
             window.iter().for_each(|&task| reached[task as usize] = 0);
         }
-        strangers.sort_unstable();
-        strangers
+        non_ancestors.sort_unstable();
+        non_ancestors
     }
 
     /// Hangs each task under its deepest need, and numbers the tasks so that each subtree is a range

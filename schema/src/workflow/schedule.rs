@@ -1,10 +1,11 @@
 //! A workflow's `schedule`.
 
 use jiff::{Timestamp, civil};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cron::{Cron, Dialect};
+use super::param::Param;
+use super::syntax::{At, Report, Text, choices, form, keys};
+use crate::cron::{Cron, Dialect, Missed};
 use crate::expr;
 use crate::name::quote;
 
@@ -13,23 +14,13 @@ pub struct Schedule {
     /// As it was written.
     pub text: String,
     pub dialect: Dialect,
-    pub(super) cron: Cron,
+    cron: Cron,
     pub timezone: String,
     pub missed: Missed,
     pub enabled: bool,
     /// The first and the last moment at which it may fire.
     pub start: Option<Timestamp>,
     pub end: Option<Timestamp>,
-}
-
-/// Which of the instants that passed while no gateway was running get a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Missed {
-    Skip,
-    #[default]
-    Latest,
-    All,
 }
 
 /// An instant, or a time on the clock of `timezone`. A date alone is taken at `time_of_day`.
@@ -69,4 +60,70 @@ impl Schedule {
             last
         })
     }
+}
+
+keys! {
+    /// Starts a run at each instant of a cron expression, in the workflow's time zone.
+    #[schemars(rename = "Schedule", extend("required" = ["cron"]))]
+    ScheduleKeys {
+        /// Such as "0 2 * * *".
+        cron: At<Text>,
+        /// The default is unix.
+        dialect: Dialect,
+        /// The default is latest.
+        missed: Missed,
+        /// If false, it starts no runs.
+        enabled: bool,
+        /// The first date or time at which it may fire.
+        start: At<Text>,
+        /// The last. A date includes its whole day.
+        end: At<Text>,
+    }
+}
+
+form!(ScheduleForm { Full(ScheduleKeys), Cron(At<Text>) });
+choices!(Dialect: "unix" => Unix, "quartz" => Quartz);
+choices!(Missed: "skip" => Skip, "latest" => Latest, "all" => All);
+
+pub(super) fn check(
+    form: &At<ScheduleForm>,
+    timezone: &str,
+    params: &[Param],
+    report: &mut Report,
+) -> Option<Schedule> {
+    let (text, keys) = match &form.value {
+        ScheduleForm::Cron(text) => (text, &Default::default()),
+        ScheduleForm::Full(keys) => (report.required(keys.cron.as_ref(), "cron", form.place)?, keys),
+    };
+    if let Some(param) = params.iter().find(|param| param.required) {
+        let message = format!("a scheduled run has no value for the required param {}", quote(&param.name));
+        report.advise(form.place, message, "give it a `default` in place of `required`");
+    }
+    let plain = Schedule::new(text, keys.dialect.unwrap_or_default(), timezone)
+        .map_err(|why| report.add(text.place, why, None));
+    let start = keys.start.as_ref().and_then(|text| moment(text, civil::Time::MIN, timezone, report));
+    let end = keys.end.as_ref().and_then(|text| moment(text, civil::time(23, 59, 59, 0), timezone, report));
+    let schedule = Schedule {
+        missed: keys.missed.unwrap_or_default(),
+        enabled: keys.enabled.unwrap_or(true),
+        start,
+        end,
+        ..plain.ok()?
+    };
+    if report.is_clean() && schedule.after(Timestamp::UNIX_EPOCH).next().is_none() {
+        report.advise(form.place, "the schedule never fires between its `start` and its `end`", "widen them");
+    }
+    Some(schedule)
+}
+
+fn moment(
+    text: &At<Text>,
+    time_of_day: civil::Time,
+    timezone: &str,
+    report: &mut Report,
+) -> Option<Timestamp> {
+    read_moment(text, time_of_day, timezone).or_else(|| {
+        let help = "write one such as 2030-01-31, 2030-01-31T08:00 or 2030-01-31T08:00:00Z";
+        report.refuse(text.place, format!("{} is not a date or a time", quote(text)), help)
+    })
 }

@@ -1,13 +1,24 @@
-//! A task, with the workflow's defaults applied.
+//! What every task has, whatever its type.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Condition, DEFAULT_GROUP, ForEach, Occasion, is_default};
-use crate::Priority;
+use super::checker::Checker;
+use super::condition::Condition;
+use super::for_each::{ForEach, ForEachForm};
+use super::is_default;
+use super::process::ProcessKeys;
+use super::retry::{Retry, RetryForm};
+use super::syntax::{At, Description, Named, Report, Text, TimeSpan, choices, keys};
+use super::tasks::{Body, TypeKeys};
+use crate::state::Priority;
 
+/// The group of tasks that name none. It runs on any worker that is not exclusive.
+pub const DEFAULT_GROUP: &str = "default";
+
+/// A task, with the workflow's defaults applied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub name: String,
@@ -72,30 +83,21 @@ pub enum OnLost {
     Fail,
 }
 
-/// How often a failed task is tried again, and after how long.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Retry {
-    /// The attempts after the first.
-    pub times: u32,
-    pub delay: Duration,
-    /// At least 1.
-    pub backoff: f64,
-    pub max_delay: Duration,
+/// What a handler is for. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Occasion {
+    Late = 0,
+    Failure = 1,
+    Success = 2,
 }
 
-impl Default for Retry {
-    fn default() -> Self {
-        Self { times: 0, delay: Duration::ZERO, backoff: 1.0, max_delay: Duration::from_secs(3600) }
-    }
-}
+impl Occasion {
+    pub const ALL: [Self; 3] = [Self::Late, Self::Failure, Self::Success];
 
-impl Retry {
-    /// The wait that follows a task's nth failure, counted from 1.
-    pub fn delay_after(&self, failures: u32) -> Duration {
-        // Kept finite, so that no delay stays no delay.
-        let factor = self.backoff.powf(f64::from(failures.saturating_sub(1))).min(f64::MAX);
-        Duration::try_from_secs_f64(self.delay.as_secs_f64() * factor)
-            .map_or(self.max_delay, |wait| wait.min(self.max_delay))
+    /// The name of its handler, which no other task can have.
+    pub fn task_name(self) -> &'static str {
+        ["handlers[late]", "handlers[failure]", "handlers[success]"][self as usize]
     }
 }
 
@@ -109,4 +111,85 @@ fn default_group() -> String {
 
 fn is_default_group(group: &str) -> bool {
     group == DEFAULT_GROUP
+}
+
+keys! {
+    /// A task has exactly one of the keys that give it a type.
+    #[schemars(rename = "Task")]
+    TaskKeys {
+        ..types: TypeKeys,
+        description: Description,
+        /// The tasks that must end first.
+        needs: Vec<At<Text>>,
+        when: When,
+        /// An expression that gives a boolean. If it is false, the task is skipped.
+        r#if: At<Text>,
+        /// Runs the task once for each element of a list.
+        for_each: At<ForEachForm>,
+        /// If false, the task does not run, and counts as a success for those that need it.
+        enabled: bool,
+        /// If true, this task's failure does not fail the run.
+        allow_failure: bool,
+        /// Its priority among the tasks of its run. The default is medium.
+        priority: Priority,
+        /// The worker group that runs it.
+        group: At<Text>,
+        /// Each attempt needs a place in this pool, which other workflows may share.
+        pool: At<Text>,
+        /// Environment variables. Any value can be passed here safely.
+        env: Named<At<Text>>,
+        /// A folder on the worker to run in, in place of a fresh one.
+        workdir: At<Text>,
+        /// Files, folders and patterns that are kept when the task succeeds, relative to the folder that it ran in.
+        artifacts: At<Vec<At<Text>>>,
+        /// Ancestors whose artifacts it finds in its folder.
+        inputs: At<Vec<At<Text>>>,
+        /// The program and arguments that run the script.
+        interpreter: At<Vec<At<Text>>>,
+        /// The number of attempts after the first, or the full policy.
+        retry: RetryForm,
+        /// How long one attempt may run. Time in the queue does not count.
+        timeout: At<TimeSpan>,
+        /// How long to wait before the first attempt.
+        delay: TimeSpan,
+        on_lost: OnLost,
+    }
+}
+
+choices!(When: "success" => Success, "failure" => Failure, "finished" => Finished, "always" => Always);
+choices!(OnLost: "retry" => Retry, "fail" => Fail);
+choices!(Priority: "highest" => Highest, "high" => High, "medium" => Medium, "low" => Low, "lowest" => Lowest);
+
+impl TaskKeys {
+    pub(super) fn check_body(&self, defaults: &Self, checker: &mut Checker, report: &mut Report) -> Body {
+        if let Some(list) =
+            self.interpreter.as_ref().filter(|_| !self.types.has_script() && report.is_clean())
+        {
+            report.advise(list.place, "this task has no script for an `interpreter` to run", "remove it");
+        }
+        let body = self.types.check(&self.process(defaults), checker, report);
+        if body.script().is_none() {
+            if let Some(list) = self.artifacts.as_ref().or(self.inputs.as_ref()).filter(|_| report.is_clean())
+            {
+                report.advise(
+                    list.place,
+                    "this task has no folder for `artifacts` or `inputs`",
+                    "remove the key",
+                );
+            }
+            // A `noop` often stands in for a script, so its settings are checked although no process gets them.
+            self.process(&Self::default()).check_settings(checker, report);
+        }
+        body
+    }
+
+    fn process<'a>(&'a self, defaults: &'a Self) -> ProcessKeys<'a> {
+        ProcessKeys {
+            env: [defaults.env.as_ref(), self.env.as_ref()],
+            interpreter: self.interpreter.as_ref().or(defaults.interpreter.as_ref()),
+            workdir: self.workdir.as_ref().or(defaults.workdir.as_ref()),
+            artifacts: self.artifacts.as_ref().or(defaults.artifacts.as_ref()).map_or(&[], |list| list),
+            inputs: self.inputs.as_ref().map_or(&[], |list| list),
+        }
+    }
 }

@@ -4,16 +4,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Condition;
-use crate::expr::{Error, Evaluator, Scope};
+use super::checker::Checker;
+use super::condition::Condition;
+use super::literals::legal_name;
+use super::param::Param;
+use super::syntax::{At, Node, Pairs, Report, Text, choices, keys};
+use crate::expr::{self, Error, Evaluator, Scope};
+use crate::name::{quote, suggest};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
     pub verify: Sender,
     /// The name of a secret.
     pub secret: String,
-    pub(super) condition: Option<Condition>,
-    pub(super) params: Vec<(String, Value)>,
+    condition: Option<Condition>,
+    params: Vec<(String, Value)>,
 }
 
 /// Whose rules a delivery is authenticated by.
@@ -38,15 +43,63 @@ impl Webhook {
         if let Some(condition) = &self.condition {
             match condition.evaluate_with(&mut evaluator, scope) {
                 Ok(true) => {}
-                Ok(false) => return Ok(Err(format!("its `if` is false: {}", condition.source))),
+                Ok(false) => return Ok(Err(format!("its `if` is false: {}", condition.source()))),
                 Err(error) if error.is_absence() => {
-                    return Ok(Err(format!("it lacks something that its `if` names: {}", condition.source)));
+                    return Ok(Err(format!(
+                        "it lacks something that its `if` names: {}",
+                        condition.source()
+                    )));
                 }
                 Err(error) => return Err(error),
             }
         }
-        let params =
-            self.params.iter().map(|(name, value)| Ok((name.clone(), evaluator.json(value, scope)?)));
-        params.collect::<Result<_, _>>().map(Ok)
+        evaluator.named(&self.params, scope).map(Ok)
     }
+}
+
+keys! {
+    /// Starts a run for each delivery to /hooks/NAME.
+    #[schemars(rename = "Webhook", extend("required" = ["verify", "secret"]))]
+    WebhookKeys {
+        verify: Sender,
+        /// The name of the stored secret that the sender signs with.
+        secret: At<Text>,
+        /// An expression about `event`. A delivery for which it is false starts no run.
+        r#if: At<Text>,
+        /// Values for the workflow's params, which may use `event`.
+        params: Pairs<Node>,
+    }
+}
+
+choices! {
+    Sender: "github" => Github, "gitlab" => Gitlab, "stripe" => Stripe, "slack" => Slack, "standard" => Standard,
+    "token" => Token,
+}
+
+pub(super) fn check(keys: &At<WebhookKeys>, params: &[Param], report: &mut Report) -> Option<Webhook> {
+    let given = keys.params.as_ref().map_or(&[][..], |it| &it.0);
+    let names = params.iter().map(|param| param.name.as_str());
+    for (name, _) in given.iter().filter(|(name, _)| names.clone().all(|declared| declared != &***name)) {
+        report.advise(name.place, format!("unknown param {}", quote(name)), suggest(name, names.clone()));
+    }
+    let unset =
+        params.iter().find(|param| param.required && given.iter().all(|(name, _)| ***name != *param.name));
+    if let Some(param) = unset.filter(|_| report.is_clean()) {
+        let message = format!("a delivery has no value for the required param {}", quote(&param.name));
+        report.advise(keys.place, message, "give it one under the `params` of `webhook`");
+    }
+    let mut checker = Checker::new(&[], None);
+    checker.has_event = true;
+    let condition = keys.r#if.as_ref().and_then(|text| Condition::check(text, &mut checker, report));
+    let params = checker.values(keys.params.as_ref(), report);
+    let verify = report.required(keys.verify, "verify", keys.place)?;
+    let secret = report.required(keys.secret.as_ref(), "secret", keys.place)?;
+    if expr::has_expression(secret) {
+        return report.refuse(
+            secret.place,
+            "`secret` is the plain name of a secret",
+            "remove the `${{ secrets. }}` around it",
+        );
+    }
+    Some(Webhook { verify, secret: legal_name(secret, report)?, condition, params })
 }

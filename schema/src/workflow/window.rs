@@ -5,7 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::Unit::{Day, Hour, Month, Week};
+use super::syntax::{At, Report, choices, form, keys};
 use crate::expr;
+
+/// How many periods a window may be from its run.
+const MAX_DISTANCE: u32 = 10_000;
 
 /// A week starts on Monday.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +43,7 @@ const fn day(edge: Edge) -> Window {
 
 pub(super) const TODAY: Window = day(Edge(Day, 0, 0));
 
-pub(super) const NAMED: [(&str, Window); 19] = [
+const NAMED: [(&str, Window); 19] = [
     ("this_hour", Window::counted(Hour, Hour, 0, 0)),
     ("last_hour", Window::counted(Hour, Hour, -1, -1)),
     ("today", TODAY),
@@ -95,7 +99,7 @@ impl Unit {
 }
 
 impl Window {
-    pub(super) const fn counted(each: Unit, counted_from: Unit, from: i32, to: i32) -> Self {
+    const fn counted(each: Unit, counted_from: Unit, from: i32, to: i32) -> Self {
         Self { each, first: Edge(counted_from, 0, from), last: Edge(counted_from, 0, to) }
     }
 
@@ -117,4 +121,47 @@ impl Window {
         }
         Ok(periods)
     }
+}
+
+keys! {
+    #[schemars(rename = "Window", extend("required" = ["each"]))]
+    WindowKeys {
+        /// The length of a period.
+        each: Unit,
+        /// The first period. 0 holds `run.time`, and -1 is the one before. The default is `to`, or 0.
+        from: i32,
+        /// The last period. The default is `from`.
+        to: i32,
+        /// Makes 0 the first period of the run's day, week or month.
+        counted_from: Unit,
+    }
+}
+
+form!(WindowForm {
+    Full(WindowKeys),
+    Named(#[schemars(with = "String", extend("enum" = NAMED.map(|(name, _)| name)))] Window),
+});
+choices!(Window = NAMED);
+choices!(Unit: "hour" => Hour, "day" => Day, "week" => Week, "month" => Month);
+
+pub(super) fn check(form: &At<WindowForm>, report: &mut Report) -> Option<Window> {
+    let keys = match &form.value {
+        WindowForm::Named(window) => return Some(*window),
+        WindowForm::Full(keys) => keys,
+    };
+    let each = report.required(keys.each, "each", form.place)?;
+    let (from, counted_from) = (keys.from.or(keys.to).unwrap_or(0), keys.counted_from.unwrap_or(each));
+    let (message, help) = match keys.to.unwrap_or(from) {
+        to if to < from => {
+            ("`from` is after `to`".into(), "-1 is the period before the run's, and -2 is earlier")
+        }
+        to if from.unsigned_abs().max(to.unsigned_abs()) > MAX_DISTANCE => {
+            (format!("a window reaches at most {MAX_DISTANCE} periods either way"), "use longer periods")
+        }
+        _ if counted_from < each || (each, counted_from) == (Unit::Week, Unit::Month) => {
+            ("`counted_from` is not made up of such periods".into(), "count hours or days, or leave it out")
+        }
+        to => return Some(Window::counted(each, counted_from, from, to)),
+    };
+    report.refuse(form.place, message, help)
 }

@@ -1,14 +1,18 @@
 //! Where a script of SQL is cut into statements.
 
 use porpoise_schema::workflow::Dialect::{self, Mysql, Postgres, Sqlite};
-use porpoise_schema::workflow::{MAX_SCRIPT_STATEMENTS, Work};
+use porpoise_schema::workflow::{MAX_SCRIPT_STATEMENTS, Work, split_script};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use crate::{assert_mentions, file_with, in_run, refuse};
 
 fn split(dialect: Dialect, script: &str) -> Vec<&str> {
-    dialect.split(script).unwrap().into_iter().map(|span| script[span.start..span.whole.end].trim()).collect()
+    split_script(script, dialect)
+        .unwrap()
+        .into_iter()
+        .map(|span| script[span.start..span.whole.end].trim())
+        .collect()
 }
 
 /// Each is one statement, alone and among the others in either order.
@@ -140,7 +144,7 @@ fn what_only_a_client_could_do_is_named() {
         (Sqlite, "-- Rows\n.import a.csv t", "import` is a command of sqlite3"),
         (Mysql, "delimiter\nselect 1", "1 to 15"),
     ] {
-        assert_mentions(dialect.split(script).unwrap_err(), cause);
+        assert_mentions(split_script(script, dialect).unwrap_err(), cause);
     }
     let long = "a;".repeat(MAX_SCRIPT_STATEMENTS + 1);
     assert_mentions(
@@ -167,7 +171,8 @@ fn any_text_is_cut_in_order_and_between_characters() {
     let mut random = StdRng::seed_from_u64(7);
     for _ in 0..5000 {
         let script: String = (0..12).map(|_| parts[random.random_range(0..parts.len())]).collect();
-        for spans in [Postgres, Mysql, Sqlite].into_iter().flat_map(|dialect| dialect.split(&script)) {
+        for spans in [Postgres, Mysql, Sqlite].into_iter().flat_map(|dialect| split_script(&script, dialect))
+        {
             let offsets = spans.into_iter().flat_map(|span| {
                 let data = span.data.into_iter().flat_map(|data| [data.start, data.end]);
                 [span.whole.start, span.start, span.whole.end].into_iter().chain(data)

@@ -17,7 +17,7 @@ pub(in crate::workflow) fn placeholders(template: &str, dialect: Dialect) -> Vec
 
 /// Puts a space after the colon of a label such as `again:loop`, which MySQL's driver takes for a placeholder.
 /// The statement's own placeholders are already `?`.
-pub(super) fn with_spaced_labels(template: &str) -> String {
+pub(in crate::workflow) fn with_spaced_labels(template: &str) -> String {
     let spaced = |(kind, place): (Token, Range<usize>)| match kind {
         Token::Placeholder => [": ", &template[place.start + 1..place.end]],
         _ => ["", &template[place]],

@@ -11,7 +11,7 @@ const MAX_DELIMITER_BYTES: usize = 15;
 /// Enough to tell a definition's kind after `create or replace definer = user@host aggregate`.
 const OPENING_WORDS: usize = 12;
 /// The statements that a runner treats apart, and so must get without any comment before them.
-const TOLD_BY_FIRST_WORD: [&str; 5] = ["begin", "start", "call", "copy", "pragma"];
+const KNOWN_BY_FIRST_WORD: [&str; 5] = ["begin", "start", "call", "copy", "pragma"];
 
 /// One statement of a script.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,25 +36,23 @@ fn refuse<T>(offset: usize, message: impl Into<String>) -> Result<T, SplitError>
     Err(SplitError { offset, message: message.into() })
 }
 
-impl Dialect {
-    /// The statements of a script that hold more than comments.
-    pub fn split(self, script: &str) -> Result<Vec<Span>, SplitError> {
-        self.split_bytes(script.as_bytes())
-    }
+/// The statements of a script that hold more than comments.
+pub fn split_script(script: &str, dialect: Dialect) -> Result<Vec<Span>, SplitError> {
+    split_bytes(script.as_bytes(), dialect)
+}
 
-    /// The same for a template. Nothing that a `${{ }}` holds or gives ends a statement.
-    pub(in crate::workflow) fn split_template(self, template: &str) -> Result<Vec<Span>, SplitError> {
-        self.split_bytes(&masked(template))
-    }
+/// The same for a template. Nothing that a `${{ }}` holds or gives ends a statement.
+pub(in crate::workflow) fn split_template(template: &str, dialect: Dialect) -> Result<Vec<Span>, SplitError> {
+    split_bytes(&masked(template), dialect)
+}
 
-    fn split_bytes(self, text: &[u8]) -> Result<Vec<Span>, SplitError> {
-        let mut spans = Vec::new();
-        match self {
-            Self::Mysql => delimited(text, |part| cut(&text[..part.end], part.start, self, &mut spans))?,
-            _ => cut(text, 0, self, &mut spans)?,
-        }
-        Ok(spans)
+fn split_bytes(text: &[u8], dialect: Dialect) -> Result<Vec<Span>, SplitError> {
+    let mut spans = Vec::new();
+    match dialect {
+        Dialect::Mysql => delimited(text, |part| cut(&text[..part.end], part.start, dialect, &mut spans))?,
+        Dialect::Postgres | Dialect::Sqlite => cut(text, 0, dialect, &mut spans)?,
     }
+    Ok(spans)
 }
 
 /// Adds the statements between `at` and the end of `text`.
@@ -66,7 +64,7 @@ fn cut(text: &[u8], mut at: usize, dialect: Dialect, spans: &mut Vec<Span>) -> R
         let mut span = Span { whole: at..reader.end, start: reader.start.unwrap_or(at), data: None };
         at = reader.end + 1;
         let Some(code) = reader.code else { continue };
-        if TOLD_BY_FIRST_WORD.iter().any(|word| reader.is_word(0, word)) {
+        if KNOWN_BY_FIRST_WORD.iter().any(|word| reader.is_word(0, word)) {
             span.start = code;
         }
         if dialect == Dialect::Postgres && reader.is_word(0, "copy") {

@@ -1,0 +1,113 @@
+//! Workers, tokens, secrets and the store.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::state::Role;
+
+/// A worker whose lease has not ended, as of its latest heartbeat.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Worker {
+    /// Its session.
+    pub id: String,
+    pub name: String,
+    pub host: String,
+    pub version: String,
+    pub groups: Vec<String>,
+    pub task_types: Vec<String>,
+    pub slots: u32,
+    /// Slots in use.
+    pub running: u32,
+    /// Slots that it is willing to fill now.
+    pub capacity: u32,
+    /// Why `capacity` is below `slots`.
+    pub limited_by: Option<String>,
+    /// False once it has missed its heartbeats.
+    pub responding: bool,
+    pub cores: u32,
+    pub cpu_percent: f32,
+    pub load_average: f32,
+    pub memory_total: u64,
+    pub memory_available: u64,
+    pub lease_ms: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub last_heartbeat: Timestamp,
+}
+
+/// What one gateway has asked of the store since it started.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StoreStats {
+    pub commits: u64,
+    /// Commits that were refused because of a conflict, and tried again.
+    pub conflicts: u64,
+    pub keys_read: u64,
+    pub keys_written: u64,
+    pub bytes_committed: u64,
+}
+
+/// The body of a request for a new token.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub role: Role,
+    /// For a worker's token, the groups that it may serve; `default` alone if none is named.
+    #[serde(default)]
+    pub groups: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub name: String,
+    pub role: Role,
+    pub groups: Vec<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// The secret itself. Only in the answer that creates it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+/// What a restore has put in the store.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Restored {
+    /// The format that the backup was in.
+    pub format: u32,
+    /// The size of the backup.
+    pub bytes: u64,
+}
+
+/// The body of a request to store a secret.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSecret {
+    pub value: String,
+}
+
+/// A stored secret, without its value.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Secret {
+    pub name: String,
+    /// Names the key that it is encrypted with.
+    pub key_id: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub updated_at: Timestamp,
+    pub updated_by: String,
+}
+
+/// What encrypting every secret with the first key has done.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Rekeyed {
+    pub key_id: String,
+    /// How many secrets that key now encrypts.
+    pub secrets: u64,
+    /// How many masked values of runs it now encrypts: outputs, items and params, in pieces of up to 64 KiB.
+    #[serde(default)]
+    pub values: u64,
+    /// How many such pieces none of the gateway's keys opens. They are left as they are.
+    #[serde(default)]
+    pub unreadable: u64,
+}

@@ -1,0 +1,243 @@
+//! A workflow as a whole: its keys, their checks, and the form that is stored.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::concurrency::{self, Concurrency, ConcurrencyForm};
+use super::deadline::{self, Deadline};
+use super::literals::{legal_name, literal_name, timeout};
+use super::param::{self, Param, ParamError, ParamForm};
+use super::schedule::{self, Schedule, ScheduleForm};
+use super::syntax::{
+    At, Description, Diagnostics, Lazy, Named, Node, Read, Report, Text, TimeSpan, choices, keys, read_file,
+};
+use super::task::{DEFAULT_GROUP, Task, TaskKeys};
+use super::task_list::{self, HandlerKeys};
+use super::tasks::Child;
+use super::webhook::{self, Webhook, WebhookKeys};
+use super::{is_default, renumber};
+use crate::name::quote;
+use crate::state::Priority;
+use crate::{api, expr};
+
+/// A checked workflow: its graph has no cycle, and every name in it exists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workflow {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: Priority,
+    pub timezone: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schedule: Option<Schedule>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub webhook: Option<Webhook>,
+    /// Files and folders, relative to the workflow file and never above it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub concurrency: Option<Concurrency>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deadline: Option<Deadline>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    params: Vec<Param>,
+    /// In the order of the file.
+    pub tasks: Vec<Task>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handlers: Vec<Task>,
+}
+
+/// What a failed task does to the rest of its run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFailure {
+    /// Unrelated branches finish.
+    #[default]
+    Continue,
+    /// All tasks are cancelled but those with `when: failure` or `when: always`.
+    Stop,
+}
+
+impl Workflow {
+    /// The form to store. Equal workflows give equal bytes.
+    pub fn to_stored(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a workflow has only string keys")
+    }
+
+    pub fn from_stored(stored: &[u8]) -> Result<Self, serde_json::Error> {
+        serde_json::from_slice(stored)
+    }
+
+    /// Its tasks, and then its handlers.
+    pub fn all_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().chain(&self.handlers)
+    }
+
+    /// The declared params, in order. A default that holds an expression is shown as written.
+    pub fn describe_params(&self) -> Vec<api::Param> {
+        self.params.iter().map(Param::describe).collect()
+    }
+
+    /// The value of every param for one run, in the order of their declarations.
+    pub fn resolve_params(
+        &self,
+        given: &Map<String, Value>,
+        run: &expr::RunFacts,
+    ) -> Result<Map<String, Value>, ParamError> {
+        param::resolve(&self.params, given, &self.timezone, run)
+    }
+
+    /// Why it would refuse the params of a task that starts it, whatever their expressions give.
+    pub fn param_errors(&self, child: &Child) -> Vec<ParamError> {
+        param::errors(&self.params, &child.params)
+    }
+
+    /// This workflow, with each task of `earlier` at its place there and the new ones after those. A task
+    /// or a handler that is gone stays, switched off, so that its attempts can still be read.
+    pub fn numbered_as(&self, earlier: &Self) -> Result<Self, String> {
+        let (tasks, numbers) = renumber::tasks(&self.tasks, &earlier.tasks)?;
+        let handlers = renumber::handlers(&self.handlers, &earlier.handlers, &numbers);
+        Ok(Self { tasks, handlers, ..self.clone() })
+    }
+}
+
+keys! {
+    /// A Porpoise workflow: tasks, and the order in which they run.
+    #[schemars(rename = "Workflow", extend("required" = ["name", "tasks"]))]
+    WorkflowKeys {
+        /// In any script, and with spaces if you like, but without `/` or `[`.
+        name: At<Text>,
+        description: Description,
+        /// The priority of its runs. The default is medium.
+        priority: Priority,
+        /// The worker group of the tasks that name none.
+        group: At<Text>,
+        /// The IANA zone of the schedule and of `run.time`, such as Europe/Berlin. The default is UTC.
+        timezone: At<Text>,
+        /// Each param's default, or its full declaration.
+        params: Named<ParamForm>,
+        /// Files and folders, relative to this file, that every attempt finds in its folder.
+        files: Vec<At<Text>>,
+        /// A cron expression, or the full schedule.
+        schedule: At<ScheduleForm>,
+        webhook: At<WebhookKeys>,
+        /// How many runs may be under way at once, or the full rule.
+        concurrency: At<ConcurrencyForm>,
+        on_failure: OnFailure,
+        /// A time of day such as "06:00", or a duration. A run that has not ended by then is late, and goes on.
+        deadline: At<Text>,
+        /// How long a run may last before it is stopped and failed.
+        timeout: At<TimeSpan>,
+        /// Settings for the tasks that do not give their own.
+        defaults: Lazy<TaskKeys>,
+        /// The tasks, by name.
+        tasks: Named<Lazy<TaskKeys>>,
+        handlers: HandlerKeys,
+    }
+}
+
+choices!(OnFailure: "continue" => Continue, "stop" => Stop);
+
+/// Reads and checks a workflow file, in YAML or JSON.
+pub fn parse(source: &[u8]) -> Result<Workflow, Diagnostics> {
+    read_file(source, check)
+}
+
+/// Reads any YAML or JSON file, with the syntax and limits of a workflow file.
+pub fn parse_data(source: &[u8]) -> Result<Value, Diagnostics> {
+    read_file(source, Value::read)
+}
+
+/// The JSON Schema of a workflow file, for editors.
+pub fn json_schema() -> Value {
+    schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<WorkflowKeys>()
+        .to_value()
+}
+
+/// What this returns is sound only if the report is still clean.
+fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
+    let keys = WorkflowKeys::read(root, report)?;
+    // A key that was misspelled or refused has been reported, and is not missing as well.
+    if report.is_clean() {
+        if keys.name.is_none() {
+            report.advise(root.place, "the workflow has no `name`", "add one, as in `name: nightly-sales`");
+        }
+        if keys.tasks.as_ref().is_none_or(|tasks| tasks.0.is_empty()) {
+            report.advise(
+                root.place,
+                "the workflow has no `tasks`",
+                "add one, as in `tasks: {hello: {shell: echo hello}}`",
+            );
+        }
+    }
+    let name = keys.name.and_then(|name| legal_name(&name, report));
+    let timezone = keys.timezone.and_then(|zone| timezone(&zone, report)).unwrap_or_else(|| "UTC".to_owned());
+    let files = keys.files.iter().flatten().filter_map(|path| relative_path(path, report)).collect();
+    let timeout = keys.timeout.and_then(|span| timeout(&span, report));
+    let group = keys.group.and_then(|name| literal_name("group", &name, report));
+    let group = group.unwrap_or_else(|| DEFAULT_GROUP.to_owned());
+    let deadline = keys.deadline.and_then(|text| deadline::check(&text, report));
+    let handlers = keys.handlers.unwrap_or_default();
+    if let Some(late) = handlers.late.as_ref().filter(|_| deadline.is_none() && report.is_clean()) {
+        report.advise(late.place, "no run can be late without a `deadline`", "add one to the workflow");
+    }
+
+    let declared = keys.params.map_or_else(Vec::new, |params| params.0);
+    let param_names: Vec<_> = declared.iter().map(|(name, _)| name.value.clone()).collect();
+    let params = param::check(declared, &param_names, report)?;
+    let schedule = keys.schedule.and_then(|form| schedule::check(&form, &timezone, &params, report));
+    let webhook = keys.webhook.and_then(|keys| webhook::check(&keys, &params, report));
+    let concurrency = keys.concurrency.and_then(|form| concurrency::check(&form, &param_names, report));
+    let (tasks, handlers) =
+        task_list::check(&keys.tasks?.0, handlers, keys.defaults.as_ref(), &group, &param_names, report)?;
+    Some(Workflow {
+        name: name?,
+        description: keys.description.and_then(|text| text.to_text()),
+        priority: keys.priority.unwrap_or_default(),
+        timezone,
+        schedule,
+        webhook,
+        files,
+        on_failure: keys.on_failure.unwrap_or_default(),
+        timeout,
+        concurrency,
+        deadline,
+        params,
+        tasks,
+        handlers,
+    })
+}
+
+fn timezone(text: &At<Text>, report: &mut Report) -> Option<String> {
+    match expr::zone(text) {
+        Some(zone) => Some(zone.iana_name().unwrap_or(text).to_owned()),
+        None => report.refuse(
+            text.place,
+            format!("unknown time zone {}", quote(text)),
+            "use an IANA name, such as Europe/Berlin or UTC",
+        ),
+    }
+}
+
+fn relative_path(path: &At<Text>, report: &mut Report) -> Option<String> {
+    let help = if path.is_empty() || path.starts_with('/') || path.split('/').any(|part| part == "..") {
+        "name a file or folder beside or below the workflow file, without `..`"
+    } else if path.contains(|c: char| c == '\\' || c.is_control()) {
+        "separate its parts with `/`, and use no control characters"
+    } else if expr::has_expression(path) {
+        "files are uploaded before any run, so a path cannot hold an expression"
+    } else {
+        return Some(path.to_string());
+    };
+    report.refuse(path.place, format!("bad path {} in `files`", quote(path)), help)
+}

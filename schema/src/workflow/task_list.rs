@@ -1,0 +1,341 @@
+//! Checks a workflow's tasks together: applies the defaults to each, resolves their names, and checks their graph.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::checker::{Checker, Provides, Reference, TaskNames};
+use super::condition::Condition;
+use super::for_each::{self, MAX_LOOPS};
+use super::graph::Graph;
+use super::limits::{MAX_EXPANDED_BYTES, MAX_NEEDS, MAX_TASKS};
+use super::literals::{legal_name, literal_name, timeout};
+use super::retry;
+use super::syntax::{At, Entry, Lazy, Node, Place, Report, Text, keys};
+use super::task::{Occasion, Task, TaskKeys, When};
+use super::tasks::{MAX_UPSTREAMS, Properties, TYPES, type_of};
+use crate::name::{normalize, quote};
+use crate::state::Priority;
+use crate::units::format_size;
+
+type Declared = (At<Text>, Lazy<TaskKeys>);
+
+/// What every task of a file is built against.
+struct Context<'a> {
+    defaults: TaskKeys,
+    group: &'a str,
+    params: &'a [Text],
+    tasks: TaskNames,
+}
+
+/// The tasks, and the handlers.
+pub(super) fn check(
+    declared: &[Declared],
+    handlers: HandlerKeys,
+    defaults: Option<&Lazy<TaskKeys>>,
+    group: &str,
+    params: &[Text],
+    report: &mut Report,
+) -> Option<(Vec<Task>, Vec<Task>)> {
+    if let Some((name, _)) = declared.get(MAX_TASKS) {
+        return report.refuse(
+            name.place,
+            format!("a workflow is limited to {MAX_TASKS} tasks"),
+            "split it into several",
+        );
+    }
+    let defaults = read_defaults(defaults, report);
+    let context = Context { tasks: names(declared, &defaults, report), defaults, group, params };
+    let mut tasks = Vec::with_capacity(declared.len());
+    let (mut bytes, mut needs, mut loops) = (0, 0, 0);
+    let mut upstreams = BTreeSet::new();
+    for (index, (name, _)) in declared.iter().enumerate() {
+        let (task, _) = context.task(index, &declared[index], report);
+        upstreams.extend(task.body.upstreams().iter().map(|it| (it.workflow.clone(), it.task.clone())));
+        bytes += size(&task);
+        needs += task.needs.len();
+        loops += usize::from(task.for_each.is_some());
+        if loops > MAX_LOOPS {
+            let message = format!("a workflow is limited to {MAX_LOOPS} tasks with `for_each`");
+            return report.refuse(name.place, message, "split it into several");
+        } else if bytes > MAX_EXPANDED_BYTES {
+            let limit = format_size(MAX_EXPANDED_BYTES as u64);
+            let message =
+                format!("a workflow is limited to {limit} with its `defaults` applied to every task");
+            return report.refuse(name.place, message, "move large values into `files` or `params`");
+        } else if needs > MAX_NEEDS {
+            let message = format!("a workflow is limited to {MAX_NEEDS} needs in all");
+            return report.refuse(name.place, message, "join two wide layers through one `noop` task");
+        } else if upstreams.len() > MAX_UPSTREAMS {
+            let message = format!("a workflow's dependents may name {MAX_UPSTREAMS} workflows and tasks");
+            return report.refuse(name.place, message, "split it into several");
+        } else if report.is_full() {
+            return None;
+        }
+        tasks.push(task);
+    }
+    match Graph::new(tasks.iter().map(|task| &task.needs[..]).collect()) {
+        Err(cycle) => context.report_cycle(&cycle, declared, report),
+        // A refused `needs` would hide true ancestors.
+        Ok(graph) if report.is_clean() => context.check_ancestors(&graph, &tasks, declared, report),
+        Ok(_) => {}
+    }
+    Some((tasks, check_handlers(context, handlers, report)))
+}
+
+fn read_defaults(defaults: Option<&Lazy<TaskKeys>>, report: &mut Report) -> TaskKeys {
+    let Some(defaults) = defaults else { return TaskKeys::default() };
+    for entry in written_types(&defaults.0).map(|(entry, _)| entry) {
+        report.advise(
+            entry.place,
+            format!("`{}` cannot be a default", entry.key),
+            "give each task its own type",
+        );
+    }
+    let mut keys = defaults.read(report).unwrap_or_default();
+    // Every task walks this list, so it must be no longer than what is counted against the limit.
+    if let Some(needs) = &mut keys.needs {
+        let mut seen = HashSet::new();
+        needs.retain(|need| seen.insert(normalize(need)));
+    }
+    if let Some(inputs) = keys.inputs.take() {
+        report.advise(inputs.place, "`inputs` cannot be a default", "name them in each task that needs them");
+    }
+    keys
+}
+
+/// The entries of a task that give it a type, whether or not their values were accepted.
+fn written_types(task: &Node) -> impl Iterator<Item = (&Entry, &'static Properties)> {
+    task.written_keys().iter().filter_map(|entry| Some((entry, type_of(&entry.key)?)))
+}
+
+fn names(declared: &[Declared], defaults: &TaskKeys, report: &mut Report) -> TaskNames {
+    let mut tasks = TaskNames::default();
+    for (index, (written, keys)) in declared.iter().enumerate() {
+        let has = |key: &str| keys.0.written_keys().iter().any(|entry| &*entry.key == key);
+        let results = has("for_each") || defaults.for_each.is_some();
+        tasks.provides.push(Provides {
+            only_strings: !results && !written_types(&keys.0).any(|(_, it)| it.has_json_outputs),
+            results,
+            artifacts: has("artifacts") || defaults.artifacts.is_some(),
+            without_folder: written_types(&keys.0).find_map(|(_, it)| Some((it.key, it.without_folder?))),
+        });
+        let name = legal_name(written, report).unwrap_or_else(|| written.to_string());
+        if tasks.indexes.insert(name.clone(), index as u32).is_some() {
+            let help = "names are compared in Unicode NFC; rename one of them";
+            report.advise(written.place, format!("two tasks are named {}", quote(&name)), help);
+        }
+        tasks.names.push(name);
+    }
+    tasks
+}
+
+fn size(task: &Task) -> usize {
+    task.description.as_ref().map_or(0, String::len)
+        + task.condition.as_ref().map_or(0, |condition| condition.source().len())
+        + task.body.size()
+        + task.for_each.as_ref().map_or(0, |it| serde_json::to_vec(it).map_or(0, |json| json.len()))
+}
+
+impl Context<'_> {
+    /// A task, with stand-ins for whatever was refused, and the tasks that its expressions name.
+    fn task(&self, index: usize, (written, keys): &Declared, report: &mut Report) -> (Task, Vec<Reference>) {
+        let name = At { value: self.tasks.names[index].as_str(), place: written.place };
+        self.named_task(index, &name, keys, report)
+    }
+
+    fn named_task(
+        &self,
+        index: usize,
+        name: &At<&str>,
+        lazy: &Lazy<TaskKeys>,
+        report: &mut Report,
+    ) -> (Task, Vec<Reference>) {
+        let before = report.count();
+        let (own, defaults) = (&lazy.read(report).unwrap_or_default(), &self.defaults);
+        let keys_are_sound = report.count() == before;
+        let mut types = written_types(&lazy.0).map(|(entry, _)| entry);
+        match (types.next(), types.next()) {
+            (Some(first), Some(second)) => {
+                let message =
+                    format!("the task {} has both `{}` and `{}`", quote(name), first.key, second.key);
+                report.advise(second.place, message, "a task has exactly one type");
+            }
+            (None, _) if keys_are_sound => {
+                report.advise(
+                    name.place,
+                    format!("the task {} has no type", quote(name)),
+                    format!("add one of {}", Vec::from_iter(TYPES.iter().map(|it| it.key)).join(", ")),
+                );
+            }
+            _ => {}
+        }
+
+        let mut checker = Checker::new(self.params, Some(&self.tasks));
+        macro_rules! setting {
+            ($key:ident) => {
+                own.$key.as_ref().or(defaults.$key.as_ref())
+            };
+        }
+        let mut task = Task {
+            name: name.value.into(),
+            handles: None,
+            pool: setting!(pool).and_then(|name| literal_name("pool", name, report)),
+            description: setting!(description).and_then(|text| text.to_text()),
+            needs: self.needs(index as u32, own, report).into_iter().map(|(need, _)| need).collect(),
+            when: own.when.or(defaults.when).unwrap_or(When::Success),
+            condition: setting!(r#if).and_then(|text| Condition::check(text, &mut checker, report)),
+            for_each: setting!(for_each).and_then(|form| for_each::check(form, &mut checker, report)),
+            enabled: own.enabled.or(defaults.enabled).unwrap_or(true),
+            allow_failure: own.allow_failure.or(defaults.allow_failure).unwrap_or(false),
+            priority: own.priority.or(defaults.priority).unwrap_or_default(),
+            group: (setting!(group).and_then(|name| literal_name("group", name, report)))
+                .unwrap_or_else(|| self.group.to_owned()),
+            retry: setting!(retry).and_then(|form| retry::check(form, report)).unwrap_or_default(),
+            timeout: setting!(timeout).and_then(|span| timeout(span, report)),
+            delay: own.delay.or(defaults.delay).map(|span| span.0).filter(|delay| !delay.is_zero()),
+            on_lost: own.on_lost.or(defaults.on_lost).unwrap_or_default(),
+            body: {
+                checker.has_item = setting!(for_each).is_some();
+                own.check_body(defaults, &mut checker, report)
+            },
+        };
+        if task.body.waits() {
+            task.pool = None;
+            if let Some(pool) = &own.pool {
+                report.advise(
+                    pool.place,
+                    "this task waits without a worker, and takes no `pool`",
+                    "remove it",
+                );
+            }
+        }
+        (task, checker.references)
+    }
+
+    /// A task's needs, ascending, each with its place. A default need does not apply to the task it names.
+    fn needs(&self, index: u32, own: &TaskKeys, report: &mut Report) -> Vec<(u32, Place)> {
+        let mut needs = Vec::new();
+        for name in own.needs.as_ref().or(self.defaults.needs.as_ref()).into_iter().flatten() {
+            match self.tasks.find(name) {
+                Ok(need) if need == index && own.needs.is_none() => {}
+                Ok(need) => needs.push((need, name.place)),
+                Err(mistake) => report.add(name.place, mistake.message, mistake.help),
+            }
+            if report.is_full() {
+                break;
+            }
+        }
+        needs.sort_by_key(|&(need, _)| need);
+        needs.dedup_by_key(|&mut (need, _)| need);
+        needs
+    }
+
+    fn report_cycle(&self, cycle: &[u32], declared: &[Declared], report: &mut Report) {
+        const SHOWN: usize = 20;
+        let name = |task: &u32| self.tasks.names[*task as usize].clone();
+        let mut names: Vec<_> = cycle.iter().take(SHOWN).map(name).collect();
+        if cycle.len() > SHOWN {
+            names.push(format!("({} more)", cycle.len() - SHOWN));
+        }
+        names.push(name(&cycle[0]));
+        let (first, lazy) = &declared[cycle[0] as usize];
+        let own = lazy.read(report).unwrap_or_default();
+        let link =
+            self.needs(cycle[0], &own, report).into_iter().find(|&(need, _)| need == cycle[1 % cycle.len()]);
+        let message = format!("the tasks form a cycle: {}", names.join(" -> "));
+        report.advise(
+            link.map_or(first.place, |(_, place)| place),
+            message,
+            "each needs the next; remove one of these needs",
+        );
+    }
+
+    fn check_ancestors(&self, graph: &Graph, tasks: &[Task], declared: &[Declared], report: &mut Report) {
+        let pairs = (0..).zip(tasks).flat_map(|(index, task)| {
+            let in_condition = task.condition.iter().flat_map(|condition| condition.reads());
+            let in_items = task.for_each.iter().flat_map(|for_each| for_each.reads());
+            in_condition.chain(in_items).chain(task.body.reads()).map(move |&other| (index, other))
+        });
+        for (task, other) in graph.non_ancestors(pairs.collect()) {
+            if report.is_full() {
+                break;
+            }
+            // Building the task again finds the place, which is cheaper than keeping every one.
+            let (built, references) = self.task(task as usize, &declared[task as usize], report);
+            let reference = references
+                .iter()
+                .find(|reference| reference.task == other)
+                .expect("a read comes from a reference");
+            let place = report.narrow(reference.text.place, &reference.text, reference.offset);
+            let name = quote(&self.tasks.names[other as usize]);
+            let help = if task == other {
+                "a task cannot read itself".to_owned()
+            } else if graph.non_ancestors(vec![(other, task)]).is_empty() {
+                format!("{name} runs after this task, so read it in a later one")
+            } else {
+                format!("add {name} to its `needs`")
+            };
+            report.advise(
+                place,
+                format!("{name} is not an ancestor of the task {}", quote(&built.name)),
+                help,
+            );
+        }
+    }
+}
+
+keys! {
+    /// One task for each event of a run as a whole.
+    #[schemars(rename = "Handlers")]
+    HandlerKeys {
+        /// Runs when the run has failed or timed out.
+        failure: At<Lazy<TaskKeys>>,
+        /// Runs when all its tasks have ended and none has failed it.
+        success: At<Lazy<TaskKeys>>,
+        /// Runs when it passes its `deadline`.
+        late: At<Lazy<TaskKeys>>,
+    }
+}
+
+/// Handlers are tasks outside the graph.
+fn check_handlers(mut context: Context, keys: HandlerKeys, report: &mut Report) -> Vec<Task> {
+    // Nothing that holds the other tasks back may keep a handler from reporting that.
+    let TaskKeys { group, env, workdir, interpreter, retry, timeout, on_lost, .. } = context.defaults;
+    let priority = Some(Priority::Highest);
+    context.defaults = TaskKeys {
+        group,
+        env,
+        workdir,
+        interpreter,
+        retry,
+        timeout,
+        on_lost,
+        priority,
+        ..TaskKeys::default()
+    };
+
+    let written = Occasion::ALL.into_iter().zip([keys.late, keys.failure, keys.success]);
+    let built = written.filter_map(|(occasion, keys)| {
+        let keys = keys?;
+        for entry in keys.0.written_keys().iter().filter(|entry| !fits_a_handler(&entry.key)) {
+            let help = "start another workflow with a `workflow` handler, and put it there";
+            report.advise(entry.place, format!("a handler cannot have `{}`", entry.key), help);
+        }
+        let name = At { value: occasion.task_name(), place: keys.place };
+        let (task, references) = context.named_task(usize::MAX, &name, &keys, report);
+        if let Some(reference) = references.first().filter(|_| occasion == Occasion::Late) {
+            let place = report.narrow(reference.text.place, &reference.text, reference.offset);
+            report.advise(
+                place,
+                "the `late` handler cannot use other tasks",
+                "they may not have ended when it runs",
+            );
+        }
+        Some(Task { handles: Some(occasion), when: When::Always, allow_failure: true, ..task })
+    });
+    built.collect()
+}
+
+fn fits_a_handler(key: &str) -> bool {
+    !["needs", "when", "for_each", "allow_failure"].contains(&key)
+        && type_of(key).is_none_or(|it| it.fits_a_handler)
+}

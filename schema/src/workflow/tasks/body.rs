@@ -1,0 +1,253 @@
+//! The list of task types, at the end of this file, and all that is generated from it: the enums, and every match on them.
+
+use std::collections::BTreeSet;
+
+use porpoise_proto::{self as proto, assignment};
+use serde::{Deserialize, Serialize};
+
+use super::traits::{Properties, ScriptType, WaitType, WorkType};
+use super::{
+    approval, cluster_job, dependent, flink, http, mr, noop, procedure, python, query, shell, spark, sql,
+    workflow,
+};
+use crate::expr::{Error, Evaluator, Scope};
+use crate::workflow::checker::Checker;
+use crate::workflow::process::{Process, ProcessKeys, Script, Typed};
+use crate::workflow::syntax::{At, Report, Text, keys};
+
+/// The body of a task that runs on a worker, with its expressions expanded. It holds secrets.
+pub struct Rendered {
+    pub process: Process,
+    pub work: Work,
+    /// The secrets that it names, and what its expressions made of them.
+    pub masked: Vec<String>,
+}
+
+pub(crate) fn type_of(key: &str) -> Option<&'static Properties> {
+    TYPES.iter().find(|it| it.key == key)
+}
+
+impl Body {
+    /// The key that gives a task this type.
+    pub fn type_name(&self) -> &'static str {
+        self.properties().key
+    }
+
+    /// What a worker must have to announce its [`worker_type`](Self::worker_type), as in "python3 on its PATH".
+    pub fn requirement(&self) -> Option<&'static str> {
+        type_of(self.worker_type())?.requirement
+    }
+
+    /// Whether it waits in the store, and never reaches a worker.
+    pub fn waits(&self) -> bool {
+        self.as_wait().is_some()
+    }
+
+    /// What it waits for, if it is a dependent.
+    pub fn upstreams(&self) -> &[dependent::Upstream] {
+        if let Self::Dependent(dependent) = self { &dependent.upstreams } else { &[] }
+    }
+
+    pub fn is_cluster_job(&self) -> bool {
+        self.properties().is_cluster_job
+    }
+
+    /// Whether it starts a program of the user's, which may read `$PORPOISE_INPUT`.
+    pub fn runs_user_code(&self) -> bool {
+        self.properties().runs_user_code
+    }
+
+    /// For the types that have a [`script`](Self::script).
+    pub fn render(&self, scope: &Scope) -> Result<Rendered, Error> {
+        let script = self.script().ok_or_else(|| Error(format!("`{}` has no process", self.type_name())))?;
+        let evaluator = &mut Evaluator::new();
+        let (process, work) = (script.render(evaluator, scope)?, self.render_work(evaluator, scope)?);
+        let masked = BTreeSet::from_iter(scope.secrets.values().chain(&evaluator.derived));
+        Ok(Rendered { process, work, masked: masked.into_iter().cloned().collect() })
+    }
+
+    /// About the memory that it takes.
+    pub(crate) fn size(&self) -> usize {
+        match self.script().filter(|_| self.is_script()) {
+            Some(script) => script.size(),
+            None if matches!(self, Self::Noop) => 0,
+            None => serde_json::to_vec(self).map_or(0, |json| json.len()),
+        }
+    }
+}
+
+macro_rules! task_types {
+    (
+        scripts { $($(#[doc = $doc:literal])* $script_key:ident: $script:ident;)* }
+        work { $({ $($work_key:ident: $work:ident),+ } stored as $stored:ty, rendered as $kind:ident($rendered:ty);)* }
+        waits { $($wait_key:ident: $wait:ident($wait_stored:ty);)* }
+    ) => {
+        /// What a task does, as it is stored.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Body {
+            Noop,
+            $($script(Box<Script>),)*
+            $($($work(Box<Typed<$stored>>),)+)*
+            $($wait(Box<$wait_stored>),)*
+        }
+
+        /// What a worker is to do in one attempt, beside setting up its process.
+        pub enum Work {
+            /// The process is all of it.
+            Script,
+            $($kind($rendered),)*
+        }
+
+        /// The body of a task that waits in the store.
+        pub enum Wait<'a> {
+            $($wait(&'a $wait_stored),)*
+        }
+
+        pub(crate) const TYPES: &[Properties] = &[
+            $(Properties::of_script::<$script_key::Type>(stringify!($script_key)),)*
+            $($(Properties::of_work::<$work_key::Type>(stringify!($work_key)),)+)*
+            $(Properties::of_wait::<$wait_stored>(stringify!($wait_key)),)*
+            Properties::NOOP,
+        ];
+
+        keys! {
+            TypeKeys {
+                $($(#[doc = $doc])* $script_key: At<Text>,)*
+                /// Does nothing, on a worker.
+                noop: noop::Keys,
+                $($($work_key: At<Box<$work_key::Keys>>,)+)*
+                $($wait_key: At<Box<$wait_key::Keys>>,)*
+            }
+        }
+
+        impl TypeKeys {
+            pub(crate) fn has_script(&self) -> bool {
+                $(self.$script_key.is_some())||*
+            }
+
+            /// A task whose type is missing or was refused stands as a `noop`.
+            pub(in crate::workflow) fn check(&self, process: &ProcessKeys, checker: &mut Checker, report: &mut Report) -> Body {
+                $(if let Some(keys) = &self.$wait_key {
+                    return Body::$wait(Box::new(WaitType::check(keys, checker, report)));
+                })*
+                checker.secrets = Some(BTreeSet::new());
+                $(if let Some(text) = &self.$script_key {
+                    return Body::$script(Box::new(process.check(Some(text), text.place, checker, report)));
+                })*
+                $($(if let Some(keys) = &self.$work_key {
+                    let work = $work_key::Type::check(keys, checker, report);
+                    let process = process.check(None, keys.place, checker, report);
+                    return Body::$work(Box::new(Typed { work, process }));
+                })+)*
+                Body::Noop
+            }
+        }
+
+        impl Body {
+            fn properties(&self) -> &'static Properties {
+                match self {
+                    Self::Noop => &Properties::NOOP,
+                    $(Self::$script(_) => &const { Properties::of_script::<$script_key::Type>(stringify!($script_key)) },)*
+                    $($(Self::$work(_) => &const { Properties::of_work::<$work_key::Type>(stringify!($work_key)) },)+)*
+                    $(Self::$wait(_) => &const { Properties::of_wait::<$wait_stored>(stringify!($wait_key)) },)*
+                }
+            }
+
+            /// The type that a worker must announce to be given it.
+            pub fn worker_type(&self) -> &'static str {
+                match self {
+                    $(Self::$script(script) => $script_key::Type::runs_as(script).unwrap_or(self.type_name()),)*
+                    Self::Noop $($(| Self::$work(_))+)* $(| Self::$wait(_))* => self.type_name(),
+                }
+            }
+
+            /// Whether its value is a script, whose `$PORPOISE_INPUT` holds the outputs of all its needs.
+            pub fn is_script(&self) -> bool {
+                matches!(self, $(Self::$script(_))|*)
+            }
+
+            pub fn as_wait(&self) -> Option<Wait<'_>> {
+                match self {
+                    $(Self::$wait(wait) => Some(Wait::$wait(wait)),)*
+                    Self::Noop $(| Self::$script(_))* $($(| Self::$work(_))+)* => None,
+                }
+            }
+
+            /// The settings of its process, if it has one.
+            pub fn script(&self) -> Option<&Script> {
+                match self {
+                    $(Self::$script(script) => Some(script),)*
+                    $($(Self::$work(typed) => Some(&typed.process),)+)*
+                    Self::Noop $(| Self::$wait(_))* => None,
+                }
+            }
+
+            /// The ancestors that it names, ascending. The scope must hold them.
+            pub fn reads(&self) -> &[u32] {
+                match self {
+                    Self::Noop => &[],
+                    $(Self::$script(script) => &script.reads,)*
+                    $($(Self::$work(typed) => &typed.process.reads,)+)*
+                    $(Self::$wait(wait) => wait.reads(),)*
+                }
+            }
+
+            /// Every list of task numbers in it.
+            pub(crate) fn ancestor_lists(&mut self) -> Vec<&mut Vec<u32>> {
+                match self {
+                    Self::Noop => Vec::new(),
+                    $(Self::$script(script) => vec![&mut script.reads, &mut script.inputs],)*
+                    $($(Self::$work(typed) => vec![&mut typed.process.reads, &mut typed.process.inputs],)+)*
+                    $(Self::$wait(wait) => Vec::from_iter(wait.reads_mut()),)*
+                }
+            }
+
+            fn render_work(&self, evaluator: &mut Evaluator, scope: &Scope) -> Result<Work, Error> {
+                match self {
+                    $($(Self::$work(typed) => $work_key::Type::render(&typed.work, evaluator, scope).map(Work::$kind),)+)*
+                    Self::Noop $(| Self::$script(_))* $(| Self::$wait(_))* => Ok(Work::Script),
+                }
+            }
+
+            /// The `body` and the `process` of a worker's assignment. `work` must be what this body rendered, and
+            /// `earlier_jobs` are the cluster jobs that earlier attempts may have left running.
+            pub fn to_message(
+                &self,
+                work: Work,
+                process: proto::Script,
+                earlier_jobs: Vec<String>,
+            ) -> (assignment::Body, Option<proto::Script>) {
+                match self {
+                    $(Self::$script(_) => ($script_key::Type::message(process), None),)*
+                    $($(Self::$work(_) => {
+                        let Work::$kind(work) = work else { unreachable!("a body renders work of its own kind") };
+                        ($work_key::Type::message(work, earlier_jobs), Some(process))
+                    })+)*
+                    Self::Noop $(| Self::$wait(_))* => unreachable!("a body without a process renders no work"),
+                }
+            }
+        }
+    };
+}
+
+// Each is `key: Variant`. The key is what a workflow file writes and the name of the type's file. The variant's
+// name is stored.
+task_types! {
+    scripts {
+        /// A script for `bash -eo pipefail`.
+        shell: Shell;
+        /// A script for `python3`.
+        python: Python;
+    }
+    work {
+        { http: Http } stored as http::Http, rendered as Http(http::Http);
+        { sql: Sql, procedure: Procedure } stored as query::Sql, rendered as Query(query::Query);
+        { spark: Spark, flink: Flink, mr: Mr } stored as cluster_job::ClusterJob, rendered as Job(cluster_job::ClusterJob);
+    }
+    waits {
+        workflow: Workflow(workflow::Child);
+        approval: Approval(approval::Approval);
+        dependent: Dependent(dependent::Dependent);
+    }
+}
