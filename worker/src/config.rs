@@ -2,7 +2,7 @@ use std::{path::PathBuf, time::Duration};
 
 use porpoise_proto::{LEASES, MAX_GROUPS, MAX_LOG_BYTES, MAX_SLOTS};
 
-use crate::Error;
+use crate::error::Error;
 
 pub const DEFAULT_SLOTS: u32 = 16;
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
@@ -101,7 +101,7 @@ impl Config {
 mod tests {
     use super::*;
 
-    fn complaint(change: impl FnOnce(&mut Config)) -> Option<String> {
+    fn refusal(change: impl FnOnce(&mut Config)) -> Option<String> {
         let mut config = Config::new(vec!["http://127.0.0.1:1".into()], "token".into());
         change(&mut config);
         config.validate().err().map(|error| error.to_string())
@@ -109,26 +109,26 @@ mod tests {
 
     #[test]
     fn settings_at_their_limits_are_accepted() {
-        assert_eq!(complaint(|_| ()), None);
-        assert_eq!(complaint(|c| (c.slots, c.lease) = (MAX_SLOTS, *LEASES.start())), None);
-        assert_eq!(complaint(|c| (c.max_load, c.log_limit) = (Some(f64::INFINITY), MAX_LOG_BYTES)), None);
+        assert_eq!(refusal(|_| ()), None);
+        assert_eq!(refusal(|c| (c.slots, c.lease) = (MAX_SLOTS, *LEASES.start())), None);
+        assert_eq!(refusal(|c| (c.max_load, c.log_limit) = (Some(f64::INFINITY), MAX_LOG_BYTES)), None);
     }
 
     #[test]
     fn a_bad_setting_is_refused_by_its_flag() {
-        for (complaint, flag) in [
-            (complaint(|c| c.urls.clear()), "--url"),
-            (complaint(|c| c.groups.clear()), "--group"),
-            (complaint(|c| c.slots = 0), "--slots"),
-            (complaint(|c| c.slots = MAX_SLOTS + 1), "--slots"),
-            (complaint(|c| c.lease = Duration::from_millis(999)), "--lease"),
-            (complaint(|c| c.max_load = Some(f64::NAN)), "--max-load"),
-            (complaint(|c| c.log_limit = MAX_LOG_BYTES + 1), "--log-limit"),
-            (complaint(|c| c.drain_grace = Duration::MAX), "--drain-grace"),
-            (complaint(|c| c.pass_env = vec!["A=b".into()]), "--pass-env"),
-            (complaint(|c| c.pass_env = vec!["PORPOISE_TOKEN".into()]), "--pass-env"),
+        for (refusal, flag) in [
+            (refusal(|c| c.urls.clear()), "--url"),
+            (refusal(|c| c.groups.clear()), "--group"),
+            (refusal(|c| c.slots = 0), "--slots"),
+            (refusal(|c| c.slots = MAX_SLOTS + 1), "--slots"),
+            (refusal(|c| c.lease = Duration::from_millis(999)), "--lease"),
+            (refusal(|c| c.max_load = Some(f64::NAN)), "--max-load"),
+            (refusal(|c| c.log_limit = MAX_LOG_BYTES + 1), "--log-limit"),
+            (refusal(|c| c.drain_grace = Duration::MAX), "--drain-grace"),
+            (refusal(|c| c.pass_env = vec!["A=b".into()]), "--pass-env"),
+            (refusal(|c| c.pass_env = vec!["PORPOISE_TOKEN".into()]), "--pass-env"),
         ] {
-            assert!(complaint.as_ref().is_some_and(|text| text.contains(flag)), "{flag}: {complaint:?}");
+            assert!(refusal.as_ref().is_some_and(|text| text.contains(flag)), "{flag}: {refusal:?}");
         }
     }
 }

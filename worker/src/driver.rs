@@ -13,17 +13,15 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::{Code, Status};
 
-use crate::{
-    Action, Config, Error, Session, Settings, Stop, clock,
-    gate::{Gate, Sampler},
-    link::{self, Gateways, Side, Stream},
-    task::{self, Host, Started},
-};
+use crate::attempt::{self, Shared, Started};
+use crate::link::{self, Gateways, SideChannel, Stream};
+use crate::session::{Action, Session, Settings, Stop};
+use crate::{clock, config::Config, error::Error, executors, fitness::LoadLimit, machine::Sampler};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
-/// Works until `drain` is cancelled, then finishes what is running and takes its leave. `abort` does
+/// Works until `drain` is cancelled, then finishes what is running and ends its session. `abort` does
 /// the same with no grace. A gateway that cannot be reached is tried for ever.
 ///
 /// When it returns, with an error or without, none of its tasks' processes is alive. It makes the
@@ -31,17 +29,17 @@ const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 /// [`SUPERVISOR_ARG`](crate::SUPERVISOR_ARG) and [`SWEEPER_ARG`](crate::SWEEPER_ARG).
 pub async fn run(config: Config, drain: CancellationToken, abort: CancellationToken) -> Result<(), Error> {
     config.validate()?;
-    let gate = Gate::new(&config);
+    let load_limit = LoadLimit::new(&config);
     let mut sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
     let mut driver = Driver::new(config)?;
-    let mut fitness = driver.host.fitness.subscribe();
-    let watching = AbortOnDropHandle::new(tokio::spawn(driver.host.clone().watch_fitness()));
+    let mut fitness = driver.shared.fitness.subscribe();
+    let watching = AbortOnDropHandle::new(tokio::spawn(attempt::watch_fitness(driver.shared.clone())));
     let mut samples = tokio::time::interval(SAMPLE_EVERY);
     samples.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // The first sample comes before the first credit.
     samples.tick().await;
     let load = sampler.sample();
-    driver.session.handle_load(load, gate.credit(&load));
+    driver.session.handle_load(load, load_limit.credit(&load));
     driver.session.handle_timeout(clock::now());
 
     let (mut drain, mut abort) = (pin!(drain.cancelled().fuse()), pin!(abort.cancelled().fuse()));
@@ -62,8 +60,8 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
             Ok(()) = fitness.changed() => driver.pass_on_fitness(),
             _ = samples.tick() => {
                 let load = sampler.sample();
-                driver.session.handle_load(load, gate.credit(&load));
-                driver.host.pool.tend(&driver.host.workspace);
+                driver.session.handle_load(load, load_limit.credit(&load));
+                driver.shared.supervisors.maintain(&driver.shared.workspace);
                 driver.give_up_if_unfit();
             }
             () = &mut drain => {
@@ -75,8 +73,8 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
     }
     watching.abort();
     let _ = watching.await;
-    driver.host.pool.close().await;
-    driver.refusal.map_or(Ok(()), Err)
+    driver.shared.supervisors.close().await;
+    driver.failure.map_or(Ok(()), Err)
 }
 
 async fn receive(stream: &mut Option<Stream>) -> Result<AttachResponse, Status> {
@@ -88,7 +86,7 @@ async fn receive(stream: &mut Option<Stream>) -> Result<AttachResponse, Status> 
 
 struct Driver {
     session: Session,
-    host: Arc<Host>,
+    shared: Arc<Shared>,
     urls: Vec<String>,
     gateways: Gateways,
     /// The one that was dialled last.
@@ -97,13 +95,13 @@ struct Driver {
     attempts: JoinSet<Report>,
     stops: BTreeMap<Vec<u8>, mpsc::UnboundedSender<Stop>>,
     /// When this outage was last logged.
-    complained: Option<Instant>,
+    warned: Option<Instant>,
     /// The gateways that have not yet refused this worker's version, until one has welcomed it.
     untried: Option<usize>,
     /// Why the worker is unfit, as the session last heard.
     unfit: Option<String>,
     patience: Option<Duration>,
-    refusal: Option<Error>,
+    failure: Option<Error>,
 }
 
 impl Driver {
@@ -115,17 +113,17 @@ impl Driver {
             name: config.name.clone().unwrap_or_else(|| host_name.clone()),
             host: host_name,
             groups: config.groups.clone(),
-            task_types: task::types(config.every_type),
+            task_types: executors::announced_types(config.every_type),
             slots: config.slots,
             lease: config.lease,
             drain_grace: config.drain_grace,
             gateways: NonZeroUsize::new(config.urls.len()).expect("a valid config has a URL"),
         };
         let session = Session::new(settings, rand::random(), clock::now());
-        let host = Host::new(&config, Side { client: gateways.client(0), session: session.id() })?;
+        let shared = Shared::new(&config, SideChannel { client: gateways.client(0), session: session.id() })?;
         Ok(Self {
             session,
-            host: Arc::new(host),
+            shared: Arc::new(shared),
             untried: Some(config.urls.len()),
             urls: config.urls,
             gateways,
@@ -133,10 +131,10 @@ impl Driver {
             stream: None,
             attempts: JoinSet::new(),
             stops: BTreeMap::new(),
-            complained: None,
+            warned: None,
             unfit: None,
             patience: config.patience,
-            refusal: None,
+            failure: None,
         })
     }
 
@@ -150,7 +148,7 @@ impl Driver {
                 Action::Dial { gateway, hello } => {
                     // No error ends a stream that stalls, so this is the first sign of it.
                     if hello.heartbeat.as_ref().is_some_and(|heartbeat| heartbeat.sequence > 1) {
-                        self.complain("it stopped answering");
+                        self.warn_unreachable("it stopped answering");
                     }
                     self.gateway = gateway;
                     self.stream = Some(self.gateways.attach(gateway, hello));
@@ -163,7 +161,7 @@ impl Driver {
                 }
                 Action::Start(assignment) => {
                     let token = assignment.token.clone();
-                    match task::start(&self.host, assignment) {
+                    match attempt::start(&self.shared, assignment) {
                         Started::Ended(report) => self.session.handle_ended(clock::now(), report),
                         Started::Running { stop, report } => {
                             self.stops.insert(token, stop);
@@ -175,7 +173,7 @@ impl Driver {
                     // An attempt that has just ended no longer listens.
                     let _ = self.stops.get(&token).map(|stop| stop.send(cause));
                 }
-                Action::Fence(fence) => _ = self.host.fence.send_replace(fence),
+                Action::Fence(deadlines) => _ = self.shared.deadlines.send_replace(deadlines),
                 Action::Exit => return false,
             }
         }
@@ -189,14 +187,16 @@ impl Driver {
                 match message {
                     Down::Welcome(ref welcome) => {
                         tracing::info!(version = ?welcome.version, "the worker is attached to {url}");
-                        (self.complained, self.untried) = (None, None);
-                        let side =
-                            Side { client: self.gateways.client(self.gateway), session: self.session.id() };
-                        self.host.side.send_replace(side);
+                        (self.warned, self.untried) = (None, None);
+                        let side = SideChannel {
+                            client: self.gateways.client(self.gateway),
+                            session: self.session.id(),
+                        };
+                        self.shared.side.send_replace(side);
                     }
                     Down::Expired(_) => {
                         tracing::info!(stopping = self.stops.len(), "the worker's session has ended");
-                        self.complained = Some(Instant::now());
+                        self.warned = Some(Instant::now());
                     }
                     _ => {}
                 }
@@ -211,10 +211,10 @@ impl Driver {
                 }
                 let message = link::describe(&status);
                 if link::is_refusal(&status) || self.untried == Some(0) {
-                    self.refusal = Some(Error::Refused { url: url.clone(), message });
+                    self.failure = Some(Error::Refused { url: url.clone(), message });
                     self.session.handle_refusal();
                 } else {
-                    self.complain(&message);
+                    self.warn_unreachable(&message);
                     self.session.handle_disconnect(clock::now());
                 }
             }
@@ -231,7 +231,7 @@ impl Driver {
     }
 
     fn pass_on_fitness(&mut self) {
-        let cause = self.host.fitness.borrow().cause().map(str::to_owned);
+        let cause = self.shared.fitness.borrow().cause().map(str::to_owned);
         if cause == self.unfit {
             return;
         }
@@ -246,18 +246,18 @@ impl Driver {
     }
 
     fn give_up_if_unfit(&mut self) {
-        let failing = self.host.fitness.borrow().failing_for(clock::now());
+        let failing = self.shared.fitness.borrow().failing_for(clock::now());
         if failing.zip(self.patience).is_some_and(|(failing, patience)| failing >= patience)
             && self.stops.is_empty()
         {
-            self.refusal = self.unfit.clone().map(Error::Unfit);
+            self.failure = self.unfit.clone().map(Error::Unfit);
             self.session.handle_refusal();
         }
     }
 
-    fn complain(&mut self, cause: &str) {
-        if self.complained.is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) {
-            self.complained = Some(Instant::now());
+    fn warn_unreachable(&mut self, cause: &str) {
+        if self.warned.is_none_or(|at| at.elapsed() > WARN_EVERY) {
+            self.warned = Some(Instant::now());
             tracing::warn!("cannot reach the gateway at {}: {cause}; trying again", self.urls[self.gateway]);
         }
     }

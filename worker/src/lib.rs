@@ -1,30 +1,39 @@
 //! The Porpoise worker: it dials a gateway, runs the attempts that it is given and reports how they
 //! ended. Linux only.
 //!
-//! [`run`] is the whole worker. Its decisions are made by [`Session`], which does no I/O and can be
-//! driven on virtual time. Processes are run by supervisors: copies of the same binary, which must call
-//! [`supervisor_main`] before anything else when its first argument is [`SUPERVISOR_ARG`]. A request, a query or
-//! a cluster job is such a process too: another copy, which calls [`runner_main`] for [`RUNNER_ARG`].
-//! One more, which calls [`sweeper_main`] for [`SWEEPER_ARG`], ends the tasks of a worker that dies with its supervisors.
+//! [`run`] is the whole worker. It starts copies of its own binary, whose `main` must look at its first argument
+//! before anything else: [`SUPERVISOR_ARG`] calls for [`supervisor_main`], [`RUNNER_ARG`] for [`runner_main`] and
+//! [`SWEEPER_ARG`] for [`sweeper_main`].
+//!
+//! From the bottom up:
+//! 1. `clock`, `error`, `config`, `report`: what every part uses
+//! 2. `session`: the dispatch protocol, as a [state machine](Session) that can be driven on virtual time
+//! 3. `machine`: Linux's processes, users, programs and load
+//! 4. `fitness`: how many tasks the worker can take, if any
+//! 5. `workspace`, `sweeper`: the worker's folder, and the process that cleans up if the worker is killed
+//! 6. `supervisor`: the process that starts, logs and stops one attempt's processes
+//! 7. `link`, `transfer`: connections to gateways, and the files, logs and job ids that travel beside the stream
+//! 8. `runner`: the process in which a request, a query or a cluster job is carried out
+//! 9. `executors`: one file for each task type
+//! 10. `attempt`: an attempt of any type, from its assignment to its report
+//! 11. `driver`, `released`: the main loop, and the names of the first release
 
-mod account;
-mod blobs;
+mod attempt;
 mod clock;
 mod config;
 mod driver;
 mod error;
+mod executors;
 mod fitness;
-mod gate;
 mod link;
-mod pool;
+mod machine;
 mod released;
+mod report;
 mod runner;
 mod session;
-mod shipper;
 mod supervisor;
 mod sweeper;
-mod task;
-mod tree;
+mod transfer;
 mod workspace;
 
 pub use config::{
@@ -33,8 +42,9 @@ pub use config::{
 };
 pub use driver::run;
 pub use error::{Error, with_causes};
+pub use executors::runner_main;
 pub use released::*;
-pub use runner::{RUNNER_ARG, runner_main};
+pub use runner::RUNNER_ARG;
 pub use session::{Action, LeaseDeadlines, Session, Settings, Stop};
 pub use supervisor::{SUPERVISOR_ARG, supervisor_main};
 pub use sweeper::{SWEEPER_ARG, sweeper_main};

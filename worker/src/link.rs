@@ -17,7 +17,7 @@ use tonic::{
     transport::{Channel, ClientTlsConfig, Endpoint, Uri},
 };
 
-use crate::{Config, Error};
+use crate::{config::Config, error::Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -38,7 +38,7 @@ impl Interceptor for Bearer {
 /// The connection for logs and files, which is apart from the stream's so that they cannot delay a
 /// heartbeat. It is replaced whenever the stream is.
 #[derive(Clone)]
-pub(crate) struct Side {
+pub(crate) struct SideChannel {
     pub client: Client,
     pub session: [u8; 16],
 }
@@ -121,22 +121,22 @@ pub(crate) fn is_refusal(status: &Status) -> bool {
 }
 
 /// Whether a call on the side connection is worth repeating. A broken connection shows as one of several
-/// codes, so it is the lasting ones that are listed.
-fn is_passing(status: &Status) -> bool {
-    let lasting = [Code::NotFound, Code::DataLoss, Code::Unimplemented, Code::FailedPrecondition];
-    !is_refusal(status) && !lasting.contains(&status.code())
+/// codes, so it is the permanent ones that are listed.
+fn is_transient(status: &Status) -> bool {
+    let permanent = [Code::NotFound, Code::DataLoss, Code::Unimplemented, Code::FailedPrecondition];
+    !is_refusal(status) && !permanent.contains(&status.code())
 }
 
 /// Repeats a call until a gateway answers it, moving to each new connection. Drop it to give up.
-pub(crate) async fn persist<T, F: Future<Output = Result<T, Status>>>(
-    mut side: watch::Receiver<Side>,
-    call: impl Fn(Side) -> F,
+pub(crate) async fn retry<T, F: Future<Output = Result<T, Status>>>(
+    mut side: watch::Receiver<SideChannel>,
+    call: impl Fn(SideChannel) -> F,
 ) -> Result<T, Status> {
     loop {
         let current = side.borrow_and_update().clone();
         tokio::select! {
             answer = call(current) => match answer {
-                Err(status) if is_passing(&status) => tokio::time::sleep(RETRY).await,
+                Err(status) if is_transient(&status) => tokio::time::sleep(RETRY).await,
                 answer => return answer,
             },
             Ok(()) = side.changed() => {}

@@ -5,22 +5,17 @@ use std::{
     io,
     os::unix::fs::{MetadataExt, PermissionsExt, chown},
     path::{Path, PathBuf},
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::atomic::{AtomicU64, Ordering},
 };
 
+use parking_lot::Mutex;
 use rustix::{
     fs::{Mode, OFlags},
     process::geteuid,
 };
 
-use crate::{
-    account::Account,
-    fitness::{Fault, probe},
-    sweeper,
-};
+use crate::fitness::Fault;
+use crate::machine::{Account, tag};
 
 const PREFIX: &str = "porpoise-attempts-";
 
@@ -59,11 +54,11 @@ impl Workspace {
     }
 
     pub fn unwritable(&self, error: &io::Error) -> Fault {
-        probe::unwritable(&self.parent, error)
+        Fault::unwritable(&self.parent, error)
     }
 
     fn make(&self) -> io::Result<()> {
-        let mut lock = self.lock.lock().unwrap();
+        let mut lock = self.lock.lock();
         let identity = |folder: io::Result<fs::Metadata>| folder.ok().map(|it| (it.dev(), it.ino()));
         let own = lock.as_ref().and_then(|lock| identity(lock.metadata()));
         if own.is_none() || own != identity(self.root.symlink_metadata()) {
@@ -91,7 +86,7 @@ impl Workspace {
 
     /// Clears the folders beside it whose workers have died. What fails now is tried again at the next call.
     pub fn clear_abandoned(&self) {
-        let _turn = self.clearing.lock().unwrap();
+        let _guard = self.clearing.lock();
         for entry in fs::read_dir(&self.parent).into_iter().flatten().flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
                 && entry.path() != self.root
@@ -105,9 +100,9 @@ impl Workspace {
         &self.root
     }
 
-    /// What the [sweeper](crate::sweeper) knows this worker's tasks by.
-    pub fn mark(&self) -> u64 {
-        mark_of(&self.root).expect("its name ends in a number")
+    /// The [`tag`](mod@tag) of this worker's tasks.
+    pub fn tag(&self) -> u64 {
+        tag_of(&self.root).expect("its name ends in a number")
     }
 
     pub fn blobs(&self) -> PathBuf {
@@ -145,14 +140,14 @@ fn without_path(error: io::Error) -> io::Error {
 }
 
 /// From 2^62 up to 2^63, where no limit that was meant as one lies.
-fn mark_of(root: &Path) -> Option<u64> {
+fn tag_of(root: &Path) -> Option<u64> {
     let number = u64::from_str_radix(root.file_name()?.to_str()?.strip_prefix(PREFIX)?, 16).ok()?;
     Some((1 << 62) | (number >> 2))
 }
 
-/// Ends the tasks of a worker that has died, and only then removes the folder that tells of them.
+/// Ends the tasks of a worker that has died, and only then removes the folder whose name has their tag.
 pub(crate) fn clear(root: &Path) -> io::Result<()> {
-    sweeper::sweep(mark_of(root).ok_or(io::ErrorKind::InvalidInput)?)?;
+    tag::kill_all(tag_of(root).ok_or(io::ErrorKind::InvalidInput)?)?;
     fs::remove_dir_all(root)
 }
 

@@ -3,13 +3,13 @@
 use std::{
     io::{self, Write},
     path::Path,
-    sync::Mutex,
     thread,
 };
 
+use parking_lot::Mutex;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
-use super::{Fault, Need};
+use super::fault::{Fault, Need};
 
 /// More than a file system may have left after it has refused a write.
 const SPARE_BYTES: usize = 256 << 10;
@@ -20,14 +20,10 @@ const SPARE_DESCRIPTORS: usize = 8;
 /// Enough for a short pipeline.
 const SPARE_PROCESSES: usize = 4;
 
-pub(crate) fn unwritable(folder: &Path, error: &io::Error) -> Fault {
-    Fault::disk(format_args!("write in {}", folder.display()), error)
-}
-
 /// Writes, since quotas and reserved blocks make the figures of a file system differ from user to user.
 pub(crate) fn disk(folder: &Path) -> Result<(), Fault> {
     let written = tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&vec![1; SPARE_BYTES]));
-    written.map_err(|error| unwritable(folder, &error))
+    written.map_err(|error| Fault::unwritable(folder, &error))
 }
 
 /// Whether the file system's own figures call for a try with [`disk`].
@@ -43,8 +39,8 @@ fn has_less(folder: &Path, bytes: u64, inodes: u64) -> bool {
     })
 }
 
-/// For a task that says that it ran out of room. What it or another task has removed since may be all that is free.
-pub(crate) fn ample_room(folder: &Path) -> Result<(), Fault> {
+/// For a task that says that the disk is full. What it or another task has removed since may be all that is free.
+pub(crate) fn ample_space(folder: &Path) -> Result<(), Fault> {
     if has_less(folder, AMPLE_BYTES, AMPLE_INODES) {
         return Err(Fault::new(Need::Disk, format!("a task ran out of room in {}", folder.display())));
     }

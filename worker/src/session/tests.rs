@@ -1,10 +1,12 @@
 //! Scenarios on virtual time. The lease is 10 s, so heartbeats are 1 s apart.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, time::Duration};
 
-use porpoise_proto::{Acks, Assignments, Cancels, Expired, MAX_OUTPUTS_BYTES, Renewed, Welcome};
+use porpoise_proto::{attach_request::Message as Up, attach_response::Message as Down, *};
+use prost::Message;
 
-use super::{drain::PARTING, *};
+use super::action::{Action, LeaseDeadlines, Settings, Stop};
+use super::state::{GOODBYE_TIMEOUT, Session};
 
 const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -233,8 +235,8 @@ fn a_task_outlasts_a_hundred_leases() {
     world.assign(&[1]);
     world.run_until(secs(1000));
     assert_eq!((world.stopped(), world.dials()), (vec![], vec![]));
-    let fence = LeaseDeadlines { stop_at: secs(1008), kill_at: secs(1009) };
-    assert_eq!(world.times_of(Action::Fence(fence)), [secs(1000)]);
+    let deadlines = LeaseDeadlines { stop_at: secs(1008), kill_at: secs(1009) };
+    assert_eq!(world.times_of(Action::Fence(deadlines)), [secs(1000)]);
 }
 
 #[test]
@@ -367,7 +369,7 @@ fn goodbye_waits_until_every_report_is_acknowledged() {
     assert_eq!((world.reports(), world.goodbyes()), (vec![vec![(100, Outcome::Succeeded)]], vec![]));
     world.ack(100);
     world.run_until(secs(60));
-    assert_eq!((world.goodbyes(), world.times_of(Action::Exit)), (vec![secs(0)], vec![PARTING]));
+    assert_eq!((world.goodbyes(), world.times_of(Action::Exit)), (vec![secs(0)], vec![GOODBYE_TIMEOUT]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Finds the files that a job leaves behind, and passes them to the worker.
+//! Finds the files that an attempt leaves behind, and passes them to the worker.
 //!
 //! The supervisor reads them with the task's own rights, once all the task's processes have gone. A link is kept
 //! as a copy of what it leads to, so it is usable even where its target is no artifact.
@@ -15,10 +15,8 @@ use std::{
 
 use porpoise_proto::{MAX_ARTIFACT_PATH_BYTES, MAX_ARTIFACTS};
 
-use super::{
-    control::Control,
-    wire::{Halt, News, Order},
-};
+use super::control::Control;
+use super::protocol::{Event, Instruction, Termination};
 
 const PART_BYTES: u64 = 256 << 10;
 /// Links can multiply folders without end, and those that are empty meet no limit on files.
@@ -26,22 +24,22 @@ const MAX_LINKED_FOLDERS: usize = 10_000;
 const OUTSIDE: &str = "leads outside the task's folder";
 
 /// An error is how the attempt ends instead.
-pub(super) fn send(root: &Path, named: &[String], control: &mut Control) -> Result<(), Halt> {
+pub(super) fn send(root: &Path, named: &[String], control: &mut Control) -> Result<(), Termination> {
     for (path, real) in find(root, named)? {
         let executable =
-            pass(&real, control).map_err(|error| format!("the artifact {path:?}: {error}"))??;
-        control.tell(News::Artifact(porpoise_proto::File { path, executable, ..Default::default() }));
+            send_content(&real, control).map_err(|error| format!("the artifact {path:?}: {error}"))??;
+        control.send(Event::Artifact(porpoise_proto::File { path, executable, ..Default::default() }));
     }
     Ok(())
 }
 
-/// Says whether the file is executable, unless the job is stopped meanwhile.
-fn pass(path: &Path, control: &mut Control) -> io::Result<Result<bool, Halt>> {
+/// Says whether the file is executable, unless the attempt is stopped meanwhile.
+fn send_content(path: &Path, control: &mut Control) -> io::Result<Result<bool, Termination>> {
     let file = File::open(path)?;
     loop {
-        while let Some(order) = control.poll()? {
-            if let Order::Halt(halt) = order {
-                return Ok(Err(halt));
+        while let Some(instruction) = control.poll()? {
+            if let Instruction::Terminate(termination) = instruction {
+                return Ok(Err(termination));
             }
         }
         control.socket().ok_or(io::ErrorKind::BrokenPipe)?;
@@ -49,12 +47,12 @@ fn pass(path: &Path, control: &mut Control) -> io::Result<Result<bool, Halt>> {
         if (&file).take(PART_BYTES).read_to_end(&mut data)? == 0 {
             return Ok(Ok(file.metadata()?.permissions().mode() & 0o100 != 0));
         }
-        control.tell(News::Data(data));
+        control.send(Event::ArtifactData(data));
     }
 }
 
 /// A path that is yet to be looked at.
-struct Place {
+struct Pending {
     path: String,
     /// The true paths of the folders that were entered on the way to it.
     above: Vec<PathBuf>,
@@ -68,9 +66,9 @@ fn find(root: &Path, named: &[String]) -> Result<BTreeMap<String, PathBuf>, Stri
     let (mut found, mut waiting, mut linked) = (BTreeMap::new(), Vec::new(), 0);
     for text in named {
         let paths = pattern::expand(root, text).map_err(|why| refusal(text, why))?;
-        waiting.extend(paths.into_iter().map(|path| Place { path, above: Vec::new(), has_looped: false }));
+        waiting.extend(paths.into_iter().map(|path| Pending { path, above: Vec::new(), has_looped: false }));
     }
-    while let Some(Place { path, mut above, has_looped }) = waiting.pop() {
+    while let Some(Pending { path, mut above, has_looped }) = waiting.pop() {
         match examine(root, &path).map_err(|why| refusal(&path, why))? {
             Entry::File(real) => _ = found.insert(path, real),
             Entry::Folder(real, names) => {
@@ -81,7 +79,7 @@ fn find(root: &Path, named: &[String]) -> Result<BTreeMap<String, PathBuf>, Stri
                 }
                 linked += usize::from(real != root.join(&path));
                 above.push(real);
-                waiting.extend(names.iter().map(|name| Place {
+                waiting.extend(names.iter().map(|name| Pending {
                     path: format!("{path}/{name}"),
                     above: above.clone(),
                     has_looped: has_looped || loops,
@@ -146,16 +144,18 @@ mod tests {
     };
 
     use super::*;
-    use crate::{
-        Stop,
-        supervisor::wire::{Envelope, frame},
-    };
+    use crate::session::Stop;
+    use crate::supervisor::protocol::{InstructionFrame, frame};
 
     #[test]
     fn a_stop_while_they_are_passed_on_keeps_its_own_outcome() {
         let (folder, (supervisor, mut worker)) = (tempfile::tempdir().unwrap(), UnixStream::pair().unwrap());
         fs::write(folder.path().join("a"), "").unwrap();
-        worker.write_all(&frame(&Envelope { order: Some(Order::Halt(Stop::Drained.into())) })).unwrap();
+        worker
+            .write_all(&frame(&InstructionFrame {
+                instruction: Some(Instruction::Terminate(Stop::Drained.into())),
+            }))
+            .unwrap();
         let sent = send(&folder.path().canonicalize().unwrap(), &["a".into()], &mut Control::new(supervisor));
         assert_eq!(sent, Err(Stop::Drained.into()));
     }

@@ -11,7 +11,7 @@ use rustix::{
     net::{RecvFlags, recv},
 };
 
-use super::wire::{Envelope, News, Order, unframe};
+use super::protocol::{Event, Instruction, InstructionFrame, unframe};
 
 pub(super) struct Control {
     socket: UnixStream,
@@ -29,25 +29,25 @@ impl Control {
         (!self.closed).then_some(&self.socket)
     }
 
-    /// The next order, or `None` once the worker has gone.
-    pub fn wait(&mut self) -> io::Result<Option<Order>> {
+    /// The next instruction, or `None` once the worker has gone.
+    pub fn wait(&mut self) -> io::Result<Option<Instruction>> {
         self.next(RecvFlags::empty())
     }
 
-    /// The next order, if all of it has arrived.
-    pub fn poll(&mut self) -> io::Result<Option<Order>> {
+    /// The next instruction, if all of it has arrived.
+    pub fn poll(&mut self) -> io::Result<Option<Instruction>> {
         self.next(RecvFlags::DONTWAIT)
     }
 
-    /// It waits for the worker if the socket is full, which the few ids of a living job cannot make it.
-    pub fn tell(&mut self, news: News) {
-        self.closed |= self.socket.write_all(&news.frame()).is_err();
+    /// It waits for the worker if the socket is full, which the few job ids of a running attempt cannot make it.
+    pub fn send(&mut self, event: Event) {
+        self.closed |= self.socket.write_all(&event.frame()).is_err();
     }
 
-    fn next(&mut self, flags: RecvFlags) -> io::Result<Option<Order>> {
+    fn next(&mut self, flags: RecvFlags) -> io::Result<Option<Instruction>> {
         while !self.closed {
-            if let Some(Envelope { order }) = unframe(&mut self.buffer)? {
-                return Ok(order);
+            if let Some(InstructionFrame { instruction }) = unframe(&mut self.buffer)? {
+                return Ok(instruction);
             }
             self.buffer.reserve(16 << 10);
             match recv(&self.socket, spare_capacity(&mut self.buffer), flags) {

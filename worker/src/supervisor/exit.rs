@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use porpoise_proto::{Outcome, Report};
 use rustix::process::WaitStatus;
 
-use crate::task::ended;
+use crate::report::ended;
 
 /// What a shell exits with when it cannot run a command.
 pub(crate) const NOT_EXECUTABLE: i32 = 126;
@@ -12,10 +12,10 @@ pub(crate) const NOT_FOUND: i32 = 127;
 /// A shell exits with this plus the number of the signal that killed its command.
 const SIGNALLED: i32 = 128;
 
-pub(super) fn verdict(status: WaitStatus) -> Report {
+pub(super) fn exit_report(status: WaitStatus) -> Report {
     match (status.exit_status(), status.terminating_signal().unwrap_or_default()) {
         (Some(0), _) => ended(Outcome::Succeeded, ""),
-        (Some(code), _) => ended(Outcome::Failed, format!("exit code {}", explain(code))),
+        (Some(code), _) => ended(Outcome::Failed, format!("exit code {}", explain_exit_code(code))),
         (None, number) => {
             let name = Signal::try_from(number).map(|signal| format!(" ({signal})"));
             ended(Outcome::Failed, format!("killed by signal {number}{}", name.unwrap_or_default()))
@@ -23,9 +23,9 @@ pub(super) fn verdict(status: WaitStatus) -> Report {
     }
 }
 
-/// An exit code, with the signal that it stands for. A program may also choose such a code, so the words leave
-/// room for that.
-pub(crate) fn explain(code: i32) -> String {
+/// An exit code, with the signal that it stands for. A program may also choose such a code, so the wording
+/// allows for that.
+pub(crate) fn explain_exit_code(code: i32) -> String {
     use Signal::*;
     let plain = code.to_string();
     let Ok(signal) = Signal::try_from(code - SIGNALLED) else { return plain };
@@ -57,11 +57,11 @@ mod tests {
         for (code, part) in
             [(130, "2 (SIGINT)"), (137, "memory"), (139, "crashed"), (141, "`head`"), (143, "SIGTERM")]
         {
-            let reason = explain(code);
+            let reason = explain_exit_code(code);
             assert!(reason.starts_with(&format!("{code}, ")) && reason.contains(part), "{reason}");
         }
         for code in [1, 9, 127, 128, 145, 200, 255] {
-            assert_eq!(explain(code), code.to_string());
+            assert_eq!(explain_exit_code(code), code.to_string());
         }
     }
 }

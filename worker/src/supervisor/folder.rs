@@ -16,14 +16,12 @@ use std::{
 use porpoise_proto::MAX_OUTPUTS_BYTES;
 use rustix::fs::OFlags;
 
-use super::wire::Job;
-use crate::{
-    fitness::{Fault, Obstacle, probe},
-    task::programs,
-};
+use super::protocol::Spec;
+use crate::fitness::{AttemptError, Fault};
+use crate::machine::resolve_program;
 
 /// The part of the attempt's folder that holds the workflow's files.
-pub(crate) const WORK: &str = "work";
+pub(crate) const FILES: &str = "work";
 const INPUT: &str = "input.json";
 const OUTPUT: &str = "output";
 /// Linux's `MAX_ARG_STRLEN` with 4 KiB pages: `NAME=value` and its closing NUL.
@@ -37,8 +35,8 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    pub fn new(job: &Job) -> Self {
-        Self { path: OsStr::from_bytes(&job.folder).into(), output: None }
+    pub fn new(spec: &Spec) -> Self {
+        Self { path: OsStr::from_bytes(&spec.folder).into(), output: None }
     }
 
     /// The worker's folder for attempts.
@@ -47,32 +45,33 @@ impl Folder {
     }
 
     /// Fills the folder and returns the command to run and the true path of the folder that it runs in.
-    pub fn prepare(&mut self, job: &Job) -> Result<(Command, PathBuf), Obstacle> {
-        let (work, script) = (self.path.join(WORK), self.path.join(&job.script_name));
+    pub fn prepare(&mut self, spec: &Spec) -> Result<(Command, PathBuf), AttemptError> {
+        let (work, script) = (self.path.join(FILES), self.path.join(&spec.script_name));
         let (input, output) = (self.path.join(INPUT), self.path.join(OUTPUT));
         let made = fs::create_dir(&self.path)
             .and_then(|()| fs::create_dir(&work))
-            .and_then(|()| fs::write(&script, &job.script))
-            .and_then(|()| fs::write(&input, &job.input_json))
+            .and_then(|()| fs::write(&script, &spec.script))
+            .and_then(|()| fs::write(&input, &spec.input_json))
             .and_then(|()| File::create_new(&output));
-        self.output = Some(made.map_err(|error| probe::unwritable(self.parent(), &error))?);
-        for file in &job.files {
-            place(Path::new(OsStr::from_bytes(&job.blobs)), file, &work).map_err(|error| {
+        self.output = Some(made.map_err(|error| Fault::unwritable(self.parent(), &error))?);
+        for file in &spec.files {
+            place(Path::new(OsStr::from_bytes(&spec.blobs)), file, &work).map_err(|error| {
                 let fault = Fault::disk(format_args!("place the file {}", file.path), &error);
-                if is_bad_path(&error) { Obstacle::Task(fault.cause) } else { fault.into() }
+                if is_bad_path(&error) { AttemptError::Task(fault.cause) } else { fault.into() }
             })?;
         }
-        let workdir = if job.workdir.is_empty() { &work } else { Path::new(&job.workdir) };
+        let workdir = if spec.workdir.is_empty() { &work } else { Path::new(&spec.workdir) };
         // Starting the process would give the same error for this as for a missing interpreter.
         let real = fs::metadata(workdir.join("."))
-            .and_then(|_| if job.workdir.is_empty() { Ok(work.clone()) } else { workdir.canonicalize() })
+            .and_then(|_| if spec.workdir.is_empty() { Ok(work.clone()) } else { workdir.canonicalize() })
             .map_err(|error| format!("cannot enter the workdir {}: {error}", workdir.display()))?;
 
-        let (program, arguments) = job.interpreter.split_first().expect("every task type has an interpreter");
-        let env = job.env.iter().map(|entry| variable(entry)).collect::<Result<Vec<_>, _>>()?;
+        let (program, arguments) =
+            spec.interpreter.split_first().expect("every task type has an interpreter");
+        let env = spec.env.iter().map(|entry| variable(entry)).collect::<Result<Vec<_>, _>>()?;
         // Left to search another PATH, the standard library would fork, which costs far more than `posix_spawn`.
         let path = env.iter().rfind(|(name, _)| *name == "PATH");
-        let found = path.and_then(|(_, path)| programs::resolve(program, path));
+        let found = path.and_then(|(_, path)| resolve_program(program, path));
         let mut command = Command::new(found.unwrap_or_else(|| program.into()));
         command.arg0(program).args(arguments).arg(script).current_dir(workdir).env_clear().envs(env);
         command.env("PORPOISE_INPUT", input).env("PORPOISE_OUTPUT", output).env("PORPOISE_FILES", &work);
@@ -100,7 +99,7 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        // Some tools leave read-only folders. What still resists goes with the worker's own folder.
+        // Some tools leave read-only folders. What cannot be removed goes with the worker's own folder.
         if fs::remove_dir_all(&self.path).is_err() {
             let _ = make_writable(&self.path);
             let _ = fs::remove_dir_all(&self.path);
@@ -159,7 +158,7 @@ mod tests {
         let outside = folder.path().join("outside");
         for path in ["../outside", outside.to_str().unwrap()] {
             let file = porpoise_proto::File { path: path.into(), ..Default::default() };
-            let error = place(folder.path(), &file, &folder.path().join(WORK)).unwrap_err();
+            let error = place(folder.path(), &file, &folder.path().join(FILES)).unwrap_err();
             assert!(error.to_string().contains("leaves") && !outside.exists(), "{error}");
         }
     }

@@ -85,11 +85,11 @@ impl Masker {
     }
 
     pub fn text(&self, text: &str) -> String {
-        self.noting(text, &mut BTreeSet::new())
+        self.text_recording(text, &mut BTreeSet::new())
     }
 
     /// Adds to `found` what it hides, and the parts of secrets that this spells.
-    fn noting(&self, text: &str, found: &mut BTreeSet<String>) -> String {
+    fn text_recording(&self, text: &str, found: &mut BTreeSet<String>) -> String {
         let Some(patterns) = &self.0 else { return text.into() };
         let mut stream = self.stream();
         stream.scan(patterns, text.as_bytes());
@@ -106,7 +106,7 @@ impl Masker {
     pub fn object(&self, fields: Map<String, Value>, found: &mut BTreeSet<String>) -> Map<String, Value> {
         let mut shown = Map::new();
         for (name, value) in fields {
-            let mut name = self.noting(&name, found);
+            let mut name = self.text_recording(&name, found);
             if shown.contains_key(&name) {
                 name = format!("{name} {}", shown.len() + 1);
             }
@@ -117,8 +117,10 @@ impl Masker {
 
     fn value(&self, value: Value, found: &mut BTreeSet<String>) -> Value {
         match value {
-            Value::String(text) => self.noting(&text, found).into(),
-            Value::Number(number) if self.noting(&number.to_string(), found).contains(MASK) => MASK.into(),
+            Value::String(text) => self.text_recording(&text, found).into(),
+            Value::Number(number) if self.text_recording(&number.to_string(), found).contains(MASK) => {
+                MASK.into()
+            }
             Value::Array(items) => items.into_iter().map(|item| self.value(item, found)).collect(),
             Value::Object(fields) => self.object(fields, found).into(),
             other => other,

@@ -102,11 +102,11 @@ mod tests {
 
     #[test]
     fn a_malformed_line_is_named() {
-        for (file, complaint) in
+        for (file, message) in
             [("b<<E\nx\n", "never closed"), ("b", "neither"), ("b<<", "neither"), ("=1", "no key")]
         {
             let error = json(format!("a=1\n{file}")).unwrap_err();
-            assert!(error.starts_with("line 2 of") && error.contains(complaint), "{error}");
+            assert!(error.starts_with("line 2 of") && error.contains(message), "{error}");
         }
     }
 
@@ -132,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn outputs_without_a_secret_are_reported_once_and_their_own_stars_are_vouched_for() {
+    fn outputs_without_a_secret_are_reported_once_and_their_own_stars_are_marked_as_genuine() {
         for secrets in [&[][..], &["marlin"]] {
             assert_eq!(mask(secrets, r#"{"n": 1.10}"#), (r#"{"n": 1.10}"#.into(), None));
             assert_eq!(mask(secrets, r#"{"n":"***"}"#).1, Some(Unmasked::default()));

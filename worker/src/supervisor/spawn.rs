@@ -1,4 +1,4 @@
-//! Starts a job's first process.
+//! Starts an attempt's first process.
 
 use std::{
     io::{self, PipeReader},
@@ -12,19 +12,19 @@ use rustix::{
     process::{Pid, geteuid, getuid},
 };
 
-use super::wire::Job;
+use super::protocol::Spec;
 
 pub(super) struct Spawned {
     pub pid: Pid,
     /// One pipe for both streams keeps their order.
     pub output: PipeReader,
-    /// A runner writes its news to what is its standard input, the one descriptor that it has no other use for.
-    pub news: Option<PipeReader>,
+    /// A runner writes its events to what is its standard input, the one descriptor that it has no other use for.
+    pub events: Option<PipeReader>,
 }
 
 pub(super) fn spawn(mut command: Command, is_runner: bool) -> io::Result<Spawned> {
     let (output, writer) = io::pipe()?;
-    let (news, stdin) = is_runner.then(io::pipe).transpose()?.unzip();
+    let (events, stdin) = is_runner.then(io::pipe).transpose()?.unzip();
     let start = |command: &mut Command| {
         if geteuid() != getuid() {
             // The supervisor's real user is root, and the task's must not be.
@@ -39,7 +39,7 @@ pub(super) fn spawn(mut command: Command, is_runner: bool) -> io::Result<Spawned
         Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => start(&mut under_sh(&command)),
         started => started,
     };
-    Ok(Spawned { pid: Pid::from_child(&child?), output, news })
+    Ok(Spawned { pid: Pid::from_child(&child?), output, events })
 }
 
 /// How a shell and `execvp` run an executable script that has no `#!` line. `posix_spawn` does not.
@@ -48,13 +48,13 @@ fn under_sh(command: &Command) -> Command {
     // `exec` finds the program as the first try did.
     sh.args(["-c", r#"exec "$0" "$@""#]).arg(command.get_program()).args(command.get_args());
     sh.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    sh.current_dir(command.get_current_dir().expect("a job has a folder to run in"));
+    sh.current_dir(command.get_current_dir().expect("an attempt has a folder to run in"));
     sh
 }
 
-/// Why the job fails, if the error is not its worker's.
-pub(super) fn failure(job: &Job, workdir: &Path, error: &io::Error) -> String {
-    let program = &job.interpreter[0];
+/// Why the attempt fails, if the error is not its worker's.
+pub(super) fn failure(spec: &Spec, workdir: &Path, error: &io::Error) -> String {
+    let program = &spec.interpreter[0];
     match error.kind() {
         io::ErrorKind::NotFound if program.contains('/') && workdir.join(program).is_file() => format!(
             "the interpreter {program} needs a program that was not found on the worker: check its `#!` line, \

@@ -1,4 +1,4 @@
-//! Runs a job's command, and stays until everything that it started has gone.
+//! Runs an attempt's command, and stays until everything that it started has gone.
 
 use std::{
     fs::File,
@@ -15,57 +15,51 @@ use rustix::{
     process::{Pid, PidfdFlags, Signal, WaitOptions, WaitStatus, getpid, pidfd_open, wait},
 };
 
-use super::{
-    control::Control,
-    cutter::Cutter,
-    exit::verdict,
-    mask::{self, Masker},
-    schedule::{Due, Schedule},
-    spawn::{Spawned, spawn},
-    wire::{Bulletin, Job, News, Order, unframe},
-};
-use crate::{
-    Stop, clock,
-    task::{ended, unstarted},
-    tree,
-};
+use super::mask::{self, Masker};
+use super::protocol::{Event, EventFrame, Instruction, Spec, unframe};
+use super::signals::{Due, SignalTimer};
+use super::spawn::{Spawned, spawn};
+use super::{control::Control, exit::exit_report, log_limit::LogLimiter};
+use crate::machine::{all_processes, descendants};
+use crate::report::{ended, not_started};
+use crate::{clock, session::Stop};
 
 /// The inner error is why the command could not be started. The outer one means that the supervisor can no longer
 /// watch the tree. It then exits, and the worker ends it.
 pub(super) fn run(
-    job: &Job,
+    spec: &Spec,
     command: Command,
     masker: &Masker,
     control: &mut Control,
     spool: &File,
 ) -> io::Result<io::Result<Report>> {
-    let mut schedule = Schedule::new(job.kill_grace, job.lease);
-    obey(control, &mut schedule)?;
-    if let Some(halt) = schedule.halt() {
-        return Ok(Ok(unstarted(halt.outcome(), &halt.reason)));
+    let mut timer = SignalTimer::new(spec.kill_grace, spec.lease);
+    read_instructions(control, &mut timer)?;
+    if let Some(termination) = timer.termination() {
+        return Ok(Ok(not_started(termination.outcome(), &termination.reason)));
     }
-    let Spawned { pid: script, output: pipe, news } = match spawn(command, job.is_runner) {
+    let Spawned { pid: script, output: pipe, events } = match spawn(command, spec.is_runner) {
         Ok(spawned) => spawned,
         Err(error) => return Ok(Err(error)),
     };
-    let mut runner = Runner { pipe: news, buffer: Vec::new(), report: None };
+    let mut runner = Runner { pipe: events, buffer: Vec::new(), report: None };
     let exit = pidfd_open(script, PidfdFlags::empty())?;
     let mut output = Output {
         pipe: Some(pipe),
         masker: masker.stream(),
-        cutter: Cutter::new(job.log_limit),
+        limiter: LogLimiter::new(spec.log_limit),
         spool,
         spooled: 0,
     };
     let mut status = None;
     while reap(script, &mut status)? {
         if status.is_some() {
-            schedule.handle_exit(now(), output.pipe.is_some());
+            timer.handle_exit(now(), output.pipe.is_some());
         }
-        obey(control, &mut schedule)?;
-        if let Some(due) = schedule.poll_signal(now()) {
+        read_instructions(control, &mut timer)?;
+        if let Some(due) = timer.poll_signal(now()) {
             let signal = if due == Due::Kill { Signal::KILL } else { Signal::TERM };
-            for process in tree::below(&tree::scan()?, getpid().as_raw_pid(), |_| true) {
+            for process in descendants(&all_processes()?, getpid().as_raw_pid(), |_| true) {
                 process.signal(signal);
             }
         }
@@ -76,28 +70,28 @@ pub(super) fn run(
             status.is_none().then(|| exit.as_fd()),
         ];
         let mut ready: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        let patience = Timespec::try_from(Duration::from_millis(schedule.patience(now())));
-        match poll(&mut ready, Some(&patience.expect("a supervisor sleeps for a second at most"))) {
+        let sleep = Timespec::try_from(Duration::from_millis(timer.max_sleep(now())));
+        match poll(&mut ready, Some(&sleep.expect("a supervisor sleeps for a second at most"))) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let mut events = ready.iter().map(|source| !source.revents().is_empty());
-        let [printed, told] =
-            [&output.pipe, &runner.pipe].map(|pipe| pipe.is_some() && events.next() == Some(true));
+        let mut readable = ready.iter().map(|source| !source.revents().is_empty());
+        let [printed, reported] =
+            [&output.pipe, &runner.pipe].map(|pipe| pipe.is_some() && readable.next() == Some(true));
         if printed {
             output.read()?;
         }
-        if told {
+        if reported {
             runner.read(control)?;
         }
     }
     runner.read(control)?;
     let status = status.expect("the script was a child, and every child is reaped");
-    let report = match schedule.halt() {
-        Some(halt) => ended(halt.outcome(), &halt.reason),
-        None => runner.report.unwrap_or_else(|| verdict(status)),
+    let report = match timer.termination() {
+        Some(termination) => ended(termination.outcome(), &termination.reason),
+        None => runner.report.unwrap_or_else(|| exit_report(status)),
     };
-    let exit_code = if job.is_runner { report.exit_code } else { status.exit_status() };
+    let exit_code = if spec.is_runner { report.exit_code } else { status.exit_status() };
     Ok(Ok(Report { exit_code, log_tail: output.finish()?, ..report }))
 }
 
@@ -106,18 +100,20 @@ fn now() -> u64 {
 }
 
 /// Takes in what the worker has said since the last call, or that it has gone.
-fn obey(control: &mut Control, schedule: &mut Schedule) -> io::Result<()> {
-    while let Some(order) = control.poll()? {
-        match order {
-            Order::Renew(lease) => schedule.handle_renewal(lease),
-            Order::Halt(halt) => schedule.handle_halt(now(), halt),
-            Order::Setup(_) | Order::Run(_) => return Err(io::Error::other("a job is already running")),
+fn read_instructions(control: &mut Control, timer: &mut SignalTimer) -> io::Result<()> {
+    while let Some(instruction) = control.poll()? {
+        match instruction {
+            Instruction::Renew(lease) => timer.handle_renewal(lease),
+            Instruction::Terminate(termination) => timer.handle_termination(now(), termination),
+            Instruction::Setup(_) | Instruction::Run(_) => {
+                return Err(io::Error::other("an attempt is already running"));
+            }
         }
     }
     if control.socket().is_none() {
-        schedule.handle_halt(now(), Stop::Expired.into());
+        timer.handle_termination(now(), Stop::Expired.into());
     }
-    schedule.handle_time(now());
+    timer.handle_time(now());
     Ok(())
 }
 
@@ -145,7 +141,7 @@ fn take(pipe: &mut Option<PipeReader>) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// What a runner has told its supervisor.
+/// What a runner has sent its supervisor.
 struct Runner {
     pipe: Option<PipeReader>,
     buffer: Vec<u8>,
@@ -155,10 +151,10 @@ struct Runner {
 impl Runner {
     fn read(&mut self, control: &mut Control) -> io::Result<()> {
         self.buffer.extend(take(&mut self.pipe)?);
-        while let Some(Bulletin { news }) = unframe(&mut self.buffer)? {
-            match news {
-                Some(News::Ended(report)) => self.report = Some(report),
-                Some(job @ (News::JobId(_) | News::JobEnded(_))) => control.tell(job),
+        while let Some(EventFrame { event }) = unframe(&mut self.buffer)? {
+            match event {
+                Some(Event::Ended(report)) => self.report = Some(report),
+                Some(job @ (Event::JobSubmitted(_) | Event::JobEnded(_))) => control.send(job),
                 _ => {}
             }
         }
@@ -171,7 +167,7 @@ struct Output<'a> {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     masker: mask::Stream<'a>,
-    cutter: Cutter,
+    limiter: LogLimiter,
     spool: &'a File,
     spooled: u64,
 }
@@ -184,7 +180,7 @@ impl Output<'_> {
     }
 
     fn write(&mut self, bytes: &[u8]) {
-        self.cutter.push(bytes, |text| {
+        self.limiter.push(bytes, |text| {
             self.spool.write_all_at(text.as_bytes(), self.spooled)?;
             self.spooled += text.len() as u64;
             Ok(())
@@ -197,6 +193,6 @@ impl Output<'_> {
         self.read()?;
         let held = self.masker.finish();
         self.write(&held);
-        Ok(self.cutter.finish().into_bytes())
+        Ok(self.limiter.finish().into_bytes())
     }
 }

@@ -1,0 +1,10 @@
+//! An attempt of any type, from its assignment to its report, and the checks that the worker is fit to run one.
+
+mod checks;
+mod shared;
+mod start;
+mod supervised;
+
+pub(crate) use checks::watch_fitness;
+pub(crate) use shared::Shared;
+pub(crate) use start::{Started, start};

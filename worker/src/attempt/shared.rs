@@ -1,0 +1,63 @@
+//! What the attempts on one worker share.
+
+use std::{env, ffi::OsString, os::unix::ffi::OsStringExt, time::Duration};
+
+use tokio::sync::{Mutex, watch};
+
+use crate::executors::{self, Installed};
+use crate::{config::Config, error::Error, fitness::Fitness, link::SideChannel, machine::Account};
+use crate::{session::LeaseDeadlines, supervisor::Supervisors, transfer::BlobCache, workspace::Workspace};
+
+/// The worker's variables that every task gets, besides those that start with `LC_`.
+const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "LANGUAGE", "TZ"];
+
+pub(crate) struct Shared {
+    pub supervisors: Supervisors,
+    pub side: watch::Sender<SideChannel>,
+    pub deadlines: watch::Sender<LeaseDeadlines>,
+    pub fitness: watch::Sender<Fitness>,
+    pub workspace: Workspace,
+    /// Held during a fitness check, or checks would take from each other what they look for.
+    pub(super) checking: Mutex<()>,
+    pub(super) blobs: BlobCache,
+    pub(super) env: Vec<(OsString, OsString)>,
+    pub(super) installed: Installed,
+    pub(super) lease: Duration,
+    pub(super) log_limit: u64,
+    pub(super) kill_grace: Duration,
+}
+
+impl Shared {
+    pub fn new(config: &Config, side: SideChannel) -> Result<Self, Error> {
+        let account = config.task_user.as_deref().map(Account::find).transpose()?;
+        let parent = config.work_dir.clone().unwrap_or_else(env::temp_dir);
+        let workspace = Workspace::create(&parent, account.as_ref()).map_err(|cause| {
+            Error::host(format!("make a folder in the --work-dir {}", parent.display()), cause)
+        })?;
+        let passed = |name: &str| {
+            INHERITED.contains(&name)
+                || name.starts_with("LC_")
+                || config.pass_env.iter().any(|pass| pass == name)
+        };
+        let mut env: Vec<_> = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed)).collect();
+        if let Some(account) = &account {
+            env.push(("HOME".into(), OsString::from_vec(account.home.clone())));
+            env.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.name.as_str().into())));
+        }
+        Ok(Self {
+            supervisors: Supervisors::new(account)
+                .map_err(|cause| Error::host("adopt orphaned processes", cause))?,
+            side: watch::Sender::new(side),
+            deadlines: watch::Sender::default(),
+            fitness: watch::Sender::default(),
+            checking: Mutex::default(),
+            blobs: BlobCache::new(workspace.blobs()),
+            workspace,
+            env,
+            installed: executors::find_programs(),
+            lease: config.lease,
+            log_limit: config.log_limit,
+            kill_grace: config.kill_grace,
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! `procedure`: a call of a stored procedure, whose OUT values are the outputs.
+
+use porpoise_proto::Sql;
+
+use super::contract::{Executor, Mode, RunnerOptions};
+use super::sql;
+
+pub(super) const EXECUTOR: Executor<Sql> = Executor {
+    name: "procedure",
+    program: None,
+    mode: Mode::Runner(RunnerOptions::NONE, |task, context| {
+        Box::pin(sql::run(task, true, &mut context.calls))
+    }),
+};

@@ -1,0 +1,85 @@
+//! `sql`: statements on a connection of their own.
+
+mod mysql;
+mod options;
+mod postgres;
+mod rows;
+mod sqlite;
+mod tls;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use porpoise_proto::{Call, Sql};
+use serde_json::{Number, Value};
+
+use self::rows::Rows;
+use super::contract::{Executor, Mode, RunnerOptions};
+use crate::runner::{Failure, Result, fail, timed};
+
+pub(super) const EXECUTOR: Executor<Sql> = Executor {
+    name: "sql",
+    program: None,
+    mode: Mode::Runner(RunnerOptions::NONE, |task, context| Box::pin(run(task, false, &mut context.calls))),
+};
+
+/// Why a statement can still hold several.
+const NEVER_SPLIT: &str = "what a `${{ }}` gives is never split into statements";
+
+struct Statement<'a> {
+    text: &'a str,
+    values: Vec<Value>,
+    /// What an error in it is said to have happened in.
+    label: String,
+    /// Whether its rows, or its count of changed ones, are dropped.
+    is_muted: bool,
+}
+
+impl Statement<'_> {
+    fn starts_with(&self, word: &str) -> bool {
+        let first = self.text.trim_start().split(|c: char| !c.is_alphanumeric()).next();
+        first.is_some_and(|first| first.eq_ignore_ascii_case(word))
+    }
+
+    fn labelled(&self, failure: Failure) -> Failure {
+        if self.label.is_empty() { failure } else { failure.during(&self.label) }
+    }
+}
+
+/// With `is_call`, the outputs are those of a `procedure` task.
+pub(super) async fn run(task: &Sql, is_call: bool, calls: &mut Vec<Call>) -> Result<Value> {
+    let mut statements = Vec::new();
+    for (statement, number) in task.statements.iter().zip(1..) {
+        if statement.text.is_empty() {
+            continue;
+        }
+        let label = if task.statements.len() > 1 { format!("statement {number}") } else { String::new() };
+        statements.push(Statement {
+            text: &statement.text,
+            values: serde_json::from_slice(&statement.values_json)?,
+            label,
+            is_muted: task.result.is_some_and(|result| result != number),
+        });
+    }
+    let mut rows = Rows::new(task, is_call);
+    let (scheme, rest) = task.url.split_once("://").unwrap_or_default();
+    let (result, call) = match scheme.to_ascii_lowercase().as_str() {
+        "postgres" | "postgresql" => timed("postgresql", postgres::run(rest, &statements, &mut rows)).await,
+        system @ ("mysql" | "mariadb") => timed(system, mysql::run(rest, &statements, &mut rows)).await,
+        "sqlite" => timed("sqlite", async { sqlite::run(rest, &statements, &mut rows) }).await,
+        _ => return fail("the connection is not a postgres://, mysql:// or sqlite:/// URL"),
+    };
+    calls.push(call);
+    result.and_then(|()| rows.outputs())
+}
+
+fn cannot_connect(error: impl Into<Failure>) -> Failure {
+    error.into().during("cannot connect to the database")
+}
+
+fn bytes(bytes: &[u8]) -> Value {
+    BASE64_STANDARD.encode(bytes).into()
+}
+
+/// A number if JSON has one for the text, which it has not for `NaN` or `Infinity`.
+fn number(text: &str) -> Value {
+    text.parse::<Number>().map_or_else(|_| text.into(), Value::Number)
+}

@@ -1,0 +1,13 @@
+//! What the worker uses of Linux: processes, users, programs and the figures of load.
+
+mod account;
+mod load;
+pub(crate) mod own_binary;
+mod programs;
+pub(crate) mod tag;
+mod tree;
+
+pub(crate) use account::Account;
+pub(crate) use load::Sampler;
+pub(crate) use programs::{Program, resolve_program};
+pub(crate) use tree::{Process, all_processes, descendants};

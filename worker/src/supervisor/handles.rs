@@ -1,0 +1,190 @@
+//! The worker's supervisors: started on demand, used again, and retired when idle.
+
+use std::os::{fd::OwnedFd, unix::net::UnixStream as StdUnixStream};
+use std::{collections::BTreeSet, fs::File, io, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixStream,
+    process::Child,
+    time::Instant,
+};
+
+use super::process::SUPERVISOR_ARG;
+use super::protocol::{Event, EventFrame, Instruction, InstructionFrame, Setup, frame, unframe};
+use crate::fitness::{Fault, Need};
+use crate::machine::{Account, Process, all_processes, descendants, own_binary};
+use crate::{sweeper::Sweeper, workspace::Workspace};
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The ids of this process's supervisors, which tells them from the orphans of one that died. It is held
+/// while a supervisor starts and while orphans are chosen.
+static LIVE: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+
+pub(crate) struct Supervisors {
+    account: Option<Account>,
+    /// The longest idle first.
+    idle: Mutex<Vec<(Instant, Supervisor)>>,
+    /// It starts with the first supervisor.
+    sweeper: Mutex<Option<Sweeper>>,
+}
+
+impl Supervisors {
+    /// Makes this process a subreaper, so that a dead supervisor's tree passes to it.
+    pub fn new(account: Option<Account>) -> io::Result<Self> {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        Ok(Self { account, idle: Mutex::default(), sweeper: Mutex::default() })
+    }
+
+    pub async fn take(&self, workspace: &Workspace) -> Result<Supervisor, Fault> {
+        self.ensure_sweeper(workspace).map_err(|error| Fault::process(&error))?;
+        loop {
+            let Some((_, mut supervisor)) = self.idle.lock().pop() else { break };
+            if matches!(supervisor.child.try_wait(), Ok(None)) {
+                return Ok(supervisor);
+            }
+        }
+        let mut supervisor = Supervisor::start(workspace.spool()?).map_err(|error| Fault::process(&error))?;
+        let setup = Instruction::Setup(Setup { tag: workspace.tag(), account: self.account.clone() });
+        match supervisor.send(setup).await.and(supervisor.receive().await) {
+            Ok(Event::Ready(())) => Ok(supervisor),
+            Ok(Event::Fault(fault)) => Err(fault.into()),
+            _ => {
+                let _ = supervisor.child.start_kill();
+                let how = supervisor
+                    .child
+                    .wait()
+                    .await
+                    .map_or_else(|error| error.to_string(), |end| end.to_string());
+                Err(Fault::new(Need::Processes, format!("a supervisor ended as it started, with {how}")))
+            }
+        }
+    }
+
+    fn ensure_sweeper(&self, workspace: &Workspace) -> io::Result<()> {
+        let mut sweeper = self.sweeper.lock();
+        if !sweeper.as_mut().is_some_and(Sweeper::is_alive) {
+            *sweeper = Some(Sweeper::start(workspace.root())?);
+        }
+        Ok(())
+    }
+
+    /// Takes back a supervisor that has reported its attempt and whose spool is empty.
+    pub fn put(&self, supervisor: Supervisor) {
+        self.idle.lock().push((Instant::now(), supervisor));
+    }
+
+    /// Retires the supervisors that have long been idle, and replaces a sweeper that was killed.
+    pub fn maintain(&self, workspace: &Workspace) {
+        if self.sweeper.lock().is_some() {
+            // The next attempt meets the same error, and reports it.
+            let _ = self.ensure_sweeper(workspace);
+        }
+        for (_, supervisor) in self.idle.lock().extract_if(.., |(since, _)| since.elapsed() > IDLE_TIMEOUT) {
+            tokio::spawn(supervisor.retire());
+        }
+    }
+
+    pub async fn retire_all(&self) {
+        let idle = std::mem::take(&mut *self.idle.lock());
+        futures::future::join_all(idle.into_iter().map(|(_, supervisor)| supervisor.retire())).await;
+    }
+
+    /// For a worker that has no attempt left.
+    pub async fn close(&self) {
+        self.retire_all().await;
+        let sweeper = self.sweeper.lock().take();
+        if let Some(sweeper) = sweeper {
+            sweeper.stop().await;
+        }
+    }
+}
+
+/// The worker's handle on one supervisor. Dropping it closes the socket, which ends the supervisor and its spec.
+pub(crate) struct Supervisor {
+    child: Child,
+    process: Process,
+    socket: UnixStream,
+    buffer: Vec<u8>,
+    pub spool: Arc<File>,
+}
+
+impl Supervisor {
+    fn start(spool: File) -> io::Result<Self> {
+        let (ours, theirs) = StdUnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let socket = UnixStream::from_std(ours)?;
+        let mut command = own_binary::command(own_binary::SUPERVISOR_NAME, SUPERVISOR_ARG);
+        command.stdin(OwnedFd::from(theirs)).stdout(spool.try_clone()?);
+        let mut supervisors = LIVE.lock();
+        let child = command.spawn()?;
+        let process = Process::try_read(child.id().expect("it has not been waited for") as i32)?;
+        supervisors.insert(process.pid);
+        Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool) })
+    }
+
+    pub async fn send(&mut self, instruction: Instruction) -> io::Result<()> {
+        if matches!(instruction, Instruction::Terminate(_)) {
+            // Without `--task-user`, a task can suspend its supervisor.
+            self.process.signal(Signal::CONT);
+        }
+        self.socket.write_all(&frame(&InstructionFrame { instruction: Some(instruction) })).await
+    }
+
+    /// An error if the supervisor died. Safe to cancel.
+    pub async fn receive(&mut self) -> io::Result<Event> {
+        loop {
+            if let Some(EventFrame { event }) = unframe(&mut self.buffer)? {
+                return event.ok_or_else(|| io::ErrorKind::InvalidData.into());
+            }
+            self.buffer.reserve(4 << 10);
+            if self.socket.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    /// Ends a supervisor that failed, and returns once the tree that it left has gone too.
+    pub async fn kill(mut self) {
+        // An error means that it has been reaped already.
+        let _ = self.child.kill().await;
+        let since = self.process.started;
+        while !matches!(tokio::task::spawn_blocking(move || kill_orphans(since)).await, Ok(Ok(0))) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    async fn retire(mut self) {
+        self.process.signal(Signal::CONT);
+        let _ = self.socket.shutdown().await;
+        let _ = self.child.wait().await;
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        LIVE.lock().remove(&self.process.pid);
+    }
+}
+
+/// Kills and reaps what has passed to this process from a supervisor that started at `since`, and returns
+/// how many processes it found. Children that the worker had from whatever started it are spared: they
+/// are older, or in the worker's own session, which no task can join.
+fn kill_orphans(since: u64) -> io::Result<usize> {
+    let worker = Process::read(std::process::id() as i32).ok_or(io::ErrorKind::NotFound)?;
+    let all = all_processes()?;
+    let supervisors = LIVE.lock();
+    let orphans = descendants(&all, worker.pid, |child| {
+        child.started >= since && child.session != worker.session && !supervisors.contains(&child.pid)
+    });
+    for orphan in &orphans {
+        orphan.signal(Signal::KILL);
+        if let Some(pid) = Pid::from_raw(orphan.pid).filter(|_| orphan.parent == worker.pid) {
+            let _ = waitpid(Some(pid), WaitOptions::NOHANG);
+        }
+    }
+    Ok(orphans.len())
+}
