@@ -28,7 +28,7 @@ pub struct Config {
     /// Takes tasks whose program is missing too, and fails them. For a worker that has no peer to wait for.
     pub every_type: bool,
     /// How long it may be unfit, with nothing running, before it ends with the reason. For ever by default.
-    pub patience: Option<Duration>,
+    pub unfit_timeout: Option<Duration>,
     pub slots: u32,
     pub lease: Duration,
     /// Twice the cores by default; infinity turns the check off.
@@ -58,7 +58,7 @@ impl Config {
             name: None,
             groups: vec!["default".to_owned()],
             every_type: false,
-            patience: None,
+            unfit_timeout: None,
             slots: DEFAULT_SLOTS,
             lease: DEFAULT_LEASE,
             max_load: None,

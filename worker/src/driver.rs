@@ -1,8 +1,8 @@
 //! Runs a [`Session`] against real gateways, processes and time.
 
-use std::{collections::BTreeMap, future::pending, num::NonZeroUsize, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroUsize, pin::pin, sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use porpoise_proto::{AttachResponse, Report, attach_response::Message as Down};
 use sysinfo::System;
 use tokio::{
@@ -16,7 +16,7 @@ use tonic::{Code, Status};
 use crate::attempt::{self, Shared, Started};
 use crate::link::{self, Gateways, SideChannel, Stream};
 use crate::session::{Action, Session, Settings, Stop};
-use crate::{clock, config::Config, error::Error, executors, fitness::LoadLimit, machine::Sampler};
+use crate::{clock, config::Config, error::Error, executors, fitness::allowed_credit, machine::Sampler};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const WARN_EVERY: Duration = Duration::from_secs(60);
@@ -29,8 +29,6 @@ const WARN_EVERY: Duration = Duration::from_secs(60);
 /// [`SUPERVISOR_ARG`](crate::SUPERVISOR_ARG) and [`SWEEPER_ARG`](crate::SWEEPER_ARG).
 pub async fn run(config: Config, drain: CancellationToken, abort: CancellationToken) -> Result<(), Error> {
     config.validate()?;
-    let load_limit = LoadLimit::new(&config);
-    let mut sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
     let mut driver = Driver::new(config)?;
     let mut fitness = driver.shared.fitness.subscribe();
     let watching = AbortOnDropHandle::new(tokio::spawn(attempt::watch_fitness(driver.shared.clone())));
@@ -38,8 +36,7 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
     samples.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // The first sample comes before the first credit.
     samples.tick().await;
-    let load = sampler.sample();
-    driver.session.handle_load(load, load_limit.credit(&load));
+    driver.sample_load();
     driver.session.handle_timeout(clock::now());
 
     let (mut drain, mut abort) = (pin!(drain.cancelled().fuse()), pin!(abort.cancelled().fuse()));
@@ -50,8 +47,9 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
             timer.as_mut().reset(Instant::now() + at.saturating_sub(clock::now()));
         }
         armed = deadline;
+        let receiving = OptionFuture::from(driver.stream.as_mut().map(Stream::receive));
         tokio::select! {
-            received = receive(&mut driver.stream) => driver.handle_received(received),
+            Some(received) = receiving => driver.handle_received(received),
             Some(joined) = driver.attempts.join_next() => driver.handle_joined(joined),
             () = &mut timer, if armed.is_some() => {
                 armed = None;
@@ -59,8 +57,7 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
             }
             Ok(()) = fitness.changed() => driver.pass_on_fitness(),
             _ = samples.tick() => {
-                let load = sampler.sample();
-                driver.session.handle_load(load, load_limit.credit(&load));
+                driver.sample_load();
                 driver.shared.supervisors.maintain(&driver.shared.workspace);
                 driver.give_up_if_unfit();
             }
@@ -77,17 +74,10 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
     driver.failure.map_or(Ok(()), Err)
 }
 
-async fn receive(stream: &mut Option<Stream>) -> Result<AttachResponse, Status> {
-    match stream {
-        Some(stream) => stream.receive().await,
-        None => pending().await,
-    }
-}
-
 struct Driver {
     session: Session,
     shared: Arc<Shared>,
-    urls: Vec<String>,
+    sampler: Sampler,
     gateways: Gateways,
     /// The one that was dialled last.
     gateway: usize,
@@ -100,12 +90,12 @@ struct Driver {
     untried: Option<usize>,
     /// Why the worker is unfit, as the session last heard.
     unfit: Option<String>,
-    patience: Option<Duration>,
     failure: Option<Error>,
 }
 
 impl Driver {
     fn new(config: Config) -> Result<Self, Error> {
+        let sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
         let gateways = Gateways::new(&config)?;
         let host_name = System::host_name()
             .map_err(|cause| Error::host("read the host name", std::io::Error::other(cause)))?;
@@ -120,12 +110,12 @@ impl Driver {
             gateways: NonZeroUsize::new(config.urls.len()).expect("a valid config has a URL"),
         };
         let session = Session::new(settings, rand::random(), clock::now());
-        let shared = Shared::new(&config, SideChannel { client: gateways.client(0), session: session.id() })?;
+        let shared = Shared::new(config, SideChannel { client: gateways.client(0), session: session.id() })?;
         Ok(Self {
             session,
+            untried: Some(shared.config.urls.len()),
             shared: Arc::new(shared),
-            untried: Some(config.urls.len()),
-            urls: config.urls,
+            sampler,
             gateways,
             gateway: 0,
             stream: None,
@@ -133,7 +123,6 @@ impl Driver {
             stops: BTreeMap::new(),
             warned: None,
             unfit: None,
-            patience: config.patience,
             failure: None,
         })
     }
@@ -181,7 +170,7 @@ impl Driver {
     }
 
     fn handle_received(&mut self, received: Result<AttachResponse, Status>) {
-        let url = &self.urls[self.gateway];
+        let url = &self.shared.config.urls[self.gateway];
         match received {
             Ok(AttachResponse { message: Some(message) }) => {
                 match message {
@@ -230,6 +219,11 @@ impl Driver {
         self.session.handle_ended(clock::now(), report);
     }
 
+    fn sample_load(&mut self) {
+        let load = self.sampler.sample();
+        self.session.handle_load(load, allowed_credit(&self.shared.config, &load));
+    }
+
     fn pass_on_fitness(&mut self) {
         let cause = self.shared.fitness.borrow().cause().map(str::to_owned);
         if cause == self.unfit {
@@ -246,10 +240,9 @@ impl Driver {
     }
 
     fn give_up_if_unfit(&mut self) {
-        let failing = self.shared.fitness.borrow().failing_for(clock::now());
-        if failing.zip(self.patience).is_some_and(|(failing, patience)| failing >= patience)
-            && self.stops.is_empty()
-        {
+        let Some(timeout) = self.shared.config.unfit_timeout else { return };
+        let failing_for = self.shared.fitness.borrow().failing_for(clock::now());
+        if failing_for >= Some(timeout) && self.stops.is_empty() {
             self.failure = self.unfit.clone().map(Error::Unfit);
             self.session.handle_refusal();
         }
@@ -258,7 +251,8 @@ impl Driver {
     fn warn_unreachable(&mut self, cause: &str) {
         if self.warned.is_none_or(|at| at.elapsed() > WARN_EVERY) {
             self.warned = Some(Instant::now());
-            tracing::warn!("cannot reach the gateway at {}: {cause}; trying again", self.urls[self.gateway]);
+            let url = &self.shared.config.urls[self.gateway];
+            tracing::warn!("cannot reach the gateway at {url}: {cause}; trying again");
         }
     }
 }

@@ -9,7 +9,7 @@ pub enum Error {
     /// The gateway turned the worker away for a reason that trying again would not change.
     #[error("the gateway at {url} refused this worker: {message}")]
     Refused { url: String, message: String },
-    /// It stayed unfit for longer than its [`patience`](crate::Config::patience).
+    /// It stayed unfit for longer than its [`unfit_timeout`](crate::Config::unfit_timeout).
     #[error("this machine cannot run tasks: {0}")]
     Unfit(String),
     /// The machine denied the worker something that it needs.

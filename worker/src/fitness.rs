@@ -6,5 +6,5 @@ pub(crate) mod probe;
 mod state;
 
 pub(crate) use fault::{AttemptError, Fault, Need, is_shortage};
-pub(crate) use load_limit::LoadLimit;
+pub(crate) use load_limit::allowed_credit;
 pub(crate) use state::{CHECK_EVERY, Fitness};

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::shared::Shared;
 use crate::fitness::{CHECK_EVERY, Fault, Need, probe};
-use crate::supervisor::{Event, Instruction, Spec, env_entry};
+use crate::supervisor::{Event, Instruction, Spec};
 use crate::{clock, executors, machine::Program};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -87,7 +87,7 @@ async fn try_interpreter(shared: &Shared, need: Need, interpreter: Vec<String>) 
         script_name: "check".into(),
         script: b"\n".into(),
         interpreter: interpreter.clone(),
-        env: shared.env.iter().map(|(name, value)| env_entry(name, value)).collect(),
+        env: shared.env.clone(),
         blobs: shared.workspace.blobs().into_os_string().into_vec(),
         is_check: true,
         ..Spec::default()

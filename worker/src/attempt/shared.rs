@@ -1,17 +1,19 @@
 //! What the attempts on one worker share.
 
-use std::{env, ffi::OsString, os::unix::ffi::OsStringExt, time::Duration};
+use std::{env, ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use tokio::sync::{Mutex, watch};
 
 use crate::executors::{self, Installed};
+use crate::supervisor::{Supervisors, env_entry};
 use crate::{config::Config, error::Error, fitness::Fitness, link::SideChannel, machine::Account};
-use crate::{session::LeaseDeadlines, supervisor::Supervisors, transfer::BlobCache, workspace::Workspace};
+use crate::{session::LeaseDeadlines, transfer::BlobCache, workspace::Workspace};
 
 /// The worker's variables that every task gets, besides those that start with `LC_`.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "LANGUAGE", "TZ"];
 
 pub(crate) struct Shared {
+    pub config: Config,
     pub supervisors: Supervisors,
     pub side: watch::Sender<SideChannel>,
     pub deadlines: watch::Sender<LeaseDeadlines>,
@@ -20,15 +22,12 @@ pub(crate) struct Shared {
     /// Held during a fitness check, or checks would take from each other what they look for.
     pub(super) checking: Mutex<()>,
     pub(super) blobs: BlobCache,
-    pub(super) env: Vec<(OsString, OsString)>,
+    pub(super) env: Vec<Vec<u8>>,
     pub(super) installed: Installed,
-    pub(super) lease: Duration,
-    pub(super) log_limit: u64,
-    pub(super) kill_grace: Duration,
 }
 
 impl Shared {
-    pub fn new(config: &Config, side: SideChannel) -> Result<Self, Error> {
+    pub fn new(config: Config, side: SideChannel) -> Result<Self, Error> {
         let account = config.task_user.as_deref().map(Account::find).transpose()?;
         let parent = config.work_dir.clone().unwrap_or_else(env::temp_dir);
         let workspace = Workspace::create(&parent, account.as_ref()).map_err(|cause| {
@@ -39,10 +38,11 @@ impl Shared {
                 || name.starts_with("LC_")
                 || config.pass_env.iter().any(|pass| pass == name)
         };
-        let mut env: Vec<_> = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed)).collect();
+        let inherited = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed));
+        let mut env: Vec<_> = inherited.map(|(name, value)| env_entry(name, value)).collect();
         if let Some(account) = &account {
-            env.push(("HOME".into(), OsString::from_vec(account.home.clone())));
-            env.extend(["USER", "LOGNAME"].map(|name| (name.into(), account.name.as_str().into())));
+            env.push(env_entry("HOME", OsStr::from_bytes(&account.home)));
+            env.extend(["USER", "LOGNAME"].map(|name| env_entry(name, &account.name)));
         }
         Ok(Self {
             supervisors: Supervisors::new(account)
@@ -55,9 +55,7 @@ impl Shared {
             workspace,
             env,
             installed: executors::find_programs(),
-            lease: config.lease,
-            log_limit: config.log_limit,
-            kill_grace: config.kill_grace,
+            config,
         })
     }
 }

@@ -174,9 +174,8 @@ impl Supervised {
             fault = self.upload(artifacts, &mut report).await;
         } else {
             drop(artifacts);
-            if report.outcome() == Outcome::Failed && report.exit_code.is_some() {
-                fault =
-                    fault.or_else(|| self.shared.fitness.borrow().shortage_since(self.started, clock::now()));
+            if fault.is_none() && report.outcome() == Outcome::Failed && report.exit_code.is_some() {
+                fault = self.shared.fitness.borrow().shortage_since(self.started, clock::now());
             }
         }
         // What may be the task's doing as well as the worker's. A check tells which.
@@ -185,17 +184,14 @@ impl Supervised {
             Some(NOT_EXECUTABLE | NOT_FOUND) => self.need(),
             _ => self.need().filter(|_| not_started),
         };
-        for call in
-            report.calls.iter_mut().filter(|call| reveals_secret(&self.assignment.secrets, &call.origin))
-        {
+        let secrets = &self.assignment.secrets;
+        for call in report.calls.iter_mut().filter(|call| reveals_secret(secrets, &call.origin)) {
             call.origin.clear();
         }
         let ending = std::mem::take(&mut report.log_tail);
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.transfer_timeout()).await;
         let silent = report.log_offset == 0 && report.log_tail.is_empty();
-        if let Some(supervisor) =
-            supervisor.filter(|supervisor| silent || supervisor.spool.set_len(0).is_ok())
-        {
+        if let Some(supervisor) = supervisor.filter(|it| silent || it.spool.set_len(0).is_ok()) {
             self.shared.supervisors.put(supervisor);
         }
         // A stop, such as its timeout, is reason enough.
@@ -227,8 +223,8 @@ impl Supervised {
             blobs: shared.workspace.blobs().into_os_string().into_vec(),
             files: script.files.clone(),
             input_json: script.input_json.clone(),
-            log_limit: shared.log_limit,
-            kill_grace: clock::millis(shared.kill_grace.max(launch.least_grace)),
+            log_limit: shared.config.log_limit,
+            kill_grace: clock::millis(shared.config.kill_grace.max(launch.least_grace)),
             secrets: self.assignment.secrets.clone(),
             artifacts: script.artifacts.clone(),
             is_runner: launch.request.is_some(),
@@ -239,23 +235,19 @@ impl Supervised {
 
     /// From the weakest to the strongest. The supervisor adds the paths of the files that it makes.
     fn env(&self, folder: &Path) -> Vec<Vec<u8>> {
-        let search_path = self.launch.search_path.filter(|_| !self.launch.script.files.is_empty());
-        let context =
-            [("TRACEPARENT", &self.assignment.traceparent), ("TRACESTATE", &self.assignment.tracestate)];
-        (self.launch.env.iter().map(|(name, value)| env_entry(name, value)))
+        let Self { shared, assignment, launch, .. } = self;
+        let search_path = launch.search_path.filter(|_| !launch.script.files.is_empty());
+        let trace = [("TRACEPARENT", &assignment.traceparent), ("TRACESTATE", &assignment.tracestate)];
+        let trace = trace.iter().filter(|(_, value)| !value.is_empty());
+        (launch.env.iter().map(|(name, value)| env_entry(name, value)))
             .chain(search_path.map(|name| env_entry(name, folder.join(FILES))))
-            .chain(self.shared.env.iter().map(|(name, value)| env_entry(name, value)))
-            .chain(
-                context
-                    .iter()
-                    .filter(|(_, value)| !value.is_empty())
-                    .map(|(name, value)| env_entry(name, value)),
-            )
-            .chain(self.launch.script.env.iter().map(|variable| env_entry(&variable.name, &variable.value)))
+            .chain(shared.env.iter().cloned())
+            .chain(trace.map(|(name, value)| env_entry(name, value)))
+            .chain(launch.script.env.iter().map(|variable| env_entry(&variable.name, &variable.value)))
             .chain([
-                env_entry("PORPOISE_RUN_ID", &self.assignment.run_id),
-                env_entry("PORPOISE_TASK", &self.assignment.task),
-                env_entry("PORPOISE_ATTEMPT", self.assignment.attempt.to_string()),
+                env_entry("PORPOISE_RUN_ID", &assignment.run_id),
+                env_entry("PORPOISE_TASK", &assignment.task),
+                env_entry("PORPOISE_ATTEMPT", assignment.attempt.to_string()),
             ])
             .collect()
     }
@@ -290,18 +282,15 @@ impl Supervised {
             let _ = self.stop.subscribe().wait_for(Option::is_some).await;
             sleep(STOPPED_TRANSFER_TIMEOUT).await;
         };
-        let _ = tokio::time::timeout(self.shared.lease.max(TRANSFER_TIMEOUT), stopped).await;
+        let _ = tokio::time::timeout(self.shared.config.lease.max(TRANSFER_TIMEOUT), stopped).await;
     }
 }
 
-/// A URL may be a secret or hold one, and comes out of its parser in lower case, with its shared perhaps encoded.
+/// A URL may be a secret or hold one, and comes out of its parser in lower case, with its host perhaps encoded.
 fn reveals_secret(secrets: &[String], origin: &str) -> bool {
-    let shared = origin.rsplit("://").next().unwrap_or(origin);
+    let host = origin.rsplit("://").next().unwrap_or(origin);
     let mut secrets = secrets.iter().map(|secret| secret.to_lowercase());
     secrets.any(|secret| {
-        secret.contains(shared)
-            || origin.contains(&secret)
-            || secret.contains("://")
-            || shared.contains("xn--")
+        secret.contains(host) || origin.contains(&secret) || secret.contains("://") || host.contains("xn--")
     })
 }

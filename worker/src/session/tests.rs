@@ -3,7 +3,6 @@
 use std::{num::NonZeroUsize, time::Duration};
 
 use porpoise_proto::{attach_request::Message as Up, attach_response::Message as Down, *};
-use prost::Message;
 
 use super::action::{Action, LeaseDeadlines, Settings, Stop};
 use super::state::{GOODBYE_TIMEOUT, Session};

@@ -54,11 +54,8 @@ impl Supervisors {
             Ok(Event::Fault(fault)) => Err(fault.into()),
             _ => {
                 let _ = supervisor.child.start_kill();
-                let how = supervisor
-                    .child
-                    .wait()
-                    .await
-                    .map_or_else(|error| error.to_string(), |end| end.to_string());
+                let ended = supervisor.child.wait().await;
+                let how = ended.map_or_else(|error| error.to_string(), |status| status.to_string());
                 Err(Fault::new(Need::Processes, format!("a supervisor ended as it started, with {how}")))
             }
         }
@@ -103,7 +100,7 @@ impl Supervisors {
     }
 }
 
-/// The worker's handle on one supervisor. Dropping it closes the socket, which ends the supervisor and its spec.
+/// The worker's handle on one supervisor. Dropping it closes the socket, which ends the supervisor and its attempt.
 pub(crate) struct Supervisor {
     child: Child,
     process: Process,
@@ -119,10 +116,10 @@ impl Supervisor {
         let socket = UnixStream::from_std(ours)?;
         let mut command = own_binary::command(own_binary::SUPERVISOR_NAME, SUPERVISOR_ARG);
         command.stdin(OwnedFd::from(theirs)).stdout(spool.try_clone()?);
-        let mut supervisors = LIVE.lock();
+        let mut live = LIVE.lock();
         let child = command.spawn()?;
         let process = Process::try_read(child.id().expect("it has not been waited for") as i32)?;
-        supervisors.insert(process.pid);
+        live.insert(process.pid);
         Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool) })
     }
 
@@ -176,9 +173,9 @@ impl Drop for Supervisor {
 fn kill_orphans(since: u64) -> io::Result<usize> {
     let worker = Process::read(std::process::id() as i32).ok_or(io::ErrorKind::NotFound)?;
     let all = all_processes()?;
-    let supervisors = LIVE.lock();
+    let live = LIVE.lock();
     let orphans = descendants(&all, worker.pid, |child| {
-        child.started >= since && child.session != worker.session && !supervisors.contains(&child.pid)
+        child.started >= since && child.session != worker.session && !live.contains(&child.pid)
     });
     for orphan in &orphans {
         orphan.signal(Signal::KILL);

@@ -10,6 +10,7 @@ const TAIL: u64 = 64 << 10;
 const MARKER: u64 = 1 << 10;
 
 /// Passes the head of the log on as it comes, and keeps back only its end.
+#[derive(Default)]
 pub(super) struct LogLimiter {
     /// The start of a character that the last read split.
     partial: Vec<u8>,
@@ -26,14 +27,7 @@ impl LogLimiter {
         let why = format!("the log is over the worker's --log-limit of {limit} bytes");
         let limit = limit.min(MAX_LOG_BYTES - MARKER);
         let tail = TAIL.min(limit / 2);
-        Self {
-            partial: Vec::new(),
-            remaining: limit - tail,
-            tail: String::new(),
-            tail_limit: tail as usize,
-            cut: 0,
-            why,
-        }
+        Self { remaining: limit - tail, tail_limit: tail as usize, why, ..Self::default() }
     }
 
     /// If `write_head` fails the head ends there, and the task goes on.

@@ -69,19 +69,8 @@ impl Masker {
     }
 
     pub fn stream(&self) -> Stream<'_> {
-        Stream {
-            patterns: self.0.as_ref(),
-            state: self.0.as_ref().map(|patterns| patterns.start).unwrap_or_default(),
-            held: VecDeque::new(),
-            open: VecDeque::new(),
-            seen: 0,
-            released: 0,
-            breaks: 0,
-            spans: VecDeque::new(),
-            hides_next: false,
-            hiding: false,
-            found: BTreeSet::new(),
-        }
+        let state = self.0.as_ref().map(|patterns| patterns.start).unwrap_or_default();
+        Stream { patterns: self.0.as_ref(), state, ..Stream::default() }
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -139,6 +128,7 @@ impl Patterns {
 
 /// It holds back whatever may be the start of a secret, and no more, so that an unfinished line shows.
 /// Positions count the bytes that are not line breaks.
+#[derive(Default)]
 pub(super) struct Stream<'a> {
     patterns: Option<&'a Patterns>,
     state: StateID,

@@ -1,5 +1,7 @@
 //! When an attempt's processes get which signal. Times are milliseconds on the monotonic clock.
 
+use rustix::process::Signal;
+
 use super::protocol::{Deadlines, Termination};
 use crate::session::Stop;
 
@@ -10,12 +12,7 @@ const ENDING_TICK: u64 = 10;
 /// How often a running attempt's orphans are reaped.
 const RUNNING_TICK: u64 = 1000;
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Due {
-    Term,
-    Kill,
-}
-
+#[derive(Default)]
 pub(super) struct SignalTimer {
     grace: u64,
     lease: Option<Deadlines>,
@@ -28,15 +25,7 @@ pub(super) struct SignalTimer {
 
 impl SignalTimer {
     pub fn new(grace: u64, lease: Option<Deadlines>) -> Self {
-        Self {
-            grace,
-            lease,
-            exited: false,
-            term_at: u64::MAX,
-            kill_at: u64::MAX,
-            has_sent_term: false,
-            termination: None,
-        }
+        Self { grace, lease, term_at: u64::MAX, kill_at: u64::MAX, ..Self::default() }
     }
 
     /// The first stop, if it came before the script's own end.
@@ -71,12 +60,12 @@ impl SignalTimer {
         }
     }
 
-    pub fn poll_signal(&mut self, now: u64) -> Option<Due> {
+    pub fn poll_signal(&mut self, now: u64) -> Option<Signal> {
         if self.kill_at <= now {
-            Some(Due::Kill)
+            Some(Signal::KILL)
         } else if self.term_at <= now && !self.has_sent_term {
             self.has_sent_term = true;
-            Some(Due::Term)
+            Some(Signal::TERM)
         } else {
             None
         }
@@ -108,9 +97,9 @@ mod tests {
         loop {
             timer.handle_time(now);
             match timer.poll_signal(now) {
-                Some(Due::Kill) => return (term, now),
-                Some(Due::Term) => assert_eq!(term.replace(now), None),
-                None => now += timer.max_sleep(now),
+                Some(Signal::KILL) => return (term, now),
+                Some(Signal::TERM) => assert_eq!(term.replace(now), None),
+                _ => now += timer.max_sleep(now),
             }
         }
     }

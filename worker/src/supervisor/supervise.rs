@@ -12,12 +12,12 @@ use porpoise_proto::Report;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::{Errno, ioctl_fionread},
-    process::{Pid, PidfdFlags, Signal, WaitOptions, WaitStatus, getpid, pidfd_open, wait},
+    process::{Pid, PidfdFlags, WaitOptions, WaitStatus, getpid, pidfd_open, wait},
 };
 
 use super::mask::{self, Masker};
 use super::protocol::{Event, EventFrame, Instruction, Spec, unframe};
-use super::signals::{Due, SignalTimer};
+use super::signals::SignalTimer;
 use super::spawn::{Spawned, spawn};
 use super::{control::Control, exit::exit_report, log_limit::LogLimiter};
 use crate::machine::{all_processes, descendants};
@@ -57,8 +57,7 @@ pub(super) fn run(
             timer.handle_exit(now(), output.pipe.is_some());
         }
         read_instructions(control, &mut timer)?;
-        if let Some(due) = timer.poll_signal(now()) {
-            let signal = if due == Due::Kill { Signal::KILL } else { Signal::TERM };
+        if let Some(signal) = timer.poll_signal(now()) {
             for process in descendants(&all_processes()?, getpid().as_raw_pid(), |_| true) {
                 process.signal(signal);
             }

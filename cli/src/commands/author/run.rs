@@ -78,7 +78,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let settings = porpoise_worker::Config {
         groups: groups.into_iter().map(Into::into).collect(),
         every_type: true,
-        patience: Some(UNFIT_PATIENCE),
+        unfit_timeout: Some(UNFIT_PATIENCE),
         max_load: Some(f64::INFINITY),
         reserve_memory: 0,
         work_dir: Some(folder.path().join("work")),
