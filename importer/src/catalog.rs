@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::export::{Fields, Flow, Placed, Task, Version};
-use crate::params::{self, Params};
-use crate::schedule::{self, Zone};
+use crate::entry::Entry;
+use crate::export::{Fields, Flow, Located, Task, Version};
+use crate::mapping::Options;
 use crate::sources::{self, Secret, Source};
-use crate::{Options, names, resources};
+use crate::{declare, names, resources, schedule};
 
 pub(crate) struct Catalog<'a> {
     pub options: &'a Options<'a>,
@@ -15,21 +15,6 @@ pub(crate) struct Catalog<'a> {
     /// Those that several resources come to.
     pub shared_paths: HashSet<String>,
     index: Index<'a>,
-}
-
-pub(crate) struct Entry<'a> {
-    pub place: &'a str,
-    pub flow: &'a Flow,
-    pub name: String,
-    pub file_name: String,
-    pub task_names: Vec<String>,
-    positions: HashMap<&'a str, usize>,
-    pub zone: Zone,
-    pub params: Params,
-    /// Whether another workflow starts it.
-    pub is_child: bool,
-    /// Whether a later one has its code, so that references to either lead to this one.
-    pub has_namesake: bool,
 }
 
 /// How one workflow names another. 1.x adds the names to the id, and may leave out its own id.
@@ -69,9 +54,9 @@ impl Index<'_> {
 }
 
 /// A workflow that is in several files alike is imported once.
-pub(crate) fn drop_repeats(exports: &mut Vec<Placed>) {
+pub(crate) fn drop_repeats(exports: &mut Vec<Located>) {
     let mut firsts = HashMap::new();
-    let is_repeat = |(position, export): (usize, &Placed)| {
+    let is_repeat = |(position, export): (usize, &Located)| {
         let key = (export.flow.code.clone(), export.flow.project_name.clone(), export.flow.name.clone());
         let first = *firsts.entry(key).or_insert(position);
         first != position && exports[first].flow == export.flow
@@ -81,58 +66,49 @@ pub(crate) fn drop_repeats(exports: &mut Vec<Placed>) {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(exports: &'a [Placed], options: &'a Options) -> Self {
+    pub fn new(exports: &'a [Located], options: &'a Options) -> Self {
         let flows = Vec::from_iter(exports.iter().map(|export| &export.flow));
         let originals = Vec::from_iter(flows.iter().map(|flow| flow.name.as_str()));
         let workflow_names = names::distinct(&originals, names::legal, '-');
         let legal = Vec::from_iter(workflow_names.iter().map(String::as_str));
         let stems = names::distinct_by(&legal, names::file_stem, '-', str::to_lowercase);
-        let (mut index, mut namesakes) = (Index::default(), HashSet::new());
+        let (mut index, mut shared_codes) = (Index::default(), HashSet::new());
         for (position, flow) in flows.iter().enumerate().rev() {
-            namesakes.extend(index.by_code.contains_key(flow.code.as_str()).then_some(position));
+            shared_codes.extend(index.by_code.contains_key(flow.code.as_str()).then_some(position));
             index.by_code.extend((!flow.code.is_empty()).then_some((flow.code.as_str(), position)));
             index
                 .by_original_name
                 .extend((!flow.name.is_empty()).then_some(((&*flow.project_name, &*flow.name), position)));
             index.by_name.insert(workflow_names[position].clone(), position);
         }
-        let mut families = BTreeSet::new();
+        let mut parent_child = BTreeSet::new();
         for (parent, flow) in flows.iter().enumerate() {
             let children =
                 flow.tasks.iter().filter_map(|task| index.find(&Reference::to_child(task)?, options));
-            families.extend(children.map(|child| (parent, child)));
+            parent_child.extend(children.map(|child| (parent, child)));
         }
-        let children = BTreeSet::from_iter(families.iter().map(|&(_, child)| child));
-        let mentions = Vec::from_iter(flows.iter().map(|flow| params::mentions(flow)));
-        let inherited = inheritance(&flows, &mentions, &families);
+        let children = BTreeSet::from_iter(parent_child.iter().map(|&(_, child)| child));
+        let mentions = Vec::from_iter(flows.iter().map(|flow| declare::mentions(flow)));
+        let inherited = inheritance(&flows, &mentions, &parent_child);
         let fallback = schedule::fallback_zone(&flows, options);
         let entry = |(position, (name, stem)): (usize, (String, String))| {
-            let Placed { place, flow } = &exports[position];
+            let Located { place, flow } = &exports[position];
             let zone = schedule::zone(flow, &fallback);
             let originals = Vec::from_iter(flow.tasks.iter().map(|task| task.name.as_str()));
+            let positions = flow.tasks.iter().enumerate().rev().map(|(at, task)| (task.key.as_str(), at));
+            let params =
+                declare::params(flow, &mentions[position], &inherited[position], options.mapping, zone.clock);
             Entry {
                 place,
                 flow,
                 name,
                 file_name: stem + ".yaml",
                 task_names: names::distinct(&originals, names::task, '-'),
-                positions: flow
-                    .tasks
-                    .iter()
-                    .enumerate()
-                    .rev()
-                    .map(|(at, task)| (task.key.as_str(), at))
-                    .collect(),
-                params: Params::new(
-                    flow,
-                    &mentions[position],
-                    &inherited[position],
-                    options.mapping,
-                    zone.clock,
-                ),
+                positions: positions.collect(),
+                params,
                 zone,
                 is_child: children.contains(&position),
-                has_namesake: namesakes.contains(&position),
+                shares_code: shared_codes.contains(&position),
             }
         };
         Self {
@@ -153,42 +129,36 @@ impl<'a> Catalog<'a> {
     }
 }
 
-impl Entry<'_> {
-    pub fn position(&self, key: &str) -> Option<usize> {
-        self.positions.get(key).copied()
-    }
-}
-
 /// For each workflow, the names that its parents can hand down and that it or a descendant uses.
 fn inheritance<'f>(
     flows: &[&'f Flow],
     mentions: &[BTreeSet<&'f str>],
-    families: &BTreeSet<(usize, usize)>,
+    parent_child: &BTreeSet<(usize, usize)>,
 ) -> Vec<BTreeSet<&'f str>> {
     let own = |flow: &&'f Flow| {
         let locals = flow.tasks.iter().flat_map(|task| &task.locals);
         let outputs = locals.filter(|local| local.is_out && flow.version >= Version::V2_0);
         flow.globals.iter().chain(outputs).map(|param| param.name.as_str()).collect()
     };
-    let downwards = Vec::from_iter(families.iter().copied());
-    let upwards = Vec::from_iter(families.iter().map(|&(parent, child)| (child, parent)));
-    let offered = spread(flows.iter().map(own).collect(), &downwards);
-    let wanted = spread(mentions.to_vec(), &upwards);
+    let downwards = Vec::from_iter(parent_child.iter().copied());
+    let upwards = Vec::from_iter(parent_child.iter().map(|&(parent, child)| (child, parent)));
+    let offered = propagate(flows.iter().map(own).collect(), &downwards);
+    let wanted = propagate(mentions.to_vec(), &upwards);
     let mut inherited = vec![BTreeSet::new(); flows.len()];
-    for &(parent, child) in families {
+    for &(parent, child) in parent_child {
         inherited[child].extend(offered[parent].intersection(&wanted[child]));
     }
     inherited
 }
 
 /// Carries each name along every path of `(from, to)` edges.
-fn spread<'f>(mut sets: Vec<BTreeSet<&'f str>>, edges: &[(usize, usize)]) -> Vec<BTreeSet<&'f str>> {
+fn propagate<'f>(mut sets: Vec<BTreeSet<&'f str>>, edges: &[(usize, usize)]) -> Vec<BTreeSet<&'f str>> {
     let mut targets = vec![Vec::new(); sets.len()];
     edges.iter().for_each(|&(from, to)| targets[from].push(to));
-    let mut news =
+    let mut pending =
         Vec::from_iter(sets.iter().enumerate().flat_map(|(at, set)| set.iter().map(move |&name| (at, name))));
-    while let Some((from, name)) = news.pop() {
-        news.extend(targets[from].iter().filter(|&&to| sets[to].insert(name)).map(|&to| (to, name)));
+    while let Some((from, name)) = pending.pop() {
+        pending.extend(targets[from].iter().filter(|&&to| sets[to].insert(name)).map(|&to| (to, name)));
     }
     sets
 }

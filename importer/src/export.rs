@@ -2,16 +2,19 @@
 
 mod coded;
 mod fields;
+mod graph;
 mod named;
 
 use std::collections::BTreeMap;
 
 use porpoise_schema::units::format_size;
+use porpoise_schema::workflow::MAX_NEEDS;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub(crate) use self::fields::{Fields, is_blank, strings, text, unknown};
-use crate::{Error, LeftOut};
+pub(crate) use self::graph::Ancestry;
+use crate::report::{Error, LeftOut};
 
 pub const MAX_EXPORT_BYTES: usize = 256 << 20;
 /// Ancestry is kept as one bit for each pair of tasks.
@@ -30,10 +33,10 @@ pub(crate) enum Version {
 
 /// One workflow of an export, or why it cannot be imported.
 #[derive(Debug, PartialEq)]
-pub struct Export(pub(crate) Result<Placed, LeftOut>);
+pub struct Export(pub(crate) Result<Located, LeftOut>);
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Placed {
+pub(crate) struct Located {
     /// Where it stands, as `file:line:column`.
     pub place: String,
     pub flow: Flow,
@@ -174,7 +177,7 @@ pub fn read(source: &str, bytes: &[u8]) -> Result<Vec<Export>, Error> {
     let text = std::str::from_utf8(bytes).map_err(|error| {
         Error(format!("{}: the file is not UTF-8 text; save it as UTF-8", cursor.place(error.valid_up_to())))
     })?;
-    // One workflow at a time becomes a tree, which takes many times the room of its text.
+    // One workflow at a time becomes a tree, which takes many times the memory of its text.
     let parts: Vec<&RawValue> = match text.trim_start().starts_with('[') {
         true => serde_json::from_str(text),
         false => serde_json::from_str(text).map(|one| vec![one]),
@@ -185,7 +188,7 @@ pub fn read(source: &str, bytes: &[u8]) -> Result<Vec<Export>, Error> {
     }
     let export = |part: &RawValue| {
         let place = cursor.place(part.get().as_ptr().addr() - text.as_ptr().addr());
-        let refuse = |fault: String| Error(format!("{place}: {fault}"));
+        let refuse = |problem: String| Error(format!("{place}: {problem}"));
         let mut root: Value =
             serde_json::from_str(part.get()).map_err(|error| refuse(format!("in this workflow, {error}")))?;
         let definition = &root[root.either(["workflowDefinition", "processDefinition"])];
@@ -201,7 +204,7 @@ pub fn read(source: &str, bytes: &[u8]) -> Result<Vec<Export>, Error> {
             ));
         };
         Ok(Export(match flow.and_then(linked) {
-            Ok(flow) => Ok(Placed { place, flow }),
+            Ok(flow) => Ok(Located { place, flow }),
             Err(reason) => Err(LeftOut { place, workflow, reason }),
         }))
     };
@@ -236,11 +239,11 @@ fn linked(mut flow: Flow) -> Result<Flow, String> {
         let named = task.after.iter().filter_map(|key| positions.get(key)).flatten();
         task.needs = named.copied().filter(|&need| need != position).collect();
         needs += task.needs.len();
-        if needs > porpoise_schema::workflow::MAX_NEEDS {
-            return Err(format!("a workflow is limited to {} edges", porpoise_schema::workflow::MAX_NEEDS));
+        if needs > MAX_NEEDS {
+            return Err(format!("a workflow is limited to {} edges", MAX_NEEDS));
         }
     }
-    flow.tasks = crate::graph::sorted(flow.tasks)?;
+    flow.tasks = graph::sorted(flow.tasks)?;
     Ok(flow)
 }
 

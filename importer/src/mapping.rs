@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use porpoise_schema::workflow::{self, Dialect};
 use serde_json::Value;
 
-use crate::Error;
 use crate::export::{Fields, text};
+use crate::report::Error;
 
 const SECTIONS: [&str; 8] =
     ["datasources", "resources", "environments", "workflows", "tasks", "groups", "pools", "params"];
@@ -34,15 +34,15 @@ pub(crate) struct DataSource {
 impl Mapping {
     /// Reads YAML or JSON. `source` names the file in errors.
     pub fn read(source: &str, bytes: &[u8]) -> Result<Self, Error> {
-        let is_idle = |line: &str| {
+        let is_blank = |line: &str| {
             line.trim_start_matches(['\u{feff}', ' ', '\t']).chars().next().is_none_or(|c| c == '#')
         };
-        if str::from_utf8(bytes).is_ok_and(|text| text.lines().all(is_idle)) {
+        if str::from_utf8(bytes).is_ok_and(|text| text.lines().all(is_blank)) {
             return Ok(Self::default());
         }
         let root =
             workflow::parse_data(bytes).map_err(|problems| Error(format!("{source}:{}", problems.0[0])))?;
-        Self::from_value(&root).map_err(|fault| Error(format!("{source}: {fault}")))
+        Self::from_value(&root).map_err(|problem| Error(format!("{source}: {problem}")))
     }
 
     fn from_value(root: &Value) -> Result<Self, String> {
@@ -75,7 +75,7 @@ fn section<T>(
 ) -> Result<BTreeMap<String, T>, String> {
     let entry = |(id, value): (&String, &Value)| match read(value) {
         Ok(read) => Ok((id.clone(), read)),
-        Err(fault) => Err(format!("{id:?} under `{key}`: {fault}")),
+        Err(problem) => Err(format!("{id:?} under `{key}`: {problem}")),
     };
     match &root[key] {
         Value::Null => Ok(BTreeMap::new()),
@@ -105,4 +105,13 @@ fn data_source(value: &Value) -> Result<DataSource, String> {
         Dialect::of(&format!("{driver}://")).ok_or("`driver` is one of postgres, mysql and sqlite")
     });
     Ok(DataSource { secret: name(&value["secret"])?, driver: driver.transpose()? })
+}
+
+/// What the user tells an import beside the exports.
+pub struct Options<'a> {
+    pub mapping: &'a Mapping,
+    /// The zone of DolphinScheduler's servers, for workflows whose schedule names none.
+    pub timezone: Option<&'a str>,
+    /// Whether there is a file at this path beneath the folder that the workflows go into.
+    pub has_file: &'a dyn Fn(&str) -> bool,
 }

@@ -1,13 +1,12 @@
-//! The values that tasks pass on. DolphinScheduler hands a pool down the graph; here each use names its source.
+//! The values that tasks pass on. DolphinScheduler passes its `varPool` down the graph; here each use names its source.
 
 use std::collections::HashMap;
 
-use crate::catalog::Entry;
-use crate::export::{Fields, Param, ParamKind, Task, Version};
-use crate::graph::Ancestry;
+use crate::branches::Branches;
+use crate::entry::Entry;
+use crate::export::{Ancestry, Fields, Param, ParamKind, Task, Version};
+use crate::params::Value;
 use crate::report::Notes;
-use crate::scope::Value;
-use crate::task::branch::Branches;
 use crate::template::{Shape, Template, literal, lookup};
 
 pub(crate) struct Outputs<'a> {
@@ -57,21 +56,21 @@ impl<'a> Outputs<'a> {
     ) -> Option<Value> {
         let sources =
             self.sources.get(name)?.iter().rev().filter(|(source, _)| self.ancestry.follows(task, *source));
-        let (mut doubtful, mut certain) = (Vec::new(), None::<&(usize, Value)>);
+        let (mut uncertain, mut certain) = (Vec::new(), None::<&(usize, Value)>);
         for source in sources {
             match certain {
                 None if self.surely_succeeded(source.0, task) => certain = Some(source),
-                None => doubtful.push(source),
+                None => uncertain.push(source),
                 Some((winner, _)) if !self.ancestry.follows(*winner, source.0) => notes.differs(format!(
                     "tasks that run side by side give {name}: the one that is later in the file wins, not the one that ends last"
                 )),
                 Some(_) => {}
             }
         }
-        let Some((_, nearest)) = doubtful.first() else { return certain.map(|(_, value)| value.clone()) };
+        let Some((_, nearest)) = uncertain.first() else { return certain.map(|(_, value)| value.clone()) };
         let last = certain.map(|(_, value)| value).or(otherwise);
         let mut code = String::from("(");
-        for (source, value) in &doubtful {
+        for (source, value) in &uncertain {
             let source = lookup(&self.entry.task_names[*source]);
             code += &format!("{} if tasks{source}.state == \"succeeded\" else ", value.template.code());
         }

@@ -125,3 +125,8 @@ impl Findings {
         report
     }
 }
+
+/// Why nothing can be imported. It starts with the file and the place in it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(crate) String);

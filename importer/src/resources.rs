@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::Mapping;
 use crate::export::{Fields, Flow, Task};
+use crate::mapping::Mapping;
 
 pub(crate) struct Resource {
     /// Beneath the workflow's folder, unless the mapping file gives an absolute path or a URL.

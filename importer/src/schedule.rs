@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use porpoise_schema::{expr, workflow};
 
-use crate::Options;
 use crate::dates::Clock;
 use crate::export::{Flow, Version};
+use crate::mapping::Options;
 use crate::report::Notes;
 use crate::yaml::{Map, Yaml};
 

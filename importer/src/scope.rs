@@ -2,46 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::catalog::Entry;
 use crate::dates::{self, Clock, MAX_BODY_BYTES};
+use crate::entry::Entry;
 use crate::export::{Flow, ParamKind, Task, Version};
 use crate::outputs::Outputs;
-use crate::params::{MAX_CHAIN, Param, Params, is_input};
+use crate::params::{Params, Value, is_input};
 use crate::report::Notes;
-use crate::template::{Shape, Template, literal, lookup};
+use crate::template::{Shape, Template, literal};
 
+/// How long a chain of parameters that name each other may be.
+pub(crate) const MAX_CHAIN: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
 /// What all the values that one task names may come to, since values may name each other.
 const MAX_SUBSTITUTED_BYTES: usize = 1 << 20;
 /// Past this many unknown names, a script has variables of its own, and no more are reported.
 const MAX_UNKNOWN: usize = 32;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Value {
-    pub template: Template,
-    pub kind: ParamKind,
-    /// The code of the same value as a list, where that is not simply its text read as JSON.
-    pub list: Option<String>,
-    /// What it is unless a start says otherwise, if that is known now.
-    pub usual: Option<String>,
-}
-
-impl Value {
-    pub fn new(template: Template, kind: ParamKind) -> Self {
-        Self { usual: template.constant().map(str::to_owned), template, kind, list: None }
-    }
-
-    fn of_param(param: &Param) -> Self {
-        if param.is_inlined {
-            return Self::new(param.default.clone(), param.original.kind);
-        }
-        let template = Template::expression(format!("params{}", lookup(&param.name)), param.default.shape());
-        Self {
-            usual: param.default.constant().map(str::to_owned),
-            ..Self::new(template, param.original.kind)
-        }
-    }
-}
 
 struct InTask<'a> {
     entry: &'a Entry<'a>,
@@ -195,7 +170,7 @@ impl<'a> Scope<'a> {
                     self.local(name).or_else(|| self.inlined(name)).or_else(|| self.handed_down(name));
                 self.chain.pop();
                 let value = value.or_else(|| self.built_in(name))?;
-                let value = self.behind_the_start(name, value);
+                let value = self.unless_given(name, value);
                 self.known.insert(name.to_owned(), value.clone());
                 value
             }
@@ -245,7 +220,7 @@ impl<'a> Scope<'a> {
     }
 
     /// From 3.2 on, a value that is given at the start beats all others. It shows by differing from the default.
-    fn behind_the_start(&mut self, name: &str, value: Value) -> Value {
+    fn unless_given(&mut self, name: &str, value: Value) -> Value {
         let Some(task) = self.task.as_ref().filter(|_| self.flow.version >= Version::V3_2) else {
             return value;
         };

@@ -6,8 +6,8 @@ use indexmap::IndexSet;
 use porpoise_schema::workflow::Dialect;
 
 use crate::export::{Fields, Flow, Task};
-use crate::mapping::DataSource;
-use crate::{Mapping, names};
+use crate::mapping::{DataSource, Mapping};
+use crate::names;
 
 /// A data source as one task names it. No two that differ in any part can be taken for one database.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -53,15 +53,15 @@ pub(crate) fn secrets(flows: &[&Flow], mapping: &Mapping) -> HashMap<Source, Sec
     let sources: IndexSet<_> = tasks.map(Source::of).filter(|it| it.dialect(mapping).is_some()).collect();
     let (mapped, unmapped): (Vec<_>, Vec<_>) = sources.iter().partition(|it| it.mapped(mapping).is_some());
 
-    let mut namesakes: HashMap<String, (BTreeSet<&str>, BTreeSet<&str>)> = HashMap::new();
+    let mut shared_codes: HashMap<String, (BTreeSet<&str>, BTreeSet<&str>)> = HashMap::new();
     for source in &unmapped {
-        let (kinds, ids) = namesakes.entry(source.plain_name()).or_default();
+        let (kinds, ids) = shared_codes.entry(source.plain_name()).or_default();
         kinds.insert(&source.kind);
         ids.insert(&source.id);
     }
     let told_apart = |source: &&Source| {
         let plain = source.plain_name();
-        let (kinds, ids) = &namesakes[&plain];
+        let (kinds, ids) = &shared_codes[&plain];
         let marks = [(ids, &source.id), (kinds, &source.kind)].into_iter().filter(|(all, _)| all.len() > 1);
         marks.fold(plain, |name, (_, mark)| format!("{name}-{mark}"))
     };

@@ -1,6 +1,6 @@
 //! The keys that all tasks share, and the stand-in for one that cannot be carried over.
 
-pub(crate) mod branch;
+mod branch;
 mod calls;
 mod child;
 mod condition;
@@ -8,17 +8,18 @@ mod dependent;
 mod environment;
 mod http;
 mod job;
-pub(crate) mod script;
+mod script;
 mod sql;
 mod words;
 
 use porpoise_schema::workflow::MAX_RETRIES;
 use serde_json::Value;
 
-use self::branch::Branches;
-use crate::catalog::{Catalog, Entry};
-use crate::export::{self, Fields, Task, Version};
-use crate::graph::Ancestry;
+pub(crate) use self::script::set_value_helper;
+use crate::branches::Branches;
+use crate::catalog::Catalog;
+use crate::entry::Entry;
+use crate::export::{self, Ancestry, Fields, Task, Version};
 use crate::outputs::{self, Outputs};
 use crate::report::{Kind, Notes};
 use crate::resources::Resource;
@@ -33,7 +34,7 @@ const MAX_DESCRIPTION_BYTES: usize = 4096;
 const COMMON: &str = "localParams resourceList dependence conditionResult switchResult varPool";
 
 /// What is known of a task's workflow.
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct WorkflowFacts<'a> {
     pub catalog: &'a Catalog<'a>,
     pub entry: &'a Entry<'a>,
     pub ancestry: &'a Ancestry,
@@ -52,7 +53,7 @@ pub(crate) struct Converted {
 
 /// One task, while it is being converted.
 struct Context<'a> {
-    around: &'a Surroundings<'a>,
+    facts: &'a WorkflowFacts<'a>,
     position: usize,
     task: &'a Task,
     scope: Scope<'a>,
@@ -65,31 +66,31 @@ struct Context<'a> {
 /// The keys of a task's type, or why there can be none.
 type Body = Result<Map, String>;
 
-pub(crate) fn convert(around: &Surroundings, position: usize) -> Converted {
-    let mut context = Context::new(around, position);
-    if context.task.is_disabled && around.branches.is_gated(position) {
-        return inert(around, position, |_| Map::default().with("noop", Yaml::Map(Map::default())));
+pub(crate) fn convert(facts: &WorkflowFacts, position: usize) -> Converted {
+    let mut context = Context::new(facts, position);
+    if context.task.is_disabled && facts.branches.is_on_branch(position) {
+        return with_other_body(facts, position, |_| Map::default().with("noop", Yaml::Map(Map::default())));
     }
     match context.body() {
         Ok(_) if context.scope.is_exhausted() => {
-            stand_in(around, position, "its parameters name each other too often")
+            stand_in(facts, position, "its parameters name each other too often")
         }
         Ok(body) => {
             let mut keys = context.place_in_graph();
-            if around.branches.may_fail(position) {
+            if facts.branches.may_fail(position) {
                 keys.put("allow_failure", Yaml::bare(true));
             }
             keys.append(context.settings());
             keys.append(body);
             context.finish(keys)
         }
-        Err(reason) => stand_in(around, position, &reason),
+        Err(reason) => stand_in(facts, position, &reason),
     }
 }
 
 /// A task in the same place that fails at once, and fails its run, with the original's settings as comments.
-pub(crate) fn stand_in(around: &Surroundings, position: usize, reason: &str) -> Converted {
-    inert(around, position, |notes| {
+pub(crate) fn stand_in(facts: &WorkflowFacts, position: usize, reason: &str) -> Converted {
+    with_other_body(facts, position, |notes| {
         notes.unsupported(reason);
         let message = words::quote(&format!("This task was not imported from DolphinScheduler: {reason}"));
         let script = Template::text(&format!("printf '%s\\n' {message} >&2\nexit 1")).data();
@@ -98,9 +99,13 @@ pub(crate) fn stand_in(around: &Surroundings, position: usize, reason: &str) -> 
 }
 
 /// A task with another body, and the original's settings as comments.
-fn inert(around: &Surroundings, position: usize, body: impl FnOnce(&mut Notes) -> Map) -> Converted {
-    let (mut context, mut written) = (Context::new(around, position), String::new());
-    let (task, mut settings) = (context.task, Context::new(around, position).settings());
+fn with_other_body(
+    facts: &WorkflowFacts,
+    position: usize,
+    body: impl FnOnce(&mut Notes) -> Map,
+) -> Converted {
+    let (mut context, mut written) = (Context::new(facts, position), String::new());
+    let (task, mut settings) = (context.task, Context::new(facts, position).settings());
     settings.put_any("environmentCode", &task.environment);
     if task.timeout_minutes > 0 {
         settings.put(
@@ -169,14 +174,14 @@ pub(crate) fn group(original: &str, catalog: &Catalog, notes: &mut Notes) -> Str
 }
 
 impl<'a> Context<'a> {
-    fn new(around: &'a Surroundings<'a>, position: usize) -> Self {
+    fn new(facts: &'a WorkflowFacts<'a>, position: usize) -> Self {
         let (task, scope) =
-            (&around.entry.flow.tasks[position], Scope::of_task(around.entry, position, around.outputs));
-        Self { around, position, task, scope, files: Vec::new(), sets_values: false, timeout: None }
+            (&facts.entry.flow.tasks[position], Scope::of_task(facts.entry, position, facts.outputs));
+        Self { facts, position, task, scope, files: Vec::new(), sets_values: false, timeout: None }
     }
 
     fn version(&self) -> Version {
-        self.around.entry.flow.version
+        self.facts.entry.flow.version
     }
 
     fn notes(&mut self) -> &mut Notes {
@@ -194,7 +199,7 @@ impl<'a> Context<'a> {
 
     /// Its path, as the task names it.
     fn resource(&mut self, resource: &Value) -> Option<String> {
-        let options = self.around.catalog.options;
+        let options = self.facts.catalog.options;
         let resource = Resource::of(resource, self.task, options.mapping)?;
         if resource.is_local() && !(options.has_file)(&resource.path) {
             let advice = match &resource.bare_id {
@@ -211,7 +216,7 @@ impl<'a> Context<'a> {
                 resource.path
             ));
         }
-        if self.around.catalog.shared_paths.contains(&resource.path) {
+        if self.facts.catalog.shared_paths.contains(&resource.path) {
             self.differs(format!(
                 "several resources are all {} here; give each a path under `resources` in the mapping file",
                 resource.path
@@ -252,7 +257,7 @@ impl<'a> Context<'a> {
     }
 
     fn place_in_graph(&mut self) -> Map {
-        let (task, entry, mut keys) = (self.task, self.around.entry, Map::default());
+        let (task, entry, mut keys) = (self.task, self.facts.entry, Map::default());
         describe(&mut keys, &task.description);
         keys.put_any("needs", Yaml::list(task.needs.iter().map(|&need| &entry.task_names[need])));
         for absent in task.after.iter().filter(|key| entry.position(key).is_none()) {
@@ -266,18 +271,18 @@ impl<'a> Context<'a> {
             self.differs("it follows itself, so that edge is left out");
         }
         if task.kind == "CONDITIONS" && !task.is_disabled && !task.needs.is_empty() {
-            keys.put("when", self.around.branches.when(self.position));
+            keys.put("when", self.facts.branches.when(self.position));
         }
-        keys.put_any("if", self.around.branches.condition(entry, self.position));
+        keys.put_any("if", self.facts.branches.condition(entry, self.position));
         // A task that is not enabled passes whatever its `if`, and would let a branch that was not chosen go on.
-        if task.is_disabled && !self.around.branches.is_gated(self.position) {
+        if task.is_disabled && !self.facts.branches.is_on_branch(self.position) {
             keys.put("enabled", Yaml::bare(false));
         }
         keys
     }
 
     fn settings(&mut self) -> Map {
-        let (task, catalog, mut keys) = (self.task, self.around.catalog, Map::default());
+        let (task, catalog, mut keys) = (self.task, self.facts.catalog, Map::default());
         let is_child = matches!(task.kind.as_str(), "SUB_PROCESS" | "SUB_WORKFLOW");
         let needs_no_worker = is_child || task.kind == "DEPENDENT";
         keys.put_any("priority", priority(&task.priority, self.notes()));
@@ -320,7 +325,7 @@ impl<'a> Context<'a> {
     }
 
     fn finish(mut self, keys: Map) -> Converted {
-        let (task, name, mut text) = (self.task, &self.around.entry.task_names[self.position], String::new());
+        let (task, name, mut text) = (self.task, &self.facts.entry.task_names[self.position], String::new());
         if *name != task.name {
             self.differs(format!("the task {:?} is called {name:?} here", task.name));
         }

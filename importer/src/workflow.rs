@@ -1,30 +1,56 @@
-//! Puts one workflow's file together, and checks it as `porpoise check` would.
+//! Puts each workflow's file together, and checks it as `porpoise check` would.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use porpoise_schema::units::format_size;
 use porpoise_schema::workflow::{self, MAX_SOURCE_BYTES};
 
-use crate::catalog::{Catalog, Entry};
-use crate::graph::Ancestry;
+use crate::branches::Branches;
+use crate::catalog::{Catalog, drop_repeats};
+use crate::entry::Entry;
+use crate::export::{Ancestry, Export};
+use crate::mapping::Options;
 use crate::outputs::Outputs;
-use crate::report::{Findings, Kind, Notes};
-use crate::task::branch::Branches;
-use crate::task::{self, Converted, Surroundings};
+use crate::report::{Error, Findings, Kind, LeftOut, Notes, Report};
+use crate::task::{self, Converted, WorkflowFacts};
 use crate::yaml::{Map, Yaml};
-use crate::{File, passwords, schedule};
+use crate::{passwords, schedule};
 
 /// A check names up to 20 problems, so this many find 200 tasks that the format refuses.
 const MAX_CHECKS: usize = 11;
 
+/// The same exports and options always give the same bytes. A workflow that cannot be imported is in the report,
+/// and is an error only if no other can be.
+pub fn convert(exports: Vec<Export>, options: &Options) -> Result<(Vec<File>, Report), Error> {
+    let mut left_out = Vec::new();
+    let readable = exports.into_iter().filter_map(|export| export.0.map_err(|it| left_out.push(it)).ok());
+    let mut readable = Vec::from_iter(readable);
+    drop_repeats(&mut readable);
+    let catalog = Catalog::new(&readable, options);
+    let (mut files, mut findings) = (Vec::new(), Findings::default());
+    for entry in &catalog.entries {
+        match convert_one(entry, &catalog, &mut findings) {
+            Ok(file) => files.push(file),
+            Err(reason) => {
+                let (place, workflow) = (entry.place.into(), entry.flow.name.clone());
+                left_out.push(LeftOut { place, workflow, reason });
+            }
+        }
+    }
+    if files.is_empty() && !left_out.is_empty() {
+        return Err(Error(Vec::from_iter(left_out.iter().map(LeftOut::to_string)).join("\n")));
+    }
+    Ok((files, Report { left_out, ..findings.finish() }))
+}
+
 /// The file, or why there can be none.
-pub(crate) fn convert(entry: &Entry, catalog: &Catalog, findings: &mut Findings) -> Result<File, String> {
+fn convert_one(entry: &Entry, catalog: &Catalog, findings: &mut Findings) -> Result<File, String> {
     if entry.params.is_exhausted {
         return Err("its parameters name each other too often".into());
     }
     let ancestry = &Ancestry::of(&entry.flow.tasks);
     let branches = &Branches::new(entry, ancestry);
-    let around = Surroundings {
+    let facts = WorkflowFacts {
         catalog,
         entry,
         ancestry,
@@ -33,13 +59,13 @@ pub(crate) fn convert(entry: &Entry, catalog: &Catalog, findings: &mut Findings)
     };
     let (mut tasks, mut bytes) = (Vec::new(), 0);
     for position in 0..entry.flow.tasks.len() {
-        tasks.push(task::convert(&around, position));
+        tasks.push(task::convert(&facts, position));
         bytes += tasks[position].text.len();
         if bytes > MAX_SOURCE_BYTES {
             return Err(format!("a workflow file is limited to {}", format_size(MAX_SOURCE_BYTES as u64)));
         }
     }
-    let mut fault = String::new();
+    let mut reason = String::new();
     for _ in 0..MAX_CHECKS {
         let (mut text, notes) = head(entry, catalog, &tasks);
         let (mut line, mut first_lines) = (1 + text.matches('\n').count(), Vec::new());
@@ -65,14 +91,14 @@ pub(crate) fn convert(entry: &Entry, catalog: &Catalog, findings: &mut Findings)
         let mut refused = BTreeMap::new();
         for problem in problems.0 {
             let position = first_lines.partition_point(|&first| first <= problem.line).checked_sub(1);
-            fault.clone_from(&problem.message);
-            refused.entry(position.ok_or_else(|| fault.clone())?).or_insert(problem.message);
+            reason.clone_from(&problem.message);
+            refused.entry(position.ok_or_else(|| reason.clone())?).or_insert(problem.message);
         }
         for (position, reason) in refused {
-            tasks[position] = task::stand_in(&around, position, &reason);
+            tasks[position] = task::stand_in(&facts, position, &reason);
         }
     }
-    Err(fault)
+    Err(reason)
 }
 
 /// All that comes before the first task.
@@ -113,7 +139,7 @@ fn head(entry: &Entry, catalog: &Catalog, tasks: &[Converted]) -> (String, Notes
     passwords::in_params(&flow.globals, &mut notes);
     if tasks.iter().any(|task| task.sets_values) {
         text.push('\n');
-        task::script::set_value_helper().write(&mut text, 0);
+        task::set_value_helper().write(&mut text, 0);
     }
     if entry.zone.is_guessed && (notes.reads_the_clock || tasks.iter().any(|task| task.notes.reads_the_clock))
     {
@@ -154,18 +180,24 @@ fn put_run_rules(keys: &mut Map, entry: &Entry, notes: &mut Notes) {
         );
     }
     let warning = flow.schedule.warning_type.as_str();
-    for occasion in
+    for event in
         ["success", "failure"].into_iter().filter(|it| warning == "ALL" || warning.eq_ignore_ascii_case(it))
     {
-        notes.supply(
-            Kind::Alert,
-            occasion,
-            format!("exports hold no alert groups; add `handlers.{occasion}`"),
-        );
+        notes.supply(Kind::Alert, event, format!("exports hold no alert groups; add `handlers.{event}`"));
     }
     if !matches!(flow.tenant.as_str(), "" | "default") {
         notes.differs(
             "tasks run as their worker's --task-user, and in YARN's default queue, not as the tenant",
         );
     }
+}
+
+#[derive(Debug)]
+pub struct File {
+    /// It holds no `/`, and differs from the others in more than letter case.
+    pub file_name: String,
+    pub workflow: String,
+    pub task_count: usize,
+    /// It has passed the checks of a workflow file.
+    pub text: String,
 }

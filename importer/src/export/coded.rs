@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::fields::{priority, remarks, take, take_objects, unknown};
-use super::{Fields, Flow, Param, Schedule, Task, Version};
+use super::fields::{Fields, priority, remarks, take, take_objects, unknown};
+use super::{Flow, Param, Schedule, Task, Version};
 
 /// Fields that say only who stored a thing, when and where.
 const BOOKKEEPING: &str = "id version projectCode projectName userId userName modifyBy createTime updateTime operator \
@@ -81,7 +81,8 @@ pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
 
 fn task(mut node: Value, after: &BTreeMap<String, Vec<String>>) -> Result<Task, String> {
     let (key, name) = (node.code("code"), node.text("name"));
-    let settings = take(&mut node, "taskParams").map_err(|fault| format!("in the task {name:?}, {fault}"))?;
+    let settings =
+        take(&mut node, "taskParams").map_err(|problem| format!("in the task {name:?}, {problem}"))?;
     let ignored = [
         ("taskGroupPriority", node.number("taskGroupPriority") != 0 && node.number("taskGroupId") > 0),
         ("cpuQuota", node.number("cpuQuota") > 0),

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::fields::{priority, remarks, take, take_objects, unknown};
-use super::{Fields, Flow, Param, Schedule, Task, Version};
+use super::fields::{Fields, priority, remarks, take, take_objects, unknown};
+use super::{Flow, Param, Schedule, Task, Version};
 
 /// The fields of a workflow and of a task that are read, that repeat what is, or that only the editor uses.
 const FLOW_FIELDS: &str = "tasks globalParams timeout tenantId";
@@ -47,7 +47,7 @@ pub(super) fn flow(root: &mut Value) -> Result<Flow, String> {
 
 fn task(mut node: Value) -> Result<Task, String> {
     let name = node.text("name");
-    let mut part = |key| take(&mut node, key).map_err(|fault| format!("in the task {name:?}, {fault}"));
+    let mut part = |key| take(&mut node, key).map_err(|problem| format!("in the task {name:?}, {problem}"));
     let mut settings = Some(part("params")?).filter(Value::is_object).unwrap_or_default();
     // Later versions have these among the settings.
     for key in ["dependence", "conditionResult"] {

@@ -81,8 +81,9 @@ pub(super) fn plan<'s>(calls: &[Call<'s>], dialect: Dialect) -> Plan<'s> {
     }
     let (mut plan, mut is_open) =
         (Plan { statements: Vec::new(), positions: Vec::new(), is_transaction }, false);
-    let is_joined =
-        |one: &&str, next: &&str| matches!(role(one), Role::Work | Role::Begin) && role(next) != Role::Apart;
+    let is_joined = |one: &&str, next: &&str| {
+        matches!(role(one), Role::Work | Role::Begin) && role(next) != Role::Standalone
+    };
     for group in calls.iter().flat_map(|call| call.chunk_by(is_joined)) {
         let needs_begin = group.len() > 1 && !is_open && role(&group[0]) != Role::Begin;
         plan.statements.extend(needs_begin.then_some("begin"));
@@ -105,7 +106,7 @@ enum Role {
     Begin,
     End,
     /// It is refused inside one.
-    Apart,
+    Standalone,
 }
 
 impl Role {
@@ -115,8 +116,8 @@ impl Role {
         match Vec::from_iter(words.iter().map(String::as_str))[..] {
             ["begin" | "start", ..] => Self::Begin,
             ["commit" | "end" | "rollback" | "abort", ..] if !has("to") => Self::End,
-            ["vacuum", ..] | ["create" | "drop", "database" | "tablespace", ..] => Self::Apart,
-            ["create" | "drop" | "reindex", ..] if has("concurrently") => Self::Apart,
+            ["vacuum", ..] | ["create" | "drop", "database" | "tablespace", ..] => Self::Standalone,
+            ["create" | "drop" | "reindex", ..] if has("concurrently") => Self::Standalone,
             _ => Self::Work,
         }
     }

@@ -1,7 +1,8 @@
 //! SUB_PROCESS, and the names of the workflows that a task refers to.
 
 use super::{Body, Context};
-use crate::catalog::{Entry, Reference};
+use crate::catalog::Reference;
+use crate::entry::Entry;
 use crate::names;
 use crate::report::Kind;
 use crate::yaml::{Map, Yaml};
@@ -13,9 +14,9 @@ pub(super) fn resolve<'a>(
     context: &mut Context<'a>,
     reference: &Reference,
 ) -> Result<(String, Option<&'a Entry<'a>>), String> {
-    let catalog = context.around.catalog;
+    let catalog = context.facts.catalog;
     if let Some(entry) = catalog.find(reference) {
-        if entry.has_namesake {
+        if entry.shares_code {
             context.differs(format!(
                 "several exports hold the workflow that it names; it gets the first, {}",
                 entry.name

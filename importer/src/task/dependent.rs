@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{Body, Context, child};
-use crate::catalog::{Entry, Reference};
+use crate::catalog::Reference;
+use crate::entry::Entry;
 use crate::export::{Fields, Version};
 use crate::names;
 use crate::report::Kind;
@@ -68,7 +69,7 @@ fn task(context: &mut Context, item: &Value, upstream: Option<&Entry>) -> String
     if let Some(name) = upstream.and_then(|entry| Some(&entry.task_names[entry.position(&key)?])) {
         return name.clone();
     }
-    match context.around.catalog.options.mapping.tasks.get(&key) {
+    match context.facts.catalog.options.mapping.tasks.get(&key) {
         Some(mapped) => mapped.clone(),
         None if is_named && upstream.is_none() => names::task(&key),
         None => {

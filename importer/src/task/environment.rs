@@ -9,8 +9,8 @@ use crate::yaml::Map;
 /// Empty if the task has none, or the mapping file does not give it.
 pub(super) fn text<'a>(context: &mut Context<'a>) -> &'a str {
     let own = &context.task.environment;
-    let code = if own.is_empty() { &context.around.entry.flow.schedule.environment } else { own };
-    let text = context.around.catalog.options.mapping.environments.get(code);
+    let code = if own.is_empty() { &context.facts.entry.flow.schedule.environment } else { own };
+    let text = context.facts.catalog.options.mapping.environments.get(code);
     if text.is_none() && !code.is_empty() {
         context.notes().supply(
             Kind::Environment,

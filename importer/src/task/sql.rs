@@ -6,8 +6,9 @@ use porpoise_schema::workflow::{DEFAULT_MAX_ROWS, Dialect, Token};
 use super::calls;
 use super::{Body, Context};
 use crate::export::{Fields, ParamKind, Version, text};
+use crate::params::Value;
 use crate::report::Kind;
-use crate::scope::{Value, name_after};
+use crate::scope::name_after;
 use crate::sources::Source;
 use crate::template::{Shape, Template};
 use crate::yaml::{Map, Yaml};
@@ -146,7 +147,7 @@ pub(super) fn procedure(context: &mut Context) -> Body {
 
 /// The name of the secret, and the database that it leads to.
 fn connection(context: &mut Context) -> Result<(String, Dialect), String> {
-    let (source, catalog) = (Source::of(context.task), context.around.catalog);
+    let (source, catalog) = (Source::of(context.task), context.facts.catalog);
     let (Some(dialect), Some(secret)) =
         (source.dialect(catalog.options.mapping), catalog.secrets.get(&source))
     else {

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::export::Task;
+use super::Task;
 
 /// Each after all that it needs, and otherwise in the export's order.
-pub(crate) fn sorted(tasks: Vec<Task>) -> Result<Vec<Task>, String> {
+pub(super) fn sorted(tasks: Vec<Task>) -> Result<Vec<Task>, String> {
     let followers = followers(&tasks);
     let mut waiting: Vec<usize> = tasks.iter().map(|task| task.needs.len()).collect();
     let mut ready: BinaryHeap<_> = (0..tasks.len()).filter(|&task| waiting[task] == 0).map(Reverse).collect();
@@ -31,7 +31,7 @@ pub(crate) fn sorted(tasks: Vec<Task>) -> Result<Vec<Task>, String> {
     Ok(ranked.into_iter().map(renumber).collect())
 }
 
-pub(crate) fn followers(tasks: &[Task]) -> Vec<Vec<usize>> {
+fn followers(tasks: &[Task]) -> Vec<Vec<usize>> {
     let mut followers = vec![Vec::new(); tasks.len()];
     for (position, task) in tasks.iter().enumerate() {
         task.needs.iter().for_each(|&need| followers[need].push(position));
