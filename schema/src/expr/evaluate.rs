@@ -77,9 +77,9 @@ impl Evaluator {
                 Piece::Expression(source, _) => {
                     let (value, uses) = self.evaluate(source, scope)?;
                     let value = to_text(&value);
-                    let written = position.write(&value, &uses, &result).map_err(|fault| {
+                    let written = position.write(&value, &uses, &result).map_err(|why| {
                         let shown = if uses.secrets.is_empty() { quote(&value) } else { "a secret".into() };
-                        Error(format!("{} is {shown}, which {fault}", quote(source.trim())))
+                        Error(format!("{} is {shown}, which {why}", quote(source.trim())))
                     })?;
                     result.push_str(&written);
                 }

@@ -1,5 +1,6 @@
 //! Parses an expression and finds, without running it, what it names and what is wrong with it.
 
+use minijinja::machinery::Span;
 use minijinja::machinery::ast::{BinOpKind, CallArg, Expr};
 
 use super::error::Mistake;
@@ -81,7 +82,7 @@ impl Walk<'_> {
         if let Some(path) = literal_path(expr) {
             return self.visit_path(&path);
         }
-        let offset = expr.span().start_offset as usize;
+        let offset = start(expr.span());
         let mut children = Vec::new();
         match expr {
             Expr::Var(_) | Expr::Const(_) => {}
@@ -125,7 +126,7 @@ impl Walk<'_> {
                     let help = "use a filter or a test, as in `x | upper` or `x is startingwith(\"a\")`";
                     return Err(Mistake::new(offset, "values have no methods").help(help));
                 };
-                known("function", function.id, function.span().start_offset as usize, FUNCTIONS)?;
+                known("function", function.id, start(function.span()), FUNCTIONS)?;
                 children.extend(call.args.iter().map(argument));
             }
             Expr::List(list) => children.extend(&list.items),
@@ -142,18 +143,12 @@ impl Walk<'_> {
             ("params", _) => self.uses.params.extend(fields.first().cloned()),
             ("event", _) => {
                 self.uses.event.get_or_insert(root.offset);
-                fields
-                    .iter()
-                    .take(1)
-                    .try_for_each(|it| known("field", &it.name, it.offset, &["type", "headers", "body"]))?;
+                fields.iter().take(1).try_for_each(|it| known_field(it, &["type", "headers", "body"]))?;
             }
             ("run", []) => {}
-            ("run", [field, ..]) => known(
-                "field",
-                &field.name,
-                field.offset,
-                &["id", "time", "url", "trigger", "workflow", "reason"],
-            )?,
+            ("run", [field, ..]) => {
+                known_field(field, &["id", "time", "url", "trigger", "workflow", "reason"])?
+            }
             (all @ ("tasks" | "secrets"), []) => {
                 let message = format!("a {} must be named literally", all.trim_end_matches('s'));
                 return Err(
@@ -174,7 +169,7 @@ impl Walk<'_> {
             ("item" | "index", _) => _ = self.uses.item.get_or_insert_with(|| root.clone()),
             ("tasks", [task, fields @ ..]) => {
                 if let Some(field) = fields.first() {
-                    known("field", &field.name, field.offset, &["state", "outputs", "results"])?;
+                    known_field(field, &["state", "outputs", "results"])?;
                 }
                 match fields {
                     [field, ..] if field.name == "results" => {
@@ -204,6 +199,14 @@ fn known(what: &str, name: &str, offset: usize, choices: &[&str]) -> Result<(), 
         .help(suggest(name, choices.iter().copied())))
 }
 
+fn start(span: Span) -> usize {
+    span.start_offset as usize
+}
+
+fn known_field(field: &Mention, choices: &[&str]) -> Result<(), Mistake> {
+    known("field", &field.name, field.offset, choices)
+}
+
 fn argument<'t, 's>(argument: &'t CallArg<'s>) -> &'t Expr<'s> {
     match argument {
         CallArg::Pos(expr)
@@ -219,10 +222,7 @@ fn literal_path(mut expr: &Expr<'_>) -> Option<Vec<Mention>> {
     for _ in 0..=MAX_DEPTH {
         match expr {
             Expr::Var(variable) => {
-                path.push(Mention {
-                    name: variable.id.to_owned(),
-                    offset: variable.span().start_offset as usize,
-                });
+                path.push(Mention { name: variable.id.to_owned(), offset: start(variable.span()) });
                 path.reverse();
                 return Some(path);
             }
@@ -233,10 +233,7 @@ fn literal_path(mut expr: &Expr<'_>) -> Option<Vec<Mention>> {
             }
             Expr::GetItem(lookup) => {
                 let Expr::Const(key) = &lookup.subscript_expr else { return None };
-                path.push(Mention {
-                    name: key.value.as_str()?.to_owned(),
-                    offset: key.span().start_offset as usize + 1,
-                });
+                path.push(Mention { name: key.value.as_str()?.to_owned(), offset: start(key.span()) + 1 });
                 expr = &lookup.expr;
             }
             _ => return None,
@@ -254,10 +251,7 @@ fn check_operands(expr: &Expr<'_>, uses: &mut Uses) -> Result<(), Mistake> {
         match op.op {
             // The compiler folds such a product into a lazy list, of any length, that no fuel has paid for.
             Mul if one.as_const().is_some_and(|value| value.as_object().is_some()) => {
-                return Err(Mistake::new(
-                    one.span().start_offset as usize,
-                    "a list cannot be repeated with `*`",
-                ));
+                return Err(Mistake::new(start(one.span()), "a list cannot be repeated with `*`"));
             }
             Eq | Ne | Lt | Lte | Gt | Gte if yields(other) == Some("boolean") => {
                 if let Some([root, task, field, output]) = literal_path(one).as_deref()

@@ -175,11 +175,8 @@ impl<'a> Checker<'a> {
         let (source, offset) = match expr::lone_expression(text.trim()) {
             Some((source, offset)) => (source, indent + offset),
             None if expr::has_expression(text) && expr::inspect(text).is_err() => {
-                return report.refuse(
-                    text.place,
-                    format!("`{key}` must be one expression"),
-                    "remove the `${{` and `}}` inside it",
-                );
+                let help = "remove the `${{` and `}}` inside it";
+                return report.refuse(text.place, format!("`{key}` must be one expression"), help);
             }
             None => (&***text, 0),
         };

@@ -41,10 +41,10 @@ pub enum WhenFull {
 
 impl Concurrency {
     pub fn key(&self, scope: &Scope) -> Result<String, Error> {
-        let fault = |cause| Error(format!("the `key` of `concurrency`: {cause}"));
-        match Evaluator::new().text(&self.key, Position::Data, scope).map_err(|error| fault(error.0))? {
+        let why = |cause| Error(format!("the `key` of `concurrency`: {cause}"));
+        match Evaluator::new().text(&self.key, Position::Data, scope).map_err(|error| why(error.0))? {
             key if key.len() > MAX_KEY_BYTES => {
-                Err(fault(format!("it is over the limit of {MAX_KEY_BYTES} bytes")))
+                Err(why(format!("it is over the limit of {MAX_KEY_BYTES} bytes")))
             }
             key => Ok(key),
         }

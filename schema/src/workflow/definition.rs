@@ -164,7 +164,7 @@ pub fn json_schema() -> Value {
         .to_value()
 }
 
-/// What this returns is sound only if the report is still clean.
+/// What this returns is valid only if the report is still clean.
 fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
     let keys = WorkflowKeys::read(root, report)?;
     // A key that was misspelled or refused has been reported, and is not missing as well.
@@ -173,11 +173,8 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
             report.advise(root.place, "the workflow has no `name`", "add one, as in `name: nightly-sales`");
         }
         if keys.tasks.as_ref().is_none_or(|tasks| tasks.0.is_empty()) {
-            report.advise(
-                root.place,
-                "the workflow has no `tasks`",
-                "add one, as in `tasks: {hello: {shell: echo hello}}`",
-            );
+            let help = "add one, as in `tasks: {hello: {shell: echo hello}}`";
+            report.advise(root.place, "the workflow has no `tasks`", help);
         }
     }
     let name = keys.name.and_then(|name| legal_name(&name, report));

@@ -96,11 +96,8 @@ pub(super) fn check(
         ForEachForm::Full(keys) => match &keys.items {
             Some(items) => (items, keys.limit.as_ref()),
             None => {
-                return report.refuse(
-                    form.place,
-                    "`for_each` has no `items`",
-                    "give a list or an expression",
-                );
+                let help = "give a list or an expression";
+                return report.refuse(form.place, "`for_each` has no `items`", help);
             }
         },
     };

@@ -171,7 +171,7 @@ pub(super) fn errors(params: &[Param], given: &[(String, Value)]) -> Vec<ParamEr
     let undeclared = given.iter().filter(|(name, _)| names.clone().all(|declared| declared != name));
     let undeclared = undeclared
         .map(|(name, _)| ParamError::Undeclared { name: name.clone(), help: suggest(name, names.clone()) });
-    let unfit = params.iter().filter_map(|param| {
+    let invalid = params.iter().filter_map(|param| {
         let name = param.name.clone();
         let fault = match given.iter().find(|(given, _)| *given == name).map(|(_, value)| value) {
             Some(Value::Null) | None if param.required => return Some(ParamError::Missing { name }),
@@ -186,7 +186,7 @@ pub(super) fn errors(params: &[Param], given: &[(String, Value)]) -> Vec<ParamEr
         };
         fault.map(|fault| ParamError::Invalid { name, fault })
     });
-    undeclared.chain(unfit).collect()
+    undeclared.chain(invalid).collect()
 }
 
 /// The length of `"name":value` and the comma or brace after it.
@@ -293,11 +293,8 @@ fn param(name: &At<Text>, keys: ParamKeys, checker: &mut Checker, report: &mut R
             .map(|node| literal(node, Some(param.r#type), report))
             .collect::<Option<Vec<_>>>()?;
         let Some(first) = values.first().map(Type::of) else {
-            return report.refuse(
-                choices.place,
-                "`enum` is empty",
-                "list the values allowed, or leave it out",
-            );
+            let help = "list the values allowed, or leave it out";
+            return report.refuse(choices.place, "`enum` is empty", help);
         };
         if keys.r#type.is_none()
             && inferred == Type::Any

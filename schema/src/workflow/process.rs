@@ -95,12 +95,12 @@ impl Process {
         }
         let mut total = 0;
         for (name, value) in &self.env {
-            total += check_string(name.len() + 1, value)
-                .map_err(|fault| format!("the variable `{name}` {fault}"))?;
+            total +=
+                check_string(name.len() + 1, value).map_err(|why| format!("the variable `{name}` {why}"))?;
         }
         for argument in &self.interpreter {
             total +=
-                check_string(0, argument).map_err(|fault| format!("an argument of `interpreter` {fault}"))?;
+                check_string(0, argument).map_err(|why| format!("an argument of `interpreter` {why}"))?;
         }
         if total > MAX_ENVIRONMENT_BYTES {
             let limit = format_size(MAX_ENVIRONMENT_BYTES as u64);
@@ -110,7 +110,7 @@ impl Process {
         }
         match self.workdir.as_deref() {
             Some("") => Err("`workdir` is empty".to_owned()),
-            Some(path) => check_string(0, path).map(drop).map_err(|fault| format!("`workdir` {fault}")),
+            Some(path) => check_string(0, path).map(drop).map_err(|why| format!("`workdir` {why}")),
             None => Ok(()),
         }
     }
@@ -161,29 +161,23 @@ impl ProcessKeys<'_> {
             if !is_shell_name(name) {
                 report.advise(name.place, format!("{} cannot name a variable", quote(name)), SHELL_NAME_HELP);
             } else if name.starts_with("PORPOISE_") {
-                report.advise(
-                    name.place,
-                    format!("the name {} is reserved", quote(name)),
-                    "the worker sets PORPOISE_* itself",
-                );
+                let help = "the worker sets PORPOISE_* itself";
+                report.advise(name.place, format!("the name {} is reserved", quote(name)), help);
             }
             variables.insert(&***name, value);
         }
         let Self { interpreter, workdir, .. } = *self;
         if let Some(list) = interpreter.filter(|list| list.first().is_none_or(|program| program.is_empty())) {
-            report.advise(
-                list.place,
-                "`interpreter` names no program",
-                "write one as in [sh, -e], or leave it out",
-            );
+            let help = "write one as in [sh, -e], or leave it out";
+            report.advise(list.place, "`interpreter` names no program", help);
         }
         if let Some(path) = workdir.filter(|path| path.is_empty()) {
             report.advise(path.place, "`workdir` is empty", "leave it out for a fresh folder");
         }
 
         let mut string = |prefix: usize, text: &At<Text>| {
-            if let Err(fault) = check_string(prefix, text) {
-                report.add(text.place, format!("this value {fault}"), None);
+            if let Err(why) = check_string(prefix, text) {
+                report.add(text.place, format!("this value {why}"), None);
             }
             checker.string(text, report)
         };
@@ -233,7 +227,7 @@ pub(super) fn inner_path(key: &str, path: &str) -> Result<String, Error> {
     Ok(parts.join("/"))
 }
 
-/// The room that a string takes in a new process, after a prefix of the given length.
+/// The bytes that a string takes in a new process, after a prefix of the given length.
 pub(super) fn check_string(prefix: usize, value: &str) -> Result<usize, String> {
     let size = prefix + value.len() + 1;
     if value.contains('\0') {

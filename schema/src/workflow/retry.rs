@@ -63,11 +63,8 @@ impl Read for RetryForm {
         }
         let keys = RetryKeys::read(node, report)?;
         if keys.times.is_none() && report.is_clean() {
-            return report.refuse(
-                node.place,
-                "`retry` has no `times`",
-                "add the number of attempts after the first",
-            );
+            let help = "add the number of attempts after the first";
+            return report.refuse(node.place, "`retry` has no `times`", help);
         }
         Some(Self::Full(keys))
     }
@@ -79,18 +76,12 @@ pub(super) fn check(form: &RetryForm, report: &mut Report) -> Option<Retry> {
         RetryForm::Full(keys) => (keys.times.as_ref()?, keys),
     };
     if **times > MAX_RETRIES {
-        return report.refuse(
-            times.place,
-            format!("a task is limited to {MAX_RETRIES} retries"),
-            "lower the number",
-        );
+        let help = "lower the number";
+        return report.refuse(times.place, format!("a task is limited to {MAX_RETRIES} retries"), help);
     }
     if let Some(backoff) = keys.backoff.as_ref().filter(|backoff| backoff.value < 1.0) {
-        return report.refuse(
-            backoff.place,
-            "`backoff` must be at least 1",
-            "1 keeps the delay constant, and 2 doubles it each time",
-        );
+        let help = "1 keeps the delay constant, and 2 doubles it each time";
+        return report.refuse(backoff.place, "`backoff` must be at least 1", help);
     }
     let usual = Retry::default();
     let delay = keys.delay.map_or(usual.delay, |span| span.0);

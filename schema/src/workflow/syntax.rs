@@ -5,7 +5,7 @@ mod diagnostic;
 mod node;
 mod read;
 
-pub(crate) use declare::{choices, form, keys};
+pub(crate) use declare::{as_part, choices, form, keys};
 pub use diagnostic::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
 pub(crate) use diagnostic::{Place, Report};
 pub(crate) use node::{Content, Entry, Node, read_file};

@@ -171,11 +171,8 @@ impl TaskKeys {
         if body.script().is_none() {
             if let Some(list) = self.artifacts.as_ref().or(self.inputs.as_ref()).filter(|_| report.is_clean())
             {
-                report.advise(
-                    list.place,
-                    "this task has no folder for `artifacts` or `inputs`",
-                    "remove the key",
-                );
+                let help = "remove the key";
+                report.advise(list.place, "this task has no folder for `artifacts` or `inputs`", help);
             }
             // A `noop` often stands in for a script, so its settings are checked although no process gets them.
             self.process(&Self::default()).check_settings(checker, report);

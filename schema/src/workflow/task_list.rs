@@ -36,11 +36,8 @@ pub(super) fn check(
     report: &mut Report,
 ) -> Option<(Vec<Task>, Vec<Task>)> {
     if let Some((name, _)) = declared.get(MAX_TASKS) {
-        return report.refuse(
-            name.place,
-            format!("a workflow is limited to {MAX_TASKS} tasks"),
-            "split it into several",
-        );
+        let help = "split it into several";
+        return report.refuse(name.place, format!("a workflow is limited to {MAX_TASKS} tasks"), help);
     }
     let defaults = read_defaults(defaults, report);
     let context = Context { tasks: names(declared, &defaults, report), defaults, group, params };
@@ -84,11 +81,8 @@ pub(super) fn check(
 fn read_defaults(defaults: Option<&Lazy<TaskKeys>>, report: &mut Report) -> TaskKeys {
     let Some(defaults) = defaults else { return TaskKeys::default() };
     for entry in written_types(&defaults.0).map(|(entry, _)| entry) {
-        report.advise(
-            entry.place,
-            format!("`{}` cannot be a default", entry.key),
-            "give each task its own type",
-        );
+        let help = "give each task its own type";
+        report.advise(entry.place, format!("`{}` cannot be a default", entry.key), help);
     }
     let mut keys = defaults.read(report).unwrap_or_default();
     // Every task walks this list, so it must be no longer than what is counted against the limit.
@@ -151,7 +145,7 @@ impl Context<'_> {
     ) -> (Task, Vec<Reference>) {
         let before = report.count();
         let (own, defaults) = (&lazy.read(report).unwrap_or_default(), &self.defaults);
-        let keys_are_sound = report.count() == before;
+        let keys_are_valid = report.count() == before;
         let mut types = written_types(&lazy.0).map(|(entry, _)| entry);
         match (types.next(), types.next()) {
             (Some(first), Some(second)) => {
@@ -159,12 +153,9 @@ impl Context<'_> {
                     format!("the task {} has both `{}` and `{}`", quote(name), first.key, second.key);
                 report.advise(second.place, message, "a task has exactly one type");
             }
-            (None, _) if keys_are_sound => {
-                report.advise(
-                    name.place,
-                    format!("the task {} has no type", quote(name)),
-                    format!("add one of {}", Vec::from_iter(TYPES.iter().map(|it| it.key)).join(", ")),
-                );
+            (None, _) if keys_are_valid => {
+                let help = format!("add one of {}", Vec::from_iter(TYPES.iter().map(|it| it.key)).join(", "));
+                report.advise(name.place, format!("the task {} has no type", quote(name)), help);
             }
             _ => {}
         }
@@ -201,11 +192,8 @@ impl Context<'_> {
         if task.body.waits() {
             task.pool = None;
             if let Some(pool) = &own.pool {
-                report.advise(
-                    pool.place,
-                    "this task waits without a worker, and takes no `pool`",
-                    "remove it",
-                );
+                let help = "remove it";
+                report.advise(pool.place, "this task waits without a worker, and takes no `pool`", help);
             }
         }
         (task, checker.references)
@@ -242,11 +230,8 @@ impl Context<'_> {
         let link =
             self.needs(cycle[0], &own, report).into_iter().find(|&(need, _)| need == cycle[1 % cycle.len()]);
         let message = format!("the tasks form a cycle: {}", names.join(" -> "));
-        report.advise(
-            link.map_or(first.place, |(_, place)| place),
-            message,
-            "each needs the next; remove one of these needs",
-        );
+        let help = "each needs the next; remove one of these needs";
+        report.advise(link.map_or(first.place, |(_, place)| place), message, help);
     }
 
     fn check_ancestors(&self, graph: &Graph, tasks: &[Task], declared: &[Declared], report: &mut Report) {
@@ -261,10 +246,7 @@ impl Context<'_> {
             }
             // Building the task again finds the place, which is cheaper than keeping every one.
             let (built, references) = self.task(task as usize, &declared[task as usize], report);
-            let reference = references
-                .iter()
-                .find(|reference| reference.task == other)
-                .expect("a read comes from a reference");
+            let reference = references.iter().find(|it| it.task == other).expect("each read has a reference");
             let place = report.narrow(reference.text.place, &reference.text, reference.offset);
             let name = quote(&self.tasks.names[other as usize]);
             let help = if task == other {
@@ -274,11 +256,8 @@ impl Context<'_> {
             } else {
                 format!("add {name} to its `needs`")
             };
-            report.advise(
-                place,
-                format!("{name} is not an ancestor of the task {}", quote(&built.name)),
-                help,
-            );
+            let message = format!("{name} is not an ancestor of the task {}", quote(&built.name));
+            report.advise(place, message, help);
         }
     }
 }
@@ -324,11 +303,8 @@ fn check_handlers(mut context: Context, keys: HandlerKeys, report: &mut Report) 
         let (task, references) = context.named_task(usize::MAX, &name, &keys, report);
         if let Some(reference) = references.first().filter(|_| occasion == Occasion::Late) {
             let place = report.narrow(reference.text.place, &reference.text, reference.offset);
-            report.advise(
-                place,
-                "the `late` handler cannot use other tasks",
-                "they may not have ended when it runs",
-            );
+            let help = "they may not have ended when it runs";
+            report.advise(place, "the `late` handler cannot use other tasks", help);
         }
         Some(Task { handles: Some(occasion), when: When::Always, allow_failure: true, ..task })
     });

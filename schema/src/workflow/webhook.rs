@@ -95,11 +95,8 @@ pub(super) fn check(keys: &At<WebhookKeys>, params: &[Param], report: &mut Repor
     let verify = report.required(keys.verify, "verify", keys.place)?;
     let secret = report.required(keys.secret.as_ref(), "secret", keys.place)?;
     if expr::has_expression(secret) {
-        return report.refuse(
-            secret.place,
-            "`secret` is the plain name of a secret",
-            "remove the `${{ secrets. }}` around it",
-        );
+        let help = "remove the `${{ secrets. }}` around it";
+        return report.refuse(secret.place, "`secret` is the plain name of a secret", help);
     }
     Some(Webhook { verify, secret: legal_name(secret, report)?, condition, params })
 }

@@ -82,4 +82,9 @@ macro_rules! choices {
     };
 }
 
+/// For keys that are only ever part of another declaration, which says itself what other keys are allowed.
+pub(crate) fn as_part(schema: &mut schemars::Schema) {
+    schema.remove("patternProperties");
+}
+
 pub(crate) use {choices, form, keys};

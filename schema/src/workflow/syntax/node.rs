@@ -80,11 +80,8 @@ fn parse<'s>(source: &'s str, report: &mut Report<'s>) -> Option<Node> {
             (event, place) => match builder.node(event, place, 0)?.0 {
                 Node { content: Content::Null, .. } => {}
                 _ if root.is_some() => {
-                    return report.refuse(
-                        place,
-                        "a second document begins here",
-                        "keep one workflow in each file",
-                    );
+                    let help = "keep one workflow in each file";
+                    return report.refuse(place, "a second document begins here", help);
                 }
                 node => root = Some(node),
             },
@@ -125,11 +122,8 @@ impl<'s> Builder<'s, '_> {
         let (content, height) = match event {
             Event::Alias { anchor_id, .. } => {
                 let Some((node, size, height)) = self.anchors.get(&anchor_id).cloned() else {
-                    return self.report.refuse(
-                        place,
-                        "an alias cannot stand inside its own anchor",
-                        "write the value out",
-                    );
+                    let help = "write the value out";
+                    return self.report.refuse(place, "an alias cannot stand inside its own anchor", help);
                 };
                 self.spend(size, depth + height, place)?;
                 return Some((node, height));
@@ -196,11 +190,8 @@ impl<'s> Builder<'s, '_> {
                     self.report.add(key.place, format!("the key {} appears twice", quote(text)), help);
                 }
                 _ => {
-                    return self.report.refuse(
-                        key.place,
-                        "a key must be text",
-                        "put it, or the whole value, in quotes",
-                    );
+                    let help = "put it, or the whole value, in quotes";
+                    return self.report.refuse(key.place, "a key must be text", help);
                 }
             }
         }

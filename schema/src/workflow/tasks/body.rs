@@ -13,7 +13,7 @@ use super::{
 use crate::expr::{Error, Evaluator, Scope};
 use crate::workflow::checker::Checker;
 use crate::workflow::process::{Process, ProcessKeys, Script, Typed};
-use crate::workflow::syntax::{At, Report, Text, keys};
+use crate::workflow::syntax::{At, Report, Text, as_part, keys};
 
 /// The body of a task that runs on a worker, with its expressions expanded. It holds secrets.
 pub struct Rendered {
@@ -112,6 +112,7 @@ macro_rules! task_types {
         ];
 
         keys! {
+            #[schemars(transform = as_part)]
             TypeKeys {
                 $($(#[doc = $doc])* $script_key: At<Text>,)*
                 /// Does nothing, on a worker.

@@ -8,7 +8,7 @@ use crate::expr::{Error, Evaluator, Position, Scope};
 use crate::name::quote;
 use crate::workflow::checker::Checker;
 use crate::workflow::process::{check_string, plain_lines};
-use crate::workflow::syntax::{At, Pairs, Report, Text, keys};
+use crate::workflow::syntax::{At, Pairs, Report, Text, as_part, keys};
 
 /// A type that is a [`WorkType`] by way of a [`ClusterJob`]. Its keys are declared with `job_keys!`.
 pub(super) trait ClusterType {
@@ -21,6 +21,7 @@ pub(super) trait ClusterType {
 }
 
 keys! {
+    #[schemars(transform = as_part)]
     CommonKeys {
         /// The jar or Python file, as the launcher takes it.
         app: At<Text>,
@@ -93,11 +94,8 @@ impl<T: ClusterType> WorkType for T {
         let sql = settings.extract_if(.., |(key, _)| *key == "sql").map(|(_, text)| text).next();
         match (sql, app.iter().chain(class).chain(args.iter().flatten()).next()) {
             (Some(_), Some(other)) => {
-                report.advise(
-                    other.place,
-                    "a job with `sql` has no `app`, `class` or `args`",
-                    "keep one kind",
-                );
+                let help = "keep one kind";
+                report.advise(other.place, "a job with `sql` has no `app`, `class` or `args`", help);
             }
             (Some(_), None) => {}
             (None, _) => _ = report.required(app.as_ref(), "app", keys.place),
@@ -119,7 +117,7 @@ impl<T: ClusterType> WorkType for T {
         let sql = evaluator.text(&stored.sql, Position::Sql, scope)?;
         let mut argument = |text: &String| {
             let value = evaluator.text(text, Position::Data, scope)?;
-            check_string(0, &value).map_err(|fault| Error(format!("{} {fault}", quote(text))))?;
+            check_string(0, &value).map_err(|why| Error(format!("{} {why}", quote(text))))?;
             Ok::<_, Error>(value)
         };
         let mut pairs = |pairs: &[(String, String)]| -> Result<Vec<_>, Error> {

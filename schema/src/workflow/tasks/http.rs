@@ -126,20 +126,14 @@ impl WorkType for Type {
             }
         };
         if let Some(method) = keys.method.as_ref().filter(|it| !is_token(it) && !expr::has_expression(it)) {
-            report.advise(
-                method.place,
-                format!("{} is not a method", quote(method)),
-                "write one such as PUT",
-            );
+            let help = "write one such as PUT";
+            report.advise(method.place, format!("{} is not a method", quote(method)), help);
         }
         for (name, _) in
             keys.headers.iter().flat_map(|headers| &headers.0).filter(|(name, _)| !is_token(name))
         {
-            report.advise(
-                name.place,
-                format!("{} cannot name a header", quote(name)),
-                "use letters, digits and `-`",
-            );
+            let help = "use letters, digits and `-`";
+            report.advise(name.place, format!("{} cannot name a header", quote(name)), help);
         }
         let url = report.required(keys.url.as_ref(), "url", keys.place);
         url.inspect(|url| check_start(url, report));
@@ -151,11 +145,8 @@ impl WorkType for Type {
             }
         };
         if let (Some(text), Some(_)) = (contains.or(lacks), &keys.into) {
-            report.advise(
-                text.place,
-                "a body that goes `into` a file is not searched",
-                "expect a status only",
-            );
+            let help = "expect a status only";
+            report.advise(text.place, "a body that goes `into` a file is not searched", help);
         }
         let mut statuses: Vec<_> =
             statuses.iter().flat_map(|it| &it.0).filter_map(|it| status(it, report)).collect();
@@ -248,7 +239,7 @@ fn is_token(text: &str) -> bool {
 }
 
 fn check_start(url: &At<Text>, report: &mut Report) {
-    let is_sound = match expr::pieces(url.trim()).next() {
+    let is_valid = match expr::pieces(url.trim()).next() {
         Some(Ok(Piece::Literal(text))) => {
             ["http://", "https://"].iter().any(|scheme| text.to_ascii_lowercase().starts_with(scheme))
         }
@@ -259,7 +250,7 @@ fn check_start(url: &At<Text>, report: &mut Report) {
         Some(Err(_)) => true,
         None => false,
     };
-    if !is_sound {
+    if !is_valid {
         let help = "a value is percent-encoded, so add `| raw` to one that holds the URL's start";
         report.advise(url.place, "a `url` starts with http://, https://, a secret or a `| raw` value", help);
     }

@@ -235,11 +235,8 @@ pub(super) fn check_binds(
             places.iter().find(|at| !bound.contains(&text[at.start + 1..at.end]) && is_certain(at.start));
         if let Some(at) = unbound.filter(|_| !is_call && report.is_clean()) {
             let place = report.narrow(text.place, text, at.start);
-            report.advise(
-                place,
-                format!("{} has no value", quote(&text[at.clone()])),
-                "give it one under `bind`",
-            );
+            let help = "give it one under `bind`";
+            report.advise(place, format!("{} has no value", quote(&text[at.clone()])), help);
         }
     }
     for (name, _) in bind.iter().filter(|(name, _)| !texts.is_empty() && !used.contains(&***name)) {
