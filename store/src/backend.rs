@@ -2,23 +2,11 @@
 
 use async_trait::async_trait;
 
-use crate::{Error, Writes};
-
-pub type Key = Vec<u8>;
-pub type Value = Vec<u8>;
-pub type Pair = (Key, Value);
-pub type KeyRange = std::ops::Range<Key>;
-
-/// The first key that sorts after `key`.
-pub fn key_after(key: &[u8]) -> Key {
-    [key, &[0]].concat()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Forward,
-    Backward,
-}
+use crate::{
+    error::Error,
+    keys::{Direction, Key, KeyRange, Pair, Value},
+    writes::Writes,
+};
 
 /// What a transaction asks for at its end.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +15,7 @@ pub struct Commit {
     pub read_keys: Vec<Key>,
     pub read_ranges: Vec<KeyRange>,
     pub writes: Writes,
-    /// On a full disk it may have the room that is held back, and so it should free more than it takes.
+    /// On a full disk it may have the space that is held back, and so it should free more than it takes.
     pub may_use_reserve: bool,
 }
 

@@ -8,8 +8,11 @@ use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    Direction, Error, Key, KeyRange, Mode, Pair, Store, Transaction, Value, journal, key_after,
-    mode::{RESERVED, take_turn},
+    error::Error,
+    keys::{Direction, Key, KeyRange, Pair, Value, key_after},
+    mode::{HOLDER_COMMITS, Mode, RESERVED, journal},
+    store::Store,
+    transaction::Transaction,
 };
 
 const KEYS_PER_READ: usize = 128;
@@ -30,13 +33,13 @@ pub enum Change {
     ClearRange(KeyRange),
 }
 
-/// Call [`Self::next_page`] until it gives nothing, and then [`Store::release`], after an error too.
+/// Call [`Self::next_page`] until it returns `None`, and then [`Store::release`], after an error too.
 pub struct Copier {
     store: Store,
     unread: Unread,
     began: Instant,
     give_up_at: Option<Instant>,
-    is_whole: bool,
+    is_complete: bool,
     /// Its store cannot change, so it has no journal.
     is_frozen: bool,
 }
@@ -48,7 +51,7 @@ struct Unread {
 }
 
 impl Copier {
-    /// Starts the journal. Gives nothing if another holds the store's mode. A store that cannot be written, as on a
+    /// Starts the journal. Returns `None` if another holds the store's mode. A store that cannot be written, as on a
     /// full disk, is copied from one snapshot instead.
     pub async fn begin(store: &Store, holder: u64) -> Result<Option<Self>, Error> {
         let claimed = match store.health() {
@@ -64,7 +67,7 @@ impl Copier {
     fn of(store: Store, is_frozen: bool) -> Self {
         let everything = Key::new()..vec![RESERVED];
         let unread = Unread { keys: Vec::new(), ranges: vec![everything] };
-        Self { store, unread, began: Instant::now(), give_up_at: None, is_whole: false, is_frozen }
+        Self { store, unread, began: Instant::now(), give_up_at: None, is_complete: false, is_frozen }
     }
 
     async fn claim(store: &Store, holder: u64) -> Result<bool, Error> {
@@ -78,18 +81,18 @@ impl Copier {
         claim.await
     }
 
-    /// Moves [`Mode::turns`], to show that the copier of `holder` is still there.
+    /// Moves [`Mode::holder_commits`], to show that the copier of `holder` is still there.
     pub async fn renew(store: &Store, holder: u64) -> Result<(), Error> {
         let held = store.held_by(holder);
         held.transact(|tx| async move {
-            take_turn(&tx);
+            tx.add(HOLDER_COMMITS.to_vec(), 1);
             Ok(())
         })
         .await
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Vec<Change>>, Error> {
-        if self.is_whole || self.is_frozen && self.unread.is_empty() {
+        if self.is_complete || self.is_frozen && self.unread.is_empty() {
             return Ok(None);
         }
         if self.unread.is_empty() {
@@ -122,7 +125,7 @@ impl Copier {
         let mut changes: Vec<_> = named.ranges.iter().cloned().map(Change::ClearRange).collect();
         if let Some(last) = last {
             changes.extend(last);
-            self.is_whole = true;
+            self.is_complete = true;
             return Ok(changes);
         }
         // Dropped before their keys are read: a write in between is either seen or recorded again.

@@ -1,7 +1,7 @@
 //! The embedded backend: a redb file and a log, read through shared snapshots and written by one committer.
 
 mod committer;
-mod disk;
+pub(crate) mod disk;
 mod failure;
 mod files;
 mod layers;
@@ -20,11 +20,12 @@ mod tree;
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
-    sync::{Arc, PoisonError, RwLock, mpsc},
+    sync::{Arc, mpsc},
     thread::JoinHandle,
 };
 
 use async_trait::async_trait;
+use parking_lot::RwLock;
 use tokio::sync::{oneshot, watch};
 
 use self::{
@@ -36,7 +37,11 @@ use self::{
 };
 pub use self::{repair::Repair, salvage::Loss};
 use crate::{
-    Backend, Commit, Direction, Error, KeyRange, Pair, Snapshot, Value, history::Point, watches::Watches,
+    backend::{Backend, Commit, Snapshot},
+    error::Error,
+    history::ReadVersion,
+    keys::{Direction, KeyRange, Pair, Value},
+    watches::Watches,
 };
 
 pub(crate) struct Embedded {
@@ -65,14 +70,13 @@ struct Health {
 #[derive(Clone)]
 struct Synced {
     stack: Arc<Stack>,
-    point: Point,
+    read_version: ReadVersion,
 }
 
 impl Shared {
-    fn show(&self, synced: Result<Synced, Error>) {
-        let mut shown = self.synced.write().unwrap_or_else(PoisonError::into_inner);
-        let earlier = std::mem::replace(&mut *shown, synced);
-        drop((shown, earlier));
+    fn set_synced(&self, synced: Result<Synced, Error>) {
+        // Bound to a name, so that it is freed after the lock is released.
+        let _earlier = std::mem::replace(&mut *self.synced.write(), synced);
     }
 
     /// Damage is final.
@@ -104,20 +108,20 @@ impl Embedded {
         })
     }
 
-    fn on(disk: Arc<dyn Disk>, lock: Option<Lock>) -> Result<Self, Error> {
+    pub(crate) fn on(disk: Arc<dyn Disk>, lock: Option<Lock>) -> Result<Self, Error> {
         let shared = Arc::new(Shared {
             synced: RwLock::new(Err(Error::Unavailable("not open yet".into()))),
             health: watch::Sender::default(),
             watches: Watches::default(),
             readers: Arc::default(),
         });
-        let (committer, told) = (Committer::open(disk, shared.clone())?, shared.clone());
+        let (committer, for_thread) = (Committer::open(disk, shared.clone())?, shared.clone());
         let (messages, inbox) = mpsc::channel();
         let run = move || {
             if catch_unwind(AssertUnwindSafe(|| committer.run(&inbox))).is_err() {
                 let error = Error::Unavailable("its writer has crashed".into());
-                told.show(Err(error.clone()));
-                told.set_health(Health { error: Some(error), is_final: true });
+                for_thread.set_synced(Err(error.clone()));
+                for_thread.set_health(Health { error: Some(error), is_final: true });
             }
         };
         let committer = std::thread::Builder::new().name("committer".into()).spawn(run).map_err(convert)?;
@@ -136,7 +140,7 @@ impl Drop for Embedded {
 #[async_trait]
 impl Backend for Embedded {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
-        let synced = self.shared.synced.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let synced = self.shared.synced.read().clone();
         Ok(Box::new(View {
             synced: synced.map_err(|error| self.shared.failure().unwrap_or(error))?,
             shared: self.shared.clone(),
@@ -174,7 +178,7 @@ impl View {
         if let Error::Damaged(_) = error {
             self.shared.report(Some(error.clone()));
         }
-        if !error.is_passing() {
+        if !error.is_retryable() {
             let _ = self.messages.send(Message::ReadFailed(error.clone()));
         }
         error
@@ -192,11 +196,11 @@ impl Snapshot for View {
     }
 
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
-        let Self { synced: Synced { point, stack }, shared, messages, _reading: reading } = *self;
+        let Self { synced: Synced { read_version, stack }, shared, messages, _reading: reading } = *self;
         // An open reader keeps redb from reusing pages.
         drop((stack, reading));
         let (reply, replied) = oneshot::channel();
-        let _ = messages.send(Message::Commit(Request { point, commit, reply }));
+        let _ = messages.send(Message::Commit(Request { read_version, commit, reply }));
         let closed = |_| Err(shared.failure().unwrap_or_else(|| Error::Unavailable("it has closed".into())));
         replied.await.unwrap_or_else(closed)
     }

@@ -29,7 +29,7 @@ pub enum Error {
 
 impl Error {
     /// Whether the same transaction is worth running again at once.
-    pub(crate) fn is_passing(&self) -> bool {
+    pub(crate) fn is_retryable(&self) -> bool {
         matches!(self, Self::Conflict | Self::TooOld | Self::Unknown | Self::Busy(_))
     }
 }

@@ -9,8 +9,14 @@ use foundationdb::{
 };
 use futures::future::try_join_all;
 
+pub(crate) use self::connect::connect;
 pub use self::connect::stop_foundationdb;
-use crate::{Backend, Commit, Direction, Error, Key, KeyRange, Pair, Snapshot, Value, Write, key_after};
+use crate::{
+    backend::{Backend, Commit, Snapshot},
+    error::Error,
+    keys::{Direction, Key, KeyRange, Pair, Value, key_after},
+    writes::Write,
+};
 
 // From FoundationDB's `flow/error_definitions.h`.
 const TRANSACTION_TOO_OLD: i32 = 1007;

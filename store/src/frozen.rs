@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Backend, Commit, Direction, Error, KeyRange, Pair, Snapshot, Value};
+use crate::{
+    backend::{Backend, Commit, Snapshot},
+    error::Error,
+    keys::{Direction, KeyRange, Pair, Value},
+};
 
 #[derive(Clone)]
 pub(crate) struct Frozen(pub(crate) Arc<dyn Snapshot>);

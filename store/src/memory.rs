@@ -1,18 +1,21 @@
 //! The in-memory backend, which misbehaves on request in every way that FoundationDB may.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use rpds::RedBlackTreeMapSync as Map;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    Backend, Commit, Direction, Error, Key, KeyRange, MAX_AGE, Pair, Snapshot, Value, Writes, history::Point,
+    backend::{Backend, Commit, Snapshot},
+    error::Error,
+    history::ReadVersion,
+    keys::{Direction, Key, KeyRange, Pair, Value},
+    limits::MAX_AGE,
     watches::Watches,
+    writes::Writes,
 };
 
 /// The chances, from 0 to 1, of each fault at a commit, and the delays.
@@ -51,7 +54,7 @@ struct Shared {
 
 struct State {
     data: Map<Key, Value>,
-    newest: Point,
+    newest: ReadVersion,
     version: u64,
     observer: Option<Observer>,
     faults: Faults,
@@ -63,7 +66,7 @@ impl Memory {
         let random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let state = State {
             data: Map::new_sync(),
-            newest: Point::default(),
+            newest: ReadVersion::default(),
             version: 0,
             observer: None,
             faults: Faults::default(),
@@ -82,14 +85,14 @@ impl Memory {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 
     fn up_to(&self, longest: Duration) -> Duration {
         longest.mul_f64(self.state().random.random())
     }
 
-    async fn travel(&self) {
+    async fn delay(&self) {
         let latency = self.state().faults.latency;
         if !latency.is_zero() {
             sleep(self.up_to(latency)).await;
@@ -103,10 +106,10 @@ impl Memory {
 #[async_trait]
 impl Backend for Memory {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
-        self.travel().await;
+        self.delay().await;
         let state = self.state();
-        let (data, point, version) = (state.data.clone(), state.newest.clone(), state.version);
-        Ok(Box::new(View { memory: self.clone(), data, point, version, taken: Instant::now() }))
+        let (data, read_at, version) = (state.data.clone(), state.newest.clone(), state.version);
+        Ok(Box::new(View { memory: self.clone(), data, read_at, version, taken: Instant::now() }))
     }
 
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
@@ -117,7 +120,7 @@ impl Backend for Memory {
 struct View {
     memory: Memory,
     data: Map<Key, Value>,
-    point: Point,
+    read_at: ReadVersion,
     version: u64,
     taken: Instant,
 }
@@ -128,7 +131,7 @@ impl View {
             return Err(Error::TooOld);
         }
         let mut state = self.memory.state();
-        if self.point.conflicts_with(&commit) {
+        if self.read_at.conflicts_with(&commit) {
             return Err(Error::Conflict);
         }
         let writes = Arc::new(commit.writes);
@@ -157,12 +160,12 @@ impl View {
 #[async_trait]
 impl Snapshot for View {
     async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
-        self.memory.travel().await;
+        self.memory.delay().await;
         Ok(keys.iter().map(|key| self.data.get(*key).cloned()).collect())
     }
 
     async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
-        self.memory.travel().await;
+        self.memory.delay().await;
         let pairs = self.data.range(range.clone()).map(|(key, value)| (key.clone(), value.clone()));
         Ok(match direction {
             Direction::Forward => pairs.take(limit).collect(),
@@ -171,15 +174,15 @@ impl Snapshot for View {
     }
 
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
-        self.memory.travel().await;
+        self.memory.delay().await;
         let (faults, roll) = {
             let mut state = self.memory.state();
             (state.faults, state.random.random::<f64>())
         };
         if roll < faults.late {
-            let delay = self.memory.up_to(MAX_AGE);
+            let late_by = self.memory.up_to(MAX_AGE);
             tokio::spawn(async move {
-                sleep(delay).await;
+                sleep(late_by).await;
                 let _ = self.apply(commit);
             });
             return Err(Error::Unknown);
@@ -195,7 +198,7 @@ impl Snapshot for View {
             return Err(Error::Conflict);
         }
         let result = self.apply(commit);
-        self.memory.travel().await;
+        self.memory.delay().await;
         result
     }
 }

@@ -1,22 +1,24 @@
-//! What every transaction obeys: whether a copy is being taken, or part of the store is fenced off.
+//! What every transaction checks: whether a copy is being taken, or part of the store is fenced off.
 //!
 //! The mode is one key. It is read beside a transaction's first read, so it costs no round trip, and
 //! every commit conflicts on it, so none that began under one mode lands under another.
 
-use std::sync::OnceLock;
+mod fenced;
+pub(crate) mod journal;
 
-use async_trait::async_trait;
-
+pub(crate) use self::fenced::FencedSnapshot;
 use crate::{
-    Commit, Direction, Error, Key, KeyRange, Pair, Snapshot, Store, Transaction, Value, Write, counter,
-    journal,
+    error::Error,
+    keys::{KeyRange, Value, pack},
+    transaction::Transaction,
+    writes::counter,
 };
 
 /// Keys from this byte on are the store's own.
 pub(crate) const RESERVED: u8 = 0xfe;
 const MODE: &[u8] = &[RESERVED, 0];
 /// Counts the commits of the mode's holder. Each conflicts on it, so they land in order or not at all.
-const TURN: &[u8] = &[RESERVED, 1];
+pub(crate) const HOLDER_COMMITS: &[u8] = &[RESERVED, 1];
 
 /// A holder is named by a number that it chooses at random.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,8 +41,8 @@ impl Mode {
     }
 
     /// How many commits the holder has made, which stands still once it has gone.
-    pub async fn turns(tx: &Transaction) -> Result<i64, Error> {
-        Ok(counter(tx.get(TURN).await?.as_deref()))
+    pub async fn holder_commits(tx: &Transaction) -> Result<i64, Error> {
+        Ok(counter(tx.get(HOLDER_COMMITS).await?.as_deref()))
     }
 
     /// Replaces the mode, and drops all that the one before had recorded.
@@ -52,7 +54,7 @@ impl Mode {
         };
         if let Some(holder) = self.holder() {
             let mut value = holder.to_be_bytes().to_vec();
-            closed.iter().for_each(|range| journal::pack(&mut value, &range.start, &range.end));
+            closed.iter().for_each(|range| pack(&mut value, &range.start, &range.end));
             tx.set(MODE.to_vec(), value);
         }
     }
@@ -81,85 +83,5 @@ impl Mode {
             _ => return Ok(()),
         };
         Err(Error::Unavailable(refusal.into()))
-    }
-}
-
-impl Store {
-    /// Returns to [`Mode::Plain`] if `holder` has the mode, and says whether the store is now plain.
-    pub async fn release(&self, holder: u64) -> Result<bool, Error> {
-        self.transact(|tx| async move {
-            let current = Mode::read(&tx).await?.holder();
-            if current == Some(holder) {
-                Mode::Plain.write(&tx);
-            }
-            Ok(current.is_none_or(|current| current == holder))
-        })
-        .await
-    }
-}
-
-/// Commits nothing but the proof that the holder is still there.
-pub(crate) fn take_turn(tx: &Transaction) {
-    tx.add(TURN.to_vec(), 1);
-}
-
-/// A backend's snapshot, made to obey the mode.
-pub(crate) struct Obeying {
-    inner: Box<dyn Snapshot>,
-    caller: Option<u64>,
-    mode: OnceLock<Mode>,
-}
-
-impl Obeying {
-    pub(crate) fn new(inner: Box<dyn Snapshot>, caller: Option<u64>) -> Self {
-        Self { inner, caller, mode: OnceLock::new() }
-    }
-
-    async fn mode(&self) -> Result<&Mode, Error> {
-        match self.mode.get() {
-            Some(mode) => Ok(mode),
-            None => self.learn(self.inner.get(&[MODE]).await?.pop().flatten()),
-        }
-    }
-
-    fn learn(&self, value: Option<Value>) -> Result<&Mode, Error> {
-        let mode = Mode::decode(value)?;
-        Ok(self.mode.get_or_init(|| mode))
-    }
-}
-
-#[async_trait]
-impl Snapshot for Obeying {
-    async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
-        let (mode, values) = match self.mode.get() {
-            Some(mode) => (mode, self.inner.get(keys).await?),
-            None => {
-                let mut values = self.inner.get(&[keys, &[MODE]].concat()).await?;
-                (self.learn(values.pop().flatten())?, values)
-            }
-        };
-        let holds = |range: &KeyRange, key: &[u8]| *range.start <= *key && *key < *range.end;
-        mode.admit(self.caller, |closed| keys.iter().any(|key| holds(closed, key)))?;
-        Ok(values)
-    }
-
-    async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
-        let (mode, pairs) =
-            futures::future::try_join(self.mode(), self.inner.range(range, limit, direction)).await?;
-        mode.admit(self.caller, |closed| closed.start < range.end && range.start < closed.end)?;
-        Ok(pairs)
-    }
-
-    async fn commit(self: Box<Self>, mut commit: Commit) -> Result<(), Error> {
-        let mode = self.mode().await?;
-        mode.admit(self.caller, |closed| commit.writes.touches(closed))?;
-        commit.read_keys.push(Key::from(MODE));
-        if self.caller.is_some() {
-            commit.read_keys.push(Key::from(TURN));
-            commit.writes.push(Key::from(TURN), Write::Add(1));
-        } else if matches!(mode, Mode::Journal { .. }) {
-            journal::record(&mut commit.writes);
-        }
-        self.inner.commit(commit).await
     }
 }

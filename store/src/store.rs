@@ -2,18 +2,25 @@
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    Backend, Error, Stats, TransactError, Transaction, embedded::Embedded, frozen::Frozen, mode::Obeying,
+    backend::Backend,
+    embedded::Embedded,
+    error::{Error, TransactError},
+    frozen::Frozen,
+    mode::{FencedSnapshot, Mode},
+    stats::Stats,
+    transaction::Transaction,
 };
 
 /// How long a transaction, with all its tries, may take before the store counts as unavailable.
-pub const PATIENCE: Duration = Duration::from_secs(6);
+pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// A conflict means that someone else made progress, so the first few tries follow at once.
 const PROMPT_TRIES: u32 = 3;
@@ -41,12 +48,12 @@ impl Store {
         }
     }
 
-    /// Has the time of every later commit told to `timer`, unless another is being told already.
+    /// Calls `timer` with the duration of every later commit. Only the first timer counts.
     pub fn time_commits(&self, timer: impl Fn(Duration) + Send + Sync + 'static) {
         let _ = self.timer.set(Box::new(timer));
     }
 
-    /// A handle whose transactions pass a fence, and fail unless `holder` has the [`Mode`](crate::Mode).
+    /// A handle whose transactions pass a fence, and fail unless `holder` has the [`Mode`].
     pub fn held_by(&self, holder: u64) -> Self {
         Self { holder: Some(holder), ..self.clone() }
     }
@@ -76,6 +83,12 @@ impl Store {
         Embedded::open(folder).map(Self::new)
     }
 
+    /// Opens the keys under `prefix` in a FoundationDB cluster, and checks that it answers.
+    #[cfg(feature = "fdb")]
+    pub async fn foundationdb(cluster_file: &Path, prefix: &str) -> Result<Self, Error> {
+        crate::fdb::connect(cluster_file, prefix).await.map(Self::new)
+    }
+
     /// Runs `body` and commits what it wrote, trying again after a conflict or an unknown result.
     /// Once this returns `Ok`, the writes survive any crash. If `body` fails, that try writes nothing.
     ///
@@ -91,7 +104,7 @@ impl Store {
             let mut failures = 0u32;
             loop {
                 match self.try_once(&mut body).await {
-                    Err(error) if error.store_error().is_some_and(Error::is_passing) => {
+                    Err(error) if error.store_error().is_some_and(Error::is_retryable) => {
                         last = error.store_error().cloned();
                     }
                     result => return result,
@@ -102,9 +115,10 @@ impl Store {
                 }
             }
         };
-        timeout(PATIENCE, tries).await.unwrap_or_else(|_| {
+        timeout(TRANSACTION_TIMEOUT, tries).await.unwrap_or_else(|_| {
             let last = last.map(|error| format!(" (last try: {error})")).unwrap_or_default();
-            Err(Error::Unavailable(format!("no result within {} s{last}", PATIENCE.as_secs())).into())
+            Err(Error::Unavailable(format!("no result within {} s{last}", TRANSACTION_TIMEOUT.as_secs()))
+                .into())
         })
     }
 
@@ -113,10 +127,10 @@ impl Store {
         E: TransactError,
         F: Future<Output = Result<T, E>>,
     {
-        let snapshot = Obeying::new(self.backend.snapshot().await?, self.holder);
-        let (lent, kept) = Transaction::begin(Box::new(snapshot), self.may_use_reserve);
-        let value = body(lent).await?;
-        if let Some((time, timer)) = kept.commit(&self.stats).await?.zip(self.timer.get()) {
+        let snapshot = FencedSnapshot::new(self.backend.snapshot().await?, self.holder);
+        let (for_body, for_commit) = Transaction::begin(Box::new(snapshot), self.may_use_reserve);
+        let value = body(for_body).await?;
+        if let Some((time, timer)) = for_commit.commit(&self.stats).await?.zip(self.timer.get()) {
             timer(time);
         }
         Ok(value)
@@ -134,7 +148,19 @@ impl Store {
         let _ = timeout(poll, changed).await;
     }
 
+    /// Returns to [`Mode::Plain`] if `holder` has the mode, and says whether the store is now plain.
+    pub async fn release(&self, holder: u64) -> Result<bool, Error> {
+        self.transact(|tx| async move {
+            let current = Mode::read(&tx).await?.holder();
+            if current == Some(holder) {
+                Mode::Plain.write(&tx);
+            }
+            Ok(current.is_none_or(|current| current == holder))
+        })
+        .await
+    }
+
     pub fn stats(&self) -> Stats {
-        *self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.stats.lock()
     }
 }

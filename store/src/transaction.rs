@@ -1,23 +1,18 @@
 //! One try of a transaction: a snapshot, the writes on top of it, and what they depend on.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use crate::{Commit, Direction, Error, Key, KeyRange, Pair, Snapshot, Stats, Value, Write, key_after};
-
-// FoundationDB's limits, enforced on every backend so that what passes on a laptop passes on a cluster.
-pub const MAX_KEY_BYTES: usize = 10_000 - MAX_PREFIX_BYTES;
-pub const MAX_VALUE_BYTES: usize = 100_000;
-pub const MAX_TRANSACTION_BYTES: usize = 10_000_000;
-pub const MAX_AGE: Duration = Duration::from_secs(5);
-
-/// What a backend may put before each key.
-pub const MAX_PREFIX_BYTES: usize = 32;
+use crate::{
+    backend::{Commit, Snapshot},
+    error::Error,
+    keys::{Direction, Key, KeyRange, Pair, Value, key_after},
+    limits::{MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES},
+    stats::Stats,
+    writes::Write,
+};
 
 /// FoundationDB counts its own bookkeeping for each mutation and conflict range towards the size of
 /// a transaction. This covers that and a key prefix.
@@ -75,7 +70,7 @@ impl Transaction {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 
     fn snapshot(&self) -> Result<&dyn Snapshot, Error> {
@@ -220,9 +215,8 @@ impl Transaction {
     /// Returns how long the commit took, if there was anything to write.
     pub(crate) async fn commit(self, stats: &Mutex<Stats>) -> Result<Option<Duration>, Error> {
         let shared = Arc::into_inner(self.0).expect("a transaction does not outlive its body");
-        let mut state = shared.state.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let stats = || stats.lock().unwrap_or_else(PoisonError::into_inner);
-        stats().keys_read += state.keys_read;
+        let mut state = shared.state.into_inner();
+        stats.lock().keys_read += state.keys_read;
         if state.commit.writes.is_empty() {
             return Ok(None);
         }
@@ -237,7 +231,7 @@ impl Transaction {
         let written = state.commit.writes.keys.len() + state.commit.writes.cleared.len();
         let sent = Instant::now();
         let result = shared.snapshot.commit(state.commit).await;
-        let mut stats = stats();
+        let mut stats = stats.lock();
         match result {
             Ok(()) => {
                 stats.commits += 1;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Key, KeyRange, Value};
+use crate::keys::{Key, KeyRange, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {

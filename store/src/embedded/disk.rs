@@ -1,7 +1,7 @@
 //! All that the store asks of a file system, so that tests can give it one that fails and loses power.
 
 #[cfg(test)]
-pub(super) mod simulated;
+pub(crate) mod simulated;
 
 use std::{
     fs::{self, File},
@@ -17,8 +17,11 @@ use rustix::{
     process::{Resource, getrlimit},
 };
 
+/// The redb file. The other files mean nothing without it.
+pub(super) const TREE: &str = "store.redb";
+
 /// One folder. A name that is new or changed survives a crash only after [`Self::sync`].
-pub(super) trait Disk: Send + Sync {
+pub(crate) trait Disk: Send + Sync {
     fn open(&self, name: &str) -> io::Result<Option<Handle>>;
     /// Opens a file as it is, or else makes it.
     fn create(&self, name: &str) -> io::Result<Handle>;
@@ -28,15 +31,15 @@ pub(super) trait Disk: Send + Sync {
     fn capacity(&self) -> io::Result<u64>;
 }
 
-pub(super) type Handle = Arc<dyn DiskFile>;
+pub(crate) type Handle = Arc<dyn DiskFile>;
 
 /// Until [`Self::sync`] returns, a crash may keep any of the changes and lose the rest, in sectors of 512 bytes.
-pub(super) trait DiskFile: Send + Sync + std::fmt::Debug {
+pub(crate) trait DiskFile: Send + Sync + std::fmt::Debug {
     fn len(&self) -> io::Result<u64>;
     fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn set_len(&self, len: u64) -> io::Result<()>;
-    /// Grows it to `len`, and takes the room on the disk now.
+    /// Grows it to `len`, and takes the space on the disk now.
     fn allocate(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }

@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind};
 
-use super::tree::TREE;
-use crate::Error;
+use super::disk::TREE;
+use crate::error::Error;
 
 /// The message names the file.
 #[derive(Debug, thiserror::Error)]

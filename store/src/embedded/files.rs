@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::{
-    disk::{Disk, Handle},
+    disk::{Disk, Handle, TREE},
     failure::{convert, damage},
-    layers::{Layer, Stack},
-    log::{COUNT, LOGS, Log, Place, Replay, State},
+    layers::{Layer, Stack, Table},
+    log::{COUNT, LOGS, Log, LogPosition, Replay, State},
     pages::{self, SUMS},
     reserve,
-    tree::{TREE, Table, Tree},
+    tree::Tree,
 };
-use crate::{Error, Writes};
+use crate::{error::Error, writes::Writes};
 
 /// All the files that say anything about the data.
 pub(super) const NAMES: [&str; 5] = [TREE, SUMS, LOGS[0], LOGS[1], COUNT];
@@ -30,31 +30,31 @@ pub(super) struct Files {
     disk: Arc<dyn Disk>,
     tree: Arc<Tree>,
     stack: Stack,
-    log: Writing,
+    log: LogWriter,
     /// How many layers, from the bottom of the stack, a checkpoint has been given.
     in_checkpoint: Option<usize>,
     due_bytes: u64,
 }
 
-enum Writing {
+enum LogWriter {
     /// Opening writes nothing, so that a store on a full disk can be read.
-    NotYet {
+    Unopened {
         next: u64,
         is_tree_closed: bool,
     },
-    To(Log),
+    Open(Log),
 }
 
 /// Work that may go on beside commits. Its result goes to [`Files::end_checkpoint`].
 pub(super) struct Checkpoint {
     tree: Arc<Tree>,
     layers: Vec<Arc<Layer>>,
-    next: Place,
+    next: LogPosition,
 }
 
 impl Checkpoint {
     pub(super) fn run(self) -> Result<Arc<Table>, Error> {
-        self.tree.absorb(&self.layers, self.next).map_err(convert)
+        self.tree.checkpoint(&self.layers, self.next).map_err(convert)
     }
 }
 
@@ -72,35 +72,38 @@ fn tree_file(disk: &dyn Disk) -> Result<Option<Handle>, redb::Error> {
 /// Reads every byte that is in use, and writes none. Says whether there is a store.
 pub(super) fn verify(disk: &dyn Disk) -> Result<bool, redb::Error> {
     let Some(file) = tree_file(disk)? else { return Ok(false) };
-    Replay::whole(disk, Tree::verify(&file)?.place()?)?;
+    Replay::complete(disk, Tree::verify(&file)?.position()?)?;
     Ok(true)
 }
 
 impl Files {
     /// It has every acknowledged commit, or else this fails with [`Error::Damaged`] and changes nothing.
     pub(super) fn open(disk: &Arc<dyn Disk>) -> Result<Self, Error> {
-        let create = || Tree::create(&**disk, |tree| tree.absorb(&[], Place::closed(0)).map(drop));
+        let create = || Tree::create(&**disk, |tree| tree.checkpoint(&[], LogPosition::closed(0)).map(drop));
         let file = tree_file(&**disk).and_then(|file| file.map_or_else(create, Ok)).map_err(convert)?;
         match Self::open_by_sums(disk, &file).map_err(convert) {
-            // It may be only the sums that are wrong, or the store may not have any yet.
-            Err(Error::Damaged(_)) => {
-                verify(&**disk).map_err(convert)?;
-                pages::rebuild(&**disk, &*file).map_err(convert)?;
-                Self::open_by_sums(disk, &file).map_err(convert)
-            }
+            Err(Error::Damaged(_)) => Self::open_verified(disk).map_err(convert),
             opened => opened,
         }
     }
 
+    /// For after damage is met: it may be only the sums that are wrong, or the store may not have any yet.
+    pub(super) fn open_verified(disk: &Arc<dyn Disk>) -> Result<Self, redb::Error> {
+        verify(&**disk)?;
+        let file = disk.create(TREE)?;
+        pages::rebuild(&**disk, &*file)?;
+        Self::open_by_sums(disk, &file)
+    }
+
     fn open_by_sums(disk: &Arc<dyn Disk>, file: &Handle) -> Result<Self, redb::Error> {
         let tree = Arc::new(Tree::open(&**disk, file)?);
-        let (mut stack, first) = (Stack { tree: tree.table()?, layers: Vec::new() }, tree.place()?);
-        let (writes, next) = Replay::whole(&**disk, first)?;
+        let (mut stack, first) = (Stack { tree: tree.table()?, layers: Vec::new() }, tree.position()?);
+        let (writes, next) = Replay::complete(&**disk, first)?;
         if first.state != State::Closed {
             stack.push(writes)?;
         }
         // The header that says so may be in memory alone, after a kill or a failed sync.
-        let log = Writing::NotYet { next, is_tree_closed: false };
+        let log = LogWriter::Unopened { next, is_tree_closed: false };
         let due_bytes = (reserve::size(&**disk)? / SHARE_OF_RESERVE).max(1);
         Ok(Self { disk: disk.clone(), tree, stack, log, in_checkpoint: None, due_bytes })
     }
@@ -112,12 +115,12 @@ impl Files {
 
     /// Makes it ready for commits, if it is not, for which it writes to each of its files.
     pub(super) fn begin(&mut self) -> Result<&mut Log, redb::Error> {
-        if matches!(self.log, Writing::NotYet { .. }) {
-            let log = Log::begin(&*self.disk.clone(), self.settle()?)?;
-            self.stack.tree = self.tree.absorb(&[], log.place())?;
-            self.log = Writing::To(log);
+        if matches!(self.log, LogWriter::Unopened { .. }) {
+            let log = Log::begin(&*self.disk.clone(), self.flush()?)?;
+            self.stack.tree = self.tree.checkpoint(&[], log.position())?;
+            self.log = LogWriter::Open(log);
         }
-        let Writing::To(log) = &mut self.log else { unreachable!("it has just begun") };
+        let LogWriter::Open(log) = &mut self.log else { unreachable!("it has just begun") };
         Ok(log)
     }
 
@@ -134,12 +137,16 @@ impl Files {
     /// A checkpoint, if one is due and none is under way. Call it between commits.
     pub(super) fn begin_checkpoint(&mut self, is_quiet: bool) -> Result<Option<Checkpoint>, redb::Error> {
         let is_due = self.backlog() >= 1 || is_quiet && !self.stack.layers.is_empty();
-        let Writing::To(log) = &mut self.log else { return Ok(None) };
+        let LogWriter::Open(log) = &mut self.log else { return Ok(None) };
         if !is_due || self.in_checkpoint.is_some() {
             return Ok(None);
         }
         self.in_checkpoint = Some(self.stack.layers.len());
-        Ok(Some(Checkpoint { tree: self.tree.clone(), layers: self.stack.layers.clone(), next: log.turn()? }))
+        Ok(Some(Checkpoint {
+            tree: self.tree.clone(),
+            layers: self.stack.layers.clone(),
+            next: log.switch_file()?,
+        }))
     }
 
     pub(super) fn end_checkpoint(&mut self, table: Arc<Table>) {
@@ -153,26 +160,28 @@ impl Files {
     }
 
     /// Whether no checkpoint will be due, however long it waits.
-    pub(super) fn is_at_rest(&self) -> bool {
-        matches!(self.log, Writing::NotYet { .. }) || self.stack.layers.is_empty()
+    pub(super) fn is_idle(&self) -> bool {
+        matches!(self.log, LogWriter::Unopened { .. }) || self.stack.layers.is_empty()
     }
 
     /// Leaves everything in the tree, and returns the number of the next record. No checkpoint may be under way.
-    pub(super) fn settle(&mut self) -> Result<u64, redb::Error> {
+    pub(super) fn flush(&mut self) -> Result<u64, redb::Error> {
         let next = match &self.log {
-            Writing::NotYet { next, is_tree_closed: true } => return Ok(*next),
-            Writing::NotYet { next, .. } => *next,
-            Writing::To(log) => log.place().number,
+            LogWriter::Unopened { next, is_tree_closed: true } => return Ok(*next),
+            LogWriter::Unopened { next, .. } => *next,
+            LogWriter::Open(log) => log.position().number,
         };
-        self.stack =
-            Stack { tree: self.tree.absorb(&self.stack.layers, Place::closed(next))?, layers: Vec::new() };
-        self.log = Writing::NotYet { next, is_tree_closed: true };
+        self.stack = Stack {
+            tree: self.tree.checkpoint(&self.stack.layers, LogPosition::closed(next))?,
+            layers: Vec::new(),
+        };
+        self.log = LogWriter::Unopened { next, is_tree_closed: true };
         Ok(next)
     }
 
-    /// Gives all the room that it does not use back to the file system. No snapshot of it may be left.
+    /// Gives all the space that it does not use back to the file system. No snapshot of it may be left.
     pub(super) fn compact(mut self) -> Result<(), redb::Error> {
-        self.settle()?;
+        self.flush()?;
         for name in LOGS {
             self.disk.create(name)?.set_len(0)?;
         }
@@ -184,7 +193,7 @@ impl Files {
     fn backlog(&self) -> usize {
         let layers = &self.stack.layers[self.in_checkpoint.unwrap_or(0)..];
         let keys: usize = layers.iter().map(|layer| layer.writes.keys.len()).sum();
-        let bytes = if let Writing::To(log) = &self.log { log.bytes() } else { 0 };
+        let bytes = if let LogWriter::Open(log) = &self.log { log.bytes() } else { 0 };
         (layers.len() / LAYERS).max(keys / KEYS).max((bytes / self.due_bytes) as usize)
     }
 }

@@ -8,10 +8,14 @@ use std::{
 };
 
 use itertools::{Either, Itertools};
-use redb::ReadableTable;
+use redb::{ReadOnlyTable, ReadableTable};
 
-use super::tree::Table;
-use crate::{Direction, Key, KeyRange, Pair, Value, Write, Writes};
+use crate::{
+    keys::{Direction, Key, KeyRange, Pair, Value},
+    writes::{Write, Writes},
+};
+
+pub(super) type Table = ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 /// One transaction's writes. It holds no [`Write::Add`], and its cleared ranges are in order and apart.
 pub(super) struct Layer {
@@ -22,12 +26,12 @@ pub(super) struct Layer {
 
 /// Where a key is in any filter.
 #[derive(Clone, Copy)]
-struct Mark {
+struct FilterBits {
     word: usize,
     bits: u64,
 }
 
-impl Mark {
+impl FilterBits {
     fn of(key: &[u8]) -> Self {
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(key);
         let bits = [0, 6, 12, 18].into_iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
@@ -43,13 +47,13 @@ impl Layer {
         writes.cleared = joined.collect();
         let mut filter = vec![0; (writes.keys.len() / 2).next_power_of_two()];
         let mask = filter.len() - 1;
-        for Mark { word, bits } in writes.keys.keys().map(|key| Mark::of(key)) {
+        for FilterBits { word, bits } in writes.keys.keys().map(|key| FilterBits::of(key)) {
             filter[word & mask] |= bits;
         }
         Self { writes: Arc::new(writes), filter }
     }
 
-    fn get(&self, key: &[u8], Mark { word, bits }: Mark) -> Option<&Write> {
+    fn get(&self, key: &[u8], FilterBits { word, bits }: FilterBits) -> Option<&Write> {
         let may_hold = self.filter[word & (self.filter.len() - 1)] & bits == bits;
         may_hold
             .then(|| self.writes.keys.get(key))
@@ -75,8 +79,8 @@ pub(super) struct Stack {
 
 impl Stack {
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Value>, redb::Error> {
-        let mark = Mark::of(key);
-        Ok(match self.layers.iter().rev().find_map(|layer| layer.get(key, mark)) {
+        let bits = FilterBits::of(key);
+        Ok(match self.layers.iter().rev().find_map(|layer| layer.get(key, bits)) {
             Some(write) => write.apply(None),
             None => self.tree.get(key)?.map(|value| value.value().to_vec()),
         })
@@ -91,7 +95,8 @@ impl Stack {
         let bounds = (Bound::Included(&range.start), Bound::Excluded(&range.end));
         let (mut newer, clearing) =
             (merged(&self.layers, bounds, direction).peekable(), clearing(&self.layers));
-        let mut older = facing(self.tree.range(range.start.as_slice()..range.end.as_slice())?, direction);
+        let mut older =
+            in_direction(self.tree.range(range.start.as_slice()..range.end.as_slice())?, direction);
         let (mut pairs, mut stored) = (Vec::new(), older.next().transpose()?);
         while pairs.len() < limit {
             let order = match (newer.peek(), &stored) {
@@ -123,12 +128,12 @@ impl Stack {
         self.layers.iter().flat_map(|layer| &layer.writes.keys).map(size).sum::<usize>() as u64
     }
 
-    /// Puts a transaction on top. Its sums become values, so that it can be applied without reading.
+    /// Puts a transaction on top. Its additions become values, so that it can be applied without reading.
     pub(super) fn push(&mut self, mut writes: Writes) -> Result<&Layer, redb::Error> {
-        let sums = writes.keys.iter().filter(|(_, write)| matches!(write, Write::Add(_)));
-        let sums = sums.map(|(key, _)| Ok((key.clone(), writes.overlay(key, self.get(key)?))));
-        for (key, sum) in sums.collect::<Result<Vec<_>, redb::Error>>()? {
-            writes.push(key, Write::Set(sum.unwrap_or_default()));
+        let totals = writes.keys.iter().filter(|(_, write)| matches!(write, Write::Add(_)));
+        let totals = totals.map(|(key, _)| Ok((key.clone(), writes.overlay(key, self.get(key)?))));
+        for (key, total) in totals.collect::<Result<Vec<_>, redb::Error>>()? {
+            writes.push(key, Write::Set(total.unwrap_or_default()));
         }
         Ok(self.layers.push_mut(Arc::new(Layer::new(writes))))
     }
@@ -142,7 +147,7 @@ pub(super) fn merged<'a>(
 ) -> impl Iterator<Item = (&'a Key, Option<&'a Value>)> + use<'a> {
     let clearing = clearing(layers);
     let each = layers.iter().enumerate().map(|(height, layer)| {
-        facing(layer.writes.keys.range::<Key, _>(bounds), direction)
+        in_direction(layer.writes.keys.range::<Key, _>(bounds), direction)
             .map(move |(key, write)| (key, height, write))
     });
     let all = each.kmerge_by(move |a: &(&Key, usize, &Write), b: &(&Key, usize, &Write)| {
@@ -161,7 +166,7 @@ fn clearing(layers: &[Arc<Layer>]) -> Vec<(usize, &Layer)> {
     layers.iter().map(Arc::as_ref).enumerate().filter(|(_, layer)| !layer.writes.cleared.is_empty()).collect()
 }
 
-fn facing<I: DoubleEndedIterator>(items: I, direction: Direction) -> Either<I, std::iter::Rev<I>> {
+fn in_direction<I: DoubleEndedIterator>(items: I, direction: Direction) -> Either<I, std::iter::Rev<I>> {
     if direction == Direction::Forward { Either::Left(items) } else { Either::Right(items.rev()) }
 }
 

@@ -7,9 +7,8 @@ use std::{io, ops::Range};
 use twox_hash::XxHash3_128;
 
 use super::{
-    disk::{DiskFile, read_array},
+    disk::{DiskFile, TREE, read_array},
     failure::damage,
-    tree::TREE,
 };
 
 pub(super) const PAGE: usize = 4096;
@@ -70,7 +69,7 @@ impl Header {
     }
 
     /// Where in the file a node is.
-    pub(super) fn place(&self, link: Link) -> Option<Range<u64>> {
+    pub(super) fn extent(&self, link: Link) -> Option<Range<u64>> {
         let [header, most, ..] = self.regions();
         let order = link.page >> 59;
         let (index, region) = (link.page & (0xf_ffff >> order), (link.page >> 20) & 0xf_ffff);

@@ -9,13 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::Error;
+use crate::error::Error;
 
 /// A process that has been killed holds its locks until it has left its last sync, and has been torn down.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The folder itself is locked too where its file system allows that, since people delete lock files.
-pub(super) struct Lock {
+pub(crate) struct Lock {
     _files: [File; 2],
 }
 
@@ -27,7 +27,7 @@ impl Lock {
     /// Makes the folder if need be.
     pub(super) fn take(folder: &Path) -> Result<Self, Error> {
         let files = open(folder).map_err(|error| cannot_open(folder, error))?;
-        let give_up_at = Instant::now() + PATIENCE;
+        let give_up_at = Instant::now() + TIMEOUT;
         loop {
             match (files[0].try_lock(), files[1].try_lock()) {
                 (Err(TryLockError::Error(error)), _) => return Err(cannot_open(folder, error)),

@@ -1,4 +1,4 @@
-//! The write-ahead log: two files that take turns, so that one is written while the tree absorbs the other.
+//! The write-ahead log: two files that alternate, so that one is written while the other is checkpointed.
 //!
 //! A file starts with a block that holds its salt and the least length that it can have. Each record starts on a block of its
 //! own, so a write that is torn cannot harm an earlier one. A file is written over from its start, since syncing costs least
@@ -15,18 +15,18 @@ use std::io;
 use self::record::{BLOCK, HEADER};
 pub(super) use self::replay::{Replay, salt_in_headers};
 use super::disk::{Disk, Handle, write_header};
-use crate::Writes;
+use crate::writes::Writes;
 
 pub(super) const LOGS: [&str; 2] = ["store.log.0", "store.log.1"];
 pub(super) const COUNT: &str = "store.count";
 
-/// A file grows in steps of this size, and one that a burst has made larger than the second is cut back when its turn comes.
+/// A file grows in steps of this size, and one that a burst has made larger than the second is cut back when it is next used.
 const STEP_BYTES: u64 = 256 << 10;
 const KEPT_BYTES: u64 = 16 << 20;
 
 /// Where the log goes on from a tree.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct LogPosition {
     /// Seeds the checksums, so that neither a record of an earlier opening nor users' data can pass for a record.
     pub(super) salt: u32,
     pub(super) number: u64,
@@ -44,7 +44,7 @@ pub(super) enum State {
     },
 }
 
-impl Place {
+impl LogPosition {
     pub(super) fn closed(number: u64) -> Self {
         Self { salt: 0, number, state: State::Closed }
     }
@@ -55,7 +55,7 @@ pub(super) struct Log {
     files: [LogFile; 2],
     count: Handle,
     offset: u64,
-    next: Place,
+    next: LogPosition,
 }
 
 struct LogFile {
@@ -81,9 +81,9 @@ impl LogFile {
 }
 
 impl Log {
-    /// It empties the files, so the tree must be closed, and must then be told [`Self::place`] before anything is appended.
+    /// It empties the files, so the tree must be closed, and must then store [`Self::position`] before anything is appended.
     pub(super) fn begin(disk: &dyn Disk, number: u64) -> io::Result<Self> {
-        let next = Place { salt: rand::random(), number, state: State::Open };
+        let next = LogPosition { salt: rand::random(), number, state: State::Open };
         let begin = |name| {
             let file = disk.create(name)?;
             file.set_len(0)?;
@@ -98,7 +98,7 @@ impl Log {
         Ok(Self { files, count, offset: BLOCK as u64, next })
     }
 
-    pub(super) fn place(&self) -> Place {
+    pub(super) fn position(&self) -> LogPosition {
         self.next
     }
 
@@ -122,13 +122,13 @@ impl Log {
         write_header(&*self.count, &self.next.number.to_le_bytes()).map_err(io::Error::other)
     }
 
-    /// What has been written since the last turn.
+    /// What has been written since the last switch.
     pub(super) fn bytes(&self) -> u64 {
         self.offset - BLOCK as u64
     }
 
-    /// Goes on in the other file, all of which the tree must have absorbed.
-    pub(super) fn turn(&mut self) -> io::Result<Place> {
+    /// Goes on in the other file, all of which must have been checkpointed.
+    pub(super) fn switch_file(&mut self) -> io::Result<LogPosition> {
         self.files.swap(0, 1);
         self.offset = BLOCK as u64;
         if self.files[0].len > KEPT_BYTES {

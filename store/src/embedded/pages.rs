@@ -7,18 +7,18 @@
 use std::{
     io,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
 };
 
+use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::{
-    disk::{Disk, DiskFile, Handle, read_array, read_header, write_header},
+    disk::{Disk, DiskFile, Handle, TREE, read_array, read_header, write_header},
     failure::damage,
     layout::{HEADER_BYTES, Header, PAGE},
-    tree::TREE,
 };
 
 pub(super) const SUMS: &str = "store.sums";
@@ -54,7 +54,7 @@ pub(super) struct Pages {
     tree: Handle,
     sums: Handle,
     state: Mutex<State>,
-    is_frozen: Arc<AtomicBool>,
+    is_read_only: Arc<AtomicBool>,
     /// The tree's own header is neither of the two that were saved last.
     pub(super) is_header_foreign: bool,
 }
@@ -68,8 +68,8 @@ struct State {
 }
 
 impl Pages {
-    /// Once `is_frozen` is set, every write fails.
-    pub(super) fn open(disk: &dyn Disk, tree: Handle, is_frozen: Arc<AtomicBool>) -> io::Result<Self> {
+    /// Once `is_read_only` is set, every write fails.
+    pub(super) fn open(disk: &dyn Disk, tree: Handle, is_read_only: Arc<AtomicBool>) -> io::Result<Self> {
         let unusable = || damage(format!("{SUMS} does not vouch for {TREE}"));
         let sums = disk.open(SUMS)?.ok_or_else(unusable)?;
         let is_trusted = matches!(read_array(&*sums, SUSPECT_AT), Ok(Some([0])));
@@ -78,18 +78,14 @@ impl Pages {
         let on_disk = crc32fast::hash(&Header::read(&*tree)?.0);
         let is_header_foreign = ![crc32fast::hash(&header.0), previous].contains(&on_disk);
         let state = Mutex::new(State { header, on_disk, is_written: false });
-        Ok(Self { tree, sums, state, is_frozen, is_header_foreign })
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Self { tree, sums, state, is_read_only, is_header_foreign })
     }
 
     fn begin_write(&self) -> io::Result<()> {
-        if self.is_frozen.load(Ordering::Relaxed) {
+        if self.is_read_only.load(Ordering::Relaxed) {
             return Err(io::ErrorKind::ReadOnlyFilesystem.into());
         }
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if !state.is_written {
             // After a kill it may be in the system's cache alone, and the pages that it frees are about to be used.
             self.save(&mut state)?;
@@ -121,7 +117,7 @@ impl StorageBackend for Pages {
 
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), BackendError> {
         if offset == 0 && bytes.len() <= HEADER_BYTES {
-            bytes.copy_from_slice(&self.state().header.0[..bytes.len()]);
+            bytes.copy_from_slice(&self.state.lock().header.0[..bytes.len()]);
             return Ok(());
         }
         self.tree.read(offset, bytes)?;
@@ -143,7 +139,7 @@ impl StorageBackend for Pages {
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.is_written {
             self.save(&mut state)?;
         }
@@ -152,7 +148,7 @@ impl StorageBackend for Pages {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), BackendError> {
         if offset == 0 {
-            self.state().header.0.copy_from_slice(bytes);
+            self.state.lock().header.0.copy_from_slice(bytes);
             return Ok(());
         }
         self.begin_write()?;
@@ -194,7 +190,7 @@ pub(super) fn rebuild(disk: &dyn Disk, tree: &dyn DiskFile) -> io::Result<()> {
     disk.sync()
 }
 
-pub(super) fn distrust(disk: &dyn Disk) -> io::Result<()> {
+pub(super) fn mark_suspect(disk: &dyn Disk) -> io::Result<()> {
     disk.open(SUMS)?.map_or(Ok(()), |sums| sums.write(SUSPECT_AT, &[1]))
 }
 

@@ -9,14 +9,13 @@ use std::{
 };
 
 use super::{
-    disk::{Disk, Folder},
+    disk::{Disk, Folder, TREE},
     failure::convert,
     files::{self, Files, NAMES},
     lock::{Lock, cannot_open},
     salvage::{Loss, salvage},
-    tree::TREE,
 };
-use crate::{Error, Store};
+use crate::error::Error;
 
 const DRAFT: &str = "repairing";
 
@@ -31,7 +30,7 @@ pub struct Repair {
 }
 
 impl Repair {
-    /// Reads the whole store. Gives nothing if it is sound.
+    /// Reads the whole store. Returns `None` if it is sound.
     pub fn begin(folder: &Path) -> Result<Option<Self>, Error> {
         let no_store = || cannot_open(folder, "there is no store there");
         let lock = Lock::take(Some(folder).filter(|it| it.is_dir()).ok_or_else(no_store)?)?;
@@ -43,39 +42,41 @@ impl Repair {
             // A bad sector is damage too.
             Err(error) => error.to_string(),
         };
-        absent_is_fine(fs::remove_dir_all(&draft.0)).and_then(|()| private(&draft.0)).map_err(convert)?;
+        ignore_not_found(fs::remove_dir_all(&draft.0))
+            .and_then(|()| create_private(&draft.0))
+            .map_err(convert)?;
         let mut repair = Self { damage, loss: Loss::default(), folder: folder.into(), _lock: lock };
         repair.loss = salvage(&damaged, &draft).map_err(convert)?;
         Ok(Some(repair))
     }
 
-    /// It must have been dropped before [`Self::finish`].
-    pub fn draft(&self) -> Result<Store, Error> {
-        Store::embedded(&self.folder.join(DRAFT))
+    /// The folder of the copy. A store that is opened there must be dropped before [`Self::finish`].
+    pub fn draft(&self) -> PathBuf {
+        self.folder.join(DRAFT)
     }
 
     /// Puts the draft in the store's place, and the damaged files and `report` into a new folder of this name there.
     pub fn finish(self, name: &str, report: &str) -> Result<PathBuf, Error> {
-        let (kept, draft) = (self.folder.join(name), self.folder.join(DRAFT));
+        let (kept, draft) = (self.folder.join(name), self.draft());
         // Only the tree is moved, so it must hold everything.
-        Files::open(&(Arc::new(Folder(draft.clone())) as _))?.settle().map_err(convert)?;
+        Files::open(&(Arc::new(Folder(draft.clone())) as _))?.flush().map_err(convert)?;
         self.swap(&kept, &draft, report).map_err(convert)?;
         Ok(kept)
     }
 
     fn swap(&self, kept: &Path, draft: &Path, report: &str) -> io::Result<()> {
-        private(kept)?;
+        create_private(kept)?;
         let written = Folder(kept.into()).create("report.txt")?;
         written.write(0, report.as_bytes())?;
         written.sync()?;
-        absent_is_fine(fs::hard_link(self.folder.join(TREE), kept.join(TREE)))?;
+        ignore_not_found(fs::hard_link(self.folder.join(TREE), kept.join(TREE)))?;
         let others = NAMES.into_iter().filter(|name| *name != TREE);
         for name in others.clone() {
             // A store writes over these, so a link is only for one that cannot be read.
             let (from, to) = (self.folder.join(name), kept.join(name));
             if fs::copy(&from, &to).and_then(|_| fs::File::open(&to)?.sync_all()).is_err() {
-                absent_is_fine(fs::remove_file(&to))?;
-                absent_is_fine(fs::hard_link(from, to))?;
+                ignore_not_found(fs::remove_file(&to))?;
+                ignore_not_found(fs::hard_link(from, to))?;
             }
         }
         Folder(kept.into()).sync()?;
@@ -87,11 +88,11 @@ impl Repair {
                 chown(made, Some(owner.uid()), Some(owner.gid()))?;
             }
         }
-        // From here on it opens as the repaired store, which heeds none of the other files.
+        // From here on it opens as the repaired store, which reads none of the other files.
         fs::rename(draft.join(TREE), self.folder.join(TREE))?;
         folder.sync()?;
         for name in others {
-            absent_is_fine(fs::remove_file(self.folder.join(name)))?;
+            ignore_not_found(fs::remove_file(self.folder.join(name)))?;
         }
         folder.sync()
     }
@@ -99,14 +100,14 @@ impl Repair {
 
 impl Drop for Repair {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(self.folder.join(DRAFT));
+        let _ = fs::remove_dir_all(self.draft());
     }
 }
 
-fn private(folder: &Path) -> io::Result<()> {
+fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(folder)
 }
 
-fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
+fn ignore_not_found(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

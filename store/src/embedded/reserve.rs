@@ -1,4 +1,4 @@
-//! Room on the disk that is held back, since deleting runs from a full store is a write too.
+//! Space on the disk that is held back, since deleting runs from a full store is a write too.
 
 use std::io;
 
@@ -11,7 +11,7 @@ pub(super) fn size(disk: &dyn Disk) -> io::Result<u64> {
     Ok(RESERVE_BYTES.min(disk.capacity()? / 4))
 }
 
-/// Takes the reserve, if the disk has room for it and for `spare` bytes more. Otherwise it keeps what it had.
+/// Takes the reserve, if the disk has space for it and for `spare` bytes more. Otherwise it keeps what it had.
 pub(super) fn hold(disk: &dyn Disk, spare: u64) -> io::Result<()> {
     let (file, wanted) = (disk.create(RESERVE)?, size(disk)?);
     let held = file.len()?;

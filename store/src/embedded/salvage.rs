@@ -6,14 +6,17 @@
 use std::sync::Arc;
 
 use super::{
-    disk::{Disk, Handle},
+    disk::{Disk, Handle, TREE},
     layers::Layer,
     layout::{Header, Link, Node},
-    log::{Place, Replay, State, salt_in_headers},
+    log::{LogPosition, Replay, State, salt_in_headers},
     pages::{self, SUMS},
-    tree::{DATA_NAME, PLACE_NAME, TREE, Tree},
+    tree::{DATA_NAME, POSITION_NAME, Tree},
 };
-use crate::{Key, KeyRange, Write, Writes, key_after};
+use crate::{
+    keys::{Key, KeyRange, key_after},
+    writes::{Write, Writes},
+};
 
 /// How much goes into the new tree in one commit.
 const BATCH_BYTES: usize = 8 << 20;
@@ -31,7 +34,7 @@ pub struct Loss {
     pub undone: Vec<Key>,
 }
 
-/// The roots of the tables of data and of the log's place. An empty table has none.
+/// The roots of the tables of data and of the log's position. An empty table has none.
 type Tables = [Option<Link>; 2];
 
 struct Reader {
@@ -43,12 +46,12 @@ struct Reader {
 impl Reader {
     /// The bytes of a node that passes `check`, if need be once a flipped bit has been put right.
     fn node(&self, link: Link, check: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
-        let place =
-            self.header.place(link).filter(|place| self.tree.len().is_ok_and(|len| place.end <= len))?;
-        let mut node = vec![0; (place.end - place.start) as usize];
-        self.tree.read(place.start, &mut node).ok()?;
+        let extent =
+            self.header.extent(link).filter(|extent| self.tree.len().is_ok_and(|len| extent.end <= len))?;
+        let mut node = vec![0; (extent.end - extent.start) as usize];
+        self.tree.read(extent.start, &mut node).ok()?;
         if !check(&node) {
-            pages::correct(self.sums.as_deref()?, place.start, &mut node).ok()?;
+            pages::correct(self.sums.as_deref()?, extent.start, &mut node).ok()?;
         }
         check(&node).then_some(node)
     }
@@ -58,7 +61,7 @@ impl Reader {
         let root = self.header.root()?;
         let node = self.node(root, |node| root.parse(node).is_some())?;
         let Node::Leaf(tables) = root.parse(&node)? else { return None };
-        Some([DATA_NAME, PLACE_NAME].map(|wanted| {
+        Some([DATA_NAME, POSITION_NAME].map(|wanted| {
             tables
                 .iter()
                 .find(|(name, _)| *name == wanted.as_bytes())
@@ -66,7 +69,7 @@ impl Reader {
         }))
     }
 
-    fn place(&self, link: Link) -> Option<Place> {
+    fn position(&self, link: Link) -> Option<LogPosition> {
         fn row(link: Link, node: &[u8]) -> Option<&[u8]> {
             link.only_value(node, 13).or_else(|| link.only_value(node, 12))
         }
@@ -78,10 +81,10 @@ impl Reader {
             [0] => State::Closed,
             _ => State::Open,
         };
-        Some(Place { salt: u32::from_le_bytes(*salt), number: u64::from_le_bytes(*number), state })
+        Some(LogPosition { salt: u32::from_le_bytes(*salt), number: u64::from_le_bytes(*number), state })
     }
 
-    /// Gives `take` each pair under a node, whose keys are within `range`.
+    /// Calls `take` with each pair under a node, whose keys are within `range`.
     fn walk(
         &self,
         link: Link,
@@ -118,31 +121,31 @@ fn open(disk: &dyn Disk) -> Result<Option<(Reader, Tables)>, redb::Error> {
     }))
 }
 
-/// For a tree that has lost its place in the log: the start of the last unbroken run of records. To apply one that the
+/// For a tree that has lost its position in the log: the start of the last records that have no gap. To apply one that the
 /// tree already holds does no harm, as long as all after it are applied too.
-fn guess_place(disk: &dyn Disk) -> Result<Option<Place>, redb::Error> {
+fn guess_position(disk: &dyn Disk) -> Result<Option<LogPosition>, redb::Error> {
     let Some(salt) = salt_in_headers(disk) else { return Ok(None) };
-    let first = Place { salt, number: 0, state: State::Open };
+    let first = LogPosition { salt, number: 0, state: State::Open };
     let Replay { records, acknowledged, .. } = Replay::read(disk, first)?;
     let is_start = |number: &&u64| !records.contains_key(&number.wrapping_sub(1));
-    Ok(Some(Place { number: records.keys().rfind(is_start).copied().unwrap_or(acknowledged), ..first }))
+    Ok(Some(LogPosition { number: records.keys().rfind(is_start).copied().unwrap_or(acknowledged), ..first }))
 }
 
 pub(super) fn salvage(from: &dyn Disk, to: &dyn Disk) -> Result<Loss, redb::Error> {
     let (opened, everything) = (open(from)?, Key::new()..vec![u8::MAX]);
-    let first = opened.as_ref().and_then(|(reader, [_, place])| reader.place((*place)?));
-    let first = if first.is_some() { first } else { guess_place(from)? };
-    let mut replay = Replay::read(from, first.unwrap_or(Place::closed(0)))?;
-    // Without a place the log cannot be read, and there is no telling whether the tree lacks any of it.
-    let is_count_unknown = first.is_none() || !replay.faults.is_empty() && !replay.is_counted;
-    let (logged, next) = replay.take_run(first.unwrap_or(Place::closed(replay.acknowledged)));
+    let first = opened.as_ref().and_then(|(reader, [_, position])| reader.position((*position)?));
+    let first = if first.is_some() { first } else { guess_position(from)? };
+    let mut replay = Replay::read(from, first.unwrap_or(LogPosition::closed(0)))?;
+    // Without a position the log cannot be read, and there is no telling whether the tree lacks any of it.
+    let is_count_unknown = first.is_none() || !replay.problems.is_empty() && !replay.is_counted;
+    let (logged, next) = replay.take_contiguous(first.unwrap_or(LogPosition::closed(replay.acknowledged)));
     let last = replay.records.last_key_value().map(|(number, _)| number + 1).unwrap_or_default();
-    let end = Place::closed(next.max(last).max(replay.acknowledged));
+    let end = LogPosition::closed(next.max(last).max(replay.acknowledged));
     let undone = replay.records.into_values().flat_map(|writes| writes.keys.into_keys()).collect();
     let mut loss = Loss { ranges: Vec::new(), commits: end.number - next, is_count_unknown, undone };
 
     Tree::create(to, |tree| {
-        let absorb = |writes| tree.absorb(&[Arc::new(Layer::new(writes))], end).map(drop);
+        let write = |writes| tree.checkpoint(&[Arc::new(Layer::new(writes))], end).map(drop);
         let (mut batch, mut bytes) = (Writes::default(), 0);
         let mut take = |key: &[u8], value: &[u8]| {
             batch.push(key.to_vec(), Write::Set(value.to_vec()));
@@ -151,15 +154,15 @@ pub(super) fn salvage(from: &dyn Disk, to: &dyn Disk) -> Result<Loss, redb::Erro
                 return Ok(());
             }
             bytes = 0;
-            absorb(std::mem::take(&mut batch))
+            write(std::mem::take(&mut batch))
         };
         match &opened {
             Some((reader, [Some(data), _])) => reader.walk(*data, everything, &mut loss.ranges, &mut take)?,
             Some(_) => {}
             None => loss.ranges.push(everything),
         }
-        absorb(batch)?;
-        absorb(logged)
+        write(batch)?;
+        write(logged)
     })?;
     Ok(loss)
 }

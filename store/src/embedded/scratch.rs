@@ -1,10 +1,8 @@
 //! Ways for redb to use a file without our checksums, and without changing it.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::{disk::Handle, layout::PAGE};
@@ -53,19 +51,15 @@ impl<B> Scratch<B> {
     pub(super) fn over(base: B) -> Self {
         Self { base, changes: Mutex::default() }
     }
-
-    fn changes(&self) -> MutexGuard<'_, Changes> {
-        self.changes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl<B: StorageBackend> StorageBackend for Scratch<B> {
     fn len(&self) -> Result<u64, BackendError> {
-        self.changes().len.map_or_else(|| self.base.len(), Ok)
+        self.changes.lock().len.map_or_else(|| self.base.len(), Ok)
     }
 
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), BackendError> {
-        let changes = self.changes();
+        let changes = self.changes.lock();
         for (page, offset) in bytes.chunks_mut(PAGE).zip((offset..).step_by(PAGE)) {
             match changes.pages.get(&offset).and_then(|written| written.get(..page.len())) {
                 Some(written) => page.copy_from_slice(written),
@@ -76,7 +70,7 @@ impl<B: StorageBackend> StorageBackend for Scratch<B> {
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.changes().len = Some(len);
+        self.changes.lock().len = Some(len);
         Ok(())
     }
 
@@ -85,7 +79,10 @@ impl<B: StorageBackend> StorageBackend for Scratch<B> {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), BackendError> {
-        self.changes().pages.extend((offset..).step_by(PAGE).zip(bytes.chunks(PAGE).map(<[u8]>::to_vec)));
+        self.changes
+            .lock()
+            .pages
+            .extend((offset..).step_by(PAGE).zip(bytes.chunks(PAGE).map(<[u8]>::to_vec)));
         Ok(())
     }
 }

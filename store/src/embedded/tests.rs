@@ -2,14 +2,17 @@
 
 mod crashes;
 mod damage;
-mod outages;
 
 use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{disk::simulated::Simulated, failure::convert, files::Files};
-use crate::{Direction, Error, Key, Value, Write, Writes};
+use crate::{
+    error::Error,
+    keys::{Direction, Key, Value},
+    writes::{Write, Writes},
+};
 
 type Model = BTreeMap<Key, Value>;
 type Random = Xoshiro256PlusPlus;
@@ -97,11 +100,11 @@ fn commits_are_told_to_wait_for_a_checkpoint_that_falls_behind() {
 }
 
 #[test]
-fn once_settled_the_tree_alone_is_the_store() {
+fn once_flushed_the_tree_alone_is_the_store() {
     let disk = Simulated::new(0);
     let mut files = Files::open(&disk.shared()).unwrap();
     commit(&mut files, set(1, 1)).unwrap();
-    files.settle().unwrap();
+    files.flush().unwrap();
     let copy = disk.copy();
     super::files::NAMES[1..].iter().for_each(|name| copy.state().remove(name));
     assert_eq!(all(&Files::open(&copy.shared()).unwrap()).unwrap(), [(vec![1], vec![1])].into());

@@ -9,44 +9,40 @@ use std::{
 };
 
 use redb::{
-    CompactionMode, Database, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend,
-    TableDefinition, TableError,
+    CompactionMode, Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, TableError,
 };
 
 use super::{
-    disk::{Disk, Handle},
-    layers::{Layer, merged},
+    disk::{Disk, Handle, TREE},
+    layers::{Layer, Table, merged},
     layout::Header,
-    log::{Place, State},
+    log::{LogPosition, State},
     pages::Pages,
     scratch::{Scratch, Unsynced},
 };
-use crate::Direction;
+use crate::keys::Direction;
 
-pub(super) const TREE: &str = "store.redb";
 const UNFINISHED: &str = "store.new";
 
 pub(super) const DATA_NAME: &str = "porpoise";
-pub(super) const PLACE_NAME: &str = "log";
+pub(super) const POSITION_NAME: &str = "log";
 const DATA: TableDefinition<&[u8], &[u8]> = TableDefinition::new(DATA_NAME);
 /// Where the log goes on: its salt, the number of the first record that is not in the tree, and whether it is open.
-const PLACE: TableDefinition<(), (u32, u64, bool)> = TableDefinition::new(PLACE_NAME);
+const POSITION: TableDefinition<(), (u32, u64, bool)> = TableDefinition::new(POSITION_NAME);
 /// The same, of a log without headers. A build that knows only this one fails on the other's type, before it writes.
-const HEADERLESS_PLACE: TableDefinition<(), (u32, u64)> = TableDefinition::new(PLACE_NAME);
+const HEADERLESS_POSITION: TableDefinition<(), (u32, u64)> = TableDefinition::new(POSITION_NAME);
 
 /// redb's own default is 1 GiB. The operating system caches the file as well.
 const CACHE_BYTES: usize = 16 << 20;
 /// A file up to this size is checked whole as it is opened, which takes too long for a larger one.
 const CHECKED_WHOLE_BYTES: u64 = 64 << 20;
 
-pub(super) type Table = ReadOnlyTable<&'static [u8], &'static [u8]>;
-
 /// After an I/O error it refuses everything, and must be opened again.
 pub(super) struct Tree {
     database: Database,
     was_closed: bool,
     is_changed: AtomicBool,
-    is_frozen: Arc<AtomicBool>,
+    is_read_only: Arc<AtomicBool>,
 }
 
 impl Tree {
@@ -59,7 +55,7 @@ impl Tree {
         file.set_len(0)?;
         let database =
             Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(Unsynced(file.clone()))?;
-        fill(&Self { database, was_closed: true, is_changed: true.into(), is_frozen: Arc::default() })?;
+        fill(&Self { database, was_closed: true, is_changed: true.into(), is_read_only: Arc::default() })?;
         file.sync()?;
         disk.rename(UNFINISHED, TREE)?;
         disk.sync()?;
@@ -68,13 +64,13 @@ impl Tree {
 
     /// Through the sums of its pages. It writes nothing until it is given something to.
     pub(super) fn open(disk: &dyn Disk, file: &Handle) -> Result<Self, redb::Error> {
-        let is_frozen = Arc::<AtomicBool>::default();
-        let pages = || Pages::open(disk, file.clone(), is_frozen.clone());
+        let is_read_only = Arc::<AtomicBool>::default();
+        let pages = || Pages::open(disk, file.clone(), is_read_only.clone());
         let first = pages()?;
         if first.is_header_foreign || file.len()? <= CHECKED_WHOLE_BYTES {
             Self::on(Scratch::over(first), file, true, Arc::default())?;
         }
-        Self::on(pages()?, file, false, is_frozen)
+        Self::on(pages()?, file, false, is_read_only)
     }
 
     /// By redb's own checksums alone, for which it reads all of the file.
@@ -87,7 +83,7 @@ impl Tree {
         backend: impl StorageBackend,
         file: &Handle,
         checks: bool,
-        is_frozen: Arc<AtomicBool>,
+        is_read_only: Arc<AtomicBool>,
     ) -> Result<Self, redb::Error> {
         let was_closed = Header::read(&**file)?.was_closed();
         let mut builder = Database::builder();
@@ -96,7 +92,7 @@ impl Tree {
             database: builder.create_with_backend(backend)?,
             was_closed,
             is_changed: false.into(),
-            is_frozen,
+            is_read_only,
         })
     }
 
@@ -104,32 +100,38 @@ impl Tree {
         Ok(Arc::new(self.database.begin_read()?.open_table(DATA)?))
     }
 
-    pub(super) fn place(&self) -> Result<Place, redb::Error> {
+    pub(super) fn position(&self) -> Result<LogPosition, redb::Error> {
         let read = self.database.begin_read()?;
-        let place = match read.open_table(PLACE) {
+        let position = match read.open_table(POSITION) {
             Err(TableError::TableDoesNotExist(_)) => None,
-            Err(TableError::TableTypeMismatch(_)) => read.open_table(HEADERLESS_PLACE)?.get(())?.map(|row| {
-                let (salt, number) = row.value();
-                Place { salt, number, state: State::Headerless { was_closed: self.was_closed } }
-            }),
+            Err(TableError::TableTypeMismatch(_)) => {
+                read.open_table(HEADERLESS_POSITION)?.get(())?.map(|row| {
+                    let (salt, number) = row.value();
+                    LogPosition { salt, number, state: State::Headerless { was_closed: self.was_closed } }
+                })
+            }
             table => table?.get(())?.map(|row| {
                 let (salt, number, is_open) = row.value();
-                Place { salt, number, state: if is_open { State::Open } else { State::Closed } }
+                LogPosition { salt, number, state: if is_open { State::Open } else { State::Closed } }
             }),
         };
-        Ok(place.unwrap_or(Place::closed(0)))
+        Ok(position.unwrap_or(LogPosition::closed(0)))
     }
 
-    /// Takes in the layers, which are all that the log holds before `next`, in one synced commit.
-    pub(super) fn absorb(&self, layers: &[Arc<Layer>], next: Place) -> Result<Arc<Table>, redb::Error> {
+    /// Writes the layers, which are all that the log holds before `next`, in one synced commit.
+    pub(super) fn checkpoint(
+        &self,
+        layers: &[Arc<Layer>],
+        next: LogPosition,
+    ) -> Result<Arc<Table>, redb::Error> {
         let mut transaction = self.database.begin_write()?;
         // Otherwise opening after a crash would read the whole file. It also makes the commit one of two phases.
         transaction.set_quick_repair(true);
         if !self.is_changed.swap(true, Ordering::Relaxed) {
             // It may be of the other type.
-            transaction.delete_table(PLACE)?;
+            transaction.delete_table(POSITION)?;
         }
-        transaction.open_table(PLACE)?.insert((), (next.salt, next.number, next.state == State::Open))?;
+        transaction.open_table(POSITION)?.insert((), (next.salt, next.number, next.state == State::Open))?;
         let mut table = transaction.open_table(DATA)?;
         for range in layers.iter().flat_map(|layer| &layer.writes.cleared) {
             table.retain_in(range.start.as_slice()..range.end.as_slice(), |_, _| false)?;
@@ -156,6 +158,6 @@ impl Tree {
 impl Drop for Tree {
     /// redb commits as it closes. A store that was only read, and perhaps refused, stays as it was.
     fn drop(&mut self) {
-        self.is_frozen.store(!*self.is_changed.get_mut(), Ordering::Relaxed);
+        self.is_read_only.store(!*self.is_changed.get_mut(), Ordering::Relaxed);
     }
 }

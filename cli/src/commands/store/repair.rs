@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Write, path::PathBuf};
 
 use porpoise_gateway::{Clock, Gone, mend};
 use porpoise_schema::RunId;
-use porpoise_store::Repair;
+use porpoise_store::{Repair, Store};
 use serde_json::json;
 
 use crate::error::{Context, Result};
@@ -32,8 +32,9 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         );
         return if json { output::json(&json!({ "damage": null })) } else { output::line(sound) };
     };
-    let gone =
-        mend(repair.draft().context(DOING)?, &repair.loss, Clock::system().now()).await.context(DOING)?;
+    let gone = mend(Store::embedded(&repair.draft()).context(DOING)?, &repair.loss, Clock::system().now())
+        .await
+        .context(DOING)?;
     let (damage, words) = (repair.damage.clone(), in_words(&repair.damage, &gone));
     let name = format!("damaged-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
     let kept = (!args.dry_run)

@@ -4,9 +4,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
     io::{self, ErrorKind},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::Arc,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{Disk, DiskFile, Handle};
@@ -34,7 +35,7 @@ pub struct State {
     /// After so many more changes and syncs.
     pub fault: Option<(u32, Fault)>,
     /// The most bytes that all files may take.
-    pub room: usize,
+    pub space: usize,
     /// Reads of this byte of this file fail, until it is written.
     pub bad_sector: Option<(&'static str, usize)>,
     /// A planted fault: syncs of the files whose names start so, or of the folder for "/", do nothing.
@@ -94,8 +95,8 @@ impl State {
         self.fault == Some((0, Fault::Stop))
     }
 
-    fn take_room(&mut self, file: usize, bytes: std::ops::Range<usize>) -> io::Result<()> {
-        let mut free = (self.room / BLOCK).saturating_sub(self.used() / BLOCK);
+    fn take_space(&mut self, file: usize, bytes: std::ops::Range<usize>) -> io::Result<()> {
+        let mut free = (self.space / BLOCK).saturating_sub(self.used() / BLOCK);
         for block in bytes.start / BLOCK..bytes.end.div_ceil(BLOCK) {
             if !self.files[file].blocks.contains(&block) {
                 free = free.checked_sub(1).ok_or(ErrorKind::StorageFull)?;
@@ -135,14 +136,14 @@ impl Simulated {
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
             fault: None,
-            room: 1 << 40,
+            space: 1 << 40,
             bad_sector: None,
             ignored_syncs: None,
         })))
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
+        self.0.lock()
     }
 
     pub fn shared(&self) -> Arc<dyn Disk> {
@@ -213,7 +214,7 @@ impl Disk for Simulated {
     }
 
     fn capacity(&self) -> io::Result<u64> {
-        Ok(self.state().room.min(16 << 20) as u64)
+        Ok(self.state().space.min(16 << 20) as u64)
     }
 }
 
@@ -252,7 +253,7 @@ impl DiskFile for File {
 
     fn write(&self, offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         let (mut state, mut at) = (self.disk.state(), offset as usize);
-        state.take_room(self.file, at..at + bytes.len())?;
+        state.take_space(self.file, at..at + bytes.len())?;
         state.bad_sector.take_if(|bad| self.touches(*bad, at, bytes.len()));
         let (was_stopped, result) = (state.is_stopped(), state.step());
         if result.is_err() {
@@ -279,7 +280,7 @@ impl DiskFile for File {
 
     fn allocate(&self, len: u64) -> io::Result<()> {
         let old = self.len()?;
-        self.disk.state().take_room(self.file, old as usize..len as usize)?;
+        self.disk.state().take_space(self.file, old as usize..len as usize)?;
         self.set_len(len.max(old))
     }
 

@@ -1,8 +1,8 @@
 //! One record of the log: a checksum, its number, its length and some commits, padded to whole blocks.
 
 use crate::{
-    Write, Writes,
-    journal::{key, pack},
+    keys::{pack, take_packed},
+    writes::{Write, Writes},
 };
 
 pub(super) const BLOCK: usize = 4096;
@@ -30,7 +30,7 @@ pub(super) fn encode<'a>(salt: u32, number: u64, commits: impl Iterator<Item = &
             match write {
                 Write::Set(value) => add(SET, key, value),
                 Write::Clear => add(CLEAR, key, &[]),
-                Write::Add(_) => unreachable!("a layer holds no sums"),
+                Write::Add(_) => unreachable!("a layer holds no additions"),
             }
         }
     }
@@ -59,7 +59,7 @@ pub(super) fn find(file: &[u8], salt: u32, first: u64) -> impl Iterator<Item = (
 fn decode(mut body: &[u8]) -> Option<Writes> {
     let mut writes = Writes::default();
     while let Some(&kind) = body.split_off_first() {
-        match (kind, key(&mut body)?, key(&mut body)?) {
+        match (kind, take_packed(&mut body)?, take_packed(&mut body)?) {
             (SET, key, value) => writes.push(key, Write::Set(value)),
             (CLEAR, key, _) => writes.push(key, Write::Clear),
             (CLEAR_RANGE, start, end) => writes.clear_range(start..end),

@@ -3,26 +3,25 @@
 use std::{collections::BTreeMap, io};
 
 use super::{
-    COUNT, LOGS, Place, State,
+    COUNT, LOGS, LogPosition, State,
     record::{self, BLOCK},
 };
 use crate::{
-    Writes,
     embedded::{
-        disk::{Disk, DiskFile, read_header},
+        disk::{Disk, DiskFile, TREE, read_header},
         failure::damage,
-        tree::TREE,
     },
+    writes::Writes,
 };
 
 pub(in crate::embedded) struct Replay {
-    /// The whole records from the tree's place on, by number.
+    /// The whole records from the tree's position on, by number.
     pub records: BTreeMap<u64, Writes>,
     /// At least the records before this number were acknowledged.
     pub acknowledged: u64,
     pub is_counted: bool,
     /// What is wrong with the files themselves.
-    pub faults: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 /// The salt, and the least length.
@@ -35,7 +34,7 @@ pub(in crate::embedded) fn salt_in_headers(disk: &dyn Disk) -> Option<u32> {
     header(&*disk.open(LOGS[0]).ok()??).map(|(salt, _)| salt)
 }
 
-fn fault(file: Option<&dyn DiskFile>, first: Place) -> io::Result<Option<String>> {
+fn problem(file: Option<&dyn DiskFile>, first: LogPosition) -> io::Result<Option<String>> {
     Ok(match (file, first.state) {
         (_, State::Closed | State::Headerless { was_closed: true }) | (Some(_), State::Headerless { .. }) => {
             None
@@ -55,11 +54,11 @@ fn fault(file: Option<&dyn DiskFile>, first: Place) -> io::Result<Option<String>
 }
 
 impl Replay {
-    pub fn read(disk: &dyn Disk, first: Place) -> io::Result<Self> {
-        let (mut records, mut faults) = (BTreeMap::new(), Vec::new());
+    pub fn read(disk: &dyn Disk, first: LogPosition) -> io::Result<Self> {
+        let (mut records, mut problems) = (BTreeMap::new(), Vec::new());
         for name in LOGS.into_iter().filter(|_| first.state != State::Closed) {
             let file = disk.open(name)?;
-            faults.extend(fault(file.as_deref(), first)?.map(|fault| format!("{name} {fault}")));
+            problems.extend(problem(file.as_deref(), first)?.map(|problem| format!("{name} {problem}")));
             if let Some(file) = file {
                 // What a killed process has left may be in memory alone, and is about to be shown to readers.
                 file.sync()?;
@@ -67,7 +66,7 @@ impl Replay {
                 // Block by block, so that a bad sector costs only its own record.
                 let blocks = bytes.chunks_mut(BLOCK).zip((0..).step_by(BLOCK));
                 let failure = blocks.filter_map(|(block, offset)| file.read(offset, block).err()).last();
-                faults.extend(failure.map(|error| format!("{name} cannot be read: {error}")));
+                problems.extend(failure.map(|error| format!("{name} cannot be read: {error}")));
                 records.extend(record::find(&bytes, first.salt, first.number));
             }
         }
@@ -75,19 +74,19 @@ impl Replay {
         // No record is written until the one before it is on disk.
         let followed = records.last_key_value().map(|(&last, _)| last);
         let acknowledged = counted.map(u64::from_le_bytes).max(followed).unwrap_or_default();
-        Ok(Self { records, acknowledged, is_counted: counted.is_some(), faults })
+        Ok(Self { records, acknowledged, is_counted: counted.is_some(), problems })
     }
 
-    /// Takes out the records that follow `first` without a gap. Gives their combined effect, and the next number.
-    pub fn take_run(&mut self, first: Place) -> (Writes, u64) {
+    /// Takes out the records that follow `first` without a gap. Returns their combined effect, and the next number.
+    pub fn take_contiguous(&mut self, first: LogPosition) -> (Writes, u64) {
         let (mut writes, mut next) = (Writes::default(), first.number);
         while let Some(record) = self.records.remove(&next) {
             record.cleared.into_iter().for_each(|range| writes.clear_range(range));
             record.keys.into_iter().for_each(|(key, write)| writes.push(key, write));
             next += 1;
         }
-        if next < self.acknowledged && self.faults.is_empty() {
-            self.faults.push(match first.state {
+        if next < self.acknowledged && self.problems.is_empty() {
+            self.problems.push(match first.state {
                 State::Closed => format!("{TREE} is older than {COUNT}, and lacks the last commits"),
                 _ => format!(
                     "record {next} is damaged or gone, in {} or {}, and {TREE} lacks it",
@@ -98,10 +97,10 @@ impl Replay {
         (writes, next)
     }
 
-    /// As [`Self::take_run`], unless anything that was acknowledged may be lacking.
-    pub fn whole(disk: &dyn Disk, first: Place) -> io::Result<(Writes, u64)> {
+    /// As [`Self::take_contiguous`], unless anything that was acknowledged may be lacking.
+    pub fn complete(disk: &dyn Disk, first: LogPosition) -> io::Result<(Writes, u64)> {
         let mut replay = Self::read(disk, first)?;
-        let run = replay.take_run(first);
-        if replay.faults.is_empty() { Ok(run) } else { Err(damage(replay.faults.join(", and "))) }
+        let contiguous = replay.take_contiguous(first);
+        if replay.problems.is_empty() { Ok(contiguous) } else { Err(damage(replay.problems.join(", and "))) }
     }
 }

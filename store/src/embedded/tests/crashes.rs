@@ -54,7 +54,7 @@ impl Trial {
         }
         match self.random.random_range(0..4) {
             0 if checkpoint.is_none() => files.compact().map_err(convert)?,
-            1 if checkpoint.is_none() => drop(files.settle().map_err(convert)?),
+            1 if checkpoint.is_none() => drop(files.flush().map_err(convert)?),
             _ => self.disk.state().fault = Some((0, Fault::Stop)),
         }
         Ok(())
@@ -109,7 +109,7 @@ fn a_failure_at_each_step_of_a_compaction_and_then_a_power_cut_lose_nothing() {
     checkpoint(&mut files, true);
     commit(&mut files, Writes { cleared: vec![vec![0]..vec![9]], ..Writes::default() }).unwrap();
     let model = all(&files).unwrap();
-    files.settle().unwrap();
+    files.flush().unwrap();
     for fail_at in 0.. {
         let disk = disk.copy();
         disk.state().reseed(fail_at.into());

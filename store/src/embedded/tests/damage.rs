@@ -1,10 +1,12 @@
 //! Files that have been changed, cut or removed from outside.
 
 use super::{
-    super::{files::NAMES, salvage::salvage},
+    super::{
+        files::NAMES,
+        salvage::{Loss, salvage},
+    },
     *,
 };
-use crate::Loss;
 
 /// A store with commits in its tree and in both files of its log, and its state after each commit.
 fn store(is_closed: bool) -> (Simulated, Vec<Model>) {
@@ -21,18 +23,18 @@ fn store(is_closed: bool) -> (Simulated, Vec<Model>) {
     if unfinished.is_some() {
         return (disk.copy(), states);
     }
-    files.settle().unwrap();
+    files.flush().unwrap();
     drop(files);
     (disk, states)
 }
 
-/// Gives the loss, or nothing if the damage was harmless.
-fn judge(disk: &Simulated, name: &str, states: &[Model]) -> Option<Loss> {
+/// Returns the loss, or `None` if the damage was harmless.
+fn check(disk: &Simulated, name: &str, states: &[Model]) -> Option<Loss> {
     let before = disk.state().contents();
     let refusal = match Files::open(&disk.shared()) {
         Ok(mut files) => {
             commit(&mut files, set(250, 1)).unwrap();
-            files.settle().unwrap();
+            files.flush().unwrap();
             let mut expected = states.last().unwrap().clone();
             expected.insert(vec![250], vec![250]);
             assert!(all(&files).unwrap() == expected, "{name}: it opened with other contents");
@@ -72,7 +74,7 @@ fn a_flipped_bit_or_a_zeroed_page_is_harmless_or_refused_and_then_salvaged() {
             page.fill(0);
         }
         drop(state);
-        if let Some(loss) = judge(&disk, name, states) {
+        if let Some(loss) = check(&disk, name, states) {
             refused += 1;
             let is_whole = loss.ranges.is_empty() && loss.commits == 0;
             assert!(
@@ -106,7 +108,7 @@ fn after_a_crash_a_file_that_is_missing_empty_or_short_is_refused_by_name() {
                 Some(len) => disk.state().bytes(name).truncate(len),
             }
             let holds_data = name != "store.sums" && name != "store.count";
-            assert_eq!(judge(&disk, name, &states).is_some(), holds_data, "{name} at {cut:?}");
+            assert_eq!(check(&disk, name, &states).is_some(), holds_data, "{name} at {cut:?}");
         }
     }
 }
@@ -148,7 +150,7 @@ fn a_tree_from_an_earlier_day_is_refused() {
     let earlier = disk.state().bytes("store.redb").clone();
     let mut files = Files::open(&disk.shared()).unwrap();
     commit(&mut files, set(1, 1)).unwrap();
-    files.settle().unwrap();
+    files.flush().unwrap();
     drop(files);
     *disk.state().bytes("store.redb") = earlier;
     let refusal = Files::open(&disk.shared()).err().unwrap().to_string();
@@ -161,20 +163,20 @@ fn a_bad_sector_costs_at_most_what_follows_it_in_the_log() {
     for (name, byte) in [("store.count", 0), ("store.sums", 0), ("store.log.0", 0), ("store.log.1", 4096)] {
         let disk = disk.copy();
         disk.state().bad_sector = Some((name, byte));
-        assert_eq!(judge(&disk, name, &states).is_some(), name.contains("log"), "{name}");
+        assert_eq!(check(&disk, name, &states).is_some(), name.contains("log"), "{name}");
     }
 }
 
 #[test]
-fn a_salvage_that_cannot_find_the_logs_place_says_that_it_does_not_know() {
+fn a_salvage_that_cannot_find_the_logs_position_says_that_it_does_not_know() {
     let (disk, _) = store(true);
     disk.state().remove("store.log.0");
     // A leaf of one row, which starts with the salt of a closed log.
-    let is_place = |page: &[u8]| page[0] == 1 && page[2..8] == [1, 0, 0, 0, 0, 0];
+    let is_position = |page: &[u8]| page[0] == 1 && page[2..8] == [1, 0, 0, 0, 0, 0];
     disk.state()
         .bytes("store.redb")
         .chunks_mut(4096)
-        .filter(|page| is_place(page))
+        .filter(|page| is_position(page))
         .for_each(|page| page.fill(0));
     let loss = salvage(&disk, &Simulated::new(0)).unwrap();
     assert!(loss.is_count_unknown && loss.commits == 0 && loss.ranges.is_empty(), "{loss:?}");

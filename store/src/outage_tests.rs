@@ -1,17 +1,19 @@
-//! The whole backend, with its threads, on a disk that fills, fails or is damaged while it runs.
+//! The embedded backend, with its threads, on a disk that fills, fails or is damaged while it runs.
 
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::{
-    super::{
+use crate::{
+    Change, Copier, Direction, Error, Store,
+    embedded::{
         Embedded,
-        disk::{Disk, simulated::Fault},
+        disk::{
+            Disk,
+            simulated::{Fault, Simulated},
+        },
     },
-    *,
 };
-use crate::{Change, Copier, Store};
 
 fn open(disk: &Simulated) -> Store {
     Store::new(Embedded::on(disk.shared(), None).unwrap())
@@ -41,7 +43,7 @@ async fn until_healthy(store: &Store) {
     timeout(Duration::from_secs(120), healthy).await.unwrap();
 }
 
-/// Gives how many were acknowledged.
+/// Returns how many were acknowledged.
 async fn fill(store: &Store, first: u32) -> u32 {
     for number in first.. {
         if let Err(error) = put(store, number).await {
@@ -55,7 +57,7 @@ async fn fill(store: &Store, first: u32) -> u32 {
 #[tokio::test]
 async fn a_full_store_is_read_copied_reopened_and_freed_again_and_again() {
     let disk = Simulated::new(0);
-    disk.state().room = 16 << 20;
+    disk.state().space = 16 << 20;
     let mut store = open(&disk);
     for round in 0..2 {
         let stored = fill(&store, 0).await as usize;
@@ -126,7 +128,7 @@ async fn damage_to_a_store_that_is_open_is_found_at_the_read_and_is_final() {
 #[tokio::test]
 async fn a_store_takes_no_writes_until_it_has_its_reserve() {
     let disk = Simulated::new(0);
-    disk.state().room = 16 << 20;
+    disk.state().space = 16 << 20;
     let ballast = disk.create("ballast").unwrap();
     ballast.allocate(13 << 20).unwrap();
     let store = open(&disk);

@@ -1,11 +1,16 @@
 //! The record of which keys and ranges were written while a copy is being taken.
 //!
 //! An entry lists some of one commit's writes and is keyed by its own hash, so that writers need no
-//! counter and no chance to stay out of each other's way.
+//! counter and no randomness to stay out of each other's way.
 
 use sha2::{Digest, Sha256};
 
-use crate::{Error, KeyRange, Value, Write, Writes, mode::RESERVED};
+use super::RESERVED;
+use crate::{
+    error::Error,
+    keys::{KeyRange, Value, pack, take_packed},
+    writes::{Write, Writes},
+};
 
 const PREFIX: [u8; 2] = [RESERVED, 2];
 /// An entry is closed once it is this large.
@@ -30,25 +35,10 @@ pub(crate) fn record(writes: &mut Writes) {
     }
 }
 
-pub(crate) fn pack(list: &mut Value, start: &[u8], end: &[u8]) {
-    for key in [start, end] {
-        list.extend((key.len() as u32).to_be_bytes());
-        list.extend(key);
-    }
-}
-
-/// Takes one half of what [`pack`] has added.
-pub(crate) fn key(list: &mut &[u8]) -> Option<Vec<u8>> {
-    let (length, rest) = list.split_first_chunk()?;
-    let (key, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-    *list = rest;
-    Some(key.to_vec())
-}
-
 pub(crate) fn unpack(mut list: &[u8]) -> Result<Vec<KeyRange>, Error> {
     let mut ranges = Vec::new();
     while !list.is_empty() {
-        ranges.push(key(&mut list).ok_or_else(damaged)?..key(&mut list).ok_or_else(damaged)?);
+        ranges.push(take_packed(&mut list).ok_or_else(damaged)?..take_packed(&mut list).ok_or_else(damaged)?);
     }
     Ok(ranges)
 }
