@@ -12,6 +12,6 @@ pub use self::{
 pub(crate) use self::{
     caller::{ANY_GROUP, Access},
     revocation::{REVOKED, Revocations, Revoked},
-    tokens::{Tokens, bearer},
+    tokens::{Authenticator, bearer},
     worker_scope::WorkerScope,
 };

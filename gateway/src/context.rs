@@ -2,7 +2,7 @@ use porpoise_engine::Engine;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    auth::{Caller, Revocations, Revoked, Tokens, WorkerScope},
+    auth::{Authenticator, Caller, Revocations, Revoked, WorkerScope},
     clock::Clock,
     dispatcher::Dispatcher,
     random::Random,
@@ -15,7 +15,7 @@ pub(crate) struct Context {
     pub clock: Clock,
     pub random: Random,
     pub dispatcher: Dispatcher,
-    pub tokens: Tokens,
+    pub auth: Authenticator,
     pub revocations: Revocations,
     pub worker_scope: WorkerScope,
     pub webhook_limits: RateLimits,

@@ -7,5 +7,5 @@ mod inbox;
 
 pub(crate) use self::{
     batcher::Batcher,
-    inbox::{Dispatcher, Inbox, Message, Order},
+    inbox::{Command, Dispatcher, Inbox, Message},
 };

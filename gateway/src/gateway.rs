@@ -49,12 +49,11 @@ impl Gateway {
         let otlp = Otlp::from_env().map_err(Error::Telemetry)?;
         let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
         let engine = Engine::open(store, config.public_url.as_deref().unwrap_or(listener.url())).await?;
+        let hooks = config.hooks_listen.map(|it| Listener::bind(it, config.tls.as_ref()));
         Ok(Self {
             engine,
             listeners: vec![listener],
-            hooks: OptionFuture::from(config.hooks_listen.map(|it| Listener::bind(it, config.tls.as_ref())))
-                .await
-                .transpose()?,
+            hooks: OptionFuture::from(hooks).await.transpose()?,
             tokens: config.tokens,
             clock: Clock::system(),
             retention: Retention::default(),
@@ -101,9 +100,8 @@ impl Gateway {
     /// Releases the tasks of earlier in-process workers now instead of after a lease. Only for a store
     /// that no other process can have open, which proves that they are dead.
     pub async fn release_hosted(&self) -> Result<(), Error> {
-        for (session, _) in
-            self.engine.sessions().await?.into_iter().filter(|(_, worker)| worker.owner == HOSTED)
-        {
+        let sessions = self.engine.sessions().await?;
+        for (session, _) in sessions.into_iter().filter(|(_, worker)| worker.owner == HOSTED) {
             self.engine.end_session(session, Ending::Dead, self.clock.now()).await?;
         }
         Ok(())
@@ -113,13 +111,8 @@ impl Gateway {
     pub async fn host_worker(&mut self) -> Result<LocalWorker, Error> {
         let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
         let local = LocalWorker { url: listener.url().to_owned(), token: new_secret() };
-        let groups = vec![ANY_GROUP.into()];
-        self.tokens.push(FixedToken {
-            secret: local.token.clone(),
-            name: HOSTED.into(),
-            role: Role::Worker,
-            groups,
-        });
+        let (secret, groups) = (local.token.clone(), vec![ANY_GROUP.into()]);
+        self.tokens.push(FixedToken { secret, name: HOSTED.into(), role: Role::Worker, groups });
         self.listeners.push(listener);
         Ok(local)
     }
@@ -158,14 +151,10 @@ impl Gateway {
         let hooks_router = http::webhooks_router(&cx);
         let router = http::router(&cx, telemetry.clone()).merge(grpc::router(&cx));
         let (budget, connections) = (Arc::new(Budget::default()), TaskTracker::new());
-        let accepting = self
-            .listeners
-            .into_iter()
-            .map(|listener| (listener, &router))
-            .chain(self.hooks.map(|it| (it, &hooks_router)));
-        let accepting = Vec::from_iter(
-            accepting.map(|(listener, router)| listener.serve(router, &budget, &connections, &stop)),
-        );
+        let ports = self.listeners.into_iter().map(|it| (it, &router));
+        let ports = ports.chain(self.hooks.map(|it| (it, &hooks_router)));
+        let accepting =
+            Vec::from_iter(ports.map(|(it, router)| it.serve(router, &budget, &connections, &stop)));
         let served = async {
             futures::future::join_all(accepting).await;
             connections.close();

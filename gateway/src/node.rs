@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use crate::{
-    auth::{Caller, FixedToken, Revocations, Tokens, WorkerScope},
+    auth::{Authenticator, Caller, FixedToken, Revocations, WorkerScope},
     clock::Clock,
     context::Context,
     dispatcher::Dispatcher,
@@ -38,7 +38,7 @@ impl Node {
         let ((dispatcher, inbox), random) = (Dispatcher::new(), Random::new(seed));
         engine.set_shards(Shards::new(random.shard(), []));
         let cx = Arc::new(Context {
-            tokens: Tokens::new(&engine, tokens),
+            auth: Authenticator::new(&engine, tokens),
             revocations: Revocations::new(&engine),
             worker_scope: WorkerScope::new(&engine),
             webhook_limits: Default::default(),
@@ -62,7 +62,7 @@ impl Node {
     }
 
     pub async fn authenticate(&self, secret: &str) -> Result<Option<Caller>, Error> {
-        self.cx.tokens.authenticate(secret).await
+        self.cx.auth.authenticate(secret).await
     }
 
     /// Serves a worker's stream until it ends. `Ok` means that the session is over and the worker has

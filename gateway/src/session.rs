@@ -6,4 +6,4 @@ mod state;
 mod stream;
 mod wire;
 
-pub(crate) use self::stream::serve;
+pub(crate) use self::{stream::serve, wire::invalid};

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// How long an upload may stand still.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// The memory that it takes to receive a file, to write one to the store or to the bucket, and to read a part of one.
 const SPOOL_BYTES: usize = 1 << 20;
 const STORE_BYTES: u64 = 4 << 20;
@@ -26,7 +26,7 @@ const BUCKET_BYTES: u64 = 32 << 20;
 pub(crate) const READ_BYTES: usize = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum UploadError {
     #[error("the upload has stopped arriving")]
     Stalled,
     #[error("the upload is cut off: {0}")]
@@ -46,15 +46,13 @@ pub(crate) enum Failure {
 /// Into a file without a name, which is then at its start. `admit` sees each piece first.
 pub(crate) async fn spool<B: AsRef<[u8]>, E: Display>(
     pieces: impl Stream<Item = Result<B, E>>,
-    mut admit: impl FnMut(&[u8]) -> Result<(), Failure>,
-) -> Result<File, Failure> {
-    let _room = memory::reserve(SPOOL_BYTES).await?;
-    let (mut file, mut pieces) = (
-        File::from_std(tempfile::tempfile()?),
-        pin!(pieces.map(|piece| piece.map_err(|error| error.to_string()))),
-    );
-    while let Some(piece) = timeout(PATIENCE, pieces.next()).await.map_err(|_| Failure::Stalled)? {
-        let piece = piece.map_err(Failure::CutOff)?;
+    mut admit: impl FnMut(&[u8]) -> Result<(), UploadError>,
+) -> Result<File, UploadError> {
+    let _reserved = memory::reserve(SPOOL_BYTES).await?;
+    let mut file = File::from_std(tempfile::tempfile()?);
+    let mut pieces = pin!(pieces.map(|piece| piece.map_err(|error| error.to_string())));
+    while let Some(piece) = timeout(STALL_TIMEOUT, pieces.next()).await.map_err(|_| UploadError::Stalled)? {
+        let piece = piece.map_err(UploadError::CutOff)?;
         admit(piece.as_ref())?;
         file.write_all(piece.as_ref()).await?;
     }
@@ -70,8 +68,8 @@ pub(crate) async fn store<B: AsRef<[u8]>, E: Display>(
     named: Digest,
     announced: u64,
     pieces: impl Stream<Item = Result<B, E>>,
-) -> Result<(), Failure> {
-    let admit = |size| cx.engine.admit_file(size).map_err(Failure::TooLarge);
+) -> Result<(), UploadError> {
+    let admit = |size| cx.engine.admit_file(size).map_err(UploadError::TooLarge);
     admit(announced)?;
     let (mut hash, mut size) = (Sha256::new(), 0);
     let spooled = spool(pieces, |piece| {
@@ -82,9 +80,9 @@ pub(crate) async fn store<B: AsRef<[u8]>, E: Display>(
     let file = spooled.await?;
     let actual = Digest(hash.finalize().into());
     if actual != named {
-        return Err(Failure::Mismatch { actual, named });
+        return Err(UploadError::Mismatch { actual, named });
     }
     let bytes = if size > BUCKET_ABOVE_BYTES { BUCKET_BYTES } else { STORE_BYTES.min(4 * size) };
-    let _room = memory::reserve_midway(bytes as usize).await?;
+    let _reserved = memory::reserve_midway(bytes as usize).await?;
     Ok(cx.engine.put_file(named, size, file, cx.clock.now()).await?)
 }

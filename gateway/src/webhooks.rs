@@ -6,7 +6,7 @@ pub(crate) mod verify;
 
 use axum::http::HeaderMap;
 
-pub(crate) use self::limits::{MAX_A_SECOND, MAX_BODY_BYTES, RateLimits};
+pub(crate) use self::limits::{MAX_BODY_BYTES, MAX_PER_SECOND, RateLimits};
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().map(str::trim).filter(|value| !value.is_empty())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::http::HeaderValue;
 use porpoise_engine::{Engine, Error};
-use porpoise_schema::{Digest, Role};
+use porpoise_schema::{Digest, Role, api::Token};
 
 use super::caller::Caller;
 
@@ -23,12 +23,12 @@ pub fn new_secret() -> String {
     format!("porpoise_{}", hex::encode(rand::random::<[u8; 32]>()))
 }
 
-pub(crate) struct Tokens {
+pub(crate) struct Authenticator {
     engine: Engine,
     fixed: BTreeMap<Digest, Caller>,
 }
 
-impl Tokens {
+impl Authenticator {
     pub(crate) fn new(engine: &Engine, fixed: &[FixedToken]) -> Self {
         let callers = fixed.iter().cloned().map(|FixedToken { secret, name, role, groups }| {
             let secret = Digest::of(secret.as_bytes());
@@ -45,10 +45,10 @@ impl Tokens {
             return Ok(Some(caller.clone()));
         }
         let stored = self.engine.find_token(secret).await?;
-        Ok(stored.map(|token| Caller {
-            name: token.name,
-            role: token.role,
-            groups: token.groups,
+        Ok(stored.map(|Token { name, role, groups, .. }| Caller {
+            name,
+            role,
+            groups,
             secret,
             is_fixed: false,
         }))

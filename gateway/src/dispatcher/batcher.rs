@@ -9,7 +9,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::inbox::{ITEM_BYTES, Item, Message, Order, StreamId, Work};
+use super::inbox::{Command, ITEM_BYTES, Item, Message, StreamId, Work};
 
 /// The most starts and reports in a batch, and about the most bytes of their data.
 const BATCH_ITEMS: usize = 512;
@@ -20,16 +20,16 @@ pub(crate) struct Batcher {
     waiting: VecDeque<Item>,
     streams: BTreeMap<StreamId, Stream>,
     /// The queue may hold something for a free slot.
-    look: bool,
+    check_queue: bool,
     sightings: Sightings,
     /// When to see whether other gateways have left their tasks standing.
-    pub look_again: Option<Instant>,
+    pub recheck_at: Option<Instant>,
 }
 
 struct Stream {
     offer: Offer,
     /// Dropping this ends the stream.
-    orders: mpsc::UnboundedSender<Order>,
+    commands: mpsc::UnboundedSender<Command>,
 }
 
 /// Who waits for a batch, in its order.
@@ -44,24 +44,24 @@ impl Batcher {
         match message {
             Message::Item(item) => self.waiting.push_back(item),
             Message::Left(id) => drop(self.streams.remove(&id)),
-            Message::Look => self.look = true,
-            Message::Joined(offer, orders) => {
-                self.streams.insert(offer.epoch, Stream { offer, orders });
-                self.look = true;
+            Message::CheckQueue => self.check_queue = true,
+            Message::Joined(offer, commands) => {
+                self.streams.insert(offer.epoch, Stream { offer, commands });
+                self.check_queue = true;
             }
-            Message::Credit(id, capacity, _place) => {
+            Message::Credit(id, capacity, _permit) => {
                 if let Some(Stream { offer, .. }) = self.streams.get_mut(&id) {
                     // Another gateway may have recorded some of its results. The store corrects a
                     // count that is too low, but one too high would leave slots empty.
                     (offer.capacity, offer.held) = (capacity, 0);
-                    self.look = true;
+                    self.check_queue = true;
                 }
             }
         }
     }
 
     pub fn has_work(&self) -> bool {
-        !self.waiting.is_empty() || self.look && self.has_free_slots()
+        !self.waiting.is_empty() || self.check_queue && self.has_free_slots()
     }
 
     pub fn has_free_slots(&self) -> bool {
@@ -91,31 +91,13 @@ impl Batcher {
                 }
             }
         }
-        self.look = false;
+        self.check_queue = false;
         (batch, replies)
     }
 
-    pub fn answer(
-        &mut self,
-        batch: &Batch,
-        replies: Replies,
-        result: Result<Dispatched, Error>,
-    ) -> Result<(), Error> {
-        match result {
-            Ok(outcome) => {
-                self.hand_out(batch, replies, outcome);
-                Ok(())
-            }
-            Err(error) => {
-                self.give_up(replies, &error);
-                Err(error)
-            }
-        }
-    }
-
-    fn hand_out(&mut self, batch: &Batch, replies: Replies, outcome: Dispatched) {
-        self.look = outcome.more;
-        self.look_again = (!outcome.sightings.is_empty()).then(|| Instant::now() + STEAL_AFTER);
+    pub fn deliver(&mut self, batch: &Batch, replies: Replies, outcome: Dispatched) {
+        self.check_queue = outcome.more;
+        self.recheck_at = (!outcome.sightings.is_empty()).then(|| Instant::now() + STEAL_AFTER);
         self.sightings = outcome.sightings;
         let mut acks = BTreeMap::<StreamId, Vec<AttemptId>>::new();
         for (stream, report) in replies.reports.into_iter().zip(&batch.reports) {
@@ -125,17 +107,17 @@ impl Batcher {
         for claim in outcome.claims {
             claims.entry(claim.session).or_default().push(claim);
         }
-        self.streams.retain(|id, Stream { offer, orders }| {
-            let order = |order| drop(orders.send(order));
-            acks.remove(id).map(Order::Ack).map(order);
+        self.streams.retain(|id, Stream { offer, commands }| {
+            let send = |command| drop(commands.send(command));
+            acks.remove(id).map(Command::Ack).map(send);
             match outcome.leases.get(&offer.session) {
                 None => {}
                 Some(Some(lease)) if lease.epoch == Some(*id) => offer.held = lease.held,
                 Some(_) => return false,
             }
-            claims.remove(&offer.session).map(Order::Assign).map(order);
+            claims.remove(&offer.session).map(Command::Assign).map(send);
             if outcome.in_doubt.contains(&offer.session) {
-                order(Order::Reconcile(None));
+                send(Command::Reconcile(None));
             }
             true
         });
@@ -146,7 +128,7 @@ impl Batcher {
 
     /// Fails all that waits, so that nobody queues behind one long timeout after another. Workers
     /// keep their reports, and send them again on their next stream.
-    fn give_up(&mut self, mut replies: Replies, error: &Error) {
+    pub fn fail_all(&mut self, mut replies: Replies, error: &Error) {
         for Item { work, .. } in self.waiting.drain(..) {
             match work {
                 Work::Start(_, reply) => replies.starts.push(reply),
@@ -159,6 +141,6 @@ impl Batcher {
         for stream in replies.reports {
             self.streams.remove(&stream);
         }
-        self.look = true;
+        self.check_queue = true;
     }
 }

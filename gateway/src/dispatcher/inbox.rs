@@ -25,11 +25,11 @@ pub(crate) type Inbox = mpsc::UnboundedReceiver<Message>;
 
 pub(crate) enum Message {
     Item(Item),
-    Joined(Offer, mpsc::UnboundedSender<Order>),
+    Joined(Offer, mpsc::UnboundedSender<Command>),
     Credit(StreamId, u32, OwnedSemaphorePermit),
     Left(StreamId),
     /// Something was left in the queue.
-    Look,
+    CheckQueue,
 }
 
 pub(crate) struct Item {
@@ -43,7 +43,7 @@ pub(super) enum Work {
 }
 
 /// From the dispatcher to a worker's stream.
-pub(crate) enum Order {
+pub(crate) enum Command {
     Assign(Vec<Claim>),
     Ack(Vec<AttemptId>),
     /// Makes the worker's attempts match the store's. It carries those that the worker has just
@@ -90,8 +90,8 @@ impl Dispatcher {
     }
 
     pub(crate) async fn credit(&self, stream: StreamId, capacity: u32) {
-        if let Ok(place) = self.credits.clone().acquire_owned().await {
-            self.send(Message::Credit(stream, capacity, place));
+        if let Ok(permit) = self.credits.clone().acquire_owned().await {
+            self.send(Message::Credit(stream, capacity, permit));
         }
     }
 

@@ -14,8 +14,8 @@ use crate::{
     auth::Caller,
     context::Context,
     memory::{self, Exhausted},
-    session,
-    upload::{self, Failure, READ_BYTES},
+    session::{self, invalid},
+    upload::{self, READ_BYTES, UploadError},
 };
 
 /// Messages that may wait for a worker that is slow to read.
@@ -97,11 +97,11 @@ impl DispatchService for Service {
             || engine.hold_blob(digest, self.0.clock.now()).await.map_err(status)?.is_none()
         {
             let pieces = futures::stream::iter([Ok(first.data)]).chain(parts.map_ok(|part| part.data));
-            upload::store(&self.0, digest, first.size, pieces).await.map_err(|failure| match failure {
-                Failure::Engine(error) => status(error),
-                Failure::Memory(full) => full.into(),
-                Failure::Stalled | Failure::CutOff(_) => Status::aborted(failure.to_string()),
-                _ => Status::failed_precondition(failure.to_string()),
+            upload::store(&self.0, digest, first.size, pieces).await.map_err(|error| match error {
+                UploadError::Engine(error) => status(error),
+                UploadError::Memory(exhausted) => exhausted.into(),
+                UploadError::Stalled | UploadError::CutOff(_) => Status::aborted(error.to_string()),
+                _ => Status::failed_precondition(error.to_string()),
             })?;
             engine.note_upload(digest, caller.secret).await.map_err(status)?;
         }
@@ -129,13 +129,9 @@ impl DispatchService for Service {
     }
 }
 
-fn invalid(why: impl ToString) -> Status {
-    Status::invalid_argument(why.to_string())
-}
-
 impl From<Exhausted> for Status {
-    fn from(full: Exhausted) -> Self {
-        Self::resource_exhausted(full.to_string())
+    fn from(exhausted: Exhausted) -> Self {
+        Self::resource_exhausted(exhausted.to_string())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds room for each message of a call before the decoder sets aside the length that it announces.
+//! Reserves memory for each message of a call before the decoder sets aside the length that it announces.
 
 use axum::{BoxError, body::Body};
 use futures::{StreamExt, stream};
@@ -36,7 +36,7 @@ impl Lengths {
     }
 }
 
-/// The room of one message is held until the next begins, or else until the call ends.
+/// The memory for one message is held until the next begins, or else until the call ends.
 pub(super) fn counted(body: Body) -> Body {
     let Ok(request) = memory::REQUEST.try_get() else { return body };
     let state = (body.into_data_stream(), Lengths::default(), Reservation::default());

@@ -68,7 +68,7 @@ async fn guard(State(cx): State<Arc<Context>>, mut request: Request, next: Next)
 
 async fn admit(cx: &Context, secret: Option<&str>) -> Result<Caller, Status> {
     let secret = secret.ok_or_else(|| Status::unauthenticated("a token is needed"))?;
-    match cx.tokens.authenticate(secret).await {
+    match cx.auth.authenticate(secret).await {
         // The cause may name the store's files or addresses.
         Err(_) => Err(Status::unavailable("the gateway cannot check the token now")),
         Ok(None) => Err(Status::unauthenticated("this gateway does not know the token")),

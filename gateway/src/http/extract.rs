@@ -9,6 +9,7 @@ use axum::{
 };
 use futures::StreamExt;
 use porpoise_schema::{
+    RunId,
     api::{MAX_COMMENT_BYTES, MAX_PAGE},
     footprint, name, units,
 };
@@ -30,6 +31,8 @@ pub(super) const BODY: &str = "the request's body";
 const BODY_WITHIN: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const DEFAULT_PAGE: usize = 100;
+const MAX_CURSOR_BYTES: usize = 256;
+const BAD_CURSOR: &str = "cursor is not the `next` of a page of this list";
 
 pub(super) struct Path<T>(pub T);
 pub(super) struct Query<T>(pub T);
@@ -49,6 +52,20 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let query = extract::Query::try_from_uri(&parts.uri);
         query.map(|query| Self(query.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct TaskPath {
+    id: String,
+    pub name: String,
+}
+
+impl TaskPath {
+    pub async fn find(&self, cx: &Context) -> Result<(RunId, u32), Problem> {
+        let run = cx.engine.find_run(&self.id).await?;
+        Ok((run, cx.engine.find_task(run, &self.name).await?))
     }
 }
 
@@ -79,10 +96,10 @@ pub(super) async fn bytes_within(
             if length > limit {
                 return Err(too_large());
             }
-            // Room is taken as the bytes arrive, so that announcing a body reserves nothing.
+            // Memory is reserved as the bytes arrive, so that announcing a body reserves nothing.
             if length > whole.bytes.capacity() {
                 let capacity = (2 * length).min(longest).max(length);
-                whole.room.grow_to(capacity).await?;
+                whole.reserved.grow_to(capacity).await?;
                 whole.bytes.reserve_exact(capacity - whole.bytes.len());
             }
             whole.bytes.extend_from_slice(&piece);
@@ -97,7 +114,7 @@ pub(super) async fn bytes_within(
 #[derive(Default)]
 struct Collected {
     bytes: Vec<u8>,
-    room: Reservation,
+    reserved: Reservation,
 }
 
 impl AsRef<[u8]> for Collected {
@@ -147,14 +164,16 @@ impl Paging {
         limit.ok_or_else(|| Problem::invalid(format!("limit is from 1 to {MAX_PAGE}")))
     }
 
+    /// The cursor of a list that is sorted by name.
+    pub(super) fn after(&self) -> Result<Option<&str>, Problem> {
+        match self.cursor.as_deref() {
+            Some(text) if text.len() > MAX_CURSOR_BYTES => Err(Problem::invalid(BAD_CURSOR)),
+            cursor => Ok(cursor.filter(|text| !text.is_empty())),
+        }
+    }
+
     pub(super) fn cursor<T: FromStr>(&self) -> Result<Option<T>, Problem> {
-        let parse = |text: &str| Some(text).filter(|text| text.len() <= 256)?.parse().ok();
-        let cursor = self.cursor.as_deref().filter(|text| !text.is_empty());
-        cursor
-            .map(|text| {
-                parse(text).ok_or_else(|| Problem::invalid("cursor is not the `next` of a page of this list"))
-            })
-            .transpose()
+        self.after()?.map(str::parse).transpose().map_err(|_| Problem::invalid(BAD_CURSOR))
     }
 }
 
@@ -167,7 +186,7 @@ pub(super) struct Wait {
 }
 
 impl Wait {
-    /// How long to wait, if the request asks for that and there is room.
+    /// How long to wait, if the request asks for that and the memory budget allows it.
     pub(super) async fn admit(&self) -> Result<Option<Duration>, Problem> {
         match self.wait.as_deref().map(units::parse_duration).transpose() {
             Err(error) => Err(Problem::invalid(format!("wait: {error}"))),

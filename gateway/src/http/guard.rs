@@ -36,7 +36,7 @@ async fn guard(
     let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
     let secret = bearer(request.headers().get(header::AUTHORIZATION));
     let secret = secret.ok_or_else(|| refuse("send a token as `Authorization: Bearer TOKEN`"))?;
-    let caller = cx.tokens.authenticate(secret).await.map_err(|error| Problem::from(error).for_stranger())?;
+    let caller = cx.auth.authenticate(secret).await.map_err(|error| Problem::from(error).for_anonymous())?;
     let caller = caller.ok_or_else(|| refuse("this gateway does not know the token"))?;
     if !caller.may(access) {
         let detail = format!("token {:?} has the role {}, which may not do this", caller.name, caller.role);

@@ -23,10 +23,8 @@ pub(super) fn finish(mut document: utoipa::openapi::OpenApi) -> String {
     let problem =
         ResponseBuilder::new().description("An error").content(problem::MEDIA_TYPE, content).build();
     for item in document.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete, &mut item.head]
-            .into_iter()
-            .flatten()
-        {
+        let operations = [&mut item.get, &mut item.put, &mut item.post, &mut item.delete, &mut item.head];
+        for operation in operations.into_iter().flatten() {
             operation.responses.responses.insert("default".into(), problem.clone().into());
         }
     }

@@ -12,26 +12,21 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use porpoise_schema::Digest;
+use rust_embed::Embed;
 
 const INDEX: &str = include_str!("../../../web/src/index.html");
 const VIEWS: [&str; 7] =
     ["/", "/workflows", "/workflows/{name}", "/runs", "/runs/{id}", "/approvals", "/workers"];
 
-macro_rules! assets {
-    ($($path:literal)*) => {
-        &[$(($path, include_str!(concat!("../../../web/", $path)))),*]
-    };
-}
+#[derive(Embed)]
+#[folder = "../web/src"]
+#[prefix = "src/"]
+struct Sources;
 
-const ASSETS: &[(&str, &str)] = assets!(
-    "src/api.js" "src/format.js" "src/icon.svg" "src/live.js" "src/main.js" "src/parts.js" "src/place.js"
-    "src/run.css" "src/shape.js" "src/style.css"
-    "src/views/actions.js" "src/views/approvals.js" "src/views/graph.js" "src/views/grid.js" "src/views/log.js"
-    "src/views/run.js" "src/views/runs.js" "src/views/sign-in.js" "src/views/start.js" "src/views/task.js"
-    "src/views/timeline.js" "src/views/workers.js" "src/views/workflow.js" "src/views/workflows.js"
-    "vendor/dagre.js" "vendor/dagre.LICENSE" "vendor/htm.js" "vendor/htm.LICENSE"
-    "vendor/preact.js" "vendor/preact-hooks.js" "vendor/preact.LICENSE"
-);
+#[derive(Embed)]
+#[folder = "../web/vendor"]
+#[prefix = "vendor/"]
+struct Vendored;
 
 /// The one inline script is the import map, which cannot be a file.
 static POLICY: LazyLock<String> = LazyLock::new(|| {
@@ -43,42 +38,33 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Worked out once, since anyone may ask for an asset any number of times.
-static TAGS: LazyLock<Vec<String>> = LazyLock::new(|| ASSETS.iter().map(|(_, body)| tag(body)).collect());
-
-fn tag(body: &str) -> String {
-    format!("\"{:.16}\"", Digest::of(body.as_bytes()))
-}
-
 pub(super) fn router() -> Router {
-    VIEWS
-        .iter()
-        .fold(Router::new(), |router, path| router.route(path, get(view)))
-        .route("/assets/{*path}", get(asset))
+    let assets = Router::new().route("/assets/{*path}", get(asset));
+    VIEWS.iter().fold(assets, |router, path| router.route(path, get(view)))
 }
 
 /// Its base is relative, so that the pages work behind a proxy that adds a prefix.
 async fn view(uri: Uri, request: HeaderMap) -> Response {
     let base = if uri.path().matches('/').count() > 1 { r#"href="../""# } else { r#"href="./""# };
     let body = INDEX.replacen(r#"href="./""#, base, 1);
-    answer(&request, "text/html; charset=utf-8", &tag(&body), body)
+    respond(&request, "text/html; charset=utf-8", Digest::of(body.as_bytes()), body)
 }
 
-async fn asset(Path(path): Path<String>, request: HeaderMap) -> Response {
-    let Some(((_, body), tag)) = ASSETS.iter().zip(&*TAGS).find(|((name, _), _)| *name == path) else {
-        return StatusCode::NOT_FOUND.into_response();
-    };
+async fn asset(Path(path): Path<String>, request: HeaderMap) -> Result<Response, StatusCode> {
     let media_type = match path.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
-        _ => "text/plain; charset=utf-8",
+        Some("LICENSE") => "text/plain; charset=utf-8",
+        _ => return Err(StatusCode::NOT_FOUND),
     };
-    answer(&request, media_type, tag, *body)
+    let file = Sources::get(&path).or_else(|| Vendored::get(&path)).ok_or(StatusCode::NOT_FOUND)?;
+    Ok(respond(&request, media_type, Digest(file.metadata.sha256_hash()), file.data))
 }
 
 /// A browser asks again each time, so that it never mixes the files of two versions.
-fn answer(request: &HeaderMap, media_type: &str, tag: &str, body: impl IntoResponse) -> Response {
+fn respond(request: &HeaderMap, media_type: &str, digest: Digest, body: impl IntoResponse) -> Response {
+    let tag = &*format!("\"{digest:.16}\"");
     let headers = [
         (header::CONTENT_TYPE, media_type),
         (header::CONTENT_SECURITY_POLICY, &POLICY),

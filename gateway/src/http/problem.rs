@@ -8,9 +8,12 @@ use axum::{
 use porpoise_engine::Error;
 use porpoise_schema::{api, workflow::Diagnostics};
 
-use crate::{error::StartError, memory::Exhausted, upload::Failure};
+use crate::{error::StartError, memory::Exhausted, upload::UploadError};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
+
+/// What most handlers return.
+pub(super) type Reply<T> = Result<Json<T>, Problem>;
 
 pub(super) struct Problem {
     pub(super) status: StatusCode,
@@ -40,8 +43,8 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail)
     }
 
-    /// The cause of the gateway's own trouble may name its secrets, files or addresses.
-    pub(super) fn for_stranger(self) -> Self {
+    /// The cause of the gateway's own failure may name its secrets, files or addresses.
+    pub(super) fn for_anonymous(self) -> Self {
         if self.status.is_server_error() {
             tracing::debug!(cause = self.detail, "a request without a known token has failed");
             return Self::new(self.status, self.code, "the gateway cannot deal with this now");
@@ -51,8 +54,8 @@ impl Problem {
 }
 
 impl From<Exhausted> for Problem {
-    fn from(full: Exhausted) -> Self {
-        Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", full)
+    fn from(exhausted: Exhausted) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", exhausted)
     }
 }
 
@@ -75,15 +78,15 @@ impl From<Error> for Problem {
     }
 }
 
-impl From<Failure> for Problem {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Stalled => Self::new(StatusCode::REQUEST_TIMEOUT, "timeout", failure),
-            Failure::CutOff(_) | Failure::Mismatch { .. } => Self::invalid(failure),
-            Failure::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", failure),
-            Failure::Disk(_) => Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", failure),
-            Failure::Memory(full) => full.into(),
-            Failure::Engine(error) => error.into(),
+impl From<UploadError> for Problem {
+    fn from(error: UploadError) -> Self {
+        match error {
+            UploadError::Stalled => Self::new(StatusCode::REQUEST_TIMEOUT, "timeout", error),
+            UploadError::CutOff(_) | UploadError::Mismatch { .. } => Self::invalid(error),
+            UploadError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", error),
+            UploadError::Disk(_) => Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", error),
+            UploadError::Memory(exhausted) => exhausted.into(),
+            UploadError::Engine(error) => error.into(),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The API's routes, and who may call each. A route is a handler in one of these modules and a line in [`router`].
 
-mod approvals;
 mod backfills;
 mod backup;
 mod blobs;
@@ -39,7 +38,9 @@ use super::{
 };
 use crate::{auth::Access, context::Context, memory, telemetry::Telemetry};
 
-/// What making an answer may take: a page of a list, and one that shows a whole workflow.
+type Route = UtoipaMethodRouter<Arc<Context>>;
+
+/// What building a response may take: a page of a list, and one that shows a whole workflow.
 const PAGE_BYTES: usize = 8 << 20;
 const WORKFLOW_BYTES: usize = 32 << 20;
 
@@ -80,8 +81,8 @@ pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
         (Access::Read, large(PAGE_BYTES, routes!(tasks::attempts))),
         (Access::Read, routes!(tasks::logs)),
         (Access::Read, large(PAGE_BYTES, routes!(tasks::artifacts))),
-        (Access::Operate, routes!(approvals::approve)),
-        (Access::Operate, routes!(approvals::reject)),
+        (Access::Operate, routes!(control::approve)),
+        (Access::Operate, routes!(control::reject)),
         (Access::Read, routes!(secrets::list)),
         (Access::Operate, routes!(secrets::put)),
         (Access::Operate, routes!(secrets::delete)),
@@ -118,13 +119,10 @@ pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
         .merge(pages::router())
 }
 
-/// Has a route find room before it makes its answer, which from then on counts as what it is.
-fn large(
-    bytes: usize,
-    (schemas, paths, route): UtoipaMethodRouter<Arc<Context>>,
-) -> UtoipaMethodRouter<Arc<Context>> {
+/// Has a route reserve memory while it builds its response, which from then on counts at its real size.
+fn large(bytes: usize, (schemas, paths, route): Route) -> Route {
     let reserve = move |request: Request, next: Next| async move {
-        let _room = memory::reserve(bytes).await?;
+        let _reserved = memory::reserve(bytes).await?;
         Ok::<_, Problem>(next.run(request).await)
     };
     (schemas, paths, route.route_layer(middleware::from_fn(reserve)))
@@ -138,11 +136,8 @@ pub(crate) fn webhooks_router(cx: &Arc<Context>) -> Router {
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Problem {
-    Problem::new(
-        StatusCode::METHOD_NOT_ALLOWED,
-        "method_not_allowed",
-        format!("{} does not take {method}", uri.path()),
-    )
+    let detail = format!("{} does not take {method}", uri.path());
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
 }
 
 async fn no_route(uri: Uri) -> Problem {

@@ -1,4 +1,4 @@
-//! Tells the room when a request waits for its client, to send a body or to read one.
+//! Records in its account when a request waits for its client, to send a body or to read one.
 
 use std::{
     collections::VecDeque,
@@ -18,36 +18,36 @@ use crate::{
     memory::{Account, Change, REQUEST},
 };
 
-/// A client has moved on once it has sent or read this much, so that a trickle counts as standing still.
+/// A client has made progress once it has sent or read this much, so that a trickle counts as standing still.
 const STEP_BYTES: usize = 32 << 10;
 
-pub(super) fn watch(request: Request<Incoming>, hold: &Arc<Account>) -> Request<Body> {
+pub(super) fn watch(request: Request<Incoming>, account: &Arc<Account>) -> Request<Body> {
     if request.method() == Method::GET || request.body().is_end_stream() {
         request.map(|_| Body::empty())
     } else if grpc::is_attach(request.uri()) {
         // It is quiet by nature, and has a limit of its own on silence.
         request.map(Body::new)
     } else {
-        request.map(|source| Body::new(Arriving { source, hold: hold.clone(), awaited: None }))
+        request.map(|source| Body::new(RequestBody { source, account: account.clone(), awaited: None }))
     }
 }
 
-struct Arriving {
+struct RequestBody {
     source: Incoming,
-    hold: Arc<Account>,
+    account: Arc<Account>,
     /// What has come since the gateway began to wait.
     awaited: Option<usize>,
 }
 
-impl Arriving {
+impl RequestBody {
     fn stop_waiting(&mut self) {
         if self.awaited.take().is_some() {
-            self.hold.change(Change::Receiving(false));
+            self.account.change(Change::Receiving(false));
         }
     }
 }
 
-impl HttpBody for Arriving {
+impl HttpBody for RequestBody {
     type Data = Bytes;
     type Error = hyper::Error;
 
@@ -59,7 +59,7 @@ impl HttpBody for Arriving {
         match (&polled, self.awaited) {
             (Poll::Pending, None) => {
                 self.awaited = Some(0);
-                self.hold.change(Change::Receiving(true));
+                self.account.change(Change::Receiving(true));
             }
             (Poll::Pending, Some(_)) => {}
             (Poll::Ready(Some(Ok(frame))), Some(bytes)) => {
@@ -82,32 +82,32 @@ impl HttpBody for Arriving {
     }
 }
 
-impl Drop for Arriving {
+impl Drop for RequestBody {
     fn drop(&mut self) {
         self.stop_waiting();
     }
 }
 
-/// A response's body, in slices that count against the room until the connection has written them.
-pub(super) struct Answer {
+/// A response's body, in slices that count against the budget until the connection has written them.
+pub(super) struct ResponseBody {
     source: Body,
-    hold: Arc<Account>,
+    account: Arc<Account>,
     slices: VecDeque<Bytes>,
 }
 
 struct Slice {
     data: Bytes,
-    hold: Arc<Account>,
+    account: Arc<Account>,
 }
 
-impl Answer {
-    pub fn new(source: Body, hold: Arc<Account>) -> Self {
-        Self { source, hold, slices: VecDeque::new() }
+impl ResponseBody {
+    pub fn new(source: Body, account: Arc<Account>) -> Self {
+        Self { source, account, slices: VecDeque::new() }
     }
 
     fn queue(&mut self, data: Bytes) {
-        self.hold.change(Change::Unsent(data.len()));
-        let slice = |data| Bytes::from_owner(Slice { data, hold: self.hold.clone() });
+        self.account.change(Change::Unsent(data.len()));
+        let slice = |data| Bytes::from_owner(Slice { data, account: self.account.clone() });
         if data.len() <= STEP_BYTES {
             self.slices.push_back(slice(data));
         } else {
@@ -117,7 +117,7 @@ impl Answer {
     }
 }
 
-impl HttpBody for Answer {
+impl HttpBody for ResponseBody {
     type Data = Bytes;
     type Error = axum::Error;
 
@@ -127,7 +127,7 @@ impl HttpBody for Answer {
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         if self.slices.is_empty() {
             let polled =
-                REQUEST.sync_scope(self.hold.clone(), || Pin::new(&mut self.source).poll_frame(context));
+                REQUEST.sync_scope(self.account.clone(), || Pin::new(&mut self.source).poll_frame(context));
             match ready!(polled).transpose()?.map(Frame::into_data) {
                 Some(Ok(data)) => self.queue(data),
                 Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
@@ -155,6 +155,6 @@ impl AsRef<[u8]> for Slice {
 
 impl Drop for Slice {
     fn drop(&mut self) {
-        self.hold.change(Change::Sent(self.data.len()));
+        self.account.change(Change::Sent(self.data.len()));
     }
 }

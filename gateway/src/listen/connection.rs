@@ -1,4 +1,4 @@
-//! Counts a connection's buffers against the room, and gives each of its requests a hold of its own.
+//! Counts a connection's buffers against the budget, and gives each of its requests an account of its own.
 
 use std::{
     convert::Infallible,
@@ -21,10 +21,10 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
-use super::bodies::{self, Answer};
+use super::bodies::{self, ResponseBody};
 use crate::memory::{Abort, Account, Budget, Change, REQUEST};
 
-/// A request's line and headers in HTTP/1.1, and what either version buffers of an answer.
+/// A request's line and headers in HTTP/1.1, and what either version buffers of a response.
 pub(super) const MAX_HEAD_BYTES: usize = 64 << 10;
 pub(super) const STREAMS_PER_CONNECTION: u32 = 1024;
 /// What HTTP/2 adds to a connection, and what a request costs besides its headers' text.
@@ -33,8 +33,8 @@ const REQUEST_BYTES: usize = 8 << 10;
 const HEADER_BYTES: usize = 128;
 /// With HTTP/1.1, the buffer for reading grows in such steps with the longest request, and never shrinks.
 const BUFFER_STEP: usize = 16 << 10;
-/// With HTTP/2, an answer without a body may wait in the connection after its request has ended.
-const BARE_ANSWER_BYTES: usize = 2 << 10;
+/// With HTTP/2, a response without a body may wait in the connection after its request has ended.
+const BARE_RESPONSE_BYTES: usize = 2 << 10;
 
 tokio::task_local! {
     /// Ends the task of one HTTP/2 stream.
@@ -42,53 +42,53 @@ tokio::task_local! {
 }
 
 pub(super) struct Connection {
-    pub hold: Account,
-    pub cut: CancellationToken,
+    pub account: Account,
+    pub abort: CancellationToken,
     /// Bytes that have been read since the last request began.
     unparsed: AtomicUsize,
     http2_requests: AtomicUsize,
 }
 
 impl Connection {
-    pub fn new(room: &Arc<Budget>, bytes: usize) -> Arc<Self> {
-        let cut = CancellationToken::new();
-        let hold = room.enter(None, bytes, Abort { task: cut.clone(), connection: cut.clone() });
-        Arc::new(Self { hold, cut, unparsed: AtomicUsize::new(0), http2_requests: AtomicUsize::new(0) })
+    pub fn new(budget: &Arc<Budget>, bytes: usize) -> Arc<Self> {
+        let abort = CancellationToken::new();
+        let account = budget.open(None, bytes, Abort { task: abort.clone(), connection: abort.clone() });
+        Arc::new(Self { account, abort, unparsed: AtomicUsize::new(0), http2_requests: AtomicUsize::new(0) })
     }
 
-    pub async fn answer(
+    pub async fn respond(
         self: Arc<Self>,
         router: Router,
         request: Request<Incoming>,
-    ) -> Result<Response<Answer>, Infallible> {
+    ) -> Result<Response<ResponseBody>, Infallible> {
         self.unparsed.store(0, Relaxed);
         if request.version() == Version::HTTP_2 && self.http2_requests.fetch_add(1, Relaxed) == 0 {
-            self.hold.force(HTTP2_BYTES);
+            self.account.force(HTTP2_BYTES);
         }
         let headers =
             request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + HEADER_BYTES);
         let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
-        let cut = Abort {
-            task: STREAM.try_get().unwrap_or_else(|_| self.cut.clone()),
-            connection: self.cut.clone(),
+        let abort = Abort {
+            task: STREAM.try_get().unwrap_or_else(|_| self.abort.clone()),
+            connection: self.abort.clone(),
         };
-        let hold = Arc::new(self.hold.request(REQUEST_BYTES + target + headers.sum::<usize>(), cut));
-        let request: Request<Body> = bodies::watch(request, &hold);
-        let response = REQUEST.scope(hold.clone(), TowerToHyperService::new(router).call(request)).await?;
-        Ok(response.map(|body| Answer::new(body, hold)))
+        let account = Arc::new(self.account.request(REQUEST_BYTES + target + headers.sum::<usize>(), abort));
+        let request: Request<Body> = bodies::watch(request, &account);
+        let response = REQUEST.scope(account.clone(), TowerToHyperService::new(router).call(request)).await?;
+        Ok(response.map(|body| ResponseBody::new(body, account)))
     }
 }
 
-/// Spawns the streams of an HTTP/2 connection so that each can be cut off, and all are with the connection.
+/// Spawns the streams of an HTTP/2 connection so that each can be aborted, and all are with the connection.
 #[derive(Clone)]
 pub(super) struct Streams(pub CancellationToken);
 
 impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Streams {
     fn execute(&self, stream: F) {
-        let (cut, stream) = (self.0.child_token(), Box::pin(stream));
-        tokio::spawn(STREAM.scope(cut.clone(), async move {
-            cut.run_until_cancelled(stream).await;
-            cut.cancel();
+        let (abort, stream) = (self.0.child_token(), Box::pin(stream));
+        tokio::spawn(STREAM.scope(abort.clone(), async move {
+            abort.run_until_cancelled(stream).await;
+            abort.cancel();
         }));
     }
 }
@@ -106,13 +106,13 @@ impl<S> Metered<S> {
         Self { socket, connection, for_reading: 0, for_writing: 0 }
     }
 
-    fn note_write<T>(&mut self, written: Poll<T>) -> Poll<T> {
-        let Connection { hold, http2_requests, .. } = &*self.connection;
+    fn count_write<T>(&mut self, written: Poll<T>) -> Poll<T> {
+        let Connection { account, http2_requests, .. } = &*self.connection;
         let waiting = if written.is_pending() { http2_requests.load(Relaxed) } else { 0 };
-        let bytes = waiting.min(STREAMS_PER_CONNECTION as usize) * BARE_ANSWER_BYTES;
+        let bytes = waiting.min(STREAMS_PER_CONNECTION as usize) * BARE_RESPONSE_BYTES;
         match std::mem::replace(&mut self.for_writing, bytes) {
-            before if before < bytes => hold.force(bytes - before),
-            before if before > bytes => hold.change(Change::Released(before - bytes)),
+            before if before < bytes => account.force(bytes - before),
+            before if before > bytes => account.change(Change::Released(before - bytes)),
             _ => {}
         }
         written
@@ -133,7 +133,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
             // It doubles as it grows.
             let bytes = 2 * (longest - longest % BUFFER_STEP);
             if bytes > this.for_reading {
-                this.connection.hold.force(bytes - std::mem::replace(&mut this.for_reading, bytes));
+                this.connection.account.force(bytes - std::mem::replace(&mut this.for_reading, bytes));
             }
         }
         Poll::Ready(Ok(()))
@@ -151,7 +151,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write_vectored(context, slices);
-        self.note_write(written)
+        self.count_write(written)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -160,7 +160,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         let flushed = Pin::new(&mut self.socket).poll_flush(context);
-        self.note_write(flushed)
+        self.count_write(flushed)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {

@@ -33,7 +33,7 @@ use crate::{
 /// What a connection is taken to cost, and what TLS adds once its client has spoken.
 const CONNECTION_BYTES: usize = 24 << 10;
 const TLS_BYTES: usize = 64 << 10;
-/// What the system takes of an answer beyond what is in flight. It would take megabytes, and hide a slow reader's progress.
+/// What the system takes of a response beyond what is in flight. It would take megabytes, and hide a slow reader's progress.
 const UNSENT_BYTES: u32 = 128 << 10;
 /// Connections that may wait to be accepted. Past this, a burst costs every new client a second.
 const BACKLOG: i32 = 4096;
@@ -66,21 +66,21 @@ impl Listener {
     pub(crate) async fn serve(
         mut self,
         router: &Router,
-        room: &Arc<Budget>,
+        budget: &Arc<Budget>,
         connections: &TaskTracker,
         stop: &CancellationToken,
     ) {
-        // Where files are scarcer than memory, the room is full while a quarter of them are still free.
+        // Where files are scarcer than memory, the budget is spent while a quarter of them are still free.
         let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4 * 3;
         let bytes = CONNECTION_BYTES.max((BUDGET_BYTES as u64 / files.max(1)) as usize);
         let accepting = async {
             loop {
                 // axum's accept waits out errors such as running out of file descriptors.
                 let (stream, _) = axum::serve::Listener::accept(&mut self.socket).await;
-                let connection = Connection::new(room, bytes);
-                let cut = connection.cut.clone();
+                let connection = Connection::new(budget, bytes);
+                let abort = connection.abort.clone();
                 let serving = connect(stream, connection, self.tls.clone(), router.clone(), stop.clone());
-                connections.spawn(cut.run_until_cancelled_owned(serving));
+                connections.spawn(abort.run_until_cancelled_owned(serving));
             }
         };
         stop.run_until_cancelled(accepting).await;
@@ -98,20 +98,20 @@ async fn connect(
     // Without it only the system's buffers are larger.
     let _ = SockRef::from(&stream).set_tcp_notsent_lowat(UNSENT_BYTES);
     stop.run_until_cancelled(stream.readable()).await?.ok()?;
-    let Some(tls) = tls else { return Box::pin(speak(stream, connection, router, stop)).await };
-    connection.hold.force(TLS_BYTES);
+    let Some(tls) = tls else { return Box::pin(serve_http(stream, connection, router, stop)).await };
+    connection.account.force(TLS_BYTES);
     let stream = Box::pin(timeout(KEEP_ALIVE, tls.accept(stream))).await.ok()?.ok()?;
-    Box::pin(speak(stream, connection, router, stop)).await
+    Box::pin(serve_http(stream, connection, router, stop)).await
 }
 
-/// The room limits how long a client may keep it waiting.
-async fn speak(
+/// The budget limits how long a client may keep it waiting.
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     connection: Arc<Connection>,
     router: Router,
     stop: CancellationToken,
 ) -> Option<()> {
-    let mut builder = auto::Builder::new(Streams(connection.cut.clone()));
+    let mut builder = auto::Builder::new(Streams(connection.abort.clone()));
     builder.http1().header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);
     builder
         .http2()
@@ -120,7 +120,7 @@ async fn speak(
         .max_send_buf_size(MAX_HEAD_BYTES)
         .max_concurrent_streams(STREAMS_PER_CONNECTION);
     let stream = TokioIo::new(Metered::new(stream, connection.clone()));
-    let service = service_fn(move |request| Box::pin(connection.clone().answer(router.clone(), request)));
+    let service = service_fn(move |request| Box::pin(connection.clone().respond(router.clone(), request)));
     let mut serving = std::pin::pin!(builder.serve_connection(stream, service));
     if stop.run_until_cancelled(serving.as_mut()).await.is_none() {
         serving.as_mut().graceful_shutdown();

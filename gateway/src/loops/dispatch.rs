@@ -14,7 +14,7 @@ pub(super) async fn watch_queue(cx: &Context) {
     let (signal, mut backoff) = (keys::ready_signal(), ErrorBackoff::new("watch the queue"));
     loop {
         if let Some(seen) = backoff.check(cx.engine.peek(&signal).await).await {
-            cx.dispatcher.send(Message::Look);
+            cx.dispatcher.send(Message::CheckQueue);
             cx.engine.store().watch(&signal, seen.as_deref(), cx.random.poll_interval()).await;
             // A gateway that is busy looks at the queue with every batch anyway.
             cx.dispatcher.idle.notified().await;
@@ -30,8 +30,8 @@ pub(super) async fn run(cx: &Context, mut inbox: Inbox) {
             if batcher.has_free_slots() {
                 cx.dispatcher.idle.notify_one();
             }
-            let message = match batcher.look_again.filter(|_| batcher.has_free_slots()) {
-                Some(deadline) => timeout_at(deadline, inbox.recv()).await.unwrap_or(Some(Message::Look)),
+            let message = match batcher.recheck_at.filter(|_| batcher.has_free_slots()) {
+                Some(time) => timeout_at(time, inbox.recv()).await.unwrap_or(Some(Message::CheckQueue)),
                 None => inbox.recv().await,
             };
             let Some(message) = message else { return };
@@ -42,8 +42,17 @@ pub(super) async fn run(cx: &Context, mut inbox: Inbox) {
         }
         if batcher.has_work() {
             let (batch, replies) = batcher.take_batch();
-            let result = cx.engine.dispatch(&batch, cx.clock.now()).await;
-            backoff.check(batcher.answer(&batch, replies, result)).await;
+            let result = match cx.engine.dispatch(&batch, cx.clock.now()).await {
+                Ok(outcome) => {
+                    batcher.deliver(&batch, replies, outcome);
+                    Ok(())
+                }
+                Err(error) => {
+                    batcher.fail_all(replies, &error);
+                    Err(error)
+                }
+            };
+            backoff.check(result).await;
             // On a store that answers at once, nothing else here would get a turn.
             tokio::task::coop::consume_budget().await;
         }

@@ -19,26 +19,26 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(cx: &Context) {
     let mut backoff = ErrorBackoff::new("watch workers' leases");
-    let mut observer = Observer::default();
+    let mut tracker = LeaseTracker::default();
     loop {
-        if backoff.check(pass(cx, &mut observer).await).await.is_none() {
+        if backoff.check(pass(cx, &mut tracker).await).await.is_none() {
             // Workers could not renew either, so each gets a whole lease again.
-            observer = Observer::default();
+            tracker = LeaseTracker::default();
         }
     }
 }
 
-async fn pass(cx: &Context, observer: &mut Observer) -> Result<(), Error> {
+async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
     let signal = keys::worker_signal();
     let seen = cx.engine.peek(&signal).await?;
     let sessions = cx.engine.sessions().await?;
-    for (session, worker) in observer.observe(&sessions, Instant::now()) {
+    for (session, worker) in tracker.observe(&sessions, Instant::now()) {
         if cx.engine.end_session(*session, Ending::Silent { beats: worker.beats }, cx.clock.now()).await? {
             tracing::warn!(worker = worker.name, %session, "a worker is lost; its tasks are released");
         }
     }
     cx.worker_scope.count_sessions(&sessions);
-    let alive = sessions.iter().filter(|(session, worker)| observer.is_alive(*session, worker));
+    let alive = sessions.iter().filter(|(session, worker)| tracker.is_alive(*session, worker));
     cx.engine.set_shards(Shards::new(cx.engine.shards().own(), alive.map(|(_, worker)| worker.clone())));
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
     let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
@@ -52,18 +52,18 @@ fn lease(worker: &Worker) -> Duration {
 }
 
 #[derive(Default)]
-struct Observer {
+struct LeaseTracker {
     /// Each session's count, and when it was first seen at that.
     seen: BTreeMap<SessionId, (u64, Instant)>,
-    /// When each was last seen to arrive or renew. A count that was there at the first look proves nothing.
+    /// When each was last seen to arrive or renew. A count that was there at the first read proves nothing.
     renewed: BTreeMap<SessionId, Instant>,
-    last_look: Option<Instant>,
+    last_read: Option<Instant>,
 }
 
-impl Observer {
-    /// Whether its gateway is evidently claiming for it, as of the last look.
+impl LeaseTracker {
+    /// Whether its gateway is evidently claiming for it, as of the last read.
     fn is_alive(&self, session: SessionId, worker: &Worker) -> bool {
-        let since = self.renewed.get(&session).zip(self.last_look).map(|(&renewed, look)| look - renewed);
+        let since = self.renewed.get(&session).zip(self.last_read).map(|(&renewed, read)| read - renewed);
         since.is_some_and(|since| since < ALIVE_FOR.min(lease(worker) / 2))
     }
 
@@ -74,12 +74,12 @@ impl Observer {
         now: Instant,
     ) -> Vec<&'a (SessionId, Worker)> {
         let renewed = sessions.iter().filter_map(|(session, worker)| {
-            let has_moved = self.last_look.is_some()
+            let has_moved = self.last_read.is_some()
                 && self.seen.get(session).is_none_or(|(beats, _)| *beats != worker.beats);
             Some((*session, if has_moved { now } else { *self.renewed.get(session)? }))
         });
         self.renewed = renewed.collect();
-        let gap = self.last_look.replace(now).map_or(Duration::ZERO, |last| now - last);
+        let gap = self.last_read.replace(now).map_or(Duration::ZERO, |last| now - last);
         let earlier = std::mem::take(&mut self.seen);
         let overdue = sessions.iter().filter(|(session, worker)| {
             // A long gap is a store that stalled without an error, or this gateway frozen.
@@ -97,14 +97,14 @@ impl Observer {
 mod tests {
     use super::*;
 
-    /// Whether a session with a lease of 10 s is ended at each look, given as (second, renewals).
-    fn ended_at(looks: &[(u64, u64)]) -> Vec<bool> {
-        let (start, mut observer) = (Instant::now(), Observer::default());
-        let look = |&(second, beats): &(u64, u64)| {
+    /// Whether a session with a lease of 10 s is ended at each read, given as (second, renewals).
+    fn ended_at(reads: &[(u64, u64)]) -> Vec<bool> {
+        let (start, mut tracker) = (Instant::now(), LeaseTracker::default());
+        let read = |&(second, beats): &(u64, u64)| {
             let sessions = [(SessionId([1; 16]), Worker { lease_ms: 10_000, beats, ..Worker::default() })];
-            !observer.observe(&sessions, start + Duration::from_secs(second)).is_empty()
+            !tracker.observe(&sessions, start + Duration::from_secs(second)).is_empty()
         };
-        looks.iter().map(look).collect()
+        reads.iter().map(read).collect()
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! What a gateway sends a worker about its attempts.
 //!
-//! Orders are carried out strictly one after another. That is what keeps an attempt from running
+//! Commands are carried out strictly one after another. That is what keeps an attempt from running
 //! twice: if the store shows an attempt as held, its result is not yet committed, so sending it again
 //! comes before its acknowledgement, and the worker still knows the token.
 
@@ -8,17 +8,17 @@ use std::{collections::BTreeSet, convert::Infallible, sync::atomic::Ordering::Re
 
 use futures::StreamExt;
 use porpoise_engine::{Claim, Error, Report};
-use porpoise_proto::{self as proto, attach_response::Message as Down};
+use porpoise_proto as proto;
 use porpoise_schema::{AttemptId, record::Outcome};
 use prost::Message;
 use tokio::sync::mpsc;
 
 use super::{
     assignment::{self, Unsendable},
-    state::{End, Session, retry},
+    state::{Down, End, Session, retry},
     wire,
 };
-use crate::dispatcher::Order;
+use crate::dispatcher::Command;
 
 /// How many assignments are made ready at once, and about how many bytes of them go in a message.
 const PREPARED_AT_ONCE: usize = 16;
@@ -37,16 +37,19 @@ impl<'a> Outbox<'a> {
         Self { session, known: BTreeSet::new(), withheld: BTreeSet::new() }
     }
 
-    pub(super) async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) -> Result<Infallible, End> {
+    pub(super) async fn run(
+        mut self,
+        mut inbox: mpsc::UnboundedReceiver<Command>,
+    ) -> Result<Infallible, End> {
         loop {
-            match orders.recv().await.ok_or_else(|| retry("the stream must be opened again"))? {
-                Order::Assign(mut claims) => {
+            match inbox.recv().await.ok_or_else(|| retry("the stream must be opened again"))? {
+                Command::Assign(mut claims) => {
                     claims.retain(|claim| {
                         !self.known.contains(&claim.attempt) && !self.withheld.contains(&claim.attempt)
                     });
                     self.assign(claims).await?;
                 }
-                Order::Ack(attempts) => {
+                Command::Ack(attempts) => {
                     for attempt in &attempts {
                         self.known.remove(attempt);
                         self.withheld.remove(attempt);
@@ -54,7 +57,7 @@ impl<'a> Outbox<'a> {
                     self.session.unacknowledged.fetch_sub(attempts.len(), Relaxed);
                     self.session.send(Down::Acks(proto::Acks { tokens: tokens(attempts) })).await?;
                 }
-                Order::Reconcile(listed) => self.reconcile(listed).await?,
+                Command::Reconcile(listed) => self.reconcile(listed).await?,
             }
         }
     }
@@ -62,10 +65,10 @@ impl<'a> Outbox<'a> {
     async fn reconcile(&mut self, listed: Option<BTreeSet<AttemptId>>) -> Result<(), End> {
         let Session { cx, id, worker, .. } = self.session;
         let held = cx.engine.holdings(*id, worker.epoch).await?;
-        let mut strays = listed.clone().unwrap_or_default();
+        let mut unheld = listed.clone().unwrap_or_default();
         let (mut missing, mut cancels) = (Vec::new(), Vec::new());
         for (attempt, held) in held {
-            let was_listed = strays.remove(&attempt);
+            let was_listed = unheld.remove(&attempt);
             if was_listed {
                 self.known.insert(attempt);
             }
@@ -88,7 +91,7 @@ impl<'a> Outbox<'a> {
             }
         }
         self.assign(missing).await?;
-        cancels.extend(strays);
+        cancels.extend(unheld);
         if !cancels.is_empty() {
             self.session.send(Down::Cancels(proto::Cancels { tokens: tokens(cancels) })).await?;
         }
@@ -128,7 +131,7 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// Trouble with the store ends the stream, and the next one tries again. Anything else ends the
+    /// An error of the store ends the stream, and the next one tries again. Anything else ends the
     /// attempt, unless it has been sent before: then only the next stream's hello can say whether the
     /// worker is running it.
     async fn cannot_send(&mut self, attempt: AttemptId, why: Unsendable) -> Result<(), End> {
@@ -141,7 +144,7 @@ impl<'a> Outbox<'a> {
                 self.withhold(attempt, Outcome::Cancelled, "cancelled before it started".into()).await
             }
             Unsendable::Failed(error) => {
-                self.withhold(attempt, Outcome::Unrunnable, wire::cut(error.to_string())).await
+                self.withhold(attempt, Outcome::Unrunnable, wire::truncated(error.to_string())).await
             }
         }
         Ok(())

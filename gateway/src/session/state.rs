@@ -6,12 +6,19 @@ use std::{
 };
 
 use porpoise_engine::Error;
-use porpoise_proto::{AttachResponse, attach_response::Message as Down};
+use porpoise_proto::{AttachResponse, attach_request, attach_response};
 use porpoise_schema::{AttemptId, SessionId, record::Worker};
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use crate::{auth::Caller, context::Context, dispatcher::Message};
+use crate::{
+    auth::Caller,
+    context::Context,
+    dispatcher::{Command, Message},
+};
+
+pub(super) type Up = attach_request::Message;
+pub(super) type Down = attach_response::Message;
 
 /// Why a stream ends.
 pub(super) enum End {
@@ -49,14 +56,18 @@ pub(super) struct Session<'a> {
     pub inherited: BTreeSet<AttemptId>,
     pub unacknowledged: AtomicUsize,
     pub down: &'a mpsc::Sender<AttachResponse>,
+    /// The dispatcher holds the only strong sender, and drops it to end the stream.
+    pub commands: mpsc::WeakUnboundedSender<Command>,
 }
 
 impl Session<'_> {
+    pub fn reconcile(&self, listed: Option<BTreeSet<AttemptId>>) {
+        self.commands.upgrade().map(|commands| commands.send(Command::Reconcile(listed)));
+    }
+
     pub async fn send(&self, message: Down) -> Result<(), End> {
-        self.down
-            .send(AttachResponse { message: Some(message) })
-            .await
-            .map_err(|_| retry("the worker has gone"))
+        let sent = self.down.send(AttachResponse { message: Some(message) }).await;
+        sent.map_err(|_| retry("the worker has gone"))
     }
 }
 

@@ -12,23 +12,20 @@ use std::{
 
 use futures::{Stream, StreamExt, future::OptionFuture};
 use porpoise_engine::{Ending, Offer, Report};
-use porpoise_proto::{
-    self as proto, AttachRequest, AttachResponse, attach_request::Message as Up,
-    attach_response::Message as Down,
-};
-use porpoise_schema::{AttemptId, keys, record::Outcome};
+use porpoise_proto::{self as proto, AttachRequest, AttachResponse};
+use porpoise_schema::{keys, record::Outcome};
 use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
 use super::{
     outbox::Outbox,
-    state::{End, Session, retry},
+    state::{Down, End, Session, Up, retry},
     wire,
 };
 use crate::{
     auth::{Caller, REVOKED},
     context::Context,
-    dispatcher::{Message, Order},
+    dispatcher::Message,
 };
 
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
@@ -40,8 +37,7 @@ const MAX_UNACKNOWLEDGED: usize = 4 * proto::MAX_SLOTS as usize;
 /// Of one token. Every gateway reads them all, and they outlast their streams by a lease.
 const MAX_SESSIONS: usize = 5000;
 
-/// Serves a worker's stream until it ends. `Ok` means that the session is over and the worker has
-/// been told.
+/// Serves a worker's stream until it ends. `Ok` means that the session is over and the worker has been told.
 pub(crate) async fn serve(
     cx: &Context,
     caller: &Caller,
@@ -58,7 +54,7 @@ pub(crate) async fn serve(
     match end {
         End::Closed(status) => Err(status),
         End::Expired => {
-            // If there is no room, the worker finds out when it next attaches.
+            // If the channel is full, the worker finds out when it next attaches.
             let _ = down.try_send(AttachResponse { message: Some(Down::Expired(proto::Expired {})) });
             Ok(())
         }
@@ -72,7 +68,7 @@ async fn attach(
     down: &mpsc::Sender<AttachResponse>,
 ) -> Result<Infallible, End> {
     let Up::Hello(hello) = next(&mut up, HELLO_WITHIN).await? else {
-        return Err(Status::invalid_argument("a stream starts with a hello").into());
+        return Err(wire::invalid("a stream starts with a hello").into());
     };
     let (id, mut worker) =
         wire::worker(&hello, caller, cx.random.epoch(), cx.engine.shards().own(), cx.clock.now())?;
@@ -94,18 +90,24 @@ async fn attach(
     }
     tracing::info!(worker = worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
 
-    let session = Session {
-        cx,
-        caller,
-        id,
-        worker: Arc::new(worker),
-        inherited,
-        unacknowledged: AtomicUsize::new(0),
-        down,
-    };
+    let (sender, inbox) = mpsc::unbounded_channel();
+    let (worker, unacknowledged, commands) = (Arc::new(worker), AtomicUsize::new(0), sender.downgrade());
+    let (epoch, capacity) = (worker.epoch, worker.status.capacity);
+    let offer = Offer { session: id, epoch, capacity, worker: worker.clone(), held: 0 };
+    let session = &Session { cx, caller, id, worker, inherited, unacknowledged, down, commands };
     let welcome = proto::Welcome { version: proto::VERSION.into(), revision: Some(proto::REVISION) };
     session.send(Down::Welcome(welcome)).await?;
-    run(&session, up, held).await
+    session.reconcile(Some(held));
+    cx.dispatcher.send(Message::Joined(offer, sender));
+
+    let (heartbeats, to_renew) = mpsc::channel(2);
+    tokio::select! {
+        biased;
+        end = Outbox::new(session).run(inbox) => end,
+        end = listen(session, up, heartbeats) => end,
+        end = renew(session, to_renew) => end,
+        end = watch(session) => end,
+    }
 }
 
 async fn next(up: &mut (impl Stream<Item = AttachRequest> + Unpin), within: Duration) -> Result<Up, End> {
@@ -118,29 +120,6 @@ async fn next(up: &mut (impl Stream<Item = AttachRequest> + Unpin), within: Dura
     }
 }
 
-async fn run(
-    session: &Session<'_>,
-    up: impl Stream<Item = AttachRequest> + Unpin,
-    held: BTreeSet<AttemptId>,
-) -> Result<Infallible, End> {
-    let (orders, inbox) = mpsc::unbounded_channel();
-    let _ = orders.send(Order::Reconcile(Some(held)));
-    // The dispatcher holds the only strong sender, and drops it to end the stream.
-    let own_orders = orders.downgrade();
-    let (worker, capacity) = (session.worker.clone(), session.worker.status.capacity);
-    let offer = Offer { session: session.id, epoch: worker.epoch, worker, capacity, held: 0 };
-    session.cx.dispatcher.send(Message::Joined(offer, orders));
-
-    let (heartbeats, to_renew) = mpsc::channel(2);
-    tokio::select! {
-        biased;
-        end = Outbox::new(session).run(inbox) => end,
-        end = listen(session, up, heartbeats) => end,
-        end = renew(session, to_renew, &own_orders) => end,
-        end = watch(session, &own_orders) => end,
-    }
-}
-
 async fn listen(
     session: &Session<'_>,
     mut up: impl Stream<Item = AttachRequest> + Unpin,
@@ -148,21 +127,20 @@ async fn listen(
 ) -> Result<Infallible, End> {
     let silence = LONGEST_SILENCE.min(Duration::from_millis(session.worker.lease_ms) / 2);
     let (dispatcher, epoch) = (&session.cx.dispatcher, session.worker.epoch);
-    let give_credit =
+    let send_credit =
         |credit: &proto::Credit| dispatcher.credit(epoch, credit.capacity.min(session.worker.slots));
     loop {
         match next(&mut up, silence).await? {
-            Up::Hello(_) => return Err(Status::invalid_argument("a stream has one hello").into()),
-            Up::Credit(credit) => give_credit(&credit).await,
+            Up::Hello(_) => return Err(wire::invalid("a stream has one hello").into()),
+            Up::Credit(credit) => send_credit(&credit).await,
             Up::Heartbeat(heartbeat) => {
-                OptionFuture::from(heartbeat.credit.as_ref().map(give_credit)).await;
+                OptionFuture::from(heartbeat.credit.as_ref().map(send_credit)).await;
                 // While the store is slow, one that finds others waiting adds nothing.
                 let _ = heartbeats.try_send(heartbeat);
             }
             Up::Reports(proto::Reports { reports }) => {
-                if session.unacknowledged.fetch_add(reports.len(), Relaxed) + reports.len()
-                    > MAX_UNACKNOWLEDGED
-                {
+                let earlier = session.unacknowledged.fetch_add(reports.len(), Relaxed);
+                if earlier + reports.len() > MAX_UNACKNOWLEDGED {
                     return Err(retry("too many reports wait for their acknowledgement"));
                 }
                 for report in reports {
@@ -181,13 +159,13 @@ async fn listen(
 
 /// Fails an attempt that names an artifact which its token has not uploaded.
 async fn check_artifacts(session: &Session<'_>, mut report: Report) -> Result<Report, End> {
+    let Session { cx, caller, inherited, .. } = session;
     if report.outcome == Outcome::Succeeded
         && !report.artifacts.is_empty()
-        && !session.inherited.contains(&report.attempt)
-        && let Some(file) =
-            session.cx.worker_scope.foreign_artifact(session.caller, &report.artifacts).await?
+        && !inherited.contains(&report.attempt)
+        && let Some(file) = cx.worker_scope.foreign_artifact(caller, &report.artifacts).await?
     {
-        report.reason = wire::cut(format!("its worker has not uploaded the artifact {:?}", file.path));
+        report.reason = wire::truncated(format!("its worker has not uploaded the artifact {:?}", file.path));
         report.outcome = Outcome::Failed;
     }
     Ok(report)
@@ -196,7 +174,6 @@ async fn check_artifacts(session: &Session<'_>, mut report: Report) -> Result<Re
 async fn renew(
     session: &Session<'_>,
     mut heartbeats: mpsc::Receiver<proto::Heartbeat>,
-    orders: &Orders,
 ) -> Result<Infallible, End> {
     loop {
         let heartbeat = heartbeats.recv().await.ok_or_else(|| retry("the stream has ended"))?;
@@ -207,26 +184,20 @@ async fn renew(
         let status = wire::status(&heartbeat, session.worker.slots, session.cx.clock.now());
         session.cx.engine.renew(session.id, session.worker.epoch, &status).await?;
         session.send(Down::Renewed(proto::Renewed { sequence: heartbeat.sequence })).await?;
-        order(orders, Order::Reconcile(Some(wire::tokens(&heartbeat.held)?)));
+        session.reconcile(Some(wire::tokens(&heartbeat.held)?));
     }
 }
 
 /// Passes on a cancel at once, whichever gateway took it. Heartbeats make up for a lost watch.
-async fn watch(session: &Session<'_>, orders: &Orders) -> Result<Infallible, End> {
+async fn watch(session: &Session<'_>) -> Result<Infallible, End> {
     let (engine, signal) = (&session.cx.engine, keys::session_signal(session.id));
     let mut seen = None;
     loop {
         let now = engine.peek(&signal).await?;
         if now != seen {
-            order(orders, Order::Reconcile(None));
+            session.reconcile(None);
             seen = now;
         }
         engine.store().watch(&signal, seen.as_deref(), session.cx.random.poll_interval()).await;
     }
-}
-
-type Orders = mpsc::WeakUnboundedSender<Order>;
-
-fn order(orders: &Orders, order: Order) {
-    orders.upgrade().map(|orders| orders.send(order));
 }

@@ -17,11 +17,11 @@ const MAX_LABEL_BYTES: usize = 255;
 const MAX_TASK_TYPES: usize = 64;
 const MAX_CALLS: usize = 16;
 
-fn invalid(why: impl ToString) -> Status {
+pub(crate) fn invalid(why: impl ToString) -> Status {
     Status::invalid_argument(why.to_string())
 }
 
-pub(super) fn cut(mut reason: String) -> String {
+pub(super) fn truncated(mut reason: String) -> String {
     reason.truncate(reason.floor_char_boundary(proto::MAX_REASON_BYTES));
     reason
 }
@@ -34,18 +34,18 @@ pub(super) fn worker(
     now: Now,
 ) -> Result<(SessionId, record::Worker), Status> {
     // First, since another revision may mean something else by the rest.
-    proto::check_pair((proto::VERSION, Some(proto::REVISION)), (&cut(hello.version.clone()), hello.revision))
-        .map_err(Status::failed_precondition)?;
+    proto::check_pair(
+        (proto::VERSION, Some(proto::REVISION)),
+        (&truncated(hello.version.clone()), hello.revision),
+    )
+    .map_err(Status::failed_precondition)?;
     let session = hello.session.as_slice().try_into().map_err(invalid)?;
     if !(1..=proto::MAX_SLOTS).contains(&hello.slots) {
         return Err(invalid(format!("a worker has from 1 to {} slots", proto::MAX_SLOTS)));
     }
     if !proto::LEASES.contains(&Duration::from_millis(hello.lease_ms)) {
-        return Err(invalid(format!(
-            "a lease is from {:?} to {:?}",
-            proto::LEASES.start(),
-            proto::LEASES.end()
-        )));
+        let (shortest, longest) = proto::LEASES.into_inner();
+        return Err(invalid(format!("a lease is from {shortest:?} to {longest:?}")));
     }
     if !(1..=proto::MAX_GROUPS).contains(&hello.groups.len()) || hello.task_types.len() > MAX_TASK_TYPES {
         return Err(invalid(format!(
@@ -53,28 +53,21 @@ pub(super) fn worker(
             proto::MAX_GROUPS
         )));
     }
-    if [&hello.name, &hello.host, &hello.version]
-        .into_iter()
-        .chain(&hello.task_types)
-        .any(|it| it.len() > MAX_LABEL_BYTES)
-    {
+    let labels = [&hello.name, &hello.host, &hello.version];
+    if labels.into_iter().chain(&hello.task_types).any(|it| it.len() > MAX_LABEL_BYTES) {
         return Err(invalid(format!(
             "a worker's name, host, version and task types are at most {MAX_LABEL_BYTES} bytes each"
         )));
     }
-    let groups = hello
-        .groups
-        .iter()
-        .map(|group| name::check(group).map_err(|error| invalid(format!("group {group:?}: {error}"))));
+    let check = |it: &String| name::check(it).map_err(|error| invalid(format!("group {it:?}: {error}")));
+    let groups = hello.groups.iter().map(check).collect::<Result<_, _>>()?;
     let worker = record::Worker {
         name: hello.name.clone(),
         host: hello.host.clone(),
         version: hello.version.clone(),
         owner: caller.name.clone(),
         token: caller.secret.0.to_vec(),
-        groups: caller
-            .grant(groups.collect::<Result<_, _>>()?, hello.resume)
-            .map_err(Status::permission_denied)?,
+        groups: caller.grant(groups, hello.resume).map_err(Status::permission_denied)?,
         task_types: hello.task_types.clone(),
         slots: hello.slots,
         lease_ms: hello.lease_ms,
@@ -95,7 +88,7 @@ pub(super) fn status(heartbeat: &proto::Heartbeat, slots: u32, now: Now) -> reco
     record::Status {
         at: now.wall,
         capacity: credit.capacity.min(slots),
-        limited_by: cut(credit.limited_by),
+        limited_by: truncated(credit.limited_by),
         cores: load.cores,
         cpu_percent: finite(load.cpu_percent),
         load_average: finite(load.load_average),
@@ -138,7 +131,7 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         session,
         attempt,
         outcome,
-        reason: cut(reason),
+        reason: truncated(reason),
         exit_code,
         outputs,
         unmasked,
@@ -156,18 +149,14 @@ fn call(proto::Call { started_us, ended_us, name, origin, status, failed }: prot
 }
 
 fn artifacts(sent: Vec<proto::File>) -> Result<Vec<record::File>, String> {
-    let file = |proto::File { path, sha256, size, executable }| record::File {
+    let files = sent.into_iter().map(|proto::File { path, sha256: digest, size, executable }| record::File {
         path,
-        digest: sha256,
+        digest,
         size,
         executable,
-    };
-    file_list::check(
-        sent.into_iter().map(file).collect(),
-        proto::MAX_ARTIFACTS,
-        proto::MAX_ARTIFACT_PATH_BYTES,
-    )
-    .map_err(|why| format!("its list of artifacts: {why}"))
+    });
+    file_list::check(files.collect(), proto::MAX_ARTIFACTS, proto::MAX_ARTIFACT_PATH_BYTES)
+        .map_err(|why| format!("its list of artifacts: {why}"))
 }
 
 fn unmasked(masked: &[u8], sent: Option<proto::Unmasked>) -> Result<Option<Box<record::Unmasked>>, String> {

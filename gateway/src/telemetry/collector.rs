@@ -55,9 +55,8 @@ impl Collector {
     }
 
     pub async fn send(&self, spans: Vec<SpanData>) -> Answer {
-        let request = ExportTraceServiceRequest {
-            resource_spans: group_spans_by_resource_and_scope(spans, &self.resource),
-        };
+        let resource_spans = group_spans_by_resource_and_scope(spans, &self.resource);
+        let request = ExportTraceServiceRequest { resource_spans };
         match &self.transport {
             Transport::Http(client, url) => self
                 .post(client.post(url), request.encode_to_vec())
@@ -69,15 +68,10 @@ impl Collector {
                 if self.compresses {
                     client = client.send_compressed(CompressionEncoding::Gzip);
                 }
-                let request = Request::from_parts(
-                    MetadataMap::from_headers(self.headers.clone()),
-                    Default::default(),
-                    request,
-                );
-                client
-                    .export(request)
-                    .await
-                    .map_or_else(|status| of_grpc(&status), |it| taken(it.into_inner()))
+                let metadata = MetadataMap::from_headers(self.headers.clone());
+                let response =
+                    client.export(Request::from_parts(metadata, Default::default(), request)).await;
+                response.map_or_else(|status| of_grpc(&status), |it| taken(it.into_inner()))
             }
         }
     }
@@ -112,10 +106,8 @@ fn refused(why: String) -> Answer {
 }
 
 fn unanswered(error: &(dyn Error + 'static)) -> Answer {
-    Answer::Later {
-        after: Duration::ZERO,
-        why: porpoise_tls::root_cause(error, "OTEL_EXPORTER_OTLP_CERTIFICATE"),
-    }
+    let why = porpoise_tls::root_cause(error, "OTEL_EXPORTER_OTLP_CERTIFICATE");
+    Answer::Later { after: Duration::ZERO, why }
 }
 
 fn of_http(status: StatusCode, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Answer {
@@ -142,12 +134,8 @@ fn of_grpc(status: &Status) -> Answer {
     let (advice, why) =
         (status.get_details_retry_info(), format!("{:?}: {}", status.code(), status.message()));
     let may_retry = match status.code() {
-        Code::Cancelled
-        | Code::DeadlineExceeded
-        | Code::Aborted
-        | Code::OutOfRange
-        | Code::Unavailable
-        | Code::DataLoss => true,
+        Code::Cancelled | Code::DeadlineExceeded | Code::Aborted => true,
+        Code::OutOfRange | Code::Unavailable | Code::DataLoss => true,
         Code::ResourceExhausted => advice.is_some(),
         _ => false,
     };

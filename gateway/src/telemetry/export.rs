@@ -14,7 +14,7 @@ use porpoise_schema::{
 use super::{
     collector::{Answer, Collector},
     metrics::Metrics,
-    settings::variable,
+    settings::number,
     spans,
 };
 use crate::{backoff::ErrorBackoff, clock::Clock};
@@ -29,7 +29,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 const LONGEST_THROTTLE: Duration = Duration::from_secs(600);
 const MAX_REASON_BYTES: usize = 1 << 10;
 /// How many passes go by between two lines about spans that are refused.
-const PASSES_A_COMPLAINT: u32 = 60;
+const PASSES_PER_WARNING: u32 = 60;
 
 pub(crate) struct Exporter {
     collector: Collector,
@@ -45,44 +45,34 @@ pub(crate) struct Exporter {
 #[derive(Default)]
 struct Progress {
     /// Where each shard's pass failed. The next goes on from there, so that spans which always fail hold up no others.
-    resumptions: BTreeMap<u32, Key>,
+    resume_at: BTreeMap<u32, Key>,
     /// How long the collector has asked to be left alone.
     throttle: Duration,
-    passes_until_complaint: u32,
+    passes_until_warning: u32,
 }
 
 impl Progress {
-    fn complain(&mut self, dropped: u64, why: &str) {
-        if self.passes_until_complaint == 0 && (dropped > 0 || !why.is_empty()) {
-            self.passes_until_complaint = PASSES_A_COMPLAINT;
+    fn warn(&mut self, dropped: u64, why: &str) {
+        if self.passes_until_warning == 0 && (dropped > 0 || !why.is_empty()) {
+            self.passes_until_warning = PASSES_PER_WARNING;
             let message =
                 if dropped > 0 { "has refused spans, which are dropped" } else { "gives a warning" };
-            tracing::warn!(dropped, reason = shortened(why), "the collector {message}");
+            tracing::warn!(dropped, reason = truncated(why), "the collector {message}");
         }
     }
 }
 
-fn shortened(why: &str) -> &str {
+fn truncated(why: &str) -> &str {
     &why[..why.floor_char_boundary(MAX_REASON_BYTES)]
 }
 
 impl Exporter {
     pub(super) fn new(collector: Collector, engine: Engine, clock: Clock, metrics: &Metrics) -> Self {
         let (sent, dropped) = (metrics.spans_sent.clone(), metrics.spans_dropped.clone());
-        let delay =
-            variable("OTEL_BSP_SCHEDULE_DELAY").and_then(|it| it.parse().ok()).unwrap_or(DEFAULT_DELAY_MS);
-        let batch = variable("OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
-            .and_then(|it| it.parse().ok())
-            .unwrap_or(DEFAULT_BATCH);
-        Self {
-            collector,
-            engine,
-            clock,
-            sent,
-            dropped,
-            delay: Duration::from_millis(delay.clamp(10, 60_000)),
-            batch,
-        }
+        let delay = number("OTEL_BSP_SCHEDULE_DELAY").unwrap_or(DEFAULT_DELAY_MS);
+        let delay = Duration::from_millis(delay.clamp(10, 60_000));
+        let batch = number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").unwrap_or(DEFAULT_BATCH);
+        Self { collector, engine, clock, sent, dropped, delay, batch }
     }
 
     /// Never ends.
@@ -93,7 +83,7 @@ impl Exporter {
             let throttle = std::mem::take(&mut progress.throttle).min(LONGEST_THROTTLE);
             tokio::time::sleep(self.delay.max(throttle) + backoff.mul_f64(rand::random_range(0.5..1.0)))
                 .await;
-            progress.passes_until_complaint = progress.passes_until_complaint.saturating_sub(1);
+            progress.passes_until_warning = progress.passes_until_warning.saturating_sub(1);
             backoff = match errors.check(self.pass(&mut progress).await).await {
                 Some(()) => Duration::ZERO,
                 None => (backoff * 2).max(self.delay).min(LONGEST_BACKOFF),
@@ -108,7 +98,7 @@ impl Exporter {
     }
 
     async fn pass(&self, progress: &mut Progress) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let (own, mut earlier) = (self.engine.shards().own(), std::mem::take(&mut progress.resumptions));
+        let (own, mut earlier) = (self.engine.shards().own(), std::mem::take(&mut progress.resume_at));
         let mut outcome = Ok(());
         for shard in self.engine.shards_with_spans().await? {
             let age = if shard == own { Duration::ZERO } else { self.delay + ORPHANED_AFTER };
@@ -116,7 +106,7 @@ impl Exporter {
             unread.start = earlier.remove(&shard).unwrap_or(unread.start);
             while !unread.is_empty() {
                 if let Some(refusal) = self.send(self.engine.unsent(&mut unread).await?, progress).await? {
-                    progress.resumptions.extend((!unread.is_empty()).then_some((shard, unread.start)));
+                    progress.resume_at.extend((!unread.is_empty()).then_some((shard, unread.start)));
                     outcome = Err(refusal.into());
                     break;
                 }
@@ -157,12 +147,12 @@ impl Exporter {
                     let dropped = rejected.min(count);
                     self.sent.add(count - dropped, &[]);
                     self.dropped.add(dropped, &[]);
-                    progress.complain(dropped, &why);
+                    progress.warn(dropped, &why);
                     settled.extend(keys);
                 }
                 Answer::Later { after, why } => {
                     progress.throttle = progress.throttle.max(after);
-                    refusal.replace(Some(shortened(&why).replace(char::is_control, " ")));
+                    refusal.replace(Some(truncated(&why).replace(char::is_control, " ")));
                 }
             }
         }

@@ -14,11 +14,11 @@ use tokio::runtime::Handle;
 use crate::clock::Clock;
 
 /// How many groups, pools and workers have series of their own.
-const NAMED: usize = 500;
+const MAX_SERIES: usize = 500;
 /// One reading serves all the gauges of a collection.
-const FRESH: Duration = Duration::from_millis(250);
+const FRESH_FOR: Duration = Duration::from_millis(250);
 
-struct Survey {
+struct Reading {
     now: Now,
     queues: Vec<Queue>,
     pools: Vec<Pool>,
@@ -27,7 +27,7 @@ struct Survey {
 }
 
 type Series = Vec<(f64, Vec<KeyValue>)>;
-type Gauge = (&'static str, &'static str, &'static str, fn(&Survey) -> Series);
+type Gauge = (&'static str, &'static str, &'static str, fn(&Reading) -> Series);
 
 /// Each with its name, unit and description.
 const GAUGES: [Gauge; 12] = [
@@ -38,7 +38,7 @@ const GAUGES: [Gauge; 12] = [
     ("porpoise.pool.limit", "", "A pool's places", |all| all.by_pool(|it| it.limit.unwrap_or(0).into())),
     ("porpoise.pool.in_use", "", "A pool's places in use", |all| all.by_pool(|it| it.in_use.into())),
     ("porpoise.pool.waiting", "", "Tasks that wait for a place", |all| all.by_pool(|it| it.waiting as f64)),
-    ("porpoise.workers", "", "Workers that have a lease", Survey::worker_states),
+    ("porpoise.workers", "", "Workers that have a lease", Reading::worker_states),
     ("porpoise.worker.slots", "", "A worker's slots", |all| all.by_worker(|it| it.slots.into())),
     ("porpoise.worker.running", "", "A worker's slots in use", |all| all.by_worker(|it| it.running.into())),
     ("porpoise.worker.load", "", "A worker's load average", |all| all.by_worker(|it| it.load_average.into())),
@@ -51,12 +51,12 @@ const GAUGES: [Gauge; 12] = [
     }),
 ];
 
-impl Survey {
+impl Reading {
     async fn read(engine: &Engine, now: Now) -> Result<Self, Error> {
         let (queues, pools, workers, unsent_bytes) = tokio::try_join!(
-            engine.queues(None, NAMED),
-            engine.pools(None, NAMED),
-            engine.workers(None, 100 * NAMED, now),
+            engine.queues(None, MAX_SERIES),
+            engine.pools(None, MAX_SERIES),
+            engine.workers(None, 100 * MAX_SERIES, now),
             engine.unsent_bytes(),
         )?;
         Ok(Self { now, queues: queues.items, pools: pools.items, workers: workers.items, unsent_bytes })
@@ -65,12 +65,10 @@ impl Survey {
     /// A group that has workers and nothing queued reads 0.
     fn by_group(&self, value: impl Fn(&Queue) -> f64) -> Series {
         let idle = self.workers.iter().flat_map(|worker| &worker.groups).map(|group| (group, 0.0));
-        let mut groups = std::collections::BTreeMap::from_iter(idle.take(NAMED));
+        let mut groups = std::collections::BTreeMap::from_iter(idle.take(MAX_SERIES));
         groups.extend(self.queues.iter().map(|queue| (&queue.group, value(queue))));
-        groups
-            .into_iter()
-            .map(|(group, value)| (value, vec![KeyValue::new("group", group.clone())]))
-            .collect()
+        let label = |group: &String| vec![KeyValue::new("group", group.clone())];
+        groups.into_iter().map(|(group, value)| (value, label(group))).collect()
     }
 
     fn by_pool(&self, value: fn(&Pool) -> f64) -> Series {
@@ -79,12 +77,10 @@ impl Survey {
 
     fn by_worker(&self, value: fn(&Worker) -> f64) -> Series {
         let labels = |it: &Worker| {
-            vec![
-                KeyValue::new("cicd.worker.name", it.name.clone()),
-                KeyValue::new("cicd.worker.id", it.id.clone()),
-            ]
+            let name = KeyValue::new("cicd.worker.name", it.name.clone());
+            vec![name, KeyValue::new("cicd.worker.id", it.id.clone())]
         };
-        self.workers.iter().take(NAMED).map(|worker| (value(worker), labels(worker))).collect()
+        self.workers.iter().take(MAX_SERIES).map(|worker| (value(worker), labels(worker))).collect()
     }
 
     fn worker_states(&self) -> Series {
@@ -103,20 +99,20 @@ impl Survey {
 /// Collections must not run on the runtime's own threads, which these block.
 pub(super) fn register(meter: &Meter, engine: &Engine, clock: &Clock) {
     let (engine, clock, runtime) = (engine.clone(), clock.clone(), Handle::current());
-    let last = Mutex::new(None::<(Instant, Option<Arc<Survey>>)>);
-    let survey = Arc::new(move || {
+    let last = Mutex::new(None::<(Instant, Option<Arc<Reading>>)>);
+    let reading = Arc::new(move || {
         let mut last = last.lock();
-        if last.as_ref().is_none_or(|(at, _)| at.elapsed() > FRESH) {
+        if last.as_ref().is_none_or(|(at, _)| at.elapsed() > FRESH_FOR) {
             // While the store is away the gauges are absent, which is truer than old values.
-            let read = runtime.block_on(Survey::read(&engine, clock.now())).ok();
+            let read = runtime.block_on(Reading::read(&engine, clock.now())).ok();
             *last = Some((Instant::now(), read.map(Arc::new)));
         }
         last.as_ref()?.1.clone()
     });
     for (name, unit, about, read) in GAUGES {
-        let survey = survey.clone();
+        let reading = reading.clone();
         let gauge = meter.f64_observable_gauge(name).with_unit(unit).with_description(about);
-        let series = move || survey().map(|survey| read(&survey)).unwrap_or_default();
+        let series = move || reading().map(|reading| read(&reading)).unwrap_or_default();
         gauge
             .with_callback(move |it| series().iter().for_each(|(value, labels)| it.observe(*value, labels)))
             .build();

@@ -42,12 +42,7 @@ fn seconds(from: i64, to: i64) -> f64 {
 }
 
 impl Metrics {
-    pub(super) fn new(
-        engine: &Engine,
-        resource: Resource,
-        otlp: Option<MetricExporter>,
-        clock: &Clock,
-    ) -> Self {
+    pub fn new(engine: &Engine, resource: Resource, otlp: Option<MetricExporter>, clock: &Clock) -> Self {
         let prometheus = PrometheusExporter::builder().without_scope_info().build();
         let mut provider =
             SdkMeterProvider::builder().with_resource(resource).with_reader(prometheus.clone());
@@ -58,13 +53,10 @@ impl Metrics {
         let meter = provider.meter("porpoise");
         let counter = |name, about| meter.u64_counter(name).with_description(about).build();
         let histogram = |name, about, bounds: &[f64]| {
-            meter
-                .f64_histogram(name)
-                .with_unit("s")
-                .with_description(about)
-                .with_boundaries(bounds.into())
-                .build()
+            let histogram = meter.f64_histogram(name).with_unit("s").with_description(about);
+            histogram.with_boundaries(bounds.into()).build()
         };
+        let duration = |name, about| histogram(name, about, &LONG);
         let of_store = |name, about, read: fn(Stats) -> u64| {
             let store = engine.store().clone();
             let counter = meter.u64_observable_counter(name).with_description(about);
@@ -81,27 +73,14 @@ impl Metrics {
 
         let metrics = Self {
             runs: counter("porpoise.runs", "Runs that have ended"),
-            run_duration: histogram(
-                "cicd.pipeline.run.duration",
-                "From a run's first start to its end",
-                &LONG,
-            ),
+            run_duration: duration("cicd.pipeline.run.duration", "From a run's first start to its end"),
             tasks: counter("porpoise.tasks", "Tasks and items that have ended"),
-            attempt_duration: histogram(
-                "porpoise.attempt.duration",
-                "From an attempt's start to its end",
-                &LONG,
-            ),
-            queue_wait: histogram(
+            attempt_duration: duration("porpoise.attempt.duration", "From an attempt's start to its end"),
+            queue_wait: duration(
                 "porpoise.queue.wait",
                 "How long attempts that have ended waited for a worker",
-                &LONG,
             ),
-            schedule_delay: histogram(
-                "porpoise.schedule.delay",
-                "From a schedule's instant to its run",
-                &LONG,
-            ),
+            schedule_delay: duration("porpoise.schedule.delay", "From a schedule's instant to its run"),
             spans_sent: counter("porpoise.spans.sent", "Spans that the collector has taken"),
             spans_dropped: counter(
                 "porpoise.spans.dropped",
@@ -126,10 +105,8 @@ impl Metrics {
             }
             Event::RunStarted => {}
             Event::RunEnded => {
-                let labels = [
-                    KeyValue::new("cicd.pipeline.name", run.workflow.clone()),
-                    result("cicd.pipeline.result"),
-                ];
+                let workflow = KeyValue::new("cicd.pipeline.name", run.workflow.clone());
+                let labels = [workflow, result("cicd.pipeline.result")];
                 self.runs.add(1, &labels);
                 self.run_duration.record(seconds(run.created_at, run.ended_at()), &labels);
             }

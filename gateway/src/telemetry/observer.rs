@@ -52,20 +52,12 @@ impl Observer for Telemetry {
         let trace = spans::trace_id(trace);
         let parent = caller.map(|sampled| {
             let flags = TraceFlags::default().with_sampled(sampled);
-            Context::new().with_remote_span_context(SpanContext::new(
-                trace,
-                SpanId::from(1),
-                flags,
-                true,
-                Default::default(),
-            ))
+            let span = SpanContext::new(trace, SpanId::from(1), flags, true, Default::default());
+            Context::new().with_remote_span_context(span)
         });
-        let ask = |sampler: &dyn ShouldSample| {
-            sampler.should_sample(parent.as_ref(), trace, "RUN", &SpanKind::Server, &[], &[])
-        };
-        self.sampler
-            .as_deref()
-            .is_some_and(|sampler| ask(sampler).decision == SamplingDecision::RecordAndSample)
+        let Some(sampler) = &self.sampler else { return false };
+        let result = sampler.should_sample(parent.as_ref(), trace, "RUN", &SpanKind::Server, &[], &[]);
+        result.decision == SamplingDecision::RecordAndSample
     }
 
     fn observe(&self, notes: &[Note]) {

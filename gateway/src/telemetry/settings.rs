@@ -1,6 +1,6 @@
 //! Where the `OTEL_*` variables say that each signal goes, and how it gets there.
 
-use std::time::Duration;
+use std::{str::FromStr, time::Duration};
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry::KeyValue;
@@ -21,8 +21,12 @@ pub(crate) struct Otlp {
 }
 
 /// An empty variable counts as unset.
-pub(super) fn variable(name: &str) -> Option<String> {
+fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub(super) fn number<T: FromStr>(name: &str) -> Option<T> {
+    variable(name)?.parse().ok()
 }
 
 /// `TRACES` or `METRICS`.
@@ -36,14 +40,14 @@ impl Signal {
         names.into_iter().find_map(|name| variable(&name).map(|value| (name, value)))
     }
 
-    fn word(self, name: &str) -> Option<String> {
+    fn lowercase(self, name: &str) -> Option<String> {
         self.setting(name).map(|(_, value)| value.to_lowercase())
     }
 
     fn is_on(self) -> bool {
-        let word = |name: &str| variable(name).map(|value| value.to_lowercase());
-        word("OTEL_SDK_DISABLED").is_none_or(|it| it != "true")
-            && word(&format!("OTEL_{}_EXPORTER", self.0))
+        let lowercase = |name: &str| variable(name).map(|value| value.to_lowercase());
+        lowercase("OTEL_SDK_DISABLED").is_none_or(|it| it != "true")
+            && lowercase(&format!("OTEL_{}_EXPORTER", self.0))
                 .is_none_or(|names| names.split(',').any(|it| it.trim() == "otlp"))
     }
 
@@ -52,13 +56,11 @@ impl Signal {
         let Some((name, endpoint)) = self.setting("ENDPOINT").filter(|_| self.is_on()) else {
             return Ok(None);
         };
-        let timeout = self
-            .word("TIMEOUT")
-            .and_then(|it| it.parse().ok())
-            .map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+        let timeout = self.lowercase("TIMEOUT").and_then(|it| it.parse().ok());
+        let timeout = timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
         let scheme = endpoint.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
-        let is_insecure = self.word("INSECURE").is_some_and(|it| it == "true");
-        let transport = match (self.word("PROTOCOL").as_deref(), scheme.as_deref()) {
+        let is_insecure = self.lowercase("INSECURE").is_some_and(|it| it == "true");
+        let transport = match (self.lowercase("PROTOCOL").as_deref(), scheme.as_deref()) {
             (None | Some("http/protobuf"), Some(scheme @ ("http" | "https"))) => {
                 let url = match name.contains(self.0) {
                     true => endpoint,
@@ -72,8 +74,8 @@ impl Signal {
             }
             (Some("grpc"), _) => {
                 let scheme = scheme.as_deref().unwrap_or(if is_insecure { "http" } else { "https" });
-                let place = endpoint.split_once("://").map_or(&*endpoint, |(_, place)| place);
-                let endpoint = Endpoint::from_shared(format!("{scheme}://{place}"))
+                let address = endpoint.split_once("://").map_or(&*endpoint, |(_, address)| address);
+                let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
                     .map_err(|error| format!("{name}: {error}"))?;
                 let endpoint = if scheme == "https" { self.secure(endpoint)? } else { endpoint };
                 Transport::Grpc(endpoint.timeout(timeout).connect_timeout(timeout).connect_lazy())
@@ -138,7 +140,7 @@ impl Signal {
 impl Otlp {
     pub(crate) fn from_env() -> Result<Self, String> {
         let (resource, traces) = (resource(), Signal("TRACES"));
-        let compresses = traces.word("COMPRESSION").is_some_and(|it| it == "gzip");
+        let compresses = traces.lowercase("COMPRESSION").is_some_and(|it| it == "gzip");
         let spans = traces.transport()?.map(|it| Collector::new(it, traces.headers(), compresses, &resource));
         // The exporter reads the rest of its variables itself.
         let metrics = Signal("METRICS").transport()?.map(|transport| match transport {

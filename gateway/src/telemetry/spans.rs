@@ -35,12 +35,16 @@ fn time(micros: i64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_micros(micros.try_into().unwrap_or(0))
 }
 
-struct Family {
+fn sampled(trace: TraceId, span: u64, state: TraceState) -> SpanContext {
+    SpanContext::new(trace, span.into(), TraceFlags::SAMPLED, false, state)
+}
+
+struct SpanBuilder {
     trace: TraceId,
     state: TraceState,
 }
 
-impl Family {
+impl SpanBuilder {
     fn span(
         &self,
         (id, parent): (u64, u64),
@@ -49,13 +53,7 @@ impl Family {
         attributes: Vec<KeyValue>,
     ) -> SpanData {
         SpanData {
-            span_context: SpanContext::new(
-                self.trace,
-                id.into(),
-                TraceFlags::SAMPLED,
-                false,
-                self.state.clone(),
-            ),
+            span_context: sampled(self.trace, id, self.state.clone()),
             parent_span_id: parent.into(),
             parent_span_is_remote: false,
             span_kind: SpanKind::Internal,
@@ -75,17 +73,13 @@ impl Family {
 pub(super) fn add(spans: &mut Vec<SpanData>, engine: &Engine, mut ending: Ending) {
     let state =
         Some(&ending.trace_state).filter(|state| !state.is_empty()).and_then(|state| state.parse().ok());
-    let family = Family { trace: trace_id(&ending.trace), state: state.unwrap_or_default() };
+    let builder = SpanBuilder { trace: trace_id(&ending.trace), state: state.unwrap_or_default() };
     let Ending { span, parent, started_at, .. } = ending;
     if let Some(queued_at) = ending.queued_at {
         let group = KeyValue::new("porpoise.group", std::mem::take(&mut ending.group));
         let name = ["QUEUED ", &ending.name].concat();
-        spans.push(family.span(
-            (span.wrapping_add(QUEUE), parent),
-            name,
-            (queued_at, started_at),
-            vec![group],
-        ));
+        let ids = (span.wrapping_add(QUEUE), parent);
+        spans.push(builder.span(ids, name, (queued_at, started_at), vec![group]));
     }
     let worker = Some(Arc::<str>::from(&*ending.worker)).filter(|name| !name.is_empty());
     let worker = worker.map(|name| KeyValue::new("cicd.worker.name", name));
@@ -94,16 +88,16 @@ pub(super) fn add(spans: &mut Vec<SpanData>, engine: &Engine, mut ending: Ending
         let exit = ending.exit_code.map(|code| KeyValue::new("process.exit.code", i64::from(code)));
         let (name, attributes) =
             (["WORKER ", &ending.name].concat(), worker.iter().cloned().chain(exit).collect());
-        spans.push(family.span((id, span), name, (work.started_at, work.ended_at), attributes));
+        spans.push(builder.span((id, span), name, (work.started_at, work.ended_at), attributes));
         let calls = work.calls.into_iter().zip(FIRST_CALL..);
-        spans.extend(
-            calls.map(|(call, place)| client(&family, (span.wrapping_add(place), id), &ending.kind, call)),
-        );
+        spans.extend(calls.map(|(call, offset)| {
+            client_span(&builder, (span.wrapping_add(offset), id), &ending.kind, call)
+        }));
     }
-    spans.push(own(&family, engine, ending, worker));
+    spans.push(main_span(&builder, engine, ending, worker));
 }
 
-fn own(family: &Family, engine: &Engine, ending: Ending, worker: Option<KeyValue>) -> SpanData {
+fn main_span(builder: &SpanBuilder, engine: &Engine, ending: Ending, worker: Option<KeyValue>) -> SpanData {
     let (fate, run) = (ending.fate(), RunId(ending.run[..].try_into().unwrap_or_default()));
     let Ending { name, kind, number, is_run, reason, .. } = ending;
     let mut attributes = Vec::with_capacity(10);
@@ -140,29 +134,20 @@ fn own(family: &Family, engine: &Engine, ending: Ending, worker: Option<KeyValue
         attributes.push(KeyValue::new("porpoise.reason", reason));
     }
     let mut links = SpanLinks::default();
-    links.links.extend(ending.links.iter().map(|link| {
-        Link::with_context(SpanContext::new(
-            trace_id(&link.trace),
-            link.span.into(),
-            TraceFlags::SAMPLED,
-            false,
-            TraceState::NONE,
-        ))
-    }));
+    let contexts = ending.links.iter().map(|it| sampled(trace_id(&it.trace), it.span, TraceState::NONE));
+    links.links.extend(contexts.map(Link::with_context));
     SpanData {
         span_kind: if is_run { SpanKind::Server } else { SpanKind::Internal },
         status,
         links,
-        ..family.span((ending.span, ending.parent), title, (ending.started_at, ending.ended_at), attributes)
+        ..builder.span((ending.span, ending.parent), title, (ending.started_at, ending.ended_at), attributes)
     }
 }
 
 /// It has no path, query or statement, since any of those may hold a secret.
-fn client(family: &Family, ids: (u64, u64), task_type: &str, call: Call) -> SpanData {
-    let mut attributes = vec![KeyValue::new(
-        if task_type == "http" { "http.request.method" } else { "db.system.name" },
-        call.name.clone(),
-    )];
+fn client_span(builder: &SpanBuilder, ids: (u64, u64), task_type: &str, call: Call) -> SpanData {
+    let key = if task_type == "http" { "http.request.method" } else { "db.system.name" };
+    let mut attributes = vec![KeyValue::new(key, call.name.clone())];
     if let Ok(url) = Url::parse(&call.origin) {
         attributes.extend(url.host_str().map(|host| KeyValue::new("server.address", host.to_owned())));
         attributes
@@ -174,9 +159,6 @@ fn client(family: &Family, ids: (u64, u64), task_type: &str, call: Call) -> Span
     let error = error.or_else(|| call.failed.then(|| "_OTHER".into()));
     let status = if error.is_some() { Status::error("") } else { Status::Unset };
     attributes.extend(error.map(|error| KeyValue::new("error.type", error)));
-    SpanData {
-        span_kind: SpanKind::Client,
-        status,
-        ..family.span(ids, call.name, (call.started_at, call.ended_at), attributes)
-    }
+    let span = builder.span(ids, call.name, (call.started_at, call.ended_at), attributes);
+    SpanData { span_kind: SpanKind::Client, status, ..span }
 }

@@ -40,14 +40,11 @@ pub(crate) fn read(sender: Sender, sent: &HeaderMap, bytes: &[u8]) -> Result<Mes
     let media = media_type(sent);
     let mut headers = Map::new();
     for name in sent.keys().filter(|name| !HIDDEN.contains(&name.as_str())) {
-        let text =
-            Vec::from_iter(sent.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())))
-                .join(", ");
-        let text = if name.as_str().starts_with("ce-") {
-            percent_decode_str(&text).decode_utf8_lossy().into()
-        } else {
-            text
-        };
+        let values = sent.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let mut text = Vec::from_iter(values).join(", ");
+        if name.as_str().starts_with("ce-") {
+            text = percent_decode_str(&text).decode_utf8_lossy().into();
+        }
         headers.insert(name.to_string(), text.into());
     }
     let body = match media.as_str() {
@@ -85,12 +82,12 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(Into::into)
 }
 
-fn without_mark(bytes: &[u8]) -> &[u8] {
+fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 fn is_structure(bytes: &[u8]) -> bool {
-    matches!(without_mark(bytes).trim_ascii_start(), [b'[' | b'{', ..])
+    matches!(without_bom(bytes).trim_ascii_start(), [b'[' | b'{', ..])
 }
 
 /// The outer error is for JSON that is too large to try.
@@ -99,7 +96,7 @@ fn parse(bytes: &[u8]) -> Result<serde_json::Result<Value>, String> {
         let limit = format_size(MAX_PARSED_BYTES as u64);
         return Err(format!("its body has so many values that it would take over {limit} of memory"));
     }
-    Ok(serde_json::from_slice(without_mark(bytes)))
+    Ok(serde_json::from_slice(without_bom(bytes)))
 }
 
 /// JSON under any type, since `curl -d` calls it a form; else a form's fields; else text.

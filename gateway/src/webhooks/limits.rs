@@ -10,7 +10,7 @@ pub(crate) const MAX_BODY_BYTES: usize = 25 << 20;
 /// The memory that one body may take once it is parsed.
 pub(crate) const MAX_PARSED_BYTES: usize = 256 << 20;
 /// Verified ones. Forgeries are not counted, or they could shut the true sender out.
-pub(crate) const MAX_A_SECOND: u32 = 10_000;
+pub(crate) const MAX_PER_SECOND: u32 = 10_000;
 
 /// Only workflows that have had a webhook get an entry.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl RateLimits {
         self.with(workflow, |count| {
             count.verified =
                 if std::mem::replace(&mut count.second, second) == second { count.verified + 1 } else { 1 };
-            count.verified <= MAX_A_SECOND
+            count.verified <= MAX_PER_SECOND
         })
     }
 
@@ -57,9 +57,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_workflow_at_its_limits_leaves_room_for_another() {
+    fn one_workflow_at_its_limits_does_not_limit_another() {
         let limits = RateLimits::default();
-        assert!((0..MAX_A_SECOND).all(|_| limits.admit("a", 7)));
+        assert!((0..MAX_PER_SECOND).all(|_| limits.admit("a", 7)));
         assert_eq!([limits.admit("a", 7), limits.admit("b", 7), limits.admit("a", 8)], [false, true, true]);
     }
 }

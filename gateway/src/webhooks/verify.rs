@@ -14,19 +14,19 @@ const TOLERANCE_SECONDS: u64 = 300;
 /// What is left to check once the headers have passed.
 pub(crate) enum Proof {
     /// The sender has shown the secret itself.
-    Shown,
+    Token,
     /// One of `tags` must be the HMAC-SHA256 of `prefix` and the body, under one of `keys`.
     Signed { keys: Vec<Vec<u8>>, prefix: String, tags: Vec<Vec<u8>> },
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Refusal {
+pub(crate) enum VerifyError {
     /// What is wrong with the delivery, which its sender may be told.
     Forged(String),
     SecretNotBase64,
 }
 
-impl From<String> for Refusal {
+impl From<String> for VerifyError {
     fn from(why: String) -> Self {
         Self::Forged(why)
     }
@@ -39,7 +39,7 @@ pub(crate) fn headers(
     headers: &HeaderMap,
     query: &str,
     now_seconds: i64,
-) -> Result<Proof, Refusal> {
+) -> Result<Proof, VerifyError> {
     let secrets = || secret.lines().map(str::trim).filter(|line| !line.is_empty());
     let need = |name: &str| header(headers, name).ok_or_else(|| format!("it has no header {name}"));
     let fresh = |time: &str| match time.parse::<i64>().map(|time| time.abs_diff(now_seconds)) {
@@ -50,11 +50,10 @@ pub(crate) fn headers(
         Err(_) => Err("its timestamp is missing or not a number".to_owned()),
     };
     // Hashes are compared, so that the time taken says nothing about the secret.
-    let shown = |token: &str| match secrets()
-        .any(|secret| Digest::of(secret.as_bytes()) == Digest::of(token.as_bytes()))
-    {
-        true => Ok(Proof::Shown),
-        false => Err(Refusal::Forged("its token is wrong".into())),
+    let is_secret = |token: Digest| secrets().any(|secret| Digest::of(secret.as_bytes()) == token);
+    let shown = |token: &str| match is_secret(Digest::of(token.as_bytes())) {
+        true => Ok(Proof::Token),
+        false => Err(VerifyError::Forged("its token is wrong".into())),
     };
     let in_hex = |list: &str, label: &str, prefix: String| {
         let tags =
@@ -69,11 +68,10 @@ pub(crate) fn headers(
             let time = list.split(',').find_map(|part| part.trim().strip_prefix("t="));
             in_hex(list, "v1=", format!("{}.", fresh(time.unwrap_or_default())?))
         }
-        Sender::Slack => in_hex(
-            need("x-slack-signature")?,
-            "v0=",
-            format!("v0:{}:", fresh(need("x-slack-request-timestamp")?)?),
-        ),
+        Sender::Slack => {
+            let list = need("x-slack-signature")?;
+            in_hex(list, "v0=", format!("v0:{}:", fresh(need("x-slack-request-timestamp")?)?))
+        }
         // GitLab sends its plain token and its signature together if it has both.
         Sender::Gitlab if !(headers.contains_key("webhook-signature") && secrets().any(is_standard)) => {
             shown(need("x-gitlab-token")?)
@@ -87,7 +85,7 @@ pub(crate) fn headers(
                 .filter(|key| !key.is_empty())
                 .collect();
             if keys.is_empty() {
-                return Err(Refusal::SecretNotBase64);
+                return Err(VerifyError::SecretNotBase64);
             }
             let prefix = format!("{}.{}.", need("webhook-id")?, fresh(need("webhook-timestamp")?)?);
             Ok(Proof::Signed { keys, prefix, tags: tags.collect() })
@@ -112,10 +110,8 @@ impl Proof {
             let right = Digest::of(signing.sign().as_ref());
             tags.iter().any(|tag| Digest::of(tag) == right)
         };
-        keys.iter()
-            .any(matches)
-            .then_some(())
-            .ok_or_else(|| "its signature does not match its body and the secret".into())
+        let is_valid = keys.iter().any(matches);
+        is_valid.then_some(()).ok_or_else(|| "its signature does not match its body and the secret".into())
     }
 }
 
@@ -149,7 +145,7 @@ mod tests {
     ];
     const STANDARD: &str = "webhook-signature: v1,b2xk v1,RG5CcRqfIHb5Fetg9lKAJX/ye0SPsWjhQFyRPZhIJoI=\nwebhook-id: m1\nwebhook-timestamp: 1700000000";
 
-    fn verdict(sender: Sender, secret: &str, lines: &str, body: &str, now: i64) -> Result<(), String> {
+    fn verify(sender: Sender, secret: &str, lines: &str, body: &str, now: i64) -> Result<(), String> {
         let sent = lines
             .lines()
             .map(|line| line.split_once(": ").unwrap())
@@ -162,18 +158,18 @@ mod tests {
     #[test]
     fn a_senders_own_signature_passes_and_any_change_fails() {
         for (sender, secret, lines) in SIGNED {
-            assert_eq!(verdict(sender, secret, lines, BODY, TIME + 300), Ok(()), "{sender:?}");
-            assert_eq!(verdict(sender, &format!("whsec_b2xk\r\n{secret}\n"), lines, BODY, TIME), Ok(()));
-            assert!(verdict(sender, secret, lines, &format!("{BODY} "), TIME).is_err());
-            assert!(verdict(sender, "whsec_b2xk", lines, BODY, TIME).is_err());
-            assert!(verdict(sender, secret, "", BODY, TIME).unwrap_err().contains("no header"));
+            assert_eq!(verify(sender, secret, lines, BODY, TIME + 300), Ok(()), "{sender:?}");
+            assert_eq!(verify(sender, &format!("whsec_b2xk\r\n{secret}\n"), lines, BODY, TIME), Ok(()));
+            assert!(verify(sender, secret, lines, &format!("{BODY} "), TIME).is_err());
+            assert!(verify(sender, "whsec_b2xk", lines, BODY, TIME).is_err());
+            assert!(verify(sender, secret, "", BODY, TIME).unwrap_err().contains("no header"));
             // GitHub signs no time.
             for (lines, now) in [
                 (lines.into(), TIME + 301),
                 (lines.into(), TIME - 301),
                 (lines.replace("1700000000", "1700000001"), TIME),
             ] {
-                assert_eq!(verdict(sender, secret, &lines, BODY, now).is_ok(), sender == Sender::Github);
+                assert_eq!(verify(sender, secret, &lines, BODY, now).is_ok(), sender == Sender::Github);
             }
         }
     }
@@ -184,7 +180,7 @@ mod tests {
             [(Sender::Gitlab, "x-gitlab-token: "), (Sender::Token, "authorization: Bearer ")]
         {
             let passes =
-                |secret: &str, token: &str| verdict(sender, secret, &format!("{name}{token}"), "", 0).is_ok();
+                |secret: &str, token: &str| verify(sender, secret, &format!("{name}{token}"), "", 0).is_ok();
             assert!(passes("right", "right") && !passes("right", "righ") && !passes("\n ", ""));
         }
     }

@@ -1,4 +1,4 @@
-//! Clients that would have a gateway hold more than it has room for.
+//! Clients that would have a gateway hold more than its memory budget.
 
 use std::convert::Infallible;
 
@@ -45,7 +45,7 @@ impl Link {
 }
 
 #[tokio::test]
-async fn readers_that_stall_give_way_and_the_rest_of_their_connection_goes_on() {
+async fn readers_that_stall_are_evicted_and_the_rest_of_their_connection_goes_on() {
     let site = Site::new().await;
     let path = format!("/v1/blobs/{}", site.upload(&vec![7; 2 << 20]).await);
     site.apply(json!({"a": {"noop": {}}})).await;
@@ -69,11 +69,11 @@ async fn readers_that_stall_give_way_and_the_rest_of_their_connection_goes_on() 
 }
 
 #[tokio::test]
-async fn waits_past_the_room_are_refused_and_other_requests_are_not() {
+async fn waits_past_the_budget_are_refused_and_other_requests_are_not() {
     let site = Site::new().await;
     let workflow = json!({"name": "w", "params": {"list": []}, "tasks": {"a": {"noop": {}}}});
     assert_eq!(answer(site.call("PUT", "/v1/workflows/w").json(&workflow)).await.0, 201);
-    // Each takes megabytes once it is parsed, so a few dozen fill the room.
+    // Each takes megabytes once it is parsed, so a few dozen spend the budget.
     let body = json!({"params": {"list": vec![json!({}); 20_000]}}).to_string();
     let probe = format!("{}?wait=1ms", site.start().await);
     let mut waits = 0;
@@ -90,7 +90,7 @@ async fn waits_past_the_room_are_refused_and_other_requests_are_not() {
 }
 
 #[tokio::test]
-async fn a_strangers_message_is_refused_before_it_has_come() {
+async fn an_anonymous_message_is_refused_before_it_has_come() {
     let site = Site::new().await;
     let link = Link::new(&site).await;
     for (path, code) in [
@@ -161,7 +161,7 @@ async fn a_page_of_runs_with_large_params_is_shorter_and_loses_none() {
 }
 
 #[tokio::test]
-async fn a_stranger_is_not_told_what_is_wrong_with_the_store() {
+async fn an_anonymous_client_is_not_told_what_is_wrong_with_the_store() {
     let site = Site::new().await;
     site.memory.set_faults(Faults { down: true, ..Faults::default() });
     let calls = [("GET", "/v1/runs"), ("POST", "/hooks/w"), ("OPTIONS", "/hooks/w")];

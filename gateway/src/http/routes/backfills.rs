@@ -11,7 +11,7 @@ use porpoise_schema::{
 
 use crate::http::{
     extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::Problem,
+    problem::{Problem, Reply},
 };
 
 /// Starts runs of a workflow for instants in the past, a few at a time.
@@ -42,13 +42,13 @@ pub(super) async fn start(
 
 /// Lists backfills, newest first.
 #[utoipa::path(get, path = "/v1/backfills", operation_id = "list_backfills", params(Paging), responses((status = 200, body = Page<Backfill>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Backfill>>, Problem> {
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Backfill>> {
     Ok(Json(cx.engine.backfills(paging.cursor()?, paging.limit()?).await?))
 }
 
 /// Gets a backfill, with its progress.
 #[utoipa::path(get, path = "/v1/backfills/{id}", operation_id = "get_backfill", params(("id" = String, Path)), responses((status = 200, body = Backfill)))]
-pub(super) async fn get(cx: Cx, Path(id): Path<String>) -> Result<Json<Backfill>, Problem> {
+pub(super) async fn get(cx: Cx, Path(id): Path<String>) -> Reply<Backfill> {
     Ok(Json(cx.engine.backfill(parse(&id)?).await?))
 }
 

@@ -14,7 +14,10 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::{
-    http::{extract::Cx, problem::Problem},
+    http::{
+        extract::Cx,
+        problem::{Problem, Reply},
+    },
     upload::spool,
 };
 
@@ -44,7 +47,7 @@ pub(super) async fn backup(cx: Cx) -> Result<([(HeaderName, &'static str); 2], B
     request_body(content = Vec<u8>, content_type = "application/octet-stream"),
     responses((status = 200, body = Restored)),
 )]
-pub(super) async fn restore(cx: Cx, body: Body) -> Result<Json<Restored>, Problem> {
+pub(super) async fn restore(cx: Cx, body: Body) -> Reply<Restored> {
     // It is read twice.
     let (file, engine) = (spool(body.into_data_stream(), |_| Ok(())).await?, cx.engine.clone());
     // A task of its own, so that a client that goes away does not leave the store fenced.

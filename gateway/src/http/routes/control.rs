@@ -1,10 +1,12 @@
+//! What people do to a run and its tasks.
+
 use axum::{Json, body::Body, http::StatusCode};
-use porpoise_schema::api::{Action, Mark, Page, Retried, Retry, Run};
+use porpoise_schema::api::{Action, Mark, Page, Retried, Retry, Run, Task, Verdict};
 
 use super::{runs::after_waiting, tasks};
 use crate::http::{
-    extract::{self, Caller, Cx, Paging, Path, Query, Wait},
-    problem::Problem,
+    extract::{self, Caller, Cx, Paging, Path, Query, TaskPath, Wait},
+    problem::{Problem, Reply},
 };
 
 /// Cancels a run. Nothing more of it starts, and it ends once its running tasks have been stopped.
@@ -28,7 +30,7 @@ pub(super) async fn cancel(
     post, path = "/v1/runs/{id}/pause", operation_id = "pause_run", params(("id" = String, Path)),
     responses((status = 200, body = Run)),
 )]
-pub(super) async fn pause(cx: Cx, caller: Caller, Path(id): Path<String>) -> Result<Json<Run>, Problem> {
+pub(super) async fn pause(cx: Cx, caller: Caller, Path(id): Path<String>) -> Reply<Run> {
     set_paused(&cx, &caller, &id, true).await
 }
 
@@ -37,11 +39,11 @@ pub(super) async fn pause(cx: Cx, caller: Caller, Path(id): Path<String>) -> Res
     post, path = "/v1/runs/{id}/resume", operation_id = "resume_run", params(("id" = String, Path)),
     responses((status = 200, body = Run)),
 )]
-pub(super) async fn resume(cx: Cx, caller: Caller, Path(id): Path<String>) -> Result<Json<Run>, Problem> {
+pub(super) async fn resume(cx: Cx, caller: Caller, Path(id): Path<String>) -> Reply<Run> {
     set_paused(&cx, &caller, &id, false).await
 }
 
-async fn set_paused(cx: &Cx, caller: &Caller, id: &str, paused: bool) -> Result<Json<Run>, Problem> {
+async fn set_paused(cx: &Cx, caller: &Caller, id: &str, paused: bool) -> Reply<Run> {
     let id = cx.engine.find_run(id).await?;
     cx.engine.set_paused(id, paused, &caller.name, cx.clock.now()).await?;
     Ok(Json(cx.engine.run(id).await?))
@@ -58,7 +60,7 @@ pub(super) async fn retry(
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
     body: Body,
-) -> Result<Json<Retried>, Problem> {
+) -> Reply<Retried> {
     let (id, wait, request) =
         (cx.engine.find_run(&id).await?, wait.admit().await?, extract::json(body).await?);
     let again = cx.engine.retry(id, &request, &caller.name, cx.clock.now()).await?;
@@ -67,21 +69,41 @@ pub(super) async fn retry(
 
 /// Marks a task as succeeded: one that waits, or one that failed or was cancelled in a run that has ended.
 #[utoipa::path(
-    post, path = "/v1/runs/{id}/tasks/{name}/mark", operation_id = "mark_task",
-    params(("id" = String, Path), ("name" = String, Path)), request_body = Option<Mark>,
-    responses((status = 200, body = Retried)),
+    post, path = "/v1/runs/{id}/tasks/{name}/mark", operation_id = "mark_task", params(TaskPath),
+    request_body = Option<Mark>, responses((status = 200, body = Retried)),
 )]
-pub(super) async fn mark(
-    cx: Cx,
-    caller: Caller,
-    Path(path): Path<(String, String)>,
-    body: Body,
-) -> Result<Json<Retried>, Problem> {
+pub(super) async fn mark(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, body: Body) -> Reply<Retried> {
     let request: Mark = extract::json(body).await?;
     extract::check_comment(&request.comment)?;
-    let (id, task) = tasks::find(&cx, &path).await?;
+    let (id, task) = path.find(&cx).await?;
     let again = cx.engine.mark(id, task, &request, &caller.name, cx.clock.now()).await?;
     Ok(Json(Retried { run: cx.engine.run(id).await?, again }))
+}
+
+/// Lets a task that waits for approval succeed.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/tasks/{name}/approve", operation_id = "approve_task", params(TaskPath),
+    request_body = Option<Verdict>, responses((status = 200, body = Task)),
+)]
+pub(super) async fn approve(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, body: Body) -> Reply<Task> {
+    decide(&cx, &caller, &path, true, body).await
+}
+
+/// Fails a task that waits for approval. It is not retried.
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/tasks/{name}/reject", operation_id = "reject_task", params(TaskPath),
+    request_body = Option<Verdict>, responses((status = 200, body = Task)),
+)]
+pub(super) async fn reject(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, body: Body) -> Reply<Task> {
+    decide(&cx, &caller, &path, false, body).await
+}
+
+async fn decide(cx: &Cx, caller: &Caller, path: &TaskPath, approved: bool, body: Body) -> Reply<Task> {
+    let Verdict { comment } = extract::json(body).await?;
+    extract::check_comment(&comment)?;
+    let (run, task) = path.find(cx).await?;
+    cx.engine.judge(run, task, approved, &caller.name, &comment, cx.clock.now()).await?;
+    Ok(Json(tasks::read(cx, run, task).await?))
 }
 
 /// Lists what people have done to a run, oldest first.
@@ -93,10 +115,7 @@ pub(super) async fn actions(
     cx: Cx,
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Action>>, Problem> {
-    Ok(Json(
-        cx.engine
-            .actions(cx.engine.find_run(&id).await?, paging.cursor()?.unwrap_or(0), paging.limit()?)
-            .await?,
-    ))
+) -> Reply<Page<Action>> {
+    let id = cx.engine.find_run(&id).await?;
+    Ok(Json(cx.engine.actions(id, paging.cursor()?.unwrap_or(0), paging.limit()?).await?))
 }

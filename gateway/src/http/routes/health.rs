@@ -10,7 +10,7 @@ use porpoise_schema::{
 
 use crate::http::{
     extract::{Cx, Paging, Query},
-    problem::Problem,
+    problem::{Problem, Reply},
 };
 
 /// Says that the process is up.
@@ -42,7 +42,7 @@ pub(super) async fn metrics(
 
 /// Lists the workers whose leases have not ended.
 #[utoipa::path(get, path = "/v1/workers", operation_id = "list_workers", params(Paging), responses((status = 200, body = Page<Worker>)))]
-pub(super) async fn workers(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Worker>>, Problem> {
+pub(super) async fn workers(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Worker>> {
     Ok(Json(cx.engine.workers(paging.cursor()?, paging.limit()?, cx.clock.now()).await?))
 }
 

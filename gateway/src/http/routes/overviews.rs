@@ -7,11 +7,11 @@ use utoipa::IntoParams;
 
 use crate::http::{
     extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::Problem,
+    problem::Reply,
 };
 
 /// Each costs a dozen reads.
-const MOST_OVERVIEWS: usize = 50;
+const MAX_OVERVIEWS: usize = 50;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -33,10 +33,10 @@ pub(super) async fn me(caller: Caller) -> Json<Me> {
 
 /// Lists workflows by name, each with its next instant and its recent runs.
 #[utoipa::path(get, path = "/v1/overview", operation_id = "list_overviews", params(Search), responses((status = 200, body = Page<Overview>)))]
-pub(super) async fn list(cx: Cx, Query(query): Query<Search>) -> Result<Json<Page<Overview>>, Problem> {
+pub(super) async fn list(cx: Cx, Query(query): Query<Search>) -> Reply<Page<Overview>> {
     let (search, paging) =
         (query.search.unwrap_or_default(), Paging { limit: query.limit, cursor: query.cursor });
-    Ok(Json(cx.engine.overviews(search.trim(), paging.cursor()?, paging.limit()?.min(MOST_OVERVIEWS)).await?))
+    Ok(Json(cx.engine.overviews(search.trim(), paging.cursor()?, paging.limit()?.min(MAX_OVERVIEWS)).await?))
 }
 
 /// Gets a workflow with its next instant and its recent runs.
@@ -44,24 +44,24 @@ pub(super) async fn list(cx: Cx, Query(query): Query<Search>) -> Result<Json<Pag
     get, path = "/v1/workflows/{name}/overview", operation_id = "get_overview", params(("name" = String, Path)),
     responses((status = 200, body = Overview)),
 )]
-pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Result<Json<Overview>, Problem> {
+pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Reply<Overview> {
     Ok(Json(cx.engine.overview(&extract::name("workflow", &name)?).await?))
 }
 
 /// Gets the names of a run's tasks, and what each needs.
 #[utoipa::path(get, path = "/v1/runs/{id}/graph", operation_id = "get_graph", params(("id" = String, Path)), responses((status = 200, body = Graph)))]
-pub(super) async fn graph(cx: Cx, Path(id): Path<String>) -> Result<Json<Graph>, Problem> {
+pub(super) async fn graph(cx: Cx, Path(id): Path<String>) -> Reply<Graph> {
     Ok(Json(cx.engine.graph(cx.engine.find_run(&id).await?).await?))
 }
 
 /// Lists the groups for which tasks are queued, by name.
 #[utoipa::path(get, path = "/v1/queues", operation_id = "list_queues", params(Paging), responses((status = 200, body = Page<Queue>)))]
-pub(super) async fn queues(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Queue>>, Problem> {
-    Ok(Json(cx.engine.queues(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+pub(super) async fn queues(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Queue>> {
+    Ok(Json(cx.engine.queues(paging.after()?, paging.limit()?).await?))
 }
 
 /// Lists the tasks that wait for approval, those of the oldest runs first.
 #[utoipa::path(get, path = "/v1/approvals", operation_id = "list_approvals", params(Paging), responses((status = 200, body = Page<Approval>)))]
-pub(super) async fn approvals(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Approval>>, Problem> {
+pub(super) async fn approvals(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Approval>> {
     Ok(Json(cx.engine.approvals(paging.cursor()?, paging.limit()?).await?))
 }

@@ -3,7 +3,7 @@ use porpoise_schema::api::{NewPool, Page, Pool};
 
 use crate::http::{
     extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::Problem,
+    problem::{Problem, Reply},
 };
 
 /// Makes or resizes a pool. Tasks that have a place keep it.
@@ -11,12 +11,7 @@ use crate::http::{
     put, path = "/v1/pools/{name}", operation_id = "set_pool", params(("name" = String, Path)),
     request_body = NewPool, responses((status = 200, body = Pool)),
 )]
-pub(super) async fn put(
-    cx: Cx,
-    caller: Caller,
-    Path(name): Path<String>,
-    body: Body,
-) -> Result<Json<Pool>, Problem> {
+pub(super) async fn put(cx: Cx, caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Pool> {
     let (name, NewPool { limit }) = (extract::name("pool", &name)?, extract::json(body).await?);
     cx.engine.set_pool(&name, limit, &caller.name, cx.clock.now()).await?;
     Ok(Json(cx.engine.pool(&name).await?))
@@ -24,14 +19,14 @@ pub(super) async fn put(
 
 /// Gets a pool.
 #[utoipa::path(get, path = "/v1/pools/{name}", operation_id = "get_pool", params(("name" = String, Path)), responses((status = 200, body = Pool)))]
-pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Result<Json<Pool>, Problem> {
+pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Reply<Pool> {
     Ok(Json(cx.engine.pool(&extract::name("pool", &name)?).await?))
 }
 
 /// Lists the pools by name, with those that tasks wait for and nobody has made.
 #[utoipa::path(get, path = "/v1/pools", operation_id = "list_pools", params(Paging), responses((status = 200, body = Page<Pool>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Pool>>, Problem> {
-    Ok(Json(cx.engine.pools(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Pool>> {
+    Ok(Json(cx.engine.pools(paging.after()?, paging.limit()?).await?))
 }
 
 /// Deletes a pool that no task holds or waits for.

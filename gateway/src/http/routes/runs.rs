@@ -19,13 +19,13 @@ use crate::{
     context::Context,
     http::{
         extract::{self, Caller, Cx, Paging, Path, Query, Wait},
-        problem::Problem,
+        problem::{Problem, Reply},
     },
     memory, starts,
     telemetry::caller_trace,
 };
 
-const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
+const MAX_KEY_BYTES: usize = 255;
 const BODY_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize, IntoParams)]
@@ -72,7 +72,7 @@ pub(super) async fn start(
     drop(admitted);
     let status = if end.is_some() { StatusCode::CREATED } else { StatusCode::OK };
     if let Some(wait) = wait
-        && let Ok(_room) = memory::reserve(footprint::of(&run.params)).await
+        && let Ok(_reserved) = memory::reserve(footprint::of(&run.params)).await
     {
         let id = cx.engine.find_run(&run.id).await?;
         let waited = match end {
@@ -81,7 +81,7 @@ pub(super) async fn start(
             }
             None => Box::pin(after_waiting(&cx, &caller, id, Some(wait))).await,
         };
-        // The run exists, so trouble while waiting must not hide its id from the client.
+        // The run exists, so an error while waiting must not hide its id from the client.
         run = waited.unwrap_or(run);
     }
     Ok((status, [(header::LOCATION, format!("/v1/runs/{}", run.id))], Json(run)))
@@ -89,12 +89,9 @@ pub(super) async fn start(
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
     let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
-    match std::str::from_utf8(value.as_bytes()) {
-        Ok(key) if (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()) => Ok(Some(key)),
-        _ => Err(Problem::invalid(format!(
-            "Idempotency-Key is text of 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes"
-        ))),
-    }
+    let key = str::from_utf8(value.as_bytes()).ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
+    let invalid = || Problem::invalid(format!("Idempotency-Key is text of 1 to {MAX_KEY_BYTES} bytes"));
+    key.map(Some).ok_or_else(invalid)
 }
 
 pub(super) async fn after_waiting(
@@ -133,13 +130,13 @@ pub(super) async fn get(
     caller: Caller,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
-) -> Result<Json<Run>, Problem> {
+) -> Reply<Run> {
     Ok(Json(after_waiting(&cx, &caller, cx.engine.find_run(&id).await?, wait.admit().await?).await?))
 }
 
 /// Lists runs, newest first.
 #[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Filter), responses((status = 200, body = Page<Run>)))]
-pub(super) async fn list(cx: Cx, Query(filter): Query<Filter>) -> Result<Json<Page<Run>>, Problem> {
+pub(super) async fn list(cx: Cx, Query(filter): Query<Filter>) -> Reply<Page<Run>> {
     let paging = Paging { limit: filter.limit, cursor: filter.cursor };
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let workflow = given(filter.workflow).map(|name| extract::name("workflow", &name)).transpose()?;

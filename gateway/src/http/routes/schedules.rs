@@ -5,7 +5,7 @@ use utoipa::IntoParams;
 
 use crate::http::{
     extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::Problem,
+    problem::{Problem, Reply},
 };
 
 const SHOWN: usize = 5;
@@ -20,8 +20,8 @@ pub(super) struct Preview {
 
 /// Lists the schedules, by their workflows' names, each with its next instant.
 #[utoipa::path(get, path = "/v1/schedules", operation_id = "list_schedules", params(Paging), responses((status = 200, body = Page<Schedule>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Schedule>>, Problem> {
-    Ok(Json(cx.engine.schedules(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Schedule>> {
+    Ok(Json(cx.engine.schedules(paging.after()?, paging.limit()?).await?))
 }
 
 /// Gets a workflow's schedule, with its next instants and those that it skipped.
@@ -29,11 +29,7 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Pa
     get, path = "/v1/workflows/{name}/schedule", operation_id = "get_schedule", params(("name" = String, Path), Preview),
     responses((status = 200, body = Schedule)),
 )]
-pub(super) async fn get(
-    cx: Cx,
-    Path(name): Path<String>,
-    Query(preview): Query<Preview>,
-) -> Result<Json<Schedule>, Problem> {
+pub(super) async fn get(cx: Cx, Path(name): Path<String>, Query(preview): Query<Preview>) -> Reply<Schedule> {
     let count = Some(preview.count.unwrap_or(SHOWN)).filter(|&count| count <= MAX_PAGE);
     let count = count.ok_or_else(|| Problem::invalid(format!("count is at most {MAX_PAGE}")))?;
     Ok(Json(cx.engine.schedule(&extract::name("workflow", &name)?, count).await?))
@@ -44,7 +40,7 @@ pub(super) async fn get(
     post, path = "/v1/workflows/{name}/schedule/on", operation_id = "enable_schedule", params(("name" = String, Path)),
     responses((status = 200, body = Schedule)),
 )]
-pub(super) async fn on(cx: Cx, caller: Caller, Path(name): Path<String>) -> Result<Json<Schedule>, Problem> {
+pub(super) async fn on(cx: Cx, caller: Caller, Path(name): Path<String>) -> Reply<Schedule> {
     switch(&cx, &caller, &name, true).await
 }
 
@@ -53,11 +49,11 @@ pub(super) async fn on(cx: Cx, caller: Caller, Path(name): Path<String>) -> Resu
     post, path = "/v1/workflows/{name}/schedule/off", operation_id = "disable_schedule", params(("name" = String, Path)),
     responses((status = 200, body = Schedule)),
 )]
-pub(super) async fn off(cx: Cx, caller: Caller, Path(name): Path<String>) -> Result<Json<Schedule>, Problem> {
+pub(super) async fn off(cx: Cx, caller: Caller, Path(name): Path<String>) -> Reply<Schedule> {
     switch(&cx, &caller, &name, false).await
 }
 
-async fn switch(cx: &Cx, caller: &Caller, name: &str, enabled: bool) -> Result<Json<Schedule>, Problem> {
+async fn switch(cx: &Cx, caller: &Caller, name: &str, enabled: bool) -> Reply<Schedule> {
     let name = extract::name("workflow", name)?;
     cx.engine.switch_schedule(&name, enabled, &caller.name, cx.clock.now()).await?;
     Ok(Json(cx.engine.schedule(&name, SHOWN).await?))

@@ -1,5 +1,4 @@
-use axum::http::StatusCode;
-use axum::{Json, body::Body};
+use axum::{Json, body::Body, http::StatusCode};
 use porpoise_schema::{
     api::{MAX_SECRET_BYTES, NewSecret, Page, Rekeyed, Secret},
     units::format_size,
@@ -7,7 +6,7 @@ use porpoise_schema::{
 
 use crate::http::{
     extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::Problem,
+    problem::{Problem, Reply},
 };
 
 /// Stores a secret, or replaces it for every attempt that starts afterwards.
@@ -15,12 +14,7 @@ use crate::http::{
     put, path = "/v1/secrets/{name}", operation_id = "put_secret", params(("name" = String, Path)),
     request_body = NewSecret, responses((status = 200, body = Secret)),
 )]
-pub(super) async fn put(
-    cx: Cx,
-    caller: Caller,
-    Path(name): Path<String>,
-    body: Body,
-) -> Result<Json<Secret>, Problem> {
+pub(super) async fn put(cx: Cx, caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Secret> {
     let name = extract::name("secret", &name)?;
     // Read in two steps, since an error about a type quotes the value.
     let NewSecret { value } = serde_json::from_value(extract::json(body).await?)
@@ -34,8 +28,8 @@ pub(super) async fn put(
 
 /// Lists the secrets by name, without their values.
 #[utoipa::path(get, path = "/v1/secrets", operation_id = "list_secrets", params(Paging), responses((status = 200, body = Page<Secret>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Secret>>, Problem> {
-    Ok(Json(cx.engine.secrets(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Secret>> {
+    Ok(Json(cx.engine.secrets(paging.after()?, paging.limit()?).await?))
 }
 
 /// Deletes a secret.
@@ -50,6 +44,6 @@ pub(super) async fn delete(cx: Cx, Path(name): Path<String>) -> Result<StatusCod
 
 /// Encrypts every secret with this gateway's first key.
 #[utoipa::path(post, path = "/v1/rekey", operation_id = "rekey", responses((status = 200, body = Rekeyed)))]
-pub(super) async fn rekey(cx: Cx) -> Result<Json<Rekeyed>, Problem> {
+pub(super) async fn rekey(cx: Cx) -> Reply<Rekeyed> {
     Ok(Json(cx.engine.rekey().await?))
 }

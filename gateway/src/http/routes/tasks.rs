@@ -18,8 +18,8 @@ use crate::{
     context::Context,
     error,
     http::{
-        extract::{Cx, Paging, Path, Query},
-        problem::Problem,
+        extract::{Cx, Paging, Path, Query, TaskPath},
+        problem::{Problem, Reply},
     },
     memory::{self, Reservation},
 };
@@ -42,18 +42,9 @@ pub(super) struct LogQuery {
     get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Paging),
     responses((status = 200, body = Page<Task>)),
 )]
-pub(super) async fn list(
-    cx: Cx,
-    Path(id): Path<String>,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<Task>>, Problem> {
+pub(super) async fn list(cx: Cx, Path(id): Path<String>, Query(paging): Query<Paging>) -> Reply<Page<Task>> {
     let first = paging.cursor()?.unwrap_or(0);
     Ok(Json(cx.engine.tasks(cx.engine.find_run(&id).await?, first, paging.limit()?, cx.clock.now()).await?))
-}
-
-pub(super) async fn find(cx: &Context, (id, name): &(String, String)) -> Result<(RunId, u32), Problem> {
-    let run = cx.engine.find_run(id).await?;
-    Ok((run, cx.engine.find_task(run, name).await?))
 }
 
 pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Problem> {
@@ -64,24 +55,24 @@ pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Pr
 /// Gets a task.
 #[utoipa::path(
     get, path = "/v1/runs/{id}/tasks/{name}", operation_id = "get_task",
-    params(("id" = String, Path), ("name" = String, Path)), responses((status = 200, body = Task)),
+    params(TaskPath), responses((status = 200, body = Task)),
 )]
-pub(super) async fn get(cx: Cx, Path(path): Path<(String, String)>) -> Result<Json<Task>, Problem> {
-    let (run, task) = find(&cx, &path).await?;
+pub(super) async fn get(cx: Cx, Path(path): Path<TaskPath>) -> Reply<Task> {
+    let (run, task) = path.find(&cx).await?;
     Ok(Json(read(&cx, run, task).await?))
 }
 
 /// Lists a task's attempts that have ended, oldest first.
 #[utoipa::path(
     get, path = "/v1/runs/{id}/tasks/{name}/attempts", operation_id = "list_attempts",
-    params(("id" = String, Path), ("name" = String, Path), Paging), responses((status = 200, body = Page<Attempt>)),
+    params(TaskPath, Paging), responses((status = 200, body = Page<Attempt>)),
 )]
 pub(super) async fn attempts(
     cx: Cx,
-    Path(path): Path<(String, String)>,
+    Path(path): Path<TaskPath>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Attempt>>, Problem> {
-    let (run, task) = find(&cx, &path).await?;
+) -> Reply<Page<Attempt>> {
+    let (run, task) = path.find(&cx).await?;
     let first = AttemptId { run, task, number: paging.cursor()?.unwrap_or(1) };
     Ok(Json(cx.engine.attempts(first, paging.limit()?).await?))
 }
@@ -89,40 +80,36 @@ pub(super) async fn attempts(
 /// Lists a task's artifacts by path, all on one page. `GET /v1/blobs/{sha256}` downloads one.
 #[utoipa::path(
     get, path = "/v1/runs/{id}/tasks/{name}/artifacts", operation_id = "list_artifacts",
-    params(("id" = String, Path), ("name" = String, Path)), responses((status = 200, body = Page<File>)),
+    params(TaskPath), responses((status = 200, body = Page<File>)),
 )]
-pub(super) async fn artifacts(
-    cx: Cx,
-    Path(path): Path<(String, String)>,
-) -> Result<Json<Page<File>>, Problem> {
-    let (run, task) = find(&cx, &path).await?;
+pub(super) async fn artifacts(cx: Cx, Path(path): Path<TaskPath>) -> Reply<Page<File>> {
+    let (run, task) = path.find(&cx).await?;
     Ok(Json(Page { items: cx.engine.artifacts(run, task).await?, next: None }))
 }
 
 /// Streams what an attempt printed.
 #[utoipa::path(
-    get, path = "/v1/runs/{id}/tasks/{name}/logs", operation_id = "get_logs",
-    params(("id" = String, Path), ("name" = String, Path), LogQuery),
+    get, path = "/v1/runs/{id}/tasks/{name}/logs", operation_id = "get_logs", params(TaskPath, LogQuery),
     responses((status = 200, body = String, content_type = "text/plain")),
 )]
 pub(super) async fn logs(
     cx: Cx,
-    Path(path): Path<(String, String)>,
+    Path(path): Path<TaskPath>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, Problem> {
-    let (run, task) = find(&cx, &path).await?;
-    let latest = read(&cx, run, task).await?.attempt;
+    let (run, task) = path.find(&cx).await?;
+    let (latest, name) = (read(&cx, run, task).await?.attempt, &path.name);
     let number = match query.attempt {
         None => latest.max(1),
         Some(number) if (1..=latest).contains(&number) => number,
-        Some(number) => return Err(Problem::not_found(format!("task {:?} has no attempt {number}", path.1))),
+        Some(number) => return Err(Problem::not_found(format!("task {name:?} has no attempt {number}"))),
     };
     let follow = query.follow.unwrap_or(false);
     if follow {
         memory::admit_wait().await?;
     }
     let reader = LogReader {
-        first_room: Some(memory::reserve(READ_BYTES).await?),
+        first_reservation: Some(memory::reserve(READ_BYTES).await?),
         cx: cx.0,
         attempt: AttemptId { run, task, number },
         offset: 0,
@@ -136,8 +123,8 @@ pub(super) async fn logs(
 }
 
 struct LogReader {
-    /// Taken before the answer begins, while that can still be a refusal.
-    first_room: Option<Reservation>,
+    /// Taken before the response begins, while that can still be a refusal.
+    first_reservation: Option<Reservation>,
     cx: Arc<Context>,
     attempt: AttemptId,
     offset: u64,
@@ -150,12 +137,12 @@ impl LogReader {
     /// An error breaks the connection, so that a cut log cannot pass for a whole one.
     async fn next(mut self) -> Result<Option<(Vec<u8>, Self)>, Error> {
         loop {
-            let room = match self.first_room.take() {
-                Some(room) => room,
+            let reserved = match self.first_reservation.take() {
+                Some(reserved) => reserved,
                 None => memory::reserve_midway(READ_BYTES).await?,
             };
             let read = self.cx.engine.read_log(self.attempt, self.offset).await?;
-            drop(room);
+            drop(reserved);
             self.offset = read.offset;
             if !read.data.is_empty() {
                 return Ok(Some((read.data, self)));

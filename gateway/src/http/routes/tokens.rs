@@ -10,7 +10,7 @@ use crate::{
     auth::new_secret,
     http::{
         extract::{self, Cx, Paging, Path, Query},
-        problem::Problem,
+        problem::{Problem, Reply},
     },
 };
 
@@ -35,8 +35,8 @@ pub(super) async fn create(cx: Cx, body: Body) -> Result<(StatusCode, Json<Token
 
 /// Lists the stored tokens, by name.
 #[utoipa::path(get, path = "/v1/tokens", operation_id = "list_tokens", params(Paging), responses((status = 200, body = Page<Token>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Token>>, Problem> {
-    Ok(Json(cx.engine.tokens(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Token>> {
+    Ok(Json(cx.engine.tokens(paging.after()?, paging.limit()?).await?))
 }
 
 /// Revokes a token. What it has under way is cut off, a worker's stream included.

@@ -1,6 +1,6 @@
 //! The one route that needs no token, since each workflow's `webhook` says how its sender is known.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::{
     Json,
@@ -22,18 +22,19 @@ use crate::{
     context::Context,
     http::{
         extract::{self, Cx, Paging, Path, Query},
-        problem::Problem,
+        problem::{Problem, Reply},
     },
     memory, starts,
+    telemetry::caller_trace,
     webhooks::{
-        MAX_A_SECOND, MAX_BODY_BYTES, event,
-        verify::{self, Refusal},
+        MAX_BODY_BYTES, MAX_PER_SECOND, event,
+        verify::{self, VerifyError},
     },
 };
 
 /// No sender waits longer for an answer.
 const BODY_WITHIN: Duration = Duration::from_secs(30);
-/// A larger body takes long to hash and many times its size to parse, so such bodies take turns.
+/// A larger body takes long to hash and many times its size to parse, so such bodies go one at a time.
 const SMALL_BYTES: usize = 256 << 10;
 static LARGE: Semaphore = Semaphore::const_new(1);
 const BODY: &str = "its body";
@@ -72,15 +73,21 @@ pub(super) async fn deliver(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    answer(cx, name, uri, headers, body).await.map_err(Problem::for_stranger)
+    respond(&cx, &name, &uri, headers, body).await.map_err(Problem::for_anonymous)
 }
 
-async fn answer(cx: Cx, name: String, uri: Uri, headers: HeaderMap, body: Body) -> Result<Response, Problem> {
-    let (hook, now) = (cx.engine.hook(&extract::name("workflow", &name)?).await?, cx.clock.now());
+async fn respond(
+    cx: &Cx,
+    name: &str,
+    uri: &Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    let (hook, now) = (cx.engine.hook(&extract::name("workflow", name)?).await?, cx.clock.now());
     let receipt = Receipt { id: cx.random.run_id(now.wall), now, sender_id: None, event: None };
     let mut arrival = Arrival { receipt, wants_empty_answer: false };
-    let outcome = receive(&cx, &hook, &mut arrival, uri.query().unwrap_or_default(), headers, body).await;
-    let noted = match &outcome {
+    let outcome = receive(cx, &hook, &mut arrival, uri.query().unwrap_or_default(), headers, body).await;
+    let recorded = match &outcome {
         Ok(Outcome::Started(_)) => None,
         // Anyone can send one, so it is not recorded.
         Ok(Outcome::SslCheck) => return Ok(().into_response()),
@@ -96,12 +103,12 @@ async fn answer(cx: Cx, name: String, uri: Uri, headers: HeaderMap, body: Body) 
             may.then(|| ("refused", Some(problem.detail.clone()), None))
         }
     };
-    if noted.is_some() || outcome.is_ok() {
-        trim(&cx, hook.workflow());
+    if recorded.is_some() || outcome.is_ok() {
+        trim(cx, hook.workflow());
     }
-    if let Some((word, reason, run)) = noted {
+    if let Some((result, reason, run)) = recorded {
         // The sender's answer does not depend on the record.
-        let _ = cx.engine.note_delivery(&hook, &arrival.receipt, word, reason, run).await;
+        let _ = cx.engine.note_delivery(&hook, &arrival.receipt, result, reason, run).await;
     }
     Ok(match outcome? {
         Outcome::SslCheck => ().into_response(),
@@ -116,7 +123,7 @@ async fn answer(cx: Cx, name: String, uri: Uri, headers: HeaderMap, body: Body) 
 }
 
 /// One that fails leaves the work to the next.
-fn trim(cx: &Arc<Context>, workflow: &str) {
+fn trim(cx: &Context, workflow: &str) {
     if cx.webhook_limits.is_trim_due(workflow) {
         let (engine, workflow) = (cx.engine.clone(), workflow.to_owned());
         tokio::spawn(async move { engine.trim_deliveries(&workflow).await });
@@ -140,12 +147,11 @@ async fn receive(
     })?;
     let proof = match verify::headers(sender, &secret, &headers, query, second) {
         Ok(proof) => proof,
-        Err(Refusal::SecretNotBase64) => {
-            return Err(Problem::internal(
-                "the workflow's secret is not base64, as one for Standard Webhooks is",
-            ));
+        Err(VerifyError::SecretNotBase64) => {
+            let detail = "the workflow's secret is not base64, as one for Standard Webhooks is";
+            return Err(Problem::internal(detail));
         }
-        Err(Refusal::Forged(why)) => {
+        Err(VerifyError::Forged(why)) => {
             let is_ssl_check = event::is_slack_form(sender, &headers, b"")
                 && extract::bytes_within(body, BODY, MAX_SSL_CHECK_BYTES, BODY_WITHIN)
                     .await
@@ -153,7 +159,7 @@ async fn receive(
             return if is_ssl_check { Ok(Outcome::SslCheck) } else { Err(forged(why)) };
         }
     };
-    let caller = crate::telemetry::caller_trace(&headers);
+    let trace = caller_trace(&headers);
     let bytes = extract::bytes_within(body, BODY, MAX_BODY_BYTES, BODY_WITHIN).await?;
     let is_large = bytes.len() > SMALL_BYTES;
     *wants_empty_answer = event::is_slack_form(sender, &headers, &bytes);
@@ -161,23 +167,23 @@ async fn receive(
         return Ok(Outcome::SslCheck);
     }
 
-    let party = Digest::of(format!("webhook {}", hook.workflow()).as_bytes());
-    let (message, _turn) = if is_large {
-        let turn = LARGE.acquire().await.ok();
-        // The turn goes with the work, which does not stop if the sender goes away.
-        let open = move || proof.check(&bytes).map(|()| (event::read(sender, &headers, &bytes), turn));
+    let owner = Digest::of(format!("webhook {}", hook.workflow()).as_bytes());
+    let (message, _permit) = if is_large {
+        let permit = LARGE.acquire().await.ok();
+        // The permit goes with the work, which does not stop if the sender goes away.
+        let open = move || proof.check(&bytes).map(|()| (event::read(sender, &headers, &bytes), permit));
         let opened = tokio::task::spawn_blocking(open).await.map_err(Problem::internal)?.map_err(forged)?;
-        memory::attribute(party);
+        memory::attribute(owner);
         opened
     } else {
         proof.check(&bytes).map_err(forged)?;
-        memory::attribute(party);
-        // It is in memory only briefly, and must not be refused because strangers have filled the room.
+        memory::attribute(owner);
+        // It is in memory only briefly, and must not be refused because anonymous requests have spent the budget.
         memory::count(footprint::of_json(&bytes));
         (event::read(sender, &headers, &bytes), None)
     };
     if !cx.webhook_limits.admit(hook.workflow(), second) {
-        let detail = format!("it is over the limit of {MAX_A_SECOND} deliveries a second");
+        let detail = format!("it is over the limit of {MAX_PER_SECOND} deliveries a second");
         return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "busy", detail));
     }
     let event::Message { event, id, handshake } = message.map_err(unusable)?;
@@ -195,9 +201,8 @@ async fn receive(
             Err(why) => return Ok(Outcome::Filtered(why)),
         },
     };
-    Ok(starts::commit(cx, start, caller)
-        .await?
-        .map_or_else(Outcome::Repeated, |run| Outcome::Started(run.into())))
+    let committed = starts::commit(cx, start, trace).await?;
+    Ok(committed.map_or_else(Outcome::Repeated, |run| Outcome::Started(run.into())))
 }
 
 /// Answers the handshake of a sender of CloudEvents, for a webhook that takes a token.
@@ -207,7 +212,7 @@ async fn receive(
 )]
 pub(super) async fn allow(cx: Cx, Path(name): Path<String>, headers: HeaderMap) -> Result<Response, Problem> {
     let hook = cx.engine.hook(&extract::name("workflow", &name)?).await;
-    let hook = hook.map_err(|error| Problem::from(error).for_stranger())?;
+    let hook = hook.map_err(|error| Problem::from(error).for_anonymous())?;
     let origin = headers.get("webhook-request-origin").filter(|_| hook.rules().verify == Sender::Token);
     let origin = origin
         .ok_or_else(|| Problem::invalid("this is for `verify: token`, and needs WebHook-Request-Origin"))?;
@@ -224,8 +229,7 @@ pub(super) async fn list(
     cx: Cx,
     Path(name): Path<String>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Delivery>>, Problem> {
-    Ok(Json(
-        cx.engine.deliveries(&extract::name("workflow", &name)?, paging.cursor()?, paging.limit()?).await?,
-    ))
+) -> Reply<Page<Delivery>> {
+    let name = extract::name("workflow", &name)?;
+    Ok(Json(cx.engine.deliveries(&name, paging.cursor()?, paging.limit()?).await?))
 }

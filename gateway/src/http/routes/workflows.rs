@@ -14,16 +14,16 @@ use crate::{
     file_list,
     http::{
         extract::{self, Caller, Cx, Paging, Path, Query},
-        problem::Problem,
+        problem::{Problem, Reply},
     },
 };
 
 const MAX_PATH_BYTES: usize = 1024;
-/// Room for the most files, with the longest paths, in which every byte is escaped.
+/// Enough for the most files, with the longest paths, in which every byte is escaped.
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 
 /// A file takes up to a hundred times its size from when it is parsed until it is stored, and the largest a core
-/// for seconds. So files take turns, and small ones do not wait for large ones.
+/// for seconds. So few are parsed at once, and small ones do not wait for large ones.
 const SMALL_BYTES: usize = 256 << 10;
 static SMALL: Semaphore = Semaphore::const_new(2);
 static LARGE: Semaphore = Semaphore::const_new(1);
@@ -62,16 +62,14 @@ pub(super) async fn put(
 ) -> Result<(StatusCode, Json<Workflow>), Problem> {
     let name = extract::name("workflow", &name)?;
     let source = extract::bytes(body, "the workflow file", MAX_SOURCE_BYTES).await?;
-    let turn = if source.len() > SMALL_BYTES { &LARGE } else { &SMALL }.acquire().await;
-    // The turn goes with the work, which does not stop if the client goes away.
-    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&source), source, turn));
-    let (parsed, source, _turn) = parsing.await.map_err(Problem::internal)?;
+    let permit = if source.len() > SMALL_BYTES { &LARGE } else { &SMALL }.acquire().await;
+    // The permit goes with the work, which does not stop if the client goes away.
+    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&source), source, permit));
+    let (parsed, source, _permit) = parsing.await.map_err(Problem::internal)?;
     let parsed = parsed?;
     if parsed.name != name {
-        return Err(Problem::invalid(format!(
-            "the file names workflow {:?}, and the path {name:?}",
-            parsed.name
-        )));
+        let detail = format!("the file names workflow {:?}, and the path {name:?}", parsed.name);
+        return Err(Problem::invalid(detail));
     }
     let files = match (manifest.files, parsed.files.is_empty()) {
         (None, true) => Vec::new(),
@@ -95,9 +93,8 @@ async fn read_manifest(engine: &Engine, digest: Digest) -> Result<Vec<record::Fi
         other => other.into(),
     })?;
     if size > MAX_MANIFEST_BYTES {
-        return Err(Problem::invalid(format!(
-            "the manifest is over the limit of {MAX_MANIFEST_BYTES} bytes"
-        )));
+        let detail = format!("the manifest is over the limit of {MAX_MANIFEST_BYTES} bytes");
+        return Err(Problem::invalid(detail));
     }
     let files = serde_json::from_slice(&engine.read_blob(digest).await?)
         .map_err(|error| error.to_string())
@@ -119,18 +116,14 @@ fn check_manifest(listed: Vec<api::File>) -> Result<Vec<record::File>, String> {
     get, path = "/v1/workflows/{name}", operation_id = "get_workflow", params(("name" = String, Path), Version),
     responses((status = 200, body = Workflow)),
 )]
-pub(super) async fn get(
-    cx: Cx,
-    Path(name): Path<String>,
-    Query(query): Query<Version>,
-) -> Result<Json<Workflow>, Problem> {
+pub(super) async fn get(cx: Cx, Path(name): Path<String>, Query(query): Query<Version>) -> Reply<Workflow> {
     Ok(Json(cx.engine.workflow(&extract::name("workflow", &name)?, query.version).await?))
 }
 
 /// Lists the latest version of each workflow, by name.
 #[utoipa::path(get, path = "/v1/workflows", operation_id = "list_workflows", params(Paging), responses((status = 200, body = Page<Workflow>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Result<Json<Page<Workflow>>, Problem> {
-    Ok(Json(cx.engine.workflows(paging.cursor::<String>()?.as_deref(), paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Workflow>> {
+    Ok(Json(cx.engine.workflows(paging.after()?, paging.limit()?).await?))
 }
 
 /// Deletes a workflow. Its runs go on, and keep their versions.
