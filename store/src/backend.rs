@@ -29,6 +29,11 @@ pub trait Backend: Send + Sync {
     /// value that changes and changes back.
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error>;
 
+    /// Whether other processes can have it open too.
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     /// Why commits are being refused, if the backend knows without trying one. A backend that can say so
     /// must have snapshots that last as long as they are held.
     fn health(&self) -> Result<(), Error> {

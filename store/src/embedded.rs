@@ -153,6 +153,10 @@ impl Backend for Embedded {
         self.shared.watches.wait(self, key, seen).await
     }
 
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     fn health(&self) -> Result<(), Error> {
         self.shared.health.borrow().error.clone().map_or(Ok(()), Err)
     }

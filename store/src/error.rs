@@ -21,6 +21,9 @@ pub enum Error {
     /// It names the file. Nothing that is damaged has been handed out.
     #[error("the store is damaged: {0}. `porpoise repair` saves what it can, and says what is gone")]
     Damaged(String),
+    /// The store is in a format that is too new for this handle. Nothing was read or committed.
+    #[error("the store has been upgraded to format {format}, which this build cannot serve")]
+    Outdated { format: u32 },
     #[error("the data folder {} is in use by another gateway", .0.display())]
     InUse(PathBuf),
     #[error("cannot open the store at {}: {cause}", place.display())]

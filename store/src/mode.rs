@@ -1,24 +1,24 @@
-//! What every transaction checks: whether a copy is being taken, or part of the store is fenced off.
+//! What every transaction checks: the store's format, and whether a copy is being taken or a restore has closed some keys.
 //!
-//! The mode is one key. It is read beside a transaction's first read, so it costs no round trip, and
-//! every commit conflicts on it, so none that began under one mode lands under another.
+//! Both are in one key. It is read beside a transaction's first read, so it costs no round trip, and
+//! every commit conflicts on it, so none that began under one format or mode lands under another.
 
 mod fenced;
+mod header;
 pub(crate) mod journal;
 
 pub(crate) use self::fenced::FencedSnapshot;
-use crate::{
-    error::Error,
-    keys::{KeyRange, Value, pack},
-    transaction::Transaction,
-    writes::counter,
-};
+use self::header::Header;
+use crate::{error::Error, keys::KeyRange, transaction::Transaction, writes::counter};
 
 /// Keys from this byte on are the store's own.
 pub(crate) const RESERVED: u8 = 0xfe;
 const MODE: &[u8] = &[RESERVED, 0];
 /// Counts the commits of the mode's holder. Each conflicts on it, so they land in order or not at all.
 pub(crate) const HOLDER_COMMITS: &[u8] = &[RESERVED, 1];
+
+/// Holds a mode whose holder has lost it.
+const NOBODY: u64 = 0;
 
 /// A holder is named by a number that it chooses at random.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub enum Mode {
 
 impl Mode {
     pub async fn read(tx: &Transaction) -> Result<Self, Error> {
-        Self::decode(tx.get(MODE).await?)
+        Ok(Header::decode(tx.get(MODE).await?.as_deref())?.mode)
     }
 
     /// How many commits the holder has made, which stands still once it has gone.
@@ -45,25 +45,34 @@ impl Mode {
         Ok(counter(tx.get(HOLDER_COMMITS).await?.as_deref()))
     }
 
-    /// Replaces the mode, and drops all that the one before had recorded.
+    /// Replaces the mode, and drops all that the one before had recorded. The format stays.
     pub fn write(&self, tx: &Transaction) {
         tx.clear_range(vec![RESERVED]..vec![RESERVED + 1]);
-        let closed = match self {
-            Self::Fence { closed, .. } => &closed[..],
-            _ => &[],
-        };
-        if let Some(holder) = self.holder() {
-            let mut value = holder.to_be_bytes().to_vec();
-            closed.iter().for_each(|range| pack(&mut value, &range.start, &range.end));
+        if let Some(value) = (Header { format: 0, mode: self.clone() }).encode() {
             tx.set(MODE.to_vec(), value);
         }
     }
 
-    fn decode(value: Option<Value>) -> Result<Self, Error> {
-        let Some(value) = value else { return Ok(Self::Plain) };
-        let (holder, closed) = value.split_first_chunk().ok_or_else(journal::damaged)?;
-        let (holder, closed) = (u64::from_be_bytes(*holder), journal::unpack(closed)?);
-        Ok(if closed.is_empty() { Self::Journal { holder } } else { Self::Fence { holder, closed } })
+    /// The store's format, or 0 if none has been set. It takes no round trip after the transaction's first read.
+    pub async fn format(tx: &Transaction) -> Result<u32, Error> {
+        Ok(Header::decode(tx.get(MODE).await?.as_deref())?.format)
+    }
+
+    /// Raises the store's format to `format`, if it is lower. Nothing lowers it. From this commit on, no transaction of a
+    /// handle [for an older format](crate::Store::up_to_format) commits, whenever it began.
+    ///
+    /// A copy or a restore would span two formats, so its holder loses the mode. What a restore has closed stays closed.
+    pub async fn raise_format(tx: &Transaction, format: u32) -> Result<(), Error> {
+        let current = Header::decode(tx.get(MODE).await?.as_deref())?;
+        if current.format < format {
+            let mode = match current.mode {
+                Self::Fence { closed, .. } => Self::Fence { holder: NOBODY, closed },
+                Self::Plain | Self::Journal { .. } => Self::Plain,
+            };
+            mode.write(tx);
+            tx.set(MODE.to_vec(), Header { format, mode }.encode().unwrap_or_default());
+        }
+        Ok(())
     }
 
     pub fn holder(&self) -> Option<u64> {

@@ -31,6 +31,7 @@ pub struct Store {
     backend: Arc<dyn Backend>,
     stats: Arc<Mutex<Stats>>,
     holder: Option<u64>,
+    newest_format: u32,
     may_use_reserve: bool,
     timer: Arc<OnceLock<Timer>>,
 }
@@ -43,6 +44,7 @@ impl Store {
             backend: Arc::new(backend),
             stats: Arc::default(),
             holder: None,
+            newest_format: u32::MAX,
             may_use_reserve: false,
             timer: Arc::default(),
         }
@@ -56,6 +58,16 @@ impl Store {
     /// A handle whose transactions pass a fence, and fail unless `holder` has the [`Mode`].
     pub fn held_by(&self, holder: u64) -> Self {
         Self { holder: Some(holder), ..self.clone() }
+    }
+
+    /// A handle whose transactions fail with [`Error::Outdated`] once the [format](Mode::format) is above `newest_format`.
+    pub fn up_to_format(&self, newest_format: u32) -> Self {
+        Self { newest_format, ..self.clone() }
+    }
+
+    /// Whether other processes can have it open too.
+    pub fn is_shared(&self) -> bool {
+        self.backend.is_shared()
     }
 
     /// A handle for deleting, whose commits are tried even when the disk is full.
@@ -127,7 +139,7 @@ impl Store {
         E: TransactError,
         F: Future<Output = Result<T, E>>,
     {
-        let snapshot = FencedSnapshot::new(self.backend.snapshot().await?, self.holder);
+        let snapshot = FencedSnapshot::new(self.backend.snapshot().await?, self.holder, self.newest_format);
         let (for_body, for_commit) = Transaction::begin(Box::new(snapshot), self.may_use_reserve);
         let value = body(for_body).await?;
         if let Some((time, timer)) = for_commit.commit(&self.stats).await?.zip(self.timer.get()) {

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, future::join_all};
 use porpoise_store::{
+    Copier,
     Direction::{Backward, Forward},
-    Error, Faults, Key, KeyRange, MAX_AGE, MAX_KEY_BYTES, MAX_VALUE_BYTES, Memory, Store, Transaction, Value,
-    counter,
+    Error, Faults, Key, KeyRange, MAX_AGE, MAX_KEY_BYTES, MAX_VALUE_BYTES, Memory, Mode, Store, Transaction,
+    Value, counter,
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
@@ -57,6 +58,9 @@ on_every_backend!(
     a_long_range_comes_whole,
     an_old_transaction_is_tried_again,
     a_watch_wakes_on_each_kind_of_write,
+    a_newer_format_refuses_a_transaction_that_began_before_it,
+    the_format_outlasts_every_mode,
+    a_newer_format_ends_a_copy_and_a_restore,
 );
 
 const NEVER: Duration = Duration::from_secs(3600);
@@ -297,6 +301,68 @@ async fn a_watch_wakes_on_each_kind_of_write(store: Store) {
     }
     let behind = store.watch(b"w", Some(b"long gone"), NEVER);
     tokio::time::timeout(NEVER / 60, behind).await.expect("a value already changed wakes it");
+}
+
+async fn raise_format(store: &Store, format: u32) {
+    store.transact(|tx| async move { Mode::raise_format(&tx, format).await }).await.unwrap();
+}
+
+async fn format_and_mode(store: &Store) -> (u32, Mode) {
+    let read = |tx| async move { Ok::<_, Error>((Mode::format(&tx).await?, Mode::read(&tx).await?)) };
+    store.transact(read).await.unwrap()
+}
+
+async fn a_newer_format_refuses_a_transaction_that_began_before_it(store: Store) {
+    let store = &store;
+    // The first only writes, and so reads the format as it commits.
+    for (format, reads) in [(6, false), (7, true)] {
+        let old = store.up_to_format(format - 1);
+        write(&old, |tx| tx.set(key("a"), key("before"))).await.unwrap();
+        let overtaken = old.transact(|tx| async move {
+            if reads {
+                tx.snapshot_get(b"a").await?;
+            }
+            tx.set(key("a"), key("after"));
+            raise_format(store, format).await;
+            Ok(())
+        });
+        let outdated = Err(Error::Outdated { format });
+        assert_eq!(overtaken.await, outdated);
+        assert_eq!(read(&store.up_to_format(format), b"a").await, Some(key("before")));
+        assert_eq!(old.transact(|tx| async move { tx.get(b"a").await.map(drop) }).await, outdated);
+        assert_eq!(
+            old.transact(|tx| async move { tx.range(all(), 1, Forward).await.map(drop) }).await,
+            outdated
+        );
+        assert_eq!(write(&old, |tx| Mode::Plain.write(tx)).await, outdated);
+    }
+}
+
+async fn the_format_outlasts_every_mode(store: Store) {
+    raise_format(&store, 6).await;
+    for mode in [Mode::Journal { holder: 1 }, Mode::Fence { holder: 1, closed: vec![key("a")..key("b")] }] {
+        write(&store, |tx| mode.write(tx)).await.unwrap();
+        raise_format(&store, 5).await;
+        assert_eq!(format_and_mode(&store).await, (6, mode));
+        assert_eq!(store.release(1).await, Ok(true));
+        assert_eq!(format_and_mode(&store).await, (6, Mode::Plain));
+    }
+    write(&store, |tx| tx.clear_range(all())).await.unwrap();
+    assert_eq!(format_and_mode(&store).await, (6, Mode::Plain));
+}
+
+async fn a_newer_format_ends_a_copy_and_a_restore(store: Store) {
+    let mut copier = Copier::begin(&store, 1).await.unwrap().unwrap();
+    raise_format(&store, 5).await;
+    assert!(matches!(copier.next_page().await, Err(Error::Unavailable(_))));
+    assert_eq!(format_and_mode(&store).await, (5, Mode::Plain));
+
+    write(&store, |tx| Mode::Fence { holder: 2, closed: vec![key("a")..key("b")] }.write(tx)).await.unwrap();
+    raise_format(&store, 6).await;
+    for handle in [&store, &store.held_by(2)] {
+        assert!(matches!(write(handle, |tx| tx.set(key("a"), key("1"))).await, Err(Error::Unavailable(_))));
+    }
+    assert_eq!(store.release(2).await, Ok(false));
 }
 
 #[tokio::test]

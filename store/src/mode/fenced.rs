@@ -1,10 +1,10 @@
-//! Enforcing the mode on every read and commit.
+//! Enforcing the format and the mode on every read and commit.
 
 use std::sync::OnceLock;
 
 use async_trait::async_trait;
 
-use super::{HOLDER_COMMITS, MODE, Mode, journal};
+use super::{HOLDER_COMMITS, MODE, Mode, header::Header, journal};
 use crate::{
     backend::{Commit, Snapshot},
     error::Error,
@@ -12,36 +12,41 @@ use crate::{
     writes::Write,
 };
 
-/// A backend's snapshot, which refuses what the mode forbids.
+/// A backend's snapshot, which refuses what the format or the mode forbids.
 pub(crate) struct FencedSnapshot {
     inner: Box<dyn Snapshot>,
     caller: Option<u64>,
-    mode: OnceLock<Mode>,
+    newest_format: u32,
+    header: OnceLock<Header>,
 }
 
 impl FencedSnapshot {
-    pub(crate) fn new(inner: Box<dyn Snapshot>, caller: Option<u64>) -> Self {
-        Self { inner, caller, mode: OnceLock::new() }
+    pub(crate) fn new(inner: Box<dyn Snapshot>, caller: Option<u64>, newest_format: u32) -> Self {
+        Self { inner, caller, newest_format, header: OnceLock::new() }
     }
 
-    async fn mode(&self) -> Result<&Mode, Error> {
-        match self.mode.get() {
-            Some(mode) => Ok(mode),
+    async fn header(&self) -> Result<&Header, Error> {
+        match self.header.get() {
+            Some(header) => Ok(header),
             None => self.remember(self.inner.get(&[MODE]).await?.pop().flatten()),
         }
     }
 
-    fn remember(&self, value: Option<Value>) -> Result<&Mode, Error> {
-        let mode = Mode::decode(value)?;
-        Ok(self.mode.get_or_init(|| mode))
+    /// A header of too new a format is never remembered, so every operation fails here.
+    fn remember(&self, value: Option<Value>) -> Result<&Header, Error> {
+        match Header::decode(value.as_deref())? {
+            Header { format, .. } if format > self.newest_format => Err(Error::Outdated { format }),
+            header => Ok(self.header.get_or_init(|| header)),
+        }
     }
 }
 
 #[async_trait]
 impl Snapshot for FencedSnapshot {
     async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
-        let (mode, values) = match self.mode.get() {
-            Some(mode) => (mode, self.inner.get(keys).await?),
+        let (Header { mode, .. }, values) = match self.header.get() {
+            Some(header) if keys == [MODE] => (header, vec![header.encode()]),
+            Some(header) => (header, self.inner.get(keys).await?),
             None => {
                 let mut values = self.inner.get(&[keys, &[MODE]].concat()).await?;
                 (self.remember(values.pop().flatten())?, values)
@@ -53,16 +58,22 @@ impl Snapshot for FencedSnapshot {
     }
 
     async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
-        let (mode, pairs) =
-            futures::future::try_join(self.mode(), self.inner.range(range, limit, direction)).await?;
+        let (Header { mode, .. }, pairs) =
+            futures::future::try_join(self.header(), self.inner.range(range, limit, direction)).await?;
         mode.admit(self.caller, |closed| closed.start < range.end && range.start < closed.end)?;
         Ok(pairs)
     }
 
     async fn commit(self: Box<Self>, mut commit: Commit) -> Result<(), Error> {
-        let mode = self.mode().await?;
+        let Header { format, mode } = self.header().await?;
         mode.admit(self.caller, |closed| commit.writes.touches(closed))?;
         commit.read_keys.push(Key::from(MODE));
+        if commit.writes.touches_key(MODE) {
+            // Whatever replaces or clears the mode keeps the format.
+            let mut written = Header::decode(commit.writes.overlay(MODE, None).as_deref())?;
+            written.format = written.format.max(*format);
+            commit.writes.push(Key::from(MODE), written.encode().map_or(Write::Clear, Write::Set));
+        }
         if self.caller.is_some() {
             commit.read_keys.push(Key::from(HOLDER_COMMITS));
             commit.writes.push(Key::from(HOLDER_COMMITS), Write::Add(1));
