@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, num::NonZeroUsize, pin::pin, sync::Arc, time::D
 
 use futures::{FutureExt, future::OptionFuture};
 use porpoise_proto::{AttachResponse, Report, attach_response::Message as Down};
-use sysinfo::System;
 use tokio::{
     sync::mpsc,
     task::{JoinError, JoinSet},
@@ -97,11 +96,10 @@ impl Driver {
     fn new(config: Config) -> Result<Self, Error> {
         let sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
         let gateways = Gateways::new(&config)?;
-        let host_name = System::host_name()
-            .map_err(|cause| Error::host("read the host name", std::io::Error::other(cause)))?;
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let settings = Settings {
-            name: config.name.clone().unwrap_or_else(|| host_name.clone()),
-            host: host_name,
+            name: config.name.clone().unwrap_or_else(|| host.clone()),
+            host,
             groups: config.groups.clone(),
             task_types: executors::announced_types(config.every_type),
             slots: config.slots,

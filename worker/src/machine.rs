@@ -1,6 +1,7 @@
 //! What the worker uses of Linux: processes, users, programs and the figures of load.
 
 mod account;
+mod cgroup;
 mod load;
 pub(crate) mod own_binary;
 mod programs;

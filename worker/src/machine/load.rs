@@ -3,40 +3,43 @@
 use std::{io, thread};
 
 use porpoise_proto::Load;
-use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
+use procfs::{Current, CurrentSI, KernelStats, LoadAverage, Meminfo};
+
+use super::cgroup;
 
 /// Measures the machine, or the worker's control group where that is smaller.
 pub(crate) struct Sampler {
-    system: System,
-    worker: Pid,
-    cores: u32,
+    last: Load,
+    /// The processors' busy and idle ticks since boot, at the last sample.
+    ticks: (u64, u64),
 }
 
 impl Sampler {
     pub fn new() -> io::Result<Self> {
-        let mut system = System::new().map_err(io::Error::other)?;
-        let worker = Pid::from_u32(std::process::id());
-        let only_worker = ProcessesToUpdate::Some(&[worker]);
-        let _ = system.refresh_processes_specifics(only_worker, false, ProcessRefreshKind::nothing());
-        Ok(Self { system, worker, cores: thread::available_parallelism()?.get() as u32 })
+        let cores = thread::available_parallelism()?.get() as u32;
+        Ok(Self { last: Load { cores, ..Load::default() }, ticks: (0, 0) })
     }
 
+    /// A figure that cannot be read, as when descriptors run out, keeps its last value.
     pub fn sample(&mut self) -> Load {
-        self.system.refresh_cpu_usage();
-        self.system.refresh_memory();
-        let (mut total, mut available) = (self.system.total_memory(), self.system.available_memory());
-        if let Some(group) = self.system.process(self.worker).and_then(Process::cgroup_limits) {
-            total = total.min(group.total_memory);
-            // The group's own "free" counts its page cache as used, and that grows to fill any limit.
-            available = available.min(total.saturating_sub(group.rss));
+        let load = &mut self.last;
+        if let Ok(KernelStats { total: cpu, .. }) = KernelStats::current() {
+            // A guest's time is counted in `user` and `nice` too.
+            let more: u64 = [cpu.irq, cpu.softirq, cpu.steal].iter().flatten().sum();
+            let ticks = (cpu.user + cpu.nice + cpu.system + more, cpu.idle + cpu.iowait.unwrap_or(0));
+            let (busy, idle) = (ticks.0.saturating_sub(self.ticks.0), ticks.1.saturating_sub(self.ticks.1));
+            (load.cpu_percent, self.ticks) = (100.0 * busy as f32 / (busy + idle).max(1) as f32, ticks);
         }
-        Load {
-            cores: self.cores,
-            cpu_percent: self.system.global_cpu_usage(),
-            load_average: System::load_average().map_or(0.0, |average| average.one as f32),
-            memory_total: total,
-            memory_available: available,
+        load.load_average = LoadAverage::current().map_or(load.load_average, |average| average.one);
+        if let Ok(Meminfo { mem_total, mem_available: Some(available), .. }) = Meminfo::current() {
+            let (total, unused) = match cgroup::memory().filter(|&(limit, _)| limit <= mem_total) {
+                // The group's own usage counts its page cache, which grows to fill any limit.
+                Some((limit, anonymous)) => (limit, limit.saturating_sub(anonymous)),
+                None => (mem_total, available),
+            };
+            (load.memory_total, load.memory_available) = (total, available.min(unused));
         }
+        *load
     }
 }
 

@@ -6,6 +6,8 @@
 
 use std::{collections::BTreeSet, fs, io};
 
+use procfs::FromRead;
+use procfs::process::{LimitValue, Limits};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use super::own_binary::SUPERVISOR_NAME;
@@ -18,11 +20,11 @@ pub(crate) fn set(tag: u64) {
 
 /// Kills every process that has the tag, and their descendants. Supervisors are left to end by themselves.
 pub(crate) fn kill_all(tag: u64) -> io::Result<()> {
-    let read =
-        |process: &Process, file| fs::read(format!("/proc/{}/{file}", process.pid)).unwrap_or_default();
     let is_task = |process: &&Process| {
-        tag_in(&read(process, "limits")) == Some(tag)
-            && read(process, "comm").trim_ascii_end() != SUPERVISOR_NAME.to_bytes()
+        let path = |file| format!("/proc/{}/{file}", process.pid);
+        let limit = Limits::from_file(path("limits")).map(|limits| limits.max_file_locks.soft_limit);
+        matches!(limit, Ok(LimitValue::Value(value)) if value == tag)
+            && fs::read(path("comm")).unwrap_or_default().trim_ascii_end() != SUPERVISOR_NAME.to_bytes()
     };
     let mut killed = BTreeSet::new();
     // A process that has been sent SIGKILL starts no other, so it is over when a scan finds none that is new.
@@ -39,9 +41,4 @@ pub(crate) fn kill_all(tag: u64) -> io::Result<()> {
             return Ok(());
         }
     }
-}
-
-fn tag_in(limits: &[u8]) -> Option<u64> {
-    let line = str::from_utf8(limits).ok()?.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
-    line.split_whitespace().next()?.parse().ok()
 }

@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeMap, fs, io};
 
+use procfs::{FromRead, process::Stat};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 /// A process as `/proc/PID/stat` describes it.
@@ -18,32 +19,21 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub fn read(pid: i32) -> Option<Self> {
-        Self::try_read(pid).ok()
+    pub fn read(pid: i32) -> io::Result<Self> {
+        // The read is apart, so that a shortage of descriptors stays an error of the system's.
+        Self::parse(&fs::read(format!("/proc/{pid}/stat"))?).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
-    pub fn try_read(pid: i32) -> io::Result<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat"))?;
-        Self::parse(pid, &String::from_utf8_lossy(&stat)).ok_or_else(|| io::ErrorKind::InvalidData.into())
-    }
-
-    fn parse(pid: i32, stat: &str) -> Option<Self> {
-        // The second field is a name in brackets, which may itself hold brackets and spaces.
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let field = |number: usize| fields.get(number - 3);
-        Some(Self {
-            pid,
-            parent: field(4)?.parse().ok()?,
-            session: field(6)?.parse().ok()?,
-            started: field(22)?.parse().ok()?,
-        })
+    fn parse(stat: &[u8]) -> Option<Self> {
+        let Stat { pid, ppid, session, starttime, .. } = Stat::from_read(stat).ok()?;
+        Some(Self { pid, parent: ppid, session, started: starttime })
     }
 
     /// Does nothing if the process has gone, even if another has its id by now.
     pub fn signal(&self, signal: Signal) {
         let handle = Pid::from_raw(self.pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
         if let Some(handle) = handle
-            && Self::read(self.pid).is_some_and(|current| current.started == self.started)
+            && Self::read(self.pid).is_ok_and(|current| current.started == self.started)
         {
             // Callers wait for the process to end, so a failure here cannot pass for success.
             let _ = pidfd_send_signal(handle, signal);
@@ -55,7 +45,8 @@ impl Process {
 pub(crate) fn all_processes() -> io::Result<Vec<Process>> {
     let pids = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     // The listing is closed first, or it could hold the last descriptor and every process would seem gone.
-    Ok(Vec::from_iter(pids).into_iter().filter_map(Process::read).collect())
+    // `procfs::process::all_processes` would keep it open, and open each process's folder besides.
+    Ok(Vec::from_iter(pids).into_iter().flat_map(Process::read).collect())
 }
 
 /// The children of `parent` that are `chosen`, and all their descendants.
@@ -83,8 +74,9 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pass_for_other_fields() {
-        let stat = "9 (a) S 1 1 1) S 7 9 5 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 4242 100 2\n";
-        assert_eq!(Process::parse(9, stat), Some(Process { pid: 9, parent: 7, session: 5, started: 4242 }));
+        let start = "9 (a) S 1 1 1) S 7 9 5 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 4242 100 2";
+        let stat = &format!("{start}{}\n", " 0".repeat(28)).into_bytes();
+        assert_eq!(Process::parse(stat), Some(Process { pid: 9, parent: 7, session: 5, started: 4242 }));
     }
 
     #[test]

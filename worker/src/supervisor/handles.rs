@@ -118,7 +118,7 @@ impl Supervisor {
         command.stdin(OwnedFd::from(theirs)).stdout(spool.try_clone()?);
         let mut live = LIVE.lock();
         let child = command.spawn()?;
-        let process = Process::try_read(child.id().expect("it has not been waited for") as i32)?;
+        let process = Process::read(child.id().expect("it has not been waited for") as i32)?;
         live.insert(process.pid);
         Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool) })
     }
@@ -171,7 +171,7 @@ impl Drop for Supervisor {
 /// how many processes it found. Children that the worker had from whatever started it are spared: they
 /// are older, or in the worker's own session, which no task can join.
 fn kill_orphans(since: u64) -> io::Result<usize> {
-    let worker = Process::read(std::process::id() as i32).ok_or(io::ErrorKind::NotFound)?;
+    let worker = Process::read(std::process::id() as i32)?;
     let all = all_processes()?;
     let live = LIVE.lock();
     let orphans = descendants(&all, worker.pid, |child| {
