@@ -2,7 +2,7 @@
 //!
 //! Being a process under a supervisor gives it all that a script has: the task's user, folder and environment,
 //! a masked log, and an end that does not depend on the worker. No connection or setting outlives it, and
-//! no driver's fault or hunger for memory can reach the worker.
+//! no driver's fault or use of memory can reach the worker.
 //!
 //! It prints the attempt's log, and sends its supervisor the result.
 

@@ -1,4 +1,4 @@
-//! The sweeper: a process that ends a worker's tasks if the worker and their supervisors die together.
+//! The sweeper: a process that ends a worker's tasks if the worker and its supervisors die together.
 
 use std::{
     ffi::{CStr, OsStr},

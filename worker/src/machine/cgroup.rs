@@ -2,13 +2,12 @@
 
 use std::{fs, path::Path};
 
-use procfs::ProcessCGroups;
-use procfs::process::{MountInfos, Process};
+use procfs::{FromRead, ProcessCGroups, process::MountInfos};
 
 /// The lowest limit on the group or on one above it, and the group's anonymous memory, in bytes.
 pub(super) fn memory() -> Option<(u64, u64)> {
-    let worker = Process::myself().ok()?;
-    read(&worker.cgroups().ok()?, &worker.mountinfo().ok()?)
+    let groups = ProcessCGroups::from_file("/proc/self/cgroup").ok()?;
+    read(&groups, &MountInfos::from_file("/proc/self/mountinfo").ok()?)
 }
 
 fn read(ProcessCGroups(groups): &ProcessCGroups, mounts: &MountInfos) -> Option<(u64, u64)> {
@@ -17,21 +16,17 @@ fn read(ProcessCGroups(groups): &ProcessCGroups, mounts: &MountInfos) -> Option<
         Some(group) => (group, "cgroup", "memory.limit_in_bytes", "total_rss "),
         None => (groups.iter().find(|group| group.hierarchy == 0)?, "cgroup2", "memory.max", "anon "),
     };
-    let mounts = mounts.iter().filter(|mount| mount.fs_type == fs_type);
-    // In a container, a mount may start at a group below the root.
-    let (top, own) =
-        mounts.filter(|it| v1.is_none() || it.super_options.contains_key("memory")).find_map(|it| {
-            Some((
-                unescape(it.mount_point.to_str()?),
-                Path::new(&group.pathname).strip_prefix(unescape(&it.root)).ok()?,
-            ))
-        })?;
+    let mut mounts = mounts.iter().filter(|mount| {
+        mount.fs_type == fs_type && (v1.is_none() || mount.super_options.contains_key("memory"))
+    });
+    let (top, own) = mounts.find_map(|mount| {
+        // In a container, a mount may start at a group below the root.
+        let own = Path::new(&group.pathname).strip_prefix(unescape(&mount.root)).ok()?;
+        Some((unescape(mount.mount_point.to_str()?), own))
+    })?;
     let text = |group: &Path, file| fs::read_to_string(Path::new(&top).join(group).join(file)).ok();
-    let limit = own.ancestors().filter_map(|group| text(group, limit_file)?.trim().parse().ok()).min()?;
-    Some((
-        limit,
-        text(own, "memory.stat")?.lines().find_map(|line| line.strip_prefix(anonymous)?.parse().ok())?,
-    ))
+    let limit = own.ancestors().filter_map(|group| text(group, limit_file)?.trim().parse().ok()).min();
+    limit.zip(text(own, "memory.stat")?.lines().find_map(|line| line.strip_prefix(anonymous)?.parse().ok()))
 }
 
 /// Linux escapes these in the paths of `mountinfo`, and `procfs` leaves them so.
@@ -41,8 +36,6 @@ fn unescape(path: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use procfs::FromRead;
-
     use super::*;
 
     #[test]

@@ -20,7 +20,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn read(pid: i32) -> io::Result<Self> {
-        // The read is apart, so that a shortage of descriptors stays an error of the system's.
+        // `procfs` would wrap the system's error, which an unfit worker shows as its cause.
         Self::parse(&fs::read(format!("/proc/{pid}/stat"))?).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 

@@ -1,4 +1,4 @@
-//! What a [`Session`](super::Session) is told at its start, and what it asks of its driver.
+//! What a [`Session`](super::Session) is given at its start, and what it asks of its driver.
 
 use std::{num::NonZeroUsize, time::Duration};
 

@@ -42,8 +42,8 @@ pub(crate) async fn run(
     job: &ClusterJob,
     context: &Context,
 ) -> Result<Value> {
-    let (submission, sql_file) =
-        (&mut submission as &mut dyn Submission, context.request_path.with_extension("sql"));
+    let submission: &mut dyn Submission = &mut submission;
+    let sql_file = context.request_path.with_extension("sql");
     let call = submission.launcher(&sql_file.to_string_lossy())?;
     for id in &job.earlier_jobs {
         ensure_ended(submission, id, false).await.map_err(|failure| {
@@ -58,7 +58,7 @@ pub(crate) async fn run(
     let ended = tokio::select! {
         ended = async {
             let status = launched.follow(submission).await?;
-            decide_outcome(submission, status, &mut launched.scanner).await
+            conclude(submission, status, &mut launched.scanner).await
         } => ended,
         _ = stop.recv() => {
             // The supervisor has signalled the launcher too.
@@ -72,9 +72,8 @@ pub(crate) async fn run(
         let deadline = Instant::now() + CLEAN_UP_TIMEOUT;
         for id in launched.scanner.jobs.iter().rev().filter(|job| job.end.is_none()).map(|job| &job.id) {
             let killed = timeout_at(deadline, ensure_ended(submission, id, was_stopped)).await;
-            if let Err(Failure(why)) =
-                killed.unwrap_or_else(|_| fail("its cluster does not say that it has ended"))
-            {
+            let killed = killed.unwrap_or_else(|_| fail("its cluster does not say that it has ended"));
+            if let Err(Failure(why)) = killed {
                 println!("[porpoise: job {id} may still be running: {why}]");
             }
         }
@@ -138,11 +137,7 @@ impl Launched {
 
 /// Succeeds only if every job is known to have. Where the program runs in the launcher, it can fail outside
 /// its jobs, so that must succeed too.
-async fn decide_outcome(
-    submission: &dyn Submission,
-    status: ExitStatus,
-    scanner: &mut Scanner,
-) -> Result<()> {
+async fn conclude(submission: &dyn Submission, status: ExitStatus, scanner: &mut Scanner) -> Result<()> {
     let launcher = match (&scanner.error, status.code()) {
         (Some(line), _) => return fail(line),
         (None, Some(0)) => Ok(()),
@@ -169,11 +164,8 @@ async fn decide_outcome(
     // A job in a cluster that was started for it ends as that cluster does.
     let has_own_cluster = scanner.jobs.iter().any(|job| jobs::kind(&job.id) == Some(Kind::Yarn));
     let is_covered = |id: &str| has_own_cluster && commands::for_job(submission, id).is_empty();
-    let mut unknown = scanner
-        .jobs
-        .iter()
-        .filter(|job| job.end != Some(State::Succeeded) && !is_covered(&job.id))
-        .peekable();
+    let unproven = scanner.jobs.iter().filter(|job| job.end != Some(State::Succeeded));
+    let mut unknown = unproven.filter(|job| !is_covered(&job.id)).peekable();
     if !scanner.jobs.is_empty() && unknown.peek().is_none() {
         return Ok(());
     }
