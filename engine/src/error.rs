@@ -1,10 +1,7 @@
-mod check;
-
 use porpoise_schema::{RunId, keys::FORMAT_VERSION};
 use porpoise_store::TransactError;
-use prost::Message;
 
-pub(crate) use self::check::check;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -36,7 +33,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Blames a run for anything but the store's own trouble.
+    /// Attributes any error but the store's own to a run.
     pub(crate) fn in_run(self, run: RunId) -> Self {
         match self {
             Self::Store(_) | Self::Run { .. } => self,
@@ -60,17 +57,4 @@ impl TransactError for Error {
 
 pub(crate) fn damaged(cause: impl ToString) -> Error {
     Error::Damaged(cause.to_string())
-}
-
-/// Also refuses a record that decodes, but holds a value that this build does not know.
-pub(crate) fn decode<T: Message + Default + 'static>(bytes: &[u8]) -> Result<T, Error> {
-    let record = T::decode(bytes).map_err(damaged)?;
-    check(&record).map_err(damaged)?;
-    Ok(record)
-}
-
-pub(crate) fn decode_optional<T: Message + Default + 'static>(
-    bytes: Option<Vec<u8>>,
-) -> Result<Option<T>, Error> {
-    bytes.as_deref().map(decode).transpose()
 }

@@ -1,145 +1,73 @@
-//! The scheduling rules, and the transactions that apply them.
+//! The scheduling rules, and the transactions that apply them. Start at [`Engine`].
 //!
-//! - `rules` decides, with no I/O: time and records are arguments.
-//! - `step` applies those decisions to runs inside one transaction. [`Engine::dispatch`],
-//!   [`Engine::fire_timers`], [`Engine::cancel`] and [`Engine::end_session`] are made of it.
-//! - `view` answers questions, and explains why a task waits.
-//! - `keeping` migrates, saves, restores and repairs the store, and deletes what is no longer wanted.
+//! Every transaction here is safe to repeat, and has no effect but its writes. The caller acts on what a method
+//! returns, which by then is durable. Each module imports only from those listed before it:
 //!
-//! Every transaction here is safe to repeat, and has no effect but its writes. The caller acts on
-//! what a method returns, which by then is durable. An [`Engine`] holds only caches and hints,
-//! so any number can share a store.
+//! 1. `error`, `time`, `cache`, `plan`: values that all share
+//! 2. `rules`: every decision, as pure functions of records and the time
+//! 3. `storage`: typed reads and writes, and paging
+//! 4. `encryption`, `blobs`, `plans`, `inputs`, `telemetry`: what a transaction needs besides records
+//! 5. `scheduler`: the transactions that change runs
+//! 6. `triggers`, `catalog`, `workers`, `access`: what starts runs, what they are made of, and who runs them
+//! 7. `query`, `runs`: answers for people, and what people do to runs
+//! 8. `migration`, `backup`, `retention`: the store as a whole
+//! 9. `engine`, `repair`, `released`: the handle on all of those, and what takes one
 
 mod access;
-mod artifacts;
-mod awaited;
-mod backfills;
+mod backup;
 mod blobs;
-mod bucket;
-mod control;
-mod dispatch;
+mod cache;
+mod catalog;
+mod encryption;
+mod engine;
 mod error;
-mod facts;
-mod graph;
-mod hooks;
-mod jobs;
-mod keeping;
-mod keyring;
-mod launch;
-mod logs;
-mod now;
-mod observer;
+mod inputs;
+mod migration;
+mod plan;
 mod plans;
-mod pools;
-mod retries;
+mod query;
+mod released;
+mod repair;
+mod retention;
 mod rules;
 mod runs;
-mod schedules;
-mod sealed;
-mod secrets;
-mod sessions;
-mod shards;
-mod step;
-mod timers;
-mod tokens;
-mod traces;
-mod upstreams;
-mod view;
-mod workflows;
+mod scheduler;
+mod storage;
+mod telemetry;
+mod time;
+mod triggers;
+mod workers;
 
-use std::sync::{Arc, PoisonError, RwLock, atomic::AtomicU64};
-
-use porpoise_schema::keys;
-use porpoise_store::Store;
-
+pub use crate::released::*;
 pub use crate::{
-    artifacts::MAX_INPUT_FILES,
-    awaited::ExpectedEnd,
-    blobs::{BUCKET_ABOVE_BYTES, MAX_STORED_BYTES},
-    bucket::Bucket,
-    dispatch::{Batch, Claim, Dispatched, Offer, Report},
+    access::{BlobAccess, Tokens},
+    backup::{Backup, BackupWatch, Backups},
+    blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES},
+    catalog::{Applied, Pools, Secrets, Workflows},
+    encryption::Keyring,
+    engine::{Engine, Services},
     error::Error,
-    hooks::{DELIVERIES_KEPT, Hook, Receipt},
-    keeping::{
-        BACKFILL_LIFE, BLOB_GRACE, Backup, BackupWatch, Gone, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Retention, mend,
+    plan::Plan,
+    query::{Overviews, Runs, Tasks, Waiting, Workers},
+    repair::{Losses, repair},
+    retention::{BACKFILL_LIFE, MIN_RUN_AGE, Pruner, Retention},
+    rules::{
+        allot::Offer,
+        schedule::MAX_CATCH_UP,
+        shards::{RemoteHeads, STEAL_AFTER, Shards},
+        start::MAX_SKIPPED,
+        task::MAX_LOSSES,
     },
-    keyring::Keyring,
-    launch::{Launch, MAX_INPUT_BYTES},
-    logs::{LogPiece, LogRead},
-    now::Now,
-    observer::{Event, Note, Observer},
-    plans::Plan,
-    retries::MAX_FROM,
-    rules::{MAX_LOSSES, schedule::MAX_CATCH_UP},
-    runs::{MAX_SKIPPED, Prepared, Start, StartRequest, Started},
-    sessions::Ending,
-    shards::{STEAL_AFTER, Shards, Sightings},
-    step::MAX_DEPTH,
-    traces::{MAX_UNSENT_AGE, MAX_UNSENT_BYTES},
-    workflows::Applied,
+    runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts},
+    scheduler::{Batch, Claim, Dispatched, MAX_DEPTH, Report, Scheduler, Start, Started},
+    storage::{
+        Reading, Signal, Signals, Timer, TimerIndex, artifacts::MAX_INPUT_FILES, blobs::BLOB_GRACE,
+        idempotency::IDEMPOTENCY_LIFE, logs::LogPiece,
+    },
+    telemetry::{
+        Event, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer, SpanBatchId, SpanCursor, Spans,
+    },
+    time::Now,
+    triggers::{Backfills, DELIVERIES_KEPT, Hook, Receipt, Schedules, Webhooks},
+    workers::{ClusterJobs, Launch, Launcher, LogRead, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions},
 };
-
-#[derive(Clone)]
-pub struct Engine {
-    store: Store,
-    plans: Arc<plans::Cache>,
-    facts: Arc<facts::Cache>,
-    public_url: Arc<str>,
-    shards: Arc<RwLock<Arc<Shards>>>,
-    keyring: Arc<Keyring>,
-    bucket: Option<Bucket>,
-    observer: Option<Arc<dyn Observer>>,
-    awaited: Arc<awaited::Awaited>,
-    /// Tells apart the keys of endings that are stored at one time.
-    serial: Arc<AtomicU64>,
-}
-
-impl Engine {
-    /// Marks an empty store with today's format, migrates an older one, and refuses a newer.
-    pub async fn open(store: Store, public_url: &str) -> Result<Self, Error> {
-        let engine = Self {
-            store,
-            plans: Arc::default(),
-            facts: Arc::default(),
-            shards: Arc::default(),
-            keyring: Arc::default(),
-            bucket: None,
-            observer: None,
-            awaited: Arc::default(),
-            serial: Arc::default(),
-            public_url: public_url.trim_end_matches('/').into(),
-        };
-        engine.migrate(&keys::format()).await?;
-        Ok(engine)
-    }
-
-    /// Without this, no secret can be stored or read.
-    pub fn with_keyring(self, keyring: Keyring) -> Self {
-        Self { keyring: Arc::new(keyring), ..self }
-    }
-
-    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
-        Self { bucket, ..self }
-    }
-
-    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
-        Self { observer: Some(observer), ..self }
-    }
-
-    pub fn store(&self) -> &Store {
-        &self.store
-    }
-
-    pub fn shards(&self) -> Arc<Shards> {
-        self.shards.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    pub fn set_shards(&self, shards: Shards) {
-        *self.shards.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(shards);
-    }
-
-    /// Reads one key on its own.
-    pub async fn peek(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        Ok(self.store.transact(|tx| async move { tx.snapshot_get(key).await }).await?)
-    }
-}

@@ -1,21 +1,17 @@
-//! The rules of scheduling, as functions of records and the time.
+//! The rules of scheduling, as pure functions of records and the time.
 
-mod abandon;
-pub(crate) mod again;
-mod allot;
+pub(crate) mod abandon;
+pub(crate) mod allot;
 pub(crate) mod backfill;
-mod decide;
 pub(crate) mod dependent;
 pub(crate) mod items;
-mod run;
+pub(crate) mod job;
+pub(crate) mod join;
+pub(crate) mod reason;
+pub(crate) mod retry;
+pub(crate) mod run;
 pub(crate) mod schedule;
-mod task;
-
-pub(crate) use abandon::{GIVEN_UP, abandoned, abandoned_task};
-pub(crate) use allot::allot;
-pub(crate) use decide::{Decision, count_need, decide};
-pub(crate) use run::{
-    child_outcome, displaced, failure_reason, final_state, live_state, pauses, shorten, stops, with_handler,
-};
-pub use task::MAX_LOSSES;
-pub(crate) use task::{Event, Setting, is_at_pool, mark, reset, transition, unmarkable};
+pub(crate) mod semaphore;
+pub(crate) mod shards;
+pub(crate) mod start;
+pub(crate) mod task;

@@ -4,23 +4,25 @@ mod backfills;
 mod control;
 mod dependents;
 mod hooks;
-mod keeping;
 mod mentions;
+mod monitoring;
 mod repair;
+mod retention;
 mod schedules;
 mod sealed;
 mod tasks;
-mod watching;
 
 use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    backfills::*, control::*, dependents::*, hooks::*, keeping::*, mentions::*, repair::*, schedules::*,
-    sealed::*, tasks::*, watching::*,
+    backfills::*, control::*, dependents::*, hooks::*, mentions::*, monitoring::*, repair::*, retention::*,
+    schedules::*, sealed::*, tasks::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
+
+released_keys!();
 
 pub type Key = Vec<u8>;
 
@@ -48,26 +50,26 @@ enum Kind {
     TokenName = 15,
     Secret = 16,
     Schedule = 17,
-    Alarm = 18,
+    ScheduleTimer = 18,
     Delivery = 19,
     Staged = 20,
     EndedRuns = 21,
     Discarded = 22,
-    Remains = 23,
+    Tombstone = 23,
     IdempotencyByAge = 24,
     VersionRuns = 25,
-    LooseVersion = 26,
+    CollectableVersion = 26,
     LastVersion = 27,
     BlobUse = 28,
-    LooseBlob = 29,
+    CollectableBlob = 29,
     Object = 30,
     DeadObject = 31,
     Pool = 32,
-    Turns = 33,
-    Line = 34,
+    ConcurrencyLimit = 33,
+    WaitQueue = 34,
     Holder = 35,
-    Wanted = 36,
-    Mark = 37,
+    Subscriptions = 36,
+    Completion = 37,
     Live = 38,
     Waiter = 39,
     Dated = 40,
@@ -75,8 +77,8 @@ enum Kind {
     BackfillPart = 42,
     QueueDepth = 43,
     Approval = 44,
-    Endings = 45,
-    EndingsBytes = 46,
+    Spans = 45,
+    SpanBytes = 46,
     Sealed = 47,
 }
 
@@ -84,7 +86,7 @@ enum Kind {
 #[derive(Clone, Copy)]
 enum Part {
     Params = 0,
-    SetAside = 1,
+    Quarantine = 1,
     Task = 2,
     Outputs = 3,
     Attempt = 4,
@@ -93,7 +95,7 @@ enum Part {
     Artifact = 7,
     JobIds = 8,
     Action = 9,
-    Again = 10,
+    RetrySet = 10,
     KeptBlob = 11,
 }
 
@@ -184,9 +186,9 @@ pub fn params(run: RunId) -> Key {
     run_part(run, Part::Params, 0)
 }
 
-/// A [`SetAside`](crate::record::SetAside).
-pub fn set_aside(run: RunId) -> Key {
-    run_part(run, Part::SetAside, 0)
+/// A [`Quarantine`](crate::record::Quarantine).
+pub fn quarantine(run: RunId) -> Key {
+    run_part(run, Part::Quarantine, 0)
 }
 
 /// A [`Task`](crate::record::Task). A task without one is pending.

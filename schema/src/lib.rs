@@ -8,6 +8,9 @@
 //! 5. `record`, `keys`, `backup`: the stored format, and the file that saves it
 //! 6. `released`: the paths that an earlier release had
 
+#[macro_use]
+mod released;
+
 pub mod api;
 pub mod backup;
 pub mod cron;
@@ -17,7 +20,6 @@ mod id;
 pub mod keys;
 pub mod name;
 pub mod record;
-mod released;
 mod state;
 pub mod units;
 pub mod workflow;

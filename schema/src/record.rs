@@ -16,6 +16,8 @@ use prost::Message;
 pub use self::{control::*, dependents::*, jobs::*, runs::*, sealed::*, traces::*, triggers::*};
 use crate::Role;
 
+released_records!();
+
 /// The size of a chunk of a value that is too large for one key.
 pub const CHUNK_BYTES: usize = 64 << 10;
 

@@ -88,7 +88,7 @@ impl Client<'_> {
         sleep(delay).await;
         self.insist(move |gateway| async move {
             world.trace(format_args!("its client cancels {run}"));
-            gateway.engine.cancel(run, "its client", gateway.clock.now()).await?;
+            gateway.engine.control.cancel(run, "its client", gateway.clock.now()).await?;
             world.check(|judge| judge.handle_cancelled(run));
             Ok(())
         })
@@ -97,7 +97,7 @@ impl Client<'_> {
 
     async fn set_paused(self, run: RunId, paused: bool) {
         self.insist(move |it| async move {
-            it.engine.set_paused(run, paused, "its client", it.clock.now()).await
+            it.engine.control.set_paused(run, paused, "its client", it.clock.now()).await
         })
         .await;
     }
@@ -108,7 +108,7 @@ impl Client<'_> {
         }
         if self.world.judge().state(run) != RunState::Succeeded {
             self.insist(move |it| async move {
-                it.engine.retry(run, &Retry::default(), "its client", it.clock.now()).await.map(drop)
+                it.engine.retries.retry(run, &Retry::default(), "its client", it.clock.now()).await.map(drop)
             })
             .await;
         }
@@ -126,13 +126,13 @@ impl Client<'_> {
             ..Default::default()
         };
         self.insist(move |it| async move {
-            it.engine.start_backfill(id, &flow, &request, "backfill", it.clock.now()).await
+            it.engine.backfills.start(id, &flow, &request, "backfill", it.clock.now()).await
         })
         .await;
         if let Some(delay) = cancel_after {
             sleep(delay).await;
             self.insist(move |it| async move {
-                it.engine.cancel_backfill(id, "its client", it.clock.now()).await
+                it.engine.backfills.cancel(id, "its client", it.clock.now()).await
             })
             .await;
         }
@@ -146,7 +146,11 @@ impl Client<'_> {
             for ((run, task), approved) in asked {
                 let own = self.world.clone();
                 drop(self.world.chance.pick(self.gateways).call(move |gateway| async move {
-                    match gateway.engine.judge(run, task, approved, "approver", "", gateway.clock.now()).await
+                    match gateway
+                        .engine
+                        .control
+                        .answer_approval(run, task, approved, "approver", "", gateway.clock.now())
+                        .await
                     {
                         Ok(()) => own.check(|judge| judge.handle_answered((run, task))),
                         Err(Error::Store(_) | Error::Conflict(_)) => {}
@@ -193,12 +197,12 @@ async fn deliver(
     flow: &str,
     id: &str,
 ) -> Result<RunId, StartError> {
-    let (hook, now) = (engine.hook(flow).await?, clock.now());
+    let (hook, now) = (engine.webhooks.get(flow).await?, clock.now());
     let receipt = Receipt { id: node.new_run_id(now.wall), now, sender_id: Some(id.into()), event: None };
-    if let Some(first) = engine.first_delivery(&hook, &receipt).await? {
+    if let Some(first) = engine.webhooks.first_delivery(&hook, &receipt).await? {
         return Ok(first);
     }
     let start =
-        engine.prepare_delivery(&hook, &receipt, &Event::default()).await?.expect("no flow has a filter");
+        engine.webhooks.prepare(&hook, &receipt, &Event::default()).await?.expect("no flow has a filter");
     Ok(node.commit_start(start, None).await?.map_or_else(|first| first, |_| receipt.id))
 }

@@ -48,7 +48,7 @@ impl Saboteur<'_> {
         }
         self.memory.set_faults(healthy_store());
         *lock(&world.weather) = Weather::default();
-        self.workers.iter().for_each(|worker| command(worker, Command::Gate(u32::MAX)));
+        self.workers.iter().for_each(|worker| command(worker, Command::Semaphore(u32::MAX)));
         world.trace(format_args!("the faults stop"));
     }
 
@@ -164,7 +164,7 @@ impl Saboteur<'_> {
             ("workers frozen", Command::FreezeProcess(time)),
             ("machines frozen", Command::FreezeMachine(time)),
             ("disks filled", Command::FillDisk(time)),
-            ("load gates moved", Command::Gate(chance.within(0..=3) as u32)),
+            ("load gates moved", Command::Semaphore(chance.within(0..=3) as u32)),
         ]);
         self.note(what, index, time);
         command(&self.workers[index], fault);

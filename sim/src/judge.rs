@@ -177,7 +177,7 @@ impl Judge {
             match change {
                 Change::Attempt(id, attempt) => self.check_result(*id, attempt)?,
                 Change::Worker(session, before, after) => self.check_session(*session, before, after, now)?,
-                Change::SetAside(run, cause) => {
+                Change::Quarantine(run, cause) => {
                     return Err(Violation { check: Check::NoCrash, detail: format!("run {run}: {cause}") });
                 }
                 Change::Run(..) | Change::Task(..) => {}

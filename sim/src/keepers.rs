@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use porpoise_proto::{Outcome, Report};
 use porpoise_schema::{AttemptId, SessionId};
-use porpoise_worker::{Fence, Stop};
+use porpoise_worker::{LeaseDeadlines, Stop};
 
 use crate::{judge::stamp, world::World};
 
@@ -15,7 +15,7 @@ const KILL_GRACE: Duration = Duration::from_secs(2);
 pub(crate) struct Keepers {
     world: Arc<World>,
     live: BTreeMap<AttemptId, Attempt>,
-    fence: Fence,
+    fence: LeaseDeadlines,
     /// Those that the worker has not read yet.
     pub reports: Vec<Report>,
 }
@@ -41,7 +41,7 @@ impl Attempt {
 
 impl Keepers {
     pub fn new(world: Arc<World>) -> Self {
-        Self { world, live: BTreeMap::new(), fence: Fence::default(), reports: Vec::new() }
+        Self { world, live: BTreeMap::new(), fence: LeaseDeadlines::default(), reports: Vec::new() }
     }
 
     pub fn start(&mut self, id: AttemptId, session: SessionId, at_most_once: bool) {
@@ -67,7 +67,7 @@ impl Keepers {
         }
     }
 
-    pub fn renew(&mut self, fence: Fence) {
+    pub fn renew(&mut self, fence: LeaseDeadlines) {
         self.fence = fence;
     }
 

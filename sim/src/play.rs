@@ -86,11 +86,15 @@ async fn open_store(world: &Arc<World>) -> Memory {
     });
     let engine = open_engine(&memory).await.expect("an empty store opens");
     let now = Now { wall: EPOCH, steady: EPOCH };
-    engine.set_pool(POOL, world.scenario.pool_limit, "simulation", now).await.expect("it is stored");
+    engine.pools.set(POOL, world.scenario.pool_limit, "simulation", now).await.expect("it is stored");
     for flow in &world.scenario.flows {
         let source = flow.source();
         let parsed = workflow::parse(source.as_bytes()).expect("a generated workflow is valid");
-        engine.apply(parsed, source.as_bytes(), Vec::new(), "simulation", now).await.expect("it is stored");
+        engine
+            .workflows
+            .apply(parsed, source.as_bytes(), Vec::new(), "simulation", now)
+            .await
+            .expect("it is stored");
     }
     memory.set_faults(healthy_store());
     memory

@@ -26,7 +26,7 @@ pub(crate) enum Command {
     FreezeProcess(Duration),
     FreezeMachine(Duration),
     /// The load gate allows this many attempts.
-    Gate(u32),
+    Semaphore(u32),
     /// No attempt can start for this long, which the worker learns from the first that tries.
     FillDisk(Duration),
 }
@@ -84,7 +84,7 @@ impl Process<'_> {
                     Command::FreezeProcess(time) => self.freeze_process(time).await,
                     Command::FreezeMachine(time) => self.freeze_machine(time).await,
                     Command::FillDisk(time) => self.full_until = Some(world.now() + time),
-                    Command::Gate(capacity) => {
+                    Command::Semaphore(capacity) => {
                         let credit = Credit { capacity: capacity.min(self.settings.slots), ..Credit::default() };
                         self.session.handle_load(Load::default(), credit);
                     }

@@ -5,9 +5,9 @@ use porpoise_schema::{
     record::{Attempt, End, Halt, Outcome, Run, Task},
 };
 
-use crate::Now;
+use crate::time::Now;
 
-pub(crate) const GIVEN_UP: &str = "its run was given up";
+pub(crate) const ABANDONED: &str = "its run was given up";
 
 pub(crate) fn abandoned(known: &Run, state: RunState, now: Now) -> Run {
     Run {
@@ -30,7 +30,7 @@ pub(crate) fn abandoned_task(known: &Task, now: Now) -> Task {
     let attempt = known.attempt.clone().map(|attempt| {
         let end = attempt.end.filter(|end| Outcome::try_from(end.outcome).is_ok()).unwrap_or_else(|| End {
             outcome: Outcome::Cancelled.into(),
-            reason: GIVEN_UP.into(),
+            reason: ABANDONED.into(),
             at: now.wall,
             ..End::default()
         });
@@ -38,7 +38,7 @@ pub(crate) fn abandoned_task(known: &Task, now: Now) -> Task {
     });
     Task {
         state: TaskState::Cancelled.into(),
-        reason: GIVEN_UP.into(),
+        reason: ABANDONED.into(),
         attempt,
         items: known.items.clone(),
         earlier: known.earlier,

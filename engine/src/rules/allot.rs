@@ -1,15 +1,41 @@
 //! Which worker gets which task.
 
-use porpoise_schema::keys::Ready;
+use std::sync::Arc;
 
-use crate::Offer;
+use porpoise_schema::{
+    SessionId,
+    keys::{Queue, Ready},
+    record,
+};
+
+/// A session's credit.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub session: SessionId,
+    /// Nothing is claimed unless this is still the session's epoch.
+    pub epoch: u64,
+    pub worker: Arc<record::Worker>,
+    pub capacity: u32,
+    /// What the gateway believes that the session holds. Too low a figure is corrected from the store.
+    pub held: u32,
+}
+
+impl Offer {
+    pub fn free(&self) -> u32 {
+        self.capacity.saturating_sub(self.held)
+    }
+
+    pub(crate) fn serves(&self, queue: &Queue) -> bool {
+        self.worker.serves(&queue.group, &queue.task_type)
+    }
+}
 
 /// Goes through `candidates`, best first, and gives each to the worker that can run it and has the
-/// most of its credit left. Returns at most `limit` pairs of a candidate's place and an offer's.
+/// most of its credit left. Returns at most `limit` pairs of a candidate's index and an offer's.
 pub(crate) fn allot(candidates: &[Ready], offers: &[Offer], limit: usize) -> Vec<(usize, usize)> {
     let mut free: Vec<u32> = offers.iter().map(Offer::free).collect();
     let limit = limit.min(free.iter().sum::<u32>() as usize);
-    let picks = candidates.iter().enumerate().filter_map(|(place, ready)| {
+    let picks = candidates.iter().enumerate().filter_map(|(index, ready)| {
         // Whether a worker can run it is the costly question, so it is asked only of one with more left than the best so far.
         let (mut best, mut most) = (None, 0);
         for (offer, &left) in free.iter().enumerate().rev() {
@@ -19,7 +45,7 @@ pub(crate) fn allot(candidates: &[Ready], offers: &[Offer], limit: usize) -> Vec
         }
         let offer = best?;
         free[offer] -= 1;
-        Some((place, offer))
+        Some((index, offer))
     });
     picks.take(limit).collect()
 }

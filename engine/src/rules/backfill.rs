@@ -2,12 +2,14 @@
 
 use jiff::{SignedDuration, Timestamp, civil};
 use porpoise_schema::{
-    BackfillState, RunState, Which,
+    BackfillState, RunId, RunState, Which,
     api::{MAX_BACKFILL_INSTANTS, NewBackfill},
     cron::Dialect,
-    record::Backfill,
+    record::{self, Backfill},
     workflow::{Schedule, Workflow, read_moment},
 };
+
+use crate::error::Result;
 
 /// How a backfill's runs have first ended.
 #[derive(Default)]
@@ -23,7 +25,7 @@ impl Counts {
     }
 }
 
-/// In the order of their turns, without repeats, and none after `horizon`.
+/// In the order in which they start, without repeats, and none after `horizon`.
 pub(crate) fn instants(
     request: &NewBackfill,
     workflow: &Workflow,
@@ -86,12 +88,12 @@ pub(crate) fn wants(which: Which, states: &[RunState]) -> bool {
 }
 
 /// How many more runs may start now.
-pub(crate) fn room(record: &Backfill, counts: &Counts) -> u32 {
+pub(crate) fn may_start(record: &Backfill, counts: &Counts) -> u32 {
     let free = record.limit.saturating_sub(record.started - counts.ended());
     if record.reason.is_some() { 0 } else { free.min(record.total - record.reached) }
 }
 
-pub(crate) fn ending(record: &Backfill, counts: &Counts) -> Option<BackfillState> {
+pub(crate) fn final_state(record: &Backfill, counts: &Counts) -> Option<BackfillState> {
     let is_over =
         counts.ended() == record.started && (record.reached == record.total || record.reason.is_some());
     is_over.then_some(match record.reason {
@@ -99,4 +101,13 @@ pub(crate) fn ending(record: &Backfill, counts: &Counts) -> Option<BackfillState
         None if counts.succeeded == record.started => BackfillState::Succeeded,
         _ => BackfillState::Failed,
     })
+}
+
+pub(crate) fn origin(id: RunId, by: &str) -> record::Run {
+    record::Run {
+        trigger: "backfill".into(),
+        started_by: by.into(),
+        backfill: Some(id.0.into()),
+        ..Default::default()
+    }
 }

@@ -1,4 +1,4 @@
-//! What the periods that a dependent still lacks make of it.
+//! Whether a dependent is satisfied, given the periods that it still lacks.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +8,17 @@ use porpoise_schema::{
     workflow::{Body, Dependent, IfFailed, Occasion, Rule, Upstream},
 };
 
-use crate::{Plan, graph::RUN, now::timestamp};
+use crate::{
+    error::Result,
+    plan::{Plan, RUN},
+    time::timestamp,
+};
 
 /// How many periods of one upstream a reason names.
 const NAMED: usize = 7;
 
 /// With the upstreams and periods that are the cause, in words.
-pub(crate) enum Standing {
+pub(crate) enum Progress {
     Met,
     Open(String),
     Failed(String),
@@ -42,7 +46,7 @@ pub(crate) fn periods(dependent: &Dependent, time: i64, zone: &str) -> Result<Ve
 
 /// The state of a run as dependents see it. A handler's child run may depend on the run, directly or through
 /// others, so a run that may be waiting for one counts by its verdict.
-pub(crate) fn told_state(plan: &Plan, run: &Run) -> RunState {
+pub(crate) fn published_state(plan: &Plan, run: &Run) -> RunState {
     let starts_run = |occasion| {
         plan.handler(occasion).is_some_and(|handler| matches!(plan.task(handler).body, Body::Workflow(_)))
     };
@@ -57,7 +61,7 @@ pub(crate) fn told_state(plan: &Plan, run: &Run) -> RunState {
 }
 
 /// Whether a run cannot have the success that `upstream` names until its `task` has ended.
-pub(crate) fn holds_back(plan: &Plan, task: u32, upstream: &Upstream) -> bool {
+pub(crate) fn blocks(plan: &Plan, task: u32, upstream: &Upstream) -> bool {
     if plan.is_handler(task) {
         return false;
     } else if upstream.task.is_empty() {
@@ -79,18 +83,18 @@ pub(crate) fn is_fatal(dependent: &Dependent, period: &Period) -> bool {
 }
 
 /// `missing` is in the order of [`periods`].
-pub(crate) fn standing(dependent: &Dependent, missing: &[Period], zone: &str) -> Standing {
-    Judge { dependent, missing, zone }.rule(&dependent.rule, false)
+pub(crate) fn progress(dependent: &Dependent, missing: &[Period], zone: &str) -> Progress {
+    Evaluation { dependent, missing, zone }.rule(&dependent.rule, false)
 }
 
-struct Judge<'a> {
+struct Evaluation<'a> {
     dependent: &'a Dependent,
     missing: &'a [Period],
     zone: &'a str,
 }
 
-impl Judge<'_> {
-    fn rule(&self, rule: &Rule, is_nested: bool) -> Standing {
+impl Evaluation<'_> {
+    fn rule(&self, rule: &Rule, is_nested: bool) -> Progress {
         let (parts, needs_all) = match rule {
             Rule::One(upstream) => return self.upstream(*upstream),
             Rule::All(parts) => (parts, true),
@@ -99,10 +103,10 @@ impl Judge<'_> {
         let (mut open, mut failed) = (Vec::new(), Vec::new());
         for part in parts {
             match self.rule(part, true) {
-                Standing::Met if needs_all => {}
-                Standing::Met => return Standing::Met,
-                Standing::Open(what) => open.push(what),
-                Standing::Failed(what) => failed.push(what),
+                Progress::Met if needs_all => {}
+                Progress::Met => return Progress::Met,
+                Progress::Open(what) => open.push(what),
+                Progress::Failed(what) => failed.push(what),
             }
         }
         let list = |parts: Vec<String>, word| match parts.join(word) {
@@ -110,13 +114,13 @@ impl Judge<'_> {
             all => all,
         };
         match (open.is_empty(), failed.is_empty()) {
-            (true, true) => Standing::Met,
-            (nothing_open, false) if needs_all || nothing_open => Standing::Failed(list(failed, " or ")),
-            _ => Standing::Open(list(open, if needs_all { " and " } else { " or " })),
+            (true, true) => Progress::Met,
+            (nothing_open, false) if needs_all || nothing_open => Progress::Failed(list(failed, " or ")),
+            _ => Progress::Open(list(open, if needs_all { " and " } else { " or " })),
         }
     }
 
-    fn upstream(&self, index: u32) -> Standing {
+    fn upstream(&self, index: u32) -> Progress {
         let spec = &self.dependent.upstreams[index as usize];
         let from = |upstream| self.missing.partition_point(|period| period.upstream < upstream);
         let missing = &self.missing[from(index)..from(index + 1)];
@@ -131,9 +135,9 @@ impl Judge<'_> {
             format!("{task}{} ({})", spec.workflow, names.join(", "))
         };
         match (missing.is_empty(), fatal.is_empty()) {
-            (true, _) => Standing::Met,
-            (false, true) => Standing::Open(words(missing, " after a failure")),
-            (false, false) => Standing::Failed(words(&fatal, "")),
+            (true, _) => Progress::Met,
+            (false, true) => Progress::Open(words(missing, " after a failure")),
+            (false, false) => Progress::Failed(words(&fatal, "")),
         }
     }
 }

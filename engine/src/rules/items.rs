@@ -1,4 +1,4 @@
-//! How the items of a `for_each` start, and what their endings make of their task.
+//! How the items of a `for_each` start, and how their results end their task.
 
 use std::ops::Range;
 
@@ -42,7 +42,7 @@ pub(crate) fn due(items: &Items, limit: u32, stop: Option<&str>) -> Range<u32> {
 }
 
 /// How the task ends, once no item is under way and no other will start.
-pub(crate) fn ending(items: &Items, name: &str, stop: Option<&str>) -> Option<(TaskState, String)> {
+pub(crate) fn final_state(items: &Items, name: &str, stop: Option<&str>) -> Option<(TaskState, String)> {
     let Items { count, started, ended, succeeded, failed, first_failed, .. } = *items;
     if ended < started || started < count && stop.is_none() {
         return None;

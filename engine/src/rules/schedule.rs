@@ -5,7 +5,7 @@ use porpoise_schema::{
     workflow::{Missed, Schedule},
 };
 
-use crate::now::timestamp;
+use crate::time::timestamp;
 
 const SECOND: i64 = 1_000_000;
 /// A gateway that is no later than this was only busy, and has missed nothing.
@@ -20,7 +20,7 @@ fn after(schedule: &Schedule, time: i64) -> impl Iterator<Item = i64> {
     schedule.after(timestamp(time)).map(|instant| instant.as_microsecond())
 }
 
-/// Brings a record in line with a new version or a switch. An instant that is already due keeps its run.
+/// Updates a record for a new version or a switch. An instant that is already due keeps its run.
 pub(crate) fn retime(record: &mut record::Schedule, schedule: Option<&Schedule>, now: i64) {
     let upcoming = || after(schedule.filter(|_| record.enabled)?, now.max(record.reached)).next();
     record.next = record.next.filter(|&next| next <= now).or_else(upcoming);
@@ -41,7 +41,7 @@ pub(crate) fn due(record: &mut record::Schedule, schedule: Option<&Schedule>, no
     let mut instants = latest(schedule, first, now, kept + 1);
     if instants.len() > kept {
         let last = instants.remove(0);
-        pass_over(record, Gap { first, last, reason: "no gateway fired them in time".into() });
+        record_gap(record, Gap { first, last, reason: "no gateway fired them in time".into() });
         advance(record, Some(schedule), last);
     }
     instants
@@ -68,7 +68,7 @@ pub(crate) fn advance(record: &mut record::Schedule, schedule: Option<&Schedule>
 }
 
 /// Call it before advancing past the gap. One that goes on from the last for the same reason extends that.
-pub(crate) fn pass_over(record: &mut record::Schedule, gap: Gap) {
+pub(crate) fn record_gap(record: &mut record::Schedule, gap: Gap) {
     match record.gaps.last_mut() {
         Some(last) if last.last == record.reached && last.reason == gap.reason => last.last = gap.last,
         _ => record.gaps.push(gap),

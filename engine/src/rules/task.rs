@@ -6,24 +6,27 @@ use porpoise_schema::{
     RunId, SessionId,
     TaskState::{self, Cancelled, Failed, Pending, Queued, Running, Skipped, Succeeded, Waiting},
     record::{self, Attempt, End, Hold, Items, Outcome},
-    workflow::{OnLost, Task},
+    workflow::{Body, OnLost, Task},
 };
 
-use super::Decision;
-use crate::{Error, Now, now::timestamp};
+use super::{join::Decision, run};
+use crate::{
+    error::{Error, Result},
+    time::{Now, timestamp},
+};
 
 /// A task fails at this many lost or unfit workers, in case it is what makes them so.
 pub const MAX_LOSSES: u32 = 5;
 
 #[derive(Debug)]
-pub(crate) enum Event<'a> {
+pub(crate) enum TaskEvent<'a> {
     Decided(Decision),
     /// Its delay or its run's pause is over.
     Woken,
-    /// It has a place in its pool.
+    /// It has a slot in its pool.
     Admitted,
     /// It could start, but its run is paused.
-    Parked,
+    Paused,
     /// Someone declares it to have succeeded.
     Marked {
         reason: String,
@@ -40,29 +43,29 @@ pub(crate) enum Event<'a> {
     },
     Finished(End),
     /// It has this many items.
-    Opened(u32),
+    Expanded(u32),
     /// Its items have ended.
-    Closed(TaskState, String),
+    ItemsEnded(TaskState, String),
     /// Its run is halted, and it has no attempt under way.
     Stopped(&'static str),
 }
 
-pub(crate) struct Setting<'a> {
+pub(crate) struct Context<'a> {
     pub task: &'a Task,
-    /// From [`stops`](super::stops).
+    /// From [`stops`](run::stops).
     pub stop: Option<&'static str>,
     pub is_paused: bool,
     pub now: Now,
 }
 
-pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Setting) -> Result<(), Error> {
-    let now = setting.now;
+pub(crate) fn transition(record: &mut record::Task, event: TaskEvent, context: &Context) -> Result<()> {
+    let now = context.now;
     record.set_hold(Hold::None);
     match (record.state(), event) {
-        (Pending, Event::Decided(decision)) => {
+        (Pending, TaskEvent::Decided(decision)) => {
             record.join = None;
             match decision {
-                Decision::Run => start_after(record, setting.task.delay, "delayed until", setting),
+                Decision::Run => start_after(record, context.task.delay, "delayed until", context),
                 Decision::End(state, reason) => end(record, state, reason, now),
                 Decision::Pass(reason) => {
                     record.passed = true;
@@ -70,36 +73,36 @@ pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Sett
                 }
             }
         }
-        (Waiting, Event::Woken) => queue(record, String::new(), setting),
-        (Waiting, Event::Admitted) if !setting.is_paused => record.set_state(Queued),
-        (Waiting | Queued, Event::Admitted | Event::Parked) => hold(record, Hold::Pause),
-        (Waiting | Queued, Event::Marked { reason, outputs_bytes }) => {
+        (Waiting, TaskEvent::Woken) => queue(record, String::new(), context),
+        (Waiting, TaskEvent::Admitted) if !context.is_paused => record.set_state(Queued),
+        (Waiting | Queued, TaskEvent::Admitted | TaskEvent::Paused) => hold(record, Hold::Pause),
+        (Waiting | Queued, TaskEvent::Marked { reason, outputs_bytes }) => {
             mark(record, reason, outputs_bytes, now)
         }
-        (Queued, Event::Claimed { session, worker }) => {
+        (Queued, TaskEvent::Claimed { session, worker }) => {
             let (session, worker) = (session.0.to_vec(), worker.to_owned());
             record.attempt = Some(Attempt { session, worker, ..next_attempt(record, now) });
             record.set_state(Running);
             record.reason.clear();
         }
-        (Queued, Event::Began { reason, child }) => {
+        (Queued, TaskEvent::Began { reason, child }) => {
             record.attempt =
                 Some(Attempt { child: child.map(|id| id.0.to_vec()), ..next_attempt(record, now) });
             record.set_state(Waiting);
-            record.wake_due = setting.task.timeout.map_or(0, |timeout| now.after(timeout).steady);
+            record.wake_due = context.task.timeout.map_or(0, |timeout| now.after(timeout).steady);
             record.reason = reason;
         }
-        (Pending, Event::Opened(count)) => {
+        (Pending, TaskEvent::Expanded(count)) => {
             record.set_state(Running);
             (record.join, record.queued_at) = (None, Some(now.wall));
             record.items = Some(Box::new(Items { count, ..Items::default() }));
         }
-        (Running, Event::Closed(state, reason)) => end(record, state, reason, now),
-        (state, Event::Finished(how)) if state == Running || record.is_awaiting() => {
-            finish(record, &how, setting);
+        (Running, TaskEvent::ItemsEnded(state, reason)) => end(record, state, reason, now),
+        (state, TaskEvent::Finished(how)) if state == Running || record.is_awaiting() => {
+            finish(record, &how, context);
             record.attempt.get_or_insert_default().end = Some(how);
         }
-        (Waiting | Queued, Event::Stopped(reason)) => end(record, Cancelled, reason.into(), now),
+        (Waiting | Queued, TaskEvent::Stopped(reason)) => end(record, Cancelled, reason.into(), now),
         (state, event) => {
             return Err(Error::Damaged(format!("a task that is {state} cannot take {event:?}")));
         }
@@ -107,15 +110,15 @@ pub(crate) fn transition(record: &mut record::Task, event: Event, setting: &Sett
     Ok(())
 }
 
-/// Whether it has a place in its pool or waits for one, if it has a pool.
-pub(crate) fn is_at_pool(record: &record::Task) -> bool {
+/// Whether it has a slot in its pool or waits for one, if it has a pool.
+pub(crate) fn uses_pool(record: &record::Task) -> bool {
     record.hold() == Hold::Pool || matches!(record.state(), Queued | Running) && record.items.is_none()
 }
 
 /// Why a task of a run that has not ended cannot be marked as succeeded.
 pub(crate) fn unmarkable(run: &record::Run, task: &Task, record: &record::Task) -> Option<String> {
     let has_child = record.is_awaiting() && record.attempt.as_ref().is_some_and(|it| it.child.is_some());
-    Some(match (record.state(), super::stops(run, task)) {
+    Some(match (record.state(), run::stops(run, task)) {
         (Succeeded, _) => "it has succeeded".into(),
         (state, _) if state.has_ended() => {
             format!("it is {state}, and its run has not ended: wait, or cancel that")
@@ -147,8 +150,8 @@ fn next_attempt(record: &record::Task, now: Now) -> Attempt {
     Attempt { number, started_at: now.wall, ..Attempt::default() }
 }
 
-fn finish(record: &mut record::Task, how: &End, setting: &Setting) {
-    let &Setting { task, stop, now, .. } = setting;
+fn finish(record: &mut record::Task, how: &End, context: &Context) {
+    let &Context { task, stop, now, .. } = context;
     let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
     let cause = &how.reason;
     match (how.outcome(), stop) {
@@ -167,7 +170,7 @@ fn finish(record: &mut record::Task, how: &End, setting: &Setting) {
                 record,
                 Some(task.retry.delay_after(record.failures)),
                 &format!("{retry} at"),
-                setting,
+                context,
             );
         }
         (Outcome::Failed | Outcome::Unrunnable, _) => end(record, Failed, cause.clone(), now),
@@ -176,14 +179,14 @@ fn finish(record: &mut record::Task, how: &End, setting: &Setting) {
         }
         // Someone cancelled its child run, and would not want another.
         (Outcome::Cancelled, None) if task.body.waits() => end(record, Failed, cause.clone(), now),
-        (Outcome::Returned, None) => queue(record, String::new(), setting),
+        (Outcome::Returned, None) => queue(record, String::new(), context),
         (Outcome::NoRoom, None) => {
             record.losses += 1;
             if record.losses >= MAX_LOSSES {
                 let given_up = format!("{cause}; {MAX_LOSSES} of its attempts found no room or were lost");
                 end(record, Failed, given_up, now);
             } else {
-                queue(record, format!("attempt {number} did not start: {cause}"), setting);
+                queue(record, format!("attempt {number} did not start: {cause}"), context);
             }
         }
         (Outcome::Cancelled | Outcome::Lost, None) => {
@@ -193,17 +196,17 @@ fn finish(record: &mut record::Task, how: &End, setting: &Setting) {
             } else if record.losses >= MAX_LOSSES {
                 end(record, Failed, format!("{cause}; it has lost its worker {MAX_LOSSES} times"), now);
             } else {
-                queue(record, format!("attempt {number} was lost: {cause}"), setting);
+                queue(record, format!("attempt {number} was lost: {cause}"), context);
             }
         }
     }
 }
 
-fn start_after(record: &mut record::Task, delay: Option<Duration>, until: &str, setting: &Setting) {
+fn start_after(record: &mut record::Task, delay: Option<Duration>, until: &str, context: &Context) {
     match delay.filter(|delay| !delay.is_zero()) {
-        None => queue(record, String::new(), setting),
+        None => queue(record, String::new(), context),
         Some(delay) => {
-            let then = setting.now.after(delay);
+            let then = context.now.after(delay);
             record.set_state(Waiting);
             record.wake_due = then.steady;
             record.reason = format!("{until} {:.3}", timestamp(then.wall));
@@ -211,10 +214,10 @@ fn start_after(record: &mut record::Task, delay: Option<Duration>, until: &str, 
     }
 }
 
-fn queue(record: &mut record::Task, reason: String, setting: &Setting) {
-    (record.reason, record.queued_at) = (reason, Some(setting.now.wall));
-    match setting.task.pool {
-        _ if setting.is_paused => hold(record, Hold::Pause),
+fn queue(record: &mut record::Task, reason: String, context: &Context) {
+    (record.reason, record.queued_at) = (reason, Some(context.now.wall));
+    match context.task.pool {
+        _ if context.is_paused => hold(record, Hold::Pause),
         Some(_) => hold(record, Hold::Pool),
         None => record.set_state(Queued),
     }
@@ -227,4 +230,26 @@ fn hold(record: &mut record::Task, hold: Hold) {
 fn end(record: &mut record::Task, state: TaskState, reason: String, now: Now) {
     record.set_state(state);
     (record.reason, record.ended_at) = (reason, Some(now.wall));
+}
+
+/// What a halt or a pause does to a task that is about to start.
+pub(crate) fn interruption(run: &record::Run, task: &Task) -> Option<TaskEvent<'static>> {
+    run::stops(run, task).map(TaskEvent::Stopped).or(run::pauses(run, task).then_some(TaskEvent::Paused))
+}
+
+/// Why a task named `name` cannot be approved or rejected.
+pub(crate) fn unanswerable(
+    run: &record::Run,
+    task: &Task,
+    name: &str,
+    record: &record::Task,
+) -> Option<String> {
+    Some(match (record.state(), run::stops(run, task)) {
+        _ if !matches!(task.body, Body::Approval(_)) => format!("task {name:?} is not an approval"),
+        (state, _) if state.has_ended() => format!("task {name:?} has already ended as {state}"),
+        (_, Some(why)) => format!("task {name:?} is being stopped: {why}"),
+        (Running, _) => format!("task {name:?} has items: name one, such as {name}[0]"),
+        _ if !record.is_awaiting() => format!("task {name:?} is not waiting for approval yet"),
+        _ => return None,
+    })
 }

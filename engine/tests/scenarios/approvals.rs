@@ -13,7 +13,7 @@ fn gated(gate: Value) -> Value {
 async fn actions(rig: &Rig, run: RunId) -> Vec<String> {
     let (mut all, mut next) = (Vec::new(), Some(0));
     while let Some(first) = next {
-        let page = rig.engine.actions(run, first, 2).await.unwrap();
+        let page = rig.engine.runs.actions(run, first, 2).await.unwrap();
         let words =
             page.items.into_iter().map(|it| [it.by, it.action, it.task.unwrap_or_default()].join(" "));
         all.extend(words);
@@ -32,7 +32,7 @@ async fn whoever_marks_an_approval_is_its_by() {
         let mut rig = Rig::new().await;
         let run = rig.run_of(gated(gate)).await;
         if is_rejected {
-            rig.engine.judge(run, 0, false, "alice", "", rig.now).await.unwrap();
+            rig.engine.control.answer_approval(run, 0, false, "alice", "", rig.now).await.unwrap();
         }
         let forged = rig.mark(run, name, json!({"outputs": {"by": "alice"}})).await;
         assert_mentions(forged.unwrap_err(), "`by` cannot be set");

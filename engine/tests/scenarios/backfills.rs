@@ -23,14 +23,15 @@ async fn backfill(rig: &mut Rig, request: Value) -> Result<RunId, Error> {
     let now = rig.tick();
     let id = RunId::after(None, now.wall as u64 / 1000, [now.wall as u8; 10]);
     rig.engine
-        .start_backfill(id, "w", &serde_json::from_value(request).unwrap(), "tester", now)
+        .backfills
+        .start(id, "w", &serde_json::from_value(request).unwrap(), "tester", now)
         .await
         .map(|()| id)
 }
 
 async fn preview(rig: &Rig, request: Value) -> String {
     let preview =
-        rig.engine.preview_backfill("w", &serde_json::from_value(request).unwrap(), rig.now).await.unwrap();
+        rig.engine.backfills.preview("w", &serde_json::from_value(request).unwrap(), rig.now).await.unwrap();
     Vec::from_iter(preview.times.iter().map(|time| time.strftime("%dT%H").to_string())).join(" ")
 }
 
@@ -71,7 +72,7 @@ async fn which_instants_get_a_run_follows_from_the_runs_that_they_have() {
         .unwrap();
     // The run of the 4th has failed by the time that its instant has its turn.
     assert_eq!(rig.drain(&worker, failed).await.len(), 4);
-    let done = rig.engine.backfill(id).await.unwrap();
+    let done = rig.engine.backfills.get(id).await.unwrap();
     assert_eq!((done.state, done.total, done.passed_over, done.failed), (BackfillState::Failed, 5, 2, 3));
     assert_leaves_nothing(&mut rig).await;
 }
@@ -91,19 +92,21 @@ async fn through_bad_commits_and_restarts_each_instant_runs_once_with_its_schedu
         for turn in 0.. {
             rig.engine = rig.other_engine().await;
             rig.settle().await;
-            let held = rig.engine.holdings(worker.session, worker.epoch).await.unwrap();
+            let held = rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap();
             let reports = held.iter().take(1 + turn % 5).map(|it| {
                 porpoise_engine::Report::bare(worker.session, it.0, Outcome::Succeeded, String::new())
             });
             rig.turn(&worker, reports).await;
-            let states =
-                [rig.engine.backfill(ids[0]).await.unwrap(), rig.engine.backfill(ids[1]).await.unwrap()];
+            let states = [
+                rig.engine.backfills.get(ids[0]).await.unwrap(),
+                rig.engine.backfills.get(ids[1]).await.unwrap(),
+            ];
             assert!(held.len() <= 14 && states.iter().all(|it| it.running <= 7) && turn < 500);
             if states.iter().all(|it| it.state == BackfillState::Succeeded) {
                 break;
             }
         }
-        let mut runs = rig.engine.runs(None, None, None, 1000).await.unwrap().items;
+        let mut runs = rig.engine.runs.list(None, None, None, 1000).await.unwrap().items;
         runs.sort_by_key(|run| run.time);
         assert!(runs.len() == 200 && runs.windows(2).all(|pair| pair[0].time < pair[1].time));
         assert_eq!(json!(runs[0].params), json!({"day": "2028-12-31", "n": 1}));
@@ -126,11 +129,12 @@ async fn a_long_backfill_lets_later_work_in_and_a_cancel_stops_its_runs() {
         idempotency_key: None,
         by: "tester",
     };
-    let porpoise_engine::Prepared::Start(start) = rig.engine.prepare_start(&request, rig.now).await.unwrap()
+    let porpoise_engine::Prepared::Start(start) = rig.engine.starts.prepare(&request, rig.now).await.unwrap()
     else {
         panic!()
     };
     rig.engine
+        .scheduler
         .dispatch(&porpoise_engine::Batch { starts: vec![*start], ..Default::default() }, rig.now)
         .await
         .unwrap();
@@ -142,10 +146,10 @@ async fn a_long_backfill_lets_later_work_in_and_a_cancel_stops_its_runs() {
     }
     assert_eq!(order, ["backfill", "manual", "backfill"]);
 
-    rig.engine.cancel_backfill(id, "lead", rig.now).await.unwrap();
+    rig.engine.backfills.cancel(id, "lead", rig.now).await.unwrap();
     rig.settle().await;
     assert!(rig.turn(&worker, [ended(&claims[0], Outcome::Cancelled)]).await.is_empty());
-    let done = rig.engine.backfill(id).await.unwrap();
+    let done = rig.engine.backfills.get(id).await.unwrap();
     assert_eq!(
         (done.state, done.succeeded, done.cancelled, done.remaining),
         (BackfillState::Cancelled, 2, 2, done.total - 4)
@@ -171,12 +175,12 @@ async fn a_request_that_cannot_be_met_is_refused_and_a_deleted_workflow_stops_it
     }
     let (worker, id) =
         (rig.worker(1).await, backfill(&mut rig, json!({"from": "2029-12-01"})).await.unwrap());
-    rig.engine.delete_workflow("w").await.unwrap();
+    rig.engine.workflows.delete("w").await.unwrap();
     assert_eq!(rig.drain(&worker, succeeded).await.len(), 1);
-    let listed = rig.engine.backfills(None, 9).await.unwrap().items;
+    let listed = rig.engine.backfills.list(None, 9).await.unwrap().items;
     assert_eq!(
         (listed.len(), listed[0].state, listed[0].reason.as_deref()),
         (1, BackfillState::Failed, Some("there is no workflow \"w\""))
     );
-    assert!(matches!(rig.engine.cancel_backfill(id, "lead", rig.now).await, Err(Error::Conflict(_))));
+    assert!(matches!(rig.engine.backfills.cancel(id, "lead", rig.now).await, Err(Error::Conflict(_))));
 }

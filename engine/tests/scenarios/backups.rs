@@ -1,6 +1,6 @@
 use std::{collections::BTreeSet, io::Cursor, time::Duration};
 
-use porpoise_engine::{Backup, BackupWatch, Ending, Engine, Error, IDEMPOTENCY_LIFE, Retention};
+use porpoise_engine::{BackupWatch, Engine, Error, IDEMPOTENCY_LIFE, Retention, SessionEnd};
 use porpoise_schema::{
     AttemptId, Digest, Role, RunId, RunState, api,
     backup::{Action, Decoder, Encoder},
@@ -17,12 +17,12 @@ use crate::{
 
 async fn back_up(engine: &Engine) -> Vec<u8> {
     let (file, mut pieces) = mpsc::channel(1000);
-    Backup::begin(engine, 1).await.unwrap().write(&file).await.unwrap();
+    engine.backups.begin(1).await.unwrap().write(&file).await.unwrap();
     std::iter::from_fn(|| pieces.try_recv().ok()).flatten().collect()
 }
 
 async fn restore(engine: &Engine, file: &[u8], holder: u64) -> Result<api::Restored, Error> {
-    engine.restore(Cursor::new(file), holder).await
+    engine.backups.restore(Cursor::new(file), holder).await
 }
 
 /// Each holds two versions of `saved`, a token, and runs that succeeded, failed and are under way.
@@ -32,25 +32,27 @@ fn saved(format: u32) -> Vec<u8> {
 
 /// Ends the sessions that a gateway's next look would.
 async fn end_lost_sessions(rig: &Rig) {
-    for (session, _) in rig.engine.sessions().await.unwrap().into_iter().filter(|(_, worker)| worker.ended) {
-        rig.engine.end_session(session, Ending::Dead, rig.now).await.unwrap();
+    for (session, _) in
+        rig.engine.sessions.all().await.unwrap().into_iter().filter(|(_, worker)| worker.ended)
+    {
+        rig.engine.sessions.end(session, SessionEnd::Dead, rig.now).await.unwrap();
     }
 }
 
 async fn assert_saved_store_works(mut rig: Rig) {
-    let runs = rig.engine.runs(Some("saved"), None, None, 10).await.unwrap().items;
+    let runs = rig.engine.runs.list(Some("saved"), None, None, 10).await.unwrap().items;
     let states: Vec<_> = runs.iter().map(|run| (run.state, run.version)).collect();
     assert_eq!(states, [(RunState::Running, 2), (RunState::Failed, 2), (RunState::Succeeded, 1)]);
     let [unfinished, failed, done]: [RunId; 3] = std::array::from_fn(|at| runs[at].id.parse().unwrap());
     assert_eq!(runs[1].params["region"], "bad");
     assert_eq!(rig.summary(failed).await, "first=succeeded last=upstream_failed second=failed");
     assert_eq!(json!(rig.task(done, "first").await.outputs), json!({"rows": "3"}));
-    let log = rig.engine.read_log(AttemptId { run: done, task: 0, number: 1 }, 0).await.unwrap();
+    let log = rig.engine.logs.read(AttemptId { run: done, task: 0, number: 1 }, 0).await.unwrap();
     assert_eq!(log.data, b"from a file\n");
-    assert_eq!(rig.engine.tokens(None, 10).await.unwrap().items[0].name, "reader");
+    assert_eq!(rig.engine.tokens.list(None, 10).await.unwrap().items[0].name, "reader");
 
-    for (session, _) in rig.engine.sessions().await.unwrap() {
-        rig.engine.end_session(session, Ending::Dead, rig.now).await.unwrap();
+    for (session, _) in rig.engine.sessions.all().await.unwrap() {
+        rig.engine.sessions.end(session, SessionEnd::Dead, rig.now).await.unwrap();
     }
     let worker = rig.worker(1).await;
     assert_eq!(rig.drain(&worker, succeeded).await, ["second", "last"]);
@@ -59,12 +61,12 @@ async fn assert_saved_store_works(mut rig: Rig) {
     // What retention relies on must be right too, however old the store.
     tidy_after(&mut rig, Duration::from_secs(60), Retention { age: None, runs: Some(2) }).await;
     tidy_after(&mut rig, IDEMPOTENCY_LIFE, Retention { age: None, runs: Some(2) }).await;
-    assert_eq!(rig.engine.runs(None, None, None, 10).await.unwrap().items.len(), 2);
-    let file = &rig.other_engine().await.workflow("saved", None).await.unwrap().files.unwrap()[0];
-    assert_eq!(rig.engine.read_blob(file.sha256.parse().unwrap()).await.unwrap(), b"echo from a file\n");
-    rig.engine.delete_workflow("saved").await.unwrap();
-    rig.engine.revoke_token("reader").await.unwrap();
-    rig.engine.end_session(worker.session, Ending::Dead, rig.now).await.unwrap();
+    assert_eq!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.len(), 2);
+    let file = &rig.other_engine().await.workflows.get("saved", None).await.unwrap().files.unwrap()[0];
+    assert_eq!(rig.engine.blobs.read(file.sha256.parse().unwrap()).await.unwrap(), b"echo from a file\n");
+    rig.engine.workflows.delete("saved").await.unwrap();
+    rig.engine.tokens.revoke("reader").await.unwrap();
+    rig.engine.sessions.end(worker.session, SessionEnd::Dead, rig.now).await.unwrap();
     for _ in 0..2 {
         tidy_after(&mut rig, IDEMPOTENCY_LIFE, Retention { age: Some(Duration::ZERO), runs: None }).await;
     }
@@ -108,7 +110,7 @@ async fn every_run_of_a_backup_taken_under_load_finishes() {
     let mut rig = Rig::new().await;
     let (worker, engine) = (rig.worker(3).await, rig.engine.clone());
     rig.apply(flow([("a", json!({})), ("b", json!({})), ("c", json!({"needs": ["a", "b"]}))])).await;
-    rig.engine.put_blob(&vec![1; 20 << 20], rig.now).await.unwrap();
+    rig.engine.blobs.put(&vec![1; 20 << 20], rig.now).await.unwrap();
     let mut early = Vec::new();
     for _ in 0..100 {
         early.push(rig.start(json!({})).await);
@@ -130,13 +132,13 @@ async fn every_run_of_a_backup_taken_under_load_finishes() {
     let mut target = Rig::new().await;
     // Each rig gives its first worker the same session id.
     let first = target.worker(0).await;
-    target.engine.end_session(first.session, Ending::Dead, target.now).await.unwrap();
+    target.engine.sessions.end(first.session, SessionEnd::Dead, target.now).await.unwrap();
     let worker = target.worker(16).await;
     restore(&target.engine, &file, 1).await.unwrap();
     end_lost_sessions(&target).await;
     target.drain(&worker, succeeded).await;
     target.assert_at_rest().await;
-    let runs = target.engine.runs(None, None, None, 1000).await.unwrap().items;
+    let runs = target.engine.runs.list(None, None, None, 1000).await.unwrap().items;
     assert!(runs.len() > early.len() && runs.iter().all(|run| run.state == RunState::Succeeded));
     for run in early {
         assert_eq!(target.summary(run).await, "a=succeeded b=succeeded c=succeeded");
@@ -165,7 +167,7 @@ async fn a_bad_backup_or_a_store_with_data_is_refused_and_nothing_changes() {
         let refusal = restore(&rig.engine, &file, 1).await.unwrap_err();
         assert!(matches!(refusal, Error::Conflict(why) if why.contains(what)));
         assert_eq!(everything(rig.engine.store()).await, before);
-        let _ = rig.engine.delete_workflow("w").await;
+        let _ = rig.engine.workflows.delete("w").await;
     }
 }
 
@@ -181,17 +183,17 @@ async fn a_restore_that_dies_is_invisible_and_can_be_tried_again() {
         sleep(Duration::from_secs(10)).await;
 
         let restarted = rig.other_engine().await;
-        restarted.renew(worker.session, worker.epoch, &worker.worker.status).await.unwrap();
-        match restarted.runs(None, None, None, 10).await {
+        restarted.sessions.renew(worker.session, worker.epoch, &worker.worker.status).await.unwrap();
+        match restarted.runs.list(None, None, None, 10).await {
             Ok(runs) if !runs.items.is_empty() => {
                 tidy_after(&mut rig, Duration::ZERO, Retention::default()).await
             }
             Ok(_) => drop(restore(&restarted, &saved(1), 2).await.unwrap()),
             Err(error) => {
                 assert!(error.to_string().contains("a restore is under way"), "{error}");
-                assert!(restarted.fire_timers(rig.now).await.is_err());
-                assert!(restarted.put_blob(b"early", rig.now).await.is_err());
-                assert_eq!(restarted.sessions().await.unwrap().len(), 1);
+                assert!(restarted.scheduler.fire_timers(rig.now).await.is_err());
+                assert!(restarted.blobs.put(b"early", rig.now).await.is_err());
+                assert_eq!(restarted.sessions.all().await.unwrap().len(), 1);
                 restore(&restarted, &saved(2), 2).await.unwrap();
                 fenced += 1;
             }
@@ -208,11 +210,11 @@ async fn tokens_are_merged_and_the_stores_own_keeps_a_shared_name() {
     let secret = |text: &str| Digest::of(text.as_bytes());
     for (rig, name, text) in [(&source, "both", "1"), (&source, "old", "2"), (&target, "both", "3")] {
         let token = api::NewToken { name: name.into(), role: Role::Viewer, groups: Vec::new() };
-        rig.engine.create_token(token, secret(text), rig.now).await.unwrap();
+        rig.engine.tokens.create(token, secret(text), rig.now).await.unwrap();
     }
     restore(&target.engine, &back_up(&source.engine).await, 1).await.unwrap();
     for (text, works) in [("1", false), ("2", true), ("3", true)] {
-        assert_eq!(target.engine.find_token(secret(text)).await.unwrap().is_some(), works);
+        assert_eq!(target.engine.tokens.find(secret(text)).await.unwrap().is_some(), works);
     }
 }
 
@@ -230,12 +232,12 @@ async fn a_backup_whose_reader_or_gateway_has_gone_leaves_no_journal() {
         has_journal().await
     };
     let (stalled, _unread) = mpsc::channel(1);
-    let backup = Backup::begin(&rig.engine, 1).await.unwrap();
+    let backup = rig.engine.backups.begin(1).await.unwrap();
     let (written, is_spared) = tokio::join!(backup.write(&stalled), watch_for(50));
     assert!(written.is_err() && is_spared && !has_journal().await);
 
-    drop(Backup::begin(&rig.engine, 2).await.unwrap());
+    drop(rig.engine.backups.begin(2).await.unwrap());
     rig.apply(flow([("a", json!({}))])).await;
-    assert!(matches!(Backup::begin(&rig.engine, 3).await, Err(Error::Conflict(_))));
+    assert!(matches!(rig.engine.backups.begin(3).await, Err(Error::Conflict(_))));
     assert!(!watch_for(30).await);
 }

@@ -29,11 +29,11 @@ async fn an_object_that_nothing_names_is_deleted_with_its_keys() {
     let bytes = Vec::from_iter((0..=BUCKET_ABOVE_BYTES).map(|at| (at % 251) as u8));
     let digest = Digest::of(&bytes);
     for _ in 0..2 {
-        rig.engine.put_file(digest, bytes.len() as u64, &bytes[..], rig.now).await.unwrap();
+        rig.engine.blobs.put_file(digest, bytes.len() as u64, &bytes[..], rig.now).await.unwrap();
     }
     tidy_after(&mut rig, BLOB_GRACE / 2, Retention::default()).await;
-    assert!(minio.objects("p") == 1 && rig.engine.read_blob(digest).await.unwrap() == bytes);
-    let without_bucket = rig.other_engine().await.read_blob(digest).await.map(drop);
+    assert!(minio.objects("p") == 1 && rig.engine.blobs.read(digest).await.unwrap() == bytes);
+    let without_bucket = rig.other_engine().await.blobs.read(digest).await.map(drop);
     assert!(matches!(without_bucket, Err(Error::Bucket(_))), "{without_bucket:?}");
 
     tidy_after(&mut rig, BLOB_GRACE, Retention::default()).await;

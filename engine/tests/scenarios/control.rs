@@ -49,9 +49,9 @@ async fn a_cancel_reaches_every_state_and_the_run_ends_when_its_attempt_has() {
     ] {
         let mut rig = Rig::new().await;
         let (run, worker, running) = in_every_state(&mut rig, None).await;
-        rig.engine.cancel(run, "tester", rig.now).await.unwrap();
+        rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
         rig.settle().await;
-        let held = rig.engine.holdings(worker.session, worker.epoch).await.unwrap();
+        let held = rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap();
         assert_eq!(held, [(running.attempt, record::Held { cancelled: true })]);
         assert_eq!(rig.run(run).await.reason.unwrap(), "cancelled by tester; stopping its tasks");
         assert_eq!(rig.reason(run, "running").await, "stopping: the run was cancelled");
@@ -62,7 +62,7 @@ async fn a_cancel_reaches_every_state_and_the_run_ends_when_its_attempt_has() {
             format!("done=succeeded pending=cancelled queued=cancelled running={state} waiting=cancelled")
         );
         assert_eq!(rig.run(run).await.state, RunState::Cancelled);
-        assert_eq!(rig.engine.cancel(run, "tester", rig.now).await, Ok(()));
+        assert_eq!(rig.engine.control.cancel(run, "tester", rig.now).await, Ok(()));
         rig.assert_at_rest().await;
     }
 }
@@ -71,7 +71,7 @@ async fn a_cancel_reaches_every_state_and_the_run_ends_when_its_attempt_has() {
 async fn nothing_is_claimed_between_a_cancel_and_its_sweep() {
     let mut rig = Rig::new().await;
     let run = rig.run_of(flow((0..3000).map(|n| (n, json!({}))))).await;
-    rig.engine.cancel(run, "tester", rig.now).await.unwrap();
+    rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
     let worker = rig.worker(8).await;
     assert!(rig.turn(&worker, []).await.is_empty());
     rig.settle().await;
@@ -87,7 +87,7 @@ async fn a_run_that_has_ended_cannot_be_cancelled_and_leaves_no_timeout() {
     let run = rig.run_of("{name: w, timeout: 1h, tasks: {a: {noop: {}}}}").await;
     rig.drain(&worker, succeeded).await;
     assert_eq!(
-        rig.engine.cancel(run, "tester", rig.now).await,
+        rig.engine.control.cancel(run, "tester", rig.now).await,
         Err(Error::Conflict(format!("run {run} has already succeeded")))
     );
     rig.assert_at_rest().await;
@@ -133,7 +133,7 @@ async fn on_failure_stop_cancels_the_rest_and_spares_failure_and_always_tasks() 
     );
     rig.settle().await;
     let mut reports = vec![];
-    for (attempt, held) in rig.engine.holdings(worker.session, worker.epoch).await.unwrap() {
+    for (attempt, held) in rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap() {
         reports.push(Report::bare(
             worker.session,
             attempt,
@@ -178,7 +178,7 @@ async fn a_retry_is_never_early_holds_no_slot_and_keeps_each_attempt() {
     }
     let flaky = rig.task(run, "flaky").await;
     assert_eq!((flaky.state, flaky.attempt), (TaskState::Failed, 3));
-    let attempts = rig.engine.attempts(AttemptId { run, task: 0, number: 1 }, 10).await.unwrap().items;
+    let attempts = rig.engine.tasks.attempts(AttemptId { run, task: 0, number: 1 }, 10).await.unwrap().items;
     assert_eq!(
         attempts.iter().map(|it| (it.attempt, &*it.outcome)).collect::<Vec<_>>(),
         [(1, "failed"), (2, "failed"), (3, "failed")]
@@ -193,7 +193,7 @@ async fn a_damaged_run_is_set_aside_visibly_and_goes_on_once_it_is_mended() {
     let bad = rig.run_of(flow([("a", json!({})), ("b", json!({})), ("c", json!({"needs": ["a"]}))])).await;
     let good = rig.start(json!({})).await;
     let running = rig.turn(&worker, []).await;
-    let whole = rig.engine.peek(&keys::run(bad)).await.unwrap().unwrap();
+    let whole = rig.stored(&keys::run(bad)).await.unwrap();
     rig.overwrite(keys::run(bad), b"\xff\xff").await;
     rig.engine = rig.other_engine().await;
 
@@ -207,7 +207,7 @@ async fn a_damaged_run_is_set_aside_visibly_and_goes_on_once_it_is_mended() {
             .unwrap()
             .starts_with("the run is set aside until 2030-01-01T00:00:01Z: a stored record is damaged")
     );
-    assert_eq!(rig.engine.runs(None, None, None, 10).await.unwrap().items.len(), 2);
+    assert_eq!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.len(), 2);
     assert_eq!(rig.pass(SECOND).await, Some(2 * SECOND));
     assert_eq!(rig.pass(2 * SECOND).await, Some(4 * SECOND));
 
@@ -226,8 +226,7 @@ async fn a_run_whose_work_panics_holds_up_no_other() {
     let good = rig.run_of(flow([("only", json!({}))])).await;
     let bad = rig.run_of(flow([("a", json!({})), ("b", json!({}))])).await;
     // With the shorter workflow's definition, its second task is out of bounds.
-    let read =
-        async |id| record::Run::decode(&*rig.engine.peek(&keys::run(id)).await.unwrap().unwrap()).unwrap();
+    let read = async |id| record::Run::decode(&*rig.stored(&keys::run(id)).await.unwrap()).unwrap();
     let confused = record::Run { definition: read(good).await.definition, ..read(bad).await };
     rig.overwrite(keys::run(bad), &confused.encode_to_vec()).await;
 
@@ -243,9 +242,9 @@ async fn a_claim_whose_run_is_cancelled_is_not_launched() {
     let run = rig.run_of("{name: w, tasks: {a: {shell: 'true'}}}").await;
     let claim = rig.turn(&worker, []).await.remove(0);
     let Body::Shell(script) = &claim.plan.task(0).body else { unreachable!() };
-    assert!(rig.engine.launch(&claim, script).await.unwrap().is_some());
-    rig.engine.cancel(run, "tester", rig.now).await.unwrap();
-    assert!(rig.engine.launch(&claim, script).await.unwrap().is_none());
+    assert!(rig.engine.launcher.launch(&claim, script).await.unwrap().is_some());
+    rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
+    assert!(rig.engine.launcher.launch(&claim, script).await.unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]
@@ -258,7 +257,7 @@ async fn a_cancel_goes_on_in_smaller_pages_on_a_slow_store_and_under_a_clock_tha
         ))
         .await;
     rig.memory.set_faults(Faults { latency: Duration::from_millis(100), ..Faults::default() });
-    rig.engine.cancel(run, "tester", rig.now.after(3600 * SECOND)).await.unwrap();
+    rig.engine.control.cancel(run, "tester", rig.now.after(3600 * SECOND)).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.run(run).await.state, RunState::Cancelled);
 }

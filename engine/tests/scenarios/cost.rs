@@ -30,7 +30,7 @@ async fn hop_and_page(others: usize, ended: bool) -> (Stats, Stats) {
     let before = rig.engine.store().stats();
     assert_eq!(rig.turn(&worker, a.iter().map(succeeded)).await.len(), 1);
     let between = rig.engine.store().stats();
-    assert_eq!(rig.engine.runs(Some("w"), None, None, 5).await.unwrap().items.len(), 5);
+    assert_eq!(rig.engine.runs.list(Some("w"), None, None, 5).await.unwrap().items.len(), 5);
     (between - before, rig.engine.store().stats() - between)
 }
 
@@ -74,7 +74,7 @@ async fn a_hundred_diamonds_share_four_commits() {
     for _ in 0..100 {
         batch.starts.push(rig.prepared(json!({}), None).await);
     }
-    let (mut claims, mut tasks) = (rig.engine.dispatch(&batch, rig.now).await.unwrap().claims, 0);
+    let (mut claims, mut tasks) = (rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().claims, 0);
     while !claims.is_empty() {
         tasks += claims.len();
         claims = rig.turn(&worker, claims.iter().map(succeeded)).await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use porpoise_engine::{Error, mend};
+use porpoise_engine::{Error, repair};
 use porpoise_schema::{
     AttemptId, Digest, Role, RunId, RunState, TaskState, api, keys,
     record::{End, Job, JobKind, Run, Task, Token},
@@ -19,7 +19,7 @@ use crate::{
 const UNKNOWN: i32 = 99;
 
 async fn change<T: Message + Default>(rig: &Rig, key: Vec<u8>, change: impl FnOnce(&mut T)) {
-    let mut record = T::decode(&*rig.engine.peek(&key).await.unwrap().unwrap()).unwrap();
+    let mut record = T::decode(&*rig.stored(&key).await.unwrap()).unwrap();
     change(&mut record);
     rig.overwrite(key, &record.encode_to_vec()).await;
 }
@@ -44,7 +44,7 @@ async fn an_unknown_outcome_is_no_success() {
     rig.drain(&idle, failed).await;
     let spoil = |task: &mut Task| task.attempt.as_mut().unwrap().end.as_mut().unwrap().outcome = UNKNOWN;
     change(&rig, keys::task(other, 0), spoil).await;
-    let attempts = rig.engine.attempts(AttemptId { run: other, task: 0, number: 1 }, 10).await;
+    let attempts = rig.engine.tasks.attempts(AttemptId { run: other, task: 0, number: 1 }, 10).await;
     assert!(matches!(attempts, Err(Error::Damaged(_))));
 }
 
@@ -52,13 +52,13 @@ async fn an_unknown_outcome_is_no_success() {
 async fn a_token_of_an_unknown_role_admits_nobody_and_can_be_revoked() {
     let (rig, secret) = (Rig::new().await, Digest::of(b"secret"));
     let new = api::NewToken { name: "t".into(), role: Role::Worker, groups: Vec::new() };
-    rig.engine.create_token(new, secret, rig.now).await.unwrap();
+    rig.engine.tokens.create(new, secret, rig.now).await.unwrap();
     for key in [keys::token(secret), keys::token_name("t")] {
         change(&rig, key, |token: &mut Token| token.role = UNKNOWN).await;
     }
-    assert!(matches!(rig.engine.find_token(secret).await, Err(Error::Damaged(_))));
-    rig.engine.revoke_token("t").await.unwrap();
-    assert!(rig.engine.find_token(secret).await.unwrap().is_none());
+    assert!(matches!(rig.engine.tokens.find(secret).await, Err(Error::Damaged(_))));
+    rig.engine.tokens.revoke("t").await.unwrap();
+    assert!(rig.engine.tokens.find(secret).await.unwrap().is_none());
 }
 
 async fn spoil(rig: &mut Rig, run: RunId, how: &str) {
@@ -112,18 +112,18 @@ async fn a_run_that_cannot_be_read_is_cancelled_and_gives_up_all_that_it_held() 
         assert_eq!(run.workflow, "w");
         assert_mentions(run.reason.unwrap(), "given up by tester, since");
         assert!(rig.states(bad).await.values().all(|&state| state == TaskState::Cancelled), "{how}");
-        assert!(rig.engine.holdings(worker.session, worker.epoch).await.unwrap()[0].1.cancelled);
-        assert_eq!(rig.engine.actions(bad, 0, 10).await.unwrap().items.len(), 1, "{how}");
+        assert!(rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap()[0].1.cancelled);
+        assert_eq!(rig.engine.runs.actions(bad, 0, 10).await.unwrap().items.len(), 1, "{how}");
         assert!(rig.retry(bad, json!({})).await.is_err());
 
         rig.cancel(next).await;
         rig.turn(&worker, claims.iter().map(succeeded)).await;
         rig.cancel(bad).await;
         assert_eq!(rig.pool("db").await, (0, 0));
-        assert!(rig.engine.approvals(None, 10).await.unwrap().items.is_empty());
+        assert!(rig.engine.waiting.approvals(None, 10).await.unwrap().items.is_empty());
         rig.assert_at_rest().await;
         tidy_after(&mut rig, Duration::from_secs(60), KEEP_NONE).await;
-        assert!(rig.engine.runs(None, None, None, 10).await.unwrap().items.is_empty(), "{how}");
+        assert!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.is_empty(), "{how}");
     }
 }
 
@@ -134,7 +134,7 @@ async fn a_damaged_run_that_had_ended_keeps_its_state() {
     rig.drain(&worker, failed).await;
     spoil(&mut rig, run, "garbage").await;
     assert_eq!(rig.state(run).await, RunState::Failed);
-    assert_eq!(rig.engine.runs(None, Some(RunState::Failed), None, 10).await.unwrap().items.len(), 1);
+    assert_eq!(rig.engine.runs.list(None, Some(RunState::Failed), None, 10).await.unwrap().items.len(), 1);
     rig.cancel(run).await;
     assert_eq!(rig.state(run).await, RunState::Failed);
 }
@@ -146,7 +146,7 @@ async fn a_run_that_was_given_up_does_not_stop_a_repair() {
     spoil(&mut rig, run, "garbage").await;
     rig.cancel(run).await;
     let loss = Loss { ranges: vec![keys::all_run_indexes()], ..Loss::default() };
-    let gone = mend(rig.engine.store().clone(), &loss, rig.now).await.unwrap();
+    let gone = repair(rig.engine.store().clone(), &loss, rig.now).await.unwrap();
     assert_eq!((gone.runs, gone.other), ([(run, Some("w".into()))].into(), Vec::new()));
 }
 
@@ -156,7 +156,7 @@ async fn a_damaged_list_of_what_dependents_name_leaves_none_waiting() {
     rig.apply(flow([("a", json!({}))])).await;
     rig.apply(json!({"name": "d", "tasks": {"wait": {"dependent": {"workflow": "w", "task": "a"}}}})).await;
     let (worker, run) = (rig.worker(1).await, rig.start_of("d", json!({})).await);
-    rig.overwrite(keys::wanted("w"), b"\xff\xff").await;
+    rig.overwrite(keys::subscriptions("w"), b"\xff\xff").await;
     rig.start(json!({})).await;
     rig.drain(&worker, succeeded).await;
     assert_eq!(rig.state(run).await, RunState::Succeeded);

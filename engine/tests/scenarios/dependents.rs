@@ -69,9 +69,9 @@ async fn a_named_task_counts_at_once_and_results_outlive_their_runs() {
     let b = rig.turn(&worker, a.iter().map(succeeded)).await;
     assert_eq!(rig.state(run).await, RunState::Succeeded);
     rig.turn(&worker, b.iter().map(failed)).await;
-    rig.engine.delete_workflow("u").await.unwrap();
+    rig.engine.workflows.delete("u").await.unwrap();
     tidy_after(&mut rig, 24 * HOUR, KEEP_NONE).await;
-    assert!(rig.engine.runs(None, None, None, 9).await.unwrap().items.is_empty());
+    assert!(rig.engine.runs.list(None, None, None, 9).await.unwrap().items.is_empty());
     let later = rig.start(json!({})).await;
     assert_eq!(rig.state(later).await, RunState::Succeeded);
 }
@@ -151,7 +151,7 @@ async fn a_workflow_that_depends_on_itself_passes_only_before_its_first_run() {
         starts.push(rig.prepared(json!({"time": format!("2029-12-0{day}T12:00:00Z")}), None).await);
     }
     let runs = Vec::from_iter(starts.iter().map(|start| start.id));
-    rig.engine.dispatch(&Batch { starts, ..Batch::default() }, rig.now).await.unwrap();
+    rig.engine.scheduler.dispatch(&Batch { starts, ..Batch::default() }, rig.now).await.unwrap();
     assert_eq!(rig.reason(runs[1], "wait").await, "waiting for w (2029-12-01)");
     let worker = rig.worker(1).await;
     rig.drain(&worker, succeeded).await;
@@ -168,7 +168,7 @@ async fn no_waiter_misses_an_upstream_that_ends_as_its_wait_begins() {
             starts.push(rig.prepared(json!({}), None).await);
         }
         let racing = starts.split_off(starts.len() - 3);
-        rig.engine.dispatch(&Batch { starts, ..Batch::default() }, rig.now).await.unwrap();
+        rig.engine.scheduler.dispatch(&Batch { starts, ..Batch::default() }, rig.now).await.unwrap();
         rig.settle().await;
         rig.start_of("u", json!({})).await;
         let a = rig.turn(&worker, []).await;
@@ -182,12 +182,12 @@ async fn no_waiter_misses_an_upstream_that_ends_as_its_wait_begins() {
         let (other, batch) = (rig.other_engine().await, Batch { starts: racing, ..Batch::default() });
         let begins = async {
             tokio::time::sleep(Duration::from_millis(seed)).await;
-            other.dispatch(&batch, rig.now).await.unwrap()
+            other.scheduler.dispatch(&batch, rig.now).await.unwrap()
         };
         tokio::join!(begins, rig.turn(&worker, b.iter().map(succeeded)));
         rig.memory.set_faults(Faults::default());
         rig.assert_at_rest().await;
-        assert!(rig.engine.runs(None, Some(RunState::Running), None, 1).await.unwrap().items.is_empty());
+        assert!(rig.engine.runs.list(None, Some(RunState::Running), None, 1).await.unwrap().items.is_empty());
     }
 }
 

@@ -113,7 +113,7 @@ async fn a_join_is_given_each_need_s_own_outputs_up_to_a_limit() {
             claims = rig.turn(&worker, [Report { outputs, ..succeeded(&claims[0]) }]).await;
         }
         let Body::Shell(script) = &claims[0].plan.task(claims[0].attempt.task).body else { unreachable!() };
-        match rig.engine.launch(&claims[0], script).await {
+        match rig.engine.launcher.launch(&claims[0], script).await {
             Ok(launch) => {
                 let input: Value = serde_json::from_slice(&launch.unwrap().input).unwrap();
                 assert!(fits && parts.iter().all(|part| input["tasks"][part]["outputs"]["same"] == **part));
@@ -202,7 +202,7 @@ async fn random_graphs_end_as_the_rules_say_and_each_task_is_claimed_once() {
         while !rig.run(run).await.state.has_ended() {
             let mut batches = Vec::new();
             for worker in &workers {
-                let held = rig.engine.holdings(worker.session, worker.epoch).await.unwrap();
+                let held = rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap();
                 assert!(held.len() <= worker.capacity as usize, "seed {seed}");
                 let mut reports = Vec::new();
                 for (attempt, _) in held {
@@ -226,8 +226,8 @@ async fn random_graphs_end_as_the_rules_say_and_each_task_is_claimed_once() {
                 });
             }
             tokio::try_join!(
-                engines[0].dispatch(&batches[0], rig.now),
-                engines[1].dispatch(&batches[1], rig.now)
+                engines[0].scheduler.dispatch(&batches[0], rig.now),
+                engines[1].scheduler.dispatch(&batches[1], rig.now)
             )
             .unwrap();
             turns += 1;

@@ -64,7 +64,13 @@ async fn a_deadline_kills_nothing_and_its_handler_outlives_a_pause_and_a_timeout
     let late = rig.turn(&worker, []).await;
     let held = async |rig: &Rig| {
         Vec::from_iter(
-            rig.engine.holdings(worker.session, worker.epoch).await.unwrap().iter().map(|it| it.1.cancelled),
+            rig.engine
+                .sessions
+                .held(worker.session, worker.epoch)
+                .await
+                .unwrap()
+                .iter()
+                .map(|it| it.1.cancelled),
         )
     };
     assert_eq!(

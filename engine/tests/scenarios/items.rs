@@ -86,7 +86,7 @@ async fn a_cancel_ends_running_queued_and_unstarted_items() {
     let mut rig = Rig::new().await;
     let (worker, run) = (rig.worker(3).await, rig.run_of(fan(json!("range(3000)"), 1000)).await);
     let running = rig.turn(&worker, []).await;
-    rig.engine.cancel(run, "tester", rig.now).await.unwrap();
+    rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.run(run).await.state, RunState::Running);
     assert!(rig.turn(&worker, running.iter().map(|claim| ended(claim, Outcome::Cancelled))).await.is_empty());
@@ -107,8 +107,8 @@ async fn each_item_runs_once_when_commits_conflict_or_go_unanswered() {
         while !rig.run(run).await.state.has_ended() {
             // A claim whose commit went unanswered shows only in the store.
             let mut reports = Vec::new();
-            for (attempt, _) in rig.engine.holdings(worker.session, worker.epoch).await.unwrap() {
-                let claim = rig.engine.claim_of(worker.session, attempt).await.unwrap();
+            for (attempt, _) in rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap() {
+                let claim = rig.engine.launcher.claim_of(worker.session, attempt).await.unwrap();
                 ran.push(full_name(&claim));
                 reports.push(succeeded(&claim));
             }
@@ -146,7 +146,7 @@ async fn artifacts_reach_their_reader_and_go_with_their_run() {
     let (mut reports, mut digests) = (Vec::new(), Vec::new());
     for claim in rig.turn(&worker, []).await {
         let path = full_name(&claim);
-        digests.push(rig.engine.put_blob(path.as_bytes(), rig.now).await.unwrap());
+        digests.push(rig.engine.blobs.put(path.as_bytes(), rig.now).await.unwrap());
         let file = File {
             digest: digests.last().unwrap().0.into(),
             size: path.len() as u64,
@@ -157,13 +157,13 @@ async fn artifacts_reach_their_reader_and_go_with_their_run() {
     }
     let reader = rig.turn(&worker, reports).await.remove(0);
     let script = reader.plan.task(reader.attempt.task).body.script().unwrap();
-    let files = rig.engine.launch(&reader, script).await.unwrap().unwrap().files;
+    let files = rig.engine.launcher.launch(&reader, script).await.unwrap().unwrap().files;
     assert_eq!(Vec::from_iter(files.iter().map(|file| &file.path)), ["each[0]", "each[1]"]);
     rig.turn(&worker, [succeeded(&reader)]).await;
 
     tidy_after(&mut rig, 3 * BLOB_GRACE, Retention::default()).await;
-    assert_eq!(rig.engine.read_blob(digests[1]).await.unwrap(), b"each[1]");
-    rig.engine.delete_workflow("w").await.unwrap();
+    assert_eq!(rig.engine.blobs.read(digests[1]).await.unwrap(), b"each[1]");
+    rig.engine.workflows.delete("w").await.unwrap();
     for _ in 0..2 {
         tidy_after(&mut rig, 3 * BLOB_GRACE, Retention { age: Some(Duration::ZERO), runs: None }).await;
     }

@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use porpoise_engine::{Batch, Ending, Error, LogPiece, MAX_LOSSES, Offer, Report};
+use porpoise_engine::{Batch, Error, LogPiece, MAX_LOSSES, Offer, Report, SessionEnd};
 use porpoise_schema::{
     RunState, TaskState,
     record::{Outcome, Status, Worker},
@@ -11,13 +11,15 @@ use serde_json::json;
 use crate::rig::{Rig, ended, flow, succeeded};
 
 /// What a gateway would conclude if the worker's count stayed as it is now.
-async fn silence(rig: &Rig, worker: &Offer) -> Ending {
-    let sessions = rig.engine.sessions().await.unwrap();
-    Ending::Silent { beats: sessions.iter().find(|(session, _)| *session == worker.session).unwrap().1.beats }
+async fn silence(rig: &Rig, worker: &Offer) -> SessionEnd {
+    let sessions = rig.engine.sessions.all().await.unwrap();
+    SessionEnd::Silent {
+        beats: sessions.iter().find(|(session, _)| *session == worker.session).unwrap().1.beats,
+    }
 }
 
 async fn lose(rig: &Rig, worker: &Offer) {
-    assert_eq!(rig.engine.end_session(worker.session, silence(rig, worker).await, rig.now).await, Ok(true));
+    assert_eq!(rig.engine.sessions.end(worker.session, silence(rig, worker).await, rig.now).await, Ok(true));
 }
 
 #[tokio::test]
@@ -27,8 +29,8 @@ async fn a_session_made_again_is_not_ended_for_the_silence_of_the_first() {
     let seen_by_another_gateway = silence(&rig, &worker).await;
     lose(&rig, &worker).await;
     let again = Worker { epoch: worker.epoch + 1, ..Worker::clone(&worker.worker) };
-    rig.engine.attach(worker.session, &again, false).await.unwrap();
-    assert_eq!(rig.engine.end_session(worker.session, seen_by_another_gateway, rig.now).await, Ok(false));
+    rig.engine.sessions.attach(worker.session, &again, false).await.unwrap();
+    assert_eq!(rig.engine.sessions.end(worker.session, seen_by_another_gateway, rig.now).await, Ok(false));
 }
 
 #[tokio::test(start_paused = true)]
@@ -40,8 +42,10 @@ async fn of_many_gateways_that_race_for_one_task_one_wins() {
         batches.push(Batch { offers: vec![rig.worker(1).await], ..Batch::default() });
     }
     rig.memory.set_faults(Faults { latency: Duration::from_millis(3), ..Faults::default() });
-    let outcomes =
-        futures::future::try_join_all(batches.iter().map(|batch| rig.engine.dispatch(batch, rig.now))).await;
+    let outcomes = futures::future::try_join_all(
+        batches.iter().map(|batch| rig.engine.scheduler.dispatch(batch, rig.now)),
+    )
+    .await;
     assert_eq!(outcomes.unwrap().iter().map(|outcome| outcome.claims.len()).sum::<usize>(), 1);
     assert!(rig.engine.store().stats().conflicts > 0, "they did race");
 }
@@ -62,15 +66,16 @@ async fn a_lost_worker_uses_no_retry_and_all_that_it_sends_later_is_refused() {
     let late = Report { outputs: br#"{"late":"1"}"#.into(), log_tail: b"late".into(), ..succeeded(&first) };
     assert!(rig.turn(&lost, [late.clone()]).await.is_empty());
     assert_eq!(
-        rig.engine.renew(lost.session, lost.epoch, &Status::default()).await,
+        rig.engine.sessions.renew(lost.session, lost.epoch, &Status::default()).await,
         Err(Error::SessionEnded)
     );
-    assert_eq!(rig.engine.attach(lost.session, &lost.worker, true).await, Err(Error::SessionEnded));
+    assert_eq!(rig.engine.sessions.attach(lost.session, &lost.worker, true).await, Err(Error::SessionEnded));
     rig.engine
-        .append_logs(lost.session, "", &[LogPiece { attempt: first.attempt, offset: 0, data: b"late" }])
+        .logs
+        .append(lost.session, "", &[LogPiece { attempt: first.attempt, offset: 0, data: b"late" }])
         .await
         .unwrap();
-    assert_eq!(rig.engine.read_log(first.attempt, 0).await.unwrap().data, b"");
+    assert_eq!(rig.engine.logs.read(first.attempt, 0).await.unwrap().data, b"");
 
     let second = rig.turn(&next, [late.clone(), Report { session: next.session, ..late }]).await;
     let third = rig.turn(&next, [ended(&second[0], Outcome::Failed)]).await;
@@ -86,8 +91,8 @@ async fn a_renewal_or_a_result_between_the_scan_and_the_expiry_stands() {
     let run = rig.run_of(flow([("a", json!({}))])).await;
     let claims = rig.turn(&worker, []).await;
     let scanned = silence(&rig, &worker).await;
-    rig.engine.renew(worker.session, worker.epoch, &Status::default()).await.unwrap();
-    assert_eq!(rig.engine.end_session(worker.session, scanned, rig.now).await, Ok(false));
+    rig.engine.sessions.renew(worker.session, worker.epoch, &Status::default()).await.unwrap();
+    assert_eq!(rig.engine.sessions.end(worker.session, scanned, rig.now).await, Ok(false));
 
     rig.turn(&worker, [succeeded(&claims[0]), ended(&claims[0], Outcome::Failed)]).await;
     lose(&rig, &worker).await;
@@ -148,7 +153,7 @@ async fn a_large_worker_is_released_whole() {
     assert_eq!(rig.turn(&worker, []).await.len() + rig.turn(&worker, []).await.len(), 1000);
     lose(&rig, &worker).await;
     assert!(rig.states(run).await.values().all(|&state| state == TaskState::Queued));
-    assert_eq!(rig.engine.sessions().await.unwrap(), []);
+    assert_eq!(rig.engine.sessions.all().await.unwrap(), []);
 }
 
 #[tokio::test]
@@ -159,11 +164,14 @@ async fn after_a_move_the_attempt_goes_on_and_only_the_new_stream_claims() {
     let a = rig.turn(&old, []).await.remove(0);
     let moved = Worker { epoch: 99, ..(*old.worker).clone() };
     let thief = Worker { owner: "another token".into(), ..moved.clone() };
-    assert_eq!(rig.engine.attach(old.session, &thief, true).await, Err(Error::SessionEnded));
-    rig.engine.attach(old.session, &moved, true).await.unwrap();
+    assert_eq!(rig.engine.sessions.attach(old.session, &thief, true).await, Err(Error::SessionEnded));
+    rig.engine.sessions.attach(old.session, &moved, true).await.unwrap();
     let new = Offer { epoch: 99, worker: Arc::new(moved), ..old.clone() };
 
-    assert_eq!(rig.engine.renew(old.session, old.epoch, &Status::default()).await, Err(Error::SessionMoved));
+    assert_eq!(
+        rig.engine.sessions.renew(old.session, old.epoch, &Status::default()).await,
+        Err(Error::SessionMoved)
+    );
     assert!(rig.turn(&new, []).await.is_empty(), "its one slot is still in use");
     assert!(rig.turn(&old, [succeeded(&a)]).await.is_empty());
     assert_eq!(rig.turn(&new, [succeeded(&a)]).await.len(), 1);
@@ -179,7 +187,7 @@ async fn a_log_reads_back_once_however_its_appends_were_repeated() {
     let text: Vec<u8> = (0..300_000u32).map(|n| (n % 251) as u8).collect();
     for (start, end) in [(0, 10), (0, 150_000), (0, 10), (100_000, 299_990)] {
         let piece = LogPiece { attempt: claim.attempt, offset: start as u64, data: &text[start..end] };
-        rig.engine.append_logs(worker.session, "", &[piece]).await.unwrap();
+        rig.engine.logs.append(worker.session, "", &[piece]).await.unwrap();
     }
     rig.turn(
         &worker,
@@ -187,7 +195,7 @@ async fn a_log_reads_back_once_however_its_appends_were_repeated() {
     )
     .await;
     for offset in [0, 5, 123_456, 300_000] {
-        assert!(rig.engine.read_log(claim.attempt, offset as u64).await.unwrap().data == text[offset..]);
+        assert!(rig.engine.logs.read(claim.attempt, offset as u64).await.unwrap().data == text[offset..]);
     }
 }
 
@@ -200,8 +208,8 @@ async fn a_claim_whose_commit_is_unknown_is_returned_or_said_to_be_in_doubt() {
         rig.run_of(flow([("a", json!({}))])).await;
         rig.memory.set_faults(Faults { unknown: 0.6, ..Faults::default() });
         let batch = Batch { offers: vec![worker.clone()], ..Batch::default() };
-        let outcome = rig.engine.dispatch(&batch, rig.now).await.unwrap();
-        assert_eq!(rig.engine.holdings(worker.session, worker.epoch).await.unwrap().len(), 1);
+        let outcome = rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap();
+        assert_eq!(rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap().len(), 1);
         assert!(outcome.claims.len() == 1 || outcome.in_doubt.contains(&worker.session));
         hidden += usize::from(outcome.claims.is_empty());
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use porpoise_engine::{Ending, Error};
+use porpoise_engine::{Error, SessionEnd};
 use porpoise_schema::{RunId, RunState, record::Outcome};
 use serde_json::{Value, json};
 
@@ -70,7 +70,7 @@ async fn each_policy_deals_with_a_full_limit_in_its_own_way() {
             .await;
         rig.drain(&worker, succeeded).await;
         assert_eq!(rig.run_states(&runs).await, at_last, "{when_full}");
-        for run in rig.engine.runs(None, Some(RunState::Skipped), None, 9).await.unwrap().items {
+        for run in rig.engine.runs.list(None, Some(RunState::Skipped), None, 9).await.unwrap().items {
             assert_mentions(
                 run.reason.unwrap(),
                 if when_full == "skip" { "was reached" } else { "took its place" },
@@ -123,7 +123,7 @@ async fn tasks_behind_a_pool_say_so_and_hold_up_no_others() {
     rig.set_pool("db", 1).await;
     assert!(rig.turn(&worker, [succeeded(&claims[0]), succeeded(&claims[2])]).await.is_empty());
     assert_eq!(names(&rig.turn(&worker, [succeeded(&claims[1])]).await), ["t2"]);
-    assert!(matches!(rig.engine.delete_pool("db").await, Err(Error::Conflict(_))));
+    assert!(matches!(rig.engine.pools.delete("db").await, Err(Error::Conflict(_))));
     rig.set_pool("db", 2500).await;
     rig.settle().await;
     assert_eq!(rig.pool("db").await, (2500, 499));
@@ -137,12 +137,12 @@ async fn a_place_is_given_back_between_attempts_and_however_its_task_ends() {
     let first = rig.turn(&worker, []).await.remove(0);
     assert_eq!(names(&rig.turn(&worker, [failed(&first)]).await), ["t1"]);
     rig.pass(Duration::from_secs(60)).await;
-    rig.engine.end_session(worker.session, Ending::Dead, rig.now).await.unwrap();
+    rig.engine.sessions.end(worker.session, SessionEnd::Dead, rig.now).await.unwrap();
     assert_eq!(rig.summary(run).await, "t0=queued t1=waiting t2=waiting t3=waiting");
     assert_mentions(rig.reason(run, "t1").await, "was lost");
     rig.cancel(run).await;
     assert_eq!((rig.state(run).await, rig.pool("db").await), (RunState::Cancelled, (0, 0)));
-    rig.engine.delete_pool("db").await.unwrap();
+    rig.engine.pools.delete("db").await.unwrap();
     assert_leaves_nothing(&mut rig).await;
 }
 

@@ -37,7 +37,10 @@ async fn a_pause_meets_tasks_in_each_state_and_nothing_starts_until_the_resume()
         rig.set_paused(run, false).await;
         assert_eq!(rig.drain(&worker, succeeded).await, ["queued", "pooled", "delayed", "pending"]);
         assert_eq!(rig.state(run).await, RunState::Succeeded);
-        assert!(matches!(rig.engine.set_paused(run, true, "late", rig.now).await, Err(Error::Conflict(_))));
+        assert!(matches!(
+            rig.engine.control.set_paused(run, true, "late", rig.now).await,
+            Err(Error::Conflict(_))
+        ));
     }
 }
 
@@ -52,7 +55,7 @@ async fn a_paused_run_can_be_cancelled_or_time_out_and_says_who_did_what() {
     rig.cancel(unwanted).await;
     rig.pass(Duration::from_secs(60)).await;
     assert_eq!(rig.run_states(&[slow, unwanted]).await, "failed cancelled");
-    let actions = rig.engine.actions(unwanted, 0, 9).await.unwrap().items;
+    let actions = rig.engine.runs.actions(unwanted, 0, 9).await.unwrap().items;
     assert_eq!(
         Vec::from_iter(actions.iter().map(|it| (&*it.action, &*it.by))),
         [("pause", "tester"), ("cancel", "tester")]

@@ -102,6 +102,7 @@ async fn work_is_spread_over_the_workers_with_the_most_room() {
     rig.run_of(flow((0..6).map(|n| (n, json!({}))))).await;
     let claims = rig
         .engine
+        .scheduler
         .dispatch(&Batch { offers: offers.clone(), ..Batch::default() }, rig.now)
         .await
         .unwrap()
@@ -121,5 +122,8 @@ async fn a_wide_run_does_not_use_up_the_budget_of_an_urgent_one_in_its_batch() {
         rig.prepared(json!({"priority": "highest"}), None).await,
     ];
     let batch = Batch { starts, reports: vec![], offers: vec![worker], ..Batch::default() };
-    assert_eq!(rig.engine.dispatch(&batch, rig.now).await.unwrap().claims[0].attempt.run, batch.starts[1].id);
+    assert_eq!(
+        rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().claims[0].attempt.run,
+        batch.starts[1].id
+    );
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use porpoise_engine::{Ending, Error, IDEMPOTENCY_LIFE, Retention, mend};
+use porpoise_engine::{Error, IDEMPOTENCY_LIFE, Retention, SessionEnd, repair};
 use porpoise_schema::{RunId, RunState, keys};
 use porpoise_store::{KeyRange, Loss, key_after};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
@@ -41,14 +41,14 @@ async fn busy() -> (Rig, Vec<RunId>) {
     (rig, ids)
 }
 
-async fn lose(rig: &mut Rig, range: KeyRange) -> porpoise_engine::Gone {
+async fn lose(rig: &mut Rig, range: KeyRange) -> porpoise_engine::Losses {
     let clear = rig.engine.store().transact(|tx| {
         tx.clear_range(range.clone());
         async { Ok::<_, Error>(()) }
     });
     clear.await.unwrap();
     let loss = Loss { ranges: vec![range], ..Loss::default() };
-    let gone = mend(rig.engine.store().clone(), &loss, rig.now).await.unwrap();
+    let gone = repair(rig.engine.store().clone(), &loss, rig.now).await.unwrap();
     rig.engine = rig.other_engine().await;
     gone
 }
@@ -60,7 +60,7 @@ async fn a_lost_index_costs_nothing() {
     let gone = lose(&mut rig, keys::all_run_indexes()).await;
     assert!(gone.runs.is_empty() && gone.cancelled_runs.is_empty() && gone.other.is_empty(), "{gone:?}");
     assert_eq!(rig.run_states(&ids).await, before);
-    assert_eq!(rig.engine.runs(None, None, None, 100).await.unwrap().items.len(), 9);
+    assert_eq!(rig.engine.runs.list(None, None, None, 100).await.unwrap().items.len(), 9);
 }
 
 #[tokio::test]
@@ -69,7 +69,7 @@ async fn a_run_that_lacks_one_task_is_deleted_and_others_go_on() {
     let gone = lose(&mut rig, keys::task(ids[1], 0)..keys::task(ids[1], 1)).await;
     assert_eq!(gone.runs, [(ids[1], Some("w".into()))].into());
     assert!(gone.cancelled_runs.is_empty());
-    assert!(matches!(rig.engine.run(ids[1]).await, Err(Error::NotFound(_))));
+    assert!(matches!(rig.engine.runs.get(ids[1]).await, Err(Error::NotFound(_))));
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn whatever_is_lost_each_run_is_named_or_right_and_can_finish() {
         let gone = lose(&mut rig, stored[first].clone()..key_after(&stored[last])).await;
 
         assert_eq!(
-            rig.engine.workflow("w", None).await.is_err(),
+            rig.engine.workflows.get("w", None).await.is_err(),
             !gone.workflows.is_empty(),
             "seed {seed}: {gone:?}"
         );
@@ -95,7 +95,7 @@ async fn whatever_is_lost_each_run_is_named_or_right_and_can_finish() {
         rig.apply(FLOW).await;
         let kept = Vec::from_iter(ids.iter().copied().filter(|id| !gone.runs.contains_key(id)));
         assert_eq!(
-            rig.engine.runs(None, None, None, 100).await.unwrap().items.len(),
+            rig.engine.runs.list(None, None, None, 100).await.unwrap().items.len(),
             kept.len(),
             "seed {seed}"
         );
@@ -108,8 +108,8 @@ async fn whatever_is_lost_each_run_is_named_or_right_and_can_finish() {
             }
         }
 
-        for (session, _) in rig.engine.sessions().await.unwrap() {
-            rig.engine.end_session(session, Ending::Dead, rig.now).await.unwrap();
+        for (session, _) in rig.engine.sessions.all().await.unwrap() {
+            rig.engine.sessions.end(session, SessionEnd::Dead, rig.now).await.unwrap();
         }
         let worker = rig.worker(4).await;
         for _ in 0..4 {
@@ -122,9 +122,9 @@ async fn whatever_is_lost_each_run_is_named_or_right_and_can_finish() {
         rig.assert_at_rest().await;
 
         // All that retention relies on is right too.
-        rig.engine.delete_workflow("w").await.unwrap();
-        rig.engine.delete_pool("narrow").await.unwrap();
-        rig.engine.end_session(worker.session, Ending::Dead, rig.now).await.unwrap();
+        rig.engine.workflows.delete("w").await.unwrap();
+        rig.engine.pools.delete("narrow").await.unwrap();
+        rig.engine.sessions.end(worker.session, SessionEnd::Dead, rig.now).await.unwrap();
         for _ in 0..2 {
             tidy_after(&mut rig, IDEMPOTENCY_LIFE, Retention { age: None, runs: Some(0) }).await;
         }

@@ -25,7 +25,7 @@ pub async fn everything(store: &Store) -> Vec<Pair> {
 pub async fn all_keys(rig: &Rig) -> BTreeSet<Vec<u8>> {
     let keys = everything(rig.engine.store()).await.into_iter().map(|(key, _)| key);
     keys.filter(|key| {
-        ![keys::ready_signal(), keys::timer_signal(), keys::worker_signal(), keys::alarm_signal()]
+        ![keys::ready_signal(), keys::timer_signal(), keys::worker_signal(), keys::schedule_signal()]
             .contains(key)
     })
     .collect()
@@ -33,15 +33,15 @@ pub async fn all_keys(rig: &Rig) -> BTreeSet<Vec<u8>> {
 
 pub async fn tidy_after(rig: &mut Rig, time: Duration, retention: Retention) {
     rig.now = rig.now.after(time);
-    rig.engine.tidy(&retention, rig.now).await.unwrap();
+    rig.engine.retention.delete_due(&retention, rig.now).await.unwrap();
 }
 
 /// Deletes the workflow `w`, lets retention take all that it may, and checks that nothing is left of it.
 pub async fn assert_leaves_nothing(rig: &mut Rig) {
     rig.assert_at_rest().await;
-    rig.engine.delete_workflow("w").await.unwrap();
-    for (session, _) in rig.engine.sessions().await.unwrap() {
-        rig.engine.end_session(session, porpoise_engine::Ending::Left, rig.now).await.unwrap();
+    rig.engine.workflows.delete("w").await.unwrap();
+    for (session, _) in rig.engine.sessions.all().await.unwrap() {
+        rig.engine.sessions.end(session, porpoise_engine::SessionEnd::Left, rig.now).await.unwrap();
     }
     for _ in 0..2 {
         tidy_after(rig, porpoise_engine::BACKFILL_LIFE + HOUR, KEEP_NONE).await;
@@ -50,7 +50,7 @@ pub async fn assert_leaves_nothing(rig: &mut Rig) {
 }
 
 async fn kept(rig: &Rig) -> Vec<RunId> {
-    let runs = rig.engine.runs(None, None, None, 1000).await.unwrap().items;
+    let runs = rig.engine.runs.list(None, None, None, 1000).await.unwrap().items;
     runs.iter().rev().map(|run| run.id.parse().unwrap()).collect()
 }
 
@@ -60,8 +60,12 @@ async fn start_now(rig: &mut Rig, workflow: &str) -> RunId {
     let id = RunId::after(None, rig.now.wall as u64 / 1000, [0; 10]);
     let request =
         StartRequest { id, workflow, body: &Default::default(), idempotency_key: None, by: "tester" };
-    let Ok(Prepared::Start(start)) = rig.engine.prepare_start(&request, rig.now).await else { panic!() };
-    rig.engine.dispatch(&Batch { starts: vec![*start], ..Batch::default() }, rig.now).await.unwrap();
+    let Ok(Prepared::Start(start)) = rig.engine.starts.prepare(&request, rig.now).await else { panic!() };
+    rig.engine
+        .scheduler
+        .dispatch(&Batch { starts: vec![*start], ..Batch::default() }, rig.now)
+        .await
+        .unwrap();
     id
 }
 
@@ -69,7 +73,8 @@ async fn apply_with_file(rig: &Rig, contents: &[u8]) -> Result<u32, Error> {
     let source = b"name: w\nfiles: [f]\ntasks: {a: {noop: {}}}";
     let (digest, size) = (Digest::of(contents).0.to_vec(), contents.len() as u64);
     let files = vec![record::File { path: "f".into(), digest, size, executable: false }];
-    let applied = rig.engine.apply(workflow::parse(source).unwrap(), source, files, "tester", rig.now).await;
+    let applied =
+        rig.engine.workflows.apply(workflow::parse(source).unwrap(), source, files, "tester", rig.now).await;
     Ok(applied?.workflow.version)
 }
 
@@ -90,20 +95,20 @@ async fn interrupted_retention_on_two_gateways_leaves_no_key_behind() {
             Report { outputs: br#"{"n":1}"#.into(), log_tail: vec![b'x'; 40_000], ..report }
         })
         .await;
-        rig.engine.put_blob(b"named", rig.now).await.unwrap();
-        rig.engine.put_blob(&vec![1; 3 << 20], rig.now).await.unwrap();
+        rig.engine.blobs.put(b"named", rig.now).await.unwrap();
+        rig.engine.blobs.put(&vec![1; 3 << 20], rig.now).await.unwrap();
         assert_eq!(apply_with_file(&rig, b"named").await, Ok(2));
         for key in 0..140 {
             let starts = vec![rig.prepared(json!({}), Some(&key.to_string())).await];
-            rig.engine.dispatch(&Batch { starts, ..Batch::default() }, rig.now).await.unwrap();
+            rig.engine.scheduler.dispatch(&Batch { starts, ..Batch::default() }, rig.now).await.unwrap();
         }
         rig.drain(&worker, succeeded).await;
         // This one ends before its sweep's timer fires, and is deleted with that timer still set.
         let cancelled = rig.start(json!({})).await;
         let claims = rig.turn(&worker, []).await;
-        rig.engine.cancel(cancelled, "tester", rig.now).await.unwrap();
+        rig.engine.control.cancel(cancelled, "tester", rig.now).await.unwrap();
         rig.turn(&worker, claims.iter().map(succeeded)).await;
-        rig.engine.delete_workflow("w").await.unwrap();
+        rig.engine.workflows.delete("w").await.unwrap();
 
         let other = rig.other_engine().await;
         let latency = Duration::from_millis(2);
@@ -112,7 +117,7 @@ async fn interrupted_retention_on_two_gateways_leaves_no_key_behind() {
             rig.now = rig.now.after(time);
             for cut in 1..12 {
                 let both = async {
-                    tokio::join!(biased; rig.engine.tidy(&KEEP_NONE, rig.now), other.tidy(&KEEP_NONE, rig.now))
+                    tokio::join!(biased; rig.engine.retention.delete_due(&KEEP_NONE, rig.now), other.retention.delete_due(&KEEP_NONE, rig.now))
                 };
                 let _ = tokio::time::timeout(Duration::from_millis(cut * 7), both).await;
             }
@@ -146,12 +151,12 @@ async fn age_counts_from_a_runs_end_and_spares_what_has_not_ended() {
     tidy_after(&mut rig, Duration::ZERO, retention).await;
     tidy_after(&mut rig, BLOB_GRACE, retention).await;
     assert_eq!(kept(&rig).await, [runs[2]]);
-    assert_eq!(rig.other_engine().await.workflow("w", Some(1)).await.unwrap().task_count, 1);
+    assert_eq!(rig.other_engine().await.workflows.get("w", Some(1)).await.unwrap().task_count, 1);
 
     rig.turn(&worker, [succeeded(&claims[2])]).await;
     tidy_after(&mut rig, HOUR, retention).await;
-    assert!(matches!(rig.engine.workflow("w", Some(1)).await, Err(Error::NotFound(_))));
-    assert_eq!(rig.engine.workflow("w", None).await.unwrap().version, 2);
+    assert!(matches!(rig.engine.workflows.get("w", Some(1)).await, Err(Error::NotFound(_))));
+    assert_eq!(rig.engine.workflows.get("w", None).await.unwrap().version, 2);
 }
 
 #[tokio::test]
@@ -191,23 +196,27 @@ async fn an_idempotency_key_keeps_exactly_seven_days_whatever_becomes_of_its_run
     let worker = rig.worker(1).await;
     rig.apply(flow([("a", json!({}))])).await;
     let first = rig.prepared(json!({}), Some("k")).await;
-    rig.engine.dispatch(&Batch { starts: vec![first.clone()], ..Batch::default() }, rig.now).await.unwrap();
+    rig.engine
+        .scheduler
+        .dispatch(&Batch { starts: vec![first.clone()], ..Batch::default() }, rig.now)
+        .await
+        .unwrap();
     rig.drain(&worker, succeeded).await;
 
     tidy_after(&mut rig, IDEMPOTENCY_LIFE - Duration::from_micros(1), KEEP_NONE).await;
     assert_eq!(kept(&rig).await, []);
     assert!(matches!(rig.prepare(json!({}), Some("k")).await, Ok(Prepared::Repeat(id)) if id == first.id));
-    let left = rig.engine.repeated_run(first.id).await.unwrap();
+    let left = rig.engine.runs.repeated(first.id).await.unwrap();
     assert_eq!((left.id, left.state), (first.id.to_string(), RunState::Succeeded));
 
     // The key is free before its record is deleted, and that deletion spares the new record.
     rig.now = rig.now.after(Duration::from_micros(1));
     let second = rig.prepared(json!({}), Some("k")).await;
     let batch = Batch { starts: vec![second.clone()], ..Batch::default() };
-    assert_eq!(rig.engine.dispatch(&batch, rig.now).await.unwrap().starts, [Ok(Started::New)]);
+    assert_eq!(rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().starts, [Ok(Started::New)]);
     tidy_after(&mut rig, HOUR, KEEP_ALL).await;
     assert!(matches!(rig.prepare(json!({}), Some("k")).await, Ok(Prepared::Repeat(id)) if id == second.id));
-    assert!(rig.engine.repeated_run(first.id).await.is_err());
+    assert!(rig.engine.runs.repeated(first.id).await.is_err());
 }
 
 #[tokio::test]
@@ -217,7 +226,7 @@ async fn a_start_whose_version_was_deleted_meanwhile_is_refused() {
     let batch = Batch { starts: vec![rig.prepared(json!({}), None).await], ..Batch::default() };
     rig.apply(flow([("b", json!({}))])).await;
     tidy_after(&mut rig, MIN_RUN_AGE, KEEP_NONE).await;
-    let starts = rig.engine.dispatch(&batch, rig.now).await.unwrap().starts;
+    let starts = rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().starts;
     assert!(matches!(starts[..], [Err(Error::Conflict(_))]));
     assert_eq!(kept(&rig).await, []);
 }
@@ -228,20 +237,20 @@ async fn an_upload_stays_for_its_grace_and_a_named_one_for_good() {
     let empty = all_keys(&rig).await;
     rig.memory.set_faults(Faults { latency: Duration::from_millis(10), ..Faults::default() });
     let large = vec![1; 16 << 20];
-    tokio::time::timeout(Duration::from_millis(80), rig.engine.put_blob(&large, rig.now)).await.unwrap_err();
+    tokio::time::timeout(Duration::from_millis(80), rig.engine.blobs.put(&large, rig.now)).await.unwrap_err();
     assert!(all_keys(&rig).await.contains(&keys::blob_chunk(Digest::of(&large), 0)));
     tidy_after(&mut rig, BLOB_GRACE, KEEP_ALL).await;
     assert_eq!(all_keys(&rig).await, empty);
 
-    let asked = rig.engine.put_blob(b"asked for", rig.now).await.unwrap();
-    rig.engine.put_blob(b"forgotten", rig.now).await.unwrap();
+    let asked = rig.engine.blobs.put(b"asked for", rig.now).await.unwrap();
+    rig.engine.blobs.put(b"forgotten", rig.now).await.unwrap();
     tidy_after(&mut rig, BLOB_GRACE - HOUR, KEEP_ALL).await;
-    assert_eq!(rig.engine.hold_blob(asked, rig.now).await, Ok(Some(9)));
+    assert_eq!(rig.engine.blobs.hold(asked, rig.now).await, Ok(Some(9)));
     tidy_after(&mut rig, HOUR, KEEP_ALL).await;
     assert!(apply_with_file(&rig, b"forgotten").await.is_err());
     assert_eq!(apply_with_file(&rig, b"asked for").await, Ok(1));
     tidy_after(&mut rig, 2 * BLOB_GRACE, KEEP_NONE).await;
-    assert_eq!(rig.engine.read_blob(asked).await.unwrap(), b"asked for");
+    assert_eq!(rig.engine.blobs.read(asked).await.unwrap(), b"asked for");
 }
 
 #[tokio::test(start_paused = true)]
@@ -249,15 +258,15 @@ async fn an_apply_that_races_with_the_deletion_of_its_file_has_it_or_is_refused(
     let mut outcomes = BTreeSet::new();
     for seed in 0..40 {
         let mut rig = Rig::seeded(seed).await;
-        let file = rig.engine.put_blob(b"late", rig.now).await.unwrap();
+        let file = rig.engine.blobs.put(b"late", rig.now).await.unwrap();
         rig.now = rig.now.after(BLOB_GRACE);
         rig.memory.set_faults(Faults { latency: Duration::from_millis(10), ..Faults::default() });
         let tidying = async {
             tokio::time::sleep(Duration::from_millis(seed * 3)).await;
-            rig.engine.tidy(&KEEP_ALL, rig.now).await.unwrap();
+            rig.engine.retention.delete_due(&KEEP_ALL, rig.now).await.unwrap();
         };
         let (applied, ()) = tokio::join!(biased; apply_with_file(&rig, b"late"), tidying);
-        assert_eq!(applied.is_ok(), rig.engine.read_blob(file).await.is_ok(), "seed {seed}");
+        assert_eq!(applied.is_ok(), rig.engine.blobs.read(file).await.is_ok(), "seed {seed}");
         outcomes.insert(applied.is_ok());
     }
     assert_eq!(outcomes.len(), 2);

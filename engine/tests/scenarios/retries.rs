@@ -43,10 +43,10 @@ async fn a_retry_runs_what_failed_and_what_follows_once_and_keeps_the_earlier_at
         let ended = rig.run(run).await;
         assert_eq!((ended.state, ended.generation, ended.reason), (RunState::Succeeded, 2, None));
         let first = AttemptId { run, task: 1, number: 1 };
-        let attempts = rig.engine.attempts(first, 9).await.unwrap().items;
+        let attempts = rig.engine.tasks.attempts(first, 9).await.unwrap().items;
         assert_eq!(Vec::from_iter(attempts.iter().map(|it| &it.outcome)), ["failed", "succeeded"]);
-        assert_eq!(rig.engine.read_log(first, 0).await.unwrap().data, b"first");
-        assert_eq!(rig.engine.actions(run, 0, 9).await.unwrap().items.len(), 1);
+        assert_eq!(rig.engine.logs.read(first, 0).await.unwrap().data, b"first");
+        assert_eq!(rig.engine.runs.actions(run, 0, 9).await.unwrap().items.len(), 1);
         assert_mentions(rig.retry(run, json!({})).await.unwrap_err(), "no task of run");
         assert_leaves_nothing(&mut rig).await;
     }
@@ -56,7 +56,7 @@ async fn a_retry_runs_what_failed_and_what_follows_once_and_keeps_the_earlier_at
 async fn a_retry_from_a_task_drops_its_outputs_and_artifacts_and_leaves_other_failures_standing() {
     let mut rig = Rig::new().await;
     let (worker, run) = (rig.worker(1).await, rig.run_of(diamond()).await);
-    let digest = rig.engine.put_blob(b"data", rig.now).await.unwrap();
+    let digest = rig.engine.blobs.put(b"data", rig.now).await.unwrap();
     let file = record::File { path: "f".into(), digest: digest.0.into(), size: 4, executable: false };
     let rich = |claim: &Claim| Report {
         outputs: br#"{"n": "1"}"#.into(),
@@ -68,9 +68,10 @@ async fn a_retry_from_a_task_drops_its_outputs_and_artifacts_and_leaves_other_fa
     assert_eq!(rig.retry(run, json!({"from": ["c"]})).await.unwrap(), ["c", "d", "tidy"]);
     assert_eq!(rig.drain(&worker, succeeded).await, ["c", "tidy"]);
     assert!(
-        rig.task(run, "c").await.outputs.is_empty() && rig.engine.artifacts(run, 2).await.unwrap().is_empty()
+        rig.task(run, "c").await.outputs.is_empty()
+            && rig.engine.tasks.artifacts(run, 2).await.unwrap().is_empty()
     );
-    assert_eq!(rig.engine.artifacts(run, 0).await.unwrap().len(), 1);
+    assert_eq!(rig.engine.tasks.artifacts(run, 0).await.unwrap().len(), 1);
     assert_eq!(rig.run(run).await.reason.unwrap(), "task b failed: it said so");
 
     rig.retry(run, json!({"from": ["a"]})).await.unwrap();

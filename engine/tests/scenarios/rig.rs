@@ -81,7 +81,7 @@ impl Rig {
     pub async fn apply(&self, source: impl ToString) -> porpoise_engine::Applied {
         let source = source.to_string();
         let parsed = workflow::parse(source.as_bytes()).unwrap();
-        self.engine.apply(parsed, source.as_bytes(), Vec::new(), "tester", self.now).await.unwrap()
+        self.engine.workflows.apply(parsed, source.as_bytes(), Vec::new(), "tester", self.now).await.unwrap()
     }
 
     pub async fn prepare(&mut self, body: Value, key: Option<&str>) -> Result<Prepared, Error> {
@@ -97,7 +97,8 @@ impl Rig {
         let id = *self.last_run.insert(RunId::after(self.last_run, 1, [0; 10]));
         let body = &serde_json::from_value(body).unwrap();
         self.engine
-            .prepare_start(&StartRequest { id, workflow, body, idempotency_key: key, by: "tester" }, self.now)
+            .starts
+            .prepare(&StartRequest { id, workflow, body, idempotency_key: key, by: "tester" }, self.now)
             .await
     }
 
@@ -117,7 +118,10 @@ impl Rig {
             panic!("a repeat")
         };
         let batch = Batch { starts: vec![*start.clone()], ..Batch::default() };
-        assert_eq!(self.engine.dispatch(&batch, self.now).await.unwrap().starts, [Ok(Started::New)]);
+        assert_eq!(
+            self.engine.scheduler.dispatch(&batch, self.now).await.unwrap().starts,
+            [Ok(Started::New)]
+        );
         start.id
     }
 
@@ -144,7 +148,7 @@ impl Rig {
         };
         change(&mut worker);
         let session = SessionId([self.streams as u8; 16]);
-        self.engine.attach(session, &worker, false).await.unwrap();
+        self.engine.sessions.attach(session, &worker, false).await.unwrap();
         Offer {
             session,
             epoch: worker.epoch,
@@ -162,14 +166,14 @@ impl Rig {
             offers: vec![worker.clone()],
             ..Batch::default()
         };
-        self.engine.dispatch(&batch, self.now).await.unwrap().claims
+        self.engine.scheduler.dispatch(&batch, self.now).await.unwrap().claims
     }
 
     /// Moves the clock and fires all that is due. Returns the time to the next timer.
     pub async fn pass(&mut self, time: Duration) -> Option<Duration> {
         self.now = self.now.after(time);
         loop {
-            match self.engine.fire_timers(self.now).await.unwrap() {
+            match self.engine.scheduler.fire_timers(self.now).await.unwrap() {
                 Some(Duration::ZERO) => {}
                 next => return next,
             }
@@ -196,7 +200,7 @@ impl Rig {
     }
 
     pub async fn run(&self, id: RunId) -> api::Run {
-        self.engine.run(id).await.unwrap()
+        self.engine.runs.get(id).await.unwrap()
     }
 
     pub async fn state(&self, id: RunId) -> RunState {
@@ -217,38 +221,38 @@ impl Rig {
 
     pub async fn cancel(&mut self, id: RunId) {
         let now = self.tick();
-        self.engine.cancel(id, "tester", now).await.unwrap();
+        self.engine.control.cancel(id, "tester", now).await.unwrap();
         self.settle().await;
     }
 
     pub async fn set_paused(&mut self, id: RunId, paused: bool) {
         let now = self.tick();
-        self.engine.set_paused(id, paused, "tester", now).await.unwrap();
+        self.engine.control.set_paused(id, paused, "tester", now).await.unwrap();
     }
 
     pub async fn retry(&mut self, id: RunId, request: Value) -> Result<Vec<String>, Error> {
         let now = self.tick();
-        self.engine.retry(id, &serde_json::from_value(request).unwrap(), "tester", now).await
+        self.engine.retries.retry(id, &serde_json::from_value(request).unwrap(), "tester", now).await
     }
 
     pub async fn mark(&mut self, id: RunId, task: &str, request: Value) -> Result<Vec<String>, Error> {
-        let (now, task) = (self.tick(), self.engine.find_task(id, task).await?);
-        self.engine.mark(id, task, &serde_json::from_value(request).unwrap(), "tester", now).await
+        let (now, task) = (self.tick(), self.engine.tasks.find(id, task).await?);
+        self.engine.retries.mark(id, task, &serde_json::from_value(request).unwrap(), "tester", now).await
     }
 
     pub async fn set_pool(&self, name: &str, limit: u32) {
-        self.engine.set_pool(name, limit, "tester", self.now).await.unwrap();
+        self.engine.pools.set(name, limit, "tester", self.now).await.unwrap();
     }
 
     /// Its places in use, and the tasks that wait.
     pub async fn pool(&self, name: &str) -> (u32, u64) {
-        let pool = self.engine.pool(name).await.unwrap();
+        let pool = self.engine.pools.get(name).await.unwrap();
         (pool.in_use, pool.waiting)
     }
 
     pub async fn task(&self, id: RunId, name: &str) -> api::Task {
-        let index = self.engine.find_task(id, name).await.unwrap();
-        self.engine.tasks(id, index, 1, self.now).await.unwrap().items.remove(0)
+        let index = self.engine.tasks.find(id, name).await.unwrap();
+        self.engine.tasks.list(id, index, 1, self.now).await.unwrap().items.remove(0)
     }
 
     pub async fn reason(&self, id: RunId, name: &str) -> String {
@@ -258,7 +262,7 @@ impl Rig {
     pub async fn states(&self, id: RunId) -> BTreeMap<String, TaskState> {
         let (mut states, mut first) = (BTreeMap::new(), Some(0));
         while let Some(from) = first {
-            let page = self.engine.tasks(id, from, 1000, self.now).await.unwrap();
+            let page = self.engine.tasks.list(id, from, 1000, self.now).await.unwrap();
             states.extend(page.items.into_iter().map(|task| (task.name, task.state)));
             first = page.next.map(|next| next.parse().unwrap());
         }
@@ -273,6 +277,10 @@ impl Rig {
             .map(|(name, state)| format!("{name}={state}"))
             .collect::<Vec<_>>()
             .join(" ")
+    }
+
+    pub async fn stored(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.engine.store().transact(|tx| async move { tx.snapshot_get(key).await }).await.unwrap()
     }
 
     pub async fn overwrite(&self, key: Vec<u8>, value: &[u8]) {
@@ -290,12 +298,13 @@ impl Rig {
             tx.snapshot_range(porpoise_schema::keys::ready("default"), 1, Direction::Forward).await
         });
         assert_eq!(queue.await.unwrap(), []);
-        for (session, worker) in self.engine.sessions().await.unwrap() {
-            assert_eq!(self.engine.holdings(session, worker.epoch).await.unwrap(), []);
+        for (session, worker) in self.engine.sessions.all().await.unwrap() {
+            assert_eq!(self.engine.sessions.held(session, worker.epoch).await.unwrap(), []);
         }
         assert!(
             self.engine
-                .workers(None, 1000, self.now)
+                .workers
+                .list(None, 1000, self.now)
                 .await
                 .unwrap()
                 .items

@@ -17,7 +17,7 @@ fn file(name: &str, schedule: Value) -> Value {
 }
 
 async fn fire(engine: &Engine, now: Now) {
-    while engine.fire_schedules(now).await.unwrap() {}
+    while engine.schedules.fire(now).await.unwrap() {}
 }
 
 async fn fire_after(rig: &mut Rig, time: Duration) {
@@ -27,12 +27,12 @@ async fn fire_after(rig: &mut Rig, time: Duration) {
 
 /// The logical times of a workflow's runs, in the order of their starts.
 async fn times(rig: &Rig, workflow: &str) -> Vec<String> {
-    let runs = rig.engine.runs(Some(workflow), None, None, 2000).await.unwrap().items;
+    let runs = rig.engine.runs.list(Some(workflow), None, None, 2000).await.unwrap().items;
     runs.iter().rev().map(|run| run.time.strftime("%T").to_string()).collect()
 }
 
 async fn skipped(rig: &Rig) -> Vec<String> {
-    let gaps = rig.engine.schedule("w", 0).await.unwrap().skipped;
+    let gaps = rig.engine.schedules.get("w", 0).await.unwrap().skipped;
     gaps.iter().map(|gap| format!("{} to {}", gap.first.strftime("%T"), gap.last.strftime("%T"))).collect()
 }
 
@@ -40,14 +40,25 @@ async fn skipped(rig: &Rig) -> Vec<String> {
 async fn a_run_carries_its_instant_and_a_first_apply_does_not_catch_up() {
     let mut rig = Rig::new().await;
     rig.apply(file("w", json!({"cron": "@hourly", "missed": "all", "start": "2020-01-01"}))).await;
-    let preview = rig.engine.schedule("w", 2).await.unwrap().next;
+    let preview = rig.engine.schedules.get("w", 2).await.unwrap().next;
     fire_after(&mut rig, HOUR - SECOND).await;
-    assert_eq!(rig.engine.first_alarm(rig.now).await.unwrap().unwrap().1, SECOND);
+    assert_eq!(
+        rig.engine
+            .signals
+            .first_timer(porpoise_engine::TimerIndex::Schedules, rig.now)
+            .await
+            .unwrap()
+            .unwrap()
+            .due_in,
+        SECOND
+    );
     fire_after(&mut rig, 2 * SECOND).await;
-    let [run] = &rig.engine.runs(None, None, None, 9).await.unwrap().items[..] else { panic!("not one run") };
+    let [run] = &rig.engine.runs.list(None, None, None, 9).await.unwrap().items[..] else {
+        panic!("not one run")
+    };
     let run = rig.run(run.id.parse().unwrap()).await;
     assert_eq!((run.time, &*run.trigger, &run.params["hour"]), (preview[0], "schedule", &json!("01")));
-    assert_eq!(rig.engine.schedule("w", 1).await.unwrap().next, preview[1..]);
+    assert_eq!(rig.engine.schedules.get("w", 1).await.unwrap().next, preview[1..]);
 }
 
 #[tokio::test]
@@ -98,26 +109,28 @@ async fn a_change_just_as_it_falls_due_neither_adds_nor_loses_a_run() {
     assert_eq!(times(&rig, "w").await, ["01:00:00"]);
 
     rig.now = rig.now.after(HOUR);
-    engine.switch_schedule("w", false, "night shift", rig.now).await.unwrap();
+    engine.schedules.switch("w", false, "night shift", rig.now).await.unwrap();
     fire_after(&mut rig, Duration::ZERO).await;
     rig.apply(saved_again(3)).await;
     fire_after(&mut rig, 3 * HOUR).await;
-    assert_eq!(engine.schedule("w", 1).await.unwrap().switched_by.unwrap(), "night shift");
-    engine.switch_schedule("w", true, "day shift", rig.now).await.unwrap();
+    assert_eq!(engine.schedules.get("w", 1).await.unwrap().switched_by.unwrap(), "night shift");
+    engine.schedules.switch("w", true, "day shift", rig.now).await.unwrap();
     fire_after(&mut rig, HOUR).await;
     assert_eq!(times(&rig, "w").await, ["01:00:00", "02:00:00", "06:00:00"]);
-    assert_eq!(engine.runs(None, None, None, 1).await.unwrap().items[0].version, 4);
+    assert_eq!(engine.runs.list(None, None, None, 1).await.unwrap().items[0].version, 4);
 
     rig.apply(json!({"name": "w", "tasks": {"a": {"noop": {}}}})).await;
     fire_after(&mut rig, HOUR).await;
-    assert!(times(&rig, "w").await.len() == 3 && engine.schedules(None, 9).await.unwrap().items.is_empty());
+    assert!(
+        times(&rig, "w").await.len() == 3 && engine.schedules.list(None, 9).await.unwrap().items.is_empty()
+    );
     rig.apply(&hourly).await;
-    engine.delete_workflow("w").await.unwrap();
+    engine.workflows.delete("w").await.unwrap();
     assert!(
         all_keys(&rig)
             .await
             .iter()
-            .all(|key| !keys::schedules().contains(key) && !keys::alarms().contains(key))
+            .all(|key| !keys::schedules().contains(key) && !keys::schedule_timers().contains(key))
     );
 }
 
@@ -143,7 +156,7 @@ async fn many_that_fall_due_together_fire_once_each_under_gateways_that_are_cut_
     }
     rig.memory.set_faults(Faults::default());
     fire_after(&mut rig, 3 * SECOND).await;
-    let runs = rig.engine.runs(None, None, None, 3000).await.unwrap().items;
+    let runs = rig.engine.runs.list(None, None, None, 3000).await.unwrap().items;
     let workflows = std::collections::BTreeSet::from_iter(runs.iter().map(|run| &run.workflow));
     assert_eq!((runs.len(), workflows.len()), (2000, 2000));
 }
@@ -166,5 +179,5 @@ async fn one_that_cannot_start_says_why_and_holds_up_no_other() {
         (times(&rig, "sound").await.len(), skipped(&rig).await),
         (2, vec!["01:00:00 to 02:00:00".into()])
     );
-    assert!(rig.engine.schedule("w", 0).await.unwrap().skipped[0].reason.contains("hour"));
+    assert!(rig.engine.schedules.get("w", 0).await.unwrap().skipped[0].reason.contains("hour"));
 }

@@ -55,7 +55,7 @@ async fn a_large_file_and_a_wide_run_with_large_items_take_small_transactions() 
     let (mut rig, largest) = (Rig::new().await, Arc::<AtomicUsize>::default());
     let store = Store::new(Measured(rig.memory.clone(), largest.clone()));
     rig.engine = Engine::open(store, "http://gateway").await.unwrap();
-    rig.engine.put_blob(&vec![1; 5 << 20], rig.now).await.unwrap();
+    rig.engine.blobs.put(&vec![1; 5 << 20], rig.now).await.unwrap();
 
     let plain = (0..3000).map(|number| (format!("t{number}"), json!({})));
     let loops =

@@ -24,15 +24,15 @@ async fn an_idempotency_key_makes_one_run_and_refuses_another_request() {
         Error::Conflict(format!("this idempotency key started run {first} with a different request"));
     let batch = Batch { starts, ..Batch::default() };
     for _ in 0..2 {
-        let answers = rig.engine.dispatch(&batch, rig.now).await.unwrap().starts;
+        let answers = rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().starts;
         assert_eq!(answers, [Ok(Started::New), Ok(Started::Repeat(first)), Err(refusal.clone())]);
     }
 
-    rig.engine.delete_workflow("w").await.unwrap();
+    rig.engine.workflows.delete("w").await.unwrap();
     let reordered = rig.prepare(json!({"params": {"b": "y", "a": 2}}), Some("k")).await;
     assert!(matches!(reordered, Ok(Prepared::Repeat(run)) if run == first));
     assert_eq!(rig.prepare(other, Some("k")).await.err(), Some(refusal));
-    assert_eq!(rig.engine.runs(None, None, None, 10).await.unwrap().items.len(), 1);
+    assert_eq!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,7 +48,7 @@ async fn a_start_whose_commit_is_unknown_or_late_makes_one_run() {
     rig.memory.set_faults(Faults::default());
     assert_eq!(rig.drain(&worker, succeeded).await.len(), 40);
     assert_eq!(
-        rig.engine.runs(Some("w"), Some(RunState::Succeeded), None, 100).await.unwrap().items.len(),
+        rig.engine.runs.list(Some("w"), Some(RunState::Succeeded), None, 100).await.unwrap().items.len(),
         40
     );
 }
@@ -62,13 +62,13 @@ async fn a_run_keeps_its_version_through_an_edit_and_a_deletion() {
     rig.pass(Duration::from_secs(1)).await;
     assert!(!rig.apply(&old).await.created);
     let second = rig.run_of(flow([("new", json!({}))])).await;
-    rig.engine.delete_workflow("w").await.unwrap();
+    rig.engine.workflows.delete("w").await.unwrap();
     assert!(matches!(rig.prepare(json!({}), None).await, Err(Error::NotFound(_))));
 
     rig.engine = rig.other_engine().await;
     assert_eq!(rig.drain(&worker, succeeded).await, ["old", "older", "new"]);
     assert_eq!((rig.run(first).await.version, rig.run(second).await.version), (1, 2));
-    assert_eq!(rig.engine.workflow("w", Some(1)).await.unwrap().source, Some(old.to_string()));
+    assert_eq!(rig.engine.workflows.get("w", Some(1)).await.unwrap().source, Some(old.to_string()));
     assert_eq!(rig.apply(&old).await.workflow.version, 3);
 }
 

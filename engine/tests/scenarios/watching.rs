@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use porpoise_engine::{Batch, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Note, Observer};
+use porpoise_engine::{Batch, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer};
 use porpoise_schema::{keys, record::Format};
 use porpoise_store::Faults;
 use prost::Message;
@@ -21,7 +21,7 @@ impl Observer for Tracing {
         true
     }
 
-    fn observe(&self, _: &[Note]) {}
+    fn observe(&self, _: &[Notification]) {}
 }
 
 async fn traced(seed: u64) -> Rig {
@@ -40,11 +40,11 @@ async fn each_ending_is_stored_once_through_bad_commits_and_is_dropped_and_count
         rig.memory.set_faults(Faults { conflict: 0.3, unknown: 0.5, ..Faults::default() });
         rig.turn(&worker, claims.iter().map(succeeded)).await;
         rig.memory.set_faults(Faults::default());
-        assert_eq!(rig.engine.shed_spans(rig.now.after(MAX_UNSENT_AGE)).await, Ok(0));
+        assert_eq!(rig.engine.spans.shed(rig.now.after(MAX_UNSENT_AGE)).await, Ok(0));
         // Each item's time in the queue and its attempt, their task, and the run.
-        assert_eq!(rig.engine.shed_spans(rig.now.after(2 * MAX_UNSENT_AGE)).await, Ok(402));
+        assert_eq!(rig.engine.spans.shed(rig.now.after(2 * MAX_UNSENT_AGE)).await, Ok(402));
         assert_eq!(
-            (rig.engine.unsent_bytes().await, rig.engine.shards_with_spans().await),
+            (rig.engine.spans.unsent_bytes().await, rig.engine.spans.shards().await),
             (Ok(0), Ok(vec![]))
         );
     }
@@ -57,9 +57,11 @@ async fn past_their_size_the_oldest_spans_are_dropped() {
     for _ in 0..300 {
         rig.start(json!({})).await;
     }
-    rig.overwrite(keys::endings_bytes(), &(MAX_UNSENT_BYTES + 1).to_le_bytes()).await;
-    let dropped = rig.engine.shed_spans(rig.now).await.unwrap();
-    assert!((1..600).contains(&dropped) && rig.engine.unsent_bytes().await.unwrap() <= MAX_UNSENT_BYTES);
+    rig.overwrite(keys::span_bytes(), &(MAX_UNSENT_BYTES + 1).to_le_bytes()).await;
+    let dropped = rig.engine.spans.shed(rig.now).await.unwrap();
+    assert!(
+        (1..600).contains(&dropped) && rig.engine.spans.unsent_bytes().await.unwrap() <= MAX_UNSENT_BYTES
+    );
 }
 
 #[tokio::test]
@@ -81,22 +83,23 @@ async fn queues_and_approvals_are_listed_even_if_they_were_stored_before_their_i
             rig.overwrite(keys::format(), &Format { version: 3, migrating_at: None }.encode_to_vec()).await;
             rig.engine = rig.other_engine().await;
         }
-        let queues = rig.engine.queues(None, 9).await.unwrap().items;
+        let queues = rig.engine.waiting.queues(None, 9).await.unwrap().items;
         let queues = Vec::from_iter(
             queues.iter().map(|it| (&*it.group, it.depth, it.oldest.unwrap().as_microsecond())),
         );
         assert_eq!(queues, [("default", 90, began), ("gpu", 2, began)]);
-        let first = rig.engine.approvals(None, 1).await.unwrap();
-        let second = rig.engine.approvals(Some(first.next.unwrap().parse().unwrap()), 1).await.unwrap();
+        let first = rig.engine.waiting.approvals(None, 1).await.unwrap();
+        let second =
+            rig.engine.waiting.approvals(Some(first.next.unwrap().parse().unwrap()), 1).await.unwrap();
         assert_eq!(
             (&first.items[0].run, &second.items[0].run, second.next),
             (&old.to_string(), &new.to_string(), None)
         );
     }
     rig.cancel(old).await;
-    rig.engine.judge(new, 2, true, "lead", "", rig.now).await.unwrap();
-    assert!(rig.engine.approvals(None, 9).await.unwrap().items.is_empty());
-    assert_eq!(rig.engine.queues(None, 1).await.unwrap().items[0].depth, 40);
+    rig.engine.control.answer_approval(new, 2, true, "lead", "", rig.now).await.unwrap();
+    assert!(rig.engine.waiting.approvals(None, 9).await.unwrap().items.is_empty());
+    assert_eq!(rig.engine.waiting.queues(None, 1).await.unwrap().items[0].depth, 40);
 }
 
 #[tokio::test(start_paused = true)]
@@ -107,14 +110,19 @@ async fn a_start_learns_of_its_end_without_a_read_or_else_from_the_store() {
         rig.apply(json!({"name": "w", "params": {"p": ""}, "tasks": {"a": {"noop": {}}}})).await;
         let start = rig.prepared(json!({"params": {"p": "given"}}), None).await;
         let engine = if ends_here { rig.engine.clone() } else { rig.other_engine().await };
-        let (id, started, end) = (start.id, engine.describe_start(&start), engine.expect_end(start.id));
-        rig.engine.dispatch(&Batch { starts: vec![start], ..Batch::default() }, rig.now).await.unwrap();
+        let (id, started, end) =
+            (start.id, engine.runs.describe_start(&start), engine.starts.expect_end(start.id));
+        rig.engine
+            .scheduler
+            .dispatch(&Batch { starts: vec![start], ..Batch::default() }, rig.now)
+            .await
+            .unwrap();
         rig.drain(&worker, failed).await;
 
         let before = engine.store().stats();
         let told = end.wait(&started, Duration::from_secs(5)).await.unwrap();
         assert_eq!((engine.store().stats() - before).keys_read == 0, ends_here);
-        assert_eq!(json!(told), json!(engine.run(id).await.unwrap()));
+        assert_eq!(json!(told), json!(engine.runs.get(id).await.unwrap()));
         assert_eq!(json!([told.state, told.params]), json!(["failed", {"p": "given"}]));
     }
 }

@@ -7,7 +7,7 @@ use foundationdb_tuple::{Bytes, unpack};
 use super::{Key, Kind, Part, Rank, all, id, key, run_part, under};
 use crate::{Digest, RunId};
 
-/// The [`Gate`](crate::record::Gate) of a pool.
+/// The [`Semaphore`](crate::record::Semaphore) of a pool.
 pub fn pool(name: &str) -> Key {
     key(Kind::Pool, name)
 }
@@ -20,37 +20,37 @@ pub fn parse_pool(key: &[u8]) -> Option<String> {
     unpack::<(u32, String)>(key).ok().map(|parts| parts.1)
 }
 
-/// The [`Gate`](crate::record::Gate) of the runs that have a concurrency key, while there are any.
-pub fn turns(workflow: &str, concurrency_key: &str) -> Key {
-    key(Kind::Turns, (workflow, concurrency_key))
+/// The [`Semaphore`](crate::record::Semaphore) of the runs that have a concurrency key, while there are any.
+pub fn concurrency_limit(workflow: &str, concurrency_key: &str) -> Key {
+    key(Kind::ConcurrencyLimit, (workflow, concurrency_key))
 }
 
-/// Names may be long, and a line's keys are many.
-fn of_gate(kind: Kind, gate: &Key) -> Key {
-    key(kind, &Digest::of(gate).0[..16])
+/// Names may be long, and a wait queue's keys are many.
+fn of_semaphore(kind: Kind, semaphore: &Key) -> Key {
+    key(kind, &Digest::of(semaphore).0[..16])
 }
 
-/// An empty entry for a task or a run that waits at the gate with this key.
-pub fn in_line(gate: &Key, rank: Rank) -> Key {
-    rank.after(of_gate(Kind::Line, gate))
+/// An empty entry for a task or a run that waits at the semaphore with this key.
+pub fn wait_entry(semaphore: &Key, rank: Rank) -> Key {
+    rank.after(of_semaphore(Kind::WaitQueue, semaphore))
 }
 
-pub fn line(gate: &Key) -> Range<Key> {
-    under(of_gate(Kind::Line, gate))
+pub fn wait_queue(semaphore: &Key) -> Range<Key> {
+    under(of_semaphore(Kind::WaitQueue, semaphore))
 }
 
-pub fn parse_line(key: &[u8]) -> Option<Rank> {
+pub fn parse_wait_entry(key: &[u8]) -> Option<Rank> {
     let (_, _, run_priority, run, task_priority, task) = unpack::<(u32, Bytes, _, _, _, _)>(key).ok()?;
     Rank::of(run_priority, &run, task_priority, task)
 }
 
-/// An empty entry for one that has a place. These sort by their runs' ages.
-pub fn holder(gate: &Key, rank: Rank) -> Key {
-    [of_gate(Kind::Holder, gate), foundationdb_tuple::pack(&(&rank.run.0[..], rank.task))].concat()
+/// An empty entry for one that holds a slot. These sort by their runs' ages.
+pub fn holder(semaphore: &Key, rank: Rank) -> Key {
+    [of_semaphore(Kind::Holder, semaphore), foundationdb_tuple::pack(&(&rank.run.0[..], rank.task))].concat()
 }
 
-pub fn holders(gate: &Key) -> Range<Key> {
-    under(of_gate(Kind::Holder, gate))
+pub fn holders(semaphore: &Key) -> Range<Key> {
+    under(of_semaphore(Kind::Holder, semaphore))
 }
 
 pub fn parse_holder(key: &[u8]) -> Option<(RunId, u32)> {
@@ -67,9 +67,9 @@ pub fn actions_from(run: RunId, at: i64) -> Range<Key> {
     run_part(run, Part::Action, at)..run_part(run, Part::Action, i64::MAX)
 }
 
-/// An [`Again`](crate::record::Again).
-pub fn again(run: RunId) -> Key {
-    run_part(run, Part::Again, 0)
+/// An [`RetrySet`](crate::record::RetrySet).
+pub fn retry_set(run: RunId) -> Key {
+    run_part(run, Part::RetrySet, 0)
 }
 
 /// A [`File`](crate::record::File) for a blob that a run holds although no task lists it: an artifact

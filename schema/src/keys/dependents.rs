@@ -16,7 +16,7 @@ pub fn quarter(time: i64) -> Range<i64> {
     start..start + QUARTER
 }
 
-/// A kind of news about a workflow.
+/// A kind of event of an upstream workflow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Topic([u8; 16]);
 
@@ -36,22 +36,22 @@ impl Topic {
     }
 }
 
-/// A [`Wanted`](crate::record::Wanted).
-pub fn wanted(workflow: &str) -> Key {
-    key(Kind::Wanted, workflow)
+/// A [`Subscriptions`](crate::record::Subscriptions).
+pub fn subscriptions(workflow: &str) -> Key {
+    key(Kind::Subscriptions, workflow)
 }
 
 /// This has happened in a run of the same quarter of an hour as `time`. It is never cleared. It holds a
 /// [`Link`](crate::record::Link) to that run, or nothing.
-pub fn mark(topic: Topic, time: i64) -> Key {
-    key(Kind::Mark, (&topic.0[..], time.div_euclid(QUARTER)))
+pub fn completion(topic: Topic, time: i64) -> Key {
+    key(Kind::Completion, (&topic.0[..], time.div_euclid(QUARTER)))
 }
 
-pub fn marks(topic: Topic, times: Range<i64>) -> Range<Key> {
-    mark(topic, times.start)..mark(topic, times.end)
+pub fn completions(topic: Topic, times: Range<i64>) -> Range<Key> {
+    completion(topic, times.start)..completion(topic, times.end)
 }
 
-/// An empty entry for each run of a wanted workflow that has not ended.
+/// An empty entry for each run of a workflow that has subscriptions, and has not ended.
 pub fn live(workflow: &str, time: i64, run: RunId) -> Key {
     key(Kind::Live, (&Topic::end(workflow).0[..], time, &run.0[..]))
 }
@@ -61,7 +61,7 @@ pub fn live_in(workflow: &str, times: Range<i64>) -> Range<Key> {
     key(Kind::Live, (&topic.0[..], times.start))..key(Kind::Live, (&topic.0[..], times.end))
 }
 
-/// An empty entry for a period, given by its start and its number, for which a task awaits news.
+/// An empty entry for a period, given by its start and its number, for which a task awaits an event.
 pub fn waiter(topic: Topic, unit: Unit, start: i64, run: RunId, task: u32, number: u32) -> Key {
     key(Kind::Waiter, (&topic.0[..], unit as u32, start, &run.0[..], task, number))
 }

@@ -40,12 +40,12 @@ pub fn parse_held_session(key: &[u8]) -> Option<SessionId> {
     id(&unpack::<(u32, Bytes, Bytes, u32, u32)>(key).ok()?.1)
 }
 
-pub fn all_turns() -> Range<Key> {
-    all(Kind::Turns)
+pub fn all_concurrency_limits() -> Range<Key> {
+    all(Kind::ConcurrencyLimit)
 }
 
-pub fn all_lines() -> Range<Key> {
-    all(Kind::Line)
+pub fn all_wait_queues() -> Range<Key> {
+    all(Kind::WaitQueue)
 }
 
 pub fn all_holders() -> Range<Key> {

@@ -10,7 +10,7 @@ use crate::RunId;
 /// Indexes and counters that follow from other records.
 pub fn derived() -> Vec<Range<Key>> {
     use Kind::*;
-    [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BlobUse, IdempotencyByAge, Alarm]
+    [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BlobUse, IdempotencyByAge, ScheduleTimer]
         .map(all)
         .into()
 }
@@ -18,19 +18,21 @@ pub fn derived() -> Vec<Range<Key>> {
 /// What only runs that have not ended, and workers, have any of.
 pub fn work_in_progress() -> Vec<Range<Key>> {
     use Kind::*;
-    [Ready, Timer, Worker, Lease, Turns, Line, Holder, Live, Waiter, QueueDepth, Approval].map(all).into()
+    [Ready, Timer, Worker, Lease, ConcurrencyLimit, WaitQueue, Holder, Live, Waiter, QueueDepth, Approval]
+        .map(all)
+        .into()
 }
 
 pub fn session_signals() -> Range<Key> {
     under(super::key(Kind::Signal, 2))
 }
 
-pub fn all_wanted() -> Range<Key> {
-    all(Kind::Wanted)
+pub fn all_subscriptions() -> Range<Key> {
+    all(Kind::Subscriptions)
 }
 
-pub fn all_marks() -> Range<Key> {
-    all(Kind::Mark)
+pub fn all_completions() -> Range<Key> {
+    all(Kind::Completion)
 }
 
 pub fn all_tokens() -> Range<Key> {

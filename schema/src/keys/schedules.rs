@@ -16,19 +16,19 @@ pub fn schedules() -> Range<Key> {
 }
 
 /// An empty entry that has a schedule looked at once the wall clock reaches `at`.
-pub fn alarm(at: i64, workflow: &str) -> Key {
-    key(Kind::Alarm, (at, workflow))
+pub fn schedule_timer(at: i64, workflow: &str) -> Key {
+    key(Kind::ScheduleTimer, (at, workflow))
 }
 
-pub fn alarms() -> Range<Key> {
-    all(Kind::Alarm)
+pub fn schedule_timers() -> Range<Key> {
+    all(Kind::ScheduleTimer)
 }
 
-pub fn parse_alarm(key: &[u8]) -> Option<(i64, String)> {
+pub fn parse_schedule_timer(key: &[u8]) -> Option<(i64, String)> {
     unpack::<(u32, i64, String)>(key).ok().map(|(_, at, workflow)| (at, workflow))
 }
 
 /// A counter that moves when a schedule is applied or turned on.
-pub fn alarm_signal() -> Key {
+pub fn schedule_signal() -> Key {
     key(Kind::Signal, 4)
 }

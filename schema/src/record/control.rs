@@ -2,9 +2,9 @@
 
 use prost::Message;
 
-/// A pool, or the runs of a workflow that share a concurrency key. Whoever joins or leaves writes it.
+/// A pool, or the runs of a workflow that share a concurrency key. Whoever asks for a slot or releases one writes it.
 #[derive(Clone, PartialEq, Message)]
-pub struct Gate {
+pub struct Semaphore {
     /// None for a pool that tasks name and nobody has made.
     #[prost(uint32, optional, tag = "1")]
     pub limit: Option<u32>,
@@ -35,7 +35,7 @@ pub struct Action {
 
 /// The tasks that a run's latest retry runs again.
 #[derive(Clone, PartialEq, Message)]
-pub struct Again {
+pub struct RetrySet {
     /// A bit for each task, least significant first.
     #[prost(bytes = "vec", tag = "1")]
     bits: Vec<u8>,
@@ -44,7 +44,7 @@ pub struct Again {
     pub partly: Vec<u32>,
 }
 
-impl Again {
+impl RetrySet {
     pub fn has(&self, task: u32) -> bool {
         self.bits.get(task as usize / 8).is_some_and(|byte| byte >> (task % 8) & 1 == 1)
     }

@@ -2,13 +2,13 @@
 
 use prost::Message;
 
-/// What dependents name of a workflow. Only a workflow that has this record tells of its runs.
+/// What dependents name of a workflow. Only a workflow that has this record publishes its completions.
 #[derive(Clone, PartialEq, Message)]
-pub struct Wanted {
+pub struct Subscriptions {
     /// Ascending. An empty name stands for the run as a whole.
     #[prost(string, repeated, tag = "1")]
     pub tasks: Vec<String>,
-    /// Those for which the runs stored before they were wanted have not all been gone through.
+    /// Those for which the runs stored before they were named have not all been gone through.
     #[prost(string, repeated, tag = "2")]
     pub behind: Vec<String>,
     /// Every task counts as named, since an earlier list was damaged.
@@ -18,10 +18,10 @@ pub struct Wanted {
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Period {
-    /// Its place among all the periods of its dependent.
+    /// Its index among all the periods of its dependent.
     #[prost(uint32, tag = "1")]
     pub number: u32,
-    /// The place of its upstream.
+    /// The index of its upstream.
     #[prost(uint32, tag = "2")]
     pub upstream: u32,
     #[prost(int64, tag = "3")]

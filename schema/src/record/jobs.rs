@@ -1,11 +1,10 @@
-//! Work that the engine has still to do.
+//! Jobs that the scheduler has still to do.
 
 use prost::{Enumeration, Message};
 
 use super::End;
 
-/// A bounded piece of work on one run, or a chore, which belongs to none. It is stored under a timer when it is not due yet, does not
-/// fit in its transaction, or its run is set aside.
+/// The stored form of a job of the scheduler. The engine decodes it into an enum, which says what each kind does.
 #[derive(Clone, PartialEq, Message)]
 pub struct Job {
     #[prost(enumeration = "JobKind", tag = "1")]
@@ -16,10 +15,10 @@ pub struct Job {
     pub offset: u32,
     #[prost(message, optional, boxed, tag = "4")]
     pub end: Option<Box<End>>,
-    /// It was put off because its run was set aside.
+    /// It was deferred because its run was quarantined.
     #[prost(bool, tag = "5")]
     pub set_aside: bool,
-    /// What a chore is about.
+    /// What a global job is about.
     #[prost(bytes = "vec", tag = "6")]
     pub subject: Vec<u8>,
     #[prost(bytes = "vec", tag = "7")]
@@ -28,60 +27,39 @@ pub struct Job {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum JobKind {
-    /// Tells the successors of `task`, from `offset` on, that it has ended.
     Release = 0,
-    /// Goes on through the needs of `task`.
     Join = 1,
-    /// Queues `task`, whose delay is over, or ends its wait, which has timed out.
     Wake = 2,
-    /// Halts the run, whose time is up. `offset` counts its retries when the time was set.
     Timeout = 3,
-    /// Brings the tasks of a halted, paused or resumed run in line with that, from `task` on.
     Sweep = 4,
-    /// Records `end` for attempt `offset` of `task`.
     Finish = 5,
-    /// Puts `task` back in the queue.
     Requeue = 6,
-    /// Begins an attempt of `task`, which needs no worker.
     Begin = 7,
-    /// Halts the run for another. `offset` is the [`Halt`](super::Halt), and `end` has the reason. Unless
-    /// `task` is 0, it is the generation that is meant.
     Halt = 8,
-    /// `task`, or the run, has been given its place.
     Admitted = 9,
-    /// Skips the run, which has been taken out of its line. `end` has the reason.
     Dismissed = 10,
-    /// Marks the run as late.
     Deadline = 11,
-    /// Pauses or resumes a child run as its parent is.
     Follow = 12,
-    /// Makes the tasks that a retry runs again pending, from `task` on.
     Reset = 13,
-    /// Joins those tasks, from `task` on.
     Rejoin = 14,
-    /// Has the dependent `task` look at its period number `offset`.
     Look = 15,
-    /// Records for dependents how the run stands.
     Publish = 16,
-    /// Brings the run to its line, or begins it.
     Arrive = 17,
-    /// A chore: fills the free places of the gate whose key is `subject`.
+    /// From here on, they belong to no run.
     Admit = 64,
-    /// A chore: has the waiters whose keys are from `subject` to `until` look.
     Alert = 65,
-    /// A chore: moves on the backfill whose id is `subject`.
     Backfill = 66,
 }
 
 impl Job {
-    pub fn is_chore(&self) -> bool {
+    pub fn is_global(&self) -> bool {
         self.kind >= JobKind::Admit as i32
     }
 }
 
 /// Marks a run whose records cannot be read or changed, so that it holds up no other.
 #[derive(Clone, PartialEq, Message)]
-pub struct SetAside {
+pub struct Quarantine {
     #[prost(string, tag = "1")]
     pub cause: String,
     #[prost(uint32, tag = "2")]

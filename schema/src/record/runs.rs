@@ -89,7 +89,7 @@ impl Run {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum Stage {
     Going = 0,
-    /// It has no place under its `concurrency`.
+    /// It has no slot under its `concurrency`.
     InLine = 1,
     /// A retry is making its tasks pending again.
     Resetting = 2,

@@ -69,16 +69,16 @@ pub struct Link {
     pub span: u64,
 }
 
-/// Some of the endings of one commit.
+/// Some of the spans of one commit.
 #[derive(Clone, PartialEq, Message)]
-pub struct Endings {
+pub struct SpanBatch {
     #[prost(message, repeated, tag = "1")]
-    pub all: Vec<Ending>,
+    pub all: Vec<SpanRecord>,
 }
 
 /// The end of a run, of an attempt, or of a task that had none. It holds all that its spans say.
 #[derive(Clone, PartialEq, Message)]
-pub struct Ending {
+pub struct SpanRecord {
     #[prost(bytes = "vec", tag = "1")]
     pub trace: Vec<u8>,
     #[prost(fixed64, tag = "2")]
@@ -104,7 +104,7 @@ pub struct Ending {
     pub started_at: i64,
     #[prost(int64, tag = "11")]
     pub ended_at: i64,
-    #[prost(enumeration = "Fate", tag = "12")]
+    #[prost(enumeration = "SpanResult", tag = "12")]
     pub fate: i32,
     /// Only for one that did not succeed.
     #[prost(string, tag = "13")]
@@ -119,12 +119,12 @@ pub struct Ending {
     #[prost(string, tag = "17")]
     pub worker: String,
     #[prost(message, optional, tag = "18")]
-    pub work: Option<Work>,
+    pub work: Option<Execution>,
     #[prost(sint32, optional, tag = "19")]
     pub exit_code: Option<i32>,
 }
 
-impl Ending {
+impl SpanRecord {
     pub fn span_count(&self) -> usize {
         1 + usize::from(self.queued_at.is_some()) + self.work.as_ref().map_or(0, |work| 1 + work.calls.len())
     }
@@ -132,7 +132,7 @@ impl Ending {
 
 /// The results of OpenTelemetry's conventions for CI/CD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub enum Fate {
+pub enum SpanResult {
     Success = 0,
     Failure = 1,
     /// It was not the task's fault.
@@ -142,7 +142,7 @@ pub enum Fate {
     Skip = 5,
 }
 
-impl Fate {
+impl SpanResult {
     pub fn as_str(self) -> &'static str {
         ["success", "failure", "error", "timeout", "cancellation", "skip"][self as usize]
     }
@@ -150,7 +150,7 @@ impl Fate {
 
 /// What a worker says of its part in an attempt, by its own clock.
 #[derive(Clone, PartialEq, Message)]
-pub struct Work {
+pub struct Execution {
     #[prost(int64, tag = "1")]
     pub started_at: i64,
     #[prost(int64, tag = "2")]

@@ -24,14 +24,14 @@ impl Judge {
                 self.store.runs.values().filter(|run| run.workflow == flow.name && !run.state().has_ended());
             let holding = live.clone().filter(|run| run.stage() == Stage::Going).count();
             let waiting = live.filter(|run| run.stage() == Stage::InLine && run.verdict.is_none()).count();
-            self.check_gate(&flow.name, keys::turns(&flow.name, ""), limit, holding, waiting)?;
+            self.check_gate(&flow.name, keys::concurrency_limit(&flow.name, ""), limit, holding, waiting)?;
         }
         Ok(())
     }
 
     fn check_gate(&self, name: &str, gate: Key, limit: u32, holding: usize, waiting: usize) -> Verdict {
         let stored =
-            [keys::holders(&gate), keys::line(&gate)].map(|range| self.store.keys.range(range).count());
+            [keys::holders(&gate), keys::wait_queue(&gate)].map(|range| self.store.keys.range(range).count());
         let is_filling = self.store.timers.values().any(|timer| timer.job.kind() == JobKind::Admit);
         let is_right = holding == limit as usize || holding < limit as usize && (waiting == 0 || is_filling);
         ensure!(

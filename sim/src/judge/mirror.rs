@@ -9,7 +9,7 @@ use foundationdb_tuple::{Bytes, Element, unpack};
 use porpoise_schema::{
     AttemptId, RunId, SessionId, TaskState,
     keys::{self, Key, Ready},
-    record::{Attempt, Backfill, Delivery, Job, Lease, Run, Schedule, SetAside, Task, Worker},
+    record::{Attempt, Backfill, Delivery, Job, Lease, Quarantine, Run, Schedule, Task, Worker},
 };
 use porpoise_store::{Landed, Write};
 use prost::Message;
@@ -49,7 +49,7 @@ pub(super) enum Change {
     Task(TaskId, Task, Task),
     Attempt(AttemptId, Attempt),
     Worker(SessionId, Option<Worker>, Option<Worker>),
-    SetAside(RunId, String),
+    Quarantine(RunId, String),
 }
 
 impl Mirror {
@@ -121,8 +121,8 @@ impl Mirror {
             put(&mut self.leases, session, value.map(decode));
         } else if *key == keys::attempt(attempt) {
             return Some(Change::Attempt(attempt, decode(record)));
-        } else if *key == keys::set_aside(run) {
-            return Some(Change::SetAside(run, decode::<SetAside>(record).cause));
+        } else if *key == keys::quarantine(run) {
+            return Some(Change::Quarantine(run, decode::<Quarantine>(record).cause));
         } else if let Some(held) = keys::parse_held(key).filter(|&held| *key == keys::held(session, held)) {
             match value {
                 Some(_) => self.held.insert((session, held)),
@@ -167,7 +167,7 @@ impl fmt::Display for Change {
             Self::Attempt(id, attempt) => write!(f, "{} ended: {:?}", stamp(*id), attempt.end),
             Self::Worker(id, _, Some(it)) => write!(f, "session {id} of {} is at beat {}", it.name, it.beats),
             Self::Worker(id, _, None) => write!(f, "session {id} ends"),
-            Self::SetAside(run, cause) => write!(f, "run {run} is set aside: {cause}"),
+            Self::Quarantine(run, cause) => write!(f, "run {run} is set aside: {cause}"),
         }
     }
 }

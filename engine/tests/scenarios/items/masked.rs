@@ -50,7 +50,7 @@ pub async fn play(
         for claim in claims {
             reports.push(answer(&claim));
             if let Some(script) = claim.plan.task(claim.attempt.task).body.script() {
-                let launch = rig.engine.launch(&claim, script).await;
+                let launch = rig.engine.launcher.launch(&claim, script).await;
                 let launch = launch.map(Option::unwrap).map_err(|error| error.to_string());
                 sent.insert(claim.plan.name(claim.attempt.task).into_owned(), launch);
             }
@@ -133,7 +133,7 @@ async fn no_reason_quotes_the_secret() {
     let (mut rig, worker, _) = keyed().await;
     rig.apply(json!({"name": "child", "params": {"n": {"type": "integer"}}, "tasks": {"a": {"noop": {}}}}))
         .await;
-    rig.engine.set_secret("key", "a-marlin-key", "tester", rig.now).await.unwrap();
+    rig.engine.secrets.set("key", "a-marlin-key", "tester", rig.now).await.unwrap();
     let table = "${{ tasks.find.outputs.table }}";
     let tasks = json!({
         "find": {"shell": "true"},
@@ -236,11 +236,11 @@ async fn a_missing_key_fails_what_reads_the_value_and_rekey_carries_it_over() {
     for reason in [sent["use"].as_ref().err().unwrap(), &rig.reason(run, "if").await] {
         assert_mentions(reason, "an output of task \"find\" is encrypted with key");
     }
-    let rekeyed = rig.engine.rekey().await.unwrap();
+    let rekeyed = rig.engine.secrets.rekey().await.unwrap();
     assert_eq!((rekeyed.values, rekeyed.unreadable), (0, 14));
 
     use_keys(&mut rig, &[&new, &old]).await;
-    let rekeyed = rig.engine.rekey().await.unwrap();
+    let rekeyed = rig.engine.secrets.rekey().await.unwrap();
     assert_eq!((rekeyed.values, rekeyed.unreadable), (14, 0));
     use_keys(&mut rig, &[&new]).await;
     rig.retry(run, again).await.unwrap();

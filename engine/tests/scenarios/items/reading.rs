@@ -48,9 +48,9 @@ async fn costs(size: usize, expressions: &[&str]) -> Vec<((u64, usize), String)>
         let claim = claims.iter().find(|claim| name(claim) == format!("t{at}")).unwrap();
         let script = claim.plan.task(claim.attempt.task).body.script().unwrap();
         // The first item that a gateway sends pays for an ancestor's own outputs.
-        rig.engine.launch(claim, script).await.unwrap();
+        rig.engine.launcher.launch(claim, script).await.unwrap();
         let before = rig.engine.store().stats();
-        let launch = rig.engine.launch(claim, script).await.unwrap().unwrap();
+        let launch = rig.engine.launcher.launch(claim, script).await.unwrap().unwrap();
         let cost = ((rig.engine.store().stats() - before).keys_read, launch.input.len());
         costs.push((cost, variable(&Ok(launch)).to_owned()));
     }
@@ -138,11 +138,11 @@ async fn an_item_that_may_read_its_input_finds_its_ancestors_whole() {
             source["tasks"]["each"]["workdir"] = "/opt/jobs".into();
         }
         let (source, file) = (source.to_string(), format!("#!/bin/sh\n{file}"));
-        let digest = rig.engine.put_blob(file.as_bytes(), rig.now).await.unwrap().0.into();
+        let digest = rig.engine.blobs.put(file.as_bytes(), rig.now).await.unwrap().0.into();
         let files =
             vec![record::File { path: "f".into(), digest, size: file.len() as u64, executable: false }];
         let parsed = porpoise_schema::workflow::parse(source.as_bytes()).unwrap();
-        rig.engine.apply(parsed, source.as_bytes(), files, "tester", rig.now).await.unwrap();
+        rig.engine.workflows.apply(parsed, source.as_bytes(), files, "tester", rig.now).await.unwrap();
         let (worker, _) = (rig.worker(100).await, rig.start(json!({})).await);
         let sent = play(&mut rig, &worker, |claim| answer(size, claim)).await;
         let input: Value = serde_json::from_slice(&sent["each[0]"].as_ref().unwrap().input).unwrap();

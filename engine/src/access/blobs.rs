@@ -1,0 +1,93 @@
+//! Which blobs a worker may read, and which it may name. Knowing a blob's hash gives no right to either.
+
+use std::collections::BTreeSet;
+
+use porpoise_schema::{AttemptId, Digest, SessionId, keys, record};
+use porpoise_store::counter;
+
+use crate::{
+    error::{Error, Result},
+    plans::Plans,
+    storage::{self, Db, decode, decode_optional},
+};
+
+pub struct BlobAccess {
+    pub(crate) db: Db,
+    pub(crate) plans: Plans,
+}
+
+impl BlobAccess {
+    /// An attempt of the session whose folder starts with this blob, and all the blobs that it starts with.
+    pub async fn attempt_given(
+        &self,
+        session: SessionId,
+        blob: Digest,
+    ) -> Result<Option<(AttemptId, Vec<Digest>)>> {
+        let read = self.db.transact(|tx| async move {
+            let held = storage::sessions::read_held(&tx, session, usize::MAX).await?;
+            let attempts = Vec::from_iter(held.into_iter().map(|(attempt, _)| attempt));
+            let runs = attempts.chunk_by(|a, b| a.run == b.run).map(|attempts| attempts[0].run);
+            let keys = Vec::from_iter(runs.flat_map(|run| [keys::run(run), keys::artifact_use(blob, run)]));
+            Ok::<_, Error>((attempts, tx.snapshot_get_many(&keys).await?))
+        });
+        let (attempts, stored) = read.await?;
+        for (attempts, stored) in attempts.chunk_by(|a, b| a.run == b.run).zip(stored.chunks(2)) {
+            let [Some(run), as_artifact] = stored else { continue };
+            match self.find_given(attempts, run, as_artifact.is_some(), blob).await {
+                Err(error @ Error::Store(_)) => return Err(error),
+                Ok(Some(found)) => return Ok(Some(found)),
+                // One run that cannot be read must not fail the attempts of others.
+                Ok(None) | Err(_) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// The same among attempts of one run, given its stored record.
+    async fn find_given(
+        &self,
+        attempts: &[AttemptId],
+        run: &[u8],
+        is_artifact: bool,
+        blob: Digest,
+    ) -> Result<Option<(AttemptId, Vec<Digest>)>> {
+        let plan = self.plans.get(&decode::<record::Run>(run)?.definition).await?;
+        let has_it = |files: &[record::File]| files.iter().any(|file| file.digest == blob.0);
+        if !is_artifact && !has_it(&plan.files) {
+            return Ok(None);
+        }
+        let mut seen = BTreeSet::new();
+        for &attempt in attempts {
+            let script = plan.task(attempt.task).body.script();
+            let Some(script) = script.filter(|script| seen.insert(&script.inputs)) else { continue };
+            match storage::artifacts::initial_files(&self.db, attempt.run, &plan, &script.inputs).await {
+                Ok(files) if has_it(&files) => {
+                    let blobs = files.iter().filter_map(|file| file.digest[..].try_into().ok());
+                    return Ok(Some((attempt, blobs.collect())));
+                }
+                // An attempt whose inputs clash is never sent.
+                Ok(_) | Err(Error::Invalid(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Records that the token with this hash has sent all the bytes of a stored blob.
+    pub async fn record_upload(&self, blob: Digest, token: Digest) -> Result<()> {
+        let record = self.db.transact(|tx| async move {
+            let stored: Option<record::Blob> = decode_optional(tx.get(&keys::blob(blob)).await?)?;
+            let size = stored.ok_or_else(|| storage::blobs::expired(blob))?.size;
+            tx.set(keys::blob_upload(blob, token), size.to_le_bytes().to_vec());
+            Ok(())
+        });
+        record.await
+    }
+
+    /// The size of each of the blobs that is stored, if this token has uploaded it.
+    pub async fn uploads(&self, token: Digest, blobs: &[Digest]) -> Result<Vec<Option<u64>>> {
+        let keys = &Vec::from_iter(blobs.iter().map(|&blob| keys::blob_upload(blob, token)));
+        let stored = self.db.get_many(keys).await?;
+        Ok(stored.iter().map(|size| size.as_deref().map(|size| counter(Some(size)) as u64)).collect())
+    }
+}

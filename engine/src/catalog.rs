@@ -1,0 +1,13 @@
+//! What people define by name: workflows and their versions, secrets, and pools.
+
+mod pools;
+mod secrets;
+mod warnings;
+mod workflows;
+
+pub(crate) use self::pools::no_pool;
+pub use self::{
+    pools::Pools,
+    secrets::Secrets,
+    workflows::{Applied, Workflows},
+};

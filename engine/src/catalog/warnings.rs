@@ -1,0 +1,108 @@
+//! What an apply warns of: all that a workflow names outside itself, and that would hold up or fail its tasks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use porpoise_schema::{
+    api::MAX_PAGE,
+    keys::{self, Key},
+    record::Semaphore,
+    workflow::{Body, DEFAULT_GROUP, Task, Workflow},
+};
+
+use super::pools::no_pool;
+use crate::{
+    error::{Error, Result},
+    plans::Plans,
+    storage::{self, Db, decode},
+    triggers::dependents::absent_upstreams,
+};
+
+const MAX_WARNINGS: usize = 20;
+
+pub(super) async fn of(db: &Db, plans: &Plans, workflow: &Workflow) -> Result<Vec<String>> {
+    let tasks = &Vec::from_iter(workflow.all_tasks().filter(|task| task.enabled));
+    let absent = db.transact(|tx| async move { absent_upstreams(plans, &tx, tasks.iter().copied()).await });
+    let absent = BTreeSet::from_iter(absent.await?.into_values());
+    let mut all = Vec::from_iter(absent.iter().map(|why| format!("{why}: what depends on it will wait")));
+    all.extend(missing_pools(db, tasks).await?);
+    all.extend(missing_secrets(db, workflow, tasks).await?);
+    all.extend(invalid_children(db, plans, tasks).await?);
+    all.extend(unserved_groups(db, tasks).await?);
+    if all.len() > MAX_WARNINGS {
+        let more = all.split_off(MAX_WARNINGS - 1).len();
+        all.push(format!("and {more} more"));
+    }
+    Ok(all)
+}
+
+/// What is stored for each of the first [`MAX_PAGE`] different names.
+async fn look_up<'a>(
+    db: &Db,
+    names: impl Iterator<Item = &'a str>,
+    key: fn(&str) -> Key,
+) -> Result<BTreeMap<&'a str, Option<Vec<u8>>>> {
+    let names = Vec::from_iter(BTreeSet::from_iter(names).into_iter().take(MAX_PAGE));
+    let keys = &Vec::from_iter(names.iter().copied().map(key));
+    let stored = db.get_many(keys).await?;
+    Ok(names.into_iter().zip(stored).collect())
+}
+
+async fn missing_pools(db: &Db, tasks: &[&Task]) -> Result<Vec<String>> {
+    let pools = look_up(db, tasks.iter().filter_map(|task| task.pool.as_deref()), keys::pool).await?;
+    let is_made =
+        |stored: &[u8]| decode::<Semaphore>(stored).is_ok_and(|semaphore| semaphore.limit.is_some());
+    let unmade = pools.into_iter().filter(|(_, stored)| !stored.as_deref().is_some_and(is_made));
+    Ok(unmade
+        .map(|(pool, _)| format!("{}: its tasks will wait for `porpoise pool set`", no_pool(pool)))
+        .collect())
+}
+
+async fn missing_secrets(db: &Db, workflow: &Workflow, tasks: &[&Task]) -> Result<Vec<String>> {
+    let of_tasks = tasks.iter().filter_map(|task| task.body.script()).flat_map(|script| &script.secrets);
+    let names = of_tasks.chain(workflow.webhook.as_ref().map(|webhook| &webhook.secret));
+    let secrets = look_up(db, names.map(String::as_str), keys::secret).await?;
+    let missing = secrets.into_iter().filter(|(_, stored)| stored.is_none());
+    let warn = |(name, _)| {
+        format!("there is no secret {name:?}: what uses it will fail until `porpoise secret set`")
+    };
+    Ok(missing.map(warn).collect())
+}
+
+async fn invalid_children(db: &Db, plans: &Plans, tasks: &[&Task]) -> Result<Vec<String>> {
+    let mut callers = BTreeMap::<_, Vec<_>>::new();
+    for task in tasks {
+        if let Body::Workflow(child) = &task.body
+            && let Some(name) = child.literal_name()
+        {
+            callers.entry(name).or_default().push((&task.name, child));
+        }
+    }
+    let mut warnings = Vec::new();
+    for (name, stored) in look_up(db, callers.keys().copied(), keys::workflow).await? {
+        match plans.of_version(name, stored).await {
+            Ok((_, plan)) => warnings.extend(callers[name].iter().flat_map(|(task, child)| {
+                let errors = plan.workflow.param_errors(child).into_iter();
+                errors.map(move |error| format!("task {task:?} cannot start workflow {name:?}: {error}"))
+            })),
+            Err(error @ Error::Store(_)) => return Err(error),
+            Err(error) => {
+                warnings.push(format!("{error}: task {:?} will fail to start it", callers[name][0].0))
+            }
+        }
+    }
+    Ok(warnings)
+}
+
+/// The default group is left out: it is no typing mistake, and a gateway often has workflows before workers.
+async fn unserved_groups(db: &Db, tasks: &[&Task]) -> Result<Vec<String>> {
+    let on_workers = tasks.iter().filter(|task| !task.body.waits() && task.group != DEFAULT_GROUP);
+    let mut groups = BTreeSet::from_iter(on_workers.map(|task| &task.group));
+    if !groups.is_empty() {
+        let read = |tx| async move { storage::sessions::read_workers(&tx, None, usize::MAX).await };
+        for (_, worker) in db.transact(read).await?.iter().filter(|(_, worker)| !worker.ended) {
+            worker.groups.iter().for_each(|group| _ = groups.remove(group));
+        }
+    }
+    let warn = |group| format!("no worker serves group {group:?}: its tasks will wait for one");
+    Ok(groups.into_iter().map(warn).collect())
+}

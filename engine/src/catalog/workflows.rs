@@ -1,0 +1,164 @@
+//! Applying, reading and deleting workflows.
+
+use std::sync::Arc;
+
+use porpoise_schema::{Digest, api, keys, record, workflow::Workflow};
+use porpoise_store::Direction;
+use prost::Message;
+
+use super::warnings;
+use crate::{
+    blobs::Blobs,
+    error::{Error, Result, damaged},
+    plan::Plan,
+    plans::Plans,
+    scheduler::Scheduler,
+    storage::{self, Db, after_key, blobs::describe_file, decode, decode_optional, versions::no_workflow},
+    time::{Now, timestamp},
+    triggers::dependents,
+};
+
+pub struct Applied {
+    pub workflow: api::Workflow,
+    /// False if the latest version was already the same.
+    pub created: bool,
+}
+
+#[derive(Clone)]
+pub struct Workflows {
+    pub(crate) db: Db,
+    pub(crate) blobs: Blobs,
+    pub(crate) plans: Plans,
+    pub(crate) scheduler: Arc<Scheduler>,
+}
+
+impl Workflows {
+    /// Makes `workflow`, which was parsed from `source`, the latest version. Runs keep their own.
+    pub async fn apply(
+        &self,
+        workflow: Workflow,
+        source: &[u8],
+        files: Vec<record::File>,
+        by: &str,
+        now: Now,
+    ) -> Result<Applied> {
+        self.check_uploaded(&files).await?;
+        dependents::subscribe(&self.scheduler, &workflow, now).await?;
+        let stored =
+            record::Definition { workflow: workflow.to_stored(), files: files.clone() }.encode_to_vec();
+        let definition = self.blobs.put(&stored, now).await?;
+        let wanted = &record::Version {
+            name: workflow.name.clone(),
+            number: 0,
+            source: self.blobs.put(source, now).await?.0.to_vec(),
+            definition: definition.0.to_vec(),
+            description: workflow.description.clone(),
+            task_count: workflow.tasks.len() as u32,
+            created_at: now.wall,
+            created_by: by.to_owned(),
+        };
+        let plan = Arc::new(Plan::new(workflow, files));
+        self.plans.insert(definition, plan.clone());
+
+        let (files, schedule) = (&plan.files, plan.workflow.schedule.as_ref());
+        let version = self
+            .db
+            .transact(|tx| async move {
+                let latest: Option<record::Version> =
+                    decode_optional(tx.get(&keys::workflow(&wanted.name)).await?)?;
+                match latest {
+                    Some(same) if same.source == wanted.source && same.definition == wanted.definition => {
+                        return Ok::<_, Error>(same);
+                    }
+                    Some(replaced) => {
+                        storage::versions::mark_collectable(&tx, &replaced.name, replaced.number)
+                    }
+                    None => {}
+                }
+                let number = storage::versions::next_number(&tx, &wanted.name).await?;
+                let version = record::Version { number, ..wanted.clone() };
+                storage::versions::adopt_blobs(&tx, &version, files).await?;
+                storage::schedules::apply(&tx, &version.name, schedule, now).await?;
+                tx.set(keys::version(&version.name, version.number), version.encode_to_vec());
+                tx.set(keys::workflow(&version.name), version.encode_to_vec());
+                Ok(version)
+            })
+            .await?;
+        // It is stored, so trouble now must not say otherwise.
+        let warnings = warnings::of(&self.db, &self.plans, &plan.workflow).await.unwrap_or_default();
+        let created = version.created_at == now.wall;
+        Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&plan))? } })
+    }
+
+    async fn check_uploaded(&self, files: &[record::File]) -> Result<()> {
+        let digests: Vec<Digest> = files.iter().map(storage::blobs::digest_of).collect::<Result<_, _>>()?;
+        let keys = &digests.iter().copied().map(keys::blob).collect::<Vec<_>>();
+        let blobs = self.db.get_many(keys).await?;
+        for ((file, digest), blob) in files.iter().zip(digests).zip(blobs) {
+            if decode_optional::<record::Blob>(blob)?.map(|blob| blob.size) != Some(file.size) {
+                let record::File { path, size, .. } = file;
+                return Err(Error::Invalid(format!(
+                    "file {path:?}: no blob {digest} of {size} bytes has been uploaded"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// A version of a workflow, the latest by default, with its source.
+    pub async fn get(&self, name: &str, number: Option<u32>) -> Result<api::Workflow> {
+        let key = number.map_or_else(|| keys::workflow(name), |number| keys::version(name, number));
+        let version: record::Version = self.db.read(&key).await?.ok_or_else(|| match number {
+            Some(number) => Error::NotFound(format!("there is no version {number} of workflow {name:?}")),
+            None => no_workflow(name),
+        })?;
+        let source = self.blobs.read(version.source.as_slice().try_into().map_err(damaged)?).await?;
+        let plan = self.plans.get(&version.definition).await?;
+        let source = Some(String::from_utf8_lossy(&source).into_owned());
+        Ok(api::Workflow { source, ..describe(version, Some(&plan))? })
+    }
+
+    /// The latest version, without loading its definition.
+    pub(crate) async fn summary(&self, name: &str) -> Result<api::Workflow> {
+        describe(self.db.read(&keys::workflow(name)).await?.ok_or_else(|| no_workflow(name))?, None)
+    }
+
+    /// In the order of their names.
+    pub async fn list(&self, after: Option<&str>, limit: usize) -> Result<api::Page<api::Workflow>> {
+        let range = (after_key(keys::workflows(), after.map(keys::workflow)), Direction::Forward);
+        self.db.list(range, limit, |(_, it)| describe(decode(it)?, None), |last| last.name.clone()).await
+    }
+
+    /// Stops new runs. Its runs, those under way included, and their versions stay.
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        let key = &keys::workflow(name);
+        // Looked at first, so that a repeated try does not report its own deletion as an absence.
+        self.db.get(key).await?.ok_or_else(|| no_workflow(name))?;
+        self.db
+            .transact(|tx| async move {
+                // The read also keeps a try that lands late from deleting a version applied since.
+                if let Ok(Some(latest)) = decode_optional::<record::Version>(tx.get(key).await?) {
+                    storage::versions::mark_collectable(&tx, name, latest.number);
+                }
+                tx.clear(key.clone());
+                tx.clear_range(keys::deliveries(name));
+                storage::schedules::delete(&tx, name).await
+            })
+            .await
+    }
+}
+
+fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workflow> {
+    Ok(api::Workflow {
+        name: version.name,
+        version: version.number,
+        description: version.description,
+        task_count: version.task_count,
+        created_at: timestamp(version.created_at),
+        created_by: version.created_by,
+        params: plan.map(|plan| plan.workflow.describe_params()),
+        files: plan.map(|plan| plan.files.iter().map(describe_file).collect()).transpose()?,
+        source: None,
+        warnings: Vec::new(),
+    })
+}

@@ -1,0 +1,174 @@
+//! The handle that a gateway holds.
+
+use std::{ops::Deref, sync::Arc};
+
+use parking_lot::RwLock;
+use porpoise_schema::{keys, record::Format};
+use porpoise_store::Store;
+
+use crate::{
+    access::{BlobAccess, Tokens},
+    backup::Backups,
+    blobs::{Blobs, Bucket},
+    catalog::{Pools, Secrets, Workflows},
+    encryption::Keyring,
+    error::Result,
+    inputs::{Inputs, PublicUrl},
+    migration,
+    plans::Plans,
+    query::{Overviews, Runs, Tasks, Waiting, Workers},
+    retention::Pruner,
+    rules::shards::Shards,
+    runs::{Control, Retries, Starts},
+    scheduler::Scheduler,
+    storage::{Db, Signals},
+    telemetry::{Observer, Spans, Tracer},
+    triggers::{Backfills, Schedules, Webhooks},
+    workers::{ClusterJobs, Launcher, Logs, Sessions},
+};
+
+/// A set of services over one store, reached through its fields. It holds only caches and hints, so any number
+/// can share a store, and it is cheap to clone.
+#[derive(Clone)]
+pub struct Engine(Arc<Services>);
+
+pub struct Services {
+    pub(crate) settings: Settings,
+    pub scheduler: Arc<Scheduler>,
+    pub signals: Signals,
+    pub blobs: Blobs,
+    pub spans: Spans,
+    pub schedules: Schedules,
+    pub webhooks: Webhooks,
+    pub backfills: Backfills,
+    pub workflows: Workflows,
+    pub secrets: Secrets,
+    pub pools: Pools,
+    pub sessions: Sessions,
+    pub launcher: Launcher,
+    pub logs: Logs,
+    pub cluster_jobs: ClusterJobs,
+    pub tokens: Tokens,
+    pub blob_access: BlobAccess,
+    pub runs: Runs,
+    pub tasks: Tasks,
+    pub waiting: Waiting,
+    pub workers: Workers,
+    pub overviews: Overviews,
+    pub starts: Starts,
+    pub control: Control,
+    pub retries: Retries,
+    pub backups: Backups,
+    pub retention: Pruner,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub db: Db,
+    url: PublicUrl,
+    keyring: Arc<Keyring>,
+    bucket: Option<Bucket>,
+    observer: Option<Arc<dyn Observer>>,
+    shards: Arc<RwLock<Arc<Shards>>>,
+}
+
+impl Deref for Engine {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.0
+    }
+}
+
+impl Engine {
+    /// Marks an empty store with today's format, migrates an older one, and refuses a newer.
+    pub async fn open(store: Store, public_url: &str) -> Result<Self> {
+        let (url, (keyring, shards)) =
+            (PublicUrl(public_url.trim_end_matches('/').into()), Default::default());
+        let engine =
+            Self::new(Settings { db: Db(store), url, keyring, bucket: None, observer: None, shards });
+        migration::migrate(&engine.settings.db, &engine.scheduler.plans, &keys::format()).await?;
+        Ok(engine)
+    }
+
+    /// Without this, no secret can be stored or read.
+    pub fn with_keyring(self, keyring: Keyring) -> Self {
+        Self::new(Settings { keyring: Arc::new(keyring), ..self.settings.clone() })
+    }
+
+    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
+        Self::new(Settings { bucket, ..self.settings.clone() })
+    }
+
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self::new(Settings { observer: Some(observer), ..self.settings.clone() })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.settings.db
+    }
+
+    /// Fails if the store cannot be read.
+    pub async fn ping(&self) -> Result<()> {
+        self.settings.db.get(&keys::format()).await.map(drop)
+    }
+
+    /// Fails once a later build has migrated the store.
+    pub async fn check_format(&self) -> Result<()> {
+        self.settings
+            .db
+            .read::<Format>(&keys::format())
+            .await?
+            .map_or(Ok(()), |it| migration::check(it.version))
+    }
+
+    fn new(settings: Settings) -> Self {
+        let Settings { db: store, url, keyring, bucket, observer, shards } = settings.clone();
+        let (db, reserve) = (|| store.clone(), Db(store.using_reserve()));
+        let blobs = Blobs { db: db(), bucket };
+        let cache = Plans::new(blobs.clone());
+        let plans = || cache.clone();
+        let inputs =
+            Arc::new(Inputs { keyring: keyring.clone(), url: url.clone(), cache: Default::default() });
+        let (tracer, awaited) = (Tracer::new(observer), Default::default());
+        let shared =
+            Arc::new(Scheduler { db: db(), plans: plans(), inputs: inputs.clone(), tracer, shards, awaited });
+        let scheduler = || shared.clone();
+        let schedules = Schedules { db: db(), plans: plans(), scheduler: scheduler() };
+        let workflows = Workflows { db: db(), blobs: blobs.clone(), plans: plans(), scheduler: scheduler() };
+        let runs = Runs { db: db(), plans: plans(), url };
+        Self(Arc::new(Services {
+            signals: Signals { db: db() },
+            spans: Spans { db: db() },
+            webhooks: Webhooks { db: db(), plans: plans(), scheduler: scheduler() },
+            backfills: Backfills { db: db(), plans: plans(), scheduler: scheduler() },
+            secrets: Secrets { db: db(), keyring },
+            pools: Pools { db: db(), scheduler: scheduler() },
+            sessions: Sessions { db: db(), scheduler: scheduler() },
+            launcher: Launcher { db: db(), blobs: blobs.clone(), plans: plans(), inputs },
+            logs: Logs { db: db() },
+            cluster_jobs: ClusterJobs { db: db() },
+            tokens: Tokens { db: db() },
+            blob_access: BlobAccess { db: db(), plans: plans() },
+            tasks: Tasks { db: db(), plans: plans() },
+            waiting: Waiting { db: db(), plans: plans() },
+            workers: Workers { db: db() },
+            overviews: Overviews {
+                workflows: workflows.clone(),
+                schedules: schedules.clone(),
+                runs: runs.clone(),
+            },
+            starts: Starts { db: db(), scheduler: scheduler(), runs: runs.clone() },
+            control: Control { db: db(), plans: plans(), scheduler: scheduler() },
+            retries: Retries { db: db(), blobs: blobs.clone(), plans: plans(), scheduler: scheduler() },
+            backups: Backups { db: db(), blobs: blobs.clone(), plans: plans() },
+            retention: Pruner { db: reserve, blobs: blobs.clone(), plans: plans() },
+            scheduler: scheduler(),
+            settings,
+            blobs,
+            schedules,
+            workflows,
+            runs,
+        }))
+    }
+}

@@ -1,0 +1,11 @@
+//! Reading what expressions and scripts can see: the run, its params, the outputs of tasks, and a task's item.
+
+mod cache;
+pub(crate) mod params;
+mod reader;
+mod scope;
+
+pub(crate) use self::{
+    reader::{Inputs, Reader},
+    scope::{Ancestors, PublicUrl, TaskInputs},
+};

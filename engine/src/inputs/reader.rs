@@ -1,0 +1,261 @@
+//! Reading a task's params and item, and the true outputs and results of the tasks that it names.
+//!
+//! A task reads its ancestors whole. An item does not, or each would pay for all that its ancestors hold: it
+//! gets large outputs from a cache, and reads only the results that its expressions turn out to look at.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use futures::future::try_join_all;
+use porpoise_schema::{
+    RunId,
+    expr::{Ancestor, Expressions, Item, Outputs, Results, TaskFacts},
+    keys::{self, Sealed},
+    record::{self, Unmasked},
+};
+use porpoise_store::{Direction, Transaction};
+use serde_json::{Map, Value};
+
+use super::{
+    cache::{self, InputCache},
+    params::{self, Params},
+    scope::{Ancestors, PublicUrl, TaskInputs},
+};
+use crate::{
+    encryption::{self, Keyring},
+    error::{Error, Result, damaged},
+    plan::Plan,
+    storage::{
+        parse_object,
+        tasks::{Detail, read_outputs},
+    },
+};
+
+/// An item reads an ancestor whole up to this size.
+const SMALL_BYTES: u64 = 8 << 10;
+/// An expression that still misses a result after this many rounds is going through them all.
+const MAX_ROUNDS: usize = 8;
+
+/// What every [`Reader`] of a gateway shares.
+pub(crate) struct Inputs {
+    pub keyring: Arc<Keyring>,
+    pub url: PublicUrl,
+    pub cache: InputCache,
+}
+
+/// The outputs of a task or an item.
+struct Decrypted {
+    object: Map<String, Value>,
+    secrets: Vec<String>,
+    is_lost: bool,
+}
+
+impl Decrypted {
+    fn prepare(&self) -> Outputs {
+        if self.is_lost { Outputs::masked(&self.object) } else { Outputs::new(&self.object) }
+    }
+}
+
+/// Its methods give `None`, and read no further, where they would pass `limit`.
+pub(crate) struct Reader<'a> {
+    pub inputs: &'a Inputs,
+    pub tx: &'a Transaction,
+    pub id: RunId,
+    pub run: &'a record::Run,
+    pub plan: &'a Plan,
+    pub limit: u64,
+}
+
+impl Reader<'_> {
+    /// It names no secrets yet.
+    pub async fn own(&self, task: u32) -> Result<TaskInputs> {
+        let (Params { values: params, secrets: mut inherited }, item) =
+            tokio::try_join!(params::read(&self.inputs.keyring, self.tx, self.id), self.item(task))?;
+        let (item, in_item) = item.unzip();
+        inherited.extend(in_item.into_iter().flatten());
+        let run = self.inputs.url.facts(self.id, self.run);
+        Ok(TaskInputs { params, run, item, inherited, named: BTreeMap::new() })
+    }
+
+    /// `None` if `task` is not an item. It comes with the texts in its page that people must not see.
+    async fn item(&self, task: u32) -> Result<Option<(Item, Vec<String>)>> {
+        let Some((owner, index)) = self.plan.item(task) else { return Ok(None) };
+        let (tx, id, broken) = (self.tx, self.id, || damaged("a page of items"));
+        let pages = keys::items(id, owner, index)..keys::items(id, owner, u32::MAX);
+        let (key, mut page) =
+            tx.snapshot_range(pages, 1, Direction::Forward).await?.pop().ok_or_else(broken)?;
+        let ((_, last), mut secrets) = (keys::parse_numbered(&key).ok_or_else(broken)?, Vec::new());
+        if page.is_empty() {
+            let chunks = Sealed::items(id, owner, last).chunks();
+            let found = encryption::sealed::unseal(&self.inputs.keyring, tx, chunks, |_| "its item".into());
+            let (_, sealed) = found.await?.pop().ok_or_else(broken)?;
+            (page, secrets) = (sealed.json, sealed.secrets);
+        }
+        let items = serde_json::from_slice::<Vec<Value>>(&page).unwrap_or_default();
+        let value = items.into_iter().nth_back((last - index) as usize).ok_or_else(broken)?;
+        Ok(Some((Item { index, value }, secrets)))
+    }
+
+    pub async fn whole(&self, records: &[(u32, record::Task)]) -> Result<Option<Ancestors>> {
+        let bytes = records.iter().map(|(_, record)| Detail::Results.bytes(record)).sum();
+        if bytes > self.limit {
+            return Ok(None);
+        }
+        let mut read = Ancestors { bytes, ..Ancestors::default() };
+        for ((task, record), outputs) in records.iter().zip(self.outputs(records).await?) {
+            let (name, state) = (self.plan.name(*task).into_owned(), record.state());
+            let results = match &record.items {
+                Some(items) => Some(self.results(*task, 0..items.count).await?.0),
+                None => None,
+            };
+            let all = || results.iter().flatten().chain([&outputs]);
+            read.secrets.extend(all().flat_map(|decrypted| decrypted.secrets.clone()));
+            if all().any(|decrypted| decrypted.is_lost) {
+                let results = results.as_ref().map(|all| {
+                    let results = Results::new(all.len() as u32);
+                    results.extend((0..).zip(all.iter().map(Decrypted::prepare)));
+                    Arc::new(results)
+                });
+                read.prepared.push(Ancestor {
+                    name: name.clone(),
+                    state,
+                    outputs: outputs.prepare(),
+                    results,
+                });
+            }
+            let results =
+                results.map(|all| all.into_iter().map(|decrypted| decrypted.object.into()).collect());
+            read.whole.push(TaskFacts { name, state, outputs: outputs.object, results });
+        }
+        Ok(Some(read))
+    }
+
+    /// As much of `records` as the body of `item` looks at, given its `own` inputs.
+    pub async fn for_item(
+        &self,
+        records: &[(u32, record::Task)],
+        item: u32,
+        own: &TaskInputs,
+    ) -> Result<Option<Ancestors>> {
+        let (small, large): (Vec<_>, Vec<_>) =
+            records.iter().cloned().partition(|(_, record)| Detail::Results.bytes(record) <= SMALL_BYTES);
+        let Some(mut read) = self.whole(&small).await? else { return Ok(None) };
+        // Those that are cached count too, so that no answer depends on the cache.
+        let own_bytes: u64 = large.iter().map(|(_, record)| Detail::Unmasked.bytes(record)).sum();
+        let Some(limit) = self.limit.checked_sub(read.bytes + own_bytes) else { return Ok(None) };
+        let mut loops = Vec::new();
+        for named @ (task, record) in &large {
+            let outputs = self.cached_outputs(named, &mut read).await?;
+            let results = record.items.as_ref().map(|items| Arc::new(Results::new(items.count)));
+            loops.extend(results.clone().map(|results| (named, results)));
+            let name = self.plan.name(*task).into_owned();
+            read.prepared.push(Ancestor { name, state: record.state(), outputs, results });
+        }
+        if loops.is_empty() {
+            return Ok(Some(read));
+        }
+        let (expressions, limit) = (Expressions::of(&self.plan.task(item).body), read.bytes + limit);
+        for round in 1.. {
+            expressions.values(&own.scope(self.plan, &read));
+            let missed = loops.iter().map(|(named, results)| (*named, results, results.take_missed()));
+            let missed = Vec::from_iter(missed.filter(|(.., indexes)| !indexes.is_empty()));
+            if missed.is_empty() {
+                break;
+            }
+            for ((task, record), results, indexes) in missed {
+                let count = record.items.as_ref().map_or(0, |items| items.count);
+                let mut ranges = Vec::from_iter(indexes.into_iter().map(|index| index..index + 1));
+                if round > MAX_ROUNDS || ranges.len() > MAX_ROUNDS * 8 {
+                    read.bytes += Detail::Results.bytes(record);
+                    ranges = Vec::from_iter(std::iter::once(0..count));
+                }
+                for range in ranges {
+                    if read.bytes > limit {
+                        return Ok(None);
+                    }
+                    let (decrypted, bytes) = self.results(*task, range.clone()).await?;
+                    read.bytes += if range.len() == 1 { bytes } else { 0 };
+                    results.extend(range.zip(decrypted.iter().map(Decrypted::prepare)));
+                    read.secrets.extend(decrypted.into_iter().flat_map(|decrypted| decrypted.secrets));
+                }
+            }
+        }
+        Ok(Some(read))
+    }
+
+    async fn cached_outputs(&self, named: &(u32, record::Task), read: &mut Ancestors) -> Result<Outputs> {
+        let key = cache::key(self.id, named);
+        let entry = match self.inputs.cache.outputs.get(&key) {
+            Some((entry, _)) => entry,
+            None => {
+                let decrypted = self.outputs(std::slice::from_ref(named)).await?.remove(0);
+                read.bytes += Detail::Unmasked.bytes(&named.1);
+                let bytes = cache::weight(&decrypted.object, &decrypted.secrets);
+                let entry = Arc::new((decrypted.prepare(), decrypted.secrets));
+                self.inputs.cache.outputs.insert(key, (entry.clone(), bytes));
+                entry
+            }
+        };
+        let (outputs, secrets) = &*entry;
+        read.secrets.extend(secrets.iter().cloned());
+        Ok(outputs.clone())
+    }
+
+    async fn outputs(&self, records: &[(u32, record::Task)]) -> Result<Vec<Decrypted>> {
+        let sealed =
+            records.iter().filter(|(_, record)| record.sealed_bytes > 0).map(|(task, _)| async move {
+                let found = self.unseal(*task..task + 1).await?.remove(task);
+                Ok::<_, Error>((
+                    *task,
+                    found.ok_or_else(|| damaged("the encrypted outputs of a task are missing"))?,
+                ))
+            });
+        let (masked, sealed) =
+            tokio::try_join!(read_outputs(self.tx, self.id, records), try_join_all(sealed))?;
+        let mut sealed = BTreeMap::from_iter(sealed);
+        records.iter().zip(masked).map(|((task, _), masked)| self.open(masked, sealed.remove(task))).collect()
+    }
+
+    /// Also gives their size.
+    async fn results(&self, task: u32, indexes: Range<u32>) -> Result<(Vec<Decrypted>, u64)> {
+        let items = self.plan.item_id(task, indexes.start)..self.plan.item_id(task, indexes.end);
+        let masked =
+            self.tx.snapshot_range(keys::outputs_of(self.id, items.clone()), usize::MAX, Direction::Forward);
+        let (chunks, mut sealed) = tokio::try_join!(async { Ok(masked.await?) }, self.unseal(items.clone()))?;
+        let mut masked = vec![Vec::new(); items.len()];
+        for (key, chunk) in chunks {
+            let (item, _) = keys::parse_numbered(&key).ok_or_else(|| damaged("the key of an output"))?;
+            masked[(item - items.start) as usize].extend(chunk);
+        }
+        let bytes: usize = masked.iter().chain(sealed.values().map(|it| &it.json)).map(Vec::len).sum();
+        let decrypted =
+            items.zip(masked).map(|(item, json)| self.open(parse_object(&json)?, sealed.remove(&item)));
+        Ok((decrypted.collect::<Result<_, _>>()?, bytes as u64))
+    }
+
+    async fn unseal(&self, tasks: Range<u32>) -> Result<BTreeMap<u32, Unmasked>> {
+        let range = Sealed::outputs(self.id, tasks.start).until(Sealed::outputs(self.id, tasks.end));
+        let what = |task| format!("an output of task {:?}", self.plan.name(task));
+        Ok(encryption::sealed::unseal(&self.inputs.keyring, self.tx, range, what)
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    fn may_hold_secrets(&self) -> bool {
+        let mut scripts = self.plan.workflow.all_tasks().filter_map(|task| task.body.script());
+        self.run.parent.is_some() || scripts.any(|script| !script.secrets.is_empty())
+    }
+
+    fn open(&self, masked: Map<String, Value>, sealed: Option<Unmasked>) -> Result<Decrypted> {
+        Ok(match sealed {
+            Some(Unmasked { json, secrets, is_lost: false }) => {
+                Decrypted { object: parse_object(&json)?, secrets, is_lost: false }
+            }
+            // Where no secret can have come in, the stars are the task's own.
+            lost => {
+                let is_lost = lost.is_some() && self.may_hold_secrets();
+                Decrypted { object: masked, secrets: Vec::new(), is_lost }
+            }
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! What has been read for a task, as a scope for its expressions and as its file of inputs.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use porpoise_schema::{
+    RunId,
+    expr::{Ancestor, Item, RunFacts, Scope, TaskFacts},
+    record,
+};
+use serde_json::{Map, Value, json};
+
+use crate::{plan::Plan, time::timestamp};
+
+/// Where people reach this install, without a slash at the end.
+#[derive(Clone)]
+pub(crate) struct PublicUrl(pub Arc<str>);
+
+impl PublicUrl {
+    /// A run's page.
+    pub fn run(&self, id: RunId) -> String {
+        format!("{}/runs/{id}", self.0)
+    }
+
+    pub fn facts(&self, id: RunId, run: &record::Run) -> RunFacts {
+        RunFacts {
+            id: id.to_string(),
+            time: timestamp(run.time),
+            url: self.run(id),
+            trigger: run.trigger.clone(),
+            workflow: run.workflow.clone(),
+            reason: run.reason.clone().unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Ancestors {
+    pub whole: Vec<TaskFacts>,
+    /// Those that are not read whole, and those whose true outputs are lost. Expressions look here first.
+    pub prepared: Vec<Ancestor>,
+    /// The texts in what has been read that people must not see.
+    pub secrets: BTreeSet<String>,
+    /// How much has been read from the store, as the limits count it.
+    pub bytes: u64,
+}
+
+impl Ancestors {
+    pub fn extend(&mut self, more: Self) {
+        self.whole.extend(more.whole);
+        self.prepared.extend(more.prepared);
+        self.secrets.extend(more.secrets);
+        self.bytes += more.bytes;
+    }
+}
+
+/// All but the task's ancestors.
+pub(crate) struct TaskInputs {
+    pub(super) params: Map<String, Value>,
+    pub(super) run: RunFacts,
+    pub(super) item: Option<Item>,
+    /// The texts in the params and the item that people must not see.
+    pub inherited: BTreeSet<String>,
+    /// The secrets that the task names, by name.
+    pub named: BTreeMap<String, String>,
+}
+
+impl TaskInputs {
+    pub fn scope<'a>(&'a self, plan: &'a Plan, ancestors: &'a Ancestors) -> Scope<'a> {
+        Scope {
+            tasks: &ancestors.whole,
+            ancestors: &ancestors.prepared,
+            item: self.item.as_ref(),
+            secrets: &self.named,
+            ..Scope::new(&plan.workflow.timezone, &self.params, &self.run)
+        }
+    }
+
+    /// What the file named by `PORPOISE_INPUT` holds.
+    pub fn into_input(self, ancestors: Ancestors) -> Vec<u8> {
+        let described = |task: TaskFacts| {
+            let mut fields = json!({"state": task.state});
+            fields["outputs"] = task.outputs.into();
+            if let Some(results) = task.results {
+                fields["results"] = results.into();
+            }
+            (task.name, fields)
+        };
+        let mut tasks: Map<_, _> = ancestors.whole.into_iter().map(described).collect();
+        for task in ancestors.prepared {
+            // A text in place of the object, so that a program which reads it fails, and does not find it empty.
+            tasks.entry(task.name).or_insert_with(|| LEFT_OUT.into());
+        }
+        let mut input =
+            Map::from_iter([("params".into(), self.params.into()), ("tasks".into(), tasks.into())]);
+        if let Some(Item { index, value }) = self.item {
+            input.extend([("item".into(), value), ("index".into(), index.into())]);
+        }
+        Value::Object(input).to_string().into_bytes()
+    }
+}
+
+const LEFT_OUT: &str = "left out for its size: mention PORPOISE_INPUT in the task to have it";

@@ -1,0 +1,132 @@
+//! A workflow definition in the form that the engine uses.
+
+mod graph;
+
+use std::{borrow::Cow, collections::HashMap};
+
+use porpoise_schema::{
+    footprint, name, record,
+    workflow::{MAX_ITEMS, MAX_LOOPS, Occasion, Task, Workflow},
+};
+
+use self::graph::Graph;
+pub(crate) use self::graph::{RUN, slice};
+use crate::error::{Error, Result};
+
+/// What the graph and the index of names take for each task, and what any plan takes.
+const INDEXES_BYTES: usize = 128;
+const PLAN_BYTES: usize = 2 << 10;
+
+/// A task's number is its place in the file. An item's has this bit, then its task's place among those
+/// with `for_each`, and then its index. Those numbers are stored.
+const ITEM: u32 = 1 << 31;
+const INDEX_BITS: u32 = 17;
+/// A handler's number is this and that of its occasion.
+const HANDLER: u32 = ITEM - 16;
+const _: () = assert!(MAX_ITEMS < 1 << INDEX_BITS && MAX_LOOPS < (ITEM >> INDEX_BITS) as usize);
+
+/// One immutable definition. Holding it in memory is what makes a task's cost independent of the
+/// size of its run.
+#[derive(Debug)]
+pub struct Plan {
+    pub workflow: Workflow,
+    pub files: Vec<record::File>,
+    pub(crate) graph: Graph,
+    by_name: HashMap<String, u32>,
+    /// The tasks with `for_each`, ascending.
+    loops: Vec<u32>,
+}
+
+impl Plan {
+    pub(crate) fn new(mut workflow: Workflow, files: Vec<record::File>) -> Self {
+        workflow.tasks.shrink_to_fit();
+        let by_name = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
+        let loops = (0..).zip(&workflow.tasks).filter_map(|(at, task)| task.for_each.as_ref().map(|_| at));
+        Self { graph: Graph::new(&workflow.tasks), by_name, loops: loops.collect(), workflow, files }
+    }
+
+    /// About how much memory it takes.
+    pub(crate) fn footprint(&self) -> usize {
+        let task = |task: &Task| {
+            size_of::<Task>() + INDEXES_BYTES + task.name.len() + 2 * size_of_val(&task.needs[..])
+        };
+        let file = |file: &record::File| 2 * size_of::<record::File>() + file.path.len();
+        let listed = self.workflow.all_tasks().map(task).chain(self.files.iter().map(file));
+        PLAN_BYTES + footprint::of(&self.workflow) + listed.sum::<usize>()
+    }
+
+    /// For an item, the task that it is one of.
+    pub fn task(&self, number: u32) -> &Task {
+        if let Some(task) =
+            self.workflow.tasks.get(self.item(number).map_or(number, |(task, _)| task) as usize)
+        {
+            return task;
+        }
+        let mut handlers = self.workflow.handlers.iter();
+        handlers.find(|it| it.handles.map(handler_number) == Some(number)).expect("a number is of this plan")
+    }
+
+    pub(crate) fn handler(&self, occasion: Occasion) -> Option<u32> {
+        self.workflow.handlers.iter().any(|it| it.handles == Some(occasion)).then(|| handler_number(occasion))
+    }
+
+    /// Their numbers, ascending.
+    pub(crate) fn handlers(&self) -> impl Iterator<Item = u32> {
+        Occasion::ALL.into_iter().filter_map(|occasion| self.handler(occasion))
+    }
+
+    pub(crate) fn is_handler(&self, number: u32) -> bool {
+        (HANDLER..ITEM).contains(&number)
+    }
+
+    pub fn name(&self, number: u32) -> Cow<'_, str> {
+        let name = &self.task(number).name;
+        self.item(number).map_or(name.into(), |(_, index)| format!("{name}[{index}]").into())
+    }
+
+    /// The task and the index of an item.
+    pub fn item(&self, number: u32) -> Option<(u32, u32)> {
+        let place = number.checked_sub(ITEM)?;
+        Some((*self.loops.get((place >> INDEX_BITS) as usize)?, place % (1 << INDEX_BITS)))
+    }
+
+    /// The number of an item of `task`, which has `for_each`.
+    pub(crate) fn item_id(&self, task: u32, index: u32) -> u32 {
+        ITEM + ((self.loops.partition_point(|&other| other < task) as u32) << INDEX_BITS) + index
+    }
+
+    pub(crate) fn find(&self, task: &str) -> Result<u32> {
+        let missing = || Error::NotFound(format!("workflow {:?} has no task {task:?}", self.workflow.name));
+        self.by_name.get(&name::normalize(task)).copied().ok_or_else(missing)
+    }
+}
+
+fn handler_number(occasion: Occasion) -> u32 {
+    HANDLER + occasion as u32
+}
+
+#[cfg(test)]
+impl Plan {
+    /// From the keys of a workflow file, but for its name.
+    pub(crate) fn of(mut file: serde_json::Value) -> Self {
+        file["name"] = "w".into();
+        Self::new(porpoise_schema::workflow::parse(file.to_string().as_bytes()).unwrap(), Vec::new())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_plan_counts_as_its_memory_and_not_as_its_text() {
+        let plan = |tasks| Plan::of(json!({"tasks": tasks}));
+        let tasks = plan(Value::from_iter((0..1000).map(|n| (format!("t{n}"), json!({"noop": {}})))));
+        assert!((1000 * size_of::<Task>()..1 << 20).contains(&tasks.footprint()));
+        let values =
+            plan(json!({"a": {"http": {"url": "http://h", "method": "POST", "json": vec![0; 1000]}}}));
+        assert!(values.footprint() > 1000 * size_of::<Value>());
+    }
+}

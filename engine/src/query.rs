@@ -1,0 +1,13 @@
+//! Answers for people, which say why a task waits. Nothing here writes.
+
+mod actions;
+mod listing;
+mod overviews;
+mod reasons;
+mod runs;
+mod short_ids;
+mod tasks;
+mod waiting;
+mod workers;
+
+pub use self::{overviews::Overviews, runs::Runs, tasks::Tasks, waiting::Waiting, workers::Workers};

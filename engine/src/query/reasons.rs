@@ -1,0 +1,143 @@
+//! Why a task is not running, in words.
+//!
+//! A reason that a commit settles is stored with the task. These are the ones that depend on other
+//! records, which would be stale if they were stored.
+
+use std::time::Duration;
+
+use porpoise_schema::{
+    RunId,
+    api::Worker,
+    record::{Halt, Items, Pause, Quarantine, Run, Semaphore, Stage},
+    units::format_duration,
+    workflow::Task,
+};
+
+use crate::{catalog::no_pool, time::timestamp};
+
+/// How many needs or workers a reason names.
+pub(super) const NAMED: usize = 5;
+
+/// A run's own reason, with what it is doing if that is anything but running its tasks.
+pub(super) fn run(run: &Run) -> Option<String> {
+    let doing = match (run.stage(), run.pause()) {
+        _ if run.state().has_ended() => None,
+        _ if run.verdict.is_some() => Some(format!("it ends as {} once its handlers have", run.verdict())),
+        _ if run.halt() != Halt::None => Some("stopping its tasks".into()),
+        (Stage::Resetting, _) => Some("its retry is being prepared".into()),
+        (Stage::InLine, _) => Some(match run.concurrency_key() {
+            "" => "its workflow's concurrency limit is reached".into(),
+            key => format!("its workflow's concurrency limit is reached for the key {key:?}"),
+        }),
+        (Stage::Going, Pause::Parent) => Some("its parent is paused".into()),
+        (Stage::Going, _) => None,
+    };
+    joined([run.reason.clone(), doing])
+}
+
+pub(super) fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    parts.into_iter().flatten().reduce(|all, part| format!("{all}; {part}"))
+}
+
+pub(super) fn holders(semaphore: &Semaphore, oldest: &[RunId]) -> String {
+    let mut names = Vec::from_iter(oldest.iter().map(RunId::to_string));
+    names.extend(
+        (semaphore.held as usize > oldest.len())
+            .then(|| format!("and {} more", semaphore.held as usize - oldest.len())),
+    );
+    format!(
+        "{} of {} under way ({}), {} waiting",
+        semaphore.held,
+        semaphore.limit(),
+        names.join(", "),
+        semaphore.waiting
+    )
+}
+
+pub(super) fn pool(name: &str, semaphore: &Semaphore) -> String {
+    match semaphore.limit {
+        None => format!("{}: make it with `porpoise pool set`", no_pool(name)),
+        Some(limit) => format!(
+            "waiting for a place in pool {name}: {} of {limit} in use, {} waiting",
+            semaphore.held, semaphore.waiting
+        ),
+    }
+}
+
+pub(super) fn quarantine(record: &Quarantine) -> String {
+    let (until, cause) = (timestamp(record.next_try_at), &record.cause);
+    format!("the run is set aside until {until:.0}: {cause}; `porpoise cancel` gives it up")
+}
+
+/// `open` are needs known not to have ended, and `unseen` counts those that were not looked at.
+pub(super) fn pending(open: &[&str], unseen: usize) -> String {
+    let more = open.len().saturating_sub(NAMED) + unseen;
+    let named = open[..open.len().min(NAMED)].join(", ");
+    match (open.is_empty(), more, unseen) {
+        (true, 0, _) => "all that it needs has ended; it is about to be decided".into(),
+        (true, ..) => format!("waiting for up to {more} of its needs"),
+        (false, 0, _) => format!("waiting for {named}"),
+        (false, _, 0) => format!("waiting for {named} and {more} more"),
+        (false, ..) => format!("waiting for {named} and up to {more} more"),
+    }
+}
+
+pub(super) fn progress(&Items { count, started, ended, failed, .. }: &Items) -> String {
+    let failures = if failed > 0 { format!(", {failed} of them failed") } else { String::new() };
+    format!("{ended} of {count} items have ended{failures}; {} are under way", started - ended)
+}
+
+pub(super) fn unstarted_item(task: &Task, ahead: u32) -> String {
+    let limit = task.for_each.as_ref().map_or(0, |for_each| for_each.limit);
+    format!("its `for_each` has a limit of {limit} at once, and it is number {} in line", ahead + 1)
+}
+
+pub(super) fn queued(task: &Task, workers: &[Worker]) -> String {
+    if task.body.waits() {
+        return "it is about to begin".into();
+    }
+    let (group, task_type) = (&task.group, task.body.worker_type());
+    let in_group: Vec<_> = workers.iter().filter(|worker| worker.groups.contains(group)).collect();
+    let able: Vec<_> =
+        in_group.iter().filter(|worker| worker.task_types.iter().any(|it| it == task_type)).collect();
+    if in_group.is_empty() {
+        return format!("no worker serves group {group}");
+    }
+    if able.is_empty() {
+        let lack = match task_type {
+            "python" => ": none has python3 on its PATH",
+            "spark" => ": none has spark-submit on its PATH or under SPARK_HOME",
+            "flink" => ": none has flink on its PATH or under FLINK_HOME",
+            "mr" => ": none has hadoop on its PATH or under HADOOP_HOME",
+            _ => "",
+        };
+        return format!("no worker in group {group} runs {task_type} tasks{lack}");
+    }
+    if let Some(free) = able.iter().find(|worker| worker.responding && worker.running < worker.capacity) {
+        return format!("worker {} has a free slot and is taking tasks in order of priority", free.name);
+    }
+    let mut each: Vec<_> = able.iter().take(NAMED).map(|worker| unavailable(worker)).collect();
+    if able.len() > NAMED {
+        each.push(format!("and {} more", able.len() - NAMED));
+    }
+    format!("no worker in group {group} can take it now: {}", each.join("; "))
+}
+
+fn unavailable(worker: &Worker) -> String {
+    let Worker { name, running, slots, .. } = worker;
+    match &worker.limited_by {
+        _ if !worker.responding => silent(worker),
+        Some(why) if running < slots => {
+            format!("{name} is held back, {why} ({running} of {slots} slots in use)")
+        }
+        _ => format!("{name} is full ({running} of {slots} slots in use)"),
+    }
+}
+
+pub(super) fn silent(worker: &Worker) -> String {
+    let lease = format_duration(Duration::from_millis(worker.lease_ms));
+    format!(
+        "{} has not been heard from since {:.0}, and counts as lost after {lease}",
+        worker.name, worker.last_heartbeat
+    )
+}

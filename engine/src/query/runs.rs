@@ -1,0 +1,225 @@
+//! Reading runs.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use porpoise_schema::{
+    AttemptId, RunId, RunState, api, footprint,
+    keys::{self, Key},
+    record::{self, Quarantine},
+};
+use porpoise_store::Direction;
+use prost::Message;
+
+use super::{actions, reasons, short_ids};
+use crate::{
+    error::{Error, Result},
+    inputs::PublicUrl,
+    plans::Plans,
+    scheduler::Start,
+    storage::{
+        Db, decode, decode_optional, page_of, parse_object,
+        runs::{ids_in, indexed_state},
+    },
+    time::timestamp,
+};
+
+/// A run's params can be large, so a long page is read in several transactions.
+const RUNS_PER_READ: usize = 128;
+/// A page ends early once its params take this much memory.
+const PARAMS_BYTES_PER_PAGE: usize = 8 << 20;
+
+fn keys_of(id: RunId) -> [Key; 3] {
+    [keys::run(id), keys::params(id), keys::quarantine(id)]
+}
+
+#[derive(Clone)]
+pub struct Runs {
+    pub(crate) db: Db,
+    pub(crate) plans: Plans,
+    pub(crate) url: PublicUrl,
+}
+
+impl Runs {
+    /// The run with this id, which need not exist, or the one whose id ends in it.
+    pub async fn find(&self, given: &str) -> Result<RunId> {
+        match given.parse() {
+            Ok(id) => Ok(id),
+            Err(_) => short_ids::find(&self.db, given).await,
+        }
+    }
+
+    pub async fn get(&self, id: RunId) -> Result<api::Run> {
+        let mut run = self.read_run(id).await?.0;
+        if let Some(key) = run.concurrency_key.as_ref().filter(|_| run.state == RunState::Waiting) {
+            run.reason = reasons::joined([
+                run.reason,
+                self.holders(&keys::concurrency_limit(&run.workflow, key)).await?,
+            ]);
+        }
+        Ok(run)
+    }
+
+    /// Who keeps a run waiting at this semaphore, in words.
+    async fn holders(&self, key: &Key) -> Result<Option<String>> {
+        let read = self.db.transact(|tx| async move {
+            tokio::try_join!(
+                tx.snapshot_get(key),
+                tx.snapshot_range(keys::holders(key), reasons::NAMED, Direction::Forward)
+            )
+        });
+        let (semaphore, oldest) = read.await?;
+        let oldest = Vec::from_iter(oldest.iter().filter_map(|(key, _)| Some(keys::parse_holder(key)?.0)));
+        Ok(decode_optional(semaphore).ok().flatten().map(|semaphore| reasons::holders(&semaphore, &oldest)))
+    }
+
+    /// The run that an idempotency key made, or its tombstone after retention.
+    pub async fn repeated(&self, id: RunId) -> Result<api::Run> {
+        match self.get(id).await {
+            Err(Error::NotFound(_)) => {
+                let run = self.db.read(&keys::tombstone(id)).await?;
+                let run = self.describe(id, run.ok_or_else(|| Error::no_run(id))?);
+                Ok(api::Run { reason: Some("it has been deleted by retention".into()), ..run })
+            }
+            found => found,
+        }
+    }
+
+    /// Returns once the run has ended. It looks again every `poll` in case a watch is lost.
+    pub async fn ended(&self, id: RunId, poll: Duration) -> Result<api::Run> {
+        loop {
+            let (run, seen) = self.read_run(id).await?;
+            if run.state.has_ended() {
+                return Ok(run);
+            }
+            // Its params may be large, and the wait long.
+            drop(run);
+            self.db.watch(&keys::run(id), seen.as_deref(), poll).await;
+        }
+    }
+
+    async fn read_run(&self, id: RunId) -> Result<(api::Run, Option<Vec<u8>>)> {
+        let mut values = self.db.get_many(&keys_of(id)).await?;
+        let run = self.describe_stored(id, &values).await?.ok_or_else(|| Error::no_run(id))?;
+        Ok((run, values.swap_remove(0)))
+    }
+
+    /// Newest first, from the one before `before`.
+    pub async fn list(
+        &self,
+        workflow: Option<&str>,
+        state: Option<RunState>,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<api::Page<api::Run>> {
+        let states = state.as_ref().map_or(RunState::ALL, std::slice::from_ref);
+        let entries = self
+            .db
+            .transact(|tx| async move {
+                let ranges = states.iter().map(|&state| keys::runs_before(workflow, state, before));
+                try_join_all(ranges.map(|range| tx.snapshot_range(range, limit + 1, Direction::Backward)))
+                    .await
+            })
+            .await?;
+        let mut ids = ids_in(&entries.concat())?;
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        let mut page = page_of(ids, limit, RunId::to_string);
+
+        let (mut items, mut bytes) = (Vec::<api::Run>::new(), 0);
+        'reading: for ids in page.items.chunks(RUNS_PER_READ) {
+            let keys = &ids.iter().copied().flat_map(keys_of).collect::<Vec<_>>();
+            let values = self.db.get_many(keys).await?;
+            for (&id, values) in ids.iter().zip(values.chunks(3)) {
+                let Some(run) = self.describe_stored(id, values).await? else { continue };
+                if bytes > PARAMS_BYTES_PER_PAGE {
+                    page.next = items.last().map(|last| last.id.clone());
+                    break 'reading;
+                }
+                bytes += footprint::of(&run.params);
+                items.push(run);
+            }
+        }
+        // A run may have ended since the index was read.
+        items.retain(|run| states.contains(&run.state));
+        Ok(api::Page { items, next: page.next })
+    }
+
+    /// Oldest first, from the time `first`.
+    pub async fn actions(&self, id: RunId, first: i64, limit: usize) -> Result<api::Page<api::Action>> {
+        actions::page(&self.db, &self.plans, id, first, limit).await
+    }
+
+    pub async fn graph(&self, id: RunId) -> Result<api::Graph> {
+        let (_, plan) = self.plans.of_run(id).await?;
+        let tasks = plan
+            .workflow
+            .tasks
+            .iter()
+            .map(|task| api::GraphTask { name: task.name.clone(), needs: task.needs.clone() });
+        Ok(api::Graph { tasks: tasks.collect() })
+    }
+
+    /// Its page.
+    pub fn url(&self, id: RunId) -> String {
+        self.url.run(id)
+    }
+
+    /// A run as it is at its start, without reading it back.
+    pub fn describe_start(&self, start: &Start) -> api::Run {
+        let params = parse_object(start.params.as_deref().unwrap_or_default()).unwrap_or_default();
+        api::Run { params, ..self.describe(start.id, start.run.clone()) }
+    }
+
+    /// From the values of [`keys_of`]. A damaged run is still shown, with the damage as its reason.
+    async fn describe_stored(&self, id: RunId, values: &[Option<Vec<u8>>]) -> Result<Option<api::Run>> {
+        let [Some(run), params, quarantine] = values else { return Ok(None) };
+        let whole = || {
+            let params = parse_object(params.as_deref().unwrap_or_default())?;
+            Ok::<_, Error>(api::Run { params, ..self.describe(id, decode(run)?) })
+        };
+        let mut run = match whole() {
+            Ok(run) => run,
+            Err(error) => {
+                let listed = self.db.transact(|tx| async move { indexed_state(&tx, id).await });
+                let (listed, known) =
+                    (Box::pin(listed).await?, record::Run::decode(&**run).unwrap_or_default());
+                let state = listed.unwrap_or(known.state());
+                api::Run { state, reason: Some(error.to_string()), ..self.describe(id, known) }
+            }
+        };
+        if let Some(record) = quarantine.as_deref().and_then(|bytes| Quarantine::decode(bytes).ok()) {
+            run.reason = Some(reasons::quarantine(&record));
+        }
+        Ok(Some(run))
+    }
+
+    pub(crate) fn describe(&self, id: RunId, run: record::Run) -> api::Run {
+        let (state, priority, reason) = (run.state(), run.priority(), reasons::run(&run));
+        api::Run {
+            id: id.to_string(),
+            workflow: run.workflow,
+            version: run.version,
+            state,
+            reason,
+            priority,
+            time: timestamp(run.time),
+            params: serde_json::Map::new(),
+            generation: run.generation,
+            trigger: run.trigger,
+            started_by: run.started_by,
+            parent: run
+                .parent
+                .and_then(|token| AttemptId::from_token(&token).ok())
+                .map(|it| it.run.to_string()),
+            backfill: run.backfill.and_then(|id| RunId::try_from(&id[..]).ok()).map(|id| id.to_string()),
+            concurrency_key: run.concurrency_key,
+            deadline: run.deadline.map(timestamp),
+            late: run.late,
+            trace_id: run.trace.filter(|trace| trace.is_recorded()).map(|trace| trace.hex()),
+            url: self.url.run(id),
+            task_count: run.task_count,
+            created_at: timestamp(run.created_at),
+            ended_at: run.ended_at.map(timestamp),
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! Reading a run's tasks, each with the reason for its state, and their attempts and artifacts.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use porpoise_schema::{
+    AttemptId, RunId, RunState, SessionId, TaskState, api, keys,
+    record::{self, Hold, Outcome, Quarantine, Semaphore, Stage},
+};
+use porpoise_store::{Direction, Transaction};
+use serde_json::{Map, Value};
+
+use super::{listing, reasons, workers};
+use crate::{
+    error::{Error, Result},
+    plan::Plan,
+    plans::Plans,
+    rules,
+    storage::{
+        self, Db,
+        blobs::describe_file,
+        decode, decode_optional, page_of,
+        tasks::{Detail, keep_within, read_outputs, read_tasks},
+    },
+    time::{Now, timestamp},
+    triggers::dependents::absent_upstreams,
+};
+
+/// A page ends early once its outputs pass this.
+const OUTPUT_BYTES_PER_PAGE: u64 = 4 << 20;
+/// How many of a pending task's needs are looked at, to name those that are open.
+const NEEDS_SEEN: usize = 16;
+
+/// All that the reasons of a page of tasks depend on.
+struct Context {
+    run: record::Run,
+    plan: Arc<Plan>,
+    quarantine: Option<Quarantine>,
+    needs: BTreeMap<u32, record::Task>,
+    /// The tasks that the page's items belong to.
+    loops: BTreeMap<u32, record::Task>,
+    job_ids: BTreeMap<u32, String>,
+    workers: Vec<api::Worker>,
+    pools: BTreeMap<String, Semaphore>,
+    /// What waiting dependents name and does not exist, by workflow and task.
+    absent: BTreeMap<(String, String), String>,
+}
+
+pub struct Tasks {
+    pub(crate) db: Db,
+    pub(crate) plans: Plans,
+}
+
+impl Tasks {
+    /// The number of a task, of a handler, or of an item such as `load[3]`.
+    pub async fn find(&self, id: RunId, name: &str) -> Result<u32> {
+        let (_, plan) = self.plans.of_run(id).await?;
+        if let Some(handler) = plan.handlers().find(|&handler| plan.name(handler) == name) {
+            return Ok(handler);
+        }
+        let item = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
+        let Some((owner, index)) = item else { return plan.find(name) };
+        let task = plan.find(owner)?;
+        let record: record::Task = self.db.read(&keys::task(id, task)).await?.unwrap_or_default();
+        let index = index.parse().ok().filter(|&index| record.items.is_some_and(|items| index < items.count));
+        let missing = || Error::NotFound(format!("run {id} has no item {name:?}"));
+        Ok(plan.item_id(task, index.ok_or_else(missing)?))
+    }
+
+    /// In the file's order, each followed by its items, from the one numbered `first`.
+    pub async fn list(&self, id: RunId, first: u32, limit: usize, now: Now) -> Result<api::Page<api::Task>> {
+        self.db.transact(|tx| async move { self.read_page(&tx, id, first, limit, now).await }).await
+    }
+
+    async fn read_page(
+        &self,
+        tx: &Transaction,
+        id: RunId,
+        first: u32,
+        limit: usize,
+        now: Now,
+    ) -> Result<api::Page<api::Task>> {
+        let mut values = tx.snapshot_get_many(&[keys::run(id), keys::quarantine(id)]).await?;
+        let quarantine = decode_optional(values.pop().flatten())?;
+        let run: record::Run = decode_optional(values.pop().flatten())?.ok_or_else(|| Error::no_run(id))?;
+        let plan = match self.plans.get(&run.definition).await {
+            Err(Error::Damaged(_) | Error::NotFound(_)) if run.abandoned => {
+                return Ok(api::Page { items: Vec::new(), next: None });
+            }
+            plan => plan?,
+        };
+
+        if plan.is_handler(first) && plan.handlers().all(|handler| handler != first) {
+            return Ok(api::Page { items: Vec::new(), next: None });
+        }
+        let (listed, loops) = listing::read(tx, id, &plan, first, limit + 1).await?;
+        let mut records = read_tasks(tx, id, &listed[..limit.min(listed.len())]).await?;
+        keep_within(&mut records, OUTPUT_BYTES_PER_PAGE, Detail::Outputs);
+        let next = listed.get(records.len());
+
+        let pending = records.iter().filter(|(task, it)| {
+            it.state() == TaskState::Pending && (*task as usize) < plan.workflow.tasks.len()
+        });
+        let mut needs: Vec<u32> =
+            pending.flat_map(|(task, record)| open_needs(&plan, *task, record)).copied().collect();
+        needs.sort_unstable();
+        needs.dedup();
+        let with_workers =
+            records.iter().any(|(_, it)| matches!(it.state(), TaskState::Queued | TaskState::Running));
+        let dependents =
+            records.iter().filter(|(_, it)| !it.periods.is_empty()).map(|(task, _)| plan.task(*task));
+        let dependents = Vec::from_iter(dependents);
+        let (outputs, job_ids, needs, workers, pools, absent) = tokio::try_join!(
+            read_outputs(tx, id, &records),
+            read_job_ids(tx, id, &plan, &records),
+            read_tasks(tx, id, &needs),
+            workers::read(tx, None, if with_workers { usize::MAX } else { 0 }, now),
+            read_pools(tx, &plan, &records),
+            absent_upstreams(&self.plans, tx, dependents.into_iter()),
+        )?;
+
+        let needs = needs.into_iter().collect();
+        let context = Context { run, plan, quarantine, needs, loops, job_ids, workers, pools, absent };
+        let items = records
+            .into_iter()
+            .zip(outputs)
+            .map(|((task, record), outputs)| context.describe(task, record, outputs));
+        Ok(api::Page { items: items.collect(), next: next.map(|next| next.to_string()) })
+    }
+
+    pub async fn artifacts(&self, id: RunId, task: u32) -> Result<Vec<api::File>> {
+        storage::artifacts::read(&self.db, id, task..task + 1).await?.iter().map(describe_file).collect()
+    }
+
+    /// The attempts that have ended, from number `first.number`.
+    pub async fn attempts(&self, first: AttemptId, limit: usize) -> Result<api::Page<api::Attempt>> {
+        let (task, earlier) = self
+            .db
+            .transact(|tx| async move {
+                let key = keys::task(first.run, first.task);
+                let earlier = tx.snapshot_range(keys::attempts_from(first), limit + 1, Direction::Forward);
+                tokio::try_join!(tx.snapshot_get(&key), earlier)
+            })
+            .await?;
+        let mut attempts: Vec<record::Attempt> =
+            earlier.iter().map(|(_, value)| decode(value)).collect::<Result<_, _>>()?;
+        let latest = decode_optional::<record::Task>(task)?.and_then(|task| task.attempt);
+        attempts.extend(latest.filter(|latest| latest.number >= first.number));
+        attempts.dedup_by_key(|attempt| attempt.number);
+        let items = attempts.into_iter().filter_map(describe_attempt).collect();
+        Ok(page_of(items, limit, |last| (last.attempt + 1).to_string()))
+    }
+}
+
+async fn read_job_ids(
+    tx: &Transaction,
+    id: RunId,
+    plan: &Plan,
+    records: &[(u32, record::Task)],
+) -> Result<BTreeMap<u32, String>> {
+    let jobs = records.iter().map(|(task, _)| *task).filter(|&task| plan.task(task).body.is_cluster_job());
+    let jobs: Vec<_> = jobs.collect();
+    let stored =
+        tx.snapshot_get_many(&Vec::from_iter(jobs.iter().map(|&task| keys::job_ids(id, task)))).await?;
+    let last = |stored: Option<Vec<u8>>| decode::<record::JobIds>(&stored?).ok()?.ids.pop();
+    Ok(jobs.into_iter().zip(stored).filter_map(|(task, stored)| Some((task, last(stored)?))).collect())
+}
+
+/// Those that tasks among `records` wait for.
+async fn read_pools(
+    tx: &Transaction,
+    plan: &Plan,
+    records: &[(u32, record::Task)],
+) -> Result<BTreeMap<String, Semaphore>> {
+    let waiting = records.iter().filter(|(_, record)| record.hold() == Hold::Pool);
+    let names = BTreeSet::from_iter(waiting.filter_map(|(task, _)| plan.task(*task).pool.clone()));
+    let stored = tx.snapshot_get_many(&Vec::from_iter(names.iter().map(|name| keys::pool(name)))).await?;
+    let semaphore = |stored| decode_optional(stored).ok().flatten().unwrap_or_default();
+    Ok(names.into_iter().zip(stored.into_iter().map(semaphore)).collect())
+}
+
+fn open_needs<'a>(plan: &'a Plan, task: u32, record: &record::Task) -> &'a [u32] {
+    plan.graph.needs_after(task, record.join.unwrap_or_default().ended, NEEDS_SEEN)
+}
+
+impl Context {
+    fn describe(&self, task: u32, mut record: record::Task, outputs: Map<String, Value>) -> api::Task {
+        let spec = self.plan.task(task);
+        let owner = self.plan.item(task).and_then(|(owner, _)| self.loops.get(&owner));
+        // An item that never started has no record to say so.
+        if let Some(owner) = owner.filter(|owner| owner.state().has_ended() && !record.state().has_ended()) {
+            record.set_state(TaskState::Cancelled);
+            let reason = rules::run::stops(&self.run, spec).unwrap_or("it was never started");
+            (record.reason, record.ended_at) = (reason.into(), owner.ended_at);
+        }
+        // Nor has a task of a run that never began, or a handler whose event never came.
+        if self.run.state().has_ended() && !record.state().has_ended() {
+            let is_skipped = self.run.state() == RunState::Skipped || spec.handles.is_some();
+            record.set_state(if is_skipped { TaskState::Skipped } else { TaskState::Cancelled });
+            record.reason = match spec.handles {
+                Some(_) => "its event did not come",
+                None if self.run.abandoned => rules::abandon::ABANDONED,
+                None => "the run never began",
+            }
+            .into();
+        }
+        let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+        let attempt = record.attempt.as_ref().filter(|_| number > record.earlier);
+        let child = attempt.and_then(|attempt| RunId::try_from(attempt.child.as_deref()?).ok());
+        api::Task {
+            name: self.plan.name(task).into_owned(),
+            r#type: spec.body.type_name().into(),
+            state: record.state(),
+            attempt: number,
+            outputs,
+            reason: self.reason(task, &record),
+            group: spec.group.clone(),
+            pool: spec.pool.clone(),
+            worker: attempt.filter(|_| !spec.body.waits()).map(|attempt| attempt.worker.clone()),
+            job_id: self.job_ids.get(&task).cloned(),
+            child_run: child.map(|child| child.to_string()),
+            exit_code: attempt.and_then(|attempt| attempt.end.as_ref()?.exit_code),
+            queued_at: record.queued_at.map(timestamp),
+            started_at: attempt
+                .map(|it| it.started_at)
+                .or(record.items.as_ref().and(record.queued_at))
+                .map(timestamp),
+            ended_at: record.ended_at.map(timestamp),
+        }
+    }
+
+    fn reason(&self, task: u32, record: &record::Task) -> Option<String> {
+        let spec = self.plan.task(task);
+        let stored = Some(record.reason.clone()).filter(|reason| !reason.is_empty());
+        if record.state().has_ended() {
+            let attempt = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+            return stored.or_else(|| Some(format!("attempt {attempt} succeeded")));
+        }
+        let present = match record.state() {
+            TaskState::Pending if spec.handles.is_some() => Some("its event has not come".into()),
+            TaskState::Pending if self.run.stage() != Stage::Going => reasons::run(&self.run),
+            TaskState::Pending => Some(self.pending(task, record)),
+            _ if record.hold() == Hold::Pause => Some("the run is paused".into()),
+            TaskState::Queued if rules::run::pauses(&self.run, spec) => Some("the run is paused".into()),
+            _ if record.hold() == Hold::Pool => {
+                spec.pool.as_ref().map(|name| reasons::pool(name, &self.pools[name]))
+            }
+            TaskState::Waiting => self.absent(spec, record),
+            TaskState::Queued => Some(reasons::queued(spec, &self.workers)),
+            TaskState::Running if record.items.is_some() => record.items.as_deref().map(reasons::progress),
+            TaskState::Running => self.silent_worker(record).map(reasons::silent),
+            _ => None,
+        };
+        let stopping = rules::run::stops(&self.run, spec).map(|why| format!("stopping: {why}"));
+        reasons::joined([self.quarantine.as_ref().map(reasons::quarantine), stopping, stored, present])
+    }
+
+    fn absent(&self, spec: &porpoise_schema::workflow::Task, record: &record::Task) -> Option<String> {
+        let upstreams = record.periods.iter().map(|period| &spec.body.upstreams()[period.upstream as usize]);
+        let absent = upstreams.filter_map(|it| self.absent.get(&(it.workflow.clone(), it.task.clone())));
+        reasons::joined(BTreeSet::from_iter(absent).into_iter().take(reasons::NAMED).cloned().map(Some))
+    }
+
+    fn pending(&self, task: u32, record: &record::Task) -> String {
+        if let Some((owner, index)) = self.plan.item(task) {
+            let started =
+                self.loops.get(&owner).and_then(|it| it.items.as_ref()).map_or(0, |items| items.started);
+            return reasons::unstarted_item(self.plan.task(task), index.saturating_sub(started));
+        }
+        let seen = open_needs(&self.plan, task, record);
+        let joined = record.join.unwrap_or_default().ended as usize;
+        let unseen = self.plan.graph.needs(task).len().saturating_sub(joined + seen.len());
+        let open = seen.iter().rev().filter(|need| !self.needs[need].state().has_ended());
+        reasons::pending(&open.map(|&need| self.plan.task(need).name.as_str()).collect::<Vec<_>>(), unseen)
+    }
+
+    fn silent_worker(&self, record: &record::Task) -> Option<&api::Worker> {
+        let session = SessionId::try_from(record.attempt.as_ref()?.session.as_slice()).ok()?.to_string();
+        self.workers.iter().find(|worker| !worker.responding && worker.id == session)
+    }
+}
+
+fn describe_attempt(attempt: record::Attempt) -> Option<api::Attempt> {
+    let end = attempt.end?;
+    let outcome = match end.outcome() {
+        Outcome::Succeeded => "succeeded",
+        Outcome::Failed | Outcome::Unrunnable => "failed",
+        Outcome::Cancelled => "cancelled",
+        Outcome::Lost => "lost",
+        Outcome::Returned | Outcome::NoRoom => "returned",
+    };
+    Some(api::Attempt {
+        attempt: attempt.number,
+        outcome: outcome.into(),
+        reason: end.reason,
+        worker: attempt.worker,
+        exit_code: end.exit_code,
+        started_at: timestamp(attempt.started_at),
+        ended_at: timestamp(end.at),
+    })
+}

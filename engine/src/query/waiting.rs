@@ -1,0 +1,97 @@
+//! What waits for a worker, and what waits for a person.
+
+use porpoise_schema::{
+    AttemptId, api,
+    keys::{self, Ready},
+    record::{Run, Task},
+};
+use porpoise_store::{Direction, Transaction, counter};
+
+use crate::{
+    error::{Error, Result, damaged},
+    plans::Plans,
+    storage::{Db, after_key, decode_optional, page_of},
+    time::timestamp,
+};
+
+/// How many of the first tasks of each queue and run priority are looked at, and of how many such heads.
+const HEAD: usize = 16;
+const HEADS: usize = 64;
+
+pub struct Waiting {
+    pub(crate) db: Db,
+    pub(crate) plans: Plans,
+}
+
+impl Waiting {
+    /// Those that are not empty, in the order of their groups' names.
+    pub async fn queues(&self, after: Option<&str>, limit: usize) -> Result<api::Page<api::Queue>> {
+        let mut unread = after_key(keys::queue_depths(), after.map(keys::queue_depth));
+        let mut queues = Vec::new();
+        while queues.len() <= limit
+            && let Some(page) = self.db.next_page(&mut unread).await?
+        {
+            for group in page.iter().filter_map(|(key, _)| keys::parse_queue_depth(key)) {
+                let group = &group;
+                queues.extend(self.db.transact(|tx| async move { read_queue(&tx, group).await }).await?);
+            }
+        }
+        Ok(page_of(queues, limit, |last| last.group.clone()))
+    }
+
+    /// By the age of their runs, from the one after `after`.
+    pub async fn approvals(
+        &self,
+        after: Option<AttemptId>,
+        limit: usize,
+    ) -> Result<api::Page<api::Approval>> {
+        let range = &after_key(keys::approvals(), after.map(|it| keys::approval(it.run, it.task)));
+        let read = self.db.transact(|tx| async move {
+            let entries = tx.snapshot_range(range.clone(), limit + 1, Direction::Forward).await?;
+            let tasks = Vec::from_iter(entries.iter().filter_map(|(key, _)| keys::parse_approval(key)));
+            let keys =
+                Vec::from_iter(tasks.iter().flat_map(|&(run, task)| [keys::run(run), keys::task(run, task)]));
+            Ok::<_, Error>((tasks, tx.snapshot_get_many(&keys).await?))
+        });
+        let (tasks, stored) = read.await?;
+        let page = page_of(tasks, limit, |&(run, task)| AttemptId { run, task, number: 0 }.to_string());
+        let mut items = Vec::new();
+        for ((id, task), stored) in page.items.into_iter().zip(stored.chunks(2)) {
+            // A damaged run is shown in the list of runs, and must not hide the others here.
+            let (Ok(Some(run)), Ok(Some(record))) =
+                (decode_optional::<Run>(stored[0].clone()), decode_optional::<Task>(stored[1].clone()))
+            else {
+                continue;
+            };
+            items.push(api::Approval {
+                run: id.to_string(),
+                task: self.plans.get(&run.definition).await?.name(task).into(),
+                workflow: run.workflow,
+                since: timestamp(record.attempt.unwrap_or_default().started_at),
+                reason: record.reason,
+            });
+        }
+        Ok(api::Page { items, next: page.next })
+    }
+}
+
+async fn read_queue(tx: &Transaction, group: &str) -> Result<Option<api::Queue>> {
+    let (mut rest, mut tasks) = (keys::ready(group), Vec::new());
+    for _ in 0..HEADS {
+        let page = tx.snapshot_range(rest.clone(), HEAD, Direction::Forward).await?;
+        let entries: Option<Vec<_>> = page.iter().map(|(key, _)| Ready::parse(key)).collect();
+        let entries = entries.ok_or_else(|| damaged("a key in the queue"))?;
+        tasks.extend(entries.iter().map(|ready| keys::task(ready.rank.run, ready.rank.task)));
+        let Some(last) = entries.get(HEAD - 1) else { break };
+        rest.start = last.after_its_priority();
+    }
+    let counted = keys::queue_depth(group);
+    let (depth, records) = tokio::try_join!(tx.snapshot_get(&counted), tx.snapshot_get_many(&tasks))?;
+    let times = records.into_iter().filter_map(|stored| decode_optional::<Task>(stored).ok()??.queued_at);
+    let depth = counter(depth.as_deref()).max(tasks.len() as i64) as u64;
+    Ok((!tasks.is_empty()).then(|| api::Queue {
+        group: group.into(),
+        depth,
+        oldest: times.min().map(timestamp),
+    }))
+}

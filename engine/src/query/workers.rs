@@ -1,0 +1,78 @@
+//! Reading workers, as their last heartbeats describe them.
+
+use std::time::Duration;
+
+use porpoise_schema::{
+    SessionId, api, keys,
+    record::{Lease, Worker},
+};
+use porpoise_store::Transaction;
+
+use crate::{
+    error::Result,
+    storage::{self, Db, decode_optional, page_of},
+    time::{Now, between, timestamp},
+};
+
+/// Several missed heartbeats, with room for skew between gateways. It is only shown; leases do not
+/// depend on it.
+const SILENCE: Duration = Duration::from_secs(15);
+
+pub struct Workers {
+    pub(crate) db: Db,
+}
+
+impl Workers {
+    pub async fn list(
+        &self,
+        after: Option<SessionId>,
+        limit: usize,
+        now: Now,
+    ) -> Result<api::Page<api::Worker>> {
+        let workers = self.db.transact(|tx| async move { read(&tx, after, limit + 1, now).await }).await?;
+        Ok(page_of(workers, limit, |last| last.id.clone()))
+    }
+}
+
+pub(super) async fn read(
+    tx: &Transaction,
+    after: Option<SessionId>,
+    limit: usize,
+    now: Now,
+) -> Result<Vec<api::Worker>> {
+    let workers = storage::sessions::read_workers(tx, after, limit).await?;
+    let lease_keys: Vec<_> = workers.iter().map(|&(session, _)| keys::lease(session)).collect();
+    let leases = tx.snapshot_get_many(&lease_keys).await?.into_iter();
+    let leases = leases.map(|lease| decode_optional(lease).ok().flatten().unwrap_or_default());
+    Ok(workers
+        .into_iter()
+        .zip(leases)
+        .map(|((session, worker), lease)| describe(session, worker, lease, now))
+        .collect())
+}
+
+fn describe(session: SessionId, worker: Worker, lease: Lease, now: Now) -> api::Worker {
+    let status = worker.status;
+    let allowed = SILENCE.min(Duration::from_millis(worker.lease_ms) / 2);
+    api::Worker {
+        id: session.to_string(),
+        name: worker.name,
+        host: worker.host,
+        version: worker.version,
+        groups: worker.groups,
+        task_types: worker.task_types,
+        slots: worker.slots,
+        running: lease.held,
+        capacity: status.capacity,
+        limited_by: Some(status.limited_by).filter(|why| !why.is_empty()),
+        responding: !worker.ended && between(status.at, now.wall) < allowed,
+        cores: status.cores,
+        cpu_percent: status.cpu_percent,
+        load_average: status.load_average,
+        memory_total: status.memory_total,
+        memory_available: status.memory_available,
+        lease_ms: worker.lease_ms,
+        started_at: timestamp(worker.started_at),
+        last_heartbeat: timestamp(status.at),
+    }
+}

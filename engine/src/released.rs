@@ -1,0 +1,234 @@
+//! The paths and names of public items that an earlier release had, kept for code written against it.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::Stream;
+use porpoise_schema::{
+    AttemptId, Digest, RunId, RunState, SessionId,
+    api::{self, NewBackfill, Page, Restored},
+    expr::Event,
+    keys::Key,
+    record::{self, Held, SpanRecord, SpanResult, Status, Trace, Worker},
+    workflow::{Script, Workflow},
+};
+use porpoise_store::KeyRange;
+use tokio::io::{AsyncRead, AsyncSeek};
+
+pub use crate::repair::{Losses as Gone, repair as mend};
+use crate::{
+    backup::Backup,
+    catalog::Applied,
+    engine::Engine,
+    error::Result,
+    retention::Retention,
+    rules::shards::Shards,
+    runs::{ExpectedEnd, Prepared, StartRequest},
+    scheduler::{Batch, Claim, Dispatched, Start},
+    storage::{TimerIndex, logs::LogPiece},
+    telemetry::{Notification, SpanBatchId, SpanCursor},
+    time::Now,
+    triggers::{Hook, Receipt},
+    workers::{Launch, LogRead, SessionEnd},
+};
+pub use crate::{
+    rules::shards::RemoteHeads as Sightings, telemetry::Notification as Note, workers::SessionEnd as Ending,
+}; // temporary
+
+/// Methods of [`Engine`] that one of its services has under another name.
+macro_rules! forward {
+    ($($($keyword:ident)+ ($($arg:ident: $type:ty),*) $(-> $result:ty)? = $service:ident.$method:ident $(.$await:tt)?;)*) => {
+        impl Engine {$(
+            #[deprecated = concat!("use `engine.", stringify!($service), ".", stringify!($method), "`")]
+            pub $($keyword)+ (&self, $($arg: $type),*) $(-> $result)? {
+                self.$service.$method($($arg),*)$(.$await)?
+            }
+        )*}
+    };
+}
+
+forward! {
+    async fn put_blob(bytes: &[u8], now: Now) -> Result<Digest> = blobs.put.await;
+    fn admit_file(size: u64) -> Result<()> = blobs.check_size;
+    async fn put_file(digest: Digest, size: u64, file: impl AsyncRead + Unpin, now: Now) -> Result<()>
+        = blobs.put_file.await;
+    async fn blob_size(digest: Digest) -> Result<u64> = blobs.size.await;
+    async fn stream_blob(digest: Digest) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>>
+        = blobs.stream.await;
+    async fn read_blob(digest: Digest) -> Result<Vec<u8>> = blobs.read.await;
+    async fn hold_blob(digest: Digest, now: Now) -> Result<Option<u64>> = blobs.hold.await;
+    async fn dispatch(batch: &Batch, now: Now) -> Result<Dispatched> = scheduler.dispatch.await;
+    async fn fire_timers(now: Now) -> Result<Option<Duration>> = scheduler.fire_timers.await;
+    fn shards() -> Arc<Shards> = scheduler.shards;
+    fn set_shards(shards: Shards) = scheduler.set_shards;
+    async fn shards_with_spans() -> Result<Vec<u32>> = spans.shards.await;
+    async fn unsent_bytes() -> Result<i64> = spans.unsent_bytes.await;
+    async fn shed_spans(now: Now) -> Result<usize> = spans.shed.await;
+    async fn switch_schedule(workflow: &str, enabled: bool, by: &str, now: Now) -> Result<()>
+        = schedules.switch.await;
+    async fn fire_schedules(now: Now) -> Result<bool> = schedules.fire.await;
+    async fn schedule(workflow: &str, count: usize) -> Result<api::Schedule> = schedules.get.await;
+    async fn schedules(after: Option<&str>, limit: usize) -> Result<Page<api::Schedule>>
+        = schedules.list.await;
+    async fn hook(workflow: &str) -> Result<Hook> = webhooks.get.await;
+    async fn hook_secret(hook: &Hook) -> Result<String> = webhooks.secret.await;
+    async fn first_delivery(hook: &Hook, receipt: &Receipt) -> Result<Option<RunId>>
+        = webhooks.first_delivery.await;
+    async fn prepare_delivery(hook: &Hook, receipt: &Receipt, event: &Event) -> Result<Result<Start, String>>
+        = webhooks.prepare.await;
+    async fn note_delivery(hook: &Hook, receipt: &Receipt, outcome: &str, reason: Option<String>, run: Option<RunId>) -> Result<()>
+        = webhooks.record.await;
+    async fn trim_deliveries(workflow: &str) -> Result<()> = webhooks.trim.await;
+    async fn deliveries(workflow: &str, before: Option<RunId>, limit: usize) -> Result<Page<api::Delivery>>
+        = webhooks.deliveries.await;
+    async fn preview_backfill(workflow: &str, request: &NewBackfill, now: Now) -> Result<api::BackfillPreview>
+        = backfills.preview.await;
+    async fn start_backfill(id: RunId, workflow: &str, request: &NewBackfill, by: &str, now: Now) -> Result<()>
+        = backfills.start.await;
+    async fn cancel_backfill(id: RunId, by: &str, now: Now) -> Result<()> = backfills.cancel.await;
+    async fn backfill(id: RunId) -> Result<api::Backfill> = backfills.get.await;
+    async fn backfills(before: Option<RunId>, limit: usize) -> Result<Page<api::Backfill>>
+        = backfills.list.await;
+    async fn apply(workflow: Workflow, source: &[u8], files: Vec<record::File>, by: &str, now: Now) -> Result<Applied>
+        = workflows.apply.await;
+    async fn workflow(name: &str, number: Option<u32>) -> Result<api::Workflow> = workflows.get.await;
+    async fn workflows(after: Option<&str>, limit: usize) -> Result<Page<api::Workflow>>
+        = workflows.list.await;
+    async fn delete_workflow(name: &str) -> Result<()> = workflows.delete.await;
+    async fn set_secret(name: &str, value: &str, by: &str, now: Now) -> Result<api::Secret>
+        = secrets.set.await;
+    async fn delete_secret(name: &str) -> Result<()> = secrets.delete.await;
+    async fn secrets(after: Option<&str>, limit: usize) -> Result<Page<api::Secret>> = secrets.list.await;
+    async fn rekey() -> Result<api::Rekeyed> = secrets.rekey.await;
+    async fn set_pool(name: &str, limit: u32, by: &str, now: Now) -> Result<()> = pools.set.await;
+    async fn delete_pool(name: &str) -> Result<()> = pools.delete.await;
+    async fn pool(name: &str) -> Result<api::Pool> = pools.get.await;
+    async fn pools(after: Option<&str>, limit: usize) -> Result<Page<api::Pool>> = pools.list.await;
+    async fn attach(session: SessionId, worker: &Worker, resume: bool) -> Result<()> = sessions.attach.await;
+    async fn renew(session: SessionId, epoch: u64, status: &Status) -> Result<()> = sessions.renew.await;
+    async fn holdings(session: SessionId, epoch: u64) -> Result<Vec<(AttemptId, Held)>> = sessions.held.await;
+    async fn sessions() -> Result<Vec<(SessionId, Worker)>> = sessions.all.await;
+    async fn end_session(session: SessionId, why: SessionEnd, now: Now) -> Result<bool> = sessions.end.await;
+    async fn claim_of(session: SessionId, attempt: AttemptId) -> Result<Claim> = launcher.claim_of.await;
+    async fn launch(claim: &Claim, script: &Script) -> Result<Option<Launch>> = launcher.launch.await;
+    async fn append_logs(session: SessionId, owner: &str, pieces: &[LogPiece<'_>]) -> Result<()>
+        = logs.append.await;
+    async fn read_log(attempt: AttemptId, offset: u64) -> Result<LogRead> = logs.read.await;
+    async fn log_changed(read: &LogRead, poll: Duration) = logs.changed.await;
+    async fn create_token(new: api::NewToken, secret: Digest, now: Now) -> Result<api::Token>
+        = tokens.create.await;
+    async fn find_token(secret: Digest) -> Result<Option<api::Token>> = tokens.find.await;
+    async fn tokens(after: Option<&str>, limit: usize) -> Result<Page<api::Token>> = tokens.list.await;
+    async fn revoke_token(name: &str) -> Result<()> = tokens.revoke.await;
+    async fn run(id: RunId) -> Result<api::Run> = runs.get.await;
+    async fn repeated_run(id: RunId) -> Result<api::Run> = runs.repeated.await;
+    async fn ended_run(id: RunId, poll: Duration) -> Result<api::Run> = runs.ended.await;
+    async fn runs(workflow: Option<&str>, state: Option<RunState>, before: Option<RunId>, limit: usize) -> Result<Page<api::Run>>
+        = runs.list.await;
+    async fn actions(id: RunId, first: i64, limit: usize) -> Result<Page<api::Action>> = runs.actions.await;
+    async fn graph(id: RunId) -> Result<api::Graph> = runs.graph.await;
+    fn run_url(id: RunId) -> String = runs.url;
+    fn describe_start(start: &Start) -> api::Run = runs.describe_start;
+    async fn find_task(id: RunId, name: &str) -> Result<u32> = tasks.find.await;
+    async fn tasks(id: RunId, first: u32, limit: usize, now: Now) -> Result<Page<api::Task>>
+        = tasks.list.await;
+    async fn attempts(first: AttemptId, limit: usize) -> Result<Page<api::Attempt>> = tasks.attempts.await;
+    async fn artifacts(id: RunId, task: u32) -> Result<Vec<api::File>> = tasks.artifacts.await;
+    async fn queues(after: Option<&str>, limit: usize) -> Result<Page<api::Queue>> = waiting.queues.await;
+    async fn approvals(after: Option<AttemptId>, limit: usize) -> Result<Page<api::Approval>>
+        = waiting.approvals.await;
+    async fn workers(after: Option<SessionId>, limit: usize, now: Now) -> Result<Page<api::Worker>>
+        = workers.list.await;
+    async fn overview(name: &str) -> Result<api::Overview> = overviews.get.await;
+    async fn overviews(search: &str, after: Option<String>, limit: usize) -> Result<Page<api::Overview>>
+        = overviews.list.await;
+    async fn prepare_start(request: &StartRequest<'_>, now: Now) -> Result<Prepared> = starts.prepare.await;
+    fn continue_trace(start: &mut Start, caller: Trace) = starts.continue_trace;
+    fn expect_end(id: RunId) -> ExpectedEnd<'_> = starts.expect_end;
+    async fn cancel(id: RunId, by: &str, now: Now) -> Result<()> = control.cancel.await;
+    async fn set_paused(id: RunId, paused: bool, by: &str, now: Now) -> Result<()> = control.set_paused.await;
+    async fn judge(id: RunId, task: u32, approved: bool, by: &str, comment: &str, now: Now) -> Result<()>
+        = control.answer_approval.await;
+    async fn retry(id: RunId, request: &api::Retry, by: &str, now: Now) -> Result<Vec<String>>
+        = retries.retry.await;
+    async fn mark(id: RunId, task: u32, request: &api::Mark, by: &str, now: Now) -> Result<Vec<String>>
+        = retries.mark.await;
+    async fn restore(file: impl AsyncRead + AsyncSeek + Unpin, holder: u64) -> Result<Restored>
+        = backups.restore.await;
+    async fn tidy(retention: &Retention, now: Now) -> Result<()> = retention.delete_due.await;
+    // temporary
+    async fn locked_secrets() -> Result<Vec<String>> = secrets.locked.await;
+    async fn holds(session: SessionId, attempt: AttemptId) -> Result<bool> = sessions.holds.await;
+    async fn session(session: SessionId) -> Result<Option<Worker>> = sessions.get.await;
+    async fn token_revoked(secret: Digest, poll: Duration) = tokens.revoked.await;
+    async fn attempt_given(session: SessionId, blob: Digest) -> Result<Option<(AttemptId, Vec<Digest>)>>
+        = blob_access.attempt_given.await;
+    async fn note_upload(blob: Digest, token: Digest) -> Result<()> = blob_access.record_upload.await;
+    async fn uploads(token: Digest, blobs: &[Digest]) -> Result<Vec<Option<u64>>> = blob_access.uploads.await;
+    async fn find_run(given: &str) -> Result<RunId> = runs.find.await;
+}
+
+impl Engine {
+    #[deprecated = "use `engine.signals`, or a transaction on `engine.store()`"]
+    pub async fn peek(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.settings.db.get(key).await
+    }
+
+    #[deprecated = "use `engine.signals.first_timer`"]
+    pub async fn first_timer(&self, now: Now) -> Result<Option<(Vec<u8>, Duration)>> {
+        Ok(self.signals.first_timer(TimerIndex::Jobs, now).await?.map(|it| (it.key, it.due_in)))
+    }
+
+    #[deprecated = "use `engine.signals.first_timer`"]
+    pub async fn first_alarm(&self, now: Now) -> Result<Option<(Vec<u8>, Duration)>> {
+        Ok(self.signals.first_timer(TimerIndex::Schedules, now).await?.map(|it| (it.key, it.due_in)))
+    }
+
+    #[deprecated = "use `engine.cluster_jobs.record`"]
+    pub async fn note_job(
+        &self,
+        session: SessionId,
+        owner: &str,
+        attempt: AttemptId,
+        job: &str,
+    ) -> Result<()> {
+        self.cluster_jobs.record(session, owner, attempt, job, false).await
+    }
+
+    #[deprecated = "use `engine.cluster_jobs.record`"] // temporary
+    pub async fn note_job_end(
+        &self,
+        session: SessionId,
+        owner: &str,
+        attempt: AttemptId,
+        job: &str,
+    ) -> Result<()> {
+        self.cluster_jobs.record(session, owner, attempt, job, true).await
+    }
+
+    #[deprecated = "use `engine.spans.next_page`"]
+    pub async fn unsent(&self, range: &mut KeyRange) -> Result<Vec<(Key, Vec<SpanRecord>)>> {
+        let mut cursor = SpanCursor(range.clone());
+        let page = self.spans.next_page(&mut cursor).await?;
+        *range = cursor.0;
+        Ok(page.into_iter().map(|(id, spans)| (id.0, spans)).collect())
+    }
+
+    #[deprecated = "use `engine.spans.delete`"]
+    pub async fn forget_endings(&self, sent: &[Key]) -> Result<()> {
+        self.spans.delete(&Vec::from_iter(sent.iter().cloned().map(SpanBatchId))).await
+    }
+}
+
+impl Backup {
+    #[deprecated = "use `engine.backups.begin`"]
+    pub async fn begin(engine: &Engine, holder: u64) -> Result<Self> {
+        engine.backups.begin(holder).await
+    }
+}
+
+impl Notification {
+    #[deprecated = "use `result`"]
+    pub fn fate(&self) -> Option<(SpanResult, &str)> {
+        self.result()
+    }
+}

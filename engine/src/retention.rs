@@ -1,0 +1,69 @@
+//! Deleting what is no longer wanted.
+
+mod backfills;
+mod blobs;
+mod idempotency;
+mod runs;
+mod versions;
+
+use porpoise_schema::keys;
+use porpoise_store::Direction;
+
+pub use self::{
+    backfills::BACKFILL_LIFE,
+    runs::{MIN_RUN_AGE, Retention},
+};
+use crate::{
+    backup::merge_staged,
+    blobs::Blobs,
+    error::{Error, Result},
+    plans::Plans,
+    storage::Db,
+    time::Now,
+};
+
+/// Its commits may use the store's reserve, since deleting is the way out of a full disk.
+pub struct Pruner {
+    pub(crate) db: Db,
+    pub(crate) blobs: Blobs,
+    pub(crate) plans: Plans,
+}
+
+impl Pruner {
+    /// Deletes all that is due, a page to a transaction. It may be dropped at any point, and any
+    /// number of gateways may run it at once.
+    pub async fn delete_due(&self, retention: &Retention, now: Now) -> Result<()> {
+        // A wall clock that has been stepped forward must not delete early.
+        let (db, now) = (&self.db, now.wall.min(now.steady));
+        // An error with one kind of data does not keep the others from being deleted.
+        let results = [
+            merge_staged(db).await,
+            idempotency::expire(db, now).await,
+            clear_empty_queues(db).await,
+            backfills::expire(db, now).await,
+            runs::expire(db, retention, now).await,
+            if retention.keeps_all() { Ok(()) } else { versions::collect(db, &self.plans, now).await },
+            blobs::collect(db, now).await,
+            blobs::delete_objects(db, &self.blobs).await,
+        ];
+        results.into_iter().collect()
+    }
+}
+
+/// Drops the counters of queues that are empty. That also corrects one that a quarantined run has left wrong.
+async fn clear_empty_queues(db: &Db) -> Result<()> {
+    let mut counters = keys::queue_depths();
+    while let Some(page) = db.next_page(&mut counters).await? {
+        for group in page.iter().filter_map(|(key, _)| keys::parse_queue_depth(key)) {
+            let group = &group;
+            let clear = db.transact(|tx| async move {
+                if tx.range(keys::ready(group), 1, Direction::Forward).await?.is_empty() {
+                    tx.clear(keys::queue_depth(group));
+                }
+                Ok::<_, Error>(())
+            });
+            clear.await?;
+        }
+    }
+    Ok(())
+}

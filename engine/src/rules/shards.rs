@@ -1,0 +1,194 @@
+//! How gateways share the queue without taking the same tasks.
+//!
+//! Each gateway queues into a shard of its own and claims from there first, so a run tends to stay
+//! with one gateway and neither its claims nor its joins conflict. None of this is needed for
+//! safety: a gateway with a wrong picture of the others only aborts more.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use porpoise_schema::{
+    RunId,
+    keys::{Queue, Rank, Ready},
+    record::Worker,
+};
+
+/// How long the head of another gateway's queue must stand still before the next gateway in order
+/// takes from it. The one after that waits twice as long, and so on.
+pub const STEAL_AFTER: Duration = Duration::from_millis(100);
+/// The most of a queue's head that is left to its own gateway.
+const MAX_RESERVE: usize = 512;
+
+/// A gateway's picture of who claims from which shard.
+#[derive(Clone, Debug, Default)]
+pub struct Shards {
+    own: u32,
+    /// The workers that are known to be alive, by their gateway's shard.
+    workers: BTreeMap<u32, Vec<Worker>>,
+}
+
+/// The heads of other gateways' queues, and since when each has stood, on the steady clock.
+pub type RemoteHeads = BTreeMap<Queue, (Rank, i64)>;
+
+impl Shards {
+    pub fn new(own: u32, alive: impl IntoIterator<Item = Worker>) -> Self {
+        let mut workers = BTreeMap::<_, Vec<_>>::new();
+        for worker in alive {
+            workers.entry(worker.shard).or_default().push(worker);
+        }
+        Self { own, workers }
+    }
+
+    pub fn own(&self) -> u32 {
+        self.own
+    }
+
+    /// Whether no other gateway is known to have workers.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.workers.keys().all(|&shard| shard == self.own)
+    }
+
+    /// This gateway's position, from 0, in an order that all agree on. One without workers comes last.
+    pub fn place(&self) -> u32 {
+        self.workers.keys().position(|&shard| shard == self.own).unwrap_or(self.workers.len()) as u32
+    }
+
+    fn slots(&self, shard: u32, group: &str, task_type: &str) -> usize {
+        let able =
+            self.workers.get(&shard).into_iter().flatten().filter(|worker| worker.serves(group, task_type));
+        able.map(|worker| worker.status.capacity as usize).sum()
+    }
+
+    /// Where a task is queued: here, unless only other gateways have workers for it.
+    pub(crate) fn home(&self, group: &str, task_type: &str, run: RunId) -> u32 {
+        if self.reach() == 0 || self.slots(self.own, group, task_type) > 0 {
+            return self.own;
+        }
+        let able: Vec<_> =
+            self.workers.keys().filter(|&&shard| self.slots(shard, group, task_type) > 0).collect();
+        let pick = (u128::from_be_bytes(run.0) as usize).checked_rem(able.len());
+        pick.map_or(self.own, |pick| *able[pick])
+    }
+
+    /// How many gateways get to take from `shard` before this one, its own included.
+    fn distance(&self, shard: u32) -> usize {
+        let ahead = |other: &&u32| other.wrapping_sub(shard) < self.own.wrapping_sub(shard);
+        self.workers.keys().filter(ahead).count()
+    }
+
+    /// How much of the head of `queue` is left to the gateways that are nearer to it. None is, if
+    /// no other gateway can run it; so a gateway that is alone claims in exact order.
+    fn reserve(&self, queue: &Queue) -> usize {
+        (self.slots(queue.shard, &queue.group, &queue.task_type) * self.distance(queue.shard))
+            .min(MAX_RESERVE)
+    }
+
+    /// At least the largest reserve.
+    pub(crate) fn reach(&self) -> usize {
+        let of = |(&shard, workers): (&u32, &Vec<Worker>)| {
+            workers.iter().map(|worker| worker.status.capacity as usize).sum::<usize>() * self.distance(shard)
+        };
+        self.workers.iter().map(of).max().unwrap_or(0).min(MAX_RESERVE)
+    }
+
+    /// Which of the `stored` heads, which are in key order, and of the `new` tasks this gateway may
+    /// take, best first; and the remote heads for its next claim.
+    pub(crate) fn eligible(
+        &self,
+        stored: &[Ready],
+        new: Vec<Ready>,
+        earlier: &RemoteHeads,
+        now: i64,
+    ) -> (Vec<Ready>, RemoteHeads) {
+        let mut open: Vec<(bool, Ready)> = new.into_iter().map(|ready| (false, ready)).collect();
+        let (mut reserved, mut heads) = (Vec::new(), RemoteHeads::new());
+        for entries in stored.chunk_by(|a, b| a.queue == b.queue) {
+            let Ready { queue, rank: head } = &entries[0];
+            let mut reserve = self.reserve(queue).min(entries.len());
+            let is_remote = reserve > 0;
+            if is_remote {
+                let since =
+                    earlier.get(queue).filter(|(rank, _)| rank == head).map_or(now, |&(_, since)| since);
+                heads.insert(queue.clone(), (*head, since));
+                if now - since >= (STEAL_AFTER * self.distance(queue.shard) as u32).as_micros() as i64 {
+                    reserve = 0;
+                }
+            }
+            reserved.extend(&entries[..reserve]);
+            open.extend(entries[reserve..].iter().map(|ready| (is_remote, ready.clone())));
+        }
+        // Nothing is passed over for the sake of a run of lower priority.
+        let lowest = open.iter().map(|(_, ready)| ready.rank.run_priority).max();
+        let outranking = reserved.into_iter().filter(|ready| Some(ready.rank.run_priority) < lowest);
+        open.extend(outranking.map(|ready| (true, ready.clone())));
+        open.sort_by_key(|(is_remote, ready)| (ready.rank.run_priority, *is_remote, ready.rank));
+        (open.into_iter().map(|(_, ready)| ready).collect(), heads)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use porpoise_schema::{Priority, record::Status};
+
+    use super::*;
+
+    /// As gateway `own` sees gateways `alive`, which have two slots each.
+    fn shards(own: u32, alive: &[u32]) -> Shards {
+        let (groups, task_types) = (vec!["g".to_owned()], vec!["noop".to_owned()]);
+        let worker = Worker {
+            groups,
+            task_types,
+            status: Status { capacity: 2, ..Status::default() },
+            ..Worker::default()
+        };
+        Shards::new(own, alive.iter().map(|&shard| Worker { shard, ..worker.clone() }))
+    }
+
+    fn queued(shard: u32, run_priority: Priority, tasks: std::ops::Range<u32>) -> Vec<Ready> {
+        let queue = Queue { group: "g".into(), task_type: "noop".into(), shard };
+        let rank = |task| Rank { run_priority, run: RunId([0; 16]), task_priority: Priority::Medium, task };
+        tasks.map(|task| Ready { queue: queue.clone(), rank: rank(task) }).collect()
+    }
+
+    fn taken(shards: &Shards, stored: &[Ready], earlier: &RemoteHeads, now: Duration) -> Vec<u32> {
+        let (open, _) = shards.eligible(stored, Vec::new(), earlier, now.as_micros() as i64);
+        open.iter().map(|ready| ready.rank.task).collect()
+    }
+
+    #[test]
+    fn a_gateway_takes_its_own_first_and_leaves_the_heads_of_others() {
+        let stored = [queued(1, Priority::Medium, 0..5), queued(2, Priority::Medium, 8..9)].concat();
+        let none = &RemoteHeads::new();
+        assert_eq!(taken(&shards(2, &[1, 2, 3]), &stored, none, Duration::ZERO), [8, 2, 3, 4]);
+        assert_eq!(taken(&shards(3, &[1, 2, 3]), &stored, none, Duration::ZERO), [4]);
+        assert_eq!(
+            taken(&shards(2, &[2]), &stored, none, Duration::ZERO),
+            [0, 1, 2, 3, 4, 8],
+            "alone, the order is exact"
+        );
+    }
+
+    #[test]
+    fn a_head_that_stands_still_is_taken_by_each_in_turn() {
+        let (stored, second, third) =
+            (queued(1, Priority::Medium, 0..2), shards(2, &[1, 2, 3]), shards(3, &[1, 2, 3]));
+        let (_, seen) = second.eligible(&stored, Vec::new(), &RemoteHeads::new(), 0);
+        assert_eq!(taken(&second, &stored, &seen, STEAL_AFTER), [0, 1]);
+        assert!(taken(&third, &stored, &seen, STEAL_AFTER).is_empty());
+        assert_eq!(taken(&third, &stored, &seen, 2 * STEAL_AFTER), [0, 1]);
+        assert!(taken(&second, &stored[1..], &seen, STEAL_AFTER).is_empty(), "its own gateway is moving it");
+    }
+
+    #[test]
+    fn a_higher_run_priority_is_taken_first_wherever_it_is() {
+        let stored = [queued(1, Priority::High, 7..8), queued(2, Priority::Medium, 0..1)].concat();
+        assert_eq!(taken(&shards(2, &[1, 2]), &stored, &RemoteHeads::new(), Duration::ZERO), [7, 0]);
+    }
+
+    #[test]
+    fn a_task_is_queued_where_there_are_workers_for_it() {
+        let run = RunId([1; 16]);
+        assert_eq!(shards(2, &[1, 2]).home("g", "noop", run), 2);
+        assert_eq!(shards(2, &[1]).home("g", "noop", run), 1);
+        assert_eq!(shards(2, &[1]).home("other", "noop", run), 2);
+    }
+}

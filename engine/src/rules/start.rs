@@ -1,0 +1,78 @@
+//! What is fixed for a run at its start.
+
+use porpoise_schema::{
+    Digest, RunId, api,
+    expr::{RunFacts, Scope},
+    record::{self, Stage},
+    workflow::Workflow,
+};
+use serde_json::{Map, Value};
+
+use crate::{
+    error::{Error, Result},
+    plan::Plan,
+    time::{Now, timestamp},
+};
+
+/// The most tasks that a start can name in `skip`.
+pub const MAX_SKIPPED: usize = 256;
+
+/// `origin` holds the fields that say who or what starts it.
+pub(crate) fn new_run(
+    plan: &Plan,
+    version: record::Version,
+    body: &api::StartRun,
+    origin: record::Run,
+    now: Now,
+) -> Result<record::Run> {
+    Ok(record::Run {
+        workflow: version.name,
+        version: version.number,
+        definition: version.definition,
+        stage: if plan.workflow.concurrency.is_some() { Stage::InLine } else { Stage::Going }.into(),
+        priority: body.priority.unwrap_or(plan.workflow.priority).into(),
+        time: body.time.map_or(now.wall, |time| time.as_microsecond()),
+        generation: 1,
+        task_count: version.task_count,
+        created_at: now.wall,
+        skip: skipped(plan, &body.skip)?,
+        ..origin
+    })
+}
+
+/// Gives a run what follows from its workflow and the params that were given, and returns all its params.
+pub(crate) fn resolve(
+    run: &mut record::Run,
+    workflow: &Workflow,
+    given: &Map<String, Value>,
+    facts: &RunFacts,
+) -> Result<Map<String, Value>> {
+    let params = workflow.resolve_params(given, facts).map_err(|error| Error::Invalid(error.to_string()))?;
+    let key =
+        workflow.concurrency.as_ref().map(|rule| rule.key(&Scope::new(&workflow.timezone, &params, facts)));
+    run.concurrency_key = key.transpose().map_err(|error| Error::Invalid(error.to_string()))?;
+    // A scheduled run was due to start at its instant, and nobody expects a backfill to be on time.
+    let started = timestamp(if run.trigger == "schedule" { run.time } else { run.created_at });
+    let deadline = workflow.deadline.filter(|_| run.backfill.is_none());
+    run.deadline =
+        deadline.and_then(|it| Some(it.instant(facts.time, started, &workflow.timezone)?.as_microsecond()));
+    Ok(params)
+}
+
+/// The id of a run that the engine starts by itself, and so without random numbers. `cause` is unique to it.
+pub(crate) fn derived_id(previous: Option<RunId>, cause: &[u8], now: Now) -> RunId {
+    let random = *Digest::of(cause).0.first_chunk().expect("a hash has ten bytes");
+    RunId::after(previous, (now.wall / 1000).unsigned_abs(), random)
+}
+
+fn skipped(plan: &Plan, names: &[String]) -> Result<Vec<u32>> {
+    if names.len() > MAX_SKIPPED {
+        return Err(Error::Invalid(format!("skip names {} tasks; the limit is {MAX_SKIPPED}", names.len())));
+    }
+    let found = names
+        .iter()
+        .map(|name| plan.find(name).map_err(|error| Error::Invalid(format!("cannot skip: {error}"))));
+    let mut tasks = found.collect::<Result<Vec<_>, _>>()?;
+    tasks.sort_unstable();
+    Ok(tasks)
+}

@@ -1,0 +1,143 @@
+//! Cancelling, pausing and approving, each committed with the record of who did it.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture};
+use porpoise_schema::{
+    RunId, RunState, keys,
+    record::{Action, Halt, Pause},
+};
+use prost::Message;
+
+use super::abandon;
+use crate::{
+    error::{Error, Result},
+    plans::Plans,
+    scheduler::{self, Scheduler, SchedulerTx},
+    storage::{Db, runs::action},
+    time::Now,
+};
+
+pub struct Control {
+    pub(crate) db: Db,
+    pub(crate) plans: Plans,
+    pub(crate) scheduler: Arc<Scheduler>,
+}
+
+impl Control {
+    /// Once this returns, nothing more of the run is claimed. The run ends when its running tasks
+    /// have been stopped, or at once if it cannot be read.
+    pub async fn cancel(&self, id: RunId, by: &str, now: Now) -> Result<()> {
+        let damage = match self.plans.of_run(id).await {
+            Ok((run, _)) if run.abandoned => Some(String::new()),
+            Ok(_) => {
+                self.halt_as_cancelled(id, by, now).await?;
+                abandon::damage(&self.db, id).await?
+            }
+            Err(error @ (Error::Damaged(_) | Error::NotFound(_))) => Some(error.to_string()),
+            Err(error) => return Err(error),
+        };
+        match damage {
+            Some(cause) => abandon::abandon(&self.scheduler, id, &cause, by, now).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn halt_as_cancelled(&self, id: RunId, by: &str, now: Now) -> Result<()> {
+        let action = action("cancel", by, now);
+        let cancel = act(&self.scheduler, id, (&action, now), by, |stx, id, by| {
+            async move {
+                let run = stx.run(id).await?;
+                if run.state() == RunState::Cancelled || run.halt() == Halt::Cancel {
+                    return Ok(false);
+                }
+                refuse_if_ended(id, run.state())?;
+                scheduler::run_state::halt(stx, id, Halt::Cancel, Some(format!("cancelled by {by}")));
+                Ok(true)
+            }
+            .boxed()
+        });
+        cancel.await
+    }
+
+    /// Once a pause returns, no task of the run is claimed until it is resumed. Running attempts go on.
+    pub async fn set_paused(&self, id: RunId, paused: bool, by: &str, now: Now) -> Result<()> {
+        let (verb, pause) = if paused { ("pause", Pause::Own) } else { ("resume", Pause::None) };
+        let action = action(verb, by, now);
+        let set = act(&self.scheduler, id, (&action, now), &pause, |stx, id, &pause| {
+            async move {
+                let run = stx.run(id).await?;
+                refuse_if_ended(id, run.state())?;
+                if run.pause() != pause {
+                    scheduler::run_state::pause(stx, id, pause);
+                }
+                Ok(run.pause() != pause)
+            }
+            .boxed()
+        });
+        set.await
+    }
+
+    /// Approves or rejects a task that waits for that. What follows it is queued in the same commit.
+    pub async fn answer_approval(
+        &self,
+        id: RunId,
+        task: u32,
+        approved: bool,
+        by: &str,
+        comment: &str,
+        now: Now,
+    ) -> Result<()> {
+        let (_, plan) = self.plans.of_run(id).await?;
+        let action = Action {
+            task: Some(plan.name(task).into()),
+            detail: Some(comment.to_owned()).filter(|comment| !comment.is_empty()),
+            ..action(if approved { "approve" } else { "reject" }, by, now)
+        };
+        let input = (task, approved, by, comment);
+        let answer = act(
+            &self.scheduler,
+            id,
+            (&action, now),
+            &input,
+            |stx, id, &(task, approved, by, comment)| {
+                async move { scheduler::waits::answer(stx, id, task, approved, by, comment).await.map(|()| true) }.boxed()
+            },
+        );
+        answer.await
+    }
+}
+
+/// Commits what `body` does together with the record of `action`, unless it says that nothing has changed.
+/// That record is how a later try knows that an earlier one did commit.
+pub(super) async fn act<I: Sync + ?Sized>(
+    scheduler: &Scheduler,
+    id: RunId,
+    (action, now): (&Action, Now),
+    input: &I,
+    body: for<'s, 'a> fn(&'s mut SchedulerTx<'a>, RunId, &'s I) -> BoxFuture<'s, Result<bool>>,
+) -> Result<()> {
+    let input = (action, input);
+    let act = scheduler.transact(now, &input, |stx, &(action, input)| {
+        async move {
+            let (key, run) = (keys::action(id, action.at, &action.action, action.task()), keys::run(id));
+            let (done, run) = tokio::try_join!(stx.tx.get(&key), stx.tx.snapshot_get(&run))?;
+            run.ok_or_else(|| Error::no_run(id))?;
+            if done != Some(action.encode_to_vec()) && body(stx, id, input).await? {
+                stx.tx.set(key, action.encode_to_vec());
+            }
+            Ok(())
+        }
+        .boxed()
+    });
+    act.await
+}
+
+fn refuse_if_ended(id: RunId, state: RunState) -> Result<()> {
+    let verb = if matches!(state, RunState::Cancelled | RunState::Skipped) { "been " } else { "" };
+    if state.has_ended() {
+        Err(Error::Conflict(format!("run {id} has already {verb}{state}")))
+    } else {
+        Ok(())
+    }
+}

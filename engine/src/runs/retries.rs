@@ -1,0 +1,316 @@
+//! Retrying a run that has ended, and marking a task as succeeded.
+//!
+//! What runs again is worked out first, in as many transactions as the run's size takes. The run cannot change
+//! meanwhile without a new generation, so the commit that reopens it has only that to check.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use porpoise_schema::{
+    Digest, RunId, RunState, TaskState, api, keys,
+    record::{self, Action, CHUNK_BYTES, RetrySet, Run},
+    units::format_size,
+    workflow::Body,
+};
+use prost::Message;
+use serde_json::Value;
+
+use super::control;
+use crate::{
+    blobs::Blobs,
+    encryption::Masker,
+    error::{Error, Result},
+    inputs::{
+        Inputs,
+        params::{self, Params, StoredParams},
+    },
+    plan::Plan,
+    plans::Plans,
+    rules::{self, reason::shorten, retry::RetryScope},
+    scheduler::{self, Scheduler, SchedulerTx, retries::Marked},
+    storage::{self, Db, decode, runs::action},
+    time::Now,
+};
+
+/// The most tasks that a retry can name in `from`.
+pub const MAX_FROM: usize = 256;
+
+struct Reopening {
+    earlier: Run,
+    next: Run,
+    plan: Arc<Plan>,
+    retry_set: RetrySet,
+    marked: Option<Marked>,
+    new_version: Option<NewVersion>,
+}
+
+/// The move to a newer version.
+struct NewVersion {
+    params: StoredParams,
+    /// A definition for this run alone, if the version numbers its tasks differently.
+    own_definition: Option<Vec<u8>>,
+    /// The tasks with `for_each` whose items may now be others.
+    changed_loops: Vec<u32>,
+    /// The tasks that have become approvals. Nobody has answered them, whatever their outputs say.
+    new_approvals: Vec<u32>,
+}
+
+pub struct Retries {
+    pub(crate) db: Db,
+    pub(crate) blobs: Blobs,
+    pub(crate) plans: Plans,
+    pub(crate) scheduler: Arc<Scheduler>,
+}
+
+impl Retries {
+    /// Returns the names of the tasks that are decided again.
+    pub async fn retry(&self, id: RunId, request: &api::Retry, by: &str, now: Now) -> Result<Vec<String>> {
+        if request.from.len() > MAX_FROM {
+            return Err(Error::Invalid(format!(
+                "from names {} tasks; the limit is {MAX_FROM}",
+                request.from.len()
+            )));
+        }
+        let (run, plan) = self.plans.of_run(id).await?;
+        if !run.state().has_ended() {
+            return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
+        }
+        refuse_if_abandoned(id, &run)?;
+        let mut reopening = Reopening::new(self.scheduler.tracer.retry_trace(id, &run, now), run, plan, None);
+        if request.latest {
+            self.move_to_latest(id, &mut reopening).await?;
+        }
+        let from =
+            request.from.iter().map(|name| reopening.plan.find(name)).collect::<Result<Vec<_>, _>>()?;
+        self.choose(
+            id,
+            &mut reopening,
+            &if from.is_empty() { RetryScope::Failed } else { RetryScope::From(&from) },
+        )
+        .await?;
+        let (names, Reopening { earlier, next, .. }) = (reopening.names(), &reopening);
+        if names.is_empty() && earlier.state() == RunState::Succeeded {
+            return Err(Error::Conflict(format!(
+                "no task of run {id} has failed: name one to run again from"
+            )));
+        }
+        if !request.dry_run {
+            let what = if from.is_empty() {
+                "what failed".into()
+            } else {
+                format!("from {}", request.from.join(", "))
+            };
+            let detail = Some(shorten(format!("{what}, on version {}", next.version)));
+            self.reopen(id, &reopening, &Action { detail, ..action("retry", by, now) }, now).await?;
+        }
+        Ok(names)
+    }
+
+    /// Marks a task that waits, or one that failed or was cancelled in a run that has ended. For the second, it
+    /// reopens the run, and returns the names of the tasks that are decided again.
+    pub async fn mark(
+        &self,
+        id: RunId,
+        task: u32,
+        request: &api::Mark,
+        by: &str,
+        now: Now,
+    ) -> Result<Vec<String>> {
+        let (run, plan) = self.plans.of_run(id).await?;
+        refuse_if_abandoned(id, &run)?;
+        let outputs = marked_outputs(&plan.task(task).body, request, by)?;
+        if outputs.to_string().len() > CHUNK_BYTES {
+            return Err(Error::Invalid(format!(
+                "the outputs are over the limit of {}",
+                format_size(CHUNK_BYTES as u64)
+            )));
+        }
+        let (name, detail) =
+            (plan.name(task).into_owned(), Some(request.comment.clone()).filter(|it| !it.is_empty()));
+        let comment = detail.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
+        let marked =
+            Marked { task, reason: shorten(format!("marked as succeeded by {by}{comment}")), outputs };
+        let action = Action { task: Some(name.clone()), detail, ..action("mark", by, now) };
+        if !run.state().has_ended() {
+            let input = (marked, request.dry_run);
+            let mark =
+                control::act(&self.scheduler, id, (&action, now), &input, |stx, id, (marked, is_dry)| {
+                    async move {
+                        stx.run(id).await?;
+                        scheduler::retries::mark(stx, id, marked, *is_dry).await.map(|()| !is_dry)
+                    }
+                    .boxed()
+                });
+            return mark.await.map(|()| Vec::new());
+        }
+
+        let refuse = |why: &str| Err(Error::Conflict(format!("task {name:?} cannot be marked: {why}")));
+        let record: record::Task = self.db.read(&keys::task(id, task)).await?.unwrap_or_default();
+        match record.state() {
+            _ if plan.is_handler(task) => return refuse("it is a handler"),
+            TaskState::Failed | TaskState::Cancelled => {}
+            state => return refuse(&format!("it is {state}, and not failed or cancelled")),
+        }
+        let mut reopening =
+            Reopening::new(self.scheduler.tracer.retry_trace(id, &run, now), run, plan.clone(), Some(marked));
+        self.choose(id, &mut reopening, &RetryScope::After(task)).await?;
+        let owner = plan.item(task).map(|(owner, _)| owner);
+        if owner.map_or(reopening.retry_set.has(task), |owner| !reopening.retry_set.partly.contains(&owner)) {
+            return refuse("a task before it has not run to its end");
+        }
+        if !request.dry_run {
+            self.reopen(id, &reopening, &action, now).await?;
+        }
+        Ok(reopening.names())
+    }
+
+    async fn move_to_latest(&self, id: RunId, reopening: &mut Reopening) -> Result<()> {
+        let Reopening { next, plan: old, .. } = reopening;
+        let (version, latest) = self.plans.latest(&next.workflow).await?;
+        if version.number == next.version {
+            return Ok(());
+        }
+        let unfit = |why| {
+            Error::Conflict(format!(
+                "run {id} cannot move to version {}: {why}; start a new run",
+                version.number
+            ))
+        };
+        let workflow = latest.workflow.numbered_as(&old.workflow).map_err(unfit)?;
+        let own_definition = (workflow != latest.workflow).then(|| {
+            record::Definition { workflow: workflow.to_stored(), files: latest.files.clone() }.encode_to_vec()
+        });
+        let plan = Arc::new(Plan::new(workflow, latest.files.clone()));
+
+        let Inputs { keyring, url, .. } = &*self.scheduler.inputs;
+        let Params { values: mut given, secrets } =
+            self.db.transact(|tx| async move { params::read(keyring, &tx, id).await }).await?;
+        let declared = plan.workflow.describe_params();
+        given.retain(|name, _| declared.iter().any(|param| param.name == *name));
+        let facts = url.facts(id, next);
+        let values = rules::start::resolve(next, &plan.workflow, &given, &facts);
+        let values = values.map_err(|error| unfit(Masker::new(&secrets).text(&error.to_string())))?;
+        let params = params::mask(keyring, id, next, &Params { values, secrets })?;
+        let becomes_approval = |at| is_approval(&plan.task(at).body) && !is_approval(&old.task(at).body);
+        let new_approvals =
+            Vec::from_iter((0..old.workflow.tasks.len() as u32).filter(|&at| becomes_approval(at)));
+        let loops = (0..).zip(&old.workflow.tasks).filter(|(_, task)| task.for_each.is_some());
+        let changed = loops.filter(|(at, task)| {
+            task.for_each != plan.task(*at).for_each
+                || becomes_approval(*at)
+                || plan.workflow.timezone != old.workflow.timezone
+        });
+        let changed_loops = changed.map(|(at, _)| at).collect();
+
+        (next.version, next.task_count) = (version.number, plan.workflow.tasks.len() as u32);
+        next.definition =
+            own_definition.as_ref().map_or(version.definition, |stored| Digest::of(stored).0.into());
+        (reopening.plan, reopening.new_version) =
+            (plan, Some(NewVersion { params, own_definition, changed_loops, new_approvals }));
+        Ok(())
+    }
+
+    /// Settles what runs again, and which failure stands against the run all the same.
+    async fn choose(&self, id: RunId, reopening: &mut Reopening, scope: &RetryScope<'_>) -> Result<()> {
+        let plan = &reopening.plan;
+        let (mut states, mut failures) = (vec![TaskState::Pending; plan.workflow.tasks.len()], Vec::new());
+        let mut unread = keys::task(id, 0)..keys::task(id, states.len() as u32);
+        while let Some(page) = self.db.next_page(&mut unread).await? {
+            for (key, stored) in page {
+                let task = storage::tasks::number(&key)?;
+                let record: record::Task = decode(&stored)?;
+                states[task as usize] = record.state();
+                if record.state() == TaskState::Failed && !plan.task(task).allow_failure {
+                    failures.push((task, record.reason));
+                }
+            }
+        }
+        for &task in reopening.new_version.iter().flat_map(|new_version| &new_version.new_approvals) {
+            states[task as usize] = TaskState::Pending;
+        }
+        let changed =
+            reopening.new_version.as_ref().map_or(&[][..], |new_version| &new_version.changed_loops);
+        reopening.retry_set =
+            rules::retry::select(plan, &states, scope, |task| changed.binary_search(&task).is_err());
+        let marked = reopening.marked.as_ref().map(|marked| marked.task);
+        let standing =
+            failures.iter().find(|(task, _)| !reopening.retry_set.has(*task) && marked != Some(*task));
+        reopening.next.reason =
+            standing.map(|(task, cause)| rules::run::failure_reason(&plan.name(*task), cause));
+        Ok(())
+    }
+
+    async fn reopen(&self, id: RunId, reopening: &Reopening, action: &Action, now: Now) -> Result<()> {
+        if let Some(stored) =
+            reopening.new_version.as_ref().and_then(|new_version| new_version.own_definition.as_ref())
+        {
+            self.blobs.put(stored, now).await?;
+        }
+        control::act(&self.scheduler, id, (action, now), reopening, |stx, id, reopening| {
+            reopening.commit(stx, id).boxed()
+        })
+        .await
+    }
+}
+
+fn is_approval(body: &Body) -> bool {
+    matches!(body, Body::Approval(_))
+}
+
+/// Marking an approval approves it, so it gets the outputs of that.
+fn marked_outputs(body: &Body, request: &api::Mark, by: &str) -> Result<Value> {
+    let mut outputs = request.outputs.clone();
+    if is_approval(body) {
+        if outputs.insert("by".into(), by.into()).is_some_and(|given| given != by) {
+            return Err(Error::Invalid(format!(
+                "an approval's `by` cannot be set: it is whoever acts, here {by:?}"
+            )));
+        }
+        outputs.entry("comment").or_insert_with(|| request.comment.as_str().into());
+    }
+    Ok(outputs.into())
+}
+
+fn refuse_if_abandoned(id: RunId, run: &Run) -> Result<()> {
+    if run.abandoned {
+        return Err(Error::Conflict(format!("run {id} could not be read and was given up: start a new one")));
+    }
+    Ok(())
+}
+
+impl Reopening {
+    fn new(trace: Option<record::Trace>, earlier: Run, plan: Arc<Plan>, marked: Option<Marked>) -> Self {
+        let next = rules::run::reopened(&earlier, trace);
+        Self { earlier, next, plan, retry_set: RetrySet::default(), marked, new_version: None }
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.retry_set.tasks_from(0).map(|task| self.plan.name(task).into_owned()).collect()
+    }
+
+    async fn commit(&self, stx: &mut SchedulerTx<'_>, id: RunId) -> Result<bool> {
+        let (tx, Self { earlier, next, .. }) = (stx.tx, self);
+        if stx.run(id).await?.generation != earlier.generation {
+            return Err(Error::Conflict(format!("run {id} has just been retried by someone else")));
+        }
+        if let Some(new_version) = &self.new_version {
+            // These reads conflict with the deletion of what the run is about to depend on.
+            let outdated = || {
+                Error::Conflict(format!("workflow {:?} changed during the retry: try again", next.workflow))
+            };
+            tx.get(&keys::version(&next.workflow, next.version)).await?.ok_or_else(outdated)?;
+            if let Some(digest) = new_version.own_definition.as_deref().map(Digest::of) {
+                tx.get(&keys::blob(digest)).await?.ok_or_else(|| storage::blobs::expired(digest))?;
+                tx.set(keys::artifact_use(digest, id), Vec::new());
+                storage::artifacts::keep(tx, id, digest.0.into());
+            }
+            tx.add(keys::version_runs(&next.workflow, next.version), 1);
+            tx.add(keys::version_runs(&next.workflow, earlier.version), -1);
+            storage::versions::mark_collectable(tx, &next.workflow, earlier.version);
+            new_version.params.replace(tx, id);
+        }
+        scheduler::retries::reopen(stx, id, (next, &self.plan), &self.retry_set, self.marked.as_ref())
+            .await
+            .map(|()| true)
+    }
+}

@@ -1,0 +1,143 @@
+//! Changes to runs: the transactions that start them, record results, follow edges and claim tasks.
+//!
+//! [`Scheduler::transact`] gives its caller a [`SchedulerTx`], which the functions of the modules below take
+//! as their first argument. From the top down:
+//!
+//! 1. `dispatch`, `timers`: the transactions of a gateway's loops
+//! 2. `work`, `claims`: doing the jobs of the work list, and handing out what they have queued
+//! 3. `joins`, `sweep`, `retries`, `abandon`: what goes through many tasks of a run
+//! 4. `runs`, `waits`: a run from its arrival to its end, and attempts that need no worker
+//! 5. `items`, `dependents`, `children`, `backfills`: one kind of task or run each
+//! 6. `tasks`, `run_state`: one change to one record, and all that follows from it
+//! 7. `semaphores`, `upstreams`, `evaluate`, `deadlocks`: what those consult
+//! 8. `transaction`, `start`, `awaited`: the state that they share
+
+pub(crate) mod abandon;
+mod awaited;
+mod backfills;
+mod children;
+mod claims;
+mod deadlocks;
+mod dependents;
+mod dispatch;
+mod evaluate;
+mod items;
+mod joins;
+pub(crate) mod retries;
+pub(crate) mod run_state;
+mod runs;
+mod semaphores;
+mod start;
+mod sweep;
+mod tasks;
+mod timers;
+mod transaction;
+mod upstreams;
+pub(crate) mod waits;
+pub(crate) mod work;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::{Mutex, RwLock};
+use porpoise_schema::{RunId, api, record};
+use serde_json::Value;
+
+use self::awaited::Awaited;
+pub(crate) use self::transaction::SchedulerTx;
+pub use self::{
+    children::MAX_DEPTH,
+    claims::Claim,
+    dispatch::{Batch, Dispatched, Report},
+    start::{Start, Started},
+};
+use crate::{
+    error::{Error, Result},
+    inputs::Inputs,
+    plans::Plans,
+    rules::{self, shards::Shards},
+    storage::Db,
+    telemetry::Tracer,
+    time::Now,
+};
+
+pub struct Scheduler {
+    pub(crate) db: Db,
+    pub(crate) plans: Plans,
+    pub(crate) inputs: Arc<Inputs>,
+    pub(crate) tracer: Tracer,
+    pub(crate) shards: Arc<RwLock<Arc<Shards>>>,
+    pub(crate) awaited: Awaited,
+}
+
+impl Scheduler {
+    /// Applies a batch. After `Ok`, each report is either recorded or stale, and can be acknowledged.
+    /// Repeating a batch has no second effect, except that it claims for slots that are still free.
+    pub async fn dispatch(&self, batch: &Batch, now: Now) -> Result<Dispatched> {
+        let input = (batch, &Mutex::default());
+        self.transact(now, &input, |stx, &(batch, claimed)| dispatch::apply(stx, batch, claimed).boxed())
+            .await
+    }
+
+    /// Does a page of the timers that are due. Returns how long it is until the next, if there is one.
+    pub async fn fire_timers(&self, now: Now) -> Result<Option<Duration>> {
+        self.transact(now, &(), |stx, ()| timers::fire(stx).boxed()).await
+    }
+
+    pub fn shards(&self) -> Arc<Shards> {
+        self.shards.read().clone()
+    }
+
+    pub fn set_shards(&self, shards: Shards) {
+        *self.shards.write() = Arc::new(shards);
+    }
+
+    /// Runs `body`, does the jobs that it has left, and commits. If the work on a run fails or panics, the
+    /// whole is done again with that run quarantined, so that it holds up no other.
+    pub(crate) async fn transact<I: Sync + ?Sized, T: Send>(
+        &self,
+        now: Now,
+        input: &I,
+        body: impl for<'s, 'a> Fn(&'s mut SchedulerTx<'a>, &'s I) -> BoxFuture<'s, Result<T>> + Sync,
+    ) -> Result<T> {
+        let mut broken = BTreeMap::new();
+        loop {
+            let (known, body) = (&broken, &body);
+            let result = self.db.transact(|tx| async move {
+                let mut stx = SchedulerTx::new(self, &tx, now, known);
+                let value = body(&mut stx, input).await?;
+                Box::pin(work::run(&mut stx)).await?;
+                work::quarantine(&mut stx).await?;
+                Ok((value, stx.flush()))
+            });
+            match result.await {
+                Err(Error::Run { run, cause }) if !broken.contains_key(&run) => broken.insert(run, cause),
+                result => {
+                    let (value, notifications) = result?;
+                    self.awaited.notify(&notifications);
+                    self.tracer.observer.iter().for_each(|observer| observer.observe(&notifications));
+                    return Ok(value);
+                }
+            };
+        }
+    }
+
+    /// Checks a start against a version. `origin` holds the fields that say who or what starts the run.
+    pub(crate) async fn prepare(
+        &self,
+        id: RunId,
+        version: record::Version,
+        body: &api::StartRun,
+        origin: record::Run,
+        now: Now,
+    ) -> Result<Start> {
+        let plan = self.plans.get(&version.definition).await?;
+        let trace = origin.trace.clone().or_else(|| self.tracer.new_trace(id, 1));
+        let mut run = rules::start::new_run(&plan, version, body, record::Run { trace, ..origin }, now)?;
+        let facts = self.inputs.url.facts(id, &run);
+        let params = rules::start::resolve(&mut run, &plan.workflow, &body.params, &facts)?;
+        run.set_state(rules::run::live_state(&run));
+        let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
+        Ok(Start { id, run, plan, params, sealed: Vec::new(), idempotency: None, delivery: None })
+    }
+}

@@ -1,0 +1,128 @@
+//! Child runs. A `workflow` task ends only when its child has, even after a cancel or a timeout. So a run that has
+//! ended has no descendant under way.
+
+use porpoise_schema::{
+    AttemptId, RunId,
+    api::StartRun,
+    keys,
+    record::{self, End, Outcome},
+    workflow::Child,
+};
+use serde_json::json;
+
+use super::{
+    deadlocks, evaluate, run_state,
+    start::Start,
+    transaction::{AT_ONCE, SchedulerTx},
+};
+use crate::{
+    encryption::Masker,
+    error::{Error, Result, damaged},
+    inputs::params::{self, Params},
+    rules::{self, job::Job, start::derived_id},
+    storage::{self, decode_optional, parse_object, versions::no_workflow},
+    telemetry::child_trace,
+    time::timestamp,
+};
+
+/// How many runs may be above a child run.
+pub const MAX_DEPTH: u32 = 16;
+
+/// The inner error is the task's own fault.
+pub(super) async fn prepare(
+    stx: &mut SchedulerTx<'_>,
+    parent: AttemptId,
+    child: &Child,
+    reads: &[u32],
+) -> Result<Result<Start, String>> {
+    let run = stx.records.of(parent.run).run();
+    if run.depth >= MAX_DEPTH {
+        return Ok(Err(format!("child runs are limited to {MAX_DEPTH} levels")));
+    }
+    let ((name, params), secrets) = match evaluate::expressions(
+        stx,
+        parent.run,
+        parent.task,
+        reads,
+        |scope| child.render(scope),
+    )
+    .await?
+    {
+        Ok(rendered) => rendered,
+        Err(cause) => return Ok(Err(cause)),
+    };
+    let refuse = |cause: String| Ok(Err(Masker::new(&secrets).text(&cause)));
+    // This read conflicts with whatever could let retention delete the version.
+    let Some(version) = decode_optional(stx.tx.get(&keys::workflow(&name)).await?)? else {
+        return refuse(no_workflow(&name).to_string());
+    };
+    let id = derived_id(None, &parent.to_token(), stx.now);
+    let body = StartRun {
+        params,
+        priority: Some(run.priority()),
+        time: Some(timestamp(run.time)),
+        skip: Vec::new(),
+    };
+    let origin = record::Run {
+        trigger: "workflow".into(),
+        started_by: run.started_by.clone(),
+        parent: Some(parent.to_token()),
+        depth: run.depth + 1,
+        backfill: run.backfill.clone(),
+        trace: child_trace(&run, parent),
+        ..Default::default()
+    };
+    let mut start = match stx.scheduler.prepare(id, version, &body, origin, stx.now).await {
+        Err(Error::Invalid(cause)) => return refuse(format!("cannot start workflow {name:?}: {cause}")),
+        start => start?,
+    };
+    // What the file itself says is no secret, and masking it would part the run from others with its concurrency key.
+    let holds_a_secret = || {
+        let (written, mut masker) = (json!(child).to_string(), Masker::new(&secrets));
+        body.params.values().any(|it| masker.value(it) != *it && !written.contains(&it.to_string()))
+    };
+    if let Some(params) = start.params.as_ref().filter(|_| !secrets.is_empty() && holds_a_secret()) {
+        let params = Params { values: parse_object(params)?, secrets: secrets.clone() };
+        let stored = params::mask(&stx.scheduler.inputs.keyring, id, &mut start.run, &params)?;
+        (start.params, start.sealed) = (Some(stored.shown), stored.sealed);
+    }
+    match deadlocks::never_admitted(stx, parent, &start).await? {
+        Some(cause) => refuse(format!("cannot start workflow {name:?}: {cause}")),
+        None => Ok(Ok(start)),
+    }
+}
+
+/// Passes the end of a run on to the attempt that started it, if one did.
+pub(super) fn notify_parent(stx: &mut SchedulerTx<'_>, id: RunId, run: &record::Run) -> Result<()> {
+    let Some(token) = &run.parent else { return Ok(()) };
+    let parent = AttemptId::from_token(token).map_err(damaged)?;
+    let (outcome, reason) = rules::run::child_outcome(id, run);
+    let mut end = End { outcome: outcome.into(), reason, at: stx.now.wall, ..End::default() };
+    if outcome == Outcome::Succeeded {
+        end.outputs_bytes = storage::tasks::write_outputs(
+            stx.tx,
+            parent.run,
+            parent.task,
+            &json!({"run_id": id.to_string()}),
+        );
+    }
+    let finish = Job::Finish { task: parent.task, attempt: parent.number, end: Box::new(end) };
+    // It may halt the parent, which must not happen in a commit that has claimed for that.
+    if stx.has_claimed {
+        stx.set_timer(AT_ONCE, parent.run, &finish);
+    } else {
+        stx.push(parent.run, finish);
+    }
+    Ok(())
+}
+
+/// It reads the parent as that is stored, so that these jobs may come in any order.
+pub(super) async fn follow_parent(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<()> {
+    let run = stx.records.of(id).run();
+    let Some(parent) = rules::run::waiting_parent(&run)? else { return Ok(()) };
+    let parent: record::Run = decode_optional(stx.tx.get(&keys::run(parent.run)).await?)?.unwrap_or_default();
+    if let Some(pause) = rules::run::follow_pause(run.pause(), parent.pause()) {
+        run_state::pause(stx, id, pause);
+    }
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! Running some of an ended run's tasks again, and marking tasks as succeeded.
+//!
+//! One commit reopens the run and stores its retry set. Pages then make those tasks pending, and only when
+//! all are does the run arrive again and have them joined. No join can therefore count an old result.
+
+use std::sync::Arc;
+
+use porpoise_schema::{
+    RunId, keys,
+    record::{CHUNK_BYTES, RetrySet, Run},
+};
+use porpoise_store::Direction;
+use prost::Message;
+
+use super::{joins, run_state, tasks, transaction::SchedulerTx};
+use crate::{
+    error::{Error, Result},
+    plan::{Plan, RUN},
+    rules::{self, job::Job, task::TaskEvent},
+    storage::{self, decode_optional},
+};
+
+/// A task that a person declares to have succeeded.
+pub(crate) struct Marked {
+    pub task: u32,
+    pub reason: String,
+    pub outputs: serde_json::Value,
+}
+
+/// Replaces the record of a run that has ended by `next`, whose plan is `plan`.
+pub(crate) async fn reopen(
+    stx: &mut SchedulerTx<'_>,
+    id: RunId,
+    (next, plan): (&Run, &Arc<Plan>),
+    retry_set: &RetrySet,
+    marked: Option<&Marked>,
+) -> Result<()> {
+    let loaded = stx.records.of(id);
+    loaded.plan = plan.clone();
+    *loaded.run_mut() = next.clone();
+    run_state::update_state(stx, id);
+    if let Some(marked) = marked {
+        stx.records.fetch_tasks(id, &[marked.task]).await?;
+        let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, marked.task, &marked.outputs);
+        rules::task::mark(
+            stx.records.of(id).task_mut(marked.task),
+            marked.reason.clone(),
+            outputs_bytes,
+            stx.now,
+        );
+    }
+    stx.tx.set(keys::retry_set(id), retry_set.encode_to_vec());
+    stx.push(id, Job::Reset { first: 0 });
+    Ok(())
+}
+
+/// For a run that has not ended.
+pub(crate) async fn mark(stx: &mut SchedulerTx<'_>, id: RunId, marked: &Marked, is_dry: bool) -> Result<()> {
+    stx.records.fetch_tasks(id, &[marked.task]).await?;
+    let (plan, run) = stx.records.plan_and_run(id);
+    if let Some(why) =
+        rules::task::unmarkable(&run, plan.task(marked.task), stx.records.of(id).task(marked.task))
+    {
+        return Err(Error::Conflict(format!("task {:?} cannot be marked: {why}", plan.name(marked.task))));
+    }
+    if !is_dry {
+        let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, marked.task, &marked.outputs);
+        tasks::change(
+            stx,
+            id,
+            marked.task,
+            TaskEvent::Marked { reason: marked.reason.clone(), outputs_bytes },
+        )?;
+    }
+    Ok(())
+}
+
+async fn read_retry_set(stx: &SchedulerTx<'_>, id: RunId) -> Result<RetrySet> {
+    Ok(decode_optional(stx.tx.snapshot_get(&keys::retry_set(id)).await?)?.unwrap_or_default())
+}
+
+pub(super) async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> Result<()> {
+    let (retry_set, plan) = (read_retry_set(stx, id).await?, stx.records.of(id).plan.clone());
+    let (tasks, mut next) = stx.records.fetch_page(id, first).await?;
+    let files = keys::artifacts_of(id, first..next.unwrap_or(RUN));
+    let has_artifacts = !stx.tx.snapshot_range(files, 1, Direction::Forward).await?.is_empty();
+    for &task in &tasks {
+        if stx.budget.is_spent() && task != tasks[0] {
+            next = Some(task);
+            break;
+        }
+        if rules::retry::resets(&plan, &retry_set, task, stx.records.of(id).task(task).state()) {
+            reset_task(stx, id, task);
+            if has_artifacts {
+                storage::artifacts::withdraw(stx.tx, id, task).await?;
+            }
+        }
+        stx.budget.spend(1);
+    }
+    stx.push(id, next.map_or(Job::Arrive, |next| Job::Reset { first: next }));
+    Ok(())
+}
+
+fn reset_task(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) {
+    let record = stx.records.of(id).task_mut(task);
+    storage::tasks::archive_attempt(stx.tx, id, task, record);
+    for chunk in 0..record.outputs_bytes.div_ceil(CHUNK_BYTES as u64) {
+        stx.tx.clear(keys::outputs(id, task, chunk));
+    }
+    if record.sealed_bytes > 0 {
+        stx.tx.clear_range(keys::Sealed::outputs(id, task).chunks());
+    }
+    if record.items.is_some() {
+        let page = |last| keys::Sealed::items(id, task, last);
+        stx.tx.clear_range(page(0).until(page(u32::MAX)));
+        stx.tx.clear_range(keys::items(id, task, 0)..keys::items(id, task, u32::MAX));
+    }
+    rules::task::reset(record);
+}
+
+pub(super) async fn rejoin(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> Result<()> {
+    let retry_set = read_retry_set(stx, id).await?;
+    let mut rest = retry_set.tasks_from(first).peekable();
+    stx.records
+        .fetch_tasks(id, &Vec::from_iter(retry_set.tasks_from(first).take(stx.budget.left() / 2 + 1)))
+        .await?;
+    for _ in 0..=stx.budget.left() / 2 {
+        let Some(task) = rest.next() else { break };
+        joins::join(stx, id, task).await?;
+        stx.budget.spend(1);
+        if stx.budget.is_spent() {
+            break;
+        }
+    }
+    stx.push(id, rest.peek().map_or(Job::Join { node: RUN }, |&next| Job::Rejoin { first: next }));
+    Ok(())
+}

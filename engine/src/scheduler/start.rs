@@ -1,0 +1,48 @@
+//! A run that is about to be stored.
+
+use std::sync::Arc;
+
+use porpoise_schema::{
+    RunId,
+    keys::{self, Key},
+    record::{self, Idempotency},
+};
+
+use crate::plan::Plan;
+
+/// A run that has been checked and is not stored yet.
+#[derive(Clone, Debug)]
+pub struct Start {
+    pub id: RunId,
+    pub(crate) run: record::Run,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) params: Option<Vec<u8>>,
+    /// The encrypted chunks of its true params, if `params` are masked.
+    pub(crate) sealed: Vec<porpoise_store::Pair>,
+    pub(crate) idempotency: Option<(Key, Idempotency)>,
+    /// The encoded [`record::Delivery`] that it comes of.
+    pub(crate) delivery: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Started {
+    New,
+    /// Its idempotency key had made this run in the meantime.
+    Repeat(RunId),
+}
+
+impl Start {
+    /// The key that exists if this start has already happened.
+    pub(super) fn first_key(&self) -> Key {
+        self.idempotency.as_ref().map_or_else(|| keys::run(self.id), |(key, _)| key.clone())
+    }
+
+    pub(super) fn version_key(&self) -> Key {
+        keys::version(&self.run.workflow, self.run.version)
+    }
+
+    /// About how much it adds to a transaction.
+    pub fn size(&self) -> usize {
+        self.params.iter().chain(&self.delivery).map(Vec::len).sum()
+    }
+}

@@ -1,0 +1,143 @@
+//! What each change to a task means for the queue, the timers, its pool and its run.
+
+use porpoise_schema::{
+    AttemptId, RunId, TaskState,
+    keys::{self, Queue, Rank, Ready},
+    record::{End, Halt, Hold, Outcome, Period},
+    workflow::{self, Body, OnFailure},
+};
+
+use super::{run_state, transaction::SchedulerTx};
+use crate::{
+    error::Result,
+    rules::{
+        self,
+        job::Job,
+        reason::shorten,
+        semaphore::Request,
+        task::{Context, TaskEvent},
+    },
+    storage,
+    telemetry::Event,
+};
+
+/// Applies `event` to a task, and does what leaving the old state and entering the new one call for.
+pub(super) fn change(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, event: TaskEvent) -> Result<()> {
+    let (plan, run) = stx.records.plan_and_run(id);
+    let spec = plan.task(task);
+    let record = stx.records.of(id).task_mut(task);
+    let (was, was_due, used_pool) = (record.state(), record.wake_due, rules::task::uses_pool(record));
+    let (is_result, was_awaiting, queued_at) =
+        (matches!(event, TaskEvent::Finished(_)), record.is_awaiting(), record.queued_at);
+    let (stop, is_paused) = (rules::run::stops(&run, spec), rules::run::pauses(&run, spec));
+    rules::task::transition(record, event, &Context { task: spec, stop, is_paused, now: stx.now })?;
+    let (state, due, periods) = (record.state(), record.wake_due, std::mem::take(&mut record.periods));
+    let request = match record.hold() {
+        Hold::Pool => Some(Request::Wait),
+        _ => (used_pool && !rules::task::uses_pool(record)).then_some(Request::Release),
+    };
+    let failure = (state == TaskState::Failed).then(|| record.reason.clone());
+
+    if is_result && !state.has_ended() {
+        storage::tasks::archive_attempt(stx.tx, id, task, record);
+    }
+    match (&spec.body, was_awaiting, record.is_awaiting()) {
+        (Body::Approval(_), false, true) => stx.tx.set(keys::approval(id, task), Vec::new()),
+        (Body::Approval(_), true, false) => stx.tx.clear(keys::approval(id, task)),
+        _ => {}
+    }
+    let ends_attempt = is_result || was_awaiting && !record.is_awaiting();
+    notify_change(stx, id, task, ends_attempt, queued_at.filter(|_| !spec.body.waits()));
+    stop_waiting_for(stx, id, task, spec, &periods);
+    if let Some((pool, request)) = spec.pool.as_ref().zip(request) {
+        let rank = Rank { run_priority: run.priority(), run: id, task_priority: spec.priority, task };
+        stx.semaphore(keys::pool(pool)).insert(rank, request);
+    }
+    match was {
+        TaskState::Waiting => stx.clear_timer(was_due, id, &Job::Wake { task }),
+        TaskState::Queued if !spec.body.waits() => {
+            let ready = ready(stx, id, task);
+            stx.queue.remove(&ready);
+        }
+        _ => {}
+    }
+    match state {
+        TaskState::Queued if spec.body.waits() => stx.push(id, Job::BeginWait { task }),
+        TaskState::Queued => enqueue(stx, id, task),
+        TaskState::Waiting if due != 0 => stx.set_timer(due, id, &Job::Wake { task }),
+        _ if state.has_ended() => stx.push(id, Job::Release { node: task, offset: 0 }),
+        _ => {}
+    }
+    if let Some(cause) = failure.filter(|_| !spec.allow_failure) {
+        if run.reason.is_none() {
+            stx.records.of(id).run_mut().reason = Some(rules::run::failure_reason(&plan.name(task), &cause));
+        }
+        if plan.workflow.on_failure == OnFailure::Stop {
+            run_state::halt(stx, id, Halt::Stop, None);
+        }
+    }
+    Ok(())
+}
+
+/// `queued_at` is from before the change, which may have queued the task again.
+fn notify_change(
+    stx: &mut SchedulerTx<'_>,
+    id: RunId,
+    task: u32,
+    ends_attempt: bool,
+    queued_at: Option<i64>,
+) {
+    let record = stx.records.of(id).task_mut(task);
+    let (state, links) = (record.state(), std::mem::take(&mut record.links));
+    let attempt = record.attempt.as_ref().filter(|_| ends_attempt).cloned();
+    let unattempted = (state.has_ended() && !ends_attempt).then(|| (record.reason.clone(), record.queued_at));
+    if let Some(attempt) = attempt {
+        let work = stx.executions.remove(&AttemptId { run: id, task, number: attempt.number });
+        stx.notify(id, Event::AttemptEnded { task, queued_at, attempt, work, links });
+    }
+    if state.has_ended() {
+        stx.notify(id, Event::TaskEnded { task, state, unattempted });
+    }
+}
+
+fn ready(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Ready {
+    let loaded = stx.records.of(id);
+    let (run_priority, shard) = (loaded.run().priority(), loaded.task(task).shard);
+    let spec = loaded.plan.task(task);
+    Ready {
+        queue: Queue { group: spec.group.clone(), task_type: spec.body.worker_type().into(), shard },
+        rank: Rank { run_priority, run: id, task_priority: spec.priority, task },
+    }
+}
+
+pub(super) fn enqueue(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) {
+    let mut ready = ready(stx, id, task);
+    ready.queue.shard = stx.shards.home(&ready.queue.group, &ready.queue.task_type, id);
+    stx.records.of(id).task_mut(task).shard = ready.queue.shard;
+    stx.queue.added.insert(ready);
+}
+
+pub(super) fn end_wait(
+    stx: &mut SchedulerTx<'_>,
+    id: RunId,
+    task: u32,
+    outcome: Outcome,
+    reason: String,
+) -> Result<()> {
+    let end = End { outcome: outcome.into(), reason: shorten(reason), at: stx.now.wall, ..End::default() };
+    change(stx, id, task, TaskEvent::Finished(end))
+}
+
+/// Clears the keys under which a dependent waits for these periods.
+pub(super) fn stop_waiting_for(
+    stx: &SchedulerTx<'_>,
+    id: RunId,
+    task: u32,
+    spec: &workflow::Task,
+    periods: &[Period],
+) {
+    let keys = periods
+        .iter()
+        .flat_map(|period| storage::dependents::waiter_keys(id, task, spec.body.upstreams(), period));
+    keys.for_each(|key| stx.tx.clear(key));
+}

@@ -1,0 +1,101 @@
+//! Attempts that wait in the store and hold no worker: approvals, child runs and dependents.
+
+use porpoise_schema::{
+    AttemptId, RunId,
+    record::{End, Halt, Outcome},
+    units::format_duration,
+    workflow::Body,
+};
+use serde_json::json;
+
+use super::{children, dependents, evaluate, run_state, tasks, transaction::SchedulerTx};
+use crate::{
+    encryption::Masker,
+    error::{Error, Result, damaged},
+    rules::{self, job::Job, reason::shorten, task::TaskEvent},
+    storage,
+};
+
+pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<()> {
+    let (plan, run) = stx.records.plan_and_run(id);
+    let number = stx.records.of(id).task(task).attempt.as_ref().map_or(1, |attempt| attempt.number + 1);
+    if let Some(event) = rules::task::interruption(&run, plan.task(task)) {
+        return tasks::change(stx, id, task, event);
+    }
+    let body = &plan.task(task).body;
+    let began = match body {
+        Body::Dependent(dependent) => return dependents::begin(stx, id, task, dependent).await,
+        Body::Approval(approval) => {
+            let message =
+                evaluate::expressions(stx, id, task, body.reads(), |scope| approval.message(scope)).await?;
+            message.map(|(message, secrets)| {
+                let colon = if message.is_empty() { "" } else { ": " };
+                (format!("waiting for approval{colon}{}", Masker::new(&secrets).text(message.trim())), None)
+            })
+        }
+        Body::Workflow(child) => {
+            children::prepare(stx, AttemptId { run: id, task, number }, child, body.reads()).await?.map(
+                |start| {
+                    run_state::start(stx, &start);
+                    (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
+                },
+            )
+        }
+        _ => return Err(damaged("a wait for a task that needs a worker")),
+    };
+    let (reason, child) = began.clone().unwrap_or_default();
+    tasks::change(stx, id, task, TaskEvent::Began { reason: shorten(reason), child })?;
+    began.map(drop).or_else(|cause| tasks::end_wait(stx, id, task, Outcome::Unrunnable, cause))
+}
+
+pub(super) fn time_out(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<()> {
+    let loaded = stx.records.of(id);
+    let limit = format_duration(loaded.plan.task(task).timeout.unwrap_or_default());
+    let record = loaded.task(task);
+    let missing = if record.periods.is_empty() { String::new() } else { format!(", {}", record.reason) };
+    stop(stx, id, task, Halt::Timeout, format!("timed out after {limit}{missing}"))
+}
+
+/// Ends a wait for a child run by halting that, and any other at once.
+pub(super) fn stop(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, halt: Halt, why: String) -> Result<()> {
+    let attempt = stx.records.of(id).task(task).attempt.as_ref();
+    let Some(child) = attempt.and_then(|attempt| attempt.child.as_deref()) else {
+        let outcome = if halt == Halt::Timeout { Outcome::Failed } else { Outcome::Cancelled };
+        return tasks::end_wait(stx, id, task, outcome, why);
+    };
+    let child = RunId::try_from(child).map_err(damaged)?;
+    stx.push(child, Job::halt_unless_retried(halt, format!("stopped by its parent: {why}")));
+    Ok(())
+}
+
+/// Approves or rejects. `by` is who does.
+pub(crate) async fn answer(
+    stx: &mut SchedulerTx<'_>,
+    id: RunId,
+    task: u32,
+    approved: bool,
+    by: &str,
+    comment: &str,
+) -> Result<()> {
+    stx.records.fetch(vec![id], vec![(id, task)]).await?;
+    let (plan, run) = stx.records.plan_and_run(id);
+    if let Some(why) =
+        rules::task::unanswerable(&run, plan.task(task), &plan.name(task), stx.records.of(id).task(task))
+    {
+        return Err(Error::Conflict(why));
+    }
+    if !approved {
+        let colon = if comment.is_empty() { "" } else { ": " };
+        return tasks::end_wait(
+            stx,
+            id,
+            task,
+            Outcome::Unrunnable,
+            format!("rejected by {by}{colon}{comment}"),
+        );
+    }
+    let outputs_bytes =
+        storage::tasks::write_outputs(stx.tx, id, task, &json!({"by": by, "comment": comment}));
+    let end = End { reason: format!("approved by {by}"), at: stx.now.wall, outputs_bytes, ..End::default() };
+    tasks::change(stx, id, task, TaskEvent::Finished(end))
+}

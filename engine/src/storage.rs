@@ -1,0 +1,28 @@
+//! Typed reads and writes over the store's keys and records.
+//!
+//! [`Db`] runs transactions and pages through ranges. The public modules each keep one kind of record
+//! and its indexes, inside their caller's transaction.
+
+pub(crate) mod artifacts;
+pub(crate) mod backfills;
+pub(crate) mod blobs;
+mod db;
+mod decode;
+pub(crate) mod dependents;
+pub(crate) mod idempotency;
+pub(crate) mod jobs;
+pub(crate) mod logs;
+mod paging;
+pub(crate) mod runs;
+pub(crate) mod schedules;
+pub(crate) mod sessions;
+mod signals;
+pub(crate) mod tasks;
+pub(crate) mod versions;
+
+pub use self::signals::{Reading, Signal, Signals, Timer, TimerIndex};
+pub(crate) use self::{
+    db::Db,
+    decode::{decode, decode_optional, parse_object},
+    paging::{PAGE, advance, after_key, before_key, is_empty, is_spent, page_of, take_page},
+};

@@ -1,0 +1,12 @@
+//! What starts runs besides a request, and what lets a task wait for other workflows.
+
+mod backfills;
+pub(crate) mod dependents;
+mod schedules;
+mod webhooks;
+
+pub use self::{
+    backfills::Backfills,
+    schedules::Schedules,
+    webhooks::{DELIVERIES_KEPT, Hook, Receipt, Webhooks},
+};

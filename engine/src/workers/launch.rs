@@ -1,0 +1,187 @@
+//! Turning a claim into what a worker runs.
+//!
+//! This happens after the claim's commit, in transactions of its own: all that it reads is final by
+//! then, and a join may have more needs than one transaction can read.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use porpoise_schema::{
+    AttemptId, Digest, SessionId,
+    expr::Expressions,
+    keys, record,
+    units::format_size,
+    workflow::{Body, Rendered, Script},
+};
+use porpoise_store::Transaction;
+
+use super::cluster_jobs;
+use crate::{
+    blobs::Blobs,
+    encryption::{self, Masker},
+    error::{Error, Result, damaged},
+    inputs::{Ancestors, Inputs, Reader, TaskInputs},
+    plan::{Plan, slice},
+    plans::Plans,
+    rules,
+    scheduler::Claim,
+    storage::{
+        self, Db, decode,
+        tasks::{Detail, keep_within, read_tasks},
+    },
+};
+
+/// The size of the params and upstream outputs that one task is given.
+pub const MAX_INPUT_BYTES: u64 = 32 << 20;
+
+const TASKS_PER_READ: usize = 2048;
+const OUTPUT_BYTES_PER_READ: u64 = 4 << 20;
+
+const INPUT_VARIABLE: &str = "PORPOISE_INPUT";
+/// A larger file is taken for data. A workflow with more to search is taken to mention the variable.
+const SEARCHED_FILE_BYTES: u64 = 1 << 20;
+const SEARCHED_BYTES: u64 = 16 << 20;
+
+pub struct Launch {
+    pub rendered: Rendered,
+    /// What the file named by `PORPOISE_INPUT` holds.
+    pub input: Vec<u8>,
+    /// The workflow's files and the artifacts of the task's `inputs`.
+    pub files: Vec<record::File>,
+    /// The cluster jobs that earlier attempts may have left running.
+    pub earlier_jobs: Vec<String>,
+}
+
+pub struct Launcher {
+    pub(crate) db: Db,
+    pub(crate) blobs: Blobs,
+    pub(crate) plans: Plans,
+    pub(crate) inputs: Arc<Inputs>,
+}
+
+impl Launcher {
+    /// The claim behind an attempt that a session holds, to send it again.
+    pub async fn claim_of(&self, session: SessionId, attempt: AttemptId) -> Result<Claim> {
+        let (run, plan) = self.plans.of_run(attempt.run).await?;
+        Ok(Claim { session, attempt, plan, run: Arc::new(run) })
+    }
+
+    /// Expands a claimed task that has a process, unless its run has been halted since the claim. Any
+    /// error but the store's will not pass.
+    pub async fn launch(&self, claim: &Claim, script: &Script) -> Result<Option<Launch>> {
+        let (AttemptId { run: id, task: index, number }, plan) = (claim.attempt, &*claim.plan);
+        let task = plan.task(index);
+        // Giving each item all that its task needs would make their cost grow with their number.
+        let gets_needs = plan.item(index).is_none() && matches!(task.body, Body::Shell(_) | Body::Python(_));
+        let mut upstream = [if gets_needs { &task.needs[..] } else { &[] }, task.body.reads()].concat();
+        upstream.sort_unstable();
+        upstream.dedup();
+        let is_whole =
+            plan.item(index).is_none() || upstream.is_empty() || self.reads_input(claim, &task.body).await?;
+        let own = self.db.transact(|tx| async move {
+            let mut keys = vec![keys::run(id)];
+            keys.extend((task.body.is_cluster_job() && number > 1).then(|| keys::job_ids(id, index)));
+            let reader = self.reader(&tx, claim);
+            tokio::try_join!(
+                async { Ok(tx.snapshot_get_many(&keys).await?) },
+                reader.own(index),
+                encryption::secrets::reveal(&self.inputs.keyring, &tx, &script.secrets),
+            )
+        });
+        let (own, whole) =
+            tokio::join!(own, self.whole_ancestors(claim, if is_whole { &upstream } else { &[] }));
+        let (stored, mut inputs, named) = own?;
+        inputs.named = named;
+        let mut stored = stored.into_iter();
+        let mut next = || stored.next().flatten().unwrap_or_default();
+        if rules::run::stops(&decode(&next())?, task).is_some() {
+            return Ok(None);
+        }
+        let earlier_jobs = cluster_jobs::may_be_running(decode(&next())?);
+        let ancestors =
+            if is_whole { whole? } else { self.items_ancestors(claim, &upstream, &inputs).await? };
+        let rendered = render(&task.body, plan, &inputs, &ancestors).map_err(Error::Invalid)?;
+        let files = storage::artifacts::initial_files(&self.db, id, plan, &script.inputs).await?;
+        Ok(Some(Launch { rendered, input: inputs.into_input(ancestors), files, earlier_jobs }))
+    }
+
+    async fn whole_ancestors(&self, claim: &Claim, tasks: &[u32]) -> Result<Ancestors> {
+        let mut all = Ancestors::default();
+        while all.whole.len() < tasks.len() {
+            let page = slice(tasks, all.whole.len() as u32, TASKS_PER_READ);
+            let read = self.db.transact(|tx| async move {
+                let mut records = read_tasks(&tx, claim.attempt.run, page).await?;
+                keep_within(&mut records, OUTPUT_BYTES_PER_READ, Detail::Results);
+                self.reader(&tx, claim).whole(&records).await
+            });
+            let read = read.await?.ok_or_else(too_large)?;
+            all.bytes += read.whole.iter().map(|task| task.name.len() as u64).sum::<u64>();
+            all.extend(read);
+            if all.bytes > MAX_INPUT_BYTES {
+                return Err(too_large());
+            }
+        }
+        Ok(all)
+    }
+
+    async fn items_ancestors(&self, claim: &Claim, tasks: &[u32], inputs: &TaskInputs) -> Result<Ancestors> {
+        let read = self.db.transact(|tx| async move {
+            let records = read_tasks(&tx, claim.attempt.run, tasks).await?;
+            self.reader(&tx, claim).for_item(&records, claim.attempt.task, inputs).await
+        });
+        read.await?.ok_or_else(too_large)
+    }
+
+    fn reader<'a>(&'a self, tx: &'a Transaction, claim: &'a Claim) -> Reader<'a> {
+        let (id, run, plan) = (claim.attempt.run, &*claim.run, &*claim.plan);
+        Reader { inputs: &self.inputs, tx, id, run, plan, limit: MAX_INPUT_BYTES }
+    }
+
+    /// Whether its own text, or a file that it may run, mentions the file of inputs, or it runs what cannot be searched.
+    async fn reads_input(&self, claim: &Claim, body: &Body) -> Result<bool> {
+        if matches!(body, Body::Http(_) | Body::Sql(_) | Body::Procedure(_)) {
+            return Ok(false);
+        }
+        if source(body).contains(INPUT_VARIABLE) || body.script().is_some_and(|it| it.runs_other_files()) {
+            return Ok(true);
+        }
+        let search = async {
+            let files = claim.plan.files.iter().filter(|file| file.size <= SEARCHED_FILE_BYTES);
+            let files = Vec::from_iter(files);
+            if files.iter().map(|file| file.size).sum::<u64>() > SEARCHED_BYTES {
+                return Ok(true);
+            }
+            for file in files {
+                let bytes = self.blobs.read(Digest::try_from(&file.digest[..]).map_err(damaged)?).await?;
+                if String::from_utf8_lossy(&bytes).contains(INPUT_VARIABLE) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        Box::pin(self.inputs.cache.searches.get_or_insert_async(&claim.run.definition, search)).await
+    }
+}
+
+fn source(body: &Body) -> String {
+    serde_json::to_string(body).expect("a task is stored as JSON")
+}
+
+fn too_large() -> Error {
+    let limit = format_size(MAX_INPUT_BYTES);
+    Error::Invalid(format!("the outputs of the tasks that it needs are over the limit of {limit}"))
+}
+
+/// The task masks the secrets in all that it is given, and what its expressions make of them.
+fn render(body: &Body, plan: &Plan, inputs: &TaskInputs, ancestors: &Ancestors) -> Result<Rendered, String> {
+    let (scope, inherited) = (inputs.scope(plan, ancestors), &inputs.inherited | &ancestors.secrets);
+    let mut masker = Masker::new(&inherited);
+    let mut rendered = body.render(&scope).map_err(|error| {
+        masker.text(&Masker::new(inputs.named.values()).quotations(&error.to_string(), &source(body)))
+    })?;
+    if !masker.is_empty() {
+        Expressions::of(body).values(&scope).iter().for_each(|value| drop(masker.value(value)));
+        let all = BTreeSet::from_iter(rendered.masked.into_iter().chain(inherited).chain(masker.found));
+        rendered.masked = all.into_iter().collect();
+    }
+    Ok(rendered)
+}

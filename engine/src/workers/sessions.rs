@@ -1,0 +1,175 @@
+//! Workers' sessions: attaching, renewing and ending them.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use porpoise_schema::{
+    AttemptId, SessionId, keys,
+    record::{End, Held, Lease, Outcome, Status, Worker},
+    units::format_duration,
+};
+use prost::Message;
+
+use crate::{
+    error::{Error, Result},
+    scheduler::{self, Scheduler, SchedulerTx},
+    storage::{self, Db},
+    time::Now,
+};
+
+/// How many of a session's attempts one transaction releases.
+const RELEASED_AT_ONCE: usize = 256;
+
+/// Why a session ends.
+#[derive(Clone, Copy, Debug)]
+pub enum SessionEnd {
+    /// Its count of renewals has stood at `beats` for a lease. One renewed since then is spared.
+    Silent { beats: u64 },
+    /// Its process is known to be gone.
+    Dead,
+    /// It has said goodbye, so all that it started has been recorded.
+    Left,
+}
+
+pub struct Sessions {
+    pub(crate) db: Db,
+    pub(crate) scheduler: Arc<Scheduler>,
+}
+
+impl Sessions {
+    /// Registers `worker`, or moves its session to the stream that `worker.epoch` names. That renews
+    /// its lease, and from then on no other stream can claim for it.
+    pub async fn attach(&self, session: SessionId, worker: &Worker, resume: bool) -> Result<()> {
+        self.db
+            .transact(|tx| async move {
+                let (earlier, lease) = tokio::join!(
+                    storage::sessions::read_worker(&tx, session),
+                    storage::sessions::read_lease(&tx, session)
+                );
+                let mut worker = worker.clone();
+                let is_own = |earlier: &Worker| {
+                    earlier.owner == worker.owner
+                        && (earlier.token.is_empty() || earlier.token == worker.token)
+                };
+                match earlier? {
+                    // A worker whose welcome was lost can make a session that has ended a second time.
+                    // Were its count to start where the first one stood, it would look long silent.
+                    None if !resume => worker.beats = worker.epoch,
+                    Some(earlier) if !earlier.ended && is_own(&earlier) => {
+                        (worker.beats, worker.started_at) =
+                            (earlier.beats.wrapping_add(1), earlier.started_at);
+                    }
+                    _ => return Err(Error::SessionEnded),
+                }
+                tx.set(keys::worker(session), worker.encode_to_vec());
+                tx.set(keys::lease(session), Lease { epoch: Some(worker.epoch), ..lease? }.encode_to_vec());
+                tx.add(keys::session_signal(session), 1);
+                tx.add(keys::worker_signal(), 1);
+                Ok(())
+            })
+            .await
+    }
+
+    /// Renews a session's lease, unless it has ended or moved.
+    pub async fn renew(&self, session: SessionId, epoch: u64, status: &Status) -> Result<()> {
+        self.db
+            .transact(|tx| async move {
+                let mut worker = current(storage::sessions::read_worker(&tx, session).await?, epoch)?;
+                (worker.beats, worker.status) = (worker.beats.wrapping_add(1), status.clone());
+                tx.set(keys::worker(session), worker.encode_to_vec());
+                Ok(())
+            })
+            .await
+    }
+
+    /// The attempts of a session that is still on the stream of `epoch`.
+    pub async fn held(&self, session: SessionId, epoch: u64) -> Result<Vec<(AttemptId, Held)>> {
+        self.db
+            .transact(|tx| async move {
+                let (worker, attempts) = tokio::join!(
+                    storage::sessions::read_worker(&tx, session),
+                    storage::sessions::read_held(&tx, session, usize::MAX)
+                );
+                current(worker?, epoch)?;
+                attempts
+            })
+            .await
+    }
+
+    pub async fn holds(&self, session: SessionId, attempt: AttemptId) -> Result<bool> {
+        Ok(self.db.get(&keys::held(session, attempt)).await?.is_some())
+    }
+
+    pub async fn get(&self, session: SessionId) -> Result<Option<Worker>> {
+        self.db.transact(|tx| async move { storage::sessions::read_worker(&tx, session).await }).await
+    }
+
+    /// Every session that is stored, those that are ending included.
+    pub async fn all(&self) -> Result<Vec<(SessionId, Worker)>> {
+        self.db
+            .transact(|tx| async move { storage::sessions::read_workers(&tx, None, usize::MAX).await })
+            .await
+    }
+
+    /// Ends a session and releases what it holds. Returns whether the session is gone.
+    ///
+    /// It takes several transactions for a large worker. If they are cut short, the session cannot be
+    /// renewed, so it is found and ended again.
+    pub async fn end(&self, session: SessionId, why: SessionEnd, now: Now) -> Result<bool> {
+        loop {
+            if let Some(gone) =
+                self.scheduler.transact(now, &(), |stx, ()| end_page(stx, session, why).boxed()).await?
+            {
+                return Ok(gone);
+            }
+        }
+    }
+}
+
+/// `None` if there is another page to do.
+async fn end_page(stx: &mut SchedulerTx<'_>, session: SessionId, why: SessionEnd) -> Result<Option<bool>> {
+    let (tx, now) = (stx.tx, stx.now);
+    let Some(worker) = storage::sessions::read_worker(tx, session).await? else { return Ok(Some(true)) };
+    if !worker.ended && matches!(why, SessionEnd::Silent { beats } if beats != worker.beats) {
+        return Ok(Some(false));
+    }
+    // Writing the lease fences every claim for the session, and reading it sees every earlier one.
+    let lease = storage::sessions::read_lease(tx, session).await?;
+    tx.set(keys::lease(session), Lease { epoch: None, ..lease }.encode_to_vec());
+    stx.leases.fetch([session].into()).await?;
+
+    let held = storage::sessions::read_held(tx, session, RELEASED_AT_ONCE).await?;
+    let (outcome, cause) = match why {
+        SessionEnd::Silent { .. } => {
+            let lease = format_duration(Duration::from_millis(worker.lease_ms));
+            (Outcome::Lost, format!("did not renew its lease of {lease}"))
+        }
+        SessionEnd::Dead => (Outcome::Lost, "went down with its server".into()),
+        SessionEnd::Left => (Outcome::Returned, "left before it started the task".into()),
+    };
+    let reason = format!("worker {} {cause}", worker.name);
+    for &(attempt, _) in &held {
+        let end = End { outcome: outcome.into(), reason: reason.clone(), at: now.wall, ..End::default() };
+        stx.finish(session, attempt, end);
+    }
+    scheduler::work::run(stx).await?;
+    // Now, or it would bring back a lease that is cleared below.
+    stx.leases.write();
+
+    if held.len() == RELEASED_AT_ONCE {
+        tx.set(keys::worker(session), Worker { ended: true, ..worker }.encode_to_vec());
+        return Ok(None);
+    }
+    for key in [keys::worker(session), keys::lease(session), keys::session_signal(session)] {
+        tx.clear(key);
+    }
+    Ok(Some(true))
+}
+
+fn current(worker: Option<Worker>, epoch: u64) -> Result<Worker> {
+    match worker.filter(|worker| !worker.ended) {
+        None => Err(Error::SessionEnded),
+        Some(worker) if worker.epoch != epoch => Err(Error::SessionMoved),
+        Some(worker) => Ok(worker),
+    }
+}

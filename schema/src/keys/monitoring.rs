@@ -1,0 +1,63 @@
+//! The keys for monitoring: queues' depths, open approvals, and spans to send.
+
+use std::ops::Range;
+
+use foundationdb_tuple::{Bytes, unpack};
+
+use super::{Key, Kind, all, id, key};
+use crate::RunId;
+
+/// A counter of a group's queued tasks.
+pub fn queue_depth(group: &str) -> Key {
+    key(Kind::QueueDepth, group)
+}
+
+pub fn queue_depths() -> Range<Key> {
+    all(Kind::QueueDepth)
+}
+
+pub fn parse_queue_depth(key: &[u8]) -> Option<String> {
+    unpack::<(u32, String)>(key).ok().map(|parts| parts.1)
+}
+
+pub fn all_ready() -> Range<Key> {
+    all(Kind::Ready)
+}
+
+/// An empty entry for a task that waits for approval.
+pub fn approval(run: RunId, task: u32) -> Key {
+    key(Kind::Approval, (&run.0[..], task))
+}
+
+pub fn approvals() -> Range<Key> {
+    all(Kind::Approval)
+}
+
+pub fn parse_approval(key: &[u8]) -> Option<(RunId, u32)> {
+    let (_, run, task): (u32, Bytes, u32) = unpack(key).ok()?;
+    Some((id(&run)?, task))
+}
+
+/// [`SpanBatch`](crate::record::SpanBatch) whose spans have not been sent, under the shard of the gateway
+/// that committed them.
+pub fn spans(shard: u32, at: i64, serial: u64) -> Key {
+    key(Kind::Spans, (shard, at, serial))
+}
+
+pub fn spans_before(shard: u32, at: i64) -> Range<Key> {
+    key(Kind::Spans, shard)..key(Kind::Spans, (shard, at))
+}
+
+pub fn all_spans() -> Range<Key> {
+    all(Kind::Spans)
+}
+
+/// The shard.
+pub fn parse_spans(key: &[u8]) -> Option<u32> {
+    unpack::<(u32, u32, i64, u64)>(key).ok().map(|parts| parts.1)
+}
+
+/// A counter of the size of all of those.
+pub fn span_bytes() -> Key {
+    key(Kind::SpanBytes, 0)
+}
