@@ -7,8 +7,10 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use porpoise_schema::api::{MAX_PAGE, NewPool, NewSecret, Page, Pool, Problem, Run, Secret, Task};
 use porpoise_tls::Trust;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Body, Method, RequestBuilder, Response};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio_util::io::ReaderStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::{Context, Error, Result};
@@ -19,8 +21,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long one request waits for a run's end: less than proxies commonly let a connection idle.
 const WAIT: &str = "30s";
-/// How long a wait outlasts a gateway that does not answer.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a wait goes on while the gateway does not answer.
+const MAX_OUTAGE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Enough for a log of 64 MiB, which is a worker's default limit.
 const CHUNKS_AHEAD: usize = 4096;
@@ -110,6 +112,19 @@ impl Client {
         self.json(self.request(Method::GET, segments)).await
     }
 
+    pub async fn post<T: DeserializeOwned>(&self, segments: &[&str], body: &impl Serialize) -> Result<T> {
+        self.json(self.request(Method::POST, segments).json(body)).await
+    }
+
+    /// A `POST` without a body.
+    pub async fn act<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
+        self.json(self.request(Method::POST, segments)).await
+    }
+
+    pub async fn delete(&self, segments: &[&str]) -> Result<()> {
+        self.send(self.request(Method::DELETE, segments)).await.map(drop)
+    }
+
     pub async fn page<T: DeserializeOwned>(
         &self,
         segments: &[&str],
@@ -149,7 +164,7 @@ impl Client {
     }
 
     pub async fn cancel(&self, run: &str) -> Result<Run> {
-        self.json(self.request(Method::POST, &["runs", run, "cancel"])).await
+        self.act(&["runs", run, "cancel"]).await
     }
 
     pub async fn set_pool(&self, name: &str, limit: u32) -> Result<Pool> {
@@ -163,7 +178,7 @@ impl Client {
     /// Waits until a run has ended, through restarts of the gateway.
     pub async fn wait(&self, run: &str) -> Result<Run> {
         loop {
-            let run: Run = self.patiently(&["runs", run], &[("wait", WAIT)]).await?;
+            let run: Run = self.get_retrying(&["runs", run], &[("wait", WAIT)]).await?;
             if run.state.has_ended() {
                 return Ok(run);
             }
@@ -172,7 +187,7 @@ impl Client {
     }
 
     /// Gets something, through an outage of the gateway.
-    pub async fn patiently<T: DeserializeOwned>(
+    pub async fn get_retrying<T: DeserializeOwned>(
         &self,
         segments: &[&str],
         query: &[(&str, &str)],
@@ -182,7 +197,7 @@ impl Client {
             match self.json(self.request(Method::GET, segments).query(query)).await {
                 Err(error)
                     if error.is_outage()
-                        && outage_began.get_or_insert_with(Instant::now).elapsed() <= OUTAGE_PATIENCE => {}
+                        && outage_began.get_or_insert_with(Instant::now).elapsed() <= MAX_OUTAGE => {}
                 result => return result,
             }
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -201,7 +216,12 @@ impl Client {
     }
 }
 
-/// Goes on reading a body while its reader, such as a pager, rests. A gateway cuts off a client that stalls.
+/// Streams a file, so that its size does not matter.
+pub fn file_body(file: tokio::fs::File) -> Body {
+    Body::wrap_stream(ReaderStream::with_capacity(file, 256 << 10))
+}
+
+/// Goes on reading a body while its reader, such as a pager, is paused. A gateway cuts off a client that stalls.
 fn read_ahead(mut response: Response) -> Response {
     let (ahead, mut chunks) = tokio::sync::mpsc::channel(CHUNKS_AHEAD);
     let reading = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -216,5 +236,5 @@ fn read_ahead(mut response: Response) -> Response {
         let _until_dropped = &reading;
         chunks.poll_recv(context)
     });
-    hyper::Response::new(reqwest::Body::wrap_stream(body)).into()
+    hyper::Response::new(Body::wrap_stream(body)).into()
 }

@@ -22,7 +22,7 @@ pub enum Error {
     /// Its faults have been printed.
     #[error("a workflow file is invalid")]
     InvalidFile,
-    /// Its ending has been printed.
+    /// Its summary has been printed.
     #[error("the run did not succeed")]
     RunFailed,
 }
@@ -36,7 +36,7 @@ impl Error {
         }
     }
 
-    /// Whether the same request may work once the gateway or its store is back, or has room.
+    /// Whether the same request may work once the gateway or its store is back, or less busy.
     pub fn is_outage(&self) -> bool {
         match self {
             Self::Refused(problem) => matches!(problem.status, 429 | 502..=504),

@@ -5,5 +5,5 @@ mod inputs;
 pub mod parse;
 pub mod secret;
 
-pub use self::connection::{Access, Connection};
+pub use self::connection::{Access, Connection, OneRun};
 pub use self::inputs::{Inputs, params};

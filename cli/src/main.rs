@@ -36,8 +36,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let first = std::env::args_os().nth(1).unwrap_or_default();
-    if first == porpoise_worker::KEEPER_ARG {
-        return porpoise_worker::keeper_main();
+    if first == porpoise_worker::SUPERVISOR_ARG {
+        return porpoise_worker::supervisor_main();
     }
     if first == porpoise_worker::SWEEPER_ARG {
         return porpoise_worker::sweeper_main();

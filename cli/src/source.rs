@@ -6,6 +6,6 @@ mod uploads;
 mod warnings;
 
 pub use self::apply::apply;
-pub use self::read::Source;
+pub use self::read::{Source, read_limited};
 pub use self::uploads::digest;
 pub use self::warnings::warnings;

@@ -4,7 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{admin, author, manual, runs, serve, store, workflows};
 use crate::error::Result;
-use crate::flags::{Connection, parse};
+use crate::flags::{Connection, OneRun, parse};
 
 /// A workflow scheduler that never loses a run and always says why a task waits.
 #[derive(Parser)]
@@ -59,7 +59,7 @@ commands! {
     /// Start a run of a stored workflow
     Start(runs::start::Args) => runs::start::execute,
     /// Show a run and its tasks
-    Status(runs::status::Args) => runs::status::execute,
+    Status(OneRun) => runs::status::execute,
     /// List runs, newest first
     Runs(runs::list::Args) => runs::list::execute,
     /// Print what a task, or every task of a run, printed
@@ -69,9 +69,9 @@ commands! {
     /// Cancel a run and kill its tasks
     Cancel(runs::cancel::Args) => runs::cancel::execute,
     /// Let no more of a run's tasks start
-    Pause(runs::pause::Args) => runs::pause::pause,
+    Pause(OneRun) => runs::pause::pause,
     /// Let a paused run go on
-    Resume(runs::pause::Args) => runs::pause::resume,
+    Resume(OneRun) => runs::pause::resume,
     /// Run what failed in a run again, or all from a named task
     Retry(runs::retry::Args) => runs::retry::retry,
     /// Mark a task as succeeded, so that what follows it runs

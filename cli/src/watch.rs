@@ -6,5 +6,5 @@ mod run;
 mod screen;
 mod tasks;
 
-pub use self::live::Live;
+pub use self::live::LiveLog;
 pub use self::run::{Watch, wait};

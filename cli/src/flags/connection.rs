@@ -1,4 +1,4 @@
-//! The flags that reach a gateway.
+//! The flags that reach a gateway, or one run in it.
 
 use std::path::PathBuf;
 
@@ -30,4 +30,14 @@ pub struct Access {
     /// Trust the certificates in this PEM file for the gateway's TLS
     #[arg(long, env = "PORPOISE_CA_CERT", value_name = "FILE")]
     pub ca_cert: Option<PathBuf>,
+}
+
+/// The arguments of a command that takes a run and nothing more.
+#[derive(Args)]
+pub struct OneRun {
+    /// The run's id
+    #[arg(value_parser = parse::segment)]
+    pub run: String,
+    #[command(flatten)]
+    pub connection: Connection,
 }

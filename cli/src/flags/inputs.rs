@@ -43,12 +43,8 @@ impl Inputs {
             Some(Time::Exact(time)) => Some(time),
             Some(Time::Civil(time)) => Some(time.in_tz(zone).input("--time")?.timestamp()),
         };
-        Ok(StartRun {
-            params: params(&self.params, declared)?,
-            priority: None,
-            time,
-            skip: self.skip.clone(),
-        })
+        let params = params(&self.params, declared)?;
+        Ok(StartRun { params, priority: None, time, skip: self.skip.clone() })
     }
 }
 

@@ -135,23 +135,26 @@ pub async fn open(args: Flags, json: bool) -> Result<(Gateway, Option<Announceme
 
     let token_file = token_folder.map(|data| data.join(local::TOKEN_FILE).display().to_string());
     let data = data.map(|data| data.display().to_string());
-    let say = |line: std::fmt::Arguments| match args.logging.log_format {
+    let announce = |line: std::fmt::Arguments| match args.logging.log_format {
         LogFormat::Text => output::note(line),
         LogFormat::Json => tracing::info!("{line}"),
     };
-    say(format_args!("Listening on {url}"));
+    announce(format_args!("Listening on {url}"));
     if let Some(url) = gateway.hooks_url() {
-        say(format_args!("Taking webhooks on {url}"));
+        announce(format_args!("Taking webhooks on {url}"));
     }
     if let Some(path) = &data {
-        say(format_args!("Data is in {}", text::clean(path)));
+        announce(format_args!("Data is in {}", text::clean(path)));
     }
     if let Some(path) = &token_file {
-        say(format_args!("The admin token is in {}; your commands here need no set-up", text::clean(path)));
+        announce(format_args!(
+            "The admin token is in {}; your commands here need no set-up",
+            text::clean(path)
+        ));
     }
     if json {
-        let facts = json!({ "url": url, "data": data, "token_file": token_file });
-        output::line(text::inert_json(&facts.to_string()))?;
+        let listening = json!({ "url": url, "data": data, "token_file": token_file });
+        output::line(text::clean_json(&listening.to_string()))?;
     }
     Ok((gateway, announcement))
 }

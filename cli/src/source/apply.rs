@@ -3,13 +3,12 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use porpoise_schema::{Digest, api};
 use reqwest::header::CONTENT_LENGTH;
-use reqwest::{Body, Method, StatusCode};
+use reqwest::{Method, StatusCode};
 use serde::Serialize;
-use tokio_util::io::ReaderStream;
 
 use super::read::Source;
 use super::uploads::Upload;
-use crate::client::Client;
+use crate::client::{Client, file_body};
 use crate::error::{Context, Error, Result};
 
 const PARALLEL_UPLOADS: usize = 4;
@@ -47,9 +46,6 @@ async fn upload(client: &Client, Upload { file, from }: &Upload) -> Result<()> {
         Err(error) => return Err(error),
     }
     let source = tokio::fs::File::open(from).await.input(format_args!("cannot read {}", from.display()))?;
-    let body = Body::wrap_stream(ReaderStream::with_capacity(source, 256 << 10));
-    client
-        .send(client.transfer(Method::PUT, &blob).header(CONTENT_LENGTH, file.size).body(body))
-        .await
-        .map(drop)
+    let request = client.transfer(Method::PUT, &blob).header(CONTENT_LENGTH, file.size);
+    client.send(request.body(file_body(source))).await.map(drop)
 }

@@ -1,7 +1,7 @@
 //! Reads a workflow file, and shows what is wrong with it.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use console::{measure_text_width, style};
@@ -45,10 +45,7 @@ impl Source {
             let message = format!("cannot read the file: {error}");
             invalid(vec![Fault { line: 0, column: 0, message, help: None }], &[])
         };
-        let mut bytes = Vec::new();
-        // One byte past the limit is enough for the parser to refuse it by name.
-        let limit = MAX_SOURCE_BYTES as u64 + 1;
-        File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(unreadable)?;
+        let bytes = read_limited(path, MAX_SOURCE_BYTES).map_err(unreadable)?;
         let workflow = workflow::parse(&bytes).map_err(|diagnostics| {
             let faults = diagnostics.0.into_iter();
             let faults =
@@ -61,13 +58,9 @@ impl Source {
         let mut errors = Vec::new();
         for entry in &workflow.files {
             let Err(fault) = collector.add(entry) else { continue };
-            let (line, column) = place_of_entry(&String::from_utf8_lossy(&bytes), entry);
-            errors.push(Fault {
-                line,
-                column,
-                message: fault.to_string(),
-                help: fault.help().map(Into::into),
-            });
+            let (line, column) = position_of_entry(&String::from_utf8_lossy(&bytes), entry);
+            let help = fault.help().map(Into::into);
+            errors.push(Fault { line, column, message: fault.to_string(), help });
             if matches!(fault, uploads::Fault::TooMany) {
                 break;
             }
@@ -96,8 +89,14 @@ impl Invalid {
     }
 }
 
-/// Where an entry of `files` is written, or (0, 0) if escapes hide it: a checked workflow keeps no places.
-fn place_of_entry(source: &str, entry: &str) -> (usize, usize) {
+/// Reads at most one byte past the limit, which is enough for a parser to refuse the file for its size.
+pub fn read_limited(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Where an entry of `files` is written, or (0, 0) if escapes hide it: a checked workflow keeps no positions.
+fn position_of_entry(source: &str, entry: &str) -> (usize, usize) {
     let lines = source.lines().zip(1..);
     let mut from_key =
         lines.skip_while(|(line, _)| !line.starts_with("files") && !line.contains("\"files\""));
@@ -160,7 +159,7 @@ mod tests {
 
     #[test]
     fn an_entry_is_found_after_its_key() {
-        assert_eq!(place_of_entry("name: data\nfiles:\n  - metadata\n  - data\n", "data"), (4, 5));
-        assert_eq!(place_of_entry("{\"files\": [\"\\u0061\"]}", "a"), (0, 0));
+        assert_eq!(position_of_entry("name: data\nfiles:\n  - metadata\n  - data\n", "data"), (4, 5));
+        assert_eq!(position_of_entry("{\"files\": [\"\\u0061\"]}", "a"), (0, 0));
     }
 }

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use super::read::Source;
 use super::uploads::Upload;
+use crate::terminal::text;
 
 /// How many files one warning names.
 const NAMED: usize = 50;
@@ -24,9 +25,8 @@ pub fn warnings(Source { folder, uploads, .. }: &Source) -> Vec<String> {
     let ignored = ignored_by_git(folder, &others).unwrap_or_default();
     let kinds = [(private, "what usually holds credentials"), (ignored, "what git ignores")];
     let warnings = kinds.into_iter().filter(|(files, _)| !files.is_empty()).map(|(files, what)| {
-        let mut names = Vec::from_iter(files.iter().take(NAMED).map(|it| format!("`{}`", it.file.path)));
-        names.extend((files.len() > NAMED).then(|| format!("and {} more", files.len() - NAMED)));
-        format!("`files` takes in {what}, and any viewer can download that: {}", names.join(", "))
+        let names = text::first_of(files.iter().map(|it| format!("`{}`", it.file.path)), NAMED);
+        format!("`files` takes in {what}, and any viewer can download that: {names}")
     });
     warnings.collect()
 }

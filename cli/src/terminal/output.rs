@@ -27,7 +27,23 @@ pub fn line(line: impl Display) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    line(text::inert_json(&serde_json::to_string_pretty(value).context("cannot write JSON")?))
+    line(text::clean_json(&serde_json::to_string_pretty(value).context("cannot write JSON")?))
+}
+
+/// Prints a command's result: the value as JSON, or else the line for people.
+pub fn either(as_json: bool, value: &impl Serialize, for_people: impl Display) -> Result<()> {
+    if as_json { json(value) } else { line(for_people) }
+}
+
+/// Prints the items as JSON, or else as a [`table`].
+pub fn list<T: Serialize, const N: usize>(
+    as_json: bool,
+    items: &[T],
+    header: [&str; N],
+    row: impl Fn(&T) -> [String; N],
+    if_empty: &str,
+) -> Result<()> {
+    if as_json { json(&items) } else { table(header, items.iter().map(row).collect(), if_empty) }
 }
 
 /// A line on standard error, where a failure to write has nowhere to be reported.

@@ -6,11 +6,12 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use porpoise_schema::api::{Fault, Run, Task};
 use porpoise_schema::{RunState, TaskState};
 use serde::Serialize;
+use serde_json::json;
 
 use super::{output, text};
 use crate::error::{Error, Result};
 
-/// How many failed tasks an ending names.
+/// How many failed tasks a summary names.
 const MAX_FAILURES: usize = 20;
 
 /// What `--json` prints for a run.
@@ -43,8 +44,8 @@ pub fn time(time: Timestamp) -> String {
     }
 }
 
-/// On a workflow's own clock, which is what its schedule speaks of.
-pub fn on_clock(instant: Timestamp, zone: &str) -> String {
+/// In a workflow's time zone, which its schedule is written in.
+pub fn in_zone(instant: Timestamp, zone: &str) -> String {
     let zone = TimeZoneDatabase::bundled().get(zone).unwrap_or(TimeZone::UTC);
     instant.to_zoned_datetime(zone).strftime("%a %Y-%m-%dT%H:%M:%S%:z").to_string()
 }
@@ -56,7 +57,7 @@ pub fn run_state(run: &Run) -> String {
 }
 
 /// How long something took, or has taken so far.
-pub fn took(start: Timestamp, end: Option<Timestamp>) -> String {
+pub fn duration(start: Timestamp, end: Option<Timestamp>) -> String {
     text::elapsed(end.unwrap_or_else(Timestamp::now).duration_since(start))
 }
 
@@ -77,7 +78,7 @@ pub fn detail(task: &Task) -> String {
 }
 
 /// `3 succeeded, 1 failed`.
-pub fn tally(tasks: &[Task]) -> String {
+pub fn state_counts(tasks: &[Task]) -> String {
     let part = |&state: &TaskState| {
         let count = tasks.iter().filter(|task| task.state == state).count();
         (count > 0).then(|| format!("{count} {state}"))
@@ -86,14 +87,14 @@ pub fn tally(tasks: &[Task]) -> String {
 }
 
 /// How a run ended, and why if it failed.
-pub fn ending(run: &Run, tasks: &[Task]) -> String {
+pub fn summary(run: &Run, tasks: &[Task]) -> String {
     let mut lines = vec![format!(
         "{} {} {} {} ({})",
         style(text::clean(&run.workflow)).bold(),
         run_state(run),
         if run.state == RunState::Succeeded { "in" } else { "after" },
-        took(run.created_at, run.ended_at),
-        tally(tasks),
+        duration(run.created_at, run.ended_at),
+        state_counts(tasks),
     )];
     if run.state != RunState::Cancelled && run.reason.is_some() {
         let failed: Vec<_> = tasks.iter().filter(|task| task.state == TaskState::Failed).collect();
@@ -109,6 +110,11 @@ pub fn ending(run: &Run, tasks: &[Task]) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// Says what was done to something that has a name, such as `deleted`.
+pub fn done(json: bool, name: &str, what: &str) -> Result<()> {
+    output::either(json, &json!({ "name": name, what: true }), format_args!("{}: {what}", text::clean(name)))
 }
 
 /// The result of a command that waited for this run.

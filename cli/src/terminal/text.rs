@@ -1,20 +1,19 @@
 //! Makes users' text safe to show, and figures easy to read.
 
-use std::fmt::Write;
-
 use jiff::SignedDuration;
 use serde_json::{Map, Value};
 
 /// Whether a terminal would act on this character, or reorder the text around it, instead of showing it.
-fn acts(c: char) -> bool {
+fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn escape(text: &str, spared: impl Fn(char) -> bool) -> String {
+/// Replaces each control character but `kept` with what `written` gives.
+fn escape(text: &str, kept: Option<char>, written: fn(char) -> String) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if acts(c) && !spared(c) {
-            shown.extend(c.escape_default());
+        if is_control(c) && Some(c) != kept {
+            shown += &written(c);
         } else {
             shown.push(c);
         }
@@ -24,25 +23,17 @@ fn escape(text: &str, spared: impl Fn(char) -> bool) -> String {
 
 /// The text on one line, with control characters written out.
 pub fn clean(text: &str) -> String {
-    escape(text, |_| false)
+    escape(text, None, |c| c.escape_default().to_string())
 }
 
 /// The same for a line of a log, which keeps its tabs.
 pub fn log_line(text: &str) -> String {
-    escape(text, |c| c == '\t')
+    escape(text, Some('\t'), |c| c.escape_default().to_string())
 }
 
 /// The same JSON, with escapes for the characters that JSON allows bare but a terminal acts on.
-pub fn inert_json(json: &str) -> String {
-    let mut shown = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c != '\n' && acts(c) {
-            write!(shown, "\\u{:04x}", u32::from(c)).expect("a string takes any write");
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
+pub fn clean_json(json: &str) -> String {
+    escape(json, Some('\n'), |c| format!("\\u{:04x}", u32::from(c)))
 }
 
 pub fn value(value: &Value) -> String {
@@ -68,6 +59,12 @@ pub fn elapsed(duration: SignedDuration) -> String {
     }
 }
 
+/// `a, b, and 3 more`.
+pub fn first_of(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let rest = (names.len() > most).then(|| format!("and {} more", names.len() - most));
+    Vec::from_iter(names.take(most).chain(rest)).join(", ")
+}
+
 /// `1 task`, `2 tasks`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -83,10 +80,10 @@ mod tests {
     }
 
     #[test]
-    fn inert_json_means_the_same() {
+    fn escaped_json_means_the_same() {
         let original = Value::from("a\u{7f}\u{9b}\x1b\u{202e}销");
-        let shown = inert_json(&original.to_string());
-        assert!(!shown.chars().any(acts));
+        let shown = clean_json(&original.to_string());
+        assert!(!shown.chars().any(is_control));
         assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), original);
     }
 

@@ -1,4 +1,4 @@
-//! Cuts a task's log into lines that are fit to show, in bounded memory.
+//! Splits a task's log into lines that are safe to show, in bounded memory.
 //!
 //! A progress bar draws its line again and again, after a carriage return or some backspaces. Neither is
 //! ever passed on, so a task can write over nothing but its own line.
@@ -25,12 +25,12 @@ impl Lines {
         let mut lines = Vec::new();
         for &byte in chunk {
             // An endless line is broken between characters, unless it is not UTF-8 at all.
-            let room = if byte & 0xc0 == 0x80 { MAX_LINE_BYTES + 3 } else { MAX_LINE_BYTES };
+            let limit = if byte & 0xc0 == 0x80 { MAX_LINE_BYTES + 3 } else { MAX_LINE_BYTES };
             match byte {
                 b'\r' => lines.extend(self.return_to_start()),
                 b'\n' => lines.extend(self.end_line()),
                 _ => {
-                    if self.partial.len() >= room {
+                    if self.partial.len() >= limit {
                         lines.extend(self.end_line());
                     }
                     self.partial.push(byte);
@@ -109,7 +109,7 @@ mod tests {
     use super::*;
 
     /// The same for every size of chunk, or it panics.
-    fn cut(redraws: bool, log: &[u8]) -> Vec<String> {
+    fn split(redraws: bool, log: &[u8]) -> Vec<String> {
         let in_chunks = |size| {
             let mut lines = Lines::new(redraws);
             let mut all: Vec<_> = log.chunks(size).flat_map(|chunk| lines.push(chunk)).collect();
@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn lines_survive_any_split_and_endless_ones_are_broken() {
         let long = "销".repeat(MAX_LINE_BYTES);
-        let all = cut(true, format!("one\n\n{long}").as_bytes());
+        let all = split(true, format!("one\n\n{long}").as_bytes());
         assert_eq!(all[..2], ["one", ""]);
         assert_eq!(all[2..].concat(), long);
         assert!(all.iter().all(|line| line.len() <= MAX_LINE_BYTES + 3));
@@ -133,15 +133,15 @@ mod tests {
     fn colours_and_windows_line_ends_are_dropped_and_other_controls_written_out() {
         for redraws in [true, false] {
             let log = b"\x1b[31mred\x1b[0m\ta\x07\xff\r\n\r\n\x1b[2Aup\r\r\n";
-            assert_eq!(cut(redraws, log), ["red\ta\\u{7}\u{fffd}", "", "up"]);
+            assert_eq!(split(redraws, log), ["red\ta\\u{7}\u{fffd}", "", "up"]);
         }
     }
 
     #[test]
     fn a_terminal_keeps_the_last_drawing_of_a_line_and_a_file_keeps_each() {
         let log = b"\r 0%\r50%\r\x1b[K100%\n1 of 2\r2 of 2\r\nlast\r";
-        assert_eq!(cut(true, log), ["100%", "2 of 2", "last"]);
-        assert_eq!(cut(false, log), [" 0%", "50%", "100%", "1 of 2", "2 of 2", "last"]);
+        assert_eq!(split(true, log), ["100%", "2 of 2", "last"]);
+        assert_eq!(split(false, log), [" 0%", "50%", "100%", "1 of 2", "2 of 2", "last"]);
     }
 
     #[test]

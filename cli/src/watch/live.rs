@@ -1,10 +1,10 @@
 //! Prints logs as they come. At a terminal, the lines that have not ended are drawn below those that have.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 use console::{Term, truncate_str};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
 use reqwest::Response;
 
 use super::lines::Lines;
@@ -15,17 +15,17 @@ use crate::terminal::output;
 /// The most unfinished lines that are drawn at once.
 const MAX_DRAWN: usize = 10;
 
-pub struct Live {
+pub struct LiveLog {
     area: ProgressBar,
-    /// By what stands before each.
+    /// By prefix.
     unfinished: Mutex<BTreeMap<String, String>>,
 }
 
-impl Live {
+impl LiveLog {
     /// `area` is where it draws. If that is hidden, each drawing of a line is printed as a line.
     pub fn new(area: ProgressBar) -> Self {
-        let look = ProgressStyle::with_template("{msg}").expect("the template is valid");
-        let area = area.with_style(look).with_finish(ProgressFinish::AndClear);
+        let template = ProgressStyle::with_template("{msg}").expect("the template is valid");
+        let area = area.with_style(template).with_finish(ProgressFinish::AndClear);
         Self { area, unfinished: Mutex::default() }
     }
 
@@ -61,7 +61,7 @@ impl Live {
     }
 
     fn draw(&self, prefix: &str, line: Option<String>) {
-        let mut all = self.unfinished.lock().expect("nothing panics under this lock");
+        let mut all = self.unfinished.lock();
         if self.area.is_hidden() || all.get(prefix) == line.as_ref() {
             return;
         }
@@ -76,7 +76,7 @@ impl Live {
         };
         let drawn = all.iter().take(MAX_DRAWN.min(usize::from(height).div_ceil(2))).map(fitted);
         self.area.set_message(Vec::from_iter(drawn).join("\n"));
-        // By itself it passes over a change that comes soon after another, even the last.
+        // By itself it skips a change that comes soon after another, even the last.
         self.area.force_draw();
     }
 }

@@ -1,6 +1,7 @@
 //! Polls a run's tasks, and streams the log of each attempt.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use porpoise_schema::TaskState;
@@ -8,14 +9,14 @@ use porpoise_schema::api::{Attempt, Run, Task};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::screen::Screen;
-use super::tasks::Board;
+use super::tasks::TaskCache;
 use crate::client::Client;
 use crate::error::{Context, Result};
 use crate::terminal::output;
 use crate::terminal::report::{self, RunWithTasks};
 
 const MIN_PAUSE: Duration = Duration::from_millis(100);
-/// The pause after a look, in multiples of what the look cost, so that watching never crowds out working.
+/// The pause after a poll, in multiples of the time that it took, so that watching never starves the run.
 const PAUSE_PER_COST: u32 = 6;
 /// How many logs are streamed at once, each on a connection. Other tasks' logs are shown when they end.
 const MAX_STREAMS: usize = 64;
@@ -29,35 +30,35 @@ pub async fn wait(client: &Client, run: &str, json: bool) -> Result<()> {
     if json {
         output::json(&RunWithTasks { run: &run, tasks: &tasks })?;
     } else if output::is_terminal() {
-        output::line(report::ending(&run, &tasks))?;
+        output::line(report::summary(&run, &tasks))?;
     } else {
         // A script that captures the output gets the id alone.
-        output::note(report::ending(&run, &tasks));
+        output::note(report::summary(&run, &tasks));
     }
     report::outcome(&run)
 }
 
 pub struct Watch {
     printer: Printer,
-    board: Board,
-    /// The logs being streamed, by the task's place on the board and the attempt.
+    cache: TaskCache,
+    /// The logs being streamed, by the task's index in the cache and the attempt.
     streams: HashMap<(usize, u32), Stream>,
-    /// How many of a task's attempts have been reported as not its last.
-    setbacks: HashMap<usize, u32>,
+    /// How many of a task's attempts have been shown as retried.
+    retries_shown: HashMap<usize, u32>,
 }
 
 #[derive(Clone)]
 struct Printer {
     client: Client,
     run: String,
-    screen: Screen,
+    screen: Arc<Screen>,
 }
 
 impl Watch {
     pub fn new(client: &Client, run: &Run) -> Self {
-        let printer =
-            Printer { client: client.clone(), run: run.id.clone(), screen: Screen::new(run.task_count) };
-        Self { printer, board: Board::default(), streams: HashMap::new(), setbacks: HashMap::new() }
+        let screen = Arc::new(Screen::new(run.task_count));
+        let printer = Printer { client: client.clone(), run: run.id.clone(), screen };
+        Self { printer, cache: TaskCache::default(), streams: HashMap::new(), retries_shown: HashMap::new() }
     }
 
     pub async fn until_ended(mut self) -> Result<(Run, Vec<Task>)> {
@@ -70,18 +71,18 @@ impl Watch {
         let mut ended = None;
         loop {
             let began = Instant::now();
-            let mut changed = self.board.refresh(&client, &run, ended.is_some()).await?;
+            let mut changed = self.cache.refresh(&client, &run, ended.is_some()).await?;
             let pause = MIN_PAUSE.max(began.elapsed() * PAUSE_PER_COST);
-            screen.fit(&self.board.tasks);
-            changed.sort_by_key(|&index| order(&self.board.tasks[index]));
+            screen.fit(&self.cache.tasks);
+            changed.sort_by_key(|&index| order(&self.cache.tasks[index]));
             for index in changed {
                 self.show(index).await?;
             }
             if let Some(run) = ended {
                 screen.clear();
-                return Ok((run, self.board.tasks));
+                return Ok((run, self.cache.tasks));
             }
-            screen.progress(&self.board.tasks)?;
+            screen.progress(&self.cache.tasks)?;
             if let Ok(joined) = tokio::time::timeout(pause, &mut waiting).await {
                 ended = Some(joined.context("the wait crashed")??);
             }
@@ -89,18 +90,18 @@ impl Watch {
     }
 
     async fn show(&mut self, index: usize) -> Result<()> {
-        let (task, printer) = (&self.board.tasks[index], &self.printer);
-        let reported = self.setbacks.get(&index).copied().unwrap_or(0);
-        let unreported = reported + 1..=setbacks(task);
+        let (task, printer) = (&self.cache.tasks[index], &self.printer);
+        let reported = self.retries_shown.get(&index).copied().unwrap_or(0);
+        let unreported = reported + 1..=retried_attempts(task);
         if !unreported.is_empty() {
             let path = ["runs", &printer.run, "tasks", &task.name, "attempts"];
             let attempts: Vec<Attempt> = printer.client.all(&path).await?;
             for attempt in attempts.iter().filter(|attempt| unreported.contains(&attempt.attempt)) {
                 let stream = self.streams.remove(&(index, attempt.attempt));
                 printer.finish_log(stream, &task.name, attempt.attempt).await?;
-                printer.screen.setback(task, attempt)?;
+                printer.screen.retried(task, attempt)?;
             }
-            self.setbacks.insert(index, setbacks(task));
+            self.retries_shown.insert(index, retried_attempts(task));
         }
 
         let has_log = task.r#type != "noop" && task.worker.is_some() && task.attempt > reported;
@@ -137,7 +138,7 @@ impl Printer {
 }
 
 /// The number of attempts that ended without ending the task.
-fn setbacks(task: &Task) -> u32 {
+fn retried_attempts(task: &Task) -> u32 {
     match task.state {
         // An attempt without a worker is under way while it waits.
         TaskState::Waiting | TaskState::Queued if task.worker.is_some() => task.attempt,

@@ -1,31 +1,28 @@
 //! What a watcher sees: lines on standard output, above a progress bar if that is a terminal.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use console::{measure_text_width, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
 use porpoise_schema::TaskState;
 use porpoise_schema::api::{Attempt, Task};
 use reqwest::Response;
 
-use super::live::Live;
+use super::live::LiveLog;
 use crate::client::Client;
 use crate::error::Result;
 use crate::terminal::{output, report, text};
 
-/// In a run of more tasks than this, only those with something to tell get a line.
+/// In a run of more tasks than this, only those with a failure or outputs get a line.
 const MAX_LISTED: u64 = 1000;
 const MAX_NAME_WIDTH: usize = 28;
-/// Without a bar, a silence this long is broken by a line of progress.
+/// Without a bar, a line of progress is printed after this long without output.
 const SILENCE: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
-pub struct Screen(Arc<Shared>);
-
-struct Shared {
-    live: Live,
+pub struct Screen {
+    live: LiveLog,
     bar: ProgressBar,
     name_width: AtomicUsize,
     last_line: Mutex<Instant>,
@@ -33,51 +30,43 @@ struct Shared {
 
 impl Screen {
     pub fn new(task_count: u32) -> Self {
-        let look = ProgressStyle::with_template(
+        let template = ProgressStyle::with_template(
             "{spinner:.cyan} {bar:20.cyan/dim} {pos}/{len} {elapsed:.dim} {wide_msg}",
         );
-        let foot = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
-        let live = Live::new(foot.add(ProgressBar::no_length()));
-        let bar = foot
+        let footer = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
+        let live = LiveLog::new(footer.add(ProgressBar::no_length()));
+        let bar = footer
             .add(ProgressBar::new(task_count.into()))
-            .with_style(look.expect("the template is valid").progress_chars("━╸─"))
+            .with_style(template.expect("the template is valid").progress_chars("━╸─"))
             .with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(100));
-        Self(Arc::new(Shared {
-            live,
-            bar,
-            name_width: AtomicUsize::new(0),
-            last_line: Mutex::new(Instant::now()),
-        }))
+        Self { live, bar, name_width: AtomicUsize::new(0), last_line: Mutex::new(Instant::now()) }
     }
 
     /// The tasks, and the items that are known so far.
     fn total(&self) -> u64 {
-        self.0.bar.length().unwrap_or_default()
+        self.bar.length().unwrap_or_default()
     }
 
     /// Counts new items, and sizes the column of names by the first tasks that it is given.
     pub fn fit(&self, tasks: &[Task]) {
-        self.0.bar.set_length(self.total().max(tasks.len() as u64));
-        if self.0.name_width.load(Ordering::Relaxed) == 0 {
+        self.bar.set_length(self.total().max(tasks.len() as u64));
+        if self.name_width.load(Ordering::Relaxed) == 0 {
             let widest = tasks.iter().map(|task| measure_text_width(&task.name)).max().unwrap_or(0);
-            self.0.name_width.store(widest.min(MAX_NAME_WIDTH), Ordering::Relaxed);
+            self.name_width.store(widest.min(MAX_NAME_WIDTH), Ordering::Relaxed);
         }
     }
 
     /// Shows a task's log, up to its end.
     pub async fn follow(&self, client: &Client, task: &str, log: Response) -> Result<()> {
         let prefix = format!("{} ", style(format!("{} |", self.name(task))).dim());
-        self.0.live.follow(client, &prefix, log, |lines| self.write(lines).map(|()| true)).await
+        self.live.follow(client, &prefix, log, |lines| self.write(lines).map(|()| true)).await
     }
 
-    pub fn setback(&self, task: &Task, attempt: &Attempt) -> Result<()> {
+    pub fn retried(&self, task: &Task, attempt: &Attempt) -> Result<()> {
         let what = style(format!("attempt {} {}", attempt.attempt, text::clean(&attempt.outcome))).yellow();
-        self.write(&format!(
-            "{}   {what}: {}; retrying\n",
-            self.name(&task.name),
-            text::clean(&attempt.reason)
-        ))
+        let reason = text::clean(&attempt.reason);
+        self.write(&format!("{}   {what}: {reason}; retrying\n", self.name(&task.name)))
     }
 
     pub fn waits(&self, task: &Task) -> Result<()> {
@@ -95,7 +84,7 @@ impl Screen {
             format!("{}   {}", style(self.name(&task.name)).bold(), report::state(task.state.as_str()));
         if let Some(start) = task.started_at {
             let word = if task.state == TaskState::Succeeded { "in" } else { "after" };
-            line += &style(format!(" {word} {}", report::took(start, task.ended_at))).dim().to_string();
+            line += &style(format!(" {word} {}", report::duration(start, task.ended_at))).dim().to_string();
         }
         match report::detail(task).as_str() {
             "" => self.write(&format!("{line}\n")),
@@ -105,30 +94,30 @@ impl Screen {
 
     pub fn progress(&self, tasks: &[Task]) -> Result<()> {
         let ended = tasks.iter().filter(|task| task.state.has_ended()).count();
-        self.0.bar.set_position(ended as u64);
-        if !self.0.bar.is_hidden() {
-            self.0.bar.set_message(activity(tasks));
-        } else if self.0.last_line.lock().expect("nothing panics under this lock").elapsed() > SILENCE {
+        self.bar.set_position(ended as u64);
+        if !self.bar.is_hidden() {
+            self.bar.set_message(activity(tasks));
+        } else if self.last_line.lock().elapsed() > SILENCE {
             self.write(&format!("[{ended}/{}] {}\n", self.total(), activity(tasks)))?;
         }
         Ok(())
     }
 
     pub fn clear(&self) {
-        self.0.live.clear();
-        self.0.bar.finish_and_clear();
+        self.live.clear();
+        self.bar.finish_and_clear();
     }
 
     fn name(&self, task: &str) -> String {
-        output::pad(&text::clean(task), self.0.name_width.load(Ordering::Relaxed))
+        output::pad(&text::clean(task), self.name_width.load(Ordering::Relaxed))
     }
 
     fn write(&self, lines: &str) -> Result<()> {
         if lines.is_empty() {
             return Ok(());
         }
-        *self.0.last_line.lock().expect("nothing panics under this lock") = Instant::now();
-        self.0.live.write(lines).map(drop)
+        *self.last_line.lock() = Instant::now();
+        self.live.write(lines).map(drop)
     }
 }
 
@@ -137,8 +126,8 @@ fn activity(tasks: &[Task]) -> String {
     let mut running = tasks.iter().filter(|task| task.state == TaskState::Running);
     let named: Vec<_> = running.by_ref().take(4).map(|task| text::clean(&task.name)).collect();
     if named.is_empty() {
-        let held = tasks.iter().find(|task| matches!(task.state, TaskState::Waiting | TaskState::Queued));
-        return held
+        let blocked = tasks.iter().find(|task| matches!(task.state, TaskState::Waiting | TaskState::Queued));
+        return blocked
             .map(|task| format!("{}: {}", text::clean(&task.name), report::reason(task)))
             .unwrap_or_default();
     }

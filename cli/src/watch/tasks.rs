@@ -8,13 +8,13 @@ use porpoise_schema::api::{MAX_PAGE, Task};
 use crate::client::Client;
 use crate::error::Result;
 
-pub struct Board {
+pub struct TaskCache {
     /// In the order in which they were first read. Those on pages that have not been read yet are missing.
     pub tasks: Vec<Task>,
-    places: HashMap<String, usize>,
+    indices: HashMap<String, usize>,
     pages: Vec<Page>,
-    /// The page whose turn it is to be read although it was quiet.
-    turn: usize,
+    /// The page that is read next even if it is idle.
+    next_idle: usize,
 }
 
 struct Page {
@@ -24,27 +24,27 @@ struct Page {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Activity {
-    Quiet,
+    Idle,
     /// Something on it runs, or had changed at the last reading.
     Busy,
     Ended,
 }
 
-impl Default for Board {
+impl Default for TaskCache {
     fn default() -> Self {
         Self {
             tasks: Vec::new(),
-            places: HashMap::new(),
-            pages: vec![Page { cursor: None, activity: Activity::Quiet }],
-            turn: 0,
+            indices: HashMap::new(),
+            pages: vec![Page { cursor: None, activity: Activity::Idle }],
+            next_idle: 0,
         }
     }
 }
 
-impl Board {
+impl TaskCache {
     /// Returns the indices of the tasks that changed.
     ///
-    /// Tasks mostly run in file order, so this reads the busy pages and what follows each, and one quiet page
+    /// Tasks mostly run in file order, so this reads the busy pages and what follows each, and one idle page
     /// in turn for work that starts elsewhere. With `everything` it reads every page that can still change.
     pub async fn refresh(&mut self, client: &Client, run: &str, everything: bool) -> Result<Vec<usize>> {
         let mut changed = Vec::new();
@@ -53,12 +53,12 @@ impl Board {
         while let Some(page) = self.pages.get(number) {
             follows_work = match page.activity {
                 Activity::Ended => true,
-                Activity::Quiet if !(everything || follows_work || number == self.turn) => false,
-                _ => self.read(client, run, number, &mut changed).await? != Activity::Quiet,
+                Activity::Idle if !(everything || follows_work || number == self.next_idle) => false,
+                _ => self.read(client, run, number, &mut changed).await? != Activity::Idle,
             };
             number += 1;
         }
-        self.turn = (self.turn + 1) % self.pages.len();
+        self.next_idle = (self.next_idle + 1) % self.pages.len();
         Ok(changed)
     }
 
@@ -73,7 +73,7 @@ impl Board {
         let read = client.page::<Task>(&["runs", run, "tasks"], &[], MAX_PAGE, cursor).await?;
         let (mut busy, mut ended) = (false, true);
         for task in read.items {
-            let index = *self.places.entry(task.name.clone()).or_insert(self.tasks.len());
+            let index = *self.indices.entry(task.name.clone()).or_insert(self.tasks.len());
             let differs = match self.tasks.get(index) {
                 Some(known) => (known.state, known.attempt) != (task.state, task.attempt),
                 None => task.attempt > 0 || task.state.has_ended(),
@@ -89,12 +89,12 @@ impl Board {
         // New items and large outputs move the end of a page, and with it all the later ones.
         if read.next.as_ref() != self.pages.get(number + 1).and_then(|next| next.cursor.as_ref()) {
             self.pages.truncate(number + 1);
-            self.pages.extend(read.next.map(|next| Page { cursor: Some(next), activity: Activity::Quiet }));
+            self.pages.extend(read.next.map(|next| Page { cursor: Some(next), activity: Activity::Idle }));
         }
         let activity = match (ended, busy) {
             (true, _) => Activity::Ended,
             (false, true) => Activity::Busy,
-            (false, false) => Activity::Quiet,
+            (false, false) => Activity::Idle,
         };
         self.pages[number].activity = activity;
         Ok(activity)

@@ -1,12 +1,11 @@
 //! `porpoise pool`.
 
 use porpoise_schema::api::Pool;
-use reqwest::Method;
 
 use crate::client::Client;
 use crate::error::Result;
 use crate::flags::{Connection, parse};
-use crate::terminal::{output, text};
+use crate::terminal::{output, report, text};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,12 +40,8 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
             if json { output::json(&pools) } else { table(&pools) }
         }
         Command::Delete { name, connection } => {
-            let client = Client::connect(&connection)?;
-            client.send(client.request(Method::DELETE, &["pools", &name])).await?;
-            if json {
-                return output::json(&serde_json::json!({"name": name, "deleted": true}));
-            }
-            output::line(format_args!("{}: deleted", text::clean(&name)))
+            Client::connect(&connection)?.delete(&["pools", &name]).await?;
+            report::done(json, &name, "deleted")
         }
     }
 }

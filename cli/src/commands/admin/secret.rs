@@ -2,7 +2,6 @@
 
 use porpoise_schema::api::{Rekeyed, Secret};
 use reqwest::Method;
-use serde_json::json;
 
 use crate::client::Client;
 use crate::error::Result;
@@ -37,25 +36,23 @@ pub enum Command {
 }
 
 pub async fn execute(command: Command, json: bool) -> Result<()> {
-    let (facts, line) = match command {
+    match command {
         Command::Set { name, value, connection } => {
             let client = Client::connect(&connection)?;
-            let value = secret::value(&name, value.as_deref())?;
-            (json!(client.set_secret(&name, value).await?), format!("{name}: stored"))
+            let stored = client.set_secret(&name, secret::value(&name, value.as_deref())?).await?;
+            output::either(json, &stored, format_args!("{}: stored", text::clean(&name)))
         }
-        Command::List(connection) => return list(&Client::connect(&connection)?, json).await,
+        Command::List(connection) => list(&Client::connect(&connection)?, json).await,
         Command::Delete { name, connection } => {
-            let client = Client::connect(&connection)?;
-            client.send(client.request(Method::DELETE, &["secrets", &name])).await?;
-            (json!({ "name": name, "deleted": true }), format!("{name}: deleted"))
+            Client::connect(&connection)?.delete(&["secrets", &name]).await?;
+            report::done(json, &name, "deleted")
         }
         Command::Rekey(connection) => {
             let client = Client::connect(&connection)?;
             let done: Rekeyed = client.json(client.transfer(Method::POST, &["rekey"])).await?;
-            (json!(done), rekeyed(&done))
+            output::either(json, &done, text::clean(&rekeyed(&done)))
         }
-    };
-    if json { output::json(&facts) } else { output::line(text::clean(&line)) }
+    }
 }
 
 fn rekeyed(Rekeyed { key_id, secrets, values, unreadable }: &Rekeyed) -> String {
@@ -64,26 +61,17 @@ fn rekeyed(Rekeyed { key_id, secrets, values, unreadable }: &Rekeyed) -> String 
         line += &format!(" and {} of runs", text::count(*values as usize, "masked value"));
     }
     if *unreadable > 0 {
-        line += &format!(
-            "; none of the gateway's keys opens {}",
-            text::count(*unreadable as usize, "masked value")
-        );
+        let unreadable = text::count(*unreadable as usize, "masked value");
+        line += &format!("; none of the gateway's keys opens {unreadable}");
     }
     line
 }
 
 async fn list(client: &Client, json: bool) -> Result<()> {
     let secrets: Vec<Secret> = client.all(&["secrets"]).await?;
-    if json {
-        return output::json(&secrets);
-    }
     let row = |it: &Secret| {
-        [
-            text::clean(&it.name),
-            report::time(it.updated_at),
-            text::clean(&it.updated_by),
-            text::clean(&it.key_id),
-        ]
+        let [name, by, key] = [&it.name, &it.updated_by, &it.key_id].map(|field| text::clean(field));
+        [name, report::time(it.updated_at), by, key]
     };
-    output::table(["SECRET", "UPDATED", "BY", "KEY"], secrets.iter().map(row).collect(), "No secrets.")
+    output::list(json, &secrets, ["SECRET", "UPDATED", "BY", "KEY"], row, "No secrets.")
 }

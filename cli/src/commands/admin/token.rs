@@ -2,8 +2,6 @@
 
 use porpoise_schema::Role;
 use porpoise_schema::api::{NewToken, Token};
-use reqwest::Method;
-use serde_json::json;
 
 use crate::client::Client;
 use crate::error::Result;
@@ -44,42 +42,31 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
             create(&Client::connect(&connection)?, NewToken { name, role, groups }, json).await
         }
         Command::List(connection) => list(&Client::connect(&connection)?, json).await,
-        Command::Revoke { name, connection } => revoke(&Client::connect(&connection)?, &name, json).await,
+        Command::Revoke { name, connection } => {
+            Client::connect(&connection)?.delete(&["tokens", &name]).await?;
+            report::done(json, &name, "revoked")
+        }
     }
 }
 
 async fn create(client: &Client, new: NewToken, json: bool) -> Result<()> {
-    let token: Token = client.json(client.request(Method::POST, &["tokens"]).json(&new)).await?;
+    let token: Token = client.post(&["tokens"], &new).await?;
     if json {
         return output::json(&token);
     }
     if output::is_terminal() {
-        output::note(format_args!(
-            "The {} token {}, shown only this once:",
-            token.role,
-            text::clean(&token.name)
-        ));
+        let name = text::clean(&token.name);
+        output::note(format_args!("The {} token {name}, shown only this once:", token.role));
     }
     output::line(text::clean(&token.token.unwrap_or_default()))
 }
 
 async fn list(client: &Client, json: bool) -> Result<()> {
     let tokens: Vec<Token> = client.all(&["tokens"]).await?;
-    if json {
-        return output::json(&tokens);
-    }
     let row = |token: &Token| {
         let groups = if token.groups.is_empty() { "-".into() } else { text::clean(&token.groups.join(",")) };
         [text::clean(&token.name), token.role.to_string(), groups, report::time(token.created_at)]
     };
     let none = "No tokens besides those that the gateway was started with.";
-    output::table(["TOKEN", "ROLE", "GROUPS", "CREATED"], tokens.iter().map(row).collect(), none)
-}
-
-async fn revoke(client: &Client, name: &str, json: bool) -> Result<()> {
-    client.send(client.request(Method::DELETE, &["tokens", name])).await?;
-    if json {
-        return output::json(&json!({ "name": name, "revoked": true }));
-    }
-    output::line(format_args!("{}: revoked", text::clean(name)))
+    output::list(json, &tokens, ["TOKEN", "ROLE", "GROUPS", "CREATED"], row, none)
 }

@@ -11,17 +11,14 @@ use crate::terminal::{output, report, text};
 
 pub async fn execute(connection: Connection, json: bool) -> Result<()> {
     let workers: Vec<Worker> = Client::connect(&connection)?.all(&["workers"]).await?;
-    if json {
-        return output::json(&workers);
-    }
     let header = ["WORKER", "GROUPS", "SLOTS", "CPU", "LOAD", "AVAILABLE", "VERSION", "STATE"];
-    output::table(header, workers.iter().map(row).collect(), "No workers. Start one with `porpoise worker`.")
+    output::list(json, &workers, header, row, "No workers. Start one with `porpoise worker`.")
 }
 
 fn row(worker: &Worker) -> [String; 8] {
     let state = match &worker.limited_by {
         _ if !worker.responding => {
-            style(format!("silent for {}", report::took(worker.last_heartbeat, None))).red()
+            style(format!("silent for {}", report::duration(worker.last_heartbeat, None))).red()
         }
         Some(limit) => style(text::clean(limit)).yellow(),
         None if worker.running >= worker.slots => style("full".to_owned()).yellow(),

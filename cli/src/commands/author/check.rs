@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
-    let mut verdicts = Vec::new();
+    let mut results = Vec::new();
     let mut outcome = Ok(());
     for path in &args.files {
         let file = path.display().to_string();
@@ -26,16 +26,16 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
             Ok(source) => {
                 let (Workflow { name, tasks, .. }, warnings) = (&source.workflow, source::warnings(&source));
                 if json {
-                    let mut verdict = json!({"file": file, "errors": [], "valid": true, "name": name, "task_count": tasks.len()});
+                    let mut result = json!({"file": file, "errors": [], "valid": true, "name": name, "task_count": tasks.len()});
                     if !warnings.is_empty() {
-                        verdict["warnings"] = warnings.into();
+                        result["warnings"] = warnings.into();
                     }
-                    verdicts.push(verdict);
+                    results.push(result);
                 } else {
-                    let (ok, count) = (style("ok").green(), text::count(tasks.len(), "task"));
+                    let (file, count) = (text::clean(&file), text::count(tasks.len(), "task"));
                     output::line(format_args!(
-                        "{}: {ok} ({}, {count})",
-                        text::clean(&file),
+                        "{file}: {} ({}, {count})",
+                        style("ok").green(),
                         text::clean(name)
                     ))?;
                     report::warnings(name, &warnings);
@@ -44,9 +44,9 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
             Err(invalid) => {
                 outcome = Err(Error::InvalidFile);
                 if json {
-                    let mut verdict = json!(invalid);
-                    verdict["valid"] = false.into();
-                    verdicts.push(verdict);
+                    let mut result = json!(invalid);
+                    result["valid"] = false.into();
+                    results.push(result);
                 } else {
                     invalid.print();
                 }
@@ -54,7 +54,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         }
     }
     if json {
-        output::json(&verdicts)?;
+        output::json(&results)?;
     }
     outcome
 }

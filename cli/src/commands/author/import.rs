@@ -2,8 +2,8 @@
 
 mod report;
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Write};
+use std::fs;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::error::{Context, Error, Result};
 use crate::flags::parse;
+use crate::source::read_limited;
 use crate::terminal::text;
 
 #[derive(clap::Subcommand)]
@@ -42,7 +43,7 @@ pub struct Args {
     strict: bool,
 }
 
-/// How a file in the folder stands to the one that was made.
+/// How a converted file compares with the one in the folder.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Change {
@@ -99,11 +100,7 @@ pub async fn execute(Command::Dolphinscheduler(args): Command, json: bool) -> Re
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    // One byte past the limit is enough for the reader to refuse it by name.
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_EXPORT_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map(|_| bytes).input(format_args!("cannot read {}", path.display()))
+    read_limited(path, MAX_EXPORT_BYTES).input(format_args!("cannot read {}", path.display()))
 }
 
 fn compare(path: &Path, text: &str) -> Result<Change> {

@@ -30,10 +30,6 @@ pub async fn execute(Args { name }: Args, json: bool) -> Result<()> {
     };
     // A JSON string is a YAML one, whatever the name holds.
     write!(file, "name: {}\n{BODY}", json!(name)).context(format_args!("cannot write {shown}"))?;
-    if json {
-        return output::json(&json!({ "file": path, "name": name }));
-    }
-    output::line(format_args!(
-        "Wrote {shown}. Try it with `porpoise run`, or store it with `porpoise apply`."
-    ))
+    let line = format!("Wrote {shown}. Try it with `porpoise run`, or store it with `porpoise apply`.");
+    output::either(json, &json!({ "file": path, "name": name }), line)
 }

@@ -9,7 +9,6 @@ use porpoise_gateway::{Gateway, Keyring};
 use porpoise_schema::api::{MAX_POOL_LIMIT, Run, StartRun, Task};
 use porpoise_schema::workflow::{Body, DEFAULT_GROUP};
 use porpoise_store::Store;
-use reqwest::Method;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
@@ -24,7 +23,7 @@ use crate::terminal::{output, text};
 use crate::watch::Watch;
 
 /// No other worker will come, so an unfit one ends the command after this long.
-const UNFIT_PATIENCE: Duration = Duration::from_secs(10);
+const UNFIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,8 +56,8 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let store = Store::embedded(&data).context("cannot open the store")?;
     let tasks = || sources.iter().flat_map(|source| source.workflow.all_tasks());
     // Another command can answer an approval only if it can read the token.
-    let asks = tasks().any(|task| matches!(task.body, Body::Approval(_)));
-    let token = if asks { local::admin_token(&data)? } else { porpoise_gateway::new_secret() };
+    let has_approvals = tasks().any(|task| matches!(task.body, Body::Approval(_)));
+    let token = if has_approvals { local::admin_token(&data)? } else { porpoise_gateway::new_secret() };
     let config = porpoise_gateway::Config {
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
         hooks_listen: None,
@@ -71,21 +70,22 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let gateway =
         gateway.without_schedules().with_keyring(Keyring::generate().parse().expect("a new key is valid"));
     let client = Client::new(&gateway.url(), &token, None)?;
-    let _announcement = asks.then(|| Announcement::unlisted(&data, &gateway.url(), true)).transpose()?;
+    let _announcement =
+        has_approvals.then(|| Announcement::unlisted(&data, &gateway.url(), true)).transpose()?;
 
     let groups = tasks().map(|task| task.group.as_str());
     let groups: BTreeSet<_> = groups.chain([DEFAULT_GROUP]).collect();
     let settings = porpoise_worker::Config {
         groups: groups.into_iter().map(Into::into).collect(),
         every_type: true,
-        unfit_timeout: Some(UNFIT_PATIENCE),
+        unfit_timeout: Some(UNFIT_TIMEOUT),
         max_load: Some(f64::INFINITY),
         reserve_memory: 0,
         work_dir: Some(folder.path().join("work")),
         ..args.tasks.settings()
     };
-    let errand = Errand { sources, secrets, request, answered_at: asks.then_some(data) };
-    // Draining and aborting are one: by then the run has ended, or can no longer be followed.
+    let submission = Submission { sources, secrets, request, approvals_at: has_approvals.then_some(data) };
+    // One token both drains and aborts: by then the run has ended, or can no longer be followed.
     let stop = CancellationToken::new();
     let serving = async {
         let _guard = stop.drop_guard_ref();
@@ -94,7 +94,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let driving = async {
         let _guard = stop.drop_guard_ref();
         tokio::select! {
-            ended = drive(client, errand, &signals.first, json) => ended,
+            ended = drive(client, submission, &signals.first, json) => ended,
             () = stop.cancelled() => Err(Error::Failed("the gateway stopped".into())),
         }
     };
@@ -103,27 +103,24 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let (served, ended) = both.ok_or_else(|| Error::Failed("interrupted".into()))?;
     served?;
     let (run, tasks) = ended?;
-    if json {
-        output::json(&RunWithTasks { run: &run, tasks: &tasks })?;
-    } else {
-        output::line(format_args!("\n{}", report::ending(&run, &tasks)))?;
-    }
+    let summary = format!("\n{}", report::summary(&run, &tasks));
+    output::either(json, &RunWithTasks { run: &run, tasks: &tasks }, summary)?;
     report::outcome(&run)
 }
 
-struct Errand {
+struct Submission {
     /// The last is the one to start.
     sources: Vec<Source>,
     secrets: Vec<(String, String)>,
     request: StartRun,
     /// The data folder, if there are approvals to answer.
-    answered_at: Option<PathBuf>,
+    approvals_at: Option<PathBuf>,
 }
 
-/// Applies the workflow, starts it and follows it to its end, which an interrupt hastens.
+/// Applies the workflow, starts it and follows it to its end. An interrupt cancels it.
 async fn drive(
     client: Client,
-    Errand { sources, secrets, request, answered_at }: Errand,
+    Submission { sources, secrets, request, approvals_at }: Submission,
     interrupt: &CancellationToken,
     json: bool,
 ) -> Result<(Run, Vec<Task>)> {
@@ -144,9 +141,8 @@ async fn drive(
     };
     let name =
         interrupt.run_until_cancelled(storing).await.ok_or_else(|| Error::Failed("interrupted".into()))??;
-    let run: Run =
-        client.json(client.request(Method::POST, &["workflows", &name, "runs"]).json(&request)).await?;
-    if let Some(data) = answered_at {
+    let run: Run = client.post(&["workflows", &name, "runs"], &request).await?;
+    if let Some(data) = approvals_at {
         let data = text::clean(&data.display().to_string());
         output::note(format_args!("To answer an approval: porpoise approve --data {data} {}", run.id));
     }

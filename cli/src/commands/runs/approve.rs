@@ -2,7 +2,6 @@
 
 use porpoise_schema::TaskState;
 use porpoise_schema::api::{Task, Verdict};
-use reqwest::Method;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -38,13 +37,9 @@ async fn send(args: Args, verb: &str, json: bool) -> Result<()> {
         Some(name) => name,
         None => only_waiting(client.tasks(&args.run).await?)?,
     };
-    let request = client.request(Method::POST, &["runs", &args.run, "tasks", &name, verb]);
-    let task: Task =
-        client.json(request.json(&Verdict { comment: args.comment.unwrap_or_default() })).await?;
-    if json {
-        return output::json(&task);
-    }
-    output::line(format_args!("{}: {}", text::clean(&task.name), report::reason(&task)))
+    let verdict = Verdict { comment: args.comment.unwrap_or_default() };
+    let task: Task = client.post(&["runs", &args.run, "tasks", &name, verb], &verdict).await?;
+    output::either(json, &task, format_args!("{}: {}", text::clean(&task.name), report::reason(&task)))
 }
 
 fn only_waiting(mut tasks: Vec<Task>) -> Result<String> {
@@ -52,10 +47,8 @@ fn only_waiting(mut tasks: Vec<Task>) -> Result<String> {
     match tasks.as_slice() {
         [task] => Ok(task.name.clone()),
         [] => Err(Error::Failed("no task of this run waits for approval".into())),
-        [first, ..] => Err(Error::Input(format!(
-            "{} tasks wait for approval: name one, such as `{}`",
-            tasks.len(),
-            first.name
-        ))),
+        [Task { name, .. }, ..] => {
+            Err(Error::Input(format!("{} tasks wait for approval: name one, such as `{name}`", tasks.len())))
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use porpoise_schema::api::{File, Page};
+use porpoise_schema::api::File;
 use reqwest::Method;
 
 use crate::client::Client;
@@ -31,18 +31,14 @@ pub struct Args {
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
-    let Page::<File> { items, .. } =
-        client.get(&["runs", &args.run, "tasks", &args.task, "artifacts"]).await?;
+    let items: Vec<File> = client.all(&["runs", &args.run, "tasks", &args.task, "artifacts"]).await?;
     if let Some(folder) = &args.out {
         for file in &items {
             download(&client, file, folder).await?;
         }
     }
-    if json {
-        return output::json(&items);
-    }
     let row = |file: &File| [text::clean(&file.path), file.size.to_string(), text::clean(&file.sha256)];
-    output::table(["PATH", "BYTES", "SHA-256"], items.iter().map(row).collect(), "The task has no artifacts.")
+    output::list(json, &items, ["PATH", "BYTES", "SHA-256"], row, "The task has no artifacts.")
 }
 
 /// The file gets its name only once it is whole.

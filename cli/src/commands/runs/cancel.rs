@@ -23,9 +23,6 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     if args.wait {
         run = client.wait(&run.id).await?;
     }
-    if json {
-        return output::json(&run);
-    }
     let state = if run.state.has_ended() { run.state.as_str() } else { "stopping" };
-    output::line(format_args!("{}: {}", text::clean(&run.id), report::state(state)))
+    output::either(json, &run, format_args!("{}: {}", text::clean(&run.id), report::state(state)))
 }

@@ -31,21 +31,14 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let state = args.state.map(|state| ("state", state.as_str()));
     let filter: Vec<_> = workflow.into_iter().chain(state).collect();
     let runs = client.list::<Run>(&["runs"], &filter, args.limit.get()).await?;
-    if json {
-        return output::json(&runs.items);
-    }
     let row = |run: &Run| {
-        [
-            text::clean(&run.id),
-            text::clean(&run.workflow),
-            report::run_state(run),
-            report::time(run.created_at),
-            report::took(run.created_at, run.ended_at),
-        ]
+        let (started, duration) =
+            (report::time(run.created_at), report::duration(run.created_at, run.ended_at));
+        [text::clean(&run.id), text::clean(&run.workflow), report::run_state(run), started, duration]
     };
     let header = ["RUN", "WORKFLOW", "STATE", "STARTED", "DURATION"];
-    output::table(header, runs.items.iter().map(row).collect(), "No runs.")?;
-    if runs.next.is_some() {
+    output::list(json, &runs.items, header, row, "No runs.")?;
+    if !json && runs.next.is_some() {
         output::note(format_args!("These are the newest {}; --limit lists more.", runs.items.len()));
     }
     Ok(())

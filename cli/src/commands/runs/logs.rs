@@ -9,7 +9,7 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::flags::{Connection, parse};
 use crate::terminal::{output, report, text};
-use crate::watch::{Live, Watch};
+use crate::watch::{LiveLog, Watch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,7 +56,7 @@ async fn whole_run(client: &Client, run: &str, follow: bool, json: bool) -> Resu
     if follow {
         if !json {
             let (run, tasks) = Watch::new(client, &run).until_ended().await?;
-            return output::line(report::ending(&run, &tasks));
+            return output::line(report::summary(&run, &tasks));
         }
         client.wait(&run.id).await?;
     }
@@ -78,10 +78,10 @@ async fn as_json(client: &Client, task: &str, log: Response) -> Result<Value> {
     Ok(json!({ "task": task, "log": String::from_utf8_lossy(&bytes) }))
 }
 
-fn screen() -> Live {
-    Live::new(ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()))
+fn screen() -> LiveLog {
+    LiveLog::new(ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()))
 }
 
-async fn print_lines(client: &Client, live: &Live, prefix: &str, log: Response) -> Result<()> {
+async fn print_lines(client: &Client, live: &LiveLog, prefix: &str, log: Response) -> Result<()> {
     live.follow(client, prefix, log, |lines| live.write(lines)).await
 }

@@ -1,7 +1,6 @@
 //! `porpoise retry` and `porpoise mark`.
 
 use porpoise_schema::api::{Mark, Retried, Retry};
-use reqwest::Method;
 
 use crate::client::Client;
 use crate::error::Result;
@@ -67,7 +66,7 @@ pub async fn mark(MarkArgs { run, task, comment, outputs, common }: MarkArgs, js
 
 async fn send(path: &[&str], body: &impl serde::Serialize, common: &Common, json: bool) -> Result<()> {
     let client = Client::connect(&common.connection)?;
-    let retried: Retried = client.json(client.request(Method::POST, path).json(body)).await?;
+    let retried: Retried = client.post(path, body).await?;
     let waits = common.wait && !common.dry_run;
     if !json {
         let (count, id) = (text::count(retried.again.len(), "task"), text::clean(&retried.run.id));

@@ -6,27 +6,18 @@ use porpoise_schema::api::{Action, Run, Task};
 
 use crate::client::Client;
 use crate::error::Result;
-use crate::flags::{Connection, parse};
+use crate::flags::OneRun;
 use crate::terminal::report::{self, RunWithTasks};
 use crate::terminal::{output, text};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The run's id
-    #[arg(value_parser = parse::segment)]
-    run: String,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-pub async fn execute(args: Args, json: bool) -> Result<()> {
+pub async fn execute(args: OneRun, json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
     let run: Run = client.get(&["runs", &args.run]).await?;
     let tasks = client.tasks(&run.id).await?;
     if json {
         return output::json(&RunWithTasks { run: &run, tasks: &tasks });
     }
-    let facts = [
+    let fields = [
         ("Run", text::clean(&run.id)),
         ("Workflow", format!("{}, version {}", text::clean(&run.workflow), run.version)),
         ("State", report::run_state(&run)),
@@ -36,20 +27,20 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         ("Deadline", run.deadline.map(report::time).unwrap_or_default()),
         ("Params", text::pairs(&run.params)),
         ("Started", format!("{} by {}", report::time(run.created_at), text::clean(&run.started_by))),
-        ("Duration", report::took(run.created_at, run.ended_at)),
+        ("Duration", report::duration(run.created_at, run.ended_at)),
         ("Trace", text::clean(run.trace_id.as_deref().unwrap_or_default())),
-        ("Tasks", report::tally(&tasks)),
+        ("Tasks", report::state_counts(&tasks)),
     ];
     let actions: Vec<Action> = client.all(&["runs", &run.id, "actions"]).await?;
-    let known = facts.into_iter().filter(|(_, fact)| !fact.is_empty());
-    let known = known.chain(actions.iter().map(|action| ("Action", done(action))));
-    let facts: Vec<_> = known.map(|(label, fact)| [style(label).dim().to_string(), fact]).collect();
-    output::line(format_args!("{}\n", output::columns(&facts)))?;
+    let known = fields.into_iter().filter(|(_, value)| !value.is_empty());
+    let known = known.chain(actions.iter().map(|action| ("Action", describe(action))));
+    let fields: Vec<_> = known.map(|(label, value)| [style(label).dim().to_string(), value]).collect();
+    output::line(format_args!("{}\n", output::columns(&fields)))?;
     let header = ["TASK", "STATE", "ATTEMPT", "DURATION", "DETAIL"];
     output::table(header, tasks.iter().map(row).collect(), "The run has no tasks.")
 }
 
-fn done(Action { at, by, action, task, detail }: &Action) -> String {
+fn describe(Action { at, by, action, task, detail }: &Action) -> String {
     let task = task.as_ref().map(|task| format!(" {task}")).unwrap_or_default();
     let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
     text::clean(&format!("{} {action}{task} by {by}{detail}", report::time(*at)))
@@ -62,7 +53,7 @@ fn row(task: &Task) -> [String; 5] {
         text::clean(&task.name),
         report::state(task.state.as_str()),
         if task.attempt == 0 { "-".into() } else { task.attempt.to_string() },
-        started.map_or("-".into(), |start| report::took(start, task.ended_at)),
+        started.map_or("-".into(), |start| report::duration(start, task.ended_at)),
         report::detail(task),
     ]
 }

@@ -26,19 +26,16 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let run: Run = client.get(&["runs", &args.run]).await?;
     let tasks: Vec<Task> = match &args.task {
         Some(name) => vec![client.get(&["runs", &run.id, "tasks", name]).await?],
-        None => client.tasks(&run.id).await?.into_iter().filter(|task| matters(&run, task)).collect(),
+        None => client.tasks(&run.id).await?.into_iter().filter(|task| is_relevant(&run, task)).collect(),
     };
     if json {
         return output::json(&RunWithTasks { run: &run, tasks: &tasks });
     }
     if args.task.is_none() {
-        output::line(format_args!(
-            "{} {}{}{}",
-            text::clean(&run.workflow),
-            if run.state.has_ended() { "" } else { "is " },
-            report::run_state(&run),
-            run.reason.as_deref().map(|reason| format!(": {}", text::clean(reason))).unwrap_or_default(),
-        ))?;
+        let is = if run.state.has_ended() { "" } else { "is " };
+        let reason =
+            run.reason.as_deref().map(|reason| format!(": {}", text::clean(reason))).unwrap_or_default();
+        output::line(format_args!("{} {is}{}{reason}", text::clean(&run.workflow), report::run_state(&run)))?;
     }
     let row = |task: &Task| {
         let reason = if task.reason.is_some() { report::reason(task) } else { report::detail(task) };
@@ -48,7 +45,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     if rows.is_empty() { Ok(()) } else { output::line(output::columns(&rows)) }
 }
 
-fn matters(run: &Run, task: &Task) -> bool {
+fn is_relevant(run: &Run, task: &Task) -> bool {
     match run.state {
         // The run's own reason is that of all its tasks.
         RunState::Waiting => task.state != TaskState::Pending && !task.state.has_ended(),

@@ -58,8 +58,6 @@ async fn save(args: Args, json: bool) -> Result<()> {
     file.persist(path).context(writing)?;
     File::open(folder).and_then(|folder| folder.sync_all()).context(writing)?;
 
-    if json {
-        return output::json(&json!({ "file": name, "bytes": bytes, "format": format }));
-    }
-    output::line(format_args!("{}: saved, {}", text::clean(&name), text::count(bytes, "byte")))
+    let line = format!("{}: saved, {}", text::clean(&name), text::count(bytes, "byte"));
+    output::either(json, &json!({ "file": name, "bytes": bytes, "format": format }), line)
 }

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use porpoise_schema::api::{self, Backfill, BackfillPreview, NewBackfill};
 use porpoise_schema::{BackfillState, Priority, Which};
-use reqwest::Method;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::{self, Connection, parse};
 use crate::terminal::{output, report, text};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -81,17 +80,21 @@ struct Named {
 }
 
 pub async fn execute(mut args: Args, json: bool) -> Result<()> {
-    let (named, method, verb): (_, _, &[_]) = match args.command.take() {
+    let (named, cancels) = match args.command.take() {
         None => return start(args, json).await,
         Some(Command::List(connection)) => {
             let all = Client::connect(&connection)?.all(&["backfills"]).await?;
             return if json { output::json(&all) } else { table(&all) };
         }
-        Some(Command::Show(named)) => (named, Method::GET, &[]),
-        Some(Command::Cancel(named)) => (named, Method::POST, &["cancel"]),
+        Some(Command::Show(named)) => (named, false),
+        Some(Command::Cancel(named)) => (named, true),
     };
     let client = Client::connect(&named.connection)?;
-    let backfill = client.json(client.request(method, &[&["backfills", &named.id], verb].concat())).await?;
+    let backfill = if cancels {
+        client.act(&["backfills", &named.id, "cancel"]).await?
+    } else {
+        client.get(&["backfills", &named.id]).await?
+    };
     match (named.wait, json) {
         (true, _) => follow(&client, backfill, json).await,
         (false, true) => output::json(&backfill),
@@ -100,39 +103,24 @@ pub async fn execute(mut args: Args, json: bool) -> Result<()> {
 }
 
 async fn start(args: Args, json: bool) -> Result<()> {
-    let Args { from, to, cron, at: times, which, limit, newest_first, priority, dry_run, .. } = args;
     let (client, name) = (Client::connect(&args.connection)?, args.workflow.unwrap_or_default());
     let declared = client.get::<api::Workflow>(&["workflows", &name]).await?.params.unwrap_or_default();
     let params = flags::params(&args.params, &declared)?;
-    let body = NewBackfill {
-        from,
-        to,
-        cron,
-        times,
-        which,
-        limit: Some(limit),
-        newest_first,
-        params,
-        priority,
-        dry_run,
-    };
-    let request = client.request(Method::POST, &["workflows", &name, "backfills"]).json(&body);
+    let Args { from, to, cron, at: times, which, newest_first, priority, dry_run, .. } = args;
+    let limit = Some(args.limit);
+    let body = NewBackfill { from, to, cron, times, which, limit, newest_first, params, priority, dry_run };
+    let path = ["workflows", &name, "backfills"];
     if dry_run {
-        let preview: BackfillPreview = client.json(request).await?;
+        let preview: BackfillPreview = client.post(&path, &body).await?;
         if json {
             return output::json(&preview);
         }
-        let total = text::count(preview.total as usize, "instant");
-        output::note(format_args!(
-            "Nothing has started. {} of {total} would get a run.",
-            preview.times.len()
-        ));
-        return preview
-            .times
-            .iter()
-            .try_for_each(|&time| output::line(report::on_clock(time, &preview.timezone)));
+        let BackfillPreview { times, total, timezone, .. } = &preview;
+        let total = text::count(*total as usize, "instant");
+        output::note(format_args!("Nothing has started. {} of {total} would get a run.", times.len()));
+        return times.iter().try_for_each(|&time| output::line(report::in_zone(time, timezone)));
     }
-    let backfill: Backfill = client.json(request).await?;
+    let backfill: Backfill = client.post(&path, &body).await?;
     if !json {
         output::line(text::clean(&backfill.id))?;
     }
@@ -156,8 +144,8 @@ async fn follow(client: &Client, mut backfill: Backfill, json: bool) -> Result<(
         if backfill.state != BackfillState::Running {
             break;
         }
-        tokio::time::sleep(LOOK_EVERY).await;
-        backfill = client.patiently(&["backfills", &backfill.id], &[]).await?;
+        tokio::time::sleep(POLL_INTERVAL).await;
+        backfill = client.get_retrying(&["backfills", &backfill.id], &[]).await?;
     }
     if json {
         output::json(&backfill)?;
@@ -182,17 +170,9 @@ fn progress(it: &Backfill) -> String {
 fn table(backfills: &[Backfill]) -> Result<()> {
     let row = |it: &Backfill| {
         let range = format!("{} to {}", report::time(it.first), report::time(it.last));
-        [
-            text::clean(&it.id),
-            text::clean(&it.workflow),
-            report::state(it.state.as_str()),
-            range,
-            progress(it),
-        ]
+        let state = report::state(it.state.as_str());
+        [text::clean(&it.id), text::clean(&it.workflow), state, range, progress(it)]
     };
-    output::table(
-        ["BACKFILL", "WORKFLOW", "STATE", "RANGE", "PROGRESS"],
-        backfills.iter().map(row).collect(),
-        "No backfills.",
-    )
+    let header = ["BACKFILL", "WORKFLOW", "STATE", "RANGE", "PROGRESS"];
+    output::table(header, backfills.iter().map(row).collect(), "No backfills.")
 }

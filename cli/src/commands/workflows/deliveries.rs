@@ -19,17 +19,11 @@ pub struct Args {
 pub async fn execute(args: Args, json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
     let deliveries: Vec<Delivery> = client.all(&["workflows", &args.workflow, "deliveries"]).await?;
-    if json {
-        return output::json(&deliveries);
-    }
     let row = |it: &Delivery| {
         let [event, id, detail] = [&it.event, &it.id, &it.run.clone().or(it.reason.clone())]
             .map(|it| text::clean(it.as_deref().unwrap_or("-")));
         [report::time(it.at), event, id, text::clean(&it.outcome), detail]
     };
-    output::table(
-        ["TIME", "EVENT", "ID", "OUTCOME", "RUN OR REASON"],
-        deliveries.iter().map(row).collect(),
-        "No deliveries.",
-    )
+    let header = ["TIME", "EVENT", "ID", "OUTCOME", "RUN OR REASON"];
+    output::list(json, &deliveries, header, row, "No deliveries.")
 }

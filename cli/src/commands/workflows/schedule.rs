@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use jiff::{Timestamp, civil};
 use porpoise_schema::api::{MAX_PAGE, Schedule};
 use porpoise_schema::workflow::read_moment;
-use reqwest::Method;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::{Connection, parse};
 use crate::source::Source;
-use crate::terminal::report::on_clock;
+use crate::terminal::report::in_zone;
 use crate::terminal::{output, text};
 
 #[derive(clap::Subcommand)]
@@ -48,18 +47,18 @@ pub struct Named {
 }
 
 pub async fn execute(command: Command, json: bool) -> Result<()> {
-    let (Named { workflow, connection }, method, verb): (_, _, &[_]) = match command {
+    let (Named { workflow, connection }, switch) = match command {
         Command::List(connection) => return list(&Client::connect(&connection)?, json).await,
-        Command::Preview { file, after, count } => {
-            return preview(file, after.as_deref(), count, json);
-        }
-        Command::Show(named) => (named, Method::GET, &[]),
-        Command::On(named) => (named, Method::POST, &["on"]),
-        Command::Off(named) => (named, Method::POST, &["off"]),
+        Command::Preview { file, after, count } => return preview(file, after.as_deref(), count, json),
+        Command::Show(named) => (named, None),
+        Command::On(named) => (named, Some("on")),
+        Command::Off(named) => (named, Some("off")),
     };
     let client = Client::connect(&connection)?;
-    let schedule =
-        client.json(client.request(method, &[&["workflows", &workflow, "schedule"], verb].concat())).await?;
+    let schedule = match switch {
+        Some(switch) => client.act(&["workflows", &workflow, "schedule", switch]).await?,
+        None => client.get(&["workflows", &workflow, "schedule"]).await?,
+    };
     if json { output::json(&schedule) } else { show(&schedule) }
 }
 
@@ -73,7 +72,7 @@ fn state(schedule: &Schedule) -> String {
 }
 
 fn show(schedule: &Schedule) -> Result<()> {
-    let time = |instant| on_clock(instant, &schedule.timezone);
+    let time = |instant| in_zone(instant, &schedule.timezone);
     let mut rows = vec![
         ("Workflow", schedule.workflow.clone()),
         ("Cron", format!("{} in {}", schedule.cron, schedule.timezone)),
@@ -81,31 +80,21 @@ fn show(schedule: &Schedule) -> Result<()> {
     ];
     rows.extend(schedule.last_run.clone().map(|run| ("Last run", run)));
     rows.extend(schedule.next.iter().map(|&instant| ("Next", time(instant))));
-    rows.extend(
-        schedule
-            .skipped
-            .iter()
-            .map(|it| ("Skipped", format!("{} to {}: {}", time(it.first), time(it.last), it.reason))),
-    );
-    output::line(output::columns(&Vec::from_iter(
-        rows.iter().map(|(label, value)| [label.to_string(), text::clean(value)]),
-    )))
+    for skipped in &schedule.skipped {
+        let (first, last) = (time(skipped.first), time(skipped.last));
+        rows.push(("Skipped", format!("{first} to {last}: {}", skipped.reason)));
+    }
+    let rows = Vec::from_iter(rows.iter().map(|(label, value)| [label.to_string(), text::clean(value)]));
+    output::line(output::columns(&rows))
 }
 
 async fn list(client: &Client, json: bool) -> Result<()> {
     let schedules: Vec<Schedule> = client.all(&["schedules"]).await?;
-    if json {
-        return output::json(&schedules);
-    }
     let row = |it: &Schedule| {
-        let next = it.next.first().map_or("-".into(), |&instant| on_clock(instant, &it.timezone));
+        let next = it.next.first().map_or("-".into(), |&instant| in_zone(instant, &it.timezone));
         [text::clean(&it.workflow), text::clean(&it.cron), next, state(it)]
     };
-    output::table(
-        ["WORKFLOW", "CRON", "NEXT", "STATE"],
-        schedules.iter().map(row).collect(),
-        "No workflow has a schedule.",
-    )
+    output::list(json, &schedules, ["WORKFLOW", "CRON", "NEXT", "STATE"], row, "No workflow has a schedule.")
 }
 
 fn preview(file: PathBuf, after: Option<&str>, count: u16, json: bool) -> Result<()> {
@@ -125,5 +114,5 @@ fn preview(file: PathBuf, after: Option<&str>, count: u16, json: bool) -> Result
     if instants.is_empty() {
         output::note("The schedule has ended.");
     }
-    instants.into_iter().try_for_each(|instant| output::line(on_clock(instant, &schedule.timezone)))
+    instants.into_iter().try_for_each(|instant| output::line(in_zone(instant, &schedule.timezone)))
 }

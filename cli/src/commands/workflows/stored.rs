@@ -1,8 +1,6 @@
 //! `porpoise workflows` and `porpoise delete`.
 
 use porpoise_schema::api::{Param, Workflow};
-use reqwest::Method;
-use serde_json::json;
 
 use crate::client::Client;
 use crate::error::Result;
@@ -44,12 +42,8 @@ pub async fn list(args: ListArgs, json: bool) -> Result<()> {
 }
 
 pub async fn delete(args: DeleteArgs, json: bool) -> Result<()> {
-    let client = Client::connect(&args.connection)?;
-    client.send(client.request(Method::DELETE, &["workflows", &args.workflow])).await?;
-    if json {
-        return output::json(&json!({ "name": args.workflow, "deleted": true }));
-    }
-    output::line(format_args!("{}: deleted", text::clean(&args.workflow)))
+    Client::connect(&args.connection)?.delete(&["workflows", &args.workflow]).await?;
+    report::done(json, &args.workflow, "deleted")
 }
 
 fn table(workflows: &[Workflow]) -> Result<()> {
@@ -63,11 +57,8 @@ fn table(workflows: &[Workflow]) -> Result<()> {
         ]
     };
     let header = ["WORKFLOW", "VERSION", "TASKS", "APPLIED", "DESCRIPTION"];
-    output::table(
-        header,
-        workflows.iter().map(row).collect(),
-        "No workflows. Store one with `porpoise apply`.",
-    )
+    let none = "No workflows. Store one with `porpoise apply`.";
+    output::table(header, workflows.iter().map(row).collect(), none)
 }
 
 fn param_row(param: &Param) -> [String; 4] {

@@ -44,10 +44,8 @@ pub(super) fn print(
     output::line(output::columns(&Vec::from_iter(rows)))?;
 
     let needs = report.supply.iter().map(|need| {
-        (
-            format!("{} {}: {}", format!("{:?}", need.kind).to_lowercase(), need.name, need.advice),
-            &need.places[..],
-        )
+        let kind = format!("{:?}", need.kind).to_lowercase();
+        (format!("{kind} {}: {}", need.name, need.advice), &need.places[..])
     });
     heading("Left out", report.left_out.len())?;
     for workflow in &report.left_out {
@@ -74,13 +72,8 @@ fn section(title: &str, items: Vec<(String, &[Place])>, shown: usize) -> Result<
         let name = |Place { workflow, task }: &Place| {
             task.as_ref().map_or(workflow.clone(), |task| format!("{workflow}/{task}"))
         };
-        let mut names = Vec::from_iter(places.iter().take(shown).map(name));
-        names.extend((places.len() > shown).then(|| format!("and {} more", places.len() - shown)));
-        output::line(format_args!(
-            "- {}\n    {}",
-            text::clean(&message),
-            style(text::clean(&names.join(", "))).dim()
-        ))?;
+        let names = text::clean(&text::first_of(places.iter().map(name), shown));
+        output::line(format_args!("- {}\n    {}", text::clean(&message), style(names).dim()))?;
     }
     Ok(())
 }
