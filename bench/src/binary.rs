@@ -1,18 +1,22 @@
 //! Builds the binary to measure.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use serde::Deserialize;
 use tokio::process::Command;
 
-use crate::Result;
+use crate::error::Result;
 use crate::system::Store;
 
 /// One line of cargo's JSON output.
 #[derive(Deserialize)]
 struct Message {
     executable: Option<PathBuf>,
+}
+
+pub async fn given_or_built(given: Option<&Path>, store: Store) -> Result<PathBuf> {
+    if let Some(path) = given { Ok(path.into()) } else { build(store).await }
 }
 
 /// Makes a release build of `porpoise` that can use this store, and returns its path.

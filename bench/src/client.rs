@@ -1,6 +1,5 @@
 //! One kept-alive HTTP connection. It shares the cores with what it measures, so it does little.
 
-use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,12 +12,12 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::net::TcpStream;
 
-use crate::Result;
+use crate::error::Result;
 
 /// The one workflow of each fresh store.
 pub const WORKFLOW: &str = "bench";
 /// A run that takes longer has stalled. Each answer comes within its `wait`, and so well within this.
-const PATIENCE: Duration = Duration::from_secs(900);
+const TIMEOUT: Duration = Duration::from_secs(900);
 
 pub struct Client {
     sender: SendRequest<Full<Bytes>>,
@@ -54,19 +53,23 @@ pub struct Page<T> {
 }
 
 /// An answer that is not a success.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Refusal {
     pub status: StatusCode,
     message: String,
 }
 
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+/// Every item of a list. `first` is the path of its first page, and has a query.
+pub async fn all_pages<T>(first: &str, mut get: impl AsyncFnMut(&str) -> Result<Page<T>>) -> Result<Vec<T>> {
+    let mut all = get(first).await?;
+    while let Some(cursor) = all.next {
+        let page = get(&format!("{first}&cursor={cursor}")).await?;
+        all.items.extend(page.items);
+        all.next = page.next;
     }
+    Ok(all.items)
 }
-
-impl std::error::Error for Refusal {}
 
 impl Client {
     pub async fn connect(address: &str, token: &str) -> Result<Self> {
@@ -82,16 +85,12 @@ impl Client {
         self.send(Method::GET, "/readyz", Bytes::new()).await.map(drop)
     }
 
-    pub async fn count_workers(&mut self) -> Result<usize> {
-        Ok(self.call::<Page<IgnoredAny>>(Method::GET, "/v1/workers?limit=1000").await?.items.len())
+    pub async fn apply(&mut self, file: impl ToString) -> Result<()> {
+        self.apply_as(WORKFLOW, file).await
     }
 
-    pub async fn transactions(&mut self) -> Result<Transactions> {
-        self.call(Method::GET, "/v1/store").await
-    }
-
-    pub async fn apply(&mut self, file: String) -> Result<()> {
-        self.send(Method::PUT, &format!("/v1/workflows/{WORKFLOW}"), file.into()).await.map(drop)
+    pub async fn apply_as(&mut self, name: &str, file: impl ToString) -> Result<()> {
+        self.send(Method::PUT, &format!("/v1/workflows/{name}"), file.to_string().into()).await.map(drop)
     }
 
     pub async fn set_secret(&mut self, name: &str, value: &str) -> Result<()> {
@@ -107,53 +106,50 @@ impl Client {
     /// Starts a run and returns its id once it has succeeded. Any other ending is an error.
     pub async fn run(&mut self) -> Result<String> {
         let to_the_end = async {
-            let mut run: Run =
-                self.call(Method::POST, &format!("/v1/workflows/{WORKFLOW}/runs?wait=30s")).await?;
+            let path = format!("/v1/workflows/{WORKFLOW}/runs?wait=30s");
+            let mut run: Run = serde_json::from_slice(&self.send(Method::POST, &path, Bytes::new()).await?)?;
             while run.state == "running" {
-                run = self.call(Method::GET, &format!("/v1/runs/{}?wait=30s", run.id)).await?;
+                run = self.get(&format!("/v1/runs/{}?wait=30s", run.id)).await?;
             }
             match &*run.state {
                 "succeeded" => Ok(run.id),
                 state => Err(format!("run {} is {state}: {}", run.id, run.reason.unwrap_or_default()).into()),
             }
         };
-        tokio::time::timeout(PATIENCE, to_the_end)
+        tokio::time::timeout(TIMEOUT, to_the_end)
             .await
-            .map_err(|_| format!("a run did not end in {PATIENCE:?}"))?
+            .map_err(|_| format!("a run did not end in {TIMEOUT:?}"))?
     }
 
     /// Checks that a run did the work that it is credited with: every task succeeded, at its first attempt.
-    pub async fn audit(&mut self, run: &str, tasks: usize) -> Result<()> {
-        let first = format!("/v1/runs/{run}/tasks?limit=1000");
-        let (mut path, mut done) = (Some(first.clone()), 0);
-        while let Some(current) = path {
-            let page: Page<Task> = self.call(Method::GET, &current).await?;
-            done += page.items.iter().filter(|task| task.state == "succeeded" && task.attempt == 1).count();
-            path = page.next.map(|cursor| format!("{first}&cursor={cursor}"));
-        }
+    pub async fn check_tasks(&mut self, run: &str, tasks: usize) -> Result<()> {
+        let all: Vec<Task> = self.list(&format!("/v1/runs/{run}/tasks")).await?;
+        let done = all.iter().filter(|task| task.state == "succeeded" && task.attempt == 1).count();
         if done != tasks {
             return Err(format!("run {run} ran {done} of its {tasks} tasks exactly once").into());
         }
         Ok(())
     }
 
-    pub async fn call<T: DeserializeOwned>(&mut self, method: Method, path: &str) -> Result<T> {
-        Ok(serde_json::from_slice(&self.send(method, path, Bytes::new()).await?)?)
+    /// Checks that as many runs are stored as were counted.
+    pub async fn check_run_count(&mut self, expected: usize) -> Result<()> {
+        match self.list::<IgnoredAny>("/v1/runs").await?.len() {
+            stored if stored == expected => Ok(()),
+            stored => Err(format!("{stored} runs are stored, not {expected}").into()),
+        }
     }
 
-    async fn send(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
-        self.send_keyed(method, path, None, body).await
+    pub async fn list<T: DeserializeOwned>(&mut self, path: &str) -> Result<Vec<T>> {
+        all_pages(&format!("{path}?limit=1000"), async |path| self.get(path).await).await
     }
 
-    /// Sends a request, with an idempotency key if there is one, and returns the body of a success.
-    pub async fn send_keyed(
-        &mut self,
-        method: Method,
-        path: &str,
-        key: Option<&str>,
-        body: Bytes,
-    ) -> Result<Bytes> {
-        self.send_with(method, path, key.map(|key| ("idempotency-key", key)).as_slice(), body).await
+    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
+        Ok(serde_json::from_slice(&self.send(Method::GET, path, Bytes::new()).await?)?)
+    }
+
+    /// Returns the body of a success.
+    pub async fn send(&mut self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
+        self.send_with(method, path, &[], body).await
     }
 
     pub async fn send_with(

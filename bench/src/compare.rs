@@ -1,22 +1,24 @@
 //! Porpoise and Restate in turn, on the same workloads, in a network namespace that has only loopback.
 
 mod chart;
-mod standing;
+mod ratios;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use self::standing::{CEILING, ON_FDB, PORPOISE, Standings};
+use self::ratios::{CEILING, Comparisons, ON_FDB, PORPOISE};
+use crate::binary;
+use crate::error::Result;
+use crate::load::Load;
 use crate::report::{Report, Sample};
-use crate::restate::{self, Mode, Restate};
-use crate::system::{Layout, Plan, Store};
-use crate::workload::{Load, SHELL_SLOTS, SLOTS, Workload};
-use crate::{Result, binary, timing};
+use crate::schedulers::restate::{self, Restate};
+use crate::system::{Layout, Setup, Store};
+use crate::workloads::{self, SHELL_SLOTS, SLOTS, Workload};
 
 const LOAD: Load = Load { duration: Duration::from_secs(10), in_flight: 64 };
-const CEILING_FOR: Duration = Duration::from_secs(3);
+const CEILING_DURATION: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,29 +60,29 @@ pub async fn execute(args: Args) -> Result<()> {
             eprintln!("{workload}, {repeat} of {}", args.repeats);
             let mut add = |system: &str, samples| report.add(&format!("{workload}, {system}"), samples);
             let slots = if workload == Workload::Shell { SHELL_SLOTS } else { SLOTS };
-            let plan =
-                Plan { binary, scratch, store: Store::Embedded, gateways: 1, layout: Layout::Server, slots };
-            add(PORPOISE, workload.measure(&plan, LOAD).await?);
-            for mode in [Mode::Inline, Mode::Dispatched] {
-                let mut peer = Restate::new(scratch, mode)?;
-                let samples = timing::measure(&mut peer, workload, LOAD).await;
+            let setup =
+                Setup { binary, scratch, store: Store::Embedded, gateways: 1, layout: Layout::Server, slots };
+            add(PORPOISE, workloads::measure(workload, &setup, LOAD).await?);
+            for handler in restate::HANDLERS {
+                let mut peer = Restate::new(scratch, handler)?;
+                let samples = workloads::measure_basic(&mut peer, workload, LOAD).await;
                 peer.stop().await?;
                 let samples = samples.map_err(|error| format!("Restate: {error}\n{}", peer.log()))?;
-                add(&format!("Restate {}", mode.name()), samples);
+                add(&format!("Restate {handler}"), samples);
             }
             match (workload, args.fdb_binary.as_deref()) {
                 (Workload::Shell, _) => add(CEILING, Sample::all([("tasks/s", shells_a_second()?)])),
                 (Workload::Throughput, Some(binary)) => {
-                    let plan = Plan { binary, store: Store::Fdb, layout: Layout::Split, ..plan };
-                    add(ON_FDB, workload.measure(&plan, LOAD).await?);
+                    let setup = Setup { binary, store: Store::Fdb, layout: Layout::Split, ..setup };
+                    add(ON_FDB, workloads::measure(workload, &setup, LOAD).await?);
                 }
                 _ => {}
             }
         }
     }
-    let standings = Standings::of(&report.figures());
-    print!("{report}\n{standings}");
-    Ok(args.chart.map_or(Ok(()), |file| std::fs::write(file, chart::draw(&standings)))?)
+    let comparisons = Comparisons::of(&report.figures());
+    print!("{report}\n{comparisons}");
+    Ok(args.chart.map_or(Ok(()), |file| std::fs::write(file, chart::draw(&comparisons)))?)
 }
 
 /// Does all that needs the network, and then becomes the same command without one: Restate's check for updates
@@ -106,10 +108,10 @@ async fn isolate(args: Args) -> Result<()> {
 
 /// How fast all cores together start `sh -c true`, with nothing else to do.
 fn shells_a_second() -> Result<f64> {
-    let (start, lanes) = (Instant::now(), 2 * std::thread::available_parallelism()?.get());
-    let lane = || {
+    let (start, threads) = (Instant::now(), 2 * std::thread::available_parallelism()?.get());
+    let thread = || {
         let mut count = 0.0;
-        while start.elapsed() < CEILING_FOR {
+        while start.elapsed() < CEILING_DURATION {
             // Cargo sets a search path for libraries, which would slow every start.
             let status = Command::new("/bin/sh").args(["-c", "true"]).env_clear().status()?;
             count += f64::from(status.success());
@@ -117,8 +119,8 @@ fn shells_a_second() -> Result<f64> {
         Result::Ok(count)
     };
     let count = std::thread::scope(|scope| {
-        let lanes: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
-        lanes.into_iter().map(|lane| lane.join().expect("a lane does not panic")).sum::<Result<f64>>()
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(thread)).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a thread does not panic")).sum::<Result<f64>>()
     });
     Ok(count? / start.elapsed().as_secs_f64())
 }

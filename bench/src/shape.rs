@@ -4,6 +4,8 @@ use serde_json::{Map, Value, json};
 
 use crate::client::WORKFLOW;
 
+pub const DIAMOND: [usize; 3] = [1, 2, 1];
+
 /// Layers of like tasks, each of which needs the whole layer before it.
 pub struct Shape {
     widths: Vec<usize>,

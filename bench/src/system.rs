@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use porpoise_testbed::Cluster;
 use rustix::process::{Pid, Signal, kill_process};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -16,10 +17,11 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 use crate::client::{Client, Transactions};
-use crate::{Result, memory};
+use crate::error::Result;
+use crate::usage;
 
 /// The longest wait for a process to start or to stop.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// What all the processes print, in their folder.
 const LOG: &str = "log";
 
@@ -41,7 +43,7 @@ pub enum Store {
     Fdb,
 }
 
-pub struct Plan<'a> {
+pub struct Setup<'a> {
     pub binary: &'a Path,
     pub scratch: Option<&'a Path>,
     pub store: Store,
@@ -72,35 +74,36 @@ struct Listening {
 
 impl System {
     /// An empty folder, with nothing running in it yet but FoundationDB, if that is the store.
-    pub fn new(plan: &Plan<'_>) -> Result<Self> {
-        let folder = scratch_folder(plan.scratch)?;
+    pub fn new(setup: &Setup<'_>) -> Result<Self> {
+        let folder = scratch_folder(setup.scratch)?;
         let token = format!("{:032x}", rand::random::<u128>());
         let cluster =
-            (plan.store == Store::Fdb).then(|| Cluster::start_in(&folder.path().join("fdb"))).transpose()?;
+            (setup.store == Store::Fdb).then(|| Cluster::start_in(&folder.path().join("fdb"))).transpose()?;
         // Hexadecimal digits are base64 too.
         let variables = vec![("PORPOISE_SECRET_KEY".into(), format!("{token:A<43}="))];
         Ok(Self { processes: Vec::new(), gateways: Vec::new(), token, variables, cluster, folder })
     }
 
     /// Returns once every gateway is ready and every worker has joined.
-    pub async fn start(&mut self, plan: &Plan<'_>) -> Result<()> {
+    pub async fn start(&mut self, setup: &Setup<'_>) -> Result<()> {
         let store = store_flags(self.cluster.as_ref(), self.folder.path());
         let gateway = [&store[0], &store[1], "--listen", "127.0.0.1:0", "--json"];
         let starting = async {
-            for number in 0..plan.gateways {
+            for number in 0..setup.gateways {
                 let work = self.folder.path().join(format!("work-{number}")).display().to_string();
                 fs::create_dir_all(&work)?;
                 // These shares add up to the whole.
-                let slots = ((plan.slots + number) / plan.gateways).to_string();
+                let slots = ((setup.slots + number) / setup.gateways).to_string();
                 let worker = ["--slots", &slots, "--max-load", "inf", "--work-dir", &work];
-                match plan.layout {
+                match setup.layout {
                     Layout::Server => {
-                        self.start_gateway(plan, &[&["server"], &gateway[..], &worker].concat(), true).await?
+                        self.start_gateway(setup, &[&["server"], &gateway[..], &worker].concat(), true)
+                            .await?
                     }
                     Layout::Split => {
-                        self.start_gateway(plan, &[&["gateway"], &gateway[..]].concat(), false).await?;
+                        self.start_gateway(setup, &[&["gateway"], &gateway[..]].concat(), false).await?;
                         let url = format!("http://{}", self.gateways[number as usize]);
-                        self.spawn(plan, &[&["worker", "--url", &url], &worker[..]].concat(), true)?;
+                        self.spawn(setup, &[&["worker", "--url", &url], &worker[..]].concat(), true)?;
                     }
                 }
             }
@@ -109,40 +112,33 @@ impl System {
             }
             self.wait_for_workers().await
         };
-        timeout(PATIENCE, starting).await.map_err(|_| format!("not ready after {PATIENCE:?}"))?
+        timeout(TIMEOUT, starting).await.map_err(|_| format!("not ready after {TIMEOUT:?}"))?
     }
 
-    /// One more, which serves this group alone.
-    pub async fn add_worker(&mut self, plan: &Plan<'_>, group: &str) -> Result<()> {
-        let (url, work) =
-            (format!("http://{}", self.gateways[0]), self.folder.path().join(group).display().to_string());
-        self.spawn(
-            plan,
-            &[
-                "worker",
-                "--url",
-                &url,
-                "--group",
-                group,
-                "--exclusive",
-                "--max-load",
-                "inf",
-                "--work-dir",
-                &work,
-            ],
-            true,
-        )?;
-        timeout(PATIENCE, self.wait_for_workers()).await?
+    /// One more on the first gateway, which serves this group alone.
+    pub async fn add_worker(&mut self, setup: &Setup<'_>, group: &str) -> Result<()> {
+        self.grow_workers(setup, self.worker_pids().len() + 1, group, &["--group", group, "--exclusive"])
+            .await
     }
 
     /// More on the first gateway, until there are `count`.
-    pub async fn add_workers(&mut self, plan: &Plan<'_>, count: usize, slots: u32) -> Result<()> {
-        let (url, work) = (self.entrance().0, self.folder.path().join("work").display().to_string());
-        let flags = ["--url", &url, "--slots", &slots.to_string(), "--max-load", "inf", "--work-dir", &work];
-        while self.worker_pids().len() < count {
-            self.spawn(plan, &[&["worker"], &flags[..]].concat(), true)?;
+    pub async fn add_workers(&mut self, setup: &Setup<'_>, count: usize, slots: u32) -> Result<()> {
+        self.grow_workers(setup, count, "work", &["--slots", &slots.to_string()]).await
+    }
+
+    async fn grow_workers(
+        &mut self,
+        setup: &Setup<'_>,
+        to: usize,
+        folder: &str,
+        flags: &[&str],
+    ) -> Result<()> {
+        let (url, work) = (self.first_gateway().0, self.folder.path().join(folder).display().to_string());
+        let common = ["worker", "--url", &url, "--max-load", "inf", "--work-dir", &work];
+        while self.worker_pids().len() < to {
+            self.spawn(setup, &[&common, flags].concat(), true)?;
         }
-        timeout(PATIENCE, self.wait_for_workers()).await?
+        timeout(TIMEOUT, self.wait_for_workers()).await?
     }
 
     /// Stops them all, and leaves the gateways.
@@ -173,7 +169,7 @@ impl System {
 
     async fn wait_for_workers(&self) -> Result<()> {
         let mut client = self.connect(0).await?;
-        while client.count_workers().await? < self.worker_pids().len() {
+        while client.list::<IgnoredAny>("/v1/workers").await?.len() < self.worker_pids().len() {
             sleep(Duration::from_millis(2)).await;
         }
         Ok(())
@@ -188,7 +184,7 @@ impl System {
     pub async fn transactions(&self) -> Result<Transactions> {
         let mut sum = Transactions::default();
         for number in 0..self.gateways.len() {
-            let Transactions { commits, conflicts } = self.connect(number).await?.transactions().await?;
+            let Transactions { commits, conflicts } = self.connect(number).await?.get("/v1/store").await?;
             sum.commits += commits;
             sum.conflicts += conflicts;
         }
@@ -196,7 +192,7 @@ impl System {
     }
 
     /// The first gateway's URL, and its token.
-    pub fn entrance(&self) -> (String, &str) {
+    pub fn first_gateway(&self) -> (String, &str) {
         (format!("http://{}", self.gateways[0]), &self.token)
     }
 
@@ -206,7 +202,7 @@ impl System {
 
     /// The most resident memory that the first gateway has had, and what it has now, in MiB.
     pub fn gateway_memory(&self) -> Result<(f64, f64)> {
-        let usage = &memory::family(&self.pids()[..1], 0)?[0];
+        let usage = &usage::memory(&self.pids()[..1], 0)?[0];
         Ok((usage.peak, usage.resident))
     }
 
@@ -229,20 +225,20 @@ impl System {
         lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("\n  {line}")).collect()
     }
 
-    async fn start_gateway(&mut self, plan: &Plan<'_>, arguments: &[&str], works: bool) -> Result<()> {
-        let address = listening_address(self.spawn(plan, arguments, works)?).await?;
+    async fn start_gateway(&mut self, setup: &Setup<'_>, arguments: &[&str], works: bool) -> Result<()> {
+        let address = listening_address(self.spawn(setup, arguments, works)?).await?;
         self.gateways.push(address.ok_or("the gateway exited at its start")?);
         Ok(())
     }
 
-    fn spawn(&mut self, plan: &Plan<'_>, arguments: &[&str], works: bool) -> Result<&mut Child> {
-        let child = command(plan.binary, self.folder.path(), &self.token)
+    fn spawn(&mut self, setup: &Setup<'_>, arguments: &[&str], works: bool) -> Result<&mut Child> {
+        let child = command(setup.binary, self.folder.path(), &self.token)
             .args(arguments)
             .envs(self.variables.clone())
             .stdout(Stdio::piped())
             .stderr(File::options().create(true).append(true).open(self.folder.path().join(LOG))?)
             .spawn()
-            .map_err(|error| format!("cannot start {}: {error}", plan.binary.display()))?;
+            .map_err(|error| format!("cannot start {}: {error}", setup.binary.display()))?;
         Ok(&mut self.processes.push_mut((child, works)).0)
     }
 }
@@ -251,7 +247,7 @@ async fn terminate(mut child: Child) -> Result<()> {
     if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
         kill_process(pid, Signal::TERM)?;
     }
-    let status = timeout(PATIENCE, child.wait()).await.map_err(|_| "a process did not stop on SIGTERM")??;
+    let status = timeout(TIMEOUT, child.wait()).await.map_err(|_| "a process did not stop on SIGTERM")??;
     Ok(status.success().then_some(()).ok_or_else(|| format!("a process ended with {status}"))?)
 }
 

@@ -1,10 +1,6 @@
 //! An OTLP receiver for both protocols on one loopback port, built on the official protobuf definitions.
 
-use std::{
-    collections::BTreeSet,
-    io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeSet, io, sync::Arc};
 
 use axum::{Router, body::Bytes, extract::State, http::StatusCode, routing::post};
 pub use opentelemetry_proto::tonic::trace::v1::Span;
@@ -21,6 +17,7 @@ use opentelemetry_proto::tonic::{
     },
     common::v1::{KeyValue, any_value::Value},
 };
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::oneshot;
 use tonic::{
@@ -29,7 +26,7 @@ use tonic::{
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Mood {
+pub enum Mode {
     #[default]
     Keeps,
     /// It decodes spans, and keeps only their number.
@@ -45,7 +42,7 @@ pub enum Mood {
 
 #[derive(Default)]
 struct Received {
-    mood: Mood,
+    mode: Mode,
     spans: Vec<Span>,
     count: usize,
     services: BTreeSet<String>,
@@ -79,17 +76,17 @@ pub fn attribute(attributes: &[KeyValue], name: &str) -> Option<String> {
 }
 
 impl Collector {
-    pub fn start(mood: Mood) -> io::Result<Self> {
-        Self::start_with(mood, None)
+    pub fn start(mode: Mode) -> io::Result<Self> {
+        Self::start_with(mode, None)
     }
 
-    pub fn start_with(mood: Mood, tls: Option<&MutualTls>) -> io::Result<Self> {
+    pub fn start_with(mode: Mode, tls: Option<&MutualTls>) -> io::Result<Self> {
         let tls = tls.map(|it| {
             ServerTlsConfig::new()
                 .identity(Identity::from_pem(it.chain, it.key))
                 .client_ca_root(Certificate::from_pem(it.clients))
         });
-        let inbox = Inbox(Arc::new(Mutex::new(Received { mood, ..Received::default() })));
+        let inbox = Inbox(Arc::new(Mutex::new(Received { mode, ..Received::default() })));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
@@ -114,33 +111,27 @@ impl Collector {
         Ok(Self { url, inbox, _stop: stop })
     }
 
-    pub fn set_mood(&self, mood: Mood) {
-        self.inbox.lock().mood = mood;
+    pub fn set_mode(&self, mode: Mode) {
+        self.inbox.0.lock().mode = mode;
     }
 
     /// One that has come twice is here once.
     pub fn spans(&self) -> Vec<Span> {
         let mut seen = BTreeSet::new();
-        self.inbox.lock().spans.iter().filter(|span| seen.insert(span.span_id.clone())).cloned().collect()
+        self.inbox.0.lock().spans.iter().filter(|span| seen.insert(span.span_id.clone())).cloned().collect()
     }
 
     pub fn count(&self) -> usize {
-        self.inbox.lock().count
+        self.inbox.0.lock().count
     }
 
     pub fn services(&self) -> BTreeSet<String> {
-        self.inbox.lock().services.clone()
+        self.inbox.0.lock().services.clone()
     }
 
     /// Their names.
     pub fn metrics(&self) -> BTreeSet<String> {
-        self.inbox.lock().metrics.clone()
-    }
-}
-
-impl Inbox {
-    fn lock(&self) -> MutexGuard<'_, Received> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.inbox.0.lock().metrics.clone()
     }
 }
 
@@ -150,24 +141,24 @@ impl TraceService for Inbox {
         &self,
         request: Request<ExportTraceServiceRequest>,
     ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        let mood = self.lock().mood;
-        match mood {
-            Mood::Hangs => return std::future::pending().await,
-            Mood::Refuses => return Err(Status::unavailable("it refuses")),
-            Mood::RefusesForGood => return Err(Status::invalid_argument("no such tenant")),
-            Mood::Keeps | Mood::Counts | Mood::RejectsOne => {}
+        let mode = self.0.lock().mode;
+        match mode {
+            Mode::Hangs => return std::future::pending().await,
+            Mode::Refuses => return Err(Status::unavailable("it refuses")),
+            Mode::RefusesForGood => return Err(Status::invalid_argument("no such tenant")),
+            Mode::Keeps | Mode::Counts | Mode::RejectsOne => {}
         }
-        let received = &mut *self.lock();
+        let received = &mut *self.0.lock();
         for group in request.into_inner().resource_spans {
             received.services.extend(group.resource.and_then(|it| attribute(&it.attributes, "service.name")));
             for scope in group.scope_spans {
                 received.count += scope.spans.len();
-                received.spans.extend(scope.spans.into_iter().filter(|_| mood == Mood::Keeps));
+                received.spans.extend(scope.spans.into_iter().filter(|_| mode == Mode::Keeps));
             }
         }
         let part = ExportTracePartialSuccess { rejected_spans: 1, error_message: "one is too old".into() };
         Ok(Response::new(ExportTraceServiceResponse {
-            partial_success: (mood == Mood::RejectsOne).then_some(part),
+            partial_success: (mode == Mode::RejectsOne).then_some(part),
         }))
     }
 }
@@ -179,7 +170,7 @@ impl MetricsService for Inbox {
         request: Request<ExportMetricsServiceRequest>,
     ) -> Result<Response<ExportMetricsServiceResponse>, Status> {
         let scopes = request.into_inner().resource_metrics.into_iter().flat_map(|group| group.scope_metrics);
-        self.lock().metrics.extend(scopes.flat_map(|scope| scope.metrics).map(|metric| metric.name));
+        self.0.lock().metrics.extend(scopes.flat_map(|scope| scope.metrics).map(|metric| metric.name));
         Ok(Response::new(Default::default()))
     }
 }

@@ -1,107 +1,14 @@
-//! A real FoundationDB for tests and benchmarks: one `fdbserver` from `PATH`, on loopback.
+//! Real servers for tests and benchmarks, each new and on loopback.
+//!
+//! 1. `cluster`, `collector`, `servers`: FoundationDB, an OTLP receiver, and SQL and S3 servers
+//! 2. `released`: aliases that keep released code compiling
 
+mod cluster;
 mod collector;
+mod released;
 mod servers;
 
-use std::{
-    env, fs,
-    io::{self, Write},
-    net::{SocketAddr, TcpListener},
-    path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-};
-
-pub use crate::{
-    collector::{Collector, Mood, MutualTls, Span, attribute},
-    servers::{PASSWORD, Server, find},
-};
-
-/// Set this to make a test fail, instead of saying that it did not run, without FoundationDB.
-pub const REQUIRE: &str = "PORPOISE_TEST_REQUIRE_FDB";
-
-/// Whether `test` can run. If not, it says so past the test runner's capture, or panics under
-/// [`REQUIRE`]. `built` is whether the caller has the `fdb` feature.
-pub fn can_run(test: &str, built: bool) -> bool {
-    let on_path = |program| {
-        env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|it| it.join(program).is_file())
-    };
-    let lack = match built {
-        false => "this build lacks `--features fdb`",
-        true if !on_path("fdbserver") || !on_path("fdbcli") => {
-            "`fdbserver` and `fdbcli` are not both on PATH"
-        }
-        true => return true,
-    };
-    assert!(env::var_os(REQUIRE).is_none(), "{test} needs FoundationDB, {REQUIRE} is set, and {lack}");
-    let _ = writeln!(io::stderr(), "\n*** NOT RUN on FoundationDB: {test}: {lack} ***");
-    false
-}
-
-/// A database of one process, with the `ssd` engine and default settings. It is killed on drop.
-pub struct Cluster {
-    folder: PathBuf,
-    public: SocketAddr,
-    listen: SocketAddr,
-    server: Child,
-}
-
-impl Cluster {
-    /// Returns once the database is available. Its files go in `folder`.
-    pub fn start_in(folder: &Path) -> io::Result<Self> {
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        Self::start_behind(folder, address, address)
-    }
-
-    /// As [`Self::start_in`], with clients dialling `public`, which the caller already forwards to `listen`.
-    pub fn start_behind(folder: &Path, public: SocketAddr, listen: SocketAddr) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
-        fs::write(folder.join("fdb.cluster"), format!("porpoise:test@{public}\n"))?;
-        let cluster = Self { server: spawn(folder, public, listen)?, folder: folder.into(), public, listen };
-        cluster.cli("configure new single ssd; get ready")?;
-        Ok(cluster)
-    }
-
-    /// The cluster file.
-    pub fn file(&self) -> PathBuf {
-        self.folder.join("fdb.cluster")
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.server.id()
-    }
-
-    /// As `kill -9` does.
-    pub fn kill(&mut self) {
-        let _ = self.server.kill();
-        let _ = self.server.wait();
-    }
-
-    /// Kills the server if it is running, and starts it on the same data. It recovers by itself.
-    pub fn restart(&mut self) -> io::Result<()> {
-        self.kill();
-        self.server = spawn(&self.folder, self.public, self.listen)?;
-        Ok(())
-    }
-
-    fn cli(&self, commands: &str) -> io::Result<()> {
-        let mut cli = Command::new("fdbcli");
-        let output =
-            cli.arg("-C").arg(self.file()).args(["--timeout", "120", "--exec", commands]).output()?;
-        let said = [output.stdout, output.stderr].concat();
-        let failure = || io::Error::other(format!("fdbcli failed: {}", String::from_utf8_lossy(&said)));
-        output.status.success().then_some(()).ok_or_else(failure)
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.kill();
-    }
-}
-
-fn spawn(folder: &Path, public: SocketAddr, listen: SocketAddr) -> io::Result<Child> {
-    let mut server = Command::new("fdbserver");
-    server.current_dir(folder).args(["-C", "fdb.cluster", "-d", "data", "-L", "."]);
-    server.args(["-p", &public.to_string(), "-l", &listen.to_string()]);
-    server.stdin(Stdio::null()).stdout(Stdio::null()).spawn()
-}
+pub use cluster::{Cluster, REQUIRE, can_run};
+pub use collector::{Collector, Mode, MutualTls, Span, attribute};
+pub use released::Mood;
+pub use servers::{PASSWORD, Server, find};

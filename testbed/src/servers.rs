@@ -58,22 +58,22 @@ pub fn find(program: &str, test: &str) -> Option<PathBuf> {
 }
 
 /// A folder and a port for a server that has not started yet.
-struct Plot {
+struct Sandbox {
     folder: TempDir,
     port: u16,
     owner: Option<u32>,
 }
 
-impl Plot {
+impl Sandbox {
     fn new(identity: Option<Identity>) -> Self {
         let port = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr()).unwrap().port();
-        let plot =
+        let sandbox =
             Self { folder: tempfile::tempdir().unwrap(), port, owner: geteuid().is_root().then_some(NOBODY) };
-        chown(plot.folder.path(), plot.owner, plot.owner).unwrap();
+        chown(sandbox.folder.path(), sandbox.owner, sandbox.owner).unwrap();
         for (name, pem) in IDENTITY_FILES.into_iter().zip(identity.into_iter().flatten()) {
-            plot.write(name, pem);
+            sandbox.write(name, pem);
         }
-        plot
+        sandbox
     }
 
     fn path(&self, name: &str) -> String {
@@ -136,78 +136,58 @@ impl Plot {
 
 impl Server {
     pub fn postgres(test: &str, identity: Option<Identity>) -> Option<Self> {
-        let (program, plot) = (find("initdb", test)?.canonicalize().unwrap(), Plot::new(identity));
-        let mut init = plot.command(program.clone());
-        init.args([
-            "-D",
-            "data",
-            "-U",
-            "app",
-            "-A",
-            "scram-sha-256",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "--no-sync",
-        ]);
-        plot.prepare(init.arg("--pwfile").arg(plot.write("password", PASSWORD)));
-        let mut server = plot.command(program.with_file_name("postgres"));
-        server.args([
-            "-D",
-            "data",
-            "-h",
-            "127.0.0.1",
-            "-k",
-            &plot.path(""),
-            "-p",
-            &plot.port.to_string(),
-            "-c",
-            "timezone=UTC",
-        ]);
+        let (program, sandbox) = (find("initdb", test)?.canonicalize().unwrap(), Sandbox::new(identity));
+        let mut init = sandbox.command(program.clone());
+        init.args(["-D", "data", "-U", "app", "-A", "scram-sha-256"]);
+        init.args(["-E", "UTF8", "--no-locale", "--no-sync"]);
+        sandbox.prepare(init.arg("--pwfile").arg(sandbox.write("password", PASSWORD)));
+        let mut server = sandbox.command(program.with_file_name("postgres"));
+        server.args(["-D", "data", "-c", "timezone=UTC"]);
+        server.args(["-h", "127.0.0.1", "-p", &sandbox.port.to_string(), "-k", &sandbox.path("")]);
         if identity.is_some() {
             server.args(["-l", "--ssl_cert_file=../cert.pem", "--ssl_key_file=../key.pem"]);
         }
-        let url = format!("postgres://app:{PASSWORD}@127.0.0.1:{}/postgres", plot.port);
-        Some(plot.start(&mut server, "ready to accept connections", Signal::QUIT, url))
+        let url = format!("postgres://app:{PASSWORD}@127.0.0.1:{}/postgres", sandbox.port);
+        Some(sandbox.start(&mut server, "ready to accept connections", Signal::QUIT, url))
     }
 
     pub fn mariadb(test: &str, identity: Option<Identity>) -> Option<Self> {
-        let (install, program, plot) =
-            (find("mariadb-install-db", test)?, find("mariadbd", test)?, Plot::new(identity));
+        let (install, program, sandbox) =
+            (find("mariadb-install-db", test)?, find("mariadbd", test)?, Sandbox::new(identity));
         let common = [
             "--no-defaults".into(),
-            format!("--datadir={}", plot.path("data")),
+            format!("--datadir={}", sandbox.path("data")),
             "--innodb-log-file-size=8M".into(),
         ];
-        plot.prepare(plot.command(install).args(&common).arg("--skip-test-db"));
+        sandbox.prepare(sandbox.command(install).args(&common).arg("--skip-test-db"));
         let setup = format!(
             "create database app character set utf8mb4;\ngrant all on *.* to app@'%' identified by '{PASSWORD}';\n"
         );
-        let mut server = plot.command(program);
+        let mut server = sandbox.command(program);
         server.args(common);
-        Some(plot.start_mysql(server, &setup, identity))
+        Some(sandbox.start_mysql(server, &setup, identity))
     }
 
     /// Without an identity, it has the certificate that it makes for itself.
     pub fn mysql(test: &str, identity: Option<Identity>) -> Option<Self> {
         // It may be installed where only its owner can read it.
-        let (program, plot) = (find("mysqld", test)?, Plot { owner: None, ..Plot::new(identity) });
+        let (program, sandbox) = (find("mysqld", test)?, Sandbox { owner: None, ..Sandbox::new(identity) });
         let command = || {
-            let mut command = plot.command(program.clone());
-            command.args(["--no-defaults", &format!("--datadir={}", plot.path("data"))]);
+            let mut command = sandbox.command(program.clone());
+            command.args(["--no-defaults", &format!("--datadir={}", sandbox.path("data"))]);
             command.args(geteuid().is_root().then_some("--user=root"));
             // These make it small, and quick to start.
             command.args(["--innodb-redo-log-capacity=8M", "--innodb-doublewrite=OFF", "--skip-log-bin"]);
             command.args(["--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0"]);
             command
         };
-        plot.prepare(command().arg("--initialize-insecure"));
+        sandbox.prepare(command().arg("--initialize-insecure"));
         let setup = format!(
             "create database app character set utf8mb4;\ncreate user app identified by '{PASSWORD}';\ngrant all on *.* to app;\n"
         );
         let mut server = command();
         server.arg("--mysqlx=OFF");
-        Some(plot.start_mysql(server, &setup, identity))
+        Some(sandbox.start_mysql(server, &setup, identity))
     }
 
     /// For a database, the folder that holds its socket. MySQL's and MariaDB's is called `socket`.
@@ -224,9 +204,9 @@ impl Server {
 
     /// It has the bucket `files`.
     pub fn minio(test: &str) -> Option<Self> {
-        let (program, plot) = (find("minio", test)?, Plot { owner: None, ..Plot::new(None) });
-        fs::create_dir_all(plot.path("data/files")).unwrap();
-        let (mut server, address) = (plot.command(program), format!("127.0.0.1:{}", plot.port));
+        let (program, sandbox) = (find("minio", test)?, Sandbox { owner: None, ..Sandbox::new(None) });
+        fs::create_dir_all(sandbox.path("data/files")).unwrap();
+        let (mut server, address) = (sandbox.command(program), format!("127.0.0.1:{}", sandbox.port));
         server.args(["server", "data", "--address", &address]);
         server.envs([
             ("MINIO_ROOT_USER", "app"),
@@ -234,7 +214,7 @@ impl Server {
             ("MINIO_UPDATE", "off"),
             ("MINIO_BROWSER", "off"),
         ]);
-        Some(plot.start(&mut server, "API: ", Signal::KILL, format!("http://{address}")))
+        Some(sandbox.start(&mut server, "API: ", Signal::KILL, format!("http://{address}")))
     }
 
     /// For MinIO, the variables that lead to it.

@@ -58,7 +58,7 @@ impl Certificate {
     }
 
     /// Whether it may vouch only for certain names.
-    pub fn is_confined(&self) -> bool {
+    pub fn is_constrained(&self) -> bool {
         !self.allows(|_: NameConstraints| false)
     }
 
@@ -96,14 +96,15 @@ impl Certificate {
     }
 
     /// Whether it may stand anywhere in a server's path now.
-    pub fn check_fit(&self, now: UnixTime) -> Result<()> {
+    pub fn check_usable(&self, now: UnixTime) -> Result<()> {
         let (validity, mut extensions) = (self.body().validity, self.body().extensions.iter().flatten());
         let understood = [BasicConstraints::OID, KeyUsage::OID, ExtendedKeyUsage::OID, SubjectAltName::OID];
         if now.as_secs() < validity.not_before.to_unix_duration().as_secs() {
             Err(CertificateError::NotValidYet)
         } else if now.as_secs() > validity.not_after.to_unix_duration().as_secs() {
             Err(CertificateError::Expired)
-        } else if self.is_confined() || extensions.any(|it| it.critical && !understood.contains(&it.extn_id))
+        } else if self.is_constrained()
+            || extensions.any(|it| it.critical && !understood.contains(&it.extn_id))
         {
             Err(CertificateError::UnhandledCriticalExtension)
         } else if !self.allows(|usage: ExtendedKeyUsage| usage.0.contains(&ID_KP_SERVER_AUTH)) {
@@ -143,7 +144,7 @@ impl Certificate {
         now: UnixTime,
         algorithms: &[Algorithm],
     ) -> Result<()> {
-        self.check_fit(now)?;
+        self.check_usable(now)?;
         let (mut link, mut refusal) = (self, CertificateError::UnknownIssuer);
         for beneath in 0..=MAX_INTERMEDIATES {
             let mut vouches = |issuer: &Self| {
@@ -173,12 +174,9 @@ impl Certificate {
     ) -> Result<()> {
         let (kind, body) = (contents(&other.0.signature_algorithm), other.body().to_der());
         let fitting = algorithms.iter().copied().filter(|it| *it.signature_alg_id() == *kind);
-        self.check_signature(
-            fitting,
-            &body.map_err(|_| CertificateError::BadEncoding)?,
-            other.0.signature.raw_bytes(),
-        )?;
-        self.check_fit(now)?;
+        let body = body.map_err(|_| CertificateError::BadEncoding)?;
+        self.check_signature(fitting, &body, other.0.signature.raw_bytes())?;
+        self.check_usable(now)?;
         let may_issue = self.allows(|usage: KeyUsage| usage.key_cert_sign())
             && self.allows(|it: BasicConstraints| {
                 it.path_len_constraint.is_none_or(|most| beneath <= most.into())

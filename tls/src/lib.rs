@@ -1,7 +1,9 @@
-//! How Porpoise judges the certificate of a gateway, a collector, a web server or a database, and says what is
+//! How Porpoise verifies the certificate of a gateway, a collector, a web server or a database, and says what is
 //! wrong with one.
 //!
-//! A client starts from a [`Trust`], and shows a failure through [`explain`] or [`root_cause`].
+//! A client starts from a [`Trust`], and shows a failure through [`explain`] or [`root_cause`]. From the bottom up:
+//! 1. `certificate`, `explain`: X.509 that rustls does not read, and failures in words
+//! 2. `verifier`, `trust`: checking a server, and the certificates and keys that come from files
 
 mod certificate;
 mod explain;

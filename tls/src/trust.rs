@@ -9,7 +9,8 @@ use rustls::{
     sign::{CertifiedKey, SingleCertAndKey},
 };
 
-use crate::{Check, Verifier, certificate::Certificate};
+use crate::certificate::Certificate;
+use crate::verifier::{Check, Verifier};
 
 const PROTOCOLS: [&[u8]; 2] = [b"h2", b"http/1.1"];
 

@@ -1,4 +1,4 @@
-//! Judges a server's certificate: by rustls's rules for the web, and then for the forms that OpenSSL also accepts.
+//! Verifies a server's certificate: by rustls's rules for the web, and then for the forms that OpenSSL also accepts.
 
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
@@ -56,7 +56,7 @@ impl Verifier {
         if !read.is_version_1() && !read.is_authority() {
             usual
         } else if self.roots.iter().any(|root| root == own) {
-            Ok(read.check_fit(now)?)
+            Ok(read.check_usable(now)?)
         } else {
             let [chain, roots] = [chain, &self.roots].map(Certificate::read_all);
             Ok(read.check_path(chain, &roots, now, self.algorithms.all)?)
@@ -71,15 +71,15 @@ impl Verifier {
     ) -> Result<(), Error> {
         let usual = ParsedCertificate::try_from(own).and_then(|own| verify_server_name(&own, host));
         let (Err(_), Ok(read)) = (&usual, Certificate::read(own)) else { return usual };
-        // Nothing has held a common name against the names that an authority is confined to.
-        let is_confined = || {
+        // Nothing has checked a common name against an authority's name constraints.
+        let is_constrained = || {
             let (chain, roots) = (Certificate::read_all(chain), Certificate::read_all(&self.roots));
             let is_used =
                 |issuer: &Certificate| chain.iter().chain([&read]).any(|it| issuer.is_issuer_of(it));
-            chain.iter().chain(&roots).any(|issuer| issuer.is_confined() && is_used(issuer))
+            chain.iter().chain(&roots).any(|issuer| issuer.is_constrained() && is_used(issuer))
         };
         let presented = match (read.alternative_names(), read.common_name()) {
-            (None, Some(name)) if is_confined() => {
+            (None, Some(name)) if is_constrained() => {
                 vec![format!("{name} by a common name, which its authority rules out")]
             }
             (None, Some(name)) if stands_for(&name, host) => return Ok(()),
@@ -143,12 +143,8 @@ impl ServerCertVerifier for Verifier {
         if ParsedCertificate::try_from(own).is_ok() {
             return verify_tls13_signature(message, own, signed, &self.algorithms);
         }
-        verify_tls13_signature_with_raw_key(
-            message,
-            &Certificate::read(own)?.key()?,
-            signed,
-            &self.algorithms,
-        )
+        let key = Certificate::read(own)?.key()?;
+        verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

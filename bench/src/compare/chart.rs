@@ -1,6 +1,6 @@
-//! The standings as pairs of bars, each pair to its own linear scale from zero.
+//! The comparisons as pairs of bars, each pair to its own linear scale from zero.
 
-use super::standing::{Standing, Standings};
+use super::ratios::{Comparison, Comparisons};
 use crate::report::rounded;
 
 const WIDTH: usize = 860;
@@ -9,16 +9,16 @@ const BARS_FROM: f64 = 190.0;
 const LONGEST_BAR: f64 = 420.0;
 const COLOURS: [&str; 2] = ["#1769aa", "#9aa5ad"];
 
-pub fn draw(Standings(standings): &Standings) -> String {
-    let height = ROW * standings.len() + 12;
-    let rows: String = standings.iter().enumerate().map(|(place, it)| row(it, 12 + ROW * place)).collect();
+pub fn draw(Comparisons(comparisons): &Comparisons) -> String {
+    let height = ROW * comparisons.len() + 12;
+    let rows: String = comparisons.iter().enumerate().map(|(place, it)| row(it, 12 + ROW * place)).collect();
     format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {WIDTH} {height}' font-family='sans-serif' font-size='13'>\n\
          <rect width='100%' height='100%' fill='white'/>\n{rows}</svg>\n"
     )
 }
 
-fn row(Standing { workload, unit, sides, .. }: &Standing, top: usize) -> String {
+fn row(Comparison { workload, unit, sides, .. }: &Comparison, top: usize) -> String {
     let better = if unit.ends_with("/s") { "more" } else { "less" };
     let mut svg = format!(
         "<text x='12' y='{}' font-weight='bold'>{workload}</text><text x='12' y='{}'>{unit}: {better} is better</text>\n",

@@ -11,10 +11,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
-use super::load::Api;
+use super::clients::Api;
 use super::plan::{Fault, Kind, LEASE, Role};
 use super::proxy::{self, Flow, Port};
-use crate::Result;
+use crate::error::Result;
 use crate::system::{Store, command, listening_address, store_flags};
 
 const WORKERS: usize = 5;
@@ -85,14 +85,14 @@ pub async fn start(binary: &Path, store: Store, folder: &Path) -> Result<(Vec<Me
 
 impl Member {
     /// Returns once the fault is over and the process is running again.
-    pub async fn suffer(&mut self, fault: Fault) -> Result<()> {
+    pub async fn inject(&mut self, fault: Fault) -> Result<()> {
         sleep(fault.after).await;
         self.check_alive()?;
         match fault.kind {
             Kind::Kill => {
                 self.kill().await?;
                 sleep(fault.lasts).await;
-                // A gateway may refuse to start while the store is away, and a supervisor would try again.
+                // A gateway may refuse to start while the store is away, and a service manager would try again.
                 while !self.launch().await? {
                     sleep(Duration::from_millis(200)).await;
                 }

@@ -1,6 +1,6 @@
 //! The file that tasks append to, a line at a time. Its order is the order in which things happened.
 
-use crate::Result;
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {

@@ -1,4 +1,4 @@
-//! Which faults strike when. The seed decides all of it.
+//! Which faults happen when. The seed decides all of it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -56,9 +56,9 @@ pub fn waves(seed: u64, count: usize, roles: &[Role]) -> Vec<Vec<Fault>> {
     let (mut waves, mut left) = (Vec::new(), count);
     while left > 0 {
         let size = random.random_range(2..=5).min(left);
-        let struck: Vec<_> = targets.sample(&mut random, size).copied().collect();
-        left -= struck.len();
-        let wave = struck.into_iter().map(|target| {
+        let chosen: Vec<_> = targets.sample(&mut random, size).copied().collect();
+        left -= chosen.len();
+        let wave = chosen.into_iter().map(|target| {
             let deck = decks.entry(roles[target]).or_default();
             if deck.is_empty() {
                 deck.extend(KINDS.into_iter().flat_map(|kind| [(kind, false), (kind, true)]));

@@ -78,7 +78,7 @@ async fn serve(mut caller: TcpStream, ports: [Port; 2]) -> io::Result<()> {
 async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, ports: &[Port; 2]) -> io::Result<()> {
     let mut buffer = vec![0; 16 << 10];
     loop {
-        // A stall holds back the news of a close or an error too.
+        // A stall delays a close or an error too.
         let read = from.read(&mut buffer).await;
         while let Some(port) = ports.iter().find(|port| *port.flow.borrow() != Flow::Open) {
             port.reaches(Flow::Open).await;

@@ -114,10 +114,10 @@ fn a_killed_worker_takes_its_tasks_with_it_long_before_its_lease_ends() {
     let mut server = site.server(&["--lease", "1h", "--kill-grace", "1h"]);
     submit(&site, &server.api(), json!({"a": {"shell": STUBBORN_TREE, "on_lost": "fail"}}));
     let mut pids = wait_for_pids(&site, 3);
-    pids.push(site.read("keeper").trim().parse().unwrap());
+    pids.push(site.read("supervisor").trim().parse().unwrap());
     assert_eq!(living(&pids), 4);
     server.kill();
-    wait_until("the tree and its keeper to go", || living(&pids) == 0);
+    wait_until("the tree and its supervisor to go", || living(&pids) == 0);
     assert!(!folder_remains(&site));
 }
 

@@ -78,19 +78,19 @@ fn retention_frees_a_disk_that_something_else_has_filled() {
     let site = Site::embedded();
     std::fs::create_dir(site.path("data")).unwrap();
     let script = "mount -t tmpfs -o size=16m none data && echo Mounted && exec sleep 600";
-    let mut keeper =
+    let mut holder =
         Process::spawn(Command::new("unshare").args(["-rm", "sh", "-c", script]).current_dir(site.path("")));
-    wait_until("a small disk", || keeper.stdout().contains("Mounted") || !keeper.is_running());
-    if !keeper.is_running() {
+    wait_until("a small disk", || holder.stdout().contains("Mounted") || !holder.is_running());
+    if !holder.is_running() {
         // The test harness would hide what `eprintln!` writes.
         return writeln!(
             io::stderr(),
             "\n*** NOT RUN: retention on a full disk: {} ***",
-            keeper.stderr().trim()
+            holder.stderr().trim()
         )
         .unwrap();
     }
-    let pid = keeper.pid().as_raw_nonzero().to_string();
+    let pid = holder.pid().as_raw_nonzero().to_string();
     let inside = ["nsenter", "-t", &pid, "-U", "-m", "-w", "--preserve-credentials"];
 
     let mut server = site.serve(site.command_under(&inside, &["server"]));

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::process::Command;
 
 use porpoise_schema::TaskState;
-use porpoise_testbed::{Collector, Mood};
+use porpoise_testbed::{Collector, Mode};
 use serde_json::{Value, json};
 
 use crate::harness::{Process, Scene, Site, assert_contains, wait_for, wait_until};
@@ -63,7 +63,7 @@ fn metrics_tell_of_runs_queues_and_workers_and_promtool_accepts_them_and_the_rul
 #[test]
 fn metrics_reach_a_collector_over_both_protocols() {
     for protocol in ["http/protobuf", "grpc"] {
-        let (site, collector) = (Site::new(), Collector::start(Mood::Keeps).unwrap());
+        let (site, collector) = (Site::new(), Collector::start(Mode::Keeps).unwrap());
         let variables = [("OTEL_EXPORTER_OTLP_PROTOCOL", protocol), ("OTEL_METRIC_EXPORT_INTERVAL", "100")];
         let mut server = site.observed("server", &collector, &variables);
         server.api().submit("name: w\ntasks: { a: { noop: {} } }");
@@ -80,7 +80,7 @@ fn metrics_reach_a_collector_over_both_protocols() {
 
 #[test]
 fn every_line_of_a_json_log_is_an_object_and_a_failure_has_its_ids() {
-    let (site, collector) = (Site::embedded(), Collector::start(Mood::Keeps).unwrap());
+    let (site, collector) = (Site::embedded(), Collector::start(Mode::Keeps).unwrap());
     site.write("w.yaml", "name: w\ntasks: { 'a \"b': { shell: exit 3 } }");
     let mut command =
         site.command(&["server", "--listen", "127.0.0.1:0", "--log-format", "json", "--log-level", "debug"]);

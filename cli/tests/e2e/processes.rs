@@ -69,7 +69,7 @@ fn a_cancelled_script_may_clean_up_but_not_succeed() {
 }
 
 #[test]
-fn a_killed_keeper_leaves_nothing_and_disturbs_no_other_process() {
+fn a_killed_supervisor_leaves_nothing_and_disturbs_no_other_process() {
     let site = Site::new();
     let gateway = site.gateway(&[]);
     let api = gateway.api();
@@ -85,7 +85,8 @@ fn a_killed_keeper_leaves_nothing_and_disturbs_no_other_process() {
     let run = submit(&site, &api, json!({"a": {"shell": STUBBORN_TREE}, "b": {"shell": HOLD}}));
     let pids = wait_for_pids(&site, 3);
 
-    kill_process(Pid::from_raw(site.read("keeper").trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    kill_process(Pid::from_raw(site.read("supervisor").trim().parse().unwrap()).unwrap(), Signal::KILL)
+        .unwrap();
     api.wait_for_task(&run, "a", TaskState::Succeeded);
     assert_eq!((living(&pids), folder_remains(&site)), (0, false));
     assert!(is_alive(site.read("inherited").trim().parse().unwrap()));
@@ -96,16 +97,16 @@ fn a_killed_keeper_leaves_nothing_and_disturbs_no_other_process() {
 }
 
 #[test]
-fn keepers_are_used_again_and_retire_without_harm_to_running_tasks() {
+fn supervisors_are_used_again_and_retire_without_harm_to_running_tasks() {
     let site = Site::new();
     let server = site.server(&["--slots", "2"]);
     let api = server.api();
     let note = r#"echo $PPID >> "$site/pids""#;
     let tasks = json!({"long": {"shell": HOLD}, "a": {"shell": note}, "b": {"needs": ["a"], "shell": note}});
     let run = submit(&site, &api, tasks);
-    let keepers = wait_for_pids(&site, 2);
-    assert_eq!(keepers[0], keepers[1]);
-    wait_until("the idle keeper to retire", || living(&keepers) == 0);
+    let supervisors = wait_for_pids(&site, 2);
+    assert_eq!(supervisors[0], supervisors[1]);
+    wait_until("the idle supervisor to retire", || living(&supervisors) == 0);
     release(&site);
     assert_succeeds(&api, &run);
     assert_eq!(outcomes(&api, &run, "long"), ["succeeded"]);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::harness::{Process, Site, assert_contains, is_alive, wait_for, wait_until};
 
-fn assert_tidy(site: &Site) {
+fn assert_nothing_left(site: &Site) {
     for folder in ["tmp", "home"] {
         assert_eq!(site.path(folder).read_dir().unwrap().count(), 0, "something is left in {folder}");
     }
@@ -26,7 +26,7 @@ fn a_failure_shows_the_log_and_the_reason_and_exits_1() {
     assert_contains(ending, "1 failed, 1 upstream_failed");
     assert_eq!(ending.matches("exit code 7").count(), 1, "{shown}");
     assert!(ending.lines().any(|line| line.starts_with("  a: ") && line.contains('7')), "{shown}");
-    assert_tidy(&site);
+    assert_nothing_left(&site);
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn bad_params_and_skips_exit_2_before_anything_runs() {
     ] {
         assert_contains(&site.cli(&[&["run", "w.yaml"], &flags[..]].concat()).exits(2).stderr, part);
     }
-    assert_tidy(&site);
+    assert_nothing_left(&site);
 }
 
 /// Starts a run whose task prints its pid and stays, and returns once that line has been shown.
@@ -75,7 +75,7 @@ fn ctrl_c_cancels_the_run_and_cleans_up() {
     kill_process_group(run.pid(), Signal::INT).unwrap();
     assert_contains(&run.wait().exits(1).stdout, "w cancelled");
     assert!(!is_alive(task));
-    assert_tidy(&site);
+    assert_nothing_left(&site);
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_second_ctrl_c_does_not_wait_for_a_stubborn_task() {
     run.signal(Signal::INT);
     assert_contains(&run.wait().exits(1).stderr, "interrupted");
     wait_until("the task to die", || !is_alive(task));
-    assert_tidy(&site);
+    assert_nothing_left(&site);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use porpoise_schema::api::Run;
 use porpoise_schema::{RunState, TaskState};
-use porpoise_testbed::{Collector, Mood, MutualTls, Span, attribute};
+use porpoise_testbed::{Collector, Mode, MutualTls, Span, attribute};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -54,7 +54,7 @@ fn named<'a>(spans: &'a [Span], name: &str) -> &'a Span {
 }
 
 fn across_kills(protocol: &str) {
-    let (site, collector) = (Site::new(), Collector::start(Mood::Hangs).unwrap());
+    let (site, collector) = (Site::new(), Collector::start(Mode::Hangs).unwrap());
     let mut gateway = site.observed("gateway", &collector, &[("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)]);
     let (api, mut worker) = (gateway.api(), site.worker(&gateway, &["--lease", "2s"]));
     let hangs_once = json!({"needs": ["first"], "shell": "echo $TRACEPARENT $TRACESTATE; [ $PORPOISE_ATTEMPT != 1 ] || sleep 600"});
@@ -66,7 +66,7 @@ fn across_kills(protocol: &str) {
     worker.kill();
     gateway.kill();
     assert_eq!(collector.count(), 0);
-    collector.set_mood(Mood::Keeps);
+    collector.set_mode(Mode::Keeps);
     gateway.restart();
     let _worker = site.worker(&gateway, &[]);
     let run = api.wait(&run.id);
@@ -106,7 +106,7 @@ fn a_trace_over_grpc_survives_a_killed_gateway_and_a_killed_worker() {
 
 #[test]
 fn requests_queries_and_children_join_the_trace_and_no_secret_does() {
-    let (site, collector) = (Site::new(), Collector::start(Mood::Keeps).unwrap());
+    let (site, collector) = (Site::new(), Collector::start(Mode::Keeps).unwrap());
     let server = site.observed("server", &collector, &[("OTEL_SERVICE_NAME", "scheduler")]);
     let (api, mock) = (
         server.api(),
@@ -153,7 +153,7 @@ fn requests_queries_and_children_join_the_trace_and_no_secret_does() {
 
 #[test]
 fn a_dependent_links_to_its_upstream_and_a_retry_to_the_run_before_even_through_an_outage() {
-    let (site, collector) = (Site::new(), Collector::start(Mood::Refuses).unwrap());
+    let (site, collector) = (Site::new(), Collector::start(Mode::Refuses).unwrap());
     let server = site.observed("server", &collector, &[]);
     let api = server.api();
     api.apply("name: down\ntasks: { wait: { dependent: { workflow: up } } }");
@@ -162,7 +162,7 @@ fn a_dependent_links_to_its_upstream_and_a_retry_to_the_run_before_even_through_
     assert_eq!(api.wait(&up.id).state, RunState::Failed);
     site.client(&server, &["retry", &up.id, "--wait"]).exits(0);
     wait_until("a word on the collector", || server.stderr().contains("cannot send spans"));
-    collector.set_mood(Mood::Keeps);
+    collector.set_mode(Mode::Keeps);
 
     let [first, second, down] =
         [up.clone(), api.run(&up.id), api.wait(&down.id)].map(|run| whole_trace(&collector, &run));
@@ -177,7 +177,7 @@ fn a_dependent_links_to_its_upstream_and_a_retry_to_the_run_before_even_through_
 #[test]
 fn a_run_that_is_not_sampled_or_not_traced_has_no_spans_and_passes_its_context_on() {
     let (collector, tasks) =
-        (Collector::start(Mood::Keeps).unwrap(), json!({"a": {"shell": "echo $TRACEPARENT"}}));
+        (Collector::start(Mode::Keeps).unwrap(), json!({"a": {"shell": "echo $TRACEPARENT"}}));
     for (variable, flags, expected) in [
         (("OTEL_SDK_DISABLED", "TRUE"), "01", format!("{CALLER}-01\n")),
         (("OTEL_TRACES_EXPORTER", "none"), "01", format!("{CALLER}-01\n")),
@@ -200,7 +200,7 @@ fn a_run_that_is_not_sampled_or_not_traced_has_no_spans_and_passes_its_context_o
 
 #[test]
 fn a_local_run_sends_its_spans_before_it_exits_and_a_bad_setting_is_refused() {
-    let (site, collector) = (Site::embedded(), Collector::start(Mood::Keeps).unwrap());
+    let (site, collector) = (Site::embedded(), Collector::start(Mode::Keeps).unwrap());
     site.write("w.yaml", "name: w\ntasks: { a: { noop: {} } }");
     let run = |name, value: &str| {
         let mut command = site.command(&["run", "w.yaml"]);
@@ -218,13 +218,13 @@ fn a_local_run_sends_its_spans_before_it_exits_and_a_bad_setting_is_refused() {
 
 #[test]
 fn spans_that_are_refused_for_good_are_dropped_and_counted() {
-    for (protocol, mood, reason) in [
-        ("grpc", Mood::RefusesForGood, "no such tenant"),
-        ("http/protobuf", Mood::RefusesForGood, "400 Bad Request"),
-        ("grpc", Mood::RejectsOne, "one is too old"),
-        ("http/protobuf", Mood::RejectsOne, "one is too old"),
+    for (protocol, mode, reason) in [
+        ("grpc", Mode::RefusesForGood, "no such tenant"),
+        ("http/protobuf", Mode::RefusesForGood, "400 Bad Request"),
+        ("grpc", Mode::RejectsOne, "one is too old"),
+        ("http/protobuf", Mode::RejectsOne, "one is too old"),
     ] {
-        let (site, collector) = (Site::new(), Collector::start(mood).unwrap());
+        let (site, collector) = (Site::new(), Collector::start(mode).unwrap());
         let server = site.observed("server", &collector, &[("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)]);
         let api = server.api();
         api.wait(&start_under_caller(&api, json!({"a": {"noop": {}}}), "01").id);
@@ -239,8 +239,8 @@ fn spans_that_are_refused_for_good_are_dropped_and_counted() {
         });
         wait_until("the reason", || server.stderr().contains(reason));
         let sent = metric("sent_total").unwrap();
-        match mood {
-            Mood::RejectsOne => {
+        match mode {
+            Mode::RejectsOne => {
                 assert!(sent > 0.0 && sent < 4.0 && collector.count() == 4, "{protocol}: {sent}")
             }
             _ => assert_eq!(sent, 0.0),
@@ -260,7 +260,7 @@ fn both_signals_reach_a_collector_that_has_its_own_certificate_and_asks_for_ours
     });
     let tls = MutualTls { chain: &theirs.0, key: &theirs.1, clients: &ours.0 };
     let run = |protocol: &str, variables: &[(&str, &str)]| {
-        let collector = Collector::start_with(Mood::Keeps, Some(&tls)).unwrap();
+        let collector = Collector::start_with(Mode::Keeps, Some(&tls)).unwrap();
         let mut command = site.command(&["run", "w.yaml"]);
         let own = [("ENDPOINT", &*collector.url), ("PROTOCOL", protocol)];
         command.envs(

@@ -1,4 +1,4 @@
-//! A worker and its keeper that are killed together.
+//! A worker and its supervisor that are killed together.
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -13,7 +13,7 @@ if [ -e "$site/pids" ]; then
   for pid in $(cat "$site/pids"); do if grep -qs '^State:.[^ZX]' "/proc/$pid/status"; then exit 9; fi; done
   exit 0
 fi
-echo $PPID > "$site/keeper"
+echo $PPID > "$site/supervisor"
 (sleep 300 & echo $! >> "$site/pids"; wait) &
 env -i setsid sh -c 'cd /; sleep 300 > /dev/null 2>&1 & echo $!' >> "$site/pids"
 echo $$ >> "$site/pids"
@@ -21,13 +21,13 @@ wait
 "#;
 
 /// Suspends the worker first, so that it cannot act on the others' end.
-fn kill_with_keeper(site: &Site, worker: &mut Process, with_sweeper: bool) -> Vec<u32> {
+fn kill_with_supervisor(site: &Site, worker: &mut Process, with_sweeper: bool) -> Vec<u32> {
     let pids = wait_for_pids(site, 3);
     let sweepers = children(worker, "task-sweeper");
     assert_eq!(sweepers.len(), 1);
     worker.signal(Signal::STOP);
-    let keeper = site.read("keeper").trim().parse().unwrap();
-    for pid in sweepers.into_iter().filter(|_| with_sweeper).chain([keeper]) {
+    let supervisor = site.read("supervisor").trim().parse().unwrap();
+    for pid in sweepers.into_iter().filter(|_| with_sweeper).chain([supervisor]) {
         kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
     }
     worker.kill();
@@ -45,7 +45,7 @@ fn their_tasks_end_with_them_and_those_of_other_workers_do_not() {
     let run = submit(&site, &api, json!({"a": {"shell": SCATTERED_TREE}, "b": held}));
     wait_until("the other task", || api.logs(&run, "b") == "ready\n");
 
-    let pids = kill_with_keeper(&site, &mut worker, false);
+    let pids = kill_with_supervisor(&site, &mut worker, false);
     wait_until("the tree to go", || living(&pids) == 0);
     release(&site);
     api.wait_for_task(&run, "b", porpoise_schema::TaskState::Succeeded);
@@ -57,7 +57,7 @@ fn if_the_sweeper_dies_too_a_restart_ends_the_tasks_first() {
     let site = Site::embedded();
     let mut server = site.server(&[]);
     let run = submit(&site, &server.api(), json!({"a": {"shell": SCATTERED_TREE}}));
-    let pids = kill_with_keeper(&site, &mut server, true);
+    let pids = kill_with_supervisor(&site, &mut server, true);
     assert_eq!(living(&pids), 3);
     server.restart();
     assert_succeeds(&server.api(), &run);
@@ -73,6 +73,6 @@ fn if_the_sweeper_dies_too_a_worker_beside_it_ends_the_tasks_first() {
     wait_for_pids(&site, 3);
     let _other = site.worker(&gateway, &[]);
     api.wait_for_workers(2);
-    kill_with_keeper(&site, &mut worker, true);
+    kill_with_supervisor(&site, &mut worker, true);
     assert_succeeds(&api, &run);
 }

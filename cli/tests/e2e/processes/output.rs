@@ -58,11 +58,11 @@ fn a_flood_is_cut_visibly_in_flat_memory() {
         wait; echo last; echo $PPID > "$site/pids"; {HOLD}"#
     );
     let run = submit(&site, &api, json!({"a": {"shell": script}}));
-    let keeper = peak_mebibytes(wait_for_pids(&site, 1)[0]);
+    let supervisor = peak_mebibytes(wait_for_pids(&site, 1)[0]);
     release(&site);
     assert_succeeds(&api, &run);
     let worker = peak_mebibytes(worker.pid().as_raw_pid());
-    assert!(worker + keeper < 100, "{worker} + {keeper} MiB");
+    assert!(worker + supervisor < 100, "{worker} + {supervisor} MiB");
     assert_eq!(outcomes(&api, &run, "a"), ["succeeded"]);
 
     let log = api.logs(&run, "a");

@@ -20,7 +20,7 @@ if [ -e "$site/pids" ]; then
 fi
 trap '' TERM
 pwd > "$site/folder"
-echo $PPID > "$site/keeper"
+echo $PPID > "$site/supervisor"
 (sleep 300 & echo $! >> "$site/pids"; wait) &
 setsid sh -c 'sleep 300 & echo $! >> "$site/pids"'
 echo $$ >> "$site/pids"

@@ -75,7 +75,7 @@ fn fragile() -> Value {
 fn a_work_folder_that_takes_no_files_holds_tasks_back_until_it_does() {
     let Some(rig) = Rig::on_small_disk() else { return };
     for (harm, cause, cure) in [
-        // First, while no keeper has a file open on it.
+        // First, while no supervisor has a file open on it.
         ("mount -o remount,bind,ro disk", "Read-only", "mount -o remount,bind,rw disk"),
         ("cat /dev/zero > disk/ballast", "No space left", "rm disk/ballast"),
         ("mkdir disk/many; cd disk/many; seq 200 | xargs touch", "No space left", "rm -r disk/many"),
@@ -172,7 +172,7 @@ fn a_deleted_work_folder_is_made_again_and_costs_no_output() {
 }
 
 #[test]
-fn a_worker_whose_keepers_lack_descriptors_or_memory_waits_for_them() {
+fn a_worker_whose_supervisors_lack_descriptors_or_memory_waits_for_them() {
     // The limit on its stack binds only the processes that it starts from now on.
     for (resource, limit, cause) in
         [(Resource::Nofile, 3, "Too many open files"), (Resource::Stack, 8 << 10, "unfit")]

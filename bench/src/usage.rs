@@ -1,8 +1,11 @@
-//! The memory of Porpoise's own processes, as Linux reports it.
+//! The memory and processor time of processes, as Linux reports them.
 
 use std::fs;
 
-use crate::Result;
+use crate::error::Result;
+
+/// Linux counts in ticks of 10 ms.
+const TICKS_A_SECOND: f64 = 100.0;
 
 /// One process. Sizes are in MiB.
 #[derive(Debug, PartialEq)]
@@ -14,8 +17,8 @@ pub struct Usage {
     pub peak: f64,
 }
 
-/// The given processes and so many levels beneath them: first a worker's keepers, then scripts and runners.
-pub fn family(roots: &[u32], levels: usize) -> Result<Vec<Usage>> {
+/// The given processes and so many levels beneath them: first a worker's supervisors, then scripts and runners.
+pub fn memory(roots: &[u32], levels: usize) -> Result<Vec<Usage>> {
     let mut found = Vec::new();
     for entry in fs::read_dir("/proc")? {
         let entry = entry?;
@@ -36,6 +39,18 @@ pub fn family(roots: &[u32], levels: usize) -> Result<Vec<Usage>> {
         Some(root) => Err(format!("process {root} has exited").into()),
         None => Ok(found),
     }
+}
+
+/// Of all these processes since their start, without their children's.
+pub fn cpu_seconds(pids: &[u32]) -> Result<f64> {
+    let mut ticks = 0.0;
+    for pid in pids {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+        for field in stat.rsplit_once(") ").ok_or("a process has no name")?.1.split(' ').skip(11).take(2) {
+            ticks += field.parse::<f64>()?;
+        }
+    }
+    Ok(ticks / TICKS_A_SECOND)
 }
 
 /// `None` for a process that has no memory: a kernel thread, or one that has exited.
@@ -66,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_missing_process_is_an_error_and_not_zero() {
-        assert!(family(&[std::process::id()], 0).unwrap()[0].resident > 0.0);
-        assert!(family(&[u32::MAX], 0).is_err());
+        assert!(memory(&[std::process::id()], 0).unwrap()[0].resident > 0.0);
+        assert!(memory(&[u32::MAX], 0).is_err());
     }
 }

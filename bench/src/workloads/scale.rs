@@ -2,44 +2,26 @@
 
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
 use hyper::Method;
 use serde_json::{Value, json};
 
-use crate::Result;
+use super::common::{self, DIAMOND_TASKS, cost_in_one_run, diamonds, repeat};
 use crate::client::{Client, Run, WORKFLOW};
+use crate::error::Result;
+use crate::load::Load;
 use crate::report::{Sample, quantiles};
 use crate::shape::Shape;
-use crate::system::{Plan, System};
-use crate::timing::keep_running;
-use crate::triggers::{audit, connections};
-use crate::workload::{DIAMOND, Load};
+use crate::system::{Setup, System};
 
 const SIZES: [usize; 2] = [100_000, 1_000_000];
 /// Takes the larger file of `wide` past 10 MiB.
 const DESCRIPTION_BYTES: usize = 48;
 /// The workflow that makes the queue or the history.
-const BALLAST: &str = "ballast";
+const FILLER: &str = "ballast";
 const URGENT_RUNS: usize = 200;
 const WORKERS: [usize; 2] = [20, 200];
 const SLOTS_A_WORKER: u32 = 8;
 const BUSY_TASKS: usize = 50_000;
-
-/// Does something `count` times, shared among the clients.
-pub async fn repeat(
-    clients: &mut [Client],
-    count: usize,
-    deed: impl AsyncFn(&mut Client) -> Result<()>,
-) -> Result<()> {
-    let (deed, lanes) = (&deed, clients.len());
-    let shares = clients.iter_mut().enumerate().map(|(lane, client)| async move {
-        for _ in (lane..count).step_by(lanes) {
-            deed(client).await?;
-        }
-        Ok(())
-    });
-    try_join_all(shares).await.map(drop)
-}
 
 fn compared(system: &System, costs: &[f64]) -> Result<Vec<Sample>> {
     Ok(Sample::all([
@@ -52,55 +34,43 @@ fn compared(system: &System, costs: &[f64]) -> Result<Vec<Sample>> {
 
 /// The microseconds that a task takes in `throughput`, and the number of runs that were made.
 async fn cost(system: &System, load: Load) -> Result<(f64, usize)> {
-    let diamond = Shape::noops(&DIAMOND);
-    system.connect(0).await?.apply(diamond.file()).await?;
-    let (_, rush) = keep_running(connections(system, load).await?, load.duration).await?;
-    Ok((1e6 * rush.seconds / (rush.runs * diamond.tasks()) as f64, rush.runs))
+    let totals = diamonds(system, load).await?;
+    Ok((1e6 * totals.seconds / (totals.runs * DIAMOND_TASKS) as f64, totals.runs))
 }
 
-async fn apply_ballast(client: &mut Client, tasks: usize) -> Result<()> {
+async fn apply_filler(client: &mut Client, tasks: usize) -> Result<()> {
     let tasks: serde_json::Map<_, _> =
         (0..tasks).map(|task| (format!("t{task}"), json!({"noop": {}}))).collect();
-    let file = json!({"name": BALLAST, "tasks": tasks}).to_string();
-    client.send_with(Method::PUT, &format!("/v1/workflows/{BALLAST}"), &[], file.into()).await.map(drop)
+    client.apply_as(FILLER, json!({"name": FILLER, "tasks": tasks})).await
 }
 
 fn wide_shape(tasks: usize) -> Shape {
     Shape::noops(&[1, tasks - 2, 1]).described(DESCRIPTION_BYTES)
 }
 
-/// In microseconds.
-async fn cost_in_one_run(client: &mut Client, tasks: usize) -> Result<f64> {
-    client.apply(wide_shape(tasks).file()).await?;
-    let start = Instant::now();
-    let run = client.run().await?;
-    let cost = start.elapsed().as_secs_f64() * 1e6 / tasks as f64;
-    client.audit(&run, tasks).await.map(|()| cost)
-}
-
-pub async fn wide(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
-    system.start(plan).await?;
+pub async fn wide(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>> {
+    system.start(setup).await?;
     let (mut client, mut costs) = (system.connect(0).await?, Vec::new());
     // The first is the warm-up.
     for tasks in [10_000, 10_000, 100_000] {
-        costs.push(cost_in_one_run(&mut client, tasks).await?);
+        costs.push(cost_in_one_run(&mut client, wide_shape(tasks).file(), tasks).await?);
     }
     compared(system, &costs[1..])
 }
 
 /// The tasks that are timed are those at the head of the queue.
-pub async fn queue(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
+pub async fn queue(system: &mut System, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
     const TASKS_A_RUN: usize = 10;
     const TIMED: usize = 50_000;
 
-    system.start(plan).await?;
-    let (mut clients, mut costs) = (connections(system, load).await?, Vec::new());
-    apply_ballast(&mut clients[0], TASKS_A_RUN).await?;
+    system.start(setup).await?;
+    let (mut clients, mut costs) = (common::clients(system, load).await?, Vec::new());
+    apply_filler(&mut clients[0], TASKS_A_RUN).await?;
     for size in SIZES {
         system.remove_workers().await?;
         let missing = size + TIMED - depth(&mut clients[0]).await?;
-        repeat(&mut clients, missing.div_ceil(TASKS_A_RUN), async |it| it.start(BALLAST, "").await).await?;
-        system.add_workers(plan, 1, plan.slots).await?;
+        repeat(&mut clients, missing.div_ceil(TASKS_A_RUN), async |it| it.start(FILLER, "").await).await?;
+        system.add_workers(setup, 1, setup.slots).await?;
         let (start, before, mut now) = (Instant::now(), depth(&mut clients[0]).await?, usize::MAX);
         while now > size {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -111,15 +81,15 @@ pub async fn queue(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<V
 
     // The queue is filled again, by as much as drains meanwhile. Its tasks are over at once, so a slot is always about to be free.
     system.remove_workers().await?;
-    repeat(&mut clients, 4 * TIMED / TASKS_A_RUN, async |it| it.start(BALLAST, "").await).await?;
-    system.add_workers(plan, 1, SLOTS_A_WORKER).await?;
+    repeat(&mut clients, 4 * TIMED / TASKS_A_RUN, async |it| it.start(FILLER, "").await).await?;
+    system.add_workers(setup, 1, SLOTS_A_WORKER).await?;
     let (client, mut millis) = (&mut clients[0], Vec::new());
     client.apply(Shape::noops(&[1]).file()).await?;
     for _ in 0..URGENT_RUNS {
         let (path, sent) = (format!("/v1/workflows/{WORKFLOW}/runs?wait=30s"), Instant::now());
-        let run = client.send_with(Method::POST, &path, &[], r#"{"priority": "highest"}"#.into()).await?;
+        let run = client.send(Method::POST, &path, r#"{"priority": "highest"}"#.into()).await?;
         millis.push(sent.elapsed().as_secs_f64() * 1000.0);
-        client.audit(&serde_json::from_slice::<Run>(&run)?.id, 1).await?;
+        client.check_tasks(&serde_json::from_slice::<Run>(&run)?.id, 1).await?;
     }
     if depth(client).await? < SIZES[1] {
         return Err("the queue drained before the urgent runs were over".into());
@@ -131,14 +101,14 @@ pub async fn queue(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<V
 }
 
 async fn depth(client: &mut Client) -> Result<usize> {
-    let queues: Value = client.call(Method::GET, "/v1/queues").await?;
+    let queues: Value = client.get("/v1/queues").await?;
     let groups = queues["items"].as_array().ok_or("the list of queues has no items")?;
     groups.iter().map(|group| Ok(group["depth"].as_u64().ok_or("a queue has no depth")? as usize)).sum()
 }
 
-pub async fn history(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
-    system.start(plan).await?;
-    let (mut clients, mut costs, mut stored) = (connections(system, load).await?, Vec::new(), 0);
+pub async fn history(system: &mut System, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
+    system.start(setup).await?;
+    let (mut clients, mut costs, mut stored) = (common::clients(system, load).await?, Vec::new(), 0);
     for size in SIZES {
         clients[0].apply(Shape::noops(&[1]).file()).await?;
         let missing =
@@ -153,21 +123,21 @@ pub async fn history(system: &mut System, plan: &Plan<'_>, load: Load) -> Result
 
     system.crash().await?;
     let killed = Instant::now();
-    system.start(plan).await?;
+    system.start(setup).await?;
     samples.extend(Sample::all([("s to be ready after a kill", killed.elapsed().as_secs_f64())]));
-    audit(&mut system.connect(0).await?, stored).await?;
+    system.connect(0).await?.check_run_count(stored).await?;
     Ok(samples)
 }
 
 /// Once with every slot in use, and once with `throughput`, whose few tasks are spread over all the workers.
-pub async fn workers(system: &mut System, plan: &Plan<'_>, load: Load) -> Result<Vec<Sample>> {
-    system.start(plan).await?;
+pub async fn workers(system: &mut System, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
+    system.start(setup).await?;
     system.remove_workers().await?;
     let (mut client, mut busy, mut sparse) = (system.connect(0).await?, Vec::new(), Vec::new());
     // The first is the warm-up.
     for count in [WORKERS[0], WORKERS[0], WORKERS[1]] {
-        system.add_workers(plan, count, SLOTS_A_WORKER).await?;
-        busy.push(cost_in_one_run(&mut client, BUSY_TASKS).await?);
+        system.add_workers(setup, count, SLOTS_A_WORKER).await?;
+        busy.push(cost_in_one_run(&mut client, wide_shape(BUSY_TASKS).file(), BUSY_TASKS).await?);
         sparse.push(cost(system, load).await?.0);
     }
     let mut samples = compared(system, &busy[1..])?;

@@ -23,7 +23,7 @@ const MATCHES: [(&str, &str, &str, &str, Option<f64>); 10] = [
     ("cold", "s", PORPOISE, RESTATE, Some(5.0)),
 ];
 
-pub struct Standing {
+pub struct Comparison {
     pub workload: &'static str,
     pub unit: &'static str,
     /// Porpoise and then its rival, each with its median.
@@ -33,39 +33,34 @@ pub struct Standing {
     target: Option<f64>,
 }
 
-pub struct Standings(pub Vec<Standing>);
+pub struct Comparisons(pub Vec<Comparison>);
 
-impl Standings {
+impl Comparisons {
     /// Each figure is named `WORKLOAD, SYSTEM`.
     pub fn of(figures: &[Figure]) -> Self {
-        let standings = MATCHES.into_iter().filter_map(|(workload, unit, ours, theirs, target)| {
-            let merit = |median: f64| if unit.ends_with("/s") { median } else { median.recip() };
+        let comparisons = MATCHES.into_iter().filter_map(|(workload, unit, ours, theirs, target)| {
+            let score = |median: f64| if unit.ends_with("/s") { median } else { median.recip() };
             let entries = figures.iter().filter(|figure| figure.unit == unit).filter_map(|figure| {
                 Some((figure.workload.strip_prefix(workload)?.strip_prefix(", ")?.to_owned(), figure.median))
             });
             let ours = entries.clone().find(|(system, _)| system == ours)?;
             let rivals = entries.filter(|(system, _)| system.starts_with(theirs));
-            let best = rivals.max_by(|a, b| merit(a.1).total_cmp(&merit(b.1)))?;
-            Some(Standing {
-                workload,
-                unit,
-                ratio: merit(ours.1) / merit(best.1),
-                sides: [ours, best],
-                target,
-            })
+            let best = rivals.max_by(|a, b| score(a.1).total_cmp(&score(b.1)))?;
+            let ratio = score(ours.1) / score(best.1);
+            Some(Comparison { workload, unit, ratio, sides: [ours, best], target })
         });
-        Self(standings.collect())
+        Self(comparisons.collect())
     }
 }
 
-impl fmt::Display for Standings {
+impl fmt::Display for Comparisons {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Standing { workload, unit, sides: [ours, theirs], ratio, target } in &self.0 {
+        for Comparison { workload, unit, sides: [ours, theirs], ratio, target } in &self.0 {
             let sides = format!("{} {}, {} {}", ours.0, rounded(ours.1), theirs.0, rounded(theirs.1));
-            let verdict =
+            let result =
                 target.map(|it| format!("; target {it}, {}", if *ratio >= it { "met" } else { "missed" }));
-            let (name, verdict) = (format!("{workload}, {unit}"), verdict.unwrap_or_default());
-            writeln!(f, "{name:<22}{sides:<56}{:>6} times{verdict}", rounded(*ratio))?;
+            let (name, result) = (format!("{workload}, {unit}"), result.unwrap_or_default());
+            writeln!(f, "{name:<22}{sides:<56}{:>6} times{result}", rounded(*ratio))?;
         }
         Ok(())
     }
@@ -85,7 +80,7 @@ mod tests {
             report.add(&format!("fan-out, {system}"), Sample::all([("tasks/s", rate)]));
             report.add(&format!("chain, {system}"), Sample::all([("ms a hop", time)]));
         }
-        let table = Standings::of(&report.figures()).to_string();
+        let table = Comparisons::of(&report.figures()).to_string();
         let rows: Vec<_> =
             table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
         assert_eq!(

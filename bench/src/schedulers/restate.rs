@@ -1,4 +1,4 @@
-//! Restate as a [`Subject`]: its server, and the Node service in `bench/restate`.
+//! Restate as a [`Scheduler`]: its server, and the Node service in `bench/restate`.
 
 use std::fs::File;
 use std::path::Path;
@@ -12,36 +12,21 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use crate::Result;
 use crate::client::Client;
+use crate::error::Result;
+use crate::load::{Driver, Scheduler};
 use crate::shape::Shape;
 use crate::system::scratch_folder;
-use crate::timing::{Lane, Subject};
 
 const HOME: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/restate");
 // Its defaults, which are free in a network namespace of one's own.
 const INGRESS: &str = "127.0.0.1:8080";
 const ADMIN: &str = "127.0.0.1:9070";
 const SERVICE: &str = "127.0.0.1:9080";
-const PATIENCE: Duration = Duration::from_secs(60);
-
-/// How a workflow is written. Each is a handler of the service.
-#[derive(Clone, Copy)]
-pub enum Mode {
-    /// Every task is a durable step of the run's own invocation.
-    Inline,
-    /// Every task is an invocation.
-    Dispatched,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Inline => "inline",
-            Self::Dispatched => "dispatched",
-        }
-    }
-}
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// The service's handlers. In `inline` every task is a durable step of the run's own invocation, and in
+/// `dispatched` every task is an invocation.
+pub const HANDLERS: [&str; 2] = ["inline", "dispatched"];
 
 pub struct Restate {
     processes: Vec<Child>,
@@ -61,14 +46,16 @@ pub struct Invocations(Client, Call);
 
 pub async fn install() -> Result<()> {
     let mut npm = Command::new("npm");
-    npm.args(["ci", "--no-audit", "--no-fund", "--engine-strict"]).current_dir(HOME).stdout(Stdio::null());
+    npm.args(["ci", "--no-check_runs", "--no-fund", "--engine-strict"])
+        .current_dir(HOME)
+        .stdout(Stdio::null());
     let status = npm.status().await.map_err(|error| format!("cannot run npm: {error}"))?;
     Ok(status.success().then_some(()).ok_or("npm did not install Restate, which needs Node 22 or later")?)
 }
 
 impl Restate {
-    pub fn new(scratch: Option<&Path>, mode: Mode) -> Result<Self> {
-        let call = Call { path: format!("/runs/{}", mode.name()), ..Call::default() };
+    pub fn new(scratch: Option<&Path>, handler: &str) -> Result<Self> {
+        let call = Call { path: format!("/runs/{handler}"), ..Call::default() };
         Ok(Self { processes: Vec::new(), call, folder: scratch_folder(scratch)? })
     }
 
@@ -93,8 +80,8 @@ impl Restate {
     }
 }
 
-impl Subject for Restate {
-    type Lane = Invocations;
+impl Scheduler for Restate {
+    type Driver = Invocations;
 
     async fn launch(&mut self, shape: &Shape) -> Result<()> {
         (self.call.body, self.call.answer) = (shape.outline().into(), (1..=shape.tasks()).sum());
@@ -112,9 +99,9 @@ impl Subject for Restate {
         let ready = async || {
             TcpStream::connect(SERVICE).await?;
             let mut admin = Client::connect(ADMIN, "none").await?;
-            admin.send_with(Method::POST, "/deployments", &[], registration.clone()).await?;
+            admin.send(Method::POST, "/deployments", registration.clone()).await?;
             let mut ingress = Client::connect(INGRESS, "none").await?;
-            let known = ingress.send_with(Method::GET, "/restate/health", &[], Bytes::new()).await?;
+            let known = ingress.send(Method::GET, "/restate/health", Bytes::new()).await?;
             Result::Ok(String::from_utf8_lossy(&known).contains("runs"))
         };
         let starting = async {
@@ -122,10 +109,10 @@ impl Subject for Restate {
                 sleep(Duration::from_millis(5)).await;
             }
         };
-        timeout(PATIENCE, starting).await.map_err(|_| format!("not ready after {PATIENCE:?}").into())
+        timeout(TIMEOUT, starting).await.map_err(|_| format!("not ready after {TIMEOUT:?}").into())
     }
 
-    async fn lane(&self, _: usize) -> Result<Invocations> {
+    async fn driver(&self, _: usize) -> Result<Invocations> {
         Ok(Invocations(Client::connect(INGRESS, "none").await?, self.call.clone()))
     }
 
@@ -134,19 +121,13 @@ impl Subject for Restate {
     }
 }
 
-impl Lane for Invocations {
+impl Driver for Invocations {
     async fn run(&mut self) -> Result<()> {
         let Self(client, Call { path, body, answer }) = self;
-        let given: usize =
-            serde_json::from_slice(&client.send_with(Method::POST, path, &[], body.clone()).await?)?;
+        let given: usize = serde_json::from_slice(&client.send(Method::POST, path, body.clone()).await?)?;
         if given != *answer {
             return Err(format!("a run answered {given}, not {answer}").into());
         }
-        Ok(())
-    }
-
-    /// Each answer has been checked as it came.
-    async fn audit(&mut self) -> Result<()> {
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ const GOOD: &str = "start first 1, ok first 1, start flaky 1, start slow 1, star
 struct Case {
     ledger: String,
     receipts: Vec<Receipt>,
-    accounts: BTreeMap<String, Account>,
+    stored_runs: BTreeMap<String, StoredRun>,
 }
 
 fn lines(entries: &str, run: &str, key: &str) -> String {
@@ -22,12 +22,12 @@ fn receipt(key: &str, run: &str) -> Receipt {
     Receipt { key: key.into(), run: run.into() }
 }
 
-fn success() -> Account {
+fn success() -> StoredRun {
     let tasks = GRAPH.iter().map(|node| {
         let attempt = if ["flaky", "slow"].contains(&node.name) { 2 } else { 1 };
-        (node.name.into(), TaskAccount { state: "succeeded".into(), attempt, losses: 0 })
+        (node.name.into(), StoredTask { state: "succeeded".into(), attempt, losses: 0 })
     });
-    Account { state: "succeeded".into(), tasks: tasks.collect() }
+    StoredRun { state: "succeeded".into(), tasks: tasks.collect() }
 }
 
 impl Case {
@@ -35,7 +35,7 @@ impl Case {
         Self {
             ledger: lines(entries, "r", "k") + &lines(GOOD, "other", "other"),
             receipts: vec![receipt("k", "r"), receipt("k", "r"), receipt("other", "other")],
-            accounts: ["r", "other"].map(|run| (run.into(), success())).into(),
+            stored_runs: ["r", "other"].map(|run| (run.into(), success())).into(),
         }
     }
 
@@ -46,26 +46,26 @@ impl Case {
 
     /// The store says that the run failed, with this task in this state.
     fn failed(mut self, task: &str, state: &str, losses: usize) -> Self {
-        let account = self.accounts.get_mut("r").unwrap();
-        account.state = "failed".into();
-        account.tasks.insert(task.into(), TaskAccount { state: state.into(), attempt: 1, losses });
+        let stored = self.stored_runs.get_mut("r").unwrap();
+        stored.state = "failed".into();
+        stored.tasks.insert(task.into(), StoredTask { state: state.into(), attempt: 1, losses });
         self
     }
 
-    fn verdict(&self) -> String {
-        violations(&self.receipts, &ledger::parse(&self.ledger).unwrap(), &self.accounts).join("\n")
+    fn result(&self) -> String {
+        violations(&self.receipts, &ledger::parse(&self.ledger).unwrap(), &self.stored_runs).join("\n")
     }
 
     #[track_caller]
     fn breaks(&self, promise: &str) {
-        assert!(self.verdict().contains(promise), "the verdict is {:?}", self.verdict());
+        assert!(self.result().contains(promise), "the result is {:?}", self.result());
     }
 }
 
 #[test]
 fn retries_and_lost_attempts_pass() {
-    assert_eq!(Case::new(GOOD).verdict(), "");
-    assert_eq!(Case::edited("start slow 2", "ok slow 1, start slow 2").verdict(), "");
+    assert_eq!(Case::new(GOOD).result(), "");
+    assert_eq!(Case::edited("start slow 2", "ok slow 1, start slow 2").result(), "");
 }
 
 #[test]
@@ -73,9 +73,9 @@ fn a_run_must_reach_its_end_whatever_the_store_says() {
     Case::new("").breaks("first never ran to its end");
     Case::edited(", ok last 1", "").breaks("last never ran to its end");
     let mut case = Case::new(GOOD);
-    case.accounts.get_mut("r").unwrap().state = "running".into();
+    case.stored_runs.get_mut("r").unwrap().state = "running".into();
     case.breaks("its state is running");
-    case.accounts.remove("r");
+    case.stored_runs.remove("r");
     case.breaks("the store has lost it");
 }
 
@@ -124,12 +124,12 @@ fn only_lost_workers_excuse_a_task() {
     let lost = |entries, losses| {
         Case::new(entries).failed("once", "failed", losses).failed("after", "upstream_failed", 0)
     };
-    assert_eq!(lost(&without_after, 1).verdict(), "");
+    assert_eq!(lost(&without_after, 1).result(), "");
     lost(&without_after, 0).breaks("after never ran to its end");
     lost(GOOD, 1).breaks("after started before once");
 
     let unfinished = || Case::edited(", ok last 1", "");
-    assert_eq!(unfinished().failed("last", "failed", 5).verdict(), "");
+    assert_eq!(unfinished().failed("last", "failed", 5).result(), "");
     unfinished().failed("last", "failed", 4).breaks("last never ran to its end");
 }
 

@@ -14,10 +14,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::judge::{Account, Receipt, TaskAccount};
+use super::check::{Receipt, StoredRun, StoredTask};
 use super::plan::LEASE;
-use crate::Result;
-use crate::client::{Client, Page, Refusal, Run, Task, WORKFLOW};
+use crate::client::{Client, Refusal, Run, Task, WORKFLOW, all_pages};
+use crate::error::Result;
 
 /// Shorter than many faults, so that a request is repeated while its first copy is still on its way.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -66,7 +66,7 @@ impl Api {
     }
 
     /// Returns once no run is going and no slot is held.
-    pub async fn settle(&self) -> Result<()> {
+    pub async fn wait_until_idle(&self) -> Result<()> {
         while !self.list::<Run>("/v1/runs?state=running&").await?.is_empty()
             || self.list::<Worker>("/v1/workers?").await?.iter().any(|worker| worker.running > 0)
         {
@@ -76,8 +76,8 @@ impl Api {
     }
 
     /// What the store says of every run that it has.
-    pub async fn accounts(&self) -> Result<BTreeMap<String, Account>> {
-        let mut accounts = BTreeMap::new();
+    pub async fn stored_runs(&self) -> Result<BTreeMap<String, StoredRun>> {
+        let mut stored_runs = BTreeMap::new();
         for Run { id, state, .. } in self.list("/v1/runs?").await? {
             let mut tasks = BTreeMap::new();
             for Task { name, state, attempt } in self.list(&format!("/v1/runs/{id}/tasks?")).await? {
@@ -87,25 +87,20 @@ impl Api {
                         self.list::<Attempt>(&format!("/v1/runs/{id}/tasks/{name}/attempts?")).await?;
                     losses = attempts.iter().filter(|attempt| attempt.outcome == "lost").count();
                 }
-                tasks.insert(name, TaskAccount { state, attempt, losses });
+                tasks.insert(name, StoredTask { state, attempt, losses });
             }
-            accounts.insert(id, Account { state, tasks });
+            stored_runs.insert(id, StoredRun { state, tasks });
         }
-        Ok(accounts)
+        Ok(stored_runs)
     }
 
     /// `prefix` is ready for one more query parameter.
     async fn list<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
-        let (mut path, mut items) = (format!("{prefix}limit=100"), Vec::new());
-        loop {
-            let page: Page<T> = self.call(0, Method::GET, &path, None, "").await?;
-            items.extend(page.items);
-            let Some(cursor) = page.next else { return Ok(items) };
-            path = format!("{prefix}limit=100&cursor={cursor}");
-        }
+        let get = async |path: &str| self.call(0, Method::GET, path, None, "").await;
+        all_pages(&format!("{prefix}limit=100"), get).await
     }
 
-    /// Repeats a request that got no answer, or was told to come back. Any other refusal is an error.
+    /// Repeats a request that got no answer, or a transient refusal. Any other refusal is an error.
     async fn call<T: DeserializeOwned>(
         &self,
         mut gateway: usize,
@@ -114,23 +109,19 @@ impl Api {
         key: Option<&str>,
         body: &str,
     ) -> Result<T> {
-        const PASSING: [StatusCode; 3] =
+        const TRANSIENT: [StatusCode; 3] =
             [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE];
+        let is_final = |refusal: &Refusal| !TRANSIENT.contains(&refusal.status);
+        let header = key.map(|key| ("idempotency-key", key));
         loop {
             let address = self.gateways[gateway % self.gateways.len()].to_string();
             let request = async {
                 let mut client = Client::connect(&address, &self.token).await?;
-                client.send_keyed(method.clone(), path, key, body.to_owned().into()).await
+                client.send_with(method.clone(), path, header.as_slice(), body.to_owned().into()).await
             };
             match timeout(REQUEST_TIMEOUT, request).await {
                 Ok(Ok(answer)) => return Ok(serde_json::from_slice(&answer)?),
-                Ok(Err(error))
-                    if error
-                        .downcast_ref()
-                        .is_some_and(|Refusal { status, .. }| !PASSING.contains(status)) =>
-                {
-                    return Err(error);
-                }
+                Ok(Err(error)) if error.downcast_ref().is_some_and(is_final) => return Err(error),
                 _ => gateway += 1,
             }
             sleep(PAUSE).await;

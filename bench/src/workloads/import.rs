@@ -7,26 +7,27 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
+use crate::error::Result;
 use crate::report::Sample;
-use crate::system::{self, Plan};
-use crate::{Result, memory};
+use crate::system::{self, Setup};
+use crate::usage;
 
 const WORKFLOWS: u64 = 1000;
 const TASKS: u64 = 50;
 
-pub async fn measure(plan: &Plan<'_>) -> Result<Vec<Sample>> {
-    let folder = system::scratch_folder(plan.scratch)?;
+pub async fn measure(setup: &Setup<'_>) -> Result<Vec<Sample>> {
+    let folder = system::scratch_folder(setup.scratch)?;
     let export = Vec::from_iter((1..=WORKFLOWS).map(|number| workflow(number).to_string()));
     fs::write(folder.path().join("export.json"), format!("[{}]", export.join(",")))?;
 
-    let mut command = system::command(plan.binary, folder.path(), "");
+    let mut command = system::command(setup.binary, folder.path(), "");
     command.args(["import", "dolphinscheduler", "export.json", "--out", "out", "--strict", "--json"]);
     let started = Instant::now();
     let mut child = command.current_dir(folder.path()).stdout(Stdio::piped()).spawn()?;
     let mut stdout = child.stdout.take().expect("standard output is piped");
     // The report comes last and is larger than a pipe, so the process is still there when it has done its work.
     let mut report = vec![stdout.read_u8().await?];
-    let peak = memory::family(child.id().as_slice(), 0)?[0].peak;
+    let peak = usage::memory(child.id().as_slice(), 0)?[0].peak;
     stdout.read_to_end(&mut report).await?;
     let (status, seconds) = (child.wait().await?, started.elapsed().as_secs_f64());
 
@@ -36,7 +37,7 @@ pub async fn measure(plan: &Plan<'_>) -> Result<Vec<Sample>> {
     if !status.success() || counts != [WORKFLOWS as usize; 2] {
         return Err(format!("{status}, with {} whole workflows in {} files", counts[0], counts[1]).into());
     }
-    Ok(vec![Sample { unit: "s", value: seconds }, Sample { unit: "MiB", value: peak }])
+    Ok(Sample::all([("s", seconds), ("MiB", peak)]))
 }
 
 /// In the shape of 3.2. Each task follows two others, and the first waits for the workflow before.

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use porpoise_testbed::Server;
 use serde_json::{Value, json};
 
+use super::common::cost_in_one_run;
 use crate::client::{Client, WORKFLOW};
+use crate::error::Result;
 use crate::report::Sample;
 use crate::shape::Shape;
-use crate::system::{Plan, System};
-use crate::{Result, memory};
+use crate::system::{Setup, System};
+use crate::usage;
 
 const ARTIFACT_BYTES: u64 = 1_000_000_000;
 const FLOOD_BYTES: u64 = 300_000_000;
@@ -20,37 +22,33 @@ fn file(tasks: Value) -> String {
     json!({ "name": WORKFLOW, "tasks": tasks }).to_string()
 }
 
-pub async fn items(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
-    system.start(plan).await?;
+pub async fn items(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>> {
+    system.start(setup).await?;
     let (mut client, mut costs) = (system.connect(0).await?, Vec::new());
     // The first is the warm-up.
     for count in [1000, 1000, 10_000] {
-        client.apply(file(json!({"each": {"for_each": format!("range({count})"), "noop": {}}}))).await?;
-        let start = Instant::now();
-        let run = client.run().await?;
-        costs.push(start.elapsed().as_secs_f64() * 1e6 / count as f64);
-        client.audit(&run, count).await?;
+        let file = file(json!({"each": {"for_each": format!("range({count})"), "noop": {}}}));
+        costs.push(cost_in_one_run(&mut client, file, count).await?);
     }
-    let figures = [
-        ("µs an item, of 1,000", costs[1]),
-        ("µs an item, of 10,000", costs[2]),
-        ("ratio", costs[2] / costs[1]),
-    ];
-    Ok(figures.map(|(unit, value)| Sample { unit, value }).into())
+    let (small, large) = (costs[1], costs[2]);
+    Ok(Sample::all([
+        ("µs an item, of 1,000", small),
+        ("µs an item, of 10,000", large),
+        ("ratio", large / small),
+    ]))
 }
 
 /// The sum of each process's own peak, which is no less than the peak of their sum.
-pub async fn flood(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
-    system.start(plan).await?;
+pub async fn flood(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>> {
+    system.start(setup).await?;
     let mut client = system.connect(0).await?;
-    client
-        .apply(Shape::scripts(&[1], &format!("yes {} | head -c {FLOOD_BYTES}", "x".repeat(99))).file())
-        .await?;
+    let script = format!("yes {} | head -c {FLOOD_BYTES}", "x".repeat(99));
+    client.apply(Shape::scripts(&[1], &script).file()).await?;
     let (mut run, mut peaks) = (std::pin::pin!(client.run()), HashMap::new());
     loop {
-        // A keeper retires when it has no work, so its peak is read while it lives.
+        // A supervisor exits when it has no work, so its peak is read while it lives.
         let ended = tokio::time::timeout(Duration::from_millis(100), &mut run).await.ok().transpose()?;
-        peaks.extend(memory::family(&system.worker_pids(), 1)?.iter().map(|usage| (usage.pid, usage.peak)));
+        peaks.extend(usage::memory(&system.worker_pids(), 1)?.iter().map(|usage| (usage.pid, usage.peak)));
         if ended.is_some() {
             return Ok(Sample::all([("MiB", peaks.values().sum())]));
         }
@@ -58,15 +56,15 @@ pub async fn flood(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> 
 }
 
 /// The reader has a worker of its own, so that the file cannot come from a cache.
-pub async fn artifact(system: &mut System, plan: &Plan<'_>, in_bucket: bool) -> Result<Vec<Sample>> {
+pub async fn artifact(system: &mut System, setup: &Setup<'_>, in_bucket: bool) -> Result<Vec<Sample>> {
     let minio =
         in_bucket.then(|| Server::minio("the workload `bucket`").ok_or("it needs `minio`")).transpose()?;
     if let Some(minio) = &minio {
         let variables = minio.aws_variables().into_iter().chain([("PORPOISE_BUCKET", "s3://files")]);
         system.variables.extend(variables.map(|(name, value)| (name.into(), value.into())));
     }
-    system.start(plan).await?;
-    system.add_worker(plan, "reader").await?;
+    system.start(setup).await?;
+    system.add_worker(setup, "reader").await?;
     let make =
         format!("head -c {ARTIFACT_BYTES} /dev/urandom > big; echo sum=$(cksum < big) >> $PORPOISE_OUTPUT");
     let tasks = json!({
@@ -79,9 +77,9 @@ pub async fn artifact(system: &mut System, plan: &Plan<'_>, in_bucket: bool) -> 
     growth(system, &mut system.connect(0).await?, tasks).await
 }
 
-pub async fn rows(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
+pub async fn rows(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>> {
     let postgres = Server::postgres("the workload `rows`", None).ok_or("it needs PostgreSQL")?;
-    system.start(plan).await?;
+    system.start(setup).await?;
     let mut client = system.connect(0).await?;
     client.set_secret("db", &postgres.url).await?;
     let query = format!("select n, md5(n::text), n / 7.0 as share, now() from generate_series(1, {ROWS}) n");
@@ -96,18 +94,15 @@ pub async fn rows(system: &mut System, plan: &Plan<'_>) -> Result<Vec<Sample>> {
 async fn growth(system: &System, client: &mut Client, tasks: Value) -> Result<Vec<Sample>> {
     client.apply(file(tasks)).await?;
     let at_rest: HashMap<_, _> =
-        memory::family(&system.pids(), 0)?.iter().map(|it| (it.pid, it.resident)).collect();
+        usage::memory(&system.pids(), 0)?.iter().map(|it| (it.pid, it.resident)).collect();
     let (start, mut run, mut most) = (Instant::now(), std::pin::pin!(client.run()), 0.0_f64);
     loop {
         let ended = tokio::time::timeout(Duration::from_millis(50), &mut run).await.ok().transpose()?;
-        for usage in memory::family(&system.pids(), 2)? {
+        for usage in usage::memory(&system.pids(), 2)? {
             most = most.max(usage.peak - at_rest.get(&usage.pid).unwrap_or(&0.0));
         }
         if ended.is_some() {
-            return Ok(vec![
-                Sample { unit: "MiB added", value: most },
-                Sample { unit: "s", value: start.elapsed().as_secs_f64() },
-            ]);
+            return Ok(Sample::all([("MiB added", most), ("s", start.elapsed().as_secs_f64())]));
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Holds the ledger against the promises.
+//! Checks the ledger against the promises.
 //!
-//! The store's account of a run is a claim to be checked. It is believed in one thing only, which no task
-//! can witness: that a task was given up because its worker was lost.
+//! What the store says of a run is checked too. It is trusted in one thing only, which no task
+//! can observe: that a task was given up because its worker was lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,23 +21,23 @@ pub struct Receipt {
 }
 
 /// What the store says of a run.
-pub struct Account {
+pub struct StoredRun {
     pub state: String,
-    pub tasks: BTreeMap<String, TaskAccount>,
+    pub tasks: BTreeMap<String, StoredTask>,
 }
 
-pub struct TaskAccount {
+pub struct StoredTask {
     pub state: String,
     pub attempt: u32,
     /// Its lost attempts, counted only if it failed.
     pub losses: usize,
 }
 
-/// Every broken promise, in words. `accounts` has all the runs in the store, by id.
+/// Every broken promise, in words. `stored_runs` has all the runs in the store, by id.
 pub fn violations(
     receipts: &[Receipt],
     ledger: &[Entry<'_>],
-    accounts: &BTreeMap<String, Account>,
+    stored_runs: &BTreeMap<String, StoredRun>,
 ) -> Vec<String> {
     let mut found = Vec::new();
     let mut runs_of_key = BTreeMap::<&str, BTreeSet<&str>>::new();
@@ -56,18 +56,18 @@ pub fn violations(
     // Clients repeat each start until it is answered, so there is no run that they do not know.
     let acknowledged: BTreeSet<_> = receipts.iter().map(|receipt| &*receipt.run).collect();
     let seen: BTreeSet<_> =
-        entries_of_run.keys().copied().chain(accounts.keys().map(String::as_str)).collect();
+        entries_of_run.keys().copied().chain(stored_runs.keys().map(String::as_str)).collect();
     found.extend(seen.difference(&acknowledged).map(|run| format!("run {run} was never acknowledged")));
 
     for &run in &acknowledged {
         let entries = entries_of_run.remove(run).unwrap_or_default();
-        let faults = match accounts.get(run) {
-            Some(account) => Run { entries, account }.violations(),
+        let faults = match stored_runs.get(run) {
+            Some(stored) => Run { entries, stored }.violations(),
             None => vec!["it was acknowledged, and the store has lost it".into()],
         };
         found.extend(faults.into_iter().map(|fault| format!("run {run}: {fault}")));
     }
-    if !accounts.values().any(|account| account.state == "succeeded") {
+    if !stored_runs.values().any(|stored| stored.state == "succeeded") {
         found.push("no run succeeded".into());
     }
     found
@@ -75,7 +75,7 @@ pub fn violations(
 
 struct Run<'a> {
     entries: Vec<&'a Entry<'a>>,
-    account: &'a Account,
+    stored: &'a StoredRun,
 }
 
 impl Run<'_> {
@@ -94,9 +94,9 @@ impl Run<'_> {
                 excused.insert(node.name);
             }
         }
-        let due = if excused.is_empty() { "succeeded" } else { "failed" };
-        if self.account.state != due {
-            found.push(format!("its state is {}, and should be {due}", self.account.state));
+        let expected = if excused.is_empty() { "succeeded" } else { "failed" };
+        if self.stored.state != expected {
+            found.push(format!("its state is {}, and should be {expected}", self.stored.state));
         }
         found
     }
@@ -134,7 +134,7 @@ impl Run<'_> {
     }
 
     fn check_end(&self, node: &Node, blocked: bool) -> Result<(), String> {
-        let task = self.account.tasks.get(node.name).ok_or("is not in the store")?;
+        let task = self.stored.tasks.get(node.name).ok_or("is not in the store")?;
         if self.given_up(node) || blocked && task.state == "upstream_failed" {
             return Ok(());
         }
@@ -150,7 +150,7 @@ impl Run<'_> {
 
     fn given_up(&self, node: &Node) -> bool {
         let most = if node.at_most_once { 1 } else { MOST_LOSSES };
-        self.account.tasks.get(node.name).is_some_and(|task| task.state == "failed" && task.losses == most)
+        self.stored.tasks.get(node.name).is_some_and(|task| task.state == "failed" && task.losses == most)
     }
 
     fn of(&self, task: &str) -> impl Iterator<Item = &Entry<'_>> {

@@ -1,0 +1,6 @@
+//! The schedulers that are measured.
+
+mod porpoise;
+pub mod restate;
+
+pub use self::porpoise::Porpoise;
