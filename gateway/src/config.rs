@@ -36,10 +36,10 @@ impl Config {
         if let Some(url) = self.public_url.as_ref().filter(|url| !is_web(url)) {
             return Err(Error::PublicUrl(url.clone()));
         }
-        for (place, FixedToken { secret, name, .. }) in self.tokens.iter().enumerate() {
+        for (index, FixedToken { secret, name, .. }) in self.tokens.iter().enumerate() {
             let problem = if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
                 "must be printable ASCII without spaces, and not empty"
-            } else if self.tokens[..place].iter().any(|earlier| earlier.secret == *secret) {
+            } else if self.tokens[..index].iter().any(|earlier| earlier.secret == *secret) {
                 "has the same secret as another"
             } else {
                 continue;

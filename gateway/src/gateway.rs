@@ -1,7 +1,7 @@
 use std::{net::Ipv4Addr, pin::pin, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
-use porpoise_engine::{Bucket, Ending, Engine, Keyring, Retention};
+use porpoise_engine::{Bucket, Engine, Keyring, Retention, SessionEnd};
 use porpoise_schema::Role;
 use porpoise_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -94,15 +94,15 @@ impl Gateway {
 
     /// Some of the stored secrets whose key it lacks, if there are any.
     pub async fn locked_secrets(&self) -> Result<Vec<String>, Error> {
-        Ok(self.engine.locked_secrets().await?)
+        Ok(self.engine.secrets.locked().await?)
     }
 
     /// Releases the tasks of earlier in-process workers now instead of after a lease. Only for a store
     /// that no other process can have open, which proves that they are dead.
     pub async fn release_hosted(&self) -> Result<(), Error> {
-        let sessions = self.engine.sessions().await?;
+        let sessions = self.engine.sessions.all().await?;
         for (session, _) in sessions.into_iter().filter(|(_, worker)| worker.owner == HOSTED) {
-            self.engine.end_session(session, Ending::Dead, self.clock.now()).await?;
+            self.engine.sessions.end(session, SessionEnd::Dead, self.clock.now()).await?;
         }
         Ok(())
     }

@@ -8,10 +8,12 @@ mod timers;
 
 use std::sync::Arc;
 
+use porpoise_engine::TimerIndex;
+
 pub(crate) use self::{
     format::until_outdated,
     retention::{delete_old_data, drop_old_spans, end_abandoned_backups},
-    timers::fire_schedules,
+    timers::fire_timers,
 };
 use crate::{context::Context, dispatcher::Inbox};
 
@@ -20,7 +22,7 @@ pub(crate) async fn task_path(cx: Arc<Context>, inbox: Inbox) {
     tokio::join!(
         dispatch::run(&cx, inbox),
         dispatch::watch_queue(&cx),
-        timers::fire_timers(&cx),
+        fire_timers(&cx, TimerIndex::Jobs),
         leases::run(&cx)
     );
 }

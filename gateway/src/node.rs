@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use futures::Stream;
-use porpoise_engine::{Engine, Error, Retention, Shards, Start};
+use porpoise_engine::{Engine, Error, Retention, Shards, Start, TimerIndex};
 use porpoise_proto::{AttachRequest, AttachResponse};
 use porpoise_schema::{RunId, api, record::Trace};
 use tokio::sync::mpsc;
@@ -36,7 +36,7 @@ impl Node {
         stopping: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()> + Send + use<>) {
         let ((dispatcher, inbox), random) = (Dispatcher::new(), Random::new(seed));
-        engine.set_shards(Shards::new(random.shard(), []));
+        engine.scheduler.set_shards(Shards::new(random.shard(), []));
         let cx = Arc::new(Context {
             auth: Authenticator::new(&engine, tokens),
             revocations: Revocations::new(&engine),
@@ -53,7 +53,7 @@ impl Node {
 
     /// Never ends. Without it, this gateway starts no scheduled run.
     pub async fn run_schedules(&self) {
-        loops::fire_schedules(&self.cx).await;
+        loops::fire_timers(&self.cx, TimerIndex::Schedules).await;
     }
 
     /// Never ends. Every gateway runs it, and whichever gets to something first deletes it.

@@ -16,15 +16,15 @@ pub(crate) async fn start<'a>(
 ) -> Result<(api::Run, Option<ExpectedEnd<'a>>), StartError> {
     let now = cx.clock.now();
     let request = StartRequest { id: cx.random.run_id(now.wall), workflow, body, idempotency_key, by };
-    let end = cx.engine.expect_end(request.id);
-    let first = match cx.engine.prepare_start(&request, now).await? {
+    let end = cx.engine.starts.expect_end(request.id);
+    let first = match cx.engine.starts.prepare(&request, now).await? {
         Prepared::Repeat(first) => first,
         Prepared::Start(start) => match commit(cx, *start, trace).await? {
             Ok(run) => return Ok((run, Some(end))),
             Err(first) => first,
         },
     };
-    Ok((cx.engine.repeated_run(first).await?, None))
+    Ok((cx.engine.runs.repeated(first).await?, None))
 }
 
 /// The new run once it is durable, or else the one that its idempotency key has made in the meantime.
@@ -34,12 +34,12 @@ pub(crate) async fn commit(
     trace: Option<Trace>,
 ) -> Result<Result<api::Run, RunId>, StartError> {
     if let Some(trace) = trace {
-        cx.engine.continue_trace(&mut start, trace);
+        cx.engine.starts.continue_trace(&mut start, trace);
     }
-    let (id, run) = (start.id, cx.engine.describe_start(&start));
+    let (id, run) = (start.id, cx.engine.runs.describe_start(&start));
     Ok(match cx.dispatcher.start(start).await? {
         // Only the commit knows whether it got a slot. An error now must not hide its id.
-        Started::New if run.concurrency_key.is_some() => Ok(cx.engine.run(id).await.unwrap_or(run)),
+        Started::New if run.concurrency_key.is_some() => Ok(cx.engine.runs.get(id).await.unwrap_or(run)),
         Started::New => Ok(run),
         Started::Repeat(first) => Err(first),
     })

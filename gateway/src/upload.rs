@@ -69,7 +69,7 @@ pub(crate) async fn store<B: AsRef<[u8]>, E: Display>(
     announced: u64,
     pieces: impl Stream<Item = Result<B, E>>,
 ) -> Result<(), UploadError> {
-    let admit = |size| cx.engine.admit_file(size).map_err(UploadError::TooLarge);
+    let admit = |size| cx.engine.blobs.check_size(size).map_err(UploadError::TooLarge);
     admit(announced)?;
     let (mut hash, mut size) = (Sha256::new(), 0);
     let spooled = spool(pieces, |piece| {
@@ -84,5 +84,5 @@ pub(crate) async fn store<B: AsRef<[u8]>, E: Display>(
     }
     let bytes = if size > BUCKET_ABOVE_BYTES { BUCKET_BYTES } else { STORE_BYTES.min(4 * size) };
     let _reserved = memory::reserve_midway(bytes as usize).await?;
-    Ok(cx.engine.put_file(named, size, file, cx.clock.now()).await?)
+    Ok(cx.engine.blobs.put_file(named, size, file, cx.clock.now()).await?)
 }

@@ -39,6 +39,13 @@ pub struct Reading {
     value: Option<Vec<u8>>,
 }
 
+impl Reading {
+    /// Whether nothing has moved the signal yet.
+    pub fn is_initial(&self) -> bool {
+        self.value.is_none()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Timer {
     pub(crate) key: Key,

@@ -45,7 +45,7 @@ impl Caller {
     /// The groups that a worker with this token serves, of those that it asks for. Workers ask for
     /// `default` unless told not to, so that one is left out without a refusal. So is any group when
     /// a session is resumed, since a refusal would end the tasks that it is running.
-    pub(crate) fn grant(&self, mut asked: Vec<String>, resume: bool) -> Result<Vec<String>, String> {
+    pub(crate) fn allowed_groups(&self, mut asked: Vec<String>, resume: bool) -> Result<Vec<String>, String> {
         let has_others = asked.iter().any(|group| group != DEFAULT_GROUP);
         asked.retain(|group| self.may_serve(group) || !(resume || has_others && group == DEFAULT_GROUP));
         match asked.iter().find(|group| !self.may_serve(group)) {
@@ -61,7 +61,7 @@ impl Caller {
         if !session.token.is_empty() {
             session.token == self.secret.0
         } else if self.is_fixed && is_numbered(&self.name) {
-            // It knows its token only by a place in a list, which may have changed. Its next attach settles that.
+            // It knows its token only by a position in a list, which may have changed. Its next attach settles that.
             is_numbered(&session.owner) && session.groups.iter().any(|group| self.may_serve(group))
         } else {
             session.owner == self.name

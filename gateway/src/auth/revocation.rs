@@ -50,7 +50,7 @@ impl Revocations {
         let (engine, secret, poll) = (self.engine.clone(), caller.secret, random.poll_interval());
         let watch = async move {
             tokio::time::sleep(WATCH_AFTER).await;
-            Box::pin(engine.token_revoked(secret, poll)).await
+            Box::pin(engine.tokens.revoked(secret, poll)).await
         };
         let watch = watch.boxed().shared();
         watches.retain(|_, watch| watch.upgrade().is_some());

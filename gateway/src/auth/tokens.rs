@@ -44,7 +44,7 @@ impl Authenticator {
         if let Some(caller) = self.fixed.get(&secret) {
             return Ok(Some(caller.clone()));
         }
-        let stored = self.engine.find_token(secret).await?;
+        let stored = self.engine.tokens.find(secret).await?;
         Ok(stored.map(|Token { name, role, groups, .. }| Caller {
             name,
             role,

@@ -49,7 +49,7 @@ impl WorkerScope {
 
     /// The record of a session, unless it is another token's.
     pub async fn own_session(&self, caller: &Caller, session: SessionId) -> Result<Option<Worker>, Error> {
-        Ok(self.engine.session(session).await?.filter(|worker| caller.owns(worker)))
+        Ok(self.engine.sessions.get(session).await?.filter(|worker| caller.owns(worker)))
     }
 
     pub async fn may_fetch(&self, caller: &Caller, connection: u64, blob: Digest) -> Result<bool, Error> {
@@ -57,7 +57,7 @@ impl WorkerScope {
             return Ok(true);
         }
         if let Some((session, attempt)) = self.attempts.get(&(caller.secret, blob))
-            && self.engine.holds(session, attempt).await?
+            && self.engine.sessions.holds(session, attempt).await?
         {
             return Ok(true);
         }
@@ -67,7 +67,7 @@ impl WorkerScope {
         {
             return Ok(true);
         }
-        for (session, worker) in self.engine.sessions().await? {
+        for (session, worker) in self.engine.sessions.all().await? {
             if caller.owns(&worker) && self.is_assigned(caller, session, blob).await? {
                 self.sessions.insert(connection, session);
                 return Ok(true);
@@ -77,7 +77,7 @@ impl WorkerScope {
     }
 
     async fn is_assigned(&self, caller: &Caller, session: SessionId, blob: Digest) -> Result<bool, Error> {
-        let Some((attempt, blobs)) = self.engine.attempt_given(session, blob).await? else {
+        let Some((attempt, blobs)) = self.engine.blob_access.attempt_given(session, blob).await? else {
             return Ok(false);
         };
         blobs.into_iter().for_each(|blob| self.attempts.insert((caller.secret, blob), (session, attempt)));
@@ -91,7 +91,8 @@ impl WorkerScope {
         files: &'a [File],
     ) -> Result<Option<&'a File>, Error> {
         let blob = |file: &File| file.digest[..].try_into().expect("a report's files have been checked");
-        let sizes = self.engine.uploads(caller.secret, &Vec::from_iter(files.iter().map(blob))).await?;
+        let sizes =
+            self.engine.blob_access.uploads(caller.secret, &Vec::from_iter(files.iter().map(blob))).await?;
         Ok(files.iter().zip(sizes).find(|(file, size)| *size != Some(file.size)).map(|(file, _)| file))
     }
 }

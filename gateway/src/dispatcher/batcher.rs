@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use porpoise_engine::{Batch, Dispatched, Error, Offer, STEAL_AFTER, Sightings, Started};
+use porpoise_engine::{Batch, Dispatched, Error, Offer, RemoteHeads, STEAL_AFTER, Started};
 use porpoise_schema::AttemptId;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -21,7 +21,7 @@ pub(crate) struct Batcher {
     streams: BTreeMap<StreamId, Stream>,
     /// The queue may hold something for a free slot.
     check_queue: bool,
-    sightings: Sightings,
+    remote_heads: RemoteHeads,
     /// When to see whether other gateways have left their tasks standing.
     pub recheck_at: Option<Instant>,
 }
@@ -71,7 +71,7 @@ impl Batcher {
     pub fn take_batch(&mut self) -> (Batch, Replies) {
         let offers = self.streams.values().map(|stream| stream.offer.clone()).collect();
         let (mut batch, mut replies) =
-            (Batch { offers, sightings: self.sightings.clone(), ..Batch::default() }, Replies::default());
+            (Batch { offers, sightings: self.remote_heads.clone(), ..Batch::default() }, Replies::default());
         let mut bytes = 0;
         for _ in 0..BATCH_ITEMS {
             let Some(Item { work, permit }) = self.waiting.pop_front_if(|_| bytes < BATCH_BYTES) else {
@@ -98,7 +98,7 @@ impl Batcher {
     pub fn deliver(&mut self, batch: &Batch, replies: Replies, outcome: Dispatched) {
         self.check_queue = outcome.more;
         self.recheck_at = (!outcome.sightings.is_empty()).then(|| Instant::now() + STEAL_AFTER);
-        self.sightings = outcome.sightings;
+        self.remote_heads = outcome.sightings;
         let mut acks = BTreeMap::<StreamId, Vec<AttemptId>>::new();
         for (stream, report) in replies.reports.into_iter().zip(&batch.reports) {
             acks.entry(stream).or_default().push(report.attempt);

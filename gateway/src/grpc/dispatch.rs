@@ -65,7 +65,7 @@ impl DispatchService for Service {
             });
         let pieces = pieces.collect::<Result<Vec<_>, Status>>()?;
         if let Some(worker) = self.0.worker_scope.own_session(&caller, session).await.map_err(status)? {
-            self.0.engine.append_logs(session, &worker.owner, &pieces).await.map_err(status)?;
+            self.0.engine.logs.append(session, &worker.owner, &pieces).await.map_err(status)?;
         }
         Ok(Response::new(proto::AppendLogsResponse {}))
     }
@@ -80,7 +80,7 @@ impl DispatchService for Service {
             return Err(Status::not_found("no attempt that this token holds is given that file"));
         }
         let parts =
-            memory::paced(self.0.engine.stream_blob(digest).await.map_err(status)?, READ_BYTES).await?;
+            memory::paced(self.0.engine.blobs.stream(digest).await.map_err(status)?, READ_BYTES).await?;
         Ok(Response::new(parts.map_ok(|data| proto::FetchBlobResponse { data }).map_err(status).boxed()))
     }
 
@@ -93,8 +93,8 @@ impl DispatchService for Service {
         let digest = Digest::try_from(first.sha256.as_slice()).map_err(invalid)?;
         let engine = &self.0.engine;
         // What only others have uploaded must be sent whole, or a hash would be enough to learn of it and to name it.
-        if engine.uploads(caller.secret, &[digest]).await.map_err(status)? == [None]
-            || engine.hold_blob(digest, self.0.clock.now()).await.map_err(status)?.is_none()
+        if engine.blob_access.uploads(caller.secret, &[digest]).await.map_err(status)? == [None]
+            || engine.blobs.hold(digest, self.0.clock.now()).await.map_err(status)?.is_none()
         {
             let pieces = futures::stream::iter([Ok(first.data)]).chain(parts.map_ok(|part| part.data));
             upload::store(&self.0, digest, first.size, pieces).await.map_err(|error| match error {
@@ -103,7 +103,7 @@ impl DispatchService for Service {
                 UploadError::Stalled | UploadError::CutOff(_) => Status::aborted(error.to_string()),
                 _ => Status::failed_precondition(error.to_string()),
             })?;
-            engine.note_upload(digest, caller.secret).await.map_err(status)?;
+            engine.blob_access.record_upload(digest, caller.secret).await.map_err(status)?;
         }
         Ok(Response::new(proto::PutBlobResponse {}))
     }
@@ -119,11 +119,8 @@ impl DispatchService for Service {
             return Err(invalid(format!("a job's id has from 1 to {} bytes", proto::MAX_JOB_ID_BYTES)));
         }
         if let Some(worker) = self.0.worker_scope.own_session(&caller, session).await.map_err(status)? {
-            let noted = match request.has_ended {
-                true => self.0.engine.note_job_end(session, &worker.owner, attempt, &request.job_id).await,
-                false => self.0.engine.note_job(session, &worker.owner, attempt, &request.job_id).await,
-            };
-            noted.map_err(status)?;
+            let (jobs, job) = (&self.0.engine.cluster_jobs, &request.job_id);
+            jobs.record(session, &worker.owner, attempt, job, request.has_ended).await.map_err(status)?;
         }
         Ok(Response::new(proto::NoteJobResponse {}))
     }

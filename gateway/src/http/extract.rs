@@ -64,8 +64,8 @@ pub(super) struct TaskPath {
 
 impl TaskPath {
     pub async fn find(&self, cx: &Context) -> Result<(RunId, u32), Problem> {
-        let run = cx.engine.find_run(&self.id).await?;
-        Ok((run, cx.engine.find_task(run, &self.name).await?))
+        let run = cx.engine.runs.find(&self.id).await?;
+        Ok((run, cx.engine.tasks.find(run, &self.name).await?))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Commits the dispatcher's batches.
 
-use porpoise_schema::keys;
+use porpoise_engine::Signal;
 use tokio::time::timeout_at;
 
 use crate::{
@@ -11,11 +11,11 @@ use crate::{
 
 /// Wakes the dispatcher when a commit, here or on another gateway, leaves tasks in the queue.
 pub(super) async fn watch_queue(cx: &Context) {
-    let (signal, mut backoff) = (keys::ready_signal(), ErrorBackoff::new("watch the queue"));
+    let mut backoff = ErrorBackoff::new("watch the queue");
     loop {
-        if let Some(seen) = backoff.check(cx.engine.peek(&signal).await).await {
+        if let Some(seen) = backoff.check(cx.engine.signals.read(Signal::Ready).await).await {
             cx.dispatcher.send(Message::CheckQueue);
-            cx.engine.store().watch(&signal, seen.as_deref(), cx.random.poll_interval()).await;
+            cx.engine.signals.changed(&seen, cx.random.poll_interval()).await;
             // A gateway that is busy looks at the queue with every batch anyway.
             cx.dispatcher.idle.notified().await;
         }
@@ -42,7 +42,7 @@ pub(super) async fn run(cx: &Context, mut inbox: Inbox) {
         }
         if batcher.has_work() {
             let (batch, replies) = batcher.take_batch();
-            let result = match cx.engine.dispatch(&batch, cx.clock.now()).await {
+            let result = match cx.engine.scheduler.dispatch(&batch, cx.clock.now()).await {
                 Ok(outcome) => {
                     batcher.deliver(&batch, replies, outcome);
                     Ok(())

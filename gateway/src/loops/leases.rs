@@ -6,8 +6,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_engine::{Ending, Error, Shards};
-use porpoise_schema::{SessionId, keys, record::Worker};
+use porpoise_engine::{Error, SessionEnd, Shards, Signal};
+use porpoise_schema::{SessionId, record::Worker};
 use tokio::time::Instant;
 
 use crate::{backoff::ErrorBackoff, context::Context};
@@ -29,21 +29,27 @@ pub(super) async fn run(cx: &Context) {
 }
 
 async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
-    let signal = keys::worker_signal();
-    let seen = cx.engine.peek(&signal).await?;
-    let sessions = cx.engine.sessions().await?;
+    let seen = cx.engine.signals.read(Signal::Worker).await?;
+    let sessions = cx.engine.sessions.all().await?;
     for (session, worker) in tracker.observe(&sessions, Instant::now()) {
-        if cx.engine.end_session(*session, Ending::Silent { beats: worker.beats }, cx.clock.now()).await? {
+        if cx
+            .engine
+            .sessions
+            .end(*session, SessionEnd::Silent { beats: worker.beats }, cx.clock.now())
+            .await?
+        {
             tracing::warn!(worker = worker.name, %session, "a worker is lost; its tasks are released");
         }
     }
     cx.worker_scope.count_sessions(&sessions);
     let alive = sessions.iter().filter(|(session, worker)| tracker.is_alive(*session, worker));
-    cx.engine.set_shards(Shards::new(cx.engine.shards().own(), alive.map(|(_, worker)| worker.clone())));
+    cx.engine
+        .scheduler
+        .set_shards(Shards::new(cx.engine.scheduler.shards().own(), alive.map(|(_, worker)| worker.clone())));
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
     let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
     // Until it learns of another gateway's new worker, this one would take that gateway's tasks.
-    cx.engine.store().watch(&signal, seen.as_deref(), interval).await;
+    cx.engine.signals.changed(&seen, interval).await;
     Ok(())
 }
 

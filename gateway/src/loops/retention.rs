@@ -9,7 +9,7 @@ use crate::{backoff::ErrorBackoff, context::Context};
 pub(crate) async fn delete_old_data(cx: &Context, retention: Retention) {
     let mut backoff = ErrorBackoff::new("delete old data");
     loop {
-        backoff.check(cx.engine.tidy(&retention, cx.clock.now()).await).await;
+        backoff.check(cx.engine.retention.delete_due(&retention, cx.clock.now()).await).await;
         sleep(cx.random.poll_interval()).await;
     }
 }
@@ -26,7 +26,7 @@ pub(crate) async fn end_abandoned_backups(cx: &Context) {
 pub(crate) async fn drop_old_spans(cx: &Context, counter: Counter<u64>) {
     let mut backoff = ErrorBackoff::new("drop old spans");
     loop {
-        if let Some(dropped @ 1..) = backoff.check(cx.engine.shed_spans(cx.clock.now()).await).await {
+        if let Some(dropped @ 1..) = backoff.check(cx.engine.spans.shed(cx.clock.now()).await).await {
             counter.add(dropped as u64, &[]);
             tracing::warn!(dropped, "dropping spans that no collector has taken");
         }

@@ -36,7 +36,7 @@ pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Ass
             (trace.traceparent(claim.attempt), trace.state.clone());
     }
     if let Some(script) = task.body.script() {
-        let launch = Box::pin(engine.launch(claim, script)).await?.ok_or(Unsendable::Halted)?;
+        let launch = Box::pin(engine.launcher.launch(claim, script)).await?.ok_or(Unsendable::Halted)?;
         let Launch { rendered: Rendered { process, work, masked }, input, files, earlier_jobs } = launch;
         let (body, process) =
             task.body.to_message(work, process_message(process, input, files), earlier_jobs);

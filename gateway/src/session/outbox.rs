@@ -64,7 +64,7 @@ impl<'a> Outbox<'a> {
 
     async fn reconcile(&mut self, listed: Option<BTreeSet<AttemptId>>) -> Result<(), End> {
         let Session { cx, id, worker, .. } = self.session;
-        let held = cx.engine.holdings(*id, worker.epoch).await?;
+        let held = cx.engine.sessions.held(*id, worker.epoch).await?;
         let mut unheld = listed.clone().unwrap_or_default();
         let (mut missing, mut cancels) = (Vec::new(), Vec::new());
         for (attempt, held) in held {
@@ -81,7 +81,7 @@ impl<'a> Outbox<'a> {
                 continue;
             }
             if !was_sent || listed.is_some() && !was_listed {
-                match cx.engine.claim_of(*id, attempt).await {
+                match cx.engine.launcher.claim_of(*id, attempt).await {
                     Ok(claim) => missing.push(claim),
                     Err(error) => self.cannot_send(attempt, error.into()).await?,
                 }

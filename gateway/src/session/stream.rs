@@ -11,9 +11,9 @@ use std::{
 };
 
 use futures::{Stream, StreamExt, future::OptionFuture};
-use porpoise_engine::{Ending, Offer, Report};
+use porpoise_engine::{Offer, Report, SessionEnd, Signal};
 use porpoise_proto::{self as proto, AttachRequest, AttachResponse};
-use porpoise_schema::{keys, record::Outcome};
+use porpoise_schema::record::Outcome;
 use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
@@ -71,9 +71,9 @@ async fn attach(
         return Err(wire::invalid("a stream starts with a hello").into());
     };
     let (id, mut worker) =
-        wire::worker(&hello, caller, cx.random.epoch(), cx.engine.shards().own(), cx.clock.now())?;
+        wire::worker(&hello, caller, cx.random.epoch(), cx.engine.scheduler.shards().own(), cx.clock.now())?;
     let held = wire::tokens(&hello.heartbeat.unwrap_or_default().held)?;
-    let earlier = cx.engine.session(id).await?;
+    let earlier = cx.engine.sessions.get(id).await?;
     match &earlier {
         Some(earlier) if caller.owns(earlier) => worker.owner.clone_from(&earlier.owner),
         Some(_) => return Err(End::Expired),
@@ -83,10 +83,11 @@ async fn attach(
         }
         None => {}
     }
-    cx.engine.attach(id, &worker, hello.resume).await?;
+    cx.engine.sessions.attach(id, &worker, hello.resume).await?;
     let mut inherited = BTreeSet::new();
     if earlier.is_some_and(|earlier| earlier.token.is_empty()) {
-        inherited.extend(cx.engine.holdings(id, worker.epoch).await?.into_iter().map(|(attempt, _)| attempt));
+        inherited
+            .extend(cx.engine.sessions.held(id, worker.epoch).await?.into_iter().map(|(attempt, _)| attempt));
     }
     tracing::info!(worker = worker.name, session = %id, groups = ?worker.groups, "a worker has attached");
 
@@ -149,7 +150,7 @@ async fn listen(
                 }
             }
             Up::Goodbye(_) => {
-                session.cx.engine.end_session(session.id, Ending::Left, session.cx.clock.now()).await?;
+                session.cx.engine.sessions.end(session.id, SessionEnd::Left, session.cx.clock.now()).await?;
                 tracing::info!(worker = session.worker.name, session = %session.id, "a worker has left");
                 return Err(End::Expired);
             }
@@ -182,7 +183,7 @@ async fn renew(
             return Err(Status::permission_denied(why).into());
         }
         let status = wire::status(&heartbeat, session.worker.slots, session.cx.clock.now());
-        session.cx.engine.renew(session.id, session.worker.epoch, &status).await?;
+        session.cx.engine.sessions.renew(session.id, session.worker.epoch, &status).await?;
         session.send(Down::Renewed(proto::Renewed { sequence: heartbeat.sequence })).await?;
         session.reconcile(Some(wire::tokens(&heartbeat.held)?));
     }
@@ -190,14 +191,13 @@ async fn renew(
 
 /// Passes on a cancel at once, whichever gateway took it. Heartbeats make up for a lost watch.
 async fn watch(session: &Session<'_>) -> Result<Infallible, End> {
-    let (engine, signal) = (&session.cx.engine, keys::session_signal(session.id));
+    let signals = &session.cx.engine.signals;
     let mut seen = None;
     loop {
-        let now = engine.peek(&signal).await?;
-        if now != seen {
+        let now = signals.read(Signal::Session(session.id)).await?;
+        if seen.as_ref().map_or(!now.is_initial(), |seen| *seen != now) {
             session.reconcile(None);
-            seen = now;
         }
-        engine.store().watch(&signal, seen.as_deref(), session.cx.random.poll_interval()).await;
+        signals.changed(seen.insert(now), session.cx.random.poll_interval()).await;
     }
 }

@@ -67,7 +67,7 @@ pub(super) fn worker(
         version: hello.version.clone(),
         owner: caller.name.clone(),
         token: caller.secret.0.to_vec(),
-        groups: caller.grant(groups, hello.resume).map_err(Status::permission_denied)?,
+        groups: caller.allowed_groups(groups, hello.resume).map_err(Status::permission_denied)?,
         task_types: hello.task_types.clone(),
         slots: hello.slots,
         lease_ms: hello.lease_ms,

@@ -5,11 +5,8 @@ use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use futures::{StreamExt, stream};
 use opentelemetry::metrics::Counter;
-use porpoise_engine::{Engine, Error};
-use porpoise_schema::{
-    keys::{self, Key},
-    record::Ending,
-};
+use porpoise_engine::{Engine, Error, SpanBatchId, SpanCursor};
+use porpoise_schema::record::SpanRecord;
 
 use super::{
     collector::{Answer, Collector},
@@ -45,7 +42,7 @@ pub(crate) struct Exporter {
 #[derive(Default)]
 struct Progress {
     /// Where each shard's pass failed. The next goes on from there, so that spans which always fail hold up no others.
-    resume_at: BTreeMap<u32, Key>,
+    resume_at: BTreeMap<u32, SpanCursor>,
     /// How long the collector has asked to be left alone.
     throttle: Duration,
     passes_until_warning: u32,
@@ -98,15 +95,18 @@ impl Exporter {
     }
 
     async fn pass(&self, progress: &mut Progress) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let (own, mut earlier) = (self.engine.shards().own(), std::mem::take(&mut progress.resume_at));
+        let (own, mut earlier) =
+            (self.engine.scheduler.shards().own(), std::mem::take(&mut progress.resume_at));
         let mut outcome = Ok(());
-        for shard in self.engine.shards_with_spans().await? {
+        for shard in self.engine.spans.shards().await? {
             let age = if shard == own { Duration::ZERO } else { self.delay + ORPHANED_AFTER };
-            let mut unread = keys::endings_before(shard, self.clock.now().wall + 1 - age.as_micros() as i64);
-            unread.start = earlier.remove(&shard).unwrap_or(unread.start);
-            while !unread.is_empty() {
-                if let Some(refusal) = self.send(self.engine.unsent(&mut unread).await?, progress).await? {
-                    progress.resume_at.extend((!unread.is_empty()).then_some((shard, unread.start)));
+            let end = self.clock.now().wall + 1 - age.as_micros() as i64;
+            let mut unread = SpanCursor::new(shard, end, earlier.remove(&shard));
+            while !unread.is_done() {
+                if let Some(refusal) =
+                    self.send(self.engine.spans.next_page(&mut unread).await?, progress).await?
+                {
+                    progress.resume_at.extend((!unread.is_done()).then_some((shard, unread)));
                     outcome = Err(refusal.into());
                     break;
                 }
@@ -121,34 +121,34 @@ impl Exporter {
     /// Returns what the collector said, if some are to be sent again.
     async fn send(
         &self,
-        page: Vec<(Key, Vec<Ending>)>,
+        page: Vec<(SpanBatchId, Vec<SpanRecord>)>,
         progress: &mut Progress,
     ) -> Result<Option<String>, Error> {
-        let size = |endings: &[Ending]| endings.iter().map(Ending::span_count).sum::<usize>();
+        let size = |records: &[SpanRecord]| records.iter().map(SpanRecord::span_count).sum::<usize>();
         let mut page = page.into_iter().peekable();
         let batches = std::iter::from_fn(move || {
-            let (mut keys, mut spans) = (Vec::new(), Vec::new());
-            while let Some((key, endings)) =
-                page.next_if(|(_, it)| keys.is_empty() || spans.len() + size(it) <= self.batch)
+            let (mut ids, mut spans) = (Vec::new(), Vec::new());
+            while let Some((id, records)) =
+                page.next_if(|(_, it)| ids.is_empty() || spans.len() + size(it) <= self.batch)
             {
-                endings.into_iter().for_each(|ending| spans::add(&mut spans, &self.engine, ending));
-                keys.push(key);
+                records.into_iter().for_each(|record| spans::add(&mut spans, &self.engine, record));
+                ids.push(id);
             }
-            (!keys.is_empty()).then_some((keys, spans))
+            (!ids.is_empty()).then_some((ids, spans))
         });
         let (refusal, mut settled) = (RefCell::new(None), Vec::new());
         let exports = batches
             .take_while(|_| refusal.borrow().is_none())
-            .map(|(keys, spans)| async move { (keys, spans.len() as u64, self.collector.send(spans).await) });
+            .map(|(ids, spans)| async move { (ids, spans.len() as u64, self.collector.send(spans).await) });
         let mut exports = stream::iter(exports).buffer_unordered(BATCHES_AT_ONCE);
-        while let Some((keys, count, answer)) = exports.next().await {
+        while let Some((ids, count, answer)) = exports.next().await {
             match answer {
                 Answer::Final { rejected, why } => {
                     let dropped = rejected.min(count);
                     self.sent.add(count - dropped, &[]);
                     self.dropped.add(dropped, &[]);
                     progress.warn(dropped, &why);
-                    settled.extend(keys);
+                    settled.extend(ids);
                 }
                 Answer::Later { after, why } => {
                     progress.throttle = progress.throttle.max(after);
@@ -156,6 +156,6 @@ impl Exporter {
                 }
             }
         }
-        self.engine.forget_endings(&settled).await.map(|()| refusal.take())
+        self.engine.spans.delete(&settled).await.map(|()| refusal.take())
     }
 }

@@ -54,10 +54,10 @@ const GAUGES: [Gauge; 12] = [
 impl Reading {
     async fn read(engine: &Engine, now: Now) -> Result<Self, Error> {
         let (queues, pools, workers, unsent_bytes) = tokio::try_join!(
-            engine.queues(None, MAX_SERIES),
-            engine.pools(None, MAX_SERIES),
-            engine.workers(None, 100 * MAX_SERIES, now),
-            engine.unsent_bytes(),
+            engine.waiting.queues(None, MAX_SERIES),
+            engine.pools.list(None, MAX_SERIES),
+            engine.workers.list(None, 100 * MAX_SERIES, now),
+            engine.spans.unsent_bytes(),
         )?;
         Ok(Self { now, queues: queues.items, pools: pools.items, workers: workers.items, unsent_bytes })
     }

@@ -13,7 +13,7 @@ use opentelemetry_sdk::{
     error::OTelSdkResult,
     metrics::{SdkMeterProvider, Temporality, data::ResourceMetrics, exporter::PushMetricExporter},
 };
-use porpoise_engine::{Engine, Event, Note};
+use porpoise_engine::{Engine, Event, Notification};
 use porpoise_store::Stats;
 use tokio::runtime::Handle;
 
@@ -94,9 +94,10 @@ impl Metrics {
         metrics
     }
 
-    pub(super) fn record(&self, note: &Note) {
-        let Note { run, plan, event, .. } = note;
-        let result = |name| KeyValue::new(name, note.fate().map_or("", |(fate, _)| fate.as_str()));
+    pub(super) fn record(&self, notification: &Notification) {
+        let Notification { run, plan, event, .. } = notification;
+        let result =
+            |name| KeyValue::new(name, notification.result().map_or("", |(result, _)| result.as_str()));
         let of_task =
             |&task: &u32| [KeyValue::new("type", plan.task(task).body.type_name()), result("result")];
         match event {

@@ -12,8 +12,8 @@ use opentelemetry_sdk::{
     propagation::TraceContextPropagator,
     trace::{Config, SamplingDecision, ShouldSample},
 };
-use porpoise_engine::{Engine, Event, Note, Observer};
-use porpoise_schema::record::{Fate, Trace};
+use porpoise_engine::{Engine, Event, Notification, Observer};
+use porpoise_schema::record::{SpanResult, Trace};
 
 use super::{export::Exporter, export_thread::ExportThread, metrics::Metrics, settings::Otlp, spans};
 use crate::clock::Clock;
@@ -60,18 +60,18 @@ impl Observer for Telemetry {
         result.decision == SamplingDecision::RecordAndSample
     }
 
-    fn observe(&self, notes: &[Note]) {
-        for note in notes {
-            self.metrics.record(note);
-            log(note);
+    fn observe(&self, notifications: &[Notification]) {
+        for notification in notifications {
+            self.metrics.record(notification);
+            log(notification);
         }
     }
 }
 
 /// What went wrong is logged as information, and the rest only for debugging.
-fn log(note: &Note) {
-    let Note { id, run, plan, event } = note;
-    let (fate, reason) = note.fate().unwrap_or((Fate::Success, ""));
+fn log(notification: &Notification) {
+    let Notification { id, run, plan, event } = notification;
+    let (result, reason) = notification.result().unwrap_or((SpanResult::Success, ""));
     let (message, task, attempt) = match event {
         Event::RunStarted => ("a run has started", None, None),
         Event::RunEnded => ("a run has ended", None, None),
@@ -87,14 +87,14 @@ fn log(note: &Note) {
                 workflow = run.workflow,
                 task = task.map(|task| plan.name(task)).as_deref(),
                 attempt,
-                result = note.fate().map(|_| fate.as_str()),
+                result = notification.result().map(|_| result.as_str()),
                 reason = Some(reason).filter(|reason| !reason.is_empty()),
                 trace_id = run.trace.as_ref().map(Trace::hex),
                 "{message}"
             )
         };
     }
-    if fate == Fate::Success { line!(debug) } else { line!(info) }
+    if result == SpanResult::Success { line!(debug) } else { line!(info) }
 }
 
 /// The trace that a request names. One that is malformed is ignored, as the standard says.

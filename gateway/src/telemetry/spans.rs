@@ -1,4 +1,4 @@
-//! The spans of an ending, in OpenTelemetry's conventions for CI/CD, HTTP and databases.
+//! The spans of a stored record, in OpenTelemetry's conventions for CI/CD, HTTP and databases.
 
 use std::{
     borrow::Cow,
@@ -15,7 +15,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use porpoise_engine::Engine;
 use porpoise_schema::{
     RunId,
-    record::{Call, Ending, Fate},
+    record::{Call, SpanRecord, SpanResult},
 };
 use url::Url;
 
@@ -70,45 +70,50 @@ impl SpanBuilder {
     }
 }
 
-pub(super) fn add(spans: &mut Vec<SpanData>, engine: &Engine, mut ending: Ending) {
+pub(super) fn add(spans: &mut Vec<SpanData>, engine: &Engine, mut record: SpanRecord) {
     let state =
-        Some(&ending.trace_state).filter(|state| !state.is_empty()).and_then(|state| state.parse().ok());
-    let builder = SpanBuilder { trace: trace_id(&ending.trace), state: state.unwrap_or_default() };
-    let Ending { span, parent, started_at, .. } = ending;
-    if let Some(queued_at) = ending.queued_at {
-        let group = KeyValue::new("porpoise.group", std::mem::take(&mut ending.group));
-        let name = ["QUEUED ", &ending.name].concat();
+        Some(&record.trace_state).filter(|state| !state.is_empty()).and_then(|state| state.parse().ok());
+    let builder = SpanBuilder { trace: trace_id(&record.trace), state: state.unwrap_or_default() };
+    let SpanRecord { span, parent, started_at, .. } = record;
+    if let Some(queued_at) = record.queued_at {
+        let group = KeyValue::new("porpoise.group", std::mem::take(&mut record.group));
+        let name = ["QUEUED ", &record.name].concat();
         let ids = (span.wrapping_add(QUEUE), parent);
         spans.push(builder.span(ids, name, (queued_at, started_at), vec![group]));
     }
-    let worker = Some(Arc::<str>::from(&*ending.worker)).filter(|name| !name.is_empty());
+    let worker = Some(Arc::<str>::from(&*record.worker)).filter(|name| !name.is_empty());
     let worker = worker.map(|name| KeyValue::new("cicd.worker.name", name));
-    if let Some(work) = ending.work.take() {
+    if let Some(work) = record.work.take() {
         let id = span.wrapping_add(WORKER);
-        let exit = ending.exit_code.map(|code| KeyValue::new("process.exit.code", i64::from(code)));
+        let exit = record.exit_code.map(|code| KeyValue::new("process.exit.code", i64::from(code)));
         let (name, attributes) =
-            (["WORKER ", &ending.name].concat(), worker.iter().cloned().chain(exit).collect());
+            (["WORKER ", &record.name].concat(), worker.iter().cloned().chain(exit).collect());
         spans.push(builder.span((id, span), name, (work.started_at, work.ended_at), attributes));
         let calls = work.calls.into_iter().zip(FIRST_CALL..);
         spans.extend(calls.map(|(call, offset)| {
-            client_span(&builder, (span.wrapping_add(offset), id), &ending.kind, call)
+            client_span(&builder, (span.wrapping_add(offset), id), &record.kind, call)
         }));
     }
-    spans.push(main_span(&builder, engine, ending, worker));
+    spans.push(main_span(&builder, engine, record, worker));
 }
 
-fn main_span(builder: &SpanBuilder, engine: &Engine, ending: Ending, worker: Option<KeyValue>) -> SpanData {
-    let (fate, run) = (ending.fate(), RunId(ending.run[..].try_into().unwrap_or_default()));
-    let Ending { name, kind, number, is_run, reason, .. } = ending;
+fn main_span(
+    builder: &SpanBuilder,
+    engine: &Engine,
+    record: SpanRecord,
+    worker: Option<KeyValue>,
+) -> SpanData {
+    let (result, run) = (record.fate(), RunId(record.run[..].try_into().unwrap_or_default()));
+    let SpanRecord { name, kind, number, is_run, reason, .. } = record;
     let mut attributes = Vec::with_capacity(10);
-    let (title, url) = (if is_run { ["RUN ", &name].concat() } else { name.clone() }, engine.run_url(run));
+    let (title, url) = (if is_run { ["RUN ", &name].concat() } else { name.clone() }, engine.runs.url(run));
     let id = &url[url.rfind('/').map_or(0, |slash| slash + 1)..];
     attributes.push(KeyValue::new("cicd.pipeline.run.id", id.to_owned()));
     if is_run {
         attributes.extend([
             KeyValue::new("cicd.pipeline.name", name),
             KeyValue::new("cicd.pipeline.run.url.full", url),
-            KeyValue::new("cicd.pipeline.result", fate.as_str()),
+            KeyValue::new("cicd.pipeline.result", result.as_str()),
             KeyValue::new("porpoise.trigger", kind),
             KeyValue::new("porpoise.generation", i64::from(number)),
         ]);
@@ -120,27 +125,27 @@ fn main_span(builder: &SpanBuilder, engine: &Engine, ending: Ending, worker: Opt
                 format!("{url}?task={}", utf8_percent_encode(&name, NON_ALPHANUMERIC)),
             ),
             KeyValue::new("cicd.pipeline.task.name", name),
-            KeyValue::new("cicd.pipeline.task.run.result", fate.as_str()),
+            KeyValue::new("cicd.pipeline.task.run.result", result.as_str()),
             KeyValue::new("cicd.pipeline.task.type", kind),
             KeyValue::new("porpoise.attempt", i64::from(number)),
         ]);
         attributes.extend(worker);
     }
     let mut status = Status::Unset;
-    if matches!(fate, Fate::Failure | Fate::Error | Fate::Timeout) {
-        attributes.push(KeyValue::new("error.type", fate.as_str()));
+    if matches!(result, SpanResult::Failure | SpanResult::Error | SpanResult::Timeout) {
+        attributes.push(KeyValue::new("error.type", result.as_str()));
         status = Status::error(reason);
     } else if !reason.is_empty() {
         attributes.push(KeyValue::new("porpoise.reason", reason));
     }
     let mut links = SpanLinks::default();
-    let contexts = ending.links.iter().map(|it| sampled(trace_id(&it.trace), it.span, TraceState::NONE));
+    let contexts = record.links.iter().map(|it| sampled(trace_id(&it.trace), it.span, TraceState::NONE));
     links.links.extend(contexts.map(Link::with_context));
     SpanData {
         span_kind: if is_run { SpanKind::Server } else { SpanKind::Internal },
         status,
         links,
-        ..builder.span((ending.span, ending.parent), title, (ending.started_at, ending.ended_at), attributes)
+        ..builder.span((record.span, record.parent), title, (record.started_at, record.ended_at), attributes)
     }
 }
 

@@ -32,24 +32,24 @@ pub(super) async fn start(
     let (name, request): (_, NewBackfill) = (extract::name("workflow", &name)?, extract::json(body).await?);
     let now = cx.clock.now();
     if request.dry_run {
-        return Ok(Json(cx.engine.preview_backfill(&name, &request, now).await?).into_response());
+        return Ok(Json(cx.engine.backfills.preview(&name, &request, now).await?).into_response());
     }
     let id = cx.random.run_id(now.wall);
-    cx.engine.start_backfill(id, &name, &request, &caller.name, now).await?;
+    cx.engine.backfills.start(id, &name, &request, &caller.name, now).await?;
     let location = [(header::LOCATION, format!("/v1/backfills/{id}"))];
-    Ok((StatusCode::CREATED, location, Json(cx.engine.backfill(id).await?)).into_response())
+    Ok((StatusCode::CREATED, location, Json(cx.engine.backfills.get(id).await?)).into_response())
 }
 
 /// Lists backfills, newest first.
 #[utoipa::path(get, path = "/v1/backfills", operation_id = "list_backfills", params(Paging), responses((status = 200, body = Page<Backfill>)))]
 pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Backfill>> {
-    Ok(Json(cx.engine.backfills(paging.cursor()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.backfills.list(paging.cursor()?, paging.limit()?).await?))
 }
 
 /// Gets a backfill, with its progress.
 #[utoipa::path(get, path = "/v1/backfills/{id}", operation_id = "get_backfill", params(("id" = String, Path)), responses((status = 200, body = Backfill)))]
 pub(super) async fn get(cx: Cx, Path(id): Path<String>) -> Reply<Backfill> {
-    Ok(Json(cx.engine.backfill(parse(&id)?).await?))
+    Ok(Json(cx.engine.backfills.get(parse(&id)?).await?))
 }
 
 /// Cancels a backfill and those of its runs that are under way.
@@ -63,8 +63,8 @@ pub(super) async fn cancel(
     Path(id): Path<String>,
 ) -> Result<(StatusCode, Json<Backfill>), Problem> {
     let id = parse(&id)?;
-    cx.engine.cancel_backfill(id, &caller.name, cx.clock.now()).await?;
-    Ok((StatusCode::ACCEPTED, Json(cx.engine.backfill(id).await?)))
+    cx.engine.backfills.cancel(id, &caller.name, cx.clock.now()).await?;
+    Ok((StatusCode::ACCEPTED, Json(cx.engine.backfills.get(id).await?)))
 }
 
 fn parse(id: &str) -> Result<RunId, Problem> {

@@ -8,7 +8,6 @@ use axum::{
     http::{HeaderName, header},
 };
 use futures::{StreamExt, stream};
-use porpoise_engine::Backup;
 use porpoise_schema::api::Restored;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -27,7 +26,7 @@ use crate::{
     responses((status = 200, description = "The file", body = Vec<u8>, content_type = "application/octet-stream")),
 )]
 pub(super) async fn backup(cx: Cx) -> Result<([(HeaderName, &'static str); 2], Body), Problem> {
-    let backup = Backup::begin(&cx.engine, rand::random()).await?;
+    let backup = cx.engine.backups.begin(rand::random()).await?;
     let (file, pieces) = mpsc::channel(2);
     // A task of its own, so that it ends its journal even if the client has gone.
     let writing = tokio::spawn(async move {
@@ -51,7 +50,7 @@ pub(super) async fn restore(cx: Cx, body: Body) -> Reply<Restored> {
     // It is read twice.
     let (file, engine) = (spool(body.into_data_stream(), |_| Ok(())).await?, cx.engine.clone());
     // A task of its own, so that a client that goes away does not leave the store fenced.
-    let restoring = tokio::spawn(async move { engine.restore(file, rand::random()).await });
+    let restoring = tokio::spawn(async move { engine.backups.restore(file, rand::random()).await });
     let restored = restoring.await.map_err(Problem::internal)??;
     tracing::info!(bytes = restored.bytes, format = restored.format, "a backup has been restored");
     Ok(Json(restored))

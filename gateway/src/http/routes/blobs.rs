@@ -31,7 +31,7 @@ pub(super) async fn put(cx: Cx, Path(sha256): Path<String>, body: Body) -> Resul
     responses((status = 200, description = "It is stored")),
 )]
 pub(super) async fn head(cx: Cx, Path(sha256): Path<String>) -> Result<(), Problem> {
-    let size = cx.engine.hold_blob(sha256.parse().map_err(Problem::invalid)?, cx.clock.now()).await?;
+    let size = cx.engine.blobs.hold(sha256.parse().map_err(Problem::invalid)?, cx.clock.now()).await?;
     size.map(drop).ok_or_else(|| Problem::not_found(format!("there is no blob {sha256}")))
 }
 
@@ -45,8 +45,8 @@ pub(super) async fn get(cx: Cx, Path(sha256): Path<String>) -> Result<Response, 
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
-        (header::CONTENT_LENGTH, cx.engine.blob_size(digest).await?.to_string()),
+        (header::CONTENT_LENGTH, cx.engine.blobs.size(digest).await?.to_string()),
     ];
-    let parts = memory::paced(cx.engine.stream_blob(digest).await?, READ_BYTES).await?;
+    let parts = memory::paced(cx.engine.blobs.stream(digest).await?, READ_BYTES).await?;
     Ok((headers, Body::from_stream(parts)).into_response())
 }

@@ -20,8 +20,8 @@ pub(super) async fn cancel(
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<(StatusCode, Json<Run>), Problem> {
-    let (id, wait) = (cx.engine.find_run(&id).await?, wait.admit().await?);
-    cx.engine.cancel(id, &caller.name, cx.clock.now()).await?;
+    let (id, wait) = (cx.engine.runs.find(&id).await?, wait.admit().await?);
+    cx.engine.control.cancel(id, &caller.name, cx.clock.now()).await?;
     Ok((StatusCode::ACCEPTED, Json(after_waiting(&cx, &caller, id, wait).await?)))
 }
 
@@ -44,9 +44,9 @@ pub(super) async fn resume(cx: Cx, caller: Caller, Path(id): Path<String>) -> Re
 }
 
 async fn set_paused(cx: &Cx, caller: &Caller, id: &str, paused: bool) -> Reply<Run> {
-    let id = cx.engine.find_run(id).await?;
-    cx.engine.set_paused(id, paused, &caller.name, cx.clock.now()).await?;
-    Ok(Json(cx.engine.run(id).await?))
+    let id = cx.engine.runs.find(id).await?;
+    cx.engine.control.set_paused(id, paused, &caller.name, cx.clock.now()).await?;
+    Ok(Json(cx.engine.runs.get(id).await?))
 }
 
 /// Runs tasks of a run that has ended again: by default those that failed, and all that follows them.
@@ -62,8 +62,8 @@ pub(super) async fn retry(
     body: Body,
 ) -> Reply<Retried> {
     let (id, wait, request) =
-        (cx.engine.find_run(&id).await?, wait.admit().await?, extract::json(body).await?);
-    let again = cx.engine.retry(id, &request, &caller.name, cx.clock.now()).await?;
+        (cx.engine.runs.find(&id).await?, wait.admit().await?, extract::json(body).await?);
+    let again = cx.engine.retries.retry(id, &request, &caller.name, cx.clock.now()).await?;
     Ok(Json(Retried { run: after_waiting(&cx, &caller, id, wait).await?, again }))
 }
 
@@ -76,8 +76,8 @@ pub(super) async fn mark(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, bod
     let request: Mark = extract::json(body).await?;
     extract::check_comment(&request.comment)?;
     let (id, task) = path.find(&cx).await?;
-    let again = cx.engine.mark(id, task, &request, &caller.name, cx.clock.now()).await?;
-    Ok(Json(Retried { run: cx.engine.run(id).await?, again }))
+    let again = cx.engine.retries.mark(id, task, &request, &caller.name, cx.clock.now()).await?;
+    Ok(Json(Retried { run: cx.engine.runs.get(id).await?, again }))
 }
 
 /// Lets a task that waits for approval succeed.
@@ -102,7 +102,7 @@ async fn decide(cx: &Cx, caller: &Caller, path: &TaskPath, approved: bool, body:
     let Verdict { comment } = extract::json(body).await?;
     extract::check_comment(&comment)?;
     let (run, task) = path.find(cx).await?;
-    cx.engine.judge(run, task, approved, &caller.name, &comment, cx.clock.now()).await?;
+    cx.engine.control.answer_approval(run, task, approved, &caller.name, &comment, cx.clock.now()).await?;
     Ok(Json(tasks::read(cx, run, task).await?))
 }
 
@@ -116,6 +116,6 @@ pub(super) async fn actions(
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Action>> {
-    let id = cx.engine.find_run(&id).await?;
-    Ok(Json(cx.engine.actions(id, paging.cursor()?.unwrap_or(0), paging.limit()?).await?))
+    let id = cx.engine.runs.find(&id).await?;
+    Ok(Json(cx.engine.runs.actions(id, paging.cursor()?.unwrap_or(0), paging.limit()?).await?))
 }

@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Extension, Json, http::header, response::IntoResponse};
-use porpoise_schema::{
-    api::{Page, StoreStats, Worker},
-    keys,
-};
+use porpoise_schema::api::{Page, StoreStats, Worker};
 
 use crate::http::{
     extract::{Cx, Paging, Query},
@@ -27,7 +24,7 @@ pub(super) async fn ready(cx: Cx) -> Result<&'static str, Problem> {
         porpoise_store::Error::Full(_) => Problem::unavailable("the store's disk is full"),
         _ => Problem::unavailable("the store cannot be written"),
     })?;
-    cx.engine.peek(&keys::format()).await.map_err(|_| Problem::unavailable("the store is unavailable"))?;
+    cx.engine.ping().await.map_err(|_| Problem::unavailable("the store is unavailable"))?;
     Ok("ok\n")
 }
 
@@ -43,7 +40,7 @@ pub(super) async fn metrics(
 /// Lists the workers whose leases have not ended.
 #[utoipa::path(get, path = "/v1/workers", operation_id = "list_workers", params(Paging), responses((status = 200, body = Page<Worker>)))]
 pub(super) async fn workers(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Worker>> {
-    Ok(Json(cx.engine.workers(paging.cursor()?, paging.limit()?, cx.clock.now()).await?))
+    Ok(Json(cx.engine.workers.list(paging.cursor()?, paging.limit()?, cx.clock.now()).await?))
 }
 
 /// Counts what this gateway has asked of the store since it started.

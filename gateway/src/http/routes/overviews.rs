@@ -36,7 +36,9 @@ pub(super) async fn me(caller: Caller) -> Json<Me> {
 pub(super) async fn list(cx: Cx, Query(query): Query<Search>) -> Reply<Page<Overview>> {
     let (search, paging) =
         (query.search.unwrap_or_default(), Paging { limit: query.limit, cursor: query.cursor });
-    Ok(Json(cx.engine.overviews(search.trim(), paging.cursor()?, paging.limit()?.min(MAX_OVERVIEWS)).await?))
+    Ok(Json(
+        cx.engine.overviews.list(search.trim(), paging.cursor()?, paging.limit()?.min(MAX_OVERVIEWS)).await?,
+    ))
 }
 
 /// Gets a workflow with its next instant and its recent runs.
@@ -45,23 +47,23 @@ pub(super) async fn list(cx: Cx, Query(query): Query<Search>) -> Reply<Page<Over
     responses((status = 200, body = Overview)),
 )]
 pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Reply<Overview> {
-    Ok(Json(cx.engine.overview(&extract::name("workflow", &name)?).await?))
+    Ok(Json(cx.engine.overviews.get(&extract::name("workflow", &name)?).await?))
 }
 
 /// Gets the names of a run's tasks, and what each needs.
 #[utoipa::path(get, path = "/v1/runs/{id}/graph", operation_id = "get_graph", params(("id" = String, Path)), responses((status = 200, body = Graph)))]
 pub(super) async fn graph(cx: Cx, Path(id): Path<String>) -> Reply<Graph> {
-    Ok(Json(cx.engine.graph(cx.engine.find_run(&id).await?).await?))
+    Ok(Json(cx.engine.runs.graph(cx.engine.runs.find(&id).await?).await?))
 }
 
 /// Lists the groups for which tasks are queued, by name.
 #[utoipa::path(get, path = "/v1/queues", operation_id = "list_queues", params(Paging), responses((status = 200, body = Page<Queue>)))]
 pub(super) async fn queues(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Queue>> {
-    Ok(Json(cx.engine.queues(paging.after()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.waiting.queues(paging.after()?, paging.limit()?).await?))
 }
 
 /// Lists the tasks that wait for approval, those of the oldest runs first.
 #[utoipa::path(get, path = "/v1/approvals", operation_id = "list_approvals", params(Paging), responses((status = 200, body = Page<Approval>)))]
 pub(super) async fn approvals(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Approval>> {
-    Ok(Json(cx.engine.approvals(paging.cursor()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.waiting.approvals(paging.cursor()?, paging.limit()?).await?))
 }

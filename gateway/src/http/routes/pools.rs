@@ -13,20 +13,20 @@ use crate::http::{
 )]
 pub(super) async fn put(cx: Cx, caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Pool> {
     let (name, NewPool { limit }) = (extract::name("pool", &name)?, extract::json(body).await?);
-    cx.engine.set_pool(&name, limit, &caller.name, cx.clock.now()).await?;
-    Ok(Json(cx.engine.pool(&name).await?))
+    cx.engine.pools.set(&name, limit, &caller.name, cx.clock.now()).await?;
+    Ok(Json(cx.engine.pools.get(&name).await?))
 }
 
 /// Gets a pool.
 #[utoipa::path(get, path = "/v1/pools/{name}", operation_id = "get_pool", params(("name" = String, Path)), responses((status = 200, body = Pool)))]
 pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Reply<Pool> {
-    Ok(Json(cx.engine.pool(&extract::name("pool", &name)?).await?))
+    Ok(Json(cx.engine.pools.get(&extract::name("pool", &name)?).await?))
 }
 
 /// Lists the pools by name, with those that tasks wait for and nobody has made.
 #[utoipa::path(get, path = "/v1/pools", operation_id = "list_pools", params(Paging), responses((status = 200, body = Page<Pool>)))]
 pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Pool>> {
-    Ok(Json(cx.engine.pools(paging.after()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.pools.list(paging.after()?, paging.limit()?).await?))
 }
 
 /// Deletes a pool that no task holds or waits for.
@@ -35,6 +35,6 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Poo
     responses((status = 204, description = "It is deleted")),
 )]
 pub(super) async fn delete(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    cx.engine.delete_pool(&extract::name("pool", &name)?).await?;
+    cx.engine.pools.delete(&extract::name("pool", &name)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

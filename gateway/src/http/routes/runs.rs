@@ -74,7 +74,7 @@ pub(super) async fn start(
     if let Some(wait) = wait
         && let Ok(_reserved) = memory::reserve(footprint::of(&run.params)).await
     {
-        let id = cx.engine.find_run(&run.id).await?;
+        let id = cx.engine.runs.find(&run.id).await?;
         let waited = match end {
             Some(end) => {
                 ended_within(&cx, &caller, id, wait, end.wait(&run, cx.random.poll_interval())).await
@@ -102,9 +102,9 @@ pub(super) async fn after_waiting(
 ) -> Result<Run, Error> {
     match wait {
         Some(wait) => {
-            ended_within(cx, caller, id, wait, cx.engine.ended_run(id, cx.random.poll_interval())).await
+            ended_within(cx, caller, id, wait, cx.engine.runs.ended(id, cx.random.poll_interval())).await
         }
-        None => cx.engine.run(id).await,
+        None => cx.engine.runs.get(id).await,
     }
 }
 
@@ -119,7 +119,7 @@ async fn ended_within(
     let ended = std::pin::pin!(tokio::time::timeout(wait, ended));
     match cx.stopping.run_until_cancelled(cx.revoked(caller).before(ended)).await {
         Some(Some(Ok(run))) => run,
-        _ => Box::pin(cx.engine.run(id)).await,
+        _ => Box::pin(cx.engine.runs.get(id)).await,
     }
 }
 
@@ -131,7 +131,7 @@ pub(super) async fn get(
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Reply<Run> {
-    Ok(Json(after_waiting(&cx, &caller, cx.engine.find_run(&id).await?, wait.admit().await?).await?))
+    Ok(Json(after_waiting(&cx, &caller, cx.engine.runs.find(&id).await?, wait.admit().await?).await?))
 }
 
 /// Lists runs, newest first.
@@ -142,5 +142,5 @@ pub(super) async fn list(cx: Cx, Query(filter): Query<Filter>) -> Reply<Page<Run
     let workflow = given(filter.workflow).map(|name| extract::name("workflow", &name)).transpose()?;
     let state = given(filter.state).map(|state| state.parse()).transpose();
     let state = state.map_err(|expected| Problem::invalid(format!("state: {expected}")))?;
-    Ok(Json(cx.engine.runs(workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.runs.list(workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?))
 }

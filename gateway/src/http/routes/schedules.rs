@@ -21,7 +21,7 @@ pub(super) struct Preview {
 /// Lists the schedules, by their workflows' names, each with its next instant.
 #[utoipa::path(get, path = "/v1/schedules", operation_id = "list_schedules", params(Paging), responses((status = 200, body = Page<Schedule>)))]
 pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Schedule>> {
-    Ok(Json(cx.engine.schedules(paging.after()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.schedules.list(paging.after()?, paging.limit()?).await?))
 }
 
 /// Gets a workflow's schedule, with its next instants and those that it skipped.
@@ -32,7 +32,7 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Sch
 pub(super) async fn get(cx: Cx, Path(name): Path<String>, Query(preview): Query<Preview>) -> Reply<Schedule> {
     let count = Some(preview.count.unwrap_or(SHOWN)).filter(|&count| count <= MAX_PAGE);
     let count = count.ok_or_else(|| Problem::invalid(format!("count is at most {MAX_PAGE}")))?;
-    Ok(Json(cx.engine.schedule(&extract::name("workflow", &name)?, count).await?))
+    Ok(Json(cx.engine.schedules.get(&extract::name("workflow", &name)?, count).await?))
 }
 
 /// Turns a schedule on. It does not catch up on the time that it was off.
@@ -55,6 +55,6 @@ pub(super) async fn off(cx: Cx, caller: Caller, Path(name): Path<String>) -> Rep
 
 async fn switch(cx: &Cx, caller: &Caller, name: &str, enabled: bool) -> Reply<Schedule> {
     let name = extract::name("workflow", name)?;
-    cx.engine.switch_schedule(&name, enabled, &caller.name, cx.clock.now()).await?;
-    Ok(Json(cx.engine.schedule(&name, SHOWN).await?))
+    cx.engine.schedules.switch(&name, enabled, &caller.name, cx.clock.now()).await?;
+    Ok(Json(cx.engine.schedules.get(&name, SHOWN).await?))
 }

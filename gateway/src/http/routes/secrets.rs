@@ -23,13 +23,13 @@ pub(super) async fn put(cx: Cx, caller: Caller, Path(name): Path<String>, body: 
         let limit = format_size(MAX_SECRET_BYTES as u64);
         return Err(Problem::invalid(format!("a secret has from 1 byte to {limit}")));
     }
-    Ok(Json(cx.engine.set_secret(&name, &value, &caller.name, cx.clock.now()).await?))
+    Ok(Json(cx.engine.secrets.set(&name, &value, &caller.name, cx.clock.now()).await?))
 }
 
 /// Lists the secrets by name, without their values.
 #[utoipa::path(get, path = "/v1/secrets", operation_id = "list_secrets", params(Paging), responses((status = 200, body = Page<Secret>)))]
 pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Secret>> {
-    Ok(Json(cx.engine.secrets(paging.after()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.secrets.list(paging.after()?, paging.limit()?).await?))
 }
 
 /// Deletes a secret.
@@ -38,12 +38,12 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Sec
     responses((status = 204, description = "It is deleted")),
 )]
 pub(super) async fn delete(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    cx.engine.delete_secret(&extract::name("secret", &name)?).await?;
+    cx.engine.secrets.delete(&extract::name("secret", &name)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Encrypts every secret with this gateway's first key.
 #[utoipa::path(post, path = "/v1/rekey", operation_id = "rekey", responses((status = 200, body = Rekeyed)))]
 pub(super) async fn rekey(cx: Cx) -> Reply<Rekeyed> {
-    Ok(Json(cx.engine.rekey().await?))
+    Ok(Json(cx.engine.secrets.rekey().await?))
 }

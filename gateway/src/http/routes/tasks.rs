@@ -44,11 +44,13 @@ pub(super) struct LogQuery {
 )]
 pub(super) async fn list(cx: Cx, Path(id): Path<String>, Query(paging): Query<Paging>) -> Reply<Page<Task>> {
     let first = paging.cursor()?.unwrap_or(0);
-    Ok(Json(cx.engine.tasks(cx.engine.find_run(&id).await?, first, paging.limit()?, cx.clock.now()).await?))
+    Ok(Json(
+        cx.engine.tasks.list(cx.engine.runs.find(&id).await?, first, paging.limit()?, cx.clock.now()).await?,
+    ))
 }
 
 pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Problem> {
-    let mut page = cx.engine.tasks(run, task, 1, cx.clock.now()).await?;
+    let mut page = cx.engine.tasks.list(run, task, 1, cx.clock.now()).await?;
     page.items.pop().ok_or_else(|| Problem::internal("the run has fewer tasks than its workflow"))
 }
 
@@ -74,7 +76,7 @@ pub(super) async fn attempts(
 ) -> Reply<Page<Attempt>> {
     let (run, task) = path.find(&cx).await?;
     let first = AttemptId { run, task, number: paging.cursor()?.unwrap_or(1) };
-    Ok(Json(cx.engine.attempts(first, paging.limit()?).await?))
+    Ok(Json(cx.engine.tasks.attempts(first, paging.limit()?).await?))
 }
 
 /// Lists a task's artifacts by path, all on one page. `GET /v1/blobs/{sha256}` downloads one.
@@ -84,7 +86,7 @@ pub(super) async fn attempts(
 )]
 pub(super) async fn artifacts(cx: Cx, Path(path): Path<TaskPath>) -> Reply<Page<File>> {
     let (run, task) = path.find(&cx).await?;
-    Ok(Json(Page { items: cx.engine.artifacts(run, task).await?, next: None }))
+    Ok(Json(Page { items: cx.engine.tasks.artifacts(run, task).await?, next: None }))
 }
 
 /// Streams what an attempt printed.
@@ -141,7 +143,7 @@ impl LogReader {
                 Some(reserved) => reserved,
                 None => memory::reserve_midway(READ_BYTES).await?,
             };
-            let read = self.cx.engine.read_log(self.attempt, self.offset).await?;
+            let read = self.cx.engine.logs.read(self.attempt, self.offset).await?;
             drop(reserved);
             self.offset = read.offset;
             if !read.data.is_empty() {
@@ -158,7 +160,7 @@ impl LogReader {
             } else if state.has_ended() {
                 return Ok(None);
             } else {
-                let changed = self.cx.engine.log_changed(&read, self.cx.random.poll_interval());
+                let changed = self.cx.engine.logs.changed(&read, self.cx.random.poll_interval());
                 self.cx.stopping.run_until_cancelled(changed).await.ok_or_else(error::stopping)?;
             }
         }

@@ -29,14 +29,14 @@ pub(super) async fn create(cx: Cx, body: Body) -> Result<(StatusCode, Json<Token
         _ => return Err(Problem::invalid("only a worker's token has groups")),
     };
     let (new, secret) = (NewToken { name: extract::name("token", &name)?, role, groups }, new_secret());
-    let token = cx.engine.create_token(new, Digest::of(secret.as_bytes()), cx.clock.now()).await?;
+    let token = cx.engine.tokens.create(new, Digest::of(secret.as_bytes()), cx.clock.now()).await?;
     Ok((StatusCode::CREATED, Json(Token { token: Some(secret), ..token })))
 }
 
 /// Lists the stored tokens, by name.
 #[utoipa::path(get, path = "/v1/tokens", operation_id = "list_tokens", params(Paging), responses((status = 200, body = Page<Token>)))]
 pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Token>> {
-    Ok(Json(cx.engine.tokens(paging.after()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.tokens.list(paging.after()?, paging.limit()?).await?))
 }
 
 /// Revokes a token. What it has under way is cut off, a worker's stream included.
@@ -45,6 +45,6 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Tok
     responses((status = 204, description = "It is revoked")),
 )]
 pub(super) async fn revoke(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    cx.engine.revoke_token(&extract::name("token", &name)?).await?;
+    cx.engine.tokens.revoke(&extract::name("token", &name)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -83,7 +83,7 @@ async fn respond(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (hook, now) = (cx.engine.hook(&extract::name("workflow", name)?).await?, cx.clock.now());
+    let (hook, now) = (cx.engine.webhooks.get(&extract::name("workflow", name)?).await?, cx.clock.now());
     let receipt = Receipt { id: cx.random.run_id(now.wall), now, sender_id: None, event: None };
     let mut arrival = Arrival { receipt, wants_empty_answer: false };
     let outcome = receive(cx, &hook, &mut arrival, uri.query().unwrap_or_default(), headers, body).await;
@@ -108,14 +108,14 @@ async fn respond(
     }
     if let Some((result, reason, run)) = recorded {
         // The sender's answer does not depend on the record.
-        let _ = cx.engine.note_delivery(&hook, &arrival.receipt, result, reason, run).await;
+        let _ = cx.engine.webhooks.record(&hook, &arrival.receipt, result, reason, run).await;
     }
     Ok(match outcome? {
         Outcome::SslCheck => ().into_response(),
         _ if arrival.wants_empty_answer => ().into_response(),
         Outcome::Started(run) => (StatusCode::ACCEPTED, Json(run)).into_response(),
         Outcome::Repeated(first) => {
-            (StatusCode::ACCEPTED, Json(cx.engine.repeated_run(first).await?)).into_response()
+            (StatusCode::ACCEPTED, Json(cx.engine.runs.repeated(first).await?)).into_response()
         }
         Outcome::Filtered(reason) => Json(json!({"outcome": "filtered", "reason": reason})).into_response(),
         Outcome::Handshake(answer) => Json(answer).into_response(),
@@ -126,7 +126,7 @@ async fn respond(
 fn trim(cx: &Context, workflow: &str) {
     if cx.webhook_limits.is_trim_due(workflow) {
         let (engine, workflow) = (cx.engine.clone(), workflow.to_owned());
-        tokio::spawn(async move { engine.trim_deliveries(&workflow).await });
+        tokio::spawn(async move { engine.webhooks.trim(&workflow).await });
     }
 }
 
@@ -141,7 +141,7 @@ async fn receive(
     let forged = |why| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", why);
     let unusable = |why| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "unusable_event", why);
     let (sender, second) = (hook.rules().verify, receipt.now.wall / 1_000_000);
-    let secret = cx.engine.hook_secret(hook).await.map_err(|error| match error {
+    let secret = cx.engine.webhooks.secret(hook).await.map_err(|error| match error {
         Error::Store(_) => error.into(),
         _ => Problem::internal(error),
     })?;
@@ -191,10 +191,10 @@ async fn receive(
     if let Some(answer) = handshake {
         return Ok(Outcome::Handshake(answer));
     }
-    if let Some(first) = cx.engine.first_delivery(hook, receipt).await? {
+    if let Some(first) = cx.engine.webhooks.first_delivery(hook, receipt).await? {
         return Ok(Outcome::Repeated(first));
     }
-    let start = match cx.engine.prepare_delivery(hook, receipt, &event).await {
+    let start = match cx.engine.webhooks.prepare(hook, receipt, &event).await {
         Err(Error::Invalid(why)) => return Err(unusable(why)),
         prepared => match prepared? {
             Ok(start) => start,
@@ -211,7 +211,7 @@ async fn receive(
     responses((status = 200, description = "Deliveries are welcome")),
 )]
 pub(super) async fn allow(cx: Cx, Path(name): Path<String>, headers: HeaderMap) -> Result<Response, Problem> {
-    let hook = cx.engine.hook(&extract::name("workflow", &name)?).await;
+    let hook = cx.engine.webhooks.get(&extract::name("workflow", &name)?).await;
     let hook = hook.map_err(|error| Problem::from(error).for_anonymous())?;
     let origin = headers.get("webhook-request-origin").filter(|_| hook.rules().verify == Sender::Token);
     let origin = origin
@@ -231,5 +231,5 @@ pub(super) async fn list(
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Delivery>> {
     let name = extract::name("workflow", &name)?;
-    Ok(Json(cx.engine.deliveries(&name, paging.cursor()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.webhooks.deliveries(&name, paging.cursor()?, paging.limit()?).await?))
 }

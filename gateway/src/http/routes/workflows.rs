@@ -83,12 +83,12 @@ pub(super) async fn put(
             ));
         }
     };
-    let applied = cx.engine.apply(parsed, &source, files, &caller.name, cx.clock.now()).await?;
+    let applied = cx.engine.workflows.apply(parsed, &source, files, &caller.name, cx.clock.now()).await?;
     Ok((if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow)))
 }
 
 async fn read_manifest(engine: &Engine, digest: Digest) -> Result<Vec<record::File>, Problem> {
-    let size = engine.blob_size(digest).await.map_err(|error| match error {
+    let size = engine.blobs.size(digest).await.map_err(|error| match error {
         Error::NotFound(_) => Problem::invalid(format!("the manifest {digest} has not been uploaded")),
         other => other.into(),
     })?;
@@ -96,7 +96,7 @@ async fn read_manifest(engine: &Engine, digest: Digest) -> Result<Vec<record::Fi
         let detail = format!("the manifest is over the limit of {MAX_MANIFEST_BYTES} bytes");
         return Err(Problem::invalid(detail));
     }
-    let files = serde_json::from_slice(&engine.read_blob(digest).await?)
+    let files = serde_json::from_slice(&engine.blobs.read(digest).await?)
         .map_err(|error| error.to_string())
         .and_then(check_manifest);
     files.map_err(|why| Problem::invalid(format!("the manifest: {why}")))
@@ -117,13 +117,13 @@ fn check_manifest(listed: Vec<api::File>) -> Result<Vec<record::File>, String> {
     responses((status = 200, body = Workflow)),
 )]
 pub(super) async fn get(cx: Cx, Path(name): Path<String>, Query(query): Query<Version>) -> Reply<Workflow> {
-    Ok(Json(cx.engine.workflow(&extract::name("workflow", &name)?, query.version).await?))
+    Ok(Json(cx.engine.workflows.get(&extract::name("workflow", &name)?, query.version).await?))
 }
 
 /// Lists the latest version of each workflow, by name.
 #[utoipa::path(get, path = "/v1/workflows", operation_id = "list_workflows", params(Paging), responses((status = 200, body = Page<Workflow>)))]
 pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Workflow>> {
-    Ok(Json(cx.engine.workflows(paging.after()?, paging.limit()?).await?))
+    Ok(Json(cx.engine.workflows.list(paging.after()?, paging.limit()?).await?))
 }
 
 /// Deletes a workflow. Its runs go on, and keep their versions.
@@ -132,6 +132,6 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Wor
     responses((status = 204, description = "It is deleted")),
 )]
 pub(super) async fn delete(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    cx.engine.delete_workflow(&extract::name("workflow", &name)?).await?;
+    cx.engine.workflows.delete(&extract::name("workflow", &name)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
