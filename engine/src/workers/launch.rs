@@ -71,7 +71,7 @@ impl Launcher {
         let (AttemptId { run: id, task: index, number }, plan) = (claim.attempt, &*claim.plan);
         let task = plan.task(index);
         // Giving each item all that its task needs would make their cost grow with their number.
-        let gets_needs = plan.item(index).is_none() && matches!(task.body, Body::Shell(_) | Body::Python(_));
+        let gets_needs = plan.item(index).is_none() && task.body.is_script();
         let mut upstream = [if gets_needs { &task.needs[..] } else { &[] }, task.body.reads()].concat();
         upstream.sort_unstable();
         upstream.dedup();
@@ -138,7 +138,7 @@ impl Launcher {
 
     /// Whether its own text, or a file that it may run, mentions the file of inputs, or it runs what cannot be searched.
     async fn reads_input(&self, claim: &Claim, body: &Body) -> Result<bool> {
-        if matches!(body, Body::Http(_) | Body::Sql(_) | Body::Procedure(_)) {
+        if !body.runs_user_code() {
             return Ok(false);
         }
         if source(body).contains(INPUT_VARIABLE) || body.script().is_some_and(|it| it.runs_other_files()) {
