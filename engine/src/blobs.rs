@@ -140,10 +140,8 @@ impl Blobs {
         bucket.put(name, file).await?;
         let finish = self.db.transact(|tx| async move {
             tx.get(&keys::object(digest, name)).await?.ok_or_else(|| storage::blobs::expired(digest))?;
-            tx.set(
-                keys::blob(digest),
-                Blob { size, created_at: now.wall, object: Some(name.clone()) }.encode_to_vec(),
-            );
+            let blob = Blob { size, created_at: now.wall, object: Some(name.clone()) };
+            tx.set(keys::blob(digest), blob.encode_to_vec());
             Ok(())
         });
         finish.await

@@ -19,14 +19,9 @@ impl<T> Weighter<Digest, (T, usize)> for BySize {
 
 /// It has one shard, so that a single value may take nearly all of `bytes`.
 pub(crate) fn bounded<T>(bytes: usize) -> Cache<T> {
-    let options =
-        OptionsBuilder::new().shards(1).estimated_items_capacity(1024).weight_capacity(bytes as u64).build();
-    Cache::with_options(
-        options.expect("the options are valid"),
-        BySize,
-        Default::default(),
-        Default::default(),
-    )
+    let mut options = OptionsBuilder::new();
+    let options = options.shards(1).estimated_items_capacity(1024).weight_capacity(bytes as u64).build();
+    Cache::with_options(options.expect("they are valid"), BySize, Default::default(), Default::default())
 }
 
 #[cfg(test)]

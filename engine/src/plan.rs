@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 const INDEXES_BYTES: usize = 128;
 const PLAN_BYTES: usize = 2 << 10;
 
-/// A task's number is its place in the file. An item's has this bit, then its task's place among those
+/// A task's number is its position in the file. An item's has this bit, then its task's position among those
 /// with `for_each`, and then its index. Those numbers are stored.
 const ITEM: u32 = 1 << 31;
 const INDEX_BITS: u32 = 17;

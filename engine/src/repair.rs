@@ -68,7 +68,7 @@ fn name_unknown_losses(repair: &mut Repair<'_>) {
     ];
     for (ranges, words) in kinds {
         if ranges.iter().all(|range| repair.is_lost(range)) {
-            repair.losses.other.push(words.into());
+            repair.report(words.into());
         }
     }
 }
@@ -77,12 +77,9 @@ async fn name_undone(repair: &mut Repair<'_>) -> Result<()> {
     let Loss { commits, is_count_unknown, undone, .. } = repair.loss;
     let effect = "runs that were started then are gone, whether or not they are named here, and other changes are undone";
     if *is_count_unknown {
-        repair
-            .losses
-            .other
-            .push(format!("the last commits may be lost, and it is not known how many: {effect}"));
+        repair.report(format!("the last commits may be lost, and it is not known how many: {effect}"));
     } else if *commits > 0 {
-        repair.losses.other.push(format!("the last {commits} commits are lost: {effect}"));
+        repair.report(format!("the last {commits} commits are lost: {effect}"));
     }
     for id in BTreeSet::from_iter(undone.iter().filter_map(|key| keys::parse_run_of(key))) {
         if repair.has(&keys::run(id)).await? {
@@ -92,7 +89,7 @@ async fn name_undone(repair: &mut Repair<'_>) -> Result<()> {
         }
     }
     for (what, name) in BTreeSet::from_iter(undone.iter().filter_map(|key| keys::parse_named(key))) {
-        repair.losses.other.push(format!("the last change to {what} {name:?} is undone"));
+        repair.report(format!("the last change to {what} {name:?} is undone"));
     }
     Ok(())
 }

@@ -26,18 +26,17 @@ impl Tokens {
             groups,
             created_at: now.wall,
         };
-        self.db
-            .transact(|tx| async move {
-                let named: Option<record::Token> =
-                    decode_optional(tx.get(&keys::token_name(&token.name)).await?)?;
-                if named.is_some_and(|named| named.digest != token.digest) {
-                    return Err(Error::Conflict(format!("there is already a token named {:?}", token.name)));
-                }
-                tx.set(keys::token_name(&token.name), token.encode_to_vec());
-                tx.set(keys::token(secret), token.encode_to_vec());
-                Ok(describe(token.clone()))
-            })
-            .await
+        let done = self.db.transact(|tx| async move {
+            let named: Option<record::Token> =
+                decode_optional(tx.get(&keys::token_name(&token.name)).await?)?;
+            if named.is_some_and(|named| named.digest != token.digest) {
+                return Err(Error::Conflict(format!("there is already a token named {:?}", token.name)));
+            }
+            tx.set(keys::token_name(&token.name), token.encode_to_vec());
+            tx.set(keys::token(secret), token.encode_to_vec());
+            Ok(describe(token.clone()))
+        });
+        done.await
     }
 
     pub async fn find(&self, secret: Digest) -> Result<Option<api::Token>> {
@@ -64,23 +63,19 @@ impl Tokens {
 
     pub async fn revoke(&self, name: &str) -> Result<()> {
         let by_name = &keys::token_name(name);
-        let stored = &self
-            .db
-            .get(by_name)
-            .await?
-            .ok_or_else(|| Error::NotFound(format!("there is no token {name:?}")))?;
+        let missing = || Error::NotFound(format!("there is no token {name:?}"));
+        let stored = &self.db.get(by_name).await?.ok_or_else(missing)?;
         // Its role may be one that this build does not know.
         let token = record::Token::decode(&**stored).map_err(damaged)?;
         let secret = token.digest.as_slice().try_into().map_err(damaged)?;
-        self.db
-            .transact(|tx| async move {
-                if tx.get(by_name).await?.as_ref() == Some(stored) {
-                    tx.clear(by_name.clone());
-                    tx.clear(keys::token(secret));
-                }
-                Ok(())
-            })
-            .await
+        let done = self.db.transact(|tx| async move {
+            if tx.get(by_name).await?.as_ref() == Some(stored) {
+                tx.clear(by_name.clone());
+                tx.clear(keys::token(secret));
+            }
+            Ok(())
+        });
+        done.await
     }
 }
 

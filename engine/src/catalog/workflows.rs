@@ -47,7 +47,7 @@ impl Workflows {
         let stored =
             record::Definition { workflow: workflow.to_stored(), files: files.clone() }.encode_to_vec();
         let definition = self.blobs.put(&stored, now).await?;
-        let wanted = &record::Version {
+        let new = &record::Version {
             name: workflow.name.clone(),
             number: 0,
             source: self.blobs.put(source, now).await?.0.to_vec(),
@@ -65,9 +65,9 @@ impl Workflows {
             .db
             .transact(|tx| async move {
                 let latest: Option<record::Version> =
-                    decode_optional(tx.get(&keys::workflow(&wanted.name)).await?)?;
+                    decode_optional(tx.get(&keys::workflow(&new.name)).await?)?;
                 match latest {
-                    Some(same) if same.source == wanted.source && same.definition == wanted.definition => {
+                    Some(same) if same.source == new.source && same.definition == new.definition => {
                         return Ok::<_, Error>(same);
                     }
                     Some(replaced) => {
@@ -75,8 +75,8 @@ impl Workflows {
                     }
                     None => {}
                 }
-                let number = storage::versions::next_number(&tx, &wanted.name).await?;
-                let version = record::Version { number, ..wanted.clone() };
+                let number = storage::versions::next_number(&tx, &new.name).await?;
+                let version = record::Version { number, ..new.clone() };
                 storage::versions::adopt_blobs(&tx, &version, files).await?;
                 storage::schedules::apply(&tx, &version.name, schedule, now).await?;
                 tx.set(keys::version(&version.name, version.number), version.encode_to_vec());
@@ -84,7 +84,7 @@ impl Workflows {
                 Ok(version)
             })
             .await?;
-        // It is stored, so trouble now must not say otherwise.
+        // It is stored, so an error now must not say otherwise.
         let warnings = warnings::of(&self.db, &self.plans, &plan.workflow).await.unwrap_or_default();
         let created = version.created_at == now.wall;
         Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&plan))? } })
@@ -134,17 +134,16 @@ impl Workflows {
         let key = &keys::workflow(name);
         // Looked at first, so that a repeated try does not report its own deletion as an absence.
         self.db.get(key).await?.ok_or_else(|| no_workflow(name))?;
-        self.db
-            .transact(|tx| async move {
-                // The read also keeps a try that lands late from deleting a version applied since.
-                if let Ok(Some(latest)) = decode_optional::<record::Version>(tx.get(key).await?) {
-                    storage::versions::mark_collectable(&tx, name, latest.number);
-                }
-                tx.clear(key.clone());
-                tx.clear_range(keys::deliveries(name));
-                storage::schedules::delete(&tx, name).await
-            })
-            .await
+        let done = self.db.transact(|tx| async move {
+            // The read also keeps a try that lands late from deleting a version applied since.
+            if let Ok(Some(latest)) = decode_optional::<record::Version>(tx.get(key).await?) {
+                storage::versions::mark_collectable(&tx, name, latest.number);
+            }
+            tx.clear(key.clone());
+            tx.clear_range(keys::deliveries(name));
+            storage::schedules::delete(&tx, name).await
+        });
+        done.await
     }
 }
 

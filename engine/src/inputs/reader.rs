@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     encryption::{self, Keyring},
-    error::{Error, Result, damaged},
+    error::{Result, damaged},
     plan::Plan,
     storage::{
         parse_object,
@@ -204,10 +204,9 @@ impl Reader<'_> {
         let sealed =
             records.iter().filter(|(_, record)| record.sealed_bytes > 0).map(|(task, _)| async move {
                 let found = self.unseal(*task..task + 1).await?.remove(task);
-                Ok::<_, Error>((
-                    *task,
-                    found.ok_or_else(|| damaged("the encrypted outputs of a task are missing"))?,
-                ))
+                found
+                    .map(|it| (*task, it))
+                    .ok_or_else(|| damaged("the encrypted outputs of a task are missing"))
             });
         let (masked, sealed) =
             tokio::try_join!(read_outputs(self.tx, self.id, records), try_join_all(sealed))?;
@@ -235,10 +234,7 @@ impl Reader<'_> {
     async fn unseal(&self, tasks: Range<u32>) -> Result<BTreeMap<u32, Unmasked>> {
         let range = Sealed::outputs(self.id, tasks.start).until(Sealed::outputs(self.id, tasks.end));
         let what = |task| format!("an output of task {:?}", self.plan.name(task));
-        Ok(encryption::sealed::unseal(&self.inputs.keyring, self.tx, range, what)
-            .await?
-            .into_iter()
-            .collect())
+        encryption::sealed::unseal(&self.inputs.keyring, self.tx, range, what).await.map(BTreeMap::from_iter)
     }
 
     fn may_hold_secrets(&self) -> bool {

@@ -41,17 +41,11 @@ pub(super) fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<
 
 pub(super) fn holders(semaphore: &Semaphore, oldest: &[RunId]) -> String {
     let mut names = Vec::from_iter(oldest.iter().map(RunId::to_string));
+    let (Semaphore { held, waiting, .. }, limit) = (semaphore, semaphore.limit());
     names.extend(
-        (semaphore.held as usize > oldest.len())
-            .then(|| format!("and {} more", semaphore.held as usize - oldest.len())),
+        (*held as usize > oldest.len()).then(|| format!("and {} more", *held as usize - oldest.len())),
     );
-    format!(
-        "{} of {} under way ({}), {} waiting",
-        semaphore.held,
-        semaphore.limit(),
-        names.join(", "),
-        semaphore.waiting
-    )
+    format!("{held} of {limit} under way ({}), {waiting} waiting", names.join(", "))
 }
 
 pub(super) fn pool(name: &str, semaphore: &Semaphore) -> String {

@@ -151,11 +151,8 @@ impl Runs {
 
     pub async fn graph(&self, id: RunId) -> Result<api::Graph> {
         let (_, plan) = self.plans.of_run(id).await?;
-        let tasks = plan
-            .workflow
-            .tasks
-            .iter()
-            .map(|task| api::GraphTask { name: task.name.clone(), needs: task.needs.clone() });
+        let tasks = plan.workflow.tasks.iter();
+        let tasks = tasks.map(|task| api::GraphTask { name: task.name.clone(), needs: task.needs.clone() });
         Ok(api::Graph { tasks: tasks.collect() })
     }
 
@@ -207,10 +204,7 @@ impl Runs {
             generation: run.generation,
             trigger: run.trigger,
             started_by: run.started_by,
-            parent: run
-                .parent
-                .and_then(|token| AttemptId::from_token(&token).ok())
-                .map(|it| it.run.to_string()),
+            parent: run.parent.and_then(|token| Some(AttemptId::from_token(&token).ok()?.run.to_string())),
             backfill: run.backfill.and_then(|id| RunId::try_from(&id[..]).ok()).map(|id| id.to_string()),
             concurrency_key: run.concurrency_key,
             deadline: run.deadline.map(timestamp),

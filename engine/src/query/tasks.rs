@@ -123,10 +123,8 @@ impl Tasks {
 
         let needs = needs.into_iter().collect();
         let context = Context { run, plan, quarantine, needs, loops, job_ids, workers, pools, absent };
-        let items = records
-            .into_iter()
-            .zip(outputs)
-            .map(|((task, record), outputs)| context.describe(task, record, outputs));
+        let items = records.into_iter().zip(outputs);
+        let items = items.map(|((task, record), outputs)| context.describe(task, record, outputs));
         Ok(api::Page { items: items.collect(), next: next.map(|next| next.to_string()) })
     }
 
@@ -206,7 +204,7 @@ impl Context {
             }
             .into();
         }
-        let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+        let number = record.attempt_number();
         let attempt = record.attempt.as_ref().filter(|_| number > record.earlier);
         let child = attempt.and_then(|attempt| RunId::try_from(attempt.child.as_deref()?).ok());
         api::Task {
@@ -235,7 +233,7 @@ impl Context {
         let spec = self.plan.task(task);
         let stored = Some(record.reason.clone()).filter(|reason| !reason.is_empty());
         if record.state().has_ended() {
-            let attempt = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+            let attempt = record.attempt_number();
             return stored.or_else(|| Some(format!("attempt {attempt} succeeded")));
         }
         let present = match record.state() {

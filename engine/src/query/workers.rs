@@ -44,11 +44,8 @@ pub(super) async fn read(
     let lease_keys: Vec<_> = workers.iter().map(|&(session, _)| keys::lease(session)).collect();
     let leases = tx.snapshot_get_many(&lease_keys).await?.into_iter();
     let leases = leases.map(|lease| decode_optional(lease).ok().flatten().unwrap_or_default());
-    Ok(workers
-        .into_iter()
-        .zip(leases)
-        .map(|((session, worker), lease)| describe(session, worker, lease, now))
-        .collect())
+    let both = workers.into_iter().zip(leases);
+    Ok(both.map(|((session, worker), lease)| describe(session, worker, lease, now)).collect())
 }
 
 fn describe(session: SessionId, worker: Worker, lease: Lease, now: Now) -> api::Worker {

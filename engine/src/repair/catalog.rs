@@ -94,7 +94,7 @@ pub(super) async fn repair_workflows(repair: &mut Repair<'_>, versions: Versions
         if repair.is_lost(&(key.clone()..key_after(&key))) && !repair.has(&key).await? {
             repair.losses.workflows.insert(name.clone());
         } else if any_lost && !repair.losses.workflows.contains(&name) {
-            repair.losses.other.push(format!("earlier versions of workflow {name:?} are gone"));
+            repair.report(format!("earlier versions of workflow {name:?} are gone"));
         }
         // No number may come to mean something else.
         let last = counter(repair.db.get(&keys::last_version(&name)).await?.as_deref());
@@ -132,10 +132,7 @@ async fn repair_schedules(repair: &mut Repair<'_>) -> Result<()> {
                 repair.db.transact(apply).await?;
                 // Someone may have switched it off.
                 repair.engine.schedules.switch(name, false, BY, now).await?;
-                repair
-                    .losses
-                    .other
-                    .push(format!("the schedule of {name:?} has lost its place, and is switched off"));
+                repair.report(format!("the schedule of {name:?} has lost its place, and is switched off"));
             }
         }
     }
@@ -168,7 +165,7 @@ pub(super) async fn repair_requests(repair: &mut Repair<'_>) -> Result<()> {
         }
     }
     if dropped > 0 {
-        repair.losses.other.push(format!(
+        repair.report(format!(
                 "{dropped} idempotency keys have lost their runs: a start or a delivery that is sent again makes a new one"
             ));
     }

@@ -56,6 +56,11 @@ impl<'a> Repair<'a> {
             .is_some_and(|lost| lost.start < range.end)
     }
 
+    /// Reports a loss that no other field of [`Losses`] is for.
+    pub fn report(&mut self, loss: String) {
+        self.losses.other.push(loss);
+    }
+
     pub async fn has(&self, key: &Key) -> Result<bool> {
         Ok(self.db.get(key).await?.is_some())
     }

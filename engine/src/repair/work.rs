@@ -96,9 +96,7 @@ async fn stop_backfills(repair: &mut Repair<'_>) -> Result<()> {
                 repair.put(key, Write::Clear).await?;
                 repair.clear([keys::backfill_parts(id)]).await?;
                 repair
-                    .losses
-                    .other
-                    .push(format!("backfill {id} of {:?} is gone, though not its runs", backfill.workflow));
+                    .report(format!("backfill {id} of {:?} is gone, though not its runs", backfill.workflow));
             }
         }
     }

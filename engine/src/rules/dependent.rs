@@ -67,14 +67,14 @@ pub(crate) fn blocks(plan: &Plan, task: u32, upstream: &Upstream) -> bool {
     } else if upstream.task.is_empty() {
         return true;
     }
-    let Ok(wanted) = plan.find(&upstream.task) else { return false };
+    let Ok(named) = plan.find(&upstream.task) else { return false };
     let (mut open, mut seen) = (vec![plan.item(task).map_or(task, |(owner, _)| owner)], BTreeSet::new());
     while let Some(task) = open.pop() {
         if task != RUN && seen.insert(task) {
             open.extend(plan.graph.successors(task));
         }
     }
-    seen.contains(&wanted)
+    seen.contains(&named)
 }
 
 pub(crate) fn is_fatal(dependent: &Dependent, period: &Period) -> bool {

@@ -114,13 +114,11 @@ impl<'a> Round<'a> {
         }
 
         // It is full, so `when_full` applies to the runs that have just been left waiting.
-        let left = Vec::from_iter(joining.filter(|it| queue.contains(&it.rank)));
+        let (left, limit) =
+            (Vec::from_iter(joining.filter(|it| queue.contains(&it.rank))), done.record.limit());
         for it in left.iter().filter(|it| it.request == Request::Try) {
-            let limit = done.record.limit();
-            done.dismiss(
-                it.rank,
-                format!("its concurrency limit of {limit} was reached, and when_full is skip"),
-            );
+            let reason = format!("its concurrency limit of {limit} was reached, and when_full is skip");
+            done.dismiss(it.rank, reason);
             queue.remove(&it.rank);
         }
         let displacing = left.iter().filter_map(|it| Some((it.rank.run, displacement(it)?)));

@@ -141,18 +141,17 @@ pub(crate) fn mark(record: &mut record::Task, reason: String, outputs_bytes: u64
 
 /// Makes a task that has ended pending again, with all its retries. Its attempts' numbers go on.
 pub(crate) fn reset(record: &mut record::Task) {
-    let earlier = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+    let earlier = record.attempt_number();
     *record = record::Task { attempt: record.attempt.take(), earlier, ..record::Task::default() };
 }
 
 fn next_attempt(record: &record::Task, now: Now) -> Attempt {
-    let number = record.attempt.as_ref().map_or(1, |attempt| attempt.number + 1);
-    Attempt { number, started_at: now.wall, ..Attempt::default() }
+    Attempt { number: record.attempt_number() + 1, started_at: now.wall, ..Attempt::default() }
 }
 
 fn finish(record: &mut record::Task, how: &End, context: &Context) {
     let &Context { task, stop, now, .. } = context;
-    let number = record.attempt.as_ref().map_or(0, |attempt| attempt.number);
+    let number = record.attempt_number();
     let cause = &how.reason;
     match (how.outcome(), stop) {
         // Work that was done stands, even if a cancel was on its way.
@@ -166,12 +165,8 @@ fn finish(record: &mut record::Task, how: &End, context: &Context) {
                 "attempt {number} failed: {cause}; retry {} of {}",
                 record.failures, task.retry.times
             );
-            start_after(
-                record,
-                Some(task.retry.delay_after(record.failures)),
-                &format!("{retry} at"),
-                context,
-            );
+            let delay = task.retry.delay_after(record.failures);
+            start_after(record, Some(delay), &format!("{retry} at"), context);
         }
         (Outcome::Failed | Outcome::Unrunnable, _) => end(record, Failed, cause.clone(), now),
         (Outcome::Cancelled | Outcome::Lost | Outcome::Returned | Outcome::NoRoom, Some(stop)) => {

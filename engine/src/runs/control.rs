@@ -13,7 +13,7 @@ use super::abandon;
 use crate::{
     error::{Error, Result},
     plans::Plans,
-    scheduler::{self, Scheduler, SchedulerTx},
+    scheduler::{self, Scheduler, SchedulerTx, waits::Answer},
     storage::{Db, runs::action},
     time::Now,
 };
@@ -94,16 +94,10 @@ impl Control {
             detail: Some(comment.to_owned()).filter(|comment| !comment.is_empty()),
             ..action(if approved { "approve" } else { "reject" }, by, now)
         };
-        let input = (task, approved, by, comment);
-        let answer = act(
-            &self.scheduler,
-            id,
-            (&action, now),
-            &input,
-            |stx, id, &(task, approved, by, comment)| {
-                async move { scheduler::waits::answer(stx, id, task, approved, by, comment).await.map(|()| true) }.boxed()
-            },
-        );
+        let input = (task, Answer { approved, by, comment });
+        let answer = act(&self.scheduler, id, (&action, now), &input, |stx, id, (task, answer)| {
+            scheduler::waits::answer(stx, id, *task, answer).map(|done| done.map(|()| true)).boxed()
+        });
         answer.await
     }
 }

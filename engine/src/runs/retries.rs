@@ -82,12 +82,8 @@ impl Retries {
         }
         let from =
             request.from.iter().map(|name| reopening.plan.find(name)).collect::<Result<Vec<_>, _>>()?;
-        self.choose(
-            id,
-            &mut reopening,
-            &if from.is_empty() { RetryScope::Failed } else { RetryScope::From(&from) },
-        )
-        .await?;
+        let scope = if from.is_empty() { RetryScope::Failed } else { RetryScope::From(&from) };
+        self.choose(id, &mut reopening, &scope).await?;
         let (names, Reopening { earlier, next, .. }) = (reopening.names(), &reopening);
         if names.is_empty() && earlier.state() == RunState::Succeeded {
             return Err(Error::Conflict(format!(

@@ -78,10 +78,8 @@ pub(crate) async fn remove_leftovers(
                 if let Some(child) = attempt.and_then(|it| RunId::try_from(it.child.as_deref()?).ok()) {
                     stx.push(child, Job::halt_unless_retried(Halt::Cancel, "its parent was given up".into()));
                 }
-                stx.tx.set(
-                    keys::task(id, *task),
-                    rules::abandon::abandoned_task(record, stx.now).encode_to_vec(),
-                );
+                let record = rules::abandon::abandoned_task(record, stx.now);
+                stx.tx.set(keys::task(id, *task), record.encode_to_vec());
             }
             Leftover::Entry(key) => stx.tx.clear(key.clone()),
             Leftover::Live(key) => {

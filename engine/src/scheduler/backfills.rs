@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Counts the end of a run, if a backfill started it.
-pub(super) fn count_end(stx: &mut SchedulerTx<'_>, id: RunId, run: &Run) -> Result<()> {
+pub(super) fn count_end(stx: &mut SchedulerTx, id: RunId, run: &Run) -> Result<()> {
     if let Some(backfill) = run.backfill.as_deref().filter(|_| run.parent.is_none()) {
         let backfill = RunId::try_from(backfill).map_err(damaged)?;
         stx.tx.add(keys::backfill_count(backfill, run.state()), 1);

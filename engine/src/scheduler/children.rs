@@ -39,15 +39,8 @@ pub(super) async fn prepare(
     if run.depth >= MAX_DEPTH {
         return Ok(Err(format!("child runs are limited to {MAX_DEPTH} levels")));
     }
-    let ((name, params), secrets) = match evaluate::expressions(
-        stx,
-        parent.run,
-        parent.task,
-        reads,
-        |scope| child.render(scope),
-    )
-    .await?
-    {
+    let rendered = evaluate::expressions(stx, parent.run, parent.task, reads, |scope| child.render(scope));
+    let ((name, params), secrets) = match rendered.await? {
         Ok(rendered) => rendered,
         Err(cause) => return Ok(Err(cause)),
     };
@@ -57,12 +50,8 @@ pub(super) async fn prepare(
         return refuse(no_workflow(&name).to_string());
     };
     let id = derived_id(None, &parent.to_token(), stx.now);
-    let body = StartRun {
-        params,
-        priority: Some(run.priority()),
-        time: Some(timestamp(run.time)),
-        skip: Vec::new(),
-    };
+    let (priority, time) = (Some(run.priority()), Some(timestamp(run.time)));
+    let body = StartRun { params, priority, time, skip: Vec::new() };
     let origin = record::Run {
         trigger: "workflow".into(),
         started_by: run.started_by.clone(),
@@ -93,18 +82,14 @@ pub(super) async fn prepare(
 }
 
 /// Passes the end of a run on to the attempt that started it, if one did.
-pub(super) fn notify_parent(stx: &mut SchedulerTx<'_>, id: RunId, run: &record::Run) -> Result<()> {
+pub(super) fn notify_parent(stx: &mut SchedulerTx, id: RunId, run: &record::Run) -> Result<()> {
     let Some(token) = &run.parent else { return Ok(()) };
     let parent = AttemptId::from_token(token).map_err(damaged)?;
     let (outcome, reason) = rules::run::child_outcome(id, run);
     let mut end = End { outcome: outcome.into(), reason, at: stx.now.wall, ..End::default() };
     if outcome == Outcome::Succeeded {
-        end.outputs_bytes = storage::tasks::write_outputs(
-            stx.tx,
-            parent.run,
-            parent.task,
-            &json!({"run_id": id.to_string()}),
-        );
+        let outputs = json!({"run_id": id.to_string()});
+        end.outputs_bytes = storage::tasks::write_outputs(stx.tx, parent.run, parent.task, &outputs);
     }
     let finish = Job::Finish { task: parent.task, attempt: parent.number, end: Box::new(end) };
     // It may halt the parent, which must not happen in a commit that has claimed for that.

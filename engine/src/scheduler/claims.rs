@@ -34,7 +34,6 @@ pub struct Claim {
 
 /// Fills the free slots of `offers` with the best of the queue and of what this transaction has made ready.
 /// Also says whether slots are left that another transaction may fill, and updates the remote `heads`.
-
 pub(super) async fn claim(
     stx: &mut SchedulerTx<'_>,
     mut offers: Vec<Offer>,
@@ -42,9 +41,9 @@ pub(super) async fn claim(
 ) -> Result<(Vec<Claim>, bool)> {
     correct(stx, &mut offers);
     let stored = read_heads(stx, &offers).await?;
-    let candidates;
     let added = stx.queue.added.iter().cloned().collect();
-    (candidates, *heads) = stx.shards.eligible(&stored, added, heads, stx.now.steady);
+    let (candidates, seen) = stx.shards.eligible(&stored, added, heads, stx.now.steady);
+    *heads = seen;
     let picks = loop {
         // Only the leases of workers that get something are read, however many are idle.
         let picks = rules::allot::allot(&candidates, &offers, MAX_CLAIMS);
@@ -71,7 +70,7 @@ pub(super) async fn claim(
 
 /// Replaces what the gateway believes of its sessions by what their fetched leases say. Returns
 /// whether anything changed.
-fn correct(stx: &SchedulerTx<'_>, offers: &mut [Offer]) -> bool {
+fn correct(stx: &SchedulerTx, offers: &mut [Offer]) -> bool {
     let mut changed = false;
     for offer in offers {
         let Some(lease) = stx.leases.fetched.get(&offer.session) else { continue };
@@ -100,7 +99,7 @@ async fn read_heads(stx: &SchedulerTx<'_>, offers: &[Offer]) -> Result<Vec<Ready
 
 /// `None` if the entry turns out not to be runnable; it leaves the queue either way. The
 /// conflict on the task's record is what keeps two gateways from both taking it.
-fn take(stx: &mut SchedulerTx<'_>, ready: &Ready, offer: &Offer) -> Result<Option<Claim>> {
+fn take(stx: &mut SchedulerTx, ready: &Ready, offer: &Offer) -> Result<Option<Claim>> {
     let (id, task) = (ready.rank.run, ready.rank.task);
     if stx.broken.contains_key(&id) {
         stx.tx.conflict_on(ready.key());
@@ -118,7 +117,7 @@ fn take(stx: &mut SchedulerTx<'_>, ready: &Ready, offer: &Offer) -> Result<Optio
     }
     let session = offer.session;
     tasks::change(stx, id, task, TaskEvent::Claimed { session, worker: &offer.worker.name })?;
-    let number = stx.records.of(id).task(task).attempt.as_ref().map_or(0, |attempt| attempt.number);
+    let number = stx.records.of(id).task(task).attempt_number();
     let attempt = AttemptId { run: id, task, number };
     stx.leases.hold(session, attempt);
     stx.has_claimed = true;

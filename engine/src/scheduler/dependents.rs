@@ -70,7 +70,7 @@ pub(super) async fn check_period(stx: &mut SchedulerTx<'_>, id: RunId, task: u32
     Ok(())
 }
 
-fn update(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, spec: &Dependent) -> Result<()> {
+fn update(stx: &mut SchedulerTx, id: RunId, task: u32, spec: &Dependent) -> Result<()> {
     let loaded = stx.records.of(id);
     let plan = loaded.plan.clone();
     let record = loaded.task_mut(task);

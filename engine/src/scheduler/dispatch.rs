@@ -174,15 +174,15 @@ fn repeated(stored: Option<Vec<u8>>, mine: &Idempotency, id: RunId) -> Result<St
 
 /// The keys of the versions of `starts` that have been deleted since they were prepared.
 async fn deleted_versions(tx: &Transaction, starts: &[Start]) -> Result<BTreeSet<keys::Key>> {
-    let wanted = Vec::from_iter(starts.iter().map(Start::version_key).collect::<BTreeSet<_>>());
-    let stored = tx.snapshot_get_many(&wanted).await?;
-    wanted.iter().for_each(|key| tx.conflict_on(key.clone()));
-    Ok(wanted.into_iter().zip(stored).filter_map(|(key, stored)| stored.is_none().then_some(key)).collect())
+    let versions = Vec::from_iter(starts.iter().map(Start::version_key).collect::<BTreeSet<_>>());
+    let stored = tx.snapshot_get_many(&versions).await?;
+    versions.iter().for_each(|key| tx.conflict_on(key.clone()));
+    Ok(versions.into_iter().zip(stored).filter_map(|(key, stored)| stored.is_none().then_some(key)).collect())
 }
 
 /// The log and the outputs are written here, apart from the run's records, so that they are kept
 /// even if the run has to be quarantined.
-fn record_report(stx: &mut SchedulerTx<'_>, report: &Report, now: Now) {
+fn record_report(stx: &mut SchedulerTx, report: &Report, now: Now) {
     let Report { session, attempt, .. } = *report;
     let (outcome, reason, sealed_bytes) = match store_unmasked(stx, report) {
         Ok(bytes) => (report.outcome, report.reason.clone(), bytes),
@@ -209,7 +209,7 @@ fn record_report(stx: &mut SchedulerTx<'_>, report: &Report, now: Now) {
 }
 
 /// Gives the size of what it has stored.
-fn store_unmasked(stx: &SchedulerTx<'_>, report: &Report) -> Result<u64> {
+fn store_unmasked(stx: &SchedulerTx, report: &Report) -> Result<u64> {
     let Some(unmasked) = report.unmasked.as_ref().filter(|_| report.outcome == Outcome::Succeeded) else {
         return Ok(0);
     };

@@ -23,12 +23,8 @@ pub(super) async fn expand(
             Ok(evaluated) => evaluated,
             Err(error) => {
                 let reason = shorten(format!("its `for_each` cannot be evaluated: {error}"));
-                return tasks::change(
-                    stx,
-                    id,
-                    task,
-                    TaskEvent::Decided(Decision::End(TaskState::Failed, reason)),
-                );
+                let failure = Decision::End(TaskState::Failed, reason);
+                return tasks::change(stx, id, task, TaskEvent::Decided(failure));
             }
         };
     let mut masker = Masker::new(&secrets);
@@ -40,11 +36,8 @@ pub(super) async fn expand(
         if !masker.found.is_empty() {
             let secrets = mem::take(&mut masker.found).into_iter().collect();
             let unmasked = Unmasked { json: mem::take(&mut page), secrets, is_lost: false };
-            for (key, chunk) in encryption::sealed::seal(
-                &stx.scheduler.inputs.keyring,
-                &keys::Sealed::items(id, task, last),
-                &unmasked,
-            )? {
+            let prefix = keys::Sealed::items(id, task, last);
+            for (key, chunk) in encryption::sealed::seal(&stx.scheduler.inputs.keyring, &prefix, &unmasked)? {
                 stx.tx.set(key, chunk);
             }
         }

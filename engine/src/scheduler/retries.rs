@@ -39,15 +39,10 @@ pub(crate) async fn reopen(
     loaded.plan = plan.clone();
     *loaded.run_mut() = next.clone();
     run_state::update_state(stx, id);
-    if let Some(marked) = marked {
-        stx.records.fetch_tasks(id, &[marked.task]).await?;
-        let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, marked.task, &marked.outputs);
-        rules::task::mark(
-            stx.records.of(id).task_mut(marked.task),
-            marked.reason.clone(),
-            outputs_bytes,
-            stx.now,
-        );
+    if let Some(&Marked { task, ref reason, ref outputs }) = marked {
+        stx.records.fetch_tasks(id, &[task]).await?;
+        let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, task, outputs);
+        rules::task::mark(stx.records.of(id).task_mut(task), reason.clone(), outputs_bytes, stx.now);
     }
     stx.tx.set(keys::retry_set(id), retry_set.encode_to_vec());
     stx.push(id, Job::Reset { first: 0 });
@@ -56,21 +51,15 @@ pub(crate) async fn reopen(
 
 /// For a run that has not ended.
 pub(crate) async fn mark(stx: &mut SchedulerTx<'_>, id: RunId, marked: &Marked, is_dry: bool) -> Result<()> {
-    stx.records.fetch_tasks(id, &[marked.task]).await?;
+    let &Marked { task, ref reason, ref outputs } = marked;
+    stx.records.fetch_tasks(id, &[task]).await?;
     let (plan, run) = stx.records.plan_and_run(id);
-    if let Some(why) =
-        rules::task::unmarkable(&run, plan.task(marked.task), stx.records.of(id).task(marked.task))
-    {
-        return Err(Error::Conflict(format!("task {:?} cannot be marked: {why}", plan.name(marked.task))));
+    if let Some(why) = rules::task::unmarkable(&run, plan.task(task), stx.records.of(id).task(task)) {
+        return Err(Error::Conflict(format!("task {:?} cannot be marked: {why}", plan.name(task))));
     }
     if !is_dry {
-        let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, marked.task, &marked.outputs);
-        tasks::change(
-            stx,
-            id,
-            marked.task,
-            TaskEvent::Marked { reason: marked.reason.clone(), outputs_bytes },
-        )?;
+        let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, task, outputs);
+        tasks::change(stx, id, task, TaskEvent::Marked { reason: reason.clone(), outputs_bytes })?;
     }
     Ok(())
 }
@@ -101,7 +90,7 @@ pub(super) async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> R
     Ok(())
 }
 
-fn reset_task(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) {
+fn reset_task(stx: &mut SchedulerTx, id: RunId, task: u32) {
     let record = stx.records.of(id).task_mut(task);
     storage::tasks::archive_attempt(stx.tx, id, task, record);
     for chunk in 0..record.outputs_bytes.div_ceil(CHUNK_BYTES as u64) {
@@ -121,11 +110,9 @@ fn reset_task(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) {
 pub(super) async fn rejoin(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> Result<()> {
     let retry_set = read_retry_set(stx, id).await?;
     let mut rest = retry_set.tasks_from(first).peekable();
-    stx.records
-        .fetch_tasks(id, &Vec::from_iter(retry_set.tasks_from(first).take(stx.budget.left() / 2 + 1)))
-        .await?;
-    for _ in 0..=stx.budget.left() / 2 {
-        let Some(task) = rest.next() else { break };
+    let page = Vec::from_iter(retry_set.tasks_from(first).take(stx.budget.left() / 2 + 1));
+    stx.records.fetch_tasks(id, &page).await?;
+    for task in rest.by_ref().take(page.len()) {
         joins::join(stx, id, task).await?;
         stx.budget.spend(1);
         if stx.budget.is_spent() {

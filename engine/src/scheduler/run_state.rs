@@ -15,7 +15,7 @@ use crate::{
     telemetry::Event,
 };
 
-pub(crate) fn start(stx: &mut SchedulerTx<'_>, start: &Start) {
+pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     let run = start.run.clone();
     if let Some(params) = &start.params {
         stx.tx.set(keys::params(start.id), params.clone());
@@ -32,7 +32,7 @@ pub(crate) fn start(stx: &mut SchedulerTx<'_>, start: &Start) {
 }
 
 /// Gives a run that has not ended the state that its flags call for.
-pub(super) fn update_state(stx: &mut SchedulerTx<'_>, id: RunId) {
+pub(super) fn update_state(stx: &mut SchedulerTx, id: RunId) {
     let run = stx.records.of(id).run();
     if run.state() != rules::run::live_state(&run) {
         set_state(stx, id, rules::run::live_state(&run));
@@ -41,7 +41,7 @@ pub(super) fn update_state(stx: &mut SchedulerTx<'_>, id: RunId) {
     }
 }
 
-pub(super) fn set_state(stx: &mut SchedulerTx<'_>, id: RunId, state: RunState) {
+pub(super) fn set_state(stx: &mut SchedulerTx, id: RunId, state: RunState) {
     let loaded = stx.records.of(id);
     let was = loaded.run().state();
     loaded.run_mut().set_state(state);
@@ -63,7 +63,7 @@ pub(crate) fn halt(stx: &mut SchedulerTx, id: RunId, halt: Halt, reason: Option<
 }
 
 /// A flag and then a sweep, as a halt is.
-pub(crate) fn pause(stx: &mut SchedulerTx<'_>, id: RunId, pause: Pause) {
+pub(crate) fn pause(stx: &mut SchedulerTx, id: RunId, pause: Pause) {
     stx.records.of(id).run_mut().set_pause(pause);
     update_state(stx, id);
     stx.set_timer(AT_ONCE, id, &Job::Sweep { first: 0 });

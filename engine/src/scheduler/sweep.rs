@@ -35,7 +35,7 @@ pub(super) async fn sweep(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> R
 }
 
 /// Returns the attempt that a worker must be told to stop, if there is one.
-fn sweep_task(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<Option<(SessionId, AttemptId)>> {
+fn sweep_task(stx: &mut SchedulerTx, id: RunId, task: u32) -> Result<Option<(SessionId, AttemptId)>> {
     let (plan, run) = stx.records.plan_and_run(id);
     let (stop, is_paused) =
         (rules::run::stops(&run, plan.task(task)), rules::run::pauses(&run, plan.task(task)));

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Applies `event` to a task, and does what leaving the old state and entering the new one call for.
-pub(super) fn change(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, event: TaskEvent) -> Result<()> {
+pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEvent) -> Result<()> {
     let (plan, run) = stx.records.plan_and_run(id);
     let spec = plan.task(task);
     let record = stx.records.of(id).task_mut(task);
@@ -80,13 +80,7 @@ pub(super) fn change(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, event: Tas
 }
 
 /// `queued_at` is from before the change, which may have queued the task again.
-fn notify_change(
-    stx: &mut SchedulerTx<'_>,
-    id: RunId,
-    task: u32,
-    ends_attempt: bool,
-    queued_at: Option<i64>,
-) {
+fn notify_change(stx: &mut SchedulerTx, id: RunId, task: u32, ends_attempt: bool, queued_at: Option<i64>) {
     let record = stx.records.of(id).task_mut(task);
     let (state, links) = (record.state(), std::mem::take(&mut record.links));
     let attempt = record.attempt.as_ref().filter(|_| ends_attempt).cloned();
@@ -100,7 +94,7 @@ fn notify_change(
     }
 }
 
-fn ready(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Ready {
+fn ready(stx: &mut SchedulerTx, id: RunId, task: u32) -> Ready {
     let loaded = stx.records.of(id);
     let (run_priority, shard) = (loaded.run().priority(), loaded.task(task).shard);
     let spec = loaded.plan.task(task);
@@ -110,7 +104,7 @@ fn ready(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Ready {
     }
 }
 
-pub(super) fn enqueue(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) {
+pub(super) fn enqueue(stx: &mut SchedulerTx, id: RunId, task: u32) {
     let mut ready = ready(stx, id, task);
     ready.queue.shard = stx.shards.home(&ready.queue.group, &ready.queue.task_type, id);
     stx.records.of(id).task_mut(task).shard = ready.queue.shard;
@@ -118,7 +112,7 @@ pub(super) fn enqueue(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) {
 }
 
 pub(super) fn end_wait(
-    stx: &mut SchedulerTx<'_>,
+    stx: &mut SchedulerTx,
     id: RunId,
     task: u32,
     outcome: Outcome,
@@ -130,14 +124,12 @@ pub(super) fn end_wait(
 
 /// Clears the keys under which a dependent waits for these periods.
 pub(super) fn stop_waiting_for(
-    stx: &SchedulerTx<'_>,
+    stx: &SchedulerTx,
     id: RunId,
     task: u32,
     spec: &workflow::Task,
     periods: &[Period],
 ) {
-    let keys = periods
-        .iter()
-        .flat_map(|period| storage::dependents::waiter_keys(id, task, spec.body.upstreams(), period));
-    keys.for_each(|key| stx.tx.clear(key));
+    let keys = |period| storage::dependents::waiter_keys(id, task, spec.body.upstreams(), period);
+    periods.iter().flat_map(keys).for_each(|key| stx.tx.clear(key));
 }

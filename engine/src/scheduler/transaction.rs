@@ -131,10 +131,8 @@ impl<'a> SchedulerTx<'a> {
     /// Ends an attempt that `session` is known to hold. Its lease must have been fetched.
     pub fn finish(&mut self, session: SessionId, attempt: AttemptId, end: End) {
         self.leases.release(session, attempt);
-        self.push(
-            attempt.run,
-            Job::Finish { task: attempt.task, attempt: attempt.number, end: Box::new(end) },
-        );
+        let AttemptId { run, task, number } = attempt;
+        self.push(run, Job::Finish { task, attempt: number, end: Box::new(end) });
     }
 
     pub(super) fn set_timer(&mut self, due: i64, run: RunId, job: &Job) {

@@ -13,7 +13,7 @@ use porpoise_store::{Direction, KeyRange};
 
 use super::transaction::SchedulerTx;
 use crate::{
-    error::{Error, Result},
+    error::Result,
     rules::{
         self,
         job::{GlobalJob, Job},
@@ -65,14 +65,12 @@ pub(super) async fn publish_task(stx: &mut SchedulerTx<'_>, id: RunId, task: u32
 pub(super) async fn list_notifications(stx: &mut SchedulerTx<'_>) -> Result<()> {
     let (tx, unsent) = (stx.tx, std::mem::take(&mut stx.upstream_events.unsent));
     let matters = unsent.iter().map(|(&(topic, time), ended)| async move {
-        // An end changes nothing for a period while another of its runs is under way.
-        Ok::<_, Error>(
-            !is_empty(tx, keys::waiters(topic)).await?
-                && match ended {
-                    Some(workflow) => is_empty(tx, keys::live_in(workflow, keys::quarter(time))).await?,
-                    None => true,
-                },
-        )
+        match ended {
+            _ if is_empty(tx, keys::waiters(topic)).await? => Ok(false),
+            // An end changes nothing for a period while another of its runs is under way.
+            Some(workflow) => is_empty(tx, keys::live_in(workflow, keys::quarter(time))).await,
+            None => Ok(true),
+        }
     });
     for (&(topic, time), _) in unsent.keys().zip(try_join_all(matters).await?).filter(|(_, it)| *it) {
         for range in Unit::ALL.map(|unit| keys::waiters_for(topic, unit, time)) {

@@ -18,7 +18,7 @@ use crate::{
 
 pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<()> {
     let (plan, run) = stx.records.plan_and_run(id);
-    let number = stx.records.of(id).task(task).attempt.as_ref().map_or(1, |attempt| attempt.number + 1);
+    let number = stx.records.of(id).task(task).attempt_number() + 1;
     if let Some(event) = rules::task::interruption(&run, plan.task(task)) {
         return tasks::change(stx, id, task, event);
     }
@@ -34,12 +34,11 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
             })
         }
         Body::Workflow(child) => {
-            children::prepare(stx, AttemptId { run: id, task, number }, child, body.reads()).await?.map(
-                |start| {
-                    run_state::start(stx, &start);
-                    (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
-                },
-            )
+            let start = children::prepare(stx, AttemptId { run: id, task, number }, child, body.reads());
+            start.await?.map(|start| {
+                run_state::start(stx, &start);
+                (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
+            })
         }
         _ => return Err(damaged("a wait for a task that needs a worker")),
     };
@@ -48,7 +47,7 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
     began.map(drop).or_else(|cause| tasks::end_wait(stx, id, task, Outcome::Unrunnable, cause))
 }
 
-pub(super) fn time_out(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<()> {
+pub(super) fn time_out(stx: &mut SchedulerTx, id: RunId, task: u32) -> Result<()> {
     let loaded = stx.records.of(id);
     let limit = format_duration(loaded.plan.task(task).timeout.unwrap_or_default());
     let record = loaded.task(task);
@@ -57,7 +56,7 @@ pub(super) fn time_out(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Resul
 }
 
 /// Ends a wait for a child run by halting that, and any other at once.
-pub(super) fn stop(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, halt: Halt, why: String) -> Result<()> {
+pub(super) fn stop(stx: &mut SchedulerTx, id: RunId, task: u32, halt: Halt, why: String) -> Result<()> {
     let attempt = stx.records.of(id).task(task).attempt.as_ref();
     let Some(child) = attempt.and_then(|attempt| attempt.child.as_deref()) else {
         let outcome = if halt == Halt::Timeout { Outcome::Failed } else { Outcome::Cancelled };
@@ -68,31 +67,30 @@ pub(super) fn stop(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, halt: Halt, 
     Ok(())
 }
 
-/// Approves or rejects. `by` is who does.
+/// A person's answer to an approval.
+pub(crate) struct Answer<'a> {
+    pub approved: bool,
+    pub by: &'a str,
+    pub comment: &'a str,
+}
+
 pub(crate) async fn answer(
     stx: &mut SchedulerTx<'_>,
     id: RunId,
     task: u32,
-    approved: bool,
-    by: &str,
-    comment: &str,
+    answer: &Answer<'_>,
 ) -> Result<()> {
+    let &Answer { approved, by, comment } = answer;
     stx.records.fetch(vec![id], vec![(id, task)]).await?;
     let (plan, run) = stx.records.plan_and_run(id);
-    if let Some(why) =
-        rules::task::unanswerable(&run, plan.task(task), &plan.name(task), stx.records.of(id).task(task))
-    {
+    let record = stx.records.of(id).task(task);
+    if let Some(why) = rules::task::unanswerable(&run, plan.task(task), &plan.name(task), record) {
         return Err(Error::Conflict(why));
     }
     if !approved {
         let colon = if comment.is_empty() { "" } else { ": " };
-        return tasks::end_wait(
-            stx,
-            id,
-            task,
-            Outcome::Unrunnable,
-            format!("rejected by {by}{colon}{comment}"),
-        );
+        let reason = format!("rejected by {by}{colon}{comment}");
+        return tasks::end_wait(stx, id, task, Outcome::Unrunnable, reason);
     }
     let outputs_bytes =
         storage::tasks::write_outputs(stx.tx, id, task, &json!({"by": by, "comment": comment}));

@@ -200,11 +200,8 @@ pub(super) async fn quarantine(stx: &mut SchedulerTx<'_>) -> Result<()> {
         }
         stx.tx.set(keys::quarantine(run), record.encode_to_vec());
         for job in jobs {
-            stx.store_timer(
-                then.steady,
-                run,
-                &record::Job { set_aside: true, ..storage::jobs::encode(&job) },
-            );
+            let stored = record::Job { set_aside: true, ..storage::jobs::encode(&job) };
+            stx.store_timer(then.steady, run, &stored);
         }
     }
     Ok(())

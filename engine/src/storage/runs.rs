@@ -33,10 +33,7 @@ pub(crate) fn index_by_time(tx: &Transaction, id: RunId, run: &record::Run) {
 
 pub(crate) async fn states_at(tx: &Transaction, workflow: &str, time: i64) -> Result<Vec<RunState>> {
     let entries = tx.range(keys::dated_at(workflow, time), RUNS_SEEN, Direction::Backward).await?;
-    entries
-        .iter()
-        .map(|(_, state)| RunState::try_from(counter(Some(state)) as i32).map_err(damaged))
-        .collect()
+    entries.iter().map(|(_, it)| RunState::try_from(counter(Some(it)) as i32).map_err(damaged)).collect()
 }
 
 /// The state under which a run is listed.

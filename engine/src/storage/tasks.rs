@@ -43,11 +43,7 @@ pub(crate) async fn read_tasks(
 ) -> Result<Vec<(u32, record::Task)>> {
     let keys: Vec<_> = tasks.iter().map(|&task| keys::task(id, task)).collect();
     let values = tx.snapshot_get_many(&keys).await?;
-    tasks
-        .iter()
-        .zip(values)
-        .map(|(&task, value)| Ok((task, decode_optional(value)?.unwrap_or_default())))
-        .collect()
+    tasks.iter().zip(values).map(|(&task, it)| Ok((task, decode_optional(it)?.unwrap_or_default()))).collect()
 }
 
 /// Cuts `records` after the one whose outputs take the total past `limit`.

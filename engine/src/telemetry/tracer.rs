@@ -123,11 +123,8 @@ impl Tracer {
     }
 
     pub fn store_spans(&self, tx: &Transaction, shard: u32, notifications: &[Notification], now: Now) {
-        let mut spans = notifications
-            .iter()
-            .take_while(|_| self.sampler().is_some())
-            .filter_map(|notification| span_of(notification, now))
-            .peekable();
+        let traced = if self.sampler().is_some() { notifications } else { &[] };
+        let mut spans = traced.iter().filter_map(|notification| span_of(notification, now)).peekable();
         while spans.peek().is_some() {
             let (mut all, mut bytes) = (Vec::new(), 0);
             while let Some(span) = spans.next_if(|_| all.len() < SPANS_A_KEY && bytes < CHUNK_BYTES) {

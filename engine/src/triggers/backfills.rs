@@ -69,11 +69,8 @@ impl Backfills {
                 try_join_all(page.iter().map(|&time| storage::runs::states_at(&tx, workflow, time))).await
             };
             let found = page.iter().zip(self.db.transact(read).await?);
-            times.extend(
-                found
-                    .filter(|(_, states)| rules::backfill::wants(request.which, states))
-                    .map(|(&it, _)| timestamp(it)),
-            );
+            let chosen = found.filter(|(_, states)| rules::backfill::wants(request.which, states));
+            times.extend(chosen.map(|(&time, _)| timestamp(time)));
         }
         Ok(api::BackfillPreview { timezone, total: all.len() as u32, times })
     }
@@ -107,10 +104,8 @@ impl Backfills {
                 if stx.tx.get(&keys::backfill(id)).await?.is_none() {
                     stx.tx.set(keys::backfill(id), record.encode_to_vec());
                     for (times, page) in times.chunks(INSTANTS_A_PAGE as usize).zip(0..) {
-                        stx.tx.set(
-                            keys::backfill_instants(id, page),
-                            Instants { times: times.into() }.encode_to_vec(),
-                        );
+                        let instants = Instants { times: times.into() };
+                        stx.tx.set(keys::backfill_instants(id, page), instants.encode_to_vec());
                     }
                     stx.push_global(GlobalJob::AdvanceBackfill(id));
                 }

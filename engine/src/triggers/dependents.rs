@@ -36,11 +36,8 @@ fn named<'a>(tasks: impl Iterator<Item = &'a Task>) -> Named<'a> {
 pub(crate) async fn subscribe(scheduler: &Scheduler, workflow: &Workflow, now: Now) -> Result<()> {
     for (upstream, tasks) in &named(workflow.all_tasks()) {
         let behind = change_subscriptions(&scheduler.db, upstream, |subscribed| {
-            let new = tasks
-                .iter()
-                .map(|&task| task.to_owned())
-                .filter(|task| subscribed.tasks.binary_search(task).is_err());
-            let new = Vec::from_iter(new);
+            let names = tasks.iter().map(|&task| task.to_owned());
+            let new = Vec::from_iter(names.filter(|task| subscribed.tasks.binary_search(task).is_err()));
             subscribed.tasks.extend(new.clone());
             subscribed.tasks.sort_unstable();
             subscribed.behind.extend(new);

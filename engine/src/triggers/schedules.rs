@@ -45,12 +45,8 @@ impl Schedules {
             let schedule = plan.workflow.schedule.as_ref().ok_or_else(|| no_schedule(workflow))?;
             let record =
                 decode(&tx.get(&keys::schedule(workflow)).await?.ok_or_else(|| no_schedule(workflow))?)?;
-            storage::schedules::retime(
-                &tx,
-                record::Schedule { enabled, switched_by: Some(by.into()), ..record },
-                Some(schedule),
-                now,
-            );
+            let switched = record::Schedule { enabled, switched_by: Some(by.into()), ..record };
+            storage::schedules::retime(&tx, switched, Some(schedule), now);
             Ok(())
         });
         switch.await
@@ -98,13 +94,8 @@ impl Schedules {
 
 async fn fire_page(stx: &mut SchedulerTx<'_>) -> Result<bool> {
     let (tx, plans, now) = (stx.tx, &stx.scheduler.plans, stx.now);
-    let timers = tx
-        .snapshot_range(
-            keys::schedule_timers().start..keys::schedule_timer(now.wall + 1, ""),
-            FIRED_AT_ONCE,
-            Direction::Forward,
-        )
-        .await?;
+    let until_now = keys::schedule_timers().start..keys::schedule_timer(now.wall + 1, "");
+    let timers = tx.snapshot_range(until_now, FIRED_AT_ONCE, Direction::Forward).await?;
     let due: Vec<_> = timers.iter().filter_map(|(key, _)| keys::parse_schedule_timer(key)).collect();
     let read: Vec<_> =
         due.iter().flat_map(|(_, name)| [keys::schedule(name), keys::workflow(name)]).collect();
@@ -132,11 +123,8 @@ async fn fire_page(stx: &mut SchedulerTx<'_>) -> Result<bool> {
                 storage::schedules::write(tx, record::Schedule { error: None, ..record }, next);
             }
             (Ok(Some(record)), Err(error)) => {
-                storage::schedules::write(
-                    tx,
-                    record::Schedule { error: Some(shorten(error.to_string())), ..record },
-                    Some(now.after(RETRY).wall),
-                );
+                let failed = record::Schedule { error: Some(shorten(error.to_string())), ..record };
+                storage::schedules::write(tx, failed, Some(now.after(RETRY).wall));
             }
             (Err(error), _) => {
                 tracing::error!(workflow = name, %error, "a schedule has stopped: apply a new version")

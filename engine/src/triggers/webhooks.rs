@@ -123,10 +123,8 @@ impl Webhooks {
             Ok(params) => params,
             Err(why) => return Ok(Err(why)),
         };
-        let start = self
-            .scheduler
-            .prepare(id, hook.version.clone(), &api::StartRun { params, ..Default::default() }, origin, now)
-            .await?;
+        let body = api::StartRun { params, ..Default::default() };
+        let start = self.scheduler.prepare(id, hook.version.clone(), &body, origin, now).await?;
         // With no fingerprint, a repeat gets the first run whatever it holds.
         let once = Idempotency { run: id.0.into(), request: Vec::new(), created_at: now.wall };
         let delivery = Some(receipt.record("started", None, Some(id)).encode_to_vec());
@@ -143,23 +141,20 @@ impl Webhooks {
         run: Option<RunId>,
     ) -> Result<()> {
         let record = &receipt.record(outcome, reason, run);
-        let note = self.db.transact(|tx| async move {
+        let write = self.db.transact(|tx| async move {
             if tx.get(&keys::workflow(hook.workflow())).await?.is_some() {
                 tx.set(keys::delivery(hook.workflow(), receipt.id), record.encode_to_vec());
             }
             Ok(())
         });
-        note.await
+        write.await
     }
 
     pub async fn trim(&self, workflow: &str) -> Result<()> {
         let trim = self.db.transact(|tx| async move {
             let all = keys::deliveries(workflow);
-            if let Some((key, _)) = tx
-                .snapshot_range(all.clone(), DELIVERIES_KEPT + 1, Direction::Backward)
-                .await?
-                .get(DELIVERIES_KEPT)
-            {
+            let newest = tx.snapshot_range(all.clone(), DELIVERIES_KEPT + 1, Direction::Backward).await?;
+            if let Some((key, _)) = newest.get(DELIVERIES_KEPT) {
                 tx.clear_range(all.start..key_after(key));
             }
             Ok(())

@@ -40,37 +40,35 @@ impl Logs {
         if !storage::sessions::is_owned(&self.db, session, owner).await? {
             return Ok(());
         }
-        self.db
-            .transact(|tx| async move {
-                let held = tx.snapshot_get_many(held_keys).await?;
-                for (piece, _) in pieces.iter().zip(held).filter(|(_, held)| held.is_some()) {
-                    storage::logs::write(&tx, piece);
-                    tx.add(keys::log_signal(piece.attempt.run, piece.attempt.task), 1);
-                }
-                Ok(())
-            })
-            .await
+        let done = self.db.transact(|tx| async move {
+            let held = tx.snapshot_get_many(held_keys).await?;
+            for (piece, _) in pieces.iter().zip(held).filter(|(_, held)| held.is_some()) {
+                storage::logs::write(&tx, piece);
+                tx.add(keys::log_signal(piece.attempt.run, piece.attempt.task), 1);
+            }
+            Ok(())
+        });
+        done.await
     }
 
     /// The next part of a log after its first `offset` bytes.
     pub async fn read(&self, attempt: AttemptId, offset: u64) -> Result<LogRead> {
-        self.db
-            .transact(|tx| async move {
-                let watched = watched(attempt.run, attempt.task);
-                let pieces =
-                    tx.snapshot_range(keys::log_after(attempt, offset), PIECES_PER_READ, Direction::Forward);
-                let (seen, pieces) = tokio::try_join!(tx.snapshot_get_many(&watched), pieces)?;
-                let task = decode_optional(seen[0].clone())?.unwrap_or_default();
-                let mut read = LogRead { data: Vec::new(), offset, task, attempt, seen };
-                for (key, data) in pieces {
-                    let start = keys::parse_log_piece(&key).ok_or_else(|| damaged("a log's key"))?;
-                    let already_read = read.offset.saturating_sub(start) as usize;
-                    read.data.extend(data.get(already_read..).unwrap_or_default());
-                    read.offset = start + data.len() as u64;
-                }
-                Ok(read)
-            })
-            .await
+        let done = self.db.transact(|tx| async move {
+            let watched = watched(attempt.run, attempt.task);
+            let pieces =
+                tx.snapshot_range(keys::log_after(attempt, offset), PIECES_PER_READ, Direction::Forward);
+            let (seen, pieces) = tokio::try_join!(tx.snapshot_get_many(&watched), pieces)?;
+            let task = decode_optional(seen[0].clone())?.unwrap_or_default();
+            let mut read = LogRead { data: Vec::new(), offset, task, attempt, seen };
+            for (key, data) in pieces {
+                let start = keys::parse_log_piece(&key).ok_or_else(|| damaged("a log's key"))?;
+                let already_read = read.offset.saturating_sub(start) as usize;
+                read.data.extend(data.get(already_read..).unwrap_or_default());
+                read.offset = start + data.len() as u64;
+            }
+            Ok(read)
+        });
+        done.await
     }
 
     /// Returns when the log or its task has changed since `read`, or after `poll`.

@@ -40,60 +40,55 @@ impl Sessions {
     /// Registers `worker`, or moves its session to the stream that `worker.epoch` names. That renews
     /// its lease, and from then on no other stream can claim for it.
     pub async fn attach(&self, session: SessionId, worker: &Worker, resume: bool) -> Result<()> {
-        self.db
-            .transact(|tx| async move {
-                let (earlier, lease) = tokio::join!(
-                    storage::sessions::read_worker(&tx, session),
-                    storage::sessions::read_lease(&tx, session)
-                );
-                let mut worker = worker.clone();
-                let is_own = |earlier: &Worker| {
-                    earlier.owner == worker.owner
-                        && (earlier.token.is_empty() || earlier.token == worker.token)
-                };
-                match earlier? {
-                    // A worker whose welcome was lost can make a session that has ended a second time.
-                    // Were its count to start where the first one stood, it would look long silent.
-                    None if !resume => worker.beats = worker.epoch,
-                    Some(earlier) if !earlier.ended && is_own(&earlier) => {
-                        (worker.beats, worker.started_at) =
-                            (earlier.beats.wrapping_add(1), earlier.started_at);
-                    }
-                    _ => return Err(Error::SessionEnded),
+        let done = self.db.transact(|tx| async move {
+            let (earlier, lease) = tokio::join!(
+                storage::sessions::read_worker(&tx, session),
+                storage::sessions::read_lease(&tx, session)
+            );
+            let mut worker = worker.clone();
+            let is_own = |earlier: &Worker| {
+                earlier.owner == worker.owner && (earlier.token.is_empty() || earlier.token == worker.token)
+            };
+            match earlier? {
+                // A worker whose welcome was lost can make a session that has ended a second time.
+                // Were its count to start where the first one stood, it would look long silent.
+                None if !resume => worker.beats = worker.epoch,
+                Some(earlier) if !earlier.ended && is_own(&earlier) => {
+                    (worker.beats, worker.started_at) = (earlier.beats.wrapping_add(1), earlier.started_at);
                 }
-                tx.set(keys::worker(session), worker.encode_to_vec());
-                tx.set(keys::lease(session), Lease { epoch: Some(worker.epoch), ..lease? }.encode_to_vec());
-                tx.add(keys::session_signal(session), 1);
-                tx.add(keys::worker_signal(), 1);
-                Ok(())
-            })
-            .await
+                _ => return Err(Error::SessionEnded),
+            }
+            tx.set(keys::worker(session), worker.encode_to_vec());
+            tx.set(keys::lease(session), Lease { epoch: Some(worker.epoch), ..lease? }.encode_to_vec());
+            tx.add(keys::session_signal(session), 1);
+            tx.add(keys::worker_signal(), 1);
+            Ok(())
+        });
+        done.await
     }
 
     /// Renews a session's lease, unless it has ended or moved.
     pub async fn renew(&self, session: SessionId, epoch: u64, status: &Status) -> Result<()> {
-        self.db
-            .transact(|tx| async move {
-                let mut worker = current(storage::sessions::read_worker(&tx, session).await?, epoch)?;
-                (worker.beats, worker.status) = (worker.beats.wrapping_add(1), status.clone());
-                tx.set(keys::worker(session), worker.encode_to_vec());
-                Ok(())
-            })
-            .await
+        let done = self.db.transact(|tx| async move {
+            let mut worker = current(storage::sessions::read_worker(&tx, session).await?, epoch)?;
+            (worker.beats, worker.status) = (worker.beats.wrapping_add(1), status.clone());
+            tx.set(keys::worker(session), worker.encode_to_vec());
+            Ok(())
+        });
+        done.await
     }
 
     /// The attempts of a session that is still on the stream of `epoch`.
     pub async fn held(&self, session: SessionId, epoch: u64) -> Result<Vec<(AttemptId, Held)>> {
-        self.db
-            .transact(|tx| async move {
-                let (worker, attempts) = tokio::join!(
-                    storage::sessions::read_worker(&tx, session),
-                    storage::sessions::read_held(&tx, session, usize::MAX)
-                );
-                current(worker?, epoch)?;
-                attempts
-            })
-            .await
+        let done = self.db.transact(|tx| async move {
+            let (worker, attempts) = tokio::join!(
+                storage::sessions::read_worker(&tx, session),
+                storage::sessions::read_held(&tx, session, usize::MAX)
+            );
+            current(worker?, epoch)?;
+            attempts
+        });
+        done.await
     }
 
     pub async fn holds(&self, session: SessionId, attempt: AttemptId) -> Result<bool> {

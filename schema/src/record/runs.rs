@@ -173,6 +173,11 @@ pub enum Hold {
 }
 
 impl Task {
+    /// Of its latest attempt, or 0.
+    pub fn attempt_number(&self) -> u32 {
+        self.attempt.as_ref().map_or(0, |attempt| attempt.number)
+    }
+
     /// Whether its attempt waits for an approval or for other runs.
     pub fn is_awaiting(&self) -> bool {
         self.state() == TaskState::Waiting && self.attempt.as_ref().is_some_and(|it| it.end.is_none())
