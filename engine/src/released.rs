@@ -14,7 +14,6 @@ use porpoise_schema::{
 use porpoise_store::KeyRange;
 use tokio::io::{AsyncRead, AsyncSeek};
 
-pub use crate::repair::{Losses as Gone, repair as mend};
 use crate::{
     backup::Backup,
     catalog::Applied,
@@ -32,7 +31,7 @@ use crate::{
 };
 pub use crate::{
     rules::shards::RemoteHeads as Sightings, telemetry::Notification as Note, workers::SessionEnd as Ending,
-}; // temporary
+};
 
 /// Methods of [`Engine`] that one of its services has under another name.
 macro_rules! forward {
@@ -155,16 +154,6 @@ forward! {
     async fn restore(file: impl AsyncRead + AsyncSeek + Unpin, holder: u64) -> Result<Restored>
         = backups.restore.await;
     async fn tidy(retention: &Retention, now: Now) -> Result<()> = retention.delete_due.await;
-    // temporary
-    async fn locked_secrets() -> Result<Vec<String>> = secrets.locked.await;
-    async fn holds(session: SessionId, attempt: AttemptId) -> Result<bool> = sessions.holds.await;
-    async fn session(session: SessionId) -> Result<Option<Worker>> = sessions.get.await;
-    async fn token_revoked(secret: Digest, poll: Duration) = tokens.revoked.await;
-    async fn attempt_given(session: SessionId, blob: Digest) -> Result<Option<(AttemptId, Vec<Digest>)>>
-        = blob_access.attempt_given.await;
-    async fn note_upload(blob: Digest, token: Digest) -> Result<()> = blob_access.record_upload.await;
-    async fn uploads(token: Digest, blobs: &[Digest]) -> Result<Vec<Option<u64>>> = blob_access.uploads.await;
-    async fn find_run(given: &str) -> Result<RunId> = runs.find.await;
 }
 
 impl Engine {
@@ -192,17 +181,6 @@ impl Engine {
         job: &str,
     ) -> Result<()> {
         self.cluster_jobs.record(session, owner, attempt, job, false).await
-    }
-
-    #[deprecated = "use `engine.cluster_jobs.record`"] // temporary
-    pub async fn note_job_end(
-        &self,
-        session: SessionId,
-        owner: &str,
-        attempt: AttemptId,
-        job: &str,
-    ) -> Result<()> {
-        self.cluster_jobs.record(session, owner, attempt, job, true).await
     }
 
     #[deprecated = "use `engine.spans.next_page`"]

@@ -37,7 +37,7 @@ mod telemetry;
 mod upload;
 mod webhooks;
 
-pub use porpoise_engine::{Bucket, Gone, Keyring, Retention, mend};
+pub use porpoise_engine::{Bucket, Keyring, Losses, Retention, repair};
 
 pub use crate::{
     auth::{Caller, FixedToken, new_secret},

@@ -6,7 +6,7 @@
 //! 3. `api`: the bodies of the HTTP API
 //! 4. `workflow`: turns a file into a checked workflow, and a task into what a worker is sent
 //! 5. `record`, `keys`, `backup`: the stored format, and the file that saves it
-//! 6. `released`: the paths that an earlier release had
+//! 6. `released`: the names that an earlier release had
 
 #[macro_use]
 mod released;

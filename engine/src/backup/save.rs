@@ -149,7 +149,7 @@ impl BackupWatch {
         let earlier = self.seen.take();
         let journal = store.transact(|tx| async move {
             let Mode::Journal { holder } = Mode::read(&tx).await? else { return Ok::<_, Error>(None) };
-            Ok(Some((holder, Mode::turns(&tx).await?)))
+            Ok(Some((holder, Mode::holder_commits(&tx).await?)))
         });
         let Some(state) = journal.await? else { return Ok(()) };
         let since = earlier.filter(|(seen, _)| *seen == state).map_or_else(Instant::now, |(_, since)| since);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Write, path::PathBuf};
 
-use porpoise_gateway::{Clock, Gone, mend};
+use porpoise_gateway::{Clock, Losses};
 use porpoise_schema::RunId;
 use porpoise_store::{Repair, Store};
 use serde_json::json;
@@ -32,10 +32,14 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         );
         return if json { output::json(&json!({ "damage": null })) } else { output::line(sound) };
     };
-    let gone = mend(Store::embedded(&repair.draft()).context(DOING)?, &repair.loss, Clock::system().now())
-        .await
-        .context(DOING)?;
-    let (damage, words) = (repair.damage.clone(), in_words(&repair.damage, &gone));
+    let losses = porpoise_gateway::repair(
+        Store::embedded(&repair.draft()).context(DOING)?,
+        &repair.loss,
+        Clock::system().now(),
+    )
+    .await
+    .context(DOING)?;
+    let (damage, words) = (repair.damage.clone(), describe(&repair.damage, &losses));
     let name = format!("damaged-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
     let kept = (!args.dry_run)
         .then(|| repair.finish(&name, &words))
@@ -45,17 +49,17 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     if json {
         let ids = |ids: &BTreeSet<RunId>| Vec::from_iter(ids.iter().map(RunId::to_string));
         let runs =
-            gone.runs.iter().map(|(id, workflow)| json!({ "id": id.to_string(), "workflow": workflow }));
+            losses.runs.iter().map(|(id, workflow)| json!({ "id": id.to_string(), "workflow": workflow }));
         return output::json(&json!({
             "damage": damage,
             "kept_in": kept,
             "lost_runs": Vec::from_iter(runs),
-            "lost_workflows": gone.workflows,
-            "lost_logs": ids(&gone.logs_of_runs),
-            "lost_artifacts": ids(&gone.artifacts_of_runs),
-            "cancelled_runs": ids(&gone.cancelled_runs),
-            "set_back_runs": ids(&gone.set_back_runs),
-            "other": gone.other,
+            "lost_workflows": losses.workflows,
+            "lost_logs": ids(&losses.logs_of_runs),
+            "lost_artifacts": ids(&losses.artifacts_of_runs),
+            "cancelled_runs": ids(&losses.cancelled_runs),
+            "set_back_runs": ids(&losses.set_back_runs),
+            "other": losses.other,
         }));
     }
     output::line(match kept {
@@ -67,21 +71,21 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     })
 }
 
-fn in_words(damage: &str, gone: &Gone) -> String {
+fn describe(damage: &str, losses: &Losses) -> String {
     let ids = |ids: &BTreeSet<RunId>| Vec::from_iter(ids.iter().map(RunId::to_string));
     let runs =
-        gone.runs.iter().map(|(id, workflow)| format!("{id} {}", workflow.as_deref().unwrap_or_default()));
+        losses.runs.iter().map(|(id, workflow)| format!("{id} {}", workflow.as_deref().unwrap_or_default()));
     let sections = [
         ("Runs that are gone", runs.collect()),
-        ("Workflows that are gone, and must be applied again", Vec::from_iter(gone.workflows.clone())),
+        ("Workflows that are gone, and must be applied again", Vec::from_iter(losses.workflows.clone())),
         (
             "Runs that were under way and are cancelled; `porpoise retry` carries them on",
-            ids(&gone.cancelled_runs),
+            ids(&losses.cancelled_runs),
         ),
-        ("Runs that are set back, so that some of their tasks run again", ids(&gone.set_back_runs)),
-        ("Runs whose logs are gone", ids(&gone.logs_of_runs)),
-        ("Runs that have lost artifacts", ids(&gone.artifacts_of_runs)),
-        ("Other losses", gone.other.clone()),
+        ("Runs that are set back, so that some of their tasks run again", ids(&losses.set_back_runs)),
+        ("Runs whose logs are gone", ids(&losses.logs_of_runs)),
+        ("Runs that have lost artifacts", ids(&losses.artifacts_of_runs)),
+        ("Other losses", losses.other.clone()),
     ];
     let mut words = format!("Damage: {}\n", text::clean(damage));
     for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
