@@ -98,13 +98,7 @@ pub(super) fn queued(task: &Task, workers: &[Worker]) -> String {
         return format!("no worker serves group {group}");
     }
     if able.is_empty() {
-        let lack = match task_type {
-            "python" => ": none has python3 on its PATH",
-            "spark" => ": none has spark-submit on its PATH or under SPARK_HOME",
-            "flink" => ": none has flink on its PATH or under FLINK_HOME",
-            "mr" => ": none has hadoop on its PATH or under HADOOP_HOME",
-            _ => "",
-        };
+        let lack = task.body.requirement().map(|it| format!(": none has {it}")).unwrap_or_default();
         return format!("no worker in group {group} runs {task_type} tasks{lack}");
     }
     if let Some(free) = able.iter().find(|worker| worker.responding && worker.running < worker.capacity) {

@@ -4,7 +4,7 @@ use porpoise_schema::{
     AttemptId, RunId,
     record::{End, Halt, Outcome},
     units::format_duration,
-    workflow::Body,
+    workflow::Wait,
 };
 use serde_json::json;
 
@@ -23,9 +23,9 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
         return tasks::change(stx, id, task, event);
     }
     let body = &plan.task(task).body;
-    let began = match body {
-        Body::Dependent(dependent) => return dependents::begin(stx, id, task, dependent).await,
-        Body::Approval(approval) => {
+    let began = match body.as_wait() {
+        Some(Wait::Dependent(dependent)) => return dependents::begin(stx, id, task, dependent).await,
+        Some(Wait::Approval(approval)) => {
             let message =
                 evaluate::expressions(stx, id, task, body.reads(), |scope| approval.message(scope)).await?;
             message.map(|(message, secrets)| {
@@ -33,14 +33,14 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
                 (format!("waiting for approval{colon}{}", Masker::new(&secrets).text(message.trim())), None)
             })
         }
-        Body::Workflow(child) => {
+        Some(Wait::Workflow(child)) => {
             let start = children::prepare(stx, AttemptId { run: id, task, number }, child, body.reads());
             start.await?.map(|start| {
                 run_state::start(stx, &start);
                 (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
             })
         }
-        _ => return Err(damaged("a wait for a task that needs a worker")),
+        None => return Err(damaged("a wait for a task that needs a worker")),
     };
     let (reason, child) = began.clone().unwrap_or_default();
     tasks::change(stx, id, task, TaskEvent::Began { reason: shorten(reason), child })?;
