@@ -12,12 +12,12 @@ use porpoise_schema::{
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    gateway::{Gateway, Serving},
-    scenario::{Backfill, Request, TROUBLE},
-    world::{World, lock},
+    cluster::{Gateway, Serving},
+    scenario::{Backfill, FAULT_PERIOD, Request},
+    world::World,
 };
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
@@ -53,23 +53,23 @@ impl Client<'_> {
         Some(run)
     }
 
-    /// Without an answer, also pauses.
+    /// Sends a request to a random gateway. Pauses if no answer comes.
     async fn ask<T: Send + 'static, F: Future<Output = Option<T>> + Send + 'static>(
         self,
         call: impl FnOnce(Arc<Serving>) -> F + Send + 'static,
     ) -> Option<T> {
-        let reply = self.world.chance.pick(self.gateways).call(call);
-        let answer = timeout(PATIENCE, reply).await.ok().and_then(Result::ok).flatten();
-        let loss = lock(&self.world.weather).loss;
-        let answer = answer.filter(|_| self.world.chance.within(0..=999) >= loss);
+        let reply = self.world.rng.pick(self.gateways).call(call);
+        let answer = timeout(REQUEST_TIMEOUT, reply).await.ok().and_then(Result::ok).flatten();
+        let loss = self.world.network.lock().loss;
+        let answer = answer.filter(|_| self.world.rng.within(0..=999) >= loss);
         if answer.is_none() {
-            sleep(self.world.chance.up_to(LONGEST_PAUSE)).await;
+            sleep(self.world.rng.up_to(LONGEST_PAUSE)).await;
         }
         answer
     }
 
     /// Asks until the request has been carried out, or is refused because it comes too late.
-    async fn insist<F: Future<Output = Result<(), Error>> + Send + 'static>(
+    async fn until_done<F: Future<Output = Result<(), Error>> + Send + 'static>(
         self,
         call: impl FnOnce(Arc<Serving>) -> F + Clone + Send + 'static,
     ) {
@@ -86,28 +86,28 @@ impl Client<'_> {
     async fn cancel(self, run: RunId, after: Option<Duration>) {
         let (Some(delay), world) = (after, self.world.clone()) else { return };
         sleep(delay).await;
-        self.insist(move |gateway| async move {
+        self.until_done(move |gateway| async move {
             world.trace(format_args!("its client cancels {run}"));
             gateway.engine.control.cancel(run, "its client", gateway.clock.now()).await?;
-            world.check(|judge| judge.handle_cancelled(run));
+            world.check(|checker| checker.handle_cancelled(run));
             Ok(())
         })
         .await;
     }
 
     async fn set_paused(self, run: RunId, paused: bool) {
-        self.insist(move |it| async move {
+        self.until_done(move |it| async move {
             it.engine.control.set_paused(run, paused, "its client", it.clock.now()).await
         })
         .await;
     }
 
     async fn retry(self, run: RunId) {
-        while !self.world.judge().state(run).has_ended() {
+        while !self.world.checker().state(run).has_ended() {
             sleep(LONGEST_PAUSE).await;
         }
-        if self.world.judge().state(run) != RunState::Succeeded {
-            self.insist(move |it| async move {
+        if self.world.checker().state(run) != RunState::Succeeded {
+            self.until_done(move |it| async move {
                 it.engine.retries.retry(run, &Retry::default(), "its client", it.clock.now()).await.map(drop)
             })
             .await;
@@ -115,7 +115,8 @@ impl Client<'_> {
     }
 
     pub async fn backfill(self) {
-        let Some(Backfill { flow, at, limit, cancel_after }) = self.world.scenario.backfill.clone() else {
+        let Some(Backfill { workflow, at, limit, cancel_after }) = self.world.scenario.backfill.clone()
+        else {
             return;
         };
         self.world.sleep_until(Some(at)).await;
@@ -125,13 +126,13 @@ impl Client<'_> {
             limit: Some(limit),
             ..Default::default()
         };
-        self.insist(move |it| async move {
-            it.engine.backfills.start(id, &flow, &request, "backfill", it.clock.now()).await
+        self.until_done(move |it| async move {
+            it.engine.backfills.start(id, &workflow, &request, "backfill", it.clock.now()).await
         })
         .await;
         if let Some(delay) = cancel_after {
             sleep(delay).await;
-            self.insist(move |it| async move {
+            self.until_done(move |it| async move {
                 it.engine.backfills.cancel(id, "its client", it.clock.now()).await
             })
             .await;
@@ -141,18 +142,14 @@ impl Client<'_> {
     /// Answers every approval that waits, again and again, without waiting to hear back.
     pub async fn approve(self) -> Infallible {
         loop {
-            sleep(self.world.chance.up_to(PATIENCE)).await;
-            let asked = self.world.judge().approvals();
-            for ((run, task), approved) in asked {
+            sleep(self.world.rng.up_to(REQUEST_TIMEOUT)).await;
+            let waiting = self.world.checker().approvals();
+            for ((run, task), approved) in waiting {
                 let own = self.world.clone();
-                drop(self.world.chance.pick(self.gateways).call(move |gateway| async move {
-                    match gateway
-                        .engine
-                        .control
-                        .answer_approval(run, task, approved, "approver", "", gateway.clock.now())
-                        .await
-                    {
-                        Ok(()) => own.check(|judge| judge.handle_answered((run, task))),
+                drop(self.world.rng.pick(self.gateways).call(move |gateway| async move {
+                    let (control, now) = (&gateway.engine.control, gateway.clock.now());
+                    match control.answer_approval(run, task, approved, "approver", "", now).await {
+                        Ok(()) => own.check(|checker| checker.handle_answered((run, task))),
                         Err(Error::Store(_) | Error::Conflict(_)) => {}
                         Err(error) => panic!("the answer to {run}/t{task} is refused: {error}"),
                     }
@@ -164,8 +161,8 @@ impl Client<'_> {
     /// A pause that a frozen gateway has held may land after its resume.
     pub async fn resume_all(self) -> Infallible {
         loop {
-            sleep(TROUBLE).await;
-            let paused = self.world.judge().paused();
+            sleep(FAULT_PERIOD).await;
+            let paused = self.world.checker().paused();
             for run in paused {
                 self.set_paused(run, false).await;
             }
@@ -174,12 +171,12 @@ impl Client<'_> {
 }
 
 async fn start(world: Arc<World>, gateway: Arc<Serving>, request: Request) -> Option<RunId> {
-    let Request { name, flow, priority, keyed, by_webhook, .. } = request;
+    let Request { name, workflow, priority, keyed, by_webhook, .. } = request;
     let started = if by_webhook {
-        deliver(&gateway, &flow, &name).await
+        deliver(&gateway, &workflow, &name).await
     } else {
         let body = StartRun { priority: Some(priority), ..StartRun::default() };
-        let started = gateway.node.start_run(&flow, &body, keyed.then_some(&name), &name, None).await;
+        let started = gateway.node.start_run(&workflow, &body, keyed.then_some(&name), &name, None).await;
         started.map(|(run, _)| run.id.parse().expect("a run's id is a run id"))
     };
     let run = match started {
@@ -187,22 +184,22 @@ async fn start(world: Arc<World>, gateway: Arc<Serving>, request: Request) -> Op
         started => started.expect("a valid start is not refused"),
     };
     world.trace(format_args!("{name} is answered with {run}"));
-    world.check(|judge| judge.handle_started(&name, run));
+    world.check(|checker| checker.handle_started(&name, run));
     Some(run)
 }
 
 /// What the gateway does with a delivery once it is verified.
 async fn deliver(
     Serving { node, engine, clock }: &Serving,
-    flow: &str,
+    workflow: &str,
     id: &str,
 ) -> Result<RunId, StartError> {
-    let (hook, now) = (engine.webhooks.get(flow).await?, clock.now());
+    let (hook, now) = (engine.webhooks.get(workflow).await?, clock.now());
     let receipt = Receipt { id: node.new_run_id(now.wall), now, sender_id: Some(id.into()), event: None };
     if let Some(first) = engine.webhooks.first_delivery(&hook, &receipt).await? {
         return Ok(first);
     }
     let start =
-        engine.webhooks.prepare(&hook, &receipt, &Event::default()).await?.expect("no flow has a filter");
+        engine.webhooks.prepare(&hook, &receipt, &Event::default()).await?.expect("no workflow has a filter");
     Ok(node.commit_start(start, None).await?.map_or_else(|first| first, |_| receipt.id))
 }

@@ -1,23 +1,31 @@
 //! A seeded simulation of Porpoise: the real gateway, engine and worker session, on virtual time, over
 //! a store, links, clocks and processes that misbehave.
 //!
-//! [`simulate`] plays one seed. All chance follows from the seed and one thread does everything, so a
+//! [`simulate`] plays one seed. All randomness follows from the seed and one thread does everything, so a
 //! seed always plays the same way.
+//!
+//! The modules, from the bottom up:
+//!
+//! 1. `random`, `violation`: the seeded generator, and the promises that can be broken
+//! 2. `scenario`: the cluster, workflows and requests that a seed generates
+//! 3. `checker`: checks the promises at every event
+//! 4. `world`: the state that all parts of one simulation share
+//! 5. `cluster`: gateways, workers and the links between them
+//! 6. `client`, `faults`: what acts on the cluster
+//! 7. `simulation`: one seed from start to end
 
+mod checker;
 mod client;
+mod cluster;
 mod faults;
-mod flow;
-mod gateway;
-mod judge;
-mod keepers;
-mod link;
-mod play;
+mod random;
 mod scenario;
-mod worker;
+mod simulation;
+mod violation;
 mod world;
 
 pub use crate::{
-    judge::{Check, Violation},
-    play::simulate,
+    simulation::simulate,
+    violation::{Check, Violation},
     world::{Report, Tally},
 };

@@ -1,45 +1,46 @@
-//! What a seed decides before anything runs: the cluster, the work and the kind of trouble.
+//! What a seed decides before anything runs: the cluster, the work and the kind of faults.
+
+mod source;
+mod workflow;
 
 use std::{num::NonZeroUsize, time::Duration};
 
 use porpoise_schema::Priority;
 use porpoise_worker::Settings;
 
-use crate::{
-    flow::{Flow, GROUPS, TASK_TYPES},
-    world::Chance,
+use self::workflow::{GROUPS, TASK_TYPES};
+pub(crate) use self::{
+    source::workflow_file,
+    workflow::{INSTANTS, Items, POOL, TaskSpec, Wait, Workflow, handler_number},
 };
+use crate::random::Rng;
 
-/// How long clients start runs and faults strike.
-pub(crate) const TROUBLE: Duration = Duration::from_secs(20);
+/// The true time at which every simulation begins, in microseconds since 1970.
+pub(crate) const EPOCH: i64 = 1_900_000_000_000_000;
+/// How long clients start runs and faults are injected.
+pub(crate) const FAULT_PERIOD: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Climate {
-    /// Only what no task may notice: bad commits, wrong clocks, and outages shorter than half a lease.
-    Mild,
-    /// Anything.
-    Stormy,
-}
-
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Scenario {
-    pub climate: Climate,
+    /// It has only faults that no task may notice: bad commits, wrong clocks, and outages shorter than
+    /// half a lease.
+    pub is_mild: bool,
     pub gateways: usize,
     pub lease: Duration,
     /// How far a gateway's wall clock may be from the true time, either way.
     pub skew: Duration,
     pub workers: Vec<Settings>,
     /// The last is the canary, which is started once the faults have stopped.
-    pub flows: Vec<Flow>,
+    pub workflows: Vec<Workflow>,
     pub requests: Vec<Request>,
     pub pool_limit: u32,
     pub backfill: Option<Backfill>,
 }
 
-/// One for [`Backfill::TIMES`].
+/// A backfill of [`Backfill::TIMES`].
 #[derive(Clone, Debug)]
 pub(crate) struct Backfill {
-    pub flow: String,
+    pub workflow: String,
     pub at: Duration,
     pub limit: u32,
     pub cancel_after: Option<Duration>,
@@ -50,18 +51,18 @@ impl Backfill {
         ["2030-03-17T01:00Z", "2030-03-17T02:00Z", "2030-03-17T03:00Z", "2030-03-17T04:00Z"];
 }
 
-/// A run that is wanted once.
-#[derive(Clone, Debug)]
+/// A run that must be started exactly once.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Request {
     /// Who starts the run, and its idempotency key if it is `keyed`.
     pub name: String,
-    pub flow: String,
+    pub workflow: String,
     pub at: Duration,
     pub priority: Priority,
     pub keyed: bool,
     /// How many clients send it at once.
     pub senders: usize,
-    /// It comes as a delivery to the flow's webhook, with its name as the sender's id.
+    /// It comes as a delivery to the workflow's webhook, with its name as the sender's id.
     pub by_webhook: bool,
     /// When it is paused, and for how long.
     pub pause: Option<(Duration, Duration)>,
@@ -71,85 +72,64 @@ pub(crate) struct Request {
 }
 
 impl Scenario {
-    pub fn random(chance: &Chance) -> Self {
-        let gateways = chance.within(1..=3) as usize;
-        let lease = Duration::from_secs(*chance.pick(&[5, 8, 12]));
-        let workers = (0..chance.within(2..=4)).map(|index| worker(index, gateways, lease, chance)).collect();
-        let mut flows = Vec::new();
-        for index in 0..chance.within(1..=3) {
-            flows.push(Flow::random(format!("flow{index}"), &flows, chance));
+    pub fn random(rng: &Rng) -> Self {
+        let gateways = rng.within(1..=3) as usize;
+        let lease = Duration::from_secs(*rng.pick(&[5, 8, 12]));
+        let workers = (0..rng.within(2..=4)).map(|index| worker(index, gateways, lease, rng)).collect();
+        let mut workflows = Vec::new();
+        for index in 0..rng.within(1..=3) {
+            workflows.push(Workflow::random(format!("flow{index}"), &workflows, rng));
         }
         // Runs come in bursts, so that queues form and gateways race.
-        let bursts = [(); 3].map(|()| chance.up_to(TROUBLE * 3 / 4));
-        let requests = (0..chance.within(4..=12)).map(|index| {
-            let keyed = chance.percent(80);
+        let bursts = [(); 3].map(|()| rng.up_to(FAULT_PERIOD * 3 / 4));
+        let requests = (0..rng.within(4..=12)).map(|index| {
+            let keyed = rng.percent(80);
             Request {
                 name: format!("request{index}"),
-                flow: chance.pick(&flows).name.clone(),
-                at: *chance.pick(&bursts) + chance.up_to(Duration::from_millis(*chance.pick(&[5, 3000]))),
-                priority: *chance.pick(Priority::ALL),
+                workflow: rng.pick(&workflows).name.clone(),
+                at: *rng.pick(&bursts) + rng.up_to(Duration::from_millis(*rng.pick(&[5, 3000]))),
+                priority: *rng.pick(Priority::ALL),
                 keyed,
-                senders: 1 + usize::from(keyed && chance.percent(30)),
-                by_webhook: keyed && chance.percent(25),
-                pause: chance
-                    .percent(15)
-                    .then(|| [(); 2].map(|()| chance.up_to(Duration::from_secs(3))).into()),
-                is_retried: chance.percent(30),
-                cancel_after: chance
+                senders: 1 + usize::from(keyed && rng.percent(30)),
+                by_webhook: keyed && rng.percent(25),
+                pause: rng.percent(15).then(|| [(); 2].map(|()| rng.up_to(Duration::from_secs(3))).into()),
+                is_retried: rng.percent(30),
+                cancel_after: rng
                     .percent(20)
-                    .then(|| chance.up_to(Duration::from_millis(*chance.pick(&[20, 5000])))),
+                    .then(|| rng.up_to(Duration::from_millis(*rng.pick(&[20, 5000])))),
             }
         });
         let requests = requests.collect();
-        let backfill = chance.percent(25).then(|| Backfill {
-            flow: chance.pick(&flows).name.clone(),
-            at: *chance.pick(&bursts),
-            limit: chance.within(1..=3) as u32,
-            cancel_after: chance.percent(25).then(|| chance.up_to(Duration::from_secs(5))),
+        let backfill = rng.percent(25).then(|| Backfill {
+            workflow: rng.pick(&workflows).name.clone(),
+            at: *rng.pick(&bursts),
+            limit: rng.within(1..=3) as u32,
+            cancel_after: rng.percent(25).then(|| rng.up_to(Duration::from_secs(5))),
         });
-        flows.push(Flow::canary());
-        let climate = if chance.percent(20) { Climate::Mild } else { Climate::Stormy };
-        let skew = *chance.pick(&[Duration::ZERO, Duration::from_millis(300), lease]);
-        Self {
-            climate,
-            gateways,
-            lease,
-            skew,
-            workers,
-            flows,
-            requests,
-            pool_limit: chance.within(1..=3) as u32,
-            backfill,
-        }
+        workflows.push(Workflow::canary());
+        let is_mild = rng.percent(20);
+        let skew = *rng.pick(&[Duration::ZERO, Duration::from_millis(300), lease]);
+        let pool_limit = rng.within(1..=3) as u32;
+        Self { is_mild, gateways, lease, skew, workers, workflows, requests, pool_limit, backfill }
     }
 
-    pub fn flow(&self, name: &str) -> &Flow {
-        self.flows.iter().find(|flow| flow.name == name).expect("only the scenario's workflows are run")
+    pub fn workflow(&self, name: &str) -> &Workflow {
+        self.workflows.iter().find(|it| it.name == name).expect("only the scenario's workflows are run")
     }
 }
 
 impl Request {
     pub fn canary() -> Self {
-        Self {
-            name: "canary".into(),
-            flow: "canary".into(),
-            at: Duration::ZERO,
-            priority: Priority::Lowest,
-            keyed: true,
-            senders: 1,
-            by_webhook: false,
-            pause: None,
-            is_retried: false,
-            cancel_after: None,
-        }
+        let (name, workflow) = ("canary".into(), "canary".into());
+        Self { name, workflow, priority: Priority::Lowest, keyed: true, senders: 1, ..Self::default() }
     }
 }
 
 /// The first worker can run everything, so that every run can end.
-fn worker(index: u64, gateways: usize, lease: Duration, chance: &Chance) -> Settings {
+fn worker(index: u64, gateways: usize, lease: Duration, rng: &Rng) -> Settings {
     let some_of = |all: &[&str], percent| {
-        let sure = chance.pick(all);
-        let chosen = all.iter().filter(|name| index == 0 || *name == sure || chance.percent(percent));
+        let sure = rng.pick(all);
+        let chosen = all.iter().filter(|name| index == 0 || *name == sure || rng.percent(percent));
         chosen.map(|name| name.to_string()).collect()
     };
     Settings {
@@ -157,9 +137,9 @@ fn worker(index: u64, gateways: usize, lease: Duration, chance: &Chance) -> Sett
         host: format!("host{index}"),
         groups: some_of(&GROUPS, 60),
         task_types: some_of(&TASK_TYPES, 80),
-        slots: chance.within(if index == 0 { 2..=5 } else { 1..=4 }) as u32,
+        slots: rng.within(if index == 0 { 2..=5 } else { 1..=4 }) as u32,
         lease,
-        drain_grace: chance.up_to(Duration::from_secs(3)),
+        drain_grace: rng.up_to(Duration::from_secs(3)),
         gateways: NonZeroUsize::new(gateways).expect("there is a gateway"),
     }
 }

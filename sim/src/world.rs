@@ -1,23 +1,16 @@
-//! What all the parts of one simulation share: time, chance, the judge and the record of events.
+//! What all the parts of one simulation share: time, randomness, the checker and the record of events.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    ops::RangeInclusive,
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::{
-    Check, Violation,
-    judge::{Judge, Verdict},
-    link::Weather,
+    checker::Checker,
+    random::Rng,
     scenario::Scenario,
+    violation::{Check, CheckResult, Violation},
 };
 
 /// How often each kind of thing happened.
@@ -33,55 +26,31 @@ pub struct Report {
     pub trace: Vec<String>,
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(crate) struct Chance(Mutex<Xoshiro256PlusPlus>);
-
-impl Chance {
-    pub fn new(seed: u64) -> Self {
-        Self(Mutex::new(Xoshiro256PlusPlus::seed_from_u64(seed)))
-    }
-
-    pub fn seed(&self) -> u64 {
-        lock(&self.0).random()
-    }
-
-    pub fn within(&self, range: RangeInclusive<u64>) -> u64 {
-        lock(&self.0).random_range(range)
-    }
-
-    pub fn percent(&self, chance: u64) -> bool {
-        self.within(0..=99) < chance
-    }
-
-    pub fn pick<'a, T>(&self, choices: &'a [T]) -> &'a T {
-        &choices[self.within(0..=choices.len() as u64 - 1) as usize]
-    }
-
-    /// In whole milliseconds, which is as fine as tokio's timers go.
-    pub fn up_to(&self, longest: Duration) -> Duration {
-        Duration::from_millis(self.within(0..=longest.as_millis() as u64))
-    }
+/// The probability of each fault, in thousandths of the messages.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct NetworkFaults {
+    pub delay: u64,
+    pub loss: u64,
+    pub repeat: u64,
+    pub breakage: u64,
 }
 
 pub(crate) struct World {
     pub scenario: Arc<Scenario>,
-    pub chance: Chance,
-    pub weather: Mutex<Weather>,
+    pub rng: Rng,
+    pub network: Mutex<NetworkFaults>,
     began: Instant,
     tracing: bool,
-    judge: Mutex<Judge>,
+    checker: Mutex<Checker>,
     report: Mutex<Report>,
 }
 
 impl World {
-    pub fn new(scenario: Scenario, chance: Chance, tracing: bool) -> Arc<Self> {
+    pub fn new(scenario: Scenario, rng: Rng, tracing: bool) -> Arc<Self> {
         let scenario = Arc::new(scenario);
-        let judge = Mutex::new(Judge::new(scenario.clone()));
-        let (weather, report) = Default::default();
-        Arc::new(Self { scenario, chance, weather, began: Instant::now(), tracing, judge, report })
+        let checker = Mutex::new(Checker::new(scenario.clone()));
+        let (network, report) = Default::default();
+        Arc::new(Self { scenario, rng, network, began: Instant::now(), tracing, checker, report })
     }
 
     /// The true time, which no simulated clock's skew touches.
@@ -111,36 +80,36 @@ impl World {
     pub fn trace(&self, event: fmt::Arguments) {
         if self.tracing && !self.has_failed() {
             let line = format!("{:8.3} {event}", self.now().as_secs_f64());
-            lock(&self.report).trace.push(line);
+            self.report.lock().trace.push(line);
         }
     }
 
     pub fn count(&self, what: &'static str) {
-        *lock(&self.report).tally.entry(what).or_default() += 1;
+        *self.report.lock().tally.entry(what).or_default() += 1;
     }
 
-    pub fn judge(&self) -> MutexGuard<'_, Judge> {
-        lock(&self.judge)
+    pub fn checker(&self) -> MutexGuard<'_, Checker> {
+        self.checker.lock()
     }
 
-    /// Shows the judge an event, and keeps the first violation.
-    pub fn check(&self, event: impl FnOnce(&mut Judge) -> Verdict) {
-        let verdict = event(&mut self.judge());
+    /// Shows the checker an event, and keeps the first violation.
+    pub fn check(&self, event: impl FnOnce(&mut Checker) -> CheckResult) {
+        let verdict = event(&mut self.checker());
         if let Err(violation) = verdict {
             self.fail(violation);
         }
     }
 
     pub fn fail(&self, violation: Violation) {
-        lock(&self.report).violation.get_or_insert((self.now(), violation));
+        self.report.lock().violation.get_or_insert((self.now(), violation));
     }
 
     pub fn has_failed(&self) -> bool {
-        lock(&self.report).violation.is_some()
+        self.report.lock().violation.is_some()
     }
 
     pub fn take_report(&self) -> Report {
-        self.judge().outcomes().for_each(|what| self.count(what));
-        std::mem::take(&mut lock(&self.report))
+        self.checker().outcomes().for_each(|what| self.count(what));
+        std::mem::take(&mut self.report.lock())
     }
 }

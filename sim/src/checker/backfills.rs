@@ -2,11 +2,11 @@
 
 use porpoise_schema::BackfillState;
 
-use super::{Judge, Verdict};
-use crate::scenario::Backfill;
+use super::Checker;
+use crate::{scenario::Backfill, violation::CheckResult};
 
-impl Judge {
-    pub(super) fn check_backfill(&self) -> Verdict {
+impl Checker {
+    pub(super) fn check_backfill(&self) -> CheckResult {
         let (Some(stored), Some(asked)) = (&self.store.backfill, &self.scenario.backfill) else {
             return Ok(());
         };

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use porpoise_schema::{SessionId, record::Worker};
 
-use super::{Judge, Verdict};
-use crate::scenario::Climate;
+use super::Checker;
+use crate::violation::CheckResult;
 
-impl Judge {
+impl Checker {
     pub fn handle_goodbye(&mut self, session: SessionId) {
         self.leaving.insert(session);
     }
@@ -23,7 +23,7 @@ impl Judge {
         before: &Option<Worker>,
         after: &Option<Worker>,
         now: Duration,
-    ) -> Verdict {
+    ) -> CheckResult {
         let is_live = |worker: &Option<Worker>| worker.as_ref().is_some_and(|worker| !worker.ended);
         if is_live(after) {
             self.renewed.insert(session, now);
@@ -33,12 +33,9 @@ impl Judge {
             let long = self.outages.iter().filter(|outage| outage.end - outage.start > lease / 2);
             let back = long.filter(|outage| outage.start < renewed + lease).map(|outage| outage.end);
             let silence = now.saturating_sub(back.fold(renewed, Duration::max));
-            ensure!(
-                silence >= lease,
-                Leases,
-                "session {session} ends after {silence:?} of a {lease:?} lease"
-            );
-            let is_mild = self.scenario.climate == Climate::Mild;
+            let has_expired = silence >= lease;
+            ensure!(has_expired, Leases, "session {session} ends after {silence:?} of a {lease:?} lease");
+            let is_mild = self.scenario.is_mild;
             ensure!(!is_mild, Leases, "session {session} is lost to an outage shorter than half a lease");
         }
         Ok(())

@@ -2,12 +2,15 @@
 
 use porpoise_schema::workflow::Missed;
 
-use super::{Judge, Verdict};
-use crate::{flow::INSTANTS, gateway::EPOCH};
+use super::Checker;
+use crate::{
+    scenario::{EPOCH, INSTANTS},
+    violation::CheckResult,
+};
 
-impl Judge {
+impl Checker {
     /// Every instant before a schedule's next is accounted for once, and no other is.
-    pub(super) fn check_instants(&self) -> Verdict {
+    pub(super) fn check_instants(&self) -> CheckResult {
         for (name, schedule) in &self.store.schedules {
             let runs =
                 self.store.runs.values().filter(|run| run.trigger == "schedule" && run.workflow == *name);
@@ -21,7 +24,7 @@ impl Judge {
             let passed: Vec<_> =
                 instants.filter(|&instant| schedule.next.is_none_or(|next| instant < next)).collect();
             ensure!(found == passed, Instants, "{name} has passed {passed:?}, and accounts for {found:?}");
-            let may_skip = self.scenario.flow(name).missed != Some(Missed::All);
+            let may_skip = self.scenario.workflow(name).missed != Some(Missed::All);
             ensure!(may_skip || schedule.gaps.is_empty(), Instants, "{name} has skipped {:?}", schedule.gaps);
         }
         Ok(())

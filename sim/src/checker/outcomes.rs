@@ -5,9 +5,9 @@ use porpoise_schema::{
     record::{Halt, Outcome},
 };
 
-use super::Judge;
+use super::Checker;
 
-impl Judge {
+impl Checker {
     /// One name for each run and each recorded result, to count.
     pub fn outcomes(&self) -> impl Iterator<Item = &'static str> {
         let runs = self.store.runs.values().map(|run| match (run.halt(), run.state()) {
@@ -24,7 +24,8 @@ impl Judge {
                 RunState::Cancelled => "children cancelled",
                 _ => "children failed",
             });
-        let items = self.store.tasks.iter().filter(|((run, task), _)| self.flow(*run).item(*task).is_some());
+        let items =
+            self.store.tasks.iter().filter(|((run, task), _)| self.workflow(*run).item(*task).is_some());
         let items = items.map(|(_, item)| match item.state() {
             TaskState::Succeeded => "items succeeded",
             TaskState::Failed => "items failed",

@@ -3,14 +3,16 @@
 use porpoise_schema::TaskState::{self, Cancelled, Failed, Pending, Skipped, Succeeded, UpstreamFailed};
 use porpoise_schema::record::Stage;
 
-use super::{Judge, Verdict, mirror::TaskId};
+use super::{Checker, mirror::TaskId};
+use crate::{scenario::Items, violation::CheckResult};
 
-impl Judge {
+impl Checker {
     /// For a change to such a task, or to one of its items.
-    pub(super) fn check_items(&self, (run, number): TaskId) -> Verdict {
-        let flow = self.flow(run);
-        let task = flow.item(number).map_or(number, |(task, _)| task);
-        let (Some(numbers), Some(spec)) = (flow.items(task), flow.step(task).items) else { return Ok(()) };
+    pub(super) fn check_items(&self, (run, number): TaskId) -> CheckResult {
+        let workflow = self.workflow(run);
+        let task = workflow.item(number).map_or(number, |(task, _)| task);
+        let Some(Items { limit, .. }) = workflow.spec(task).items else { return Ok(()) };
+        let Some(numbers) = workflow.items(task) else { return Ok(()) };
         if self.store.runs[&run].stage() == Stage::Resetting {
             return Ok(());
         }
@@ -28,15 +30,10 @@ impl Judge {
                     && (self.is_halted((run, task)) || !items.contains(&Pending))
             }
             Cancelled => open == 0 && !items.contains(&Failed),
-            _ => open <= spec.limit,
+            _ => open <= limit,
         };
         let in_order = items.is_sorted_by_key(|&item| item == Pending);
-        ensure!(
-            is_right && in_order,
-            Items,
-            "{run}/t{task}, with a limit of {}, is {state} with {items:?}",
-            spec.limit
-        );
+        ensure!(is_right && in_order, Items, "{run}/t{task}, limited to {limit}, is {state}: {items:?}");
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! One seed from start to end: set up, trouble, recovery.
+//! One seed from start to end: setup, faults, recovery.
 
 use std::{iter::repeat_n, sync::Arc, time::Duration};
 
@@ -9,60 +9,59 @@ use porpoise_store::Memory;
 use tokio::{sync::oneshot, time::sleep};
 
 use crate::{
-    Check, Report, Violation,
     client::Client,
-    faults::{Saboteur, healthy_store},
-    flow::POOL,
-    gateway::{EPOCH, Gateway, open_engine},
-    scenario::{Request, Scenario},
-    worker,
-    world::{Chance, World},
+    cluster::{Gateway, Worker, open_engine},
+    faults::{FaultInjector, healthy_store},
+    random::Rng,
+    scenario::{EPOCH, POOL, Request, Scenario, workflow_file},
+    violation::{Check, Violation},
+    world::{Report, World},
 };
 
 /// The virtual time by which all must have ended.
 const LIMIT: Duration = Duration::from_secs(900);
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Plays `seed` until all its runs have ended or a promise is broken.
 pub fn simulate(seed: u64, trace: bool) -> Report {
-    let chance = Chance::new(seed);
-    play(Scenario::random(&chance), chance, trace)
+    let rng = Rng::new(seed);
+    play(Scenario::random(&rng), rng, trace)
 }
 
-fn play(scenario: Scenario, chance: Chance, trace: bool) -> Report {
+fn play(scenario: Scenario, rng: Rng, trace: bool) -> Report {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.expect("a runtime without I/O needs nothing of the system").block_on(async {
-        let world = World::new(scenario, chance, trace);
+        let world = World::new(scenario, rng, trace);
         world.trace(format_args!("{:?}", world.scenario));
         let (done, mut finished) = oneshot::channel();
-        world.spawn(direct(world.clone(), done));
+        world.spawn(drive(world.clone(), done));
         while !world.has_failed() && finished.try_recv().is_err() {
             if world.now() > LIMIT {
-                let detail = world.judge().unfinished().unwrap_or_else(|| "a client has no answer".into());
+                let detail = world.checker().unfinished().unwrap_or_else(|| "a client has no answer".into());
                 world.fail(Violation { check: Check::AllEnds, detail });
             }
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
         }
         world.take_report()
     })
 }
 
-async fn direct(world: Arc<World>, done: oneshot::Sender<()>) {
+async fn drive(world: Arc<World>, done: oneshot::Sender<()>) {
     let (world, scenario) = (&world, &world.scenario);
     let memory = &open_store(world).await;
     let gateways: &Vec<_> = &(0..scenario.gateways).map(|_| Gateway::start(world, memory)).collect();
     let workers: &Vec<_> =
-        &scenario.workers.iter().map(|settings| worker::start(world, settings, gateways)).collect();
+        &scenario.workers.iter().map(|settings| Worker::start(world, settings, gateways)).collect();
 
     let requests = scenario.requests.iter().flat_map(|request| repeat_n(request, request.senders));
     let client = Client { world, gateways };
     let clients = join_all(requests.map(|request| client.run(request)));
-    let saboteur = Saboteur { world, memory, gateways, workers };
+    let injector = FaultInjector { world, memory, gateways, workers };
     let to_the_end = async {
-        tokio::join!(clients, client.backfill(), saboteur.run());
+        tokio::join!(clients, client.backfill(), injector.run());
         let canary = client.run(&Request::canary()).await;
-        while world.judge().unfinished().is_some() {
-            sleep(LOOK_EVERY).await;
+        while world.checker().unfinished().is_some() {
+            sleep(POLL_INTERVAL).await;
         }
         canary
     };
@@ -72,29 +71,26 @@ async fn direct(world: Arc<World>, done: oneshot::Sender<()>) {
         never = client.approve() => match never {},
         never = client.resume_all() => match never {},
     };
-    world.check(|judge| judge.handle_rest(canary));
+    world.check(|checker| checker.check_final_state(canary));
     let _ = done.send(());
 }
 
-/// A store that holds the workflows, and shows the judge every commit at the moment that it lands.
+/// A store that holds the workflows, and shows the checker every commit at the moment that it lands.
 async fn open_store(world: &Arc<World>) -> Memory {
-    let memory = Memory::new(world.chance.seed());
+    let memory = Memory::new(world.rng.seed());
     let watcher = world.clone();
     memory.on_commit(move |landed| {
         watcher.count("commits");
-        watcher.check(|judge| judge.handle_commit(landed, watcher.now(), &|event| watcher.trace(event)));
+        watcher.check(|checker| checker.handle_commit(landed, watcher.now(), &|event| watcher.trace(event)));
     });
     let engine = open_engine(&memory).await.expect("an empty store opens");
     let now = Now { wall: EPOCH, steady: EPOCH };
     engine.pools.set(POOL, world.scenario.pool_limit, "simulation", now).await.expect("it is stored");
-    for flow in &world.scenario.flows {
-        let source = flow.source();
+    for workflow in &world.scenario.workflows {
+        let source = workflow_file(workflow);
         let parsed = workflow::parse(source.as_bytes()).expect("a generated workflow is valid");
-        engine
-            .workflows
-            .apply(parsed, source.as_bytes(), Vec::new(), "simulation", now)
-            .await
-            .expect("it is stored");
+        let applied = engine.workflows.apply(parsed, source.as_bytes(), Vec::new(), "simulation", now).await;
+        applied.expect("it is stored");
     }
     memory.set_faults(healthy_store());
     memory
@@ -104,18 +100,18 @@ async fn open_store(world: &Arc<World>) -> Memory {
 mod tests {
     use super::*;
 
-    fn broken_check(spoil: impl FnOnce(&mut Scenario)) -> Option<Check> {
-        let chance = Chance::new(1);
-        let mut scenario = Scenario::random(&chance);
-        spoil(&mut scenario);
-        play(scenario, chance, false).violation.map(|(_, violation)| violation.check)
+    fn broken_check(alter: impl FnOnce(&mut Scenario)) -> Option<Check> {
+        let rng = Rng::new(1);
+        let mut scenario = Scenario::random(&rng);
+        alter(&mut scenario);
+        play(scenario, rng, false).violation.map(|(_, violation)| violation.check)
     }
 
     #[test]
     fn a_seed_in_which_nothing_succeeds_does_not_pass() {
         let check = broken_check(|scenario| {
-            let steps = scenario.flows.iter_mut().flat_map(|flow| &mut flow.steps);
-            steps.for_each(|step| step.failure_percent = 100);
+            let tasks = scenario.workflows.iter_mut().flat_map(|workflow| &mut workflow.tasks);
+            tasks.for_each(|spec| spec.failure_percent = 100);
         });
         assert_eq!(check, Some(Check::WorkSucceeds));
     }

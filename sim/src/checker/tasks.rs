@@ -7,10 +7,13 @@ use porpoise_schema::{
     workflow::When,
 };
 
-use super::{Judge, Verdict, Violation, ledger::attempts_of, mirror::TaskId, stamp};
-use crate::flow::Step;
+use super::{
+    Checker,
+    mirror::{TaskId, attempts_of, label},
+};
+use crate::violation::{CheckResult, Violation};
 
-impl Judge {
+impl Checker {
     /// Returns the attempt that the change claims, if any.
     pub(super) fn check_task(
         &mut self,
@@ -22,7 +25,7 @@ impl Judge {
         ensure!(self.store.runs.contains_key(&run), Agreement, "{run}/t{task} has no run");
         if was.has_ended() && before != after {
             self.check_reset(id, before)?;
-            self.past.ended_in.remove(&id);
+            self.history.ended_in.remove(&id);
             was = TaskState::Pending;
         }
         ensure!(
@@ -46,7 +49,7 @@ impl Judge {
             "{run}/t{task} is cancelled unasked"
         );
         self.check_items(id)?;
-        if self.flow(run).items(task).is_none() {
+        if self.workflow(run).items(task).is_none() {
             self.check_retries(id, after)?;
         }
 
@@ -55,38 +58,34 @@ impl Judge {
         if let Some((claimed, attempt)) = claim {
             let session = SessionId::try_from(attempt.session.as_slice()).expect("a claim names its session");
             let is_first = self.claims.insert(claimed, session).is_none();
-            ensure!(is_first, OneClaim, "{} is claimed twice", stamp(claimed));
-            ensure!(!self.is_halted(id), Halts, "{} is claimed for a halted run", stamp(claimed));
+            ensure!(is_first, OneClaim, "{} is claimed twice", label(claimed));
+            ensure!(!self.is_halted(id), Halts, "{} is claimed for a halted run", label(claimed));
             let is_free =
-                self.store.runs[&run].pause() == Pause::None || self.flow(run).handler(task).is_some();
-            ensure!(is_free, Halts, "{} is claimed for a paused run", stamp(claimed));
+                self.store.runs[&run].pause() == Pause::None || self.workflow(run).handler(task).is_some();
+            ensure!(is_free, Halts, "{} is claimed for a paused run", label(claimed));
         }
         // A dependent's record changes while its attempt goes on.
         if let Some(earlier) = earlier.filter(|_| !after.is_awaiting() || earlier != latest) {
-            ensure!(self.results.contains_key(&earlier), OneClaim, "{} is dropped unended", stamp(earlier));
+            ensure!(self.results.contains_key(&earlier), OneClaim, "{} is dropped unended", label(earlier));
         }
         Ok(claim.map(|(claimed, _)| claimed))
-    }
-
-    pub(super) fn spec(&self, (run, task): TaskId) -> &Step {
-        self.flow(run).step(task)
     }
 
     pub(super) fn is_halted(&self, id: TaskId) -> bool {
         match self.store.runs[&id.0].halt() {
             Halt::None => false,
-            halt if self.flow(id.0).handler(id.1).is_some() => halt == Halt::Cancel,
+            halt if self.workflow(id.0).handler(id.1).is_some() => halt == Halt::Cancel,
             Halt::Stop => matches!(self.spec(id).when, When::Success | When::Finished),
             Halt::Timeout | Halt::Cancel => true,
         }
     }
 
-    fn check_decision(&self, id: TaskId, is: TaskState) -> Verdict {
+    fn check_decision(&self, id: TaskId, is: TaskState) -> CheckResult {
         use TaskState::{Cancelled, Failed, Skipped, UpstreamFailed};
-        let ((run, task), step) = (id, self.spec(id));
-        let needs: Vec<_> = step.needs.iter().map(|&need| self.store.state((run, need))).collect();
+        let ((run, task), spec) = (id, self.spec(id));
+        let needs: Vec<_> = spec.needs.iter().map(|&need| self.store.state((run, need))).collect();
         ensure!(needs.iter().all(|need| need.has_ended()), Edges, "{run}/t{task} is {is} after {needs:?}");
-        let passed_over = match step.when {
+        let passed_over = match spec.when {
             When::Success if needs.contains(&Failed) || needs.contains(&UpstreamFailed) => {
                 Some(UpstreamFailed)
             }
@@ -100,20 +99,20 @@ impl Judge {
             _ => None,
         };
         let is_right = is == Cancelled || passed_over == matches!(is, Skipped | UpstreamFailed).then_some(is);
-        ensure!(is_right, Edges, "{run}/t{task}, with when {:?}, is {is} after {needs:?}", step.when);
+        ensure!(is_right, Edges, "{run}/t{task}, with when {:?}, is {is} after {needs:?}", spec.when);
         Ok(())
     }
 
-    fn check_retries(&self, id: TaskId, record: &Task) -> Verdict {
-        let ((run, task), step, is) = (id, self.spec(id), record.state());
+    fn check_retries(&self, id: TaskId, record: &Task) -> CheckResult {
+        let ((run, task), spec, is) = (id, self.spec(id), record.state());
         let results =
             self.results.range(attempts_of(id)).filter(|(attempt, _)| attempt.number > record.earlier);
         let count = |outcome| results.clone().filter(|(_, end)| end.outcome() == outcome).count() as u32;
         let (failures, losses) = (count(Outcome::Failed), count(Outcome::Lost));
-        let is_spent = failures > step.retries
+        let is_spent = failures > spec.retries
             || count(Outcome::Unrunnable) > 0
-            || step.wait.is_some() && count(Outcome::Cancelled) > 0
-            || step.at_most_once && losses > 0
+            || spec.wait.is_some() && count(Outcome::Cancelled) > 0
+            || spec.at_most_once && losses > 0
             || losses + count(Outcome::NoRoom) >= MAX_LOSSES;
         let is_right = match is {
             TaskState::Failed => is_spent || failures > 0 && self.is_halted(id),

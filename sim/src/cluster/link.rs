@@ -1,7 +1,7 @@
 //! A worker's stream, as the network treats it.
 //!
 //! A stream keeps its order. Any message may be late, or be the one at which its direction breaks or
-//! falls silent. Those that the contract makes up for may also vanish alone, and most may come twice.
+//! falls silent. Those that the contract makes up for may also be lost alone, and most may come twice.
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
@@ -10,20 +10,11 @@ use porpoise_proto::{
 };
 use tokio::{sync::mpsc, time::sleep};
 
-use crate::world::{World, lock};
+use crate::world::World;
 
 /// More than a worker sends before it gives up on a stream.
 const BUFFER: usize = 1024;
 const LATENCY: Duration = Duration::from_millis(3);
-
-/// The chance of each mishap, in thousandths of the messages.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Weather {
-    pub delay: u64,
-    pub loss: u64,
-    pub repeat: u64,
-    pub breakage: u64,
-}
 
 pub(crate) struct End<Out, In> {
     pub sender: mpsc::Sender<Out>,
@@ -35,13 +26,13 @@ pub(crate) type GatewayEnd = End<AttachResponse, AttachRequest>;
 
 trait Message: Clone + Debug + Send + Sync + 'static {
     /// A report or an acknowledgement is sent once a stream, so it is lost only with its stream.
-    fn may_vanish(&self) -> bool;
+    fn may_be_lost(&self) -> bool;
     /// The copy follows before any other message, so an assignment never comes after its acknowledgement.
     fn may_repeat(&self) -> bool;
 }
 
 impl Message for AttachRequest {
-    fn may_vanish(&self) -> bool {
+    fn may_be_lost(&self) -> bool {
         matches!(self.message, Some(Up::Heartbeat(_) | Up::Credit(_)))
     }
 
@@ -51,7 +42,7 @@ impl Message for AttachRequest {
 }
 
 impl Message for AttachResponse {
-    fn may_vanish(&self) -> bool {
+    fn may_be_lost(&self) -> bool {
         matches!(self.message, Some(Down::Renewed(_) | Down::Assignments(_) | Down::Cancels(_)))
     }
 
@@ -74,28 +65,28 @@ fn direction<M: Message>(world: &Arc<World>) -> (mpsc::Sender<M>, mpsc::Receiver
 /// What was sent before the sender hung up or died is still carried.
 async fn carry<M: Message>(world: Arc<World>, mut sent: mpsc::Receiver<M>, arrived: mpsc::Sender<M>) {
     while let Some(message) = sent.recv().await {
-        let weather = *lock(&world.weather);
-        let strikes = |what, chance| {
-            let struck = world.chance.within(0..=999) < chance;
-            if struck {
+        let rates = *world.network.lock();
+        let injects = |what, rate| {
+            let is_injected = world.rng.within(0..=999) < rate;
+            if is_injected {
                 world.count(what);
                 world.trace(format_args!("{what}: {message:?}"));
             }
-            struck
+            is_injected
         };
-        if strikes("streams broken", weather.breakage) {
+        if injects("streams broken", rates.breakage) {
             return;
         }
-        if strikes("streams silenced", weather.breakage) {
+        if injects("streams silenced", rates.breakage) {
             return arrived.closed().await;
         }
-        if message.may_vanish() && strikes("messages lost", weather.loss) {
+        if message.may_be_lost() && injects("messages lost", rates.loss) {
             continue;
         }
-        let copies = 1 + usize::from(message.may_repeat() && strikes("messages repeated", weather.repeat));
-        let longest = if strikes("messages delayed", weather.delay) { world.scenario.lease } else { LATENCY };
+        let copies = 1 + usize::from(message.may_repeat() && injects("messages repeated", rates.repeat));
+        let longest = if injects("messages delayed", rates.delay) { world.scenario.lease } else { LATENCY };
         for message in std::iter::repeat_n(message, copies) {
-            sleep(world.chance.up_to(longest)).await;
+            sleep(world.rng.up_to(longest)).await;
             if arrived.send(message).await.is_err() {
                 return;
             }

@@ -5,10 +5,13 @@ use porpoise_schema::{
     record::{Attempt, End, Halt, Outcome, Run},
 };
 
-use super::{Judge, Verdict, ledger::attempts_of, mirror::TaskId, stamp};
-use crate::flow::Wait;
+use super::{
+    Checker,
+    mirror::{TaskId, attempts_of, label},
+};
+use crate::{scenario::Wait, violation::CheckResult};
 
-impl Judge {
+impl Checker {
     /// Those that wait, each with the answer that it is to get.
     pub fn approvals(&self) -> Vec<(TaskId, bool)> {
         let waiting = self.store.tasks.iter().filter(|(_, task)| task.is_awaiting());
@@ -19,7 +22,7 @@ impl Judge {
         waiting.filter_map(with_answer).collect()
     }
 
-    pub fn handle_answered(&mut self, id @ (run, task): TaskId) -> Verdict {
+    pub fn handle_answered(&mut self, id @ (run, task): TaskId) -> CheckResult {
         let has_result = self.results.range(attempts_of(id)).next().is_some();
         ensure!(has_result, Acknowledged, "the approval {run}/t{task} is answered, and has no result");
         Ok(())
@@ -34,14 +37,14 @@ impl Judge {
         attempt.child.is_none() || self.child_of(attempt).is_some_and(|child| !child.state().has_ended())
     }
 
-    pub(super) fn check_wait(&self, id: AttemptId, attempt: &Attempt, end: &End) -> Verdict {
-        let (step, outcome) = (self.spec((id.run, id.task)), end.outcome());
+    pub(super) fn check_wait(&self, id: AttemptId, attempt: &Attempt, end: &End) -> CheckResult {
+        let (spec, outcome) = (self.spec((id.run, id.task)), end.outcome());
         let child =
             self.child_of(attempt).filter(|child| child.parent == Some(id.to_token())).map(Run::state);
-        let is_true = match (&step.wait, outcome) {
+        let is_right = match (&spec.wait, outcome) {
             (Some(Wait::Approval(approved)), Outcome::Succeeded) => *approved,
             (Some(Wait::Approval(approved)), Outcome::Unrunnable) => !approved,
-            (Some(Wait::Approval(_)), Outcome::Failed) => step.timeout_ms.is_some(),
+            (Some(Wait::Approval(_)), Outcome::Failed) => spec.timeout_ms.is_some(),
             (Some(Wait::Approval(_)), Outcome::Cancelled) => self.is_halted((id.run, id.task)),
             (Some(Wait::Dependent { .. }), _) => return self.check_dependent(id, end),
             (_, Outcome::Succeeded) => child == Some(RunState::Succeeded),
@@ -50,21 +53,21 @@ impl Judge {
             _ => false,
         };
         ensure!(
-            is_true,
+            is_right,
             Waits,
             "{} waits for {:?}, whose run is {child:?}, and ends as {outcome:?}",
-            stamp(id),
-            step.wait
+            label(id),
+            spec.wait
         );
         Ok(())
     }
 
     /// Whether a run's parent has cause to halt it in this way.
-    pub(super) fn is_halted_from_above(&self, run: &Run) -> bool {
-        let parent = run.parent.as_ref().and_then(|token| AttemptId::from_token(token).ok());
-        parent.is_some_and(|AttemptId { run: above, task, .. }| match run.halt() {
-            Halt::Timeout => self.spec((above, task)).timeout_ms.is_some(),
-            halt => halt == Halt::Cancel && self.is_halted((above, task)),
+    pub(super) fn is_halted_by_parent(&self, child: &Run) -> bool {
+        let parent = child.parent.as_ref().and_then(|token| AttemptId::from_token(token).ok());
+        parent.is_some_and(|AttemptId { run, task, .. }| match child.halt() {
+            Halt::Timeout => self.spec((run, task)).timeout_ms.is_some(),
+            halt => halt == Halt::Cancel && self.is_halted((run, task)),
         })
     }
 }

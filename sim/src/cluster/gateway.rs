@@ -23,10 +23,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{link::GatewayEnd, world::World};
+use super::link::GatewayEnd;
+use crate::{scenario::EPOCH, world::World};
 
-/// The true time at which every simulation begins, in microseconds since 1970.
-pub(crate) const EPOCH: i64 = 1_900_000_000_000_000;
 const WORKER_SECRET: &str = "simulated";
 
 pub(crate) async fn open_engine(memory: &Memory) -> Result<Engine, Error> {
@@ -97,7 +96,7 @@ impl Gateway {
 
     pub fn step_clock(&self, world: &World) {
         let skew = world.scenario.skew;
-        let offset = world.chance.up_to(2 * skew).as_micros() as i64 - skew.as_micros() as i64;
+        let offset = world.rng.up_to(2 * skew).as_micros() as i64 - skew.as_micros() as i64;
         self.offset.store(offset, Ordering::Relaxed);
     }
 
@@ -153,7 +152,7 @@ impl Process {
             role: Role::Worker,
             groups: vec!["*".into()],
         };
-        let seed = self.world.chance.seed();
+        let seed = self.world.rng.seed();
         let (node, loops) = Node::new(engine.clone(), &[token], self.clock(), seed, CancellationToken::new());
         let own = node.clone();
         let loops = join(loops, async move { own.run_schedules().await })

@@ -9,13 +9,12 @@ use porpoise_schema::{AttemptId, SessionId};
 use porpoise_worker::{Action, Session, Settings};
 use tokio::{sync::mpsc, time::sleep};
 
-use crate::{
+use super::{
     gateway::Gateway,
-    judge::stamp,
-    keepers::Keepers,
     link::{self, WorkerEnd},
-    world::World,
+    supervisors::Supervisors,
 };
+use crate::{checker::label, world::World};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Command {
@@ -25,38 +24,45 @@ pub(crate) enum Command {
     Drain,
     FreezeProcess(Duration),
     FreezeMachine(Duration),
-    /// The load gate allows this many attempts.
-    Semaphore(u32),
+    /// The load limit allows this many attempts.
+    LoadLimit(u32),
     /// No attempt can start for this long, which the worker learns from the first that tries.
     FillDisk(Duration),
 }
 
-pub(crate) type Worker = mpsc::UnboundedSender<Command>;
+pub(crate) struct Worker(mpsc::UnboundedSender<Command>);
 
-pub(crate) fn start(world: &Arc<World>, settings: &Settings, gateways: &[Gateway]) -> Worker {
-    let (worker, mut commands) = mpsc::unbounded_channel();
-    let (own, settings, mut gateways) = (world.clone(), settings.clone(), gateways.to_vec());
-    world.spawn(async move {
-        loop {
-            // Workers list the gateways in different orders, which spreads them.
-            let first = own.chance.within(0..=gateways.len() as u64 - 1);
-            gateways.rotate_left(first as usize);
-            let mut process = Process {
-                world: &own,
-                settings: &settings,
-                gateways: &gateways,
-                session: Session::new(settings.clone(), u128::from(own.chance.seed()) << 64, own.now()),
-                keepers: Keepers::new(own.clone()),
-                link: None,
-                full_until: None,
-            };
-            let down_for = process.run(&mut commands).await;
-            process.keepers.kill();
-            drop(process.link);
-            sleep(down_for).await;
-        }
-    });
-    worker
+impl Worker {
+    pub fn start(world: &Arc<World>, settings: &Settings, gateways: &[Gateway]) -> Self {
+        let (worker, mut commands) = mpsc::unbounded_channel();
+        let (own, settings, mut gateways) = (world.clone(), settings.clone(), gateways.to_vec());
+        world.spawn(async move {
+            loop {
+                // Workers list the gateways in different orders, which spreads them.
+                let first = own.rng.within(0..=gateways.len() as u64 - 1);
+                gateways.rotate_left(first as usize);
+                let mut process = Process {
+                    world: &own,
+                    settings: &settings,
+                    gateways: &gateways,
+                    session: Session::new(settings.clone(), u128::from(own.rng.seed()) << 64, own.now()),
+                    supervisors: Supervisors::new(own.clone()),
+                    link: None,
+                    full_until: None,
+                };
+                let down_for = process.run(&mut commands).await;
+                process.supervisors.kill();
+                drop(process.link);
+                sleep(down_for).await;
+            }
+        });
+        Self(worker)
+    }
+
+    pub fn send(&self, command: Command) {
+        // The process is gone only after a panic, which has been reported.
+        let _ = self.0.send(command);
+    }
 }
 
 struct Process<'a> {
@@ -64,7 +70,7 @@ struct Process<'a> {
     settings: &'a Settings,
     gateways: &'a [Gateway],
     session: Session,
-    keepers: Keepers,
+    supervisors: Supervisors,
     link: Option<WorkerEnd>,
     full_until: Option<Duration>,
 }
@@ -74,7 +80,7 @@ impl Process<'_> {
     async fn run(&mut self, commands: &mut mpsc::UnboundedReceiver<Command>) -> Duration {
         let world = self.world;
         while self.act().is_continue() {
-            let deadline = [self.session.next_deadline(), self.keepers.next_deadline(), self.full_until];
+            let deadline = [self.session.next_deadline(), self.supervisors.next_deadline(), self.full_until];
             let deadline = deadline.into_iter().flatten().min();
             tokio::select! {
                 biased;
@@ -84,14 +90,14 @@ impl Process<'_> {
                     Command::FreezeProcess(time) => self.freeze_process(time).await,
                     Command::FreezeMachine(time) => self.freeze_machine(time).await,
                     Command::FillDisk(time) => self.full_until = Some(world.now() + time),
-                    Command::Semaphore(capacity) => {
-                        let credit = Credit { capacity: capacity.min(self.settings.slots), ..Credit::default() };
-                        self.session.handle_load(Load::default(), credit);
+                    Command::LoadLimit(capacity) => {
+                        let capacity = capacity.min(self.settings.slots);
+                        self.session.handle_load(Load::default(), Credit { capacity, ..Credit::default() });
                     }
                 },
                 received = receive(&mut self.link) => match received.and_then(|response| response.message) {
                     Some(message) => {
-                        world.trace(format_args!("{} hears {message:?}", self.settings.name));
+                        world.trace(format_args!("{} receives {message:?}", self.settings.name));
                         self.session.handle_message(world.now(), message);
                     }
                     None => {
@@ -111,8 +117,8 @@ impl Process<'_> {
         if self.full_until.take_if(|until| *until <= world.now()).is_some() {
             self.session.handle_fitness(world.now(), None);
         }
-        self.keepers.advance();
-        for report in self.keepers.reports.drain(..) {
+        self.supervisors.advance();
+        for report in self.supervisors.reports.drain(..) {
             self.session.handle_ended(world.now(), report);
         }
         while let Some(action) = self.session.poll_action() {
@@ -127,39 +133,41 @@ impl Process<'_> {
                 Action::HangUp => self.link = None,
                 Action::Send(message) => {
                     if matches!(message, Up::Goodbye(_)) {
-                        world.judge().handle_goodbye(session);
+                        world.checker().handle_goodbye(session);
                     }
                     self.send(message);
                 }
-                Action::Start(assignment) if self.full_until.is_some() => self.hand_back(assignment.token),
+                Action::Start(assignment) if self.full_until.is_some() => {
+                    self.return_attempt(assignment.token)
+                }
                 Action::Start(assignment) => {
                     let id = attempt(&assignment.token);
-                    world.trace(format_args!("{name} starts {}", stamp(id)));
-                    self.keepers.start(id, session, assignment.at_most_once);
+                    world.trace(format_args!("{name} starts {}", label(id)));
+                    self.supervisors.start(id, session, assignment.at_most_once);
                 }
                 Action::Stop { token, cause } => {
-                    world.trace(format_args!("{name} stops {}: {cause:?}", stamp(attempt(&token))));
-                    self.keepers.stop(attempt(&token), cause);
+                    world.trace(format_args!("{name} stops {}: {cause:?}", label(attempt(&token))));
+                    self.supervisors.stop(attempt(&token), cause);
                 }
-                Action::Fence(fence) => self.keepers.renew(fence),
+                Action::Fence(deadlines) => self.supervisors.renew(deadlines),
                 Action::Exit => return ControlFlow::Break(()),
             }
         }
         ControlFlow::Continue(())
     }
 
-    fn hand_back(&mut self, token: Vec<u8>) {
-        let (world, reason) = (self.world, stamp(attempt(&token)));
-        world.trace(format_args!("{} has no room for {reason}", self.settings.name));
+    fn return_attempt(&mut self, token: Vec<u8>) {
+        let (world, reason) = (self.world, label(attempt(&token)));
+        world.trace(format_args!("{} has no disk space for {reason}", self.settings.name));
         self.session.handle_fitness(world.now(), Some("its disk is full"));
-        let (outcome, may_not_fit) = (Outcome::Returned.into(), world.chance.percent(50));
-        self.session
-            .handle_ended(world.now(), Report { token, outcome, reason, may_not_fit, ..Report::default() });
+        let (outcome, may_not_fit) = (Outcome::Returned.into(), world.rng.percent(50));
+        let report = Report { token, outcome, reason, may_not_fit, ..Report::default() };
+        self.session.handle_ended(world.now(), report);
     }
 
     fn send(&self, message: Up) {
         if let Some(link) = &self.link {
-            self.world.trace(format_args!("{} says {message:?}", self.settings.name));
+            self.world.trace(format_args!("{} sends {message:?}", self.settings.name));
             // A stream that has broken shows it on the way down.
             let _ = link.sender.try_send(AttachRequest { message: Some(message) });
         }
@@ -168,16 +176,16 @@ impl Process<'_> {
     async fn freeze_process(&mut self, time: Duration) {
         let until = self.world.now() + time;
         while self.world.now() < until {
-            self.world.sleep_until(self.keepers.next_deadline().into_iter().chain([until]).min()).await;
-            self.keepers.advance();
+            self.world.sleep_until(self.supervisors.next_deadline().into_iter().chain([until]).min()).await;
+            self.supervisors.advance();
         }
     }
 
     async fn freeze_machine(&mut self, time: Duration) {
-        self.keepers.mark_frozen(true);
+        self.supervisors.mark_frozen(true);
         sleep(time).await;
-        self.keepers.mark_frozen(false);
-        self.keepers.advance();
+        self.supervisors.mark_frozen(false);
+        self.supervisors.advance();
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    ops::RangeInclusive,
 };
 
 use foundationdb_tuple::{Bytes, Element, unpack};
@@ -14,9 +15,16 @@ use porpoise_schema::{
 use porpoise_store::{Landed, Write};
 use prost::Message;
 
-use super::stamp;
-
 pub(super) type TaskId = (RunId, u32);
+
+/// Names an attempt. Each puts its own in its report, so a result cannot pass for another's.
+pub(crate) fn label(id: AttemptId) -> String {
+    format!("{}/t{}#{}", id.run, id.task, id.number)
+}
+
+pub(super) fn attempts_of((run, task): TaskId) -> RangeInclusive<AttemptId> {
+    AttemptId { run, task, number: 0 }..=AttemptId { run, task, number: u32::MAX }
+}
 
 #[derive(Default)]
 pub(super) struct Mirror {
@@ -33,8 +41,8 @@ pub(super) struct Mirror {
     /// The sender's id of each run that a webhook has started.
     pub delivered: BTreeMap<RunId, String>,
     pub keys: BTreeSet<Key>,
-    /// Something but a heartbeat has been written.
-    stirred: bool,
+    /// Something other than a heartbeat has been written.
+    dirty: bool,
 }
 
 pub(super) struct Timer {
@@ -57,8 +65,8 @@ impl Mirror {
         self.tasks.get(&task).map_or(TaskState::Pending, Task::state)
     }
 
-    pub fn take_stirred(&mut self) -> bool {
-        std::mem::take(&mut self.stirred)
+    pub fn take_dirty(&mut self) -> bool {
+        std::mem::take(&mut self.dirty)
     }
 
     pub fn apply(&mut self, landed: &Landed) -> Vec<Change> {
@@ -87,8 +95,8 @@ impl Mirror {
     fn write(&mut self, key: &Key, value: Option<&[u8]>, version: u64) -> Option<Change> {
         if keys::backfills().contains(key) {
             self.backfill = value.map(decode);
-        } else if let Ok((_, flow, _)) = unpack::<(u32, String, Bytes)>(key)
-            && keys::deliveries(&flow).contains(key)
+        } else if let Ok((_, workflow, _)) = unpack::<(u32, String, Bytes)>(key)
+            && keys::deliveries(&workflow).contains(key)
         {
             let Delivery { run, sender_id, .. } = decode(value?);
             self.delivered.insert(run?[..].try_into().ok()?, sender_id?);
@@ -104,7 +112,7 @@ impl Mirror {
             let after = value.map(decode::<Worker>);
             return Some(Change::Worker(session, put(&mut self.workers, session, after.clone()), after));
         }
-        self.stirred = true;
+        self.dirty = true;
         let mut numbers = parts.iter().rev().map(|part| part.as_i64().unwrap_or_default() as u32);
         let (last, last_but_one) = (numbers.next()?, numbers.next()?);
         let attempt = AttemptId { run, task: last_but_one, number: last };
@@ -164,10 +172,10 @@ impl fmt::Display for Change {
                 write!(f, "{run}/t{task} {} -> {} {}", before.state(), after.state(), after.reason)?;
                 after.attempt.iter().try_for_each(|it| write!(f, " (attempt {} on {})", it.number, it.worker))
             }
-            Self::Attempt(id, attempt) => write!(f, "{} ended: {:?}", stamp(*id), attempt.end),
+            Self::Attempt(id, attempt) => write!(f, "{} ended: {:?}", label(*id), attempt.end),
             Self::Worker(id, _, Some(it)) => write!(f, "session {id} of {} is at beat {}", it.name, it.beats),
             Self::Worker(id, _, None) => write!(f, "session {id} ends"),
-            Self::Quarantine(run, cause) => write!(f, "run {run} is set aside: {cause}"),
+            Self::Quarantine(run, cause) => write!(f, "run {run} is quarantined: {cause}"),
         }
     }
 }

@@ -6,29 +6,29 @@ use porpoise_schema::{
     record::{Halt, Hold, JobKind, Pause, Run, Stage},
 };
 
-use super::{Judge, Verdict, stamp};
+use super::{Checker, mirror::label};
+use crate::violation::CheckResult;
 
-impl Judge {
-    pub(super) fn check_agreement(&self) -> Verdict {
+impl Checker {
+    pub(super) fn check_agreement(&self) -> CheckResult {
         let store = &self.store;
         let (mut queued, mut running) = (0, 0);
         for (&id, run) in store.runs.iter().filter(|(_, run)| !run.state().has_ended()) {
             self.check_run_can_move(id, run)?;
             for (&(_, task), record) in store.tasks.range((id, 0)..(id, u32::MAX)) {
-                let step = self.flow(id).step(task);
+                let spec = self.workflow(id).spec(task);
+                let has_timer = |kind| self.timers(id).any(|timer| timer == (kind, task));
                 let is_backed = match (record.state(), &record.attempt) {
-                    (TaskState::Queued, _) if step.wait.is_some() => {
-                        self.timers(id).any(|timer| timer == (JobKind::Begin, task))
-                    }
+                    (TaskState::Queued, _) if spec.wait.is_some() => has_timer(JobKind::Begin),
                     (TaskState::Queued, _) => {
                         queued += 1;
                         let rank = Rank {
                             run_priority: run.priority(),
                             run: id,
-                            task_priority: step.priority,
+                            task_priority: spec.priority,
                             task,
                         };
-                        store.ready.keys().any(|ready| ready.rank == rank && ready.queue.group == step.group)
+                        store.ready.keys().any(|ready| ready.rank == rank && ready.queue.group == spec.group)
                     }
                     (TaskState::Running, Some(attempt)) => {
                         running += 1;
@@ -36,24 +36,20 @@ impl Judge {
                         let attempt = AttemptId { run: id, task, number: attempt.number };
                         session.is_ok_and(|session| store.held.contains(&(session, attempt)))
                     }
-                    (TaskState::Running, None) => self.flow(id).items(task).is_some(),
+                    (TaskState::Running, None) => self.workflow(id).items(task).is_some(),
                     (TaskState::Waiting, Some(attempt)) if attempt.end.is_none() => {
-                        self.check_is_not_forgotten((id, task))?;
-                        let has_timer = |kind| self.timers(id).any(|timer| timer == (kind, task));
+                        self.check_no_event_is_missed((id, task))?;
                         has_timer(JobKind::Finish)
                             || self.can_end(attempt)
-                                && (step.timeout_ms.is_none()
+                                && (spec.timeout_ms.is_none()
                                     || attempt.child.is_some()
                                     || has_timer(JobKind::Wake))
                     }
-                    (TaskState::Waiting, _) if record.hold() == Hold::Pool => step.pooled,
+                    (TaskState::Waiting, _) if record.hold() == Hold::Pool => spec.pooled,
                     (TaskState::Waiting, _) if record.hold() == Hold::Pause => {
                         run.pause() != Pause::None || self.timers(id).any(|timer| timer.0 == JobKind::Sweep)
                     }
-                    (TaskState::Waiting, _) => {
-                        !record.reason.is_empty()
-                            && self.timers(id).any(|timer| timer == (JobKind::Wake, task))
-                    }
+                    (TaskState::Waiting, _) => !record.reason.is_empty() && has_timer(JobKind::Wake),
                     _ => true,
                 };
                 ensure!(is_backed, Agreement, "{id}/t{task} is {}, with no key to match", record.state());
@@ -62,7 +58,7 @@ impl Judge {
         let (ready, held) = (store.ready.len(), store.held.len());
         ensure!(ready == queued, Agreement, "the queue has {ready} keys for {queued} queued tasks");
         ensure!(held == running, Agreement, "{held} attempts are held for {running} running tasks");
-        self.check_gates()?;
+        self.check_semaphores()?;
         self.check_leases()?;
         self.check_timers()
     }
@@ -73,8 +69,8 @@ impl Judge {
     }
 
     /// Whatever is due in a run has been done, or is under a timer.
-    fn check_run_can_move(&self, id: RunId, run: &Run) -> Verdict {
-        let (flow, state) = (self.flow(id), |task| self.store.state((id, task)));
+    fn check_run_can_move(&self, id: RunId, run: &Run) -> CheckResult {
+        let (workflow, state) = (self.workflow(id), |task| self.store.state((id, task)));
         let has_timer = |kind| self.timers(id).any(|timer| timer.0 == kind);
         match run.stage() {
             _ if run.verdict.is_some() => return Ok(()),
@@ -91,35 +87,28 @@ impl Judge {
             return Ok(());
         }
         let is_timed =
-            flow.timeout_ms.is_none() || run.halt() >= Halt::Timeout || has_timer(JobKind::Timeout);
+            workflow.timeout_ms.is_none() || run.halt() >= Halt::Timeout || has_timer(JobKind::Timeout);
         ensure!(is_timed, Agreement, "run {id} has lost its timeout");
         if [JobKind::Release, JobKind::Join, JobKind::Rejoin].into_iter().any(has_timer) {
             return Ok(());
         }
-        for (step, task) in flow.steps.iter().zip(0..) {
+        for (spec, task) in workflow.tasks.iter().zip(0..) {
             let is_due =
-                state(task) == TaskState::Pending && step.needs.iter().all(|&it| state(it).has_ended());
+                state(task) == TaskState::Pending && spec.needs.iter().all(|&it| state(it).has_ended());
             ensure!(!is_due, Edges, "{id}/t{task} has missed the end of its needs");
         }
-        let is_over = (0..flow.steps.len() as u32).all(|task| state(task).has_ended());
+        let is_over = (0..workflow.tasks.len() as u32).all(|task| state(task).has_ended());
         ensure!(!is_over, RunState, "run {id} has missed the end of its tasks");
         Ok(())
     }
 
-    fn check_leases(&self) -> Verdict {
+    fn check_leases(&self) -> CheckResult {
         let store = &self.store;
-        ensure!(
-            store.leases.keys().eq(store.workers.keys()),
-            Agreement,
-            "sessions and leases do not pair up"
-        );
+        let are_paired = store.leases.keys().eq(store.workers.keys());
+        ensure!(are_paired, Agreement, "sessions and leases do not pair up");
         for (session, attempt) in &store.held {
-            ensure!(
-                store.leases.contains_key(session),
-                Agreement,
-                "{} outlives its session",
-                stamp(*attempt)
-            );
+            let has_lease = store.leases.contains_key(session);
+            ensure!(has_lease, Agreement, "{} outlives its session", label(*attempt));
         }
         for (session, lease) in &store.leases {
             let held = store.held.iter().filter(|(holder, _)| holder == session).count() as u32;
@@ -134,14 +123,14 @@ impl Judge {
         Ok(())
     }
 
-    /// Work that was left over is due at 0 and may outlive its reason. No other timer may.
-    fn check_timers(&self) -> Verdict {
+    /// Deferred work is due at 0 and may outlive its reason. No other timer may.
+    fn check_timers(&self) -> CheckResult {
         for timer in self.store.timers.values().filter(|timer| timer.due != 0) {
-            let is_wanted = match timer.job.kind() {
+            let is_needed = match timer.job.kind() {
                 JobKind::Wake => self.store.state((timer.run, timer.job.task)) == TaskState::Waiting,
                 _ => self.store.runs.get(&timer.run).is_some_and(|run| !run.state().has_ended()),
             };
-            ensure!(is_wanted, Agreement, "run {} has a stray timer: {:?}", timer.run, timer.job);
+            ensure!(is_needed, Agreement, "run {} has a stray timer: {:?}", timer.run, timer.job);
         }
         Ok(())
     }

@@ -1,0 +1,149 @@
+//! The promises, checked at every commit, every answer to a client and every start of an attempt.
+//!
+//! The checker has two sources: a mirror of the store, and what the attempts really did. It shares
+//! the store's key and record formats with the product, and none of its rules.
+
+/// Returns a [`Violation`] of a [`Check`] unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $check:ident, $($detail:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            use $crate::violation::{Check, Violation};
+            return Err(Violation { check: Check::$check, detail: format!($($detail)+) });
+        }
+    };
+}
+
+mod agreement;
+mod attempts;
+mod backfills;
+mod claim_order;
+mod dependents;
+mod items;
+mod leases;
+mod mirror;
+mod outcomes;
+mod retries;
+mod runs;
+mod schedules;
+mod semaphores;
+mod tasks;
+mod waits;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::Range,
+    sync::Arc,
+    time::Duration,
+};
+
+use porpoise_schema::{AttemptId, RunId, SessionId, record::End};
+use porpoise_store::Landed;
+use tokio::sync::oneshot;
+
+pub(crate) use self::mirror::label;
+use self::{
+    attempts::Observed,
+    mirror::{Change, Mirror, TaskId},
+};
+use crate::{
+    scenario::{Scenario, TaskSpec, Workflow},
+    violation::{Check, CheckResult, Violation},
+};
+
+#[derive(Default)]
+pub(crate) struct Checker {
+    scenario: Arc<Scenario>,
+    store: Mirror,
+    attempts: BTreeMap<AttemptId, Observed>,
+    /// Every claim and every result that was ever committed.
+    claims: BTreeMap<AttemptId, SessionId>,
+    results: BTreeMap<AttemptId, End>,
+    /// When each session's last renewal landed.
+    renewed: BTreeMap<SessionId, Duration>,
+    leaving: BTreeSet<SessionId>,
+    outages: Vec<Range<Duration>>,
+    task_watchers: Vec<oneshot::Sender<()>>,
+    history: History,
+}
+
+/// What a retry wipes from the store.
+#[derive(Default)]
+struct History {
+    cancelled: BTreeSet<RunId>,
+    /// The generation in which each task last ended.
+    ended_in: BTreeMap<TaskId, u32>,
+    /// What a retry of each ended run must run again.
+    retry_sets: BTreeMap<RunId, BTreeSet<u32>>,
+    /// The workflows and tasks that have ever succeeded, and the workflows of which a run has ever ended.
+    successes: BTreeSet<(String, Option<u32>)>,
+    ends: BTreeSet<String>,
+}
+
+impl Checker {
+    pub fn new(scenario: Arc<Scenario>) -> Self {
+        Self { scenario, ..Self::default() }
+    }
+
+    pub fn handle_commit(
+        &mut self,
+        landed: &Landed,
+        now: Duration,
+        trace: &dyn Fn(fmt::Arguments),
+    ) -> CheckResult {
+        let changes = self.store.apply(landed);
+        let mut claimed = Vec::new();
+        for change in &changes {
+            trace(format_args!("commit {} of snapshot {}: {change}", landed.version, landed.read_version));
+        }
+        self.record_upstream_events(&changes);
+        // One commit can end an attempt and claim the next, so results are taken first.
+        for change in &changes {
+            match change {
+                Change::Attempt(id, attempt) => self.check_result(*id, attempt)?,
+                Change::Worker(session, before, after) => self.check_session(*session, before, after, now)?,
+                Change::Quarantine(run, cause) => {
+                    return Err(Violation { check: Check::NoCrash, detail: format!("run {run}: {cause}") });
+                }
+                Change::Run(..) | Change::Task(..) => {}
+            }
+        }
+        for change in &changes {
+            match change {
+                Change::Run(id, before, after) => self.check_run(*id, before.as_deref(), after)?,
+                Change::Task(id, before, after) => {
+                    claimed.extend(self.check_task(*id, before, after)?);
+                    // Dropping a sender wakes its receiver.
+                    self.task_watchers.clear();
+                }
+                _ => {}
+            }
+        }
+        self.record_endings(&changes)?;
+        self.check_backfill()?;
+        self.check_claim_order(&claimed, &changes, landed)?;
+        self.check_instants()?;
+        if self.store.take_dirty() { self.check_agreement() } else { Ok(()) }
+    }
+
+    /// Completes at the next commit that changes a task.
+    pub fn next_task_change(&mut self) -> oneshot::Receiver<()> {
+        let (waiter, changed) = oneshot::channel();
+        self.task_watchers.push(waiter);
+        changed
+    }
+
+    /// `None` if the attempt's run is not in the store.
+    pub fn attempt_spec(&self, id: AttemptId) -> Option<&TaskSpec> {
+        self.store.runs.contains_key(&id.run).then(|| self.spec((id.run, id.task)))
+    }
+
+    fn spec(&self, (run, task): TaskId) -> &TaskSpec {
+        self.workflow(run).spec(task)
+    }
+
+    fn workflow(&self, run: RunId) -> &Workflow {
+        self.scenario.workflow(&self.store.runs[&run].workflow)
+    }
+}

@@ -1,0 +1,57 @@
+//! The order of claims.
+
+use porpoise_schema::{
+    AttemptId, TaskState,
+    keys::Rank,
+    record::{Hold, Task},
+};
+use porpoise_store::Landed;
+
+use super::{
+    Checker,
+    mirror::{Change, label},
+};
+use crate::violation::CheckResult;
+
+impl Checker {
+    /// No claim may pass over a task that its transaction could see and its worker could run.
+    pub(super) fn check_claim_order(
+        &self,
+        claimed: &[AttemptId],
+        changes: &[Change],
+        landed: &Landed,
+    ) -> CheckResult {
+        // A claim that meets a halted or paused task dequeues it, and what that frees is queued after
+        // the claims.
+        let is_dequeued = |task: &Task| task.state() == TaskState::Cancelled || task.hold() == Hold::Pause;
+        let queued_first =
+            !changes.iter().any(|it| matches!(it, Change::Task(_, _, task) if is_dequeued(task)));
+        let was_seen =
+            |queued: u64| queued <= landed.read_version || queued_first && queued == landed.version;
+
+        for &id in claimed {
+            let spec = self.workflow(id.run).spec(id.task);
+            let worker = self.store.workers.get(&self.claims[&id]);
+            let serves = |group: &str, task_type: &str| {
+                worker.is_some_and(|worker| {
+                    worker.groups.iter().any(|it| it == group)
+                        && worker.task_types.iter().any(|it| it == task_type)
+                })
+            };
+            ensure!(serves(spec.group, spec.task_type), OneClaim, "{} goes to the wrong worker", label(id));
+
+            let run_priority = self.store.runs[&id.run].priority();
+            let taken = Rank { run_priority, run: id.run, task_priority: spec.priority, task: id.task };
+            for (ready, &queued) in &self.store.ready {
+                let outranks = match self.scenario.gateways {
+                    1 => ready.rank < taken,
+                    _ => ready.rank.run_priority < run_priority,
+                };
+                let is_passed_over =
+                    outranks && was_seen(queued) && serves(&ready.queue.group, &ready.queue.task_type);
+                ensure!(!is_passed_over, ClaimOrder, "{taken:?} is claimed before {ready:?}");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! What a retry may change, and what it must.
+
+use std::collections::BTreeSet;
+
+use porpoise_schema::{
+    RunId, TaskState,
+    record::{Stage, Task},
+    workflow::Occasion,
+};
+
+use super::{
+    Checker,
+    mirror::{Change, TaskId},
+};
+use crate::violation::CheckResult;
+
+impl Checker {
+    /// Whether the task has ended before its run's latest retry.
+    pub(super) fn is_kept(&self, id: TaskId) -> bool {
+        self.store.state(id).has_ended()
+            && self.history.ended_in.get(&id).is_some_and(|&it| it < self.store.runs[&id.0].generation)
+    }
+
+    /// For a change to a task that had ended.
+    pub(super) fn check_reset(&self, id @ (run, task): TaskId, before: &Task) -> CheckResult {
+        let (workflow, set) = (self.workflow(run), self.history.retry_sets.get(&run));
+        let is_in_set = |task| set.is_some_and(|set| set.contains(&task));
+        let is_allowed = match (workflow.handler(task), workflow.item(task)) {
+            (Some((occasion, _)), _) => *occasion != Occasion::Late,
+            (_, Some((owner, _))) => {
+                is_in_set(owner)
+                    && (before.state() != TaskState::Succeeded
+                        || workflow.spec(owner).needs.iter().copied().any(is_in_set))
+            }
+            _ => is_in_set(task),
+        };
+        let is_retried = self.history.ended_in[&id] < self.store.runs[&run].generation;
+        let (was, is) = (before.state(), self.store.state(id));
+        ensure!(is_allowed && is_retried, FinalIsFinal, "{run}/t{task} was {was}, and is {is}");
+        Ok(())
+    }
+
+    /// After a commit's own checks.
+    pub(super) fn record_endings(&mut self, changes: &[Change]) -> CheckResult {
+        for change in changes {
+            if let Change::Task(id, _, task) = change
+                && task.state().has_ended()
+            {
+                self.history.ended_in.insert(*id, self.store.runs[&id.0].generation);
+            }
+        }
+        for change in changes {
+            let Change::Run(id, _, run) = change else { continue };
+            if run.state().has_ended() {
+                let mut expected = self.history.retry_sets.get(id).into_iter().flatten();
+                let left = expected.find(|&&task| self.is_kept((*id, task)) && run.stage() == Stage::Going);
+                ensure!(left.is_none(), FinalIsFinal, "the retry of run {id} has left out t{left:?}");
+                self.history.retry_sets.insert(*id, self.retry_set(*id));
+            }
+        }
+        Ok(())
+    }
+
+    /// The tasks that are unfinished, and all that follow them.
+    fn retry_set(&self, run: RunId) -> BTreeSet<u32> {
+        let mut set = BTreeSet::new();
+        for (spec, task) in self.workflow(run).tasks.iter().zip(0..) {
+            let is_done = matches!(self.store.state((run, task)), TaskState::Succeeded | TaskState::Skipped);
+            if !is_done || spec.needs.iter().any(|need| set.contains(need)) {
+                set.insert(task);
+            }
+        }
+        set
+    }
+}

@@ -1,0 +1,69 @@
+//! The files of random workflows.
+
+use serde_json::{Map, Value, json};
+
+use super::workflow::{Items, POOL, TaskSpec, Wait, Workflow};
+
+pub(crate) fn workflow_file(workflow: &Workflow) -> String {
+    let tasks = workflow.tasks.iter().zip(0..).map(|(spec, index)| (task_name(index), task_source(spec)));
+    let on_failure = if workflow.stops_on_failure { "stop" } else { "continue" };
+    let mut file = json!({"name": workflow.name, "on_failure": on_failure, "tasks": Map::from_iter(tasks)});
+    if let Some(timeout) = workflow.timeout_ms {
+        file["timeout"] = duration(timeout);
+    }
+    file["webhook"] = json!({"verify": "token", "secret": "unread"});
+    if let Some(deadline) = workflow.deadline_ms {
+        file["deadline"] = duration(deadline);
+    }
+    if let Some((limit, when_full)) = workflow.concurrency {
+        file["concurrency"] = json!({"limit": limit, "when_full": when_full});
+    }
+    for (occasion, _) in &workflow.handlers {
+        file["handlers"][format!("{occasion:?}").to_lowercase()] = json!({"shell": "work"});
+    }
+    if let Some(missed) = workflow.missed {
+        file["schedule"] = json!({"cron": "*/4 * * * * *", "end": "2030-03-17T17:47:00Z", "missed": missed});
+    }
+    file.to_string()
+}
+
+fn task_source(spec: &TaskSpec) -> Value {
+    let mut task = json!({
+        "needs": spec.needs.iter().copied().map(task_name).collect::<Vec<_>>(),
+        "when": format!("{:?}", spec.when).to_lowercase(),
+        "priority": spec.priority,
+        "group": spec.group,
+        "retry": {"times": spec.retries, "delay": duration(spec.retry_delay_ms)},
+        "on_lost": if spec.at_most_once { "fail" } else { "retry" },
+    });
+    match &spec.wait {
+        Some(Wait::Approval(_)) => task["approval"] = json!({}),
+        Some(Wait::Child(name)) => task["workflow"] = json!({"name": name}),
+        Some(Wait::Dependent { upstream: (name, upstream), fails }) => {
+            task["dependent"] = json!({"workflow": name, "if_failed": if *fails { "fail" } else { "wait" }});
+            upstream.iter().for_each(|&it| task["dependent"]["task"] = task_name(it).into());
+        }
+        None => task[spec.task_type] = if spec.task_type == "noop" { json!({}) } else { json!("work") },
+    }
+    if let Some(Items { count, limit }) = spec.items {
+        task["for_each"] = json!({"items": format!("range({count})"), "limit": limit});
+    }
+    if let Some(timeout) = spec.timeout_ms {
+        task["timeout"] = duration(timeout);
+    }
+    if spec.pooled {
+        task["pool"] = POOL.into();
+    }
+    if let Some(delay) = spec.delay_ms {
+        task["delay"] = duration(delay);
+    }
+    task
+}
+
+fn task_name(index: u32) -> String {
+    format!("t{index}")
+}
+
+fn duration(millis: u64) -> Value {
+    format!("{millis}ms").into()
+}

@@ -1,0 +1,191 @@
+//! Random workflows. The checker reads these, and not what the product makes of their files.
+
+use std::ops::Range;
+
+use porpoise_schema::{
+    Priority,
+    workflow::{Missed, Occasion, When, WhenFull},
+};
+
+use crate::random::Rng;
+
+pub(crate) const GROUPS: [&str; 3] = ["default", "big", "gpu"];
+pub(crate) const TASK_TYPES: [&str; 2] = ["shell", "noop"];
+
+/// In seconds from the start of a seed.
+pub(crate) const INSTANTS: [i64; 5] = [4, 8, 12, 16, 20];
+
+/// An item's stored number has this bit, then its task's position among those with items, then its index.
+const ITEM: u32 = 1 << 31;
+const INDEX_BITS: u32 = 17;
+/// A handler's stored number is this and that of its occasion.
+const HANDLER: u32 = ITEM - 16;
+
+/// All workflows share one pool.
+pub(crate) const POOL: &str = "shared";
+
+#[derive(Debug, Default)]
+pub(crate) struct Workflow {
+    pub name: String,
+    /// If it is set, the workflow is scheduled for each of [`INSTANTS`].
+    pub missed: Option<Missed>,
+    pub stops_on_failure: bool,
+    pub timeout_ms: Option<u64>,
+    pub deadline_ms: Option<u64>,
+    pub concurrency: Option<(u32, WhenFull)>,
+    pub tasks: Vec<TaskSpec>,
+    pub handlers: Vec<(Occasion, TaskSpec)>,
+}
+
+/// A task, and how its simulated attempts behave.
+#[derive(Debug, Default)]
+pub(crate) struct TaskSpec {
+    pub needs: Vec<u32>,
+    pub when: When,
+    pub priority: Priority,
+    pub group: &'static str,
+    pub task_type: &'static str,
+    pub retries: u32,
+    pub retry_delay_ms: u64,
+    pub delay_ms: Option<u64>,
+    pub at_most_once: bool,
+    pub pooled: bool,
+    pub longest_ms: u64,
+    pub failure_percent: u64,
+    pub items: Option<Items>,
+    /// What it waits for, if no worker runs it.
+    pub wait: Option<Wait>,
+    /// Only a task that waits has one.
+    pub timeout_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Items {
+    pub count: u32,
+    pub limit: u32,
+}
+
+#[derive(Debug)]
+pub(crate) enum Wait {
+    /// With the answer that it will get.
+    Approval(bool),
+    Child(String),
+    /// On a workflow or one of its tasks, today. It always has a timeout.
+    Dependent {
+        upstream: (String, Option<u32>),
+        fails: bool,
+    },
+}
+
+impl Workflow {
+    /// It may start runs of the `earlier` workflows, and depend on them.
+    pub fn random(name: String, earlier: &[Self], rng: &Rng) -> Self {
+        let (count, density) = (rng.within(1..=10) as u32, *rng.pick(&[10, 35, 70]));
+        let tasks = (0..count)
+            .map(|task| TaskSpec::random((0..task).filter(|_| rng.percent(density)).collect(), earlier, rng));
+        let deadline_ms = rng.percent(25).then(|| rng.within(100..=10_000));
+        let occasions = Occasion::ALL.into_iter().filter(|&it| it != Occasion::Late || deadline_ms.is_some());
+        let handler = || TaskSpec {
+            failure_percent: 20,
+            longest_ms: 500,
+            priority: Priority::Highest,
+            ..TaskSpec::plain(Vec::new())
+        };
+        let policies = [WhenFull::Wait, WhenFull::Wait, WhenFull::Skip, WhenFull::Replace, WhenFull::Latest];
+        Self {
+            name,
+            tasks: tasks.collect(),
+            deadline_ms,
+            handlers: occasions.filter(|_| rng.percent(35)).map(|occasion| (occasion, handler())).collect(),
+            concurrency: rng.percent(30).then(|| (rng.within(1..=3) as u32, *rng.pick(&policies))),
+            missed: rng.percent(20).then(|| *rng.pick(&[Missed::Skip, Missed::Latest, Missed::All])),
+            stops_on_failure: rng.percent(25),
+            timeout_ms: rng.percent(20).then(|| rng.within(500..=20_000)),
+        }
+    }
+
+    /// A diamond over every group, which has no reason to fail.
+    pub fn canary() -> Self {
+        let needs = [vec![], vec![0], vec![0], vec![1, 2]];
+        let tasks = needs.into_iter().zip(GROUPS.into_iter().cycle());
+        let tasks = tasks.map(|(needs, group)| TaskSpec { group, ..TaskSpec::plain(needs) }).collect();
+        Self { name: "canary".into(), tasks, ..Self::default() }
+    }
+
+    /// The task and the index of an item.
+    pub fn item(&self, number: u32) -> Option<(u32, u32)> {
+        let position = number.checked_sub(ITEM)?;
+        let mut with_items = (0..).zip(&self.tasks).filter(|(_, spec)| spec.items.is_some());
+        Some((with_items.nth((position >> INDEX_BITS) as usize)?.0, position % (1 << INDEX_BITS)))
+    }
+
+    /// An item has its task's.
+    pub fn spec(&self, number: u32) -> &TaskSpec {
+        match self.handler(number) {
+            Some((_, handler)) => handler,
+            None => &self.tasks[self.item(number).map_or(number, |(task, _)| task) as usize],
+        }
+    }
+
+    pub fn handler(&self, number: u32) -> Option<&(Occasion, TaskSpec)> {
+        self.handlers.iter().find(|(occasion, _)| handler_number(*occasion) == number)
+    }
+
+    /// The numbers of a task's items, if it is a task with items.
+    pub fn items(&self, task: u32) -> Option<Range<u32>> {
+        let count = self.tasks.get(task as usize)?.items?.count;
+        let position = self.tasks[..task as usize].iter().filter(|spec| spec.items.is_some()).count() as u32;
+        let first = ITEM + (position << INDEX_BITS);
+        Some(first..first + count)
+    }
+}
+
+pub(crate) fn handler_number(occasion: Occasion) -> u32 {
+    HANDLER + occasion as u32
+}
+
+impl TaskSpec {
+    fn plain(needs: Vec<u32>) -> Self {
+        Self { needs, group: GROUPS[0], task_type: TASK_TYPES[0], longest_ms: 50, ..Self::default() }
+    }
+
+    fn random(needs: Vec<u32>, earlier: &[Workflow], rng: &Rng) -> Self {
+        let wait = match rng.within(0..=99) {
+            0..6 => Some(Wait::Approval(rng.percent(80))),
+            6..14 if !earlier.is_empty() => Some(Wait::Child(rng.pick(earlier).name.clone())),
+            14..26 if !earlier.is_empty() => {
+                let workflow = rng.pick(earlier);
+                let task = rng.percent(50).then(|| rng.within(0..=workflow.tasks.len() as u64 - 1) as u32);
+                Some(Wait::Dependent { upstream: (workflow.name.clone(), task), fails: rng.percent(50) })
+            }
+            _ => None,
+        };
+        // Each item and each retry of a child multiplies the work of a seed.
+        let most = if matches!(wait, Some(Wait::Child(_))) { 2 } else { 5 };
+        let is_conditional = !needs.is_empty() && rng.percent(25);
+        Self {
+            when: if is_conditional {
+                *rng.pick(&[When::Always, When::Failure, When::Finished])
+            } else {
+                When::Success
+            },
+            needs,
+            priority: *rng.pick(Priority::ALL),
+            group: if rng.percent(60) { GROUPS[0] } else { *rng.pick(&GROUPS) },
+            task_type: TASK_TYPES[usize::from(rng.percent(25))],
+            retries: (*rng.pick(&[0, 0, 1, 3])).min(most as u32 - 1),
+            retry_delay_ms: *rng.pick(&[0, 0, 100, 1500]),
+            delay_ms: rng.percent(15).then(|| rng.within(1..=2000)),
+            at_most_once: rng.percent(20),
+            longest_ms: *rng.pick(&[5, 50, 50, 500, 500, 2000, 8000]),
+            failure_percent: *rng.pick(&[0, 0, 0, 10, 50]),
+            items: rng
+                .percent(12)
+                .then(|| Items { count: rng.within(0..=most) as u32, limit: rng.within(1..=3) as u32 }),
+            timeout_ms: (matches!(wait, Some(Wait::Dependent { .. })) || wait.is_some() && rng.percent(30))
+                .then(|| rng.within(100..=5000)),
+            pooled: wait.is_none() && rng.percent(15),
+            wait,
+        }
+    }
+}
