@@ -8,8 +8,9 @@ use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
+    backend::Snapshot,
+    data::{Direction, Key, KeyRange, Pair, Value, key_after},
     error::Error,
-    keys::{Direction, Key, KeyRange, Pair, Value, key_after},
     mode::{HOLDER_COMMITS, Mode, RESERVED, journal},
     store::Store,
     transaction::Transaction,
@@ -40,11 +41,11 @@ pub struct Copier {
     began: Instant,
     give_up_at: Option<Instant>,
     is_complete: bool,
-    /// Its store cannot change, so it has no journal.
-    is_frozen: bool,
+    /// Read in place of a store that cannot be written, and so has no journal.
+    snapshot: Option<Box<dyn Snapshot>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Unread {
     keys: Vec<Key>,
     ranges: Vec<KeyRange>,
@@ -58,16 +59,21 @@ impl Copier {
             Ok(()) => Self::claim(store, holder).await,
             Err(error) => Err(error),
         };
-        match claimed {
-            Err(_) if store.health().is_err() => Ok(Some(Self::of(store.frozen().await?, true))),
-            claimed => Ok(claimed?.then(|| Self::of(store.held_by(holder), false))),
-        }
-    }
-
-    fn of(store: Store, is_frozen: bool) -> Self {
-        let everything = Key::new()..vec![RESERVED];
+        let snapshot = match claimed {
+            Ok(true) => None,
+            Err(_) if store.health().is_err() => Some(store.snapshot().await?),
+            refused => return refused.map(|_| None),
+        };
+        let (store, everything) = (store.held_by(holder), Key::new()..vec![RESERVED]);
         let unread = Unread { keys: Vec::new(), ranges: vec![everything] };
-        Self { store, unread, began: Instant::now(), give_up_at: None, is_complete: false, is_frozen }
+        Ok(Some(Self {
+            store,
+            unread,
+            began: Instant::now(),
+            give_up_at: None,
+            is_complete: false,
+            snapshot,
+        }))
     }
 
     async fn claim(store: &Store, holder: u64) -> Result<bool, Error> {
@@ -83,16 +89,21 @@ impl Copier {
 
     /// Moves [`Mode::holder_commits`], to show that the copier of `holder` is still there.
     pub async fn renew(store: &Store, holder: u64) -> Result<(), Error> {
-        let held = store.held_by(holder);
-        held.transact(|tx| async move {
+        let count = |tx: Transaction| async move {
             tx.add(HOLDER_COMMITS.to_vec(), 1);
             Ok(())
-        })
-        .await
+        };
+        store.held_by(holder).transact(count).await
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Vec<Change>>, Error> {
-        if self.is_complete || self.is_frozen && self.unread.is_empty() {
+        if let Some(snapshot) = &self.snapshot {
+            let Some(range) = self.unread.ranges.pop() else { return Ok(None) };
+            let pairs = snapshot.range(&range, KEYS_PER_READ, Direction::Forward).await?;
+            self.unread.ranges.extend(rest_of(range, &pairs));
+            return Ok(Some(pairs.into_iter().map(|(key, value)| Change::Set(key, value)).collect()));
+        }
+        if self.is_complete {
             return Ok(None);
         }
         if self.unread.is_empty() {
@@ -140,6 +151,10 @@ impl Copier {
     }
 }
 
+fn rest_of(range: KeyRange, read: &[Pair]) -> Option<KeyRange> {
+    read.get(KEYS_PER_READ - 1).map(|(last, _)| key_after(last)..range.end)
+}
+
 impl Unread {
     fn named_by(entries: &[Pair]) -> Result<Self, Error> {
         let (mut keys, mut ranges) = (BTreeSet::new(), BTreeSet::new());
@@ -166,7 +181,7 @@ impl Unread {
         while !self.is_empty() && bytes < budget && tx.age() < PAGE_AGE {
             let read: Vec<(Key, Option<Value>)> = if let Some(range) = self.ranges.pop() {
                 let pairs = tx.snapshot_range(range.clone(), KEYS_PER_READ, Direction::Forward).await?;
-                self.ranges.extend(pairs.get(KEYS_PER_READ - 1).map(|(last, _)| key_after(last)..range.end));
+                self.ranges.extend(rest_of(range, &pairs));
                 pairs.into_iter().map(|(key, value)| (key, Some(value))).collect()
             } else {
                 let keys = self.keys.split_off(self.keys.len().saturating_sub(KEYS_PER_READ));

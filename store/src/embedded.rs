@@ -38,9 +38,9 @@ use self::{
 pub use self::{repair::Repair, salvage::Loss};
 use crate::{
     backend::{Backend, Commit, Snapshot},
+    data::{Direction, KeyRange, Pair, Value},
     error::Error,
     history::ReadVersion,
-    keys::{Direction, KeyRange, Pair, Value},
     watches::Watches,
 };
 

@@ -13,9 +13,8 @@ pub(crate) use self::connect::connect;
 pub use self::connect::stop_foundationdb;
 use crate::{
     backend::{Backend, Commit, Snapshot},
+    data::{Direction, Key, KeyRange, Pair, Value, Write, key_after},
     error::Error,
-    keys::{Direction, Key, KeyRange, Pair, Value, key_after},
-    writes::Write,
 };
 
 // From FoundationDB's `flow/error_definitions.h`.

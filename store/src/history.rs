@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::{backend::Commit, writes::Writes};
+use crate::{backend::Commit, data::Writes};
 
 /// A position in the order of commits. Each links to the one after it, so a snapshot keeps alive just
 /// the commits that it may yet conflict with, and nothing needs pruning.

@@ -4,23 +4,21 @@
 //! every backend: the limits, reading one's own writes, conflict ranges and the retry loop. A
 //! [`Backend`] supplies only snapshots, commits and watches.
 //!
-//! 1. `keys`, `limits`, `error`, `stats`, `writes`: plain data
-//! 2. `backend`, `history`, `watches`: the contract, and what backends in this process share
-//! 3. `embedded`, `fdb`, `memory`, `frozen`: the backends
+//! 1. `data`, `error`, `stats`: plain values
+//! 2. `backend`, `history`, `watches`: the contract with its limits, and what backends in this process share
+//! 3. `embedded`, `fdb`, `memory`: the backends
 //! 4. `transaction`, `mode`: one try of a transaction, and the key that every try checks
 //! 5. `store`, `copier`, `outage_tests`: the handle with its retry loop, and consistent copies
 //! 6. `released`: deprecated names
 
 mod backend;
 mod copier;
+mod data;
 mod embedded;
 mod error;
 #[cfg(feature = "fdb")]
 mod fdb;
-mod frozen;
 mod history;
-mod keys;
-mod limits;
 mod memory;
 mod mode;
 #[cfg(test)]
@@ -30,20 +28,20 @@ mod stats;
 mod store;
 mod transaction;
 mod watches;
-mod writes;
 
-pub use backend::{Backend, Commit, Snapshot};
+pub use backend::{
+    Backend, Commit, MAX_AGE, MAX_KEY_BYTES, MAX_PREFIX_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES,
+    Snapshot,
+};
 pub use copier::{Change, Copier};
+pub use data::{Direction, Key, KeyRange, Pair, Value, Write, Writes, counter, key_after};
 pub use embedded::{Loss, Repair};
 pub use error::{Error, TransactError};
 #[cfg(feature = "fdb")]
 pub use fdb::stop_foundationdb;
-pub use keys::{Direction, Key, KeyRange, Pair, Value, key_after};
-pub use limits::{MAX_AGE, MAX_KEY_BYTES, MAX_PREFIX_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES};
 pub use memory::{Faults, Landed, Memory};
 pub use mode::Mode;
 pub use released::*;
 pub use stats::Stats;
 pub use store::{Store, TRANSACTION_TIMEOUT};
 pub use transaction::Transaction;
-pub use writes::{Write, Writes, counter};

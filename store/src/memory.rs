@@ -3,19 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use rpds::RedBlackTreeMapSync as Map;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    backend::{Backend, Commit, Snapshot},
+    backend::{Backend, Commit, MAX_AGE, Snapshot},
+    data::{Direction, Key, KeyRange, Pair, Value, Writes},
     error::Error,
     history::ReadVersion,
-    keys::{Direction, Key, KeyRange, Pair, Value},
-    limits::MAX_AGE,
     watches::Watches,
-    writes::Writes,
 };
 
 /// The chances, from 0 to 1, of each fault at a commit, and the delays.
@@ -45,11 +43,9 @@ type Observer = Box<dyn FnMut(&Landed) + Send>;
 
 /// Keeps nothing past the process. Clones share the data; faults follow from the seed.
 #[derive(Clone)]
-pub struct Memory(Arc<Shared>);
-
-struct Shared {
-    state: Mutex<State>,
-    watches: Watches,
+pub struct Memory {
+    state: Arc<Mutex<State>>,
+    watches: Arc<Watches>,
 }
 
 struct State {
@@ -72,32 +68,28 @@ impl Memory {
             faults: Faults::default(),
             random,
         };
-        Self(Arc::new(Shared { state: Mutex::new(state), watches: Watches::default() }))
+        Self { state: Arc::new(Mutex::new(state)), watches: Arc::default() }
     }
 
     pub fn set_faults(&self, faults: Faults) {
-        self.state().faults = faults;
+        self.state.lock().faults = faults;
     }
 
     /// Shows `observer` every commit from now on, in order, late ones included. It must not use the store.
     pub fn on_commit(&self, observer: impl FnMut(&Landed) + Send + 'static) {
-        self.state().observer = Some(Box::new(observer));
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock()
+        self.state.lock().observer = Some(Box::new(observer));
     }
 
     fn up_to(&self, longest: Duration) -> Duration {
-        longest.mul_f64(self.state().random.random())
+        longest.mul_f64(self.state.lock().random.random())
     }
 
     async fn delay(&self) {
-        let latency = self.state().faults.latency;
+        let latency = self.state.lock().faults.latency;
         if !latency.is_zero() {
             sleep(self.up_to(latency)).await;
         }
-        while self.state().faults.down {
+        while self.state.lock().faults.down {
             sleep(Duration::from_millis(100)).await;
         }
     }
@@ -107,13 +99,13 @@ impl Memory {
 impl Backend for Memory {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
         self.delay().await;
-        let state = self.state();
+        let state = self.state.lock();
         let (data, read_at, version) = (state.data.clone(), state.newest.clone(), state.version);
         Ok(Box::new(View { memory: self.clone(), data, read_at, version, taken: Instant::now() }))
     }
 
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
-        self.0.watches.wait(self, key, seen).await
+        self.watches.wait(self, key, seen).await
     }
 }
 
@@ -130,7 +122,7 @@ impl View {
         if self.taken.elapsed() > MAX_AGE {
             return Err(Error::TooOld);
         }
-        let mut state = self.memory.state();
+        let mut state = self.memory.state.lock();
         if self.read_at.conflicts_with(&commit) {
             return Err(Error::Conflict);
         }
@@ -152,7 +144,7 @@ impl View {
         if let Some(observer) = &mut state.observer {
             observer(&landed);
         }
-        self.memory.0.watches.wake(&writes);
+        self.memory.watches.wake(&writes);
         Ok(())
     }
 }
@@ -176,7 +168,7 @@ impl Snapshot for View {
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
         self.memory.delay().await;
         let (faults, roll) = {
-            let mut state = self.memory.state();
+            let mut state = self.memory.state.lock();
             (state.faults, state.random.random::<f64>())
         };
         if roll < faults.late {

@@ -9,7 +9,11 @@ pub(crate) mod journal;
 
 pub(crate) use self::fenced::FencedSnapshot;
 use self::header::Header;
-use crate::{error::Error, keys::KeyRange, transaction::Transaction, writes::counter};
+use crate::{
+    data::{KeyRange, counter},
+    error::Error,
+    transaction::Transaction,
+};
 
 /// Keys from this byte on are the store's own.
 pub(crate) const RESERVED: u8 = 0xfe;

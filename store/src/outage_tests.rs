@@ -4,23 +4,16 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    Change, Copier, Direction, Error, Store,
-    embedded::{
-        Embedded,
-        disk::{
-            Disk,
-            simulated::{Fault, Simulated},
-        },
-    },
-};
+use crate::embedded::disk::simulated::{Fault, Simulated};
+use crate::embedded::{Embedded, disk::Disk};
+use crate::{Change, Copier, Direction, Error, Store, Transaction};
 
 fn open(disk: &Simulated) -> Store {
     Store::new(Embedded::on(disk.shared(), None).unwrap())
 }
 
 async fn put(store: &Store, number: u32) -> Result<(), Error> {
-    let body = |tx: crate::Transaction| async move {
+    let body = |tx: Transaction| async move {
         tx.set(number.to_be_bytes().into(), vec![7; 30_000]);
         Ok(())
     };
@@ -28,9 +21,8 @@ async fn put(store: &Store, number: u32) -> Result<(), Error> {
 }
 
 async fn count(store: &Store) -> Result<usize, Error> {
-    let read = |tx: crate::Transaction| async move {
-        tx.range(vec![]..vec![1], usize::MAX, Direction::Forward).await
-    };
+    let read =
+        |tx: Transaction| async move { tx.range(vec![]..vec![1], usize::MAX, Direction::Forward).await };
     Ok(store.transact(read).await?.len())
 }
 

@@ -10,10 +10,9 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    backend::Backend,
+    backend::{Backend, Snapshot},
     embedded::Embedded,
     error::{Error, TransactError},
-    frozen::Frozen,
     mode::{FencedSnapshot, Mode},
     stats::Stats,
     transaction::Transaction,
@@ -75,9 +74,8 @@ impl Store {
         Self { may_use_reserve: true, ..self.clone() }
     }
 
-    /// A store that stays as this one is now. It takes no commit, and is for one whose [`Self::health`] is bad.
-    pub(crate) async fn frozen(&self) -> Result<Self, Error> {
-        Ok(Self::new(Frozen(self.backend.snapshot().await?.into())))
+    pub(crate) async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
+        Ok(Box::new(FencedSnapshot::new(self.backend.snapshot().await?, self.holder, self.newest_format)))
     }
 
     /// Why commits are being refused, if that is known without trying one.
@@ -139,8 +137,7 @@ impl Store {
         E: TransactError,
         F: Future<Output = Result<T, E>>,
     {
-        let snapshot = FencedSnapshot::new(self.backend.snapshot().await?, self.holder, self.newest_format);
-        let (for_body, for_commit) = Transaction::begin(Box::new(snapshot), self.may_use_reserve);
+        let (for_body, for_commit) = Transaction::begin(self.snapshot().await?, self.may_use_reserve);
         let value = body(for_body).await?;
         if let Some((time, timer)) = for_commit.commit(&self.stats).await?.zip(self.timer.get()) {
             timer(time);

@@ -2,16 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    backend::{Commit, Snapshot},
+    backend::{Commit, MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Snapshot},
+    data::{Direction, Key, KeyRange, Pair, Value, Write, key_after},
     error::Error,
-    keys::{Direction, Key, KeyRange, Pair, Value, key_after},
-    limits::{MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES},
     stats::Stats,
-    writes::Write,
 };
 
 /// FoundationDB counts its own bookkeeping for each mutation and conflict range towards the size of
@@ -69,17 +67,13 @@ impl Transaction {
         (Self(shared.clone()), Self(shared))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock()
-    }
-
     fn snapshot(&self) -> Result<&dyn Snapshot, Error> {
         if self.0.began.elapsed() > MAX_AGE { Err(Error::TooOld) } else { Ok(&*self.0.snapshot) }
     }
 
     pub async fn get(&self, key: &[u8]) -> Result<Option<Value>, Error> {
         let value = self.snapshot_get(key).await?;
-        if !self.state().commit.writes.decides(key) {
+        if !self.0.state.lock().commit.writes.decides(key) {
             self.conflict_on(key.to_vec());
         }
         Ok(value)
@@ -96,7 +90,7 @@ impl Transaction {
         }
         let keys: Vec<&[u8]> = keys.iter().map(AsRef::as_ref).collect();
         let stored = self.snapshot()?.get(&keys).await?;
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         state.keys_read += keys.len() as u64;
         Ok(keys.iter().zip(stored).map(|(key, value)| state.commit.writes.overlay(key, value)).collect())
     }
@@ -135,7 +129,7 @@ impl Transaction {
     }
 
     fn overlay_page(&self, page: Vec<Pair>, covered: &KeyRange, direction: Direction) -> Vec<Pair> {
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         state.keys_read += page.len().max(1) as u64;
         let writes = &state.commit.writes;
         if !writes.touches(covered) {
@@ -155,14 +149,14 @@ impl Transaction {
 
     /// Makes the commit fail if someone else has written `key` since the snapshot.
     pub fn conflict_on(&self, key: Key) {
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         state.count(2 * key.len(), 1);
         state.commit.read_keys.push(key);
     }
 
     pub fn conflict_on_range(&self, range: KeyRange) {
         if !range.is_empty() {
-            let mut state = self.state();
+            let mut state = self.0.state.lock();
             state.count(range.start.len() + range.end.len(), 1);
             state.commit.read_ranges.push(range);
         }
@@ -182,7 +176,7 @@ impl Transaction {
     }
 
     fn write(&self, key: Key, value_bytes: usize, write: Write) {
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         state.check("key", key.len(), MAX_KEY_BYTES);
         state.check("value", value_bytes, MAX_VALUE_BYTES);
         // The key counts once as written and twice as the ends of its conflict range.
@@ -192,7 +186,7 @@ impl Transaction {
 
     pub fn clear_range(&self, range: KeyRange) {
         if !range.is_empty() {
-            let mut state = self.state();
+            let mut state = self.0.state.lock();
             state.count(2 * (range.start.len() + range.end.len()), 2);
             state.commit.writes.clear_range(range);
         }
@@ -204,12 +198,12 @@ impl Transaction {
 
     /// The size so far, as [`MAX_TRANSACTION_BYTES`] counts it.
     pub fn size(&self) -> usize {
-        self.state().size()
+        self.0.state.lock().size()
     }
 
     /// Whether work that can be left to another transaction should be.
     pub fn is_large(&self) -> bool {
-        self.state().bytes > LARGE_BYTES
+        self.0.state.lock().bytes > LARGE_BYTES
     }
 
     /// Returns how long the commit took, if there was anything to write.

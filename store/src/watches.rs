@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{backend::Backend, error::Error, keys::Key, writes::Writes};
+use crate::{
+    backend::Backend,
+    data::{Key, Writes},
+    error::Error,
+};
 
 #[derive(Default)]
 pub(crate) struct Watches(Mutex<BTreeMap<Key, Arc<Notify>>>);

@@ -12,7 +12,7 @@ use std::{
 use tokio::sync::oneshot;
 
 use super::{Shared, Synced, disk::Disk, failure::convert, files::Files, layers::Table, pages, reserve};
-use crate::{backend::Commit, error::Error, history::ReadVersion, writes::Writes};
+use crate::{backend::Commit, data::Writes, error::Error, history::ReadVersion};
 
 /// Bounds how long the first of a group waits for the last.
 const MAX_GROUP: usize = 256;

@@ -11,7 +11,7 @@ use super::{
     reserve,
     tree::Tree,
 };
-use crate::{error::Error, writes::Writes};
+use crate::{data::Writes, error::Error};
 
 /// All the files that say anything about the data.
 pub(super) const NAMES: [&str; 5] = [TREE, SUMS, LOGS[0], LOGS[1], COUNT];

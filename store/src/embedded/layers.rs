@@ -10,10 +10,7 @@ use std::{
 use itertools::{Either, Itertools};
 use redb::{ReadOnlyTable, ReadableTable};
 
-use crate::{
-    keys::{Direction, Key, KeyRange, Pair, Value},
-    writes::{Write, Writes},
-};
+use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, Writes};
 
 pub(super) type Table = ReadOnlyTable<&'static [u8], &'static [u8]>;
 

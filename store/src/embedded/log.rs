@@ -15,7 +15,7 @@ use std::io;
 use self::record::{BLOCK, HEADER};
 pub(super) use self::replay::{Replay, salt_in_headers};
 use super::disk::{Disk, Handle, write_header};
-use crate::writes::Writes;
+use crate::data::Writes;
 
 pub(super) const LOGS: [&str; 2] = ["store.log.0", "store.log.1"];
 pub(super) const COUNT: &str = "store.count";

@@ -13,10 +13,7 @@ use super::{
     pages::{self, SUMS},
     tree::{DATA_NAME, POSITION_NAME, Tree},
 };
-use crate::{
-    keys::{Key, KeyRange, key_after},
-    writes::{Write, Writes},
-};
+use crate::data::{Key, KeyRange, Write, Writes, key_after};
 
 /// How much goes into the new tree in one commit.
 const BATCH_BYTES: usize = 8 << 20;

@@ -9,9 +9,8 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{disk::simulated::Simulated, failure::convert, files::Files};
 use crate::{
+    data::{Direction, Key, Value, Write, Writes},
     error::Error,
-    keys::{Direction, Key, Value},
-    writes::{Write, Writes},
 };
 
 type Model = BTreeMap<Key, Value>;

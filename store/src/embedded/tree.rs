@@ -20,7 +20,7 @@ use super::{
     pages::Pages,
     scratch::{Scratch, Unsynced},
 };
-use crate::keys::Direction;
+use crate::data::Direction;
 
 const UNFINISHED: &str = "store.new";
 

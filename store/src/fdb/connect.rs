@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{Fdb, Prefix};
-use crate::{backend::Backend, error::Error, limits::MAX_PREFIX_BYTES};
+use crate::{
+    backend::{Backend, MAX_PREFIX_BYTES},
+    error::Error,
+};
 
 /// Long enough for a cluster to come through a recovery.
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);

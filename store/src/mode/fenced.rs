@@ -7,9 +7,8 @@ use async_trait::async_trait;
 use super::{HOLDER_COMMITS, MODE, Mode, header::Header, journal};
 use crate::{
     backend::{Commit, Snapshot},
+    data::{Direction, Key, KeyRange, Pair, Value, Write},
     error::Error,
-    keys::{Direction, Key, KeyRange, Pair, Value},
-    writes::Write,
 };
 
 /// A backend's snapshot, which refuses what the format or the mode forbids.

@@ -7,8 +7,8 @@
 
 use super::{Mode, journal};
 use crate::{
+    data::{Value, pack},
     error::Error,
-    keys::{Value, pack},
 };
 
 /// A holder that is nobody, the range up to the key `0x14` of the format's record, and the start of the range after it.

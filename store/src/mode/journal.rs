@@ -7,9 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::RESERVED;
 use crate::{
+    data::{KeyRange, Value, Write, Writes, pack, take_packed},
     error::Error,
-    keys::{KeyRange, Value, pack, take_packed},
-    writes::{Write, Writes},
 };
 
 const PREFIX: [u8; 2] = [RESERVED, 2];

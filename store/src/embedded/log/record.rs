@@ -1,9 +1,6 @@
 //! One record of the log: a checksum, its number, its length and some commits, padded to whole blocks.
 
-use crate::{
-    keys::{pack, take_packed},
-    writes::{Write, Writes},
-};
+use crate::data::{Write, Writes, pack, take_packed};
 
 pub(super) const BLOCK: usize = 4096;
 pub(super) const HEADER: usize = 20;

@@ -6,13 +6,9 @@ use super::{
     COUNT, LOGS, LogPosition, State,
     record::{self, BLOCK},
 };
-use crate::{
-    embedded::{
-        disk::{Disk, DiskFile, TREE, read_header},
-        failure::damage,
-    },
-    writes::Writes,
-};
+use crate::data::Writes;
+use crate::embedded::disk::{Disk, DiskFile, TREE, read_header};
+use crate::embedded::failure::damage;
 
 pub(in crate::embedded) struct Replay {
     /// The whole records from the tree's position on, by number.
