@@ -108,6 +108,8 @@ commands! {
     Backup(store::backup::Args) => store::backup::execute,
     /// Fill a store that holds no workflows or runs from a backup
     Restore(store::restore::Args) => store::restore::execute,
+    /// Show the store's format and the gateways that serve it, or finish an upgrade
+    Upgrade(store::upgrade::Args) => store::upgrade::execute,
     /// Save what can be saved of an embedded store that is damaged, keep a copy, and say what is gone
     Repair(store::repair::Args) => store::repair::execute,
     /// Print the JSON Schema of workflow files, for editors

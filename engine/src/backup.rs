@@ -3,7 +3,7 @@
 mod restore;
 mod save;
 
-use porpoise_schema::{api::Restored, keys, record::Format};
+use porpoise_schema::api::Restored;
 use porpoise_store::Copier;
 use tokio::io::{AsyncRead, AsyncSeek};
 
@@ -13,7 +13,7 @@ use crate::{
     blobs::Blobs,
     error::{Error, Result},
     plans::Plans,
-    storage::Db,
+    storage::{Db, format::require_migrated},
 };
 
 pub struct Backups {
@@ -25,10 +25,13 @@ pub struct Backups {
 impl Backups {
     /// `holder` is a random number.
     pub async fn begin(&self, holder: u64) -> Result<Backup> {
-        let format = self.db.read::<Format>(&keys::format()).await?.unwrap_or_default().version;
         let busy = || Error::Conflict("another backup, or a restore, is under way".into());
         let copier = Copier::begin(&self.db, holder).await?.ok_or_else(busy)?;
-        Ok(Backup { blobs: self.blobs.clone(), holder, format, copier })
+        // Read after the journal has begun, since a migration that begins from then on ends the journal.
+        match self.db.transact(|tx| async move { require_migrated(&tx, "a backup").await }).await {
+            Ok(format) => Ok(Backup { blobs: self.blobs.clone(), holder, format, copier }),
+            Err(error) => self.db.release(holder).await.map_err(Error::from).and(Err(error)),
+        }
     }
 
     /// Reads all of `file` before it writes anything. After a later failure the store stays fenced

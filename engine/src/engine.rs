@@ -1,9 +1,12 @@
 //! The handle that a gateway holds.
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::{Deref, RangeInclusive},
+    sync::Arc,
+};
 
 use parking_lot::RwLock;
-use porpoise_schema::{keys, record::Format};
+use porpoise_schema::keys;
 use porpoise_store::Store;
 
 use crate::{
@@ -14,7 +17,7 @@ use crate::{
     encryption::Keyring,
     error::Result,
     inputs::{Inputs, PublicUrl},
-    migration,
+    migration::{SERVED_FORMATS, Upgrades},
     plans::Plans,
     query::{Overviews, Runs, Tasks, Waiting, Workers},
     retention::Pruner,
@@ -60,11 +63,13 @@ pub struct Services {
     pub retries: Retries,
     pub backups: Backups,
     pub retention: Pruner,
+    pub upgrades: Upgrades,
 }
 
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub db: Db,
+    formats: RangeInclusive<u32>,
     url: PublicUrl,
     keyring: Arc<Keyring>,
     bucket: Option<Bucket>,
@@ -81,13 +86,18 @@ impl Deref for Engine {
 }
 
 impl Engine {
-    /// Marks an empty store with today's format, migrates an older one, and refuses a newer.
+    /// Marks an empty store with today's format, refuses a newer, and migrates one that is too old to serve.
     pub async fn open(store: Store, public_url: &str) -> Result<Self> {
+        Self::open_serving(store, public_url, SERVED_FORMATS).await
+    }
+
+    /// As [`Self::open`] does in a build that serves these formats.
+    pub async fn open_serving(store: Store, public_url: &str, formats: RangeInclusive<u32>) -> Result<Self> {
         let (url, (keyring, shards)) =
             (PublicUrl(public_url.trim_end_matches('/').into()), Default::default());
-        let engine =
-            Self::new(Settings { db: Db(store), url, keyring, bucket: None, observer: None, shards });
-        migration::migrate(&engine.settings.db, &engine.scheduler.plans, &keys::format()).await?;
+        let db = Db(store.up_to_format(*formats.end()));
+        let engine = Self::new(Settings { db, formats, url, keyring, bucket: None, observer: None, shards });
+        engine.upgrades.open().await?;
         Ok(engine)
     }
 
@@ -115,15 +125,11 @@ impl Engine {
 
     /// Fails once a later build has migrated the store.
     pub async fn check_format(&self) -> Result<()> {
-        self.settings
-            .db
-            .read::<Format>(&keys::format())
-            .await?
-            .map_or(Ok(()), |it| migration::check(it.version))
+        self.upgrades.check().await.map(drop)
     }
 
     fn new(settings: Settings) -> Self {
-        let Settings { db: store, url, keyring, bucket, observer, shards } = settings.clone();
+        let Settings { db: store, formats, url, keyring, bucket, observer, shards } = settings.clone();
         let (db, reserve) = (|| store.clone(), Db(store.using_reserve()));
         let blobs = Blobs { db: db(), bucket };
         let cache = Plans::new(blobs.clone());
@@ -162,6 +168,7 @@ impl Engine {
             control: Control { db: db(), plans: plans(), scheduler: scheduler() },
             retries: Retries { db: db(), blobs: blobs.clone(), plans: plans(), scheduler: scheduler() },
             backups: Backups { db: db(), blobs: blobs.clone(), plans: plans() },
+            upgrades: Upgrades { db: db(), plans: plans(), formats },
             retention: Pruner { db: reserve, blobs: blobs.clone(), plans: plans() },
             scheduler: scheduler(),
             settings,

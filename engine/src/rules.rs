@@ -15,3 +15,4 @@ pub(crate) mod semaphore;
 pub(crate) mod shards;
 pub(crate) mod start;
 pub(crate) mod task;
+pub(crate) mod upgrade;

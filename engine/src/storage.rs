@@ -9,6 +9,7 @@ pub(crate) mod blobs;
 mod db;
 mod decode;
 pub(crate) mod dependents;
+pub(crate) mod format;
 pub(crate) mod idempotency;
 pub(crate) mod jobs;
 pub(crate) mod logs;

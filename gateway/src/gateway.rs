@@ -132,6 +132,7 @@ impl Gateway {
     }
 
     async fn serve_until(self, stop: CancellationToken) -> Result<(), Error> {
+        let url = self.url();
         let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
         let engine = self.engine.with_observer(telemetry.clone());
         let (node, task_path) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());
@@ -161,7 +162,7 @@ impl Gateway {
             let _ = tokio::time::timeout(STOP_GRACE, connections.wait()).await;
         };
         tokio::select! {
-            () = served => {}
+            () = loops::registered(&cx, url, served) => {}
             never = budget.sweep() => match never {},
             error = loops::until_outdated(&cx) => return Err(error.into()),
             // A gateway without its loops would accept runs and never move them.

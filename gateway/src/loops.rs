@@ -11,7 +11,7 @@ use std::sync::Arc;
 use porpoise_engine::TimerIndex;
 
 pub(crate) use self::{
-    format::until_outdated,
+    format::{registered, until_outdated},
     retention::{delete_old_data, drop_old_spans, end_abandoned_backups},
     timers::fire_timers,
 };

@@ -6,12 +6,15 @@ mod control;
 mod overviews;
 mod runs;
 mod triggers;
+mod upgrades;
 mod workflows;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{admin::*, backfills::*, control::*, overviews::*, runs::*, triggers::*, workflows::*};
+pub use self::{
+    admin::*, backfills::*, control::*, overviews::*, runs::*, triggers::*, upgrades::*, workflows::*,
+};
 
 /// The most items in one page of a list.
 pub const MAX_PAGE: usize = 1000;

@@ -3,6 +3,7 @@
 mod backfills;
 mod control;
 mod dependents;
+mod gateways;
 mod hooks;
 mod mentions;
 mod monitoring;
@@ -17,8 +18,8 @@ use std::ops::Range;
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    backfills::*, control::*, dependents::*, hooks::*, mentions::*, monitoring::*, repair::*, retention::*,
-    schedules::*, sealed::*, tasks::*,
+    backfills::*, control::*, dependents::*, gateways::*, hooks::*, mentions::*, monitoring::*, repair::*,
+    retention::*, schedules::*, sealed::*, tasks::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 

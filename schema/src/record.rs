@@ -5,6 +5,7 @@
 
 mod control;
 mod dependents;
+mod gateways;
 mod jobs;
 mod runs;
 mod sealed;
@@ -13,7 +14,7 @@ mod triggers;
 
 use prost::Message;
 
-pub use self::{control::*, dependents::*, jobs::*, runs::*, sealed::*, traces::*, triggers::*};
+pub use self::{control::*, dependents::*, gateways::*, jobs::*, runs::*, sealed::*, traces::*, triggers::*};
 use crate::Role;
 
 released_records!();

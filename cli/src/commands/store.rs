@@ -3,3 +3,4 @@
 pub mod backup;
 pub mod repair;
 pub mod restore;
+pub mod upgrade;

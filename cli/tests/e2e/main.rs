@@ -30,4 +30,5 @@ mod serving;
 mod sql;
 mod tls;
 mod traces;
+mod upgrades;
 mod waits;

@@ -1,6 +1,6 @@
 //! Filling a store from a backup.
 //!
-//! All that is replaced is fenced off until it is whole and in today's format. Sessions, tokens and
+//! All that is replaced is fenced off until it is whole and in the store's format. Sessions, tokens and
 //! secrets stay open, so that workers stay attached and an administrator can try again; those of the backup
 //! are staged behind the fence, and merged once it is lifted.
 
@@ -18,7 +18,10 @@ use crate::{
     error::{Error, Result},
     migration,
     plans::Plans,
-    storage::Db,
+    storage::{
+        Db,
+        format::{require_format, require_migrated},
+    },
 };
 
 const READ_BYTES: usize = 256 << 10;
@@ -32,13 +35,18 @@ pub(super) async fn restore(
     holder: u64,
 ) -> Result<Restored> {
     let restored = read(&mut file, |frame| std::future::ready(check(&frame))).await?;
-    migration::check(restored.format).map_err(|_| {
-            let found = restored.format;
-            Error::Invalid(format!(
-                "the backup is in format {found}, and this build reads formats up to {FORMAT_VERSION}: use a newer Porpoise"
-            ))
-        })?;
-    db.transact(|tx| async move { fence(&tx, holder).await }).await?;
+    let found = restored.format;
+    if !(1..=FORMAT_VERSION).contains(&found) {
+        return Err(Error::Invalid(format!(
+            "the backup is in format {found}, and this build reads formats up to {FORMAT_VERSION}: use a newer Porpoise"
+        )));
+    }
+    let begin = db.transact(|tx| async move {
+        let target = require_migrated(&tx, "a restore").await?;
+        require_format(&tx, found, "a restore of this backup").await?;
+        fence(&tx, holder).await.map(|()| target)
+    });
+    let target = begin.await?;
 
     let held = &Db(db.held_by(holder));
     held.write(|tx| keys::restored().into_iter().for_each(|range| tx.clear_range(range))).await?;
@@ -46,7 +54,7 @@ pub(super) async fn restore(
     let (key, format) =
         (keys::staged(&keys::format()), Format { version: restored.format, migrating_at: None });
     held.write(|tx| tx.set(key.clone(), format.encode_to_vec())).await?;
-    migration::migrate(held, &plans.through(held), &key).await?;
+    migration::migrate(held, &plans.through(held), &key, target).await?;
 
     if !db.release(holder).await? {
         return Err(Error::Conflict("another restore has taken over".into()));

@@ -67,10 +67,14 @@ impl Backup {
 type InBucket = BTreeMap<Key, Blob>;
 
 async fn copy(mut copier: Copier, format: u32, file: &mpsc::Sender<Vec<u8>>) -> Result<(Encoder, InBucket)> {
-    let (mut in_bucket, blobs) = (InBucket::new(), keys::all_blobs());
+    let (mut in_bucket, blobs, gateways) = (InBucket::new(), keys::all_blobs(), keys::gateways());
     let (mut encoder, header) = Encoder::begin(format);
     send(file, header).await?;
-    while let Some(changes) = copier.next_page().await? {
+    while let Some(mut changes) = copier.next_page().await? {
+        // Which gateways are running is not part of the data.
+        changes.retain(
+            |change| !matches!(change, Change::Set(key, _) | Change::Clear(key) if gateways.contains(key)),
+        );
         for change in &changes {
             match change {
                 Change::Set(key, value)

@@ -24,5 +24,6 @@ mod rig;
 mod schedules;
 mod sizes;
 mod starts;
+mod upgrades;
 mod waits;
 mod watching;

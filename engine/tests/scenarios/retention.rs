@@ -5,7 +5,7 @@ use porpoise_engine::{
     Started,
 };
 use porpoise_schema::{Digest, RunId, RunState, keys, record, workflow};
-use porpoise_store::{Direction, Faults, Pair, Store, Transaction};
+use porpoise_store::{Direction, Faults, Mode, Pair, Store, Transaction};
 use serde_json::json;
 
 use crate::rig::{Rig, ended, flow, name, succeeded};
@@ -14,9 +14,13 @@ const HOUR: Duration = Duration::from_secs(3600);
 const KEEP_ALL: Retention = Retention { age: None, runs: None };
 pub const KEEP_NONE: Retention = Retention { age: Some(Duration::ZERO), runs: None };
 
+/// Without the key of the store's format and mode, while that holds no more than the format.
 pub async fn everything(store: &Store) -> Vec<Pair> {
     let all = |tx: Transaction| async move {
-        tx.snapshot_range(vec![]..vec![0xff], usize::MAX, Direction::Forward).await
+        let is_plain = Mode::read(&tx).await? == Mode::Plain;
+        let mut pairs = tx.snapshot_range(vec![]..vec![0xff], usize::MAX, Direction::Forward).await?;
+        pairs.retain(|(key, _)| !(is_plain && *key == [0xfe, 0]));
+        Ok::<_, Error>(pairs)
     };
     store.transact(all).await.unwrap()
 }

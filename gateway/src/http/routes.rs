@@ -12,6 +12,7 @@ mod schedules;
 mod secrets;
 mod tasks;
 mod tokens;
+mod upgrades;
 mod webhooks;
 mod workflows;
 
@@ -101,6 +102,8 @@ pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
         (Access::Administer, routes!(tokens::revoke)),
         (Access::Administer, routes!(backup::backup)),
         (Access::Administer, routes!(backup::restore)),
+        (Access::Administer, routes!(upgrades::get)),
+        (Access::Administer, routes!(upgrades::finish)),
     ];
     let mut api = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::live))

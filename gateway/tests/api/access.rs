@@ -21,7 +21,8 @@ fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         | "approve_task" | "reject_task" | "put_secret" | "delete_secret" | "enable_schedule"
         | "disable_schedule" | "pause_run" | "resume_run" | "retry_run" | "mark_task" | "start_backfill"
         | "cancel_backfill" | "set_pool" | "delete_pool" => Some(&["operator", "admin"]),
-        "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" | "rekey" => Some(&["admin"]),
+        "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" | "rekey" | "get_upgrade"
+        | "finish_upgrade" => Some(&["admin"]),
         other => panic!("{other} has no access rule"),
     }
 }

@@ -8,3 +8,4 @@ mod requests;
 mod revoked;
 mod site;
 mod stream;
+mod upgrades;

@@ -12,7 +12,11 @@ async fn a_bad_request_gets_a_problem_document_and_stores_nothing() {
     assert_eq!(answer(site.call("PUT", "/v1/workflows/w").body(source)).await.0, 201);
     let run = site.start().await;
     let contents = async || {
-        site.memory.snapshot().await.unwrap().range(&(vec![]..vec![0xff]), 999, Direction::Forward).await
+        let snapshot = site.memory.snapshot().await.unwrap();
+        let mut pairs = snapshot.range(&(vec![]..vec![0xff]), 999, Direction::Forward).await.unwrap();
+        // The gateway's heartbeat moves by itself.
+        pairs.retain(|(key, _)| !porpoise_schema::keys::gateways().contains(key));
+        pairs
     };
     let before = contents().await;
 

@@ -1,0 +1,76 @@
+//! What each format changes in the records of the one before.
+
+use porpoise_schema::{
+    RunId,
+    keys::{self, Key},
+    record::{Run, Task},
+    workflow::Body,
+};
+use porpoise_store::{KeyRange, Pair, Transaction};
+
+use crate::{
+    error::{Error, Result, damaged},
+    plans::Plans,
+    storage::{self, decode, decode_optional},
+};
+
+/// The keys that the step to a format visits, in order.
+pub(super) fn ranges(to: u32) -> Vec<KeyRange> {
+    match to {
+        2 => vec![keys::all_versions(), keys::all_blobs(), keys::all_run_indexes(), keys::all_idempotency()],
+        3 => vec![keys::all_run_indexes()],
+        4 => vec![keys::all_runs(), keys::all_ready()],
+        _ => Vec::new(),
+    }
+}
+
+/// Does the step to a format for one key. The migration's position moves in the same commit, so it is done once.
+pub(super) async fn change(plans: &Plans, tx: &Transaction, to: u32, pair: &Pair) -> Result<()> {
+    match to {
+        2 => index_for_retention(plans, tx, pair).await,
+        3 => indexed_run(tx, &pair.0).await.map(|(id, run)| storage::runs::index_by_time(tx, id, &run)),
+        4 => index_for_monitoring(plans, tx, pair).await,
+        _ => Ok(()),
+    }
+}
+
+async fn index_for_monitoring(plans: &Plans, tx: &Transaction, (key, value): &Pair) -> Result<()> {
+    if keys::all_ready().contains(key) {
+        let ready = keys::Ready::parse(key).ok_or_else(|| damaged("a key in the queue"))?;
+        tx.add(keys::queue_depth(&ready.queue.group), 1);
+    } else if let Some((id, task)) = keys::parse_run_and_task(key)
+        && decode::<Task>(value)?.is_awaiting()
+    {
+        let run: Run =
+            decode_optional(tx.snapshot_get(&keys::run(id)).await?)?.ok_or_else(|| Error::no_run(id))?;
+        if matches!(plans.get(&run.definition).await?.task(task).body, Body::Approval(_)) {
+            tx.set(keys::approval(id, task), Vec::new());
+        }
+    }
+    Ok(())
+}
+
+async fn indexed_run(tx: &Transaction, entry: &Key) -> Result<(RunId, Run)> {
+    let id = keys::parse_run_index(entry).ok_or_else(|| damaged("a key in the index of runs"))?;
+    Ok((id, decode_optional(tx.snapshot_get(&keys::run(id)).await?)?.ok_or_else(|| Error::no_run(id))?))
+}
+
+async fn index_for_retention(plans: &Plans, tx: &Transaction, (key, value): &Pair) -> Result<()> {
+    let unreadable = || damaged("a key of format 1");
+    if keys::all_versions().contains(key) {
+        let version = decode(value)?;
+        storage::versions::name_blobs(tx, &version, &plans.blobs_of(&version).await?);
+        storage::versions::mark_collectable(tx, &version.name, version.number);
+    } else if keys::all_blobs().contains(key) {
+        storage::blobs::mark_collectable(tx, keys::parse_blob(key).ok_or_else(unreadable)?, 0);
+    } else if keys::all_run_indexes().contains(key) {
+        let (_, run) = indexed_run(tx, key).await?;
+        tx.add(keys::version_runs(&run.workflow, run.version), 1);
+        if run.state().has_ended() {
+            tx.add(keys::ended_runs(&run.workflow), 1);
+        }
+    } else {
+        storage::idempotency::write(tx, key, &decode(value)?)?;
+    }
+    Ok(())
+}
