@@ -21,7 +21,7 @@ use crate::{
 /// Messages that may wait for a worker that is slow to read.
 const DOWN_MESSAGES: usize = 4;
 
-fn open<T>(request: Request<T>) -> (Caller, T) {
+fn caller_and_message<T>(request: Request<T>) -> (Caller, T) {
     let (_, mut extensions, message) = request.into_parts();
     (extensions.remove().expect("the guard has named the caller"), message)
 }
@@ -37,7 +37,7 @@ impl DispatchService for Service {
         &self,
         request: Request<Streaming<proto::AttachRequest>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
-        let (caller, up) = open(request);
+        let (caller, up) = caller_and_message(request);
         let (cx, (down, messages)) = (self.0.clone(), mpsc::channel(DOWN_MESSAGES));
         let up = tokio_stream::StreamExt::map_while(up, Result::ok);
         let session = tokio::spawn(async move { session::serve(&cx, &caller, up, &down).await });
@@ -49,20 +49,17 @@ impl DispatchService for Service {
         &self,
         request: Request<proto::AppendLogsRequest>,
     ) -> Result<Response<proto::AppendLogsResponse>, Status> {
-        let (caller, request) = open(request);
+        let (caller, request) = caller_and_message(request);
         let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
         let bytes: usize = request.pieces.iter().map(|piece| piece.data.len()).sum();
         if bytes > proto::MAX_LOG_APPEND_BYTES || request.pieces.len() > proto::MAX_LOG_APPEND_PIECES {
             return Err(invalid("too much log for one request"));
         }
-        let pieces =
-            request.pieces.iter().filter(|piece| piece.offset <= proto::MAX_LOG_BYTES).map(|piece| {
-                Ok(LogPiece {
-                    attempt: AttemptId::from_token(&piece.token).map_err(invalid)?,
-                    offset: piece.offset,
-                    data: &piece.data,
-                })
-            });
+        let pieces = request.pieces.iter().filter(|piece| piece.offset <= proto::MAX_LOG_BYTES);
+        let pieces = pieces.map(|piece| {
+            let attempt = AttemptId::from_token(&piece.token).map_err(invalid)?;
+            Ok(LogPiece { attempt, offset: piece.offset, data: &piece.data })
+        });
         let pieces = pieces.collect::<Result<Vec<_>, Status>>()?;
         if let Some(worker) = self.0.worker_scope.own_session(&caller, session).await.map_err(status)? {
             self.0.engine.logs.append(session, &worker.owner, &pieces).await.map_err(status)?;
@@ -74,7 +71,7 @@ impl DispatchService for Service {
         &self,
         request: Request<proto::FetchBlobRequest>,
     ) -> Result<Response<Self::FetchBlobStream>, Status> {
-        let (caller, request) = open(request);
+        let (caller, request) = caller_and_message(request);
         let digest = Digest::try_from(request.sha256.as_slice()).map_err(invalid)?;
         if !self.0.worker_scope.may_fetch(&caller, memory::connection(), digest).await.map_err(status)? {
             return Err(Status::not_found("no attempt that this token holds is given that file"));
@@ -88,7 +85,7 @@ impl DispatchService for Service {
         &self,
         request: Request<Streaming<proto::PutBlobRequest>>,
     ) -> Result<Response<proto::PutBlobResponse>, Status> {
-        let (caller, mut parts) = open(request);
+        let (caller, mut parts) = caller_and_message(request);
         let first = parts.message().await?.ok_or_else(|| invalid("an upload needs a hash"))?;
         let digest = Digest::try_from(first.sha256.as_slice()).map_err(invalid)?;
         let engine = &self.0.engine;
@@ -112,7 +109,7 @@ impl DispatchService for Service {
         &self,
         request: Request<proto::NoteJobRequest>,
     ) -> Result<Response<proto::NoteJobResponse>, Status> {
-        let (caller, request) = open(request);
+        let (caller, request) = caller_and_message(request);
         let session = SessionId::try_from(request.session.as_slice()).map_err(invalid)?;
         let attempt = AttemptId::from_token(&request.token).map_err(invalid)?;
         if !(1..=proto::MAX_JOB_ID_BYTES).contains(&request.job_id.len()) {

@@ -32,20 +32,15 @@ async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
     let seen = cx.engine.signals.read(Signal::Worker).await?;
     let sessions = cx.engine.sessions.all().await?;
     for (session, worker) in tracker.observe(&sessions, Instant::now()) {
-        if cx
-            .engine
-            .sessions
-            .end(*session, SessionEnd::Silent { beats: worker.beats }, cx.clock.now())
-            .await?
-        {
+        let why = SessionEnd::Silent { beats: worker.beats };
+        if cx.engine.sessions.end(*session, why, cx.clock.now()).await? {
             tracing::warn!(worker = worker.name, %session, "a worker is lost; its tasks are released");
         }
     }
     cx.worker_scope.count_sessions(&sessions);
     let alive = sessions.iter().filter(|(session, worker)| tracker.is_alive(*session, worker));
-    cx.engine
-        .scheduler
-        .set_shards(Shards::new(cx.engine.scheduler.shards().own(), alive.map(|(_, worker)| worker.clone())));
+    let scheduler = &cx.engine.scheduler;
+    scheduler.set_shards(Shards::new(scheduler.shards().own(), alive.map(|(_, worker)| worker.clone())));
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
     let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
     // Until it learns of another gateway's new worker, this one would take that gateway's tasks.

@@ -1,4 +1,4 @@
-//! ExportThread stored spans to the collector. They are deleted only once it has taken them or refused them for
+//! Sending stored spans to the collector. They are deleted only once it has taken them or refused them for
 //! good, so one may come twice.
 
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
@@ -95,17 +95,16 @@ impl Exporter {
     }
 
     async fn pass(&self, progress: &mut Progress) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let (own, mut earlier) =
-            (self.engine.scheduler.shards().own(), std::mem::take(&mut progress.resume_at));
+        let own = self.engine.scheduler.shards().own();
+        let mut earlier = std::mem::take(&mut progress.resume_at);
         let mut outcome = Ok(());
         for shard in self.engine.spans.shards().await? {
             let age = if shard == own { Duration::ZERO } else { self.delay + ORPHANED_AFTER };
             let end = self.clock.now().wall + 1 - age.as_micros() as i64;
             let mut unread = SpanCursor::new(shard, end, earlier.remove(&shard));
             while !unread.is_done() {
-                if let Some(refusal) =
-                    self.send(self.engine.spans.next_page(&mut unread).await?, progress).await?
-                {
+                let page = self.engine.spans.next_page(&mut unread).await?;
+                if let Some(refusal) = self.send(page, progress).await? {
                     progress.resume_at.extend((!unread.is_done()).then_some((shard, unread)));
                     outcome = Err(refusal.into());
                     break;
