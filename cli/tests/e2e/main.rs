@@ -31,4 +31,5 @@ mod sql;
 mod tls;
 mod traces;
 mod upgrades;
+mod versions;
 mod waits;

@@ -1,0 +1,4 @@
+//! What a store promises to its callers.
+
+mod conformance;
+mod copies;
