@@ -24,9 +24,35 @@ pub(crate) fn bounded<T>(bytes: usize) -> Cache<T> {
     Cache::with_options(options.expect("they are valid"), BySize, Default::default(), Default::default())
 }
 
+/// Many who miss at once load once. Loading can evict the very value that it brings, which an insert never does.
+pub(crate) async fn get_or_load<T, E>(
+    cache: &Cache<T>,
+    key: Digest,
+    load: impl Future<Output = Result<(Arc<T>, usize), E>>,
+) -> Result<Arc<T>, E> {
+    let entry = cache.get_or_insert_async(&key, load).await?;
+    if !cache.contains_key(&key) {
+        cache.insert(key, entry.clone());
+    }
+    Ok(entry.0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn two_large_values_in_use_stay_in_a_cache_that_was_full_of_others() {
+        let cache = bounded::<()>(1000);
+        let names = (0..200).map(|round| (round % 100, 10)).chain((0..8).map(|round| (200 + round % 2, 450)));
+        for (name, bytes) in names {
+            get_or_load(&cache, Digest([name; 32]), async { Ok::<_, ()>((Arc::default(), bytes)) })
+                .await
+                .unwrap();
+            assert!(cache.contains_key(&Digest([name; 32])) && cache.weight() <= 1000);
+        }
+        assert!([200, 201].iter().all(|&name| cache.contains_key(&Digest([name; 32]))));
+    }
 
     #[test]
     fn a_cache_keeps_its_bound_and_the_newest_value_that_fits() {

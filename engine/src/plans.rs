@@ -6,7 +6,7 @@ use porpoise_schema::{Digest, RunId, keys, record, workflow::Workflow};
 
 use crate::{
     blobs::Blobs,
-    cache::{Cache, bounded},
+    cache::{Cache, bounded, get_or_load},
     error::{Error, Result, damaged},
     plan::Plan,
     storage::{self, Db, decode, decode_optional, versions::no_workflow},
@@ -38,14 +38,14 @@ impl Plans {
         Self { blobs: Blobs { db: db.clone(), ..self.blobs.clone() }, cache: self.cache.clone() }
     }
 
-    /// The plan stored under `definition`. Many who miss it at once read it once. That takes transactions of
-    /// its own, which is safe inside another because a blob never changes.
+    /// The plan stored under `definition`. A miss takes transactions of its own, which is safe inside
+    /// another because a blob never changes.
     pub async fn get(&self, definition: &[u8]) -> Result<Arc<Plan>> {
         let digest = Digest::try_from(definition).map_err(damaged)?;
         if let Some((plan, _)) = self.cache.get(&digest) {
             return Ok(plan);
         }
-        Ok(Box::pin(self.cache.get_or_insert_async(&digest, self.load(digest))).await?.0)
+        Box::pin(get_or_load(&self.cache, digest, self.load(digest))).await
     }
 
     async fn load(&self, digest: Digest) -> Result<(Arc<Plan>, usize)> {

@@ -11,11 +11,11 @@ use porpoise_schema::{
     record::{self, Held, SpanRecord, SpanResult, Status, Trace, Worker},
     workflow::{Script, Workflow},
 };
-use porpoise_store::KeyRange;
+use porpoise_store::{KeyRange, Store};
 use tokio::io::{AsyncRead, AsyncSeek};
 
 use crate::{
-    backup::Backup,
+    backup::{Backup, BackupWatch},
     catalog::Applied,
     engine::Engine,
     error::Result,
@@ -208,5 +208,19 @@ impl Notification {
     #[deprecated = "use `result`"]
     pub fn fate(&self) -> Option<(SpanResult, &str)> {
         self.result()
+    }
+}
+
+impl Shards {
+    #[deprecated = "use `position`"]
+    pub fn place(&self) -> u32 {
+        self.position()
+    }
+}
+
+impl BackupWatch {
+    #[deprecated = "use `check`"]
+    pub async fn look(&mut self, store: &Store) -> Result<()> {
+        self.check(store).await
     }
 }

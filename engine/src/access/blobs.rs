@@ -18,7 +18,7 @@ pub struct BlobAccess {
 
 impl BlobAccess {
     /// An attempt of the session whose folder starts with this blob, and all the blobs that it starts with.
-    pub async fn attempt_given(
+    pub async fn attempt_needing(
         &self,
         session: SessionId,
         blob: Digest,
@@ -33,7 +33,7 @@ impl BlobAccess {
         let (attempts, stored) = read.await?;
         for (attempts, stored) in attempts.chunk_by(|a, b| a.run == b.run).zip(stored.chunks(2)) {
             let [Some(run), as_artifact] = stored else { continue };
-            match self.find_given(attempts, run, as_artifact.is_some(), blob).await {
+            match self.find_needing(attempts, run, as_artifact.is_some(), blob).await {
                 Err(error @ Error::Store(_)) => return Err(error),
                 Ok(Some(found)) => return Ok(Some(found)),
                 // One run that cannot be read must not fail the attempts of others.
@@ -44,7 +44,7 @@ impl BlobAccess {
     }
 
     /// The same among attempts of one run, given its stored record.
-    async fn find_given(
+    async fn find_needing(
         &self,
         attempts: &[AttemptId],
         run: &[u8],

@@ -148,7 +148,7 @@ pub struct BackupWatch {
 
 impl BackupWatch {
     /// Call it every few seconds.
-    pub async fn look(&mut self, store: &Store) -> Result<()> {
+    pub async fn check(&mut self, store: &Store) -> Result<()> {
         // Taken first, so that the wait starts again after an error.
         let earlier = self.seen.take();
         let journal = store.transact(|tx| async move {

@@ -12,7 +12,7 @@ use porpoise_store::{Direction, Pair};
 use prost::Message;
 
 use crate::{
-    error::{Error, Result, damaged},
+    error::{Error, Result},
     scheduler::Scheduler,
     storage::{Db, after_key, decode, decode_optional},
     time::{Now, timestamp},
@@ -72,9 +72,7 @@ impl Pools {
     /// In the order of their names.
     pub async fn list(&self, after: Option<&str>, limit: usize) -> Result<api::Page<api::Pool>> {
         let range = (after_key(keys::pools(), after.map(keys::pool)), Direction::Forward);
-        let pool = |(key, stored): &Pair| {
-            describe(keys::parse_pool(key).ok_or_else(|| damaged("a pool's key"))?, stored)
-        };
+        let pool = |(key, stored): &Pair| describe(keys::parse_pool(key).unwrap_or_default(), stored);
         self.db.list(range, limit, pool, |last| last.name.clone()).await
     }
 }

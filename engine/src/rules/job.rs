@@ -11,7 +11,7 @@ use porpoise_schema::{
 
 use crate::plan::RUN;
 
-/// A bounded piece of work on one run. A `node` is a task, or [`RUN`](crate::plan::RUN).
+/// A bounded piece of work on one run. A `node` is a task, or [`RUN`].
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Job {
     /// Begins the run, or has it ask for a slot under its concurrency limit.
@@ -73,7 +73,7 @@ pub(crate) enum Job {
     },
     /// Pauses or resumes a child run as its parent is.
     FollowParent,
-    /// Makes the tasks of a retry set pending, and then joins them.
+    /// These two make the tasks of a retry set pending, and then join them.
     Reset {
         first: u32,
     },

@@ -50,8 +50,8 @@ pub(crate) fn live_state(run: &Run) -> RunState {
     }
 }
 
-/// A job can outlive its reason. Nor may it count results that a retry is about to undo, or begin a run
-/// that has no slot.
+/// Whether a job is still to be done. It may have outlived its reason, and must neither count results that a
+/// retry is about to undo nor begin a run that has no slot.
 pub(crate) fn accepts(run: &Run, plan: &Plan, job: &Job) -> bool {
     match *job {
         Job::Publish => true,

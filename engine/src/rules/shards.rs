@@ -48,7 +48,7 @@ impl Shards {
     }
 
     /// This gateway's position, from 0, in an order that all agree on. One without workers comes last.
-    pub fn place(&self) -> u32 {
+    pub fn position(&self) -> u32 {
         self.workers.keys().position(|&shard| shard == self.own).unwrap_or(self.workers.len()) as u32
     }
 

@@ -20,7 +20,7 @@ use crate::{
 
 const MAX_READ_BYTES: u64 = 8 << 20;
 
-/// Gives `evaluate` the scope of `task`. Their value comes with the secrets that it may hold, which must
+/// Gives `evaluate` the scope of `task`. Its value comes with the secrets that it may hold, which must
 /// be neither stored in clear nor shown. The inner error is the task's own fault.
 pub(super) async fn expressions<T>(
     stx: &mut SchedulerTx<'_>,

@@ -61,7 +61,7 @@ pub(super) async fn join(stx: &mut SchedulerTx<'_>, run: RunId, node: u32) -> Re
     let Some(before) = join_so_far(stx, run, node) else { return Ok(()) };
     let plan = stx.records.of(run).plan.clone();
     let (mut join, mut size) = (before, FIRST_PAGE);
-    'scan: while !rules::join::is_complete(&plan, node, join) {
+    'scan: while (join.ended as usize) < plan.graph.needs(node).len() {
         if stx.budget.is_spent() && join != before {
             stx.push(run, Job::Join { node });
             break;

@@ -109,10 +109,10 @@ pub(super) async fn end_once_handled(stx: &mut SchedulerTx<'_>, id: RunId) -> Re
     }
     stx.records.fetch_tasks(id, &Vec::from_iter(plan.handlers())).await?;
     let loaded = stx.records.of(id);
-    let handlers = Vec::from_iter(plan.handlers().map(|handler| (handler, loaded.task(handler).clone())));
-    if handlers.iter().any(|(_, handler)| rules::run::is_under_way(handler)) {
+    if plan.handlers().any(|handler| rules::run::is_under_way(loaded.task(handler))) {
         return Ok(());
     }
+    let handlers = Vec::from_iter(plan.handlers().map(|handler| (handler, loaded.task(handler).clone())));
     rules::run::end(loaded.run_mut(), &plan, &handlers, stx.now);
     run_state::set_state(stx, id, run.verdict());
     stx.notify(id, Event::RunEnded);

@@ -226,7 +226,7 @@ async fn a_backup_whose_reader_or_gateway_has_gone_leaves_no_journal() {
     let watch_for = async |seconds: u64| {
         let mut watch = BackupWatch::default();
         for _ in 0..seconds / 5 {
-            watch.look(store).await.unwrap();
+            watch.check(store).await.unwrap();
             sleep(Duration::from_secs(5)).await;
         }
         has_journal().await

@@ -77,7 +77,7 @@ impl WorkerScope {
     }
 
     async fn is_assigned(&self, caller: &Caller, session: SessionId, blob: Digest) -> Result<bool, Error> {
-        let Some((attempt, blobs)) = self.engine.blob_access.attempt_given(session, blob).await? else {
+        let Some((attempt, blobs)) = self.engine.blob_access.attempt_needing(session, blob).await? else {
             return Ok(false);
         };
         blobs.into_iter().for_each(|blob| self.attempts.insert((caller.secret, blob), (session, attempt)));

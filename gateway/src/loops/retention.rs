@@ -17,7 +17,7 @@ pub(crate) async fn delete_old_data(cx: &Context, retention: Retention) {
 pub(crate) async fn end_abandoned_backups(cx: &Context) {
     let (mut backoff, mut watch) = (ErrorBackoff::new("watch for abandoned backups"), BackupWatch::default());
     loop {
-        backoff.check(watch.look(cx.engine.store()).await).await;
+        backoff.check(watch.check(cx.engine.store()).await).await;
         sleep(cx.random.poll_interval()).await;
     }
 }

@@ -44,7 +44,7 @@ async fn pass(cx: &Context, index: TimerIndex) -> Result<(), Error> {
 /// Gateways that all fired a timer at once would abort each other, so each gives those before it a
 /// moment first.
 async fn is_left_to_us(cx: &Context, timer: &Timer) -> Result<bool, Error> {
-    let rank = cx.engine.scheduler.shards().place();
+    let rank = cx.engine.scheduler.shards().position();
     if rank == 0 {
         return Ok(true);
     }

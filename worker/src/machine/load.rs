@@ -1,9 +1,9 @@
 //! The machine's load.
 
-use std::{io, thread};
+use std::{fs, io, thread};
 
 use porpoise_proto::Load;
-use procfs::{Current, CurrentSI, KernelStats, LoadAverage, Meminfo};
+use procfs::{Current, CurrentSI, KernelStats, LoadAverage};
 
 use super::cgroup;
 
@@ -31,7 +31,10 @@ impl Sampler {
             (load.cpu_percent, self.ticks) = (100.0 * busy as f32 / (busy + idle).max(1) as f32, ticks);
         }
         load.load_average = LoadAverage::current().map_or(load.load_average, |average| average.one);
-        if let Ok(Meminfo { mem_total, mem_available: Some(available), .. }) = Meminfo::current() {
+        let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+        if let Some((mem_total, available)) =
+            bytes(&meminfo, "MemTotal:").zip(bytes(&meminfo, "MemAvailable:"))
+        {
             let (total, unused) = match cgroup::memory().filter(|&(limit, _)| limit <= mem_total) {
                 // The group's own usage counts its page cache, which grows to fill any limit.
                 Some((limit, anonymous)) => (limit, limit.saturating_sub(anonymous)),
@@ -43,9 +46,20 @@ impl Sampler {
     }
 }
 
+/// procfs refuses a file that lacks any of some twenty other lines, which an emulated `/proc` may.
+fn bytes(meminfo: &str, label: &str) -> Option<u64> {
+    let kib = meminfo.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix(" kB"))?;
+    Some(kib.trim().parse::<u64>().ok()? << 10)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn memory_is_read_from_a_file_that_has_nothing_else() {
+        assert_eq!(bytes("MemTotal:   8 kB\nMemAvailable:   3 kB\n", "MemAvailable:"), Some(3072));
+    }
 
     #[test]
     fn a_sample_describes_this_machine() {
