@@ -9,12 +9,9 @@ use tokio::io::{AsyncRead, AsyncSeek};
 
 pub(crate) use self::restore::merge_staged;
 pub use self::save::{Backup, BackupWatch};
-use crate::{
-    blobs::Blobs,
-    error::{Error, Result},
-    plans::Plans,
-    storage::{Db, format::require_migrated},
-};
+use crate::error::{Error, Result};
+use crate::storage::{Db, format::require_migrated};
+use crate::{blobs::Blobs, plans::Plans};
 
 pub struct Backups {
     pub(crate) db: Db,

@@ -3,24 +3,16 @@
 mod bucket;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use porpoise_schema::{
-    Digest,
-    api::MAX_BLOB_BYTES,
-    keys,
-    record::{Blob, CHUNK_BYTES},
-    units::format_size,
-};
+use porpoise_schema::record::{Blob, CHUNK_BYTES};
+use porpoise_schema::{Digest, api::MAX_BLOB_BYTES, keys, units::format_size};
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub use self::bucket::Bucket;
 use self::bucket::unreadable;
-use crate::{
-    encryption::random,
-    error::{Error, Result, damaged},
-    storage::{self, Db, blobs::join_chunks, decode_optional},
-    time::Now,
-};
+use crate::error::{Error, Result, damaged};
+use crate::storage::{self, Db, blobs::join_chunks, decode_optional};
+use crate::{encryption::random, time::Now};
 
 /// The largest file that the store takes where there is no bucket.
 pub const MAX_STORED_BYTES: u64 = 1 << 30;

@@ -6,8 +6,5 @@ mod warnings;
 mod workflows;
 
 pub(crate) use self::pools::no_pool;
-pub use self::{
-    pools::Pools,
-    secrets::Secrets,
-    workflows::{Applied, Workflows},
-};
+pub use self::workflows::{Applied, Workflows};
+pub use self::{pools::Pools, secrets::Secrets};

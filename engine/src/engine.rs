@@ -1,33 +1,26 @@
 //! The handle that a gateway holds.
 
-use std::{
-    ops::{Deref, RangeInclusive},
-    sync::Arc,
-};
+use std::ops::{Deref, RangeInclusive};
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 use porpoise_schema::keys;
 use porpoise_store::Store;
 
+use crate::access::{BlobAccess, Tokens};
+use crate::blobs::{Blobs, Bucket};
+use crate::catalog::{Pools, Secrets, Workflows};
+use crate::inputs::{Inputs, PublicUrl};
+use crate::migration::{SERVED_FORMATS, Upgrades};
+use crate::query::{Overviews, Runs, Tasks, Waiting, Workers};
+use crate::runs::{Control, Retries, Starts};
+use crate::storage::{Db, Signals};
+use crate::telemetry::{Observer, Spans, Tracer};
+use crate::triggers::{Backfills, Schedules, Webhooks};
+use crate::workers::{ClusterJobs, Launcher, Logs, Sessions};
 use crate::{
-    access::{BlobAccess, Tokens},
-    backup::Backups,
-    blobs::{Blobs, Bucket},
-    catalog::{Pools, Secrets, Workflows},
-    encryption::Keyring,
-    error::Result,
-    inputs::{Inputs, PublicUrl},
-    migration::{SERVED_FORMATS, Upgrades},
-    plans::Plans,
-    query::{Overviews, Runs, Tasks, Waiting, Workers},
-    retention::Pruner,
-    rules::shards::Shards,
-    runs::{Control, Retries, Starts},
-    scheduler::Scheduler,
-    storage::{Db, Signals},
-    telemetry::{Observer, Spans, Tracer},
-    triggers::{Backfills, Schedules, Webhooks},
-    workers::{ClusterJobs, Launcher, Logs, Sessions},
+    backup::Backups, encryption::Keyring, error::Result, plans::Plans, retention::Pruner,
+    rules::shards::Shards, scheduler::Scheduler,
 };
 
 /// A set of services over one store, reached through its fields. It holds only caches and hints, so any number

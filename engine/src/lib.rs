@@ -38,42 +38,32 @@ mod time;
 mod triggers;
 mod workers;
 
+pub use crate::access::{BlobAccess, Tokens};
+pub use crate::backup::{Backup, BackupWatch, Backups};
+pub use crate::blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES};
+pub use crate::catalog::{Applied, Pools, Secrets, Workflows};
+pub use crate::engine::{Engine, Services};
+pub use crate::migration::{Registration, SERVED_FORMATS, Upgrades};
+pub use crate::query::{Overviews, Runs, Tasks, Waiting, Workers};
 pub use crate::released::*;
-pub use crate::{
-    access::{BlobAccess, Tokens},
-    backup::{Backup, BackupWatch, Backups},
-    blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES},
-    catalog::{Applied, Pools, Secrets, Workflows},
-    encryption::Keyring,
-    engine::{Engine, Services},
-    error::Error,
-    migration::{Registration, SERVED_FORMATS, Upgrades},
-    plan::Plan,
-    query::{Overviews, Runs, Tasks, Waiting, Workers},
-    repair::{Losses, repair},
-    retention::{BACKFILL_LIFE, MIN_RUN_AGE, Pruner, Retention},
-    rules::{
-        allot::Offer,
-        schedule::MAX_CATCH_UP,
-        shards::{RemoteHeads, STEAL_AFTER, Shards},
-        start::MAX_SKIPPED,
-        task::MAX_LOSSES,
-        upgrade::GATEWAY_TIMEOUT,
-    },
-    runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts},
-    scheduler::{Batch, Claim, Dispatched, MAX_DEPTH, Report, Scheduler, Start, Started},
-    storage::{
-        Reading, Signal, Signals, Timer, TimerIndex,
-        artifacts::MAX_INPUT_FILES,
-        blobs::BLOB_GRACE,
-        format::{format_in_force, require_format},
-        idempotency::IDEMPOTENCY_LIFE,
-        logs::LogPiece,
-    },
-    telemetry::{
-        Event, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer, SpanBatchId, SpanCursor, Spans,
-    },
-    time::Now,
-    triggers::{Backfills, DELIVERIES_KEPT, Hook, Receipt, Schedules, Webhooks},
-    workers::{ClusterJobs, Launch, Launcher, LogRead, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions},
+pub use crate::repair::{Losses, repair};
+pub use crate::retention::{BACKFILL_LIFE, MIN_RUN_AGE, Pruner, Retention};
+pub use crate::rules::shards::{RemoteHeads, STEAL_AFTER, Shards};
+pub use crate::rules::{
+    allot::Offer, schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT,
 };
+pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
+pub use crate::scheduler::{Batch, Claim, Dispatched, MAX_DEPTH, Report, Scheduler, Start, Started};
+pub use crate::storage::format::{format_in_force, require_format};
+pub use crate::storage::{
+    Reading, Signal, Signals, Timer, TimerIndex, artifacts::MAX_INPUT_FILES, blobs::BLOB_GRACE,
+    idempotency::IDEMPOTENCY_LIFE, logs::LogPiece,
+};
+pub use crate::telemetry::{
+    Event, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer, SpanBatchId, SpanCursor, Spans,
+};
+pub use crate::triggers::{Backfills, DELIVERIES_KEPT, Hook, Receipt, Schedules, Webhooks};
+pub use crate::workers::{
+    ClusterJobs, Launch, Launcher, LogRead, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions,
+};
+pub use crate::{encryption::Keyring, error::Error, plan::Plan, time::Now};

@@ -18,7 +18,5 @@ mod steps;
 mod upgrades;
 
 pub(crate) use self::pages::migrate;
-pub use self::{
-    registration::Registration,
-    upgrades::{SERVED_FORMATS, Upgrades},
-};
+pub use self::registration::Registration;
+pub use self::upgrades::{SERVED_FORMATS, Upgrades};

@@ -4,10 +4,8 @@ mod graph;
 
 use std::{borrow::Cow, collections::HashMap};
 
-use porpoise_schema::{
-    footprint, name, record,
-    workflow::{MAX_ITEMS, MAX_LOOPS, Occasion, Task, Workflow},
-};
+use porpoise_schema::workflow::{MAX_ITEMS, MAX_LOOPS, Occasion, Task, Workflow};
+use porpoise_schema::{footprint, name, record};
 
 use self::graph::Graph;
 pub(crate) use self::graph::{RUN, slice};

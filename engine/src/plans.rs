@@ -4,13 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use porpoise_schema::{Digest, RunId, keys, record, workflow::Workflow};
 
-use crate::{
-    blobs::Blobs,
-    cache::{Cache, bounded, get_or_load},
-    error::{Error, Result, damaged},
-    plan::Plan,
-    storage::{self, Db, decode, decode_optional, versions::no_workflow},
-};
+use crate::cache::{Cache, bounded, get_or_load};
+use crate::error::{Error, Result, damaged};
+use crate::storage::{self, Db, decode, decode_optional, versions::no_workflow};
+use crate::{blobs::Blobs, plan::Plan};
 
 /// The memory of the plans that are kept.
 const CACHE_BYTES: usize = 256 << 20;

@@ -3,31 +3,22 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::Stream;
-use porpoise_schema::{
-    AttemptId, Digest, RunId, RunState, SessionId,
-    api::{self, NewBackfill, Page, Restored},
-    expr::Event,
-    keys::Key,
-    record::{self, Held, SpanRecord, SpanResult, Status, Trace, Worker},
-    workflow::{Script, Workflow},
-};
+use porpoise_schema::api::{self, NewBackfill, Page, Restored};
+use porpoise_schema::record::{self, Held, SpanRecord, SpanResult, Status, Trace, Worker};
+use porpoise_schema::workflow::{Script, Workflow};
+use porpoise_schema::{AttemptId, Digest, RunId, RunState, SessionId, expr::Event, keys::Key};
 use porpoise_store::{KeyRange, Store};
 use tokio::io::{AsyncRead, AsyncSeek};
 
+use crate::backup::{Backup, BackupWatch};
+use crate::runs::{ExpectedEnd, Prepared, StartRequest};
+use crate::scheduler::{Batch, Claim, Dispatched, Start};
+use crate::storage::{TimerIndex, logs::LogPiece};
+use crate::telemetry::{Notification, SpanBatchId, SpanCursor};
+use crate::triggers::{Hook, Receipt};
+use crate::workers::{Launch, LogRead, SessionEnd};
 use crate::{
-    backup::{Backup, BackupWatch},
-    catalog::Applied,
-    engine::Engine,
-    error::Result,
-    retention::Retention,
-    rules::shards::Shards,
-    runs::{ExpectedEnd, Prepared, StartRequest},
-    scheduler::{Batch, Claim, Dispatched, Start},
-    storage::{TimerIndex, logs::LogPiece},
-    telemetry::{Notification, SpanBatchId, SpanCursor},
-    time::Now,
-    triggers::{Hook, Receipt},
-    workers::{Launch, LogRead, SessionEnd},
+    catalog::Applied, engine::Engine, error::Result, retention::Retention, rules::shards::Shards, time::Now,
 };
 pub use crate::{
     rules::shards::RemoteHeads as Sightings, telemetry::Notification as Note, workers::SessionEnd as Ending,

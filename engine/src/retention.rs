@@ -9,18 +9,10 @@ mod versions;
 use porpoise_schema::keys;
 use porpoise_store::Direction;
 
-pub use self::{
-    backfills::BACKFILL_LIFE,
-    runs::{MIN_RUN_AGE, Retention},
-};
-use crate::{
-    backup::merge_staged,
-    blobs::Blobs,
-    error::{Error, Result},
-    plans::Plans,
-    storage::Db,
-    time::Now,
-};
+pub use self::backfills::BACKFILL_LIFE;
+pub use self::runs::{MIN_RUN_AGE, Retention};
+use crate::error::{Error, Result};
+use crate::{backup::merge_staged, blobs::Blobs, plans::Plans, storage::Db, time::Now};
 
 /// Its commits may use the store's reserve, since deleting is the way out of a full disk.
 pub struct Pruner {

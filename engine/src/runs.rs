@@ -5,8 +5,6 @@ mod control;
 mod retries;
 mod starts;
 
-pub use self::{
-    control::Control,
-    retries::{MAX_FROM, Retries},
-    starts::{ExpectedEnd, Prepared, StartRequest, Starts},
-};
+pub use self::control::Control;
+pub use self::retries::{MAX_FROM, Retries};
+pub use self::starts::{ExpectedEnd, Prepared, StartRequest, Starts};

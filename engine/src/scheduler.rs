@@ -44,22 +44,13 @@ use porpoise_schema::{RunId, api, record};
 use serde_json::Value;
 
 use self::awaited::Awaited;
+pub use self::dispatch::{Batch, Dispatched, Report};
+pub use self::start::{Start, Started};
 pub(crate) use self::transaction::SchedulerTx;
-pub use self::{
-    children::MAX_DEPTH,
-    claims::Claim,
-    dispatch::{Batch, Dispatched, Report},
-    start::{Start, Started},
-};
-use crate::{
-    error::{Error, Result},
-    inputs::Inputs,
-    plans::Plans,
-    rules::{self, shards::Shards},
-    storage::Db,
-    telemetry::Tracer,
-    time::Now,
-};
+pub use self::{children::MAX_DEPTH, claims::Claim};
+use crate::error::{Error, Result};
+use crate::rules::{self, shards::Shards};
+use crate::{inputs::Inputs, plans::Plans, storage::Db, telemetry::Tracer, time::Now};
 
 pub struct Scheduler {
     pub(crate) db: Db,

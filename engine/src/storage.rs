@@ -21,9 +21,7 @@ mod signals;
 pub(crate) mod tasks;
 pub(crate) mod versions;
 
+pub(crate) use self::db::Db;
+pub(crate) use self::decode::{decode, decode_optional, parse_object};
+pub(crate) use self::paging::{PAGE, advance, after_key, before_key, is_empty, is_spent, page_of, take_page};
 pub use self::signals::{Reading, Signal, Signals, Timer, TimerIndex};
-pub(crate) use self::{
-    db::Db,
-    decode::{decode, decode_optional, parse_object},
-    paging::{PAGE, advance, after_key, before_key, is_empty, is_spent, page_of, take_page},
-};

@@ -5,8 +5,6 @@ mod observer;
 mod spans;
 mod tracer;
 
+pub use self::observer::{Event, Notification, Observer};
+pub use self::spans::{MAX_UNSENT_AGE, MAX_UNSENT_BYTES, SpanBatchId, SpanCursor, Spans};
 pub(crate) use self::tracer::{Tracer, child_trace, link_to};
-pub use self::{
-    observer::{Event, Notification, Observer},
-    spans::{MAX_UNSENT_AGE, MAX_UNSENT_BYTES, SpanBatchId, SpanCursor, Spans},
-};

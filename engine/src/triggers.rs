@@ -5,8 +5,5 @@ pub(crate) mod dependents;
 mod schedules;
 mod webhooks;
 
-pub use self::{
-    backfills::Backfills,
-    schedules::Schedules,
-    webhooks::{DELIVERIES_KEPT, Hook, Receipt, Webhooks},
-};
+pub use self::webhooks::{DELIVERIES_KEPT, Hook, Receipt, Webhooks};
+pub use self::{backfills::Backfills, schedules::Schedules};

@@ -6,9 +6,7 @@ mod launch;
 mod logs;
 mod sessions;
 
-pub use self::{
-    cluster_jobs::ClusterJobs,
-    launch::{Launch, Launcher, MAX_INPUT_BYTES},
-    logs::{LogRead, Logs},
-    sessions::{SessionEnd, Sessions},
-};
+pub use self::cluster_jobs::ClusterJobs;
+pub use self::launch::{Launch, Launcher, MAX_INPUT_BYTES};
+pub use self::logs::{LogRead, Logs};
+pub use self::sessions::{SessionEnd, Sessions};

@@ -5,13 +5,9 @@ mod revocation;
 mod tokens;
 mod worker_scope;
 
-pub use self::{
-    caller::Caller,
-    tokens::{FixedToken, new_secret},
-};
-pub(crate) use self::{
-    caller::{ANY_GROUP, Access},
-    revocation::{REVOKED, Revocations, Revoked},
-    tokens::{Authenticator, bearer},
-    worker_scope::WorkerScope,
-};
+pub use self::caller::Caller;
+pub(crate) use self::caller::{ANY_GROUP, Access};
+pub(crate) use self::revocation::{REVOKED, Revocations, Revoked};
+pub(crate) use self::tokens::{Authenticator, bearer};
+pub use self::tokens::{FixedToken, new_secret};
+pub(crate) use self::worker_scope::WorkerScope;

@@ -1,13 +1,8 @@
 use porpoise_engine::Engine;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    auth::{Authenticator, Caller, Revocations, Revoked, WorkerScope},
-    clock::Clock,
-    dispatcher::Dispatcher,
-    random::Random,
-    webhooks::RateLimits,
-};
+use crate::auth::{Authenticator, Caller, Revocations, Revoked, WorkerScope};
+use crate::{clock::Clock, dispatcher::Dispatcher, random::Random, webhooks::RateLimits};
 
 /// What one gateway's loops, sessions and handlers share.
 pub(crate) struct Context {

@@ -5,7 +5,5 @@
 mod batcher;
 mod inbox;
 
-pub(crate) use self::{
-    batcher::Batcher,
-    inbox::{Command, Dispatcher, Inbox, Message},
-};
+pub(crate) use self::batcher::Batcher;
+pub(crate) use self::inbox::{Command, Dispatcher, Inbox, Message};

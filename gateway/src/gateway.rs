@@ -6,17 +6,11 @@ use porpoise_schema::Role;
 use porpoise_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use crate::auth::{ANY_GROUP, FixedToken, new_secret};
+use crate::telemetry::{ExportThread, Otlp, Telemetry};
 use crate::{
-    auth::{ANY_GROUP, FixedToken, new_secret},
-    clock::Clock,
-    config::Config,
-    error::Error,
-    grpc, http,
-    listen::Listener,
-    loops,
-    memory::Budget,
+    clock::Clock, config::Config, error::Error, grpc, http, listen::Listener, loops, memory::Budget,
     node::Node,
-    telemetry::{ExportThread, Otlp, Telemetry},
 };
 
 /// How long requests under way get to finish at a stop.

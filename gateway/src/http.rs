@@ -7,7 +7,5 @@ mod pages;
 mod problem;
 mod routes;
 
-pub(crate) use self::{
-    guard::guarded,
-    routes::{router, webhooks_router},
-};
+pub(crate) use self::guard::guarded;
+pub(crate) use self::routes::{router, webhooks_router};

@@ -39,11 +39,8 @@ mod webhooks;
 
 pub use porpoise_engine::{Bucket, Keyring, Losses, Retention, repair};
 
-pub use crate::{
-    auth::{Caller, FixedToken, new_secret},
-    clock::Clock,
-    config::{Config, Tls},
-    error::{Error, StartError},
-    gateway::{Gateway, LocalWorker},
-    node::Node,
-};
+pub use crate::auth::{Caller, FixedToken, new_secret};
+pub use crate::config::{Config, Tls};
+pub use crate::error::{Error, StartError};
+pub use crate::gateway::{Gateway, LocalWorker};
+pub use crate::{clock::Clock, node::Node};

@@ -10,11 +10,9 @@ use std::sync::Arc;
 
 use porpoise_engine::TimerIndex;
 
-pub(crate) use self::{
-    format::{registered, until_outdated},
-    retention::{delete_old_data, drop_old_spans, end_abandoned_backups},
-    timers::fire_timers,
-};
+pub(crate) use self::format::{registered, until_outdated};
+pub(crate) use self::retention::{delete_old_data, drop_old_spans, end_abandoned_backups};
+pub(crate) use self::timers::fire_timers;
 use crate::{context::Context, dispatcher::Inbox};
 
 /// The loops without which no run moves. They never end.

@@ -8,10 +8,8 @@ mod accounting;
 mod budget;
 mod request;
 
-pub(crate) use self::{
-    accounting::Change,
-    budget::{Abort, Account, BUDGET_BYTES, Budget, Exhausted},
-    request::{
-        REQUEST, Reservation, admit_wait, attribute, connection, count, paced, reserve, reserve_midway,
-    },
+pub(crate) use self::accounting::Change;
+pub(crate) use self::budget::{Abort, Account, BUDGET_BYTES, Budget, Exhausted};
+pub(crate) use self::request::{
+    REQUEST, Reservation, admit_wait, attribute, connection, count, paced, reserve, reserve_midway,
 };

@@ -8,14 +8,9 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
+use crate::auth::{Authenticator, Caller, FixedToken, Revocations, WorkerScope};
 use crate::{
-    auth::{Authenticator, Caller, FixedToken, Revocations, WorkerScope},
-    clock::Clock,
-    context::Context,
-    dispatcher::Dispatcher,
-    error::StartError,
-    loops,
-    random::Random,
+    clock::Clock, context::Context, dispatcher::Dispatcher, error::StartError, loops, random::Random,
     session, starts,
 };
 

@@ -12,8 +12,5 @@ mod observer;
 mod settings;
 mod spans;
 
-pub(crate) use self::{
-    export_thread::ExportThread,
-    observer::{Telemetry, caller_trace},
-    settings::Otlp,
-};
+pub(crate) use self::observer::{Telemetry, caller_trace};
+pub(crate) use self::{export_thread::ExportThread, settings::Otlp};

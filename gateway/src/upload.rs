@@ -6,16 +6,11 @@ use futures::{Stream, StreamExt};
 use porpoise_engine::BUCKET_ABOVE_BYTES;
 use porpoise_schema::Digest;
 use sha2::{Digest as _, Sha256};
-use tokio::{
-    fs::File,
-    io::{AsyncSeekExt, AsyncWriteExt},
-    time::timeout,
-};
+use tokio::io::{AsyncSeekExt, AsyncWriteExt};
+use tokio::{fs::File, time::timeout};
 
-use crate::{
-    context::Context,
-    memory::{self, Exhausted},
-};
+use crate::context::Context;
+use crate::memory::{self, Exhausted};
 
 /// How long an upload may stand still.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);

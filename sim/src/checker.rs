@@ -30,27 +30,18 @@ mod semaphores;
 mod tasks;
 mod waits;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    ops::Range,
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
 use porpoise_schema::{AttemptId, RunId, SessionId, record::End};
 use porpoise_store::Landed;
 use tokio::sync::oneshot;
 
+use self::attempts::Observed;
 pub(crate) use self::mirror::label;
-use self::{
-    attempts::Observed,
-    mirror::{Change, Mirror, TaskId},
-};
-use crate::{
-    scenario::{Scenario, TaskSpec, Workflow},
-    violation::{Check, CheckResult, Violation},
-};
+use self::mirror::{Change, Mirror, TaskId};
+use crate::scenario::{Scenario, TaskSpec, Workflow};
+use crate::violation::{Check, CheckResult, Violation};
 
 #[derive(Default)]
 pub(crate) struct Checker {

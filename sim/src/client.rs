@@ -4,18 +4,13 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use porpoise_engine::{Error, Receipt};
 use porpoise_gateway::StartError;
-use porpoise_schema::{
-    RunId, RunState,
-    api::{NewBackfill, Retry, StartRun},
-    expr::Event,
-};
+use porpoise_schema::api::{NewBackfill, Retry, StartRun};
+use porpoise_schema::{RunId, RunState, expr::Event};
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    cluster::{Gateway, Serving},
-    scenario::{Backfill, FAULT_PERIOD, Request},
-    world::World,
-};
+use crate::cluster::{Gateway, Serving};
+use crate::scenario::{Backfill, FAULT_PERIOD, Request};
+use crate::world::World;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);

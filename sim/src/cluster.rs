@@ -5,7 +5,5 @@ mod link;
 mod supervisors;
 mod worker;
 
-pub(crate) use self::{
-    gateway::{Gateway, Serving, open_engine},
-    worker::{Command, Worker},
-};
+pub(crate) use self::gateway::{Gateway, Serving, open_engine};
+pub(crate) use self::worker::{Command, Worker};

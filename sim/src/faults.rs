@@ -5,11 +5,9 @@ use std::{sync::Arc, time::Duration};
 use porpoise_store::{Faults, Memory};
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    cluster::{Command, Gateway, Worker},
-    scenario::FAULT_PERIOD,
-    world::{NetworkFaults, World},
-};
+use crate::cluster::{Command, Gateway, Worker};
+use crate::scenario::FAULT_PERIOD;
+use crate::world::{NetworkFaults, World};
 
 /// Never zero, so that transactions interleave and virtual time passes in every loop.
 const STORE_LATENCY: Duration = Duration::from_millis(2);

@@ -24,8 +24,6 @@ mod simulation;
 mod violation;
 mod world;
 
-pub use crate::{
-    simulation::simulate,
-    violation::{Check, Violation},
-    world::{Report, Tally},
-};
+pub use crate::simulation::simulate;
+pub use crate::violation::{Check, Violation};
+pub use crate::world::{Report, Tally};

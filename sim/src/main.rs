@@ -1,11 +1,7 @@
 //! Plays a range of seeds, or replays one with a trace.
 
-use std::{
-    io::{self, Write},
-    ops::Range,
-    process::ExitCode,
-    time::Instant,
-};
+use std::io::{self, Write};
+use std::{ops::Range, process::ExitCode, time::Instant};
 
 use clap::Parser;
 use porpoise_sim::{Tally, simulate};

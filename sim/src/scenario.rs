@@ -8,11 +8,9 @@ use std::{num::NonZeroUsize, time::Duration};
 use porpoise_schema::Priority;
 use porpoise_worker::Settings;
 
+pub(crate) use self::source::workflow_file;
 use self::workflow::{GROUPS, TASK_TYPES};
-pub(crate) use self::{
-    source::workflow_file,
-    workflow::{INSTANTS, Items, POOL, TaskSpec, Wait, Workflow, handler_number},
-};
+pub(crate) use self::workflow::{INSTANTS, Items, POOL, TaskSpec, Wait, Workflow, handler_number};
 use crate::random::Rng;
 
 /// The true time at which every simulation begins, in microseconds since 1970.

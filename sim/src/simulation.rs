@@ -8,15 +8,12 @@ use porpoise_schema::workflow;
 use porpoise_store::Memory;
 use tokio::{sync::oneshot, time::sleep};
 
-use crate::{
-    client::Client,
-    cluster::{Gateway, Worker, open_engine},
-    faults::{FaultInjector, healthy_store},
-    random::Rng,
-    scenario::{EPOCH, POOL, Request, Scenario, workflow_file},
-    violation::{Check, Violation},
-    world::{Report, World},
-};
+use crate::cluster::{Gateway, Worker, open_engine};
+use crate::faults::{FaultInjector, healthy_store};
+use crate::scenario::{EPOCH, POOL, Request, Scenario, workflow_file};
+use crate::violation::{Check, Violation};
+use crate::world::{Report, World};
+use crate::{client::Client, random::Rng};
 
 /// The virtual time by which all must have ended.
 const LIMIT: Duration = Duration::from_secs(900);

@@ -6,12 +6,8 @@ use futures::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use crate::{
-    checker::Checker,
-    random::Rng,
-    scenario::Scenario,
-    violation::{Check, CheckResult, Violation},
-};
+use crate::violation::{Check, CheckResult, Violation};
+use crate::{checker::Checker, random::Rng, scenario::Scenario};
 
 /// How often each kind of thing happened.
 pub type Tally = BTreeMap<&'static str, u64>;

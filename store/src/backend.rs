@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{
-    data::{Direction, Key, KeyRange, Pair, Value, Writes},
-    error::Error,
-};
+use crate::data::{Direction, Key, KeyRange, Pair, Value, Writes};
+use crate::error::Error;
 
 // FoundationDB's limits, enforced on every backend so that what passes on a laptop passes on a cluster.
 pub const MAX_KEY_BYTES: usize = 10_000 - MAX_PREFIX_BYTES;

@@ -7,14 +7,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::{
-    backend::Snapshot,
-    data::{Direction, Key, KeyRange, Pair, Value, key_after},
-    error::Error,
-    mode::{HOLDER_COMMITS, Mode, RESERVED, journal},
-    store::Store,
-    transaction::Transaction,
-};
+use crate::data::{Direction, Key, KeyRange, Pair, Value, key_after};
+use crate::mode::{HOLDER_COMMITS, Mode, RESERVED, journal};
+use crate::{backend::Snapshot, error::Error, store::Store, transaction::Transaction};
 
 const KEYS_PER_READ: usize = 128;
 const ENTRIES_PER_ROUND: usize = 1024;

@@ -17,32 +17,22 @@ mod scratch;
 mod tests;
 mod tree;
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::Path,
-    sync::{Arc, mpsc},
-    thread::JoinHandle,
-};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::{path::Path, thread::JoinHandle};
 
 use async_trait::async_trait;
 use parking_lot::RwLock;
 use tokio::sync::{oneshot, watch};
 
-use self::{
-    committer::{Committer, Message, Request},
-    disk::{Disk, Folder},
-    failure::convert,
-    layers::Stack,
-    lock::{Lock, cannot_open},
-};
+use self::committer::{Committer, Message, Request};
+use self::disk::{Disk, Folder};
+use self::lock::{Lock, cannot_open};
+use self::{failure::convert, layers::Stack};
 pub use self::{repair::Repair, salvage::Loss};
-use crate::{
-    backend::{Backend, Commit, Snapshot},
-    data::{Direction, KeyRange, Pair, Value},
-    error::Error,
-    history::ReadVersion,
-    watches::Watches,
-};
+use crate::backend::{Backend, Commit, Snapshot};
+use crate::data::{Direction, KeyRange, Pair, Value};
+use crate::{error::Error, history::ReadVersion, watches::Watches};
 
 pub(crate) struct Embedded {
     shared: Arc<Shared>,

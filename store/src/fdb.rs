@@ -3,19 +3,15 @@
 mod connect;
 
 use async_trait::async_trait;
-use foundationdb::{
-    Database, FdbError, RangeOption, Transaction,
-    options::{ConflictRangeType, MutationType, StreamingMode, TransactionOption},
-};
+use foundationdb::options::{ConflictRangeType, MutationType, StreamingMode, TransactionOption};
+use foundationdb::{Database, FdbError, RangeOption, Transaction};
 use futures::future::try_join_all;
 
 pub(crate) use self::connect::connect;
 pub use self::connect::stop_foundationdb;
-use crate::{
-    backend::{Backend, Commit, Snapshot},
-    data::{Direction, Key, KeyRange, Pair, Value, Write, key_after},
-    error::Error,
-};
+use crate::backend::{Backend, Commit, Snapshot};
+use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, key_after};
+use crate::error::Error;
 
 // From FoundationDB's `flow/error_definitions.h`.
 const TRANSACTION_TOO_OLD: i32 = 1007;

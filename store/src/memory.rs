@@ -8,13 +8,9 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use rpds::RedBlackTreeMapSync as Map;
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    backend::{Backend, Commit, MAX_AGE, Snapshot},
-    data::{Direction, Key, KeyRange, Pair, Value, Writes},
-    error::Error,
-    history::ReadVersion,
-    watches::Watches,
-};
+use crate::backend::{Backend, Commit, MAX_AGE, Snapshot};
+use crate::data::{Direction, Key, KeyRange, Pair, Value, Writes};
+use crate::{error::Error, history::ReadVersion, watches::Watches};
 
 /// The chances, from 0 to 1, of each fault at a commit, and the delays.
 #[derive(Clone, Copy, Debug, Default)]

@@ -9,11 +9,8 @@ pub(crate) mod journal;
 
 pub(crate) use self::fenced::FencedSnapshot;
 use self::header::Header;
-use crate::{
-    data::{KeyRange, counter},
-    error::Error,
-    transaction::Transaction,
-};
+use crate::data::{KeyRange, counter};
+use crate::{error::Error, transaction::Transaction};
 
 /// Keys from this byte on are the store's own.
 pub(crate) const RESERVED: u8 = 0xfe;

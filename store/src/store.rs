@@ -1,22 +1,15 @@
 //! The handle that callers hold, and the one retry loop.
 
-use std::{
-    path::Path,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
+use std::{path::Path, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    backend::{Backend, Snapshot},
-    embedded::Embedded,
-    error::{Error, TransactError},
-    mode::{FencedSnapshot, Mode},
-    stats::Stats,
-    transaction::Transaction,
-};
+use crate::backend::{Backend, Snapshot};
+use crate::error::{Error, TransactError};
+use crate::mode::{FencedSnapshot, Mode};
+use crate::{embedded::Embedded, stats::Stats, transaction::Transaction};
 
 /// How long a transaction, with all its tries, may take before the store counts as unavailable.
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(6);

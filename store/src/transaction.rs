@@ -5,12 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{
-    backend::{Commit, MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Snapshot},
-    data::{Direction, Key, KeyRange, Pair, Value, Write, key_after},
-    error::Error,
-    stats::Stats,
-};
+use crate::backend::{Commit, MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Snapshot};
+use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, key_after};
+use crate::{error::Error, stats::Stats};
 
 /// FoundationDB counts its own bookkeeping for each mutation and conflict range towards the size of
 /// a transaction. This covers that and a key prefix.

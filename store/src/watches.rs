@@ -5,11 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{
-    backend::Backend,
-    data::{Key, Writes},
-    error::Error,
-};
+use crate::data::{Key, Writes};
+use crate::{backend::Backend, error::Error};
 
 #[derive(Default)]
 pub(crate) struct Watches(Mutex<BTreeMap<Key, Arc<Notify>>>);

@@ -1,12 +1,10 @@
 //! A real FoundationDB: one `fdbserver` from `PATH`, on loopback.
 
-use std::{
-    env, fs,
-    io::{self, Write},
-    net::{SocketAddr, TcpListener},
-    path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-};
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{env, fs};
 
 /// Set this to make a test fail, instead of saying that it did not run, without FoundationDB.
 pub const REQUIRE: &str = "PORPOISE_TEST_REQUIRE_FDB";

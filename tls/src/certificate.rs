@@ -3,24 +3,15 @@
 
 use std::net::IpAddr;
 
-use rustls::{
-    CertificateError,
-    pki_types::{CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime},
+use rustls::CertificateError;
+use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime};
+use x509_cert::der::oid::AssociatedOid;
+use x509_cert::der::oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_KP_SERVER_AUTH};
+use x509_cert::der::{Decode, Encode, EncodeValue};
+use x509_cert::ext::pkix::{
+    BasicConstraints, ExtendedKeyUsage, KeyUsage, NameConstraints, SubjectAltName, name::GeneralName,
 };
-use x509_cert::{
-    TbsCertificate, Version,
-    der::{
-        Decode, Encode, EncodeValue,
-        oid::{
-            AssociatedOid,
-            db::{rfc4519::COMMON_NAME, rfc5280::ID_KP_SERVER_AUTH},
-        },
-    },
-    ext::pkix::{
-        BasicConstraints, ExtendedKeyUsage, KeyUsage, NameConstraints, SubjectAltName, name::GeneralName,
-    },
-    spki::AlgorithmIdentifierOwned,
-};
+use x509_cert::{TbsCertificate, Version, spki::AlgorithmIdentifierOwned};
 
 /// As many as rustls follows between a server's certificate and a root.
 const MAX_INTERMEDIATES: usize = 6;

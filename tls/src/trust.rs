@@ -2,12 +2,9 @@
 
 use std::{fs, path::Path, sync::Arc};
 
-use rustls::{
-    ClientConfig, ServerConfig,
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::{CertifiedKey, SingleCertAndKey},
-};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, ServerConfig, crypto::CryptoProvider};
 
 use crate::certificate::Certificate;
 use crate::verifier::{Check, Verifier};

@@ -4,11 +4,9 @@ use std::{collections::BTreeMap, num::NonZeroUsize, pin::pin, sync::Arc, time::D
 
 use futures::{FutureExt, future::OptionFuture};
 use porpoise_proto::{AttachResponse, Report, attach_response::Message as Down};
-use tokio::{
-    sync::mpsc,
-    task::{JoinError, JoinSet},
-    time::{Instant, MissedTickBehavior},
-};
+use tokio::sync::mpsc;
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::{Code, Status};
 

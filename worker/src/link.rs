@@ -10,12 +10,9 @@ use porpoise_proto::{
 use porpoise_tls::Trust;
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{
-    Code, Request, Status,
-    metadata::AsciiMetadataValue,
-    service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, ClientTlsConfig, Endpoint, Uri},
-};
+use tonic::service::{Interceptor, interceptor::InterceptedService};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Uri};
+use tonic::{Code, Request, Status, metadata::AsciiMetadataValue};
 
 use crate::{config::Config, error::Error};
 

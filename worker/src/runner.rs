@@ -6,15 +6,10 @@
 //!
 //! It prints the attempt's log, and sends its supervisor the result.
 
-use std::{
-    env,
-    error::Error,
-    fs::{self, File},
-    io::{self, Write},
-    os::fd::AsFd,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{env, error::Error, os::fd::AsFd, process::ExitCode};
 
 use porpoise_proto::{Assignment, Call, MAX_OUTPUTS_BYTES, Outcome, Report, assignment::Body};
 use prost::Message;

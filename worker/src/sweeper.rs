@@ -1,12 +1,9 @@
 //! The sweeper: a process that ends a worker's tasks if the worker and its supervisors die together.
 
-use std::{
-    ffi::{CStr, OsStr},
-    io::{self, Read, Write},
-    os::unix::ffi::OsStrExt,
-    path::Path,
-    process::{ExitCode, Stdio},
-};
+use std::ffi::{CStr, OsStr};
+use std::io::{self, Read, Write};
+use std::process::{ExitCode, Stdio};
+use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use tokio::process::Child;
 

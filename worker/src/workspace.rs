@@ -1,18 +1,14 @@
 //! The worker's own folder: `attempts/` for tasks, `blobs/` for their cached files, and log spools.
 
-use std::{
-    fs::{self, File, Permissions},
-    io,
-    os::unix::fs::{MetadataExt, PermissionsExt, chown},
-    path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering},
-};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use rustix::{
-    fs::{Mode, OFlags},
-    process::geteuid,
-};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::geteuid;
 
 use crate::fitness::Fault;
 use crate::machine::{Account, tag};

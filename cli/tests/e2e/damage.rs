@@ -2,12 +2,8 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use porpoise_schema::{
-    RunId, RunState,
-    api::Run,
-    backup::{Action, Decoder},
-    keys,
-};
+use porpoise_schema::backup::{Action, Decoder};
+use porpoise_schema::{RunId, RunState, api::Run, keys};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde_json::{Value, json};
 

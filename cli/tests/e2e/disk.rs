@@ -1,9 +1,7 @@
 //! A full disk, made by a limit on the size of the files that the gateway writes, or by a small file system.
 
-use std::{
-    io::{self, ErrorKind, Write},
-    process::Command,
-};
+use std::io::{self, ErrorKind, Write};
+use std::process::Command;
 
 use porpoise_schema::RunState;
 use porpoise_schema::api::{Problem, Run};

@@ -1,17 +1,13 @@
 //! A worker and a gateway that cannot work with it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::SeqCst},
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use porpoise_worker::{Config, Error};
 use tokio_util::sync::CancellationToken;
-use tonic::{
-    Status,
-    service::{Routes, interceptor::InterceptedService},
-    transport::{Server, server::TcpIncoming},
-};
+use tonic::Status;
+use tonic::service::{Routes, interceptor::InterceptedService};
+use tonic::transport::{Server, server::TcpIncoming};
 
 fn refusing_gateway(calls: Arc<AtomicUsize>) -> String {
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();

@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 use porpoise_schema::{AttemptId, Digest, SessionId, keys, record};
 use porpoise_store::counter;
 
-use crate::{
-    error::{Error, Result},
-    plans::Plans,
-    storage::{self, Db, decode, decode_optional},
-};
+use crate::error::{Error, Result};
+use crate::plans::Plans;
+use crate::storage::{self, Db, decode, decode_optional};
 
 pub struct BlobAccess {
     pub(crate) db: Db,

@@ -6,11 +6,9 @@ use porpoise_schema::{Digest, api, keys, record};
 use porpoise_store::Direction;
 use prost::Message;
 
-use crate::{
-    error::{Error, Result, damaged},
-    storage::{Db, after_key, decode, decode_optional},
-    time::{Now, timestamp},
-};
+use crate::error::{Error, Result, damaged};
+use crate::storage::{Db, after_key, decode, decode_optional};
+use crate::time::{Now, timestamp};
 
 pub struct Tokens {
     pub(crate) db: Db,

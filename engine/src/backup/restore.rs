@@ -4,25 +4,18 @@
 //! secrets stay open, so that workers stay attached and an administrator can try again; those of the backup
 //! are staged behind the fence, and merged once it is lifted.
 
-use porpoise_schema::{
-    api::Restored,
-    backup::{Action, Change, Decoder, Frame},
-    keys::{self, FORMAT_VERSION, Key},
-    record::{Format, Token, Worker},
-};
+use porpoise_schema::api::Restored;
+use porpoise_schema::backup::{Action, Change, Decoder, Frame};
+use porpoise_schema::keys::{self, FORMAT_VERSION, Key};
+use porpoise_schema::record::{Format, Token, Worker};
 use porpoise_store::{Direction, KeyRange, MAX_KEY_BYTES, MAX_VALUE_BYTES, Mode, Transaction};
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt};
 
-use crate::{
-    error::{Error, Result},
-    migration,
-    plans::Plans,
-    storage::{
-        Db,
-        format::{require_format, require_migrated},
-    },
-};
+use crate::error::{Error, Result};
+use crate::storage::Db;
+use crate::storage::format::{require_format, require_migrated};
+use crate::{migration, plans::Plans};
 
 const READ_BYTES: usize = 256 << 10;
 /// Small enough for a page of the largest secrets.

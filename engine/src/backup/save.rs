@@ -3,22 +3,16 @@
 use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures::TryStreamExt;
-use porpoise_schema::{
-    backup::{self, Action, Encoder},
-    keys::{self, Key},
-    record::{Blob, CHUNK_BYTES},
-};
+use porpoise_schema::backup::{self, Action, Encoder};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::{Blob, CHUNK_BYTES};
 use porpoise_store::{Change, Copier, Mode, Store};
 use prost::Message;
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep, timeout},
-};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::{
-    blobs::Blobs,
-    error::{Error, Result},
-};
+use crate::blobs::Blobs;
+use crate::error::{Error, Result};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// A backup that has not been renewed for this long has lost its gateway.

@@ -3,20 +3,15 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use porpoise_schema::{
-    api::{self, MAX_POOL_LIMIT},
-    keys,
-    record::Semaphore,
-};
+use porpoise_schema::api::{self, MAX_POOL_LIMIT};
+use porpoise_schema::{keys, record::Semaphore};
 use porpoise_store::{Direction, Pair};
 use prost::Message;
 
-use crate::{
-    error::{Error, Result},
-    scheduler::Scheduler,
-    storage::{Db, after_key, decode, decode_optional},
-    time::{Now, timestamp},
-};
+use crate::error::{Error, Result};
+use crate::scheduler::Scheduler;
+use crate::storage::{Db, after_key, decode, decode_optional};
+use crate::time::{Now, timestamp};
 
 pub struct Pools {
     pub(crate) db: Db,

@@ -6,16 +6,11 @@ use porpoise_schema::{api, keys, record::Secret};
 use porpoise_store::Direction;
 use prost::Message;
 
-use crate::{
-    encryption::{
-        self, Keyring,
-        sealed::Resealed,
-        secrets::{decrypt, encrypt},
-    },
-    error::{Error, Result},
-    storage::{Db, advance, after_key, decode},
-    time::{Now, timestamp},
-};
+use crate::encryption::secrets::{decrypt, encrypt};
+use crate::encryption::{self, Keyring, sealed::Resealed};
+use crate::error::{Error, Result};
+use crate::storage::{Db, advance, after_key, decode};
+use crate::time::{Now, timestamp};
 
 /// How many secrets, each of up to 64 KiB, one transaction encrypts again.
 const REKEY_PAGE: usize = 32;

@@ -2,20 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use porpoise_schema::{
-    api::MAX_PAGE,
-    keys::{self, Key},
-    record::Semaphore,
-    workflow::{Body, DEFAULT_GROUP, Task, Workflow},
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::workflow::{Body, DEFAULT_GROUP, Task, Workflow};
+use porpoise_schema::{api::MAX_PAGE, record::Semaphore};
 
 use super::pools::no_pool;
-use crate::{
-    error::{Error, Result},
-    plans::Plans,
-    storage::{self, Db, decode},
-    triggers::dependents::absent_upstreams,
-};
+use crate::error::{Error, Result};
+use crate::storage::{self, Db, decode};
+use crate::{plans::Plans, triggers::dependents::absent_upstreams};
 
 const MAX_WARNINGS: usize = 20;
 

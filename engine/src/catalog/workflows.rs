@@ -7,16 +7,12 @@ use porpoise_store::Direction;
 use prost::Message;
 
 use super::warnings;
-use crate::{
-    blobs::Blobs,
-    error::{Error, Result, damaged},
-    plan::Plan,
-    plans::Plans,
-    scheduler::Scheduler,
-    storage::{self, Db, after_key, blobs::describe_file, decode, decode_optional, versions::no_workflow},
-    time::{Now, timestamp},
-    triggers::dependents,
+use crate::error::{Error, Result, damaged};
+use crate::storage::{
+    self, Db, after_key, blobs::describe_file, decode, decode_optional, versions::no_workflow,
 };
+use crate::time::{Now, timestamp};
+use crate::{blobs::Blobs, plan::Plan, plans::Plans, scheduler::Scheduler, triggers::dependents};
 
 pub struct Applied {
     pub workflow: api::Workflow,

@@ -4,11 +4,9 @@ use std::str::FromStr;
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use porpoise_schema::{Digest, record::Sealed};
-use ring::{
-    aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
-    hmac,
-    rand::{SystemRandom, generate},
-};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::hmac;
+use ring::rand::{SystemRandom, generate};
 
 use crate::error::{Error, Result, damaged};
 

@@ -3,10 +3,8 @@
 //! An expression may cut a secret, change its case or encode it, and an error quotes only its start. So this
 //! masks any few bytes in a row that a text shares with a secret.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    ops::Range,
-};
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 
 use porpoise_schema::expr::{self, MASK};
 use serde_json::Value;

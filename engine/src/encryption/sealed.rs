@@ -1,17 +1,13 @@
 //! The true outputs, items and params of a run, where people see them masked. They are stored encrypted.
 
-use porpoise_schema::{
-    keys,
-    record::{CHUNK_BYTES, Sealed, Unmasked},
-};
+use porpoise_schema::keys;
+use porpoise_schema::record::{CHUNK_BYTES, Sealed, Unmasked};
 use porpoise_store::{Direction, KeyRange, Pair, Transaction};
 use prost::Message;
 
 use super::keyring::Keyring;
-use crate::{
-    error::{Result, damaged},
-    storage::{Db, advance, after_key, decode},
-};
+use crate::error::{Result, damaged};
+use crate::storage::{Db, advance, after_key, decode};
 
 /// How many chunks one transaction looks at.
 const REKEY_PAGE: usize = 64;

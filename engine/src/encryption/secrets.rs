@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use porpoise_schema::{
-    keys,
-    record::{Sealed, Secret},
-};
+use porpoise_schema::keys;
+use porpoise_schema::record::{Sealed, Secret};
 use porpoise_store::Transaction;
 
 use super::keyring::Keyring;
-use crate::{
-    error::{Result, damaged},
-    storage::decode,
-};
+use crate::error::{Result, damaged};
+use crate::storage::decode;
 
 /// The values of those of `names` that exist.
 pub(crate) async fn reveal(

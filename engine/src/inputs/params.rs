@@ -2,20 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    RunId,
-    expr::MASK,
-    keys::{self, Sealed},
-    record::{self, CHUNK_BYTES, Unmasked},
-};
+use porpoise_schema::keys::{self, Sealed};
+use porpoise_schema::record::{self, CHUNK_BYTES, Unmasked};
+use porpoise_schema::{RunId, expr::MASK};
 use porpoise_store::{Pair, Transaction};
 use serde_json::{Map, Value};
 
-use crate::{
-    encryption::{self, Keyring, Masker},
-    error::Result,
-    storage::parse_object,
-};
+use crate::encryption::{self, Keyring, Masker};
+use crate::{error::Result, storage::parse_object};
 
 /// Params as tasks get them, and the texts in them that people must not see.
 pub(crate) struct Params {

@@ -6,29 +6,21 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use futures::future::try_join_all;
-use porpoise_schema::{
-    RunId,
-    expr::{Ancestor, Expressions, Item, Outputs, Results, TaskFacts},
-    keys::{self, Sealed},
-    record::{self, Unmasked},
-};
+use porpoise_schema::RunId;
+use porpoise_schema::expr::{Ancestor, Expressions, Item, Outputs, Results, TaskFacts};
+use porpoise_schema::keys::{self, Sealed};
+use porpoise_schema::record::{self, Unmasked};
 use porpoise_store::{Direction, Transaction};
 use serde_json::{Map, Value};
 
-use super::{
-    cache::{self, InputCache},
-    params::{self, Params},
-    scope::{Ancestors, PublicUrl, TaskInputs},
-};
-use crate::{
-    encryption::{self, Keyring},
-    error::{Result, damaged},
-    plan::Plan,
-    storage::{
-        parse_object,
-        tasks::{Detail, read_outputs},
-    },
-};
+use super::cache::{self, InputCache};
+use super::params::{self, Params};
+use super::scope::{Ancestors, PublicUrl, TaskInputs};
+use crate::encryption::{self, Keyring};
+use crate::error::{Result, damaged};
+use crate::plan::Plan;
+use crate::storage::parse_object;
+use crate::storage::tasks::{Detail, read_outputs};
 
 /// An item reads an ancestor whole up to this size.
 const SMALL_BYTES: u64 = 8 << 10;

@@ -1,15 +1,10 @@
 //! What has been read for a task, as a scope for its expressions and as its file of inputs.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use porpoise_schema::{
-    RunId,
-    expr::{Ancestor, Item, RunFacts, Scope, TaskFacts},
-    record,
-};
+use porpoise_schema::expr::{Ancestor, Item, RunFacts, Scope, TaskFacts};
+use porpoise_schema::{RunId, record};
 use serde_json::{Map, Value, json};
 
 use crate::{plan::Plan, time::timestamp};

@@ -1,18 +1,14 @@
 //! Running a migration, a page to a transaction.
 
-use porpoise_schema::{
-    keys::{self, Key},
-    record::Format,
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::Format;
 use porpoise_store::{KeyRange, Mode, Transaction, key_after};
 use prost::Message;
 
 use super::steps;
-use crate::{
-    error::{Error, Result},
-    plans::Plans,
-    storage::{self, Db, is_spent, take_page},
-};
+use crate::error::{Error, Result};
+use crate::plans::Plans;
+use crate::storage::{self, Db, is_spent, take_page};
 
 /// Migrates the data whose [`Format`] is at `key` to `target` at least, and finishes any step that has begun. A
 /// migration that is cut short goes on from where it was, and several gateways can share one.

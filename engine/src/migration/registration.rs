@@ -2,20 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use porpoise_schema::{
-    keys::{self, Key},
-    record::Gateway,
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::Gateway;
 use porpoise_store::{Direction, Mode, Transaction};
 use prost::Message;
 use tokio::time::Instant;
 
 use super::pages;
-use crate::{
-    error::Result,
-    rules::upgrade::{self, Heartbeats},
-    storage::{self, Db},
-};
+use crate::error::Result;
+use crate::rules::upgrade::{self, Heartbeats};
+use crate::storage::{self, Db};
 
 /// While it is renewed, no other gateway moves the store to a format that this one lacks, unless an operator says so.
 /// Safety rests on the store's fence alone.

@@ -1,18 +1,13 @@
 //! What each format changes in the records of the one before.
 
-use porpoise_schema::{
-    RunId,
-    keys::{self, Key},
-    record::{Run, Task},
-    workflow::Body,
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::{Run, Task};
+use porpoise_schema::{RunId, workflow::Body};
 use porpoise_store::{KeyRange, Pair, Transaction};
 
-use crate::{
-    error::{Error, Result, damaged},
-    plans::Plans,
-    storage::{self, decode, decode_optional},
-};
+use crate::error::{Error, Result, damaged};
+use crate::plans::Plans;
+use crate::storage::{self, decode, decode_optional};
 
 /// The keys that the step to a format visits, in order.
 pub(super) fn ranges(to: u32) -> Vec<KeyRange> {

@@ -2,24 +2,17 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use porpoise_schema::{
-    api,
-    keys::{self, FORMAT_VERSION},
-    record::{Format, Gateway},
-};
+use porpoise_schema::api;
+use porpoise_schema::keys::{self, FORMAT_VERSION};
+use porpoise_schema::record::{Format, Gateway};
 use porpoise_store::Transaction;
 use prost::Message;
 
-use super::{
-    pages::migrate,
-    registration::{self, Registration},
-};
-use crate::{
-    error::{Error, Result},
-    plans::Plans,
-    rules::upgrade,
-    storage::{self, Db, decode_optional, format::format_in_force},
-};
+use super::pages::migrate;
+use super::registration::{self, Registration};
+use crate::error::{Error, Result};
+use crate::storage::{self, Db, decode_optional, format::format_in_force};
+use crate::{plans::Plans, rules::upgrade};
 
 /// The formats in which this build can serve a store. It starts at the previous release's, unless that has gateways
 /// which do not register, as format 4 has.

@@ -1,17 +1,12 @@
 //! The record of what people have done to a run.
 
-use porpoise_schema::{
-    RunId, api, keys,
-    record::{Action, Run},
-};
+use porpoise_schema::record::{Action, Run};
+use porpoise_schema::{RunId, api, keys};
 use porpoise_store::Direction;
 
-use crate::{
-    error::{Error, Result},
-    plans::Plans,
-    storage::{Db, decode, page_of},
-    time::timestamp,
-};
+use crate::error::{Error, Result};
+use crate::storage::{Db, decode, page_of};
+use crate::{plans::Plans, time::timestamp};
 
 pub(super) async fn page(
     db: &Db,

@@ -4,12 +4,8 @@ use futures::future::try_join_all;
 use porpoise_schema::{api, keys, name};
 
 use super::runs::Runs;
-use crate::{
-    catalog::Workflows,
-    error::{Error, Result},
-    storage::page_of,
-    triggers::Schedules,
-};
+use crate::error::{Error, Result};
+use crate::{catalog::Workflows, storage::page_of, triggers::Schedules};
 
 const RECENT: usize = 10;
 /// How many pages of workflows one search goes through before it answers with what it has.

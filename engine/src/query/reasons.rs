@@ -5,13 +5,8 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    RunId,
-    api::Worker,
-    record::{Halt, Items, Pause, Quarantine, Run, Semaphore, Stage},
-    units::format_duration,
-    workflow::Task,
-};
+use porpoise_schema::record::{Halt, Items, Pause, Quarantine, Run, Semaphore, Stage};
+use porpoise_schema::{RunId, api::Worker, units::format_duration, workflow::Task};
 
 use crate::{catalog::no_pool, time::timestamp};
 

@@ -3,26 +3,17 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use porpoise_schema::{
-    AttemptId, RunId, RunState, api, footprint,
-    keys::{self, Key},
-    record::{self, Quarantine},
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::{self, Quarantine};
+use porpoise_schema::{AttemptId, RunId, RunState, api, footprint};
 use porpoise_store::Direction;
 use prost::Message;
 
 use super::{actions, reasons, short_ids};
-use crate::{
-    error::{Error, Result},
-    inputs::PublicUrl,
-    plans::Plans,
-    scheduler::Start,
-    storage::{
-        Db, decode, decode_optional, page_of, parse_object,
-        runs::{ids_in, indexed_state},
-    },
-    time::timestamp,
-};
+use crate::error::{Error, Result};
+use crate::storage::runs::{ids_in, indexed_state};
+use crate::storage::{Db, decode, decode_optional, page_of, parse_object};
+use crate::{inputs::PublicUrl, plans::Plans, scheduler::Start, time::timestamp};
 
 /// A run's params can be large, so a long page is read in several transactions.
 const RUNS_PER_READ: usize = 128;

@@ -6,10 +6,8 @@ use futures::future::try_join_all;
 use porpoise_schema::{RunId, RunState, keys};
 use porpoise_store::Direction;
 
-use crate::{
-    error::{Error, Result},
-    storage::{Db, advance, runs::ids_in},
-};
+use crate::error::{Error, Result};
+use crate::storage::{Db, advance, runs::ids_in};
 
 /// How many of the newest runs in each state are searched.
 const SEARCHED: usize = 100_000;

@@ -1,32 +1,19 @@
 //! Reading a run's tasks, each with the reason for its state, and their attempts and artifacts.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use porpoise_schema::{
-    AttemptId, RunId, RunState, SessionId, TaskState, api, keys,
-    record::{self, Hold, Outcome, Quarantine, Semaphore, Stage},
-};
+use porpoise_schema::record::{self, Hold, Outcome, Quarantine, Semaphore, Stage};
+use porpoise_schema::{AttemptId, RunId, RunState, SessionId, TaskState, api, keys};
 use porpoise_store::{Direction, Transaction};
 use serde_json::{Map, Value};
 
 use super::{listing, reasons, workers};
-use crate::{
-    error::{Error, Result},
-    plan::Plan,
-    plans::Plans,
-    rules,
-    storage::{
-        self, Db,
-        blobs::describe_file,
-        decode, decode_optional, page_of,
-        tasks::{Detail, keep_within, read_outputs, read_tasks},
-    },
-    time::{Now, timestamp},
-    triggers::dependents::absent_upstreams,
-};
+use crate::error::{Error, Result};
+use crate::storage::tasks::{Detail, keep_within, read_outputs, read_tasks};
+use crate::storage::{self, Db, blobs::describe_file, decode, decode_optional, page_of};
+use crate::time::{Now, timestamp};
+use crate::{plan::Plan, plans::Plans, rules, triggers::dependents::absent_upstreams};
 
 /// A page ends early once its outputs pass this.
 const OUTPUT_BYTES_PER_PAGE: u64 = 4 << 20;

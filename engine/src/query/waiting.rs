@@ -1,18 +1,13 @@
 //! What waits for a worker, and what waits for a person.
 
-use porpoise_schema::{
-    AttemptId, api,
-    keys::{self, Ready},
-    record::{Run, Task},
-};
+use porpoise_schema::keys::{self, Ready};
+use porpoise_schema::record::{Run, Task};
+use porpoise_schema::{AttemptId, api};
 use porpoise_store::{Direction, Transaction, counter};
 
-use crate::{
-    error::{Error, Result, damaged},
-    plans::Plans,
-    storage::{Db, after_key, decode_optional, page_of},
-    time::timestamp,
-};
+use crate::error::{Error, Result, damaged};
+use crate::storage::{Db, after_key, decode_optional, page_of};
+use crate::{plans::Plans, time::timestamp};
 
 /// How many of the first tasks of each queue and run priority are looked at, and of how many such heads.
 const HEAD: usize = 16;

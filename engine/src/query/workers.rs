@@ -2,17 +2,13 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    SessionId, api, keys,
-    record::{Lease, Worker},
-};
+use porpoise_schema::record::{Lease, Worker};
+use porpoise_schema::{SessionId, api, keys};
 use porpoise_store::Transaction;
 
-use crate::{
-    error::Result,
-    storage::{self, Db, decode_optional, page_of},
-    time::{Now, between, timestamp},
-};
+use crate::error::Result;
+use crate::storage::{self, Db, decode_optional, page_of};
+use crate::time::{Now, between, timestamp};
 
 /// Several missed heartbeats, with room for skew between gateways. It is only shown; leases do not
 /// depend on it.

@@ -3,17 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::TryStreamExt;
-use porpoise_schema::{
-    Digest, RunId, keys,
-    record::{Blob, Idempotency, Schedule, Token, Version},
-};
+use porpoise_schema::record::{Blob, Idempotency, Schedule, Token, Version};
+use porpoise_schema::{Digest, RunId, keys};
 use porpoise_store::{Write, counter, key_after};
 
 use super::state::{BY, Repair};
-use crate::{
-    error::{Error, Result, damaged},
-    storage::{self, decode, decode_optional},
-};
+use crate::error::{Error, Result, damaged};
+use crate::storage::{self, decode, decode_optional};
 
 /// By workflow, the highest number that any record gives a version, and whether a version of it is known to be lost.
 pub(super) type Versions = BTreeMap<String, (u32, bool)>;

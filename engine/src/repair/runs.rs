@@ -2,23 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    Digest, RunId, RunState,
-    expr::MASK,
-    keys,
-    record::{File, Run, Task},
-};
+use porpoise_schema::record::{File, Run, Task};
+use porpoise_schema::{Digest, RunId, RunState, expr::MASK, keys};
 use porpoise_store::{KeyRange, Write};
 
-use super::{
-    catalog::{self, Versions},
-    state::Repair,
-    work,
-};
-use crate::{
-    error::{Result, damaged},
-    storage::{decode, decode_optional},
-};
+use super::catalog::{self, Versions};
+use super::{state::Repair, work};
+use crate::error::{Result, damaged};
+use crate::storage::{decode, decode_optional};
 
 #[derive(Default)]
 pub(super) struct Survey {

@@ -6,12 +6,8 @@ use porpoise_schema::{RunId, keys, record::Action};
 use porpoise_store::{Key, KeyRange, Loss, Pair, Write};
 use prost::Message;
 
-use crate::{
-    engine::Engine,
-    error::Result,
-    storage::{Db, runs::action},
-    time::Now,
-};
+use crate::storage::{Db, runs::action};
+use crate::{engine::Engine, error::Result, time::Now};
 
 /// Who the runs' actions name.
 pub(super) const BY: &str = "repair";

@@ -2,19 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    RunId, RunState, TaskState, keys,
-    record::{Backfill, End, Halt, Outcome, Run, Semaphore, Task, Version},
-};
+use porpoise_schema::record::{Backfill, End, Halt, Outcome, Run, Semaphore, Task, Version};
+use porpoise_schema::{RunId, RunState, TaskState, keys};
 use porpoise_store::Write;
 
 use super::state::Repair;
-use crate::{
-    error::{Result, damaged},
-    storage::{self, decode},
-    time::Now,
-    triggers::dependents::subscribe,
-};
+use crate::error::{Result, damaged};
+use crate::storage::{self, decode};
+use crate::{time::Now, triggers::dependents::subscribe};
 
 const REASON: &str = "the store was repaired while it was under way";
 

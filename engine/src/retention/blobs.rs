@@ -3,12 +3,9 @@
 use porpoise_schema::keys;
 use porpoise_store::{Direction, counter};
 
-use crate::{
-    blobs::Blobs,
-    error::{Error, Result, damaged},
-    storage::{Db, blobs::BLOB_GRACE},
-    time::before,
-};
+use crate::error::{Error, Result, damaged};
+use crate::storage::{Db, blobs::BLOB_GRACE};
+use crate::{blobs::Blobs, time::before};
 
 pub(super) async fn collect(db: &Db, now: i64) -> Result<()> {
     let is_due = |since: &[u8]| counter(Some(since)) <= before(now, BLOB_GRACE);

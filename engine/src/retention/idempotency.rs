@@ -3,11 +3,9 @@
 use porpoise_schema::{keys, record::Idempotency};
 use porpoise_store::Transaction;
 
-use crate::{
-    error::{Result, damaged},
-    storage::{Db, PAGE, decode_optional, idempotency::IDEMPOTENCY_LIFE, take_page},
-    time::before,
-};
+use crate::error::{Result, damaged};
+use crate::storage::{Db, PAGE, decode_optional, idempotency::IDEMPOTENCY_LIFE, take_page};
+use crate::time::before;
 
 pub(super) async fn expire(db: &Db, now: i64) -> Result<()> {
     let cutoff = before(now, IDEMPOTENCY_LIFE);

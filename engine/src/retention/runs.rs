@@ -10,11 +10,9 @@ use porpoise_schema::{RunId, RunState, keys, record::Run};
 use porpoise_store::{Direction, Transaction, counter};
 use prost::Message;
 
-use crate::{
-    error::{Result, damaged},
-    storage::{self, Db, PAGE, is_spent, runs::ids_in, take_page},
-    time::before,
-};
+use crate::error::{Result, damaged};
+use crate::storage::{self, Db, PAGE, is_spent, runs::ids_in, take_page};
+use crate::time::before;
 
 /// No run is deleted sooner after its end, so that whoever waits for it reads its result, and no
 /// transaction that began while it ran can still land.

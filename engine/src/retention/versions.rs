@@ -3,11 +3,9 @@
 use porpoise_schema::{keys, record::Version};
 use porpoise_store::{Transaction, counter};
 
-use crate::{
-    error::{Error, Result, damaged},
-    plans::Plans,
-    storage::{self, Db, decode_optional},
-};
+use crate::error::{Error, Result, damaged};
+use crate::plans::Plans;
+use crate::storage::{self, Db, decode_optional};
 
 pub(super) async fn collect(db: &Db, plans: &Plans, now: i64) -> Result<()> {
     let (mut unread, mut outcome) = (keys::collectable_versions(), Ok(()));

@@ -1,9 +1,7 @@
 //! What is kept of a run that is cancelled although it cannot be read.
 
-use porpoise_schema::{
-    RunState, TaskState,
-    record::{Attempt, End, Halt, Outcome, Run, Task},
-};
+use porpoise_schema::record::{Attempt, End, Halt, Outcome, Run, Task};
+use porpoise_schema::{RunState, TaskState};
 
 use crate::time::Now;
 

@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::{
-    SessionId,
-    keys::{Queue, Ready},
-    record,
-};
+use porpoise_schema::keys::{Queue, Ready};
+use porpoise_schema::{SessionId, record};
 
 /// A session's credit.
 #[derive(Clone, Debug)]

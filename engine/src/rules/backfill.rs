@@ -1,13 +1,10 @@
 //! Which instants a backfill has, which of them get a run, and how it ends.
 
 use jiff::{SignedDuration, Timestamp, civil};
-use porpoise_schema::{
-    BackfillState, RunId, RunState, Which,
-    api::{MAX_BACKFILL_INSTANTS, NewBackfill},
-    cron::Dialect,
-    record::{self, Backfill},
-    workflow::{Schedule, Workflow, read_moment},
-};
+use porpoise_schema::api::{MAX_BACKFILL_INSTANTS, NewBackfill};
+use porpoise_schema::record::{self, Backfill};
+use porpoise_schema::workflow::{Schedule, Workflow, read_moment};
+use porpoise_schema::{BackfillState, RunId, RunState, Which, cron::Dialect};
 
 use crate::error::Result;
 

@@ -2,17 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    RunState,
-    record::{Period, Run},
-    workflow::{Body, Dependent, IfFailed, Occasion, Rule, Upstream},
-};
+use porpoise_schema::RunState;
+use porpoise_schema::record::{Period, Run};
+use porpoise_schema::workflow::{Body, Dependent, IfFailed, Occasion, Rule, Upstream};
 
-use crate::{
-    error::Result,
-    plan::{Plan, RUN},
-    time::timestamp,
-};
+use crate::plan::{Plan, RUN};
+use crate::{error::Result, time::timestamp};
 
 /// How many periods of one upstream a reason names.
 const NAMED: usize = 7;

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use porpoise_schema::{
-    TaskState,
-    record::{self, Items},
-};
+use porpoise_schema::TaskState;
+use porpoise_schema::record::{self, Items};
 
 /// A page of items is closed at this size. Starting one item reads its whole page.
 const PAGE_BYTES: usize = 2 << 10;

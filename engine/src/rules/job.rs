@@ -3,11 +3,8 @@
 
 use std::ops::Range;
 
-use porpoise_schema::{
-    RunId,
-    keys::Key,
-    record::{self, End, Halt},
-};
+use porpoise_schema::record::{self, End, Halt};
+use porpoise_schema::{RunId, keys::Key};
 
 use crate::plan::RUN;
 

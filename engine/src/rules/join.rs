@@ -4,11 +4,8 @@
 //! that and does nothing. The watched one moves the node past all that have ended. So no arrival is
 //! missed, and each edge is read a bounded number of times.
 
-use porpoise_schema::{
-    TaskState,
-    record::{self, Halt, Join, Run},
-    workflow::When,
-};
+use porpoise_schema::record::{self, Halt, Join, Run};
+use porpoise_schema::{TaskState, workflow::When};
 
 use super::run;
 use crate::plan::{Plan, RUN};

@@ -1,10 +1,7 @@
 //! Which tasks of a run that has ended are decided again.
 
-use porpoise_schema::{
-    TaskState::{self, Cancelled, Failed, Pending, UpstreamFailed},
-    record::RetrySet,
-    workflow::Occasion,
-};
+use porpoise_schema::TaskState::{self, Cancelled, Failed, Pending, UpstreamFailed};
+use porpoise_schema::{record::RetrySet, workflow::Occasion};
 
 use crate::plan::{Plan, RUN};
 

@@ -3,18 +3,14 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    AttemptId, RunId, RunState, TaskState,
-    record::{self, Halt, Outcome, Pause, Run, Stage},
-    workflow::{Occasion, Task, When},
-};
+use porpoise_schema::record::{self, Halt, Outcome, Pause, Run, Stage};
+use porpoise_schema::workflow::{Occasion, Task, When};
+use porpoise_schema::{AttemptId, RunId, RunState, TaskState};
 
 use super::{job::Job, reason::shorten};
-use crate::{
-    error::{Result, damaged},
-    plan::{Plan, RUN},
-    time::{Now, between},
-};
+use crate::error::{Result, damaged};
+use crate::plan::{Plan, RUN};
+use crate::time::{Now, between};
 
 /// What a new or reopened run does first.
 #[derive(Debug, PartialEq)]

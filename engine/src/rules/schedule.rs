@@ -1,9 +1,7 @@
 //! Which of a schedule's instants get a run.
 
-use porpoise_schema::{
-    record::{self, Gap},
-    workflow::{Missed, Schedule},
-};
+use porpoise_schema::record::{self, Gap};
+use porpoise_schema::workflow::{Missed, Schedule};
 
 use crate::time::timestamp;
 

@@ -3,12 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    RunId,
-    keys::Rank,
-    record::{Halt, Run, Semaphore},
-    workflow::{Concurrency, WhenFull},
-};
+use porpoise_schema::record::{Halt, Run, Semaphore};
+use porpoise_schema::workflow::{Concurrency, WhenFull};
+use porpoise_schema::{RunId, keys::Rank};
 
 use super::job::Job;
 

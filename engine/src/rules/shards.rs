@@ -6,11 +6,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_schema::{
-    RunId,
-    keys::{Queue, Rank, Ready},
-    record::Worker,
-};
+use porpoise_schema::keys::{Queue, Rank, Ready};
+use porpoise_schema::{RunId, record::Worker};
 
 /// How long the head of another gateway's queue must stand still before the next gateway in order
 /// takes from it. The one after that waits twice as long, and so on.

@@ -1,18 +1,13 @@
 //! What is fixed for a run at its start.
 
-use porpoise_schema::{
-    Digest, RunId, api,
-    expr::{RunFacts, Scope},
-    record::{self, Stage},
-    workflow::Workflow,
-};
+use porpoise_schema::expr::{RunFacts, Scope};
+use porpoise_schema::record::{self, Stage};
+use porpoise_schema::{Digest, RunId, api, workflow::Workflow};
 use serde_json::{Map, Value};
 
-use crate::{
-    error::{Error, Result},
-    plan::Plan,
-    time::{Now, timestamp},
-};
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::time::{Now, timestamp};
 
 /// The most tasks that a start can name in `skip`.
 pub const MAX_SKIPPED: usize = 256;

@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    RunId, SessionId,
-    TaskState::{self, Cancelled, Failed, Pending, Queued, Running, Skipped, Succeeded, Waiting},
-    record::{self, Attempt, End, Hold, Items, Outcome},
-    workflow::{Body, OnLost, Task},
+use porpoise_schema::TaskState::{
+    self, Cancelled, Failed, Pending, Queued, Running, Skipped, Succeeded, Waiting,
 };
+use porpoise_schema::record::{self, Attempt, End, Hold, Items, Outcome};
+use porpoise_schema::workflow::{Body, OnLost, Task};
+use porpoise_schema::{RunId, SessionId};
 
 use super::{join::Decision, run};
-use crate::{
-    error::{Error, Result},
-    time::{Now, timestamp},
-};
+use crate::error::{Error, Result};
+use crate::time::{Now, timestamp};
 
 /// A task fails at this many lost or unfit workers, in case it is what makes them so.
 pub const MAX_LOSSES: u32 = 5;

@@ -2,11 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_schema::{
-    api::UpgradeState,
-    keys::Key,
-    record::{Format, Gateway},
-};
+use porpoise_schema::record::{Format, Gateway};
+use porpoise_schema::{api::UpgradeState, keys::Key};
 
 /// A gateway whose heartbeats have stood still for this long has gone. A mistake costs that gateway, but no data.
 pub const GATEWAY_TIMEOUT: Duration = Duration::from_secs(30);

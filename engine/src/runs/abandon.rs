@@ -5,27 +5,18 @@
 //! and may be cut short: the next cancel does it again.
 
 use futures::FutureExt;
-use porpoise_schema::{
-    AttemptId, Priority, RunId, RunState, TaskState,
-    keys::{self, Key, Rank},
-    record::{Quarantine, Run, Task},
-};
+use porpoise_schema::keys::{self, Key, Rank};
+use porpoise_schema::record::{Quarantine, Run, Task};
+use porpoise_schema::{AttemptId, Priority, RunId, RunState, TaskState};
 use porpoise_store::KeyRange;
 use prost::Message;
 
-use crate::{
-    error::{Error, Result},
-    rules::reason::shorten,
-    scheduler::{
-        Scheduler,
-        abandon::{Leftover, end_run, remove_leftovers},
-    },
-    storage::{
-        self, Db, PAGE, decode,
-        runs::{action, ids_in},
-    },
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::scheduler::Scheduler;
+use crate::scheduler::abandon::{Leftover, end_run, remove_leftovers};
+use crate::storage::runs::{action, ids_in};
+use crate::storage::{self, Db, PAGE, decode};
+use crate::{rules::reason::shorten, time::Now};
 
 /// Why work on a run that has been halted cannot end it, if that is so.
 pub(super) async fn damage(db: &Db, id: RunId) -> Result<Option<String>> {

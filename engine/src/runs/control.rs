@@ -3,20 +3,15 @@
 use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
-use porpoise_schema::{
-    RunId, RunState, keys,
-    record::{Action, Halt, Pause},
-};
+use porpoise_schema::record::{Action, Halt, Pause};
+use porpoise_schema::{RunId, RunState, keys};
 use prost::Message;
 
 use super::abandon;
-use crate::{
-    error::{Error, Result},
-    plans::Plans,
-    scheduler::{self, Scheduler, SchedulerTx, waits::Answer},
-    storage::{Db, runs::action},
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::scheduler::{self, Scheduler, SchedulerTx, waits::Answer};
+use crate::storage::{Db, runs::action};
+use crate::{plans::Plans, time::Now};
 
 pub struct Control {
     pub(crate) db: Db,

@@ -6,31 +6,19 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use porpoise_schema::{
-    Digest, RunId, RunState, TaskState, api, keys,
-    record::{self, Action, CHUNK_BYTES, RetrySet, Run},
-    units::format_size,
-    workflow::Body,
-};
+use porpoise_schema::record::{self, Action, CHUNK_BYTES, RetrySet, Run};
+use porpoise_schema::{Digest, RunId, RunState, TaskState, api, keys, units::format_size, workflow::Body};
 use prost::Message;
 use serde_json::Value;
 
 use super::control;
-use crate::{
-    blobs::Blobs,
-    encryption::Masker,
-    error::{Error, Result},
-    inputs::{
-        Inputs,
-        params::{self, Params, StoredParams},
-    },
-    plan::Plan,
-    plans::Plans,
-    rules::{self, reason::shorten, retry::RetryScope},
-    scheduler::{self, Scheduler, SchedulerTx, retries::Marked},
-    storage::{self, Db, decode, runs::action},
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::inputs::Inputs;
+use crate::inputs::params::{self, Params, StoredParams};
+use crate::rules::{self, reason::shorten, retry::RetryScope};
+use crate::scheduler::{self, Scheduler, SchedulerTx, retries::Marked};
+use crate::storage::{self, Db, decode, runs::action};
+use crate::{blobs::Blobs, encryption::Masker, plan::Plan, plans::Plans, time::Now};
 
 /// The most tasks that a retry can name in `from`.
 pub const MAX_FROM: usize = 256;

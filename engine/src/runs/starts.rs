@@ -2,19 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use porpoise_schema::{
-    Digest, RunId, api, keys,
-    record::{self, Idempotency, Run, Trace},
-};
+use porpoise_schema::record::{self, Idempotency, Run, Trace};
+use porpoise_schema::{Digest, RunId, api, keys};
 use tokio::{sync::oneshot, time::sleep};
 
-use crate::{
-    error::Result,
-    query::Runs,
-    scheduler::{Scheduler, Start},
-    storage::{self, Db, decode, decode_optional, versions::no_workflow},
-    time::Now,
-};
+use crate::scheduler::{Scheduler, Start};
+use crate::storage::{self, Db, decode, decode_optional, versions::no_workflow};
+use crate::{error::Result, query::Runs, time::Now};
 
 /// While no other gateway has workers, a run is not likely to end elsewhere, and the store is not asked for this long.
 const TRUSTED_FOR: Duration = Duration::from_millis(250);

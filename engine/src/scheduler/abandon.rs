@@ -1,18 +1,14 @@
 //! The commits that end a run which cannot be read. They load none of its records.
 
-use porpoise_schema::{
-    RunId, RunState, TaskState,
-    keys::{self, Key, Rank, Ready, Topic},
-    record::{Action, Halt, Run, Task},
-};
+use porpoise_schema::keys::{self, Key, Rank, Ready, Topic};
+use porpoise_schema::record::{Action, Halt, Run, Task};
+use porpoise_schema::{RunId, RunState, TaskState};
 use prost::Message;
 
 use super::{runs, transaction::SchedulerTx};
-use crate::{
-    error::{Error, Result, damaged},
-    rules::{self, job::Job, semaphore::Request},
-    storage::{self, decode_optional, runs::indexed_state},
-};
+use crate::error::{Error, Result, damaged};
+use crate::rules::{self, job::Job, semaphore::Request};
+use crate::storage::{self, decode_optional, runs::indexed_state};
 
 /// What an abandoned run has left in the store.
 pub(crate) enum Leftover {

@@ -1,21 +1,17 @@
 //! Advancing a backfill. The commit that starts an instant's run also moves the backfill past that instant.
 
 use futures::future::try_join_all;
-use porpoise_schema::{
-    RunId,
-    api::StartRun,
-    keys,
-    record::{Backfill, Instants, Run},
-};
+use porpoise_schema::record::{Backfill, Instants, Run};
+use porpoise_schema::{RunId, api::StartRun, keys};
 use prost::Message;
 
 use super::{run_state, transaction::SchedulerTx};
-use crate::{
-    error::{Error, Result, damaged},
-    rules::{self, job::GlobalJob, reason::shorten, start::derived_id},
-    storage::{self, backfills::INSTANTS_A_PAGE, decode_optional, parse_object, versions::no_workflow},
-    time::timestamp,
+use crate::error::{Error, Result, damaged};
+use crate::rules::{self, job::GlobalJob, reason::shorten, start::derived_id};
+use crate::storage::{
+    self, backfills::INSTANTS_A_PAGE, decode_optional, parse_object, versions::no_workflow,
 };
+use crate::time::timestamp;
 
 /// Counts the end of a run, if a backfill started it.
 pub(super) fn count_end(stx: &mut SchedulerTx, id: RunId, run: &Run) -> Result<()> {

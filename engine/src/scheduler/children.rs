@@ -1,29 +1,17 @@
 //! Child runs. A `workflow` task ends only when its child has, even after a cancel or a timeout. So a run that has
 //! ended has no descendant under way.
 
-use porpoise_schema::{
-    AttemptId, RunId,
-    api::StartRun,
-    keys,
-    record::{self, End, Outcome},
-    workflow::Child,
-};
+use porpoise_schema::record::{self, End, Outcome};
+use porpoise_schema::{AttemptId, RunId, api::StartRun, keys, workflow::Child};
 use serde_json::json;
 
-use super::{
-    deadlocks, evaluate, run_state,
-    start::Start,
-    transaction::{AT_ONCE, SchedulerTx},
-};
-use crate::{
-    encryption::Masker,
-    error::{Error, Result, damaged},
-    inputs::params::{self, Params},
-    rules::{self, job::Job, start::derived_id},
-    storage::{self, decode_optional, parse_object, versions::no_workflow},
-    telemetry::child_trace,
-    time::timestamp,
-};
+use super::transaction::{AT_ONCE, SchedulerTx};
+use super::{deadlocks, evaluate, run_state, start::Start};
+use crate::error::{Error, Result, damaged};
+use crate::inputs::params::{self, Params};
+use crate::rules::{self, job::Job, start::derived_id};
+use crate::storage::{self, decode_optional, parse_object, versions::no_workflow};
+use crate::{encryption::Masker, telemetry::child_trace, time::timestamp};
 
 /// How many runs may be above a child run.
 pub const MAX_DEPTH: u32 = 16;

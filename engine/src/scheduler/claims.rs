@@ -3,22 +3,15 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::future::try_join_all;
-use porpoise_schema::{
-    AttemptId, SessionId, TaskState,
-    keys::{self, Ready},
-    record,
-};
+use porpoise_schema::keys::{self, Ready};
+use porpoise_schema::{AttemptId, SessionId, TaskState, record};
 use porpoise_store::{Direction, Transaction, key_after};
 
-use super::{
-    tasks,
-    transaction::{SchedulerTx, attributed},
-};
-use crate::{
-    error::{Result, damaged},
-    plan::Plan,
-    rules::{self, allot::Offer, job::Job, shards::RemoteHeads, task::TaskEvent},
-};
+use super::tasks;
+use super::transaction::{SchedulerTx, attributed};
+use crate::error::{Result, damaged};
+use crate::plan::Plan;
+use crate::rules::{self, allot::Offer, job::Job, shards::RemoteHeads, task::TaskEvent};
 
 /// The most claims in one transaction.
 const MAX_CLAIMS: usize = 512;

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::{
-    AttemptId, RunId, keys,
-    record::{Period, Run},
-    workflow::{Upstream, WhenFull},
-};
+use porpoise_schema::record::{Period, Run};
+use porpoise_schema::workflow::{Upstream, WhenFull};
+use porpoise_schema::{AttemptId, RunId, keys};
 use porpoise_store::Direction;
 
 use super::{start::Start, transaction::SchedulerTx};

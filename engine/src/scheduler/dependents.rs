@@ -1,21 +1,17 @@
 //! The waiting side of dependents. A task keeps the periods that it still lacks, and a waiter key for each.
 
 use futures::future::try_join_all;
-use porpoise_schema::{
-    RunId,
-    keys::{self, Topic},
-    record::{Link, Outcome, Period},
-    workflow::{Body, Dependent, Upstream},
-};
+use porpoise_schema::RunId;
+use porpoise_schema::keys::{self, Topic};
+use porpoise_schema::record::{Link, Outcome, Period};
+use porpoise_schema::workflow::{Body, Dependent, Upstream};
 use porpoise_store::{Direction, KeyRange, Transaction};
 use prost::Message;
 
 use super::{deadlocks, tasks, transaction::SchedulerTx};
-use crate::{
-    error::{Error, Result},
-    rules::{self, dependent::Progress, reason::shorten, task::TaskEvent},
-    storage::{self, is_empty},
-};
+use crate::error::{Error, Result};
+use crate::rules::{self, dependent::Progress, reason::shorten, task::TaskEvent};
+use crate::storage::{self, is_empty};
 
 /// How many of its upstreams' runs a dependent's span links to.
 const MAX_LINKS: usize = 32;

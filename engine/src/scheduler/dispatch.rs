@@ -4,27 +4,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
-use porpoise_schema::{
-    AttemptId, RunId, SessionId, keys,
-    record::{self, CHUNK_BYTES, End, Idempotency, Lease, Outcome},
-};
+use porpoise_schema::record::{self, CHUNK_BYTES, End, Idempotency, Lease, Outcome};
+use porpoise_schema::{AttemptId, RunId, SessionId, keys};
 use porpoise_store::Transaction;
 use prost::Message;
 
-use super::{
-    claims::{self, Claim},
-    run_state,
-    start::{Start, Started},
-    transaction::SchedulerTx,
-    work,
-};
-use crate::{
-    encryption,
-    error::{Error, Result},
-    rules::{allot::Offer, shards::RemoteHeads},
-    storage::{self, decode_optional, logs::LogPiece},
-    time::Now,
-};
+use super::claims::{self, Claim};
+use super::start::{Start, Started};
+use super::{run_state, transaction::SchedulerTx, work};
+use crate::error::{Error, Result};
+use crate::rules::{allot::Offer, shards::RemoteHeads};
+use crate::storage::{self, decode_optional, logs::LogPiece};
+use crate::{encryption, time::Now};
 
 /// What the two keys of an artifact cost a transaction, besides its path.
 const ARTIFACT_BYTES: usize = 800;

@@ -2,21 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    RunId, TaskState,
-    expr::{self, Scope},
-    record::Join,
-    units::format_size,
-};
+use porpoise_schema::expr::{self, Scope};
+use porpoise_schema::{RunId, TaskState, record::Join, units::format_size};
 
 use super::transaction::SchedulerTx;
-use crate::{
-    encryption::Masker,
-    error::{Error, Result},
-    inputs::Reader,
-    plan::Plan,
-    rules::{self, join::Decision, reason::shorten},
-};
+use crate::error::{Error, Result};
+use crate::rules::{self, join::Decision, reason::shorten};
+use crate::{encryption::Masker, inputs::Reader, plan::Plan};
 
 const MAX_READ_BYTES: u64 = 8 << 20;
 

@@ -5,11 +5,9 @@ use std::mem;
 use porpoise_schema::{RunId, TaskState, keys, record::Unmasked, workflow::ForEach};
 
 use super::{evaluate, tasks, transaction::SchedulerTx};
-use crate::{
-    encryption::{self, Masker},
-    error::{Error, Result, damaged},
-    rules::{self, job::Job, join::Decision, reason::shorten, task::TaskEvent},
-};
+use crate::encryption::{self, Masker};
+use crate::error::{Error, Result, damaged};
+use crate::rules::{self, job::Job, join::Decision, reason::shorten, task::TaskEvent};
 
 /// Fixes the items of a task that is to run, and starts the first of them.
 pub(super) async fn expand(

@@ -4,11 +4,9 @@
 use porpoise_schema::{RunId, record::Join};
 
 use super::{evaluate, items, runs, tasks, transaction::SchedulerTx, upstreams};
-use crate::{
-    error::Result,
-    plan::{Plan, RUN, slice},
-    rules::{self, job::Job, join::Decision, task::TaskEvent},
-};
+use crate::error::Result;
+use crate::plan::{Plan, RUN, slice};
+use crate::rules::{self, job::Job, join::Decision, task::TaskEvent};
 
 /// A join reads this many needs at first, and twice as many each time that they have all ended.
 const FIRST_PAGE: usize = 4;

@@ -5,20 +5,16 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::{
-    RunId, keys,
-    record::{CHUNK_BYTES, RetrySet, Run},
-};
+use porpoise_schema::record::{CHUNK_BYTES, RetrySet, Run};
+use porpoise_schema::{RunId, keys};
 use porpoise_store::Direction;
 use prost::Message;
 
 use super::{joins, run_state, tasks, transaction::SchedulerTx};
-use crate::{
-    error::{Error, Result},
-    plan::{Plan, RUN},
-    rules::{self, job::Job, task::TaskEvent},
-    storage::{self, decode_optional},
-};
+use crate::error::{Error, Result};
+use crate::plan::{Plan, RUN};
+use crate::rules::{self, job::Job, task::TaskEvent};
+use crate::storage::{self, decode_optional};
 
 /// A task that a person declares to have succeeded.
 pub(crate) struct Marked {

@@ -1,19 +1,12 @@
 //! Storing a new run, and the changes to its state and flags that need no reads.
 
-use porpoise_schema::{
-    RunId, RunState, keys,
-    record::{Halt, Pause},
-};
+use porpoise_schema::record::{Halt, Pause};
+use porpoise_schema::{RunId, RunState, keys};
 
-use super::{
-    start::Start,
-    transaction::{AT_ONCE, SchedulerTx},
-};
-use crate::{
-    rules::{self, job::Job},
-    storage,
-    telemetry::Event,
-};
+use super::start::Start;
+use super::transaction::{AT_ONCE, SchedulerTx};
+use crate::rules::{self, job::Job};
+use crate::{storage, telemetry::Event};
 
 pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     let run = start.run.clone();

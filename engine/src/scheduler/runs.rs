@@ -1,19 +1,13 @@
 //! Taking a run from its arrival to its end, as [`rules::run`] decides.
 
-use porpoise_schema::{
-    RunId, RunState,
-    record::{Halt, Join, Run, Stage},
-    workflow::Occasion,
-};
+use porpoise_schema::record::{Halt, Join, Run, Stage};
+use porpoise_schema::{RunId, RunState, workflow::Occasion};
 
 use super::{
     backfills, children, evaluate, run_state, semaphores, tasks, transaction::SchedulerTx, upstreams,
 };
-use crate::{
-    error::Result,
-    rules::{self, job::Job, run::Arrival, semaphore::Request, task::TaskEvent},
-    telemetry::Event,
-};
+use crate::rules::{self, job::Job, run::Arrival, semaphore::Request, task::TaskEvent};
+use crate::{error::Result, telemetry::Event};
 
 pub(super) async fn arrive(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<()> {
     let run = stx.records.of(id).run();

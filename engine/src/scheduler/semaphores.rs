@@ -4,25 +4,17 @@
 //! so a slot that a result frees goes to the best of the waiters and of that result's successors, in the same commit.
 
 use futures::future::try_join_all;
-use porpoise_schema::{
-    Priority, RunId,
-    keys::{self, Key, Rank},
-    record::{Run, Semaphore},
-    workflow::Concurrency,
-};
+use porpoise_schema::keys::{self, Key, Rank};
+use porpoise_schema::record::{Run, Semaphore};
+use porpoise_schema::{Priority, RunId, workflow::Concurrency};
 use porpoise_store::{Direction, Transaction};
 use prost::Message;
 
 use super::transaction::{Requests, SchedulerTx};
-use crate::{
-    error::{Error, Result},
-    plan::RUN,
-    plans::Plans,
-    rules::{
-        job::GlobalJob,
-        semaphore::{QUEUE_PAGE, Request, Requester, Round, Settlement},
-    },
-};
+use crate::error::{Error, Result};
+use crate::rules::job::GlobalJob;
+use crate::rules::semaphore::{QUEUE_PAGE, Request, Requester, Round, Settlement};
+use crate::{plan::RUN, plans::Plans};
 
 /// Does nothing for a run that has no concurrency limit.
 pub(super) fn request_for_run(stx: &mut SchedulerTx, id: RunId, request: fn(&Run, &Concurrency) -> Request) {

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::{
-    RunId,
-    keys::{self, Key},
-    record::{self, Idempotency},
-};
+use porpoise_schema::RunId;
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::{self, Idempotency};
 
 use crate::plan::Plan;
 

@@ -1,16 +1,12 @@
 //! Applying a halt, a pause or a resume to a run's tasks, a page at a time.
 
-use porpoise_schema::{
-    AttemptId, RunId, SessionId, TaskState, keys,
-    record::{Halt, Hold, Stage},
-};
+use porpoise_schema::record::{Halt, Hold, Stage};
+use porpoise_schema::{AttemptId, RunId, SessionId, TaskState, keys};
 
 use super::{runs, tasks, transaction::SchedulerTx, waits};
-use crate::{
-    error::{Result, damaged},
-    rules::{self, job::Job, task::TaskEvent},
-    storage,
-};
+use crate::error::{Result, damaged};
+use crate::rules::{self, job::Job, task::TaskEvent};
+use crate::storage;
 
 /// Pending tasks are left alone: they meet the run's flags as their needs end.
 pub(super) async fn sweep(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> Result<()> {

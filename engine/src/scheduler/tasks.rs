@@ -1,25 +1,14 @@
 //! What each change to a task means for the queue, the timers, its pool and its run.
 
-use porpoise_schema::{
-    AttemptId, RunId, TaskState,
-    keys::{self, Queue, Rank, Ready},
-    record::{End, Halt, Hold, Outcome, Period},
-    workflow::{self, Body, OnFailure},
-};
+use porpoise_schema::keys::{self, Queue, Rank, Ready};
+use porpoise_schema::record::{End, Halt, Hold, Outcome, Period};
+use porpoise_schema::workflow::{self, Body, OnFailure};
+use porpoise_schema::{AttemptId, RunId, TaskState};
 
 use super::{run_state, transaction::SchedulerTx};
-use crate::{
-    error::Result,
-    rules::{
-        self,
-        job::Job,
-        reason::shorten,
-        semaphore::Request,
-        task::{Context, TaskEvent},
-    },
-    storage,
-    telemetry::Event,
-};
+use crate::rules::task::{Context, TaskEvent};
+use crate::rules::{self, job::Job, reason::shorten, semaphore::Request};
+use crate::{error::Result, storage, telemetry::Event};
 
 /// Applies `event` to a task, and does what leaving the old state and entering the new one call for.
 pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEvent) -> Result<()> {

@@ -5,11 +5,9 @@ use std::time::Duration;
 use porpoise_schema::keys;
 
 use super::transaction::{Listed, SchedulerTx};
-use crate::{
-    error::{Result, damaged},
-    storage::{self, jobs::Decoded, take_page},
-    time::between,
-};
+use crate::error::{Result, damaged};
+use crate::storage::{self, jobs::Decoded, take_page};
+use crate::time::between;
 
 /// Lists a page of the jobs that are due, and returns how long it is until the first timer.
 pub(super) async fn fire(stx: &mut SchedulerTx<'_>) -> Result<Option<Duration>> {

@@ -9,11 +9,9 @@ mod upstream_events;
 use std::{any::Any, collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
-use porpoise_schema::{
-    AttemptId, RunId, SessionId,
-    keys::{self, Key, Rank},
-    record::{self, End, Execution, Run},
-};
+use porpoise_schema::keys::{self, Key, Rank};
+use porpoise_schema::record::{self, End, Execution, Run};
+use porpoise_schema::{AttemptId, RunId, SessionId};
 use porpoise_store::Transaction;
 use prost::Message;
 
@@ -21,17 +19,11 @@ use self::{
     budget::Budget, leases::Leases, queue::QueueChanges, records::Records, upstream_events::UpstreamEvents,
 };
 use super::Scheduler;
-use crate::{
-    error::{Error, Result},
-    rules::{
-        job::{GlobalJob, Job},
-        semaphore::Request,
-        shards::Shards,
-    },
-    storage,
-    telemetry::{Event, Notification},
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::rules::job::{GlobalJob, Job};
+use crate::rules::{semaphore::Request, shards::Shards};
+use crate::telemetry::{Event, Notification};
+use crate::{storage, time::Now};
 
 /// The due time of work that is left over, which no clock can be behind.
 pub(super) const AT_ONCE: i64 = 0;

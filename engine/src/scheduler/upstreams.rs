@@ -4,22 +4,15 @@
 //! conflicts on what it did not find, so neither can miss the other.
 
 use futures::future::try_join_all;
-use porpoise_schema::{
-    RunId, RunState, TaskState,
-    keys::{self, Topic},
-    workflow::Unit,
-};
+use porpoise_schema::keys::{self, Topic};
+use porpoise_schema::{RunId, RunState, TaskState, workflow::Unit};
 use porpoise_store::{Direction, KeyRange};
 
 use super::transaction::SchedulerTx;
-use crate::{
-    error::Result,
-    rules::{
-        self,
-        job::{GlobalJob, Job},
-    },
-    storage::{advance, is_empty},
-};
+use crate::error::Result;
+use crate::rules;
+use crate::rules::job::{GlobalJob, Job};
+use crate::storage::{advance, is_empty};
 
 const WAITERS_A_PAGE: usize = 256;
 

@@ -1,20 +1,13 @@
 //! Attempts that wait in the store and hold no worker: approvals, child runs and dependents.
 
-use porpoise_schema::{
-    AttemptId, RunId,
-    record::{End, Halt, Outcome},
-    units::format_duration,
-    workflow::Wait,
-};
+use porpoise_schema::record::{End, Halt, Outcome};
+use porpoise_schema::{AttemptId, RunId, units::format_duration, workflow::Wait};
 use serde_json::json;
 
 use super::{children, dependents, evaluate, run_state, tasks, transaction::SchedulerTx};
-use crate::{
-    encryption::Masker,
-    error::{Error, Result, damaged},
-    rules::{self, job::Job, reason::shorten, task::TaskEvent},
-    storage,
-};
+use crate::error::{Error, Result, damaged};
+use crate::rules::{self, job::Job, reason::shorten, task::TaskEvent};
+use crate::{encryption::Masker, storage};
 
 pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<()> {
     let (plan, run) = stx.records.plan_and_run(id);

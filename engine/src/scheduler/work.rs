@@ -2,28 +2,19 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    RunId, TaskState, keys,
-    record::{self, Halt, Hold, Quarantine, Run},
-    units::format_duration,
-};
+use porpoise_schema::record::{self, Halt, Hold, Quarantine, Run};
+use porpoise_schema::{RunId, TaskState, keys, units::format_duration};
 use prost::Message;
 
+use super::transaction::{AT_ONCE, Listed, SchedulerTx, attributed};
 use super::{
-    backfills, children, dependents, joins, retries, run_state, runs, semaphores, sweep, tasks,
-    transaction::{AT_ONCE, Listed, SchedulerTx, attributed},
-    upstreams, waits,
+    backfills, children, dependents, joins, retries, run_state, runs, semaphores, sweep, tasks, upstreams,
+    waits,
 };
-use crate::{
-    error::{Result, damaged},
-    plan::RUN,
-    rules::{
-        self,
-        job::{GlobalJob, Job},
-        task::TaskEvent,
-    },
-    storage,
-};
+use crate::error::{Result, damaged};
+use crate::rules::job::{GlobalJob, Job};
+use crate::rules::{self, task::TaskEvent};
+use crate::{plan::RUN, storage};
 
 const MAX_QUARANTINE: Duration = Duration::from_secs(300);
 

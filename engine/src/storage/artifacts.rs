@@ -7,10 +7,8 @@ use porpoise_store::{Direction, Pair, Transaction};
 use prost::Message;
 
 use super::{blobs, db::Db, decode::decode};
-use crate::{
-    error::{Error, Result},
-    plan::Plan,
-};
+use crate::error::{Error, Result};
+use crate::plan::Plan;
 
 /// The most artifacts that one task gets from all its `inputs`.
 pub const MAX_INPUT_FILES: usize = 20_000;

@@ -6,10 +6,8 @@ use porpoise_schema::{api, keys::Key};
 use porpoise_store::{Direction, KeyRange, Pair, Store, Transaction};
 use prost::Message;
 
-use super::{
-    decode::decode_optional,
-    paging::{PAGE, advance, page_of},
-};
+use super::decode::decode_optional;
+use super::paging::{PAGE, advance, page_of};
 use crate::error::Result;
 
 #[derive(Clone)]

@@ -3,13 +3,11 @@
 
 use std::any::Any;
 
-use porpoise_schema::{
-    BackfillState, Priority, Role, RunState, TaskState, Which,
-    record::{
-        Attempt, Backfill, End, Halt, Hold, Job, JobKind, Outcome, Pause, Run, SpanBatch, SpanResult, Stage,
-        Task, Token,
-    },
+use porpoise_schema::record::{
+    Attempt, Backfill, End, Halt, Hold, Job, JobKind, Outcome, Pause, Run, SpanBatch, SpanResult, Stage,
+    Task, Token,
 };
+use porpoise_schema::{BackfillState, Priority, Role, RunState, TaskState, Which};
 use prost::Message;
 use serde_json::{Map, Value};
 

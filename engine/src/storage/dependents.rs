@@ -1,11 +1,8 @@
 //! The subscriptions and the waiter keys of dependents.
 
-use porpoise_schema::{
-    RunId,
-    keys::{self, Key, Topic},
-    record::{Period, Subscriptions},
-    workflow::Upstream,
-};
+use porpoise_schema::keys::{self, Key, Topic};
+use porpoise_schema::record::{Period, Subscriptions};
+use porpoise_schema::{RunId, workflow::Upstream};
 use prost::Message;
 
 /// A damaged record subscribes to everything: publishing too much is harmless, and too little leaves dependents waiting.

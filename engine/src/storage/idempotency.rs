@@ -2,18 +2,13 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    RunId,
-    keys::{self, Key},
-    record::Idempotency,
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::{RunId, record::Idempotency};
 use porpoise_store::Transaction;
 use prost::Message;
 
-use crate::{
-    error::{Error, Result, damaged},
-    time::{Now, before},
-};
+use crate::error::{Error, Result, damaged};
+use crate::time::{Now, before};
 
 pub const IDEMPOTENCY_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 

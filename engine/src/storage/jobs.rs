@@ -1,17 +1,12 @@
 //! The stored form of jobs. Nothing else knows what a [`record::Job`]'s fields mean for each kind.
 
-use porpoise_schema::{
-    Digest, RunId,
-    record::{self, End, Halt, JobKind},
-};
+use porpoise_schema::record::{self, End, Halt, JobKind};
+use porpoise_schema::{Digest, RunId};
 use prost::Message;
 
 use super::decode::check;
-use crate::{
-    error::Result,
-    plan::RUN,
-    rules::job::{GlobalJob, Job, Unreadable},
-};
+use crate::rules::job::{GlobalJob, Job, Unreadable};
+use crate::{error::Result, plan::RUN};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Decoded {

@@ -1,15 +1,11 @@
 //! The indexes of runs: by state, by workflow and by logical time.
 
-use porpoise_schema::{
-    RunId, RunState, keys,
-    record::{self, Action, Run},
-};
+use porpoise_schema::record::{self, Action, Run};
+use porpoise_schema::{RunId, RunState, keys};
 use porpoise_store::{Direction, Pair, Transaction, counter};
 
-use crate::{
-    error::{Result, damaged},
-    time::Now,
-};
+use crate::error::{Result, damaged};
+use crate::time::Now;
 
 /// How many of an instant's runs are looked at: the newest.
 const RUNS_SEEN: usize = 100;

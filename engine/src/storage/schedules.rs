@@ -5,11 +5,8 @@ use porpoise_store::Transaction;
 use prost::Message;
 
 use super::decode::decode_optional;
-use crate::{
-    error::{Error, Result},
-    rules,
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::{rules, time::Now};
 
 /// Writes a record, and moves its timer to `at`.
 pub(crate) fn write(tx: &Transaction, mut record: record::Schedule, at: Option<i64>) {

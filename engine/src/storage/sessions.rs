@@ -1,10 +1,8 @@
 //! A session's records: its worker, its lease, and the attempts that it holds.
 
-use porpoise_schema::{
-    AttemptId, SessionId,
-    keys::{self, Key},
-    record::{Held, Lease, Worker},
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::{Held, Lease, Worker};
+use porpoise_schema::{AttemptId, SessionId};
 use porpoise_store::{Direction, Transaction};
 use prost::Message;
 

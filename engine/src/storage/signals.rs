@@ -2,16 +2,12 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    SessionId,
-    keys::{self, Key},
-};
+use porpoise_schema::SessionId;
+use porpoise_schema::keys::{self, Key};
 
 use super::db::Db;
-use crate::{
-    error::{Result, damaged},
-    time::{Now, between},
-};
+use crate::error::{Result, damaged};
+use crate::time::{Now, between};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {

@@ -1,17 +1,13 @@
 //! Tasks' records and outputs.
 
-use porpoise_schema::{
-    AttemptId, RunId, keys,
-    record::{self, CHUNK_BYTES},
-};
+use porpoise_schema::record::{self, CHUNK_BYTES};
+use porpoise_schema::{AttemptId, RunId, keys};
 use porpoise_store::Transaction;
 use prost::Message;
 use serde_json::{Map, Value};
 
-use super::{
-    blobs::join_chunks,
-    decode::{decode_optional, parse_object},
-};
+use super::blobs::join_chunks;
+use super::decode::{decode_optional, parse_object};
 use crate::error::{Result, damaged};
 
 /// What reading the result of one item is taken to cost besides its outputs.

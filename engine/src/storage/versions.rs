@@ -5,10 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    Digest, keys,
-    record::{File, Version},
-};
+use porpoise_schema::record::{File, Version};
+use porpoise_schema::{Digest, keys};
 use porpoise_store::{Direction, Transaction, counter};
 
 use super::{blobs, decode::decode};

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::{
-    RunId, RunState, TaskState,
-    record::{Attempt, Execution, Halt, Link, Outcome, Run, SpanResult},
-};
+use porpoise_schema::record::{Attempt, Execution, Halt, Link, Outcome, Run, SpanResult};
+use porpoise_schema::{RunId, RunState, TaskState};
 
 use crate::plan::Plan;
 

@@ -2,18 +2,14 @@
 
 use std::time::Duration;
 
-use porpoise_schema::{
-    keys::{self, Key},
-    record::{SpanBatch, SpanRecord},
-};
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::{SpanBatch, SpanRecord};
 use porpoise_store::{Direction, KeyRange, Transaction, counter, key_after};
 use prost::Message;
 
-use crate::{
-    error::{Error, Result},
-    storage::{Db, PAGE, decode},
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::storage::{Db, PAGE, decode};
+use crate::time::Now;
 
 /// Spans that no collector has taken are dropped at this age, and once they take up this much.
 pub const MAX_UNSENT_AGE: Duration = Duration::from_secs(3600);

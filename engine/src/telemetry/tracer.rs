@@ -1,14 +1,10 @@
 //! Runs' traces, and the spans that a commit stores.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use porpoise_schema::{
-    AttemptId, RunId, keys,
-    record::{CHUNK_BYTES, Link, Run, SpanBatch, SpanRecord, SpanResult, Trace, span_id},
-};
+use porpoise_schema::record::{CHUNK_BYTES, Link, Run, SpanBatch, SpanRecord, SpanResult, Trace, span_id};
+use porpoise_schema::{AttemptId, RunId, keys};
 use porpoise_store::Transaction;
 use prost::Message;
 

@@ -3,27 +3,19 @@
 use std::sync::Arc;
 
 use futures::{FutureExt, future::try_join_all};
-use porpoise_schema::{
-    RunId,
-    api::{self, MAX_BACKFILL_LIMIT, NewBackfill, StartRun},
-    keys,
-    record::{self, Backfill, Halt, Instants},
-};
+use porpoise_schema::api::{self, MAX_BACKFILL_LIMIT, NewBackfill, StartRun};
+use porpoise_schema::record::{self, Backfill, Halt, Instants};
+use porpoise_schema::{RunId, keys};
 use porpoise_store::{Direction, Transaction};
 use prost::Message;
 use serde_json::Value;
 
-use crate::{
-    error::{Error, Result, damaged},
-    plans::Plans,
-    rules::{
-        self,
-        job::{GlobalJob, Job},
-    },
-    scheduler::Scheduler,
-    storage::{self, Db, backfills::INSTANTS_A_PAGE, before_key, decode, decode_optional, page_of},
-    time::{Now, timestamp},
-};
+use crate::error::{Error, Result, damaged};
+use crate::rules;
+use crate::rules::job::{GlobalJob, Job};
+use crate::storage::{self, Db, backfills::INSTANTS_A_PAGE, before_key, decode, decode_optional, page_of};
+use crate::time::{Now, timestamp};
+use crate::{plans::Plans, scheduler::Scheduler};
 
 pub struct Backfills {
     pub(crate) db: Db,

@@ -3,22 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
-use porpoise_schema::{
-    RunState, keys,
-    record::Subscriptions,
-    workflow::{Task, Workflow},
-};
+use porpoise_schema::workflow::{Task, Workflow};
+use porpoise_schema::{RunState, keys, record::Subscriptions};
 use porpoise_store::{MAX_VALUE_BYTES, Transaction};
 use prost::Message;
 
-use crate::{
-    error::{Error, Result},
-    plans::Plans,
-    rules::job::Job,
-    scheduler::Scheduler,
-    storage::{self, Db, runs::ids_in},
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::storage::{self, Db, runs::ids_in};
+use crate::{plans::Plans, rules::job::Job, scheduler::Scheduler, time::Now};
 
 /// The names of the tasks that dependents name, by workflow.
 type Named<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;

@@ -4,24 +4,17 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream};
-use porpoise_schema::{
-    RunId,
-    api::{self, StartRun},
-    keys,
-    record::{self, Gap, Version},
-    workflow::Schedule,
-};
+use porpoise_schema::api::{self, StartRun};
+use porpoise_schema::record::{self, Gap, Version};
+use porpoise_schema::{RunId, keys, workflow::Schedule};
 use porpoise_store::Direction;
 
-use crate::{
-    error::{Error, Result},
-    plan::Plan,
-    plans::Plans,
-    rules::{self, reason::shorten, start::derived_id},
-    scheduler::{self, Scheduler, SchedulerTx},
-    storage::{self, Db, after_key, decode, decode_optional, schedules::no_schedule},
-    time::{Now, timestamp},
-};
+use crate::error::{Error, Result};
+use crate::rules::{self, reason::shorten, start::derived_id};
+use crate::scheduler::{self, Scheduler, SchedulerTx};
+use crate::storage::{self, Db, after_key, decode, decode_optional, schedules::no_schedule};
+use crate::time::{Now, timestamp};
+use crate::{plan::Plan, plans::Plans};
 
 /// The most schedules, and the most runs, of one transaction.
 const FIRED_AT_ONCE: usize = 256;

@@ -2,26 +2,17 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::{
-    Digest, RunId, api,
-    expr::{Event, Scope},
-    keys,
-    record::{self, Idempotency, Version},
-    workflow::Webhook,
-};
+use porpoise_schema::expr::{Event, Scope};
+use porpoise_schema::record::{self, Idempotency, Version};
+use porpoise_schema::{Digest, RunId, api, keys, workflow::Webhook};
 use porpoise_store::{Direction, key_after};
 use prost::Message;
 
-use crate::{
-    encryption,
-    error::{Error, Result, damaged},
-    plan::Plan,
-    plans::Plans,
-    rules::reason::shorten,
-    scheduler::{Scheduler, Start},
-    storage::{self, Db, before_key, decode},
-    time::{Now, timestamp},
-};
+use crate::error::{Error, Result, damaged};
+use crate::scheduler::{Scheduler, Start};
+use crate::storage::{self, Db, before_key, decode};
+use crate::time::{Now, timestamp};
+use crate::{encryption, plan::Plan, plans::Plans, rules::reason::shorten};
 
 /// How many of a workflow's deliveries a trim leaves.
 pub const DELIVERIES_KEPT: usize = 200;

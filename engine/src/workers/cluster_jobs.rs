@@ -3,10 +3,8 @@
 use porpoise_schema::{AttemptId, SessionId, keys, record::JobIds};
 use prost::Message;
 
-use crate::{
-    error::Result,
-    storage::{self, Db, decode_optional},
-};
+use crate::error::Result;
+use crate::storage::{self, Db, decode_optional};
 
 /// How many of a task's ids are kept.
 const MAX_JOB_IDS: usize = 64;

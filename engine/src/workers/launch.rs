@@ -5,30 +5,18 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use porpoise_schema::{
-    AttemptId, Digest, SessionId,
-    expr::Expressions,
-    keys, record,
-    units::format_size,
-    workflow::{Body, Rendered, Script},
-};
+use porpoise_schema::workflow::{Body, Rendered, Script};
+use porpoise_schema::{AttemptId, Digest, SessionId, expr::Expressions, keys, record, units::format_size};
 use porpoise_store::Transaction;
 
 use super::cluster_jobs;
-use crate::{
-    blobs::Blobs,
-    encryption::{self, Masker},
-    error::{Error, Result, damaged},
-    inputs::{Ancestors, Inputs, Reader, TaskInputs},
-    plan::{Plan, slice},
-    plans::Plans,
-    rules,
-    scheduler::Claim,
-    storage::{
-        self, Db, decode,
-        tasks::{Detail, keep_within, read_tasks},
-    },
-};
+use crate::encryption::{self, Masker};
+use crate::error::{Error, Result, damaged};
+use crate::inputs::{Ancestors, Inputs, Reader, TaskInputs};
+use crate::plan::{Plan, slice};
+use crate::storage::tasks::{Detail, keep_within, read_tasks};
+use crate::storage::{self, Db, decode};
+use crate::{blobs::Blobs, plans::Plans, rules, scheduler::Claim};
 
 /// The size of the params and upstream outputs that one task is given.
 pub const MAX_INPUT_BYTES: u64 = 32 << 20;

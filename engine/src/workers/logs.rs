@@ -5,10 +5,8 @@ use std::time::Duration;
 use porpoise_schema::{AttemptId, RunId, SessionId, keys, record};
 use porpoise_store::Direction;
 
-use crate::{
-    error::{Result, damaged},
-    storage::{self, Db, decode_optional, logs::LogPiece},
-};
+use crate::error::{Result, damaged};
+use crate::storage::{self, Db, decode_optional, logs::LogPiece};
 
 /// A reader that stalls leaves this many chunks in memory.
 const PIECES_PER_READ: usize = 12;

@@ -3,19 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use porpoise_schema::{
-    AttemptId, SessionId, keys,
-    record::{End, Held, Lease, Outcome, Status, Worker},
-    units::format_duration,
-};
+use porpoise_schema::record::{End, Held, Lease, Outcome, Status, Worker};
+use porpoise_schema::{AttemptId, SessionId, keys, units::format_duration};
 use prost::Message;
 
-use crate::{
-    error::{Error, Result},
-    scheduler::{self, Scheduler, SchedulerTx},
-    storage::{self, Db},
-    time::Now,
-};
+use crate::error::{Error, Result};
+use crate::scheduler::{self, Scheduler, SchedulerTx};
+use crate::storage::{self, Db};
+use crate::time::Now;
 
 /// How many of a session's attempts one transaction releases.
 const RELEASED_AT_ONCE: usize = 256;

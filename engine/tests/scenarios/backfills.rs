@@ -7,10 +7,8 @@ use porpoise_schema::{BackfillState, RunId, record::Outcome};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
-use crate::{
-    retention::assert_leaves_nothing,
-    rig::{Rig, assert_mentions, ended, failed, succeeded},
-};
+use crate::retention::assert_leaves_nothing;
+use crate::rig::{Rig, assert_mentions, ended, failed, succeeded};
 
 fn nightly() -> Value {
     json!({

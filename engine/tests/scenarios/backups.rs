@@ -1,19 +1,15 @@
 use std::{collections::BTreeSet, io::Cursor, time::Duration};
 
 use porpoise_engine::{BackupWatch, Engine, Error, IDEMPOTENCY_LIFE, Retention, SessionEnd};
-use porpoise_schema::{
-    AttemptId, Digest, Role, RunId, RunState, api,
-    backup::{Action, Decoder, Encoder},
-    keys::{self, FORMAT_VERSION},
-};
+use porpoise_schema::backup::{Action, Decoder, Encoder};
+use porpoise_schema::keys::{self, FORMAT_VERSION};
+use porpoise_schema::{AttemptId, Digest, Role, RunId, RunState, api};
 use porpoise_store::Faults;
 use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
 
-use crate::{
-    retention::{all_keys, everything, tidy_after},
-    rig::{Rig, flow, succeeded},
-};
+use crate::retention::{all_keys, everything, tidy_after};
+use crate::rig::{Rig, flow, succeeded};
 
 async fn back_up(engine: &Engine) -> Vec<u8> {
     let (file, mut pieces) = mpsc::channel(1000);

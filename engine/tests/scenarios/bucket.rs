@@ -5,10 +5,8 @@ use porpoise_engine::{BLOB_GRACE, BUCKET_ABOVE_BYTES, Bucket, Error, Retention};
 use porpoise_schema::Digest;
 use porpoise_testbed::Server;
 
-use crate::{
-    retention::{all_keys, tidy_after},
-    rig::Rig,
-};
+use crate::retention::{all_keys, tidy_after};
+use crate::rig::Rig;
 
 #[tokio::test]
 async fn an_object_that_nothing_names_is_deleted_with_its_keys() {

@@ -1,11 +1,8 @@
 use std::time::Duration;
 
 use porpoise_engine::{Error, Report};
-use porpoise_schema::{
-    AttemptId, RunId, RunState, TaskState, keys,
-    record::{self, Outcome},
-    workflow::Body,
-};
+use porpoise_schema::record::{self, Outcome};
+use porpoise_schema::{AttemptId, RunId, RunState, TaskState, keys, workflow::Body};
 use porpoise_store::Faults;
 use prost::Message;
 use serde_json::json;

@@ -1,9 +1,7 @@
 //! What a task costs in commits and keys, which no clock affects.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use porpoise_engine::Batch;
 use porpoise_schema::RunState;

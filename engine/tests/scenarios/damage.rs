@@ -3,18 +3,14 @@
 use std::time::Duration;
 
 use porpoise_engine::{Error, repair};
-use porpoise_schema::{
-    AttemptId, Digest, Role, RunId, RunState, TaskState, api, keys,
-    record::{End, Job, JobKind, Run, Task, Token},
-};
+use porpoise_schema::record::{End, Job, JobKind, Run, Task, Token};
+use porpoise_schema::{AttemptId, Digest, Role, RunId, RunState, TaskState, api, keys};
 use porpoise_store::Loss;
 use prost::Message;
 use serde_json::json;
 
-use crate::{
-    retention::{KEEP_NONE, tidy_after},
-    rig::{Rig, assert_mentions, failed, flow, names, succeeded},
-};
+use crate::retention::{KEEP_NONE, tidy_after};
+use crate::rig::{Rig, assert_mentions, failed, flow, names, succeeded};
 
 const UNKNOWN: i32 = 99;
 

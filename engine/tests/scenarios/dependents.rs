@@ -7,10 +7,8 @@ use porpoise_schema::{RunId, RunState};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
-use crate::{
-    retention::{KEEP_NONE, tidy_after},
-    rig::{Rig, assert_mentions, failed, failing, succeeded},
-};
+use crate::retention::{KEEP_NONE, tidy_after};
+use crate::rig::{Rig, assert_mentions, failed, failing, succeeded};
 
 const HOUR: Duration = Duration::from_secs(3600);
 

@@ -1,12 +1,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use porpoise_engine::{Batch, Claim, Report};
-use porpoise_schema::{
-    RunState,
-    TaskState::{self, Failed, Skipped, Succeeded, UpstreamFailed},
-    record::Outcome,
-    workflow::Body,
-};
+use porpoise_schema::TaskState::{self, Failed, Skipped, Succeeded, UpstreamFailed};
+use porpoise_schema::{RunState, record::Outcome, workflow::Body};
 use porpoise_store::Faults;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde_json::{Value, json};

@@ -6,17 +6,13 @@ mod reading;
 use std::time::Duration;
 
 use porpoise_engine::{BLOB_GRACE, Claim, Report, Retention};
-use porpoise_schema::{
-    RunState, keys,
-    record::{File, Outcome},
-};
+use porpoise_schema::record::{File, Outcome};
+use porpoise_schema::{RunState, keys};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
-use crate::{
-    retention::{all_keys, tidy_after},
-    rig::{Rig, ended, flow, succeeded},
-};
+use crate::retention::{all_keys, tidy_after};
+use crate::rig::{Rig, ended, flow, succeeded};
 
 fn full_name(claim: &Claim) -> String {
     claim.plan.name(claim.attempt.task).to_string()

@@ -1,10 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
 use porpoise_engine::{Batch, Error, LogPiece, MAX_LOSSES, Offer, Report, SessionEnd};
-use porpoise_schema::{
-    RunState, TaskState,
-    record::{Outcome, Status, Worker},
-};
+use porpoise_schema::record::{Outcome, Status, Worker};
+use porpoise_schema::{RunState, TaskState};
 use porpoise_store::Faults;
 use serde_json::json;
 

@@ -6,10 +6,8 @@ use porpoise_engine::{Error, SessionEnd};
 use porpoise_schema::{RunId, RunState, record::Outcome};
 use serde_json::{Value, json};
 
-use crate::{
-    retention::assert_leaves_nothing,
-    rig::{Rig, assert_mentions, ended, failed, flow, names, succeeded},
-};
+use crate::retention::assert_leaves_nothing;
+use crate::rig::{Rig, assert_mentions, ended, failed, flow, names, succeeded};
 
 fn limited(concurrency: Value) -> Value {
     json!({"name": "w", "params": {"k": "eu"}, "concurrency": concurrency, "timeout": "1m", "tasks": {"a": {"noop": {}}}})

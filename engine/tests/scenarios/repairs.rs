@@ -8,10 +8,8 @@ use porpoise_store::{KeyRange, Loss, key_after};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde_json::json;
 
-use crate::{
-    retention::{all_keys, everything, tidy_after},
-    rig::{Rig, succeeded},
-};
+use crate::retention::{all_keys, everything, tidy_after};
+use crate::rig::{Rig, succeeded};
 
 const FLOW: &str = "
 name: w

@@ -5,10 +5,8 @@ use porpoise_schema::{AttemptId, RunState, record};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
-use crate::{
-    retention::assert_leaves_nothing,
-    rig::{Rig, assert_mentions, failed, failing, flow, names, succeeded},
-};
+use crate::retention::assert_leaves_nothing;
+use crate::rig::{Rig, assert_mentions, failed, failing, flow, names, succeeded};
 
 fn needs(names: &[&str]) -> Value {
     json!({"needs": names})

@@ -3,11 +3,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use porpoise_engine::{
     Batch, Claim, Engine, Error, Now, Offer, Prepared, Report, Start, StartRequest, Started,
 };
-use porpoise_schema::{
-    RunId, RunState, SessionId, TaskState, api,
-    record::{self, Outcome},
-    workflow,
-};
+use porpoise_schema::record::{self, Outcome};
+use porpoise_schema::{RunId, RunState, SessionId, TaskState, api, workflow};
 use porpoise_store::{Direction, Memory, Store};
 use serde_json::{Value, json};
 

@@ -1,9 +1,7 @@
 //! FoundationDB advises against transactions of more than a million bytes.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use porpoise_engine::Engine;

@@ -4,19 +4,13 @@
 use std::{io::Cursor, ops::RangeInclusive, time::Duration};
 
 use porpoise_engine::{Engine, Error, GATEWAY_TIMEOUT, Registration, format_in_force, require_format};
-use porpoise_schema::{
-    api::UpgradeState::{self, Current, Migrating, Starting, Waiting},
-    backup::Decoder,
-    keys,
-    record::Format,
-};
+use porpoise_schema::api::UpgradeState::{self, Current, Migrating, Starting, Waiting};
+use porpoise_schema::{backup::Decoder, keys, record::Format};
 use porpoise_store::{Faults, Memory, Mode, Store};
 use prost::Message;
 use serde_json::json;
-use tokio::{
-    sync::mpsc,
-    time::{sleep, timeout},
-};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
 
 use crate::rig::{Rig, assert_mentions, flow};
 

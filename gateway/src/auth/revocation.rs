@@ -1,17 +1,11 @@
 //! Ends what a token has under way once it is revoked, through whichever gateway.
 
-use std::{
-    collections::BTreeMap,
-    pin::Pin,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::task::{Context, Poll};
+use std::{collections::BTreeMap, pin::Pin, time::Duration};
 
 use axum::body::{Body, Bytes, HttpBody};
-use futures::{
-    FutureExt,
-    future::{BoxFuture, Shared, WeakShared},
-};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, WeakShared};
 use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use porpoise_engine::Engine;

@@ -7,10 +7,8 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use porpoise_engine::{Engine, Error};
-use porpoise_schema::{
-    AttemptId, Digest, Role, SessionId,
-    record::{File, Worker},
-};
+use porpoise_schema::record::{File, Worker};
+use porpoise_schema::{AttemptId, Digest, Role, SessionId};
 use quick_cache::sync::Cache;
 
 use super::caller::Caller;

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use porpoise_engine::{Batch, Dispatched, Error, Offer, RemoteHeads, STEAL_AFTER, Started};
 use porpoise_schema::AttemptId;
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::Instant,
-};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use super::inbox::{Command, ITEM_BYTES, Item, Message, StreamId, Work};
 

@@ -10,13 +10,10 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{
-    auth::Caller,
-    context::Context,
-    memory::{self, Exhausted},
-    session::{self, invalid},
-    upload::{self, READ_BYTES, UploadError},
-};
+use crate::memory::{self, Exhausted};
+use crate::session::{self, invalid};
+use crate::upload::{self, READ_BYTES, UploadError};
+use crate::{auth::Caller, context::Context};
 
 /// Messages that may wait for a worker that is slow to read.
 const DOWN_MESSAGES: usize = 4;

@@ -2,25 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Router,
-    body::Body,
-    extract::{Request, State},
-    http::{Uri, header::AUTHORIZATION},
-    middleware::{self, Next},
-    response::Response,
-    routing::{any_service, post_service},
-};
+use axum::extract::{Request, State};
+use axum::http::{Uri, header::AUTHORIZATION};
+use axum::middleware::{self, Next};
+use axum::routing::{any_service, post_service};
+use axum::{Router, body::Body, response::Response};
 use porpoise_proto::{self as proto, dispatch_service_server::DispatchServiceServer};
 use tonic::{Status, server::NamedService};
 
 use super::{dispatch::Service, messages};
-use crate::{
-    auth::{Access, Caller, bearer},
-    context::Context,
-    http::guarded,
-    memory,
-};
+use crate::auth::{Access, Caller, bearer};
+use crate::{context::Context, http::guarded, memory};
 
 /// A message to the health or the reflection service holds no more than a name.
 const MAX_QUESTION_BYTES: usize = 4 << 10;

@@ -2,26 +2,18 @@
 
 use std::{str::FromStr, sync::Arc, time::Duration};
 
-use axum::{
-    body::{Body, Bytes, HttpBody},
-    extract::{self, FromRequestParts},
-    http::{StatusCode, request::Parts},
-};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{self, FromRequestParts};
+use axum::http::{StatusCode, request::Parts};
 use futures::StreamExt;
-use porpoise_schema::{
-    RunId,
-    api::{MAX_COMMENT_BYTES, MAX_PAGE},
-    footprint, name, units,
-};
+use porpoise_schema::api::{MAX_COMMENT_BYTES, MAX_PAGE};
+use porpoise_schema::{RunId, footprint, name, units};
 use serde::{Deserialize, de::DeserializeOwned};
 use utoipa::IntoParams;
 
 use super::problem::Problem;
-use crate::{
-    auth,
-    context::Context,
-    memory::{self, Reservation},
-};
+use crate::memory::{self, Reservation};
+use crate::{auth, context::Context};
 
 pub(super) type Cx = extract::State<Arc<Context>>;
 pub(super) type Caller = axum::Extension<auth::Caller>;

@@ -2,20 +2,14 @@
 
 use std::sync::Arc;
 
-use axum::{
-    extract::{Request, State},
-    http::{Method, StatusCode, header},
-    middleware::{self, Next},
-    response::Response,
-    routing::MethodRouter,
-};
+use axum::extract::{Request, State};
+use axum::http::{Method, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::{response::Response, routing::MethodRouter};
 
 use super::problem::Problem;
-use crate::{
-    auth::{Access, REVOKED, bearer},
-    context::Context,
-    memory,
-};
+use crate::auth::{Access, REVOKED, bearer};
+use crate::{context::Context, memory};
 
 /// Lets only callers with `access` reach `route`, which finds the [`Caller`](crate::auth::Caller) among
 /// the request's extensions.

@@ -1,13 +1,9 @@
 //! The parts of the OpenAPI document that no handler gives.
 
 use porpoise_schema::api;
-use utoipa::{
-    OpenApi,
-    openapi::{
-        ContentBuilder, Ref, ResponseBuilder,
-        security::{Http, HttpAuthScheme, SecurityScheme},
-    },
-};
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 
 use super::problem;
 

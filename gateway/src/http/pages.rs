@@ -3,13 +3,9 @@
 
 use std::sync::LazyLock;
 
-use axum::{
-    Router,
-    extract::Path,
-    http::{HeaderMap, StatusCode, Uri, header},
-    response::{IntoResponse, Response},
-    routing::get,
-};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Router, extract::Path, routing::get};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use porpoise_schema::Digest;
 use rust_embed::Embed;

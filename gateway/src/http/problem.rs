@@ -1,10 +1,8 @@
 //! Errors as RFC 9457 problem documents.
 
-use axum::{
-    Json,
-    http::{HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
-};
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use porpoise_engine::Error;
 use porpoise_schema::{api, workflow::Diagnostics};
 

@@ -18,25 +18,15 @@ mod workflows;
 
 use std::sync::Arc;
 
-use axum::{
-    Router,
-    extract::Request,
-    http::{Method, StatusCode, Uri, header},
-    middleware::{self, Next},
-    routing::get,
-};
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::middleware::{self, Next};
+use axum::{Router, extract::Request, routing::get};
 use utoipa::OpenApi;
-use utoipa_axum::{
-    router::{OpenApiRouter, UtoipaMethodRouter},
-    routes,
-};
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
+use utoipa_axum::routes;
 
-use super::{
-    guard::guarded,
-    openapi::{self, Document},
-    pages,
-    problem::Problem,
-};
+use super::openapi::{self, Document};
+use super::{guard::guarded, pages, problem::Problem};
 use crate::{auth::Access, context::Context, memory, telemetry::Telemetry};
 
 type Route = UtoipaMethodRouter<Arc<Context>>;

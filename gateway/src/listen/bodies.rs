@@ -1,22 +1,14 @@
 //! Records in its account when a request waits for its client, to send a body or to read one.
 
-use std::{
-    collections::VecDeque,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
-};
+use std::task::{Context, Poll, ready};
+use std::{collections::VecDeque, pin::Pin, sync::Arc};
 
-use axum::{
-    body::{Body, Bytes, HttpBody},
-    http::{Method, Request},
-};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::{Method, Request};
 use hyper::body::{Frame, Incoming, SizeHint};
 
-use crate::{
-    grpc,
-    memory::{Account, Change, REQUEST},
-};
+use crate::grpc;
+use crate::memory::{Account, Change, REQUEST};
 
 /// A client has made progress once it has sent or read this much, so that a trickle counts as standing still.
 const STEP_BYTES: usize = 32 << 10;

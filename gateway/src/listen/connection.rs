@@ -1,21 +1,13 @@
 //! Counts a connection's buffers against the budget, and gives each of its requests an account of its own.
 
-use std::{
-    convert::Infallible,
-    io::{self, IoSlice},
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    task::{Context, Poll, ready},
-};
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::{convert::Infallible, pin::Pin};
 
-use axum::{
-    Router,
-    body::Body,
-    http::{Request, Response, Version},
-};
+use axum::http::{Request, Response, Version};
+use axum::{Router, body::Body};
 use hyper::{body::Incoming, service::Service};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};

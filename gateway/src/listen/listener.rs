@@ -1,34 +1,24 @@
 //! A port that serves HTTP/1.1 and HTTP/2 alike.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::{sync::Arc, time::Duration};
 
 use axum::Router;
 use hyper::service::service_fn;
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    server::conn::auto,
-};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
 use porpoise_tls::Identity;
 use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream},
-    time::timeout,
-};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::connection::{Connection, MAX_HEAD_BYTES, Metered, STREAMS_PER_CONNECTION, Streams};
-use crate::{
-    config::Tls,
-    error::Error,
-    memory::{BUDGET_BYTES, Budget},
-};
+use crate::memory::{BUDGET_BYTES, Budget};
+use crate::{config::Tls, error::Error};
 
 /// What a connection is taken to cost, and what TLS adds once its client has spoken.
 const CONNECTION_BYTES: usize = 24 << 10;

@@ -3,11 +3,8 @@
 use porpoise_engine::Signal;
 use tokio::time::timeout_at;
 
-use crate::{
-    backoff::ErrorBackoff,
-    context::Context,
-    dispatcher::{Batcher, Inbox, Message},
-};
+use crate::dispatcher::{Batcher, Inbox, Message};
+use crate::{backoff::ErrorBackoff, context::Context};
 
 /// Wakes the dispatcher when a commit, here or on another gateway, leaves tasks in the queue.
 pub(super) async fn watch_queue(cx: &Context) {

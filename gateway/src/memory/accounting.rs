@@ -1,9 +1,7 @@
 //! Who holds how much of the budget, and who is evicted when it is spent. Time is an argument.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use porpoise_schema::Digest;
 use tokio::time::Instant;

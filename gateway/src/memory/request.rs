@@ -5,10 +5,8 @@ use std::{sync::Arc, time::Duration};
 use futures::{Stream, StreamExt, stream};
 use porpoise_schema::Digest;
 
-use super::{
-    accounting::Change,
-    budget::{Account, Exhausted},
-};
+use super::accounting::Change;
+use super::budget::{Account, Exhausted};
 
 /// How much of the budget may be in use after a reservation, and when a wait begins. The rest is for small
 /// requests, which are never refused.

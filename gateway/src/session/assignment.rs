@@ -2,10 +2,8 @@
 
 use porpoise_engine::{Claim, Engine, Error, Launch};
 use porpoise_proto::{self as proto, assignment};
-use porpoise_schema::{
-    record,
-    workflow::{OnLost, Process, Rendered},
-};
+use porpoise_schema::record;
+use porpoise_schema::workflow::{OnLost, Process, Rendered};
 
 /// Why a claim is not sent to its worker.
 pub(super) enum Unsendable {

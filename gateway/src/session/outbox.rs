@@ -13,11 +13,9 @@ use porpoise_schema::{AttemptId, record::Outcome};
 use prost::Message;
 use tokio::sync::mpsc;
 
-use super::{
-    assignment::{self, Unsendable},
-    state::{Down, End, Session, retry},
-    wire,
-};
+use super::assignment::{self, Unsendable};
+use super::state::{Down, End, Session, retry};
+use super::wire;
 use crate::dispatcher::Command;
 
 /// How many assignments are made ready at once, and about how many bytes of them go in a message.

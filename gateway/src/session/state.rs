@@ -1,9 +1,7 @@
 //! What the two directions of a worker's stream share.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, atomic::AtomicUsize},
-};
+use std::collections::BTreeSet;
+use std::sync::{Arc, atomic::AtomicUsize};
 
 use porpoise_engine::Error;
 use porpoise_proto::{AttachResponse, attach_request, attach_response};
@@ -11,11 +9,8 @@ use porpoise_schema::{AttemptId, SessionId, record::Worker};
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use crate::{
-    auth::Caller,
-    context::Context,
-    dispatcher::{Command, Message},
-};
+use crate::dispatcher::{Command, Message};
+use crate::{auth::Caller, context::Context};
 
 pub(super) type Up = attach_request::Message;
 pub(super) type Down = attach_response::Message;

@@ -1,14 +1,8 @@
 //! Attaches a worker, and handles its messages until the stream ends.
 
-use std::{
-    collections::BTreeSet,
-    convert::Infallible,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use futures::{Stream, StreamExt, future::OptionFuture};
 use porpoise_engine::{Offer, Report, SessionEnd, Signal};
@@ -17,16 +11,10 @@ use porpoise_schema::record::Outcome;
 use tokio::{sync::mpsc, time::timeout};
 use tonic::Status;
 
-use super::{
-    outbox::Outbox,
-    state::{Down, End, Session, Up, retry},
-    wire,
-};
-use crate::{
-    auth::{Caller, REVOKED},
-    context::Context,
-    dispatcher::Message,
-};
+use super::state::{Down, End, Session, Up, retry};
+use super::{outbox::Outbox, wire};
+use crate::auth::{Caller, REVOKED};
+use crate::{context::Context, dispatcher::Message};
 
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
 /// A stream that is silent for half its lease, or for this long, is closed, so that a frozen worker

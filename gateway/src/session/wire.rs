@@ -4,10 +4,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use porpoise_engine::{Now, Report};
 use porpoise_proto as proto;
-use porpoise_schema::{
-    AttemptId, SessionId, name,
-    record::{self, Outcome},
-};
+use porpoise_schema::record::{self, Outcome};
+use porpoise_schema::{AttemptId, SessionId, name};
 use serde_json::{Map, Value};
 use tonic::Status;
 

@@ -8,12 +8,8 @@ use opentelemetry::metrics::Counter;
 use porpoise_engine::{Engine, Error, SpanBatchId, SpanCursor};
 use porpoise_schema::record::SpanRecord;
 
-use super::{
-    collector::{Answer, Collector},
-    metrics::Metrics,
-    settings::number,
-    spans,
-};
+use super::collector::{Answer, Collector};
+use super::{metrics::Metrics, settings::number, spans};
 use crate::{backoff::ErrorBackoff, clock::Clock};
 
 const DEFAULT_DELAY_MS: u64 = 1000;

@@ -1,9 +1,7 @@
 //! The gauges. They are read from the store when someone asks, so every gateway gives the same.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use opentelemetry::{KeyValue, metrics::Meter};
 use parking_lot::Mutex;

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use opentelemetry::{
-    KeyValue,
-    metrics::{Counter, Histogram, MeterProvider},
-};
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_prometheus_text_exporter::PrometheusExporter;
-use opentelemetry_sdk::{
-    Resource,
-    error::OTelSdkResult,
-    metrics::{SdkMeterProvider, Temporality, data::ResourceMetrics, exporter::PushMetricExporter},
+use opentelemetry_sdk::metrics::{
+    SdkMeterProvider, Temporality, data::ResourceMetrics, exporter::PushMetricExporter,
 };
+use opentelemetry_sdk::{Resource, error::OTelSdkResult};
 use porpoise_engine::{Engine, Event, Notification};
 use porpoise_store::Stats;
 use tokio::runtime::Handle;

@@ -3,15 +3,10 @@
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use opentelemetry::{
-    Context,
-    propagation::TextMapPropagator,
-    trace::{SpanContext, SpanId, SpanKind, TraceContextExt, TraceFlags, TraceId},
-};
-use opentelemetry_sdk::{
-    propagation::TraceContextPropagator,
-    trace::{Config, SamplingDecision, ShouldSample},
-};
+use opentelemetry::trace::{SpanContext, SpanId, SpanKind, TraceContextExt, TraceFlags, TraceId};
+use opentelemetry::{Context, propagation::TextMapPropagator};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::{Config, SamplingDecision, ShouldSample};
 use porpoise_engine::{Engine, Event, Notification, Observer};
 use porpoise_schema::record::{SpanResult, Trace};
 

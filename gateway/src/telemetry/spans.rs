@@ -1,22 +1,16 @@
 //! The spans of a stored record, in OpenTelemetry's conventions for CI/CD, HTTP and databases.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, LazyLock},
-    time::{Duration, SystemTime},
-};
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
 
-use opentelemetry::{
-    InstrumentationScope, KeyValue,
-    trace::{Link, SpanContext, SpanKind, Status, TraceFlags, TraceId, TraceState},
-};
+use opentelemetry::trace::{Link, SpanContext, SpanKind, Status, TraceFlags, TraceId, TraceState};
+use opentelemetry::{InstrumentationScope, KeyValue};
 use opentelemetry_sdk::trace::{SpanData, SpanLinks};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use porpoise_engine::Engine;
-use porpoise_schema::{
-    RunId,
-    record::{Call, SpanRecord, SpanResult},
-};
+use porpoise_schema::RunId;
+use porpoise_schema::record::{Call, SpanRecord, SpanResult};
 use url::Url;
 
 static SCOPE: LazyLock<InstrumentationScope> =

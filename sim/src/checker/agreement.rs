@@ -1,10 +1,7 @@
 //! Whether the queue, the held attempts, the leases and the timers say what the tasks' records say.
 
-use porpoise_schema::{
-    AttemptId, RunId, SessionId, TaskState,
-    keys::Rank,
-    record::{Halt, Hold, JobKind, Pause, Run, Stage},
-};
+use porpoise_schema::record::{Halt, Hold, JobKind, Pause, Run, Stage};
+use porpoise_schema::{AttemptId, RunId, SessionId, TaskState, keys::Rank};
 
 use super::{Checker, mirror::label};
 use crate::violation::CheckResult;

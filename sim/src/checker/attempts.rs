@@ -1,16 +1,11 @@
 //! What attempts really did, and whether the store says the same.
 
 use porpoise_proto::Outcome as Actual;
-use porpoise_schema::{
-    AttemptId, SessionId, TaskState,
-    record::{Attempt, Outcome},
-    workflow::When,
-};
+use porpoise_schema::record::{Attempt, Outcome};
+use porpoise_schema::{AttemptId, SessionId, TaskState, workflow::When};
 
-use super::{
-    Checker,
-    mirror::{TaskId, attempts_of, label},
-};
+use super::Checker;
+use super::mirror::{TaskId, attempts_of, label};
 use crate::violation::CheckResult;
 
 /// An attempt that has started.

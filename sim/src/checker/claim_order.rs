@@ -1,16 +1,11 @@
 //! The order of claims.
 
-use porpoise_schema::{
-    AttemptId, TaskState,
-    keys::Rank,
-    record::{Hold, Task},
-};
+use porpoise_schema::record::{Hold, Task};
+use porpoise_schema::{AttemptId, TaskState, keys::Rank};
 use porpoise_store::Landed;
 
-use super::{
-    Checker,
-    mirror::{Change, label},
-};
+use super::Checker;
+use super::mirror::{Change, label};
 use crate::violation::CheckResult;
 
 impl Checker {

@@ -1,14 +1,10 @@
 //! Dependents. All runs of a seed are in one period.
 
-use porpoise_schema::{
-    AttemptId, RunState, TaskState,
-    record::{End, Outcome},
-};
+use porpoise_schema::record::{End, Outcome};
+use porpoise_schema::{AttemptId, RunState, TaskState};
 
-use super::{
-    Checker,
-    mirror::{Change, TaskId, label},
-};
+use super::Checker;
+use super::mirror::{Change, TaskId, label};
 use crate::{scenario::Wait, violation::CheckResult};
 
 impl Checker {

@@ -1,17 +1,14 @@
 //! The store's contents, decoded, and kept up with each commit.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    ops::RangeInclusive,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{fmt, ops::RangeInclusive};
 
 use foundationdb_tuple::{Bytes, Element, unpack};
-use porpoise_schema::{
-    AttemptId, RunId, SessionId, TaskState,
-    keys::{self, Key, Ready},
-    record::{Attempt, Backfill, Delivery, Job, Lease, Quarantine, Run, Schedule, Task, Worker},
+use porpoise_schema::keys::{self, Key, Ready};
+use porpoise_schema::record::{
+    Attempt, Backfill, Delivery, Job, Lease, Quarantine, Run, Schedule, Task, Worker,
 };
+use porpoise_schema::{AttemptId, RunId, SessionId, TaskState};
 use porpoise_store::{Landed, Write};
 use prost::Message;
 

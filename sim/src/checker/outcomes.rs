@@ -1,9 +1,7 @@
 //! What happened in a seed, in words.
 
-use porpoise_schema::{
-    RunState, TaskState,
-    record::{Halt, Outcome},
-};
+use porpoise_schema::record::{Halt, Outcome};
+use porpoise_schema::{RunState, TaskState};
 
 use super::Checker;
 

@@ -2,16 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{
-    RunId, TaskState,
-    record::{Stage, Task},
-    workflow::Occasion,
-};
+use porpoise_schema::record::{Stage, Task};
+use porpoise_schema::{RunId, TaskState, workflow::Occasion};
 
-use super::{
-    Checker,
-    mirror::{Change, TaskId},
-};
+use super::Checker;
+use super::mirror::{Change, TaskId};
 use crate::violation::CheckResult;
 
 impl Checker {

@@ -1,10 +1,8 @@
 //! What clients were told about runs, and how runs end.
 
-use porpoise_schema::{
-    RunId, RunState, TaskState,
-    record::{Halt, Pause, Run, Stage},
-    workflow::{Occasion, WhenFull},
-};
+use porpoise_schema::record::{Halt, Pause, Run, Stage};
+use porpoise_schema::workflow::{Occasion, WhenFull};
+use porpoise_schema::{RunId, RunState, TaskState};
 
 use super::{Checker, mirror::label};
 use crate::{scenario::handler_number, violation::CheckResult};

@@ -3,10 +3,8 @@
 use porpoise_schema::workflow::Missed;
 
 use super::Checker;
-use crate::{
-    scenario::{EPOCH, INSTANTS},
-    violation::CheckResult,
-};
+use crate::scenario::{EPOCH, INSTANTS};
+use crate::violation::CheckResult;
 
 impl Checker {
     /// Every instant before a schedule's next is accounted for once, and no other is.

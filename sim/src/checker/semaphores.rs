@@ -1,10 +1,8 @@
 //! Semaphores: the pool and the concurrency limits.
 
-use porpoise_schema::{
-    TaskState,
-    keys::{self, Key},
-    record::{Hold, JobKind, Stage},
-};
+use porpoise_schema::TaskState;
+use porpoise_schema::keys::{self, Key};
+use porpoise_schema::record::{Hold, JobKind, Stage};
 
 use super::Checker;
 use crate::{scenario::POOL, violation::CheckResult};

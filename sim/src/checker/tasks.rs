@@ -1,16 +1,11 @@
 //! Whether a change to a task's record is one that its workflow allows.
 
 use porpoise_engine::MAX_LOSSES;
-use porpoise_schema::{
-    AttemptId, SessionId, TaskState,
-    record::{Halt, Outcome, Pause, Task},
-    workflow::When,
-};
+use porpoise_schema::record::{Halt, Outcome, Pause, Task};
+use porpoise_schema::{AttemptId, SessionId, TaskState, workflow::When};
 
-use super::{
-    Checker,
-    mirror::{TaskId, attempts_of, label},
-};
+use super::Checker;
+use super::mirror::{TaskId, attempts_of, label};
 use crate::violation::{CheckResult, Violation};
 
 impl Checker {

@@ -1,14 +1,10 @@
 //! Approvals and child runs.
 
-use porpoise_schema::{
-    AttemptId, RunId, RunState,
-    record::{Attempt, End, Halt, Outcome, Run},
-};
+use porpoise_schema::record::{Attempt, End, Halt, Outcome, Run};
+use porpoise_schema::{AttemptId, RunId, RunState};
 
-use super::{
-    Checker,
-    mirror::{TaskId, attempts_of, label},
-};
+use super::Checker;
+use super::mirror::{TaskId, attempts_of, label};
 use crate::{scenario::Wait, violation::CheckResult};
 
 impl Checker {

@@ -1,26 +1,18 @@
 //! A gateway's process: a real [`Node`] that can be frozen, killed and started again.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicI64, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
-use futures::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, join},
-    stream::{self, FuturesUnordered},
-};
+use futures::future::{BoxFuture, join};
+use futures::stream::{self, FuturesUnordered};
+use futures::{FutureExt, StreamExt};
 use porpoise_engine::{Engine, Error};
 use porpoise_gateway::{Clock, FixedToken, Node};
 use porpoise_schema::Role;
 use porpoise_store::{Memory, Store};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::sleep,
-};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::link::GatewayEnd;

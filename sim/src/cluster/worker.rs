@@ -9,11 +9,8 @@ use porpoise_schema::{AttemptId, SessionId};
 use porpoise_worker::{Action, Session, Settings};
 use tokio::{sync::mpsc, time::sleep};
 
-use super::{
-    gateway::Gateway,
-    link::{self, WorkerEnd},
-    supervisors::Supervisors,
-};
+use super::link::{self, WorkerEnd};
+use super::{gateway::Gateway, supervisors::Supervisors};
 use crate::{checker::label, world::World};
 
 #[derive(Clone, Copy, Debug)]

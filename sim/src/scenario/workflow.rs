@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use porpoise_schema::{
-    Priority,
-    workflow::{Missed, Occasion, When, WhenFull},
-};
+use porpoise_schema::Priority;
+use porpoise_schema::workflow::{Missed, Occasion, When, WhenFull};
 
 use crate::random::Rng;
 

@@ -3,19 +3,14 @@
 #[cfg(test)]
 pub(crate) mod simulated;
 
-use std::{
-    fs::{self, File},
-    io::{self, ErrorKind},
-    os::unix::fs::{FileExt, OpenOptionsExt},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::{path::PathBuf, sync::Arc};
 
-use rustix::{
-    fs::{FallocateFlags, fallocate, statvfs},
-    io::Errno,
-    process::{Resource, getrlimit},
-};
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 /// The redb file. The other files mean nothing without it.
 pub(super) const TREE: &str = "store.redb";

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{
-    disk::{Disk, Handle, TREE},
-    failure::{convert, damage},
-    layers::{Layer, Stack, Table},
-    log::{COUNT, LOGS, Log, LogPosition, Replay, State},
-    pages::{self, SUMS},
-    reserve,
-    tree::Tree,
-};
+use super::disk::{Disk, Handle, TREE};
+use super::failure::{convert, damage};
+use super::layers::{Layer, Stack, Table};
+use super::log::{COUNT, LOGS, Log, LogPosition, Replay, State};
+use super::pages::{self, SUMS};
+use super::{reserve, tree::Tree};
 use crate::{data::Writes, error::Error};
 
 /// All the files that say anything about the data.

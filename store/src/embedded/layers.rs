@@ -1,11 +1,7 @@
 //! Commits that are in the log and not yet in the tree, and how reads see through them.
 
-use std::{
-    cmp::Ordering,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::Bound,
-    sync::Arc,
-};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::{cmp::Ordering, ops::Bound, sync::Arc};
 
 use itertools::{Either, Itertools};
 use redb::{ReadOnlyTable, ReadableTable};

@@ -6,10 +6,8 @@ use std::{io, ops::Range};
 
 use twox_hash::XxHash3_128;
 
-use super::{
-    disk::{DiskFile, TREE, read_array},
-    failure::damage,
-};
+use super::disk::{DiskFile, TREE, read_array};
+use super::failure::damage;
 
 pub(super) const PAGE: usize = 4096;
 pub(super) const HEADER_BYTES: usize = 320;

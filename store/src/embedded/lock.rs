@@ -1,13 +1,8 @@
 //! Keeping a data folder to one process.
 
-use std::{
-    fs::{DirBuilder, File, TryLockError},
-    io,
-    os::unix::fs::DirBuilderExt,
-    path::Path,
-    thread::sleep,
-    time::{Duration, Instant},
-};
+use std::fs::{DirBuilder, File, TryLockError};
+use std::time::{Duration, Instant};
+use std::{io, os::unix::fs::DirBuilderExt, path::Path, thread::sleep};
 
 use crate::error::Error;
 

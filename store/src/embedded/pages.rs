@@ -4,22 +4,16 @@
 //! always be made again from a tree that has passed redb's check. Its first block holds a copy of redb's header, the one
 //! part of the tree's file that is written over while it is in use. Four bytes for each page follow.
 
-use std::{
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
-use super::{
-    disk::{Disk, DiskFile, Handle, TREE, read_array, read_header, write_header},
-    failure::damage,
-    layout::{HEADER_BYTES, Header, PAGE},
-};
+use super::disk::{Disk, DiskFile, Handle, TREE, read_array, read_header, write_header};
+use super::failure::damage;
+use super::layout::{HEADER_BYTES, Header, PAGE};
 
 pub(super) const SUMS: &str = "store.sums";
 const SUM_BYTES: u64 = 4;

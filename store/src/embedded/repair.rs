@@ -1,20 +1,16 @@
 //! Replacing a damaged store by what can be saved of it, while keeping the damaged files.
 
-use std::{
-    fs::{self, DirBuilder},
-    io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, MetadataExt, chown},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{
-    disk::{Disk, Folder, TREE},
-    failure::convert,
-    files::{self, Files, NAMES},
-    lock::{Lock, cannot_open},
-    salvage::{Loss, salvage},
-};
+use super::disk::{Disk, Folder, TREE};
+use super::failure::convert;
+use super::files::{self, Files, NAMES};
+use super::lock::{Lock, cannot_open};
+use super::salvage::{Loss, salvage};
 use crate::error::Error;
 
 const DRAFT: &str = "repairing";

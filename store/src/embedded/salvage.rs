@@ -5,14 +5,12 @@
 
 use std::sync::Arc;
 
-use super::{
-    disk::{Disk, Handle, TREE},
-    layers::Layer,
-    layout::{Header, Link, Node},
-    log::{LogPosition, Replay, State, salt_in_headers},
-    pages::{self, SUMS},
-    tree::{DATA_NAME, POSITION_NAME, Tree},
-};
+use super::disk::{Disk, Handle, TREE};
+use super::layers::Layer;
+use super::layout::{Header, Link, Node};
+use super::log::{LogPosition, Replay, State, salt_in_headers};
+use super::pages::{self, SUMS};
+use super::tree::{DATA_NAME, POSITION_NAME, Tree};
 use crate::data::{Key, KeyRange, Write, Writes, key_after};
 
 /// How much goes into the new tree in one commit.

@@ -8,10 +8,8 @@ use std::collections::BTreeMap;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{disk::simulated::Simulated, failure::convert, files::Files};
-use crate::{
-    data::{Direction, Key, Value, Write, Writes},
-    error::Error,
-};
+use crate::data::{Direction, Key, Value, Write, Writes};
+use crate::error::Error;
 
 type Model = BTreeMap<Key, Value>;
 type Random = Xoshiro256PlusPlus;

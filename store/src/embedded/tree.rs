@@ -1,25 +1,18 @@
 //! The redb file, which holds every commit up to some record of the log.
 
-use std::{
-    ops::Bound,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use redb::{
     CompactionMode, Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, TableError,
 };
 
-use super::{
-    disk::{Disk, Handle, TREE},
-    layers::{Layer, Table, merged},
-    layout::Header,
-    log::{LogPosition, State},
-    pages::Pages,
-    scratch::{Scratch, Unsynced},
-};
+use super::disk::{Disk, Handle, TREE};
+use super::layers::{Layer, Table, merged};
+use super::log::{LogPosition, State};
+use super::scratch::{Scratch, Unsynced};
+use super::{layout::Header, pages::Pages};
 use crate::data::Direction;
 
 const UNFINISHED: &str = "store.new";

@@ -2,19 +2,14 @@
 
 use std::{path::Path, time::Duration};
 
-use foundationdb::{
-    Database, FdbError,
-    api::{FdbApiBuilder, NetworkAutoStop, get_max_api_version},
-    options::DatabaseOption,
-};
+use foundationdb::api::{FdbApiBuilder, NetworkAutoStop, get_max_api_version};
+use foundationdb::{Database, FdbError, options::DatabaseOption};
 use parking_lot::Mutex;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{Fdb, Prefix};
-use crate::{
-    backend::{Backend, MAX_PREFIX_BYTES},
-    error::Error,
-};
+use crate::backend::{Backend, MAX_PREFIX_BYTES};
+use crate::error::Error;
 
 /// Long enough for a cluster to come through a recovery.
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);

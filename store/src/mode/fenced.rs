@@ -5,11 +5,9 @@ use std::sync::OnceLock;
 use async_trait::async_trait;
 
 use super::{HOLDER_COMMITS, MODE, Mode, header::Header, journal};
-use crate::{
-    backend::{Commit, Snapshot},
-    data::{Direction, Key, KeyRange, Pair, Value, Write},
-    error::Error,
-};
+use crate::backend::{Commit, Snapshot};
+use crate::data::{Direction, Key, KeyRange, Pair, Value, Write};
+use crate::error::Error;
 
 /// A backend's snapshot, which refuses what the format or the mode forbids.
 pub(crate) struct FencedSnapshot {

@@ -6,10 +6,8 @@
 //! are in the end of the second closed range, after a byte that no key starts with.
 
 use super::{Mode, journal};
-use crate::{
-    data::{Value, pack},
-    error::Error,
-};
+use crate::data::{Value, pack};
+use crate::error::Error;
 
 /// A holder that is nobody, the range up to the key `0x14` of the format's record, and the start of the range after it.
 const LOCKOUT: &[u8] = b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x01\x14\0\0\0\x02\x14\0";

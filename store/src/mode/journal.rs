@@ -6,10 +6,8 @@
 use sha2::{Digest, Sha256};
 
 use super::RESERVED;
-use crate::{
-    data::{KeyRange, Value, Write, Writes, pack, take_packed},
-    error::Error,
-};
+use crate::data::{KeyRange, Value, Write, Writes, pack, take_packed};
+use crate::error::Error;
 
 const PREFIX: [u8; 2] = [RESERVED, 2];
 /// An entry is closed once it is this large.

@@ -3,11 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, future::join_all};
+use porpoise_store::Direction::{Backward, Forward};
 use porpoise_store::{
-    Copier,
-    Direction::{Backward, Forward},
-    Error, Faults, Key, KeyRange, MAX_AGE, MAX_KEY_BYTES, MAX_VALUE_BYTES, Memory, Mode, Store, Transaction,
-    Value, counter,
+    Copier, Error, Faults, Key, KeyRange, MAX_AGE, MAX_KEY_BYTES, MAX_VALUE_BYTES, Memory, Mode, Store,
+    Transaction, Value, counter,
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 

@@ -4,12 +4,10 @@ mod answer;
 
 use porpoise_proto::{Call, Http, Variable};
 use porpoise_tls::Trust;
-use reqwest::{
-    Client, Method, Response, StatusCode, Url,
-    header::{
-        ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RANGE,
-    },
+use reqwest::header::{
+    ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RANGE,
 };
+use reqwest::{Client, Method, Response, StatusCode, Url};
 use serde_json::Value;
 
 use super::contract::{Executor, Mode, RunnerOptions};

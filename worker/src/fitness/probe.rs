@@ -1,10 +1,7 @@
 //! Tries what any attempt needs of the machine, with the rights and limits of the calling process.
 
-use std::{
-    io::{self, Write},
-    path::Path,
-    thread,
-};
+use std::io::{self, Write};
+use std::{path::Path, thread};
 
 use parking_lot::Mutex;
 use rustix::fs::{StatVfsMountFlags, statvfs};

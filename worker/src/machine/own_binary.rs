@@ -1,10 +1,7 @@
 //! Starts copies of the worker's binary.
 
-use std::{
-    env,
-    ffi::{CStr, OsStr},
-    os::unix::ffi::OsStrExt,
-};
+use std::ffi::{CStr, OsStr};
+use std::{env, os::unix::ffi::OsStrExt};
 
 use tokio::process::Command;
 

@@ -1,9 +1,7 @@
 //! The states of a session, and the events that move it between them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use porpoise_proto::{
     Assignment, Credit, Goodbye, Heartbeat, Hello, Load, MAX_MESSAGE_TO_GATEWAY, Outcome, Report, Reports,

@@ -5,13 +5,10 @@
 
 mod pattern;
 
-use std::{
-    collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Read},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::{collections::BTreeMap, os::unix::fs::PermissionsExt};
 
 use porpoise_proto::{MAX_ARTIFACT_PATH_BYTES, MAX_ARTIFACTS};
 
@@ -138,10 +135,8 @@ fn examine(root: &Path, path: &str) -> Result<Entry, String> {
 
 #[cfg(test)]
 mod tests {
-    use std::{
-        io::Write,
-        os::unix::{fs::symlink, net::UnixStream},
-    };
+    use std::io::Write;
+    use std::os::unix::{fs::symlink, net::UnixStream};
 
     use super::*;
     use crate::session::Stop;

@@ -1,15 +1,10 @@
 //! The supervisor's end of the socket to its worker.
 
-use std::{
-    io::{self, Write},
-    os::unix::net::UnixStream,
-};
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
 
-use rustix::{
-    buffer::spare_capacity,
-    io::Errno,
-    net::{RecvFlags, recv},
-};
+use rustix::net::{RecvFlags, recv};
+use rustix::{buffer::spare_capacity, io::Errno};
 
 use super::protocol::{Event, Instruction, InstructionFrame, unframe};
 

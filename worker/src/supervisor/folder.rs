@@ -1,17 +1,11 @@
 //! An attempt's folder: its script, input and output files, and `work/`, which it starts in.
 
-use std::{
-    ffi::OsStr,
-    fs::{self, File, OpenOptions, Permissions},
-    io::{self, ErrorKind, Read},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{OpenOptionsExt, PermissionsExt},
-        process::CommandExt,
-    },
-    path::{Component, Path, PathBuf},
-    process::Command,
-};
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::{ffi::OsStrExt, process::CommandExt};
+use std::path::{Component, Path, PathBuf};
+use std::{ffi::OsStr, process::Command};
 
 use porpoise_proto::MAX_OUTPUTS_BYTES;
 use rustix::fs::OFlags;

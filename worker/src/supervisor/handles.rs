@@ -5,12 +5,8 @@ use std::{collections::BTreeSet, fs::File, io, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::UnixStream,
-    process::Child,
-    time::Instant,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{net::UnixStream, process::Child, time::Instant};
 
 use super::process::SUPERVISOR_ARG;
 use super::protocol::{Event, EventFrame, Instruction, InstructionFrame, Setup, frame, unframe};

@@ -3,17 +3,11 @@
 mod parts;
 mod spellings;
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    io, mem,
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{io, mem, ops::Range};
 
-use aho_corasick::{
-    Anchored,
-    automaton::{Automaton, StateID},
-    nfa::contiguous::NFA,
-};
+use aho_corasick::automaton::{Automaton, StateID};
+use aho_corasick::{Anchored, nfa::contiguous::NFA};
 use porpoise_proto::MASK;
 use serde_json::{Map, Value};
 
@@ -239,10 +233,8 @@ impl Stream<'_> {
 
 #[cfg(test)]
 mod tests {
-    use base64::{
-        Engine,
-        prelude::{BASE64_STANDARD, BASE64_URL_SAFE},
-    };
+    use base64::Engine;
+    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 
     use super::*;
 

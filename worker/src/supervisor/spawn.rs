@@ -1,16 +1,11 @@
 //! Starts an attempt's first process.
 
-use std::{
-    io::{self, PipeReader},
-    os::unix::process::CommandExt,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::io::{self, PipeReader};
+use std::process::{Command, Stdio};
+use std::{os::unix::process::CommandExt, path::Path};
 
-use rustix::{
-    io::Errno,
-    process::{Pid, geteuid, getuid},
-};
+use rustix::io::Errno;
+use rustix::process::{Pid, geteuid, getuid};
 
 use super::protocol::Spec;
 

@@ -1,19 +1,13 @@
 //! Runs an attempt's command, and stays until everything that it started has gone.
 
-use std::{
-    fs::File,
-    io::{self, PipeReader, Read},
-    os::{fd::AsFd, unix::fs::FileExt},
-    process::Command,
-    time::Duration,
-};
+use std::io::{self, PipeReader, Read};
+use std::os::{fd::AsFd, unix::fs::FileExt};
+use std::{fs::File, process::Command, time::Duration};
 
 use porpoise_proto::Report;
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    io::{Errno, ioctl_fionread},
-    process::{Pid, PidfdFlags, WaitOptions, WaitStatus, getpid, pidfd_open, wait},
-};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, ioctl_fionread};
+use rustix::process::{Pid, PidfdFlags, WaitOptions, WaitStatus, getpid, pidfd_open, wait};
 
 use super::mask::{self, Masker};
 use super::protocol::{Event, EventFrame, Instruction, Spec, unframe};

@@ -1,14 +1,9 @@
 //! A cache of workflows' files and of artifacts, which are fetched and uploaded by hash.
 
+use std::collections::{BTreeMap, BinaryHeap};
+use std::fs::{self, Permissions};
 use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap},
-    error::Error as _,
-    fs::{self, Permissions},
-    io,
-    os::unix::fs::PermissionsExt,
-    path::PathBuf,
-    sync::Arc,
+    cmp::Reverse, error::Error as _, io, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc,
     time::Instant,
 };
 
@@ -17,10 +12,8 @@ use parking_lot::Mutex;
 use porpoise_proto::{FetchBlobRequest, File, PutBlobRequest};
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    sync::{OnceCell, watch},
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{OnceCell, watch};
 use tonic::{Code, Status};
 
 use crate::fitness::{AttemptError, Fault, is_shortage};

@@ -3,10 +3,8 @@
 use std::{convert::Infallible, fs::File, io, os::unix::fs::FileExt, sync::Arc, time::Duration};
 
 use porpoise_proto::{AppendLogsRequest, LogPiece, MAX_LOG_APPEND_BYTES, MAX_LOG_TAIL_BYTES};
-use tokio::{
-    sync::{Semaphore, watch},
-    time::{sleep, timeout},
-};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
 
 use crate::link::{self, SideChannel};
 use crate::supervisor::whole_characters;

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use porpoise_schema::{
-    AttemptId, SessionId, keys,
-    record::{Held, Lease},
-};
+use porpoise_schema::record::{Held, Lease};
+use porpoise_schema::{AttemptId, SessionId, keys};
 use porpoise_store::Transaction;
 use prost::Message;
 

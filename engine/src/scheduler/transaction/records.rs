@@ -3,24 +3,18 @@
 //! They are fetched by snapshot reads, many at a time and sometimes more than will be needed. Only
 //! one that is then looked at makes the transaction conflict, and only one that is changed is written.
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, btree_map::Entry};
+use std::sync::Arc;
 
-use porpoise_schema::{
-    RunId, keys,
-    record::{Run, Task},
-};
+use porpoise_schema::record::{Run, Task};
+use porpoise_schema::{RunId, keys};
 use porpoise_store::{Direction, Transaction};
 use prost::Message;
 
-use crate::{
-    error::{Error, Result},
-    plan::{Plan, RUN},
-    plans::Plans,
-    storage::{self, decode, decode_optional},
-};
+use crate::error::{Error, Result};
+use crate::plan::{Plan, RUN};
+use crate::plans::Plans;
+use crate::storage::{self, decode, decode_optional};
 
 /// How many stored tasks are read at once.
 const TASKS_A_PAGE: usize = 512;

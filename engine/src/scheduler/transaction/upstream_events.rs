@@ -1,15 +1,11 @@
 //! The completions that a transaction records for dependents.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use porpoise_schema::{
-    RunId,
-    keys::{self, Topic},
-    record::{Run, Subscriptions},
-};
+use porpoise_schema::RunId;
+use porpoise_schema::keys::{self, Topic};
+use porpoise_schema::record::{Run, Subscriptions};
 use porpoise_store::Transaction;
 use prost::Message;
 

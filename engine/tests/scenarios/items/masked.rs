@@ -6,10 +6,8 @@ use porpoise_engine::{Claim, Keyring, Launch, Offer, Report};
 use porpoise_schema::{RunId, RunState, record::Unmasked};
 use serde_json::{Value, json};
 
-use crate::{
-    retention::{assert_leaves_nothing, everything},
-    rig::{Rig, assert_mentions, failed, name, succeeded},
-};
+use crate::retention::{assert_leaves_nothing, everything};
+use crate::rig::{Rig, assert_mentions, failed, name, succeeded};
 
 const SECRET: &str = "marlin";
 

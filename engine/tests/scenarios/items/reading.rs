@@ -4,10 +4,8 @@ use porpoise_engine::{Claim, Report};
 use porpoise_schema::record;
 use serde_json::{Value, json};
 
-use crate::{
-    items::masked::{play, reading, variable},
-    rig::{Rig, assert_mentions, name, succeeded},
-};
+use crate::items::masked::{play, reading, variable};
+use crate::rig::{Rig, assert_mentions, name, succeeded};
 
 const ITEMS: usize = 10;
 

@@ -1,18 +1,11 @@
-use axum::{
-    Json,
-    body::Body,
-    http::{StatusCode, header},
-    response::{IntoResponse, Response},
-};
-use porpoise_schema::{
-    RunId,
-    api::{Backfill, BackfillPreview, NewBackfill, Page},
-};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, body::Body};
+use porpoise_schema::RunId;
+use porpoise_schema::api::{Backfill, BackfillPreview, NewBackfill, Page};
 
-use crate::http::{
-    extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::{Problem, Reply},
-};
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
 
 /// Starts runs of a workflow for instants in the past, a few at a time.
 #[utoipa::path(

@@ -2,23 +2,16 @@
 
 use std::io;
 
-use axum::{
-    Json,
-    body::Body,
-    http::{HeaderName, header},
-};
+use axum::http::{HeaderName, header};
+use axum::{Json, body::Body};
 use futures::{StreamExt, stream};
 use porpoise_schema::api::Restored;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{
-    http::{
-        extract::Cx,
-        problem::{Problem, Reply},
-    },
-    upload::spool,
-};
+use crate::http::extract::Cx;
+use crate::http::problem::{Problem, Reply};
+use crate::upload::spool;
 
 /// Streams a consistent backup of the whole store, without pausing it.
 #[utoipa::path(

@@ -1,17 +1,11 @@
-use axum::{
-    body::{Body, HttpBody},
-    http::{StatusCode, header},
-    response::{IntoResponse, Response},
-};
+use axum::body::{Body, HttpBody};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 
-use crate::{
-    http::{
-        extract::{Cx, Path},
-        problem::Problem,
-    },
-    memory,
-    upload::{self, READ_BYTES},
-};
+use crate::http::extract::{Cx, Path};
+use crate::http::problem::Problem;
+use crate::memory;
+use crate::upload::{self, READ_BYTES};
 
 /// Uploads a file, or a manifest of files, under the SHA-256 of its bytes.
 #[utoipa::path(

@@ -4,10 +4,8 @@ use axum::{Json, body::Body, http::StatusCode};
 use porpoise_schema::api::{Action, Mark, Page, Retried, Retry, Run, Task, Verdict};
 
 use super::{runs::after_waiting, tasks};
-use crate::http::{
-    extract::{self, Caller, Cx, Paging, Path, Query, TaskPath, Wait},
-    problem::{Problem, Reply},
-};
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query, TaskPath, Wait};
+use crate::http::problem::{Problem, Reply};
 
 /// Cancels a run. Nothing more of it starts, and it ends once its running tasks have been stopped.
 #[utoipa::path(

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use axum::{Extension, Json, http::header, response::IntoResponse};
 use porpoise_schema::api::{Page, StoreStats, Worker};
 
-use crate::http::{
-    extract::{Cx, Paging, Query},
-    problem::{Problem, Reply},
-};
+use crate::http::extract::{Cx, Paging, Query};
+use crate::http::problem::{Problem, Reply};
 
 /// Says that the process is up.
 #[utoipa::path(get, path = "/healthz", operation_id = "live", security(()), responses((status = 200, body = String)))]

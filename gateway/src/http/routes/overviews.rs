@@ -5,10 +5,8 @@ use porpoise_schema::api::{Approval, Graph, Me, Overview, Page, Queue};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::http::{
-    extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::Reply,
-};
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::problem::Reply;
 
 /// Each costs a dozen reads.
 const MAX_OVERVIEWS: usize = 50;

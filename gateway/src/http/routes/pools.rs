@@ -1,10 +1,8 @@
 use axum::{Json, body::Body, http::StatusCode};
 use porpoise_schema::api::{NewPool, Page, Pool};
 
-use crate::http::{
-    extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::{Problem, Reply},
-};
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
 
 /// Makes or resizes a pool. Tasks that have a place keep it.
 #[utoipa::path(

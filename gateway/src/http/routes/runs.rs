@@ -1,29 +1,16 @@
 use std::time::Duration;
 
-use axum::{
-    Json,
-    body::Body,
-    http::{HeaderMap, HeaderName, StatusCode, header},
-};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::{Json, body::Body};
 use porpoise_engine::Error;
-use porpoise_schema::{
-    RunId, RunState,
-    api::{Page, Run, StartRun},
-    footprint,
-};
+use porpoise_schema::api::{Page, Run, StartRun};
+use porpoise_schema::{RunId, RunState, footprint};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::{
-    auth,
-    context::Context,
-    http::{
-        extract::{self, Caller, Cx, Paging, Path, Query, Wait},
-        problem::{Problem, Reply},
-    },
-    memory, starts,
-    telemetry::caller_trace,
-};
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query, Wait};
+use crate::http::problem::{Problem, Reply};
+use crate::{auth, context::Context, memory, starts, telemetry::caller_trace};
 
 const MAX_KEY_BYTES: usize = 255;
 const BODY_WITHIN: Duration = Duration::from_secs(30);

@@ -3,10 +3,8 @@ use porpoise_schema::api::{MAX_PAGE, Page, Schedule};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::http::{
-    extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::{Problem, Reply},
-};
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
 
 const SHOWN: usize = 5;
 

@@ -1,13 +1,9 @@
 use axum::{Json, body::Body, http::StatusCode};
-use porpoise_schema::{
-    api::{MAX_SECRET_BYTES, NewSecret, Page, Rekeyed, Secret},
-    units::format_size,
-};
+use porpoise_schema::api::{MAX_SECRET_BYTES, NewSecret, Page, Rekeyed, Secret};
+use porpoise_schema::units::format_size;
 
-use crate::http::{
-    extract::{self, Caller, Cx, Paging, Path, Query},
-    problem::{Problem, Reply},
-};
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
 
 /// Stores a secret, or replaces it for every attempt that starts afterwards.
 #[utoipa::path(

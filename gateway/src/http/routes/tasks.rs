@@ -1,28 +1,17 @@
 use std::sync::Arc;
 
-use axum::{
-    Json,
-    body::Body,
-    http::header,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, body::Body, http::header};
 use porpoise_engine::Error;
-use porpoise_schema::{
-    AttemptId, RunId, TaskState,
-    api::{Attempt, File, Page, Task},
-};
+use porpoise_schema::api::{Attempt, File, Page, Task};
+use porpoise_schema::{AttemptId, RunId, TaskState};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::{
-    context::Context,
-    error,
-    http::{
-        extract::{Cx, Paging, Path, Query, TaskPath},
-        problem::{Problem, Reply},
-    },
-    memory::{self, Reservation},
-};
+use crate::http::extract::{Cx, Paging, Path, Query, TaskPath};
+use crate::http::problem::{Problem, Reply};
+use crate::memory::{self, Reservation};
+use crate::{context::Context, error};
 
 /// The memory that it takes to read a part of a log.
 const READ_BYTES: usize = 1 << 20;

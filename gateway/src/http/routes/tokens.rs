@@ -1,18 +1,11 @@
 use axum::{Json, body::Body, http::StatusCode};
 use porpoise_proto::MAX_GROUPS;
-use porpoise_schema::{
-    Digest, Role,
-    api::{NewToken, Page, Token},
-    workflow::DEFAULT_GROUP,
-};
+use porpoise_schema::api::{NewToken, Page, Token};
+use porpoise_schema::{Digest, Role, workflow::DEFAULT_GROUP};
 
-use crate::{
-    auth::new_secret,
-    http::{
-        extract::{self, Cx, Paging, Path, Query},
-        problem::{Problem, Reply},
-    },
-};
+use crate::auth::new_secret;
+use crate::http::extract::{self, Cx, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
 
 /// Makes a token. Its secret is in this answer and is never shown again.
 #[utoipa::path(post, path = "/v1/tokens", operation_id = "create_token", request_body = NewToken, responses((status = 201, body = Token)))]

@@ -2,35 +2,20 @@
 
 use std::time::Duration;
 
-use axum::{
-    Json,
-    body::Body,
-    http::{HeaderMap, StatusCode, Uri},
-    response::{IntoResponse, Response},
-};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, body::Body};
 use porpoise_engine::{Error, Hook, Receipt};
-use porpoise_schema::{
-    Digest, RunId,
-    api::{Delivery, Page, Run},
-    footprint,
-    workflow::Sender,
-};
+use porpoise_schema::api::{Delivery, Page, Run};
+use porpoise_schema::{Digest, RunId, footprint, workflow::Sender};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::{
-    context::Context,
-    http::{
-        extract::{self, Cx, Paging, Path, Query},
-        problem::{Problem, Reply},
-    },
-    memory, starts,
-    telemetry::caller_trace,
-    webhooks::{
-        MAX_BODY_BYTES, MAX_PER_SECOND, event,
-        verify::{self, VerifyError},
-    },
-};
+use crate::http::extract::{self, Cx, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
+use crate::webhooks::verify::{self, VerifyError};
+use crate::webhooks::{MAX_BODY_BYTES, MAX_PER_SECOND, event};
+use crate::{context::Context, memory, starts, telemetry::caller_trace};
 
 /// No sender waits longer for an answer.
 const BODY_WITHIN: Duration = Duration::from_secs(30);

@@ -1,22 +1,15 @@
 use axum::{Json, body::Body, http::StatusCode};
 use porpoise_engine::{Engine, Error};
-use porpoise_schema::{
-    Digest,
-    api::{self, MAX_FILES, Page, Workflow},
-    record,
-    workflow::{self, MAX_SOURCE_BYTES},
-};
+use porpoise_schema::api::{self, MAX_FILES, Page, Workflow};
+use porpoise_schema::workflow::{self, MAX_SOURCE_BYTES};
+use porpoise_schema::{Digest, record};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use utoipa::IntoParams;
 
-use crate::{
-    file_list,
-    http::{
-        extract::{self, Caller, Cx, Paging, Path, Query},
-        problem::{Problem, Reply},
-    },
-};
+use crate::file_list;
+use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
 
 const MAX_PATH_BYTES: usize = 1024;
 /// Enough for the most files, with the longest paths, in which every byte is escaped.

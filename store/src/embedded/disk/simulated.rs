@@ -1,11 +1,8 @@
 //! A disk in memory that fails when told to, and at a power cut tears, reorders and forgets what was not synced.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    io::{self, ErrorKind},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::{fmt, sync::Arc};
 
 use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};

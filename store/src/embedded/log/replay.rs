@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, io};
 
-use super::{
-    COUNT, LOGS, LogPosition, State,
-    record::{self, BLOCK},
-};
+use super::record::{self, BLOCK};
+use super::{COUNT, LOGS, LogPosition, State};
 use crate::data::Writes;
 use crate::embedded::disk::{Disk, DiskFile, TREE, read_header};
 use crate::embedded::failure::damage;

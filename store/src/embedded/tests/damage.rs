@@ -1,12 +1,8 @@
 //! Files that have been changed, cut or removed from outside.
 
-use super::{
-    super::{
-        files::NAMES,
-        salvage::{Loss, salvage},
-    },
-    *,
-};
+use super::super::files::NAMES;
+use super::super::salvage::{Loss, salvage};
+use super::*;
 
 /// A store with commits in its tree and in both files of its log, and its state after each commit.
 fn store(is_closed: bool) -> (Simulated, Vec<Model>) {

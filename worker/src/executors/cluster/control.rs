@@ -5,11 +5,9 @@ use std::{io, time::Duration};
 use futures::TryFutureExt;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    process::Child,
-    time::{Instant, sleep, timeout},
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::Child;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::commands::{self, Commands};
 use super::jobs::{self, Kind, REDIRECTED, State};

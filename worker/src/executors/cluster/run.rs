@@ -1,20 +1,12 @@
 //! Runs a launcher, decides how its jobs ended, and kills those that it leaves behind.
 
-use std::{
-    fs,
-    io::{self, Write},
-    process::ExitStatus,
-    time::Duration,
-};
+use std::io::{self, Write};
+use std::{fs, process::ExitStatus, time::Duration};
 
 use porpoise_proto::ClusterJob;
 use serde_json::{Value, json};
-use tokio::{
-    io::AsyncReadExt,
-    net::unix::pipe::Receiver,
-    process::Child,
-    time::{Instant, sleep, timeout, timeout_at},
-};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, process::Child};
 
 use super::jobs::{self, Kind, State};
 use super::launcher::{self, Invocation, Launcher};

@@ -3,10 +3,8 @@
 use std::io::Write;
 
 use porpoise_proto::{Http, MAX_OUTPUTS_BYTES};
-use reqwest::{
-    Response,
-    header::{CONTENT_ENCODING, HeaderMap},
-};
+use reqwest::Response;
+use reqwest::header::{CONTENT_ENCODING, HeaderMap};
 use serde_json::{Value, json};
 
 use crate::runner::{Failure, Result, create, fail, too_large};

@@ -4,20 +4,15 @@ mod relay;
 
 use std::time::Duration;
 
+use mysql_async::prelude::{Protocol, Queryable};
 use mysql_async::{
-    Column, Conn, DriverError, Error, Opts, OptsBuilder, QueryResult, Value as Native,
-    consts::ColumnType::*,
-    prelude::{Protocol, Queryable},
+    Column, Conn, DriverError, Error, Opts, OptsBuilder, QueryResult, Value as Native, consts::ColumnType::*,
 };
 use serde_json::Value;
 
 use self::relay::Relay;
-use super::{
-    Statement, bytes, cannot_connect, number,
-    options::Options,
-    rows::Rows,
-    tls::{self, Mode, Tls},
-};
+use super::tls::{self, Mode, Tls};
+use super::{Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
 use crate::runner::{Failure, Result, fail, stop_signal};
 
 const BINARY_CHARSET: u16 = 63;

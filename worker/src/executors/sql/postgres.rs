@@ -5,19 +5,13 @@ use std::{error::Error, future::poll_fn, pin::pin, time::Duration};
 use bytes::{Bytes, BytesMut};
 use futures::{SinkExt, TryStreamExt};
 use serde_json::Value;
-use tokio_postgres::{
-    AsyncMessage, Client, Config, SimpleQueryMessage, Transaction,
-    config::{Host, SslMode},
-    types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked},
-};
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, Transaction};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{
-    NEVER_SPLIT, Statement, bytes, cannot_connect, number,
-    options::Options,
-    rows::Rows,
-    tls::{self, Mode, Tls},
-};
+use super::tls::{self, Mode, Tls};
+use super::{NEVER_SPLIT, Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
 use crate::runner::{Failure, Result, fail, stop_signal};
 
 const OPTIONS: [&str; 6] =

@@ -1,10 +1,8 @@
 //! Where rows go: into the outputs, or through to a file. The last statement that gives rows counts.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs::File,
-    io::{BufWriter, Write},
-};
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufWriter, Write};
 
 use porpoise_proto::{MAX_OUTPUTS_BYTES, Sql};
 use serde_json::{Map, Value, json};

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use rusqlite::{
-    Connection, OpenFlags, params_from_iter,
-    types::{Value as Native, ValueRef},
-};
+use rusqlite::types::{Value as Native, ValueRef};
+use rusqlite::{Connection, OpenFlags, params_from_iter};
 use serde_json::Value;
 
 use super::{NEVER_SPLIT, Statement, bytes, cannot_connect, number, options::Options, rows::Rows};

@@ -1,10 +1,7 @@
 //! Expands a pattern in `artifacts`, as a shell does.
 
-use std::{
-    collections::BTreeSet,
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
+use std::{collections::BTreeSet, fs, io};
 
 use glob::{MatchOptions, Pattern};
 

@@ -7,11 +7,9 @@ use std::{sync::Arc, time::Duration};
 use mysql_async::{Conn, Opts, OptsBuilder, SslOpts};
 use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle};
 use rustls::pki_types::ServerName;
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional_with_sizes},
-    net::{TcpStream, UnixListener, UnixStream},
-    task::JoinHandle,
-};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::net::{TcpStream, UnixListener, UnixStream};
+use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
 
 use super::KEEPALIVE;
