@@ -71,14 +71,14 @@ impl Signals {
     }
 
     pub async fn first_timer(&self, index: TimerIndex, now: Now) -> Result<Option<Timer>> {
-        let (range, now, due): (_, _, fn(&[u8]) -> Option<i64>) = match index {
-            TimerIndex::Jobs => (keys::timers(), now.steady, |key| Some(keys::parse_timer(key)?.0)),
-            TimerIndex::Schedules => {
-                (keys::schedule_timers(), now.wall, |key| Some(keys::parse_schedule_timer(key)?.0))
-            }
+        let (range, now) = match index {
+            TimerIndex::Jobs => (keys::timers(), now.steady),
+            TimerIndex::Schedules => (keys::schedule_timers(), now.wall),
         };
         let Some((key, _)) = self.db.first(&range).await? else { return Ok(None) };
-        Ok(Some(Timer { due_in: between(now, due(&key).ok_or_else(|| damaged("a timer's key"))?), key }))
+        let due =
+            keys::parse_timer(&key).map(|it| it.0).or_else(|| Some(keys::parse_schedule_timer(&key)?.0));
+        Ok(Some(Timer { due_in: between(now, due.ok_or_else(|| damaged("a timer's key"))?), key }))
     }
 
     /// Whether no gateway has fired it yet.
