@@ -28,6 +28,7 @@ mod runs;
 mod schedules;
 mod semaphores;
 mod tasks;
+mod upgrades;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,6 +41,8 @@ use tokio::sync::oneshot;
 use self::attempts::Observed;
 pub(crate) use self::mirror::label;
 use self::mirror::{Change, Mirror, TaskId};
+pub(crate) use self::upgrades::OLD_RELEASE_KEY;
+use self::upgrades::Upgrade;
 use crate::scenario::{Scenario, TaskSpec, Workflow};
 use crate::violation::{Check, CheckResult, Violation};
 
@@ -57,6 +60,7 @@ pub(crate) struct Checker {
     outages: Vec<Range<Duration>>,
     task_watchers: Vec<oneshot::Sender<()>>,
     history: History,
+    upgrade: Upgrade,
 }
 
 /// What a retry wipes from the store.
@@ -83,6 +87,7 @@ impl Checker {
         now: Duration,
         trace: &dyn Fn(fmt::Arguments),
     ) -> CheckResult {
+        self.upgrade.check(landed)?;
         let changes = self.store.apply(landed);
         let mut claimed = Vec::new();
         for change in &changes {

@@ -2,8 +2,10 @@
 
 mod gateway;
 mod link;
+mod release;
 mod supervisors;
 mod worker;
 
-pub(crate) use self::gateway::{Gateway, Serving, open_engine};
+pub(crate) use self::gateway::{Gateway, Serving};
+pub(crate) use self::release::open_engine;
 pub(crate) use self::worker::{Command, Worker};

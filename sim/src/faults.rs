@@ -39,7 +39,7 @@ impl FaultInjector<'_> {
             let rate = |high| *rng.pick(&[0, high / 5, high]);
             *world.network.lock() =
                 NetworkFaults { delay: rate(25), loss: rate(100), repeat: rate(150), breakage: rate(15) };
-            tokio::join!(self.disrupt_store(store), self.disrupt_processes());
+            tokio::join!(self.disrupt_store(store), self.disrupt_processes(), self.upgrade());
         }
         self.memory.set_faults(healthy_store());
         *world.network.lock() = NetworkFaults::default();
@@ -118,6 +118,23 @@ impl FaultInjector<'_> {
                 sleep(time).await;
                 self.memory.set_faults(store);
             }
+        }
+    }
+
+    /// Replaces some of the gateways. The rest are replaced only if they are killed, or an operator ends the wait.
+    async fn upgrade(&self) {
+        let (rng, Some(at)) = (&self.world.rng, self.world.scenario.upgrade_at) else { return };
+        self.world.sleep_until(Some(at)).await;
+        for (index, gateway) in
+            self.gateways.iter().enumerate().filter(|(index, _)| *index == 0 || rng.percent(40))
+        {
+            self.record("gateways upgraded", index, Duration::ZERO);
+            gateway.kill(Duration::ZERO);
+        }
+        if rng.percent(75) && self.pause(rng.up_to(Duration::from_secs(3))).await {
+            drop(
+                rng.pick(self.gateways).call(|serving| async move { serving.engine.upgrades.finish().await }),
+            );
         }
     }
 

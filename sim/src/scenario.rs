@@ -33,6 +33,8 @@ pub(crate) struct Scenario {
     pub requests: Vec<Request>,
     pub pool_limit: u32,
     pub backfill: Option<Backfill>,
+    /// From this time on, a gateway that starts is of the next release.
+    pub upgrade_at: Option<Duration>,
 }
 
 /// A backfill of [`Backfill::TIMES`].
@@ -108,7 +110,19 @@ impl Scenario {
         let is_mild = rng.percent(20);
         let skew = *rng.pick(&[Duration::ZERO, Duration::from_millis(300), lease]);
         let pool_limit = rng.within(1..=3) as u32;
-        Self { is_mild, gateways, lease, skew, workers, workflows, requests, pool_limit, backfill }
+        let upgrade_at = (!is_mild && rng.percent(30)).then(|| *rng.pick(&bursts));
+        Self {
+            is_mild,
+            gateways,
+            lease,
+            skew,
+            workers,
+            workflows,
+            requests,
+            pool_limit,
+            backfill,
+            upgrade_at,
+        }
     }
 
     pub fn workflow(&self, name: &str) -> &Workflow {

@@ -80,7 +80,7 @@ async fn open_store(world: &Arc<World>) -> Memory {
         watcher.count("commits");
         watcher.check(|checker| checker.handle_commit(landed, watcher.now(), &|event| watcher.trace(event)));
     });
-    let engine = open_engine(&memory).await.expect("an empty store opens");
+    let engine = open_engine(&memory, false).await.expect("an empty store opens");
     let now = Now { wall: EPOCH, steady: EPOCH };
     engine.pools.set(POOL, world.scenario.pool_limit, "simulation", now).await.expect("it is stored");
     for workflow in &world.scenario.workflows {

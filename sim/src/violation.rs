@@ -42,6 +42,8 @@ pub enum Check {
     ClaimOrder,
     /// A session ends only after a whole lease without a renewal, and a short outage costs no attempt.
     Leases,
+    /// No commit of the older release lands once a migration has begun.
+    Fence,
     /// Nothing panics, and no run is quarantined.
     NoCrash,
     /// Once the faults stop, all runs end and nothing is left.

@@ -30,7 +30,7 @@ fn three_hundred_seeds_keep_every_promise() {
         ("items", &["cancelled", "failed", "succeeded"]),
         ("approvals", &["given", "refused"]),
         ("instants", &["backfilled", "fired", "skipped"]),
-        ("gateways", &["frozen", "killed"]),
+        ("gateways", &["fenced", "frozen", "killed", "upgraded"]),
         ("workers", &["drained", "frozen", "killed"]),
         ("disks", &["filled"]),
         ("machines", &["frozen"]),

@@ -11,7 +11,7 @@ pub struct Schedule {
     /// The next instant. It may have passed.
     #[prost(int64, optional, tag = "2")]
     pub next: Option<i64>,
-    /// The time in its alarm's key: `next`, or later after an error.
+    /// The time in its timer's key: `next`, or later after an error.
     #[prost(int64, optional, tag = "3")]
     pub alarm: Option<i64>,
     /// The latest instant that has a run or is in a gap. None up to it fires again, whatever any clock says.

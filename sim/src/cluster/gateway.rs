@@ -1,5 +1,6 @@
 //! A gateway's process: a real [`Node`] that can be frozen, killed and started again.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
@@ -10,19 +11,17 @@ use futures::{FutureExt, StreamExt};
 use porpoise_engine::{Engine, Error};
 use porpoise_gateway::{Clock, FixedToken, Node};
 use porpoise_schema::Role;
-use porpoise_store::{Memory, Store};
+use porpoise_store::Memory;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::link::GatewayEnd;
+use super::{link::GatewayEnd, release::open_engine};
 use crate::{scenario::EPOCH, world::World};
 
 const WORKER_SECRET: &str = "simulated";
 
-pub(crate) async fn open_engine(memory: &Memory) -> Result<Engine, Error> {
-    Engine::open(Store::new(memory.clone()), "http://simulated").await
-}
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a request finds in a gateway that is up.
 pub(crate) struct Serving {
@@ -115,26 +114,44 @@ impl Process {
                 () = refuse => return,
             };
             let mut work = FuturesUnordered::from_iter([loops]);
+            let mut outdated = pin!(self.until_outdated(&serving.engine));
             down_for = loop {
                 tokio::select! {
-                    biased;
-                    command = inbox.recv() => match command {
-                        Some(Command::Call(call)) => work.push(call(serving.clone())),
-                        Some(Command::Freeze(time)) => sleep(time).await,
-                        Some(Command::Kill(down_for)) => break down_for,
-                        None => return,
-                    },
-                    _ = work.next() => {}
-                }
+                                    biased;
+                                    command = inbox.recv() => match command {
+                                        Some(Command::Call(call)) => work.push(call(serving.clone())),
+                                        Some(Command::Freeze(time)) => sleep(time).await,
+                                        Some(Command::Kill(down_for)) => break down_for,
+                                        None => return,
+                                    },
+                                    _ = work.next() => {}
+                () = &mut outdated => break Duration::ZERO,
+                                }
             };
         }
+    }
+
+    /// Keeps the gateway registered, and helps with a migration, in a seed that has an upgrade.
+    async fn until_outdated(&self, engine: &Engine) {
+        if self.world.scenario.upgrade_at.is_none() {
+            return std::future::pending().await;
+        }
+        let registration = engine.upgrades.registration(self.world.rng.seed(), String::new(), String::new());
+        let mut registration = registration.expect("the store is shared");
+        while !matches!(engine.upgrades.follow(RENEWAL_INTERVAL).await, Err(Error::Format { .. })) {
+            // As a real gateway does, it tries again.
+            let _ = registration.renew().await;
+        }
+        self.world.count("gateways fenced");
     }
 
     async fn boot(&self, after: Duration) -> (Arc<Serving>, BoxFuture<'static, ()>) {
         sleep(after).await;
         let engine = loop {
-            match open_engine(&self.memory).await {
+            let is_next = self.world.scenario.upgrade_at.is_some_and(|at| at <= self.world.now());
+            match open_engine(&self.memory, is_next).await {
                 Err(Error::Store(_)) => {}
+                Err(Error::Format { .. }) if !is_next => {}
                 opened => break opened.expect("the store has this build's format"),
             }
         };

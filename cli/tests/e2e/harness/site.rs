@@ -156,7 +156,7 @@ impl Site {
         Gateway { process, command, url, token: self.token.clone() }
     }
 
-    /// Starts a worker, without waiting for it to register. Its load gate is off unless `flags` set it.
+    /// Starts a worker, without waiting for it to register. Its load limit is off unless `flags` set it.
     pub fn worker(&self, gateway: &Gateway, flags: &[&str]) -> Process {
         Process::spawn(&mut self.worker_command(&gateway.url, flags))
     }
