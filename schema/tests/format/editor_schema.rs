@@ -6,7 +6,7 @@ use crate::{accept, refuse};
 #[test]
 fn the_shipped_schema_is_current() {
     let shipped: Value = serde_json::from_str(include_str!("../../workflow.schema.json")).unwrap();
-    let command = "cargo run -p porpoise-schema --example json_schema > schema/workflow.schema.json";
+    let command = "target/debug/porpoise schema > schema/workflow.schema.json";
     assert!(shipped == workflow::json_schema(), "run: {command}");
 }
 

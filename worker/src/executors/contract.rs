@@ -25,7 +25,7 @@ pub(super) struct Executor<B> {
 
 /// Where an attempt runs.
 pub(super) enum Mode<B> {
-    /// In the worker, at once. It must not block.
+    /// In the worker, at once. It must not block. Nothing masks its report, so it is for types without expressions.
     Inline(fn(B) -> Report),
     /// As a script, in a new process under a supervisor.
     Script(fn(B, &Installed) -> Launch),
