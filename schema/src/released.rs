@@ -15,6 +15,12 @@ macro_rules! released_keys {
             spans_before as endings_before, subscriptions as wanted, tombstone as remains,
             wait_entry as in_line, wait_queue as line,
         };
+
+        #[deprecated = "use `run_ranges`, which also has a run's encrypted values"]
+        pub fn run_contents(run: RunId) -> [Range<Key>; 2] {
+            let [parts, logs, _] = run_ranges(run);
+            [parts, logs]
+        }
     };
 }
 

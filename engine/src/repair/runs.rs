@@ -117,7 +117,7 @@ pub(super) async fn drop_broken(
             repair.losses.artifacts_of_runs.insert(id);
             repair.record_action(id, "artifacts", "some of its artifacts were lost").await?;
         }
-        let [_, logs, _] = keys::run_contents(id);
+        let [_, logs, _] = keys::run_ranges(id);
         if repair.is_lost(&logs) {
             // A log with a hole in it would pass for whole.
             repair.clear([logs]).await?;
@@ -128,7 +128,7 @@ pub(super) async fn drop_broken(
     survey.has_lost_work |= repair.losses.runs.keys().any(|id| !survey.ended.contains(id));
     for ids in Vec::from_iter(repair.losses.runs.keys().copied()).chunks(1000) {
         repair
-            .clear(ids.iter().flat_map(|&id| keys::run_contents(id).into_iter().chain([keys::whole_run(id)])))
+            .clear(ids.iter().flat_map(|&id| keys::run_ranges(id).into_iter().chain([keys::whole_run(id)])))
             .await?;
     }
     repair.flush().await

@@ -139,7 +139,7 @@ async fn clear_page(tx: &Transaction, now: i64) -> Result<bool> {
     let (mut bytes, mut cleared) = (0, 0);
     for (entry, _) in &entries {
         let run = keys::parse_discarded(entry).ok_or_else(|| damaged("a discarded run's key"))?;
-        for mut range in keys::run_contents(run) {
+        for mut range in keys::run_ranges(run) {
             while !range.is_empty() {
                 if cleared > 0 && (bytes > BYTES || cleared > KEYS || is_spent(tx)) {
                     return Ok(true);

@@ -56,7 +56,7 @@ pub fn runs_made_before(state: RunState, millis: u64) -> Range<Key> {
 }
 
 /// All that a run stores besides its own record and its index entries.
-pub fn run_contents(run: RunId) -> [Range<Key>; 3] {
+pub fn run_ranges(run: RunId) -> [Range<Key>; 3] {
     [under(super::run(run)), under(key(Kind::Log, &run.0[..])), super::sealed_of(run)]
 }
 
