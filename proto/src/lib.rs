@@ -46,5 +46,7 @@ pub const MAX_LOG_BYTES: u64 = 1 << 30;
 pub const MAX_ARTIFACTS: usize = 1000;
 /// The length of an artifact's path.
 pub const MAX_ARTIFACT_PATH_BYTES: usize = 512;
+/// The folder, among a task's files, for values that functions pass as artifacts. Each is named by its SHA-256.
+pub const VALUES_FOLDER: &str = ".porpoise/values";
 /// The length of a cluster job's id.
 pub const MAX_JOB_ID_BYTES: usize = 512;

@@ -4,6 +4,7 @@
 mod cluster;
 mod contract;
 mod flink;
+mod function;
 mod http;
 mod list;
 mod mr;

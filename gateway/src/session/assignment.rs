@@ -40,6 +40,7 @@ pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Ass
             task.body.to_message(work, process_message(process, input, files), earlier_jobs);
         (assignment.body, assignment.process, assignment.secrets) =
             (Some(body), process.map(Box::new), masked);
+        assignment.version = claim.run.definition.clone();
     }
     // It shares its message with others that are smaller together than the difference.
     let limit = proto::MAX_MESSAGE_TO_WORKER - (4 << 20);
@@ -67,5 +68,6 @@ fn process_message(process: Process, input_json: Vec<u8>, files: Vec<record::Fil
         files: files.into_iter().map(file).collect(),
         input_json,
         artifacts: process.artifacts,
+        ..Default::default()
     }
 }

@@ -33,6 +33,7 @@ task_types! {
     Sql => super::sql::EXECUTOR,
     Procedure => super::procedure::EXECUTOR,
     Python => super::python::EXECUTOR,
+    Function => super::function::EXECUTOR,
     Spark => super::spark::EXECUTOR,
     Flink => super::flink::EXECUTOR,
     Mr => super::mr::EXECUTOR,
