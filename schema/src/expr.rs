@@ -45,3 +45,5 @@ pub const MAX_DEPTH: usize = 100;
 pub const FUEL: u64 = 100_000;
 /// The size of all the values that those same expressions may yield.
 pub const MAX_VALUE_BYTES: usize = 2 << 20;
+/// The size of the values that the expressions in a function's `args` may yield, apart from those of its settings.
+pub const MAX_ARGS_BYTES: usize = 32 << 20;

@@ -18,6 +18,7 @@ mod literals;
 mod param;
 mod process;
 mod renumber;
+mod requirements;
 mod retry;
 mod schedule;
 mod sql;
@@ -36,14 +37,16 @@ pub use for_each::{ForEach, MAX_ITEM_BYTES, MAX_ITEMS, MAX_ITEMS_AT_ONCE, MAX_IT
 pub use limits::*;
 pub use param::{ParamError, is_reserved_param};
 pub use process::{Process, Script, Typed};
+pub use requirements::{MAX_REQUIREMENTS_BYTES, Requirements};
 pub use retry::Retry;
 pub use schedule::{Schedule, read_moment};
 pub use sql::{Dialect, MAX_SCRIPT_STATEMENTS, Span, SplitError, Token, split_script};
 pub use syntax::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
 pub use task::{DEFAULT_GROUP, Occasion, OnLost, Task, When};
 pub use tasks::{
-    Approval, Body, Child, ClusterJob, DEFAULT_MAX_ROWS, Dependent, Http, IfFailed, MAX_BOUND_VALUES,
-    MAX_PERIODS, MAX_UPSTREAMS, Payload, Query, Rendered, Rule, Sql, Statement, Upstream, Wait, Work,
+    Approval, Body, Call, Child, ClusterJob, DEFAULT_MAX_ROWS, Dependent, Function, Http, IfFailed,
+    MAX_BOUND_VALUES, MAX_PERIODS, MAX_UPSTREAMS, Payload, Query, Rendered, Rule, Sql, Statement, Upstream,
+    Wait, Work,
 };
 pub use webhook::{Sender, Webhook};
 pub use window::{Unit, Window};

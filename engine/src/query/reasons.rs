@@ -94,7 +94,7 @@ pub(super) fn queued(task: &Task, workers: &[Worker]) -> String {
     }
     if able.is_empty() {
         let lack = task.body.requirement().map(|it| format!(": none has {it}")).unwrap_or_default();
-        return format!("no worker in group {group} runs {task_type} tasks{lack}");
+        return format!("no worker in group {group} runs {}{lack}", task.body.worker_ability());
     }
     if let Some(free) = able.iter().find(|worker| worker.responding && worker.running < worker.capacity) {
         return format!("worker {} has a free slot and is taking tasks in order of priority", free.name);

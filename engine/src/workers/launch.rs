@@ -59,7 +59,7 @@ impl Launcher {
         let (AttemptId { run: id, task: index, number }, plan) = (claim.attempt, &*claim.plan);
         let task = plan.task(index);
         // Giving each item all that its task needs would make their cost grow with their number.
-        let gets_needs = plan.item(index).is_none() && task.body.is_script();
+        let gets_needs = plan.item(index).is_none() && task.body.input_holds_needs();
         let mut upstream = [if gets_needs { &task.needs[..] } else { &[] }, task.body.reads()].concat();
         upstream.sort_unstable();
         upstream.dedup();

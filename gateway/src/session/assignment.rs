@@ -3,7 +3,7 @@
 use porpoise_engine::{Claim, Engine, Error, Launch};
 use porpoise_proto::{self as proto, assignment};
 use porpoise_schema::record;
-use porpoise_schema::workflow::{OnLost, Process, Rendered};
+use porpoise_schema::workflow::{OnLost, Process, Rendered, Script};
 
 /// Why a claim is not sent to its worker.
 pub(super) enum Unsendable {
@@ -37,7 +37,7 @@ pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Ass
         let launch = Box::pin(engine.launcher.launch(claim, script)).await?.ok_or(Unsendable::Halted)?;
         let Launch { rendered: Rendered { process, work, masked }, input, files, earlier_jobs } = launch;
         let (body, process) =
-            task.body.to_message(work, process_message(process, input, files), earlier_jobs);
+            task.body.to_message(work, process_message(script, process, input, files), earlier_jobs);
         (assignment.body, assignment.process, assignment.secrets) =
             (Some(body), process.map(Box::new), masked);
         assignment.version = claim.run.definition.clone();
@@ -53,7 +53,12 @@ pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Ass
     }
 }
 
-fn process_message(process: Process, input_json: Vec<u8>, files: Vec<record::File>) -> proto::Script {
+fn process_message(
+    script: &Script,
+    process: Process,
+    input_json: Vec<u8>,
+    files: Vec<record::File>,
+) -> proto::Script {
     let file = |record::File { path, digest, size, executable }| proto::File {
         path,
         sha256: digest,
@@ -68,6 +73,7 @@ fn process_message(process: Process, input_json: Vec<u8>, files: Vec<record::Fil
         files: files.into_iter().map(file).collect(),
         input_json,
         artifacts: process.artifacts,
-        ..Default::default()
+        constant_env: script.constant_env().map(str::to_owned).collect(),
+        requirements: script.requirements().map(|it| it.to_message()),
     }
 }

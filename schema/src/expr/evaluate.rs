@@ -38,6 +38,11 @@ impl Evaluator {
         Self { fuel_used: 0, bytes_left: bytes, tasks: HashMap::new(), event: None, derived: Vec::new() }
     }
 
+    /// Gives the expressions that follow a budget of their own, with this many bytes.
+    pub fn renew(&mut self, bytes: usize) {
+        (self.fuel_used, self.bytes_left) = (0, bytes);
+    }
+
     /// `template` with each of its strings replaced by its [`value`](Self::value).
     pub fn json(&mut self, template: &Json, scope: &Scope) -> Result<Json, Error> {
         match template {

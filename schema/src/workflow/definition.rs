@@ -1,5 +1,6 @@
 //! A workflow as a whole: its keys, their checks, and the form that is stored.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -36,7 +37,7 @@ pub struct Workflow {
     pub schedule: Option<Schedule>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub webhook: Option<Webhook>,
-    /// Files and folders, relative to the workflow file and never above it.
+    /// Files and folders, relative to the workflow file and never above it. The tasks' requirements files are among them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -179,7 +180,8 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
     }
     let name = keys.name.and_then(|name| legal_name(&name, report));
     let timezone = keys.timezone.and_then(|zone| timezone(&zone, report)).unwrap_or_else(|| "UTC".to_owned());
-    let files = keys.files.iter().flatten().filter_map(|path| relative_path(path, report)).collect();
+    let mut files: Vec<_> =
+        keys.files.iter().flatten().filter_map(|path| relative_path(path, report)).collect();
     let timeout = keys.timeout.and_then(|span| timeout(&span, report));
     let group = keys.group.and_then(|name| literal_name("group", &name, report));
     let group = group.unwrap_or_else(|| DEFAULT_GROUP.to_owned());
@@ -197,6 +199,7 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
     let concurrency = keys.concurrency.and_then(|form| concurrency::check(&form, &param_names, report));
     let (tasks, handlers) =
         task_list::check(&keys.tasks?.0, handlers, keys.defaults.as_ref(), &group, &param_names, report)?;
+    files.extend(unlisted_requirements(&files, tasks.iter().chain(&handlers)));
     Some(Workflow {
         name: name?,
         description: keys.description.and_then(|text| text.to_text()),
@@ -213,6 +216,13 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
         tasks,
         handlers,
     })
+}
+
+/// The requirements files that `files` does not name.
+fn unlisted_requirements<'a>(files: &[String], tasks: impl Iterator<Item = &'a Task>) -> Vec<String> {
+    let named = BTreeSet::from_iter(tasks.filter_map(|task| task.body.script()?.requirements()?.file()));
+    let listed = BTreeSet::from_iter(files.iter().map(String::as_str));
+    named.difference(&listed).map(|&path| path.to_owned()).collect()
 }
 
 fn timezone(text: &At<Text>, report: &mut Report) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::syntax::{At, Place, Report, Text, TimeSpan};
-use crate::expr;
+use crate::expr::{self, Error};
 use crate::name::{self, quote};
 
 pub(super) fn legal_name(text: &At<Text>, report: &mut Report) -> Option<String> {
@@ -41,4 +41,13 @@ pub(super) fn literal_key(key: &str, place: Place, report: &mut Report) {
     if expr::has_expression(key) {
         report.advise(place, "a key cannot hold an expression", "only values are expanded");
     }
+}
+
+/// A path beneath the task's folder, without its empty and `.` parts.
+pub(super) fn inner_path(key: &str, path: &str) -> Result<String, Error> {
+    let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.is_empty() || path.starts_with('/') || parts.contains(&"..") || path.contains(char::is_control) {
+        return Err(Error(format!("{} in `{key}` is not a path inside the task's folder", quote(path))));
+    }
+    Ok(parts.join("/"))
 }

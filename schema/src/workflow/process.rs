@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::checker::Checker;
 use super::is_default;
 use super::limits::{MAX_ENVIRONMENT_BYTES, MAX_VARIABLE_BYTES};
-use super::literals::{SHELL_NAME_HELP, is_shell_name};
+use super::literals::{SHELL_NAME_HELP, inner_path, is_shell_name};
+use super::requirements::{self, Requirements, RequirementsForm};
 use super::syntax::{At, Named, Place, Report, Text};
 use crate::expr::{Error, Evaluator, Position, Scope, has_expression, to_text};
 use crate::name::quote;
@@ -32,6 +33,8 @@ pub struct Script {
     /// The secrets that the task names. The scope must hold those that exist.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) requirements: Option<Box<Requirements>>,
 }
 
 /// Work that a worker does by itself, in a process with the settings of a script.
@@ -61,10 +64,20 @@ impl Script {
         self.workdir.is_some() || !self.interpreter.is_empty() || !self.inputs.is_empty()
     }
 
+    pub fn requirements(&self) -> Option<&Requirements> {
+        self.requirements.as_deref()
+    }
+
+    /// The names in `env` whose values hold no expression, and so are the same in every run.
+    pub fn constant_env(&self) -> impl Iterator<Item = &str> {
+        self.env.iter().filter(|(_, value)| !has_expression(value)).map(|(name, _)| name.as_str())
+    }
+
     /// About the memory that it takes, counting each string's own overhead.
     pub(super) fn size(&self) -> usize {
         let variables = self.env.iter().flat_map(|(name, value)| [name, value]);
         let strings = variables.chain(&self.interpreter).chain(&self.workdir).chain(&self.artifacts);
+        let strings = strings.chain(self.requirements.iter().flat_map(|it| it.texts()));
         self.text.len() + strings.map(|text| text.len() + 8).sum::<usize>()
     }
 
@@ -121,6 +134,9 @@ pub(super) struct ProcessKeys<'a> {
     /// That of the defaults, and then the task's own.
     pub env: [Option<&'a Named<At<Text>>>; 2],
     pub interpreter: Option<&'a At<Vec<At<Text>>>>,
+    /// Whether the task's type has a use for `interpreter`.
+    pub is_interpreted: bool,
+    pub requirements: Option<&'a At<RequirementsForm>>,
     pub workdir: Option<&'a At<Text>>,
     pub artifacts: &'a [At<Text>],
     pub inputs: &'a [At<Text>],
@@ -140,10 +156,12 @@ impl ProcessKeys<'_> {
         }
         let text = text.map(|text| plain_lines(&checker.string(text, report)));
         let mut script = self.check_settings(checker, report);
-        match text {
-            Some(text) => script.text = text,
-            None => script.interpreter = Vec::new(),
+        script.text = text.unwrap_or_default();
+        if !self.is_interpreted {
+            script.interpreter = Vec::new();
         }
+        script.requirements =
+            self.requirements.and_then(|form| requirements::check(form, report)).map(Box::new);
         // The paths of artifacts are stored, so they can hold no secret.
         script.secrets = checker.secrets.take().into_iter().flatten().collect();
         script.artifacts =
@@ -216,15 +234,6 @@ fn pattern(key: &str, text: &At<Text>, checker: &mut Checker, report: &mut Repor
         report.advise(text.place, error.to_string(), "write a relative path without `..`");
     }
     checker.string(text, report)
-}
-
-/// A path beneath the task's folder, without its empty and `.` parts.
-pub(super) fn inner_path(key: &str, path: &str) -> Result<String, Error> {
-    let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    if parts.is_empty() || path.starts_with('/') || parts.contains(&"..") || path.contains(char::is_control) {
-        return Err(Error(format!("{} in `{key}` is not a path inside the task's folder", quote(path))));
-    }
-    Ok(parts.join("/"))
 }
 
 /// The bytes that a string takes in a new process, after a prefix of the given length.

@@ -10,6 +10,7 @@ use super::condition::Condition;
 use super::for_each::{ForEach, ForEachForm};
 use super::is_default;
 use super::process::ProcessKeys;
+use super::requirements::RequirementsForm;
 use super::retry::{Retry, RetryForm};
 use super::syntax::{At, Description, Named, Report, Text, TimeSpan, choices, keys};
 use super::tasks::{Body, TypeKeys};
@@ -144,8 +145,10 @@ keys! {
         artifacts: At<Vec<At<Text>>>,
         /// Ancestors whose artifacts it finds in its folder.
         inputs: At<Vec<At<Text>>>,
-        /// The program and arguments that run the script.
+        /// The program and arguments that run the script, or the Python that calls the function.
         interpreter: At<Vec<At<Text>>>,
+        /// The packages that a `function` or `python` task needs: a list, or the path of a requirements file.
+        requirements: At<RequirementsForm>,
         /// The number of attempts after the first, or the full policy.
         retry: RetryForm,
         /// How long one attempt may run. Time in the queue does not count.
@@ -162,8 +165,15 @@ choices!(Priority: "highest" => Highest, "high" => High, "medium" => Medium, "lo
 
 impl TaskKeys {
     pub(super) fn check_body(&self, defaults: &Self, checker: &mut Checker, report: &mut Report) -> Body {
+        let properties = self.types.properties();
+        if let Some(form) =
+            self.requirements.as_ref().filter(|_| !properties.runs_python && report.is_clean())
+        {
+            let message = format!("a task of type `{}` cannot have `requirements`", properties.key);
+            report.advise(form.place, message, "they are for `function` and `python` tasks");
+        }
         if let Some(list) =
-            self.interpreter.as_ref().filter(|_| !self.types.has_script() && report.is_clean())
+            self.interpreter.as_ref().filter(|_| !properties.is_interpreted && report.is_clean())
         {
             report.advise(list.place, "this task has no script for an `interpreter` to run", "remove it");
         }
@@ -181,7 +191,11 @@ impl TaskKeys {
     }
 
     fn process<'a>(&'a self, defaults: &'a Self) -> ProcessKeys<'a> {
+        let properties = self.types.properties();
+        let requirements = self.requirements.as_ref().or(defaults.requirements.as_ref());
         ProcessKeys {
+            is_interpreted: properties.is_interpreted,
+            requirements: requirements.filter(|_| properties.runs_python),
             env: [defaults.env.as_ref(), self.env.as_ref()],
             interpreter: self.interpreter.as_ref().or(defaults.interpreter.as_ref()),
             workdir: self.workdir.as_ref().or(defaults.workdir.as_ref()),

@@ -278,13 +278,15 @@ keys! {
 /// Handlers are tasks outside the graph.
 fn check_handlers(mut context: Context, keys: HandlerKeys, report: &mut Report) -> Vec<Task> {
     // Nothing that holds the other tasks back may keep a handler from reporting that.
-    let TaskKeys { group, env, workdir, interpreter, retry, timeout, on_lost, .. } = context.defaults;
+    let TaskKeys { group, env, workdir, interpreter, requirements, retry, timeout, on_lost, .. } =
+        context.defaults;
     let priority = Some(Priority::Highest);
     context.defaults = TaskKeys {
         group,
         env,
         workdir,
         interpreter,
+        requirements,
         retry,
         timeout,
         on_lost,

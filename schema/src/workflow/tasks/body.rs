@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::traits::{Properties, ScriptType, WaitType, WorkType};
 use super::{
-    approval, cluster_job, dependent, flink, http, mr, noop, procedure, python, query, shell, spark, sql,
-    workflow,
+    approval, cluster_job, dependent, flink, function, http, mr, noop, procedure, python, query, shell,
+    spark, sql, workflow,
 };
 use crate::expr::{Error, Evaluator, Scope};
 use crate::workflow::checker::Checker;
@@ -38,6 +38,14 @@ impl Body {
         type_of(self.worker_type())?.requirement
     }
 
+    /// The tasks that a worker must be able to run to be given it, as in "shell tasks".
+    pub fn worker_ability(&self) -> String {
+        match self.script().and_then(Script::requirements) {
+            Some(_) if self.is_script() => format!("{} tasks with `requirements`", self.type_name()),
+            _ => format!("{} tasks", self.worker_type()),
+        }
+    }
+
     /// Whether it waits in the store, and never reaches a worker.
     pub fn waits(&self) -> bool {
         self.as_wait().is_some()
@@ -46,6 +54,15 @@ impl Body {
     /// What it waits for, if it is a dependent.
     pub fn upstreams(&self) -> &[dependent::Upstream] {
         if let Self::Dependent(dependent) = self { &dependent.upstreams } else { &[] }
+    }
+
+    pub fn as_function(&self) -> Option<&function::Function> {
+        if let Self::Function(typed) = self { Some(&typed.work) } else { None }
+    }
+
+    /// Whether its `$PORPOISE_INPUT` holds the outputs of all its needs, and not only of the tasks that it names.
+    pub fn input_holds_needs(&self) -> bool {
+        self.properties().is_interpreted
     }
 
     pub fn is_cluster_job(&self) -> bool {
@@ -123,8 +140,18 @@ macro_rules! task_types {
         }
 
         impl TypeKeys {
-            pub(crate) fn has_script(&self) -> bool {
-                $(self.$script_key.is_some())||*
+            /// Those of the type that [`check`](Self::check) gives it.
+            pub(in crate::workflow) fn properties(&self) -> &'static Properties {
+                $(if self.$wait_key.is_some() {
+                    return &const { Properties::of_wait::<$wait_stored>(stringify!($wait_key)) };
+                })*
+                $(if self.$script_key.is_some() {
+                    return &const { Properties::of_script::<$script_key::Type>(stringify!($script_key)) };
+                })*
+                $($(if self.$work_key.is_some() {
+                    return &const { Properties::of_work::<$work_key::Type>(stringify!($work_key)) };
+                })+)*
+                &Properties::NOOP
             }
 
             /// A task whose type is missing or was refused stands as a `noop`.
@@ -163,7 +190,7 @@ macro_rules! task_types {
                 }
             }
 
-            /// Whether its value is a script, whose `$PORPOISE_INPUT` holds the outputs of all its needs.
+            /// Whether its value is a script.
             pub fn is_script(&self) -> bool {
                 matches!(self, $(Self::$script(_))|*)
             }
@@ -242,6 +269,7 @@ task_types! {
         python: Python;
     }
     work {
+        { function: Function } stored as function::Function, rendered as Function(function::Call);
         { http: Http } stored as http::Http, rendered as Http(http::Http);
         { sql: Sql, procedure: Procedure } stored as query::Sql, rendered as Query(query::Query);
         { spark: Spark, flink: Flink, mr: Mr } stored as cluster_job::ClusterJob, rendered as Job(cluster_job::ClusterJob);

@@ -8,7 +8,8 @@ use super::traits::WorkType;
 use crate::expr::{self, Error, Evaluator, Piece, Position, Scope, in_url, to_text};
 use crate::name::quote;
 use crate::workflow::checker::{Checker, check_pairs};
-use crate::workflow::process::{inner_path, path};
+use crate::workflow::literals::inner_path;
+use crate::workflow::process::path;
 use crate::workflow::syntax::{At, Content, Node, OneOrMany, Pairs, Report, Text, form, keys};
 
 const SUCCESS: (u16, u16) = (200, 299);

@@ -12,7 +12,7 @@ use crate::name::quote;
 use crate::units::format_size;
 use crate::workflow::checker::Checker;
 use crate::workflow::is_default;
-use crate::workflow::process::inner_path;
+use crate::workflow::literals::inner_path;
 use crate::workflow::sql::{Dialect, Span, placeholders, split_template, with_spaced_labels};
 use crate::workflow::syntax::{At, Node, Pairs, Place, Report, Text};
 

@@ -11,6 +11,8 @@ use crate::workflow::syntax::{At, Report};
 pub(super) trait ScriptType {
     /// What a worker must have to offer the type, to follow "has".
     const REQUIREMENT: Option<&str>;
+    /// Whether it may have `requirements`.
+    const RUNS_PYTHON: bool = false;
 
     fn message(script: proto::Script) -> assignment::Body;
 
@@ -36,6 +38,8 @@ pub(super) trait WorkType {
     const RUNS_USER_CODE: bool;
     /// Whether it submits a job that can outlive its attempt. The ids of such jobs are stored.
     const IS_CLUSTER_JOB: bool = false;
+    /// Whether it may have `requirements`, and an `interpreter` as a script may.
+    const RUNS_PYTHON: bool = false;
 
     /// Gives stand-ins for whatever it refuses. Every text that may hold an expression must pass through `checker`.
     fn check(keys: &At<Box<Self::Keys>>, checker: &mut Checker, report: &mut Report) -> Self::Stored;
@@ -75,6 +79,9 @@ pub(crate) struct Properties {
     pub requirement: Option<&'static str>,
     pub has_json_outputs: bool,
     pub runs_user_code: bool,
+    /// Whether the author's own code is given to an `interpreter`.
+    pub is_interpreted: bool,
+    pub runs_python: bool,
     pub is_cluster_job: bool,
     pub fits_a_handler: bool,
     pub without_folder: Option<&'static str>,
@@ -86,13 +93,23 @@ impl Properties {
         requirement: None,
         has_json_outputs: false,
         runs_user_code: false,
+        is_interpreted: false,
+        runs_python: false,
         is_cluster_job: false,
         fits_a_handler: true,
         without_folder: Some(MAKES_NO_FILES),
     };
 
     pub(super) const fn of_script<T: ScriptType>(key: &'static str) -> Self {
-        Self { key, requirement: T::REQUIREMENT, runs_user_code: true, without_folder: None, ..Self::NOOP }
+        Self {
+            key,
+            requirement: T::REQUIREMENT,
+            runs_user_code: true,
+            is_interpreted: true,
+            runs_python: T::RUNS_PYTHON,
+            without_folder: None,
+            ..Self::NOOP
+        }
     }
 
     pub(super) const fn of_work<T: WorkType>(key: &'static str) -> Self {
@@ -101,6 +118,8 @@ impl Properties {
             requirement: T::REQUIREMENT,
             has_json_outputs: T::HAS_JSON_OUTPUTS,
             runs_user_code: T::RUNS_USER_CODE,
+            is_interpreted: T::RUNS_PYTHON,
+            runs_python: T::RUNS_PYTHON,
             is_cluster_job: T::IS_CLUSTER_JOB,
             fits_a_handler: true,
             without_folder: None,
