@@ -8,8 +8,10 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 use crate::error::Result;
@@ -37,6 +39,13 @@ pub struct Task {
     pub name: String,
     pub state: String,
     pub attempt: u32,
+    pub outputs: Outputs,
+}
+
+#[derive(Deserialize)]
+pub struct Outputs {
+    /// What a function returned.
+    pub result: Option<Value>,
 }
 
 /// The transactions of one gateway since its start.
@@ -93,8 +102,23 @@ impl Client {
         self.send(Method::PUT, &format!("/v1/workflows/{name}"), file.to_string().into()).await.map(drop)
     }
 
+    /// Applies a workflow that has one of `files`, given as its path and its content.
+    pub async fn apply_with(&mut self, file: impl ToString, (path, content): (&str, &str)) -> Result<()> {
+        let sha256 = self.upload(content.to_owned()).await?;
+        let manifest =
+            json!([{ "path": path, "sha256": sha256, "size": content.len(), "executable": false }]);
+        let route = format!("/v1/workflows/{WORKFLOW}?files={}", self.upload(manifest.to_string()).await?);
+        self.send(Method::PUT, &route, file.to_string().into()).await.map(drop)
+    }
+
+    /// Returns the blob's name.
+    async fn upload(&mut self, blob: String) -> Result<String> {
+        let sha256 = hex::encode(digest(&SHA256, blob.as_bytes()));
+        self.send(Method::PUT, &format!("/v1/blobs/{sha256}"), blob.into()).await.map(|_| sha256)
+    }
+
     pub async fn set_secret(&mut self, name: &str, value: &str) -> Result<()> {
-        let body = serde_json::json!({ "value": value }).to_string();
+        let body = json!({ "value": value }).to_string();
         self.send(Method::PUT, &format!("/v1/secrets/{name}"), body.into()).await.map(drop)
     }
 
@@ -123,10 +147,19 @@ impl Client {
 
     /// Checks that a run did the work that it is credited with: every task succeeded, at its first attempt.
     pub async fn check_tasks(&mut self, run: &str, tasks: usize) -> Result<()> {
+        self.check_work(run, tasks, None).await
+    }
+
+    /// The same, and that its last task returned `result`.
+    pub async fn check_work(&mut self, run: &str, tasks: usize, result: Option<u64>) -> Result<()> {
         let all: Vec<Task> = self.list(&format!("/v1/runs/{run}/tasks")).await?;
         let done = all.iter().filter(|task| task.state == "succeeded" && task.attempt == 1).count();
         if done != tasks {
             return Err(format!("run {run} ran {done} of its {tasks} tasks exactly once").into());
+        }
+        let given = all.last().and_then(|task| task.outputs.result.as_ref());
+        if given != result.map(Value::from).as_ref() {
+            return Err(format!("run {run} returned {given:?}, not {result:?}").into());
         }
         Ok(())
     }

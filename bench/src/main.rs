@@ -3,7 +3,7 @@
 //! `docs/performance.md` has the method. From the bottom up:
 //! 1. `error`, `report`, `usage`: results, samples, and what a process uses
 //! 2. `client`, `shape`: the HTTP client, and the workflows that it applies
-//! 3. `system`, `binary`: the processes under measurement, and their build
+//! 3. `system`, `binary`, `python`: the processes under measurement, their build and their interpreter
 //! 4. `load`, `schedulers`: keeping runs in flight, on Porpoise or on Restate
 //! 5. `workloads`: what is measured
 //! 6. `measure`, `compare`, `faults`: the commands: Porpoise alone, beside Restate, and under faults
@@ -15,6 +15,7 @@ mod error;
 mod faults;
 mod load;
 mod measure;
+mod python;
 mod report;
 mod schedulers;
 mod shape;

@@ -13,7 +13,7 @@ use crate::workloads::{self, SHELL_SLOTS, SLOTS, Workload};
 #[derive(clap::Args)]
 #[group(id = "measure")]
 pub struct Args {
-    /// The workloads to run [default: those from `chain` to `items`]
+    /// The workloads to run [default: those from `functions` to `items`]
     workloads: Vec<Workload>,
     /// The `porpoise` to measure [default: a release build of this workspace]
     #[arg(long, value_name = "FILE")]
@@ -30,7 +30,7 @@ pub struct Args {
     /// How often to measure each workload, each time on a fresh store
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeats: u32,
-    /// How long `throughput` and `shell` go on starting runs
+    /// How long the workloads of diamonds go on starting runs
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=3600))]
     seconds: u64,
     /// The runs that they keep in flight
@@ -39,7 +39,7 @@ pub struct Args {
     /// The slots of all workers together. With fewer than --in-flight, the queue is never empty
     #[arg(long, value_name = "N", default_value_t = SLOTS)]
     slots: u32,
-    /// Their slots in `shell`, where each holds a process
+    /// Their slots in `shell` and `pandas`, where each holds a process that is costly to start
     #[arg(long, value_name = "N", default_value_t = SHELL_SLOTS)]
     shell_slots: u32,
     /// Where to keep the stores; on a tmpfs, syncs would cost nothing [default: beside this program]
@@ -76,7 +76,7 @@ pub async fn execute(args: Args) -> Result<()> {
                 store: args.store,
                 gateways: args.gateways,
                 layout: if workload.is_split() { Layout::Split } else { layout },
-                slots: if workload == Workload::Shell { args.shell_slots } else { args.slots },
+                slots: if workload.has_few_slots() { args.shell_slots } else { args.slots },
             };
             let samples = workloads::measure(workload, &setup, load).await;
             report.add(&workload.to_string(), samples.map_err(|error| format!("{workload}: {error}"))?);

@@ -6,7 +6,9 @@ mod data;
 mod import;
 mod list;
 mod observing;
+mod pandas;
 mod pressure;
+mod requests;
 mod scale;
 mod triggers;
 
@@ -27,6 +29,8 @@ pub async fn measure(workload: Workload, setup: &Setup<'_>, load: Load) -> Resul
     let mut system = System::new(setup)?;
     let measured = async {
         let mut samples = match workload {
+            Workload::Http => requests::http(&mut system, setup, load).await?,
+            Workload::Pandas => pandas::measure(&mut system, setup, load).await?,
             Workload::Items => data::items(&mut system, setup).await?,
             Workload::Artifact => data::artifact(&mut system, setup, false).await?,
             Workload::Bucket => data::artifact(&mut system, setup, true).await?,

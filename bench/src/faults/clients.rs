@@ -80,7 +80,7 @@ impl Api {
         let mut stored_runs = BTreeMap::new();
         for Run { id, state, .. } in self.list("/v1/runs?").await? {
             let mut tasks = BTreeMap::new();
-            for Task { name, state, attempt } in self.list(&format!("/v1/runs/{id}/tasks?")).await? {
+            for Task { name, state, attempt, .. } in self.list(&format!("/v1/runs/{id}/tasks?")).await? {
                 let mut losses = 0;
                 if state == "failed" {
                     let attempts =

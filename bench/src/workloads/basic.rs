@@ -9,6 +9,7 @@ use super::list::Workload;
 use crate::error::Result;
 use crate::load::{Driver, Load, Scheduler, connections, keep_running};
 use crate::report::{Sample, quantiles};
+use crate::shape::Shape;
 use crate::usage;
 
 /// Long enough for a compiler that works at run time.
@@ -36,7 +37,9 @@ pub async fn measure_basic(
             sleep(REST).await;
             vec![("MiB", usage::memory(&scheduler.pids(), 1)?.iter().map(|usage| usage.resident).sum())]
         }
-        Workload::Chain => vec![("ms a hop", one_at_a_time(&mut driver, LONG_RUNS).await?[0] / tasks)],
+        Workload::Chain | Workload::FunctionChain => {
+            vec![("ms a hop", one_at_a_time(&mut driver, LONG_RUNS).await?[0] / tasks)]
+        }
         Workload::FanOut => {
             vec![("tasks/s", 1000.0 * tasks / one_at_a_time(&mut driver, LONG_RUNS).await?[0])]
         }
@@ -44,19 +47,24 @@ pub async fn measure_basic(
             let [p50, p99] = one_at_a_time(&mut driver, TRIGGERS).await?;
             vec![("ms, p50", p50), ("ms, p99", p99)]
         }
-        _ => {
-            let drivers = connections(load, async |number| scheduler.driver(number).await).await?;
-            let (drivers, _) = keep_running(drivers, WARM_UP.min(load.duration)).await?;
-            let (mut drivers, totals) = keep_running(drivers, load.duration).await?;
-            try_join_all(drivers.iter_mut().map(Driver::check_runs)).await?;
-            vec![
-                ("tasks/s", tasks * totals.runs as f64 / totals.seconds),
-                ("% of a core, client", totals.client),
-            ]
-        }
+        _ => rate(scheduler, &shape, load).await?,
     };
     driver.check_runs().await?;
     Ok(Sample::all(figures))
+}
+
+/// How many tasks end in a second while runs of the shape that was launched are kept in flight.
+pub async fn rate(scheduler: &impl Scheduler, shape: &Shape, load: Load) -> Result<Vec<(&'static str, f64)>> {
+    let (mut drivers, totals) = keep_running(warm_drivers(scheduler, load).await?, load.duration).await?;
+    try_join_all(drivers.iter_mut().map(Driver::check_runs)).await?;
+    let tasks = (shape.tasks() * totals.runs) as f64;
+    Ok(vec![("tasks/s", tasks / totals.seconds), ("% of a core, client", totals.client)])
+}
+
+/// One for each run in flight, after a warm-up.
+pub async fn warm_drivers<S: Scheduler>(scheduler: &S, load: Load) -> Result<Vec<S::Driver>> {
+    let drivers = connections(load, async |number| scheduler.driver(number).await).await?;
+    Ok(keep_running(drivers, WARM_UP.min(load.duration)).await?.0)
 }
 
 /// The median and the 99th percentile of runs' times, in milliseconds, after a warm-up.

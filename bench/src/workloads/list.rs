@@ -14,6 +14,12 @@ const FAN_OUT: [usize; 3] = [1, 1000, 1];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
 pub enum Workload {
+    /// Many diamonds of four Python functions at once, each taking the results of its needs
+    Functions,
+    /// One run of 100 Python functions in a row, each taking the result of the one before
+    FunctionChain,
+    /// Many diamonds of four `http` tasks at once, to a local server
+    Http,
     /// One run of 100 tasks in a row
     Chain,
     /// Many diamonds of four tasks at once
@@ -32,6 +38,8 @@ pub enum Workload {
     Flood,
     /// The cost of an item of `for_each`, among 1,000 and among 10,000
     Items,
+    /// As functions, with a module that imports pandas and with one that does not; installs pandas
+    Pandas,
     /// The cost of a task in a run of 10,000, and in one of 100,000
     Wide,
     /// The same behind 100,000 and a million queued tasks, and how soon an urgent run starts there
@@ -79,14 +87,21 @@ impl Workload {
         matches!(self, Flood | Artifact | Bucket | Rows | Queue | Workers)
     }
 
+    /// Whether it has few slots, since each holds a process that is costly to start.
+    pub fn has_few_slots(self) -> bool {
+        matches!(self, Self::Shell | Self::Pandas)
+    }
+
     /// Whether any scheduler can run it.
     pub fn is_basic(self) -> bool {
-        self <= Self::Cold
+        self <= Self::Cold && self != Self::Http
     }
 
     /// The workflow of a basic workload.
     pub fn shape(self) -> Shape {
         match self {
+            Self::Functions => Shape::functions(&DIAMOND, &[]),
+            Self::FunctionChain => Shape::functions(&CHAIN, &[]),
             Self::Chain => Shape::noops(&CHAIN),
             Self::Throughput => Shape::noops(&DIAMOND),
             Self::FanOut => Shape::noops(&FAN_OUT),
