@@ -1,6 +1,7 @@
 //! Workflow files, and the files that they name: reading them, showing their faults, and storing them in a gateway.
 
 mod apply;
+mod modules;
 mod read;
 mod uploads;
 mod warnings;

@@ -95,11 +95,12 @@ pub fn read_limited(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// Where an entry of `files` is written, or (0, 0) if escapes hide it: a checked workflow keeps no positions.
+/// Where an entry of `files`, or a requirements file, is written, or (0, 0) if escapes hide it: a checked workflow keeps no positions.
 fn position_of_entry(source: &str, entry: &str) -> (usize, usize) {
     let lines = source.lines().zip(1..);
-    let mut from_key =
-        lines.skip_while(|(line, _)| !line.starts_with("files") && !line.contains("\"files\""));
+    let is_key =
+        |line: &str| line.starts_with("files") || line.contains("\"files\"") || line.contains("requirements");
+    let mut from_key = lines.skip_while(|(line, _)| !is_key(line));
     let place = from_key.find_map(|(line, number)| {
         let starts_value = |&(at, _): &(usize, &str)| line[..at].ends_with([' ', '[', ',', '"', '\'', '/']);
         let (at, _) = line.match_indices(entry).find(starts_value)?;

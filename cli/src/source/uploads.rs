@@ -50,7 +50,7 @@ pub enum Fault {
 impl Fault {
     pub fn help(&self) -> Option<&'static str> {
         match self {
-            Self::Missing(_) => Some("paths in `files` are relative to the workflow file"),
+            Self::Missing(_) => Some("paths in `files` and `requirements` are relative to the workflow file"),
             Self::Outside(_) => Some("copy it into the workflow's folder"),
             Self::TooLarge(_) | Self::TooMany => Some("have a task fetch bulky data instead"),
             _ => None,

@@ -1,4 +1,4 @@
-//! Points out uploads that were probably not meant to be shared.
+//! Points out uploads that were probably not meant to be shared, and modules that were probably forgotten.
 
 use std::collections::HashSet;
 use std::io::{self, Seek, Write};
@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use super::modules;
 use super::read::Source;
 use super::uploads::Upload;
 use crate::terminal::text;
@@ -19,7 +20,8 @@ const CREDENTIALS: &[&str] = &[
     "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa",
 ];
 
-pub fn warnings(Source { folder, uploads, .. }: &Source) -> Vec<String> {
+pub fn warnings(source: &Source) -> Vec<String> {
+    let Source { folder, uploads, .. } = source;
     let (private, others): (Vec<_>, Vec<_>) = uploads.iter().partition(|it| holds_credentials(&it.file.path));
     // Without git, or outside a repository, nothing is ignored.
     let ignored = ignored_by_git(folder, &others).unwrap_or_default();
@@ -28,7 +30,7 @@ pub fn warnings(Source { folder, uploads, .. }: &Source) -> Vec<String> {
         let names = text::first_of(files.iter().map(|it| format!("`{}`", it.file.path)), NAMED);
         format!("`files` takes in {what}, and any viewer can download that: {names}")
     });
-    warnings.collect()
+    warnings.chain(modules::warnings(source)).collect()
 }
 
 fn holds_credentials(path: &str) -> bool {

@@ -81,3 +81,31 @@ fn apply_and_check_name_files_that_git_ignores_or_that_hold_credentials() {
         "ignores, and any viewer can download that: `lib/linked/配置 1.ini`, `lib/local/配置 1.ini`\n",
     );
 }
+
+#[test]
+fn check_names_a_module_or_a_requirements_file_that_would_not_reach_the_worker() {
+    let site = Site::new();
+    for file in ["listed.py", "pkg/etl.py", "forgotten.py"] {
+        site.write(file, "");
+    }
+    let source = "name: w
+files: [listed.py, pkg]
+tasks:
+  a: { function: 'listed:f' }
+  b: { function: 'pkg.etl:f' }
+  c: { function: 'forgotten:f', requirements: [six] }
+  d: { function: 'six:f', requirements: [six] }
+  e: { function: 'lsited:f' }
+";
+    site.write("w.yaml", source);
+    let said = site.cli(&["check", "w.yaml"]).exits(0).stderr;
+    assert_contains(&said, "`forgotten` of a `function` is not among `files`: add `forgotten.py`");
+    assert_contains(&said, "`lsited` of a `function` is not among `files`: it must be installed");
+    assert_eq!(said.lines().count(), 2, "{said}");
+
+    site.write("w.yaml", "name: w\ntasks:\n  a: { python: pass, requirements: deps.txt }");
+    assert_contains(
+        &site.cli(&["check", "w.yaml"]).exits(2).stderr,
+        "3:36: error: `deps.txt` does not exist",
+    );
+}
