@@ -45,5 +45,6 @@ pub const MAX_DEPTH: usize = 100;
 pub const FUEL: u64 = 100_000;
 /// The size of all the values that those same expressions may yield.
 pub const MAX_VALUE_BYTES: usize = 2 << 20;
-/// The size of the values that the expressions in a function's `args` may yield, apart from those of its settings.
+/// The same two for a function's `args`, apart from its settings. They suffice for the results of all of a task's items.
+pub const ARGS_FUEL: u64 = 1_000_000;
 pub const MAX_ARGS_BYTES: usize = 32 << 20;

@@ -54,6 +54,8 @@ async fn tasks_that_no_worker_can_run_hold_up_no_others_and_say_why() {
     let worker = rig.worker(1).await;
     let mut source = flow((0..1500).map(|n| (n, json!({"group": "gpu"}))));
     (0..1500).for_each(|n| source["tasks"][format!("py{n}")] = json!({"python": "pass"}));
+    source["tasks"]["call"] = json!({"function": "etl:f"});
+    source["tasks"]["needy"] = json!({"python": "pass", "interpreter": ["python3"], "requirements": ["a"]});
     source["tasks"]["plain"] = json!({"shell": "true", "priority": "lowest"});
     let run = rig.run_of(source).await;
     rig.settle().await;
@@ -66,6 +68,10 @@ async fn tasks_that_no_worker_can_run_hold_up_no_others_and_say_why() {
         rig.reason(run, "py7").await,
         "no worker in group default runs python tasks: none has python3 on its PATH"
     );
+    let lack = "none has both python3 on its PATH and a release of Porpoise that runs them";
+    for (task, kind) in [("call", "function tasks"), ("needy", "python tasks with `requirements`")] {
+        assert_eq!(rig.reason(run, task).await, format!("no worker in group default runs {kind}: {lack}"));
+    }
 }
 
 #[tokio::test]

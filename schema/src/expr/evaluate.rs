@@ -3,25 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use minijinja::machinery::{self, CodeGenerator};
-use minijinja::{AutoEscape, ErrorKind, Value};
+use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::error::{Error, FALLBACK};
 use super::inspect::{Uses, parse};
-use super::language::{ENVIRONMENT, bound_operators};
+use super::language::{ARGS_ENVIRONMENT, ENVIRONMENT, bound_operators};
 use super::position::Position;
 use super::rewrite::rewrite;
 use super::scope::Scope;
 use super::template::{Piece, has_expression, lone_expression, pieces};
-use super::value::{from_json, from_object, strings, to_json, to_text};
-use super::{FUEL, MAX_VALUE_BYTES, time};
+use super::value::{Budget, from_json, from_object, strings, to_json, to_text};
+use super::{MAX_ARGS_BYTES, MAX_VALUE_BYTES, time};
 use crate::name::quote;
 
 /// Evaluates the expressions of one operation, such as rendering one task, out of one budget.
 pub(crate) struct Evaluator {
+    /// It has the limit on fuel.
+    environment: &'static Environment<'static>,
     fuel_used: u64,
-    bytes_left: usize,
+    bytes: Budget,
     /// Outputs can be large, so each task's are converted once.
     tasks: HashMap<String, Value>,
     event: Option<Value>,
@@ -35,12 +37,19 @@ impl Evaluator {
     }
 
     pub fn with_limit(bytes: usize) -> Self {
-        Self { fuel_used: 0, bytes_left: bytes, tasks: HashMap::new(), event: None, derived: Vec::new() }
+        Self {
+            environment: &ENVIRONMENT,
+            fuel_used: 0,
+            bytes: Budget { left: bytes, limit: MAX_VALUE_BYTES },
+            tasks: HashMap::new(),
+            event: None,
+            derived: Vec::new(),
+        }
     }
 
-    /// Gives the expressions that follow a budget of their own, with this many bytes.
-    pub fn renew(&mut self, bytes: usize) {
-        (self.fuel_used, self.bytes_left) = (0, bytes);
+    /// Gives the expressions that follow the budget of a function's `args`.
+    pub fn begin_args(&mut self) {
+        (self.environment, self.fuel_used, self.bytes) = (&ARGS_ENVIRONMENT, 0, Budget::new(MAX_ARGS_BYTES));
     }
 
     /// `template` with each of its strings replaced by its [`value`](Self::value).
@@ -101,17 +110,24 @@ impl Evaluator {
         bound_operators(&mut instructions);
 
         let variables = self.variables(&uses, scope)?;
+        let fuel = self.environment.fuel().expect("every environment has a limit");
         let mut unused = String::new();
         let mut output = machinery::make_string_output(&mut unused);
-        let result =
-            machinery::eval(&ENVIRONMENT, &instructions, variables, &blocks, &mut output, AutoEscape::None)
-                .and_then(|(value, state)| {
-                    self.fuel_used += state.fuel_levels().map_or(0, |(used, _)| used);
-                    if self.fuel_used > FUEL {
-                        return Err(ErrorKind::OutOfFuel.into());
-                    }
-                    to_json(&value.unwrap_or_default(), &mut self.bytes_left)
-                });
+        let result = machinery::eval(
+            self.environment,
+            &instructions,
+            variables,
+            &blocks,
+            &mut output,
+            AutoEscape::None,
+        )
+        .and_then(|(value, state)| {
+            self.fuel_used += state.fuel_levels().map_or(0, |(used, _)| used);
+            if self.fuel_used > fuel {
+                return Err(ErrorKind::OutOfFuel.into());
+            }
+            to_json(&value.unwrap_or_default(), &mut self.bytes)
+        });
         match result {
             Ok(value) => {
                 if !uses.secrets.is_empty() {
@@ -122,7 +138,7 @@ impl Evaluator {
             Err(error) => Err(Error(format!(
                 "cannot evaluate {}: {}",
                 quote(source.trim()),
-                explain(&error, &uses, scope)
+                explain(&error, fuel, &uses, scope)
             ))),
         }
     }
@@ -181,7 +197,7 @@ impl Evaluator {
     }
 }
 
-fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
+fn explain(error: &minijinja::Error, fuel: u64, uses: &Uses, scope: &Scope) -> String {
     const LONGEST: usize = 300;
     let missing_output = || {
         uses.outputs.iter().find_map(|(task, output)| {
@@ -193,7 +209,7 @@ fn explain(error: &minijinja::Error, uses: &Uses, scope: &Scope) -> String {
         })
     };
     match (error.kind(), error.detail()) {
-        (ErrorKind::OutOfFuel, _) => format!("it passes the limit of {FUEL} units of work"),
+        (ErrorKind::OutOfFuel, _) => format!("it passes the limit of {fuel} units of work"),
         (ErrorKind::UndefinedError, _) => {
             let what = missing_output().unwrap_or_else(|| "a value is undefined".to_owned());
             what + FALLBACK
@@ -220,6 +236,9 @@ impl Expressions {
     pub fn values(&self, scope: &Scope) -> Vec<Json> {
         const MAX_FAILURES: usize = 16;
         let (mut evaluator, mut failures) = (Evaluator::new(), 0);
+        // Whatever a task of any type can be given must have a value here.
+        evaluator.begin_args();
+        evaluator.bytes.left += MAX_VALUE_BYTES;
         let each = self.0.iter().map(|source| evaluator.expression(source, scope));
         let tried = each.take_while(|value| {
             failures += usize::from(value.is_err());

@@ -12,7 +12,7 @@ use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
 use super::value::{from_json, invalid, json, text};
-use super::{FUEL, compare, numbers, rewrite, sorting, time, urlencode};
+use super::{ARGS_FUEL, FUEL, compare, numbers, rewrite, sorting, time, urlencode};
 
 #[rustfmt::skip]
 pub(super) const FILTERS: &[&str] = &[
@@ -67,6 +67,12 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.add_function("range", range);
     environment.add_function("*", multiply);
     environment.add_function("~", |left: &Value, right: &Value| Ok::<_, Error>(text(left)? + &text(right)?));
+    environment
+});
+
+pub(super) static ARGS_ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = ENVIRONMENT.clone();
+    environment.set_fuel(Some(ARGS_FUEL));
     environment
 });
 

@@ -79,7 +79,7 @@ fn on_rows(
     // The filter pays for one key of each item, but only once the rows are built.
     comparer.visit(list.len().unwrap_or(0) * paths.len().saturating_sub(1))?;
     // No more are needed for the filter to run out of fuel.
-    let items = Vec::from_iter(list.try_iter()?.take(2 * super::FUEL as usize));
+    let items = Vec::from_iter(list.try_iter()?.take(2 * super::ARGS_FUEL as usize));
     let mut columns =
         Vec::from_iter(paths.iter().map(|path| Vec::from_iter(items.iter().map(|item| field(item, path)))));
     if columns.is_empty() {

@@ -33,12 +33,26 @@ pub(super) fn from_object(entries: &Map<String, Json>) -> Value {
     Value::from_pairs(entries.iter().map(|(key, value)| (key, from_json(value))))
 }
 
+/// The bytes that values may still take.
+pub(super) struct Budget {
+    pub left: usize,
+    /// The limit that is named once they are spent.
+    pub limit: usize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { left: limit, limit }
+    }
+}
+
 /// Takes the value's size out of `budget` as it goes, so a huge one is never built.
-pub(super) fn to_json(value: &Value, budget: &mut usize) -> Result<Json, Error> {
+pub(super) fn to_json(value: &Value, budget: &mut Budget) -> Result<Json, Error> {
     const OVERHEAD: usize = 16;
-    *budget = budget
+    budget.left = budget
+        .left
         .checked_sub(OVERHEAD + value.as_str().map_or(0, str::len))
-        .ok_or_else(|| invalid(format!("values are limited to {}", format_size(MAX_VALUE_BYTES as u64))))?;
+        .ok_or_else(|| invalid(format!("values are limited to {}", format_size(budget.limit as u64))))?;
     Ok(match value.kind() {
         ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
         ValueKind::None => Json::Null,
@@ -74,8 +88,7 @@ pub(super) fn invalid(message: impl ToString) -> Error {
 }
 
 pub(super) fn json(value: &Value) -> Result<Json, Error> {
-    let mut budget = MAX_VALUE_BYTES;
-    to_json(value, &mut budget)
+    to_json(value, &mut Budget::new(MAX_VALUE_BYTES))
 }
 
 pub(super) fn text(value: &Value) -> Result<String, Error> {

@@ -7,7 +7,7 @@ use unicode_ident::{is_xid_continue, is_xid_start};
 use unicode_normalization::UnicodeNormalization;
 
 use super::traits::WorkType;
-use crate::expr::{Error, Evaluator, MAX_ARGS_BYTES, Scope, has_expression};
+use crate::expr::{Error, Evaluator, Scope, has_expression};
 use crate::name::quote;
 use crate::workflow::checker::Checker;
 use crate::workflow::is_default;
@@ -87,7 +87,7 @@ impl WorkType for Type {
     }
 
     fn render(function: &Function, evaluator: &mut Evaluator, scope: &Scope) -> Result<Call, Error> {
-        evaluator.renew(MAX_ARGS_BYTES);
+        evaluator.begin_args();
         let args = evaluator.named(&function.args, scope)?;
         Ok(Call { function: function.call.clone(), args, fresh: function.fresh })
     }
