@@ -103,12 +103,17 @@ impl Client {
     }
 
     /// Applies a workflow that has one of `files`, given as its path and its content.
-    pub async fn apply_with(&mut self, file: impl ToString, (path, content): (&str, &str)) -> Result<()> {
+    pub async fn apply_with(
+        &mut self,
+        name: &str,
+        file: String,
+        (path, content): (&str, &str),
+    ) -> Result<()> {
         let sha256 = self.upload(content.to_owned()).await?;
         let manifest =
             json!([{ "path": path, "sha256": sha256, "size": content.len(), "executable": false }]);
-        let route = format!("/v1/workflows/{WORKFLOW}?files={}", self.upload(manifest.to_string()).await?);
-        self.send(Method::PUT, &route, file.to_string().into()).await.map(drop)
+        let route = format!("/v1/workflows/{name}?files={}", self.upload(manifest.to_string()).await?);
+        self.send(Method::PUT, &route, file.into()).await.map(drop)
     }
 
     /// Returns the blob's name.

@@ -68,7 +68,7 @@ async fn run(args: &Args, binary: &Path, seed: u64, folder: &Path) -> Result<()>
     fs::create_dir(folder.join("locks"))?;
     let mut ledger_file = File::create_new(folder.join("ledger"))?;
     let (mut members, api) = with_timeout("starting", fleet::start(binary, args.store, folder)).await?;
-    with_timeout("applying the workflow", api.apply(&graph::file(folder))).await?;
+    with_timeout("applying the workflows", api.apply(folder)).await?;
 
     let stop = Arc::new(AtomicBool::new(false));
     let clients = try_join_all((0..CLIENTS).map(|client| api.clone().start_runs(seed, client, stop.clone())));

@@ -69,11 +69,12 @@ impl Shape {
     pub fn file(&self) -> String {
         let mut tasks = Map::new();
         let mut previous = Vec::new();
+        let result_of = |task: &String| format!("${{{{ tasks.{task}.outputs.result }}}}");
         for &width in &self.widths {
             let mut task = self.task.clone();
             task["needs"] = json!(previous);
             if let Some(function) = task.get_mut("function") {
-                function["args"] = json!({ "inputs": results_of(&previous) });
+                function["args"] = json!({ "inputs": Vec::from_iter(previous.iter().map(result_of)) });
             }
             previous = (tasks.len()..).take(width).map(|index| format!("t{index}")).collect();
             tasks.extend(previous.iter().map(|name| (name.clone(), task.clone())));
@@ -84,11 +85,6 @@ impl Shape {
         }
         file.to_string()
     }
-}
-
-/// The expressions for what these tasks returned.
-pub fn results_of(tasks: &[impl AsRef<str>]) -> Vec<String> {
-    tasks.iter().map(|task| format!("${{{{ tasks.{}.outputs.result }}}}", task.as_ref())).collect()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ const TICKS_A_SECOND: f64 = 100.0;
 #[derive(Debug, PartialEq)]
 pub struct Usage {
     pub pid: u32,
+    pub name: String,
     parent: u32,
     pub resident: f64,
     /// The kernel's own high-water mark, which no sampling can miss.
@@ -61,6 +62,7 @@ fn parse(status: &str) -> Option<Usage> {
     let mebibytes = |key| Some(f64::from(number(key)?) / 1024.0);
     Some(Usage {
         pid: number("Pid:")?,
+        name: status.lines().find_map(|line| line.strip_prefix("Name:"))?.trim().to_owned(),
         parent: number("PPid:")?,
         resident: mebibytes("VmRSS:")?,
         peak: mebibytes("VmHWM:")?,
@@ -75,7 +77,10 @@ mod tests {
     fn a_status_file_gives_mebibytes() {
         let status =
             "Name:\tporpoise\nPid:\t7\nPPid:\t1\nTracerPid:\t0\nVmHWM:\t    3072 kB\nVmRSS:\t     512 kB\n";
-        assert_eq!(parse(status), Some(Usage { pid: 7, parent: 1, resident: 0.5, peak: 3.0 }));
+        assert_eq!(
+            parse(status),
+            Some(Usage { pid: 7, name: "porpoise".into(), parent: 1, resident: 0.5, peak: 3.0 })
+        );
         assert_eq!(parse("Name:\tkthreadd\nPid:\t2\nPPid:\t0\n"), None);
     }
 

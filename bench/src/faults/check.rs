@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::graph::{GRAPH, Node};
+use super::graph::{GRAPH, NO_RESULT, Node};
 use super::ledger::{Entry, Event};
 
 #[cfg(test)]
@@ -85,8 +85,12 @@ impl Run<'_> {
         let mut excused = BTreeSet::new();
         for node in &GRAPH {
             let blocked = !node.always && node.needs.iter().any(|need| excused.contains(need));
-            let faults =
-                [self.check_attempts(node), self.check_needs(node, &excused), self.check_end(node, blocked)];
+            let faults = [
+                self.check_attempts(node),
+                self.check_needs(node, &excused),
+                self.check_inputs(node, &excused),
+                self.check_end(node, blocked),
+            ];
             found.extend(
                 faults.into_iter().filter_map(Result::err).map(|fault| format!("{} {fault}", node.name)),
             );
@@ -131,6 +135,20 @@ impl Run<'_> {
             }
         }
         Ok(())
+    }
+
+    fn check_inputs(&self, node: &Node, excused: &BTreeSet<&str>) -> Result<(), String> {
+        let result_of = |need: &&str| match self.of(need).last().filter(|_| !excused.contains(need)) {
+            Some(end) => format!("{}/{need}/{}", end.run, end.attempt),
+            None => NO_RESULT.to_owned(),
+        };
+        let results: Vec<_> = node.needs.iter().map(result_of).collect();
+        match self.of(node.name).find(|entry| entry.event == Event::Start && entry.inputs != results) {
+            Some(Entry { inputs, line, .. }) => {
+                Err(format!("took {inputs:?}, and not {results:?} (line {line})"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn check_end(&self, node: &Node, blocked: bool) -> Result<(), String> {

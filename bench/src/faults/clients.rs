@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -11,19 +12,20 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::check::{Receipt, StoredRun, StoredTask};
+use super::graph::{self, MODULE, WORKFLOWS};
 use super::plan::LEASE;
-use crate::client::{Client, Refusal, Run, Task, WORKFLOW, all_pages};
+use crate::client::{Client, Refusal, Run, Task, all_pages};
 use crate::error::Result;
 
 /// Shorter than many faults, so that a request is repeated while its first copy is still on its way.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Its calls try the gateways in turn for ever, so the caller sets the deadline.
+/// Its calls under faults try the gateways in turn for ever, so the caller sets the deadline.
 #[derive(Clone)]
 pub struct Api {
     pub gateways: Vec<SocketAddr>,
@@ -41,16 +43,21 @@ struct Worker {
 }
 
 impl Api {
-    pub async fn apply(&self, file: &str) -> Result<()> {
-        self.call::<Value>(0, Method::PUT, &format!("/v1/workflows/{WORKFLOW}"), None, file).await.map(drop)
+    /// It comes before the faults, and tries only once.
+    pub async fn apply(&self, folder: &Path) -> Result<()> {
+        let mut client = Client::connect(&self.gateways[0].to_string(), &self.token).await?;
+        for workflow in 0..WORKFLOWS {
+            client.apply_with(&graph::name(workflow), graph::file(workflow, folder), MODULE).await?;
+        }
+        Ok(())
     }
 
     /// Starts runs at a steady pace until told to stop, without waiting for them to end.
     pub async fn start_runs(self, seed: u64, client: u64, stop: Arc<AtomicBool>) -> Result<Vec<Receipt>> {
         let mut random = StdRng::seed_from_u64(seed ^ (client + 1) << 32);
-        let path = format!("/v1/workflows/{WORKFLOW}/runs");
         let mut receipts = Vec::new();
         for number in (0..).take_while(|_| !stop.load(Relaxed)) {
+            let path = format!("/v1/workflows/{}/runs", graph::name(number % WORKFLOWS));
             let key = format!("{client}-{number}");
             // Only an attempt that outlasts a lease can still be alive when the next one starts.
             let seconds = if random.random_bool(0.2) { 2.5 * LEASE.as_secs_f64() } else { 0.2 };

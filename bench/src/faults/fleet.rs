@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use porpoise_testbed::Cluster;
 use rustix::process::{Pid, Signal, kill_process};
@@ -16,9 +16,12 @@ use super::plan::{Fault, Kind, LEASE, Role};
 use super::proxy::{self, Flow, Port};
 use crate::error::Result;
 use crate::system::{Store, command, listening_address, store_flags};
+use crate::{python, usage};
 
 const WORKERS: usize = 5;
 const SLOTS: &str = "6";
+/// The name of a supervisor's process.
+const SUPERVISOR: &str = "task-keeper";
 
 /// Dropping it kills the process, paused or not.
 pub struct Member {
@@ -50,10 +53,11 @@ pub async fn start(binary: &Path, store: Store, folder: &Path) -> Result<(Vec<Me
         members.push(Member { name: "fdbserver".into(), role: Role::Fdbserver, port, process });
     }
 
+    let (variable, path) = python::first_on_path(&python::interpreter().await?)?;
     let porpoise = |name: String, role, port, arguments: &[&str]| {
         let log = File::options().create(true).append(true).open(folder.join(format!("{name}.log")))?;
         let mut command = Box::new(command(binary, folder, &api.token));
-        command.args(arguments).stdout(Stdio::piped()).stderr(log);
+        command.args(arguments).env(&variable, &path).stdout(Stdio::piped()).stderr(log);
         Result::Ok(Member { name, role, port, process: Process::Porpoise { command, child: None } })
     };
     let gateways: Vec<_> = (0..if store == Store::Fdb { 3 } else { 1 }).map(|_| Port::default()).collect();
@@ -107,6 +111,14 @@ impl Member {
                 sleep(fault.lasts).await;
                 self.port.set_flow(Flow::Open);
             }
+            Kind::Supervisors => {
+                let (start, mut killed) = (Instant::now(), 0);
+                while let Some(left) = fault.lasts.checked_sub(start.elapsed()) {
+                    killed += self.kill_supervisors()?;
+                    sleep(left.min(Duration::from_secs(1))).await;
+                }
+                eprintln!("     {killed} supervisors of {} were killed", self.name);
+            }
         }
         Ok(())
     }
@@ -152,12 +164,23 @@ impl Member {
         Ok(true)
     }
 
+    /// Returns how many. One may have ended since it was listed.
+    fn kill_supervisors(&self) -> Result<usize> {
+        let family = usage::memory(&[self.pid()?.as_raw_pid().cast_unsigned()], 1)?;
+        let supervisors = family.iter().filter(|process| process.name == SUPERVISOR);
+        let pids = supervisors.filter_map(|process| Pid::from_raw(process.pid.cast_signed()));
+        Ok(pids.filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).count())
+    }
+
     fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(self.pid()?, signal)?)
+    }
+
+    fn pid(&self) -> Result<Pid> {
         let id = match &self.process {
             Process::Fdbserver { cluster, .. } => Some(cluster.pid()),
             Process::Porpoise { child, .. } => child.as_ref().and_then(Child::id),
         };
-        let pid = id.and_then(|id| Pid::from_raw(id.cast_signed())).ok_or("the process is not running")?;
-        Ok(kill_process(pid, signal)?)
+        Ok(id.and_then(|id| Pid::from_raw(id.cast_signed())).ok_or("the process is not running")?)
     }
 }

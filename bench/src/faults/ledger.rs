@@ -20,6 +20,8 @@ pub struct Entry<'a> {
     pub key: &'a str,
     pub task: &'a str,
     pub attempt: u32,
+    /// At a start, the results of its needs that it was given, each as `RUN/TASK/ATTEMPT`.
+    pub inputs: Vec<&'a str>,
 }
 
 pub fn parse(text: &str) -> Result<Vec<Entry<'_>>> {
@@ -30,7 +32,8 @@ pub fn parse(text: &str) -> Result<Vec<Entry<'_>>> {
 }
 
 fn entry(text: &str, line: usize) -> Option<Entry<'_>> {
-    let [event, run, key, task, attempt] = text.split(' ').collect::<Vec<_>>().try_into().ok()?;
+    let words: Vec<_> = text.split(' ').collect();
+    let (&[event, run, key, task, attempt], inputs) = words.split_first_chunk()?;
     let event = match event {
         "start" => Event::Start,
         "overlap" => Event::Overlap,
@@ -38,5 +41,5 @@ fn entry(text: &str, line: usize) -> Option<Entry<'_>> {
         "fail" => Event::Fail,
         _ => return None,
     };
-    Some(Entry { line, event, run, key, task, attempt: attempt.parse().ok()? })
+    Some(Entry { line, event, run, key, task, attempt: attempt.parse().ok()?, inputs: inputs.to_vec() })
 }

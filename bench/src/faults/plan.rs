@@ -27,9 +27,11 @@ pub enum Kind {
     Stall,
     /// Its connections are reset, and so is each new one.
     Reset,
+    /// SIGKILL for all of a worker's supervisors, busy or idle, once a second.
+    Supervisors,
 }
 
-pub const KINDS: [Kind; 4] = [Kind::Kill, Kind::Pause, Kind::Stall, Kind::Reset];
+pub const KINDS: [Kind; 5] = [Kind::Kill, Kind::Pause, Kind::Stall, Kind::Reset, Kind::Supervisors];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fault {
@@ -61,7 +63,9 @@ pub fn waves(seed: u64, count: usize, roles: &[Role]) -> Vec<Vec<Fault>> {
         let wave = chosen.into_iter().map(|target| {
             let deck = decks.entry(roles[target]).or_default();
             if deck.is_empty() {
-                deck.extend(KINDS.into_iter().flat_map(|kind| [(kind, false), (kind, true)]));
+                let kinds =
+                    KINDS.into_iter().filter(|&it| it != Kind::Supervisors || roles[target] == Role::Worker);
+                deck.extend(kinds.flat_map(|kind| [(kind, false), (kind, true)]));
                 deck.shuffle(&mut random);
             }
             let (kind, long) = deck.pop().expect("the deck was just filled");
@@ -98,6 +102,6 @@ mod tests {
         let faults = plan.concat();
         assert_eq!(faults.len(), 100);
         let sorts = faults.iter().map(|fault| (ROLES[fault.target], fault.kind, fault.outlasts_lease()));
-        assert_eq!(sorts.collect::<BTreeSet<_>>().len(), 3 * 4 * 2);
+        assert_eq!(sorts.collect::<BTreeSet<_>>().len(), (3 * 4 + 1) * 2);
     }
 }

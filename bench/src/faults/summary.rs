@@ -9,13 +9,17 @@ use super::plan::{Fault, KINDS, Role};
 
 pub fn print_faults(injected: &[(Role, Fault)]) {
     println!("{} faults, shorter + longer than the lease", injected.len());
-    println!("{:<10}{}", "", KINDS.map(|kind| format!("{:>9}", format!("{kind:?}").to_lowercase())).concat());
+    println!(
+        "{:<10}{}",
+        "",
+        KINDS.map(|kind| format!("{:>13}", format!("{kind:?}").to_lowercase())).concat()
+    );
     for role in injected.iter().map(|(role, _)| *role).collect::<BTreeSet<_>>() {
         let cells = KINDS.map(|kind| {
             let alike = injected.iter().filter(|(other, fault)| *other == role && fault.kind == kind);
             let (long, short): (Vec<&(Role, Fault)>, Vec<_>) =
                 alike.partition(|(_, fault)| fault.outlasts_lease());
-            format!("{:>9}", format!("{} + {}", short.len(), long.len()))
+            format!("{:>13}", format!("{} + {}", short.len(), long.len()))
         });
         println!("{:<10}{}", format!("{role:?}").to_lowercase(), cells.concat());
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::client::Client;
+use crate::client::{Client, WORKFLOW};
 use crate::error::Result;
 use crate::load::{Driver, Scheduler};
 use crate::python;
@@ -51,7 +51,7 @@ impl Scheduler for Porpoise<'_> {
         };
         self.system.variables.push(python::first_on_path(&python)?);
         self.system.start(self.setup).await?;
-        self.system.connect(0).await?.apply_with(shape.file(), module).await
+        self.system.connect(0).await?.apply_with(WORKFLOW, shape.file(), module).await
     }
 
     async fn driver(&self, number: usize) -> Result<Runs> {

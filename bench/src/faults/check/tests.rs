@@ -1,7 +1,7 @@
 use super::*;
 use crate::faults::ledger;
 
-/// Each entry is `event task attempt`, of the run `r` with the key `k`.
+/// Each entry is `event task attempt`, of the run `r` with the key `k`. A start takes the right inputs.
 const GOOD: &str = "start first 1, ok first 1, start flaky 1, start slow 1, start once 1, fail flaky 1, \
     ok once 1, start flaky 2, ok flaky 2, start slow 2, ok slow 2, start join 1, start after 1, ok join 1, \
     ok after 1, start last 1, ok last 1";
@@ -15,7 +15,17 @@ struct Case {
 
 fn lines(entries: &str, run: &str, key: &str) -> String {
     let parts = entries.split(", ").filter_map(|entry| entry.split_once(' '));
-    parts.map(|(event, rest)| format!("{event} {run} {key} {rest}\n")).collect()
+    let line = |(event, rest): (&str, &str)| {
+        let node = GRAPH.iter().find(|node| event == "start" && rest.starts_with(node.name));
+        let needs = node.into_iter().flat_map(|node| node.needs);
+        let inputs: String = needs.map(|need| format!(" {run}/{need}/{}", last_attempt(need))).collect();
+        format!("{event} {run} {key} {rest}{inputs}\n")
+    };
+    parts.map(line).collect()
+}
+
+fn last_attempt(task: &str) -> u32 {
+    if ["flaky", "slow"].contains(&task) { 2 } else { 1 }
 }
 
 fn receipt(key: &str, run: &str) -> Receipt {
@@ -24,7 +34,7 @@ fn receipt(key: &str, run: &str) -> Receipt {
 
 fn success() -> StoredRun {
     let tasks = GRAPH.iter().map(|node| {
-        let attempt = if ["flaky", "slow"].contains(&node.name) { 2 } else { 1 };
+        let attempt = last_attempt(node.name);
         (node.name.into(), StoredTask { state: "succeeded".into(), attempt, losses: 0 })
     });
     StoredRun { state: "succeeded".into(), tasks: tasks.collect() }
@@ -42,6 +52,13 @@ impl Case {
     fn edited(from: &str, to: &str) -> Self {
         assert!(GOOD.contains(from));
         Self::new(&GOOD.replace(from, to))
+    }
+
+    /// Tasks take other inputs.
+    fn taking(mut self, from: &str, to: &str) -> Self {
+        assert!(self.ledger.contains(from));
+        self.ledger = self.ledger.replace(from, to);
+        self
     }
 
     /// The store says that the run failed, with this task in this state.
@@ -114,6 +131,14 @@ fn a_task_waits_for_all_its_needs() {
 }
 
 #[test]
+fn a_task_takes_the_results_of_its_needs_last_attempts() {
+    Case::new(GOOD).taking("r/slow/2", "r/slow/1").breaks("join took");
+    Case::new(GOOD).taking("r/slow/2", "other/slow/2").breaks("join took");
+    Case::new(GOOD).taking("r/once/1", NO_RESULT).breaks("after took");
+    Case::new(GOOD).taking(" r/after/1", "").breaks("last took");
+}
+
+#[test]
 fn the_result_recorded_is_the_last_attempts() {
     Case::edited("start slow 2, ok slow 2", "start slow 3, ok slow 3").breaks("says succeeded at attempt 2");
 }
@@ -124,7 +149,8 @@ fn only_lost_workers_excuse_a_task() {
     let lost = |entries, losses| {
         Case::new(entries).failed("once", "failed", losses).failed("after", "upstream_failed", 0)
     };
-    assert_eq!(lost(&without_after, 1).result(), "");
+    assert_eq!(lost(&without_after, 1).taking("r/once/1 r/after/1", "none none").result(), "");
+    lost(&without_after, 1).breaks("last took");
     lost(&without_after, 0).breaks("after never ran to its end");
     lost(GOOD, 1).breaks("after started before once");
 
