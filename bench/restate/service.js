@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 
 import * as restate from "@restatedev/restate-sdk";
 
-/** @typedef {{ number: number, script: string | null }} Task */
+/** @typedef {{ inputs: number[], script: string | null }} Task */
 /** @typedef {{ widths: number[], script: string | null }} Shape */
 
 const execute = promisify(execFile);
@@ -13,26 +13,26 @@ const execute = promisify(execFile);
  * @param {Task} task
  * @returns {Promise<number>}
  */
-async function perform({ number, script }) {
+async function perform({ inputs, script }) {
   if (script !== null) await execute("sh", ["-c", script]);
-  return number;
+  return inputs.reduce((sum, input) => sum + input, 1);
 }
 
 /**
- * Runs the layers in turn and the tasks of each at once. Tasks are numbered from 1, and the result is the sum of their answers.
+ * Runs the layers in turn and the tasks of each at once, and returns the last task's result.
  *
  * @param {Shape} shape
  * @param {(task: Task) => restate.RestatePromise<number>} begin
  * @returns {Promise<number>}
  */
 async function walk({ widths, script }, begin) {
-  let [number, sum] = [0, 0];
+  /** @type {number[]} */
+  let results = [];
   for (const width of widths) {
-    const layer = Array.from({ length: width }, () => begin({ number: ++number, script }));
-    const answers = width === 1 ? [await layer[0]] : await restate.RestatePromise.all(layer);
-    for (const answer of answers) sum += answer;
+    const layer = Array.from({ length: width }, () => begin({ inputs: results, script }));
+    results = width === 1 ? [await layer[0]] : await restate.RestatePromise.all(layer);
   }
-  return sum;
+  return results[results.length - 1];
 }
 
 const tasks = restate.service({

@@ -3,7 +3,7 @@
 use super::ratios::{Comparison, Comparisons};
 use crate::report::rounded;
 
-const WIDTH: usize = 860;
+const WIDTH: usize = 880;
 const ROW: usize = 52;
 const BARS_FROM: f64 = 190.0;
 const LONGEST_BAR: f64 = 420.0;
@@ -20,8 +20,9 @@ pub fn draw(Comparisons(comparisons): &Comparisons) -> String {
 
 fn row(Comparison { workload, unit, sides, .. }: &Comparison, top: usize) -> String {
     let better = if unit.ends_with("/s") { "more" } else { "less" };
+    let note = if workload.times_noops() { " (noop)" } else { "" };
     let mut svg = format!(
-        "<text x='12' y='{}' font-weight='bold'>{workload}</text><text x='12' y='{}'>{unit}: {better} is better</text>\n",
+        "<text x='12' y='{}' font-weight='bold'>{workload}{note}</text><text x='12' y='{}'>{unit}: {better} is better</text>\n",
         top + 13,
         top + 32
     );

@@ -1,5 +1,6 @@
-//! Restate as a [`Scheduler`]: its server, and the Node service in `bench/restate`.
+//! Restate as a [`Scheduler`]: its server, and one of the services in `bench/restate`.
 
+use std::fmt;
 use std::fs::File;
 use std::path::Path;
 use std::process::Stdio;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::Method;
+use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
@@ -24,11 +26,42 @@ const INGRESS: &str = "127.0.0.1:8080";
 const ADMIN: &str = "127.0.0.1:9070";
 const SERVICE: &str = "127.0.0.1:9080";
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// The service's handlers. In `inline` every task is a durable step of the run's own invocation, and in
-/// `dispatched` every task is an invocation.
-pub const HANDLERS: [&str; 2] = ["inline", "dispatched"];
+/// How many processes serve the Python service.
+const PYTHON_PROCESSES: &str = "2";
 
-pub struct Restate {
+/// Every way to run a workload on Restate.
+pub const VARIANTS: [Variant; 4] = [
+    Variant { language: Language::JavaScript, handler: "inline" },
+    Variant { language: Language::JavaScript, handler: "dispatched" },
+    Variant { language: Language::Python, handler: "inline" },
+    Variant { language: Language::Python, handler: "dispatched" },
+];
+
+#[derive(Clone, Copy)]
+pub struct Variant {
+    language: Language,
+    /// In `inline` every task is a durable step of the run's own invocation, and in `dispatched` every task is an
+    /// invocation.
+    handler: &'static str,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Language {
+    JavaScript,
+    Python,
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Restate {:?} {}", self.language, self.handler)
+    }
+}
+
+/// Dropping it kills the processes, and then removes their folder.
+pub struct Restate<'a> {
+    language: Language,
+    python: &'a Path,
+    /// Each leads a process group.
     processes: Vec<Child>,
     call: Call,
     folder: TempDir,
@@ -38,32 +71,65 @@ pub struct Restate {
 struct Call {
     path: String,
     body: Bytes,
-    /// The sum of the tasks' numbers.
-    answer: usize,
+    /// The last task's result.
+    answer: u64,
 }
 
 pub struct Invocations(Client, Call);
 
 pub async fn install() -> Result<()> {
     let mut npm = Command::new("npm");
-    npm.args(["ci", "--no-check_runs", "--no-fund", "--engine-strict"])
-        .current_dir(HOME)
-        .stdout(Stdio::null());
+    npm.args(["ci", "--no-audit", "--no-fund", "--engine-strict"]).current_dir(HOME).stdout(Stdio::null());
     let status = npm.status().await.map_err(|error| format!("cannot run npm: {error}"))?;
     Ok(status.success().then_some(()).ok_or("npm did not install Restate, which needs Node 22 or later")?)
 }
 
-impl Restate {
-    pub fn new(scratch: Option<&Path>, handler: &str) -> Result<Self> {
+impl<'a> Restate<'a> {
+    /// `python` has the pinned packages.
+    pub fn new(
+        Variant { language, handler }: Variant,
+        python: &'a Path,
+        scratch: Option<&Path>,
+    ) -> Result<Self> {
         let call = Call { path: format!("/runs/{handler}"), ..Call::default() };
-        Ok(Self { processes: Vec::new(), call, folder: scratch_folder(scratch)? })
+        Ok(Self { language, python, processes: Vec::new(), call, folder: scratch_folder(scratch)? })
     }
 
     pub async fn stop(&mut self) -> Result<()> {
+        self.kill();
         for mut process in self.processes.drain(..) {
-            process.kill().await?;
+            process.wait().await?;
+        }
+        // The next service needs the port, which a child of this one may hold for a moment longer.
+        while TcpStream::connect(SERVICE).await.is_ok() {
+            sleep(Duration::from_millis(5)).await;
         }
         Ok(())
+    }
+
+    fn kill(&self) {
+        for group in self.pids().into_iter().filter_map(|id| Pid::from_raw(id.cast_signed())) {
+            // It fails only if all of the group have ended.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+
+    fn service(&self) -> Command {
+        let mut command;
+        match self.language {
+            Language::JavaScript => {
+                command = Command::new("node");
+                command.arg(format!("{HOME}/service.js"));
+                command.envs([("RESTATE_LOGGING", "WARN"), ("NODE_ENV", "production")]);
+            }
+            Language::Python => {
+                command = Command::new(self.python);
+                command.args(["-m", "granian", "--interface", "asginl", "--http", "2", "--loop", "uvloop"]);
+                command.args(["--port", "9080", "--workers", PYTHON_PROCESSES, "service:app"]);
+                command.envs([("PYTHONPATH", HOME), ("RESTATE_CORE_LOG", "WARN")]);
+            }
+        }
+        command
     }
 
     pub fn log(&self) -> String {
@@ -75,16 +141,22 @@ impl Restate {
         // Cargo's search path for libraries would slow each of its scripts, and Porpoise's tasks do not get it.
         command.env_remove("LD_LIBRARY_PATH");
         command.current_dir(&self.folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        self.processes.push(command.kill_on_drop(true).spawn()?);
+        self.processes.push(command.process_group(0).spawn()?);
         Ok(())
     }
 }
 
-impl Scheduler for Restate {
+impl Drop for Restate<'_> {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+impl Scheduler for Restate<'_> {
     type Driver = Invocations;
 
     async fn launch(&mut self, shape: &Shape) -> Result<()> {
-        (self.call.body, self.call.answer) = (shape.outline().into(), (1..=shape.tasks()).sum());
+        (self.call.body, self.call.answer) = (shape.outline().into(), shape.result());
         let machine = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
         let server =
             format!("{HOME}/node_modules/@restatedev/restate-server-linux-{machine}/bin/restate-server");
@@ -92,8 +164,7 @@ impl Scheduler for Restate {
         let flags =
             ["--default-num-partitions", "1", "--listen-mode", "tcp", "--log-filter", "warn", "--no-logo"];
         self.spawn(Command::new(server).args(flags).env("RESTATE_DISABLE_TELEMETRY", "true"))?;
-        let settings = [("RESTATE_LOGGING", "WARN"), ("NODE_ENV", "production")];
-        self.spawn(Command::new("node").arg(format!("{HOME}/service.js")).envs(settings))?;
+        self.spawn(&mut self.service())?;
 
         let registration = Bytes::from(format!(r#"{{"uri": "http://{SERVICE}"}}"#));
         let ready = async || {
@@ -124,7 +195,7 @@ impl Scheduler for Restate {
 impl Driver for Invocations {
     async fn run(&mut self) -> Result<()> {
         let Self(client, Call { path, body, answer }) = self;
-        let given: usize = serde_json::from_slice(&client.send(Method::POST, path, body.clone()).await?)?;
+        let given: u64 = serde_json::from_slice(&client.send(Method::POST, path, body.clone()).await?)?;
         if given != *answer {
             return Err(format!("a run answered {given}, not {answer}").into());
         }

@@ -12,7 +12,7 @@ pub const SHELL_SLOTS: u32 = 16;
 const CHAIN: [usize; 100] = [1; 100];
 const FAN_OUT: [usize; 3] = [1, 1000, 1];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Workload {
     /// Many diamonds of four Python functions at once, each taking the results of its needs
     Functions,
@@ -87,17 +87,26 @@ impl Workload {
         matches!(self, Flood | Artifact | Bucket | Rows | Queue | Workers)
     }
 
+    /// Whether its figure is a speed of tasks that do nothing.
+    pub fn times_noops(self) -> bool {
+        matches!(self, Self::Chain | Self::Throughput | Self::FanOut | Self::Trigger)
+    }
+
     /// Whether it has few slots, since each holds a process that is costly to start.
     pub fn has_few_slots(self) -> bool {
         matches!(self, Self::Shell | Self::Pandas)
     }
 
-    /// Whether any scheduler can run it.
-    pub fn is_basic(self) -> bool {
-        self <= Self::Cold && self != Self::Http
+    /// The workload whose figures on Restate it is set against. Restate's tasks are always functions.
+    pub fn on_restate(self) -> Option<Self> {
+        match self {
+            Self::Http | Self::Throughput => Some(Self::Functions),
+            Self::Chain => Some(Self::FunctionChain),
+            _ => (self <= Self::Cold).then_some(self),
+        }
     }
 
-    /// The workflow of a basic workload.
+    /// The workflow of a workload that any scheduler can run.
     pub fn shape(self) -> Shape {
         match self {
             Self::Functions => Shape::functions(&DIAMOND, &[]),

@@ -11,11 +11,10 @@ use crate::schedulers::Porpoise;
 use crate::shape::{DIAMOND, Shape};
 use crate::system::{Setup, System};
 
-pub const WITH_PANDAS: &str = "tasks/s, with pandas";
-pub const WITHOUT_PANDAS: &str = "tasks/s, without";
 /// The two sides take short turns, since the machine's speed drifts by more than they should differ.
 const TURNS: u32 = 5;
 
+/// The rate with pandas, the rate without it, and their ratio.
 pub async fn measure(system: &mut System, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
     let (python, mut plain) = (python::with_packages().await?, System::new(setup)?);
     let mut sides = [
@@ -33,7 +32,7 @@ pub async fn measure(system: &mut System, setup: &Setup<'_>, load: Load) -> Resu
     try_join_all(sides.iter_mut().flat_map(|side| &mut side.drivers).map(Driver::check_runs)).await?;
     let [with, without] = sides.map(|side| (side.runs * side.tasks) as f64 / side.seconds);
     plain.stop().await?;
-    Ok(Sample::all([(WITH_PANDAS, with), (WITHOUT_PANDAS, without), ("ratio", with / without)]))
+    Ok(Sample::all([("tasks/s, with", with), ("tasks/s, without", without), ("ratio", with / without)]))
 }
 
 struct Side<D> {
