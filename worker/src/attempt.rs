@@ -1,6 +1,7 @@
 //! An attempt of any type, from its assignment to its report, and the checks that the worker is fit to run one.
 
 mod checks;
+mod instruction;
 mod shared;
 mod start;
 mod supervised;

@@ -10,6 +10,8 @@ pub const DEFAULT_RESERVE_MEMORY: u64 = 300_000_000;
 pub const DEFAULT_LOG_LIMIT: u64 = 64 << 20;
 pub const DEFAULT_KILL_GRACE: Duration = Duration::from_secs(5);
 pub const DEFAULT_DRAIN_GRACE: Duration = Duration::from_secs(60);
+pub const DEFAULT_WARM_FOR: Duration = Duration::from_secs(60);
+pub const DEFAULT_WARM_MEMORY: u64 = 2 << 30;
 
 const MAX_GRACE: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -47,6 +49,10 @@ pub struct Config {
     pub kill_grace: Duration,
     /// How long running tasks may go on once the worker is told to stop.
     pub drain_grace: Duration,
+    /// How long a process that calls functions is kept without work.
+    pub warm_for: Duration,
+    /// The resident bytes of all such processes together, past which they are not kept.
+    pub warm_memory: u64,
 }
 
 impl Config {
@@ -69,6 +75,8 @@ impl Config {
             log_limit: DEFAULT_LOG_LIMIT,
             kill_grace: DEFAULT_KILL_GRACE,
             drain_grace: DEFAULT_DRAIN_GRACE,
+            warm_for: DEFAULT_WARM_FOR,
+            warm_memory: DEFAULT_WARM_MEMORY,
         }
     }
 

@@ -67,6 +67,7 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
     }
     watching.abort();
     let _ = watching.await;
+    driver.shared.warm.retire_all().await;
     driver.shared.supervisors.close().await;
     driver.failure.map_or(Ok(()), Err)
 }
@@ -217,6 +218,7 @@ impl Driver {
 
     fn sample_load(&mut self) {
         let load = self.sampler.sample();
+        self.shared.warm.maintain(load.memory_available < self.shared.config.reserve_memory);
         self.session.handle_load(load, allowed_credit(&self.shared.config, &load));
     }
 

@@ -12,7 +12,8 @@
 //! 4. `fitness`: how many tasks the worker can take, if any
 //! 5. `workspace`, `sweeper`: the worker's folder, and the process that cleans up if the worker is killed
 //! 6. `supervisor`: the process that starts, logs and stops one attempt's processes
-//! 7. `link`, `transfer`: connections to gateways, and the files, logs and job ids that travel beside the stream
+//! 7. `warm`, `link`, `transfer`: the processes that are kept between calls, connections to gateways, and the files,
+//!    logs and job ids that travel beside the stream
 //! 8. `runner`: the process in which a request, a query or a cluster job is carried out
 //! 9. `executors`: one file for each task type
 //! 10. `attempt`: an attempt of any type, from its assignment to its report
@@ -34,11 +35,12 @@ mod session;
 mod supervisor;
 mod sweeper;
 mod transfer;
+mod warm;
 mod workspace;
 
 pub use config::{
     Config, DEFAULT_DRAIN_GRACE, DEFAULT_KILL_GRACE, DEFAULT_LEASE, DEFAULT_LOG_LIMIT,
-    DEFAULT_RESERVE_MEMORY, DEFAULT_SLOTS,
+    DEFAULT_RESERVE_MEMORY, DEFAULT_SLOTS, DEFAULT_WARM_FOR, DEFAULT_WARM_MEMORY,
 };
 pub use driver::run;
 pub use error::{Error, with_causes};

@@ -7,26 +7,37 @@
 //! With `--task-user` the supervisor acts with that user's rights, so a path that a task has replaced with
 //! a link leads nowhere that the task could not go.
 //!
-//! `handles` runs in the worker, and `protocol` in both. The rest runs in the supervisor, starting from `process`.
+//! An attempt is a script, or a call to a *host*: a Python process or a runner, which the supervisor keeps for the
+//! next call unless this one has left something behind.
+//!
+//! `handles` runs in the worker, `protocol` there too, and `channel` in a runner too. The rest runs in the
+//! supervisor, starting from `process`.
 
 mod artifacts;
+mod attempt;
+pub(crate) mod channel;
+
 mod control;
 mod diagnose;
 mod exit;
 mod folder;
 mod handles;
+mod host;
+mod log;
 mod log_limit;
 mod mask;
 mod outputs;
 mod process;
 mod protocol;
+mod script;
 mod signals;
 mod spawn;
-mod supervise;
+mod tree;
+mod watch;
 
 pub(crate) use exit::{NOT_EXECUTABLE, NOT_FOUND, explain_exit_code};
 pub(crate) use folder::FILES;
 pub(crate) use handles::{Supervisor, Supervisors};
 pub(crate) use log_limit::whole_characters;
 pub use process::{SUPERVISOR_ARG, supervisor_main};
-pub(crate) use protocol::{Event, Instruction, Spec, env_entry};
+pub(crate) use protocol::{Call, Event, Instruction, Spec, env_entry};

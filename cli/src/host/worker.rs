@@ -60,6 +60,12 @@ pub struct TaskFlags {
     /// How long a stopped task has between SIGTERM and SIGKILL [default: 5s]
     #[arg(long, env = "PORPOISE_KILL_GRACE", value_name = "DURATION", value_parser = parse_duration)]
     kill_grace: Option<Duration>,
+    /// How long a Python process is kept for further calls of functions [default: 60s]
+    #[arg(long, env = "PORPOISE_WARM_FOR", value_name = "DURATION", value_parser = parse_duration)]
+    warm_for: Option<Duration>,
+    /// The most memory that kept processes hold together [default: 2GiB]
+    #[arg(long, env = "PORPOISE_WARM_MEMORY", value_name = "SIZE", value_parser = parse_size)]
+    warm_memory: Option<u64>,
 }
 
 pub fn failure(error: porpoise_worker::Error) -> Error {
@@ -103,6 +109,8 @@ impl TaskFlags {
             pass_env: self.pass_env,
             log_limit: self.log_limit.unwrap_or(base.log_limit),
             kill_grace: self.kill_grace.unwrap_or(base.kill_grace),
+            warm_for: self.warm_for.unwrap_or(base.warm_for),
+            warm_memory: self.warm_memory.unwrap_or(base.warm_memory),
             ..base
         }
     }

@@ -13,6 +13,7 @@ mod damage;
 mod disk;
 mod examples;
 mod files;
+mod functions;
 mod hooks;
 mod http;
 mod import;

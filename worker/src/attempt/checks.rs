@@ -23,7 +23,7 @@ pub(crate) async fn watch_fitness(shared: Arc<Shared>) -> Infallible {
         let due = shared.fitness.borrow().poll_check(began);
         if let Some(needs) = due {
             // They would hide a supervisor that cannot start, and may hold what is short.
-            shared.supervisors.retire_all().await;
+            tokio::join!(shared.supervisors.retire_all(), shared.warm.retire_all());
             let result = check(&shared, &needs).await;
             shared.fitness.send_modify(|fitness| fitness.handle_check(began, result));
         } else if let Ok(Err(fault)) = checked

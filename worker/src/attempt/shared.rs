@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, watch};
 use crate::executors::{self, Installed};
 use crate::supervisor::{Supervisors, env_entry};
 use crate::{config::Config, error::Error, fitness::Fitness, link::SideChannel, machine::Account};
-use crate::{session::LeaseDeadlines, transfer::BlobCache, workspace::Workspace};
+use crate::{session::LeaseDeadlines, transfer::BlobCache, warm::Pool, workspace::Workspace};
 
 /// The worker's variables that every task gets, besides those that start with `LC_`.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "LANGUAGE", "TZ"];
@@ -15,6 +15,7 @@ const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "LANGUAGE", "TZ"];
 pub(crate) struct Shared {
     pub config: Config,
     pub supervisors: Supervisors,
+    pub warm: Pool,
     pub side: watch::Sender<SideChannel>,
     pub deadlines: watch::Sender<LeaseDeadlines>,
     pub fitness: watch::Sender<Fitness>,
@@ -47,6 +48,7 @@ impl Shared {
         Ok(Self {
             supervisors: Supervisors::new(account)
                 .map_err(|cause| Error::host("adopt orphaned processes", cause))?,
+            warm: Pool::new(&config),
             side: watch::Sender::new(side),
             deadlines: watch::Sender::default(),
             fitness: watch::Sender::default(),

@@ -1,18 +1,17 @@
 //! An attempt that a supervisor carries out, as the worker sees it.
 
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::{io, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
 
-use super::{checks, shared::Shared};
+use super::{checks, instruction::Parts, shared::Shared};
 use crate::fitness::{AttemptError, Fault, Need};
 use crate::report::{ended, not_started};
-use crate::supervisor::{Event, FILES, Instruction, NOT_EXECUTABLE, NOT_FOUND, Spec, Supervisor, env_entry};
+use crate::supervisor::{Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, Supervisor};
 use crate::transfer::{Artifacts, JobIdRecorder, LogShipper, Pin};
-use crate::{clock, executors::Launch, session::Stop};
+use crate::{clock, executors::Launch, session::Stop, warm::Turn};
 
 /// How long a log or a job's id that makes no progress holds its report: a lease, but at least this.
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,6 +26,16 @@ pub(super) struct Supervised {
     stop: watch::Sender<Option<Stop>>,
 }
 
+/// What an attempt has been given to run with.
+struct Acquired<'a> {
+    supervisor: Supervisor,
+    /// For a call to a host that may be shared.
+    turn: Option<Turn<'a>>,
+    /// Whether the supervisor has that host already.
+    is_warm: bool,
+    files: Vec<Pin>,
+}
+
 /// What a supervisor has sent besides its report.
 #[derive(Default)]
 struct Received {
@@ -35,6 +44,9 @@ struct Received {
     job_ids: Option<JobIdRecorder>,
     fault: Option<Fault>,
     not_started: bool,
+    /// The memory of the host, if that was kept.
+    kept: Option<u64>,
+    is_spent: bool,
 }
 
 impl Supervised {
@@ -51,7 +63,7 @@ impl Supervised {
             prepared = self.prepare() => prepared,
         };
         let mut executing = pin!(match prepared {
-            Ok((supervisor, files)) => self.execute(supervisor, files),
+            Ok(acquired) => self.execute(acquired),
             Err(report) => return report,
         });
         loop {
@@ -65,7 +77,7 @@ impl Supervised {
 
     /// Gets what the attempt needs. It has no effect that a user could see, so a stop can drop it. An error is how
     /// the attempt ends.
-    async fn prepare(&self) -> Result<(Supervisor, Vec<Pin>), Report> {
+    async fn prepare(&self) -> Result<Acquired<'_>, Report> {
         match self.acquire().await {
             Ok(prepared) => Ok(prepared),
             Err(AttemptError::Task(reason)) => Err(ended(Outcome::Failed, reason)),
@@ -76,8 +88,7 @@ impl Supervised {
         }
     }
 
-    async fn acquire(&self) -> Result<(Supervisor, Vec<Pin>), AttemptError> {
-        self.need().map_or(Ok(()), |need| checks::check_program(&self.shared, need))?;
+    async fn acquire(&self) -> Result<Acquired<'_>, AttemptError> {
         if self.assignment.attempt > 1 {
             // The one before may have been on this machine, under a worker that died with its sweeper.
             let shared = self.shared.clone();
@@ -87,16 +98,30 @@ impl Supervised {
         for file in &self.launch.script.files {
             files.push(self.shared.blobs.fetch(file, self.shared.side.subscribe()).await?);
         }
-        Ok((self.shared.supervisors.take(&self.shared.workspace).await?, files))
+        let (turn, warm) = match self.parts().pool_key() {
+            Some(key) => Some(self.shared.warm.turn(key).await).unzip(),
+            None => (None, None),
+        };
+        if let Some(supervisor) = warm.flatten() {
+            return Ok(Acquired { supervisor, turn, is_warm: true, files });
+        }
+        self.need().map_or(Ok(()), |need| checks::check_program(&self.shared, need))?;
+        let supervisor = self.shared.supervisors.take(&self.shared.workspace).await?;
+        Ok(Acquired { supervisor, turn, is_warm: false, files })
     }
 
-    async fn execute(&self, mut supervisor: Supervisor, files: Vec<Pin>) -> Report {
-        let folder = self.shared.workspace.next_attempt();
+    fn parts(&self) -> Parts<'_> {
+        Parts { shared: &self.shared, assignment: &self.assignment, launch: &self.launch }
+    }
+
+    async fn execute(&self, Acquired { mut supervisor, mut turn, is_warm, files }: Acquired<'_>) -> Report {
+        let folder =
+            if turn.is_some() { supervisor.own_folder.clone() } else { self.shared.workspace.next_attempt() };
         let token = self.assignment.token.clone();
         let mut shipper = LogShipper::new(token, self.shared.side.subscribe(), supervisor.spool.clone());
         let mut received = Received::default();
         let answer = tokio::select! {
-            answer = self.exchange(&mut supervisor, &folder, &mut received) => answer,
+            answer = self.exchange(&mut supervisor, &folder, is_warm, &mut turn, &mut received) => answer,
             never = shipper.follow() => match never {},
         };
         // After the report the gateway would drop them.
@@ -111,7 +136,7 @@ impl Supervised {
             Err(_) => (self.clean_up_after(supervisor, &folder).await, None),
         };
         drop(files);
-        self.collect(report, shipper, supervisor, received).await
+        self.collect(report, shipper, supervisor, turn, received).await
     }
 
     /// Gives the supervisor the attempt, and passes renewals and stops on until it reports.
@@ -119,13 +144,15 @@ impl Supervised {
         &self,
         supervisor: &mut Supervisor,
         folder: &Path,
+        is_warm: bool,
+        turn: &mut Option<Turn<'_>>,
         received: &mut Received,
     ) -> io::Result<Report> {
         let shared = &*self.shared;
         let (mut deadlines, mut stop) = (shared.deadlines.subscribe(), self.stop.subscribe());
         let recorder = || JobIdRecorder::start(self.assignment.token.clone(), shared.side.subscribe());
         stop.mark_changed();
-        supervisor.send(Instruction::Run(self.spec(folder).into())).await?;
+        supervisor.send(self.parts().instruction(folder, is_warm)).await?;
         loop {
             let instruction = tokio::select! {
                 event = supervisor.receive() => {
@@ -137,6 +164,9 @@ impl Supervised {
                         Event::Artifact(file) => received.artifacts.close(&shared.blobs, file).await,
                         Event::Fault(fault) => received.fault = Some(checks::declare_unfit(shared, fault.into())),
                         Event::NotStarted(()) => received.not_started = true,
+                        Event::HostReady(()) => turn.iter_mut().for_each(Turn::handle_ready),
+                        Event::HostKept(resident) => received.kept = Some(resident),
+                        Event::Spent(()) => received.is_spent = true,
                         Event::Ready(()) => {}
                     }
                     None
@@ -165,11 +195,12 @@ impl Supervised {
     async fn collect(
         &self,
         mut report: Report,
-        shipper: LogShipper,
+        mut shipper: LogShipper,
         supervisor: Option<Supervisor>,
+        turn: Option<Turn<'_>>,
         received: Received,
     ) -> Report {
-        let Received { artifacts, mut fault, not_started, .. } = received;
+        let Received { artifacts, mut fault, not_started, kept, is_spent, .. } = received;
         if report.outcome() == Outcome::Succeeded {
             fault = self.upload(artifacts, &mut report).await;
         } else {
@@ -189,10 +220,15 @@ impl Supervised {
             call.origin.clear();
         }
         let ending = std::mem::take(&mut report.log_tail);
+        let is_unused = !shipper.has_spooled();
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.transfer_timeout()).await;
-        let silent = report.log_offset == 0 && report.log_tail.is_empty();
-        if let Some(supervisor) = supervisor.filter(|it| silent || it.spool.set_len(0).is_ok()) {
-            self.shared.supervisors.put(supervisor);
+        match (
+            supervisor.filter(|it| !is_spent && (is_unused || it.spool.set_len(0).is_ok())),
+            turn.zip(kept),
+        ) {
+            (Some(supervisor), Some((turn, resident))) => turn.keep(supervisor, resident),
+            (Some(supervisor), None) => self.shared.supervisors.put(supervisor),
+            (None, _) => {}
         }
         // A stop, such as its timeout, is reason enough.
         if self.stop.borrow().is_some() && !not_started && report.outcome() != Outcome::Succeeded {
@@ -205,51 +241,6 @@ impl Supervised {
             Some(fault) => checks::hand_back(&self.shared, fault, report, !not_started).await,
             None => report,
         }
-    }
-
-    fn spec(&self, folder: &Path) -> Spec {
-        let Self { shared, launch, .. } = self;
-        let script = &launch.script;
-        let interpreter =
-            if script.interpreter.is_empty() { &launch.interpreter } else { &script.interpreter };
-        let text = || script.text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").into();
-        Spec {
-            folder: folder.as_os_str().as_bytes().to_vec(),
-            script_name: launch.script_name.to_owned(),
-            script: launch.request.clone().unwrap_or_else(text),
-            interpreter: interpreter.clone(),
-            env: self.env(folder),
-            workdir: script.workdir.clone(),
-            blobs: shared.workspace.blobs().into_os_string().into_vec(),
-            files: script.files.clone(),
-            input_json: script.input_json.clone(),
-            log_limit: shared.config.log_limit,
-            kill_grace: clock::millis(shared.config.kill_grace.max(launch.least_grace)),
-            secrets: self.assignment.secrets.clone(),
-            artifacts: script.artifacts.clone(),
-            is_runner: launch.request.is_some(),
-            is_check: false,
-            lease: (!self.assignment.at_most_once).then(|| (*shared.deadlines.borrow()).into()),
-        }
-    }
-
-    /// From the weakest to the strongest. The supervisor adds the paths of the files that it makes.
-    fn env(&self, folder: &Path) -> Vec<Vec<u8>> {
-        let Self { shared, assignment, launch, .. } = self;
-        let search_path = launch.search_path.filter(|_| !launch.script.files.is_empty());
-        let trace = [("TRACEPARENT", &assignment.traceparent), ("TRACESTATE", &assignment.tracestate)];
-        let trace = trace.iter().filter(|(_, value)| !value.is_empty());
-        (launch.env.iter().map(|(name, value)| env_entry(name, value)))
-            .chain(search_path.map(|name| env_entry(name, folder.join(FILES))))
-            .chain(shared.env.iter().cloned())
-            .chain(trace.map(|(name, value)| env_entry(name, value)))
-            .chain(launch.script.env.iter().map(|variable| env_entry(&variable.name, &variable.value)))
-            .chain([
-                env_entry("PORPOISE_RUN_ID", &assignment.run_id),
-                env_entry("PORPOISE_TASK", &assignment.task),
-                env_entry("PORPOISE_ATTEMPT", assignment.attempt.to_string()),
-            ])
-            .collect()
     }
 
     /// The worker's own program that the attempt needs, unless it names another.

@@ -1,6 +1,6 @@
 //! What a task type declares, and what follows from that.
 
-use std::{collections::BTreeMap, env, ffi::OsString, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
 
 use futures::future::LocalBoxFuture;
 use porpoise_proto::{Assignment, Report, Script, assignment::Body};
@@ -29,7 +29,9 @@ pub(super) enum Mode<B> {
     Inline(fn(B) -> Report),
     /// As a script, in a new process under a supervisor.
     Script(fn(B, &Installed) -> Launch),
-    /// As this function, which gives the outputs, in a new [runner](crate::runner) under a supervisor.
+    /// As a request to a [`Host`] that an interpreter runs under a supervisor.
+    Hosted(fn(B, Script) -> Launch),
+    /// As this function, which gives the outputs, in a [runner](crate::runner) under a supervisor.
     Runner(RunnerOptions, for<'a> fn(&'a B, &'a mut Context) -> LocalBoxFuture<'a, Result<Value>>),
 }
 
@@ -37,14 +39,17 @@ pub(super) struct RunnerOptions {
     /// How the names start of the worker's variables that this type gets too.
     pub variables: &'static [&'static str],
     pub least_grace: Duration,
+    /// Whether one runner may take attempt after attempt. It then has only some of a task's variables.
+    pub is_shared: bool,
 }
 
 impl RunnerOptions {
-    pub const NONE: Self = Self { variables: &[], least_grace: Duration::ZERO };
+    pub const SHARED: Self = Self { variables: &[], least_grace: Duration::ZERO, is_shared: true };
 }
 
-/// Where programs were as the worker started.
+/// Where programs were as the worker started, and the variables that it had.
 pub(crate) struct Installed {
+    pub variables: Vec<(OsString, OsString)>,
     pub bash: Option<String>,
     pub programs: BTreeMap<Program, PathBuf>,
 }
@@ -67,10 +72,22 @@ pub(crate) struct Launch {
     pub env: Vec<(OsString, OsString)>,
     /// The variable that makes the workflow's files importable.
     pub search_path: Option<&'static str>,
-    /// What a runner is given in place of the script's text.
-    pub request: Option<Vec<u8>>,
+    /// Absent for a script.
+    pub host: Option<Host>,
     /// From SIGTERM to SIGKILL, if the worker's own setting is shorter.
     pub least_grace: Duration,
+}
+
+/// A process that takes attempts as requests.
+pub(crate) struct Host {
+    /// It stands in place of the script's text.
+    pub source: &'static str,
+    pub request: Vec<u8>,
+    /// What attempts must have in common, besides their version and settings, to be given the same process.
+    /// Without it the attempt has a process of its own.
+    pub shared_by: Option<String>,
+    /// It is then not worth keeping for long.
+    pub is_quick_to_start: bool,
 }
 
 impl<B> Executor<B> {
@@ -82,22 +99,30 @@ impl<B> Executor<B> {
         process: Option<Box<Script>>,
         installed: &Installed,
     ) -> Plan {
+        let process = || *process.unwrap_or_default();
         let options = match &self.mode {
             Mode::Inline(run) => return Plan::Ended(run(body)),
             Mode::Script(launch) => return Plan::Supervised(launch(body, installed)),
+            Mode::Hosted(launch) => return Plan::Supervised(launch(body, process())),
             Mode::Runner(options, _) => options,
         };
         let passed = |name: &str| {
             RUNNER_VARIABLES.contains(&name) || options.variables.iter().any(|start| name.starts_with(start))
         };
+        let env = installed.variables.iter().filter(|(name, _)| name.to_str().is_some_and(passed));
         Plan::Supervised(Launch {
-            script: *process.unwrap_or_default(),
-            script_name: "request",
+            script: process(),
+            script_name: "runner",
             interpreter: vec![own_binary::PATH.into(), RUNNER_ARG.into()],
             need: self.program.map(Need::Program),
-            env: env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passed)).collect(),
+            env: env.cloned().collect(),
             search_path: None,
-            request: Some(Assignment { body: Some(wrap(body)), ..Assignment::default() }.encode_to_vec()),
+            host: Some(Host {
+                source: "",
+                request: Assignment { body: Some(wrap(body)), ..Assignment::default() }.encode_to_vec(),
+                shared_by: options.is_shared.then(|| self.name.into()),
+                is_quick_to_start: true,
+            }),
             least_grace: options.least_grace,
         })
     }
@@ -106,7 +131,7 @@ impl<B> Executor<B> {
     pub async fn run(&self, body: &B, context: &mut Context) -> Result<Value> {
         match self.mode {
             Mode::Runner(_, run) => run(body, context).await,
-            Mode::Inline(_) | Mode::Script(_) => fail(NEEDS_NO_RUNNER),
+            Mode::Inline(_) | Mode::Script(_) | Mode::Hosted(_) => fail(NEEDS_NO_RUNNER),
         }
     }
 }

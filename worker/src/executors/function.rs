@@ -1,13 +1,22 @@
-//! `function`: a call of a Python function.
+//! `function`: a call of a Python function, by [a small host](function/host.py) that stays for further calls.
 
-use porpoise_proto::{Function, Outcome};
+use porpoise_proto::{Function, Script};
 
-use super::contract::{Executor, Mode};
+use super::contract::{Executor, Host, Launch, Mode};
 use super::python;
-use crate::report::ended;
 
-pub(super) const EXECUTOR: Executor<Function> = Executor {
-    name: "function",
-    program: python::EXECUTOR.program,
-    mode: Mode::Inline(|_| ended(Outcome::Failed, "this worker cannot call functions yet")),
-};
+pub(super) const EXECUTOR: Executor<Function> =
+    Executor { name: "function", program: python::EXECUTOR.program, mode: Mode::Hosted(launch) };
+
+fn launch(Function { call, args_json, fresh }: Function, script: Script) -> Launch {
+    let args: &[u8] = if args_json.is_empty() { b"{}" } else { &args_json };
+    // A host imports one module, so what an import does to the process reaches no other module's functions.
+    let module_and_colon = call.split_inclusive(':').next().unwrap_or_default();
+    let host = Host {
+        source: include_str!("function/host.py"),
+        request: [call.as_bytes(), b"\0", args].concat(),
+        shared_by: (!fresh).then(|| module_and_colon.into()),
+        is_quick_to_start: false,
+    };
+    Launch { script_name: "porpoise-host.py", host: Some(host), ..python::launch(script) }
+}

@@ -1,9 +1,9 @@
 //! `http`: one request, and the redirects that follow it. Nothing is ever sent twice.
 
 mod answer;
+mod trust;
 
 use porpoise_proto::{Call, Http, Variable};
-use porpoise_tls::Trust;
 use reqwest::header::{
     ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RANGE,
 };
@@ -11,12 +11,12 @@ use reqwest::{Client, Method, Response, StatusCode, Url};
 use serde_json::Value;
 
 use super::contract::{Executor, Mode, RunnerOptions};
-use crate::runner::{Failure, Result, fail, timed};
+use crate::runner::{Context, Failure, Result, fail, timed};
 
 pub(super) const EXECUTOR: Executor<Box<Http>> = Executor {
     name: "http",
     program: None,
-    mode: Mode::Runner(RunnerOptions::NONE, |task, context| Box::pin(run(task, &mut context.calls))),
+    mode: Mode::Runner(RunnerOptions::SHARED, |task, context| Box::pin(run(task, context))),
 };
 
 const MAX_REDIRECTS: usize = 10;
@@ -30,20 +30,20 @@ struct Request {
     keeps_gzip: bool,
 }
 
-async fn run(task: &Http, calls: &mut Vec<Call>) -> Result<Value> {
+async fn run(task: &Http, context: &mut Context) -> Result<Value> {
     let accepts = |status: StatusCode| {
         task.statuses.iter().any(|it| (it.least..=it.greatest).contains(&status.as_u16().into()))
     };
     let mut request = Request::first(task)?;
     for (header, variable) in [("traceparent", "TRACEPARENT"), ("tracestate", "TRACESTATE")] {
-        if let Some(value) = std::env::var(variable).ok().and_then(|value| value.try_into().ok()) {
+        if let Some(value) = context.variable(variable).and_then(|value| value.try_into().ok()) {
             request.headers.entry(header).or_insert(value);
         }
     }
     for _ in 0..=MAX_REDIRECTS {
         let (response, call) = timed(request.method.as_str(), request.send()).await;
         let status = response.as_ref().ok().map(|response| response.status().as_u16().into());
-        calls.push(Call { origin: request.url.origin().ascii_serialization(), status, ..call });
+        context.calls.push(Call { origin: request.url.origin().ascii_serialization(), status, ..call });
         let response = response?;
         let status = response.status();
         if accepts(status) {
@@ -133,7 +133,7 @@ impl Request {
         }
         client = match self.url.scheme() {
             "http" => client.tls_certs_only([]),
-            _ => client.tls_backend_preconfigured(Trust::system().http(None)),
+            _ => client.tls_backend_preconfigured(trust::system().http(None)),
         };
         let mut request =
             client.build()?.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());

@@ -1,6 +1,6 @@
 //! The list of task types. The matches that it makes have no wildcard, so a body that it lacks does not compile.
 
-use std::process::ExitCode;
+use std::{env, process::ExitCode};
 
 use porpoise_proto::{Script, assignment::Body};
 
@@ -42,7 +42,7 @@ task_types! {
 pub(crate) fn find_programs() -> Installed {
     let bash = Program::Interpreter("bash").find().and_then(|path| path.into_os_string().into_string().ok());
     let programs = TYPES.iter().filter_map(|&(_, program)| Some((program?, program?.find()?)));
-    Installed { bash, programs: programs.collect() }
+    Installed { variables: env::vars_os().collect(), bash, programs: programs.collect() }
 }
 
 /// The names of the types whose programs this worker has, or of `every_type`.

@@ -8,7 +8,7 @@ use super::sql;
 pub(super) const EXECUTOR: Executor<Sql> = Executor {
     name: "procedure",
     program: None,
-    mode: Mode::Runner(RunnerOptions::NONE, |task, context| {
+    mode: Mode::Runner(RunnerOptions::SHARED, |task, context| {
         Box::pin(sql::run(task, true, &mut context.calls))
     }),
 };

@@ -18,7 +18,7 @@ use crate::runner::{Failure, Result, fail, timed};
 pub(super) const EXECUTOR: Executor<Sql> = Executor {
     name: "sql",
     program: None,
-    mode: Mode::Runner(RunnerOptions::NONE, |task, context| Box::pin(run(task, false, &mut context.calls))),
+    mode: Mode::Runner(RunnerOptions::SHARED, |task, context| Box::pin(run(task, false, &mut context.calls))),
 };
 
 /// Why a statement can still hold several.

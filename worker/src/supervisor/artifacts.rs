@@ -20,9 +20,16 @@ const PART_BYTES: u64 = 256 << 10;
 const MAX_LINKED_FOLDERS: usize = 10_000;
 const OUTSIDE: &str = "leads outside the task's folder";
 
-/// An error is how the attempt ends instead.
-pub(super) fn send(root: &Path, named: &[String], control: &mut Control) -> Result<(), Termination> {
-    for (path, real) in find(root, named)? {
+/// Each of `sets` is a folder and what is named in it. An error is how the attempt ends instead.
+pub(super) fn send(sets: &[(&Path, &[String])], control: &mut Control) -> Result<(), Termination> {
+    let mut found = BTreeMap::new();
+    for (root, named) in sets {
+        found.extend(find(root, named)?);
+    }
+    if found.len() > MAX_ARTIFACTS {
+        return Err(too_many(&format!("{MAX_ARTIFACTS} files")).into());
+    }
+    for (path, real) in found {
         let executable =
             send_content(&real, control).map_err(|error| format!("the artifact {path:?}: {error}"))??;
         control.send(Event::Artifact(porpoise_proto::File { path, executable, ..Default::default() }));
@@ -90,9 +97,13 @@ fn find(root: &Path, named: &[String]) -> Result<BTreeMap<String, PathBuf>, Stri
         } else {
             continue;
         };
-        return Err(format!("its artifacts are more than the limit of {excess}: pack them with tar"));
+        return Err(too_many(&excess));
     }
     Ok(found)
+}
+
+fn too_many(limit: &str) -> String {
+    format!("its artifacts are more than the limit of {limit}: pack them with tar")
 }
 
 enum Entry {
@@ -151,7 +162,8 @@ mod tests {
                 instruction: Some(Instruction::Terminate(Stop::Drained.into())),
             }))
             .unwrap();
-        let sent = send(&folder.path().canonicalize().unwrap(), &["a".into()], &mut Control::new(supervisor));
+        let sent =
+            send(&[(&folder.path().canonicalize().unwrap(), &["a".into()])], &mut Control::new(supervisor));
         assert_eq!(sent, Err(Stop::Drained.into()));
     }
 

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use rustix::net::{RecvFlags, recv};
 use rustix::{buffer::spare_capacity, io::Errno};
 
-use super::protocol::{Event, Instruction, InstructionFrame, unframe};
+use super::protocol::{Event, Instruction, InstructionFrame, READ_BYTES, unframe};
 
 pub(super) struct Control {
     socket: UnixStream,
@@ -34,17 +34,28 @@ impl Control {
         self.next(RecvFlags::DONTWAIT)
     }
 
-    /// It waits for the worker if the socket is full, which the few job ids of a running attempt cannot make it.
+    /// The next instruction, if all of it has been read already.
+    pub fn buffered(&mut self) -> io::Result<Option<Instruction>> {
+        Ok(unframe(&mut self.buffer)?.and_then(|InstructionFrame { instruction }| instruction))
+    }
+
+    /// It waits for the worker if the socket is full, which the few events of a running attempt cannot make it.
     pub fn send(&mut self, event: Event) {
-        self.closed |= self.socket.write_all(&event.frame()).is_err();
+        self.send_all([event]);
+    }
+
+    /// With one write, so that the worker wakes once.
+    pub fn send_all(&mut self, events: impl IntoIterator<Item = Event>) {
+        let frames = Vec::from_iter(events.into_iter().map(Event::frame));
+        self.closed |= self.socket.write_all(&frames.concat()).is_err();
     }
 
     fn next(&mut self, flags: RecvFlags) -> io::Result<Option<Instruction>> {
         while !self.closed {
-            if let Some(InstructionFrame { instruction }) = unframe(&mut self.buffer)? {
-                return Ok(instruction);
+            if let Some(instruction) = self.buffered()? {
+                return Ok(Some(instruction));
             }
-            self.buffer.reserve(16 << 10);
+            self.buffer.reserve(READ_BYTES);
             match recv(&self.socket, spare_capacity(&mut self.buffer), flags) {
                 Ok((0, _)) | Err(Errno::CONNRESET) => self.closed = true,
                 Ok(_) | Err(Errno::INTR) => {}

@@ -1,7 +1,7 @@
 //! Tells an attempt's own failure from one that its worker caused. It looks before the attempt's folder is removed,
 //! which would free the space that ran out.
 
-use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::{fs::File, io, os::unix::fs::FileExt};
 
 use porpoise_proto::{Outcome, Report};
 
@@ -29,7 +29,6 @@ pub(super) fn prepare_failure(error: AttemptError, control: &mut Control) -> Rep
 pub(super) fn spawn_failure(
     spec: &Spec,
     folder: &Folder,
-    workdir: &Path,
     error: &io::Error,
     control: &mut Control,
 ) -> Report {
@@ -41,7 +40,7 @@ pub(super) fn spawn_failure(
         return prepare_failure(fault.into(), control);
     }
     control.send(Event::NotStarted(()));
-    ended(Outcome::Failed, spawn::failure(spec, workdir, error))
+    ended(Outcome::Failed, spawn::failure(spec, folder.workdir(), error))
 }
 
 pub(super) fn finished(spec: &Spec, folder: &Folder, report: &Report, spool: &File, control: &mut Control) {

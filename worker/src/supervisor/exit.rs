@@ -23,6 +23,17 @@ pub(super) fn exit_report(status: WaitStatus) -> Report {
     }
 }
 
+/// The report of a call whose host ended without giving one.
+pub(super) fn early_exit_report(status: WaitStatus) -> Report {
+    let reason = match status.exit_status() {
+        Some(code) => {
+            format!("its process ended without a result, with exit code {}", explain_exit_code(code))
+        }
+        None => exit_report(status).reason,
+    };
+    Report { exit_code: status.exit_status(), ..ended(Outcome::Failed, reason) }
+}
+
 /// An exit code, with the signal that it stands for. A program may also choose such a code, so the wording
 /// allows for that.
 pub(crate) fn explain_exit_code(code: i32) -> String {

@@ -1,36 +1,92 @@
 //! An attempt's folder: its script, input and output files, and `work/`, which it starts in.
+//!
+//! Making and removing one costs more than a whole call may, so one that an attempt has left untouched can serve the next.
 
+mod stamps;
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::os::unix::{ffi::OsStrExt, process::CommandExt};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::{ffi::OsStr, process::Command};
+use std::time::{Duration, Instant};
 
-use porpoise_proto::MAX_OUTPUTS_BYTES;
+use porpoise_proto::{MAX_OUTPUTS_BYTES, VALUES_FOLDER};
 use rustix::fs::OFlags;
 
+use self::stamps::Stamps;
 use super::protocol::Spec;
 use crate::fitness::{AttemptError, Fault};
-use crate::machine::resolve_program;
 
 /// The part of the attempt's folder that holds the workflow's files.
 pub(crate) const FILES: &str = "work";
-const INPUT: &str = "input.json";
-const OUTPUT: &str = "output";
-/// Linux's `MAX_ARG_STRLEN` with 4 KiB pages: `NAME=value` and its closing NUL.
-const MAX_VARIABLE_BYTES: usize = 128 << 10;
+pub(super) const INPUT: &str = "input.json";
+pub(super) const OUTPUT: &str = "output";
+/// A folder that has stood for longer is looked at again before it is used: a cleaner of old files may have come by.
+const TRUSTED_FOR: Duration = Duration::from_millis(10);
 
 /// Removed when dropped.
 pub(super) struct Folder {
+    /// Where it is between attempts.
+    own_path: PathBuf,
     path: PathBuf,
+    /// The true path of the folder that the attempt runs in.
+    workdir: PathBuf,
+    /// Whether there may be anything at `path`.
+    is_made: bool,
+    contents: Option<Contents>,
+}
+
+struct Contents {
+    files: Vec<porpoise_proto::File>,
+    script_name: String,
+    script: Rewritable,
+    input: Rewritable,
     /// Still readable if the folder is deleted while the task runs.
-    output: Option<File>,
+    output: File,
+    stamps: Stamps,
+    checked: Instant,
+}
+
+struct Rewritable {
+    file: File,
+    length: usize,
+}
+
+impl Rewritable {
+    fn create(path: &Path, content: &[u8]) -> io::Result<Self> {
+        let mut created = Self { file: File::create_new(path)?, length: 0 };
+        created.write(content).map(|()| created)
+    }
+
+    fn write(&mut self, content: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(content, 0)?;
+        if content.len() < self.length {
+            self.file.set_len(content.len() as u64)?;
+        }
+        self.length = content.len();
+        Ok(())
+    }
+
+    /// Its content is replaced anyway, so only what would outlast that counts.
+    fn is_intact(&self) -> bool {
+        stamps::is_sole_and_readable(&self.file, self.length)
+    }
 }
 
 impl Folder {
-    pub fn new(spec: &Spec) -> Self {
-        Self { path: OsStr::from_bytes(&spec.folder).into(), output: None }
+    pub fn new(own_path: PathBuf) -> Self {
+        Self { path: own_path.clone(), own_path, workdir: PathBuf::new(), is_made: false, contents: None }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn workdir(&self) -> &Path {
+        &self.workdir
     }
 
     /// The worker's folder for attempts.
@@ -38,48 +94,104 @@ impl Folder {
         self.path.parent().expect("an attempt's folder is in the worker's")
     }
 
-    /// Fills the folder and returns the command to run and the true path of the folder that it runs in.
-    pub fn prepare(&mut self, spec: &Spec) -> Result<(Command, PathBuf), AttemptError> {
-        let (work, script) = (self.path.join(FILES), self.path.join(&spec.script_name));
-        let (input, output) = (self.path.join(INPUT), self.path.join(OUTPUT));
-        let made = fs::create_dir(&self.path)
-            .and_then(|()| fs::create_dir(&work))
-            .and_then(|()| fs::write(&script, &spec.script))
-            .and_then(|()| fs::write(&input, &spec.input_json))
-            .and_then(|()| File::create_new(&output));
-        self.output = Some(made.map_err(|error| Fault::unwritable(self.parent(), &error))?);
+    pub fn holds(&self, files: &[porpoise_proto::File]) -> bool {
+        self.contents.as_ref().is_some_and(|contents| contents.files == files)
+    }
+
+    /// Makes it what `spec` asks for. A host that `is_running` has read its script already.
+    pub fn prepare(&mut self, spec: &Spec, is_running: bool) -> Result<(), AttemptError> {
+        let path = Path::new(OsStr::from_bytes(&spec.folder));
+        if self.reuse(spec, path, is_running).is_none() {
+            self.remove();
+            (self.path, self.is_made) = (path.into(), true);
+            self.contents = Some(self.fill(spec)?);
+        }
+        self.workdir = match Path::new(&spec.workdir) {
+            _ if spec.workdir.is_empty() => self.path.join(FILES),
+            // Starting the process would give the same error for this as for a missing interpreter.
+            workdir => (fs::metadata(workdir.join(".")).and_then(|_| workdir.canonicalize()))
+                .map_err(|error| format!("cannot enter the workdir {}: {error}", workdir.display()))?,
+        };
+        Ok(())
+    }
+
+    fn reuse(&mut self, spec: &Spec, path: &Path, is_running: bool) -> Option<()> {
+        let kept = self.contents.as_ref().filter(|it| it.script_name == spec.script_name)?;
+        let is_trusted = kept.checked.elapsed() < TRUSTED_FOR;
+        (self.holds(&spec.files) && (is_trusted || self.path.exists() && self.is_untouched()))
+            .then_some(())?;
+        self.move_to(path).ok()?;
+        let contents = self.contents.as_mut()?;
+        if !is_running {
+            contents.script.write(&spec.script).ok()?;
+        }
+        contents.input.write(&spec.input_json).ok()
+    }
+
+    fn fill(&self, spec: &Spec) -> Result<Contents, AttemptError> {
+        let work = self.path.join(FILES);
+        let unwritable = |error| Fault::unwritable(self.parent(), &error);
+        let make = || {
+            fs::create_dir(&self.path)?;
+            fs::create_dir(&work)?;
+            let script = Rewritable::create(&self.path.join(&spec.script_name), &spec.script)?;
+            let input = Rewritable::create(&self.path.join(INPUT), &spec.input_json)?;
+            Ok((script, input, File::create_new(self.path.join(OUTPUT))?))
+        };
+        let (script, input, output) = make().map_err(unwritable)?;
+        let mut made = BTreeSet::from([FILES, OUTPUT].map(PathBuf::from));
         for file in &spec.files {
             place(Path::new(OsStr::from_bytes(&spec.blobs)), file, &work).map_err(|error| {
                 let fault = Fault::disk(format_args!("place the file {}", file.path), &error);
                 if is_bad_path(&error) { AttemptError::Task(fault.cause) } else { fault.into() }
             })?;
+            made.extend(Path::new(&file.path).ancestors().map(|path| Path::new(FILES).join(path)));
         }
-        let workdir = if spec.workdir.is_empty() { &work } else { Path::new(&spec.workdir) };
-        // Starting the process would give the same error for this as for a missing interpreter.
-        let real = fs::metadata(workdir.join("."))
-            .and_then(|_| if spec.workdir.is_empty() { Ok(work.clone()) } else { workdir.canonicalize() })
-            .map_err(|error| format!("cannot enter the workdir {}: {error}", workdir.display()))?;
+        let stamps = Stamps::set(&self.path, made).map_err(unwritable)?;
+        let (files, script_name) = (spec.files.clone(), spec.script_name.clone());
+        Ok(Contents { files, script_name, script, input, output, stamps, checked: Instant::now() })
+    }
 
-        let (program, arguments) =
-            spec.interpreter.split_first().expect("every task type has an interpreter");
-        let env = spec.env.iter().map(|entry| variable(entry)).collect::<Result<Vec<_>, _>>()?;
-        // Left to search another PATH, the standard library would fork, which costs far more than `posix_spawn`.
-        let path = env.iter().rfind(|(name, _)| *name == "PATH");
-        let found = path.and_then(|(_, path)| resolve_program(program, path));
-        let mut command = Command::new(found.unwrap_or_else(|| program.into()));
-        command.arg0(program).args(arguments).arg(script).current_dir(workdir).env_clear().envs(env);
-        command.env("PORPOISE_INPUT", input).env("PORPOISE_OUTPUT", output).env("PORPOISE_FILES", &work);
-        Ok((command, real))
+    fn move_to(&mut self, path: &Path) -> io::Result<()> {
+        if self.path != path {
+            fs::rename(&self.path, path)?;
+            self.path = path.into();
+        }
+        Ok(())
+    }
+
+    /// Whether all in it is as it was made.
+    pub fn is_untouched(&mut self) -> bool {
+        self.contents.as_mut().is_some_and(|contents| {
+            contents.checked = Instant::now();
+            contents.stamps.are_unchanged() && contents.input.is_intact() && contents.script.is_intact()
+        })
+    }
+
+    /// The files that have been read since they were placed. A `noatime` mount shows none.
+    pub fn read_files(&self) -> impl Iterator<Item = &porpoise_proto::File> {
+        self.contents.iter().flat_map(|contents| {
+            contents.files.iter().filter(|file| contents.stamps.was_read(&Path::new(FILES).join(&file.path)))
+        })
+    }
+
+    /// The paths in [`VALUES_FOLDER`] that the attempt was not given.
+    pub fn new_values(&self) -> Vec<String> {
+        let given = BTreeSet::from_iter(self.contents.iter().flat_map(|it| &it.files).map(|file| &file.path));
+        let entries = fs::read_dir(self.path.join(FILES).join(VALUES_FOLDER)).into_iter().flatten().flatten();
+        let paths = entries.map(|entry| format!("{VALUES_FOLDER}/{}", entry.file_name().display()));
+        paths.filter(|path| !given.contains(path)).collect()
     }
 
     /// The output file, up to one byte past its limit. One that the task removed is empty.
-    pub fn read_output(&mut self) -> Result<Vec<u8>, String> {
-        let mut read = || {
+    pub fn read_output(&self) -> Result<Vec<u8>, String> {
+        let read = || {
             // Opening a named pipe would otherwise wait for a writer for ever.
             let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
             let opened = OpenOptions::new().read(true).custom_flags(flags).open(self.path.join(OUTPUT));
+            let held = self.contents.as_ref().map(|contents| &contents.output);
             let file =
-                opened.or_else(|error| self.output.take().filter(|_| !self.path.exists()).ok_or(error))?;
+                opened.or_else(|error| held.filter(|_| !self.path.exists()).ok_or(error)?.try_clone())?;
             let mut bytes = Vec::new();
             file.take(MAX_OUTPUTS_BYTES as u64 + 1).read_to_end(&mut bytes)?;
             io::Result::Ok(bytes)
@@ -89,15 +201,32 @@ impl Folder {
             read => read.map_err(|error| format!("cannot read PORPOISE_OUTPUT as a plain file: {error}")),
         }
     }
+
+    /// Keeps an untouched folder for the next attempt, away from the path that the last one knew.
+    pub fn keep(&mut self) {
+        if self.move_to(&self.own_path.clone()).is_err() {
+            self.remove();
+        }
+    }
+
+    pub fn remove(&mut self) {
+        self.contents = None;
+        // Some tools leave read-only folders. What cannot be removed goes with the worker's own folder.
+        if std::mem::take(&mut self.is_made) && fs::remove_dir_all(&self.path).is_err() {
+            let _ = make_writable(&self.path);
+            let _ = fs::remove_dir_all(&self.path);
+        }
+    }
+
+    /// Whether the last attempt left something at its own path that cannot be removed.
+    pub fn is_blocked(&self) -> bool {
+        self.contents.is_none() && self.own_path.symlink_metadata().is_ok()
+    }
 }
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        // Some tools leave read-only folders. What cannot be removed goes with the worker's own folder.
-        if fs::remove_dir_all(&self.path).is_err() {
-            let _ = make_writable(&self.path);
-            let _ = fs::remove_dir_all(&self.path);
-        }
+        self.remove();
     }
 }
 
@@ -127,21 +256,6 @@ fn place(blobs: &Path, file: &porpoise_proto::File, work: &Path) -> io::Result<(
     io::copy(&mut File::open(blobs.join(hex::encode(&file.sha256)))?, &mut copy).map(drop)
 }
 
-fn variable(entry: &[u8]) -> Result<(&OsStr, &OsStr), String> {
-    let mut parts = entry.splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
-    let (name, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    if entry.contains(&0) {
-        Err(format!("the variable {} holds a NUL character; read it from PORPOISE_INPUT", name.display()))
-    } else if entry.len() >= MAX_VARIABLE_BYTES {
-        Err(format!(
-            "the variable {} is over the limit of 128 KiB; read it from PORPOISE_INPUT",
-            name.display()
-        ))
-    } else {
-        Ok((name, value))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -155,13 +269,5 @@ mod tests {
             let error = place(folder.path(), &file, &folder.path().join(FILES)).unwrap_err();
             assert!(error.to_string().contains("leaves") && !outside.exists(), "{error}");
         }
-    }
-
-    #[test]
-    fn a_variable_that_no_process_could_get_is_refused_by_name() {
-        let entry = |length: usize| format!("big={}", "=".repeat(length - 4)).into_bytes();
-        assert_eq!(variable(&entry(MAX_VARIABLE_BYTES - 1)).unwrap().0, "big");
-        assert!(variable(&entry(MAX_VARIABLE_BYTES)).unwrap_err().contains("big is over"));
-        assert!(variable(b"odd=a\0b").unwrap_err().contains("odd holds a NUL"));
     }
 }

@@ -1,7 +1,7 @@
 //! The worker's supervisors: started on demand, used again, and retired when idle.
 
-use std::os::{fd::OwnedFd, unix::net::UnixStream as StdUnixStream};
-use std::{collections::BTreeSet, fs::File, io, sync::Arc, time::Duration};
+use std::os::{fd::OwnedFd, unix::ffi::OsStrExt, unix::net::UnixStream as StdUnixStream};
+use std::{collections::BTreeSet, fs::File, io, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitOptions, waitpid};
@@ -38,13 +38,16 @@ impl Supervisors {
     pub async fn take(&self, workspace: &Workspace) -> Result<Supervisor, Fault> {
         self.ensure_sweeper(workspace).map_err(|error| Fault::process(&error))?;
         loop {
-            let Some((_, mut supervisor)) = self.idle.lock().pop() else { break };
-            if matches!(supervisor.child.try_wait(), Ok(None)) {
+            let Some((_, supervisor)) = self.idle.lock().pop() else { break };
+            if let Some(supervisor) = supervisor.if_alive() {
                 return Ok(supervisor);
             }
         }
-        let mut supervisor = Supervisor::start(workspace.spool()?).map_err(|error| Fault::process(&error))?;
-        let setup = Instruction::Setup(Setup { tag: workspace.tag(), account: self.account.clone() });
+        let mut supervisor = Supervisor::start(workspace.spool()?, workspace.next_attempt())
+            .map_err(|error| Fault::process(&error))?;
+        let own_folder = supervisor.own_folder.as_os_str().as_bytes().into();
+        let setup =
+            Instruction::Setup(Setup { tag: workspace.tag(), account: self.account.clone(), own_folder });
         match supervisor.send(setup).await.and(supervisor.receive().await) {
             Ok(Event::Ready(())) => Ok(supervisor),
             Ok(Event::Fault(fault)) => Err(fault.into()),
@@ -103,10 +106,12 @@ pub(crate) struct Supervisor {
     socket: UnixStream,
     buffer: Vec<u8>,
     pub spool: Arc<File>,
+    /// Where it has its folder between attempts, and where a warm host runs.
+    pub own_folder: PathBuf,
 }
 
 impl Supervisor {
-    fn start(spool: File) -> io::Result<Self> {
+    fn start(spool: File, own_folder: PathBuf) -> io::Result<Self> {
         let (ours, theirs) = StdUnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
@@ -116,7 +121,16 @@ impl Supervisor {
         let child = command.spawn()?;
         let process = Process::read(child.id().expect("it has not been waited for") as i32)?;
         live.insert(process.pid);
-        Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool) })
+        Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool), own_folder })
+    }
+
+    /// Cleans up after one that has died while it was idle.
+    pub fn if_alive(mut self) -> Option<Self> {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            return Some(self);
+        }
+        tokio::spawn(self.kill());
+        None
     }
 
     pub async fn send(&mut self, instruction: Instruction) -> io::Result<()> {
@@ -148,12 +162,17 @@ impl Supervisor {
         while !matches!(tokio::task::spawn_blocking(move || kill_orphans(since)).await, Ok(Ok(0))) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
+        // This follows no links. There may be no such folder.
+        let _ = tokio::fs::remove_dir_all(&self.own_folder).await;
     }
 
-    async fn retire(mut self) {
+    /// Returns once it has gone, with any host that it kept.
+    pub async fn retire(mut self) {
         self.process.signal(Signal::CONT);
         let _ = self.socket.shutdown().await;
-        let _ = self.child.wait().await;
+        if !self.child.wait().await.is_ok_and(|status| status.success()) {
+            self.kill().await;
+        }
     }
 }
 

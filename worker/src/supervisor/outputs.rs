@@ -33,10 +33,32 @@ pub(super) fn masked(json: Vec<u8>, masker: &Masker) -> Result<(Vec<u8>, Option<
     Ok((masked, Some(Unmasked { outputs_json: json, secrets: found.into_iter().collect() })))
 }
 
+/// Adds a host's own outputs, a JSON object that is not empty, to those that it wrote to `PORPOISE_OUTPUT`.
+pub(super) fn merged(written: Vec<u8>, own: Vec<u8>) -> Result<Vec<u8>, String> {
+    if written.is_empty() {
+        return Ok(own);
+    }
+    let object = |json: &[u8]| serde_json::from_slice::<Map<_, _>>(json).map_err(|error| error.to_string());
+    let mut outputs = object(&written)?;
+    for (name, value) in object(&own)? {
+        if outputs.insert(name.clone(), value).is_some() {
+            return Err(format!("PORPOISE_OUTPUT sets `{name}`, which is the function's return value"));
+        }
+    }
+    within_limit(Value::Object(outputs).to_string())
+}
+
+fn within_limit(json: String) -> Result<Vec<u8>, String> {
+    if json.len() > MAX_OUTPUTS_BYTES { Err(too_large()) } else { Ok(json.into_bytes()) }
+}
+
+fn too_large() -> String {
+    format!("the outputs are over the limit of {MAX_OUTPUTS_BYTES} bytes (1 MiB)")
+}
+
 /// Reads the file that `PORPOISE_OUTPUT` names: `key=value` lines, and `key<<END` ... `END` blocks. Gives a
 /// JSON object of strings, or nothing if there are none. The last of a name counts.
 pub(super) fn to_json(file: &[u8]) -> Result<Vec<u8>, String> {
-    let too_large = || format!("the outputs are over the limit of {MAX_OUTPUTS_BYTES} bytes (1 MiB)");
     if file.len() > MAX_OUTPUTS_BYTES {
         return Err(too_large());
     }
@@ -71,8 +93,7 @@ pub(super) fn to_json(file: &[u8]) -> Result<Vec<u8>, String> {
         }
         outputs.insert(key.trim().to_owned(), Value::String(value));
     }
-    let json = if outputs.is_empty() { String::new() } else { Value::Object(outputs).to_string() };
-    if json.len() > MAX_OUTPUTS_BYTES { Err(too_large()) } else { Ok(json.into_bytes()) }
+    within_limit(if outputs.is_empty() { String::new() } else { Value::Object(outputs).to_string() })
 }
 
 #[cfg(test)]

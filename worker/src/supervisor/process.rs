@@ -1,13 +1,13 @@
 //! The main loop of a supervisor process. Its standard input is the socket to the worker, and its standard output
 //! is the spool.
 
-use std::{fs::File, io, os::fd::AsFd, process::ExitCode};
+use std::os::{fd::AsFd, unix::ffi::OsStringExt};
+use std::{ffi::OsString, fs::File, io, process::ExitCode};
 
-use porpoise_proto::{Outcome, Report};
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior, setsid};
 
-use super::protocol::{Event, Instruction, Setup, Spec, Termination};
-use super::{artifacts, control::Control, diagnose, folder::Folder, mask::Masker, outputs, supervise};
+use super::protocol::{Event, Instruction, Setup};
+use super::{attempt::Resources, control::Control, folder::Folder, host::Host, script};
 use crate::fitness::{Fault, Need};
 use crate::machine::{own_binary::SUPERVISOR_NAME, tag};
 
@@ -33,26 +33,46 @@ fn serve() -> io::Result<()> {
     set_child_subreaper(Some(getpid()))?;
     let mut control = Control::new(io::stdin().as_fd().try_clone_to_owned()?.into());
     let spool = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    while let Some(instruction) = control.wait()? {
-        match instruction {
-            Instruction::Setup(setup) => match set_up(&setup) {
-                Ok(()) => control.send(Event::Ready(())),
-                Err(fault) => {
-                    control.send(Event::Fault(fault.into()));
-                    break;
+    let Some(Instruction::Setup(setup)) = control.wait()? else { return Ok(()) };
+    if let Err(fault) = set_up(&setup) {
+        control.send(Event::Fault(fault.into()));
+        return Ok(());
+    }
+    control.send(Event::Ready(()));
+    let folder = Folder::new(OsString::from_vec(setup.own_folder).into());
+    take_attempts(&mut Resources { control, spool, folder })
+}
+
+fn take_attempts(resources: &mut Resources) -> io::Result<()> {
+    let mut host = None::<Host>;
+    let end = |host: &mut Option<Host>| host.take().map_or(Ok(()), |mut host| host.end());
+    loop {
+        let instruction = match &mut host {
+            Some(host) => host.wait(&mut resources.control)?,
+            None => resources.control.wait()?,
+        };
+        let report = match instruction {
+            None => return end(&mut host),
+            Some(Instruction::Run(spec)) => end(&mut host).and_then(|()| script::run(&spec, resources))?,
+            Some(Instruction::Call(mut call)) => {
+                if let Some(spec) = call.host.take() {
+                    end(&mut host)?;
+                    host = Some(Host::new(spec)?);
                 }
-            },
-            Instruction::Run(spec) => {
-                let masker = Masker::new(&spec.secrets)?;
-                let mut report = attempt(&spec, &masker, &mut control, &spool)?;
-                report.reason = masker.text(&report.reason);
-                control.send(Event::Ended(report));
+                host.as_mut().ok_or_else(|| io::Error::other("a call has no host"))?.call(*call, resources)?
             }
             // These were meant for an attempt that ended as they were sent.
-            Instruction::Renew(_) | Instruction::Terminate(_) => {}
+            Some(Instruction::Setup(_) | Instruction::Renew(_) | Instruction::Terminate(_)) => continue,
+        };
+        let resident = host.as_mut().and_then(Host::resident);
+        if resident.is_none() {
+            end(&mut host)?;
         }
+        let spent = resources.folder.is_blocked().then_some(Event::Spent(()));
+        resources
+            .control
+            .send_all(resident.map(Event::HostKept).into_iter().chain(spent).chain([Event::Ended(report)]));
     }
-    Ok(())
 }
 
 fn set_up(setup: &Setup) -> Result<(), Fault> {
@@ -63,35 +83,4 @@ fn set_up(setup: &Setup) -> Result<(), Fault> {
     assumed.map_err(|error| {
         Fault::new(Need::Processes, format!("cannot become the --task-user {}: {error}", account.name))
     })
-}
-
-/// Returns once the attempt's processes and its folder are gone.
-fn attempt(spec: &Spec, masker: &Masker, control: &mut Control, spool: &File) -> io::Result<Report> {
-    let mut folder = Folder::new(spec);
-    let (command, workdir) = match folder.prepare(spec) {
-        Ok(prepared) => prepared,
-        Err(error) => return Ok(diagnose::prepare_failure(error, control)),
-    };
-    let mut report = match supervise::run(spec, command, masker, control, spool)? {
-        Ok(report) => report,
-        Err(error) => return Ok(diagnose::spawn_failure(spec, &folder, &workdir, &error, control)),
-    };
-    let from_runner = std::mem::take(&mut report.outputs_json);
-    if report.outcome() == Outcome::Succeeded {
-        let json = if spec.is_runner {
-            Ok(from_runner)
-        } else {
-            folder.read_output().and_then(|text| outputs::to_json(&text))
-        };
-        match json
-            .and_then(|json| outputs::masked(json, masker))
-            .map_err(Termination::from)
-            .and_then(|json| artifacts::send(&workdir, &spec.artifacts, control).map(|()| json))
-        {
-            Ok(json) => (report.outputs_json, report.unmasked) = json,
-            Err(termination) => (report.outcome, report.reason) = (termination.outcome, termination.reason),
-        }
-    }
-    diagnose::finished(spec, &folder, &report, spool, control);
-    Ok(report)
 }

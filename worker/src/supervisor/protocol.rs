@@ -1,8 +1,7 @@
 //! What a worker and its supervisor say to each other, as length-prefixed protobuf on a socket pair.
 //!
-//! The worker sends [`Instruction`]s. The supervisor answers each [`Spec`] with [`Event`]s, which end with one
-//! `Report` whose `log_tail` is whatever follows the spool. A runner sends its supervisor events in the same way,
-//! through a pipe. Times are milliseconds on the machine's monotonic clock.
+//! The worker sends [`Instruction`]s. The supervisor answers each [`Spec`] or [`Call`] with [`Event`]s, which end with
+//! one `Report` whose `log_tail` is whatever follows the spool. Times are milliseconds on the machine's monotonic clock.
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
@@ -14,9 +13,12 @@ use crate::fitness::{Fault, Need};
 use crate::machine::Account;
 use crate::session::{LeaseDeadlines, Stop};
 
+/// The room that a buffer has for one read.
+pub(super) const READ_BYTES: usize = 16 << 10;
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct InstructionFrame {
-    #[prost(oneof = "Instruction", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Instruction", tags = "1, 2, 3, 4, 5")]
     pub instruction: Option<Instruction>,
 }
 
@@ -25,8 +27,11 @@ pub(crate) enum Instruction {
     /// Comes before any attempt, and is answered with `Ready` or a `Fault`.
     #[prost(message, tag = "1")]
     Setup(Setup),
+    /// Runs a script.
     #[prost(message, tag = "2")]
     Run(Box<Spec>),
+    #[prost(message, tag = "5")]
+    Call(Box<Call>),
     #[prost(message, tag = "3")]
     Renew(Deadlines),
     #[prost(message, tag = "4")]
@@ -41,11 +46,14 @@ pub(crate) struct Setup {
     /// The user that tasks run as, if not the worker's.
     #[prost(message, optional, tag = "2")]
     pub account: Option<Account>,
+    /// Where the supervisor has its folder between attempts, and so where a warm host runs.
+    #[prost(bytes, tag = "3")]
+    pub own_folder: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct EventFrame {
-    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     pub event: Option<Event>,
 }
 
@@ -72,6 +80,15 @@ pub(crate) enum Event {
     /// The cluster job of this id has ended.
     #[prost(string, tag = "8")]
     JobEnded(String),
+    /// A new host has loaded its code.
+    #[prost(message, tag = "9")]
+    HostReady(()),
+    /// The host is still there for another call, with this many bytes resident. The report follows.
+    #[prost(uint64, tag = "10")]
+    HostKept(u64),
+    /// The supervisor's own folder holds what cannot be removed, so it must take no other attempt. The report follows.
+    #[prost(message, tag = "11")]
+    Spent(()),
 }
 
 impl Event {
@@ -139,12 +156,33 @@ pub(crate) struct Spec {
     pub secrets: Vec<String>,
     #[prost(string, repeated, tag = "14")]
     pub artifacts: Vec<String>,
-    /// The command is a runner, whose events give its result.
-    #[prost(bool, tag = "15")]
-    pub is_runner: bool,
     /// A fitness check, and no task: the supervisor looks for faults even if it succeeds.
     #[prost(bool, tag = "20")]
     pub is_check: bool,
+}
+
+/// An attempt that is a request to a [host](super::channel).
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Call {
+    /// How to start the host. It is left out for a host that was kept. The next four fields replace its own.
+    #[prost(message, optional, tag = "1")]
+    pub host: Option<Spec>,
+    #[prost(message, repeated, tag = "2")]
+    pub files: Vec<porpoise_proto::File>,
+    #[prost(bytes, tag = "3")]
+    pub input_json: Vec<u8>,
+    #[prost(string, repeated, tag = "4")]
+    pub artifacts: Vec<String>,
+    #[prost(message, optional, tag = "5")]
+    pub lease: Option<Deadlines>,
+    #[prost(bytes, tag = "6")]
+    pub request: Vec<u8>,
+    /// The variables that hold for this call only.
+    #[prost(bytes, repeated, tag = "7")]
+    pub env: Vec<Vec<u8>>,
+    /// The host is to end with this call.
+    #[prost(bool, tag = "8")]
+    pub is_last: bool,
 }
 
 /// A variable as [`Spec::env`] holds it.
@@ -192,16 +230,24 @@ impl From<Stop> for Termination {
 }
 
 pub(crate) fn frame(message: &impl Message) -> Vec<u8> {
-    let mut bytes = (message.encoded_len() as u32).to_le_bytes().to_vec();
+    let length = message.encoded_len();
+    let mut bytes = Vec::with_capacity(size_of::<u32>() + length);
+    bytes.extend((length as u32).to_le_bytes());
     message.encode(&mut bytes).expect("a vector grows as needed");
     bytes
 }
 
 /// Takes the first message out of `buffer`, if all of it has arrived.
 pub(crate) fn unframe<M: Message + Default>(buffer: &mut Vec<u8>) -> std::io::Result<Option<M>> {
-    let Some((length, rest)) = buffer.split_first_chunk() else { return Ok(None) };
-    let Some(body) = rest.get(..u32::from_le_bytes(*length) as usize) else { return Ok(None) };
-    let message = M::decode(body)?;
-    *buffer = buffer.split_off(length.len() + body.len());
-    Ok(Some(message))
+    Ok(take_frame(buffer, |body| M::decode(body)).transpose()?)
+}
+
+/// The same for any content, which `read` is given.
+pub(super) fn take_frame<T>(buffer: &mut Vec<u8>, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    let (length, rest) = buffer.split_first_chunk()?;
+    let body = rest.get(..u32::from_le_bytes(*length) as usize)?;
+    let content = read(body);
+    buffer.drain(..length.len() + body.len());
+    buffer.shrink_to(READ_BYTES);
+    Some(content)
 }

@@ -46,6 +46,12 @@ impl LogShipper {
         }
     }
 
+    /// Whether anything was written to the spool. For an attempt that has ended.
+    pub fn has_spooled(&mut self) -> bool {
+        self.measure();
+        self.spooled > 0
+    }
+
     /// Sends all but the log's end, which is returned with its offset, to go in the report. Each piece
     /// has until `give_up` completes; after that, the log is cut and says so.
     pub async fn finish<F: Future>(mut self, ending: Vec<u8>, give_up: impl Fn() -> F) -> (u64, Vec<u8>) {

@@ -20,6 +20,7 @@ pub(in crate::executors) const RUNNER_OPTIONS: RunnerOptions = RunnerOptions {
     variables: &["JAVA_HOME", "SPARK_", "PYSPARK_", "FLINK_", "HADOOP_", "YARN_", "KRB5"],
     // Killing a job takes several starts of a Java program.
     least_grace: Duration::from_secs(120),
+    is_shared: false,
 };
 
 /// How long a launcher that was told to stop has to name a job that it has just submitted.
@@ -35,7 +36,7 @@ pub(crate) async fn run(
     context: &Context,
 ) -> Result<Value> {
     let submission: &mut dyn Submission = &mut submission;
-    let sql_file = context.request_path.with_extension("sql");
+    let sql_file = context.private_folder.join("request.sql");
     let call = submission.launcher(&sql_file.to_string_lossy())?;
     for id in &job.earlier_jobs {
         ensure_ended(submission, id, false).await.map_err(|failure| {

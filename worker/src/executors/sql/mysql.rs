@@ -13,15 +13,16 @@ use serde_json::Value;
 use self::relay::Relay;
 use super::tls::{self, Mode, Tls};
 use super::{Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
-use crate::runner::{Failure, Result, fail, stop_signal};
+use crate::runner::{Failure, Result, fail, stop_signal, unless_stopped};
 
 const BINARY_CHARSET: u16 = 63;
 const ER_UNSUPPORTED_PS: u16 = 1295;
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(url: &str, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
-    let (mut connection, relay) = connect(url).await.map_err(cannot_connect)?;
-    let (id, mut stop) = (connection.id(), stop_signal()?);
+    let mut stop = stop_signal()?;
+    let (mut connection, relay) = unless_stopped(&mut stop, connect(url)).await.map_err(cannot_connect)?;
+    let id = connection.id();
     tokio::select! {
         done = execute(&mut connection, statements, rows) => done?,
         _ = stop.recv() => {

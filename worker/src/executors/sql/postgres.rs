@@ -12,7 +12,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, Mode, Tls};
 use super::{NEVER_SPLIT, Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
-use crate::runner::{Failure, Result, fail, stop_signal};
+use crate::runner::{Failure, Result, fail, stop_signal, unless_stopped};
 
 const OPTIONS: [&str; 6] =
     ["application_name", "channel_binding", "connect_timeout", "host", "options", "target_session_attrs"];
@@ -24,8 +24,9 @@ const NOTICE_A_DEAD_CLIENT: &str =
 type Boxed = Box<dyn Error + Send + Sync>;
 
 pub(super) async fn run(url: &str, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
-    let (mut client, tls) = connect(url).await.map_err(cannot_connect)?;
-    let (cancel, mut stop) = (client.cancel_token(), stop_signal()?);
+    let mut stop = stop_signal()?;
+    let (mut client, tls) = unless_stopped(&mut stop, connect(url)).await.map_err(cannot_connect)?;
+    let cancel = client.cancel_token();
     tokio::select! {
         done = execute(&mut client, statements, rows) => done,
         _ = stop.recv() => {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags, params_from_iter};
 use serde_json::Value;
 
 use super::{NEVER_SPLIT, Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
-use crate::runner::{Failure, Result, fail};
+use crate::runner::{Failure, Result, fail, make_last};
 
 /// The most that SQLite takes, so that only the task's timeout bounds a wait for another writer.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
@@ -22,6 +22,10 @@ pub(super) fn run(url: &str, statements: &[Statement], rows: &mut Rows) -> Resul
     let is_about =
         |it: &Statement, name| it.starts_with("pragma") && it.text.to_ascii_lowercase().contains(name);
     let pragmas = statements.iter().take_while(|it| it.starts_with("pragma")).count();
+    // These hold for the whole process.
+    if statements.iter().any(|it| is_about(it, "heap_limit") || is_about(it, "_directory")) {
+        make_last()?;
+    }
     let is_setup = |it: &Statement| is_about(it, "foreign_keys") || is_about(it, "journal_mode");
     let setup = statements[..pragmas].iter().rposition(is_setup).map_or(0, |last| last + 1);
     for (position, statement) in statements.iter().enumerate() {

@@ -1,0 +1,148 @@
+//! What a supervisor is told of an attempt, and which attempts may share a host.
+
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use porpoise_proto::{Assignment, Variable};
+
+use super::shared::Shared;
+use crate::supervisor::{Call, FILES, Instruction, Spec, env_entry};
+use crate::{clock, executors::Launch, warm::Key};
+
+/// How the names start or end, in upper case, of variables that the loader, Python, a native library or a runner reads
+/// only once. Other values need another process.
+const READ_ONCE_STARTS: [&str; 9] =
+    ["LD_", "PYTHON", "LC_", "SSL_CERT_", "SQLITE_", "CUDA_", "OMP_", "MALLOC_", "JAVA_"];
+const READ_ONCE_ENDS: [&str; 3] = ["_PROXY", "_THREADS", "_VISIBLE_DEVICES"];
+const READ_ONCE: [&str; 6] = ["PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TMPDIR"];
+
+fn is_read_once(name: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    READ_ONCE.contains(&name)
+        || READ_ONCE_STARTS.iter().any(|start| name.starts_with(start))
+        || READ_ONCE_ENDS.iter().any(|end| upper.ends_with(end) && (upper == name || *end == "_PROXY"))
+}
+
+pub(super) struct Parts<'a> {
+    pub shared: &'a Shared,
+    pub assignment: &'a Assignment,
+    pub launch: &'a Launch,
+}
+
+impl Parts<'_> {
+    /// Attempts with equal keys may be given the same host. One without has a process of its own.
+    ///
+    /// The secrets count, since a host may remember one and print it in a later call, which must then mask it.
+    pub fn pool_key(&self) -> Option<Key> {
+        let Self { assignment, launch, .. } = self;
+        let host = launch.host.as_ref()?;
+        let variables = Vec::from_iter(self.task_variables(true).flat_map(|it| [&it.name, &it.value]));
+        let lists =
+            [vec![self.shared_by()?, &launch.script.workdir], self.interpreter().iter().collect(), variables];
+        let mut identity = assignment.version.clone();
+        for list in lists.into_iter().chain([assignment.secrets.iter().collect()]) {
+            identity.extend(list.len().to_le_bytes());
+            for text in list {
+                identity.extend(text.len().to_le_bytes());
+                identity.extend(text.as_bytes());
+            }
+        }
+        Some(Key { identity: identity.into(), is_quick_to_start: host.is_quick_to_start })
+    }
+
+    /// A gateway that names no version is older than shared hosts.
+    fn shared_by(&self) -> Option<&String> {
+        self.launch.host.as_ref()?.shared_by.as_ref().filter(|_| !self.assignment.version.is_empty())
+    }
+
+    /// With `is_warm`, the supervisor has a host from an attempt with the same key.
+    pub fn instruction(&self, folder: &Path, is_warm: bool) -> Instruction {
+        let Self { shared, assignment, launch } = self;
+        let script = &launch.script;
+        let lease = (!assignment.at_most_once).then(|| (*shared.deadlines.borrow()).into());
+        let (files, input_json, artifacts) =
+            (script.files.clone(), script.input_json.clone(), script.artifacts.clone());
+        let Some(host) = &launch.host else {
+            let script = script.text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").into();
+            return Instruction::Run(
+                Spec { script, files, input_json, artifacts, lease, ..self.spec(folder) }.into(),
+            );
+        };
+        let is_last = self.shared_by().is_none();
+        let call = Call {
+            host: (!is_warm).then(|| Spec { script: host.source.into(), ..self.spec(folder) }),
+            files,
+            input_json,
+            artifacts,
+            lease,
+            request: host.request.clone(),
+            env: if is_last { Vec::new() } else { self.attempt_env().collect() },
+            is_last,
+        };
+        Instruction::Call(call.into())
+    }
+
+    /// How to start the process.
+    fn spec(&self, folder: &Path) -> Spec {
+        let Self { shared, assignment, launch } = self;
+        let search_path = launch.search_path.filter(|_| !launch.script.files.is_empty());
+        // From the weakest to the strongest. The supervisor adds the paths of the files that it makes.
+        let mut env = Vec::from_iter(launch.env.iter().map(|(name, value)| env_entry(name, value)));
+        env.extend(search_path.map(|name| env_entry(name, folder.join(FILES))));
+        env.extend(shared.env.iter().cloned());
+        env.extend(self.task_variables(true).map(|it| env_entry(&it.name, &it.value)));
+        if self.shared_by().is_none() {
+            env.extend(self.attempt_env());
+        }
+        Spec {
+            folder: folder.as_os_str().as_bytes().to_vec(),
+            script_name: launch.script_name.to_owned(),
+            interpreter: self.interpreter().to_vec(),
+            env,
+            workdir: launch.script.workdir.clone(),
+            blobs: shared.workspace.blobs().into_os_string().into_vec(),
+            log_limit: shared.config.log_limit,
+            kill_grace: clock::millis(shared.config.kill_grace.max(launch.least_grace)),
+            secrets: assignment.secrets.clone(),
+            ..Spec::default()
+        }
+    }
+
+    fn interpreter(&self) -> &[String] {
+        let own = &self.launch.script.interpreter;
+        if own.is_empty() { &self.launch.interpreter } else { own }
+    }
+
+    /// The params and `env` that hold for all of a host's life, or the others.
+    fn task_variables(&self, of_process: bool) -> impl Iterator<Item = &Variable> {
+        let script = &self.launch.script;
+        let lasts = |it: &Variable| script.constant_env.contains(&it.name) || is_read_once(&it.name);
+        script.env.iter().filter(move |it| lasts(it) == of_process)
+    }
+
+    /// The variables that differ from attempt to attempt.
+    fn attempt_env(&self) -> impl Iterator<Item = Vec<u8>> {
+        let Self { assignment, launch, .. } = self;
+        let is_replaced = |name: &str| launch.script.env.iter().any(|it| it.name == name);
+        let trace = [("TRACEPARENT", &assignment.traceparent), ("TRACESTATE", &assignment.tracestate)];
+        let trace = trace.into_iter().filter(move |(name, value)| !value.is_empty() && !is_replaced(name));
+        (trace.map(|(name, value)| env_entry(name, value)))
+            .chain(self.task_variables(false).map(|it| env_entry(&it.name, &it.value)))
+            .chain([
+                env_entry("PORPOISE_RUN_ID", &assignment.run_id),
+                env_entry("PORPOISE_TASK", &assignment.task),
+                env_entry("PORPOISE_ATTEMPT", assignment.attempt.to_string()),
+            ])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_common_param_needs_no_process_of_its_own() {
+        assert!(["OPENBLAS_NUM_THREADS", "https_proxy", "TZ", "LD_PRELOAD"].into_iter().all(is_read_once));
+        assert!(!["day", "path", "lang", "max_threads", "ROWS"].into_iter().any(is_read_once));
+    }
+}

@@ -1,0 +1,111 @@
+//! Watches over one attempt's processes: logs their output, and signals them when they are to stop.
+
+use std::{fs::File, io, time::Duration};
+
+use porpoise_proto::Report;
+
+use super::protocol::{Instruction, Spec};
+use super::{channel::Reply, control::Control, log::Log, mask::Masker, signals::SignalTimer, tree::Tree};
+use crate::report::{ended, not_started};
+use crate::{clock, session::Stop};
+
+/// An error from any of its methods means that the supervisor can no longer watch the tree. It then exits, and the
+/// worker ends the tree.
+pub(super) struct Watch<'a> {
+    timer: SignalTimer,
+    log: Log<'a>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(spec: &Spec, masker: &'a Masker, spool: &'a File) -> Self {
+        Self {
+            timer: SignalTimer::new(spec.kill_grace, spec.lease),
+            log: Log::new(masker, spec.log_limit, spool, now()),
+        }
+    }
+
+    /// The report of an attempt that is not to begin. With `may_be_late`, it looks at the socket too.
+    pub fn stopped_early(&mut self, control: &mut Control, may_be_late: bool) -> io::Result<Option<Report>> {
+        self.read_instructions(control, may_be_late)?;
+        Ok(self.timer.termination().map(|it| not_started(it.outcome(), &it.reason)))
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.timer.termination().is_some()
+    }
+
+    /// The attempt has its result, and its processes have a moment to end by themselves.
+    pub fn handle_result(&mut self) {
+        self.timer.handle_exit(now(), true);
+    }
+
+    /// Adds a line of Porpoise's own to the log.
+    pub fn note(&mut self, text: &str) {
+        self.log.push(format!("[porpoise: {text}]\n").into(), now());
+    }
+
+    /// The host's next reply, or `None` once every process has gone.
+    pub fn next(&mut self, tree: &mut Tree, control: &mut Control) -> io::Result<Option<Reply>> {
+        let mut control_is_ready = false;
+        loop {
+            if let Some(reply) = tree.channel.next_reply() {
+                return Ok(Some(reply));
+            }
+            if tree.status.is_some() {
+                self.timer.handle_exit(now(), tree.is_writing());
+            }
+            self.read_instructions(control, control_is_ready)?;
+            let time = now();
+            if let Some(signal) = self.timer.poll_signal(time) {
+                tree.signal(signal)?;
+            }
+            self.log.handle_time(time);
+            let until_flush = self.log.deadline().map_or(u64::MAX, |at| at.saturating_sub(time));
+            let sleep = Duration::from_millis(self.timer.max_sleep(time).min(until_flush));
+            let ready = tree.wait(Some(control), Some(sleep))?;
+            control_is_ready = ready.control;
+            if ready.output {
+                self.log.push(tree.take_ready_output()?, now());
+            }
+            if ready.channel {
+                tree.channel.flush();
+                tree.channel.read()?;
+            } else if !tree.reap()? {
+                while tree.channel.read()? {}
+                return Ok(tree.channel.next_reply());
+            }
+        }
+    }
+
+    /// Gives `report` the end of the log. A stop that came first replaces it.
+    pub fn finish(mut self, tree: &mut Tree, report: Report) -> io::Result<Report> {
+        self.log.push(tree.take_output()?, now());
+        let report = match self.timer.termination() {
+            Some(it) => Report { exit_code: report.exit_code, ..ended(it.outcome(), &it.reason) },
+            None => report,
+        };
+        Ok(Report { log_tail: self.log.finish(), ..report })
+    }
+
+    /// Takes in what the worker has said, or that it has gone. The socket is read only if it `is_ready`.
+    fn read_instructions(&mut self, control: &mut Control, is_ready: bool) -> io::Result<()> {
+        while let Some(instruction) = if is_ready { control.poll()? } else { control.buffered()? } {
+            match instruction {
+                Instruction::Renew(lease) => self.timer.handle_renewal(lease),
+                Instruction::Terminate(termination) => self.timer.handle_termination(now(), termination),
+                Instruction::Setup(_) | Instruction::Run(_) | Instruction::Call(_) => {
+                    return Err(io::Error::other("an attempt is already running"));
+                }
+            }
+        }
+        if control.socket().is_none() {
+            self.timer.handle_termination(now(), Stop::Expired.into());
+        }
+        self.timer.handle_time(now());
+        Ok(())
+    }
+}
+
+fn now() -> u64 {
+    clock::millis(clock::now())
+}
