@@ -12,6 +12,7 @@ mod evaluate;
 mod inspect;
 mod language;
 mod numbers;
+mod path;
 mod position;
 mod rewrite;
 mod scope;

@@ -15,7 +15,7 @@ use super::rewrite::rewrite;
 use super::scope::Scope;
 use super::template::{Piece, has_expression, lone_expression, pieces};
 use super::value::{Budget, from_json, from_object, strings, to_json, to_text};
-use super::{MAX_ARGS_BYTES, MAX_VALUE_BYTES, time};
+use super::{MAX_ARGS_BYTES, MAX_VALUE_BYTES, path, time};
 use crate::name::quote;
 
 /// Evaluates the expressions of one operation, such as rendering one task, out of one budget.
@@ -103,6 +103,18 @@ impl Evaluator {
     }
 
     fn evaluate(&mut self, source: &str, scope: &Scope) -> Result<(Json, Uses), Error> {
+        let fuel = self.environment.fuel().expect("every environment has a limit");
+        if let Some((found, steps, bytes)) = path::look_up(source, scope)
+            && self.fuel_used + steps <= fuel
+            && bytes <= self.bytes.left
+        {
+            self.fuel_used += steps;
+            self.bytes.left -= bytes;
+            let mut value = found.clone();
+            // As minijinja keeps them.
+            value.sort_all_objects();
+            return Ok((value, Uses::default()));
+        }
         let (tree, uses) = parse(source)?;
         let mut generator = CodeGenerator::new("expression", source);
         generator.compile_expr(&rewrite(&tree, source));
@@ -110,7 +122,6 @@ impl Evaluator {
         bound_operators(&mut instructions);
 
         let variables = self.variables(&uses, scope)?;
-        let fuel = self.environment.fuel().expect("every environment has a limit");
         let mut unused = String::new();
         let mut output = machinery::make_string_output(&mut unused);
         let result = machinery::eval(
@@ -144,16 +155,7 @@ impl Evaluator {
     }
 
     fn variables(&mut self, uses: &Uses, scope: &Scope) -> Result<Value, Error> {
-        let zone = time::zone(scope.timezone)
-            .ok_or_else(|| Error(format!("unknown time zone {}", quote(scope.timezone))))?;
-        let run = Value::from_pairs([
-            ("id", &scope.run.id),
-            ("time", &time::write(&scope.run.time.to_zoned_datetime(zone))),
-            ("url", &scope.run.url),
-            ("trigger", &scope.run.trigger),
-            ("workflow", &scope.run.workflow),
-            ("reason", &scope.run.reason),
-        ]);
+        let run = if uses.names_run { run_value(scope)? } else { Value::UNDEFINED };
         let mut tasks = BTreeMap::new();
         for mention in &uses.tasks {
             if let Some(ancestor) = scope.ancestor(&mention.name) {
@@ -189,12 +191,25 @@ impl Evaluator {
             ("secrets", Value::from_pairs(secrets)),
             ("item", item.map_or(Value::UNDEFINED, |item| from_json(&item.value))),
             ("index", item.map_or(Value::UNDEFINED, |item| item.index.into())),
-            ("params", from_object(scope.params)),
+            ("params", if uses.names_params { from_object(scope.params) } else { Value::UNDEFINED }),
             ("run", run),
             ("tasks", Value::from_pairs(tasks)),
             (time::ZONE_VARIABLE, Value::from(scope.timezone)),
         ]))
     }
+}
+
+fn run_value(scope: &Scope) -> Result<Value, Error> {
+    let zone = time::zone(scope.timezone)
+        .ok_or_else(|| Error(format!("unknown time zone {}", quote(scope.timezone))))?;
+    Ok(Value::from_pairs([
+        ("id", &scope.run.id),
+        ("time", &time::write(&scope.run.time.to_zoned_datetime(zone))),
+        ("url", &scope.run.url),
+        ("trigger", &scope.run.trigger),
+        ("workflow", &scope.run.workflow),
+        ("reason", &scope.run.reason),
+    ]))
 }
 
 fn explain(error: &minijinja::Error, fuel: u64, uses: &Uses, scope: &Scope) -> String {
@@ -245,5 +260,58 @@ impl Expressions {
             failures < MAX_FAILURES
         });
         tried.flatten().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::expr::FUEL;
+    use crate::expr::scope::{Item, RunFacts, TaskFacts};
+    use crate::state::TaskState;
+
+    #[test]
+    fn a_path_gives_and_costs_the_same_whether_or_not_it_is_compiled() {
+        let value = json!({
+            "z": [1, 1.0, -0.0, 1e300, u64::MAX, i64::MIN, null, true, {"b": "é", "a": {}}],
+            "é": 1, "Z": 2, "_": "text", "in": {"none": null}, "0": 3,
+        });
+        let object = Map::from_iter([("v".to_owned(), value.clone())]);
+        let tasks = [TaskFacts {
+            name: "a".into(),
+            state: TaskState::Succeeded,
+            outputs: object.clone(),
+            results: None,
+        }];
+        let [id, url, trigger, workflow, reason] = Default::default();
+        let run = RunFacts { id, time: Default::default(), url, trigger, workflow, reason };
+        let item = Item { index: 0, value };
+        let scope = Scope { tasks: &tasks, item: Some(&item), ..Scope::new("UTC", &object, &run) };
+        let outcome = |source: &str, fuel_used, bytes| {
+            let mut evaluator = Evaluator { fuel_used, ..Evaluator::with_limit(bytes) };
+            let value = evaluator.expression(source, &scope).map(|value| value.to_string());
+            (
+                value.map_err(|error| error.0.rsplit(": ").next().map(str::to_owned)),
+                evaluator.fuel_used,
+                evaluator.bytes.left,
+            )
+        };
+        let mut found = 0;
+        for root in ["item", "params.v", "tasks.a.outputs.v", "tasks.b.outputs.v", "tasks.a.state", "params"]
+        {
+            for fields in
+                ["", ".z", ".z.0", ".z.a", "._", "._.a", ".in.none", ".in.none.a", ".é", ".0", ".absent"]
+            {
+                let source = format!("{root}{fields}");
+                found += usize::from(path::look_up(&source, &scope).is_some());
+                for (fuel_used, bytes) in [(0, 1000), (0, 20), (0, 19), (FUEL - 4, 1000)] {
+                    let compiled = outcome(&format!("({source})"), fuel_used, bytes);
+                    assert_eq!(outcome(&source, fuel_used, bytes), compiled, "{source}");
+                }
+            }
+        }
+        assert_eq!(found, 12);
     }
 }

@@ -21,6 +21,9 @@ pub(crate) struct Mention {
 #[derive(Debug, Default)]
 pub(crate) struct Uses {
     pub params: Vec<Mention>,
+    /// Whether it names `params` or `run` at all, with a field or without.
+    pub names_params: bool,
+    pub names_run: bool,
     pub tasks: Vec<Mention>,
     /// Pairs of a task and one of its outputs.
     pub outputs: Vec<(String, String)>,
@@ -139,6 +142,8 @@ impl Walk<'_> {
 
     fn visit_path(&mut self, path: &[Mention]) -> Result<(), Mistake> {
         let (root, fields) = path.split_first().expect("a path starts with a variable");
+        self.uses.names_params |= root.name == "params";
+        self.uses.names_run |= root.name == "run";
         match (root.name.as_str(), fields) {
             ("params", _) => self.uses.params.extend(fields.first().cloned()),
             ("event", _) => {

@@ -9,6 +9,9 @@ use serde_json::{Map, Number, Value as Json};
 use super::MAX_VALUE_BYTES;
 use crate::units::format_size;
 
+/// What any value takes out of a budget, besides its text.
+const OVERHEAD: usize = 16;
+
 /// A value as a process sees it: a string as it is, null as nothing, and all else as JSON.
 pub(crate) fn to_text(value: &Json) -> Cow<'_, str> {
     match value {
@@ -48,7 +51,6 @@ impl Budget {
 
 /// Takes the value's size out of `budget` as it goes, so a huge one is never built.
 pub(super) fn to_json(value: &Value, budget: &mut Budget) -> Result<Json, Error> {
-    const OVERHEAD: usize = 16;
     budget.left = budget
         .left
         .checked_sub(OVERHEAD + value.as_str().map_or(0, str::len))
@@ -81,6 +83,19 @@ pub(super) fn to_json(value: &Value, budget: &mut Budget) -> Result<Json, Error>
         ValueKind::Invalid => return Err(invalid(value)),
         other => return Err(invalid(format!("a value of the kind {other} cannot be used"))),
     })
+}
+
+/// What [`to_json`] takes for a value that has come of `json`.
+pub(super) fn json_size(json: &Json) -> usize {
+    OVERHEAD
+        + match json {
+            Json::String(text) => text.len(),
+            Json::Array(items) => items.iter().map(json_size).sum(),
+            Json::Object(entries) => {
+                entries.iter().map(|(key, it)| OVERHEAD + key.len() + json_size(it)).sum()
+            }
+            _ => 0,
+        }
 }
 
 pub(super) fn invalid(message: impl ToString) -> Error {
