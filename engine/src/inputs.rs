@@ -5,5 +5,5 @@ pub(crate) mod params;
 mod reader;
 mod scope;
 
-pub(crate) use self::reader::{Inputs, Reader};
+pub(crate) use self::reader::{Inputs, Reader, SMALL_BYTES, given_ancestors};
 pub(crate) use self::scope::{Ancestors, PublicUrl, TaskInputs};

@@ -53,7 +53,9 @@ pub use crate::rules::{
     allot::Offer, schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT,
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
-pub use crate::scheduler::{Batch, Claim, Dispatched, MAX_DEPTH, Report, Scheduler, Start, Started};
+pub use crate::scheduler::{
+    Batch, Claim, Dispatched, MAX_DEPTH, Prefetched, Report, Scheduler, Start, Started,
+};
 pub use crate::storage::format::{format_in_force, require_format};
 pub use crate::storage::{
     Reading, Signal, Signals, Timer, TimerIndex, artifacts::MAX_INPUT_FILES, blobs::BLOB_GRACE,

@@ -4,7 +4,7 @@
 //! as their first argument. From the top down:
 //!
 //! 1. `dispatch`, `timers`: the transactions of a gateway's loops
-//! 2. `work`, `claims`: doing the jobs of the work list, and handing out what they have queued
+//! 2. `work`, `claims`, `prefetch`: doing the jobs of the work list, and handing out what they have queued
 //! 3. `joins`, `sweep`, `retries`, `abandon`: what goes through many tasks of a run
 //! 4. `runs`, `waits`: a run from its arrival to its end, and attempts that need no worker
 //! 5. `items`, `dependents`, `children`, `backfills`: one kind of task or run each
@@ -23,6 +23,7 @@ mod dispatch;
 mod evaluate;
 mod items;
 mod joins;
+mod prefetch;
 pub(crate) mod retries;
 pub(crate) mod run_state;
 mod runs;
@@ -47,7 +48,7 @@ use self::awaited::Awaited;
 pub use self::dispatch::{Batch, Dispatched, Report};
 pub use self::start::{Start, Started};
 pub(crate) use self::transaction::SchedulerTx;
-pub use self::{children::MAX_DEPTH, claims::Claim};
+pub use self::{children::MAX_DEPTH, claims::Claim, prefetch::Prefetched};
 use crate::error::{Error, Result};
 use crate::rules::{self, shards::Shards};
 use crate::{inputs::Inputs, plans::Plans, storage::Db, telemetry::Tracer, time::Now};

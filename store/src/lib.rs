@@ -8,14 +8,16 @@
 //! 2. `backend`, `history`, `watches`: the contract with its limits, and what backends in this process share
 //! 3. `embedded`, `fdb`, `memory`: the backends
 //! 4. `transaction`, `mode`: one try of a transaction, and the key that every try checks
-//! 5. `store`, `copier`, `outage_tests`: the handle with its retry loop, and consistent copies
-//! 6. `released`: deprecated names
+//! 5. `excerpt`: a part of what a transaction saw, kept for after its commit
+//! 6. `store`, `copier`, `outage_tests`: the handle with its retry loop, and consistent copies
+//! 7. `released`: deprecated names
 
 mod backend;
 mod copier;
 mod data;
 mod embedded;
 mod error;
+mod excerpt;
 #[cfg(feature = "fdb")]
 mod fdb;
 mod history;
@@ -37,6 +39,7 @@ pub use copier::{Change, Copier};
 pub use data::{Direction, Key, KeyRange, Pair, Value, Write, Writes, counter, key_after};
 pub use embedded::{Loss, Repair};
 pub use error::{Error, TransactError};
+pub use excerpt::Excerpt;
 #[cfg(feature = "fdb")]
 pub use fdb::stop_foundationdb;
 pub use memory::{Faults, Landed, Memory};

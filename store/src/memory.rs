@@ -48,6 +48,7 @@ struct State {
     data: Map<Key, Value>,
     newest: ReadVersion,
     version: u64,
+    snapshots: u64,
     observer: Option<Observer>,
     faults: Faults,
     random: Xoshiro256PlusPlus,
@@ -60,6 +61,7 @@ impl Memory {
             data: Map::new_sync(),
             newest: ReadVersion::default(),
             version: 0,
+            snapshots: 0,
             observer: None,
             faults: Faults::default(),
             random,
@@ -74,6 +76,11 @@ impl Memory {
     /// Shows `observer` every commit from now on, in order, late ones included. It must not use the store.
     pub fn on_commit(&self, observer: impl FnMut(&Landed) + Send + 'static) {
         self.state.lock().observer = Some(Box::new(observer));
+    }
+
+    /// How many tries of transactions have begun, those that only read included.
+    pub fn snapshots(&self) -> u64 {
+        self.state.lock().snapshots
     }
 
     fn up_to(&self, longest: Duration) -> Duration {
@@ -95,7 +102,8 @@ impl Memory {
 impl Backend for Memory {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
         self.delay().await;
-        let state = self.state.lock();
+        let mut state = self.state.lock();
+        state.snapshots += 1;
         let (data, read_at, version) = (state.data.clone(), state.newest.clone(), state.version);
         Ok(Box::new(View { memory: self.clone(), data, read_at, version, taken: Instant::now() }))
     }

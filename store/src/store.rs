@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use crate::backend::{Backend, Snapshot};
 use crate::error::{Error, TransactError};
 use crate::mode::{FencedSnapshot, Mode};
-use crate::{embedded::Embedded, stats::Stats, transaction::Transaction};
+use crate::{embedded::Embedded, excerpt::Excerpt, stats::Stats, transaction::Transaction};
 
 /// How long a transaction, with all its tries, may take before the store counts as unavailable.
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(6);
@@ -123,6 +123,26 @@ impl Store {
             Err(Error::Unavailable(format!("no result within {} s{last}", TRANSACTION_TIMEOUT.as_secs()))
                 .into())
         })
+    }
+
+    /// Runs `body`, which only reads, on `excerpt`. If that lacks anything that it asks for, or there is none, it runs
+    /// as a transaction.
+    pub async fn read_through<T, E, F>(
+        &self,
+        excerpt: Option<&Arc<Excerpt>>,
+        mut body: impl FnMut(Transaction) -> F,
+    ) -> Result<T, E>
+    where
+        E: TransactError,
+        F: Future<Output = Result<T, E>>,
+    {
+        if let Some(excerpt) = excerpt {
+            match body(Transaction::begin(Box::new(excerpt.clone()), false).0).await {
+                Err(error) if error.store_error().is_some() => {}
+                result => return result,
+            }
+        }
+        Box::pin(self.transact(body)).await
     }
 
     async fn try_once<T, E, F>(&self, body: &mut impl FnMut(Transaction) -> F) -> Result<T, E>

@@ -92,6 +92,12 @@ impl Transaction {
         Ok(keys.iter().zip(stored).map(|(key, value)| state.commit.writes.overlay(key, value)).collect())
     }
 
+    /// The value of `key`, if this transaction's own writes decide it.
+    pub(crate) fn written(&self, key: &[u8]) -> Option<Option<Value>> {
+        let writes = &self.0.state.lock().commit.writes;
+        writes.decides(key).then(|| writes.overlay(key, None))
+    }
+
     /// As [`Self::snapshot_range`], and conflicts on as much of the range as the answer covers.
     pub async fn range(
         &self,
@@ -237,7 +243,12 @@ impl Transaction {
 }
 
 /// Splits a range into the part that a page read from it covers, and the rest.
-fn split(range: KeyRange, page: &[Pair], limit: usize, direction: Direction) -> (KeyRange, KeyRange) {
+pub(crate) fn split(
+    range: KeyRange,
+    page: &[Pair],
+    limit: usize,
+    direction: Direction,
+) -> (KeyRange, KeyRange) {
     match (page.last().filter(|_| page.len() == limit), direction) {
         (None, _) => (range, KeyRange::default()),
         (Some((last, _)), Direction::Forward) => (range.start..key_after(last), key_after(last)..range.end),

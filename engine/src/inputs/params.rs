@@ -12,6 +12,7 @@ use crate::encryption::{self, Keyring, Masker};
 use crate::{error::Result, storage::parse_object};
 
 /// Params as tasks get them, and the texts in them that people must not see.
+#[derive(Default)]
 pub(crate) struct Params {
     pub values: Map<String, Value>,
     pub secrets: BTreeSet<String>,

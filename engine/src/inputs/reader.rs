@@ -11,7 +11,7 @@ use porpoise_schema::expr::{Ancestor, Expressions, Item, Outputs, Results, TaskF
 use porpoise_schema::keys::{self, Sealed};
 use porpoise_schema::record::{self, Unmasked};
 use porpoise_store::{Direction, Transaction};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 
 use super::cache::{self, InputCache};
 use super::params::{self, Params};
@@ -23,7 +23,7 @@ use crate::storage::parse_object;
 use crate::storage::tasks::{Detail, read_outputs};
 
 /// An item reads an ancestor whole up to this size.
-const SMALL_BYTES: u64 = 8 << 10;
+pub(crate) const SMALL_BYTES: u64 = 8 << 10;
 /// An expression that still misses a result after this many rounds is going through them all.
 const MAX_ROUNDS: usize = 8;
 
@@ -32,6 +32,17 @@ pub(crate) struct Inputs {
     pub keyring: Arc<Keyring>,
     pub url: PublicUrl,
     pub cache: InputCache,
+}
+
+/// The tasks whose outputs an attempt of `task` is given, ascending.
+pub(crate) fn given_ancestors(plan: &Plan, task: u32) -> Vec<u32> {
+    let spec = plan.task(task);
+    // Giving each item all that its task needs would make their cost grow with their number.
+    let gets_needs = plan.item(task).is_none() && spec.body.input_holds_needs();
+    let mut given = [if gets_needs { &spec.needs[..] } else { &[] }, spec.body.reads()].concat();
+    given.sort_unstable();
+    given.dedup();
+    given
 }
 
 /// The outputs of a task or an item.
@@ -61,11 +72,18 @@ impl Reader<'_> {
     /// It names no secrets yet.
     pub async fn own(&self, task: u32) -> Result<TaskInputs> {
         let (Params { values: params, secrets: mut inherited }, item) =
-            tokio::try_join!(params::read(&self.inputs.keyring, self.tx, self.id), self.item(task))?;
+            tokio::try_join!(self.params(), self.item(task))?;
         let (item, in_item) = item.unzip();
         inherited.extend(in_item.into_iter().flatten());
         let run = self.inputs.url.facts(self.id, self.run);
         Ok(TaskInputs { params, run, item, inherited, named: BTreeMap::new() })
+    }
+
+    async fn params(&self) -> Result<Params> {
+        if !self.plan.workflow.has_params() {
+            return Ok(Params::default());
+        }
+        params::read(&self.inputs.keyring, self.tx, self.id).await
     }
 
     /// `None` if `task` is not an item. It comes with the texts in its page that people must not see.
@@ -82,8 +100,9 @@ impl Reader<'_> {
             let (_, sealed) = found.await?.pop().ok_or_else(broken)?;
             (page, secrets) = (sealed.json, sealed.secrets);
         }
-        let items = serde_json::from_slice::<Vec<Value>>(&page).unwrap_or_default();
-        let value = items.into_iter().nth_back((last - index) as usize).ok_or_else(broken)?;
+        let items = serde_json::from_slice::<Vec<&RawValue>>(&page).unwrap_or_default();
+        let item = items.into_iter().nth_back((last - index) as usize);
+        let value = item.and_then(|item| serde_json::from_str(item.get()).ok()).ok_or_else(broken)?;
         Ok(Some((Item { index, value }, secrets)))
     }
 

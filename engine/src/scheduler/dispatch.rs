@@ -10,6 +10,7 @@ use porpoise_store::Transaction;
 use prost::Message;
 
 use super::claims::{self, Claim};
+use super::prefetch::{self, Prefetched};
 use super::start::{Start, Started};
 use super::{run_state, transaction::SchedulerTx, work};
 use crate::error::{Error, Result};
@@ -54,6 +55,8 @@ pub struct Dispatched {
     /// One for each start, in order.
     pub starts: Vec<Result<Started>>,
     pub claims: Vec<Claim>,
+    /// What the assignments of `claims` are made of, as far as it has been read.
+    pub prefetched: Option<Prefetched>,
     /// The leases that were read, as they now stand.
     pub leases: BTreeMap<SessionId, Option<Lease>>,
     /// Tasks in other gateways' shards. With free slots, it is worth looking again after
@@ -149,6 +152,7 @@ pub(super) async fn apply(
     work::run(stx).await?;
     outcome.sightings = batch.sightings.clone();
     (outcome.claims, outcome.more) = claims::claim(stx, batch.offers.clone(), &mut outcome.sightings).await?;
+    outcome.prefetched = prefetch::read(stx, &outcome.claims).await?;
     outcome.leases = stx.leases.fetched.clone();
     let mut claimed = claimed.lock();
     outcome.in_doubt.clone_from(&claimed);

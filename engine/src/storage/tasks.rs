@@ -52,21 +52,28 @@ pub(crate) fn keep_within(records: &mut Vec<(u32, record::Task)>, limit: u64, de
     });
 }
 
+fn output_chunks(record: &record::Task) -> u64 {
+    record.outputs_bytes.div_ceil(CHUNK_BYTES as u64)
+}
+
+pub(crate) fn output_keys(
+    id: RunId,
+    task: u32,
+    record: &record::Task,
+) -> impl Iterator<Item = keys::Key> + use<> {
+    (0..output_chunks(record)).map(move |chunk| keys::outputs(id, task, chunk))
+}
+
 /// Reads the outputs of `records` as people see them, in one round trip.
 pub(crate) async fn read_outputs(
     tx: &Transaction,
     id: RunId,
     records: &[(u32, record::Task)],
 ) -> Result<Vec<Map<String, Value>>> {
-    let chunks = |record: &record::Task| record.outputs_bytes.div_ceil(CHUNK_BYTES as u64);
-    let keys_of = |(task, record): &(u32, record::Task)| {
-        let task = *task;
-        (0..chunks(record)).map(move |chunk| keys::outputs(id, task, chunk))
-    };
-    let keys: Vec<_> = records.iter().flat_map(keys_of).collect();
+    let keys: Vec<_> = records.iter().flat_map(|(task, record)| output_keys(id, *task, record)).collect();
     let mut values = tx.snapshot_get_many(&keys).await?.into_iter();
     let parse = |(_, record): &(u32, record::Task)| {
-        let mut outputs = parse_object(&join_chunks(values.by_ref().take(chunks(record) as usize)))?;
+        let mut outputs = parse_object(&join_chunks(values.by_ref().take(output_chunks(record) as usize)))?;
         outputs.extend(record.items.as_ref().map(|items| ("count".into(), items.count.into())));
         Ok(outputs)
     };

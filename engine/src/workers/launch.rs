@@ -1,22 +1,23 @@
 //! Turning a claim into what a worker runs.
 //!
-//! This happens after the claim's commit, in transactions of its own: all that it reads is final by
-//! then, and a join may have more needs than one transaction can read.
+//! This happens after the claim's commit, when all that it reads is final. It reads what that commit has
+//! prefetched, and takes transactions of its own only for the rest: a join may have more needs than one can read.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use porpoise_schema::workflow::{Body, Rendered, Script};
 use porpoise_schema::{AttemptId, Digest, SessionId, expr::Expressions, keys, record, units::format_size};
-use porpoise_store::Transaction;
+use porpoise_store::{Excerpt, Transaction};
 
 use super::cluster_jobs;
 use crate::encryption::{self, Masker};
 use crate::error::{Error, Result, damaged};
-use crate::inputs::{Ancestors, Inputs, Reader, TaskInputs};
+use crate::inputs::{Ancestors, Inputs, Reader, TaskInputs, given_ancestors};
 use crate::plan::{Plan, slice};
+use crate::scheduler::{Claim, Prefetched};
 use crate::storage::tasks::{Detail, keep_within, read_tasks};
 use crate::storage::{self, Db, decode};
-use crate::{blobs::Blobs, plans::Plans, rules, scheduler::Claim};
+use crate::{blobs::Blobs, plans::Plans, rules};
 
 /// The size of the params and upstream outputs that one task is given.
 pub const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -56,16 +57,22 @@ impl Launcher {
     /// Expands a claimed task that has a process, unless its run has been halted since the claim. Any
     /// error but the store's will not pass.
     pub async fn launch(&self, claim: &Claim, script: &Script) -> Result<Option<Launch>> {
+        self.launch_from(None, claim, script).await
+    }
+
+    /// The same, with what the commit that made the claim has prefetched.
+    pub async fn launch_from(
+        &self,
+        prefetched: Option<&Prefetched>,
+        claim: &Claim,
+        script: &Script,
+    ) -> Result<Option<Launch>> {
         let (AttemptId { run: id, task: index, number }, plan) = (claim.attempt, &*claim.plan);
-        let task = plan.task(index);
-        // Giving each item all that its task needs would make their cost grow with their number.
-        let gets_needs = plan.item(index).is_none() && task.body.input_holds_needs();
-        let mut upstream = [if gets_needs { &task.needs[..] } else { &[] }, task.body.reads()].concat();
-        upstream.sort_unstable();
-        upstream.dedup();
+        let (task, upstream) = (plan.task(index), given_ancestors(plan, index));
+        let excerpt = prefetched.and_then(Prefetched::if_fresh);
         let is_whole =
             plan.item(index).is_none() || upstream.is_empty() || self.reads_input(claim, &task.body).await?;
-        let own = self.db.transact(|tx| async move {
+        let own = self.db.read_through(excerpt, |tx| async move {
             let mut keys = vec![keys::run(id)];
             keys.extend((task.body.is_cluster_job() && number > 1).then(|| keys::job_ids(id, index)));
             let reader = self.reader(&tx, claim);
@@ -76,7 +83,7 @@ impl Launcher {
             )
         });
         let (own, whole) =
-            tokio::join!(own, self.whole_ancestors(claim, if is_whole { &upstream } else { &[] }));
+            tokio::join!(own, self.whole_ancestors(excerpt, claim, if is_whole { &upstream } else { &[] }));
         let (stored, mut inputs, named) = own?;
         inputs.named = named;
         let mut stored = stored.into_iter();
@@ -86,17 +93,22 @@ impl Launcher {
         }
         let earlier_jobs = cluster_jobs::may_be_running(decode(&next())?);
         let ancestors =
-            if is_whole { whole? } else { self.items_ancestors(claim, &upstream, &inputs).await? };
+            if is_whole { whole? } else { self.items_ancestors(excerpt, claim, &upstream, &inputs).await? };
         let rendered = render(&task.body, plan, &inputs, &ancestors).map_err(Error::Invalid)?;
         let files = storage::artifacts::initial_files(&self.db, id, plan, &script.inputs).await?;
         Ok(Some(Launch { rendered, input: inputs.into_input(ancestors), files, earlier_jobs }))
     }
 
-    async fn whole_ancestors(&self, claim: &Claim, tasks: &[u32]) -> Result<Ancestors> {
+    async fn whole_ancestors(
+        &self,
+        excerpt: Option<&Arc<Excerpt>>,
+        claim: &Claim,
+        tasks: &[u32],
+    ) -> Result<Ancestors> {
         let mut all = Ancestors::default();
         while all.whole.len() < tasks.len() {
             let page = slice(tasks, all.whole.len() as u32, TASKS_PER_READ);
-            let read = self.db.transact(|tx| async move {
+            let read = self.db.read_through(excerpt, |tx| async move {
                 let mut records = read_tasks(&tx, claim.attempt.run, page).await?;
                 keep_within(&mut records, OUTPUT_BYTES_PER_READ, Detail::Results);
                 self.reader(&tx, claim).whole(&records).await
@@ -111,8 +123,14 @@ impl Launcher {
         Ok(all)
     }
 
-    async fn items_ancestors(&self, claim: &Claim, tasks: &[u32], inputs: &TaskInputs) -> Result<Ancestors> {
-        let read = self.db.transact(|tx| async move {
+    async fn items_ancestors(
+        &self,
+        excerpt: Option<&Arc<Excerpt>>,
+        claim: &Claim,
+        tasks: &[u32],
+        inputs: &TaskInputs,
+    ) -> Result<Ancestors> {
+        let read = self.db.read_through(excerpt, |tx| async move {
             let records = read_tasks(&tx, claim.attempt.run, tasks).await?;
             self.reader(&tx, claim).for_item(&records, claim.attempt.task, inputs).await
         });

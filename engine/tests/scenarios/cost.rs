@@ -1,14 +1,14 @@
-//! What a task costs in commits and keys, which no clock affects.
+//! What a task costs in transactions and keys, which no clock affects.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use porpoise_engine::Batch;
+use porpoise_engine::{Batch, Claim, Report};
 use porpoise_schema::RunState;
 use porpoise_store::Stats;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::rig::{Rig, flow, succeeded};
+use crate::rig::{Rig, calling, flow, returning, succeeded};
 
 /// The cost of one hop in a chain, and of a page of runs, behind `others` runs that are `ended` or queued.
 async fn hop_and_page(others: usize, ended: bool) -> (Stats, Stats) {
@@ -44,18 +44,19 @@ async fn a_hop_is_one_commit_of_five_keys_whatever_the_queue_and_the_history() {
     }
 }
 
-/// The sizing model in `docs/performance.md` rests on these counts.
-#[tokio::test]
-async fn a_hundred_diamonds_share_four_commits() {
+/// What the 400 tasks of a hundred diamonds cost, launches included.
+#[derive(Debug, PartialEq)]
+struct Cost {
+    transactions: u64,
+    keys_read: u64,
+    keys_written: u64,
+    bytes_a_task: usize,
+}
+
+async fn diamonds(task: impl Fn(&[&str]) -> Value, answer: impl Fn(&Claim) -> Report) -> Cost {
     let mut rig = Rig::new().await;
-    let after = |needs: &[&str]| json!({"needs": needs});
-    rig.apply(flow([
-        ("a", after(&[])),
-        ("b", after(&["a"])),
-        ("c", after(&["a"])),
-        ("d", after(&["b", "c"])),
-    ]))
-    .await;
+    let tasks = json!({"a": task(&[]), "b": task(&["a"]), "c": task(&["a"]), "d": task(&["b", "c"])});
+    rig.apply(json!({"name": "w", "tasks": tasks})).await;
     let worker = rig.worker(200).await;
 
     let (before, bytes) = (rig.engine.store().stats(), Arc::new(AtomicUsize::new(0)));
@@ -72,14 +73,29 @@ async fn a_hundred_diamonds_share_four_commits() {
     for _ in 0..100 {
         batch.starts.push(rig.prepared(json!({}), None).await);
     }
-    let (mut claims, mut tasks) = (rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().claims, 0);
-    while !claims.is_empty() {
-        tasks += claims.len();
-        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+    let snapshots = rig.memory.snapshots();
+    let (mut outcome, mut tasks) = (rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap(), 0);
+    while !outcome.claims.is_empty() {
+        tasks += outcome.claims.len();
+        for claim in outcome.claims.iter().filter(|it| it.plan.task(it.attempt.task).body.script().is_some())
+        {
+            rig.launch(&outcome, claim).await.unwrap().unwrap();
+        }
+        outcome = rig.dispatch(&worker, outcome.claims.iter().map(&answer)).await;
     }
-    let cost = rig.engine.store().stats() - before;
-    assert_eq!((tasks, cost.commits, cost.keys_read, cost.keys_written), (400, 4, 1613, 2406));
-    assert_eq!(bytes.load(Relaxed) / tasks, 413);
+    let Stats { commits, keys_read, keys_written, .. } = rig.engine.store().stats() - before;
+    assert_eq!((tasks, commits), (400, 4));
+    let transactions = rig.memory.snapshots() - snapshots;
+    Cost { transactions, keys_read, keys_written, bytes_a_task: bytes.load(Relaxed) / tasks }
+}
+
+/// The sizing model in `docs/performance.md` rests on these counts.
+#[tokio::test(start_paused = true)]
+async fn a_hundred_diamonds_share_four_transactions() {
+    let noops = diamonds(|needs| json!({"needs": needs, "noop": {}}), succeeded).await;
+    assert_eq!(noops, Cost { transactions: 4, keys_read: 1613, keys_written: 2406, bytes_a_task: 413 });
+    let functions = diamonds(calling, |claim| returning(claim, &1.into())).await;
+    assert_eq!(functions, Cost { transactions: 4, keys_read: 1613, keys_written: 2806, bytes_a_task: 466 });
 }
 
 /// Keys read and written for each task of a fan-out and join, whose needs end in or against their order.

@@ -12,6 +12,7 @@ mod dependents;
 mod graphs;
 mod handlers;
 mod items;
+mod launches;
 mod leases;
 mod limits;
 mod monitoring;

@@ -1,7 +1,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use porpoise_engine::{
-    Batch, Claim, Engine, Error, Now, Offer, Prepared, Report, Start, StartRequest, Started,
+    Batch, Claim, Dispatched, Engine, Error, Launch, Now, Offer, Prepared, Report, Start, StartRequest,
+    Started,
 };
 use porpoise_schema::record::{self, Outcome};
 use porpoise_schema::{RunId, RunState, SessionId, TaskState, api, workflow};
@@ -36,6 +37,11 @@ pub fn failed(claim: &Claim) -> Report {
     ended(claim, Outcome::Failed)
 }
 
+/// A function's success.
+pub fn returning(claim: &Claim, result: &Value) -> Report {
+    Report { outputs: json!({"result": result}).to_string().into(), ..succeeded(claim) }
+}
+
 /// An answer that fails the tasks and items with these names.
 pub fn failing(names: &[&str]) -> impl Fn(&Claim) -> Report {
     move |claim| {
@@ -56,6 +62,12 @@ pub fn flow(tasks: impl IntoIterator<Item = (impl ToString, Value)>) -> Value {
         (ToString::to_string(&name), task)
     };
     json!({"name": "w", "tasks": tasks.into_iter().map(with_body).collect::<serde_json::Map<_, _>>()})
+}
+
+/// A function that takes the result of each of its needs, under that one's name.
+pub fn calling(needs: &[&str]) -> Value {
+    let args = needs.iter().map(|need| (*need, format!("${{{{ tasks.{need}.outputs.result }}}}")));
+    json!({"needs": needs, "function": {"call": "m:f", "args": Value::from_iter(args)}})
 }
 
 impl Rig {
@@ -136,7 +148,7 @@ impl Rig {
         let mut worker = record::Worker {
             name: format!("w{}", self.streams),
             groups: vec!["default".into()],
-            task_types: vec!["noop".into(), "shell".into()],
+            task_types: vec!["noop".into(), "shell".into(), "function".into()],
             slots,
             lease_ms: 60_000,
             epoch: self.streams,
@@ -157,13 +169,24 @@ impl Rig {
 
     /// One commit that records `reports` and claims for `worker`.
     pub async fn turn(&self, worker: &Offer, reports: impl IntoIterator<Item = Report>) -> Vec<Claim> {
+        self.dispatch(worker, reports).await.claims
+    }
+
+    /// The same, with all its outcome.
+    pub async fn dispatch(&self, worker: &Offer, reports: impl IntoIterator<Item = Report>) -> Dispatched {
         let batch = Batch {
             starts: vec![],
             reports: reports.into_iter().collect(),
             offers: vec![worker.clone()],
             ..Batch::default()
         };
-        self.engine.scheduler.dispatch(&batch, self.now).await.unwrap().claims
+        self.engine.scheduler.dispatch(&batch, self.now).await.unwrap()
+    }
+
+    /// Launches one of the claims of `outcome`, as a gateway does.
+    pub async fn launch(&self, outcome: &Dispatched, claim: &Claim) -> Result<Option<Launch>, Error> {
+        let script = claim.plan.task(claim.attempt.task).body.script().unwrap();
+        self.engine.launcher.launch_from(outcome.prefetched.as_ref(), claim, script).await
     }
 
     /// Moves the clock and fires all that is due. Returns the time to the next timer.

@@ -1,8 +1,9 @@
 //! Makes batches of the messages that have arrived, and routes each commit's outcome to those who wait for it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Weak};
 
-use porpoise_engine::{Batch, Dispatched, Error, Offer, RemoteHeads, STEAL_AFTER, Started};
+use porpoise_engine::{Batch, Dispatched, Error, Offer, Prefetched, RemoteHeads, STEAL_AFTER, Started};
 use porpoise_schema::AttemptId;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -12,6 +13,8 @@ use super::inbox::{Command, ITEM_BYTES, Item, Message, StreamId, Work};
 /// The most starts and reports in a batch, and about the most bytes of their data.
 const BATCH_ITEMS: usize = 512;
 const BATCH_BYTES: usize = 384 << 10;
+/// For how many commits what they have prefetched is kept.
+const PREFETCHES_KEPT: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Batcher {
@@ -20,6 +23,8 @@ pub(crate) struct Batcher {
     /// The queue may hold something for a free slot.
     check_queue: bool,
     remote_heads: RemoteHeads,
+    /// The newest first.
+    prefetches: VecDeque<Arc<Prefetched>>,
     /// When to see whether other gateways have left their tasks standing.
     pub recheck_at: Option<Instant>,
 }
@@ -101,6 +106,7 @@ impl Batcher {
         for (stream, report) in replies.reports.into_iter().zip(&batch.reports) {
             acks.entry(stream).or_default().push(report.attempt);
         }
+        let prefetched = outcome.prefetched.map(|it| self.keep(it)).unwrap_or_default();
         let mut claims = BTreeMap::<_, Vec<_>>::new();
         for claim in outcome.claims {
             claims.entry(claim.session).or_default().push(claim);
@@ -113,7 +119,7 @@ impl Batcher {
                 Some(Some(lease)) if lease.epoch == Some(*id) => offer.held = lease.held,
                 Some(_) => return false,
             }
-            claims.remove(&offer.session).map(Command::Assign).map(send);
+            claims.remove(&offer.session).map(|claims| Command::Assign(claims, prefetched.clone())).map(send);
             if outcome.in_doubt.contains(&offer.session) {
                 send(Command::Reconcile(None));
             }
@@ -122,6 +128,11 @@ impl Batcher {
         for (reply, started) in replies.starts.into_iter().zip(outcome.starts) {
             let _ = reply.send(started);
         }
+    }
+
+    fn keep(&mut self, prefetched: Prefetched) -> Weak<Prefetched> {
+        self.prefetches.truncate(PREFETCHES_KEPT - 1);
+        Arc::downgrade(self.prefetches.push_front_mut(Arc::new(prefetched)))
     }
 
     /// Fails all that waits, so that nobody queues behind one long timeout after another. Workers

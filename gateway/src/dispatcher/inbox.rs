@@ -1,8 +1,9 @@
 //! The messages to and from the dispatcher, and the bounds on how many may wait.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
 
-use porpoise_engine::{Claim, Error, Offer, Report, Start, Started};
+use porpoise_engine::{Claim, Error, Offer, Prefetched, Report, Start, Started};
 use porpoise_schema::AttemptId;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, oneshot};
 
@@ -44,7 +45,8 @@ pub(super) enum Work {
 
 /// From the dispatcher to a worker's stream.
 pub(crate) enum Command {
-    Assign(Vec<Claim>),
+    /// What was prefetched for the claims is dropped if the stream falls behind.
+    Assign(Vec<Claim>, Weak<Prefetched>),
     Ack(Vec<AttemptId>),
     /// Makes the worker's attempts match the store's. It carries those that the worker has just
     /// listed; without them, what was sent on this stream is taken to have arrived.

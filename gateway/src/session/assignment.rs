@@ -1,6 +1,6 @@
 //! What a claim becomes in the gRPC contract.
 
-use porpoise_engine::{Claim, Engine, Error, Launch};
+use porpoise_engine::{Claim, Engine, Error, Launch, Prefetched};
 use porpoise_proto::{self as proto, assignment};
 use porpoise_schema::record;
 use porpoise_schema::workflow::{OnLost, Process, Rendered, Script};
@@ -17,7 +17,11 @@ impl From<Error> for Unsendable {
     }
 }
 
-pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Assignment, Unsendable> {
+pub(super) async fn prepare(
+    engine: &Engine,
+    claim: &Claim,
+    prefetched: Option<&Prefetched>,
+) -> Result<proto::Assignment, Unsendable> {
     let task = claim.plan.task(claim.attempt.task);
     let mut assignment = proto::Assignment {
         token: claim.attempt.to_token(),
@@ -34,7 +38,9 @@ pub(super) async fn prepare(engine: &Engine, claim: &Claim) -> Result<proto::Ass
             (trace.traceparent(claim.attempt), trace.state.clone());
     }
     if let Some(script) = task.body.script() {
-        let launch = Box::pin(engine.launcher.launch(claim, script)).await?.ok_or(Unsendable::Halted)?;
+        let launch = Box::pin(engine.launcher.launch_from(prefetched, claim, script))
+            .await?
+            .ok_or(Unsendable::Halted)?;
         let Launch { rendered: Rendered { process, work, masked }, input, files, earlier_jobs } = launch;
         let (body, process) =
             task.body.to_message(work, process_message(script, process, input, files), earlier_jobs);

@@ -4,10 +4,11 @@
 //! twice: if the store shows an attempt as held, its result is not yet committed, so sending it again
 //! comes before its acknowledgement, and the worker still knows the token.
 
-use std::{collections::BTreeSet, convert::Infallible, sync::atomic::Ordering::Relaxed};
+use std::sync::{Weak, atomic::Ordering::Relaxed};
+use std::{collections::BTreeSet, convert::Infallible};
 
 use futures::StreamExt;
-use porpoise_engine::{Claim, Error, Report};
+use porpoise_engine::{Claim, Error, Prefetched, Report};
 use porpoise_proto as proto;
 use porpoise_schema::{AttemptId, record::Outcome};
 use prost::Message;
@@ -41,11 +42,11 @@ impl<'a> Outbox<'a> {
     ) -> Result<Infallible, End> {
         loop {
             match inbox.recv().await.ok_or_else(|| retry("the stream must be opened again"))? {
-                Command::Assign(mut claims) => {
+                Command::Assign(mut claims, prefetched) => {
                     claims.retain(|claim| {
                         !self.known.contains(&claim.attempt) && !self.withheld.contains(&claim.attempt)
                     });
-                    self.assign(claims).await?;
+                    self.assign(claims, &prefetched).await?;
                 }
                 Command::Ack(attempts) => {
                     for attempt in &attempts {
@@ -88,7 +89,7 @@ impl<'a> Outbox<'a> {
                 cancels.push(attempt);
             }
         }
-        self.assign(missing).await?;
+        self.assign(missing, &Weak::new()).await?;
         cancels.extend(unheld);
         if !cancels.is_empty() {
             self.session.send(Down::Cancels(proto::Cancels { tokens: tokens(cancels) })).await?;
@@ -96,10 +97,11 @@ impl<'a> Outbox<'a> {
         Ok(())
     }
 
-    async fn assign(&mut self, claims: Vec<Claim>) -> Result<(), End> {
+    async fn assign(&mut self, claims: Vec<Claim>, prefetched: &Weak<Prefetched>) -> Result<(), End> {
         let engine = &self.session.cx.engine;
-        let prepare =
-            |claim: Claim| async move { (claim.attempt, assignment::prepare(engine, &claim).await) };
+        let prepare = |claim: Claim| async move {
+            (claim.attempt, assignment::prepare(engine, &claim, prefetched.upgrade().as_deref()).await)
+        };
         let mut prepared = futures::stream::iter(claims).map(prepare).buffered(PREPARED_AT_ONCE);
         let (mut assignments, mut bytes) = (Vec::new(), 0);
         loop {

@@ -82,6 +82,10 @@ impl Workflow {
         self.tasks.iter().chain(&self.handlers)
     }
 
+    pub fn has_params(&self) -> bool {
+        !self.params.is_empty()
+    }
+
     /// The declared params, in order. A default that holds an expression is shown as written.
     pub fn describe_params(&self) -> Vec<api::Param> {
         self.params.iter().map(Param::describe).collect()

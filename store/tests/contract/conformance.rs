@@ -1,12 +1,12 @@
 //! What every backend must do. Each scenario runs unchanged on all of them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::join_all};
 use porpoise_store::Direction::{Backward, Forward};
 use porpoise_store::{
-    Copier, Error, Faults, Key, KeyRange, MAX_AGE, MAX_KEY_BYTES, MAX_VALUE_BYTES, Memory, Mode, Store,
-    Transaction, Value, counter,
+    Copier, Error, Excerpt, Faults, Key, KeyRange, MAX_AGE, MAX_KEY_BYTES, MAX_VALUE_BYTES, Memory, Mode,
+    Store, Transaction, Value, counter,
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
@@ -48,6 +48,7 @@ macro_rules! on_every_backend {
 }
 
 on_every_backend!(
+    an_excerpt_answers_as_the_store_would_or_leaves_it_to_the_store,
     random_operations_agree_with_a_map,
     a_failed_body_writes_nothing,
     reads_see_one_snapshot,
@@ -390,4 +391,38 @@ async fn a_store_that_is_away_is_reported_as_unavailable() {
     let memory = Memory::new(1);
     memory.set_faults(Faults { down: true, ..Faults::default() });
     assert!(matches!(increment(&Store::new(memory)).await, Err(Error::Unavailable(_))));
+}
+
+async fn an_excerpt_answers_as_the_store_would_or_leaves_it_to_the_store(store: Store) {
+    let (mut random, mut answered) = (Xoshiro256PlusPlus::seed_from_u64(0), [0, 0]);
+    for round in 0..20 {
+        let mut key = || vec![random.random_range(0..12)];
+        let (set, cleared, keys) = (&[key(), key()], &key(), &[key(), key(), key(), key()]);
+        let ranges = &Vec::from_iter([1, 2, usize::MAX].map(|limit| (key()..key(), limit)));
+        let excerpt = store.transact(|tx| async move {
+            set.iter().for_each(|key| tx.set(key.clone(), vec![round]));
+            tx.clear(cleared.clone());
+            let mut excerpt = Excerpt::new(if round % 4 == 0 { 400 } else { 4000 });
+            excerpt.copy(&tx, keys.clone(), ranges.clone()).await.map(|()| Arc::new(excerpt))
+        });
+        let excerpt = excerpt.await.unwrap();
+        for start in ranges.iter().map(|(range, _)| &range.start) {
+            for (end, limit, direction) in
+                [(12, 1, Forward), (12, 3, Forward), (start[0] + 2, 9, Forward), (12, 1, Backward)]
+            {
+                let tries = Cell::new(0);
+                let read = |tx: Transaction| {
+                    tries.set(tries.get() + 1);
+                    async move {
+                        let pairs = tx.snapshot_range(start.clone()..vec![end], limit, direction).await?;
+                        Ok::<_, Error>((pairs, tx.snapshot_get_many(keys).await?))
+                    }
+                };
+                let through = store.read_through(Some(&excerpt), read).await.unwrap();
+                answered[usize::from(tries.get() > 1)] += 1;
+                assert_eq!(through, store.transact(read).await.unwrap());
+            }
+        }
+    }
+    assert!(answered.iter().all(|&count| count > 10), "{answered:?}");
 }

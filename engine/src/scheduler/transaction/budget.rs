@@ -40,8 +40,12 @@ impl<'a> Budget<'a> {
         }
     }
 
+    pub fn is_too_old(&self) -> bool {
+        self.tx.age() > MAX_AGE
+    }
+
     pub fn spend(&mut self, visits: usize) {
-        let is_over = self.tx.age() > MAX_AGE || self.is_too_large();
+        let is_over = self.is_too_old() || self.is_too_large();
         self.left = if is_over { 0 } else { self.left.saturating_sub(visits) };
     }
 }

@@ -112,6 +112,11 @@ impl<'a> Records<'a> {
         self.runs.contains_key(&run)
     }
 
+    /// A task's record if it is here. Looking at it this way causes no conflict.
+    pub fn peek(&self, run: RunId, task: u32) -> Option<&Task> {
+        Some(&self.runs.get(&run)?.tasks.get(&task)?.record)
+    }
+
     pub fn of(&mut self, run: RunId) -> &mut Loaded {
         self.runs.get_mut(&run).expect("a run is fetched before it is used")
     }

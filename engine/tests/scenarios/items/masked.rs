@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use porpoise_engine::{Claim, Keyring, Launch, Offer, Report};
-use porpoise_schema::{RunId, RunState, record::Unmasked};
+use porpoise_schema::{RunId, RunState, record::Unmasked, workflow::Process};
 use serde_json::{Value, json};
 
 use crate::retention::{assert_leaves_nothing, everything};
@@ -31,6 +31,10 @@ fn giving(claim: &Claim, outputs: &Value) -> Report {
     Report { outputs: json.replace(SECRET, "***").into(), unmasked, ..succeeded(claim) }
 }
 
+fn parts(launch: &Launch) -> (&Process, &[String], &[u8]) {
+    (&launch.rendered.process, &launch.rendered.masked, &launch.input)
+}
+
 /// Runs all that can run. Gives what each task with a script was sent, or why it could not be.
 pub async fn play(
     rig: &mut Rig,
@@ -41,15 +45,21 @@ pub async fn play(
     loop {
         rig.settle().await;
         let had_reports = !reports.is_empty();
-        let claims = rig.turn(worker, std::mem::take(&mut reports)).await;
-        if claims.is_empty() && !had_reports {
+        let outcome = rig.dispatch(worker, std::mem::take(&mut reports)).await;
+        if outcome.claims.is_empty() && !had_reports {
             return sent;
         }
-        for claim in claims {
-            reports.push(answer(&claim));
+        for claim in &outcome.claims {
+            reports.push(answer(claim));
             if let Some(script) = claim.plan.task(claim.attempt.task).body.script() {
-                let launch = rig.engine.launcher.launch(&claim, script).await;
-                let launch = launch.map(Option::unwrap).map_err(|error| error.to_string());
+                let [launch, resent] =
+                    [rig.launch(&outcome, claim).await, rig.engine.launcher.launch(claim, script).await]
+                        .map(|launch| launch.map(Option::unwrap).map_err(|error| error.to_string()));
+                assert_eq!(
+                    launch.as_ref().map(parts),
+                    resent.as_ref().map(parts),
+                    "it is sent again as it was"
+                );
                 sent.insert(claim.plan.name(claim.attempt.task).into_owned(), launch);
             }
         }
