@@ -16,3 +16,4 @@ pub(crate) mod shards;
 pub(crate) mod start;
 pub(crate) mod task;
 pub(crate) mod upgrade;
+pub(crate) mod values;

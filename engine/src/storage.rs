@@ -19,6 +19,7 @@ pub(crate) mod schedules;
 pub(crate) mod sessions;
 mod signals;
 pub(crate) mod tasks;
+pub(crate) mod values;
 pub(crate) mod versions;
 
 pub(crate) use self::db::Db;

@@ -98,6 +98,7 @@ enum Part {
     Action = 9,
     RetrySet = 10,
     KeptBlob = 11,
+    GivenValue = 12,
 }
 
 fn key(kind: Kind, rest: impl TuplePack) -> Key {

@@ -25,4 +25,5 @@ pub mod units;
 pub mod workflow;
 
 pub use id::{AttemptId, Digest, IdError, RunId, SessionId};
+pub use porpoise_proto::VALUES_FOLDER;
 pub use state::{BackfillState, Priority, Role, RunState, TaskState, Which};

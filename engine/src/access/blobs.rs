@@ -15,7 +15,7 @@ pub struct BlobAccess {
 }
 
 impl BlobAccess {
-    /// An attempt of the session whose folder starts with this blob, and all the blobs that it starts with.
+    /// An attempt of the session whose folder starts with this blob, and others that it starts with.
     pub async fn attempt_needing(
         &self,
         session: SessionId,
@@ -53,6 +53,12 @@ impl BlobAccess {
         let has_it = |files: &[record::File]| files.iter().any(|file| file.digest == blob.0);
         if !is_artifact && !has_it(&plan.files) {
             return Ok(None);
+        }
+        let may_refer =
+            |attempt: &&AttemptId| is_artifact && plan.task(attempt.task).body.as_function().is_some();
+        let functions = Vec::from_iter(attempts.iter().filter(may_refer).copied());
+        if let Some(found) = storage::values::find(&self.db, &functions, blob).await? {
+            return Ok(Some(found));
         }
         let mut seen = BTreeSet::new();
         for &attempt in attempts {

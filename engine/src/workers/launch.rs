@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use porpoise_schema::workflow::{Body, Rendered, Script};
+use porpoise_schema::workflow::{Body, Rendered, Script, Work};
 use porpoise_schema::{AttemptId, Digest, SessionId, expr::Expressions, keys, record, units::format_size};
 use porpoise_store::{Excerpt, Transaction};
 
@@ -34,7 +34,7 @@ pub struct Launch {
     pub rendered: Rendered,
     /// What the file named by `PORPOISE_INPUT` holds.
     pub input: Vec<u8>,
-    /// The workflow's files and the artifacts of the task's `inputs`.
+    /// The workflow's files, the artifacts of the task's `inputs`, and those that a function's arguments refer to.
     pub files: Vec<record::File>,
     /// The cluster jobs that earlier attempts may have left running.
     pub earlier_jobs: Vec<String>,
@@ -95,8 +95,24 @@ impl Launcher {
         let ancestors =
             if is_whole { whole? } else { self.items_ancestors(excerpt, claim, &upstream, &inputs).await? };
         let rendered = render(&task.body, plan, &inputs, &ancestors).map_err(Error::Invalid)?;
-        let files = storage::artifacts::initial_files(&self.db, id, plan, &script.inputs).await?;
+        let files = self.files(claim, script, &rendered.work).await?;
         Ok(Some(Launch { rendered, input: inputs.into_input(ancestors), files, earlier_jobs }))
+    }
+
+    async fn files(&self, claim: &Claim, script: &Script, work: &Work) -> Result<Vec<record::File>> {
+        let Claim { session, attempt, run, plan } = claim;
+        let mut files =
+            storage::artifacts::initial_files(&self.db, attempt.run, plan, &script.inputs).await?;
+        let Work::Function(call) = work else { return Ok(files) };
+        let mut blobs = rules::values::references(&call.args)?;
+        // A run that was retried on a newer version holds its definition as it does its artifacts.
+        blobs.retain(|blob| run.definition != blob.0);
+        if !blobs.is_empty() {
+            let values = Box::pin(storage::values::give(&self.db, *session, *attempt, &blobs)).await?;
+            files.retain(|file| values.binary_search_by(|value| value.path.cmp(&file.path)).is_err());
+            files.extend(values);
+        }
+        Ok(files)
     }
 
     async fn whole_ancestors(

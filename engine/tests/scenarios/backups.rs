@@ -11,13 +11,13 @@ use tokio::{sync::mpsc, time::sleep};
 use crate::retention::{all_keys, everything, tidy_after};
 use crate::rig::{Rig, flow, succeeded};
 
-async fn back_up(engine: &Engine) -> Vec<u8> {
+pub async fn back_up(engine: &Engine) -> Vec<u8> {
     let (file, mut pieces) = mpsc::channel(1000);
     engine.backups.begin(1).await.unwrap().write(&file).await.unwrap();
     std::iter::from_fn(|| pieces.try_recv().ok()).flatten().collect()
 }
 
-async fn restore(engine: &Engine, file: &[u8], holder: u64) -> Result<api::Restored, Error> {
+pub async fn restore(engine: &Engine, file: &[u8], holder: u64) -> Result<api::Restored, Error> {
     engine.backups.restore(Cursor::new(file), holder).await
 }
 
@@ -27,7 +27,7 @@ fn saved(format: u32) -> Vec<u8> {
 }
 
 /// Ends the sessions that a gateway's next look would.
-async fn end_lost_sessions(rig: &Rig) {
+pub async fn end_lost_sessions(rig: &Rig) {
     for (session, _) in
         rig.engine.sessions.all().await.unwrap().into_iter().filter(|(_, worker)| worker.ended)
     {

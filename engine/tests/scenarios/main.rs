@@ -27,4 +27,5 @@ mod schedules;
 mod sizes;
 mod starts;
 mod upgrades;
+mod values;
 mod waits;

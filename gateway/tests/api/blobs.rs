@@ -13,7 +13,7 @@ use crate::site::{Site, Worker, answer, hello, resume, with_token};
 const FIGURES: &[u8] = b"payroll figures";
 const TOKENS: &[(&str, &[&str])] = &[("maker", &["maker"]), ("reader", &["reader"]), ("other", &["other"])];
 
-async fn fetch(site: &Site, token: &str, content: &[u8]) -> Result<Vec<u8>, (Code, String)> {
+pub async fn fetch(site: &Site, token: &str, content: &[u8]) -> Result<Vec<u8>, (Code, String)> {
     let request = with_token(FetchBlobRequest { sha256: Digest::of(content).0.into() }, token);
     let parts = DispatchServiceClient::new(site.channel().await).fetch_blob(request).await;
     let mut parts = parts.map_err(|status| (status.code(), status.message().into()))?.into_inner();

@@ -3,6 +3,7 @@
 mod access;
 mod blobs;
 mod fixed_tokens;
+mod functions;
 mod memory;
 mod requests;
 mod revoked;

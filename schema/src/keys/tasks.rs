@@ -1,11 +1,11 @@
-//! The keys of what some tasks have besides their records: items, artifacts and cluster jobs.
+//! The keys of what some tasks have besides their records: items, artifacts, values and cluster jobs.
 
 use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, unpack};
 
-use super::{Key, Kind, Part, run_part};
-use crate::RunId;
+use super::{Key, Kind, Part, id, run_part, under};
+use crate::{AttemptId, Digest, RunId};
 
 /// Some of a task's items, as a JSON list that ends with item `last`. It is empty if they hold a secret,
 /// and are [`Sealed`](super::Sealed).
@@ -34,8 +34,21 @@ pub fn artifacts_of(run: RunId, tasks: Range<u32>) -> Range<Key> {
 
 /// An empty entry for each run that holds a blob as an artifact. It is among the
 /// [`blob_uses`](super::blob_uses).
-pub fn artifact_use(digest: crate::Digest, run: RunId) -> Key {
+pub fn artifact_use(digest: Digest, run: RunId) -> Key {
     super::key(Kind::BlobUse, (&digest.0[..], &run.0[..]))
+}
+
+/// An empty entry for each artifact that an attempt is given because its arguments refer to it.
+pub fn given_value(attempt: AttemptId, digest: Digest) -> Key {
+    run_part(attempt.run, Part::GivenValue, (attempt.task, attempt.number, &digest.0[..]))
+}
+
+pub fn given_values(attempt: AttemptId) -> Range<Key> {
+    under(run_part(attempt.run, Part::GivenValue, (attempt.task, attempt.number)))
+}
+
+pub fn parse_given_value(key: &[u8]) -> Option<Digest> {
+    id(&unpack::<(u32, Bytes, u32, u32, u32, Bytes)>(key).ok()?.5)
 }
 
 /// The [`JobIds`](crate::record::JobIds) of a task.
