@@ -15,6 +15,7 @@ macro_rules! ensure {
 }
 
 mod agreement;
+mod arguments;
 mod attempts;
 mod backfills;
 mod claim_order;

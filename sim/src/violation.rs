@@ -22,6 +22,8 @@ pub enum Check {
     /// Each attempt is claimed once, after the one before it has ended, and starts only where it was claimed.
     OneClaim,
     OneStart,
+    /// A function is given its run's param, its item, and what its needs returned.
+    Arguments,
     /// Items start in order and within their limit, and their task ends as they do.
     Items,
     /// An approval ends as it was answered, and a `workflow` task as and after its one child does.

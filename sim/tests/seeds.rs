@@ -26,6 +26,7 @@ fn three_hundred_seeds_keep_every_promise() {
         ("runs", &["late", "mended", "paused", "replaced", "retried", "skipped"]),
         ("dependents", &["failed", "met"]),
         ("handlers", &["failed"]),
+        ("functions", &["called"]),
         ("children", &["cancelled", "failed", "succeeded"]),
         ("items", &["cancelled", "failed", "succeeded"]),
         ("approvals", &["given", "refused"]),

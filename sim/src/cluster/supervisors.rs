@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use porpoise_proto::{Outcome, Report};
 use porpoise_schema::{AttemptId, SessionId};
 use porpoise_worker::{LeaseDeadlines, Stop};
+use serde_json::json;
 
 use crate::{checker::label, world::World};
 
@@ -86,7 +87,14 @@ impl Supervisors {
             self.world.trace(format_args!("{} ends: {outcome:?}", label(id)));
             self.world.checker().handle_end(id, outcome);
             let (token, outcome) = (id.to_token(), outcome.into());
-            self.reports.push(Report { token, outcome, reason: label(id), ..Report::default() });
+            let outputs_json = json!({"result": label(id)}).to_string().into();
+            self.reports.push(Report {
+                token,
+                outcome,
+                reason: label(id),
+                outputs_json,
+                ..Report::default()
+            });
         }
     }
 

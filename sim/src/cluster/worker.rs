@@ -3,7 +3,8 @@
 use std::{future::pending, ops::ControlFlow, sync::Arc, time::Duration};
 
 use porpoise_proto::{
-    AttachRequest, AttachResponse, Credit, Load, Outcome, Report, attach_request::Message as Up,
+    AttachRequest, AttachResponse, Credit, Load, Outcome, Report, assignment::Body,
+    attach_request::Message as Up,
 };
 use porpoise_schema::{AttemptId, SessionId};
 use porpoise_worker::{Action, Session, Settings};
@@ -141,6 +142,10 @@ impl Process<'_> {
                     let id = attempt(&assignment.token);
                     world.trace(format_args!("{name} starts {}", label(id)));
                     self.supervisors.start(id, session, assignment.at_most_once);
+                    if let Some(Body::Function(function)) = &assignment.body {
+                        world.count("functions called");
+                        world.check(|checker| checker.check_arguments(id, &function.args_json));
+                    }
                 }
                 Action::Stop { token, cause } => {
                     world.trace(format_args!("{name} stops {}: {cause:?}", label(attempt(&token))));

@@ -5,11 +5,15 @@ use serde_json::{Map, Value, json};
 use super::workflow::{Items, POOL, TaskSpec, Wait, Workflow};
 
 pub(crate) fn workflow_file(workflow: &Workflow) -> String {
-    let tasks = workflow.tasks.iter().zip(0..).map(|(spec, index)| (task_name(index), task_source(spec)));
+    let tasks =
+        workflow.tasks.iter().zip(0..).map(|(spec, index)| (task_name(index), task_source(workflow, spec)));
     let on_failure = if workflow.stops_on_failure { "stop" } else { "continue" };
     let mut file = json!({"name": workflow.name, "on_failure": on_failure, "tasks": Map::from_iter(tasks)});
     if let Some(timeout) = workflow.timeout_ms {
         file["timeout"] = duration(timeout);
+    }
+    if workflow.has_param {
+        file["params"] = json!({"own": "${{ run.id }}"});
     }
     file["webhook"] = json!({"verify": "token", "secret": "unread"});
     if let Some(deadline) = workflow.deadline_ms {
@@ -27,7 +31,7 @@ pub(crate) fn workflow_file(workflow: &Workflow) -> String {
     file.to_string()
 }
 
-fn task_source(spec: &TaskSpec) -> Value {
+fn task_source(workflow: &Workflow, spec: &TaskSpec) -> Value {
     let mut task = json!({
         "needs": spec.needs.iter().copied().map(task_name).collect::<Vec<_>>(),
         "when": format!("{:?}", spec.when).to_lowercase(),
@@ -42,6 +46,9 @@ fn task_source(spec: &TaskSpec) -> Value {
         Some(Wait::Dependent { upstream: (name, upstream), fails }) => {
             task["dependent"] = json!({"workflow": name, "if_failed": if *fails { "fail" } else { "wait" }});
             upstream.iter().for_each(|&it| task["dependent"]["task"] = task_name(it).into());
+        }
+        None if spec.task_type == "function" => {
+            task["function"] = json!({"call": "m:f", "args": args(workflow, spec)})
         }
         None => task[spec.task_type] = if spec.task_type == "noop" { json!({}) } else { json!("work") },
     }
@@ -58,6 +65,16 @@ fn task_source(spec: &TaskSpec) -> Value {
         task["delay"] = duration(delay);
     }
     task
+}
+
+fn args(workflow: &Workflow, spec: &TaskSpec) -> Value {
+    let of_needs = workflow.needs_on_workers(spec).map(|need| {
+        let field = if workflow.spec(need).items.is_some() { "results" } else { "outputs" };
+        (task_name(need), format!("tasks.{}.{field}", task_name(need)))
+    });
+    let item = spec.items.map(|_| ("item".into(), "item".into()));
+    let param = workflow.has_param.then(|| ("param".into(), "params.own".into()));
+    of_needs.chain(item).chain(param).map(|(name, source)| (name, format!("${{{{ {source} }}}}"))).collect()
 }
 
 fn task_name(index: u32) -> String {

@@ -8,7 +8,7 @@ use porpoise_schema::workflow::{Missed, Occasion, When, WhenFull};
 use crate::random::Rng;
 
 pub(crate) const GROUPS: [&str; 3] = ["default", "big", "gpu"];
-pub(crate) const TASK_TYPES: [&str; 2] = ["shell", "noop"];
+pub(crate) const TASK_TYPES: [&str; 3] = ["shell", "noop", "function"];
 
 /// In seconds from the start of a seed.
 pub(crate) const INSTANTS: [i64; 5] = [4, 8, 12, 16, 20];
@@ -27,6 +27,8 @@ pub(crate) struct Workflow {
     pub name: String,
     /// If it is set, the workflow is scheduled for each of [`INSTANTS`].
     pub missed: Option<Missed>,
+    /// Its value is the id of its run.
+    pub has_param: bool,
     pub stops_on_failure: bool,
     pub timeout_ms: Option<u64>,
     pub deadline_ms: Option<u64>,
@@ -97,6 +99,7 @@ impl Workflow {
             handlers: occasions.filter(|_| rng.percent(35)).map(|occasion| (occasion, handler())).collect(),
             concurrency: rng.percent(30).then(|| (rng.within(1..=3) as u32, *rng.pick(&policies))),
             missed: rng.percent(20).then(|| *rng.pick(&[Missed::Skip, Missed::Latest, Missed::All])),
+            has_param: rng.percent(50),
             stops_on_failure: rng.percent(25),
             timeout_ms: rng.percent(20).then(|| rng.within(500..=20_000)),
         }
@@ -123,6 +126,11 @@ impl Workflow {
             Some((_, handler)) => handler,
             None => &self.tasks[self.item(number).map_or(number, |(task, _)| task) as usize],
         }
+    }
+
+    /// The needs whose outputs or results a function takes.
+    pub fn needs_on_workers(&self, spec: &TaskSpec) -> impl Iterator<Item = u32> {
+        spec.needs.iter().copied().filter(|&need| self.spec(need).wait.is_none())
     }
 
     pub fn handler(&self, number: u32) -> Option<&(Occasion, TaskSpec)> {
@@ -170,7 +178,7 @@ impl TaskSpec {
             needs,
             priority: *rng.pick(Priority::ALL),
             group: if rng.percent(60) { GROUPS[0] } else { *rng.pick(&GROUPS) },
-            task_type: TASK_TYPES[usize::from(rng.percent(25))],
+            task_type: TASK_TYPES[*rng.pick(&[0, 1, 2, 2])],
             retries: (*rng.pick(&[0, 0, 1, 3])).min(most as u32 - 1),
             retry_delay_ms: *rng.pick(&[0, 0, 100, 1500]),
             delay_ms: rng.percent(15).then(|| rng.within(1..=2000)),
