@@ -26,7 +26,7 @@ const INGRESS: &str = "127.0.0.1:8080";
 const ADMIN: &str = "127.0.0.1:9070";
 const SERVICE: &str = "127.0.0.1:9080";
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// How many processes serve the Python service.
+/// On two cores, two processes serve Python best, and one JavaScript.
 const PYTHON_PROCESSES: &str = "2";
 
 /// Every way to run a workload on Restate.
@@ -45,7 +45,7 @@ pub struct Variant {
     handler: &'static str,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Language {
     JavaScript,
     Python,
@@ -163,7 +163,13 @@ impl Scheduler for Restate<'_> {
         // On two cores, one partition is faster than the default 24.
         let flags =
             ["--default-num-partitions", "1", "--listen-mode", "tcp", "--log-filter", "warn", "--no-logo"];
-        self.spawn(Command::new(server).args(flags).env("RESTATE_DISABLE_TELEMETRY", "true"))?;
+        let mut server = Command::new(server);
+        server.args(flags).env("RESTATE_DISABLE_TELEMETRY", "true");
+        if self.language == Language::Python {
+            // By default one connection carries all the runs in flight, and so reaches only one of the processes.
+            server.env("RESTATE_WORKER__INVOKER__HTTP2_STREAMS_PER_CONNECTION_LIMIT", "8");
+        }
+        self.spawn(&mut server)?;
         self.spawn(&mut self.service())?;
 
         let registration = Bytes::from(format!(r#"{{"uri": "http://{SERVICE}"}}"#));
