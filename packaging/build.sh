@@ -62,7 +62,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk "$root" | cut -f1)
 Depends: $depends
-Suggests: python3
+Suggests: python3, python3-venv
 $relations
 Section: admin
 Priority: optional

@@ -1,7 +1,9 @@
 //! An attempt of any type, from its assignment to its report, and the checks that the worker is fit to run one.
 
 mod checks;
+mod install;
 mod instruction;
+mod requirements;
 mod shared;
 mod start;
 mod supervised;

@@ -68,6 +68,7 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
     watching.abort();
     let _ = watching.await;
     driver.shared.warm.retire_all().await;
+    driver.shared.environments.close().await;
     driver.shared.supervisors.close().await;
     driver.failure.map_or(Ok(()), Err)
 }

@@ -10,7 +10,8 @@
 //! 2. `session`: the dispatch protocol, as a [state machine](Session) that can be driven on virtual time
 //! 3. `machine`: Linux's processes, users, programs and load
 //! 4. `fitness`: how many tasks the worker can take, if any
-//! 5. `workspace`, `sweeper`: the worker's folder, and the process that cleans up if the worker is killed
+//! 5. `workspace`, `sweeper`, `environments`: the worker's folder, the process that cleans up if the worker is killed,
+//!    and the packages that tasks require
 //! 6. `supervisor`: the process that starts, logs and stops one attempt's processes
 //! 7. `warm`, `link`, `transfer`: the processes that are kept between calls, connections to gateways, and the files,
 //!    logs and job ids that travel beside the stream
@@ -23,6 +24,7 @@ mod attempt;
 mod clock;
 mod config;
 mod driver;
+mod environments;
 mod error;
 mod executors;
 mod fitness;

@@ -47,6 +47,7 @@ fn quick_check(shared: &Shared) -> Result<(), Fault> {
 
 fn free_space(shared: &Shared) -> Result<(), Fault> {
     shared.blobs.evict_unused();
+    shared.environments.evict_unused();
     shared.workspace.repair()
 }
 

@@ -4,6 +4,7 @@ use std::{env, ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use tokio::sync::{Mutex, watch};
 
+use crate::environments::Environments;
 use crate::executors::{self, Installed};
 use crate::supervisor::{Supervisors, env_entry};
 use crate::{config::Config, error::Error, fitness::Fitness, link::SideChannel, machine::Account};
@@ -16,6 +17,7 @@ pub(crate) struct Shared {
     pub config: Config,
     pub supervisors: Supervisors,
     pub warm: Pool,
+    pub environments: Environments,
     pub side: watch::Sender<SideChannel>,
     pub deadlines: watch::Sender<LeaseDeadlines>,
     pub fitness: watch::Sender<Fitness>,
@@ -46,6 +48,7 @@ impl Shared {
             env.extend(["USER", "LOGNAME"].map(|name| env_entry(name, &account.name)));
         }
         Ok(Self {
+            environments: Environments::new(&workspace, account.clone()),
             supervisors: Supervisors::new(account)
                 .map_err(|cause| Error::host("adopt orphaned processes", cause))?,
             warm: Pool::new(&config),

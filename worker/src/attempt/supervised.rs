@@ -6,7 +6,8 @@ use futures::{Stream, StreamExt};
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
 
-use super::{checks, instruction::Parts, shared::Shared};
+use super::{checks, instruction::Parts, requirements, shared::Shared};
+use crate::environments::Environment;
 use crate::fitness::{AttemptError, Fault, Need};
 use crate::report::{ended, not_started};
 use crate::supervisor::{Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, Supervisor};
@@ -22,6 +23,7 @@ pub(super) struct Supervised {
     shared: Arc<Shared>,
     assignment: Assignment,
     launch: Launch,
+    environment: Option<Arc<Environment>>,
     started: Duration,
     stop: watch::Sender<Option<Stop>>,
 }
@@ -51,20 +53,27 @@ struct Received {
 
 impl Supervised {
     pub fn new(shared: Arc<Shared>, assignment: Assignment, launch: Launch) -> Self {
-        Self { shared, assignment, launch, started: clock::now(), stop: watch::Sender::new(None) }
+        Self {
+            shared,
+            assignment,
+            launch,
+            environment: None,
+            started: clock::now(),
+            stop: watch::Sender::new(None),
+        }
     }
 
     /// Returns once nothing of the attempt goes on. It must not be dropped: `stops` is the way to end it early.
-    pub async fn run(self, stops: impl Stream<Item = Stop>) -> Report {
+    pub async fn run(mut self, stops: impl Stream<Item = Stop>) -> Report {
         let mut stops = pin!(stops);
-        let prepared = tokio::select! {
-            biased;
-            Some(cause) = stops.next() => Err(not_started(cause.outcome(), cause.reason())),
-            prepared = self.prepare() => prepared,
+        let mut install_log = None;
+        let prepared = match unless_stopped(&mut stops, self.install(&mut install_log)).await {
+            Ok(()) => unless_stopped(&mut stops, self.prepare()).await,
+            Err(report) => Err(report),
         };
         let mut executing = pin!(match prepared {
-            Ok(acquired) => self.execute(acquired),
-            Err(report) => return report,
+            Ok(acquired) => self.execute(acquired, install_log),
+            Err(report) => return with_log(report, install_log).await,
         });
         loop {
             tokio::select! {
@@ -75,15 +84,30 @@ impl Supervised {
         }
     }
 
-    /// Gets what the attempt needs. It has no effect that a user could see, so a stop can drop it. An error is how
+    /// Gets the environment of its `requirements`. A stop can drop it, and an error is how the attempt ends.
+    async fn install(&mut self, log: &mut Option<LogShipper>) -> Result<(), Report> {
+        match requirements::provide(&self.shared, &mut self.launch, &self.assignment.token, log).await {
+            Ok(environment) => self.environment = environment,
+            Err(error) => return Err(self.cannot_start(error).await),
+        }
+        Ok(())
+    }
+
+    /// Gets what else the attempt needs. It has no effect that a user could see, so a stop can drop it. An error is how
     /// the attempt ends.
     async fn prepare(&self) -> Result<Acquired<'_>, Report> {
         match self.acquire().await {
             Ok(prepared) => Ok(prepared),
-            Err(AttemptError::Task(reason)) => Err(ended(Outcome::Failed, reason)),
-            Err(AttemptError::Worker(fault)) => {
+            Err(error) => Err(self.cannot_start(error).await),
+        }
+    }
+
+    async fn cannot_start(&self, error: AttemptError) -> Report {
+        match error {
+            AttemptError::Task(reason) => ended(Outcome::Failed, reason),
+            AttemptError::Worker(fault) => {
                 let fault = checks::declare_unfit(&self.shared, fault);
-                Err(checks::hand_back(&self.shared, fault, Report::default(), false).await)
+                checks::hand_back(&self.shared, fault, Report::default(), false).await
             }
         }
     }
@@ -99,7 +123,7 @@ impl Supervised {
             files.push(self.shared.blobs.fetch(file, self.shared.side.subscribe()).await?);
         }
         let (turn, warm) = match self.parts().pool_key() {
-            Some(key) => Some(self.shared.warm.turn(key).await).unzip(),
+            Some(key) => Some(self.shared.warm.turn(key, self.environment.clone()).await).unzip(),
             None => (None, None),
         };
         if let Some(supervisor) = warm.flatten() {
@@ -114,11 +138,18 @@ impl Supervised {
         Parts { shared: &self.shared, assignment: &self.assignment, launch: &self.launch }
     }
 
-    async fn execute(&self, Acquired { mut supervisor, mut turn, is_warm, files }: Acquired<'_>) -> Report {
+    async fn execute(
+        &self,
+        Acquired { mut supervisor, mut turn, is_warm, files }: Acquired<'_>,
+        install_log: Option<LogShipper>,
+    ) -> Report {
         let folder =
             if turn.is_some() { supervisor.own_folder.clone() } else { self.shared.workspace.next_attempt() };
-        let token = self.assignment.token.clone();
-        let mut shipper = LogShipper::new(token, self.shared.side.subscribe(), supervisor.spool.clone());
+        let spool = supervisor.spool.clone();
+        let mut shipper = match install_log {
+            Some(shipper) => shipper.followed_by(spool).await,
+            None => LogShipper::new(self.assignment.token.clone(), self.shared.side.subscribe(), spool),
+        };
         let mut received = Received::default();
         let answer = tokio::select! {
             answer = self.exchange(&mut supervisor, &folder, is_warm, &mut turn, &mut received) => answer,
@@ -275,6 +306,27 @@ impl Supervised {
         };
         let _ = tokio::time::timeout(self.shared.config.lease.max(TRANSFER_TIMEOUT), stopped).await;
     }
+}
+
+/// A step before the attempt's process starts.
+async fn unless_stopped<T>(
+    stops: &mut (impl Stream<Item = Stop> + Unpin),
+    step: impl Future<Output = Result<T, Report>>,
+) -> Result<T, Report> {
+    tokio::select! {
+        biased;
+        Some(cause) = stops.next() => Err(not_started(cause.outcome(), cause.reason())),
+        result = step => result,
+    }
+}
+
+/// Completes the report of an attempt that has had no process of its own.
+async fn with_log(mut report: Report, log: Option<LogShipper>) -> Report {
+    if let Some(log) = log {
+        (report.log_offset, report.log_tail) =
+            log.finish(Vec::new(), || sleep(STOPPED_TRANSFER_TIMEOUT)).await;
+    }
+    report
 }
 
 /// A URL may be a secret or hold one, and comes out of its parser in lower case, with its host perhaps encoded.

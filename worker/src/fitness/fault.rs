@@ -52,7 +52,7 @@ pub(crate) fn is_shortage(error: &io::Error) -> bool {
 }
 
 /// Why an attempt cannot go on.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum AttemptError {
     /// The reason why it fails.
     Task(String),

@@ -19,8 +19,10 @@ static CALLS: Semaphore = Semaphore::const_new(8);
 pub(crate) struct LogShipper {
     token: Vec<u8>,
     side: watch::Receiver<SideChannel>,
+    /// What comes before the spool.
+    head: Vec<u8>,
     spool: Arc<File>,
-    /// The spool's length when it was last looked at.
+    /// The length of both when the spool was last looked at.
     spooled: u64,
     /// What follows the spool, once the attempt has ended.
     ending: Vec<u8>,
@@ -32,7 +34,23 @@ pub(crate) struct LogShipper {
 
 impl LogShipper {
     pub fn new(token: Vec<u8>, side: watch::Receiver<SideChannel>, spool: Arc<File>) -> Self {
-        Self { token, side, spool, spooled: 0, ending: Vec::new(), stored: 0, in_doubt: None }
+        Self {
+            token,
+            side,
+            head: Vec::new(),
+            spool,
+            spooled: 0,
+            ending: Vec::new(),
+            stored: 0,
+            in_doubt: None,
+        }
+    }
+
+    /// Goes on with `spool` after all that the present one holds, which must be little.
+    pub async fn followed_by(mut self, spool: Arc<File>) -> Self {
+        self.measure();
+        let head = self.read(0, self.spooled).await.unwrap_or_else(|_| vec![b'\n'; self.spooled as usize]);
+        Self { head, spool, ..self }
     }
 
     /// Sends output as it comes. Safe to cancel.
@@ -81,7 +99,8 @@ impl LogShipper {
     }
 
     fn measure(&mut self) {
-        self.spooled = self.spool.metadata().map_or(self.spooled, |spool| spool.len().max(self.spooled));
+        let length = self.spool.metadata().map_or(0, |spool| spool.len());
+        self.spooled = self.spooled.max(self.head.len() as u64 + length);
     }
 
     /// Returns once the next piece is stored. Safe to cancel.
@@ -120,10 +139,13 @@ impl LogShipper {
     }
 
     async fn read(&self, start: u64, end: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; (end.min(self.spooled) - start.min(self.spooled)) as usize];
-        if !bytes.is_empty() {
-            let spool = self.spool.clone();
-            let read = move || spool.read_exact_at(&mut bytes, start).map(|()| bytes);
+        let in_head = |offset: u64| self.head.len().min(offset as usize);
+        let mut bytes = self.head[in_head(start)..in_head(end)].to_vec();
+        let from_head = bytes.len();
+        bytes.resize((end.min(self.spooled) - start.min(self.spooled)) as usize, 0);
+        if bytes.len() > from_head {
+            let (spool, offset) = (self.spool.clone(), start - in_head(start) as u64);
+            let read = move || spool.read_exact_at(&mut bytes[from_head..], offset).map(|()| bytes);
             bytes = tokio::task::spawn_blocking(read).await??;
         }
         let in_ending = |offset: u64| offset.saturating_sub(self.spooled) as usize;

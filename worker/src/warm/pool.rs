@@ -8,7 +8,7 @@ use tokio::{sync::oneshot, time::timeout};
 use tokio_util::task::TaskTracker;
 
 use super::growth::{Growth, SHORTEST_WINDOW};
-use crate::{clock, config::Config, supervisor::Supervisor};
+use crate::{clock, config::Config, environments::Environment, supervisor::Supervisor};
 
 /// How long a host that is quick to start is kept without work.
 const BRIEFLY: Duration = Duration::from_secs(5);
@@ -49,6 +49,8 @@ struct Group {
     /// The longest idle first.
     idle: Vec<Idle>,
     waiting: VecDeque<oneshot::Sender<Grant>>,
+    /// The one that its hosts run in, which must not be removed under them.
+    environment: Option<Arc<Environment>>,
 }
 
 struct Idle {
@@ -90,13 +92,18 @@ impl Pool {
     }
 
     /// Waits for a supervisor that has a host for `key`, or for leave to start one. Safe to cancel.
-    pub async fn turn(&self, key: Key) -> (Turn<'_>, Option<Supervisor>) {
+    pub async fn turn(
+        &self,
+        key: Key,
+        environment: Option<Arc<Environment>>,
+    ) -> (Turn<'_>, Option<Supervisor>) {
         let (grant, granted) = oneshot::channel();
         self.change(&key, |group, now| {
             if group.waiting.is_empty() {
                 group.growth.handle_first_waiter(now);
             }
             group.waiting.push_back(grant);
+            group.environment = environment;
         });
         let mut turn = Turn { pool: self, key, host: None, granted: Some(granted) };
         let granted = turn.granted.as_mut().expect("it was just set");
