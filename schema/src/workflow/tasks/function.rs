@@ -94,7 +94,7 @@ impl WorkType for Type {
 
     fn message(Call { function, args, fresh }: Call, _: Vec<String>) -> assignment::Body {
         let args_json = serde_json::to_vec(&args).expect("JSON values can be written");
-        assignment::Body::Function(proto::Function { call: function, args_json, fresh }.into())
+        assignment::Body::Function(proto::Function { call: function, args_json, fresh })
     }
 }
 
