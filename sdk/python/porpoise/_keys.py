@@ -1,0 +1,59 @@
+"""The keys of the workflow format, for type checkers. The `porpoise` command checks their values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from os import PathLike
+from typing import Any, Literal, TypedDict, Union
+
+Duration = Union[str, timedelta]
+File = Union[str, "PathLike[str]"]
+Priority = Literal["highest", "high", "medium", "low", "lowest"]
+
+
+class TaskKeys(TypedDict, total=False):
+    name: str
+    description: str
+    needs: Sequence[object]
+    when: Literal["success", "failure", "finished", "always"]
+    if_: object
+    for_each: object
+    limit: int
+    enabled: bool
+    allow_failure: bool
+    priority: Priority
+    group: str
+    pool: str
+    env: Mapping[str, object]
+    workdir: File
+    artifacts: Sequence[File]
+    inputs: Sequence[object]
+    interpreter: Sequence[File]
+    requirements: Sequence[str] | File
+    retry: int | Mapping[str, object]
+    timeout: Duration
+    delay: Duration
+    on_lost: Literal["retry", "fail"]
+
+
+class FunctionKeys(TaskKeys, total=False):
+    fresh: bool
+
+
+class WorkflowKeys(TypedDict, total=False):
+    name: str
+    description: str
+    priority: Priority
+    group: str
+    timezone: str
+    params: Mapping[str, Any]
+    files: Sequence[File]
+    schedule: str | Mapping[str, object]
+    webhook: Mapping[str, object]
+    concurrency: int | Mapping[str, object]
+    on_failure: Literal["continue", "stop"]
+    deadline: Duration
+    timeout: Duration
+    defaults: Mapping[str, object]
+    handlers: Mapping[Literal["failure", "success", "late"], object]

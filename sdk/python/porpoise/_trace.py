@@ -1,0 +1,80 @@
+"""Runs a workflow's function, and gives the keys of the workflow file that it stands for."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from porpoise._context import Site, TraceError, tracing
+from porpoise._graph import Graph
+from porpoise._params import declare
+from porpoise._steps import Entry, Step
+from porpoise._workflow import Workflow
+
+_MAX_DESCRIPTION = 1000
+
+
+def trace(workflow: Workflow[...]) -> tuple[Graph, dict[str, Entry]]:
+    function, site, graph = workflow.function, workflow._site, Graph(workflow)
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        help = "write it with a plain `def`, and call async tasks without `await`"
+        raise TraceError("a workflow's function cannot be async or a generator", help, site)
+    params, futures = declare(workflow, graph.reader())
+    entries = {"name": Entry(workflow.name, site, "name")}
+    if summary := (inspect.getdoc(function) or "").partition("\n\n")[0]:
+        entries["description"] = Entry(summary[:_MAX_DESCRIPTION], site)
+    token = tracing.set(graph)
+    try:
+        function(*futures.args, **futures.kwargs)
+        if not graph.steps:
+            raise TraceError(f"the workflow `{workflow.name}` calls no task", "call a function that has `@task`", site)
+        for key, (value, given) in workflow._keys.items():
+            try:
+                entries[key] = Entry(_setting(key, value, given, graph, params), given, key)
+            except TraceError as error:
+                error.site, error.key = error.site or given, error.key or key
+                raise
+    finally:
+        tracing.reset(token)
+    if params:
+        entries["params"] = Entry(params, site)
+    entries["tasks"] = Entry({name: _task(step, step.needs) for name, step in graph.steps.items()}, site)
+    return graph, entries
+
+
+def _setting(key: str, value: Any, site: Site, graph: Graph, params: dict[str, Entry]) -> object:
+    if key == "tasks":
+        raise TraceError("`tasks` cannot be given", "call tasks in the workflow's function")
+    if key == "handlers" and isinstance(value, Mapping):
+        return {event: _handler(handler, site, graph) for event, handler in value.items()}
+    setting = graph.reader().setting(value)
+    if key == "params" and isinstance(setting, dict):
+        for name, more in setting.items():
+            keys = dict(params[name].value) if name in params else {}
+            keys.update(more if isinstance(more, dict) else {"default": more})
+            if "default" in keys:
+                keys.pop("required", None)
+            params[name] = Entry(keys, site, key)
+    if key == "defaults" and isinstance(setting, dict) and "if_" in setting:
+        setting["if"] = setting.pop("if_")
+    return setting
+
+
+def _handler(handler: object, site: Site, graph: Graph) -> Entry:
+    if not callable(handler):
+        return Entry(graph.reader().setting(handler), site, "handlers")
+    count = len(graph.steps)
+    handler()
+    if len(graph.steps) != count + 1:
+        raise TraceError("a handler must call exactly one task", "write it as in `lambda: notify(run.reason)`")
+    _, step = graph.steps.popitem()
+    return _task(step, {})
+
+
+def _task(step: Step, needs: Mapping[str, None]) -> Entry:
+    entries = {"needs": Entry(list(needs), step.site, "needs")} if needs else {}
+    entries.update(step.entries)
+    if traced := {**step.traced, **({"uses": list(step.uses.values())} if step.uses else {})}:
+        entries["function"].value["args"].value["_porpoise"] = Entry(traced, step.site)
+    return Entry(entries, step.site, "name")
