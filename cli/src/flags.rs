@@ -3,7 +3,9 @@
 mod connection;
 mod inputs;
 pub mod parse;
+mod python;
 pub mod secret;
 
 pub use self::connection::{Access, Connection, OneRun};
 pub use self::inputs::{Inputs, params};
+pub use self::python::Python;

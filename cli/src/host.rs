@@ -3,8 +3,10 @@
 mod cluster;
 pub mod gateway;
 mod process;
+mod python;
 mod server;
 pub mod worker;
 
 pub use self::process::{LogFormat, Logging, Signals, prepare};
+pub use self::python::choose_python;
 pub use self::server::serve;

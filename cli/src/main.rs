@@ -61,6 +61,7 @@ fn main() -> ExitCode {
 
 fn execute() -> Result<()> {
     let cli = Cli::parse();
+    let _python = cli.python().map(host::choose_python).transpose()?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let result = runtime.block_on(cli.execute());
     // The runtime's tasks hold the store, which must go before its client library.

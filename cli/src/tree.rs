@@ -1,5 +1,7 @@
 //! The argument tree: every command's name and summary, its arguments, and the function that carries it out.
 
+use std::path::Path;
+
 use clap::{Parser, Subcommand};
 
 use crate::commands::{admin, author, manual, runs, serve, store, workflows};
@@ -118,6 +120,22 @@ commands! {
     Completions(manual::CompletionsArgs) => manual::completions::<Cli>,
     /// Write a man page for each command into a folder
     Man(manual::ManArgs) => manual::man::<Cli>,
+}
+
+impl Cli {
+    /// For a command that traces Python or runs tasks, its `--python`.
+    pub fn python(&self) -> Option<Option<&Path>> {
+        match &self.command {
+            Command::Run(author::run::Args { python, .. })
+            | Command::Check(author::check::Args { python, .. })
+            | Command::Apply(workflows::apply::Args { python, .. })
+            | Command::Schedule(workflows::schedule::Command::Preview { python, .. }) => {
+                Some(python.python.as_deref())
+            }
+            Command::Server(_) | Command::Worker(_) => Some(None),
+            _ => None,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -51,7 +51,7 @@ pub struct Problem {
 }
 
 /// One thing wrong in a workflow file. Lines and columns count from 1.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Fault {
     pub line: usize,
     pub column: usize,

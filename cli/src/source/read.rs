@@ -1,91 +1,173 @@
-//! Reads a workflow file, and shows what is wrong with it.
+//! Reads and checks the workflows of a file, which is YAML, JSON or Python.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use console::{measure_text_width, style};
-use porpoise_schema::api::Fault;
-use porpoise_schema::workflow::{self, MAX_SOURCE_BYTES, Workflow};
-use serde::Serialize;
+use porpoise_schema::api;
+use porpoise_schema::name;
+use porpoise_schema::workflow::{self, Body, MAX_SOURCE_BYTES, Workflow};
+use tempfile::TempDir;
 
+use super::faults::{Fault, Invalid};
+use super::python::{self, Traced};
 use super::uploads::{self, Collector, Upload};
 use crate::error::{Error, Result};
-use crate::terminal::{output, text};
-
-/// How many characters of a source line are shown on each side of a fault.
-const CONTEXT: usize = 70;
 
 /// A valid workflow file and the files that it names.
 pub struct Source {
     pub bytes: Vec<u8>,
     pub workflow: Workflow,
-    /// The one that holds the file, with no link left in its path.
+    /// The one that its `files` are relative to, with no link left in its path.
     pub folder: PathBuf,
     pub uploads: Vec<Upload>,
+    /// It holds the uploads that tracing has made.
+    _made: Option<Arc<TempDir>>,
 }
 
-/// What is wrong with a file. A fault on line 0 is about the file as a whole.
-#[derive(Serialize)]
-pub struct Invalid {
-    file: String,
-    errors: Vec<Fault>,
-    #[serde(skip)]
-    text: String,
+/// The workflows of a file. Only Python gives more than one.
+pub struct Contents {
+    /// All that the file defines, or for `FILE.py:NAME` that one. There is at least one.
+    pub named: Vec<Source>,
+    /// Its others, and those of other modules that any of them start.
+    others: Vec<Source>,
 }
 
-impl Source {
-    pub fn read(path: &Path) -> std::result::Result<Self, Invalid> {
-        let invalid = |errors, bytes: &[u8]| Invalid {
-            file: path.display().to_string(),
-            errors,
-            text: String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned(),
-        };
-        let unreadable = |error| {
-            let message = format!("cannot read the file: {error}");
-            invalid(vec![Fault { line: 0, column: 0, message, help: None }], &[])
-        };
-        let bytes = read_limited(path, MAX_SOURCE_BYTES).map_err(unreadable)?;
-        let workflow = workflow::parse(&bytes).map_err(|diagnostics| {
-            let faults = diagnostics.0.into_iter();
-            let faults =
-                faults.map(|d| Fault { line: d.line, column: d.column, message: d.message, help: d.help });
-            invalid(faults.collect(), &bytes)
+impl Contents {
+    pub fn read(argument: &Path) -> std::result::Result<Self, Invalid> {
+        let shown = argument.display().to_string();
+        let chosen = shown.split_once(".py:").filter(|_| !argument.exists());
+        let path = chosen.map_or_else(|| argument.to_owned(), |(stem, _)| format!("{stem}.py").into());
+        let file = path.display().to_string();
+        let unreadable = |error| Invalid::whole(&file, format!("cannot read the file: {error}"), None);
+        let bytes = read_limited(&path, MAX_SOURCE_BYTES).map_err(unreadable)?;
+        let folder =
+            Path::new(".").join(path.parent().unwrap_or(&path)).canonicalize().map_err(unreadable)?;
+        if python::is_python(&path) {
+            let all = Self::trace(&folder.join(path.file_name().unwrap_or_default()), &file)?;
+            return if let Some((_, name)) = chosen { all.choose(name, &file) } else { Ok(all) };
+        }
+        let source = Source::check(&bytes, folder, &BTreeMap::new()).map_err(|faults| Invalid {
+            file,
+            errors: faults.into_iter().map(|fault| Fault::new(fault, &bytes)).collect(),
         })?;
-
-        let folder = Path::new(".").join(path.parent().unwrap_or(path)).canonicalize().map_err(unreadable)?;
-        let mut collector = Collector::new(folder.clone());
-        let mut errors = Vec::new();
-        for entry in &workflow.files {
-            let Err(fault) = collector.add(entry) else { continue };
-            let (line, column) = position_of_entry(&String::from_utf8_lossy(&bytes), entry);
-            let help = fault.help().map(Into::into);
-            errors.push(Fault { line, column, message: fault.to_string(), help });
-            if matches!(fault, uploads::Fault::TooMany) {
-                break;
-            }
-        }
-        if !errors.is_empty() {
-            return Err(invalid(errors, &bytes));
-        }
-        Ok(Self { bytes, workflow, folder, uploads: collector.finish() })
+        Ok(Self { named: vec![source], others: Vec::new() })
     }
 
     /// Reads every file, or prints the faults of all that have any.
     pub fn read_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Self>> {
         let read = paths.iter().map(|path| Self::read(path.as_ref()).inspect_err(Invalid::print));
-        let sources: Vec<_> = read.flatten().collect();
-        if sources.len() == paths.len() { Ok(sources) } else { Err(Error::InvalidFile) }
+        let all: Vec<_> = read.flatten().collect();
+        if all.len() == paths.len() { Ok(all) } else { Err(Error::InvalidFile) }
+    }
+
+    fn trace(path: &Path, file: &str) -> std::result::Result<Self, Invalid> {
+        let (Traced { root, files, workflows }, made) = python::trace(path, file)?;
+        let (made, mut errors) = (Arc::new(made), Vec::new());
+        let mut contents = Self { named: Vec::new(), others: Vec::new() };
+        for document in workflows {
+            match Source::check(document.text.as_bytes(), root.clone(), &files) {
+                Ok(source) => {
+                    let list = if document.is_imported { &mut contents.others } else { &mut contents.named };
+                    list.push(Source { _made: Some(made.clone()), ..source });
+                }
+                // A decorator brings its one mistake to every call.
+                Err(faults) => {
+                    faults.into_iter().map(|fault| document.locate(fault, path)).for_each(|fault| {
+                        if !errors.contains(&fault) {
+                            errors.push(fault);
+                        }
+                    })
+                }
+            }
+        }
+        if errors.is_empty() { Ok(contents) } else { Err(Invalid { file: file.to_owned(), errors }) }
+    }
+
+    fn choose(mut self, name: &str, file: &str) -> std::result::Result<Self, Invalid> {
+        let Some(at) = self.named.iter().position(|it| it.workflow.name == name::normalize(name)) else {
+            let help = format!("it has {}", self.names().join(", "));
+            return Err(Invalid::whole(file, format!("it defines no workflow `{name}`"), Some(help)));
+        };
+        let chosen = self.named.remove(at);
+        self.others.append(&mut self.named);
+        Ok(Self { named: vec![chosen], ..self })
+    }
+
+    /// The workflows that it names, after the others that may be started as children.
+    pub fn with_children(self) -> Vec<Source> {
+        let started = self.started();
+        let children = self.others.into_iter().filter(|it| started.contains(&it.workflow.name));
+        children.chain(self.named).collect()
+    }
+
+    /// Narrows it to the one workflow that no other starts.
+    pub fn only_one(mut self, file: &Path) -> Result<Self> {
+        if self.named.len() > 1 {
+            let started = self.started();
+            let names = self.names();
+            self.others.extend(self.named.extract_if(.., |it| started.contains(&it.workflow.name)));
+            if self.named.len() != 1 {
+                let (file, first, names) = (file.display(), &names[0], names.join(", "));
+                let message =
+                    format!("{file} defines several workflows ({names}): choose one, as in {file}:{first}");
+                return Err(Error::Input(message));
+            }
+        }
+        Ok(self)
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.named.iter().map(|it| it.workflow.name.clone()).collect()
+    }
+
+    fn started(&self) -> Vec<String> {
+        let tasks = self.named.iter().chain(&self.others).flat_map(|it| it.workflow.all_tasks());
+        let names = tasks.filter_map(|task| match &task.body {
+            Body::Workflow(child) => child.literal_name().map(Into::into),
+            _ => None,
+        });
+        names.collect()
     }
 }
 
-impl Invalid {
-    pub fn print(&self) {
-        let lines: Vec<_> = self.text.lines().collect();
-        for fault in &self.errors {
-            let line = fault.line.checked_sub(1).and_then(|index| lines.get(index));
-            output::note(render(&self.file, fault, line.copied()));
+impl Source {
+    /// `supplied` says where those of its `files` are that tracing has found or made.
+    fn check(
+        bytes: &[u8],
+        folder: PathBuf,
+        supplied: &BTreeMap<String, PathBuf>,
+    ) -> std::result::Result<Self, Vec<api::Fault>> {
+        let workflow = workflow::parse(bytes).map_err(|diagnostics| {
+            let faults = diagnostics.0.into_iter();
+            Vec::from_iter(faults.map(|d| api::Fault {
+                line: d.line,
+                column: d.column,
+                message: d.message,
+                help: d.help,
+            }))
+        })?;
+        let mut collector = Collector::new(folder.clone());
+        let mut errors = Vec::new();
+        for entry in &workflow.files {
+            let added = match supplied.get(entry) {
+                Some(from) => collector.add_from(Path::new(entry), from),
+                None => collector.add(entry),
+            };
+            let Err(fault) = added else { continue };
+            let (line, column) = position_of_entry(&String::from_utf8_lossy(bytes), entry);
+            let help = fault.help().map(Into::into);
+            errors.push(api::Fault { line, column, message: fault.to_string(), help });
+            if matches!(fault, uploads::Fault::TooMany) {
+                break;
+            }
         }
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        Ok(Self { bytes: bytes.to_owned(), workflow, folder, uploads: collector.finish(), _made: None })
     }
 }
 
@@ -109,54 +191,9 @@ fn position_of_entry(source: &str, entry: &str) -> (usize, usize) {
     place.unwrap_or((0, 0))
 }
 
-fn render(file: &str, fault: &Fault, source_line: Option<&str>) -> String {
-    let place = match fault.line {
-        0 => format!("{}:", text::clean(file)),
-        line => format!("{}:{line}:{}:", text::clean(file), fault.column),
-    };
-    let error = style("error:").red().bold().for_stderr();
-    let mut shown = format!("{} {error} {}\n", style(place).bold().for_stderr(), text::clean(&fault.message));
-    let margin = " ".repeat(fault.line.to_string().len());
-    if let Some(line) = source_line {
-        let at = fault.column.saturating_sub(1);
-        let hidden = at.saturating_sub(CONTEXT);
-        let mut rest = line.chars().skip(hidden);
-        let before = text::clean(&rest.by_ref().take(at - hidden).collect::<String>());
-        let after = text::clean(&rest.by_ref().take(CONTEXT).collect::<String>());
-        let before = if hidden > 0 { format!("...{before}") } else { before };
-        let more = if rest.next().is_some() { "..." } else { "" };
-        let indent = " ".repeat(measure_text_width(&before));
-        let caret = style("^").red().bold().for_stderr();
-        shown += &format!(" {} | {before}{after}{more}\n {margin} | {indent}{caret}\n", fault.line);
-    }
-    if let Some(help) = &fault.help {
-        shown += &format!(" {margin} {} {}\n", style("help:").cyan().bold().for_stderr(), text::clean(help));
-    }
-    shown
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn shown(line: &str, column: usize) -> String {
-        let fault = Fault { line: 12, column, message: "wrong".into(), help: Some("fix it".into()) };
-        console::strip_ansi_codes(&render("a.yaml", &fault, Some(line))).into_owned()
-    }
-
-    #[test]
-    fn the_caret_stands_under_the_fault() {
-        let expected = "a.yaml:12:5: error: wrong\n 12 | 销售: x\n    |       ^\n    help: fix it\n";
-        assert_eq!(shown("销售: x", 5), expected);
-    }
-
-    #[test]
-    fn a_long_line_is_shown_around_the_fault() {
-        let shown = shown(&format!("{0}!{0}", "a".repeat(10_000)), 10_001);
-        let lines: Vec<_> = shown.lines().collect();
-        assert!(lines[1].len() < 3 * CONTEXT);
-        assert_eq!(lines[1].find('!'), lines[2].find('^'));
-    }
 
     #[test]
     fn an_entry_is_found_after_its_key() {

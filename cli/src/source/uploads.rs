@@ -95,8 +95,7 @@ impl Collector {
         if !real.starts_with(&self.root) {
             return Err(Fault::Outside(path.into()));
         }
-        let metadata = real.metadata().map_err(unreadable)?;
-        if metadata.is_dir() {
+        if real.is_dir() {
             if above.contains(&real) {
                 return Err(Fault::Loop(path.into()));
             }
@@ -108,6 +107,14 @@ impl Collector {
             above.pop();
             return Ok(());
         }
+        self.add_from(path, &real)
+    }
+
+    /// Adds the file at `from`, wherever that is, under `path`.
+    pub fn add_from(&mut self, path: &Path, from: &Path) -> Result<(), Fault> {
+        let unreadable = |error| Fault::Unreadable(path.into(), error);
+        let real = from.canonicalize().map_err(unreadable)?;
+        let metadata = real.metadata().map_err(unreadable)?;
         if !metadata.is_file() {
             return Err(Fault::Special(path.into()));
         }

@@ -22,7 +22,10 @@ const CREDENTIALS: &[&str] = &[
 
 pub fn warnings(source: &Source) -> Vec<String> {
     let Source { folder, uploads, .. } = source;
-    let (private, others): (Vec<_>, Vec<_>) = uploads.iter().partition(|it| holds_credentials(&it.file.path));
+    let (private, mut others): (Vec<_>, Vec<_>) =
+        uploads.iter().partition(|it| holds_credentials(&it.file.path));
+    // Git refuses a path outside its repository, where a traced workflow has some.
+    others.retain(|it| it.from.starts_with(folder));
     // Without git, or outside a repository, nothing is ignored.
     let ignored = ignored_by_git(folder, &others).unwrap_or_default();
     let kinds = [(private, "what usually holds credentials"), (ignored, "what git ignores")];

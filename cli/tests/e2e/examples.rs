@@ -1,5 +1,7 @@
 //! Every example runs, and gives the results that its data implies.
 
+use std::env;
+use std::io::{self, Write};
 use std::path::Path;
 
 use porpoise_testbed::Server;
@@ -26,7 +28,7 @@ fn no_example_is_without_a_test() {
     let entries = Path::new(EXAMPLES).read_dir().unwrap();
     let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     found.sort();
-    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml dependent.yaml for-each.yaml github.yaml handlers.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
+    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml dataframes.py dependent.yaml for-each.yaml github.yaml handlers.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
     assert_eq!(found, Vec::from_iter(tested.split(' ')));
 }
 
@@ -153,6 +155,24 @@ fn params_follow_the_flags_and_the_logical_time() {
     let flags = ["-p", "who=Ops team", "-p", "times=2", "-p", "tone=loud", "--time", "2026-03-01"];
     let shown = run("params.yaml", &flags).exits(0).stdout;
     assert_eq!(shown.matches("HELLO, OPS TEAM. HERE IS THE REPORT FOR 2026-02-28.").count(), 2, "{shown}");
+}
+
+#[test]
+fn dataframes_pass_through_a_fan_out() {
+    let (site, file) = (Site::new(), format!("{EXAMPLES}/dataframes.py"));
+    assert_contains(&site.cli(&["check", &file]).exits(0).stdout, "ok (dataframes, 4 tasks)");
+    if env::var_os("PORPOISE_TEST_PYPI").is_none() {
+        let why = "it installs pandas, and PORPOISE_TEST_PYPI is not set";
+        return writeln!(io::stderr(), "\n*** NOT RUN: dataframes.py: {why} ***").unwrap();
+    }
+    // The user's own settings say where the index is.
+    let settings = env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PORPOISE_"));
+    let mut command = site.command(&["run", &file, "--json", "-p", "orders=8"]);
+    let run: Value =
+        Process::spawn(command.envs(settings).env("TMPDIR", site.path("tmp"))).wait().exits(0).json();
+    let totals = json!({"africa": 348, "americas": 422, "asia": 496, "europe": 570});
+    assert_eq!(task(&run, "report")["outputs"]["result"], totals);
+    assert!(task(&run, "daily[3]")["outputs"]["result"]["$artifact"].is_string());
 }
 
 #[test]

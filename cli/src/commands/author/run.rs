@@ -14,10 +14,10 @@ use tracing::Level;
 
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
-use crate::flags::{Inputs, secret};
+use crate::flags::{Inputs, Python, secret};
 use crate::host::{self, LogFormat, Logging, Signals, gateway, worker};
 use crate::local::{self, Announcement};
-use crate::source::{self, Source};
+use crate::source::{self, Contents, Source};
 use crate::terminal::report::{self, RunWithTasks};
 use crate::terminal::{output, text};
 use crate::watch::Watch;
@@ -27,7 +27,7 @@ const UNFIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A workflow file, in YAML or JSON
+    /// A workflow file, in YAML, JSON or Python. FILE.py:NAME chooses one of several workflows
     file: PathBuf,
     #[command(flatten)]
     inputs: Inputs,
@@ -38,11 +38,15 @@ pub struct Args {
     #[arg(long, env = "PORPOISE_WITH", value_name = "FILE")]
     with: Vec<PathBuf>,
     #[command(flatten)]
+    pub python: Python,
+    #[command(flatten)]
     tasks: worker::TaskFlags,
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
-    let sources = Source::read_all(&[args.with, vec![args.file]].concat())?;
+    let mut files = Contents::read_all(&[args.with, vec![args.file.clone()]].concat())?;
+    let own = files.pop().expect("the file itself is last").only_one(&args.file)?;
+    let sources = Vec::from_iter(files.into_iter().chain([own]).flat_map(Contents::with_children));
     let workflow = &sources.last().expect("the workflow itself is last").workflow;
     let request = args.inputs.request(&workflow.describe_params(), &workflow.timezone)?;
     let secrets = args.secrets.iter().map(|text| secret::assignment(text)).collect::<Result<_>>()?;

@@ -7,21 +7,23 @@ use porpoise_schema::api;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::flags::Connection;
-use crate::source::{self, Source, apply};
+use crate::flags::{Connection, Python};
+use crate::source::{self, Contents, apply};
 use crate::terminal::{output, report, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Workflow files. Nothing is stored unless all are valid
+    /// Workflow files, in YAML, JSON or Python. Nothing is stored unless all are valid
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub python: Python,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
-    let sources = Source::read_all(&args.files)?;
+    let sources = Vec::from_iter(Contents::read_all(&args.files)?.into_iter().flat_map(|file| file.named));
     let mut names = HashSet::new();
     if let Some(twice) = sources.iter().find(|source| !names.insert(&source.workflow.name)) {
         return Err(Error::Input(format!("two of the files define the workflow `{}`", twice.workflow.name)));

@@ -8,8 +8,8 @@ use porpoise_schema::workflow::read_moment;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::flags::{Connection, parse};
-use crate::source::Source;
+use crate::flags::{Connection, Python, parse};
+use crate::source::Contents;
 use crate::terminal::report::in_zone;
 use crate::terminal::{output, text};
 
@@ -34,6 +34,8 @@ pub enum Command {
         #[arg(long, env = "PORPOISE_COUNT", value_name = "N", default_value_t = 5)]
         #[arg(value_parser = clap::value_parser!(u16).range(1..=MAX_PAGE as i64))]
         count: u16,
+        #[command(flatten)]
+        python: Python,
     },
 }
 
@@ -49,7 +51,7 @@ pub struct Named {
 pub async fn execute(command: Command, json: bool) -> Result<()> {
     let (Named { workflow, connection }, switch) = match command {
         Command::List(connection) => return list(&Client::connect(&connection)?, json).await,
-        Command::Preview { file, after, count } => return preview(file, after.as_deref(), count, json),
+        Command::Preview { file, after, count, .. } => return preview(file, after.as_deref(), count, json),
         Command::Show(named) => (named, None),
         Command::On(named) => (named, Some("on")),
         Command::Off(named) => (named, Some("off")),
@@ -98,7 +100,7 @@ async fn list(client: &Client, json: bool) -> Result<()> {
 }
 
 fn preview(file: PathBuf, after: Option<&str>, count: u16, json: bool) -> Result<()> {
-    let schedule = Source::read_all(&[&file])?.remove(0).workflow.schedule;
+    let schedule = Contents::read_all(&[&file])?.remove(0).only_one(&file)?.named.remove(0).workflow.schedule;
     let schedule = schedule.ok_or_else(|| Error::Input(format!("{} has no `schedule`", file.display())))?;
     let after = match after {
         None => Timestamp::now(),
