@@ -18,7 +18,7 @@ use rustix::fs::OFlags;
 
 use self::stamps::Stamps;
 use super::protocol::Spec;
-use crate::fitness::{AttemptError, Fault};
+use crate::fitness::{AttemptError, Fault, probe};
 
 /// The part of the attempt's folder that holds the workflow's files.
 pub(crate) const FILES: &str = "work";
@@ -118,8 +118,9 @@ impl Folder {
     fn reuse(&mut self, spec: &Spec, path: &Path, is_running: bool) -> Option<()> {
         let kept = self.contents.as_ref().filter(|it| it.script_name == spec.script_name)?;
         let is_trusted = kept.checked.elapsed() < TRUSTED_FOR;
-        (self.holds(&spec.files) && (is_trusted || self.path.exists() && self.is_untouched()))
-            .then_some(())?;
+        // Making a new one shows what is wrong with a disk before the task has started.
+        let mut is_sound = || is_trusted || self.is_untouched() && !probe::disk_is_doubtful(&self.path);
+        (is_sound() && self.holds(&spec.files)).then_some(())?;
         self.move_to(path).ok()?;
         let contents = self.contents.as_mut()?;
         if !is_running {
