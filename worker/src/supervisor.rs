@@ -27,6 +27,7 @@ mod log;
 mod log_limit;
 mod mask;
 mod outputs;
+mod pace;
 mod process;
 mod protocol;
 mod script;

@@ -186,25 +186,26 @@ impl Supervised {
         supervisor.send(self.parts().instruction(folder, is_warm)).await?;
         loop {
             let instruction = tokio::select! {
-                event = supervisor.receive() => {
-                    match event? {
-                        Event::Ended(report) => return Ok(report),
-                        Event::JobSubmitted(id) => received.job_ids.get_or_insert_with(recorder).record(id, false),
-                        Event::JobEnded(id) => received.job_ids.get_or_insert_with(recorder).record(id, true),
-                        Event::ArtifactData(data) => received.artifacts.add(&shared.blobs, &data).await,
-                        Event::Artifact(file) => received.artifacts.close(&shared.blobs, file).await,
-                        Event::Fault(fault) => received.fault = Some(checks::declare_unfit(shared, fault.into())),
-                        Event::NotStarted(()) => received.not_started = true,
-                        Event::HostReady(()) => turn.iter_mut().for_each(Turn::handle_ready),
-                        Event::HostKept(resident) => received.kept = Some(resident),
-                        Event::Spent(()) => received.is_spent = true,
-                        Event::Ready(()) => {}
-                    }
-                    None
-                }
-                Ok(()) = deadlines.changed() => Some(Instruction::Renew((*deadlines.borrow_and_update()).into())),
-                Ok(()) = stop.changed() => stop.borrow_and_update().map(|it| Instruction::Terminate(it.into())),
-            };
+                            event = supervisor.receive() => {
+                                match event? {
+                                    Event::Ended(report) => return Ok(report),
+                                    Event::JobSubmitted(id) => received.job_ids.get_or_insert_with(recorder).record(id, false),
+                                    Event::JobEnded(id) => received.job_ids.get_or_insert_with(recorder).record(id, true),
+                                    Event::ArtifactData(data) => received.artifacts.add(&shared.blobs, &data).await,
+                                    Event::Artifact(file) => received.artifacts.close(&shared.blobs, file).await,
+                                    Event::Fault(fault) => received.fault = Some(checks::declare_unfit(shared, fault.into())),
+                                    Event::NotStarted(()) => received.not_started = true,
+                                    Event::HostReady(()) => turn.iter_mut().for_each(Turn::handle_ready),
+                                    Event::Slow(()) => turn.iter_mut().for_each(Turn::handle_slow),
+            Event::HostKept(resident) => received.kept = Some(resident),
+                                    Event::Spent(()) => received.is_spent = true,
+                                    Event::Ready(()) => {}
+                                }
+                                None
+                            }
+                            Ok(()) = deadlines.changed() => Some(Instruction::Renew((*deadlines.borrow_and_update()).into())),
+                            Ok(()) = stop.changed() => stop.borrow_and_update().map(|it| Instruction::Terminate(it.into())),
+                        };
             if let Some(instruction) = instruction {
                 supervisor.send(instruction).await?;
             }

@@ -111,7 +111,11 @@ impl<B> Executor<B> {
         };
         let env = installed.variables.iter().filter(|(name, _)| name.to_str().is_some_and(passed));
         Plan::Supervised(Launch {
-            script: process(),
+            script: if options.is_shared {
+                Script { input_json: Vec::new(), ..process() }
+            } else {
+                process()
+            },
             script_name: "runner",
             interpreter: vec![own_binary::PATH.into(), RUNNER_ARG.into()],
             need: self.program.map(Need::Program),

@@ -27,6 +27,8 @@ pub(super) const OUTPUT: &str = "output";
 /// A folder that has stood for longer is looked at again before it is used: a cleaner of old files may have come by.
 const TRUSTED_FOR: Duration = Duration::from_millis(10);
 
+const MAX_PADDING: usize = 1024;
+
 /// Removed when dropped.
 pub(super) struct Folder {
     /// Where it is between attempts.
@@ -68,6 +70,14 @@ impl Rewritable {
         }
         self.length = content.len();
         Ok(())
+    }
+
+    /// Shortening a file costs several times as much as writing it, and JSON may end in spaces.
+    fn write_padded(&mut self, json: &[u8]) -> io::Result<()> {
+        match self.length.checked_sub(json.len()) {
+            Some(spare @ 1..=MAX_PADDING) => self.write(&[json, &[b' '; MAX_PADDING][..spare]].concat()),
+            _ => self.write(json),
+        }
     }
 
     /// Its content is replaced anyway, so only what would outlast that counts.
@@ -123,10 +133,10 @@ impl Folder {
         (is_sound() && self.holds(&spec.files)).then_some(())?;
         self.move_to(path).ok()?;
         let contents = self.contents.as_mut()?;
-        if !is_running {
-            contents.script.write(&spec.script).ok()?;
+        if is_running {
+            return contents.input.write_padded(&spec.input_json).ok();
         }
-        contents.input.write(&spec.input_json).ok()
+        contents.script.write(&spec.script).and_then(|()| contents.input.write(&spec.input_json)).ok()
     }
 
     fn fill(&self, spec: &Spec) -> Result<Contents, AttemptError> {

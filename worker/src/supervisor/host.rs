@@ -167,6 +167,7 @@ impl Process {
         control: &mut Control,
     ) -> io::Result<Ending> {
         let (was_ready, mut result) = (self.pid.is_some(), None);
+        self.pid.into_iter().for_each(|pid| watch.handle_call(pid));
         while let Some(reply) = watch.next(&mut self.tree, control)? {
             match reply {
                 Reply::Ready(pid) => {
@@ -181,6 +182,7 @@ impl Process {
                     self.remember(folder.read_files());
                     self.tree.channel.send(channel::message([]));
                     control.send(Event::HostReady(()));
+                    watch.handle_call(pid);
                 }
                 Reply::Stale if was_ready => return Ok(Ending::Stale),
                 Reply::Stale | Reply::Last => is_last = true,

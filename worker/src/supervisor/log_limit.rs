@@ -19,15 +19,16 @@ pub(super) struct LogLimiter {
     tail: String,
     tail_limit: usize,
     cut: u64,
-    why: String,
+    limit: u64,
+    /// Set if that, and not the limit, is why the log is cut.
+    disk_error: Option<io::Error>,
 }
 
 impl LogLimiter {
     pub fn new(limit: u64) -> Self {
-        let why = format!("the log is over the worker's --log-limit of {limit} bytes");
-        let limit = limit.min(MAX_LOG_BYTES - MARKER);
-        let tail = TAIL.min(limit / 2);
-        Self { remaining: limit - tail, tail_limit: tail as usize, why, ..Self::default() }
+        let kept = limit.min(MAX_LOG_BYTES - MARKER);
+        let tail = TAIL.min(kept / 2);
+        Self { remaining: kept - tail, tail_limit: tail as usize, limit, ..Self::default() }
     }
 
     /// If `write_head` fails the head ends there, and the task goes on.
@@ -42,7 +43,7 @@ impl LogLimiter {
         if head > 0
             && let Err(error) = write_head(&text[..head])
         {
-            self.why = format!("the worker cannot write to its disk: {error}");
+            self.disk_error = Some(error);
             (head, self.remaining) = (0, 0);
         }
         self.tail.push_str(&text[head..]);
@@ -57,10 +58,12 @@ impl LogLimiter {
             self.tail.push(char::REPLACEMENT_CHARACTER);
         }
         self.trim();
-        match self.cut {
-            0 => self.tail,
-            cut => format!("\n[porpoise: {cut} bytes cut here: {}]\n{}", self.why, self.tail),
-        }
+        let why = match &self.disk_error {
+            _ if self.cut == 0 => return self.tail,
+            Some(error) => format!("the worker cannot write to its disk: {error}"),
+            None => format!("the log is over the worker's --log-limit of {} bytes", self.limit),
+        };
+        format!("\n[porpoise: {} bytes cut here: {why}]\n{}", self.cut, self.tail)
     }
 
     fn trim(&mut self) {

@@ -53,7 +53,7 @@ pub(crate) struct Setup {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct EventFrame {
-    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     pub event: Option<Event>,
 }
 
@@ -89,6 +89,9 @@ pub(crate) enum Event {
     /// The supervisor's own folder holds what cannot be removed, so it must take no other attempt. The report follows.
     #[prost(message, tag = "11")]
     Spent(()),
+    /// The call waits for something or is long, so its host will not soon be free. It comes once at most.
+    #[prost(message, tag = "12")]
+    Slow(()),
 }
 
 impl Event {

@@ -4,8 +4,10 @@ use std::{fs::File, io, time::Duration};
 
 use porpoise_proto::Report;
 
-use super::protocol::{Instruction, Spec};
-use super::{channel::Reply, control::Control, log::Log, mask::Masker, signals::SignalTimer, tree::Tree};
+use super::protocol::{Event, Instruction, Spec};
+use super::{
+    channel::Reply, control::Control, log::Log, mask::Masker, pace::Pace, signals::SignalTimer, tree::Tree,
+};
 use crate::report::{ended, not_started};
 use crate::{clock, session::Stop};
 
@@ -14,6 +16,8 @@ use crate::{clock, session::Stop};
 pub(super) struct Watch<'a> {
     timer: SignalTimer,
     log: Log<'a>,
+    /// Set while a call is under way that has not been found slow.
+    pace: Option<Pace>,
 }
 
 impl<'a> Watch<'a> {
@@ -21,6 +25,7 @@ impl<'a> Watch<'a> {
         Self {
             timer: SignalTimer::new(spec.kill_grace, spec.lease),
             log: Log::new(masker, spec.log_limit, spool, now()),
+            pace: None,
         }
     }
 
@@ -32,6 +37,11 @@ impl<'a> Watch<'a> {
 
     pub fn is_stopped(&self) -> bool {
         self.timer.termination().is_some()
+    }
+
+    /// The host of this id has begun the call.
+    pub fn handle_call(&mut self, host: i32) {
+        self.pace = Some(Pace::new(host, now()));
     }
 
     /// The attempt has its result, and its processes have a moment to end by themselves.
@@ -60,8 +70,13 @@ impl<'a> Watch<'a> {
                 tree.signal(signal)?;
             }
             self.log.handle_time(time);
-            let until_flush = self.log.deadline().map_or(u64::MAX, |at| at.saturating_sub(time));
-            let sleep = Duration::from_millis(self.timer.max_sleep(time).min(until_flush));
+            if self.pace.take_if(|pace| pace.is_slow(time)).is_some() {
+                control.send(Event::Slow(()));
+            }
+            let due = self.log.deadline().into_iter().chain(self.pace.as_ref().map(Pace::deadline)).min();
+            let sleep = Duration::from_millis(
+                self.timer.max_sleep(time).min(due.map_or(u64::MAX, |at| at.saturating_sub(time))),
+            );
             let ready = tree.wait(Some(control), Some(sleep))?;
             control_is_ready = ready.control;
             if ready.output {

@@ -1,17 +1,14 @@
 //! When calls that wait for a host are to start another.
 //!
-//! If the hosts get through calls quickly, the processors are the limit, and more hosts would only add memory and
-//! imports. If they do not, their calls are waiting for something, and each needs a host of its own.
+//! A few hosts keep the cores busy with quick calls, and more would only add memory and imports. A host whose call
+//! is slow does not count among those few, so each slow call comes to have its own.
 
 use std::time::Duration;
 
-/// Hosts that end fewer calls a second than this, for each core, are not limited by the processors.
-const QUICK_RATE: f64 = 1000.0;
 /// So many hosts for each core keep it busy while calls travel to and from the worker.
 const HOSTS_PER_CORE: usize = 2;
-/// Calls are counted for a quarter of the time that a host takes to start, within these bounds.
-pub(super) const SHORTEST_WINDOW: Duration = Duration::from_millis(20);
-const LONGEST_WINDOW: Duration = Duration::from_millis(100);
+/// Calls wait for at most this for a quick call's host, however long a new one takes to start.
+const LONGEST_PATIENCE: Duration = Duration::from_millis(250);
 /// A start that takes longer is probably not using a core, and no longer holds others back.
 const LONGEST_START: Duration = Duration::from_secs(1);
 
@@ -20,13 +17,14 @@ const LONGEST_START: Duration = Duration::from_secs(1);
 pub(super) struct Growth {
     /// Idle, in a call or starting.
     hosts: usize,
+    /// Those in a slow call.
+    slow: usize,
     /// When each began that is not ready yet.
     starting: Vec<Duration>,
     /// How long the latest took.
     start_time: Option<Duration>,
-    /// Since when calls have been counted, and how many have ended.
-    since: Duration,
-    ended: u32,
+    /// Since when there have always been calls that wait.
+    waited_since: Duration,
 }
 
 impl Growth {
@@ -36,18 +34,21 @@ impl Growth {
 
     /// A call has begun to wait, and no other does.
     pub fn handle_first_waiter(&mut self, now: Duration) {
-        self.count_from(now);
+        self.waited_since = now;
     }
 
-    pub fn handle_call_ended(&mut self) {
-        self.ended += 1;
+    pub fn handle_slow(&mut self) {
+        self.slow += 1;
+    }
+
+    pub fn handle_call_ended(&mut self, was_slow: bool) {
+        self.slow -= usize::from(was_slow);
     }
 
     pub fn handle_ready(&mut self, began: Duration, now: Duration) {
         self.forget_start(began);
-        // The start has slowed the others, or there were none. Hosts that have all stood still need no second look.
-        if self.start_time.replace(now - began).is_none() || self.ended > 0 {
-            self.count_from(now);
+        if self.start_time.replace(now - began).is_none() {
+            self.waited_since = now;
         }
     }
 
@@ -59,7 +60,7 @@ impl Growth {
 
     /// Whether a waiting call is to start a host now. If so it is counted, as having begun `now`.
     pub fn poll_start(&mut self, now: Duration, cores: usize) -> bool {
-        let is_due = self.hosts == 0 || self.needs_more(now, cores);
+        let is_due = self.needs_more(now, cores);
         if is_due {
             self.hosts += 1;
             self.starting.push(now);
@@ -67,24 +68,16 @@ impl Growth {
         is_due
     }
 
-    fn needs_more(&mut self, now: Duration, cores: usize) -> bool {
+    fn needs_more(&self, now: Duration, cores: usize) -> bool {
+        let quick = self.hosts - self.slow - self.starting.len();
         let starting = self.starting.iter().filter(|&&began| now - began < LONGEST_START).count();
-        let window =
-            self.start_time.map_or(LONGEST_START, |it| (it / 4).clamp(SHORTEST_WINDOW, LONGEST_WINDOW));
-        let (counted_for, ended) = (now - self.since, self.ended);
-        if starting >= cores || counted_for < window {
-            return false;
+        if quick == 0 {
+            // The first host shows whether its calls are quick.
+            return starting < if self.start_time.is_some() { cores } else { 1 };
         }
-        if ended == 0 {
-            return true;
-        }
-        self.count_from(now);
-        let is_slow = f64::from(ended) < QUICK_RATE * cores as f64 * counted_for.as_secs_f64();
-        starting == 0 && (is_slow || self.hosts < HOSTS_PER_CORE * cores)
-    }
-
-    fn count_from(&mut self, now: Duration) {
-        (self.since, self.ended) = (now, 0);
+        // A burst may be over before a new host would be ready.
+        let patience = self.start_time.unwrap_or_default().min(LONGEST_PATIENCE);
+        now - self.waited_since >= patience && starting < cores && quick + starting < HOSTS_PER_CORE * cores
     }
 
     fn forget_start(&mut self, began: Duration) {
@@ -98,15 +91,15 @@ impl Growth {
 mod tests {
     use super::*;
 
-    /// The hosts after `for_ms`, on two cores, with calls always waiting. Together they end `rate` calls a millisecond.
-    fn hosts(start_ms: u64, rate: u32, for_ms: u64) -> usize {
+    /// The hosts after `for_ms`, on two cores, with calls always waiting.
+    fn hosts(start_ms: u64, calls_are_slow: bool, for_ms: u64) -> usize {
         let (mut growth, mut starting) = (Growth::default(), Vec::new());
         for now in (0..for_ms).map(Duration::from_millis) {
             for began in starting.extract_if(.., |began| now - *began >= Duration::from_millis(start_ms)) {
                 growth.handle_ready(began, now);
-            }
-            if growth.hosts > starting.len() {
-                (0..rate).for_each(|_| growth.handle_call_ended());
+                if calls_are_slow {
+                    growth.handle_slow();
+                }
             }
             while growth.poll_start(now, 2) {
                 starting.push(now);
@@ -117,26 +110,21 @@ mod tests {
 
     #[test]
     fn quick_calls_share_a_few_hosts_however_slow_their_import() {
-        assert_eq!([hosts(15, 8, 10_000), hosts(600, 8, 10_000)], [4, 4]);
+        assert_eq!([hosts(15, false, 10_000), hosts(600, false, 10_000)], [4, 4]);
     }
 
     #[test]
     fn the_first_host_has_a_chance_to_do_all_the_work() {
-        assert_eq!(hosts(600, 8, 690), 1);
+        assert_eq!([hosts(600, false, 850), hosts(600, false, 851)], [1, 3]);
     }
 
     #[test]
-    fn calls_that_stand_still_get_hosts_as_fast_as_the_cores_start_them() {
-        assert_eq!(hosts(20, 0, 240), 1 + 2 * 10);
+    fn slow_calls_get_hosts_as_fast_as_the_cores_start_them() {
+        assert_eq!(hosts(20, true, 201), 1 + 2 * 10);
     }
 
     #[test]
-    fn calls_that_end_slowly_get_more_hosts() {
-        assert!(hosts(20, 1, 1000) > 16);
-    }
-
-    #[test]
-    fn an_import_that_hangs_holds_the_others_back_for_a_second() {
-        assert_eq!([hosts(60_000, 0, 1000), hosts(60_000, 0, 1001)], [1, 3]);
+    fn an_import_that_hangs_holds_the_next_back_for_a_second() {
+        assert_eq!([hosts(60_000, true, 1000), hosts(60_000, true, 1001)], [1, 2]);
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use super::growth::{Growth, SHORTEST_WINDOW};
+use super::growth::Growth;
 use crate::{clock, config::Config, environments::Environment, supervisor::Supervisor};
 
 /// How long a host that is quick to start is kept without work.
@@ -18,6 +18,8 @@ const MAX_AGE: Duration = Duration::from_secs(3600);
 const MAX_GROWTH_BYTES: u64 = 512 << 20;
 /// A worker with few slots still takes turns among several modules.
 const LEAST_IDLE: usize = 8;
+/// How often a call that waits asks whether to start a host, if nothing else has happened.
+const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
 /// What calls have in common that may share a host.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +77,7 @@ pub(crate) struct Turn<'a> {
     pool: &'a Pool,
     key: Key,
     host: Option<Host>,
+    is_slow: bool,
     /// While the call waits.
     granted: Option<oneshot::Receiver<Grant>>,
 }
@@ -105,10 +108,10 @@ impl Pool {
             group.waiting.push_back(grant);
             group.environment = environment;
         });
-        let mut turn = Turn { pool: self, key, host: None, granted: Some(granted) };
+        let mut turn = Turn { pool: self, key, host: None, is_slow: false, granted: Some(granted) };
         let granted = turn.granted.as_mut().expect("it was just set");
         let (host, supervisor) = loop {
-            match timeout(SHORTEST_WINDOW, &mut *granted).await {
+            match timeout(LOOK_AGAIN, &mut *granted).await {
                 Ok(grant) => break grant.expect("a group stays while calls wait in it"),
                 Err(_) => self.change(&turn.key, |_, _| {}),
             }
@@ -226,6 +229,12 @@ impl Turn<'_> {
         }
     }
 
+    pub fn handle_slow(&mut self) {
+        if !mem::replace(&mut self.is_slow, true) {
+            self.pool.change(&self.key, |group, _| group.growth.handle_slow());
+        }
+    }
+
     /// Takes back a supervisor whose host has this many bytes resident, and whose spool is empty.
     pub fn keep(mut self, supervisor: Supervisor, bytes: u64) {
         let (pool, host) = (self.pool, self.host.as_mut().expect("a turn that is handed out has a host"));
@@ -243,7 +252,7 @@ impl Turn<'_> {
         let host = *host;
         self.host = None;
         pool.change(&self.key, |group, now| {
-            group.growth.handle_call_ended();
+            group.growth.handle_call_ended(self.is_slow);
             group.take_back((host, Some(supervisor)), now);
         });
     }
@@ -260,6 +269,7 @@ impl Drop for Turn<'_> {
         if let Some(host) = self.host {
             self.pool.state.lock().bytes -= host.bytes;
             self.pool.change(&self.key, |group, _| {
+                group.growth.handle_call_ended(self.is_slow);
                 group.growth.handle_gone((!host.is_ready).then_some(host.began))
             });
         }
