@@ -19,10 +19,10 @@ pub async fn interpreter() -> Result<PathBuf> {
 /// needs the network.
 pub async fn with_packages() -> Result<PathBuf> {
     let folder = std::env::current_exe()?.with_file_name("porpoise-bench-venv");
-    let python = folder.join("bin/python3");
+    let (python, base) = (folder.join("bin/python3"), interpreter().await?);
     // Pip comes last, so an environment that has it is whole.
-    if !folder.join("bin/pip").exists() {
-        output(Command::new(interpreter().await?).args(["-m", "venv"]).arg(&folder)).await?;
+    if !folder.join("bin/pip").exists() || python.canonicalize().ok() != Some(base.canonicalize()?) {
+        output(Command::new(base).args(["-m", "venv", "--clear"]).arg(&folder)).await?;
     }
     let install = ["-m", "pip", "install", "--disable-pip-version-check", "--requirement", REQUIREMENTS];
     output(Command::new(&python).args(install)).await.map(|_| python)

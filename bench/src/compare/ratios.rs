@@ -15,9 +15,8 @@ pub const WITHOUT_PANDAS: &str = "without pandas";
 const RESTATE: &str = "Restate";
 
 /// A workload, a unit, whose figure is set against whose, and how many times better it should be.
-const MATCHES: [(Workload, &str, &str, &str, Option<f64>); 15] = [
+const MATCHES: [(Workload, &str, &str, &str, Option<f64>); 14] = [
     (Workload::Functions, "tasks/s", PORPOISE, RESTATE, Some(3.0)),
-    (Workload::Functions, "tasks/s", ON_FDB, RESTATE, None),
     (Workload::FunctionChain, "ms a hop", PORPOISE, RESTATE, Some(2.0)),
     (Workload::Http, "tasks/s", PORPOISE, RESTATE, Some(1.0)),
     (Workload::Shell, "tasks/s", PORPOISE, RESTATE, None),
