@@ -96,7 +96,7 @@ impl Contest<'_> {
             store: Store::Embedded,
             gateways: 1,
             layout: Layout::Server,
-            slots: if workload.has_few_slots() { SHELL_SLOTS } else { SLOTS },
+            slots: if workload == Workload::Shell { SHELL_SLOTS } else { SLOTS },
         };
         let mut add = |system: &str, samples| self.report.add(&format!("{workload}, {system}"), samples);
         let samples = workloads::measure(workload, &setup, self.load).await?;

@@ -39,7 +39,7 @@ pub struct Args {
     /// The slots of all workers together. With fewer than --in-flight, the queue is never empty
     #[arg(long, value_name = "N", default_value_t = SLOTS)]
     slots: u32,
-    /// Their slots in `shell` and `pandas`, where each holds a process that is costly to start
+    /// Their slots in `shell`, where each holds a process
     #[arg(long, value_name = "N", default_value_t = SHELL_SLOTS)]
     shell_slots: u32,
     /// Where to keep the stores; on a tmpfs, syncs would cost nothing [default: beside this program]
@@ -76,7 +76,7 @@ pub async fn execute(args: Args) -> Result<()> {
                 store: args.store,
                 gateways: args.gateways,
                 layout: if workload.is_split() { Layout::Split } else { layout },
-                slots: if workload.has_few_slots() { args.shell_slots } else { args.slots },
+                slots: if workload == Workload::Shell { args.shell_slots } else { args.slots },
             };
             let samples = workloads::measure(workload, &setup, load).await;
             report.add(&workload.to_string(), samples.map_err(|error| format!("{workload}: {error}"))?);

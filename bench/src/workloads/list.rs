@@ -92,11 +92,6 @@ impl Workload {
         matches!(self, Self::Chain | Self::Throughput | Self::FanOut | Self::Trigger)
     }
 
-    /// Whether it has few slots, since each holds a process that is costly to start.
-    pub fn has_few_slots(self) -> bool {
-        matches!(self, Self::Shell | Self::Pandas)
-    }
-
     /// The workload whose figures on Restate it is set against. Restate's tasks are always functions.
     pub fn on_restate(self) -> Option<Self> {
         match self {
