@@ -19,6 +19,7 @@ mod scope;
 mod sorting;
 mod template;
 mod time;
+mod unsorted;
 mod urlencode;
 mod value;
 

@@ -62,6 +62,25 @@ async fn params_secrets_outputs_items_and_results_come_with_the_claim() {
     }
 }
 
+#[tokio::test]
+async fn an_object_keeps_the_order_of_its_keys_from_function_to_function() {
+    let mut rig = Rig::new().await;
+    let args = json!({
+        "item": "${{ item }}",
+        "row": "${{ tasks['a'].outputs.result[index] }}",
+        "picked": "${{ tasks.a.outputs.result | map(attribute='name') | list }}",
+        "text": "${{ item | tojson }} ${{ item | join }} ${{ item == {'age': 7, 'name': item.name} }}",
+    });
+    let each = json!({"needs": ["a"], "for_each": "tasks.a.outputs.result", "function": {"call": "m:f", "args": args}});
+    rig.run_of(json!({"name": "w", "tasks": {"a": calling(&[]), "each": each}})).await;
+    let (worker, row) = (rig.worker(1).await, json!({"name": {"given": "A", "family": "B"}, "age": 7}));
+    let first = rig.turn(&worker, []).await.remove(0);
+    let (_, args, _) = turn(&rig, &worker, vec![returning(&first, &json!([row]))]).await.remove(0);
+    let text = r#"{"age":7,"name":{"family":"B","given":"A"}} agename true"#;
+    let expected = json!({"item": row, "row": row, "picked": [row["name"]], "text": text});
+    assert_eq!(args.to_string(), expected.to_string());
+}
+
 #[tokio::test(start_paused = true)]
 async fn what_a_commit_has_no_room_for_is_read_afterwards() {
     let mut rig = Rig::new().await;

@@ -14,7 +14,7 @@ use super::position::Position;
 use super::rewrite::rewrite;
 use super::scope::Scope;
 use super::template::{Piece, has_expression, lone_expression, pieces};
-use super::value::{Budget, from_json, from_object, strings, to_json, to_text};
+use super::value::{Budget, KeyOrder, from_json, from_object, strings, to_json, to_text};
 use super::{MAX_ARGS_BYTES, MAX_VALUE_BYTES, path, time};
 use crate::name::quote;
 
@@ -24,6 +24,7 @@ pub(crate) struct Evaluator {
     environment: &'static Environment<'static>,
     fuel_used: u64,
     bytes: Budget,
+    order: KeyOrder,
     /// Outputs can be large, so each task's are converted once.
     tasks: HashMap<String, Value>,
     event: Option<Value>,
@@ -41,15 +42,22 @@ impl Evaluator {
             environment: &ENVIRONMENT,
             fuel_used: 0,
             bytes: Budget { left: bytes, limit: MAX_VALUE_BYTES },
+            order: KeyOrder::Sorted,
             tasks: HashMap::new(),
             event: None,
             derived: Vec::new(),
         }
     }
 
-    /// Gives the expressions that follow the budget of a function's `args`.
+    /// Gives the expressions that follow the budget of a function's `args`, whose objects keep their order.
     pub fn begin_args(&mut self) {
         (self.environment, self.fuel_used, self.bytes) = (&ARGS_ENVIRONMENT, 0, Budget::new(MAX_ARGS_BYTES));
+        self.keep_key_order();
+    }
+
+    /// Without this, the keys of the objects that it yields are sorted.
+    pub fn keep_key_order(&mut self) {
+        self.order = KeyOrder::Kept;
     }
 
     /// `template` with each of its strings replaced by its [`value`](Self::value).
@@ -111,8 +119,9 @@ impl Evaluator {
             self.fuel_used += steps;
             self.bytes.left -= bytes;
             let mut value = found.clone();
-            // As minijinja keeps them.
-            value.sort_all_objects();
+            if self.order == KeyOrder::Sorted {
+                value.sort_all_objects();
+            }
             return Ok((value, Uses::default()));
         }
         let (tree, uses) = parse(source)?;
@@ -137,7 +146,7 @@ impl Evaluator {
             if self.fuel_used > fuel {
                 return Err(ErrorKind::OutOfFuel.into());
             }
-            to_json(&value.unwrap_or_default(), &mut self.bytes)
+            to_json(&value.unwrap_or_default(), self.order, &mut self.bytes)
         });
         match result {
             Ok(value) => {
@@ -267,6 +276,7 @@ impl Expressions {
 mod tests {
     use serde_json::json;
 
+    use super::KeyOrder::{Kept, Sorted};
     use super::*;
     use crate::expr::FUEL;
     use crate::expr::scope::{Item, RunFacts, TaskFacts};
@@ -289,8 +299,8 @@ mod tests {
         let run = RunFacts { id, time: Default::default(), url, trigger, workflow, reason };
         let item = Item { index: 0, value };
         let scope = Scope { tasks: &tasks, item: Some(&item), ..Scope::new("UTC", &object, &run) };
-        let outcome = |source: &str, fuel_used, bytes| {
-            let mut evaluator = Evaluator { fuel_used, ..Evaluator::with_limit(bytes) };
+        let outcome = |source: &str, (fuel_used, bytes, order)| {
+            let mut evaluator = Evaluator { fuel_used, order, ..Evaluator::with_limit(bytes) };
             let value = evaluator.expression(source, &scope).map(|value| value.to_string());
             (
                 value.map_err(|error| error.0.rsplit(": ").next().map(str::to_owned)),
@@ -306,9 +316,11 @@ mod tests {
             {
                 let source = format!("{root}{fields}");
                 found += usize::from(path::look_up(&source, &scope).is_some());
-                for (fuel_used, bytes) in [(0, 1000), (0, 20), (0, 19), (FUEL - 4, 1000)] {
-                    let compiled = outcome(&format!("({source})"), fuel_used, bytes);
-                    assert_eq!(outcome(&source, fuel_used, bytes), compiled, "{source}");
+                for settings in
+                    [(0, 1000, Sorted), (0, 1000, Kept), (0, 20, Kept), (0, 19, Kept), (FUEL - 4, 1000, Kept)]
+                {
+                    let compiled = outcome(&format!("({source})"), settings);
+                    assert_eq!(outcome(&source, settings), compiled, "{source}");
                 }
             }
         }

@@ -6,7 +6,7 @@ use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 use serde_json::{Map, Number, Value as Json};
 
-use super::MAX_VALUE_BYTES;
+use super::{MAX_VALUE_BYTES, unsorted::Unsorted};
 use crate::units::format_size;
 
 /// What any value takes out of a budget, besides its text.
@@ -33,7 +33,20 @@ pub(super) fn from_json(json: &Json) -> Value {
 }
 
 pub(super) fn from_object(entries: &Map<String, Json>) -> Value {
-    Value::from_pairs(entries.iter().map(|(key, value)| (key, from_json(value))))
+    let pairs = entries.iter().map(|(key, value)| (Value::from(key), from_json(value)));
+    if entries.keys().is_sorted() {
+        Value::from_pairs(pairs)
+    } else {
+        Value::from_object(Unsorted::new(pairs.collect()))
+    }
+}
+
+/// The order of the keys of an object that has come of JSON, once it is JSON again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum KeyOrder {
+    Sorted,
+    /// A Python `dict` has an order, which is that of its columns or fields.
+    Kept,
 }
 
 /// The bytes that values may still take.
@@ -50,7 +63,7 @@ impl Budget {
 }
 
 /// Takes the value's size out of `budget` as it goes, so a huge one is never built.
-pub(super) fn to_json(value: &Value, budget: &mut Budget) -> Result<Json, Error> {
+pub(super) fn to_json(value: &Value, order: KeyOrder, budget: &mut Budget) -> Result<Json, Error> {
     budget.left = budget
         .left
         .checked_sub(OVERHEAD + value.as_str().map_or(0, str::len))
@@ -68,14 +81,19 @@ pub(super) fn to_json(value: &Value, budget: &mut Budget) -> Result<Json, Error>
             Json::Number(number.ok_or_else(|| invalid(format!("the number {value} is out of range")))?)
         }
         ValueKind::String => Json::String(value.to_string()),
-        ValueKind::Seq | ValueKind::Iterable => {
-            Json::Array(value.try_iter()?.map(|item| to_json(&item, budget)).collect::<Result<_, _>>()?)
-        }
+        ValueKind::Seq | ValueKind::Iterable => Json::Array(
+            value.try_iter()?.map(|item| to_json(&item, order, budget)).collect::<Result<_, _>>()?,
+        ),
         ValueKind::Map => {
             let mut entries = Map::new();
-            for key in value.try_iter()? {
-                let name = to_text(&to_json(&key, budget)?).into_owned();
-                entries.insert(name, to_json(&value.get_item(&key)?, budget)?);
+            let mut insert = |key: &Value| {
+                let name = to_text(&to_json(key, order, budget)?).into_owned();
+                entries.insert(name, to_json(&value.get_item(key)?, order, budget)?);
+                Ok::<_, Error>(())
+            };
+            match value.downcast_object_ref::<Unsorted>().filter(|_| order == KeyOrder::Kept) {
+                Some(unsorted) => unsorted.keys.iter().try_for_each(insert)?,
+                None => value.try_iter()?.try_for_each(|key| insert(&key))?,
             }
             Json::Object(entries)
         }
@@ -103,7 +121,7 @@ pub(super) fn invalid(message: impl ToString) -> Error {
 }
 
 pub(super) fn json(value: &Value) -> Result<Json, Error> {
-    to_json(value, &mut Budget::new(MAX_VALUE_BYTES))
+    to_json(value, KeyOrder::Sorted, &mut Budget::new(MAX_VALUE_BYTES))
 }
 
 pub(super) fn text(value: &Value) -> Result<String, Error> {

@@ -45,6 +45,7 @@ impl ForEach {
     pub fn items(&self, scope: &Scope) -> Result<Vec<String>, Error> {
         // An evaluator counts a small value as several times its JSON.
         let mut evaluator = Evaluator::with_limit(8 * MAX_ITEMS_BYTES);
+        evaluator.keep_key_order();
         let list = match &self.items {
             Items::Expression(source) => evaluator.expression(source, scope)?,
             Items::List(list) => evaluator.json(list, scope)?,
