@@ -51,7 +51,7 @@ async fn a_fan_out_of_several_pages_queues_its_most_urgent_task_first() {
 #[tokio::test]
 async fn tasks_that_no_worker_can_run_hold_up_no_others_and_say_why() {
     let mut rig = Rig::new().await;
-    let worker = rig.worker(1).await;
+    let worker = rig.worker_with(1, |worker| worker.task_types = vec!["shell".into(), "noop".into()]).await;
     let mut source = flow((0..1500).map(|n| (n, json!({"group": "gpu"}))));
     (0..1500).for_each(|n| source["tasks"][format!("py{n}")] = json!({"python": "pass"}));
     source["tasks"]["call"] = json!({"function": "etl:f"});
