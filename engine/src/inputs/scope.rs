@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use porpoise_schema::expr::{Ancestor, Item, RunFacts, Scope, TaskFacts};
-use porpoise_schema::{RunId, record};
-use serde_json::{Map, Value, json};
+use porpoise_schema::{RunId, TaskState, record};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
 
 use crate::{plan::Plan, time::timestamp};
 
@@ -74,27 +75,47 @@ impl TaskInputs {
     }
 
     /// What the file named by `PORPOISE_INPUT` holds.
-    pub fn into_input(self, ancestors: Ancestors) -> Vec<u8> {
-        let described = |task: TaskFacts| {
-            let mut fields = json!({"state": task.state});
-            fields["outputs"] = task.outputs.into();
-            if let Some(results) = task.results {
-                fields["results"] = results.into();
-            }
-            (task.name, fields)
-        };
-        let mut tasks: Map<_, _> = ancestors.whole.into_iter().map(described).collect();
-        for task in ancestors.prepared {
-            // A text in place of the object, so that a program which reads it fails, and does not find it empty.
-            tasks.entry(task.name).or_insert_with(|| LEFT_OUT.into());
+    pub fn to_input(&self, ancestors: &Ancestors) -> Vec<u8> {
+        let whole = ancestors.whole.iter().map(|TaskFacts { name, state, outputs, results }| {
+            (&**name, InputTask::Whole { state: *state, outputs, results: results.as_deref() })
+        });
+        let mut tasks = Vec::from_iter(whole);
+        if !ancestors.prepared.is_empty() {
+            let whole = BTreeSet::from_iter(ancestors.whole.iter().map(|task| &task.name));
+            let left_out = ancestors.prepared.iter().filter(|task| !whole.contains(&task.name));
+            tasks.extend(left_out.map(|task| (&*task.name, InputTask::LeftOut(LEFT_OUT))));
         }
-        let mut input =
-            Map::from_iter([("params".into(), self.params.into()), ("tasks".into(), tasks.into())]);
-        if let Some(Item { index, value }) = self.item {
-            input.extend([("item".into(), value), ("index".into(), index.into())]);
-        }
-        Value::Object(input).to_string().into_bytes()
+        let (item, index) = self.item.as_ref().map(|item| (&item.value, item.index)).unzip();
+        serde_json::to_vec(&Input { params: &self.params, tasks, item, index }).expect("its keys are texts")
     }
+}
+
+#[derive(Serialize)]
+struct Input<'a> {
+    params: &'a Map<String, Value>,
+    #[serde(serialize_with = "as_object")]
+    tasks: Vec<(&'a str, InputTask<'a>)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<u32>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum InputTask<'a> {
+    Whole {
+        state: TaskState,
+        outputs: &'a Map<String, Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        results: Option<&'a [Value]>,
+    },
+    /// A text in place of the object, so that a program which reads it fails, and does not find it empty.
+    LeftOut(&'static str),
+}
+
+fn as_object<S: Serializer>(tasks: &[(&str, InputTask)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(tasks.iter().map(|(name, task)| (name, task)))
 }
 
 const LEFT_OUT: &str = "left out for its size: mention PORPOISE_INPUT in the task to have it";

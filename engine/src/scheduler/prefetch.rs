@@ -24,7 +24,7 @@ const MAX_OUTPUT_BYTES: u64 = 128 << 10;
 const MAX_ANCESTORS: usize = 32;
 /// Params, secrets and pages of items have no known size, so one round trip asks for only this many of each.
 const READ_AT_ONCE: usize = 128;
-/// It says that no run was halted, which is believed for this long.
+/// For this long after its commit, a launch takes it that none of its runs has been halted.
 const FRESH_FOR: Duration = Duration::from_millis(250);
 
 /// What a commit has read for [`Launcher::launch_from`](crate::Launcher::launch_from). Secrets in it are encrypted.
@@ -55,9 +55,8 @@ pub(super) async fn read(stx: &SchedulerTx<'_>, claims: &[Claim]) -> Result<Opti
         let (mut wanted, mut unread) = (Wanted::new(excerpt.room()), Vec::new());
         for &claim in claims {
             let (AttemptId { run, task, .. }, plan) = (claim.attempt, &*claim.plan);
-            if runs.insert(run) {
-                excerpt.insert(keys::run(run), Some(claim.run.encode_to_vec()));
-                wanted.keys.extend(plan.workflow.has_params().then(|| keys::params(run)));
+            if plan.workflow.has_params() && runs.insert(run) {
+                wanted.keys.push(keys::params(run));
             }
             wanted.add_secrets_and_item(claim);
             let given = given_ancestors(plan, task);

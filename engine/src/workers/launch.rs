@@ -8,6 +8,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use porpoise_schema::workflow::{Body, Rendered, Script, Work};
 use porpoise_schema::{AttemptId, Digest, SessionId, expr::Expressions, keys, record, units::format_size};
 use porpoise_store::{Excerpt, Transaction};
+use prost::Message;
 
 use super::cluster_jobs;
 use crate::encryption::{self, Masker};
@@ -16,7 +17,7 @@ use crate::inputs::{Ancestors, Inputs, Reader, TaskInputs, given_ancestors};
 use crate::plan::{Plan, slice};
 use crate::scheduler::{Claim, Prefetched};
 use crate::storage::tasks::{Detail, keep_within, read_tasks};
-use crate::storage::{self, Db, decode};
+use crate::storage::{self, Db, decode_optional};
 use crate::{blobs::Blobs, plans::Plans, rules};
 
 /// The size of the params and upstream outputs that one task is given.
@@ -73,30 +74,30 @@ impl Launcher {
         let is_whole =
             plan.item(index).is_none() || upstream.is_empty() || self.reads_input(claim, &task.body).await?;
         let own = self.db.read_through(excerpt, |tx| async move {
-            let mut keys = vec![keys::run(id)];
-            keys.extend((task.body.is_cluster_job() && number > 1).then(|| keys::job_ids(id, index)));
+            // The commit that has just prefetched would not have claimed for a halted run.
+            let run = excerpt.is_none().then(|| keys::run(id));
+            let job_ids = (task.body.is_cluster_job() && number > 1).then(|| keys::job_ids(id, index));
             let reader = self.reader(&tx, claim);
             tokio::try_join!(
-                async { Ok(tx.snapshot_get_many(&keys).await?) },
+                read_if(&tx, run),
+                read_if(&tx, job_ids),
                 reader.own(index),
                 encryption::secrets::reveal(&self.inputs.keyring, &tx, &script.secrets),
             )
         });
         let (own, whole) =
             tokio::join!(own, self.whole_ancestors(excerpt, claim, if is_whole { &upstream } else { &[] }));
-        let (stored, mut inputs, named) = own?;
+        let (run, job_ids, mut inputs, named) = own?;
         inputs.named = named;
-        let mut stored = stored.into_iter();
-        let mut next = || stored.next().flatten().unwrap_or_default();
-        if rules::run::stops(&decode(&next())?, task).is_some() {
+        if run.is_some_and(|run| rules::run::stops(&run, task).is_some()) {
             return Ok(None);
         }
-        let earlier_jobs = cluster_jobs::may_be_running(decode(&next())?);
+        let earlier_jobs = cluster_jobs::may_be_running(job_ids.unwrap_or_default());
         let ancestors =
             if is_whole { whole? } else { self.items_ancestors(excerpt, claim, &upstream, &inputs).await? };
         let rendered = render(&task.body, plan, &inputs, &ancestors).map_err(Error::Invalid)?;
         let files = self.files(claim, script, &rendered.work).await?;
-        Ok(Some(Launch { rendered, input: inputs.into_input(ancestors), files, earlier_jobs }))
+        Ok(Some(Launch { rendered, input: inputs.to_input(&ancestors), files, earlier_jobs }))
     }
 
     async fn files(&self, claim: &Claim, script: &Script, work: &Work) -> Result<Vec<record::File>> {
@@ -182,6 +183,13 @@ impl Launcher {
         };
         Box::pin(self.inputs.cache.searches.get_or_insert_async(&claim.run.definition, search)).await
     }
+}
+
+async fn read_if<T: Message + Default + 'static>(
+    tx: &Transaction,
+    key: Option<keys::Key>,
+) -> Result<Option<T>> {
+    decode_optional(tx.snapshot_get_many(key.as_slice()).await?.pop().flatten())
 }
 
 fn source(body: &Body) -> String {
