@@ -3,6 +3,7 @@
 mod interpreters;
 mod orphans;
 mod output;
+mod requirements;
 pub mod scripts;
 mod unfit;
 

@@ -85,7 +85,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         unfit_timeout: Some(UNFIT_TIMEOUT),
         max_load: Some(f64::INFINITY),
         reserve_memory: 0,
-        work_dir: Some(folder.path().join("work")),
+        // With no `work_dir` of its own, it finds the environments that earlier runs built.
         ..args.tasks.settings()
     };
     let submission = Submission { sources, secrets, request, approvals_at: has_approvals.then_some(data) };

@@ -57,7 +57,7 @@ impl Rig {
     }
 }
 
-fn can_mount() -> bool {
+pub(super) fn can_mount() -> bool {
     let tried = Command::new("unshare").args(["-rm", "mount", "-t", "tmpfs", "none", "/tmp"]).output();
     let can = tried.is_ok_and(|tried| tried.status.success());
     if !can {
