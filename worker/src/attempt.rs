@@ -6,6 +6,7 @@ mod instruction;
 mod requirements;
 mod shared;
 mod start;
+mod stops;
 mod supervised;
 
 pub(crate) use checks::watch_fitness;

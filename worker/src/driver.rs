@@ -12,6 +12,7 @@ use tonic::{Code, Status};
 
 use crate::attempt::{self, Shared, Started};
 use crate::link::{self, Gateways, SideChannel, Stream};
+use crate::report_delay::{Backlog, ReportDelay};
 use crate::session::{Action, Session, Settings, Stop};
 use crate::{clock, config::Config, error::Error, executors, fitness::allowed_credit, machine::Sampler};
 
@@ -39,7 +40,7 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
     let (mut drain, mut abort) = (pin!(drain.cancelled().fuse()), pin!(abort.cancelled().fuse()));
     let (mut timer, mut armed) = (pin!(tokio::time::sleep(Duration::ZERO)), None);
     while driver.act() {
-        let deadline = driver.session.next_deadline();
+        let deadline = driver.session.next_deadline().into_iter().chain(driver.delay.deadline()).min();
         if let Some(at) = deadline.filter(|_| deadline != armed) {
             timer.as_mut().reset(Instant::now() + at.saturating_sub(clock::now()));
         }
@@ -82,6 +83,7 @@ struct Driver {
     gateway: usize,
     stream: Option<Stream>,
     attempts: JoinSet<Report>,
+    delay: ReportDelay,
     stops: BTreeMap<Vec<u8>, mpsc::UnboundedSender<Stop>>,
     /// When this outage was last logged.
     warned: Option<Instant>,
@@ -118,6 +120,7 @@ impl Driver {
             gateway: 0,
             stream: None,
             attempts: JoinSet::new(),
+            delay: ReportDelay::default(),
             stops: BTreeMap::new(),
             warned: None,
             unfit: None,
@@ -129,6 +132,10 @@ impl Driver {
     fn act(&mut self) -> bool {
         while let Some(joined) = self.attempts.try_join_next() {
             self.handle_joined(joined);
+        }
+        let backlog = || Backlog { attempts: self.attempts.len(), waiting: self.shared.warm.waiting() };
+        for report in self.delay.poll_reports(clock::now(), backlog) {
+            self.session.handle_ended(clock::now(), report);
         }
         while let Some(action) = self.session.poll_action() {
             match action {
@@ -214,12 +221,13 @@ impl Driver {
         self.stops.remove(&report.token);
         // First, or an attempt that is handed back would be given to this worker again.
         self.pass_on_fitness();
-        self.session.handle_ended(clock::now(), report);
+        self.delay.handle_ended(clock::now(), report);
     }
 
     fn sample_load(&mut self) {
         let load = self.sampler.sample();
         self.shared.warm.maintain(load.memory_available < self.shared.config.reserve_memory);
+        self.delay.handle_load(&load);
         self.session.handle_load(load, allowed_credit(&self.shared.config, &load));
     }
 

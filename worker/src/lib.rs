@@ -7,7 +7,8 @@
 //!
 //! From the bottom up:
 //! 1. `clock`, `error`, `config`, `report`: what every part uses
-//! 2. `session`: the dispatch protocol, as a [state machine](Session) that can be driven on virtual time
+//! 2. `session`, `report_delay`: the dispatch protocol, as a [state machine](Session) that can be driven on virtual
+//!    time, and when reports are given to it
 //! 3. `machine`: Linux's processes, users, programs and load
 //! 4. `fitness`: how many tasks the worker can take, if any
 //! 5. `workspace`, `sweeper`, `environments`: the worker's folder, the process that cleans up if the worker is killed,
@@ -32,6 +33,7 @@ mod link;
 mod machine;
 mod released;
 mod report;
+mod report_delay;
 mod runner;
 mod session;
 mod supervisor;

@@ -158,7 +158,7 @@ fn a_call_has_its_own_live_log_with_secrets_masked() {
     let secret = json!({"env": {"KEY": "${{ secrets.key }}"}});
     let tasks = in_turn([
         ("noisy", with(call("print_everywhere", json!({})), secret.clone())),
-        ("held", with(call("hold", json!({})), secret.clone())),
+        ("held", with(call("hold", json!({})), json!({"interpreter": ["python3", "-I"]}))),
         ("raised", call("fail", json!({"message": "${{ secrets.key }}"}))),
         ("returned", with(call("variable", json!({"name": "KEY"})), secret)),
         ("length", call("length", json!({"value": "${{ tasks.returned.outputs.result }}"}))),

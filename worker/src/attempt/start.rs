@@ -2,12 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use futures::{FutureExt, future::BoxFuture};
 use porpoise_proto::{Assignment, MAX_REASON_BYTES, Outcome, Report};
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::{shared::Shared, supervised::Supervised};
+use super::{shared::Shared, stops::Stops, supervised::Supervised};
 use crate::executors::{self, Plan};
 use crate::{clock, report::ended, session::Stop};
 
@@ -38,10 +37,7 @@ pub(crate) fn start(shared: &Arc<Shared>, mut assignment: Assignment) -> Started
     };
     let (stop, stops) = mpsc::unbounded_channel();
     let timeout = (assignment.timeout_ms > 0).then(|| Duration::from_millis(assignment.timeout_ms));
-    let timeout =
-        stream::iter(timeout).then(|after| tokio::time::sleep(after).map(move |()| Stop::TimedOut(after)));
-    let stops = stream::select(UnboundedReceiverStream::new(stops), timeout);
     let token = assignment.token.clone();
-    let report = Supervised::new(shared.clone(), assignment, launch).run(stops);
+    let report = Supervised::new(shared.clone(), assignment, launch).run(Stops::new(stops, timeout));
     Started::Running { stop, report: report.map(move |report| complete(token, report)).boxed() }
 }

@@ -2,14 +2,13 @@
 
 use std::{io, path::Path, pin::pin, sync::Arc, time::Duration};
 
-use futures::{Stream, StreamExt};
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
 
-use super::{checks, instruction::Parts, requirements, shared::Shared};
+use super::{checks, instruction::Parts, requirements, shared::Shared, stops::Stops};
 use crate::environments::Environment;
 use crate::fitness::{AttemptError, Fault, Need};
-use crate::report::{ended, not_started};
+use crate::report::ended;
 use crate::supervisor::{Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, Supervisor};
 use crate::transfer::{Artifacts, JobIdRecorder, LogShipper, Pin};
 use crate::{clock, executors::Launch, session::Stop, warm::Turn};
@@ -64,16 +63,20 @@ impl Supervised {
     }
 
     /// Returns once nothing of the attempt goes on. It must not be dropped: `stops` is the way to end it early.
-    pub async fn run(mut self, stops: impl Stream<Item = Stop>) -> Report {
-        let mut stops = pin!(stops);
+    pub async fn run(mut self, mut stops: Stops) -> Report {
         let mut install_log = None;
-        let prepared = match unless_stopped(&mut stops, self.install(&mut install_log)).await {
-            Ok(()) => unless_stopped(&mut stops, self.prepare()).await,
+        // Here and below, rare steps are boxed: every attempt pays for the size of this future.
+        let installed = match self.launch.script.requirements {
+            Some(_) => stops.guard(Box::pin(self.install(&mut install_log))).await,
+            None => Ok(()),
+        };
+        let prepared = match installed {
+            Ok(()) => self.acquire(&mut stops).await,
             Err(report) => Err(report),
         };
         let mut executing = pin!(match prepared {
             Ok(acquired) => self.execute(acquired, install_log),
-            Err(report) => return with_log(report, install_log).await,
+            Err(report) => return Box::pin(with_log(report, install_log)).await,
         });
         loop {
             tokio::select! {
@@ -93,26 +96,27 @@ impl Supervised {
         Ok(())
     }
 
-    /// Gets what else the attempt needs. It has no effect that a user could see, so a stop can drop it. An error is how
-    /// the attempt ends.
-    async fn prepare(&self) -> Result<Acquired<'_>, Report> {
-        match self.acquire().await {
-            Ok(prepared) => Ok(prepared),
-            Err(error) => Err(self.cannot_start(error).await),
-        }
-    }
-
-    async fn cannot_start(&self, error: AttemptError) -> Report {
-        match error {
-            AttemptError::Task(reason) => ended(Outcome::Failed, reason),
-            AttemptError::Worker(fault) => {
-                let fault = checks::declare_unfit(&self.shared, fault);
-                checks::hand_back(&self.shared, fault, Report::default(), false).await
+    /// Gets what else the attempt needs. It has no effect that a user could see. An error is how the attempt ends.
+    async fn acquire(&self, stops: &mut Stops) -> Result<Acquired<'_>, Report> {
+        let files = stops.guard(self.or_end(self.fetch_files())).await?;
+        let (turn, warm) = match self.parts().pool_key() {
+            Some(key) => {
+                Some(stops.guard_untimed(self.shared.warm.turn(key, self.environment.clone())).await?).unzip()
             }
+            None => (None, None),
+        };
+        if let Some(supervisor) = warm.flatten() {
+            return Ok(Acquired { supervisor, turn, is_warm: true, files });
         }
+        let take = async {
+            self.need().map_or(Ok(()), |need| checks::check_program(&self.shared, need))?;
+            Ok(self.shared.supervisors.take(&self.shared.workspace).await?)
+        };
+        let supervisor = stops.guard(Box::pin(self.or_end(take))).await?;
+        Ok(Acquired { supervisor, turn, is_warm: false, files })
     }
 
-    async fn acquire(&self) -> Result<Acquired<'_>, AttemptError> {
+    async fn fetch_files(&self) -> Result<Vec<Pin>, AttemptError> {
         if self.assignment.attempt > 1 {
             // The one before may have been on this machine, under a worker that died with its sweeper.
             let shared = self.shared.clone();
@@ -122,16 +126,24 @@ impl Supervised {
         for file in &self.launch.script.files {
             files.push(self.shared.blobs.fetch(file, self.shared.side.subscribe()).await?);
         }
-        let (turn, warm) = match self.parts().pool_key() {
-            Some(key) => Some(self.shared.warm.turn(key, self.environment.clone()).await).unzip(),
-            None => (None, None),
-        };
-        if let Some(supervisor) = warm.flatten() {
-            return Ok(Acquired { supervisor, turn, is_warm: true, files });
+        Ok(files)
+    }
+
+    async fn or_end<T>(&self, step: impl Future<Output = Result<T, AttemptError>>) -> Result<T, Report> {
+        match step.await {
+            Ok(done) => Ok(done),
+            Err(error) => Err(self.cannot_start(error).await),
         }
-        self.need().map_or(Ok(()), |need| checks::check_program(&self.shared, need))?;
-        let supervisor = self.shared.supervisors.take(&self.shared.workspace).await?;
-        Ok(Acquired { supervisor, turn, is_warm: false, files })
+    }
+
+    async fn cannot_start(&self, error: AttemptError) -> Report {
+        match error {
+            AttemptError::Task(reason) => ended(Outcome::Failed, reason),
+            AttemptError::Worker(fault) => {
+                let fault = checks::declare_unfit(&self.shared, fault);
+                Box::pin(checks::hand_back(&self.shared, fault, Report::default(), false)).await
+            }
+        }
     }
 
     fn parts(&self) -> Parts<'_> {
@@ -147,7 +159,7 @@ impl Supervised {
             if turn.is_some() { supervisor.own_folder.clone() } else { self.shared.workspace.next_attempt() };
         let spool = supervisor.spool.clone();
         let mut shipper = match install_log {
-            Some(shipper) => shipper.followed_by(spool).await,
+            Some(shipper) => Box::pin(shipper.followed_by(spool)).await,
             None => LogShipper::new(self.assignment.token.clone(), self.shared.side.subscribe(), spool),
         };
         let mut received = Received::default();
@@ -234,7 +246,10 @@ impl Supervised {
     ) -> Report {
         let Received { artifacts, mut fault, not_started, kept, is_spent, .. } = received;
         if report.outcome() == Outcome::Succeeded {
-            fault = self.upload(artifacts, &mut report).await;
+            fault = match artifacts.is_empty() {
+                true => None,
+                false => Box::pin(self.upload(artifacts, &mut report)).await,
+            };
         } else {
             drop(artifacts);
             if fault.is_none() && report.outcome() == Outcome::Failed && report.exit_code.is_some() {
@@ -267,10 +282,10 @@ impl Supervised {
             return report;
         }
         if let (None, Some(need)) = (&fault, suspect) {
-            fault = checks::check(&self.shared, &[need].into()).await.err();
+            fault = Box::pin(checks::check(&self.shared, &[need].into())).await.err();
         }
         match fault {
-            Some(fault) => checks::hand_back(&self.shared, fault, report, !not_started).await,
+            Some(fault) => Box::pin(checks::hand_back(&self.shared, fault, report, !not_started)).await,
             None => report,
         }
     }
@@ -306,18 +321,6 @@ impl Supervised {
             sleep(STOPPED_TRANSFER_TIMEOUT).await;
         };
         let _ = tokio::time::timeout(self.shared.config.lease.max(TRANSFER_TIMEOUT), stopped).await;
-    }
-}
-
-/// A step before the attempt's process starts.
-async fn unless_stopped<T>(
-    stops: &mut (impl Stream<Item = Stop> + Unpin),
-    step: impl Future<Output = Result<T, Report>>,
-) -> Result<T, Report> {
-    tokio::select! {
-        biased;
-        Some(cause) = stops.next() => Err(not_started(cause.outcome(), cause.reason())),
-        result = step => result,
     }
 }
 

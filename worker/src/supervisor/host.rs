@@ -16,7 +16,7 @@ use super::{control::Control, diagnose, exit::early_exit_report, folder::Folder,
 use super::{spawn, tree::Tree, watch::Watch};
 
 /// Little memory can be taken in less time, so quicker calls share one measurement.
-const MEASURE_EVERY: Duration = Duration::from_millis(5);
+const MEASURE_EVERY: Duration = Duration::from_millis(10);
 /// A host may load these at any time, and would not load them again.
 const CODE: [&str; 3] = [".py", ".pyc", ".so"];
 
@@ -187,8 +187,11 @@ impl Process {
                 Reply::Stale if was_ready => return Ok(Ending::Stale),
                 Reply::Stale | Reply::Last => is_last = true,
                 Reply::Event(Event::Ended(report)) => {
-                    if !is_last && !watch.is_stopped() && self.pid.is_some() && self.tree.has_no_orphans()? {
-                        return Ok(Ending::Kept(report));
+                    if !is_last && !watch.is_stopped() && self.pid.is_some() {
+                        if self.tree.has_no_orphans()? {
+                            return Ok(Ending::Kept(report));
+                        }
+                        watch.note("the call left a process running, so its own ends with it");
                     }
                     result = Some(report);
                     self.tree.channel.close();

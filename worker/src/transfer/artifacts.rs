@@ -18,6 +18,10 @@ pub(crate) struct Artifacts {
 }
 
 impl Artifacts {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.failure.is_none()
+    }
+
     fn take(&mut self, blobs: &BlobCache) -> io::Result<Partial> {
         self.failure.take().map_or(Ok(()), Err)?;
         self.open.take().map_or_else(|| blobs.partial(), Ok)

@@ -101,8 +101,9 @@ impl BlobCache {
     pub async fn fetch(&self, file: &File, side: watch::Receiver<SideChannel>) -> Result<Pin, AttemptError> {
         let name = hex::encode(&file.sha256);
         let pin = self.pin(&name, file.size, CAPACITY);
-        let fetched =
-            pin.get_or_try_init(|| link::retry(side, |side| self.download(side.client, file, &name))).await;
+        let fetched = pin
+            .get_or_try_init(|| Box::pin(link::retry(side, |side| self.download(side.client, file, &name))))
+            .await;
         fetched.map_err(|status| attempt_error(format!("fetch the file {}", file.path), &status))?;
         Ok(pin)
     }

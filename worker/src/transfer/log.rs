@@ -109,7 +109,7 @@ impl LogShipper {
         loop {
             let current = side.borrow_and_update().clone();
             tokio::select! {
-                sent = self.try_piece(current) => match sent {
+                sent = Box::pin(self.try_piece(current)) => match sent {
                     Ok(()) => return,
                     Err(error) => tracing::debug!("cannot send a piece of a log: {error}"),
                 },

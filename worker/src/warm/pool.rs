@@ -41,6 +41,7 @@ pub(crate) struct Pool {
 struct State {
     groups: BTreeMap<Key, Group>,
     idle: usize,
+    waiting: usize,
     /// Of all hosts, as each was after its last call.
     bytes: u64,
 }
@@ -120,6 +121,11 @@ impl Pool {
         (turn, supervisor)
     }
 
+    /// The calls that wait for a host.
+    pub fn waiting(&self) -> usize {
+        self.state.lock().waiting
+    }
+
     /// Retires the hosts that have long been idle, or all idle ones if the machine `is_short_of_memory`.
     pub fn maintain(&self, is_short_of_memory: bool) {
         let (mut state, now) = (self.state.lock(), clock::now());
@@ -140,12 +146,12 @@ impl Pool {
     /// Applies `change` to the key's group, and serves the calls that wait in it.
     fn change(&self, key: &Key, change: impl FnOnce(&mut Group, Duration)) {
         let (mut state, now) = (self.state.lock(), clock::now());
-        let State { groups, idle, bytes } = &mut *state;
+        let State { groups, idle, waiting, bytes } = &mut *state;
         let group = groups.entry(key.clone()).or_default();
-        *idle -= group.idle.len();
+        (*idle, *waiting) = (*idle - group.idle.len(), *waiting - group.waiting.len());
         change(group, now);
         *bytes -= group.serve(now, self.cores);
-        *idle += group.idle.len();
+        (*idle, *waiting) = (*idle + group.idle.len(), *waiting + group.waiting.len());
         if group.growth.is_empty() {
             groups.remove(key);
         }

@@ -1,5 +1,6 @@
 """What the tests of `function` tasks call."""
 
+# ruff: noqa: B003, SIM115
 import asyncio
 import contextvars
 import ctypes
@@ -131,6 +132,11 @@ def leave(what):
         record(int(subprocess.check_output("setsid sleep 300 > /dev/null & echo $!", shell=True)))
     elif what == "stream":
         sys.stdout = open(os.devnull, "w")
+    elif what == "environ":
+        os.environ = dict(os.environ)
+    elif what == "file":
+        KEPT.append(open(os.environ["PORPOISE_OUTPUT"], "a"))
+        KEPT[-1].write("buffered=yes")
     elif what == "memory":
         KEPT.append(b"x" * (600 << 20))
     return os.getpid()
@@ -138,6 +144,21 @@ def leave(what):
 
 async def leave_task():
     KEPT.append(asyncio.create_task(asyncio.sleep(300)))
+    return os.getpid()
+
+
+async def leave_timer():
+    asyncio.get_running_loop().call_later(0.05, print, "late")
+
+
+async def nap(seconds):
+    return await asyncio.sleep(seconds, os.getpid())
+
+
+def close_loop():
+    loop = asyncio.get_event_loop()
+    loop.run_until_complete(nap(0))
+    loop.close()
     return os.getpid()
 
 
@@ -154,6 +175,8 @@ def disturb():
     os.environ["LEFT"] = "1"
     os.putenv("LEFT_IN_C", "1")
     del os.environ["HOME"]
+    os.environ["TZ"] = "JST-9"
+    time.tzset()
     MARK.set("left")
     write("left.txt", "")
     write("calls.py", "")
@@ -174,4 +197,4 @@ def look():
     names = subprocess.check_output("env | cut -d= -f1 | sort", shell=True, text=True).split()
     files = {name: os.path.getsize(name) for name in os.listdir()}
     signals = [signal.getsignal(signal.SIGTERM), signal.alarm(0)]
-    return [os.getpid(), sorted(os.environ), names, MARK.get(), files, mask, sys.path, signals]
+    return [os.getpid(), sorted(os.environ), names, MARK.get(), files, mask, sys.path, signals, time.tzname]

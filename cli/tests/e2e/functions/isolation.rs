@@ -24,7 +24,7 @@ fn the_next_call_in_a_process_finds_it_as_the_first_did() {
 #[test]
 fn a_call_that_leaves_something_running_is_the_last_of_its_process() {
     let scene = scene(&["--kill-grace", "300ms"]);
-    let kinds = ["thread", "child", "orphan", "stream"];
+    let kinds = ["thread", "child", "orphan", "stream", "environ", "file"];
     let leaving = kinds.map(|what| (what, call("leave", json!({"what": what}))));
     let rest = [("task", call("leave_task", json!({}))), ("after", call("pid", json!({})))];
     let run = play(&scene, in_turn(leaving.into_iter().chain(rest)));
@@ -32,8 +32,24 @@ fn a_call_that_leaves_something_running_is_the_last_of_its_process() {
         assert!(!is_alive(pid(&run, task)), "{task}");
     }
     assert!(is_alive(pid(&run, "after")));
+    assert_eq!(run.outputs("file")["buffered"], "yes");
     assert_eq!(living(&wait_for_pids(&scene.site, 2)), 0);
     assert_contains(&run.log("thread"), "left a thread running (sleeper), so its process ends with it");
+}
+
+#[test]
+fn what_a_call_does_to_the_event_loop_does_not_reach_the_next() {
+    let scene = scene(&[]);
+    let nap = call("nap", json!({"seconds": 0.2}));
+    let tasks = in_turn([
+        ("timer", call("leave_timer", json!({}))),
+        ("a", nap.clone()),
+        ("closed", call("close_loop", json!({}))),
+        ("b", nap),
+    ]);
+    let run = play(&scene, tasks);
+    assert_eq!(run.log("a"), "");
+    assert_eq!([pid(&run, "closed"), pid(&run, "b")], [pid(&run, "a"); 2]);
 }
 
 #[test]
@@ -54,9 +70,11 @@ fn a_module_is_imported_again_when_a_variable_that_it_read_differs() {
         "def get(): return [DAY, os.environ['MODE'], os.getpid()]\nos.environ['MODE'] = 'set at import'\n";
     scene.site.write("named.py", format!("import os\nDAY = os.environ['day']\n{body}"));
     scene.site.write("listed.py", format!("import os\nDAY = dict(os.environ)['day']\n{body}"));
-    apply(&scene, json!({"named": {"function": "named:get"}, "listed": {"function": "listed:get"}}));
+    scene.site.write("lazy.py", "def get():\n    import named\n    return named.get()\n");
+    let modules = ["named", "listed", "lazy"];
+    apply(&scene, in_turn(modules.map(|name| (name, json!({"function": format!("{name}:get")})))));
     let runs = ["monday", "monday", "friday"].map(|day| start(&scene, json!({"day": day})).ended());
-    for task in ["named", "listed"] {
+    for task in modules {
         let [first, same, other] = runs.each_ref().map(|run| result(run, task));
         assert_eq!([&first[0], &first[1], &other[0]], ["monday", "set at import", "friday"]);
         assert_eq!(first, same);
@@ -115,5 +133,7 @@ fn a_file_may_have_the_name_of_a_standard_module() {
     let scene = scene(&[]);
     scene.site.write("resource.py", "raise SystemExit('the host took this for its own')\n");
     scene.site.write("größe.py", "\u{feff}def maß():\r\n    return 'é'\r\n");
-    assert_eq!(result(&play(&scene, json!({"a": {"function": "größe:maß"}})), "a"), "é");
+    let run = play(&scene, json!({"a": {"function": "größe:maß"}, "b": {"function": "resource:f"}}));
+    assert_eq!(result(&run, "a"), "é");
+    run.assert_failed("b", "rename the file");
 }

@@ -90,3 +90,14 @@ fn requests_and_queries_share_a_runner_but_no_connection_or_file() {
     assert_eq!(run.log("b").lines().count(), 1);
     assert!((1..=2).contains(&run.log("runners").lines().filter(|line| line.parse::<u32>().is_ok()).count()));
 }
+
+#[test]
+fn the_wait_for_a_process_uses_none_of_the_timeout() {
+    let scene = scene(&[]);
+    // While the first import hangs, another begins only once a second.
+    scene.site.write("slow.py", "import calls\ncalls.hold()\ndef get(): pass\n");
+    apply(&scene, json!({"a": {"function": "slow:get", "for_each": "range(8)", "timeout": "5s"}}));
+    let run = start(&scene, json!({}));
+    assert_eq!(BTreeSet::from_iter(wait_for_pids(&scene.site, 8)).len(), 8);
+    run.api.cancel(&run.id);
+}
