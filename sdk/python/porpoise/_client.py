@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
+from datetime import datetime
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, NoReturn
@@ -63,7 +63,7 @@ class Client:
         workflow: Workflow[...] | str,
         params: Mapping[str, object] | None = None,
         *,
-        time: date | str | None = None,
+        time: datetime | str | None = None,
         priority: str | None = None,
         skip: Sequence[str] = (),
         idempotency_key: str | None = None,

@@ -90,6 +90,6 @@ class Future:
     __setitem__ = __delitem__ = _refusal("cannot be changed", _IN_A_TASK)
     __int__ = __float__ = __index__ = __fspath__ = _refusal("cannot be converted", _IN_A_TASK)
     __add__ = __radd__ = _refusal("cannot be added to", f"{_IN_A_TASK}; `concat(a, b)` joins texts")
-    __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = (
-        __rmod__
-    ) = __pow__ = __rpow__ = __neg__ = __abs__ = __round__ = _refusal("cannot be used in arithmetic", _IN_A_TASK)
+    __sub__ = __rsub__ = __mul__ = __rmul__ = _refusal("cannot be used in arithmetic", _IN_A_TASK)
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __sub__
+    __pow__ = __rpow__ = __neg__ = __abs__ = __round__ = __sub__

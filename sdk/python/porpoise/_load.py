@@ -127,6 +127,8 @@ def _fault(error: BaseException, path: Path, installed: set[str]) -> dict[str, A
         )
     elif isinstance(error, SystemExit):
         help = 'the file is imported to find its workflows: put this under `if __name__ == "__main__":`'
+    elif isinstance(error, AttributeError) and str(error).startswith("'Task' object"):
+        help = "call it, or use `.map(items, ...)` to run it for each item and `.options(...)` to change its keys"
     elif "Future" in str(error):
         help = "params and results have no values until the workflow runs: pass this one to a task, and use it there"
     return {"place": place, "message": message, "help": help}

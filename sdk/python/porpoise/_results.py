@@ -13,7 +13,7 @@ from enum import Enum
 from math import isfinite
 from typing import Any
 
-from porpoise._values import INLINE_BYTES, ITEMS, MARK, WHOLE, follow, node, pack, room_after
+from porpoise._values import INLINE_BYTES, ITEMS, MARK, WHOLE, follow, node, pack, room_after, spelt
 
 # A task may leave 1,000 artifacts, of which some are the author's own.
 _MAX_PAGES = 900
@@ -29,8 +29,7 @@ Use = tuple[str, Sequence[Any]]
 
 
 def part_key(kind: str, path: Sequence[Any]) -> str:
-    steps = (f".{step[0]}" if isinstance(step, list) else f"[{step!a}]" for step in path)
-    return f"{MARK}.{kind}{''.join(steps)}"
+    return f"{MARK}.{kind}{spelt(path)}"
 
 
 def publish(result: object, uses: Sequence[Use], width: int) -> Any:
@@ -113,7 +112,7 @@ def to_json(value: Any, first: Callable[[Any], Any], refuse: Callable[[Any], Any
 
 
 def _name(path: Sequence[Any]) -> str:
-    return f"`result{part_key('', path).removeprefix(MARK + '.')}`" if path else "the result"
+    return f"`result{spelt(path)}`" if path else "the result"
 
 
 def _described(value: object) -> str:

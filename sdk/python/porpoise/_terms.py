@@ -25,6 +25,7 @@ from porpoise._values import WHOLE, encode, follow, node
 
 # A workflow file nests 32 deep, and an argument begins some levels down.
 _MAX_DEPTH = 20
+_LOGICAL = ("and", "or")
 _LITERAL_OPENING = '${{ "${{" | raw }}'
 
 
@@ -335,12 +336,19 @@ class Condition(Term):
         raise TraceError(f"{self.label} has no parts", "give it to `branch`")
 
     def expression(self, reader: Reader) -> str:
-        is_logical = self.sign in ("and", "or")
-        left, right = (it.truth(reader) if is_logical else it.expression(reader) for it in (self.left, self.right))
-        return f"({left} {self.sign} {right})"
+        if self.sign not in _LOGICAL:
+            return f"({self.left.expression(reader)} {self.sign} {self.right.expression(reader)})"
+        # Its author may have meant to merge two dicts or sets.
+        if not isinstance(self.left, Condition) or not isinstance(self.right, Condition):
+            raise TraceError(
+                "`&` and `|` on futures only join conditions", "pass both to a task, and combine them there"
+            )
+        return self.truth(reader)
 
     def truth(self, reader: Reader) -> str:
-        return self.expression(reader)
+        if self.sign not in _LOGICAL:
+            return self.expression(reader)
+        return f"({self.left.truth(reader)} {self.sign} {self.right.truth(reader)})"
 
 
 @dataclass

@@ -163,7 +163,13 @@ def decode(tree: Any, load: Callable[[Node], object] = load_in_task) -> Any:
     if kind == "pick":
         return decode(value[tree["index"]], load)
     if kind == "lookup":
-        return follow(decode(value, load), decode(tree["path"], load))
+        whole, path = decode(value, load), decode(tree["path"], load)
+        try:
+            return follow(whole, path)
+        except (LookupError, AttributeError, TypeError) as error:
+            raise LookupError(
+                f"it is given `result{spelt(path)}` of a task, which has no such part: {error!r}"
+            ) from None
     if kind == "parts":
         if WHOLE in tree:
             return decode(tree[WHOLE], load)
@@ -177,6 +183,10 @@ def decode(tree: Any, load: Callable[[Node], object] = load_in_task) -> Any:
     from porpoise import _scalars
 
     return _scalars.READERS[kind](value)
+
+
+def spelt(path: Iterable[Any]) -> str:
+    return "".join(f".{step[0]}" if isinstance(step, list) else f"[{step!a}]" for step in path)
 
 
 def follow(value: Any, path: Iterable[Any]) -> Any:

@@ -79,6 +79,7 @@ class Inside(unittest.TestCase):
             ("range(it)", "pass it to a task"),
             ("1 in it", "pass it to a task"),
             ("2 * it", "pass it to a task"),
+            ("scale(it | {'a': 1})", "combine them there"),
             ("it.upper()", "pass it to a task"),
             ("it[1:]", "pass it to a task"),
             ("{1: 2}[it]", "pass it to a task"),

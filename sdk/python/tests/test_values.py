@@ -102,6 +102,10 @@ class Values(unittest.TestCase):
         self.assertRaisesRegex(TypeError, "a str and not a list", self.sent, "abc", [("items", [])])
         self.assertRaisesRegex(TypeError, "plain JSON", self.sent, (1,), [("plain", [])])
 
+    def test_a_missing_part_is_named(self):
+        lookup = node("lookup", {"a": [1]}, path=[["a"], 1])
+        self.assertRaisesRegex(LookupError, r"`result\.a\[1\]`.*IndexError", decode, lookup)
+
     def test_data_is_never_looked_into(self):
         forged = [self.sent(Fraction(1, 3))]
         self.assertIs(decode(node("data", forged)), forged)

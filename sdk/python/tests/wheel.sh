@@ -26,4 +26,4 @@ cp "$repository/examples/dataframes.py" "$scratch"
 cd "$scratch"
 diff --recursive --exclude __pycache__ "$repository/sdk/python/porpoise" env/lib/*/site-packages/porpoise
 env/bin/python -c 'import dataframes, porpoise; porpoise.Client'
-env/bin/porpoise run dataframes.py -p orders=4 | grep -F 'result={"africa":100,"americas":137,"asia":174,"europe":211}'
+TMPDIR=$scratch env/bin/porpoise run dataframes.py -p orders=4 | grep -F 'result={"africa":100,"americas":137,"asia":174,"europe":211}'
