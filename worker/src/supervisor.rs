@@ -38,7 +38,7 @@ mod watch;
 
 pub(crate) use exit::{NOT_EXECUTABLE, NOT_FOUND, explain_exit_code};
 pub(crate) use folder::FILES;
-pub(crate) use handles::{Supervisor, Supervisors};
+pub(crate) use handles::{SUPERVISOR_KILLED, Supervisor, Supervisors};
 pub(crate) use log_limit::whole_characters;
 pub use process::{SUPERVISOR_ARG, supervisor_main};
-pub(crate) use protocol::{Call, Event, Instruction, Spec, env_entry};
+pub(crate) use protocol::{Batch, Batched, Call, Event, Instruction, Spec, env_entry};

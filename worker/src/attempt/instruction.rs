@@ -3,7 +3,8 @@
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use porpoise_proto::{Assignment, Variable};
+use porpoise_proto::{Assignment, VALUES_FOLDER, Variable};
+use prost::Message;
 
 use super::shared::Shared;
 use crate::supervisor::{Call, FILES, Instruction, Spec, env_entry};
@@ -15,6 +16,8 @@ const READ_ONCE_STARTS: [&str; 9] =
     ["LD_", "PYTHON", "LC_", "SSL_CERT_", "SQLITE_", "CUDA_", "OMP_", "MALLOC_", "JAVA_"];
 const READ_ONCE_ENDS: [&str; 3] = ["_PROXY", "_THREADS", "_VISIBLE_DEVICES"];
 const READ_ONCE: [&str; 6] = ["PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TMPDIR"];
+
+const MAX_BATCHED_BYTES: usize = 16 << 10;
 
 fn is_read_once(name: &str) -> bool {
     let upper = name.to_ascii_uppercase();
@@ -80,6 +83,21 @@ impl Parts<'_> {
             is_last,
         };
         Instruction::Call(call.into())
+    }
+
+    /// The encoded call, if a batch may make it. All in a batch are lost with its supervisor, so a task that cannot
+    /// bear a loss, or may have caused one, stays out. So does one that needs the worker or a new folder anyway.
+    pub fn batched_call(&self) -> Option<Vec<u8>> {
+        let Self { assignment, launch, .. } = self;
+        let script = &launch.script;
+        let has_files =
+            !script.artifacts.is_empty() || script.files.iter().any(|it| it.path.starts_with(VALUES_FOLDER));
+        let is_large = script.input_json.len() + launch.host.as_ref()?.request.len() > MAX_BATCHED_BYTES;
+        if assignment.at_most_once || assignment.attempt > 1 || has_files || is_large {
+            return None;
+        }
+        let Instruction::Call(call) = self.instruction(Path::new(""), true) else { return None };
+        Some(call.encode_to_vec())
     }
 
     /// How to start the process.

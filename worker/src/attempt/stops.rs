@@ -13,16 +13,19 @@ pub(super) struct Stops {
     received: mpsc::UnboundedReceiver<Stop>,
     /// With its end, until that has come.
     timeout: Option<(Duration, Instant)>,
+    paused: Option<Instant>,
 }
 
 impl Stops {
     pub fn new(received: mpsc::UnboundedReceiver<Stop>, timeout: Option<Duration>) -> Self {
-        Self { received, timeout: timeout.map(|timeout| (timeout, Instant::now() + timeout)) }
+        Self { received, paused: None, timeout: timeout.map(|timeout| (timeout, Instant::now() + timeout)) }
     }
 
     /// `None` once no more can come. Safe to cancel.
     pub async fn next(&mut self) -> Option<Stop> {
-        let due = OptionFuture::from(self.timeout.map(|(_, end)| sleep_until(end)));
+        let due = OptionFuture::from(
+            self.timeout.filter(|_| self.paused.is_none()).map(|(_, end)| sleep_until(end)),
+        );
         tokio::select! {
             biased;
             Some(cause) = self.received.recv() => Some(cause),
@@ -40,11 +43,14 @@ impl Stops {
         }
     }
 
-    /// The same for a wait that the task has no part in, and that so uses none of its timeout.
-    pub async fn guard_untimed<T>(&mut self, wait: impl Future<Output = T>) -> Result<T, Report> {
-        let (timeout, began) = (self.timeout.take(), Instant::now());
-        let done = self.guard(async { Ok(wait.await) }).await;
-        self.timeout = timeout.map(|(after, end)| (after, end + began.elapsed()));
-        done
+    /// Stops the timeout's clock, for a wait that the task has no part in.
+    pub fn pause(&mut self) {
+        self.paused = Some(Instant::now());
+    }
+
+    pub fn resume(&mut self) {
+        if let (Some(since), Some((_, end))) = (self.paused.take(), &mut self.timeout) {
+            *end += since.elapsed();
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! An attempt that a supervisor carries out, as the worker sees it.
 
-use std::{io, path::Path, pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, io, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
@@ -8,10 +8,11 @@ use tokio::{sync::watch, time::sleep};
 use super::{checks, instruction::Parts, requirements, shared::Shared, stops::Stops};
 use crate::environments::Environment;
 use crate::fitness::{AttemptError, Fault, Need};
-use crate::report::ended;
-use crate::supervisor::{Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, Supervisor};
+use crate::report::{ended, not_started};
+use crate::supervisor::{Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, SUPERVISOR_KILLED, Supervisor};
 use crate::transfer::{Artifacts, JobIdRecorder, LogShipper, Pin};
-use crate::{clock, executors::Launch, session::Stop, warm::Turn};
+use crate::warm::{self, Key, Request, Turn, Waited};
+use crate::{clock, executors::Launch, session::Stop};
 
 /// How long a log or a job's id that makes no progress holds its report: a lease, but at least this.
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,9 +33,17 @@ struct Acquired<'a> {
     supervisor: Supervisor,
     /// For a call to a host that may be shared.
     turn: Option<Turn<'a>>,
-    /// Whether the supervisor has that host already.
-    is_warm: bool,
+    state: HostState,
     files: Vec<Pin>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum HostState {
+    /// The supervisor is to start the attempt's process.
+    Absent,
+    Idle,
+    /// A batch has begun the call.
+    Running,
 }
 
 /// What a supervisor has sent besides its report.
@@ -71,7 +80,7 @@ impl Supervised {
             None => Ok(()),
         };
         let prepared = match installed {
-            Ok(()) => self.acquire(&mut stops).await,
+            Ok(()) => self.acquire(install_log.is_none(), &mut stops).await,
             Err(report) => Err(report),
         };
         let mut executing = pin!(match prepared {
@@ -96,24 +105,48 @@ impl Supervised {
         Ok(())
     }
 
-    /// Gets what else the attempt needs. It has no effect that a user could see. An error is how the attempt ends.
-    async fn acquire(&self, stops: &mut Stops) -> Result<Acquired<'_>, Report> {
+    /// Gets what else the attempt needs. An error is how the attempt ends, which a batch may have carried out.
+    async fn acquire(&self, may_batch: bool, stops: &mut Stops) -> Result<Acquired<'_>, Report> {
         let files = stops.guard(self.or_end(self.fetch_files())).await?;
-        let (turn, warm) = match self.parts().pool_key() {
-            Some(key) => {
-                Some(stops.guard_untimed(self.shared.warm.turn(key, self.environment.clone())).await?).unzip()
-            }
-            None => (None, None),
+        let turn = match self.parts().pool_key() {
+            None => None,
+            Some(key) => match self.wait_for_host(key, may_batch, stops).await {
+                Waited::Start(turn) => Some(turn),
+                Waited::Warm(turn, supervisor) => {
+                    return Ok(Acquired { supervisor, turn: Some(turn), state: HostState::Idle, files });
+                }
+                Waited::Running(turn, supervisor) => {
+                    return Ok(Acquired { supervisor, turn: Some(turn), state: HostState::Running, files });
+                }
+                Waited::Ended(report) => return Err(self.without_secret_origins(report)),
+                Waited::Withdrawn => {
+                    let cause = self.stop.borrow().expect("only a stop withdraws a call");
+                    return Err(not_started(cause.outcome(), cause.reason()));
+                }
+            },
         };
-        if let Some(supervisor) = warm.flatten() {
-            return Ok(Acquired { supervisor, turn, is_warm: true, files });
-        }
         let take = async {
             self.need().map_or(Ok(()), |need| checks::check_program(&self.shared, need))?;
             Ok(self.shared.supervisors.take(&self.shared.workspace).await?)
         };
         let supervisor = stops.guard(Box::pin(self.or_end(take))).await?;
-        Ok(Acquired { supervisor, turn, is_warm: false, files })
+        Ok(Acquired { supervisor, turn, state: HostState::Absent, files })
+    }
+
+    async fn wait_for_host(&self, key: Key, may_batch: bool, stops: &mut Stops) -> Waited<'_> {
+        let Shared { warm: pool, deadlines, .. } = &*self.shared;
+        let call = (may_batch && pool.waiting() > 0).then(|| self.parts().batched_call()).flatten();
+        let request = Request { key, environment: self.environment.clone(), call };
+        stops.pause();
+        let stopped = async {
+            match stops.next().await {
+                Some(cause) => _ = self.stop.send_replace(Some(cause)),
+                None => pending().await,
+            }
+        };
+        let waited = warm::wait(pool, request, deadlines, stopped).await;
+        stops.resume();
+        waited
     }
 
     async fn fetch_files(&self) -> Result<Vec<Pin>, AttemptError> {
@@ -152,7 +185,7 @@ impl Supervised {
 
     async fn execute(
         &self,
-        Acquired { mut supervisor, mut turn, is_warm, files }: Acquired<'_>,
+        Acquired { mut supervisor, mut turn, state, files }: Acquired<'_>,
         install_log: Option<LogShipper>,
     ) -> Report {
         let folder =
@@ -164,7 +197,7 @@ impl Supervised {
         };
         let mut received = Received::default();
         let answer = tokio::select! {
-            answer = self.exchange(&mut supervisor, &folder, is_warm, &mut turn, &mut received) => answer,
+            answer = self.exchange(&mut supervisor, &folder, state, &mut turn, &mut received) => answer,
             never = shipper.follow() => match never {},
         };
         // After the report the gateway would drop them.
@@ -187,7 +220,7 @@ impl Supervised {
         &self,
         supervisor: &mut Supervisor,
         folder: &Path,
-        is_warm: bool,
+        state: HostState,
         turn: &mut Option<Turn<'_>>,
         received: &mut Received,
     ) -> io::Result<Report> {
@@ -195,29 +228,32 @@ impl Supervised {
         let (mut deadlines, mut stop) = (shared.deadlines.subscribe(), self.stop.subscribe());
         let recorder = || JobIdRecorder::start(self.assignment.token.clone(), shared.side.subscribe());
         stop.mark_changed();
-        supervisor.send(self.parts().instruction(folder, is_warm)).await?;
+        match state {
+            HostState::Running => deadlines.mark_changed(),
+            _ => supervisor.send(self.parts().instruction(folder, state == HostState::Idle)).await?,
+        }
         loop {
             let instruction = tokio::select! {
-                            event = supervisor.receive() => {
-                                match event? {
-                                    Event::Ended(report) => return Ok(report),
-                                    Event::JobSubmitted(id) => received.job_ids.get_or_insert_with(recorder).record(id, false),
-                                    Event::JobEnded(id) => received.job_ids.get_or_insert_with(recorder).record(id, true),
-                                    Event::ArtifactData(data) => received.artifacts.add(&shared.blobs, &data).await,
-                                    Event::Artifact(file) => received.artifacts.close(&shared.blobs, file).await,
-                                    Event::Fault(fault) => received.fault = Some(checks::declare_unfit(shared, fault.into())),
-                                    Event::NotStarted(()) => received.not_started = true,
-                                    Event::HostReady(()) => turn.iter_mut().for_each(Turn::handle_ready),
-                                    Event::Slow(()) => turn.iter_mut().for_each(Turn::handle_slow),
-            Event::HostKept(resident) => received.kept = Some(resident),
-                                    Event::Spent(()) => received.is_spent = true,
-                                    Event::Ready(()) => {}
-                                }
-                                None
-                            }
-                            Ok(()) = deadlines.changed() => Some(Instruction::Renew((*deadlines.borrow_and_update()).into())),
-                            Ok(()) = stop.changed() => stop.borrow_and_update().map(|it| Instruction::Terminate(it.into())),
-                        };
+                event = supervisor.receive() => {
+                    match event? {
+                        Event::Ended(report) => return Ok(report),
+                        Event::JobSubmitted(id) => received.job_ids.get_or_insert_with(recorder).record(id, false),
+                        Event::JobEnded(id) => received.job_ids.get_or_insert_with(recorder).record(id, true),
+                        Event::ArtifactData(data) => received.artifacts.add(&shared.blobs, &data).await,
+                        Event::Artifact(file) => received.artifacts.close(&shared.blobs, file).await,
+                        Event::Fault(fault) => received.fault = Some(checks::declare_unfit(shared, fault.into())),
+                        Event::NotStarted(()) => received.not_started = true,
+                        Event::HostReady(()) => turn.iter_mut().for_each(Turn::handle_ready),
+                        Event::Slow(()) => turn.iter_mut().for_each(Turn::handle_slow),
+                        Event::HostKept(resident) => received.kept = Some(resident),
+                        Event::Spent(()) => received.is_spent = true,
+                        Event::Ready(()) | Event::Batched(_) => {}
+                    }
+                    None
+                }
+                Ok(()) = deadlines.changed() => Some(Instruction::Renew((*deadlines.borrow_and_update()).into())),
+                Ok(()) = stop.changed() => stop.borrow_and_update().map(|it| Instruction::Terminate(it.into())),
+            };
             if let Some(instruction) = instruction {
                 supervisor.send(instruction).await?;
             }
@@ -231,7 +267,7 @@ impl Supervised {
         let _ = tokio::fs::remove_dir_all(folder).await;
         match *self.stop.borrow() {
             Some(cause) => ended(cause.outcome(), cause.reason()),
-            None => ended(Outcome::Interrupted, "the process that supervised the task was killed"),
+            None => ended(Outcome::Interrupted, SUPERVISOR_KILLED),
         }
     }
 
@@ -262,10 +298,7 @@ impl Supervised {
             Some(NOT_EXECUTABLE | NOT_FOUND) => self.need(),
             _ => self.need().filter(|_| not_started),
         };
-        let secrets = &self.assignment.secrets;
-        for call in report.calls.iter_mut().filter(|call| reveals_secret(secrets, &call.origin)) {
-            call.origin.clear();
-        }
+        let mut report = self.without_secret_origins(report);
         let ending = std::mem::take(&mut report.log_tail);
         let is_unused = !shipper.has_spooled();
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.transfer_timeout()).await;
@@ -288,6 +321,15 @@ impl Supervised {
             Some(fault) => Box::pin(checks::hand_back(&self.shared, fault, report, !not_started)).await,
             None => report,
         }
+    }
+
+    fn without_secret_origins(&self, mut report: Report) -> Report {
+        for call in
+            report.calls.iter_mut().filter(|call| reveals_secret(&self.assignment.secrets, &call.origin))
+        {
+            call.origin.clear();
+        }
+        report
     }
 
     /// The worker's own program that the attempt needs, unless it names another.

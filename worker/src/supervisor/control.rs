@@ -3,20 +3,23 @@
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 
+use porpoise_proto::Report;
 use rustix::net::{RecvFlags, recv};
 use rustix::{buffer::spare_capacity, io::Errno};
 
-use super::protocol::{Event, Instruction, InstructionFrame, READ_BYTES, unframe};
+use super::protocol::{Batched, Event, Instruction, InstructionFrame, READ_BYTES, unframe};
 
 pub(super) struct Control {
     socket: UnixStream,
     buffer: Vec<u8>,
     closed: bool,
+    /// During a batch, the reports so far.
+    batch: Option<Vec<Report>>,
 }
 
 impl Control {
     pub fn new(socket: UnixStream) -> Self {
-        Self { socket, buffer: Vec::new(), closed: false }
+        Self { socket, buffer: Vec::new(), closed: false, batch: None }
     }
 
     /// The socket, or `None` once the worker has closed it or died.
@@ -46,8 +49,31 @@ impl Control {
 
     /// With one write, so that the worker wakes once.
     pub fn send_all(&mut self, events: impl IntoIterator<Item = Event>) {
-        let frames = Vec::from_iter(events.into_iter().map(Event::frame));
+        let batched = self.batch.take().map(|reports| Event::Batched(Batched { reports, resident: None }));
+        let frames = Vec::from_iter(batched.into_iter().chain(events).map(Event::frame));
         self.closed |= self.socket.write_all(&frames.concat()).is_err();
+    }
+
+    /// From now on reports can be held. Any event sends them first, and makes the call in hand an ordinary one.
+    pub fn begin_batch(&mut self) {
+        self.batch = Some(Vec::new());
+    }
+
+    pub fn held_reports(&mut self) -> Option<&mut Vec<Report>> {
+        self.batch.as_mut()
+    }
+
+    /// Makes the call in hand an ordinary one, which the worker can stop.
+    pub fn leave_batch(&mut self) {
+        if self.batch.is_some() {
+            self.send_all([]);
+        }
+    }
+
+    /// For a batch that has no call in hand.
+    pub fn end_batch(&mut self, resident: u64) {
+        let reports = self.batch.take().unwrap_or_default();
+        self.send(Event::Batched(Batched { reports, resident: Some(resident) }));
     }
 
     fn next(&mut self, flags: RecvFlags) -> io::Result<Option<Instruction>> {

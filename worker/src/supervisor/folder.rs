@@ -104,6 +104,10 @@ impl Folder {
         self.path.parent().expect("an attempt's folder is in the worker's")
     }
 
+    pub fn is_kept(&self) -> bool {
+        self.contents.is_some()
+    }
+
     pub fn holds(&self, files: &[porpoise_proto::File]) -> bool {
         self.contents.as_ref().is_some_and(|contents| contents.files == files)
     }

@@ -14,6 +14,7 @@ use crate::fitness::{Fault, Need};
 use crate::machine::{Account, Process, all_processes, descendants, own_binary};
 use crate::{sweeper::Sweeper, workspace::Workspace};
 
+pub(crate) const SUPERVISOR_KILLED: &str = "the process that supervised the task was killed";
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The ids of this process's supervisors, which tells them from the orphans of one that died. It is held
@@ -133,10 +134,14 @@ impl Supervisor {
         None
     }
 
+    /// Without `--task-user`, a task can suspend its supervisor.
+    pub fn resume(&self) {
+        self.process.signal(Signal::CONT);
+    }
+
     pub async fn send(&mut self, instruction: Instruction) -> io::Result<()> {
         if matches!(instruction, Instruction::Terminate(_)) {
-            // Without `--task-user`, a task can suspend its supervisor.
-            self.process.signal(Signal::CONT);
+            self.resume();
         }
         self.socket.write_all(&frame(&InstructionFrame { instruction: Some(instruction) })).await
     }
@@ -168,7 +173,7 @@ impl Supervisor {
 
     /// Returns once it has gone, with any host that it kept.
     pub async fn retire(mut self) {
-        self.process.signal(Signal::CONT);
+        self.resume();
         let _ = self.socket.shutdown().await;
         if !self.child.wait().await.is_ok_and(|status| status.success()) {
             self.kill().await;

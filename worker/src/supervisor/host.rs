@@ -114,6 +114,9 @@ impl Host {
                 Err(reason) => return Ok(Err(diagnose::prepare_failure(reason.into(), control))),
             };
         let has_new_files = !folder.holds(&spec.files);
+        if has_new_files {
+            control.leave_batch();
+        }
         if let Some(outdated) = kept.take_if(|process| has_new_files && !process.fits(&spec.files)) {
             outdated.tree.end()?;
         }
@@ -123,6 +126,9 @@ impl Host {
         let mut watch = Watch::new(spec, masker, spool);
         loop {
             let is_new = kept.is_none();
+            if is_new {
+                control.leave_batch();
+            }
             if let Some(report) = watch.stopped_early(control, is_new || has_new_files)? {
                 return Ok(Err(report));
             }
@@ -184,7 +190,10 @@ impl Process {
                     control.send(Event::HostReady(()));
                     watch.handle_call(pid);
                 }
-                Reply::Stale if was_ready => return Ok(Ending::Stale),
+                Reply::Stale if was_ready => {
+                    control.leave_batch();
+                    return Ok(Ending::Stale);
+                }
                 Reply::Stale | Reply::Last => is_last = true,
                 Reply::Event(Event::Ended(report)) => {
                     if !is_last && !watch.is_stopped() && self.pid.is_some() {
@@ -194,6 +203,7 @@ impl Process {
                         watch.note("the call left a process running, so its own ends with it");
                     }
                     result = Some(report);
+                    control.leave_batch();
                     self.tree.channel.close();
                     watch.handle_result();
                 }

@@ -2,17 +2,23 @@
 //! is the spool.
 
 use std::os::{fd::AsFd, unix::ffi::OsStringExt};
+use std::time::{Duration, Instant};
 use std::{ffi::OsString, fs::File, io, process::ExitCode};
 
+use porpoise_proto::{MAX_LOG_TAIL_BYTES, Report};
+use prost::Message;
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior, setsid};
 
-use super::protocol::{Event, Instruction, Setup};
+use super::protocol::{Batch, Call, Event, Instruction, Setup};
 use super::{attempt::Resources, control::Control, folder::Folder, host::Host, script};
 use crate::fitness::{Fault, Need};
 use crate::machine::{own_binary::SUPERVISOR_NAME, tag};
 
 /// The first argument that tells the binary to call [`supervisor_main`].
 pub const SUPERVISOR_ARG: &str = "--keep-tasks";
+
+/// After this a batch begins no further call, so that its reports are not held for long.
+const LONGEST_BATCH: Duration = Duration::from_millis(4);
 
 /// The whole life of a supervisor process. Call it before starting any thread.
 pub fn supervisor_main() -> ExitCode {
@@ -61,6 +67,11 @@ fn take_attempts(resources: &mut Resources) -> io::Result<()> {
                 }
                 host.as_mut().ok_or_else(|| io::Error::other("a call has no host"))?.call(*call, resources)?
             }
+            Some(Instruction::Batch(batch)) => {
+                let host = host.as_mut().ok_or_else(|| io::Error::other("a batch has no host"))?;
+                let Some(report) = call_in_turn(batch, host, resources)? else { continue };
+                report
+            }
             // These were meant for an attempt that ended as they were sent.
             Some(Instruction::Setup(_) | Instruction::Renew(_) | Instruction::Terminate(_)) => continue,
         };
@@ -73,6 +84,33 @@ fn take_attempts(resources: &mut Resources) -> io::Result<()> {
             .control
             .send_all(resident.map(Event::HostKept).into_iter().chain(spent).chain([Event::Ended(report)]));
     }
+}
+
+/// Returns the report of a call that has left the batch.
+fn call_in_turn(
+    Batch { calls, lease }: Batch,
+    host: &mut Host,
+    resources: &mut Resources,
+) -> io::Result<Option<Report>> {
+    let (began, mut resident) = (Instant::now(), 0);
+    resources.control.begin_batch();
+    for call in calls {
+        let report = host.call(Call { lease, ..Call::decode(&call[..])? }, resources)?;
+        // The start of a long log is in the spool, and a folder that has gone may have left something.
+        let is_complete = resources.folder.is_kept() && resources.spool.metadata()?.len() == 0;
+        match (resources.control.held_reports(), host.resident()) {
+            (Some(reports), Some(bytes)) if is_complete && report.log_tail.len() <= MAX_LOG_TAIL_BYTES => {
+                reports.push(report);
+                resident = bytes;
+            }
+            _ => return Ok(Some(report)),
+        }
+        if began.elapsed() > LONGEST_BATCH {
+            break;
+        }
+    }
+    resources.control.end_batch(resident);
+    Ok(None)
 }
 
 fn set_up(setup: &Setup) -> Result<(), Fault> {

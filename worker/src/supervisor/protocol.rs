@@ -18,7 +18,7 @@ pub(super) const READ_BYTES: usize = 16 << 10;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct InstructionFrame {
-    #[prost(oneof = "Instruction", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Instruction", tags = "1, 2, 3, 4, 5, 6")]
     pub instruction: Option<Instruction>,
 }
 
@@ -32,6 +32,9 @@ pub(crate) enum Instruction {
     Run(Box<Spec>),
     #[prost(message, tag = "5")]
     Call(Box<Call>),
+    /// Answered with [`Batched`].
+    #[prost(message, tag = "6")]
+    Batch(Batch),
     #[prost(message, tag = "3")]
     Renew(Deadlines),
     #[prost(message, tag = "4")]
@@ -53,7 +56,7 @@ pub(crate) struct Setup {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct EventFrame {
-    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
     pub event: Option<Event>,
 }
 
@@ -92,6 +95,8 @@ pub(crate) enum Event {
     /// The call waits for something or is long, so its host will not soon be free. It comes once at most.
     #[prost(message, tag = "12")]
     Slow(()),
+    #[prost(message, tag = "13")]
+    Batched(Batched),
 }
 
 impl Event {
@@ -186,6 +191,28 @@ pub(crate) struct Call {
     /// The host is to end with this call.
     #[prost(bool, tag = "8")]
     pub is_last: bool,
+}
+
+/// Calls for the host that was kept, to be made in turn.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Batch {
+    /// Each is an encoded [`Call`].
+    #[prost(bytes, repeated, tag = "1")]
+    pub calls: Vec<Vec<u8>>,
+    /// It replaces theirs.
+    #[prost(message, optional, tag = "2")]
+    pub lease: Option<Deadlines>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Batched {
+    /// Those of the first calls. None has used the spool or had an event.
+    #[prost(message, repeated, tag = "1")]
+    pub reports: Vec<Report>,
+    /// The memory of the host, which is idle. Without it the next call has begun, and its events follow. In either
+    /// case the rest are not made.
+    #[prost(uint64, optional, tag = "2")]
+    pub resident: Option<u64>,
 }
 
 /// A variable as [`Spec::env`] holds it.

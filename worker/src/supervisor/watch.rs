@@ -108,7 +108,10 @@ impl<'a> Watch<'a> {
             match instruction {
                 Instruction::Renew(lease) => self.timer.handle_renewal(lease),
                 Instruction::Terminate(termination) => self.timer.handle_termination(now(), termination),
-                Instruction::Setup(_) | Instruction::Run(_) | Instruction::Call(_) => {
+                Instruction::Setup(_)
+                | Instruction::Run(_)
+                | Instruction::Call(_)
+                | Instruction::Batch(_) => {
                     return Err(io::Error::other("an attempt is already running"));
                 }
             }

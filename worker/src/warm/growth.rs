@@ -32,6 +32,11 @@ impl Growth {
         self.hosts == 0
     }
 
+    /// The hosts that are ready, and in no slow call.
+    pub fn quick(&self) -> usize {
+        self.hosts - self.slow - self.starting.len()
+    }
+
     /// A call has begun to wait, and no other does.
     pub fn handle_first_waiter(&mut self, now: Duration) {
         self.waited_since = now;
@@ -69,7 +74,7 @@ impl Growth {
     }
 
     fn needs_more(&self, now: Duration, cores: usize) -> bool {
-        let quick = self.hosts - self.slow - self.starting.len();
+        let quick = self.quick();
         let starting = self.starting.iter().filter(|&&began| now - began < LONGEST_START).count();
         if quick == 0 {
             // The first host shows whether its calls are quick.

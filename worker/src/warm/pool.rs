@@ -1,10 +1,12 @@
 //! Hands out hosts, and retires those that are idle, old, large or too many.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::{mem, sync::Arc, thread, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::{sync::oneshot, time::timeout};
+use porpoise_proto::Report;
+use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
 use super::growth::Growth;
@@ -18,8 +20,7 @@ const MAX_AGE: Duration = Duration::from_secs(3600);
 const MAX_GROWTH_BYTES: u64 = 512 << 20;
 /// A worker with few slots still takes turns among several modules.
 const LEAST_IDLE: usize = 8;
-/// How often a call that waits asks whether to start a host, if nothing else has happened.
-const LOOK_AGAIN: Duration = Duration::from_millis(25);
+const MAX_BATCH: usize = 32;
 
 /// What calls have in common that may share a host.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +35,7 @@ pub(crate) struct Pool {
     warm_for: Duration,
     most_bytes: u64,
     state: Mutex<State>,
+    calls: AtomicU64,
     retiring: TaskTracker,
 }
 
@@ -51,7 +53,7 @@ struct Group {
     growth: Growth,
     /// The longest idle first.
     idle: Vec<Idle>,
-    waiting: VecDeque<oneshot::Sender<Grant>>,
+    waiting: VecDeque<Member>,
     /// The one that its hosts run in, which must not be removed under them.
     environment: Option<Arc<Environment>>,
 }
@@ -62,16 +64,44 @@ struct Idle {
     host: Host,
 }
 
-#[derive(Clone, Copy)]
-struct Host {
+#[derive(Clone, Copy, Default)]
+pub(super) struct Host {
     began: Duration,
     is_ready: bool,
+    /// Whether its last call was.
+    was_slow: bool,
     first_bytes: Option<u64>,
     bytes: u64,
 }
 
-/// Without a supervisor, it is leave to start the host.
-type Grant = (Host, Option<Supervisor>);
+/// A call that waits.
+pub(super) struct Member {
+    pub id: u64,
+    /// Encoded, if it may be made in a batch.
+    pub call: Option<Vec<u8>>,
+    pub grant: oneshot::Sender<Grant>,
+}
+
+impl Member {
+    pub fn give(self, grant: Grant) {
+        // A call stops listening only as the whole worker ends.
+        let _ = self.grant.send(grant);
+    }
+}
+
+pub(super) enum Grant {
+    Start(Host),
+    Warm(Host, Supervisor),
+    /// The call is to carry out a batch of itself and the others.
+    Batch {
+        host: Host,
+        supervisor: Supervisor,
+        own: Vec<u8>,
+        others: Vec<Member>,
+    },
+    Running(Host, Supervisor),
+    Ended(Report),
+}
 
 /// One call's use of a host. Dropping it says that the host has gone.
 pub(crate) struct Turn<'a> {
@@ -79,8 +109,6 @@ pub(crate) struct Turn<'a> {
     key: Key,
     host: Option<Host>,
     is_slow: bool,
-    /// While the call waits.
-    granted: Option<oneshot::Receiver<Grant>>,
 }
 
 impl Pool {
@@ -91,34 +119,42 @@ impl Pool {
             warm_for: config.warm_for,
             most_bytes: config.warm_memory,
             state: Mutex::default(),
+            calls: AtomicU64::new(0),
             retiring: TaskTracker::new(),
         }
     }
 
-    /// Waits for a supervisor that has a host for `key`, or for leave to start one. Safe to cancel.
-    pub async fn turn(
+    /// Returns the call's id.
+    pub(super) fn enqueue(
         &self,
-        key: Key,
+        key: &Key,
         environment: Option<Arc<Environment>>,
-    ) -> (Turn<'_>, Option<Supervisor>) {
-        let (grant, granted) = oneshot::channel();
-        self.change(&key, |group, now| {
+        call: Option<Vec<u8>>,
+        grant: oneshot::Sender<Grant>,
+    ) -> u64 {
+        let id = self.calls.fetch_add(1, Ordering::Relaxed);
+        self.change(key, |group, now| {
             if group.waiting.is_empty() {
                 group.growth.handle_first_waiter(now);
             }
-            group.waiting.push_back(grant);
+            group.waiting.push_back(Member { id, call, grant });
             group.environment = environment;
         });
-        let mut turn = Turn { pool: self, key, host: None, is_slow: false, granted: Some(granted) };
-        let granted = turn.granted.as_mut().expect("it was just set");
-        let (host, supervisor) = loop {
-            match timeout(LOOK_AGAIN, &mut *granted).await {
-                Ok(grant) => break grant.expect("a group stays while calls wait in it"),
-                Err(_) => self.change(&turn.key, |_, _| {}),
-            }
-        };
-        (turn.host, turn.granted) = (Some(host), None);
-        (turn, supervisor)
+        id
+    }
+
+    /// Starts the hosts that are due. Says whether the call to `withdraw` was still in the queue.
+    pub(super) fn look_again(&self, key: &Key, withdraw: Option<u64>) -> bool {
+        let mut was_there = false;
+        self.change(key, |group, _| {
+            let position = withdraw.and_then(|id| group.waiting.iter().position(|member| member.id == id));
+            was_there = position.and_then(|position| group.waiting.remove(position)).is_some();
+        });
+        was_there
+    }
+
+    pub(super) fn turn(&self, key: Key, host: Host) -> Turn<'_> {
+        Turn { pool: self, key, host: Some(host), is_slow: false }
     }
 
     /// The calls that wait for a host.
@@ -191,37 +227,43 @@ impl Group {
     /// it finds dead. Afterwards no call waits in a group that has no host.
     fn serve(&mut self, now: Duration, cores: usize) -> u64 {
         let mut freed = 0;
-        while let Some(waiter) = self.waiting.pop_front() {
-            let grant = if waiter.is_closed() {
+        while !self.waiting.is_empty() {
+            let Some(Idle { since, supervisor, host }) = self.idle.pop() else {
+                if !self.growth.poll_start(now, cores) {
+                    break;
+                }
+                self.next().give(Grant::Start(Host { began: now, ..Host::default() }));
                 continue;
-            } else if let Some(Idle { since, supervisor, host }) = self.idle.pop() {
-                // One that has just reported needs no look.
-                let alive = if since == now { Some(supervisor) } else { supervisor.if_alive() };
-                if alive.is_none() {
+            };
+            // One that has just reported needs no look.
+            match if since == now { Some(supervisor) } else { supervisor.if_alive() } {
+                Some(supervisor) => self.hand_out(host, supervisor),
+                None => {
                     freed += host.bytes;
                     self.growth.handle_gone(None);
-                    self.waiting.push_front(waiter);
-                    continue;
                 }
-                (host, alive)
-            } else if self.growth.poll_start(now, cores) {
-                (Host { began: now, is_ready: false, first_bytes: None, bytes: 0 }, None)
-            } else {
-                self.waiting.push_front(waiter);
-                break;
-            };
-            if let Err(grant) = waiter.send(grant) {
-                self.take_back(grant, now);
             }
         }
         freed
     }
 
-    fn take_back(&mut self, (host, supervisor): Grant, now: Duration) {
-        match supervisor {
-            Some(supervisor) => self.idle.push(Idle { since: now, supervisor, host }),
-            None => self.growth.handle_gone(Some(host.began)),
-        }
+    /// A host whose calls are quick gets its share of those that wait.
+    fn hand_out(&mut self, host: Host, supervisor: Supervisor) {
+        let share =
+            if host.was_slow { 1 } else { self.waiting.len().div_ceil(self.growth.quick()).min(MAX_BATCH) };
+        let count = self.waiting.iter().take(share).take_while(|member| member.call.is_some()).count();
+        let mut first = self.next();
+        let grant = match first.call.take().filter(|_| count > 1) {
+            Some(own) => {
+                Grant::Batch { host, supervisor, own, others: self.waiting.drain(..count - 1).collect() }
+            }
+            None => Grant::Warm(host, supervisor),
+        };
+        first.give(grant);
+    }
+
+    fn next(&mut self) -> Member {
+        self.waiting.pop_front().expect("a call waits")
     }
 }
 
@@ -243,7 +285,7 @@ impl Turn<'_> {
 
     /// Takes back a supervisor whose host has this many bytes resident, and whose spool is empty.
     pub fn keep(mut self, supervisor: Supervisor, bytes: u64) {
-        let (pool, host) = (self.pool, self.host.as_mut().expect("a turn that is handed out has a host"));
+        let (pool, host) = (self.pool, self.host.as_mut().expect("a turn has a host until it ends"));
         let before = mem::replace(&mut host.bytes, bytes);
         let fits = pool.resize(before, bytes);
         let leaks = bytes > *host.first_bytes.get_or_insert(bytes) + MAX_GROWTH_BYTES;
@@ -255,23 +297,35 @@ impl Turn<'_> {
             pool.retiring.spawn(supervisor.retire());
             return;
         }
-        let host = *host;
-        self.host = None;
-        pool.change(&self.key, |group, now| {
+        host.was_slow = self.is_slow;
+        self.keep_unused(supervisor);
+    }
+
+    pub(super) fn keep_unused(mut self, supervisor: Supervisor) {
+        let host = self.host.take().expect("a turn has a host until it ends");
+        self.pool.change(&self.key, |group, now| {
             group.growth.handle_call_ended(self.is_slow);
-            group.take_back((host, Some(supervisor)), now);
+            group.idle.push(Idle { since: now, supervisor, host });
         });
+    }
+
+    /// Gives up the host, for another call to make a turn of.
+    pub(super) fn hand_over(mut self) -> Host {
+        self.host.take().expect("a turn has a host until it ends")
+    }
+
+    /// Puts calls that a batch has not begun back at the head of the queue.
+    pub(super) fn requeue(&self, members: Vec<Member>) {
+        if !members.is_empty() {
+            self.pool.change(&self.key, |group, _| {
+                members.into_iter().rev().for_each(|it| group.waiting.push_front(it))
+            });
+        }
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        if let Some(mut granted) = self.granted.take() {
-            granted.close();
-            if let Ok(grant) = granted.try_recv() {
-                self.pool.change(&self.key, |group, now| group.take_back(grant, now));
-            }
-        }
         if let Some(host) = self.host {
             self.pool.state.lock().bytes -= host.bytes;
             self.pool.change(&self.key, |group, _| {

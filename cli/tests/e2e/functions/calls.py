@@ -162,6 +162,22 @@ def close_loop():
     return os.getpid()
 
 
+def be_numbered(number):
+    """Most calls are quick and plain. Some of every fifty are not."""
+    record(number)
+    found = [name for name in os.listdir() if name != "calls.py"]
+    print(f"{number}\n" * (9000 if number % 50 == 10 else 1), end="")
+    if number % 50 == 20:
+        fail(number)
+    elif number % 50 == 30:
+        os._exit(3)
+    elif number % 50 == 40:
+        time.sleep(0.1)
+    elif number % 50 == 45:
+        write("left", "")
+    return [os.environ["PORPOISE_TASK"], found]
+
+
 def square(number):
     return number * number
 

@@ -101,3 +101,23 @@ fn the_wait_for_a_process_uses_none_of_the_timeout() {
     assert_eq!(BTreeSet::from_iter(wait_for_pids(&scene.site, 8)).len(), 8);
     run.api.cancel(&run.id);
 }
+
+#[test]
+fn among_many_quick_calls_each_has_its_own_end_and_log() {
+    let scene = scene(&["--slots", "64"]);
+    let item = with(call("be_numbered", json!({"number": "${{ item }}"})), json!({"for_each": "range(300)"}));
+    let run = play(&scene, in_turn([("warm", call("pid", json!({}))), ("a", item)]));
+    for number in 0..300 {
+        let name = format!("a[{number}]");
+        assert_eq!(run.task(&name).attempt, 1);
+        let times = if number % 50 == 10 { 9000 } else { 1 };
+        assert!(run.log(&name).starts_with(&format!("{number}\n").repeat(times)), "{name}");
+        match number % 50 {
+            20 => run.assert_failed(&name, &format!("ValueError: {number}")),
+            30 => run.assert_failed(&name, "exit code 3"),
+            _ => assert_eq!(run.outputs(&name)["result"], json!([name, []])),
+        }
+    }
+    let called = Vec::from_iter(scene.site.read("pids").lines().map(|line| line.parse::<u32>().unwrap()));
+    assert_eq!((called.len(), BTreeSet::from_iter(&called).len()), (300, 300));
+}
