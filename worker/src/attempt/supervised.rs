@@ -1,6 +1,6 @@
 //! An attempt that a supervisor carries out, as the worker sees it.
 
-use std::{future::pending, io, path::Path, pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, io, path::Path, sync::Arc, time::Duration};
 
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
@@ -74,7 +74,7 @@ impl Supervised {
     /// Returns once nothing of the attempt goes on. It must not be dropped: `stops` is the way to end it early.
     pub async fn run(mut self, mut stops: Stops) -> Report {
         let mut install_log = None;
-        // Here and below, rare steps are boxed: every attempt pays for the size of this future.
+        // Steps that a call in a batch skips are boxed: every attempt pays for the size of this future.
         let installed = match self.launch.script.requirements {
             Some(_) => stops.guard(Box::pin(self.install(&mut install_log))).await,
             None => Ok(()),
@@ -83,10 +83,11 @@ impl Supervised {
             Ok(()) => self.acquire(install_log.is_none(), &mut stops).await,
             Err(report) => Err(report),
         };
-        let mut executing = pin!(match prepared {
-            Ok(acquired) => self.execute(acquired, install_log),
+        let mut executing = match prepared {
+            Ok(acquired) => Box::pin(self.execute(acquired, install_log)),
+            Err(report) if install_log.is_none() => return report,
             Err(report) => return Box::pin(with_log(report, install_log)).await,
-        });
+        };
         loop {
             tokio::select! {
                 biased;
@@ -135,7 +136,7 @@ impl Supervised {
 
     async fn wait_for_host(&self, key: Key, may_batch: bool, stops: &mut Stops) -> Waited<'_> {
         let Shared { warm: pool, deadlines, .. } = &*self.shared;
-        let call = (may_batch && pool.waiting() > 0).then(|| self.parts().batched_call()).flatten();
+        let call = (may_batch && !pool.has_idle()).then(|| self.parts().batched_call()).flatten();
         let request = Request { key, environment: self.environment.clone(), call };
         stops.pause();
         let stopped = async {

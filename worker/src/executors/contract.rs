@@ -55,6 +55,7 @@ pub(crate) struct Installed {
 }
 
 /// What the worker does with an assignment.
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub(crate) enum Plan {
     Ended(Report),
     Supervised(Launch),

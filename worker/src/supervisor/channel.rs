@@ -35,6 +35,7 @@ const EVENT: u8 = b'E';
 /// A longer reply is not a host's, but that of a task that has written to the socket.
 const MAX_REPLY_BYTES: usize = 4 * MAX_OUTPUTS_BYTES;
 
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub(super) enum Reply {
     Ready(i32),
     Stale,

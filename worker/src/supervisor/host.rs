@@ -37,7 +37,6 @@ struct Process {
 }
 
 /// How a request to one process ends.
-#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 enum Ending {
     Kept(Report),
     Gone(Report),

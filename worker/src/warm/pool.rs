@@ -157,6 +157,12 @@ impl Pool {
         Turn { pool: self, key, host: Some(host), is_slow: false }
     }
 
+    /// Whether a call might get a host at once.
+    pub fn has_idle(&self) -> bool {
+        let state = self.state.lock();
+        state.idle > 0 && state.waiting == 0
+    }
+
     /// The calls that wait for a host.
     pub fn waiting(&self) -> usize {
         self.state.lock().waiting

@@ -19,7 +19,7 @@ class Baseline:
 
     def __init__(self) -> None:
         # A module that changes folder means that for its functions too.
-        self.workdir = os.getcwd()
+        self.workdir = os.getcwdb()
         self.path = list(sys.path)
         self.objects = [sys.stdin, sys.stdout, sys.stderr]
         self.environ = os.environ
@@ -30,6 +30,14 @@ class Baseline:
         self.umask = os.umask(0o077)
         os.umask(self.umask)
         self.lowest_free = -1
+
+    def enter_workdir(self) -> None:
+        try:
+            if os.getcwdb() == self.workdir:
+                return
+        except FileNotFoundError:
+            pass  # The folder has been made again.
+        os.chdir(self.workdir)
 
     def restore(self, took: float) -> str | None:
         """Returns what the call has left that cannot be put back."""

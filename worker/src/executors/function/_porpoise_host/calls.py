@@ -112,8 +112,7 @@ class Host:
         if self.baseline is None:
             self.load(module)
         else:
-            # The folder may have been made again.
-            os.chdir(self.baseline.workdir)
+            self.baseline.enter_workdir()
         function = self.module
         try:
             for part in name.split("."):
