@@ -17,6 +17,7 @@ use prost::Message;
 use rustix::io::{retry_on_intr, write};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::supervisor::{Event, channel};
@@ -82,7 +83,7 @@ fn take_attempts(execute: impl AsyncFn(&Body, &mut Context) -> Result<Value>) ->
     rustix::thread::set_name(c"task-runner")?;
     let script = PathBuf::from(env::args_os().nth(2).unwrap_or_default());
     let Some(private_folder) = script.parent() else { return fail("a runner is started by a worker") };
-    let (workdir, mut is_ready) = (env::current_dir()?, false);
+    let (workdir, mut is_ready, mut runtime) = (env::current_dir()?, false, None);
     while let Some(request) = receive()? {
         if !mem::replace(&mut is_ready, true) {
             reply(&channel::reply(channel::READY, process::id().to_string().as_bytes()))?;
@@ -90,7 +91,7 @@ fn take_attempts(execute: impl AsyncFn(&Body, &mut Context) -> Result<Value>) ->
         }
         let (variables, body) = channel::parse_request(&request);
         let mut context = Context { calls: Vec::new(), private_folder: private_folder.into(), variables };
-        let report = match attempt(&execute, body, &workdir, &mut context) {
+        let report = match attempt(&execute, body, &workdir, &mut runtime, &mut context) {
             Ok(outputs) => Report { outputs_json: outputs, ..ended(Outcome::Succeeded, "") },
             Err(Failure(reason)) => ended(Outcome::Failed, reason),
         };
@@ -104,15 +105,25 @@ fn attempt(
     execute: impl AsyncFn(&Body, &mut Context) -> Result<Value>,
     body: &[u8],
     workdir: &Path,
+    kept: &mut Option<Runtime>,
     context: &mut Context,
 ) -> Result<Vec<u8>> {
     let Some(body) = Assignment::decode(body)?.body else { return fail(NEEDS_NO_RUNNER) };
     // The folder may have been made again.
     env::set_current_dir(workdir)?;
-    // Every connection and background task of the attempt ends with its runtime.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outputs = runtime.block_on(execute(&body, context));
-    runtime.shutdown_background();
+    let runtime = kept.take().map_or_else(|| Builder::new_current_thread().enable_all().build(), Ok)?;
+    let outputs = runtime.block_on(async {
+        let outputs = execute(&body, context).await;
+        // A connection that has been dropped needs a turn to close.
+        tokio::task::yield_now().await;
+        outputs
+    });
+    // Whatever else the attempt has left running ends with the runtime.
+    if runtime.metrics().num_alive_tasks() == 0 {
+        *kept = Some(runtime)
+    } else {
+        runtime.shutdown_background()
+    }
     let json = Value::to_string(&outputs?).into_bytes();
     if json.len() > MAX_OUTPUTS_BYTES { Err(too_large()) } else { Ok(json) }
 }

@@ -1,13 +1,13 @@
 //! `http`: one request, and the redirects that follow it. Nothing is ever sent twice.
 
 mod answer;
-mod trust;
+mod client;
 
 use porpoise_proto::{Call, Http, Variable};
 use reqwest::header::{
     ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RANGE,
 };
-use reqwest::{Client, Method, Response, StatusCode, Url};
+use reqwest::{Method, Response, StatusCode, Url};
 use serde_json::Value;
 
 use super::contract::{Executor, Mode, RunnerOptions};
@@ -124,19 +124,8 @@ impl Request {
 
     /// The log and the errors leave out the path and the query, where keys are often kept.
     async fn send(&self) -> Result<Response> {
-        let mut client = Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .user_agent(concat!("porpoise/", env!("CARGO_PKG_VERSION")));
-        if self.keeps_gzip {
-            client = client.no_gzip().no_deflate();
-        }
-        client = match self.url.scheme() {
-            "http" => client.tls_certs_only([]),
-            _ => client.tls_backend_preconfigured(trust::system().http(None)),
-        };
-        let mut request =
-            client.build()?.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
+        let client = client::get(self.url.scheme() != "http", self.keeps_gzip)?;
+        let mut request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
         if let Some(body) = self.body.clone() {
             request = request.body(body);
         } else if [Method::POST, Method::PUT, Method::PATCH].contains(&self.method)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::fs::{self, Permissions};
 use std::{
     cmp::Reverse, error::Error as _, io, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc,
-    time::Instant,
+    time::Duration, time::Instant,
 };
 
 use futures::{StreamExt, stream};
@@ -23,6 +23,8 @@ use crate::link::{self, Client, SideChannel};
 const CAPACITY: u64 = 1 << 30;
 /// What the smallest file is taken to cost, which bounds their number.
 const MIN_COST: u64 = 32 << 10;
+/// Attempts that follow each other more closely share one look for their file.
+const SEEN_FOR: Duration = Duration::from_millis(10);
 const UPLOAD_PART_BYTES: usize = 256 << 10;
 
 /// Keeps a file in the cache while it is held.
@@ -43,6 +45,8 @@ struct Entry {
     fetched: Pin,
     cost: u64,
     used: Instant,
+    /// When the file was last found to be there.
+    seen: Option<Instant>,
 }
 
 /// A file that is being written into the cache. It is removed if it is dropped.
@@ -154,13 +158,16 @@ impl BlobCache {
         let index = &mut *self.index.lock();
         let entry = index.entries.entry(name.to_owned()).or_insert_with(|| {
             index.cost += size.max(MIN_COST);
-            Entry { fetched: Pin::default(), cost: size.max(MIN_COST), used: Instant::now() }
+            Entry { fetched: Pin::default(), cost: size.max(MIN_COST), used: Instant::now(), seen: None }
         });
         // Whatever cleans the temporary folder may have taken it.
-        if entry.fetched.initialized() && !self.folder.join(name).exists() {
-            entry.fetched = Pin::default();
-        }
         entry.used = Instant::now();
+        if entry.fetched.initialized() && entry.seen.is_none_or(|at| entry.used - at > SEEN_FOR) {
+            entry.seen = self.folder.join(name).exists().then_some(entry.used);
+            if entry.seen.is_none() {
+                entry.fetched = Pin::default();
+            }
+        }
         let pin = entry.fetched.clone();
         self.shrink(index, capacity);
         pin
