@@ -28,7 +28,7 @@ fn no_example_is_without_a_test() {
     let entries = Path::new(EXAMPLES).read_dir().unwrap();
     let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     found.sort();
-    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml dataframes.py dependent.yaml for-each.yaml github.yaml handlers.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
+    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml dataframes.py dependent.yaml for-each.yaml functions github.yaml handlers.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
     assert_eq!(found, Vec::from_iter(tested.split(' ')));
 }
 
@@ -55,6 +55,12 @@ fn dependent_names_its_missing_days_until_a_backfill_brings_them() {
     assert_contains(&client(&format!("{range} --wait")).stderr, "3 instants: 3 succeeded");
     assert_eq!(server.api().wait(&id).state.as_str(), "succeeded");
     assert_contains(&client(range).stderr, "3 needed no run");
+}
+
+#[test]
+fn functions_pass_their_results_on() {
+    let run: Value = run("functions/functions.yaml", &["--json"]).exits(0).json();
+    assert_eq!(task(&run, "total")["outputs"], json!({"result": 42.5}));
 }
 
 #[test]
