@@ -240,7 +240,10 @@ impl Supervised {
                         Event::Ended(report) => return Ok(report),
                         Event::JobSubmitted(id) => received.job_ids.get_or_insert_with(recorder).record(id, false),
                         Event::JobEnded(id) => received.job_ids.get_or_insert_with(recorder).record(id, true),
-                        Event::ArtifactData(data) => received.artifacts.add(&shared.blobs, &data).await,
+                        Event::ArtifactData(data) => {
+                            turn.iter_mut().for_each(Turn::handle_slow);
+                            received.artifacts.add(&shared.blobs, &data).await;
+                        }
                         Event::Artifact(file) => received.artifacts.close(&shared.blobs, file).await,
                         Event::Fault(fault) => received.fault = Some(checks::declare_unfit(shared, fault.into())),
                         Event::NotStarted(()) => received.not_started = true,
@@ -278,10 +281,15 @@ impl Supervised {
         mut report: Report,
         mut shipper: LogShipper,
         supervisor: Option<Supervisor>,
-        turn: Option<Turn<'_>>,
+        mut turn: Option<Turn<'_>>,
         received: Received,
     ) -> Report {
         let Received { artifacts, mut fault, not_started, kept, is_spent, .. } = received;
+        let is_unused = !shipper.has_spooled();
+        if !is_unused || !artifacts.is_empty() {
+            // The host is not free until these have been sent.
+            turn.iter_mut().for_each(Turn::handle_slow);
+        }
         if report.outcome() == Outcome::Succeeded {
             fault = match artifacts.is_empty() {
                 true => None,
@@ -301,7 +309,7 @@ impl Supervised {
         };
         let mut report = self.without_secret_origins(report);
         let ending = std::mem::take(&mut report.log_tail);
-        let is_unused = !shipper.has_spooled();
+
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.transfer_timeout()).await;
         match (
             supervisor.filter(|it| !is_spent && (is_unused || it.spool.set_len(0).is_ok())),

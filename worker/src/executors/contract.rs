@@ -39,12 +39,12 @@ pub(super) struct RunnerOptions {
     /// How the names start of the worker's variables that this type gets too.
     pub variables: &'static [&'static str],
     pub least_grace: Duration,
-    /// Whether one runner may take attempt after attempt. It then has only some of a task's variables.
-    pub is_shared: bool,
+    /// Attempts for which this gives the same may share a runner, which then has only some of a task's variables.
+    pub shared_by: Option<fn(&Body) -> &str>,
 }
 
 impl RunnerOptions {
-    pub const SHARED: Self = Self { variables: &[], least_grace: Duration::ZERO, is_shared: true };
+    pub const SHARED: Self = Self { variables: &[], least_grace: Duration::ZERO, shared_by: Some(|_| "") };
 }
 
 /// Where programs were as the worker started, and the variables that it had.
@@ -110,9 +110,11 @@ impl<B> Executor<B> {
         let passed = |name: &str| {
             RUNNER_VARIABLES.contains(&name) || options.variables.iter().any(|start| name.starts_with(start))
         };
+        let body = wrap(body);
+        let shared_by = options.shared_by.map(|kind| [self.name, " ", kind(&body)].concat());
         let env = installed.variables.iter().filter(|(name, _)| name.to_str().is_some_and(passed));
         Plan::Supervised(Launch {
-            script: if options.is_shared {
+            script: if shared_by.is_some() {
                 Script { input_json: Vec::new(), ..process() }
             } else {
                 process()
@@ -124,8 +126,8 @@ impl<B> Executor<B> {
             search_path: None,
             host: Some(Host {
                 source: "",
-                request: Assignment { body: Some(wrap(body)), ..Assignment::default() }.encode_to_vec(),
-                shared_by: options.is_shared.then(|| self.name.into()),
+                request: Assignment { body: Some(body), ..Assignment::default() }.encode_to_vec(),
+                shared_by,
                 is_quick_to_start: true,
             }),
             least_grace: options.least_grace,

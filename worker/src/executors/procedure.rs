@@ -2,13 +2,13 @@
 
 use porpoise_proto::Sql;
 
-use super::contract::{Executor, Mode, RunnerOptions};
+use super::contract::{Executor, Mode};
 use super::sql;
 
 pub(super) const EXECUTOR: Executor<Sql> = Executor {
     name: "procedure",
     program: None,
-    mode: Mode::Runner(RunnerOptions::SHARED, |task, context| {
+    mode: Mode::Runner(sql::RUNNER_OPTIONS, |task, context| {
         Box::pin(sql::run(task, true, &mut context.calls))
     }),
 };

@@ -8,7 +8,7 @@ mod sqlite;
 mod tls;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use porpoise_proto::{Call, Sql};
+use porpoise_proto::{Call, Sql, assignment::Body};
 use serde_json::{Number, Value};
 
 use self::rows::Rows;
@@ -18,8 +18,17 @@ use crate::runner::{Failure, Result, fail, timed};
 pub(super) const EXECUTOR: Executor<Sql> = Executor {
     name: "sql",
     program: None,
-    mode: Mode::Runner(RunnerOptions::SHARED, |task, context| Box::pin(run(task, false, &mut context.calls))),
+    mode: Mode::Runner(RUNNER_OPTIONS, |task, context| Box::pin(run(task, false, &mut context.calls))),
 };
+
+/// A runner that has served a server no longer ends at SIGTERM, which SQLite relies on.
+pub(super) const RUNNER_OPTIONS: RunnerOptions =
+    RunnerOptions { shared_by: Some(scheme), ..RunnerOptions::SHARED };
+
+fn scheme(body: &Body) -> &str {
+    let (Body::Sql(task) | Body::Procedure(task)) = body else { return "" };
+    task.url.split(':').next().unwrap_or_default()
+}
 
 /// Why a statement can still hold several.
 const NEVER_SPLIT: &str = "what a `${{ }}` gives is never split into statements";

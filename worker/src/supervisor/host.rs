@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
-use std::{fs, io, mem};
+use std::{fs, io, mem, path::PathBuf};
 
 use porpoise_proto::{File, Report};
 
@@ -30,6 +30,8 @@ struct Process {
     tree: Tree,
     /// The host's own, once it is ready. It is not the tree's first if the interpreter is a wrapper.
     pid: Option<i32>,
+    /// The true path of the folder that it runs in. A link to it may be moved.
+    workdir: PathBuf,
     /// The digest, by path, of each file that it may remember.
     loaded: BTreeMap<String, Vec<u8>>,
     resident: u64,
@@ -117,16 +119,21 @@ impl Host {
             control.leave_batch();
         }
         if let Some(outdated) = kept.take_if(|process| has_new_files && !process.fits(&spec.files)) {
-            outdated.tree.end()?;
-        }
-        if let Err(error) = folder.prepare(spec, kept.is_some()) {
-            return Ok(Err(diagnose::prepare_failure(error, control)));
+            outdated.replace(folder)?;
         }
         let mut watch = Watch::new(spec, masker, spool);
         loop {
+            if let Err(error) = folder.prepare(spec, kept.is_some()) {
+                return Ok(Err(diagnose::prepare_failure(error, control)));
+            }
+            if let Some(astray) = kept.take_if(|process| process.workdir != folder.workdir()) {
+                control.leave_batch();
+                astray.replace(folder)?;
+                continue;
+            }
             let is_new = kept.is_none();
             if is_new {
-                control.leave_batch();
+                control.send(Event::Slow(()));
             }
             if let Some(report) = watch.stopped_early(control, is_new || has_new_files)? {
                 return Ok(Err(report));
@@ -134,9 +141,14 @@ impl Host {
             let mut process = match kept.take() {
                 Some(process) => process,
                 None => match attempt::start(spec, true, folder, control)? {
-                    Ok(tree) => {
-                        Process { tree, pid: None, loaded: BTreeMap::new(), resident: 0, measured: None }
-                    }
+                    Ok(tree) => Process {
+                        tree,
+                        pid: None,
+                        workdir: folder.workdir().into(),
+                        loaded: BTreeMap::new(),
+                        resident: 0,
+                        measured: None,
+                    },
                     Err(report) => return Ok(Err(report)),
                 },
             };
@@ -148,13 +160,17 @@ impl Host {
             match process.answer(call.is_last, &mut watch, folder, control)? {
                 Ending::Kept(report) => return watch.finish(&mut kept.insert(process).tree, report).map(Ok),
                 Ending::Gone(report) => return watch.finish(&mut process.tree, report).map(Ok),
-                Ending::Stale => process.tree.end()?,
+                Ending::Stale => process.replace(folder)?,
             }
         }
     }
 }
 
 impl Process {
+    /// Ends it for another to take the call. Its exit handlers may write in the folder.
+    fn replace(self, folder: &mut Folder) -> io::Result<()> {
+        self.tree.end().map(|()| folder.remove())
+    }
     fn remember<'a>(&mut self, files: impl Iterator<Item = &'a File>) {
         self.loaded.extend(files.map(|file| (file.path.clone(), file.sha256.clone())));
     }

@@ -92,7 +92,7 @@ pub(crate) enum Event {
     /// The supervisor's own folder holds what cannot be removed, so it must take no other attempt. The report follows.
     #[prost(message, tag = "11")]
     Spent(()),
-    /// The call waits for something or is long, so its host will not soon be free. It comes once at most.
+    /// The call waits for something, is long or needs a new process, so its host will not soon be free.
     #[prost(message, tag = "12")]
     Slow(()),
     #[prost(message, tag = "13")]

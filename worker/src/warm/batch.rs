@@ -39,7 +39,7 @@ pub(super) async fn carry_out(
         member.give(Grant::Ended(report));
     }
     let running = resident.is_none().then(|| members.next().expect("the supervisor has begun one"));
-    turn.requeue(members.collect());
+    members.for_each(Member::send_back);
     match (running, resident) {
         (Some(member), _) => member.give(Grant::Running(turn.hand_over(), supervisor)),
         (None, resident) => turn.keep(supervisor, resident.unwrap_or_default()),

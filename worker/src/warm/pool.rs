@@ -87,6 +87,11 @@ impl Member {
         // A call stops listening only as the whole worker ends.
         let _ = self.grant.send(grant);
     }
+
+    pub fn send_back(mut self) {
+        let call = self.call.take();
+        self.give(Grant::Again(call));
+    }
 }
 
 pub(super) enum Grant {
@@ -100,6 +105,8 @@ pub(super) enum Grant {
         others: Vec<Member>,
     },
     Running(Host, Supervisor),
+    /// A batch has ended before this call. It gets back its encoding, and is to wait again.
+    Again(Option<Vec<u8>>),
     Ended(Report),
 }
 
@@ -124,23 +131,19 @@ impl Pool {
         }
     }
 
-    /// Returns the call's id.
-    pub(super) fn enqueue(
-        &self,
-        key: &Key,
-        environment: Option<Arc<Environment>>,
-        call: Option<Vec<u8>>,
-        grant: oneshot::Sender<Grant>,
-    ) -> u64 {
-        let id = self.calls.fetch_add(1, Ordering::Relaxed);
+    pub(super) fn next_id(&self) -> u64 {
+        self.calls.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// A call that has waited before gets its place back.
+    pub(super) fn enqueue(&self, key: &Key, environment: Option<Arc<Environment>>, member: Member) {
         self.change(key, |group, now| {
             if group.waiting.is_empty() {
                 group.growth.handle_first_waiter(now);
             }
-            group.waiting.push_back(Member { id, call, grant });
+            group.waiting.insert(group.waiting.partition_point(|it| it.id < member.id), member);
             group.environment = environment;
         });
-        id
     }
 
     /// Starts the hosts that are due. Says whether the call to `withdraw` was still in the queue.
@@ -284,7 +287,8 @@ impl Turn<'_> {
     }
 
     pub fn handle_slow(&mut self) {
-        if !mem::replace(&mut self.is_slow, true) {
+        // One that is starting is counted as that.
+        if self.host.is_some_and(|host| host.is_ready) && !mem::replace(&mut self.is_slow, true) {
             self.pool.change(&self.key, |group, _| group.growth.handle_slow());
         }
     }
@@ -318,15 +322,6 @@ impl Turn<'_> {
     /// Gives up the host, for another call to make a turn of.
     pub(super) fn hand_over(mut self) -> Host {
         self.host.take().expect("a turn has a host until it ends")
-    }
-
-    /// Puts calls that a batch has not begun back at the head of the queue.
-    pub(super) fn requeue(&self, members: Vec<Member>) {
-        if !members.is_empty() {
-            self.pool.change(&self.key, |group, _| {
-                members.into_iter().rev().for_each(|it| group.waiting.push_front(it))
-            });
-        }
     }
 }
 

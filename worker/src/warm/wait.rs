@@ -42,7 +42,8 @@ pub(crate) async fn wait<'a>(
     stopped: impl Future<Output = ()>,
 ) -> Waited<'a> {
     let (grant, mut granted) = oneshot::channel();
-    let id = pool.enqueue(&key, environment, call, grant);
+    let id = pool.next_id();
+    pool.enqueue(&key, environment.clone(), Member { id, call, grant });
     let (mut stopped, mut is_stopped) = (pin!(stopped.fuse()), false);
     loop {
         let grant = tokio::select! {
@@ -66,6 +67,17 @@ pub(crate) async fn wait<'a>(
             Grant::Warm(host, supervisor) => return Waited::Warm(pool.turn(key, host), supervisor),
             Grant::Running(host, supervisor) => return Waited::Running(pool.turn(key, host), supervisor),
             Grant::Ended(report) => return Waited::Ended(report),
+            Grant::Again(_) if is_stopped => {}
+            Grant::Again(call) => {
+                let grant;
+                (grant, granted) = oneshot::channel();
+                pool.enqueue(&key, environment.clone(), Member { id, call, grant });
+                continue;
+            }
+            Grant::Batch { host, supervisor, others, .. } if is_stopped => {
+                others.into_iter().for_each(Member::send_back);
+                pool.turn(key, host).keep_unused(supervisor);
+            }
             Grant::Batch { host, supervisor, own, mut others } => {
                 let grant;
                 (grant, granted) = oneshot::channel();

@@ -137,3 +137,36 @@ fn a_file_may_have_the_name_of_a_standard_module() {
     assert_eq!(result(&run, "a"), "é");
     run.assert_failed("b", "rename the file");
 }
+
+#[test]
+fn a_copy_of_the_environment_hides_no_read_of_the_attempts_own_variables() {
+    let scene = scene(&[]);
+    let source =
+        "import os\nALL = os.environ.copy()\nRUN = os.environ['PORPOISE_RUN_ID']\ndef get(): return RUN\n";
+    scene.site.write("both.py", source);
+    apply(&scene, json!({"a": {"function": "both:get"}}));
+    for _ in 0..2 {
+        let run = start(&scene, json!({})).ended();
+        assert_eq!(result(&run, "a"), run.id);
+    }
+}
+
+#[test]
+fn a_call_follows_a_workdir_whose_link_has_moved() {
+    let scene = scene(&[]);
+    let link = scene.site.path("current");
+    apply(&scene, json!({"a": with(call("read", json!({"path": "name"})), json!({"workdir": link}))}));
+    for release in ["one", "two"] {
+        scene.site.write(&format!("{release}/name"), release);
+        let _ = std::fs::remove_file(&link);
+        std::os::unix::fs::symlink(release, &link).unwrap();
+        assert_eq!(result(&start(&scene, json!({})).ended(), "a"), release);
+    }
+}
+
+#[test]
+fn a_forked_copy_keeps_its_exit_code_and_gives_no_result() {
+    let scene = scene(&[]);
+    let code = "os.waitstatus_to_exitcode(os.wait()[1]) if os.fork() else sys.exit(3)";
+    assert_eq!(result(&play(&scene, json!({"a": call("evaluate", json!({"code": code}))})), "a"), 3);
+}

@@ -20,7 +20,7 @@ pub(in crate::executors) const RUNNER_OPTIONS: RunnerOptions = RunnerOptions {
     variables: &["JAVA_HOME", "SPARK_", "PYSPARK_", "FLINK_", "HADOOP_", "YARN_", "KRB5"],
     // Killing a job takes several starts of a Java program.
     least_grace: Duration::from_secs(120),
-    is_shared: false,
+    shared_by: None,
 };
 
 /// How long a launcher that was told to stop has to name a job that it has just submitted.

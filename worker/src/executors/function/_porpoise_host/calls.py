@@ -88,7 +88,10 @@ class Host:
             module, name = call.decode().split(":")
             try:
                 reply, is_last = SUCCEEDED + outputs(self.call(module, name, args)), False
-            except BaseException as error:  # noqa: BLE001
+            except BaseException as error:
+                if channel.fd < 0:
+                    # A forked copy of this process ends as a script's would.
+                    raise
                 reply = FAILED + explain(error, module).encode(errors="backslashreplace")
                 is_last = isinstance(error, MemoryError) or not isinstance(error, Exception)
                 self.took = 1.0

@@ -6,6 +6,8 @@ import os
 import sys
 import time
 
+from .results import FILES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
@@ -20,6 +22,15 @@ def is_importing() -> bool:
     while frame and frame.f_code.co_filename != "<frozen importlib._bootstrap>":
         frame = frame.f_back
     return frame is not None
+
+
+def reader() -> tuple[str, int]:
+    """The code that is using `os.environ`: a line of the workflow's files, or a whole file of a library."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
+        frame = frame.f_back
+    path = frame.f_code.co_filename
+    return path, frame.f_lineno if path.startswith(FILES) else 0
 
 
 def lasting(variables: dict[bytes, bytes]) -> dict[bytes, bytes]:
@@ -41,6 +52,7 @@ class Variables:
         self.read_values: dict[bytes, bytes] = {}
         # What the call was given in which an import went through all variables.
         self.listed: dict[bytes, bytes] | None = None
+        self.listers: set[tuple[str, int]] = set()
         self.putenv, self.unsetenv = os.putenv, os.unsetenv
         self.watch()
 
@@ -58,20 +70,25 @@ class Variables:
 
         def noting_get(environ: Any, name: Any) -> Any:
             key = environ.encodekey(name)
-            # Libraries copy the whole environment for a child process, with no thought of those of the attempt.
-            is_copied = self.listed is not None and (key in PER_ATTEMPT or key == INPUT)
-            if not is_copied and key not in self.set_by_imports and key not in self.read and is_importing():
-                self.read.add(key)
-                if key in self.given:
-                    self.read_values[key] = self.given[key]
+            if key not in self.set_by_imports and key not in self.read and is_importing():
+                # Libraries copy the whole environment for a child process, with no thought of these.
+                is_copied = (key in PER_ATTEMPT or key == INPUT) and reader() in self.listers
+                if not is_copied:
+                    self.read.add(key)
+                    if key in self.given:
+                        self.read_values[key] = self.given[key]
             return get(environ, name)
 
         def noting_iterate(environ: Any) -> Any:
             if is_importing():
                 self.listed = lasting(self.given)
+                self.listers.add(reader())
             return iterate(environ)
 
         os.putenv, os.unsetenv = putenv, unsetenv
+        for environ in (os.environ, os.environb):
+            # Those that Python 3.8 calls.
+            vars(environ).update(putenv=putenv, unsetenv=unsetenv)
         kind.__getitem__, kind.__iter__ = noting_get, noting_iterate
 
     def note_change(self, name: bytes, value: bytes | None) -> None:
