@@ -1,5 +1,6 @@
 //! An attempt of any type, from its assignment to its report, and the checks that the worker is fit to run one.
 
+mod acquire;
 mod checks;
 mod install;
 mod instruction;

@@ -1,14 +1,14 @@
-//! What a supervisor is told of an attempt, and which attempts may share a host.
+//! What follows from an assignment alone: what its supervisor is told, and which attempts may share its host.
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
-use porpoise_proto::{Assignment, VALUES_FOLDER, Variable};
+use porpoise_proto::{Assignment, Report, VALUES_FOLDER, Variable};
 use prost::Message;
 
 use super::shared::Shared;
 use crate::supervisor::{Call, FILES, Instruction, Spec, env_entry};
-use crate::{clock, executors::Launch, warm::Key};
+use crate::{clock, executors::Launch, fitness::Need, warm::Key};
 
 /// How the names start or end, in upper case, of variables that the loader, Python, a native library or a runner reads
 /// only once. Other values need another process.
@@ -27,7 +27,7 @@ fn is_read_once(name: &str) -> bool {
 }
 
 pub(super) struct Parts<'a> {
-    pub shared: &'a Shared,
+    pub shared: &'a Arc<Shared>,
     pub assignment: &'a Assignment,
     pub launch: &'a Launch,
 }
@@ -126,6 +126,20 @@ impl Parts<'_> {
         }
     }
 
+    /// The worker's own program that the attempt needs, unless it names another.
+    pub fn need(&self) -> Option<Need> {
+        self.launch.need.filter(|_| self.launch.script.interpreter.is_empty())
+    }
+
+    pub fn without_secret_origins(&self, mut report: Report) -> Report {
+        for call in
+            report.calls.iter_mut().filter(|call| reveals_secret(&self.assignment.secrets, &call.origin))
+        {
+            call.origin.clear();
+        }
+        report
+    }
+
     fn interpreter(&self) -> &[String] {
         let own = &self.launch.script.interpreter;
         if own.is_empty() { &self.launch.interpreter } else { own }
@@ -152,6 +166,15 @@ impl Parts<'_> {
                 env_entry("PORPOISE_ATTEMPT", assignment.attempt.to_string()),
             ])
     }
+}
+
+/// A URL may be a secret or hold one, and comes out of its parser in lower case, with its host perhaps encoded.
+fn reveals_secret(secrets: &[String], origin: &str) -> bool {
+    let host = origin.rsplit("://").next().unwrap_or(origin);
+    let mut secrets = secrets.iter().map(|secret| secret.to_lowercase());
+    secrets.any(|secret| {
+        secret.contains(host) || origin.contains(&secret) || secret.contains("://") || host.contains("xn--")
+    })
 }
 
 #[cfg(test)]

@@ -1,17 +1,18 @@
 //! An attempt that a supervisor carries out, as the worker sees it.
 
-use std::{future::pending, io, path::Path, sync::Arc, time::Duration};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
 
+use super::acquire::{Acquired, Acquirer, HostState, cannot_start};
 use super::{checks, instruction::Parts, requirements, shared::Shared, stops::Stops};
 use crate::environments::Environment;
 use crate::fitness::{AttemptError, Fault, Need};
-use crate::report::{ended, not_started};
+use crate::report::ended;
 use crate::supervisor::{Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, SUPERVISOR_KILLED, Supervisor};
-use crate::transfer::{Artifacts, JobIdRecorder, LogShipper, Pin};
-use crate::warm::{self, Key, Request, Turn, Waited};
+use crate::transfer::{Artifacts, JobIdRecorder, LogShipper};
+use crate::warm::Turn;
 use crate::{clock, executors::Launch, session::Stop};
 
 /// How long a log or a job's id that makes no progress holds its report: a lease, but at least this.
@@ -26,24 +27,6 @@ pub(super) struct Supervised {
     environment: Option<Arc<Environment>>,
     started: Duration,
     stop: watch::Sender<Option<Stop>>,
-}
-
-/// What an attempt has been given to run with.
-struct Acquired<'a> {
-    supervisor: Supervisor,
-    /// For a call to a host that may be shared.
-    turn: Option<Turn<'a>>,
-    state: HostState,
-    files: Vec<Pin>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum HostState {
-    /// The supervisor is to start the attempt's process.
-    Absent,
-    Idle,
-    /// A batch has begun the call.
-    Running,
 }
 
 /// What a supervisor has sent besides its report.
@@ -80,7 +63,11 @@ impl Supervised {
             None => Ok(()),
         };
         let prepared = match installed {
-            Ok(()) => self.acquire(install_log.is_none(), &mut stops).await,
+            Ok(()) => {
+                let acquirer =
+                    Acquirer { parts: self.parts(), environment: &self.environment, stop: &self.stop };
+                acquirer.acquire(install_log.is_none(), &mut stops).await
+            }
             Err(report) => Err(report),
         };
         let mut executing = match prepared {
@@ -101,83 +88,9 @@ impl Supervised {
     async fn install(&mut self, log: &mut Option<LogShipper>) -> Result<(), Report> {
         match requirements::provide(&self.shared, &mut self.launch, &self.assignment.token, log).await {
             Ok(environment) => self.environment = environment,
-            Err(error) => return Err(self.cannot_start(error).await),
+            Err(error) => return Err(cannot_start(&self.shared, error).await),
         }
         Ok(())
-    }
-
-    /// Gets what else the attempt needs. An error is how the attempt ends, which a batch may have carried out.
-    async fn acquire(&self, may_batch: bool, stops: &mut Stops) -> Result<Acquired<'_>, Report> {
-        let files = stops.guard(self.or_end(self.fetch_files())).await?;
-        let turn = match self.parts().pool_key() {
-            None => None,
-            Some(key) => match self.wait_for_host(key, may_batch, stops).await {
-                Waited::Start(turn) => Some(turn),
-                Waited::Warm(turn, supervisor) => {
-                    return Ok(Acquired { supervisor, turn: Some(turn), state: HostState::Idle, files });
-                }
-                Waited::Running(turn, supervisor) => {
-                    return Ok(Acquired { supervisor, turn: Some(turn), state: HostState::Running, files });
-                }
-                Waited::Ended(report) => return Err(self.without_secret_origins(report)),
-                Waited::Withdrawn => {
-                    let cause = self.stop.borrow().expect("only a stop withdraws a call");
-                    return Err(not_started(cause.outcome(), cause.reason()));
-                }
-            },
-        };
-        let take = async {
-            self.need().map_or(Ok(()), |need| checks::check_program(&self.shared, need))?;
-            Ok(self.shared.supervisors.take(&self.shared.workspace).await?)
-        };
-        let supervisor = stops.guard(Box::pin(self.or_end(take))).await?;
-        Ok(Acquired { supervisor, turn, state: HostState::Absent, files })
-    }
-
-    async fn wait_for_host(&self, key: Key, may_batch: bool, stops: &mut Stops) -> Waited<'_> {
-        let Shared { warm: pool, deadlines, .. } = &*self.shared;
-        let call = (may_batch && !pool.has_idle()).then(|| self.parts().batched_call()).flatten();
-        let request = Request { key, environment: self.environment.clone(), call };
-        stops.pause();
-        let stopped = async {
-            match stops.next().await {
-                Some(cause) => _ = self.stop.send_replace(Some(cause)),
-                None => pending().await,
-            }
-        };
-        let waited = warm::wait(pool, request, deadlines, stopped).await;
-        stops.resume();
-        waited
-    }
-
-    async fn fetch_files(&self) -> Result<Vec<Pin>, AttemptError> {
-        if self.assignment.attempt > 1 {
-            // The one before may have been on this machine, under a worker that died with its sweeper.
-            let shared = self.shared.clone();
-            let _ = tokio::task::spawn_blocking(move || shared.workspace.clear_abandoned()).await;
-        }
-        let mut files = Vec::new();
-        for file in &self.launch.script.files {
-            files.push(self.shared.blobs.fetch(file, self.shared.side.subscribe()).await?);
-        }
-        Ok(files)
-    }
-
-    async fn or_end<T>(&self, step: impl Future<Output = Result<T, AttemptError>>) -> Result<T, Report> {
-        match step.await {
-            Ok(done) => Ok(done),
-            Err(error) => Err(self.cannot_start(error).await),
-        }
-    }
-
-    async fn cannot_start(&self, error: AttemptError) -> Report {
-        match error {
-            AttemptError::Task(reason) => ended(Outcome::Failed, reason),
-            AttemptError::Worker(fault) => {
-                let fault = checks::declare_unfit(&self.shared, fault);
-                Box::pin(checks::hand_back(&self.shared, fault, Report::default(), false)).await
-            }
-        }
     }
 
     fn parts(&self) -> Parts<'_> {
@@ -304,10 +217,10 @@ impl Supervised {
         // What may be the task's doing as well as the worker's. A check tells which.
         let suspect = match report.exit_code {
             _ if supervisor.is_none() => Some(Need::Processes),
-            Some(NOT_EXECUTABLE | NOT_FOUND) => self.need(),
-            _ => self.need().filter(|_| not_started),
+            Some(NOT_EXECUTABLE | NOT_FOUND) => self.parts().need(),
+            _ => self.parts().need().filter(|_| not_started),
         };
-        let mut report = self.without_secret_origins(report);
+        let mut report = self.parts().without_secret_origins(report);
         let ending = std::mem::take(&mut report.log_tail);
 
         (report.log_offset, report.log_tail) = shipper.finish(ending, || self.transfer_timeout()).await;
@@ -330,20 +243,6 @@ impl Supervised {
             Some(fault) => Box::pin(checks::hand_back(&self.shared, fault, report, !not_started)).await,
             None => report,
         }
-    }
-
-    fn without_secret_origins(&self, mut report: Report) -> Report {
-        for call in
-            report.calls.iter_mut().filter(|call| reveals_secret(&self.assignment.secrets, &call.origin))
-        {
-            call.origin.clear();
-        }
-        report
-    }
-
-    /// The worker's own program that the attempt needs, unless it names another.
-    fn need(&self) -> Option<Need> {
-        self.launch.need.filter(|_| self.launch.script.interpreter.is_empty())
     }
 
     /// Uploads the artifacts of an attempt that has succeeded so far. A stop ends that, and the attempt.
@@ -382,13 +281,4 @@ async fn with_log(mut report: Report, log: Option<LogShipper>) -> Report {
             log.finish(Vec::new(), || sleep(STOPPED_TRANSFER_TIMEOUT)).await;
     }
     report
-}
-
-/// A URL may be a secret or hold one, and comes out of its parser in lower case, with its host perhaps encoded.
-fn reveals_secret(secrets: &[String], origin: &str) -> bool {
-    let host = origin.rsplit("://").next().unwrap_or(origin);
-    let mut secrets = secrets.iter().map(|secret| secret.to_lowercase());
-    secrets.any(|secret| {
-        secret.contains(host) || origin.contains(&secret) || secret.contains("://") || host.contains("xn--")
-    })
 }

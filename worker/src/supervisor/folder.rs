@@ -217,9 +217,10 @@ impl Folder {
         }
     }
 
-    /// Keeps an untouched folder for the next attempt, away from the path that the last one knew.
+    /// Keeps an untouched folder for the next attempt, away from the path that the last one knew. It holds no room
+    /// on a disk that has little.
     pub fn keep(&mut self) {
-        if self.move_to(&self.own_path.clone()).is_err() {
+        if probe::ample_space(&self.path).is_err() || self.move_to(&self.own_path.clone()).is_err() {
             self.remove();
         }
     }
