@@ -21,7 +21,6 @@ pub(crate) struct Request {
     pub call: Option<Vec<u8>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub(crate) enum Waited<'a> {
     /// It is to start a host.
     Start(Turn<'a>),
