@@ -153,6 +153,9 @@ fn faults_point_at_the_authors_line() {
         (body, "    [square(n) for n in extract(day)]", "17:", ["cannot be looped over", ".map("]),
         (body, "    extract(f'{day}')", "17:", ["the param `day`", "concat("]),
         (body, "    extract(dya=day)", "17:", ["wrong arguments for `extract`", "it takes (day)"]),
+        (body, "    square.map(n=[1])", "17:", ["'items'", "has no keyword"]),
+        (body, "    [square(1)] >> [square(2)]", "17:", ["'list' and 'list'", "noop()"]),
+        (body, "    for n in 1, 2: task(lambda: n)()", "17:", ["`n`, which changes", "a parameter"]),
         (body, "    1 / 0", "17:", ["ZeroDivisionError", "1 / 0"]),
         (body, "    total(", "17:", ["SyntaxError", "total("]),
         (body, "    extract(day)\nsales()", "18:1", ["at the top level", "remove the call"]),
@@ -187,6 +190,18 @@ fn a_traceback_starts_in_the_authors_code() {
     let shown = site.cli(&["run", "sales.py", "-p", "day=x"]).exits(1).stdout;
     assert_contains(&shown, "File \"sales.py\", line 5, in extract");
     assert!(shown.contains("ValueError: invalid literal") && !shown.contains("porpoise.zip"), "{shown}");
+}
+
+#[test]
+fn a_result_that_was_never_made_arrives_as_none() {
+    let results = results(&Site::new(), &[&saved("flow.py:absent")]);
+    assert_eq!(pick(&results, &["rejoined", "cleanup"]), json!(["None 2", "None [None, 0.5]"]));
+}
+
+#[test]
+fn numbers_and_times_behave_as_in_python() {
+    let results = results(&Site::new(), &[&saved("flow.py:numbers"), "-p", "rate=3"]);
+    assert_eq!(results["shown"], "3.0 False True True True True False");
 }
 
 #[test]

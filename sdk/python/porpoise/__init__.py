@@ -4,7 +4,7 @@ A `workflow` is traced once into the ordinary workflow format: each call of a `t
 task, and gives a future in place of the result. Anywhere else a task is a plain function.
 
 From the bottom up:
-1. `_context`, `_keys`: the trace that is under way, and the keys of the format as types
+1. `_context`, `_captures`, `_keys`: the trace that is under way, a function's outer variables, and the keys of the format as types
 2. `_scalars`, `_artifacts`, `_values`, `_results`: how values travel between tasks
 3. `_task`, `_workflow`: the decorators, and what a worker calls
 4. `_future`, `_steps`, `_terms`, `_graph`, `_params`, `_trace`: tracing

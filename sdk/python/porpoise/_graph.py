@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from porpoise._captures import Captures
 from porpoise._context import Site, TraceError
 from porpoise._future import Future
 from porpoise._results import GATHERED_BYTES
@@ -29,6 +30,7 @@ _MAX_ITEMS_BYTES = 2 << 20
 _MAX_COPIED_BYTES = 1 << 30
 # Taken for a map whose items could learn their number only by computing the whole list again.
 _UNKNOWN_WIDTH = 10_000
+_SKIPPING = ("if_", "if", "enabled", "when")
 
 Keys = Mapping[str, tuple[Any, Site]]
 
@@ -42,6 +44,8 @@ class Graph:
         # The functions, by the names of their steps. Those of handlers are here too.
         self.tasks: dict[str, Task[..., Any]] = {}
         self.children: list[Workflow[...]] = []
+        # What each function found around it at a call.
+        self.captures: list[tuple[Step, Captures]] = []
         self._scope: tuple[Arm, ...] = ()
         self._repeats: dict[str, int] = {}
         self._anchor: Step | None = None
@@ -116,7 +120,9 @@ class Graph:
         items: object = None,
     ) -> Step:
         name, keys = getattr(task, "__name__", "task").strip("<>"), task._keys
-        _refuse_captured_futures(name, task.function)
+        captures = Captures(task.function)
+        _refuse_captured_futures(name, captures)
+        reader.outlives_failure = "when" in keys
         signature = _signature(task.function)
         bound = _bind(name, signature, args, kwargs)
         for parameter in signature.parameters.values():
@@ -141,6 +147,8 @@ class Graph:
         if not address:
             step.traced["task"] = reader.argument(step.name)
         self.tasks[step.name] = task
+        if captures.values:
+            self.captures.append((step, captures))
         return step
 
     def _own_address(self, task: str) -> str:
@@ -194,6 +202,8 @@ class Graph:
             step.needs.update(arm.needs)
             arm.steps.append(step)
         step.needs.update(reader.needs)
+        skipped = [name in self.steps and self.steps[name].may_be_skipped for name in step.needs]
+        step.may_be_skipped = any(key in keys for key in _SKIPPING) or (bool(skipped) and all(skipped))
         self.steps[step.name] = step
         return step
 
@@ -313,14 +323,8 @@ def _address(task: Task[..., Any]) -> str | None:
     return f"{module}:{name}" if found is task._original else None
 
 
-def _refuse_captured_futures(name: str, function: Callable[..., object]) -> None:
-    if not inspect.isfunction(function):
-        return
-    for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        try:
-            captured = cell.cell_contents
-        except ValueError:
-            continue
+def _refuse_captured_futures(name: str, captures: Captures) -> None:
+    for variable, captured in captures.values.items():
         if isinstance(captured, Future):
             raise TraceError(
                 f"the task `{name}` uses `{variable}` of the function around it, which is a future",

@@ -129,6 +129,10 @@ def _fault(error: BaseException, path: Path, installed: set[str]) -> dict[str, A
         help = 'the file is imported to find its workflows: put this under `if __name__ == "__main__":`'
     elif isinstance(error, AttributeError) and str(error).startswith("'Task' object"):
         help = "call it, or use `.map(items, ...)` to run it for each item and `.options(...)` to change its keys"
+    elif isinstance(error, TypeError) and "map() missing 1 required positional argument: 'items'" in str(error):
+        help = "the list comes first and has no keyword, as in `load.map(regions, day=day)`"
+    elif isinstance(error, TypeError) and "for >>: 'list' and 'list'" in str(error):
+        help = "put a task between the lists, as in `[a, b] >> noop() >> [c, d]`"
     elif "Future" in str(error):
         help = "params and results have no values until the workflow runs: pass this one to a task, and use it there"
     return {"place": place, "message": message, "help": help}

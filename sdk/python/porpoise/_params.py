@@ -22,7 +22,7 @@ from porpoise._workflow import Workflow
 _TYPES: dict[object, tuple[str, str | None]] = {
     str: ("string", None),
     int: ("integer", None),
-    float: ("number", None),
+    float: ("number", "float"),
     bool: ("boolean", None),
     list: ("array", None),
     abc.Sequence: ("array", None),
@@ -98,8 +98,10 @@ def _describe(annotation: Any, keys: dict[str, Any]) -> str | None:
         return None
     if origin in _UNIONS:
         choices = [choice for choice in arguments if choice is not type(None)]
-        is_number = set(choices) == {int, float}
-        return _describe(choices[0] if len(choices) == 1 else float if is_number else Any, keys)
+        if set(choices) == {int, float}:
+            keys["type"] = "number"
+            return None
+        return _describe(choices[0] if len(choices) == 1 else Any, keys)
     if hasattr(annotation, "__supertype__"):
         return _describe(annotation.__supertype__, keys)
     is_typed_dict = isinstance(annotation, type) and hasattr(annotation, "__total__")

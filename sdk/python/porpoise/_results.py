@@ -24,7 +24,7 @@ GATHERED_BYTES = 12 << 20
 # The most artifacts that one task can be given. Making more would not help a map to be gathered.
 _MAX_GATHERED_ARTIFACTS = 20_000
 
-# The kind is `items`, `truth`, `json`, or `plain` for a result that must be JSON as it stands.
+# The kind is `items`, `truth`, `json`, `compared`, or `plain` for a result that must be JSON as it stands.
 Use = tuple[str, Sequence[Any]]
 
 
@@ -58,8 +58,12 @@ def publish(result: object, uses: Sequence[Use], width: int) -> Any:
     for kind, path, part in found:
         if kind == "items":
             parts[part_key(kind, path)] = _pages(list(part), lists, width)
+        elif kind == "truth":
+            parts[part_key(kind, path)] = bool(part)
         else:
-            parts[part_key(kind, path)] = bool(part) if kind == "truth" else _readable(part, path)
+            from porpoise._scalars import comparable
+
+            parts[part_key(kind, path)] = _readable(comparable(part) if kind == "compared" else part, path)
     if type(result) is not list or ITEMS not in parts:
         parts[WHOLE] = pack(result, room // 4)
     return parts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -51,3 +51,12 @@ def write(value: object) -> tuple[str, str] | None:
         return None
     kind, text = type(value).__name__.lower(), writer(value)
     return (kind, text) if repr(READERS[kind](text)) == repr(value) else None
+
+
+def comparable(value: object) -> object:
+    """An equal value, whose JSON the gateway compares as Python would compare the value."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(timezone.utc)
+    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
+        return float(value)
+    return value

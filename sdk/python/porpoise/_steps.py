@@ -38,6 +38,8 @@ class Step:
     # For a function: what `Task.run` is told besides the arguments, and the uses of its result by their keys.
     traced: dict[str, Any] = field(default_factory=dict)
     uses: dict[str, list[Any]] = field(default_factory=dict)
+    # By keys of its own, or because all that it needs may be. Its arms do not count.
+    may_be_skipped: bool = False
 
     @property
     def source(self) -> str:

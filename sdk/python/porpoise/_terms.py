@@ -20,6 +20,7 @@ from porpoise._artifacts import Pickler
 from porpoise._context import TraceError
 from porpoise._future import IN_TEXT, SHOWN, Future
 from porpoise._results import part_key, to_json
+from porpoise._scalars import comparable
 from porpoise._steps import Arm, Hole, Step, lookup
 from porpoise._values import WHOLE, encode, follow, node
 
@@ -36,6 +37,8 @@ class Reader:
         self.needs: dict[str, None] = {}
         self.reads: set[str] = set()
         self.anchor = anchor
+        # Whether its `when` may let it run after what it needs has failed.
+        self.outlives_failure = False
         self._scope = scope
         # The arms whose values are being written, which may not have run.
         self._guards: list[Arm] = []
@@ -150,6 +153,10 @@ class Term(ABC):
     def truth(self, reader: Reader) -> str:
         return f"{self.expression(reader)} | bool"
 
+    def operand(self, reader: Reader) -> str:
+        """Its value as one side of a comparison."""
+        return self.expression(reader)
+
     def length(self, reader: Reader) -> str:
         return f"{self.expression(reader)} | length"
 
@@ -197,6 +204,9 @@ class Literal(Term):
     def truth(self, reader: Reader) -> str:
         return json.dumps(bool(self.value))
 
+    def operand(self, reader: Reader) -> str:
+        return Literal(comparable(self.value)).expression(reader)
+
     def length(self, reader: Reader) -> str:
         return str(len(self.value or ()))
 
@@ -226,6 +236,9 @@ class Data(Term):
 
     def argument(self, reader: Reader) -> Any:
         return node(self.kind, super().argument(reader)) if self.kind else super().argument(reader)
+
+    def truth(self, reader: Reader) -> str:
+        return f"({self.expression(reader)} not in [none, 0])" if self.kind == "decimal" else super().truth(reader)
 
     def steps(self) -> Sequence[Step]:
         return [self.step] if self.step else []
@@ -268,11 +281,19 @@ class Result(Term):
         reader.read(self.step)
         # Without the other parts, whose artifacts it would be given too.
         part = self._whole + lookup(WHOLE)
-        whole = reader.hole(lambda: f"{part} | default({self._whole})" if self.step.uses else self._whole)
+
+        def source() -> str:
+            plain = self._whole + " | default(none)" * (reader.outlives_failure or self.step.may_be_skipped)
+            return f"{part} | default({plain})" if self.step.uses else plain
+
+        whole = reader.hole(source)
         return node("lookup", whole, path=reader.argument(list(self.path))) if self.path else whole
 
     def truth(self, reader: Reader) -> str:
         return f"{self._part_or_plain(reader, 'truth')} | bool"
+
+    def operand(self, reader: Reader) -> str:
+        return self._part_or_plain(reader, "compared")
 
     def length(self, reader: Reader) -> str:
         part = self._part(reader, "items")
@@ -337,7 +358,8 @@ class Condition(Term):
 
     def expression(self, reader: Reader) -> str:
         if self.sign not in _LOGICAL:
-            return f"({self.left.expression(reader)} {self.sign} {self.right.expression(reader)})"
+            self._refuse_times()
+            return f"({self.left.operand(reader)} {self.sign} {self.right.operand(reader)})"
         # Its author may have meant to merge two dicts or sets.
         if not isinstance(self.left, Condition) or not isinstance(self.right, Condition):
             raise TraceError(
@@ -349,6 +371,15 @@ class Condition(Term):
         if self.sign not in _LOGICAL:
             return self.expression(reader)
         return f"({self.left.truth(reader)} {self.sign} {self.right.truth(reader)})"
+
+    def _refuse_times(self) -> None:
+        for one, other in (self.left, self.right), (self.right, self.left):
+            is_plain = isinstance(other, Literal) and (other.value is None or isinstance(other.value, str))
+            if isinstance(one, Data) and one.kind in ("datetime", "time") and not is_plain:
+                raise TraceError(
+                    f"{one.label} would be compared as text, in which one time has many spellings",
+                    "compare it in a task, and give `branch` that task's result",
+                )
 
 
 @dataclass
@@ -407,6 +438,9 @@ class Choice(Term):
 
     def truth(self, reader: Reader) -> str:
         return self._either(reader, lambda value: value.truth(reader))
+
+    def operand(self, reader: Reader) -> str:
+        return self._either(reader, lambda value: value.operand(reader))
 
     def length(self, reader: Reader) -> str:
         return self._either(reader, lambda value: value.length(reader))

@@ -10,7 +10,7 @@ from porpoise._context import Site, TraceError, tracing
 from porpoise._graph import Graph
 from porpoise._params import declare
 from porpoise._steps import Entry, Step
-from porpoise._workflow import Workflow
+from porpoise._workflow import Workflow, defined
 
 _MAX_DESCRIPTION = 1000
 
@@ -20,6 +20,7 @@ def trace(workflow: Workflow[...]) -> tuple[Graph, dict[str, Entry]]:
     if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
         help = "write it with a plain `def`, and call async tasks without `await`"
         raise TraceError("a workflow's function cannot be async or a generator", help, site)
+    _refuse_loop_variable(workflow)
     params, futures = declare(workflow, graph.reader())
     entries = {"name": Entry(workflow.name, site, "name")}
     if summary := (inspect.getdoc(function) or "").partition("\n\n")[0]:
@@ -37,10 +38,25 @@ def trace(workflow: Workflow[...]) -> tuple[Graph, dict[str, Entry]]:
                 raise
     finally:
         tracing.reset(token)
+    for step, captures in graph.captures:
+        if variable := captures.changed():
+            message = f"the task `{step.name}` uses `{variable}`, which changes after this call"
+            raise TraceError(message, f"give the task a parameter, and pass `{variable}` to it", step.site)
     if params:
         entries["params"] = Entry(params, site)
     entries["tasks"] = Entry({name: _task(step, step.needs) for name, step in graph.steps.items()}, site)
     return graph, entries
+
+
+def _refuse_loop_variable(workflow: Workflow[...]) -> None:
+    variable, site = workflow._captures and workflow._captures.changed(), workflow._site
+    alike = (it for it in defined[workflow._module] if it._site.code is site.code and it._site.line == site.line)
+    if variable and len(list(alike)) > 1:
+        raise TraceError(
+            f"the workflows that this loop defines are traced after it, so all would see the last `{variable}`",
+            f"define the workflow in a function that takes `{variable}`, and call that in the loop",
+            site,
+        )
 
 
 def _setting(key: str, value: Any, site: Site, graph: Graph, params: dict[str, Entry]) -> object:

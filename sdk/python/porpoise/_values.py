@@ -159,7 +159,8 @@ def decode(tree: Any, load: Callable[[Node], object] = load_in_task) -> Any:
             return decode(value["value"], load)[tree["index"] - value["start"]]
         return decode(value, load)
     if kind == "results":
-        return [decode(outputs["result"], load) for outputs in value]
+        # An item that failed or was skipped has no result.
+        return [decode(outputs.get("result"), load) for outputs in value]
     if kind == "pick":
         return decode(value[tree["index"]], load)
     if kind == "lookup":

@@ -14,6 +14,7 @@ from porpoise._values import decode
 if TYPE_CHECKING:
     from typing_extensions import ParamSpec, Unpack
 
+    from porpoise._captures import Captures
     from porpoise._keys import WorkflowKeys
 
     P = ParamSpec("P")
@@ -33,6 +34,11 @@ class Workflow(Generic[P]):
         self.name = str(keys["name"][0]) if "name" in keys else function.__name__
         self._keys, self._site = keys, site
         self._tasks: dict[str, Task[..., Any]] = {}
+        self._captures: Captures | None = None
+        if loading.get():
+            from porpoise import _captures
+
+            self._captures = _captures.Captures(function, with_globals=True)
         frame = sys._getframe()
         while frame.f_back and frame.f_code.co_name != "<module>":
             frame = frame.f_back

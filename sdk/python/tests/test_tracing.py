@@ -4,10 +4,12 @@ import asyncio
 import inspect
 import json
 import unittest
-from datetime import timedelta
+from contextvars import copy_context
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from porpoise import TraceError, _keys, branch, concat, shell, task, workflow
+from porpoise import TraceError, _keys, branch, concat, run, shell, task, workflow
+from porpoise._context import loading
 from porpoise._document import lines
 from porpoise._trace import trace
 
@@ -115,6 +117,25 @@ class Inside(unittest.TestCase):
             task(lambda: day)()
 
         self.assertRaisesRegex(TraceError, "uses `day` of the function around it", traced, flow)
+
+    def test_workflows_made_in_a_loop_cannot_share_its_variable(self):
+        def first(source):
+            names, context = {**globals(), "made": []}, copy_context()
+            context.run(loading.set, True)
+            context.run(exec, source, names)
+            return "\n".join(line for line, _ in lines(trace(names["made"][0])[1]))
+
+        looped = "for region in 'ab': made.append(workflow(lambda: branch(True, lambda: scale(region))))"
+        self.assertRaisesRegex(TraceError, "the last `region`", first, looped)
+        called = "def make(region): return workflow(lambda: scale(region))\nfor region in 'ab': made += [make(region)]"
+        self.assertIn('number: "a"', first(called))
+        self.assertIn("number: 2", first("size = 1\nmade.append(workflow(lambda: scale(size)))\nsize = 2"))
+
+    def test_a_time_is_not_compared_as_text(self):
+        def flow():
+            branch(run.time == datetime(2026, 1, 1, tzinfo=timezone.utc), lambda: scale(1))
+
+        self.assertRaisesRegex(TraceError, "`run.time` would be compared as text", traced, flow)
 
     def test_a_param_must_be_something_that_a_start_can_give(self):
         def flow(raw: bytes): ...

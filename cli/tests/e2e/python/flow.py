@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Annotated, Literal
 
 from porpoise import (
@@ -81,6 +82,27 @@ def typed(
     shown(day, mode, limit, regions, text, before, at)
     same.options(name="each").map(regions)
     same.options(name="none")(same.options(name="empty").map([]))
+
+
+@task
+def inverse(number):
+    return 1 / number
+
+
+@workflow
+def absent():
+    skipped = same(same.options(if_=False)(1))
+    failed = inverse.options(allow_failure=True)
+    shown.options(name="rejoined")(skipped, same(2))
+    shown.options(name="cleanup", when="always")(failed(0), failed.map([0, 2]))
+
+
+@workflow
+def numbers(rate: float, zero: Decimal = Decimal("0.00"), some: Decimal = Decimal("0.10")):
+    noon, earlier = map(datetime.fromisoformat, ["2026-01-01T12:00+00:00", "2026-01-01T13:00+05:00"])
+    conditions = [zero, some, some == Decimal("0.1"), same(Decimal("1.0")) == same(Decimal("1.00"))]
+    conditions += [same(noon) > earlier, same(earlier) > same(noon)]
+    shown(rate, *(branch(it, lambda: True, lambda: False) for it in conditions))
 
 
 @workflow
