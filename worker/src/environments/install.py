@@ -132,7 +132,13 @@ def with_pip(build: dict[str, Any], pip: dict[str, str]) -> None:
     variables = {"PIP_" + name.upper().replace("-", "_"): value for name, value in pip.items()}
     variables["PIP_CONFIG_FILE"] = os.devnull
     # With -I, no file of the workflow's can stand in for a module.
-    run([PYTHON, "-I", "-m", "venv", build["venv"]], {})
+    run([PYTHON, "-I", "-m", "venv", "--without-pip", build["venv"]], {})
+    # venv would do this too, but would not say why it failed.
+    ensurepip = [build["venv"] + "/bin/python", "-I", "-m", "ensurepip"]
+    ensured = subprocess.run([*ensurepip, "--default-pip"], capture_output=True, check=False)
+    if ensured.returncode != 0:
+        sys.stdout.buffer.write(ensured.stdout + ensured.stderr)
+        sys.exit("error: pip could not be put into the environment")
     options = ["--compile", "--no-input", "--disable-pip-version-check", "--progress-bar=off"]
     options += [] if "cache-dir" in pip else ["--no-cache-dir"]
     command = [build["venv"] + "/bin/python", "-I", "-u", "-m", "pip", "install"]
