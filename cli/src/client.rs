@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use porpoise_schema::Project;
 use porpoise_schema::api::{MAX_PAGE, NewPool, NewSecret, Page, Pool, Problem, Run, Secret, Task};
 use porpoise_tls::Trust;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
@@ -31,12 +32,14 @@ const CHUNKS_AHEAD: usize = 4096;
 pub struct Client {
     http: reqwest::Client,
     url: String,
+    project: Option<Project>,
 }
 
 impl Client {
     pub fn connect(connection: &Connection) -> Result<Self> {
         let target = local::target(connection.url.as_slice(), &connection.access)?;
-        Self::new(&target.urls[0], &target.token, connection.access.ca_cert.as_deref())
+        let client = Self::new(&target.urls[0], &target.token, connection.access.ca_cert.as_deref())?;
+        Ok(Self { project: connection.project.clone(), ..client })
     }
 
     pub fn new(url: &str, token: &str, ca_cert: Option<&Path>) -> Result<Self> {
@@ -67,14 +70,20 @@ impl Client {
             None if url.starts_with("http:") => builder.tls_certs_only([]),
             None => builder.tls_backend_preconfigured(Trust::system().http(None)),
         };
-        Ok(Self { http: builder.build().context("cannot set up the HTTP client")?, url: url.to_owned() })
+        Ok(Self {
+            http: builder.build().context("cannot set up the HTTP client")?,
+            url: url.to_owned(),
+            project: None,
+        })
     }
 
     /// A request to `/v1/` and these segments, which may take as long as it needs.
     pub fn transfer(&self, method: Method, segments: &[&str]) -> RequestBuilder {
         let path: Vec<_> =
             segments.iter().map(|s| utf8_percent_encode(s, NON_ALPHANUMERIC).to_string()).collect();
-        self.http.request(method, format!("{}/v1/{}", self.url, path.join("/")))
+        self.http
+            .request(method, format!("{}/v1/{}", self.url, path.join("/")))
+            .query(&[("project", &self.project)])
     }
 
     pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {

@@ -103,6 +103,9 @@ commands! {
     /// Store, list and delete secrets, and change their key
     #[command(subcommand)]
     Secret(admin::secret::Command) => admin::secret::execute,
+    /// Make, change, list and delete projects, which keep teams apart
+    #[command(subcommand)]
+    Project(admin::project::Command) => admin::project::execute,
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(admin::token::Command) => admin::token::execute,

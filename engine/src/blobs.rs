@@ -86,7 +86,7 @@ impl Blobs {
         mut file: impl AsyncRead + Unpin,
         now: Now,
     ) -> Result<()> {
-        let blob = &Blob { size, created_at: now.wall, object: None };
+        let blob = &Blob { size, created_at: now.wall, object: None, has_owners: true };
         for offset in (0..size.max(1)).step_by(PART_BYTES as usize) {
             let mut part = vec![0; PART_BYTES.min(size - offset) as usize];
             file.read_exact(&mut part).await.map_err(unreadable)?;
@@ -132,7 +132,7 @@ impl Blobs {
         bucket.put(name, file).await?;
         let finish = self.db.transact(|tx| async move {
             tx.get(&keys::object(digest, name)).await?.ok_or_else(|| storage::blobs::expired(digest))?;
-            let blob = Blob { size, created_at: now.wall, object: Some(name.clone()) };
+            let blob = Blob { size, created_at: now.wall, object: Some(name.clone()), has_owners: true };
             tx.set(keys::blob(digest), blob.encode_to_vec());
             Ok(())
         });

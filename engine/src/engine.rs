@@ -9,7 +9,7 @@ use porpoise_store::Store;
 
 use crate::access::{BlobAccess, Tokens};
 use crate::blobs::{Blobs, Bucket};
-use crate::catalog::{Pools, Secrets, Workflows};
+use crate::catalog::{Pools, Projects, Secrets, Workflows};
 use crate::inputs::{Inputs, PublicUrl};
 use crate::migration::{SERVED_FORMATS, Upgrades};
 use crate::query::{Overviews, Runs, Tasks, Waiting, Workers};
@@ -37,6 +37,7 @@ pub struct Services {
     pub schedules: Schedules,
     pub webhooks: Webhooks,
     pub backfills: Backfills,
+    pub projects: Projects,
     pub workflows: Workflows,
     pub secrets: Secrets,
     pub pools: Pools,
@@ -141,6 +142,7 @@ impl Engine {
             spans: Spans { db: db() },
             webhooks: Webhooks { db: db(), plans: plans(), scheduler: scheduler() },
             backfills: Backfills { db: db(), plans: plans(), scheduler: scheduler() },
+            projects: Projects { db: db() },
             secrets: Secrets { db: db(), keyring },
             pools: Pools { db: db(), scheduler: scheduler() },
             sessions: Sessions { db: db(), scheduler: scheduler() },

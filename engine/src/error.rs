@@ -41,7 +41,11 @@ impl Error {
         }
     }
 
-    pub(crate) fn no_run(run: RunId) -> Self {
+    pub fn no_backfill(id: RunId) -> Self {
+        Self::NotFound(format!("there is no backfill {id}"))
+    }
+
+    pub fn no_run(run: RunId) -> Self {
         Self::NotFound(format!("there is no run {run}"))
     }
 }

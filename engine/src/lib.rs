@@ -41,7 +41,7 @@ mod workers;
 pub use crate::access::{BlobAccess, Tokens};
 pub use crate::backup::{Backup, BackupWatch, Backups};
 pub use crate::blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES};
-pub use crate::catalog::{Applied, Pools, Secrets, Workflows};
+pub use crate::catalog::{Applied, Pools, Projects, Secrets, Workflows};
 pub use crate::engine::{Engine, Services};
 pub use crate::migration::{Registration, SERVED_FORMATS, Upgrades};
 pub use crate::query::{Overviews, Runs, Tasks, Waiting, Workers};

@@ -4,8 +4,10 @@ mod graph;
 
 use std::{borrow::Cow, collections::HashMap};
 
+use porpoise_schema::keys::{self, Key};
 use porpoise_schema::workflow::{MAX_ITEMS, MAX_LOOPS, Occasion, Task, Workflow};
-use porpoise_schema::{footprint, name, record};
+use porpoise_schema::{Project, footprint, name, record};
+use prost::Message;
 
 use self::graph::Graph;
 pub(crate) use self::graph::{RUN, slice};
@@ -27,6 +29,7 @@ const _: () = assert!(MAX_ITEMS < 1 << INDEX_BITS && MAX_LOOPS < (ITEM >> INDEX_
 /// size of its run.
 #[derive(Debug)]
 pub struct Plan {
+    pub project: Project,
     pub workflow: Workflow,
     pub files: Vec<record::File>,
     pub(crate) graph: Graph,
@@ -36,11 +39,27 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(mut workflow: Workflow, files: Vec<record::File>) -> Self {
+    pub(crate) fn new(project: Project, mut workflow: Workflow, files: Vec<record::File>) -> Self {
         workflow.tasks.shrink_to_fit();
         let by_name = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
         let loops = (0..).zip(&workflow.tasks).filter_map(|(at, task)| task.for_each.as_ref().map(|_| at));
-        Self { graph: Graph::new(&workflow.tasks), by_name, loops: loops.collect(), workflow, files }
+        Self { graph: Graph::new(&workflow.tasks), by_name, loops: loops.collect(), project, workflow, files }
+    }
+
+    /// The form in which it is stored.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let (workflow, files) = (self.workflow.to_stored(), self.files.clone());
+        record::Definition { workflow, files, project: self.project.to_stored() }.encode_to_vec()
+    }
+
+    /// The key of a pool that its tasks name.
+    pub(crate) fn pool_key(&self, pool: &str) -> Key {
+        keys::pool(&self.project.qualify(pool))
+    }
+
+    /// Whether the tasks of `project` may start it, and depend on it.
+    pub(crate) fn is_open_to(&self, project: &Project) -> bool {
+        self.project == *project || project.is_among(&self.workflow.shared_with)
     }
 
     /// About how much memory it takes.
@@ -108,7 +127,11 @@ impl Plan {
     /// From the keys of a workflow file, but for its name.
     pub(crate) fn of(mut file: serde_json::Value) -> Self {
         file["name"] = "w".into();
-        Self::new(porpoise_schema::workflow::parse(file.to_string().as_bytes()).unwrap(), Vec::new())
+        Self::new(
+            Project::default(),
+            porpoise_schema::workflow::parse(file.to_string().as_bytes()).unwrap(),
+            Vec::new(),
+        )
     }
 }
 

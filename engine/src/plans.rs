@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use porpoise_schema::{Digest, RunId, keys, record, workflow::Workflow};
+use porpoise_schema::{Digest, Project, RunId, keys, record, workflow::Workflow};
+use porpoise_store::Transaction;
 
 use crate::cache::{Cache, bounded, get_or_load};
 use crate::error::{Error, Result, damaged};
@@ -48,7 +49,7 @@ impl Plans {
     async fn load(&self, digest: Digest) -> Result<(Arc<Plan>, usize)> {
         let stored: record::Definition = decode(&self.blobs.read(digest).await?)?;
         let workflow = Workflow::from_stored(&stored.workflow).map_err(damaged)?;
-        Ok(weighed(Arc::new(Plan::new(workflow, stored.files))))
+        Ok(weighed(Arc::new(Plan::new(Project::from_stored(&stored.project), workflow, stored.files))))
     }
 
     pub fn insert(&self, definition: Digest, plan: Arc<Plan>) {
@@ -68,6 +69,40 @@ impl Plans {
         let version: record::Version = decode_optional(stored)?.ok_or_else(|| no_workflow(workflow))?;
         let plan = self.get(&version.definition).await?;
         Ok((version, plan))
+    }
+
+    /// The same for a task of `project`, to which another's workflow does not exist unless it is shared.
+    pub async fn of_version_for(
+        &self,
+        project: &Project,
+        workflow: &str,
+        stored: Option<Vec<u8>>,
+    ) -> Result<(record::Version, Arc<Plan>)> {
+        let (owner, name) = Project::split(workflow);
+        match self.of_version(workflow, stored).await {
+            found if owner == *project => found,
+            Ok((version, plan)) if plan.is_open_to(project) => Ok((version, plan)),
+            Err(error @ Error::Store(_)) => Err(error),
+            _ => Err(Error::NotFound(format!(
+                "there is no workflow \"{owner}/{name}\" whose `shared_with` has project {project:?}"
+            ))),
+        }
+    }
+
+    /// Fails with [`Error::NotFound`] unless each of these workflows is the project's own, or is shared with it.
+    pub async fn require_shared(
+        &self,
+        tx: &Transaction,
+        project: &Project,
+        workflows: Vec<&str>,
+    ) -> Result<()> {
+        let foreign = BTreeSet::from_iter(workflows.into_iter().filter(|name| Project::of(name) != *project));
+        let stored =
+            tx.snapshot_get_many(&Vec::from_iter(foreign.iter().copied().map(keys::workflow))).await?;
+        for (workflow, stored) in foreign.into_iter().zip(stored) {
+            self.of_version_for(project, workflow, stored).await?;
+        }
+        Ok(())
     }
 
     pub async fn of_run(&self, id: RunId) -> Result<(record::Run, Arc<Plan>)> {

@@ -6,7 +6,9 @@ use futures::Stream;
 use porpoise_schema::api::{self, NewBackfill, Page, Restored};
 use porpoise_schema::record::{self, Held, SpanRecord, SpanResult, Status, Trace, Worker};
 use porpoise_schema::workflow::{Script, Workflow};
-use porpoise_schema::{AttemptId, Digest, RunId, RunState, SessionId, expr::Event, keys::Key};
+use porpoise_schema::{
+    Actor, AttemptId, Digest, Project, RunId, RunState, SessionId, expr::Event, keys::Key,
+};
 use porpoise_store::{KeyRange, Store};
 use tokio::io::{AsyncRead, AsyncSeek};
 
@@ -37,10 +39,7 @@ macro_rules! forward {
 }
 
 forward! {
-    async fn put_blob(bytes: &[u8], now: Now) -> Result<Digest> = blobs.put.await;
     fn admit_file(size: u64) -> Result<()> = blobs.check_size;
-    async fn put_file(digest: Digest, size: u64, file: impl AsyncRead + Unpin, now: Now) -> Result<()>
-        = blobs.put_file.await;
     async fn blob_size(digest: Digest) -> Result<u64> = blobs.size.await;
     async fn stream_blob(digest: Digest) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>>
         = blobs.stream.await;
@@ -53,12 +52,8 @@ forward! {
     async fn shards_with_spans() -> Result<Vec<u32>> = spans.shards.await;
     async fn unsent_bytes() -> Result<i64> = spans.unsent_bytes.await;
     async fn shed_spans(now: Now) -> Result<usize> = spans.shed.await;
-    async fn switch_schedule(workflow: &str, enabled: bool, by: &str, now: Now) -> Result<()>
-        = schedules.switch.await;
     async fn fire_schedules(now: Now) -> Result<bool> = schedules.fire.await;
     async fn schedule(workflow: &str, count: usize) -> Result<api::Schedule> = schedules.get.await;
-    async fn schedules(after: Option<&str>, limit: usize) -> Result<Page<api::Schedule>>
-        = schedules.list.await;
     async fn hook(workflow: &str) -> Result<Hook> = webhooks.get.await;
     async fn hook_secret(hook: &Hook) -> Result<String> = webhooks.secret.await;
     async fn first_delivery(hook: &Hook, receipt: &Receipt) -> Result<Option<RunId>>
@@ -72,27 +67,9 @@ forward! {
         = webhooks.deliveries.await;
     async fn preview_backfill(workflow: &str, request: &NewBackfill, now: Now) -> Result<api::BackfillPreview>
         = backfills.preview.await;
-    async fn start_backfill(id: RunId, workflow: &str, request: &NewBackfill, by: &str, now: Now) -> Result<()>
-        = backfills.start.await;
-    async fn cancel_backfill(id: RunId, by: &str, now: Now) -> Result<()> = backfills.cancel.await;
     async fn backfill(id: RunId) -> Result<api::Backfill> = backfills.get.await;
-    async fn backfills(before: Option<RunId>, limit: usize) -> Result<Page<api::Backfill>>
-        = backfills.list.await;
-    async fn apply(workflow: Workflow, source: &[u8], files: Vec<record::File>, by: &str, now: Now) -> Result<Applied>
-        = workflows.apply.await;
     async fn workflow(name: &str, number: Option<u32>) -> Result<api::Workflow> = workflows.get.await;
-    async fn workflows(after: Option<&str>, limit: usize) -> Result<Page<api::Workflow>>
-        = workflows.list.await;
-    async fn delete_workflow(name: &str) -> Result<()> = workflows.delete.await;
-    async fn set_secret(name: &str, value: &str, by: &str, now: Now) -> Result<api::Secret>
-        = secrets.set.await;
-    async fn delete_secret(name: &str) -> Result<()> = secrets.delete.await;
-    async fn secrets(after: Option<&str>, limit: usize) -> Result<Page<api::Secret>> = secrets.list.await;
-    async fn rekey() -> Result<api::Rekeyed> = secrets.rekey.await;
-    async fn set_pool(name: &str, limit: u32, by: &str, now: Now) -> Result<()> = pools.set.await;
-    async fn delete_pool(name: &str) -> Result<()> = pools.delete.await;
     async fn pool(name: &str) -> Result<api::Pool> = pools.get.await;
-    async fn pools(after: Option<&str>, limit: usize) -> Result<Page<api::Pool>> = pools.list.await;
     async fn attach(session: SessionId, worker: &Worker, resume: bool) -> Result<()> = sessions.attach.await;
     async fn renew(session: SessionId, epoch: u64, status: &Status) -> Result<()> = sessions.renew.await;
     async fn holdings(session: SessionId, epoch: u64) -> Result<Vec<(AttemptId, Held)>> = sessions.held.await;
@@ -104,16 +81,10 @@ forward! {
         = logs.append.await;
     async fn read_log(attempt: AttemptId, offset: u64) -> Result<LogRead> = logs.read.await;
     async fn log_changed(read: &LogRead, poll: Duration) = logs.changed.await;
-    async fn create_token(new: api::NewToken, secret: Digest, now: Now) -> Result<api::Token>
-        = tokens.create.await;
     async fn find_token(secret: Digest) -> Result<Option<api::Token>> = tokens.find.await;
-    async fn tokens(after: Option<&str>, limit: usize) -> Result<Page<api::Token>> = tokens.list.await;
-    async fn revoke_token(name: &str) -> Result<()> = tokens.revoke.await;
     async fn run(id: RunId) -> Result<api::Run> = runs.get.await;
     async fn repeated_run(id: RunId) -> Result<api::Run> = runs.repeated.await;
     async fn ended_run(id: RunId, poll: Duration) -> Result<api::Run> = runs.ended.await;
-    async fn runs(workflow: Option<&str>, state: Option<RunState>, before: Option<RunId>, limit: usize) -> Result<Page<api::Run>>
-        = runs.list.await;
     async fn actions(id: RunId, first: i64, limit: usize) -> Result<Page<api::Action>> = runs.actions.await;
     async fn graph(id: RunId) -> Result<api::Graph> = runs.graph.await;
     fn run_url(id: RunId) -> String = runs.url;
@@ -124,30 +95,112 @@ forward! {
     async fn attempts(first: AttemptId, limit: usize) -> Result<Page<api::Attempt>> = tasks.attempts.await;
     async fn artifacts(id: RunId, task: u32) -> Result<Vec<api::File>> = tasks.artifacts.await;
     async fn queues(after: Option<&str>, limit: usize) -> Result<Page<api::Queue>> = waiting.queues.await;
-    async fn approvals(after: Option<AttemptId>, limit: usize) -> Result<Page<api::Approval>>
-        = waiting.approvals.await;
     async fn workers(after: Option<SessionId>, limit: usize, now: Now) -> Result<Page<api::Worker>>
         = workers.list.await;
     async fn overview(name: &str) -> Result<api::Overview> = overviews.get.await;
-    async fn overviews(search: &str, after: Option<String>, limit: usize) -> Result<Page<api::Overview>>
-        = overviews.list.await;
     async fn prepare_start(request: &StartRequest<'_>, now: Now) -> Result<Prepared> = starts.prepare.await;
     fn continue_trace(start: &mut Start, caller: Trace) = starts.continue_trace;
     fn expect_end(id: RunId) -> ExpectedEnd<'_> = starts.expect_end;
-    async fn cancel(id: RunId, by: &str, now: Now) -> Result<()> = control.cancel.await;
-    async fn set_paused(id: RunId, paused: bool, by: &str, now: Now) -> Result<()> = control.set_paused.await;
-    async fn judge(id: RunId, task: u32, approved: bool, by: &str, comment: &str, now: Now) -> Result<()>
-        = control.answer_approval.await;
-    async fn retry(id: RunId, request: &api::Retry, by: &str, now: Now) -> Result<Vec<String>>
-        = retries.retry.await;
-    async fn mark(id: RunId, task: u32, request: &api::Mark, by: &str, now: Now) -> Result<Vec<String>>
-        = retries.mark.await;
     async fn restore(file: impl AsyncRead + AsyncSeek + Unpin, holder: u64) -> Result<Restored>
         = backups.restore.await;
     async fn tidy(retention: &Retention, now: Now) -> Result<()> = retention.delete_due.await;
 }
 
+/// The same where the service's method also asks for a project, which is `default`, or for who acts and when.
+macro_rules! adapt {
+    ($(fn $name:ident ($($arg:ident: $type:ty),*) -> $result:ty = $service:ident.$method:ident ($($given:expr),*);)*) => {
+        impl Engine {$(
+            #[deprecated = concat!("use `engine.", stringify!($service), ".", stringify!($method), "`")]
+            pub async fn $name(&self, $($arg: $type),*) -> $result {
+                self.$service.$method($($given),*).await
+            }
+        )*}
+    };
+}
+
+adapt! {
+    fn switch_schedule(workflow: &str, enabled: bool, by: &str, now: Now) -> Result<()>
+        = schedules.switch(workflow, enabled, &Actor::named(by), now);
+    fn schedules(after: Option<&str>, limit: usize) -> Result<Page<api::Schedule>>
+        = schedules.list(&Project::default(), after, limit);
+    fn start_backfill(id: RunId, workflow: &str, request: &NewBackfill, by: &str, now: Now) -> Result<()>
+        = backfills.start(id, workflow, request, &Actor::named(by), now);
+    fn cancel_backfill(id: RunId, by: &str, now: Now) -> Result<()>
+        = backfills.cancel(id, &Actor::named(by), now);
+    fn backfills(before: Option<RunId>, limit: usize) -> Result<Page<api::Backfill>>
+        = backfills.list(&Project::default(), before, limit);
+    fn apply(workflow: Workflow, source: &[u8], files: Vec<record::File>, by: &str, now: Now) -> Result<Applied>
+        = workflows.apply(&Project::default(), workflow, source, files, &Actor::named(by), now);
+    fn workflows(after: Option<&str>, limit: usize) -> Result<Page<api::Workflow>>
+        = workflows.list(&Project::default(), after, limit);
+    fn delete_workflow(name: &str) -> Result<()>
+        = workflows.delete(name, &unknown(), system_time());
+    fn set_secret(name: &str, value: &str, by: &str, now: Now) -> Result<api::Secret>
+        = secrets.set(name, value, &Actor::named(by), now);
+    fn delete_secret(name: &str) -> Result<()>
+        = secrets.delete(name, &unknown(), system_time());
+    fn secrets(after: Option<&str>, limit: usize) -> Result<Page<api::Secret>>
+        = secrets.list(&Project::default(), after, limit);
+    fn rekey() -> Result<api::Rekeyed>
+        = secrets.rekey(&unknown(), system_time());
+    fn set_pool(name: &str, limit: u32, by: &str, now: Now) -> Result<()>
+        = pools.set(name, limit, &Actor::named(by), now);
+    fn delete_pool(name: &str) -> Result<()>
+        = pools.delete(name, &unknown(), system_time());
+    fn pools(after: Option<&str>, limit: usize) -> Result<Page<api::Pool>>
+        = pools.list(&Project::default(), after, limit);
+    fn create_token(new: api::NewToken, secret: Digest, now: Now) -> Result<api::Token>
+        = tokens.create(new, secret, &unknown(), now);
+    fn tokens(after: Option<&str>, limit: usize) -> Result<Page<api::Token>>
+        = tokens.list(|_| true, after, limit);
+    fn revoke_token(name: &str) -> Result<()>
+        = tokens.revoke(name, |_| true, &unknown(), system_time());
+    fn runs(workflow: Option<&str>, state: Option<RunState>, before: Option<RunId>, limit: usize) -> Result<Page<api::Run>>
+        = runs.list(&Project::default(), workflow, state, before, limit);
+    fn approvals(after: Option<AttemptId>, limit: usize) -> Result<Page<api::Approval>>
+        = waiting.approvals(&Project::default(), after, limit);
+    fn overviews(search: &str, after: Option<String>, limit: usize) -> Result<Page<api::Overview>>
+        = overviews.list(&Project::default(), search, after, limit);
+    fn cancel(id: RunId, by: &str, now: Now) -> Result<()>
+        = control.cancel(id, &Actor::named(by), now);
+    fn set_paused(id: RunId, paused: bool, by: &str, now: Now) -> Result<()>
+        = control.set_paused(id, paused, &Actor::named(by), now);
+    fn judge(id: RunId, task: u32, approved: bool, by: &str, comment: &str, now: Now) -> Result<()>
+        = control.answer_approval(id, task, approved, &Actor::named(by), comment, now);
+    fn retry(id: RunId, request: &api::Retry, by: &str, now: Now) -> Result<Vec<String>>
+        = retries.retry(id, request, &Actor::named(by), now);
+    fn mark(id: RunId, task: u32, request: &api::Mark, by: &str, now: Now) -> Result<Vec<String>>
+        = retries.mark(id, task, request, &Actor::named(by), now);
+}
+
+fn unknown() -> Actor {
+    Actor::named("unknown")
+}
+
+fn system_time() -> Now {
+    let wall = jiff::Timestamp::now().as_microsecond();
+    Now { wall, steady: wall }
+}
+
 impl Engine {
+    #[deprecated = "use `engine.blobs.put` and `engine.blob_access.add_owner`"]
+    pub async fn put_blob(&self, bytes: &[u8], now: Now) -> Result<Digest> {
+        let digest = self.blobs.put(bytes, now).await?;
+        self.blob_access.add_owner(&Project::default(), digest).await.map(|()| digest)
+    }
+
+    #[deprecated = "use `engine.blobs.put_file` and `engine.blob_access.add_owner`"]
+    pub async fn put_file(
+        &self,
+        digest: Digest,
+        size: u64,
+        file: impl AsyncRead + Unpin,
+        now: Now,
+    ) -> Result<()> {
+        self.blobs.put_file(digest, size, file, now).await?;
+        self.blob_access.add_owner(&Project::default(), digest).await
+    }
+
     #[deprecated = "use `engine.signals`, or a transaction on `engine.store()`"]
     pub async fn peek(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.settings.db.get(key).await

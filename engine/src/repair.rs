@@ -7,6 +7,7 @@
 //! It has the store to itself, so it reads and writes in whatever transactions are convenient.
 
 mod catalog;
+mod projects;
 mod runs;
 mod state;
 mod work;
@@ -32,6 +33,7 @@ pub async fn repair(store: Store, loss: &Loss, now: Now) -> Result<Losses> {
         let is_stopping = survey.has_lost_work || work::is_lost(repair);
         runs::index(repair, is_stopping).await?;
         catalog::repair_workflows(repair, versions).await?;
+        projects::repair_projects(repair).await?;
         work::repair_work(repair, is_stopping).await?;
         catalog::repair_requests(repair).await?;
         name_unknown_losses(repair);
@@ -56,6 +58,7 @@ fn name_unknown_losses(repair: &mut Repair<'_>) {
             vec![keys::all_tokens(), keys::token_names()],
             "tokens may be gone: make those that `porpoise token list` lacks",
         ),
+        (vec![keys::projects()], "projects may be gone, and their groups open to others: set them all again"),
         (vec![keys::pools()], "pools may be gone: set those that `porpoise pool list` lacks"),
         (
             vec![keys::all_idempotency()],

@@ -130,6 +130,6 @@ impl Scheduler {
         let params = rules::start::resolve(&mut run, &plan.workflow, &body.params, &facts)?;
         run.set_state(rules::run::live_state(&run));
         let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
-        Ok(Start { id, run, plan, params, sealed: Vec::new(), idempotency: None, delivery: None })
+        Ok(Start { id, run, plan, params, sealed: Vec::new(), idempotency: None, delivery: None, by: None })
     }
 }

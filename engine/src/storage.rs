@@ -4,6 +4,7 @@
 //! and its indexes, inside their caller's transaction.
 
 pub(crate) mod artifacts;
+pub(crate) mod audit;
 pub(crate) mod backfills;
 pub(crate) mod blobs;
 mod db;
@@ -14,6 +15,7 @@ pub(crate) mod idempotency;
 pub(crate) mod jobs;
 pub(crate) mod logs;
 mod paging;
+pub(crate) mod projects;
 pub(crate) mod runs;
 pub(crate) mod schedules;
 pub(crate) mod sessions;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use futures::Stream;
 use porpoise_engine::{Engine, Error, Retention, Shards, Start, TimerIndex};
 use porpoise_proto::{AttachRequest, AttachResponse};
-use porpoise_schema::{RunId, api, record::Trace};
+use porpoise_schema::{Actor, RunId, api, record::Trace};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -80,7 +80,8 @@ impl Node {
         by: &str,
         caller: Option<Trace>,
     ) -> Result<(api::Run, bool), StartError> {
-        let (run, end) = starts::start(&self.cx, workflow, body, idempotency_key, by, caller).await?;
+        let (run, end) =
+            starts::start(&self.cx, workflow, body, idempotency_key, &Actor::named(by), caller).await?;
         Ok((run, end.is_some()))
     }
 

@@ -1,7 +1,7 @@
 //! Starting a run, for a request or a webhook's delivery. The dispatcher commits it.
 
 use porpoise_engine::{ExpectedEnd, Prepared, Start, StartRequest, Started};
-use porpoise_schema::{RunId, api, record::Trace};
+use porpoise_schema::{Actor, RunId, api, record::Trace};
 
 use crate::{context::Context, error::StartError};
 
@@ -11,15 +11,16 @@ pub(crate) async fn start<'a>(
     workflow: &str,
     body: &api::StartRun,
     idempotency_key: Option<&str>,
-    by: &str,
+    by: &Actor,
     trace: Option<Trace>,
 ) -> Result<(api::Run, Option<ExpectedEnd<'a>>), StartError> {
     let now = cx.clock.now();
-    let request = StartRequest { id: cx.random.run_id(now.wall), workflow, body, idempotency_key, by };
+    let request =
+        StartRequest { id: cx.random.run_id(now.wall), workflow, body, idempotency_key, by: &by.name };
     let end = cx.engine.starts.expect_end(request.id);
     let first = match cx.engine.starts.prepare(&request, now).await? {
         Prepared::Repeat(first) => first,
-        Prepared::Start(start) => match commit(cx, *start, trace).await? {
+        Prepared::Start(start) => match commit(cx, start.by(by), trace).await? {
             Ok(run) => return Ok((run, Some(end))),
             Err(first) => first,
         },

@@ -4,6 +4,7 @@ mod admin;
 mod backfills;
 mod control;
 mod overviews;
+mod projects;
 mod runs;
 mod triggers;
 mod upgrades;
@@ -13,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    admin::*, backfills::*, control::*, overviews::*, runs::*, triggers::*, upgrades::*, workflows::*,
+    admin::*, backfills::*, control::*, overviews::*, projects::*, runs::*, triggers::*, upgrades::*,
+    workflows::*,
 };
 
 /// The most items in one page of a list.

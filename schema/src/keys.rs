@@ -1,5 +1,8 @@
 //! Every key in the store. Each is a FoundationDB tuple that starts with its [`Kind`].
+//!
+//! A workflow, a secret or a pool is given by its [stored name](crate::Project).
 
+mod audit;
 mod backfills;
 mod control;
 mod dependents;
@@ -7,6 +10,7 @@ mod gateways;
 mod hooks;
 mod mentions;
 mod monitoring;
+mod projects;
 mod repair;
 mod retention;
 mod schedules;
@@ -18,8 +22,8 @@ use std::ops::Range;
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    backfills::*, control::*, dependents::*, gateways::*, hooks::*, mentions::*, monitoring::*, repair::*,
-    retention::*, schedules::*, sealed::*, tasks::*,
+    audit::*, backfills::*, control::*, dependents::*, gateways::*, hooks::*, mentions::*, monitoring::*,
+    projects::*, repair::*, retention::*, schedules::*, sealed::*, tasks::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
@@ -81,6 +85,9 @@ enum Kind {
     Spans = 45,
     SpanBytes = 46,
     Sealed = 47,
+    Project = 48,
+    ProjectCount = 49,
+    Audit = 51,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.
@@ -153,7 +160,7 @@ pub fn worker_signal() -> Key {
 
 /// The latest [`Version`](crate::record::Version) of a workflow that has not been deleted.
 pub fn workflow(name: &str) -> Key {
-    key(Kind::Workflow, name)
+    named(Kind::Workflow, name)
 }
 
 pub fn workflows() -> Range<Key> {
@@ -251,7 +258,7 @@ pub fn parse_log_piece(key: &[u8]) -> Option<u64> {
     unpack::<(u32, Bytes, u32, u32, u64, u64)>(key).ok().map(|parts| parts.5)
 }
 
-/// An empty entry in the index of all runs, or of one workflow's.
+/// An empty entry in the index of the runs of `default`, or of one workflow's.
 pub fn run_index(workflow: Option<&str>, state: RunState, run: RunId) -> Key {
     match workflow {
         None => key(Kind::RunByState, (state as i32, &run.0[..])),
@@ -265,8 +272,7 @@ pub fn runs_before(workflow: Option<&str>, state: RunState, before: Option<RunId
 }
 
 pub fn parse_run_index(key: &[u8]) -> Option<RunId> {
-    let by_state = unpack::<(u32, i32, Bytes)>(key).map(|parts| parts.2);
-    id(&by_state.or_else(|_| unpack::<(u32, String, i32, Bytes)>(key).map(|parts| parts.3)).ok()?)
+    id(parse_in_project(key)?.1.last()?.as_bytes()?)
 }
 
 /// An [`Idempotency`](crate::record::Idempotency).
@@ -406,7 +412,7 @@ pub fn token_names() -> Range<Key> {
 
 /// A [`Secret`](crate::record::Secret).
 pub fn secret(name: &str) -> Key {
-    key(Kind::Secret, name)
+    named(Kind::Secret, name)
 }
 
 pub fn secrets() -> Range<Key> {

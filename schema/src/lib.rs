@@ -1,7 +1,7 @@
 //! What users write and what is stored. Nothing here does I/O or reads a clock.
 //!
 //! From the bottom up:
-//! 1. `name`, `units`, `id`, `state`, `footprint`: names, quantities, identifiers, states, and sizes in memory
+//! 1. `name`, `project`, `actor`, `units`, `id`, `state`, `footprint`: names, quantities, identifiers, states, and sizes in memory
 //! 2. `cron`, `expr`: cron expressions, and the language between `${{` and `}}`
 //! 3. `api`: the bodies of the HTTP API
 //! 4. `workflow`: turns a file into a checked workflow, and a task into what a worker is sent
@@ -11,6 +11,7 @@
 #[macro_use]
 mod released;
 
+mod actor;
 pub mod api;
 pub mod backup;
 pub mod cron;
@@ -19,11 +20,14 @@ pub mod footprint;
 mod id;
 pub mod keys;
 pub mod name;
+mod project;
 pub mod record;
 mod state;
 pub mod units;
 pub mod workflow;
 
+pub use actor::Actor;
 pub use id::{AttemptId, Digest, IdError, RunId, SessionId};
 pub use porpoise_proto::VALUES_FOLDER;
+pub use project::{ALL_PROJECTS, Project};
 pub use state::{BackfillState, Priority, Role, RunState, TaskState, Which};

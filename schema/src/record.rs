@@ -3,10 +3,12 @@
 //! Times are microseconds since 1970. Those named `due` are on a gateway's steady clock, and the rest
 //! on its wall clock.
 
+mod audit;
 mod control;
 mod dependents;
 mod gateways;
 mod jobs;
+mod projects;
 mod runs;
 mod sealed;
 mod traces;
@@ -14,7 +16,10 @@ mod triggers;
 
 use prost::Message;
 
-pub use self::{control::*, dependents::*, gateways::*, jobs::*, runs::*, sealed::*, traces::*, triggers::*};
+pub use self::{
+    audit::*, control::*, dependents::*, gateways::*, jobs::*, projects::*, runs::*, sealed::*, traces::*,
+    triggers::*,
+};
 use crate::Role;
 
 released_records!();
@@ -40,11 +45,15 @@ pub struct Blob {
     /// Its name in the bucket, if its bytes are there and not in chunks.
     #[prost(string, optional, tag = "3")]
     pub object: Option<String>,
+    /// Only its [owners](crate::keys::blob_owner) may read it. Otherwise it is from before projects, and `default`'s too.
+    #[prost(bool, tag = "4")]
+    pub has_owners: bool,
 }
 
 /// One immutable version of a workflow.
 #[derive(Clone, PartialEq, Message)]
 pub struct Version {
+    /// Its [stored name](crate::Project).
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(uint32, tag = "2")]
@@ -73,6 +82,9 @@ pub struct Definition {
     pub workflow: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
     pub files: Vec<File>,
+    /// Empty for `default`. With it, two projects never share a definition, nor what is kept under a definition's hash.
+    #[prost(string, tag = "3")]
+    pub project: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -137,6 +149,9 @@ pub struct Worker {
     /// The hash of its token. No other can act for the session. Empty if it last attached in format 4 or earlier.
     #[prost(bytes = "vec", tag = "15")]
     pub token: Vec<u8>,
+    /// Those that its token may serve, or `*`. If there is none: `default`, and those that list one of its groups.
+    #[prost(string, repeated, tag = "16")]
+    pub projects: Vec<String>,
 }
 
 impl Worker {
@@ -195,6 +210,9 @@ pub struct Token {
     pub groups: Vec<String>,
     #[prost(int64, tag = "5")]
     pub created_at: i64,
+    /// Their names, or `*`. If there is none, an admin has all and any other `default`.
+    #[prost(string, repeated, tag = "6")]
+    pub projects: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]

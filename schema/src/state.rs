@@ -114,13 +114,15 @@ vocabulary! {
 }
 
 vocabulary! {
-    /// What a token may do.
+    /// What a token or a person may do in a project.
     Role {
         /// Reads workflows, runs, logs and workers.
         Viewer = 0 as "viewer",
-        /// Also applies workflows, and starts and controls runs.
+        /// Also starts and controls runs.
+        Runner = 4 as "runner",
+        /// Also applies workflows, and sets secrets and pools.
         Operator = 1 as "operator",
-        /// Everything, tokens included.
+        /// Also makes tokens and grants, and reads the audit log. An admin of all projects may do everything.
         Admin = 2 as "admin",
         /// Runs the tasks of its groups, and nothing else.
         Worker = 3 as "worker",

@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use porpoise_engine::{Error, Receipt};
 use porpoise_gateway::StartError;
 use porpoise_schema::api::{NewBackfill, Retry, StartRun};
-use porpoise_schema::{RunId, RunState, expr::Event};
+use porpoise_schema::{Actor, RunId, RunState, expr::Event};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::{Gateway, Serving};
@@ -83,7 +83,7 @@ impl Client<'_> {
         sleep(delay).await;
         self.until_done(move |gateway| async move {
             world.trace(format_args!("its client cancels {run}"));
-            gateway.engine.control.cancel(run, "its client", gateway.clock.now()).await?;
+            gateway.engine.control.cancel(run, &Actor::named("its client"), gateway.clock.now()).await?;
             world.check(|checker| checker.handle_cancelled(run));
             Ok(())
         })
@@ -92,7 +92,7 @@ impl Client<'_> {
 
     async fn set_paused(self, run: RunId, paused: bool) {
         self.until_done(move |it| async move {
-            it.engine.control.set_paused(run, paused, "its client", it.clock.now()).await
+            it.engine.control.set_paused(run, paused, &Actor::named("its client"), it.clock.now()).await
         })
         .await;
     }
@@ -103,7 +103,11 @@ impl Client<'_> {
         }
         if self.world.checker().state(run) != RunState::Succeeded {
             self.until_done(move |it| async move {
-                it.engine.retries.retry(run, &Retry::default(), "its client", it.clock.now()).await.map(drop)
+                it.engine
+                    .retries
+                    .retry(run, &Retry::default(), &Actor::named("its client"), it.clock.now())
+                    .await
+                    .map(drop)
             })
             .await;
         }
@@ -122,13 +126,16 @@ impl Client<'_> {
             ..Default::default()
         };
         self.until_done(move |it| async move {
-            it.engine.backfills.start(id, &workflow, &request, "backfill", it.clock.now()).await
+            it.engine
+                .backfills
+                .start(id, &workflow, &request, &Actor::named("backfill"), it.clock.now())
+                .await
         })
         .await;
         if let Some(delay) = cancel_after {
             sleep(delay).await;
             self.until_done(move |it| async move {
-                it.engine.backfills.cancel(id, "its client", it.clock.now()).await
+                it.engine.backfills.cancel(id, &Actor::named("its client"), it.clock.now()).await
             })
             .await;
         }
@@ -143,7 +150,10 @@ impl Client<'_> {
                 let own = self.world.clone();
                 drop(self.world.rng.pick(self.gateways).call(move |gateway| async move {
                     let (control, now) = (&gateway.engine.control, gateway.clock.now());
-                    match control.answer_approval(run, task, approved, "approver", "", now).await {
+                    match control
+                        .answer_approval(run, task, approved, &Actor::named("approver"), "", now)
+                        .await
+                    {
                         Ok(()) => own.check(|checker| checker.handle_answered((run, task))),
                         Err(Error::Store(_) | Error::Conflict(_)) => {}
                         Err(error) => panic!("the answer to {run}/t{task} is refused: {error}"),

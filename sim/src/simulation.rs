@@ -4,7 +4,7 @@ use std::{iter::repeat_n, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use porpoise_engine::Now;
-use porpoise_schema::workflow;
+use porpoise_schema::{Actor, Project, workflow};
 use porpoise_store::Memory;
 use tokio::{sync::oneshot, time::sleep};
 
@@ -82,11 +82,25 @@ async fn open_store(world: &Arc<World>) -> Memory {
     });
     let engine = open_engine(&memory, false).await.expect("an empty store opens");
     let now = Now { wall: EPOCH, steady: EPOCH };
-    engine.pools.set(POOL, world.scenario.pool_limit, "simulation", now).await.expect("it is stored");
+    engine
+        .pools
+        .set(POOL, world.scenario.pool_limit, &Actor::named("simulation"), now)
+        .await
+        .expect("it is stored");
     for workflow in &world.scenario.workflows {
         let source = workflow_file(workflow);
         let parsed = workflow::parse(source.as_bytes()).expect("a generated workflow is valid");
-        let applied = engine.workflows.apply(parsed, source.as_bytes(), Vec::new(), "simulation", now).await;
+        let applied = engine
+            .workflows
+            .apply(
+                &Project::default(),
+                parsed,
+                source.as_bytes(),
+                Vec::new(),
+                &Actor::named("simulation"),
+                now,
+            )
+            .await;
         applied.expect("it is stored");
     }
     memory.set_faults(healthy_store());

@@ -1,6 +1,7 @@
-//! What all workflows share: pools, secrets, tokens and workers.
+//! What all workflows share: projects, pools, secrets, tokens and workers.
 
 pub mod pool;
+pub mod project;
 pub mod secret;
 pub mod token;
 pub mod workers;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use porpoise_schema::Project;
 
 use super::parse;
 
@@ -13,6 +14,9 @@ pub struct Connection {
     /// The gateway [default: the one you run on this machine; with a token, http://127.0.0.1:7470]
     #[arg(long, env = "PORPOISE_URL", value_parser = parse::url, help_heading = "Connection")]
     pub url: Option<String>,
+    /// The project to act in [default: default]
+    #[arg(long, env = "PORPOISE_PROJECT", value_name = "NAME", help_heading = "Connection")]
+    pub project: Option<Project>,
     #[command(flatten)]
     pub access: Access,
 }

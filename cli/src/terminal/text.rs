@@ -36,6 +36,11 @@ pub fn clean_json(json: &str) -> String {
     escape(json, Some('\n'), |c| format!("\\u{:04x}", u32::from(c)))
 }
 
+/// Names in one cell of a table.
+pub fn list(names: &[String]) -> String {
+    if names.is_empty() { "-".into() } else { clean(&names.join(",")) }
+}
+
 pub fn value(value: &Value) -> String {
     value.as_str().map_or_else(|| clean(&value.to_string()), clean)
 }

@@ -1,8 +1,8 @@
-//! Which blobs a worker may read, and which it may name. Knowing a blob's hash gives no right to either.
+//! Which blobs a project or a worker may read, and which it may name. Knowing a blob's hash gives no right to either.
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{AttemptId, Digest, SessionId, keys, record};
+use porpoise_schema::{AttemptId, Digest, Project, SessionId, keys, record};
 use porpoise_store::counter;
 
 use crate::error::{Error, Result};
@@ -15,6 +15,26 @@ pub struct BlobAccess {
 }
 
 impl BlobAccess {
+    /// The size of a blob, if it is stored and one of the projects owns it.
+    pub async fn owned_size(
+        &self,
+        projects: impl IntoIterator<Item = &Project>,
+        blob: Digest,
+    ) -> Result<Option<u64>> {
+        let asked = Vec::from_iter(projects.into_iter().map(|project| (project, blob)));
+        Ok(storage::blobs::owned_sizes(&self.db, &asked).await?.into_iter().flatten().next())
+    }
+
+    /// Records that a project has sent all the bytes of a stored blob.
+    pub async fn add_owner(&self, project: &Project, blob: Digest) -> Result<()> {
+        let add = self.db.transact(|tx| async move {
+            tx.get(&keys::blob(blob)).await?.ok_or_else(|| storage::blobs::expired(blob))?;
+            storage::blobs::add_owner(&tx, blob, project);
+            Ok(())
+        });
+        add.await
+    }
+
     /// An attempt of the session whose folder starts with this blob, and others that it starts with.
     pub async fn attempt_needing(
         &self,

@@ -3,24 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use porpoise_schema::keys::{self, Key};
-use porpoise_schema::workflow::{Body, DEFAULT_GROUP, Task, Workflow};
-use porpoise_schema::{api::MAX_PAGE, record::Semaphore};
+use porpoise_schema::workflow::{Body, DEFAULT_GROUP, Task};
+use porpoise_schema::{Project, api::MAX_PAGE, record::Semaphore};
 
 use super::pools::no_pool;
 use crate::error::{Error, Result};
 use crate::storage::{self, Db, decode};
-use crate::{plans::Plans, triggers::dependents::absent_upstreams};
+use crate::{plan::Plan, plans::Plans, triggers::dependents::absent_upstreams};
 
 const MAX_WARNINGS: usize = 20;
 
-pub(super) async fn of(db: &Db, plans: &Plans, workflow: &Workflow) -> Result<Vec<String>> {
+pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan) -> Result<Vec<String>> {
+    let Plan { project, workflow, .. } = plan;
     let tasks = &Vec::from_iter(workflow.all_tasks().filter(|task| task.enabled));
-    let absent = db.transact(|tx| async move { absent_upstreams(plans, &tx, tasks.iter().copied()).await });
+    let absent =
+        db.transact(|tx| async move { absent_upstreams(plans, &tx, project, tasks.iter().copied()).await });
     let absent = BTreeSet::from_iter(absent.await?.into_values());
     let mut all = Vec::from_iter(absent.iter().map(|why| format!("{why}: what depends on it will wait")));
-    all.extend(missing_pools(db, tasks).await?);
-    all.extend(missing_secrets(db, workflow, tasks).await?);
-    all.extend(invalid_children(db, plans, tasks).await?);
+    all.extend(missing_pools(db, plan, tasks).await?);
+    all.extend(missing_secrets(db, plan, tasks).await?);
+    all.extend(invalid_children(db, plans, project, tasks).await?);
     all.extend(unserved_groups(db, tasks).await?);
     if all.len() > MAX_WARNINGS {
         let more = all.split_off(MAX_WARNINGS - 1).len();
@@ -33,7 +35,7 @@ pub(super) async fn of(db: &Db, plans: &Plans, workflow: &Workflow) -> Result<Ve
 async fn look_up<'a>(
     db: &Db,
     names: impl Iterator<Item = &'a str>,
-    key: fn(&str) -> Key,
+    key: impl Fn(&str) -> Key,
 ) -> Result<BTreeMap<&'a str, Option<Vec<u8>>>> {
     let names = Vec::from_iter(BTreeSet::from_iter(names).into_iter().take(MAX_PAGE));
     let keys = &Vec::from_iter(names.iter().copied().map(key));
@@ -41,8 +43,9 @@ async fn look_up<'a>(
     Ok(names.into_iter().zip(stored).collect())
 }
 
-async fn missing_pools(db: &Db, tasks: &[&Task]) -> Result<Vec<String>> {
-    let pools = look_up(db, tasks.iter().filter_map(|task| task.pool.as_deref()), keys::pool).await?;
+async fn missing_pools(db: &Db, plan: &Plan, tasks: &[&Task]) -> Result<Vec<String>> {
+    let pools =
+        look_up(db, tasks.iter().filter_map(|task| task.pool.as_deref()), |pool| plan.pool_key(pool)).await?;
     let is_made =
         |stored: &[u8]| decode::<Semaphore>(stored).is_ok_and(|semaphore| semaphore.limit.is_some());
     let unmade = pools.into_iter().filter(|(_, stored)| !stored.as_deref().is_some_and(is_made));
@@ -51,10 +54,11 @@ async fn missing_pools(db: &Db, tasks: &[&Task]) -> Result<Vec<String>> {
         .collect())
 }
 
-async fn missing_secrets(db: &Db, workflow: &Workflow, tasks: &[&Task]) -> Result<Vec<String>> {
+async fn missing_secrets(db: &Db, plan: &Plan, tasks: &[&Task]) -> Result<Vec<String>> {
     let of_tasks = tasks.iter().filter_map(|task| task.body.script()).flat_map(|script| &script.secrets);
-    let names = of_tasks.chain(workflow.webhook.as_ref().map(|webhook| &webhook.secret));
-    let secrets = look_up(db, names.map(String::as_str), keys::secret).await?;
+    let names = of_tasks.chain(plan.workflow.webhook.as_ref().map(|webhook| &webhook.secret));
+    let secrets =
+        look_up(db, names.map(String::as_str), |name| keys::secret(&plan.project.qualify(name))).await?;
     let missing = secrets.into_iter().filter(|(_, stored)| stored.is_none());
     let warn = |(name, _)| {
         format!("there is no secret {name:?}: what uses it will fail until `porpoise secret set`")
@@ -62,7 +66,7 @@ async fn missing_secrets(db: &Db, workflow: &Workflow, tasks: &[&Task]) -> Resul
     Ok(missing.map(warn).collect())
 }
 
-async fn invalid_children(db: &Db, plans: &Plans, tasks: &[&Task]) -> Result<Vec<String>> {
+async fn invalid_children(db: &Db, plans: &Plans, project: &Project, tasks: &[&Task]) -> Result<Vec<String>> {
     let mut callers = BTreeMap::<_, Vec<_>>::new();
     for task in tasks {
         if let Body::Workflow(child) = &task.body
@@ -72,8 +76,10 @@ async fn invalid_children(db: &Db, plans: &Plans, tasks: &[&Task]) -> Result<Vec
         }
     }
     let mut warnings = Vec::new();
-    for (name, stored) in look_up(db, callers.keys().copied(), keys::workflow).await? {
-        match plans.of_version(name, stored).await {
+    for (name, stored) in
+        look_up(db, callers.keys().copied(), |name| keys::workflow(&project.resolve(name))).await?
+    {
+        match plans.of_version_for(project, &project.resolve(name), stored).await {
             Ok((_, plan)) => warnings.extend(callers[name].iter().flat_map(|(task, child)| {
                 let errors = plan.workflow.param_errors(child).into_iter();
                 errors.map(move |error| format!("task {task:?} cannot start workflow {name:?}: {error}"))

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::{Digest, api, keys, record, workflow::Workflow};
+use porpoise_schema::{Actor, Digest, Project, api, keys, record, workflow::Workflow};
 use porpoise_store::Direction;
 use prost::Message;
 
 use super::warnings;
 use crate::error::{Error, Result, damaged};
+use crate::storage::audit::{self, Change};
 use crate::storage::{
     self, Db, after_key, blobs::describe_file, decode, decode_optional, versions::no_workflow,
 };
@@ -32,34 +33,38 @@ impl Workflows {
     /// Makes `workflow`, which was parsed from `source`, the latest version. Runs keep their own.
     pub async fn apply(
         &self,
-        workflow: Workflow,
+        project: &Project,
+        mut workflow: Workflow,
         source: &[u8],
         files: Vec<record::File>,
-        by: &str,
+        by: &Actor,
         now: Now,
     ) -> Result<Applied> {
-        self.check_uploaded(&files).await?;
+        workflow.resolve_upstreams(project);
+        self.check_uploaded(project, &files).await?;
+        self.check_shared(project, &workflow).await?;
         dependents::subscribe(&self.scheduler, &workflow, now).await?;
-        let stored =
-            record::Definition { workflow: workflow.to_stored(), files: files.clone() }.encode_to_vec();
-        let definition = self.blobs.put(&stored, now).await?;
+        let plan = Arc::new(Plan::new(project.clone(), workflow, files));
+        let (definition, workflow) = (self.blobs.put(&plan.encode(), now).await?, &plan.workflow);
+        let source = self.blobs.put(source, now).await?;
         let new = &record::Version {
-            name: workflow.name.clone(),
+            name: project.qualify(&workflow.name),
             number: 0,
-            source: self.blobs.put(source, now).await?.0.to_vec(),
+            source: source.0.to_vec(),
             definition: definition.0.to_vec(),
             description: workflow.description.clone(),
             task_count: workflow.tasks.len() as u32,
             created_at: now.wall,
-            created_by: by.to_owned(),
+            created_by: by.name.clone(),
         };
-        let plan = Arc::new(Plan::new(workflow, files));
+
         self.plans.insert(definition, plan.clone());
 
         let (files, schedule) = (&plan.files, plan.workflow.schedule.as_ref());
         let version = self
             .db
             .transact(|tx| async move {
+                storage::projects::require(&tx, project).await?;
                 let latest: Option<record::Version> =
                     decode_optional(tx.get(&keys::workflow(&new.name)).await?)?;
                 match latest {
@@ -75,23 +80,44 @@ impl Workflows {
                 let version = record::Version { number, ..new.clone() };
                 storage::versions::adopt_blobs(&tx, &version, files).await?;
                 storage::schedules::apply(&tx, &version.name, schedule, now).await?;
+                storage::blobs::add_owner(&tx, source, project);
+                audit::write(
+                    &tx,
+                    by,
+                    now,
+                    Change::to("workflow.apply", &version.name).with(format!("version {number}")),
+                );
                 tx.set(keys::version(&version.name, version.number), version.encode_to_vec());
                 tx.set(keys::workflow(&version.name), version.encode_to_vec());
                 Ok(version)
             })
             .await?;
         // It is stored, so an error now must not say otherwise.
-        let warnings = warnings::of(&self.db, &self.plans, &plan.workflow).await.unwrap_or_default();
+        let warnings = warnings::of(&self.db, &self.plans, &plan).await.unwrap_or_default();
         let created = version.created_at == now.wall;
         Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&plan))? } })
     }
 
-    async fn check_uploaded(&self, files: &[record::File]) -> Result<()> {
+    /// A dependent subscribes to its upstream, which must not be done to another project unasked.
+    async fn check_shared(&self, project: &Project, workflow: &Workflow) -> Result<()> {
+        let upstreams = workflow.all_tasks().flat_map(|task| task.body.upstreams());
+        let named = &Vec::from_iter(upstreams.map(|upstream| upstream.workflow.as_str()));
+        match self
+            .db
+            .transact(|tx| async move { self.plans.require_shared(&tx, project, named.clone()).await })
+            .await
+        {
+            Err(Error::NotFound(cause)) => Err(Error::Invalid(cause)),
+            checked => checked,
+        }
+    }
+
+    async fn check_uploaded(&self, project: &Project, files: &[record::File]) -> Result<()> {
         let digests: Vec<Digest> = files.iter().map(storage::blobs::digest_of).collect::<Result<_, _>>()?;
-        let keys = &digests.iter().copied().map(keys::blob).collect::<Vec<_>>();
-        let blobs = self.db.get_many(keys).await?;
-        for ((file, digest), blob) in files.iter().zip(digests).zip(blobs) {
-            if decode_optional::<record::Blob>(blob)?.map(|blob| blob.size) != Some(file.size) {
+        let asked = Vec::from_iter(digests.iter().map(|&digest| (project, digest)));
+        let sizes = storage::blobs::owned_sizes(&self.db, &asked).await?;
+        for ((file, digest), stored) in files.iter().zip(digests).zip(sizes) {
+            if stored != Some(file.size) {
                 let record::File { path, size, .. } = file;
                 return Err(Error::Invalid(format!(
                     "file {path:?}: no blob {digest} of {size} bytes has been uploaded"
@@ -120,21 +146,31 @@ impl Workflows {
     }
 
     /// In the order of their names.
-    pub async fn list(&self, after: Option<&str>, limit: usize) -> Result<api::Page<api::Workflow>> {
-        let range = (after_key(keys::workflows(), after.map(keys::workflow)), Direction::Forward);
+    pub async fn list(
+        &self,
+        project: &Project,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<api::Page<api::Workflow>> {
+        let range = (
+            after_key(keys::workflows_in(project), after.map(|name| keys::workflow(&project.qualify(name)))),
+            Direction::Forward,
+        );
         self.db.list(range, limit, |(_, it)| describe(decode(it)?, None), |last| last.name.clone()).await
     }
 
     /// Stops new runs. Its runs, those under way included, and their versions stay.
-    pub async fn delete(&self, name: &str) -> Result<()> {
+    pub async fn delete(&self, name: &str, by: &Actor, now: Now) -> Result<()> {
         let key = &keys::workflow(name);
         // Looked at first, so that a repeated try does not report its own deletion as an absence.
         self.db.get(key).await?.ok_or_else(|| no_workflow(name))?;
         let done = self.db.transact(|tx| async move {
             // The read also keeps a try that lands late from deleting a version applied since.
-            if let Ok(Some(latest)) = decode_optional::<record::Version>(tx.get(key).await?) {
+            let Some(latest) = tx.get(key).await? else { return Ok(()) };
+            if let Ok(latest) = decode::<record::Version>(&latest) {
                 storage::versions::mark_collectable(&tx, name, latest.number);
             }
+            audit::write(&tx, by, now, Change::to("workflow.delete", name));
             tx.clear(key.clone());
             tx.clear_range(keys::deliveries(name));
             storage::schedules::delete(&tx, name).await
@@ -145,7 +181,8 @@ impl Workflows {
 
 fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workflow> {
     Ok(api::Workflow {
-        name: version.name,
+        project: Project::of(&version.name),
+        name: Project::plain(&version.name).into(),
         version: version.number,
         description: version.description,
         task_count: version.task_count,

@@ -2,23 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use porpoise_schema::keys;
 use porpoise_schema::record::{Sealed, Secret};
+use porpoise_schema::{Project, keys};
 use porpoise_store::Transaction;
 
 use super::keyring::Keyring;
 use crate::error::{Result, damaged};
 use crate::storage::decode;
 
-/// The values of those of `names` that exist.
+/// The values of those of a project's secrets that exist, by their plain names.
 pub(crate) async fn reveal(
     keyring: &Keyring,
     tx: &Transaction,
+    project: &Project,
     names: &[String],
 ) -> Result<BTreeMap<String, String>> {
-    let stored = tx.snapshot_get_many(&Vec::from_iter(names.iter().map(|name| keys::secret(name)))).await?;
+    let stored = tx
+        .snapshot_get_many(&Vec::from_iter(names.iter().map(|name| keys::secret(&project.qualify(name)))))
+        .await?;
     let found = names.iter().zip(stored).filter_map(|(name, stored)| Some((name, stored?)));
-    found.map(|(name, stored)| Ok((name.clone(), decrypt(keyring, name, decode(&stored)?)?))).collect()
+    found
+        .map(|(name, stored)| Ok((name.clone(), decrypt(keyring, &project.qualify(name), decode(&stored)?)?)))
+        .collect()
 }
 
 /// `secret` with `value` encrypted into it.

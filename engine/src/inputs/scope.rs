@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use porpoise_schema::expr::{Ancestor, Item, RunFacts, Scope, TaskFacts};
-use porpoise_schema::{RunId, TaskState, record};
+use porpoise_schema::{Project, RunId, TaskState, record};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
@@ -26,7 +26,7 @@ impl PublicUrl {
             time: timestamp(run.time),
             url: self.run(id),
             trigger: run.trigger.clone(),
-            workflow: run.workflow.clone(),
+            workflow: Project::plain(&run.workflow).into(),
             reason: run.reason.clone().unwrap_or_default(),
         }
     }

@@ -1,7 +1,7 @@
 //! Workflows at a glance, with their schedules and recent runs.
 
 use futures::future::try_join_all;
-use porpoise_schema::{api, keys, name};
+use porpoise_schema::{Project, api, keys, name};
 
 use super::runs::Runs;
 use crate::error::{Error, Result};
@@ -25,6 +25,7 @@ impl Overviews {
     /// Of the workflows whose names hold `search` in any letter case, in the order of their names.
     pub async fn list(
         &self,
+        project: &Project,
         search: &str,
         after: Option<String>,
         limit: usize,
@@ -32,7 +33,7 @@ impl Overviews {
         let (search, mut found, mut next) = (name::normalize(search).to_lowercase(), Vec::new(), after);
         for _ in 0..SEARCHED_PAGES {
             let size = if search.is_empty() { limit + 1 } else { api::MAX_PAGE };
-            let page = self.workflows.list(next.as_deref(), size).await?;
+            let page = self.workflows.list(project, next.as_deref(), size).await?;
             found.extend(
                 page.items.into_iter().filter(|workflow| workflow.name.to_lowercase().contains(&search)),
             );
@@ -47,7 +48,7 @@ impl Overviews {
     }
 
     async fn complete(&self, workflow: api::Workflow) -> Result<api::Overview> {
-        let name = &workflow.name;
+        let name = &workflow.project.qualify(&workflow.name);
         // Looked for first, so that a list of workflows loads no large plan for nothing.
         let schedule = match self.schedules.db.get(&keys::schedule(name)).await? {
             None => None,
@@ -56,7 +57,8 @@ impl Overviews {
                 found => found.ok(),
             },
         };
-        let mut recent = self.runs.list(Some(name), None, None, RECENT).await?.items;
+        let mut recent =
+            self.runs.list(&workflow.project, Some(&workflow.name), None, None, RECENT).await?.items;
         recent.iter_mut().for_each(|run| run.params.clear());
         Ok(api::Overview { workflow, schedule, recent })
     }

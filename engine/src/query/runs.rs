@@ -5,13 +5,13 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use porpoise_schema::keys::{self, Key};
 use porpoise_schema::record::{self, Quarantine};
-use porpoise_schema::{AttemptId, RunId, RunState, api, footprint};
+use porpoise_schema::{AttemptId, Project, RunId, RunState, api, footprint};
 use porpoise_store::Direction;
 use prost::Message;
 
 use super::{actions, reasons, short_ids};
 use crate::error::{Error, Result};
-use crate::storage::runs::{ids_in, indexed_state};
+use crate::storage::runs::{ids_in, locate};
 use crate::storage::{Db, decode, decode_optional, page_of, parse_object};
 use crate::{inputs::PublicUrl, plans::Plans, scheduler::Start, time::timestamp};
 
@@ -32,11 +32,22 @@ pub struct Runs {
 }
 
 impl Runs {
-    /// The run with this id, which need not exist, or the one whose id ends in it.
-    pub async fn find(&self, given: &str) -> Result<RunId> {
+    /// The run with this id, which need not exist, or the one of these projects whose id ends in it.
+    pub async fn find(&self, projects: &[Project], given: &str) -> Result<RunId> {
         match given.parse() {
             Ok(id) => Ok(id),
-            Err(_) => short_ids::find(&self.db, given).await,
+            Err(_) => short_ids::find(&self.db, projects, given).await,
+        }
+    }
+
+    /// Whose a run is, even if its record is damaged.
+    pub async fn project(&self, id: RunId) -> Result<Project> {
+        let stored = self.db.get(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
+        match decode::<record::Run>(&stored) {
+            Ok(run) => Ok(run.project()),
+            Err(_) => {
+                Ok(Box::pin(locate(&self.db, id)).await?.map(|(project, _)| project).unwrap_or_default())
+            }
         }
     }
 
@@ -45,7 +56,7 @@ impl Runs {
         if let Some(key) = run.concurrency_key.as_ref().filter(|_| run.state == RunState::Waiting) {
             run.reason = reasons::joined([
                 run.reason,
-                self.holders(&keys::concurrency_limit(&run.workflow, key)).await?,
+                self.holders(&keys::concurrency_limit(&run.project.qualify(&run.workflow), key)).await?,
             ]);
         }
         Ok(run)
@@ -95,9 +106,10 @@ impl Runs {
         Ok((run, values.swap_remove(0)))
     }
 
-    /// Newest first, from the one before `before`.
+    /// Those of a project, or of its workflow with this plain name. Newest first, from the one before `before`.
     pub async fn list(
         &self,
+        project: &Project,
         workflow: Option<&str>,
         state: Option<RunState>,
         before: Option<RunId>,
@@ -107,7 +119,10 @@ impl Runs {
         let entries = self
             .db
             .transact(|tx| async move {
-                let ranges = states.iter().map(|&state| keys::runs_before(workflow, state, before));
+                let ranges = states.iter().map(|&state| match workflow {
+                    Some(name) => keys::runs_before(Some(&project.qualify(name)), state, before),
+                    None => keys::runs_in(project, state, before),
+                });
                 try_join_all(ranges.map(|range| tx.snapshot_range(range, limit + 1, Direction::Backward)))
                     .await
             })
@@ -168,11 +183,10 @@ impl Runs {
         let mut run = match whole() {
             Ok(run) => run,
             Err(error) => {
-                let listed = self.db.transact(|tx| async move { indexed_state(&tx, id).await });
-                let (listed, known) =
-                    (Box::pin(listed).await?, record::Run::decode(&**run).unwrap_or_default());
-                let state = listed.unwrap_or(known.state());
-                api::Run { state, reason: Some(error.to_string()), ..self.describe(id, known) }
+                let known = record::Run::decode(&**run).unwrap_or_default();
+                let (project, state) =
+                    Box::pin(locate(&self.db, id)).await?.unwrap_or((known.project(), known.state()));
+                api::Run { project, state, reason: Some(error.to_string()), ..self.describe(id, known) }
             }
         };
         if let Some(record) = quarantine.as_deref().and_then(|bytes| Quarantine::decode(bytes).ok()) {
@@ -185,7 +199,8 @@ impl Runs {
         let (state, priority, reason) = (run.state(), run.priority(), reasons::run(&run));
         api::Run {
             id: id.to_string(),
-            workflow: run.workflow,
+            project: Project::of(&run.workflow),
+            workflow: Project::plain(&run.workflow).into(),
             version: run.version,
             state,
             reason,

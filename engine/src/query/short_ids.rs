@@ -3,7 +3,7 @@
 //! It searches the index by state. One by ends would cost every start a write in a random place.
 
 use futures::future::try_join_all;
-use porpoise_schema::{RunId, RunState, keys};
+use porpoise_schema::{Project, RunId, RunState, keys};
 use porpoise_store::Direction;
 
 use crate::error::{Error, Result};
@@ -15,11 +15,12 @@ const IDS_A_PAGE: usize = 2000;
 /// How many of the runs that match a refusal names.
 const NAMED: usize = 5;
 
-pub(super) async fn find(db: &Db, given: &str) -> Result<RunId> {
+pub(super) async fn find(db: &Db, projects: &[Project], given: &str) -> Result<RunId> {
     let matches = RunId::ending_in(given).ok_or_else(|| {
         Error::NotFound(format!("there is no run {given:?}: give an id, or its last 8 characters or more"))
     })?;
-    let mut unread = Vec::from_iter(RunState::ALL.iter().map(|&state| keys::runs_before(None, state, None)));
+    let of = |project| RunState::ALL.iter().map(move |&state| keys::runs_in(project, state, None));
+    let mut unread = Vec::from_iter(projects.iter().flat_map(of));
     let mut found = Vec::new();
     for _ in 0..SEARCHED / IDS_A_PAGE {
         // All states are read together, so that a recent run cannot slip from one to another unseen.

@@ -105,7 +105,7 @@ impl Tasks {
             read_tasks(tx, id, &needs),
             workers::read(tx, None, if with_workers { usize::MAX } else { 0 }, now),
             read_pools(tx, &plan, &records),
-            absent_upstreams(&self.plans, tx, dependents.into_iter()),
+            absent_upstreams(&self.plans, tx, &plan.project, dependents.into_iter()),
         )?;
 
         let needs = needs.into_iter().collect();
@@ -161,7 +161,7 @@ async fn read_pools(
 ) -> Result<BTreeMap<String, Semaphore>> {
     let waiting = records.iter().filter(|(_, record)| record.hold() == Hold::Pool);
     let names = BTreeSet::from_iter(waiting.filter_map(|(task, _)| plan.task(*task).pool.clone()));
-    let stored = tx.snapshot_get_many(&Vec::from_iter(names.iter().map(|name| keys::pool(name)))).await?;
+    let stored = tx.snapshot_get_many(&Vec::from_iter(names.iter().map(|name| plan.pool_key(name)))).await?;
     let semaphore = |stored| decode_optional(stored).ok().flatten().unwrap_or_default();
     Ok(names.into_iter().zip(stored.into_iter().map(semaphore)).collect())
 }

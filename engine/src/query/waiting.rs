@@ -2,7 +2,7 @@
 
 use porpoise_schema::keys::{self, Ready};
 use porpoise_schema::record::{Run, Task};
-use porpoise_schema::{AttemptId, api};
+use porpoise_schema::{AttemptId, Project, api};
 use porpoise_store::{Direction, Transaction, counter};
 
 use crate::error::{Error, Result, damaged};
@@ -37,10 +37,14 @@ impl Waiting {
     /// By the age of their runs, from the one after `after`.
     pub async fn approvals(
         &self,
+        project: &Project,
         after: Option<AttemptId>,
         limit: usize,
     ) -> Result<api::Page<api::Approval>> {
-        let range = &after_key(keys::approvals(), after.map(|it| keys::approval(it.run, it.task)));
+        let range = &after_key(
+            keys::approvals_in(project),
+            after.map(|it| keys::approval_in(project, it.run, it.task)),
+        );
         let read = self.db.transact(|tx| async move {
             let entries = tx.snapshot_range(range.clone(), limit + 1, Direction::Forward).await?;
             let tasks = Vec::from_iter(entries.iter().filter_map(|(key, _)| keys::parse_approval(key)));
@@ -61,7 +65,7 @@ impl Waiting {
             items.push(api::Approval {
                 run: id.to_string(),
                 task: self.plans.get(&run.definition).await?.name(task).into(),
-                workflow: run.workflow,
+                workflow: Project::plain(&run.workflow).into(),
                 since: timestamp(record.attempt.unwrap_or_default().started_at),
                 reason: record.reason,
             });

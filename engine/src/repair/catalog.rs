@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::TryStreamExt;
 use porpoise_schema::record::{Blob, Idempotency, Schedule, Token, Version};
-use porpoise_schema::{Digest, RunId, keys};
+use porpoise_schema::{Actor, Digest, Project, RunId, keys};
 use porpoise_store::{Write, counter, key_after};
 
 use super::state::{BY, Repair};
@@ -77,6 +77,7 @@ pub(super) async fn repair_versions(repair: &mut Repair<'_>) -> Result<Versions>
                 repair.set(keys::collectable_version(name, *number), &()).await?;
                 for digest in digests {
                     repair.set(keys::blob_use(digest, name, *number), &()).await?;
+                    repair.set(keys::blob_owner(digest, &Project::of(name)), &()).await?;
                 }
             }
         }
@@ -127,7 +128,7 @@ async fn repair_schedules(repair: &mut Repair<'_>) -> Result<()> {
                     |tx| async move { storage::schedules::apply(&tx, name, Some(schedule), now).await };
                 repair.db.transact(apply).await?;
                 // Someone may have switched it off.
-                repair.engine.schedules.switch(name, false, BY, now).await?;
+                repair.engine.schedules.switch(name, false, &Actor::named(BY), now).await?;
                 repair.report(format!("the schedule of {name:?} has lost its place, and is switched off"));
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use porpoise_schema::record::{File, Run, Task};
-use porpoise_schema::{Digest, RunId, RunState, expr::MASK, keys};
+use porpoise_schema::{Digest, Project, RunId, RunState, expr::MASK, keys};
 use porpoise_store::{KeyRange, Write};
 
 use super::catalog::{self, Versions};
@@ -63,8 +63,8 @@ async fn has_sealed(repair: &Repair<'_>, id: RunId) -> Result<bool> {
     Ok(String::from_utf8_lossy(&params).contains(MASK))
 }
 
-/// Whether an artifact is gone. It also makes the run a user of the artifacts.
-async fn hold_artifacts(repair: &mut Repair<'_>, id: RunId) -> Result<bool> {
+/// Whether an artifact is gone. It also makes the run a user of the artifacts, and its project an owner.
+async fn hold_artifacts(repair: &mut Repair<'_>, id: RunId, project: &Project) -> Result<bool> {
     let mut lacks_any = false;
     for mut unread in [keys::artifacts_of(id, 0..u32::MAX), keys::kept_blobs(id)] {
         while let Some(page) = repair.db.next_page(&mut unread).await? {
@@ -72,6 +72,7 @@ async fn hold_artifacts(repair: &mut Repair<'_>, id: RunId) -> Result<bool> {
                 let digest = Digest::try_from(decode::<File>(&stored)?.digest.as_slice()).map_err(damaged)?;
                 lacks_any |= !repair.has(&keys::blob(digest)).await?;
                 repair.set(keys::artifact_use(digest, id), &()).await?;
+                repair.set(keys::blob_owner(digest, project), &()).await?;
             }
         }
     }
@@ -111,7 +112,7 @@ pub(super) async fn drop_broken(
             repair.set(keys::kept_blob(id, &run.definition), &kept).await?;
             repair.set(keys::artifact_use(definition, id), &()).await?;
         }
-        let lacks_artifacts = hold_artifacts(repair, id).await?;
+        let lacks_artifacts = hold_artifacts(repair, id, &run.project()).await?;
         survey.has_lost_work |= !run.state().has_ended() && (lacks_artifacts || !has_version);
         if lacks_artifacts {
             repair.losses.artifacts_of_runs.insert(id);
@@ -141,8 +142,8 @@ pub(super) async fn index(repair: &mut Repair<'_>, is_stopping: bool) -> Result<
         if is_stopping && !run.state().has_ended() {
             work::stop(repair, id, &mut run).await?;
         }
-        for workflow in [None, Some(run.workflow.as_str())] {
-            repair.set(keys::run_index(workflow, run.state(), id), &()).await?;
+        for key in keys::run_indexes(&run.workflow, run.state(), id) {
+            repair.set(key, &()).await?;
         }
         if run.is_dated() {
             repair.put(keys::dated(&run.workflow, run.time, id), Write::Set(vec![run.state as u8])).await?;

@@ -58,8 +58,11 @@ pub(super) async fn expire(db: &Db, retention: &Retention, now: i64) -> Result<(
 
 /// Of the runs that are not due, this reads only those that were under way at `cutoff`.
 async fn expire_by_age(db: &Db, cutoff: i64, now: i64) -> Result<()> {
-    for state in ended_states() {
-        let mut index = keys::runs_made_before(state, (cutoff / 1000 + 1).try_into().unwrap_or(0));
+    let first_kept = RunId::first_at((cutoff / 1000 + 1).try_into().unwrap_or(0));
+    for (project, state) in
+        storage::runs::indexes(db).await?.into_iter().filter(|(_, state)| state.has_ended())
+    {
+        let mut index = keys::runs_in(&project, state, Some(first_kept));
         while let Some(page) = db.next_page(&mut index).await? {
             let ids = &ids_in(&page)?;
             db.transact(|tx| async move { discard(&tx, ids, cutoff).await }).await?;
@@ -117,8 +120,7 @@ async fn discard(tx: &Transaction, ids: &[RunId], cutoff: i64) -> Result<usize> 
         }
         tx.conflict_on(keys::run(*id));
         tx.clear(keys::run(*id));
-        tx.clear(keys::run_index(None, run.state(), *id));
-        tx.clear(keys::run_index(Some(&run.workflow), run.state(), *id));
+        keys::run_indexes(&run.workflow, run.state(), *id).into_iter().for_each(|key| tx.clear(key));
         if run.is_dated() {
             tx.clear(keys::dated(&run.workflow, run.time, *id));
         }

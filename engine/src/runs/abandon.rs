@@ -7,7 +7,7 @@
 use futures::FutureExt;
 use porpoise_schema::keys::{self, Key, Rank};
 use porpoise_schema::record::{Quarantine, Run, Task};
-use porpoise_schema::{AttemptId, Priority, RunId, RunState, TaskState};
+use porpoise_schema::{Actor, AttemptId, Priority, RunId, TaskState};
 use porpoise_store::KeyRange;
 use prost::Message;
 
@@ -33,7 +33,13 @@ pub(super) async fn damage(db: &Db, id: RunId) -> Result<Option<String>> {
     Ok(None)
 }
 
-pub(super) async fn abandon(scheduler: &Scheduler, id: RunId, cause: &str, by: &str, now: Now) -> Result<()> {
+pub(super) async fn abandon(
+    scheduler: &Scheduler,
+    id: RunId,
+    cause: &str,
+    by: &Actor,
+    now: Now,
+) -> Result<()> {
     let db = &scheduler.db;
     let stored = db.get(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
     let known = match Run::decode(&*stored) {
@@ -41,9 +47,10 @@ pub(super) async fn abandon(scheduler: &Scheduler, id: RunId, cause: &str, by: &
         _ => reconstruct(db, id).await?,
     };
     if !known.abandoned {
-        let reason = Some(shorten(format!("given up by {by}, since {cause}")));
-        let input = (Run { reason, ..known }, action("cancel", by, now));
-        let end = scheduler.transact(now, &input, |stx, (run, action)| end_run(stx, id, run, action).boxed());
+        let reason = Some(shorten(format!("given up by {}, since {cause}", by.name)));
+        let input = (Run { reason, ..known }, action("cancel", &by.name, now), by);
+        let end = scheduler
+            .transact(now, &input, |stx, (run, action, by)| end_run(stx, id, run, (action, by)).boxed());
         end.await?;
     }
     for page in leftovers(db, id).await?.chunks(PAGE) {
@@ -72,8 +79,10 @@ async fn reconstruct(db: &Db, id: RunId) -> Result<Run> {
 }
 
 async fn waiting_parent(db: &Db, child: RunId) -> Result<Option<AttemptId>> {
-    for &state in RunState::ALL.iter().filter(|state| !state.has_ended()) {
-        let mut runs = keys::runs_before(None, state, None);
+    for (project, state) in
+        storage::runs::indexes(db).await?.into_iter().filter(|(_, state)| !state.has_ended())
+    {
+        let mut runs = keys::runs_in(&project, state, None);
         while let Some(page) = db.next_page(&mut runs).await? {
             for run in ids_in(&page)? {
                 for (task, record) in open_tasks(db, run).await? {

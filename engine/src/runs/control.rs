@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use porpoise_schema::record::{Action, Halt, Pause};
-use porpoise_schema::{RunId, RunState, keys};
+use porpoise_schema::{Actor, Project, RunId, RunState, keys};
 use prost::Message;
 
 use super::abandon;
 use crate::error::{Error, Result};
 use crate::scheduler::{self, Scheduler, SchedulerTx, waits::Answer};
+use crate::storage::audit::{self, Change};
 use crate::storage::{Db, runs::action};
 use crate::{plans::Plans, time::Now};
 
@@ -22,7 +23,7 @@ pub struct Control {
 impl Control {
     /// Once this returns, nothing more of the run is claimed. The run ends when its running tasks
     /// have been stopped, or at once if it cannot be read.
-    pub async fn cancel(&self, id: RunId, by: &str, now: Now) -> Result<()> {
+    pub async fn cancel(&self, id: RunId, by: &Actor, now: Now) -> Result<()> {
         let damage = match self.plans.of_run(id).await {
             Ok((run, _)) if run.abandoned => Some(String::new()),
             Ok(_) => {
@@ -38,16 +39,16 @@ impl Control {
         }
     }
 
-    async fn halt_as_cancelled(&self, id: RunId, by: &str, now: Now) -> Result<()> {
-        let action = action("cancel", by, now);
-        let cancel = act(&self.scheduler, id, (&action, now), by, |stx, id, by| {
+    async fn halt_as_cancelled(&self, id: RunId, by: &Actor, now: Now) -> Result<()> {
+        let action = action("cancel", &by.name, now);
+        let cancel = act(&self.scheduler, id, (&action, by, now), by, |stx, id, by| {
             async move {
                 let run = stx.run(id).await?;
                 if run.state() == RunState::Cancelled || run.halt() == Halt::Cancel {
                     return Ok(false);
                 }
                 refuse_if_ended(id, run.state())?;
-                scheduler::run_state::halt(stx, id, Halt::Cancel, Some(format!("cancelled by {by}")));
+                scheduler::run_state::halt(stx, id, Halt::Cancel, Some(format!("cancelled by {}", by.name)));
                 Ok(true)
             }
             .boxed()
@@ -56,10 +57,10 @@ impl Control {
     }
 
     /// Once a pause returns, no task of the run is claimed until it is resumed. Running attempts go on.
-    pub async fn set_paused(&self, id: RunId, paused: bool, by: &str, now: Now) -> Result<()> {
+    pub async fn set_paused(&self, id: RunId, paused: bool, by: &Actor, now: Now) -> Result<()> {
         let (verb, pause) = if paused { ("pause", Pause::Own) } else { ("resume", Pause::None) };
-        let action = action(verb, by, now);
-        let set = act(&self.scheduler, id, (&action, now), &pause, |stx, id, &pause| {
+        let action = action(verb, &by.name, now);
+        let set = act(&self.scheduler, id, (&action, by, now), &pause, |stx, id, &pause| {
             async move {
                 let run = stx.run(id).await?;
                 refuse_if_ended(id, run.state())?;
@@ -79,7 +80,7 @@ impl Control {
         id: RunId,
         task: u32,
         approved: bool,
-        by: &str,
+        by: &Actor,
         comment: &str,
         now: Now,
     ) -> Result<()> {
@@ -87,10 +88,10 @@ impl Control {
         let action = Action {
             task: Some(plan.name(task).into()),
             detail: Some(comment.to_owned()).filter(|comment| !comment.is_empty()),
-            ..action(if approved { "approve" } else { "reject" }, by, now)
+            ..action(if approved { "approve" } else { "reject" }, &by.name, now)
         };
-        let input = (task, Answer { approved, by, comment });
-        let answer = act(&self.scheduler, id, (&action, now), &input, |stx, id, (task, answer)| {
+        let input = (task, Answer { approved, by: &by.name, comment });
+        let answer = act(&self.scheduler, id, (&action, by, now), &input, |stx, id, (task, answer)| {
             scheduler::waits::answer(stx, id, *task, answer).map(|done| done.map(|()| true)).boxed()
         });
         answer.await
@@ -102,24 +103,33 @@ impl Control {
 pub(super) async fn act<I: Sync + ?Sized>(
     scheduler: &Scheduler,
     id: RunId,
-    (action, now): (&Action, Now),
+    (action, by, now): (&Action, &Actor, Now),
     input: &I,
     body: for<'s, 'a> fn(&'s mut SchedulerTx<'a>, RunId, &'s I) -> BoxFuture<'s, Result<bool>>,
 ) -> Result<()> {
-    let input = (action, input);
-    let act = scheduler.transact(now, &input, |stx, &(action, input)| {
+    let input = (action, by, input);
+    let act = scheduler.transact(now, &input, |stx, &(action, by, input)| {
         async move {
             let (key, run) = (keys::action(id, action.at, &action.action, action.task()), keys::run(id));
             let (done, run) = tokio::try_join!(stx.tx.get(&key), stx.tx.snapshot_get(&run))?;
             run.ok_or_else(|| Error::no_run(id))?;
             if done != Some(action.encode_to_vec()) && body(stx, id, input).await? {
                 stx.tx.set(key, action.encode_to_vec());
+                audit::write(stx.tx, by, now, change(id, &stx.run(id).await?.project(), action));
             }
             Ok(())
         }
         .boxed()
     });
     act.await
+}
+
+/// A comment may say anything, so it stays with the run.
+fn change(id: RunId, project: &Project, action: &Action) -> Change {
+    match &action.task {
+        Some(task) => Change::new(&format!("task.{}", action.action), Some(project), format!("{id}/{task}")),
+        None => Change::new(&format!("run.{}", action.action), Some(project), id),
+    }
 }
 
 fn refuse_if_ended(id: RunId, state: RunState) -> Result<()> {

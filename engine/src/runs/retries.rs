@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use porpoise_schema::record::{self, Action, CHUNK_BYTES, RetrySet, Run};
-use porpoise_schema::{Digest, RunId, RunState, TaskState, api, keys, units::format_size, workflow::Body};
-use prost::Message;
+use porpoise_schema::{
+    Actor, Digest, RunId, RunState, TaskState, api, keys, units::format_size, workflow::Body,
+};
+
 use serde_json::Value;
 
 use super::control;
@@ -52,7 +54,7 @@ pub struct Retries {
 
 impl Retries {
     /// Returns the names of the tasks that are decided again.
-    pub async fn retry(&self, id: RunId, request: &api::Retry, by: &str, now: Now) -> Result<Vec<String>> {
+    pub async fn retry(&self, id: RunId, request: &api::Retry, by: &Actor, now: Now) -> Result<Vec<String>> {
         if request.from.len() > MAX_FROM {
             return Err(Error::Invalid(format!(
                 "from names {} tasks; the limit is {MAX_FROM}",
@@ -85,7 +87,8 @@ impl Retries {
                 format!("from {}", request.from.join(", "))
             };
             let detail = Some(shorten(format!("{what}, on version {}", next.version)));
-            self.reopen(id, &reopening, &Action { detail, ..action("retry", by, now) }, now).await?;
+            self.reopen(id, &reopening, &Action { detail, ..action("retry", &by.name, now) }, by, now)
+                .await?;
         }
         Ok(names)
     }
@@ -97,12 +100,12 @@ impl Retries {
         id: RunId,
         task: u32,
         request: &api::Mark,
-        by: &str,
+        by: &Actor,
         now: Now,
     ) -> Result<Vec<String>> {
         let (run, plan) = self.plans.of_run(id).await?;
         refuse_if_abandoned(id, &run)?;
-        let outputs = marked_outputs(&plan.task(task).body, request, by)?;
+        let outputs = marked_outputs(&plan.task(task).body, request, &by.name)?;
         if outputs.to_string().len() > CHUNK_BYTES {
             return Err(Error::Invalid(format!(
                 "the outputs are over the limit of {}",
@@ -113,12 +116,12 @@ impl Retries {
             (plan.name(task).into_owned(), Some(request.comment.clone()).filter(|it| !it.is_empty()));
         let comment = detail.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
         let marked =
-            Marked { task, reason: shorten(format!("marked as succeeded by {by}{comment}")), outputs };
-        let action = Action { task: Some(name.clone()), detail, ..action("mark", by, now) };
+            Marked { task, reason: shorten(format!("marked as succeeded by {}{comment}", by.name)), outputs };
+        let action = Action { task: Some(name.clone()), detail, ..action("mark", &by.name, now) };
         if !run.state().has_ended() {
             let input = (marked, request.dry_run);
             let mark =
-                control::act(&self.scheduler, id, (&action, now), &input, |stx, id, (marked, is_dry)| {
+                control::act(&self.scheduler, id, (&action, by, now), &input, |stx, id, (marked, is_dry)| {
                     async move {
                         stx.run(id).await?;
                         scheduler::retries::mark(stx, id, marked, *is_dry).await.map(|()| !is_dry)
@@ -143,7 +146,7 @@ impl Retries {
             return refuse("a task before it has not run to its end");
         }
         if !request.dry_run {
-            self.reopen(id, &reopening, &action, now).await?;
+            self.reopen(id, &reopening, &action, by, now).await?;
         }
         Ok(reopening.names())
     }
@@ -161,10 +164,8 @@ impl Retries {
             ))
         };
         let workflow = latest.workflow.numbered_as(&old.workflow).map_err(unfit)?;
-        let own_definition = (workflow != latest.workflow).then(|| {
-            record::Definition { workflow: workflow.to_stored(), files: latest.files.clone() }.encode_to_vec()
-        });
-        let plan = Arc::new(Plan::new(workflow, latest.files.clone()));
+        let plan = Arc::new(Plan::new(latest.project.clone(), workflow, latest.files.clone()));
+        let own_definition = (plan.workflow != latest.workflow).then(|| plan.encode());
 
         let Inputs { keyring, url, .. } = &*self.scheduler.inputs;
         let Params { values: mut given, secrets } =
@@ -224,13 +225,20 @@ impl Retries {
         Ok(())
     }
 
-    async fn reopen(&self, id: RunId, reopening: &Reopening, action: &Action, now: Now) -> Result<()> {
+    async fn reopen(
+        &self,
+        id: RunId,
+        reopening: &Reopening,
+        action: &Action,
+        by: &Actor,
+        now: Now,
+    ) -> Result<()> {
         if let Some(stored) =
             reopening.new_version.as_ref().and_then(|new_version| new_version.own_definition.as_ref())
         {
             self.blobs.put(stored, now).await?;
         }
-        control::act(&self.scheduler, id, (action, now), reopening, |stx, id, reopening| {
+        control::act(&self.scheduler, id, (action, by, now), reopening, |stx, id, reopening| {
             reopening.commit(stx, id).boxed()
         })
         .await

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use porpoise_schema::record::{self, Idempotency, Run, Trace};
-use porpoise_schema::{Digest, RunId, api, keys};
+use porpoise_schema::{Actor, Digest, RunId, api, keys};
 use tokio::{sync::oneshot, time::sleep};
 
 use crate::scheduler::{Scheduler, Start};
@@ -16,6 +16,7 @@ const TRUSTED_FOR: Duration = Duration::from_millis(250);
 pub struct StartRequest<'a> {
     /// The id that the run gets, if this request makes one.
     pub id: RunId,
+    /// Its stored name.
     pub workflow: &'a str,
     pub body: &'a api::StartRun,
     pub idempotency_key: Option<&'a str>,
@@ -59,7 +60,7 @@ impl Starts {
         let origin =
             record::Run { trigger: "manual".into(), started_by: request.by.into(), ..Default::default() };
         let start = self.scheduler.prepare(id, version, body, origin, now).await?;
-        Ok(Prepared::Start(Box::new(Start { idempotency, ..start })))
+        Ok(Prepared::Start(Box::new(Start { idempotency, by: Some(Actor::named(request.by)), ..start })))
     }
 
     /// Puts a run that is about to start in the trace of its caller.

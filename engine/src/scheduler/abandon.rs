@@ -2,12 +2,13 @@
 
 use porpoise_schema::keys::{self, Key, Rank, Ready, Topic};
 use porpoise_schema::record::{Action, Halt, Run, Task};
-use porpoise_schema::{RunId, RunState, TaskState};
+use porpoise_schema::{Actor, RunId, RunState, TaskState};
 use prost::Message;
 
 use super::{runs, transaction::SchedulerTx};
 use crate::error::{Error, Result, damaged};
 use crate::rules::{self, job::Job, semaphore::Request};
+use crate::storage::audit::{self, Change};
 use crate::storage::{self, decode_optional, runs::indexed_state};
 
 /// What an abandoned run has left in the store.
@@ -30,17 +31,18 @@ pub(crate) async fn end_run(
     stx: &mut SchedulerTx<'_>,
     id: RunId,
     known: &Run,
-    action: &Action,
+    (action, by): (&Action, &Actor),
 ) -> Result<()> {
     let stored = stx.tx.get(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
     if Run::decode(&*stored).is_ok_and(|run| run.abandoned) {
         return Ok(());
     }
-    let was = indexed_state(stx.tx, id).await?;
+    let was = indexed_state(stx.tx, &known.project(), id).await?;
     let ended = was.filter(|state| state.has_ended());
     let run = rules::abandon::abandoned(known, ended.unwrap_or(RunState::Cancelled), stx.now);
     stx.tx.set(keys::run(id), run.encode_to_vec());
     stx.tx.set(keys::action(id, action.at, &action.action, ""), action.encode_to_vec());
+    audit::write(stx.tx, by, stx.now, Change::new("run.cancel", Some(&run.project()), id));
     stx.tx.clear(keys::quarantine(id));
     storage::runs::index(stx.tx, id, &run, was);
     if ended.is_none() {

@@ -10,7 +10,7 @@ use super::{deadlocks, evaluate, run_state, start::Start};
 use crate::error::{Error, Result, damaged};
 use crate::inputs::params::{self, Params};
 use crate::rules::{self, job::Job, start::derived_id};
-use crate::storage::{self, decode_optional, parse_object, versions::no_workflow};
+use crate::storage::{self, decode_optional, parse_object};
 use crate::{encryption::Masker, telemetry::child_trace, time::timestamp};
 
 /// How many runs may be above a child run.
@@ -34,8 +34,11 @@ pub(super) async fn prepare(
     };
     let refuse = |cause: String| Ok(Err(Masker::new(&secrets).text(&cause)));
     // This read conflicts with whatever could let retention delete the version.
-    let Some(version) = decode_optional(stx.tx.get(&keys::workflow(&name)).await?)? else {
-        return refuse(no_workflow(&name).to_string());
+    let (project, workflow) = (run.project(), run.project().resolve(&name));
+    let stored = stx.tx.get(&keys::workflow(&workflow)).await?;
+    let version = match stx.scheduler.plans.of_version_for(&project, &workflow, stored).await {
+        Err(Error::NotFound(cause)) => return refuse(cause),
+        found => found?.0,
     };
     let id = derived_id(None, &parent.to_token(), stx.now);
     let (priority, time) = (Some(run.priority()), Some(timestamp(run.time)));

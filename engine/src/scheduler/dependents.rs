@@ -1,10 +1,11 @@
 //! The waiting side of dependents. A task keeps the periods that it still lacks, and a waiter key for each.
 
 use futures::future::try_join_all;
-use porpoise_schema::RunId;
+
 use porpoise_schema::keys::{self, Topic};
 use porpoise_schema::record::{Link, Outcome, Period};
 use porpoise_schema::workflow::{Body, Dependent, Upstream};
+use porpoise_schema::{Project, RunId};
 use porpoise_store::{Direction, KeyRange, Transaction};
 use prost::Message;
 
@@ -25,7 +26,8 @@ enum Finding {
 pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32, spec: &Dependent) -> Result<()> {
     let (plan, run) = stx.records.plan_and_run(id);
     tasks::change(stx, id, task, TaskEvent::Began { reason: String::new(), child: None })?;
-    match rules::dependent::periods(spec, run.time, &plan.workflow.timezone) {
+    let periods = rules::dependent::periods(spec, run.time, &plan.workflow.timezone);
+    match unshared(stx, &plan.project, spec).await?.map_or(periods, Err) {
         Err(cause) => tasks::end_wait(stx, id, task, Outcome::Unrunnable, cause),
         Ok(periods) => {
             let missing = still_missing(stx, id, task, spec, &periods).await?;
@@ -50,6 +52,10 @@ pub(super) async fn check_period(stx: &mut SchedulerTx<'_>, id: RunId, task: u32
     if periods.iter().all(|period| period.number != number) {
         return Ok(());
     }
+    if let Some(cause) = unshared(stx, &plan.project, dependent).await? {
+        return tasks::end_wait(stx, id, task, Outcome::Unrunnable, cause);
+    }
+    let periods = &stx.records.of(id).task(task).periods;
     // A new run in a period that has failed notifies nobody, so one that could fail the task is read again.
     let (doubtful, mut missing): (Vec<_>, Vec<_>) = periods
         .iter()
@@ -64,6 +70,15 @@ pub(super) async fn check_period(stx: &mut SchedulerTx<'_>, id: RunId, task: u32
         update(stx, id, task, dependent)?;
     }
     Ok(())
+}
+
+/// Why it may not learn of one of its upstreams, if that is another project's and is no longer shared.
+async fn unshared(stx: &SchedulerTx<'_>, project: &Project, spec: &Dependent) -> Result<Option<String>> {
+    let named = spec.upstreams.iter().map(|upstream| upstream.workflow.as_str()).collect();
+    match stx.scheduler.plans.require_shared(stx.tx, project, named).await {
+        Err(Error::NotFound(cause)) => Ok(Some(cause)),
+        checked => checked.map(|()| None),
+    }
 }
 
 fn update(stx: &mut SchedulerTx, id: RunId, task: u32, spec: &Dependent) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 use porpoise_schema::record::{self, CHUNK_BYTES, End, Idempotency, Lease, Outcome};
-use porpoise_schema::{AttemptId, RunId, SessionId, keys};
+use porpoise_schema::{AttemptId, Project, RunId, SessionId, keys};
 use porpoise_store::Transaction;
 use prost::Message;
 
@@ -18,8 +18,8 @@ use crate::rules::{allot::Offer, shards::RemoteHeads};
 use crate::storage::{self, decode_optional, logs::LogPiece};
 use crate::{encryption, time::Now};
 
-/// What the two keys of an artifact cost a transaction, besides its path.
-const ARTIFACT_BYTES: usize = 800;
+/// What the three keys of an artifact cost a transaction, besides its path.
+const ARTIFACT_BYTES: usize = 1200;
 
 /// What a gateway has gathered since its last commit.
 #[derive(Default)]
@@ -108,19 +108,20 @@ pub(super) async fn apply(
         batch.reports.iter().map(|report| keys::held(report.session, report.attempt)).collect();
     let sessions = batch.reports.iter().map(|report| report.session).collect();
     let workflows = batch.starts.iter().map(|start| start.run.workflow.as_str()).collect();
-    let (gone, earlier, held, leases, subscriptions) = tokio::join!(
+    let (gone, earlier, held, leases, subscriptions, owners) = tokio::join!(
         deleted_versions(tx, &batch.starts),
         tx.snapshot_get_many(&start_keys),
         tx.snapshot_get_many(&held_keys),
         stx.leases.fetch(sessions),
-        stx.upstream_events.fetch(workflows)
+        stx.upstream_events.fetch(workflows),
+        artifact_owners(tx, &batch.reports),
     );
     subscriptions.and(leases)?;
 
-    let mut recorded = BTreeSet::new();
+    let (mut recorded, owners) = (BTreeSet::new(), owners?);
     for (report, held) in batch.reports.iter().zip(held?) {
         if held.is_some() && recorded.insert(report.attempt) {
-            record_report(stx, report, now);
+            record_report(stx, report, owners.get(&report.attempt.run), now);
         }
     }
 
@@ -175,9 +176,18 @@ async fn deleted_versions(tx: &Transaction, starts: &[Start]) -> Result<BTreeSet
     Ok(versions.into_iter().zip(stored).filter_map(|(key, stored)| stored.is_none().then_some(key)).collect())
 }
 
+/// The projects of the runs for which artifacts are reported, as far as their records can be read.
+async fn artifact_owners(tx: &Transaction, reports: &[Report]) -> Result<BTreeMap<RunId, Project>> {
+    let runs = reports.iter().filter(|report| !report.artifacts.is_empty()).map(|report| report.attempt.run);
+    let runs = BTreeSet::from_iter(runs);
+    let stored = tx.snapshot_get_many(&Vec::from_iter(runs.iter().copied().map(keys::run))).await?;
+    let project = |stored| Some(decode_optional::<record::Run>(stored).ok()??.project());
+    Ok(runs.into_iter().zip(stored).filter_map(|(run, stored)| Some((run, project(stored)?))).collect())
+}
+
 /// The log and the outputs are written here, apart from the run's records, so that they are kept
 /// even if the run has to be quarantined.
-fn record_report(stx: &mut SchedulerTx, report: &Report, now: Now) {
+fn record_report(stx: &mut SchedulerTx, report: &Report, project: Option<&Project>, now: Now) {
     let Report { session, attempt, .. } = *report;
     let (outcome, reason, sealed_bytes) = match store_unmasked(stx, report) {
         Ok(bytes) => (report.outcome, report.reason.clone(), bytes),
@@ -188,7 +198,7 @@ fn record_report(stx: &mut SchedulerTx, report: &Report, now: Now) {
         stx.tx.set(keys::outputs(attempt.run, attempt.task, index), chunk.to_vec());
     }
     if outcome == Outcome::Succeeded {
-        storage::artifacts::write(stx.tx, attempt, &report.artifacts);
+        storage::artifacts::write(stx.tx, attempt, project, &report.artifacts);
     }
     storage::logs::write(stx.tx, &LogPiece { attempt, offset: report.log_offset, data: &report.log_tail });
     let end = End {

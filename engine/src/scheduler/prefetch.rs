@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::{mem, ops::Range, sync::Arc, time::Duration};
 
 use porpoise_schema::keys::{self, Key, Sealed};
-use porpoise_schema::{AttemptId, RunId, record};
+use porpoise_schema::{AttemptId, Project, RunId, record};
 use porpoise_store::{Excerpt, KeyRange, Transaction};
 use prost::Message;
 use tokio::time::Instant;
@@ -99,7 +99,7 @@ fn max_output_bytes(claim: &Claim) -> u64 {
 struct Wanted<'a> {
     keys: Vec<Key>,
     ranges: Vec<(KeyRange, usize)>,
-    secrets: BTreeSet<&'a str>,
+    secrets: BTreeSet<(&'a Project, &'a str)>,
     /// The indexes of the items that are claimed of each task.
     items: BTreeMap<(RunId, u32), BTreeSet<u32>>,
     /// The size of the outputs that may still be asked for.
@@ -116,7 +116,7 @@ impl<'a> Wanted<'a> {
         if let Some(script) =
             claim.plan.task(task).body.script().filter(|_| self.secrets.len() < READ_AT_ONCE)
         {
-            self.secrets.extend(script.secrets.iter().map(String::as_str));
+            self.secrets.extend(script.secrets.iter().map(|name| (&claim.plan.project, name.as_str())));
         }
         if let Some((owner, index)) = claim.plan.item(task) {
             self.items.entry((run, owner)).or_default().insert(index);
@@ -143,7 +143,8 @@ impl<'a> Wanted<'a> {
     }
 
     async fn copy(&mut self, tx: &Transaction, excerpt: &mut Excerpt) -> Result<()> {
-        self.keys.extend(mem::take(&mut self.secrets).into_iter().map(keys::secret));
+        let secrets = mem::take(&mut self.secrets).into_iter();
+        self.keys.extend(secrets.map(|(project, name)| keys::secret(&project.qualify(name))));
         for ((run, owner), indexes) in mem::take(&mut self.items) {
             let (Some(&first), Some(&last)) = (indexes.first(), indexes.last()) else { continue };
             // A page is stored under its last item, so that of the last claim may come after it.

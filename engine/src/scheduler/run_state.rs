@@ -6,7 +6,8 @@ use porpoise_schema::{RunId, RunState, keys};
 use super::start::Start;
 use super::transaction::{AT_ONCE, SchedulerTx};
 use crate::rules::{self, job::Job};
-use crate::{storage, telemetry::Event};
+use crate::storage::audit::{self, Change};
+use crate::{storage, telemetry::Event, time::Now};
 
 pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     let run = start.run.clone();
@@ -16,6 +17,15 @@ pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     start.sealed.iter().for_each(|(key, chunk)| stx.tx.set(key.clone(), chunk.clone()));
     if let Some(delivery) = &start.delivery {
         stx.tx.set(keys::delivery(&run.workflow, start.id), delivery.clone());
+    }
+    if let Some(by) = &start.by {
+        let change = Change::new("run.start", Some(&start.plan.project), start.id);
+        audit::write(
+            stx.tx,
+            by,
+            Now { wall: run.created_at, ..stx.now },
+            change.with(&start.plan.workflow.name),
+        );
     }
     storage::runs::index(stx.tx, start.id, &run, None);
     stx.tx.add(keys::version_runs(&run.workflow, run.version), 1);

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::RunId;
 use porpoise_schema::keys::{self, Key};
 use porpoise_schema::record::{self, Idempotency};
+use porpoise_schema::{Actor, RunId};
 
 use crate::plan::Plan;
 
@@ -20,6 +20,8 @@ pub struct Start {
     pub(crate) idempotency: Option<(Key, Idempotency)>,
     /// The encoded [`record::Delivery`] that it comes of.
     pub(crate) delivery: Option<Vec<u8>>,
+    /// The person or the token that has asked for it, whom the audit log names.
+    pub(crate) by: Option<Actor>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,11 @@ pub enum Started {
 }
 
 impl Start {
+    /// Adds all that is known of whoever asks for it.
+    pub fn by(self, actor: &Actor) -> Self {
+        Self { by: Some(actor.clone()), ..self }
+    }
+
     /// The key that exists if this start has already happened.
     pub(super) fn first_key(&self) -> Key {
         self.idempotency.as_ref().map_or_else(|| keys::run(self.id), |(key, _)| key.clone())

@@ -31,8 +31,10 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
         storage::tasks::archive_attempt(stx.tx, id, task, record);
     }
     match (&spec.body, was_awaiting, record.is_awaiting()) {
-        (Body::Approval(_), false, true) => stx.tx.set(keys::approval(id, task), Vec::new()),
-        (Body::Approval(_), true, false) => stx.tx.clear(keys::approval(id, task)),
+        (Body::Approval(_), false, true) => {
+            stx.tx.set(keys::approval_in(&plan.project, id, task), Vec::new())
+        }
+        (Body::Approval(_), true, false) => stx.tx.clear(keys::approval_in(&plan.project, id, task)),
         _ => {}
     }
     let ends_attempt = is_result || was_awaiting && !record.is_awaiting();
@@ -40,7 +42,7 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
     stop_waiting_for(stx, id, task, spec, &periods);
     if let Some((pool, request)) = spec.pool.as_ref().zip(request) {
         let rank = Rank { run_priority: run.priority(), run: id, task_priority: spec.priority, task };
-        stx.semaphore(keys::pool(pool)).insert(rank, request);
+        stx.semaphore(plan.pool_key(pool)).insert(rank, request);
     }
     match was {
         TaskState::Waiting => stx.clear_timer(was_due, id, &Job::Wake { task }),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use porpoise_schema::{AttemptId, Digest, RunId, keys, record::File};
+use porpoise_schema::{AttemptId, Digest, Project, RunId, keys, record::File};
 use porpoise_store::{Direction, Pair, Transaction};
 use prost::Message;
 
@@ -13,11 +13,12 @@ use crate::plan::Plan;
 /// The most artifacts that one task gets from all its `inputs`.
 pub const MAX_INPUT_FILES: usize = 20_000;
 
-pub(crate) fn write(tx: &Transaction, attempt: AttemptId, files: &[File]) {
+pub(crate) fn write(tx: &Transaction, attempt: AttemptId, project: Option<&Project>, files: &[File]) {
     for (file, number) in files.iter().zip(0..) {
         if let Ok(digest) = Digest::try_from(&file.digest[..]) {
             tx.set(keys::artifact(attempt.run, attempt.task, number), file.encode_to_vec());
             tx.set(keys::artifact_use(digest, attempt.run), Vec::new());
+            project.inspect(|project| blobs::add_owner(tx, digest, project));
         }
     }
 }

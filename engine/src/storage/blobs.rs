@@ -1,10 +1,11 @@
-//! The grace of blobs that nothing names yet, and values that are stored in chunks.
+//! Who owns a blob, the grace of those that nothing names yet, and values that are stored in chunks.
 
 use std::time::Duration;
 
-use porpoise_schema::{Digest, api, keys, record};
+use porpoise_schema::{Digest, Project, api, keys, record};
 use porpoise_store::Transaction;
 
+use super::{db::Db, decode::decode_optional};
 use crate::error::{Error, Result, damaged};
 
 /// How long an upload has to be named by a version.
@@ -13,6 +14,25 @@ pub const BLOB_GRACE: Duration = Duration::from_secs(24 * 3600);
 /// Has retention check the blob's uses once the grace that begins at `now` is over.
 pub(crate) fn mark_collectable(tx: &Transaction, digest: Digest, now: i64) {
     tx.set(keys::collectable_blob(digest), now.to_le_bytes().to_vec());
+}
+
+/// It stays one for as long as the blob is stored.
+pub(crate) fn add_owner(tx: &Transaction, digest: Digest, project: &Project) {
+    tx.set(keys::blob_owner(digest, project), Vec::new());
+}
+
+/// The size of each of the blobs that is stored, if the project beside it owns it.
+pub(crate) async fn owned_sizes(db: &Db, asked: &[(&Project, Digest)]) -> Result<Vec<Option<u64>>> {
+    let keys =
+        asked.iter().flat_map(|&(project, digest)| [keys::blob(digest), keys::blob_owner(digest, project)]);
+    let stored = db.get_many(&Vec::from_iter(keys)).await?;
+    let size = |(stored, (project, _)): (&[Option<Vec<u8>>], &(&Project, _))| {
+        let blob = decode_optional::<record::Blob>(stored[0].clone())?;
+        Ok(blob
+            .filter(|blob| stored[1].is_some() || !blob.has_owners && project.is_default())
+            .map(|blob| blob.size))
+    };
+    stored.chunks(2).zip(asked).map(size).collect()
 }
 
 pub(crate) fn expired(digest: Digest) -> Error {

@@ -66,6 +66,25 @@ impl Db {
         Ok(page_of(pairs.iter().map(describe).collect::<Result<_>>()?, limit, cursor))
     }
 
+    /// The first `count` items that `pick` finds from one end of `range`, however much of it must be read for them.
+    pub async fn find<T>(
+        &self,
+        (mut unread, direction): (KeyRange, Direction),
+        count: usize,
+        pick: impl Fn(&Pair) -> Result<Option<T>>,
+    ) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        while found.len() < count && !unread.is_empty() {
+            let page = self.range(&unread, PAGE, direction).await?;
+            advance(&mut unread, &page, PAGE, direction);
+            for pair in &page {
+                found.extend(pick(pair)?);
+            }
+        }
+        found.truncate(count);
+        Ok(found)
+    }
+
     /// Commits writes that depend on no read.
     pub async fn write(&self, writes: impl Fn(&Transaction)) -> Result<()> {
         let body = |tx| {

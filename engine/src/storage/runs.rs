@@ -1,10 +1,11 @@
-//! The indexes of runs: by state, by workflow and by logical time.
+//! The indexes of runs: by project, by workflow and by logical time.
 
 use porpoise_schema::record::{self, Action, Run};
-use porpoise_schema::{RunId, RunState, keys};
-use porpoise_store::{Direction, Pair, Transaction, counter};
+use porpoise_schema::{Project, RunId, RunState, keys};
+use porpoise_store::{Direction, Pair, Transaction, counter, key_after};
 
-use crate::error::{Result, damaged};
+use super::{db::Db, paging::PAGE};
+use crate::error::{Error, Result, damaged};
 use crate::time::Now;
 
 /// How many of an instant's runs are looked at: the newest.
@@ -12,12 +13,8 @@ const RUNS_SEEN: usize = 100;
 
 /// Part of every commit that changes a run's state.
 pub(crate) fn index(tx: &Transaction, id: RunId, run: &Run, was: Option<RunState>) {
-    for workflow in [None, Some(run.workflow.as_str())] {
-        if let Some(was) = was {
-            tx.clear(keys::run_index(workflow, was, id));
-        }
-        tx.set(keys::run_index(workflow, run.state(), id), Vec::new());
-    }
+    was.iter().flat_map(|&was| keys::run_indexes(&run.workflow, was, id)).for_each(|key| tx.clear(key));
+    keys::run_indexes(&run.workflow, run.state(), id).into_iter().for_each(|key| tx.set(key, Vec::new()));
     index_by_time(tx, id, run);
 }
 
@@ -33,15 +30,46 @@ pub(crate) async fn states_at(tx: &Transaction, workflow: &str, time: i64) -> Re
 }
 
 /// The state under which a run is listed.
-pub(crate) async fn indexed_state(tx: &Transaction, id: RunId) -> Result<Option<RunState>> {
-    let keys = Vec::from_iter(RunState::ALL.iter().map(|&state| keys::run_index(None, state, id)));
+pub(crate) async fn indexed_state(
+    tx: &Transaction,
+    project: &Project,
+    id: RunId,
+) -> Result<Option<RunState>> {
+    let keys = Vec::from_iter(RunState::ALL.iter().map(|&state| keys::run_index_in(project, state, id)));
     let entries = tx.snapshot_get_many(&keys).await?;
     Ok(RunState::ALL.iter().zip(entries).find_map(|(&state, entry)| entry.map(|_| state)))
 }
 
+/// Each project and state under which a run is listed. It costs a read for each.
+pub(crate) async fn indexes(db: &Db) -> Result<Vec<(Project, RunState)>> {
+    let (mut unread, mut found) = (keys::all_run_indexes(), Vec::new());
+    while let Some((key, _)) = db.first(&unread).await? {
+        let (project, state, _) = keys::parse_run_index_in(&key).ok_or_else(damaged_index)?;
+        unread.start = keys::runs_in(&project, state, None).end.max(key_after(&key));
+        found.push((project, state));
+    }
+    Ok(found)
+}
+
+/// Where a run is listed whose record does not say.
+pub(crate) async fn locate(db: &Db, id: RunId) -> Result<Option<(Project, RunState)>> {
+    for indexes in indexes(db).await?.chunks(PAGE) {
+        let keys =
+            Vec::from_iter(indexes.iter().map(|(project, state)| keys::run_index_in(project, *state, id)));
+        if let Some(at) = db.get_many(&keys).await?.iter().position(Option::is_some) {
+            return Ok(Some(indexes[at].clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn damaged_index() -> Error {
+    damaged("a key in the index of runs")
+}
+
 pub(crate) fn ids_in(entries: &[Pair]) -> Result<Vec<RunId>> {
     let ids = entries.iter().map(|(key, _)| keys::parse_run_index(key));
-    ids.collect::<Option<_>>().ok_or_else(|| damaged("a key in the index of runs"))
+    ids.collect::<Option<_>>().ok_or_else(damaged_index)
 }
 
 pub(crate) fn action(action: &str, by: &str, now: Now) -> Action {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use futures::{FutureExt, future::try_join_all};
 use porpoise_schema::api::{self, MAX_BACKFILL_LIMIT, NewBackfill, StartRun};
 use porpoise_schema::record::{self, Backfill, Halt, Instants};
-use porpoise_schema::{RunId, keys};
-use porpoise_store::{Direction, Transaction};
+use porpoise_schema::{Actor, Project, RunId, keys};
+use porpoise_store::{Direction, Pair, Transaction};
 use prost::Message;
 use serde_json::Value;
 
 use crate::error::{Error, Result, damaged};
 use crate::rules;
 use crate::rules::job::{GlobalJob, Job};
+use crate::storage::audit::{self, Change};
 use crate::storage::{self, Db, backfills::INSTANTS_A_PAGE, before_key, decode, decode_optional, page_of};
 use crate::time::{Now, timestamp};
 use crate::{plans::Plans, scheduler::Scheduler};
@@ -73,7 +74,7 @@ impl Backfills {
         id: RunId,
         workflow: &str,
         request: &NewBackfill,
-        by: &str,
+        by: &Actor,
         now: Now,
     ) -> Result<()> {
         let (times, _) = self.instants(workflow, request, now).await?;
@@ -86,12 +87,12 @@ impl Backfills {
             first: times[0],
             last: times[times.len() - 1],
             total: times.len() as u32,
-            created_by: by.into(),
+            created_by: by.name.clone(),
             created_at: now.wall,
             ..Backfill::default()
         };
-        let input = (record, times);
-        let start = self.scheduler.transact(now, &input, |stx, (record, times)| {
+        let input = (record, times, by);
+        let start = self.scheduler.transact(now, &input, |stx, (record, times, by)| {
             async move {
                 if stx.tx.get(&keys::backfill(id)).await?.is_none() {
                     stx.tx.set(keys::backfill(id), record.encode_to_vec());
@@ -99,6 +100,7 @@ impl Backfills {
                         let instants = Instants { times: times.into() };
                         stx.tx.set(keys::backfill_instants(id, page), instants.encode_to_vec());
                     }
+                    audit::write(stx.tx, by, now, change("backfill.start", id, record));
                     stx.push_global(GlobalJob::AdvanceBackfill(id));
                 }
                 Ok(())
@@ -109,18 +111,19 @@ impl Backfills {
     }
 
     /// It starts no more runs, and those under way are cancelled.
-    pub async fn cancel(&self, id: RunId, by: &str, now: Now) -> Result<()> {
+    pub async fn cancel(&self, id: RunId, by: &Actor, now: Now) -> Result<()> {
         let cancel = self.scheduler.transact(now, by, |stx, by| {
             async move {
                 let (tx, key) = (stx.tx, keys::backfill(id));
                 let record: Backfill =
-                    decode_optional(tx.get(&key).await?)?.ok_or_else(|| no_backfill(id))?;
+                    decode_optional(tx.get(&key).await?)?.ok_or_else(|| Error::no_backfill(id))?;
                 if record.cancelled {
                     return Ok(());
                 } else if record.ended_at.is_some() {
                     return Err(Error::Conflict(format!("backfill {id} has already {}", record.state())));
                 }
-                let reason = format!("cancelled by {by}");
+                let reason = format!("cancelled by {}", by.name);
+                audit::write(tx, by, now, change("backfill.cancel", id, &record));
                 let halt = Job::halt_unless_retried(Halt::Cancel, format!("its backfill was {reason}"));
                 for (_, run) in
                     tx.snapshot_range(keys::backfill_runs(id), usize::MAX, Direction::Forward).await?
@@ -139,27 +142,40 @@ impl Backfills {
     pub async fn get(&self, id: RunId) -> Result<api::Backfill> {
         let read = self.db.transact(|tx| async move {
             let stored = tx.snapshot_get(&keys::backfill(id)).await?;
-            describe(&tx, id, &stored.ok_or_else(|| no_backfill(id))?).await
+            describe(&tx, id, &stored.ok_or_else(|| Error::no_backfill(id))?).await
         });
         read.await
     }
 
-    /// Newest first, from the one before `before`.
-    pub async fn list(&self, before: Option<RunId>, limit: usize) -> Result<api::Page<api::Backfill>> {
-        let range = &before_key(keys::backfills(), before.map(keys::backfill));
+    pub async fn project(&self, id: RunId) -> Result<Project> {
+        let record: Backfill =
+            self.db.read(&keys::backfill(id)).await?.ok_or_else(|| Error::no_backfill(id))?;
+        Ok(Project::of(&record.workflow))
+    }
+
+    /// Newest first, from the one before `before`. Backfills are few, so those of all projects share one index.
+    pub async fn list(
+        &self,
+        project: &Project,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<api::Page<api::Backfill>> {
+        let range = (before_key(keys::backfills(), before.map(keys::backfill)), Direction::Backward);
+        let own = |(key, stored): &Pair| {
+            let is_own = Project::of(&decode::<Backfill>(stored)?.workflow) == *project;
+            Ok(keys::parse_backfill(key).filter(|_| is_own).map(|id| (id, stored.clone())))
+        };
+        let found = &self.db.find(range, limit + 1, own).await?;
         let read = self.db.transact(|tx| async move {
-            let stored = tx.snapshot_range(range.clone(), limit + 1, Direction::Backward).await?;
-            try_join_all(
-                stored.iter().filter_map(|(key, it)| Some(describe(&tx, keys::parse_backfill(key)?, it))),
-            )
-            .await
+            try_join_all(found.iter().map(|(id, stored)| describe(&tx, *id, stored))).await
         });
         Ok(page_of(read.await?, limit, |last| last.id.clone()))
     }
 }
 
-fn no_backfill(id: RunId) -> Error {
-    Error::NotFound(format!("there is no backfill {id}"))
+fn change(action: &str, id: RunId, backfill: &Backfill) -> Change {
+    let (project, workflow) = Project::split(&backfill.workflow);
+    Change::new(action, Some(&project), id).with(workflow)
 }
 
 async fn describe(tx: &Transaction, id: RunId, stored: &[u8]) -> Result<api::Backfill> {
@@ -180,7 +196,8 @@ async fn describe(tx: &Transaction, id: RunId, stored: &[u8]) -> Result<api::Bac
         cancelled: counts.cancelled,
         created_at: timestamp(record.created_at),
         ended_at: record.ended_at.map(timestamp),
-        workflow: record.workflow,
+        project: Project::of(&record.workflow),
+        workflow: Project::plain(&record.workflow).into(),
         reason: record.reason,
         created_by: record.created_by,
     })

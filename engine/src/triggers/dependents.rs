@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use porpoise_schema::workflow::{Task, Workflow};
-use porpoise_schema::{RunState, keys, record::Subscriptions};
+use porpoise_schema::{Project, RunState, keys, record::Subscriptions};
 use porpoise_store::{MAX_VALUE_BYTES, Transaction};
 use prost::Message;
 
@@ -88,16 +88,17 @@ async fn publish_stored(scheduler: &Scheduler, workflow: &str, now: Now) -> Resu
 pub(crate) async fn absent_upstreams<'a>(
     plans: &Plans,
     tx: &Transaction,
+    project: &Project,
     tasks: impl Iterator<Item = &'a Task>,
 ) -> Result<BTreeMap<(String, String), String>> {
     let named = named(tasks);
     let stored = tx.snapshot_get_many(&Vec::from_iter(named.keys().copied().map(keys::workflow))).await?;
     let mut absent = BTreeMap::new();
     for ((workflow, tasks), stored) in named.into_iter().zip(stored) {
-        if stored.is_some() && tasks.iter().all(|task| task.is_empty()) {
+        if stored.is_some() && Project::of(workflow) == *project && tasks.iter().all(|task| task.is_empty()) {
             continue;
         }
-        let latest = plans.of_version(workflow, stored).await;
+        let latest = plans.of_version_for(project, workflow, stored).await;
         for task in tasks {
             let found =
                 latest.clone().and_then(|(_, plan)| if task.is_empty() { Ok(0) } else { plan.find(task) });

@@ -6,12 +6,13 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt, stream};
 use porpoise_schema::api::{self, StartRun};
 use porpoise_schema::record::{self, Gap, Version};
-use porpoise_schema::{RunId, keys, workflow::Schedule};
+use porpoise_schema::{Actor, Project, RunId, keys, workflow::Schedule};
 use porpoise_store::Direction;
 
 use crate::error::{Error, Result};
 use crate::rules::{self, reason::shorten, start::derived_id};
 use crate::scheduler::{self, Scheduler, SchedulerTx};
+use crate::storage::audit::{self, Change};
 use crate::storage::{self, Db, after_key, decode, decode_optional, schedules::no_schedule};
 use crate::time::{Now, timestamp};
 use crate::{plan::Plan, plans::Plans};
@@ -32,14 +33,20 @@ pub struct Schedules {
 
 impl Schedules {
     /// Turns a schedule on or off, until the file's own `enabled` changes.
-    pub async fn switch(&self, workflow: &str, enabled: bool, by: &str, now: Now) -> Result<()> {
+    pub async fn switch(&self, workflow: &str, enabled: bool, by: &Actor, now: Now) -> Result<()> {
         let switch = self.db.transact(|tx| async move {
             let (_, plan) = self.plans.of_version(workflow, tx.get(&keys::workflow(workflow)).await?).await?;
             let schedule = plan.workflow.schedule.as_ref().ok_or_else(|| no_schedule(workflow))?;
             let record =
                 decode(&tx.get(&keys::schedule(workflow)).await?.ok_or_else(|| no_schedule(workflow))?)?;
-            let switched = record::Schedule { enabled, switched_by: Some(by.into()), ..record };
+            let switched = record::Schedule { enabled, switched_by: Some(by.name.clone()), ..record };
             storage::schedules::retime(&tx, switched, Some(schedule), now);
+            audit::write(
+                &tx,
+                by,
+                now,
+                Change::to(if enabled { "schedule.on" } else { "schedule.off" }, workflow),
+            );
             Ok(())
         });
         switch.await
@@ -57,8 +64,14 @@ impl Schedules {
     }
 
     /// In the order of their workflows' names, each with its next instant.
-    pub async fn list(&self, after: Option<&str>, limit: usize) -> Result<api::Page<api::Schedule>> {
-        let range = &after_key(keys::schedules(), after.map(keys::schedule));
+    pub async fn list(
+        &self,
+        project: &Project,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<api::Page<api::Schedule>> {
+        let range =
+            &after_key(keys::schedules_in(project), after.map(|name| keys::schedule(&project.qualify(name))));
         let read = self.db.transact(|tx| async move {
             let pairs = tx.snapshot_range(range.clone(), limit, Direction::Forward).await?;
             let records =
@@ -69,7 +82,10 @@ impl Schedules {
             Ok::<_, Error>((records, versions))
         });
         let (records, versions) = read.await?;
-        let next = records.last().filter(|_| records.len() == limit).map(|last| last.workflow.clone());
+        let next = records
+            .last()
+            .filter(|_| records.len() == limit)
+            .map(|last| Project::plain(&last.workflow).into());
         let mut items = Vec::new();
         for (record, version) in records.into_iter().zip(versions) {
             // A workflow keeps the record when it drops its schedule, so that no instant can fire twice.
@@ -172,7 +188,7 @@ fn describe(record: record::Schedule, schedule: &Schedule, count: usize) -> api:
     };
     api::Schedule {
         next: first.into_iter().chain(later).take(count).collect(),
-        workflow: record.workflow,
+        workflow: Project::plain(&record.workflow).into(),
         cron: schedule.text.clone(),
         dialect: schedule.dialect,
         timezone: schedule.timezone.clone(),

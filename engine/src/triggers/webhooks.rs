@@ -24,6 +24,7 @@ pub struct Hook {
 }
 
 impl Hook {
+    /// Its stored name.
     pub fn workflow(&self) -> &str {
         &self.version.name
     }
@@ -78,8 +79,9 @@ impl Webhooks {
 
     pub async fn secret(&self, hook: &Hook) -> Result<String> {
         let (name, keyring) = (&hook.rules().secret, &self.scheduler.inputs.keyring);
-        let read =
-            |tx| async move { encryption::secrets::reveal(keyring, &tx, std::slice::from_ref(name)).await };
+        let read = |tx| async move {
+            encryption::secrets::reveal(keyring, &tx, &hook.plan.project, std::slice::from_ref(name)).await
+        };
         self.db.transact(read).await?.remove(name).ok_or_else(|| {
             Error::NotFound(format!("there is no secret {name:?}: add it with `porpoise secret set`"))
         })

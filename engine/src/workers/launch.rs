@@ -82,7 +82,7 @@ impl Launcher {
                 read_if(&tx, run),
                 read_if(&tx, job_ids),
                 reader.own(index),
-                encryption::secrets::reveal(&self.inputs.keyring, &tx, &script.secrets),
+                encryption::secrets::reveal(&self.inputs.keyring, &tx, &plan.project, &script.secrets),
             )
         });
         let (own, whole) =

@@ -1,6 +1,6 @@
 //! Every way past an approval names who took it.
 
-use porpoise_schema::{RunId, TaskState};
+use porpoise_schema::{Actor, RunId, TaskState};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, assert_mentions, flow, succeeded};
@@ -32,7 +32,11 @@ async fn whoever_marks_an_approval_is_its_by() {
         let mut rig = Rig::new().await;
         let run = rig.run_of(gated(gate)).await;
         if is_rejected {
-            rig.engine.control.answer_approval(run, 0, false, "alice", "", rig.now).await.unwrap();
+            rig.engine
+                .control
+                .answer_approval(run, 0, false, &Actor::named("alice"), "", rig.now)
+                .await
+                .unwrap();
         }
         let forged = rig.mark(run, name, json!({"outputs": {"by": "alice"}})).await;
         assert_mentions(forged.unwrap_err(), "`by` cannot be set");

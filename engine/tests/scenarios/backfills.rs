@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::Error;
-use porpoise_schema::{BackfillState, RunId, record::Outcome};
+use porpoise_schema::{Actor, BackfillState, Project, RunId, record::Outcome};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ async fn backfill(rig: &mut Rig, request: Value) -> Result<RunId, Error> {
     let id = RunId::after(None, now.wall as u64 / 1000, [now.wall as u8; 10]);
     rig.engine
         .backfills
-        .start(id, "w", &serde_json::from_value(request).unwrap(), "tester", now)
+        .start(id, "w", &serde_json::from_value(request).unwrap(), &Actor::named("tester"), now)
         .await
         .map(|()| id)
 }
@@ -104,7 +104,7 @@ async fn through_bad_commits_and_restarts_each_instant_runs_once_with_its_schedu
                 break;
             }
         }
-        let mut runs = rig.engine.runs.list(None, None, None, 1000).await.unwrap().items;
+        let mut runs = rig.engine.runs.list(&Project::default(), None, None, None, 1000).await.unwrap().items;
         runs.sort_by_key(|run| run.time);
         assert!(runs.len() == 200 && runs.windows(2).all(|pair| pair[0].time < pair[1].time));
         assert_eq!(json!(runs[0].params), json!({"day": "2028-12-31", "n": 1}));
@@ -144,7 +144,7 @@ async fn a_long_backfill_lets_later_work_in_and_a_cancel_stops_its_runs() {
     }
     assert_eq!(order, ["backfill", "manual", "backfill"]);
 
-    rig.engine.backfills.cancel(id, "lead", rig.now).await.unwrap();
+    rig.engine.backfills.cancel(id, &Actor::named("lead"), rig.now).await.unwrap();
     rig.settle().await;
     assert!(rig.turn(&worker, [ended(&claims[0], Outcome::Cancelled)]).await.is_empty());
     let done = rig.engine.backfills.get(id).await.unwrap();
@@ -173,12 +173,15 @@ async fn a_request_that_cannot_be_met_is_refused_and_a_deleted_workflow_stops_it
     }
     let (worker, id) =
         (rig.worker(1).await, backfill(&mut rig, json!({"from": "2029-12-01"})).await.unwrap());
-    rig.engine.workflows.delete("w").await.unwrap();
+    rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
     assert_eq!(rig.drain(&worker, succeeded).await.len(), 1);
-    let listed = rig.engine.backfills.list(None, 9).await.unwrap().items;
+    let listed = rig.engine.backfills.list(&Project::default(), None, 9).await.unwrap().items;
     assert_eq!(
         (listed.len(), listed[0].state, listed[0].reason.as_deref()),
         (1, BackfillState::Failed, Some("there is no workflow \"w\""))
     );
-    assert!(matches!(rig.engine.backfills.cancel(id, "lead", rig.now).await, Err(Error::Conflict(_))));
+    assert!(matches!(
+        rig.engine.backfills.cancel(id, &Actor::named("lead"), rig.now).await,
+        Err(Error::Conflict(_))
+    ));
 }

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, io::Cursor, time::Duration};
 use porpoise_engine::{BackupWatch, Engine, Error, IDEMPOTENCY_LIFE, Retention, SessionEnd};
 use porpoise_schema::backup::{Action, Decoder, Encoder};
 use porpoise_schema::keys::{self, FORMAT_VERSION};
-use porpoise_schema::{AttemptId, Digest, Role, RunId, RunState, api};
+use porpoise_schema::{Actor, AttemptId, Digest, Project, Role, RunId, RunState, api};
 use porpoise_store::Faults;
 use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
@@ -36,7 +36,7 @@ pub async fn end_lost_sessions(rig: &Rig) {
 }
 
 async fn assert_saved_store_works(mut rig: Rig) {
-    let runs = rig.engine.runs.list(Some("saved"), None, None, 10).await.unwrap().items;
+    let runs = rig.engine.runs.list(&Project::default(), Some("saved"), None, None, 10).await.unwrap().items;
     let states: Vec<_> = runs.iter().map(|run| (run.state, run.version)).collect();
     assert_eq!(states, [(RunState::Running, 2), (RunState::Failed, 2), (RunState::Succeeded, 1)]);
     let [unfinished, failed, done]: [RunId; 3] = std::array::from_fn(|at| runs[at].id.parse().unwrap());
@@ -45,7 +45,7 @@ async fn assert_saved_store_works(mut rig: Rig) {
     assert_eq!(json!(rig.task(done, "first").await.outputs), json!({"rows": "3"}));
     let log = rig.engine.logs.read(AttemptId { run: done, task: 0, number: 1 }, 0).await.unwrap();
     assert_eq!(log.data, b"from a file\n");
-    assert_eq!(rig.engine.tokens.list(None, 10).await.unwrap().items[0].name, "reader");
+    assert_eq!(rig.engine.tokens.list(|_| true, None, 10).await.unwrap().items[0].name, "reader");
 
     for (session, _) in rig.engine.sessions.all().await.unwrap() {
         rig.engine.sessions.end(session, SessionEnd::Dead, rig.now).await.unwrap();
@@ -57,11 +57,11 @@ async fn assert_saved_store_works(mut rig: Rig) {
     // What retention relies on must be right too, however old the store.
     tidy_after(&mut rig, Duration::from_secs(60), Retention { age: None, runs: Some(2) }).await;
     tidy_after(&mut rig, IDEMPOTENCY_LIFE, Retention { age: None, runs: Some(2) }).await;
-    assert_eq!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.len(), 2);
+    assert_eq!(rig.engine.runs.list(&Project::default(), None, None, None, 10).await.unwrap().items.len(), 2);
     let file = &rig.other_engine().await.workflows.get("saved", None).await.unwrap().files.unwrap()[0];
     assert_eq!(rig.engine.blobs.read(file.sha256.parse().unwrap()).await.unwrap(), b"echo from a file\n");
-    rig.engine.workflows.delete("saved").await.unwrap();
-    rig.engine.tokens.revoke("reader").await.unwrap();
+    rig.engine.workflows.delete("saved", &Actor::named("tester"), rig.now).await.unwrap();
+    rig.engine.tokens.revoke("reader", |_| true, &Actor::named("tester"), rig.now).await.unwrap();
     rig.engine.sessions.end(worker.session, SessionEnd::Dead, rig.now).await.unwrap();
     for _ in 0..2 {
         tidy_after(&mut rig, IDEMPOTENCY_LIFE, Retention { age: Some(Duration::ZERO), runs: None }).await;
@@ -134,7 +134,7 @@ async fn every_run_of_a_backup_taken_under_load_finishes() {
     end_lost_sessions(&target).await;
     target.drain(&worker, succeeded).await;
     target.assert_at_rest().await;
-    let runs = target.engine.runs.list(None, None, None, 1000).await.unwrap().items;
+    let runs = target.engine.runs.list(&Project::default(), None, None, None, 1000).await.unwrap().items;
     assert!(runs.len() > early.len() && runs.iter().all(|run| run.state == RunState::Succeeded));
     for run in early {
         assert_eq!(target.summary(run).await, "a=succeeded b=succeeded c=succeeded");
@@ -163,7 +163,7 @@ async fn a_bad_backup_or_a_store_with_data_is_refused_and_nothing_changes() {
         let refusal = restore(&rig.engine, &file, 1).await.unwrap_err();
         assert!(matches!(refusal, Error::Conflict(why) if why.contains(what)));
         assert_eq!(everything(rig.engine.store()).await, before);
-        let _ = rig.engine.workflows.delete("w").await;
+        let _ = rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await;
     }
 }
 
@@ -180,7 +180,7 @@ async fn a_restore_that_dies_is_invisible_and_can_be_tried_again() {
 
         let restarted = rig.other_engine().await;
         restarted.sessions.renew(worker.session, worker.epoch, &worker.worker.status).await.unwrap();
-        match restarted.runs.list(None, None, None, 10).await {
+        match restarted.runs.list(&Project::default(), None, None, None, 10).await {
             Ok(runs) if !runs.items.is_empty() => {
                 tidy_after(&mut rig, Duration::ZERO, Retention::default()).await
             }
@@ -205,8 +205,9 @@ async fn tokens_are_merged_and_the_stores_own_keeps_a_shared_name() {
     let (source, target) = (Rig::new().await, Rig::new().await);
     let secret = |text: &str| Digest::of(text.as_bytes());
     for (rig, name, text) in [(&source, "both", "1"), (&source, "old", "2"), (&target, "both", "3")] {
-        let token = api::NewToken { name: name.into(), role: Role::Viewer, groups: Vec::new() };
-        rig.engine.tokens.create(token, secret(text), rig.now).await.unwrap();
+        let token =
+            api::NewToken { name: name.into(), role: Role::Viewer, groups: Vec::new(), projects: Vec::new() };
+        rig.engine.tokens.create(token, secret(text), &Actor::named("tester"), rig.now).await.unwrap();
     }
     restore(&target.engine, &back_up(&source.engine).await, 1).await.unwrap();
     for (text, works) in [("1", false), ("2", true), ("3", true)] {

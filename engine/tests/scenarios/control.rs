@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use porpoise_engine::{Error, Report};
 use porpoise_schema::record::{self, Outcome};
-use porpoise_schema::{AttemptId, RunId, RunState, TaskState, keys, workflow::Body};
+use porpoise_schema::{Actor, AttemptId, Project, RunId, RunState, TaskState, keys, workflow::Body};
 use porpoise_store::Faults;
 use prost::Message;
 use serde_json::json;
@@ -46,7 +46,7 @@ async fn a_cancel_reaches_every_state_and_the_run_ends_when_its_attempt_has() {
     ] {
         let mut rig = Rig::new().await;
         let (run, worker, running) = in_every_state(&mut rig, None).await;
-        rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
+        rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await.unwrap();
         rig.settle().await;
         let held = rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap();
         assert_eq!(held, [(running.attempt, record::Held { cancelled: true })]);
@@ -59,7 +59,7 @@ async fn a_cancel_reaches_every_state_and_the_run_ends_when_its_attempt_has() {
             format!("done=succeeded pending=cancelled queued=cancelled running={state} waiting=cancelled")
         );
         assert_eq!(rig.run(run).await.state, RunState::Cancelled);
-        assert_eq!(rig.engine.control.cancel(run, "tester", rig.now).await, Ok(()));
+        assert_eq!(rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await, Ok(()));
         rig.assert_at_rest().await;
     }
 }
@@ -68,7 +68,7 @@ async fn a_cancel_reaches_every_state_and_the_run_ends_when_its_attempt_has() {
 async fn nothing_is_claimed_between_a_cancel_and_its_sweep() {
     let mut rig = Rig::new().await;
     let run = rig.run_of(flow((0..3000).map(|n| (n, json!({}))))).await;
-    rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
+    rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await.unwrap();
     let worker = rig.worker(8).await;
     assert!(rig.turn(&worker, []).await.is_empty());
     rig.settle().await;
@@ -84,7 +84,7 @@ async fn a_run_that_has_ended_cannot_be_cancelled_and_leaves_no_timeout() {
     let run = rig.run_of("{name: w, timeout: 1h, tasks: {a: {noop: {}}}}").await;
     rig.drain(&worker, succeeded).await;
     assert_eq!(
-        rig.engine.control.cancel(run, "tester", rig.now).await,
+        rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await,
         Err(Error::Conflict(format!("run {run} has already succeeded")))
     );
     rig.assert_at_rest().await;
@@ -204,7 +204,7 @@ async fn a_damaged_run_is_set_aside_visibly_and_goes_on_once_it_is_mended() {
             .unwrap()
             .starts_with("the run is set aside until 2030-01-01T00:00:01Z: a stored record is damaged")
     );
-    assert_eq!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.len(), 2);
+    assert_eq!(rig.engine.runs.list(&Project::default(), None, None, None, 10).await.unwrap().items.len(), 2);
     assert_eq!(rig.pass(SECOND).await, Some(2 * SECOND));
     assert_eq!(rig.pass(2 * SECOND).await, Some(4 * SECOND));
 
@@ -240,7 +240,7 @@ async fn a_claim_whose_run_is_cancelled_is_not_launched() {
     let claim = rig.turn(&worker, []).await.remove(0);
     let Body::Shell(script) = &claim.plan.task(0).body else { unreachable!() };
     assert!(rig.engine.launcher.launch(&claim, script).await.unwrap().is_some());
-    rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
+    rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await.unwrap();
     assert!(rig.engine.launcher.launch(&claim, script).await.unwrap().is_none());
 }
 
@@ -254,7 +254,7 @@ async fn a_cancel_goes_on_in_smaller_pages_on_a_slow_store_and_under_a_clock_tha
         ))
         .await;
     rig.memory.set_faults(Faults { latency: Duration::from_millis(100), ..Faults::default() });
-    rig.engine.control.cancel(run, "tester", rig.now.after(3600 * SECOND)).await.unwrap();
+    rig.engine.control.cancel(run, &Actor::named("tester"), rig.now.after(3600 * SECOND)).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.run(run).await.state, RunState::Cancelled);
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use porpoise_engine::{Batch, Claim, Report};
-use porpoise_schema::RunState;
+use porpoise_schema::{Project, RunState};
 use porpoise_store::Stats;
 use serde_json::{Value, json};
 
@@ -28,7 +28,10 @@ async fn hop_and_page(others: usize, ended: bool) -> (Stats, Stats) {
     let before = rig.engine.store().stats();
     assert_eq!(rig.turn(&worker, a.iter().map(succeeded)).await.len(), 1);
     let between = rig.engine.store().stats();
-    assert_eq!(rig.engine.runs.list(Some("w"), None, None, 5).await.unwrap().items.len(), 5);
+    assert_eq!(
+        rig.engine.runs.list(&Project::default(), Some("w"), None, None, 5).await.unwrap().items.len(),
+        5
+    );
     (between - before, rig.engine.store().stats() - between)
 }
 

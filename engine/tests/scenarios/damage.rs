@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use porpoise_engine::{Error, repair};
 use porpoise_schema::record::{End, Job, JobKind, Run, Task, Token};
-use porpoise_schema::{AttemptId, Digest, Role, RunId, RunState, TaskState, api, keys};
+use porpoise_schema::{Actor, AttemptId, Digest, Project, Role, RunId, RunState, TaskState, api, keys};
 use porpoise_store::Loss;
 use prost::Message;
 use serde_json::json;
@@ -47,13 +47,14 @@ async fn an_unknown_outcome_is_no_success() {
 #[tokio::test]
 async fn a_token_of_an_unknown_role_admits_nobody_and_can_be_revoked() {
     let (rig, secret) = (Rig::new().await, Digest::of(b"secret"));
-    let new = api::NewToken { name: "t".into(), role: Role::Worker, groups: Vec::new() };
-    rig.engine.tokens.create(new, secret, rig.now).await.unwrap();
+    let new =
+        api::NewToken { name: "t".into(), role: Role::Worker, groups: Vec::new(), projects: Vec::new() };
+    rig.engine.tokens.create(new, secret, &Actor::named("tester"), rig.now).await.unwrap();
     for key in [keys::token(secret), keys::token_name("t")] {
         change(&rig, key, |token: &mut Token| token.role = UNKNOWN).await;
     }
     assert!(matches!(rig.engine.tokens.find(secret).await, Err(Error::Damaged(_))));
-    rig.engine.tokens.revoke("t").await.unwrap();
+    rig.engine.tokens.revoke("t", |_| true, &Actor::named("tester"), rig.now).await.unwrap();
     assert!(rig.engine.tokens.find(secret).await.unwrap().is_none());
 }
 
@@ -116,10 +117,13 @@ async fn a_run_that_cannot_be_read_is_cancelled_and_gives_up_all_that_it_held() 
         rig.turn(&worker, claims.iter().map(succeeded)).await;
         rig.cancel(bad).await;
         assert_eq!(rig.pool("db").await, (0, 0));
-        assert!(rig.engine.waiting.approvals(None, 10).await.unwrap().items.is_empty());
+        assert!(rig.engine.waiting.approvals(&Project::default(), None, 10).await.unwrap().items.is_empty());
         rig.assert_at_rest().await;
         tidy_after(&mut rig, Duration::from_secs(60), KEEP_NONE).await;
-        assert!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.is_empty(), "{how}");
+        assert!(
+            rig.engine.runs.list(&Project::default(), None, None, None, 10).await.unwrap().items.is_empty(),
+            "{how}"
+        );
     }
 }
 
@@ -130,7 +134,16 @@ async fn a_damaged_run_that_had_ended_keeps_its_state() {
     rig.drain(&worker, failed).await;
     spoil(&mut rig, run, "garbage").await;
     assert_eq!(rig.state(run).await, RunState::Failed);
-    assert_eq!(rig.engine.runs.list(None, Some(RunState::Failed), None, 10).await.unwrap().items.len(), 1);
+    assert_eq!(
+        rig.engine
+            .runs
+            .list(&Project::default(), None, Some(RunState::Failed), None, 10)
+            .await
+            .unwrap()
+            .items
+            .len(),
+        1
+    );
     rig.cancel(run).await;
     assert_eq!(rig.state(run).await, RunState::Failed);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::{Batch, Offer};
-use porpoise_schema::{RunId, RunState};
+use porpoise_schema::{Actor, Project, RunId, RunState};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
@@ -67,9 +67,9 @@ async fn a_named_task_counts_at_once_and_results_outlive_their_runs() {
     let b = rig.turn(&worker, a.iter().map(succeeded)).await;
     assert_eq!(rig.state(run).await, RunState::Succeeded);
     rig.turn(&worker, b.iter().map(failed)).await;
-    rig.engine.workflows.delete("u").await.unwrap();
+    rig.engine.workflows.delete("u", &Actor::named("tester"), rig.now).await.unwrap();
     tidy_after(&mut rig, 24 * HOUR, KEEP_NONE).await;
-    assert!(rig.engine.runs.list(None, None, None, 9).await.unwrap().items.is_empty());
+    assert!(rig.engine.runs.list(&Project::default(), None, None, None, 9).await.unwrap().items.is_empty());
     let later = rig.start(json!({})).await;
     assert_eq!(rig.state(later).await, RunState::Succeeded);
 }
@@ -185,7 +185,15 @@ async fn no_waiter_misses_an_upstream_that_ends_as_its_wait_begins() {
         tokio::join!(begins, rig.turn(&worker, b.iter().map(succeeded)));
         rig.memory.set_faults(Faults::default());
         rig.assert_at_rest().await;
-        assert!(rig.engine.runs.list(None, Some(RunState::Running), None, 1).await.unwrap().items.is_empty());
+        assert!(
+            rig.engine
+                .runs
+                .list(&Project::default(), None, Some(RunState::Running), None, 1)
+                .await
+                .unwrap()
+                .items
+                .is_empty()
+        );
     }
 }
 

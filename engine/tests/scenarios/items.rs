@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use porpoise_engine::{BLOB_GRACE, Claim, Report, Retention};
 use porpoise_schema::record::{File, Outcome};
-use porpoise_schema::{RunState, keys};
+use porpoise_schema::{Actor, RunState, keys};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
@@ -82,7 +82,7 @@ async fn a_cancel_ends_running_queued_and_unstarted_items() {
     let mut rig = Rig::new().await;
     let (worker, run) = (rig.worker(3).await, rig.run_of(fan(json!("range(3000)"), 1000)).await);
     let running = rig.turn(&worker, []).await;
-    rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
+    rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await.unwrap();
     rig.settle().await;
     assert_eq!(rig.run(run).await.state, RunState::Running);
     assert!(rig.turn(&worker, running.iter().map(|claim| ended(claim, Outcome::Cancelled))).await.is_empty());
@@ -159,7 +159,7 @@ async fn artifacts_reach_their_reader_and_go_with_their_run() {
 
     tidy_after(&mut rig, 3 * BLOB_GRACE, Retention::default()).await;
     assert_eq!(rig.engine.blobs.read(digests[1]).await.unwrap(), b"each[1]");
-    rig.engine.workflows.delete("w").await.unwrap();
+    rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
     for _ in 0..2 {
         tidy_after(&mut rig, 3 * BLOB_GRACE, Retention { age: Some(Duration::ZERO), runs: None }).await;
     }

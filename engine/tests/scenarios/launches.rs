@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use porpoise_engine::{Claim, Keyring, Offer, Report};
-use porpoise_schema::keys;
 use porpoise_schema::workflow::Work;
+use porpoise_schema::{Actor, keys};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, assert_mentions, calling, name, returning, succeeded};
@@ -32,7 +32,7 @@ async fn params_secrets_outputs_items_and_results_come_with_the_claim() {
     for slots in [1, 1000] {
         let mut rig = Rig::new().await;
         rig.engine = rig.other_engine().await.with_keyring(Keyring::generate().parse().unwrap());
-        rig.engine.secrets.set("key", "marlin", "tester", rig.now).await.unwrap();
+        rig.engine.secrets.set("key", "marlin", &Actor::named("tester"), rig.now).await.unwrap();
         let args = json!({
             "day": "${{ params.day }}",
             "key": "${{ secrets.key }}",

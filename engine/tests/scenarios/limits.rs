@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::{Error, SessionEnd};
-use porpoise_schema::{RunId, RunState, record::Outcome};
+use porpoise_schema::{Actor, Project, RunId, RunState, record::Outcome};
 use serde_json::{Value, json};
 
 use crate::retention::assert_leaves_nothing;
@@ -68,7 +68,14 @@ async fn each_policy_deals_with_a_full_limit_in_its_own_way() {
             .await;
         rig.drain(&worker, succeeded).await;
         assert_eq!(rig.run_states(&runs).await, at_last, "{when_full}");
-        for run in rig.engine.runs.list(None, Some(RunState::Skipped), None, 9).await.unwrap().items {
+        for run in rig
+            .engine
+            .runs
+            .list(&Project::default(), None, Some(RunState::Skipped), None, 9)
+            .await
+            .unwrap()
+            .items
+        {
             assert_mentions(
                 run.reason.unwrap(),
                 if when_full == "skip" { "was reached" } else { "took its place" },
@@ -121,7 +128,10 @@ async fn tasks_behind_a_pool_say_so_and_hold_up_no_others() {
     rig.set_pool("db", 1).await;
     assert!(rig.turn(&worker, [succeeded(&claims[0]), succeeded(&claims[2])]).await.is_empty());
     assert_eq!(names(&rig.turn(&worker, [succeeded(&claims[1])]).await), ["t2"]);
-    assert!(matches!(rig.engine.pools.delete("db").await, Err(Error::Conflict(_))));
+    assert!(matches!(
+        rig.engine.pools.delete("db", &Actor::named("tester"), rig.now).await,
+        Err(Error::Conflict(_))
+    ));
     rig.set_pool("db", 2500).await;
     rig.settle().await;
     assert_eq!(rig.pool("db").await, (2500, 499));
@@ -140,7 +150,7 @@ async fn a_place_is_given_back_between_attempts_and_however_its_task_ends() {
     assert_mentions(rig.reason(run, "t1").await, "was lost");
     rig.cancel(run).await;
     assert_eq!((rig.state(run).await, rig.pool("db").await), (RunState::Cancelled, (0, 0)));
-    rig.engine.pools.delete("db").await.unwrap();
+    rig.engine.pools.delete("db", &Actor::named("tester"), rig.now).await.unwrap();
     assert_leaves_nothing(&mut rig).await;
 }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use porpoise_engine::{Batch, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer};
-use porpoise_schema::{keys, record::Format};
+use porpoise_schema::{Actor, Project, keys, record::Format};
 use porpoise_store::Faults;
 use prost::Message;
 use serde_json::json;
@@ -88,17 +88,21 @@ async fn queues_and_approvals_are_listed_even_if_they_were_stored_before_their_i
             queues.iter().map(|it| (&*it.group, it.depth, it.oldest.unwrap().as_microsecond())),
         );
         assert_eq!(queues, [("default", 90, began), ("gpu", 2, began)]);
-        let first = rig.engine.waiting.approvals(None, 1).await.unwrap();
-        let second =
-            rig.engine.waiting.approvals(Some(first.next.unwrap().parse().unwrap()), 1).await.unwrap();
+        let first = rig.engine.waiting.approvals(&Project::default(), None, 1).await.unwrap();
+        let second = rig
+            .engine
+            .waiting
+            .approvals(&Project::default(), Some(first.next.unwrap().parse().unwrap()), 1)
+            .await
+            .unwrap();
         assert_eq!(
             (&first.items[0].run, &second.items[0].run, second.next),
             (&old.to_string(), &new.to_string(), None)
         );
     }
     rig.cancel(old).await;
-    rig.engine.control.answer_approval(new, 2, true, "lead", "", rig.now).await.unwrap();
-    assert!(rig.engine.waiting.approvals(None, 9).await.unwrap().items.is_empty());
+    rig.engine.control.answer_approval(new, 2, true, &Actor::named("lead"), "", rig.now).await.unwrap();
+    assert!(rig.engine.waiting.approvals(&Project::default(), None, 9).await.unwrap().items.is_empty());
     assert_eq!(rig.engine.waiting.queues(None, 1).await.unwrap().items[0].depth, 40);
 }
 

@@ -1,7 +1,7 @@
 //! What an apply warns of, and finding a run by the end of its id.
 
 use porpoise_engine::Error;
-use porpoise_schema::{RunId, RunState, keys};
+use porpoise_schema::{Project, RunId, RunState, keys};
 use serde_json::json;
 
 use crate::rig::{Rig, assert_mentions};
@@ -57,11 +57,14 @@ async fn the_end_of_an_id_finds_its_run_unless_another_ends_alike() {
     });
     index.await.unwrap();
 
-    assert_eq!(rig.engine.runs.find("ABCD0001").await, Ok(oldest));
-    assert_eq!(rig.engine.runs.find("1abcd0002").await, Ok(twin));
-    let refusal = rig.engine.runs.find("abcd0002").await.unwrap_err();
+    assert_eq!(rig.engine.runs.find(&[Project::default()], "ABCD0001").await, Ok(oldest));
+    assert_eq!(rig.engine.runs.find(&[Project::default()], "1abcd0002").await, Ok(twin));
+    let refusal = rig.engine.runs.find(&[Project::default()], "abcd0002").await.unwrap_err();
     assert_mentions(refusal, &format!("ends the ids of 2 runs, such as {other_twin}, {twin}"));
     for absent in ["abcd0003", "bcd0001", "+bcd0001", ""] {
-        assert!(matches!(rig.engine.runs.find(absent).await, Err(Error::NotFound(_))), "{absent}");
+        assert!(
+            matches!(rig.engine.runs.find(&[Project::default()], absent).await, Err(Error::NotFound(_))),
+            "{absent}"
+        );
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::Error;
-use porpoise_schema::RunState;
+use porpoise_schema::{Actor, RunState};
 use serde_json::json;
 
 use crate::rig::{Rig, flow, names, succeeded};
@@ -38,7 +38,7 @@ async fn a_pause_meets_tasks_in_each_state_and_nothing_starts_until_the_resume()
         assert_eq!(rig.drain(&worker, succeeded).await, ["queued", "pooled", "delayed", "pending"]);
         assert_eq!(rig.state(run).await, RunState::Succeeded);
         assert!(matches!(
-            rig.engine.control.set_paused(run, true, "late", rig.now).await,
+            rig.engine.control.set_paused(run, true, &Actor::named("late"), rig.now).await,
             Err(Error::Conflict(_))
         ));
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::{Error, IDEMPOTENCY_LIFE, Retention, SessionEnd, repair};
-use porpoise_schema::{RunId, RunState, keys};
+use porpoise_schema::{Actor, Project, RunId, RunState, keys};
 use porpoise_store::{KeyRange, Loss, key_after};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde_json::json;
@@ -58,7 +58,10 @@ async fn a_lost_index_costs_nothing() {
     let gone = lose(&mut rig, keys::all_run_indexes()).await;
     assert!(gone.runs.is_empty() && gone.cancelled_runs.is_empty() && gone.other.is_empty(), "{gone:?}");
     assert_eq!(rig.run_states(&ids).await, before);
-    assert_eq!(rig.engine.runs.list(None, None, None, 100).await.unwrap().items.len(), 9);
+    assert_eq!(
+        rig.engine.runs.list(&Project::default(), None, None, None, 100).await.unwrap().items.len(),
+        9
+    );
 }
 
 #[tokio::test]
@@ -93,7 +96,7 @@ async fn whatever_is_lost_each_run_is_named_or_right_and_can_finish() {
         rig.apply(FLOW).await;
         let kept = Vec::from_iter(ids.iter().copied().filter(|id| !gone.runs.contains_key(id)));
         assert_eq!(
-            rig.engine.runs.list(None, None, None, 100).await.unwrap().items.len(),
+            rig.engine.runs.list(&Project::default(), None, None, None, 100).await.unwrap().items.len(),
             kept.len(),
             "seed {seed}"
         );
@@ -120,8 +123,8 @@ async fn whatever_is_lost_each_run_is_named_or_right_and_can_finish() {
         rig.assert_at_rest().await;
 
         // All that retention relies on is right too.
-        rig.engine.workflows.delete("w").await.unwrap();
-        rig.engine.pools.delete("narrow").await.unwrap();
+        rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
+        rig.engine.pools.delete("narrow", &Actor::named("tester"), rig.now).await.unwrap();
         rig.engine.sessions.end(worker.session, SessionEnd::Dead, rig.now).await.unwrap();
         for _ in 0..2 {
             tidy_after(&mut rig, IDEMPOTENCY_LIFE, Retention { age: None, runs: Some(0) }).await;

@@ -4,7 +4,7 @@ use porpoise_engine::{
     BLOB_GRACE, Batch, Error, IDEMPOTENCY_LIFE, MIN_RUN_AGE, Prepared, Report, Retention, StartRequest,
     Started,
 };
-use porpoise_schema::{Digest, RunId, RunState, keys, record, workflow};
+use porpoise_schema::{Actor, Digest, Project, RunId, RunState, keys, record, workflow};
 use porpoise_store::{Direction, Faults, Mode, Pair, Store, Transaction};
 use serde_json::json;
 
@@ -43,7 +43,7 @@ pub async fn tidy_after(rig: &mut Rig, time: Duration, retention: Retention) {
 /// Deletes the workflow `w`, lets retention take all that it may, and checks that nothing is left of it.
 pub async fn assert_leaves_nothing(rig: &mut Rig) {
     rig.assert_at_rest().await;
-    rig.engine.workflows.delete("w").await.unwrap();
+    rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
     for (session, _) in rig.engine.sessions.all().await.unwrap() {
         rig.engine.sessions.end(session, porpoise_engine::SessionEnd::Left, rig.now).await.unwrap();
     }
@@ -54,7 +54,7 @@ pub async fn assert_leaves_nothing(rig: &mut Rig) {
 }
 
 async fn kept(rig: &Rig) -> Vec<RunId> {
-    let runs = rig.engine.runs.list(None, None, None, 1000).await.unwrap().items;
+    let runs = rig.engine.runs.list(&Project::default(), None, None, None, 1000).await.unwrap().items;
     runs.iter().rev().map(|run| run.id.parse().unwrap()).collect()
 }
 
@@ -77,8 +77,18 @@ async fn apply_with_file(rig: &Rig, contents: &[u8]) -> Result<u32, Error> {
     let source = b"name: w\nfiles: [f]\ntasks: {a: {noop: {}}}";
     let (digest, size) = (Digest::of(contents).0.to_vec(), contents.len() as u64);
     let files = vec![record::File { path: "f".into(), digest, size, executable: false }];
-    let applied =
-        rig.engine.workflows.apply(workflow::parse(source).unwrap(), source, files, "tester", rig.now).await;
+    let applied = rig
+        .engine
+        .workflows
+        .apply(
+            &Project::default(),
+            workflow::parse(source).unwrap(),
+            source,
+            files,
+            &Actor::named("tester"),
+            rig.now,
+        )
+        .await;
     Ok(applied?.workflow.version)
 }
 
@@ -99,7 +109,7 @@ async fn interrupted_retention_on_two_gateways_leaves_no_key_behind() {
             Report { outputs: br#"{"n":1}"#.into(), log_tail: vec![b'x'; 40_000], ..report }
         })
         .await;
-        rig.engine.blobs.put(b"named", rig.now).await.unwrap();
+        rig.upload(b"named").await;
         rig.engine.blobs.put(&vec![1; 3 << 20], rig.now).await.unwrap();
         assert_eq!(apply_with_file(&rig, b"named").await, Ok(2));
         for key in 0..140 {
@@ -110,9 +120,9 @@ async fn interrupted_retention_on_two_gateways_leaves_no_key_behind() {
         // This one ends before its sweep's timer fires, and is deleted with that timer still set.
         let cancelled = rig.start(json!({})).await;
         let claims = rig.turn(&worker, []).await;
-        rig.engine.control.cancel(cancelled, "tester", rig.now).await.unwrap();
+        rig.engine.control.cancel(cancelled, &Actor::named("tester"), rig.now).await.unwrap();
         rig.turn(&worker, claims.iter().map(succeeded)).await;
-        rig.engine.workflows.delete("w").await.unwrap();
+        rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
 
         let other = rig.other_engine().await;
         let latency = Duration::from_millis(2);
@@ -246,7 +256,7 @@ async fn an_upload_stays_for_its_grace_and_a_named_one_for_good() {
     tidy_after(&mut rig, BLOB_GRACE, KEEP_ALL).await;
     assert_eq!(all_keys(&rig).await, empty);
 
-    let asked = rig.engine.blobs.put(b"asked for", rig.now).await.unwrap();
+    let asked = rig.upload(b"asked for").await;
     rig.engine.blobs.put(b"forgotten", rig.now).await.unwrap();
     tidy_after(&mut rig, BLOB_GRACE - HOUR, KEEP_ALL).await;
     assert_eq!(rig.engine.blobs.hold(asked, rig.now).await, Ok(Some(9)));
@@ -262,7 +272,7 @@ async fn an_apply_that_races_with_the_deletion_of_its_file_has_it_or_is_refused(
     let mut outcomes = BTreeSet::new();
     for seed in 0..40 {
         let mut rig = Rig::seeded(seed).await;
-        let file = rig.engine.blobs.put(b"late", rig.now).await.unwrap();
+        let file = rig.upload(b"late").await;
         rig.now = rig.now.after(BLOB_GRACE);
         rig.memory.set_faults(Faults { latency: Duration::from_millis(10), ..Faults::default() });
         let tidying = async {

@@ -5,7 +5,7 @@ use porpoise_engine::{
     Started,
 };
 use porpoise_schema::record::{self, Outcome};
-use porpoise_schema::{RunId, RunState, SessionId, TaskState, api, workflow};
+use porpoise_schema::{Actor, Digest, Project, RunId, RunState, SessionId, TaskState, api, workflow};
 use porpoise_store::{Direction, Memory, Store};
 use serde_json::{Value, json};
 
@@ -87,10 +87,28 @@ impl Rig {
         Engine::open(Store::new(self.memory.clone()), "http://other").await.unwrap()
     }
 
+    /// Stores a blob that `default` owns.
+    pub async fn upload(&self, content: &[u8]) -> Digest {
+        let digest = self.engine.blobs.put(content, self.now).await.unwrap();
+        self.engine.blob_access.add_owner(&Project::default(), digest).await.unwrap();
+        digest
+    }
+
     pub async fn apply(&self, source: impl ToString) -> porpoise_engine::Applied {
         let source = source.to_string();
         let parsed = workflow::parse(source.as_bytes()).unwrap();
-        self.engine.workflows.apply(parsed, source.as_bytes(), Vec::new(), "tester", self.now).await.unwrap()
+        self.engine
+            .workflows
+            .apply(
+                &Project::default(),
+                parsed,
+                source.as_bytes(),
+                Vec::new(),
+                &Actor::named("tester"),
+                self.now,
+            )
+            .await
+            .unwrap()
     }
 
     pub async fn prepare(&mut self, body: Value, key: Option<&str>) -> Result<Prepared, Error> {
@@ -241,27 +259,33 @@ impl Rig {
 
     pub async fn cancel(&mut self, id: RunId) {
         let now = self.tick();
-        self.engine.control.cancel(id, "tester", now).await.unwrap();
+        self.engine.control.cancel(id, &Actor::named("tester"), now).await.unwrap();
         self.settle().await;
     }
 
     pub async fn set_paused(&mut self, id: RunId, paused: bool) {
         let now = self.tick();
-        self.engine.control.set_paused(id, paused, "tester", now).await.unwrap();
+        self.engine.control.set_paused(id, paused, &Actor::named("tester"), now).await.unwrap();
     }
 
     pub async fn retry(&mut self, id: RunId, request: Value) -> Result<Vec<String>, Error> {
         let now = self.tick();
-        self.engine.retries.retry(id, &serde_json::from_value(request).unwrap(), "tester", now).await
+        self.engine
+            .retries
+            .retry(id, &serde_json::from_value(request).unwrap(), &Actor::named("tester"), now)
+            .await
     }
 
     pub async fn mark(&mut self, id: RunId, task: &str, request: Value) -> Result<Vec<String>, Error> {
         let (now, task) = (self.tick(), self.engine.tasks.find(id, task).await?);
-        self.engine.retries.mark(id, task, &serde_json::from_value(request).unwrap(), "tester", now).await
+        self.engine
+            .retries
+            .mark(id, task, &serde_json::from_value(request).unwrap(), &Actor::named("tester"), now)
+            .await
     }
 
     pub async fn set_pool(&self, name: &str, limit: u32) {
-        self.engine.pools.set(name, limit, "tester", self.now).await.unwrap();
+        self.engine.pools.set(name, limit, &Actor::named("tester"), self.now).await.unwrap();
     }
 
     /// Its places in use, and the tasks that wait.

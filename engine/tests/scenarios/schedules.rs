@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::{Engine, MAX_CATCH_UP, Now};
-use porpoise_schema::{Digest, keys};
+use porpoise_schema::{Actor, Digest, Project, keys};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
@@ -27,7 +27,8 @@ async fn fire_after(rig: &mut Rig, time: Duration) {
 
 /// The logical times of a workflow's runs, in the order of their starts.
 async fn times(rig: &Rig, workflow: &str) -> Vec<String> {
-    let runs = rig.engine.runs.list(Some(workflow), None, None, 2000).await.unwrap().items;
+    let runs =
+        rig.engine.runs.list(&Project::default(), Some(workflow), None, None, 2000).await.unwrap().items;
     runs.iter().rev().map(|run| run.time.strftime("%T").to_string()).collect()
 }
 
@@ -53,7 +54,8 @@ async fn a_run_carries_its_instant_and_a_first_apply_does_not_catch_up() {
         SECOND
     );
     fire_after(&mut rig, 2 * SECOND).await;
-    let [run] = &rig.engine.runs.list(None, None, None, 9).await.unwrap().items[..] else {
+    let [run] = &rig.engine.runs.list(&Project::default(), None, None, None, 9).await.unwrap().items[..]
+    else {
         panic!("not one run")
     };
     let run = rig.run(run.id.parse().unwrap()).await;
@@ -109,23 +111,24 @@ async fn a_change_just_as_it_falls_due_neither_adds_nor_loses_a_run() {
     assert_eq!(times(&rig, "w").await, ["01:00:00"]);
 
     rig.now = rig.now.after(HOUR);
-    engine.schedules.switch("w", false, "night shift", rig.now).await.unwrap();
+    engine.schedules.switch("w", false, &Actor::named("night shift"), rig.now).await.unwrap();
     fire_after(&mut rig, Duration::ZERO).await;
     rig.apply(saved_again(3)).await;
     fire_after(&mut rig, 3 * HOUR).await;
     assert_eq!(engine.schedules.get("w", 1).await.unwrap().switched_by.unwrap(), "night shift");
-    engine.schedules.switch("w", true, "day shift", rig.now).await.unwrap();
+    engine.schedules.switch("w", true, &Actor::named("day shift"), rig.now).await.unwrap();
     fire_after(&mut rig, HOUR).await;
     assert_eq!(times(&rig, "w").await, ["01:00:00", "02:00:00", "06:00:00"]);
-    assert_eq!(engine.runs.list(None, None, None, 1).await.unwrap().items[0].version, 4);
+    assert_eq!(engine.runs.list(&Project::default(), None, None, None, 1).await.unwrap().items[0].version, 4);
 
     rig.apply(json!({"name": "w", "tasks": {"a": {"noop": {}}}})).await;
     fire_after(&mut rig, HOUR).await;
     assert!(
-        times(&rig, "w").await.len() == 3 && engine.schedules.list(None, 9).await.unwrap().items.is_empty()
+        times(&rig, "w").await.len() == 3
+            && engine.schedules.list(&Project::default(), None, 9).await.unwrap().items.is_empty()
     );
     rig.apply(&hourly).await;
-    engine.workflows.delete("w").await.unwrap();
+    engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
     assert!(
         all_keys(&rig)
             .await
@@ -156,7 +159,7 @@ async fn many_that_fall_due_together_fire_once_each_under_gateways_that_are_cut_
     }
     rig.memory.set_faults(Faults::default());
     fire_after(&mut rig, 3 * SECOND).await;
-    let runs = rig.engine.runs.list(None, None, None, 3000).await.unwrap().items;
+    let runs = rig.engine.runs.list(&Project::default(), None, None, None, 3000).await.unwrap().items;
     let workflows = std::collections::BTreeSet::from_iter(runs.iter().map(|run| &run.workflow));
     assert_eq!((runs.len(), workflows.len()), (2000, 2000));
 }

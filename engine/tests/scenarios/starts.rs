@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use porpoise_engine::{Batch, Engine, Error, Prepared, Started};
-use porpoise_schema::{RunState, keys, record};
+use porpoise_schema::{Actor, Project, RunState, keys, record};
 use porpoise_store::{Faults, Store};
 use prost::Message;
 use serde_json::json;
@@ -28,11 +28,11 @@ async fn an_idempotency_key_makes_one_run_and_refuses_another_request() {
         assert_eq!(answers, [Ok(Started::New), Ok(Started::Repeat(first)), Err(refusal.clone())]);
     }
 
-    rig.engine.workflows.delete("w").await.unwrap();
+    rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
     let reordered = rig.prepare(json!({"params": {"b": "y", "a": 2}}), Some("k")).await;
     assert!(matches!(reordered, Ok(Prepared::Repeat(run)) if run == first));
     assert_eq!(rig.prepare(other, Some("k")).await.err(), Some(refusal));
-    assert_eq!(rig.engine.runs.list(None, None, None, 10).await.unwrap().items.len(), 1);
+    assert_eq!(rig.engine.runs.list(&Project::default(), None, None, None, 10).await.unwrap().items.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,7 +48,13 @@ async fn a_start_whose_commit_is_unknown_or_late_makes_one_run() {
     rig.memory.set_faults(Faults::default());
     assert_eq!(rig.drain(&worker, succeeded).await.len(), 40);
     assert_eq!(
-        rig.engine.runs.list(Some("w"), Some(RunState::Succeeded), None, 100).await.unwrap().items.len(),
+        rig.engine
+            .runs
+            .list(&Project::default(), Some("w"), Some(RunState::Succeeded), None, 100)
+            .await
+            .unwrap()
+            .items
+            .len(),
         40
     );
 }
@@ -62,7 +68,7 @@ async fn a_run_keeps_its_version_through_an_edit_and_a_deletion() {
     rig.pass(Duration::from_secs(1)).await;
     assert!(!rig.apply(&old).await.created);
     let second = rig.run_of(flow([("new", json!({}))])).await;
-    rig.engine.workflows.delete("w").await.unwrap();
+    rig.engine.workflows.delete("w", &Actor::named("tester"), rig.now).await.unwrap();
     assert!(matches!(rig.prepare(json!({}), None).await, Err(Error::NotFound(_))));
 
     rig.engine = rig.other_engine().await;

@@ -5,7 +5,7 @@ use std::{io::Cursor, ops::RangeInclusive, time::Duration};
 
 use porpoise_engine::{Engine, Error, GATEWAY_TIMEOUT, Registration, format_in_force, require_format};
 use porpoise_schema::api::UpgradeState::{self, Current, Migrating, Starting, Waiting};
-use porpoise_schema::{backup::Decoder, keys, record::Format};
+use porpoise_schema::{Project, backup::Decoder, keys, record::Format};
 use porpoise_store::{Faults, Memory, Mode, Store};
 use prost::Message;
 use serde_json::json;
@@ -209,10 +209,13 @@ async fn a_store_without_a_fence_gets_one_even_amid_a_restore() {
         let engine = Engine::open(unfenced.clone(), "").await.unwrap();
         assert_eq!(features(&engine).await, (keys::FORMAT_VERSION, Ok(())));
         assert_eq!(unfenced.release(7).await, Ok(false), "the restore has lost its hold");
-        assert_mentions(engine.runs.list(None, None, None, 1).await.unwrap_err(), "must be run again");
+        assert_mentions(
+            engine.runs.list(&Project::default(), None, None, None, 1).await.unwrap_err(),
+            "must be run again",
+        );
         let file = back_up(&Rig::new().await.engine).await.unwrap();
         engine.backups.restore(Cursor::new(file), 8).await.unwrap();
-        engine.runs.list(None, None, None, 1).await.unwrap();
+        engine.runs.list(&Project::default(), None, None, None, 1).await.unwrap();
     }
 }
 

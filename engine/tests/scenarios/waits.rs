@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::{Error, MAX_DEPTH};
-use porpoise_schema::{RunId, RunState, TaskState, record::Outcome};
+use porpoise_schema::{Actor, Project, RunId, RunState, TaskState, record::Outcome};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
 
@@ -32,9 +32,16 @@ async fn an_approval_holds_no_slot_and_is_answered_once() {
             rig.run_of(then_after(json!({"approval": {"message": "Ship ${{ 1 + 1 }}?"}, "retry": 2}))).await;
         assert!(rig.turn(&worker, []).await.is_empty());
         assert_eq!(rig.reason(run, "wait").await, "waiting for approval: Ship 2?");
-        rig.engine.control.answer_approval(run, 0, approved, "lead", "as agreed", rig.now).await.unwrap();
-        let late =
-            rig.engine.control.answer_approval(run, 0, !approved, "other", "", rig.now.after(MINUTE)).await;
+        rig.engine
+            .control
+            .answer_approval(run, 0, approved, &Actor::named("lead"), "as agreed", rig.now)
+            .await
+            .unwrap();
+        let late = rig
+            .engine
+            .control
+            .answer_approval(run, 0, !approved, &Actor::named("other"), "", rig.now.after(MINUTE))
+            .await;
         assert!(matches!(late, Err(Error::Conflict(_))), "{late:?}");
         let task = rig.task(run, "wait").await;
         if approved {
@@ -52,7 +59,7 @@ async fn a_timeout_or_a_cancel_ends_an_approval() {
     let mut rig = Rig::new().await;
     let late = rig.run_of(then_after(json!({"approval": {}, "timeout": "1m"}))).await;
     let cancelled = rig.start(json!({})).await;
-    rig.engine.control.cancel(cancelled, "tester", rig.now).await.unwrap();
+    rig.engine.control.cancel(cancelled, &Actor::named("tester"), rig.now).await.unwrap();
     rig.pass(MINUTE).await;
     assert_eq!(rig.reason(late, "wait").await, "timed out after 1m");
     assert_eq!(rig.summary(cancelled).await, "after=cancelled wait=cancelled");
@@ -84,7 +91,16 @@ async fn a_child_is_started_once_an_attempt_and_passes_its_end_up() {
             ["inner", "inner", "after"]
         );
         assert_eq!(rig.task(run, "wait").await.outputs["run_id"], child_of(&rig, run).await.to_string());
-        assert_eq!(rig.engine.runs.list(Some("child"), None, None, 10).await.unwrap().items.len(), 2);
+        assert_eq!(
+            rig.engine
+                .runs
+                .list(&Project::default(), Some("child"), None, None, 10)
+                .await
+                .unwrap()
+                .items
+                .len(),
+            2
+        );
         rig.assert_at_rest().await;
     }
 }
@@ -98,7 +114,7 @@ async fn a_cancel_or_a_timeout_reaches_the_child_and_waits_for_it() {
         let run = rig.run_of(then_after(json!({"workflow": {"name": "child"}, "timeout": "2m"}))).await;
         let inner = rig.turn(&worker, []).await.remove(0);
         if cancels {
-            rig.engine.control.cancel(run, "tester", rig.now).await.unwrap();
+            rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await.unwrap();
         }
         rig.pass(if cancels { Duration::ZERO } else { 2 * MINUTE }).await;
         assert!(rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap()[0].1.cancelled);
@@ -122,8 +138,10 @@ async fn a_child_that_cannot_start_fails_its_task_with_the_cause() {
         apply_child(&rig).await;
         let (worker, run) = (rig.worker(1).await, rig.run_of(then_after(json!({"workflow": child}))).await);
         assert!(rig.drain(&worker, succeeded).await.is_empty());
-        let (reason, runs) =
-            (rig.reason(run, "wait").await, rig.engine.runs.list(None, None, None, 100).await.unwrap().items);
+        let (reason, runs) = (
+            rig.reason(run, "wait").await,
+            rig.engine.runs.list(&Project::default(), None, None, None, 100).await.unwrap().items,
+        );
         assert!(reason.contains(cause), "{reason}");
         assert!(runs.len() <= MAX_DEPTH as usize + 1 && runs.iter().all(|run| run.state == RunState::Failed));
     }
@@ -136,7 +154,7 @@ async fn a_child_that_ends_among_the_claims_does_not_halt_a_run_that_was_just_cl
     let tasks = json!({"wait": {"workflow": {"name": "child"}}, "other": {"noop": {}}});
     let run = rig.run_of(json!({"name": "w", "on_failure": "stop", "tasks": tasks})).await;
     // Before the child's sweep, so that it is the claim that finds its task halted.
-    rig.engine.control.cancel(child_of(&rig, run).await, "tester", rig.now).await.unwrap();
+    rig.engine.control.cancel(child_of(&rig, run).await, &Actor::named("tester"), rig.now).await.unwrap();
     let worker = rig.worker(2).await;
     assert_eq!(names(&rig.turn(&worker, []).await), ["other"]);
     assert_eq!(rig.summary(run).await, "other=running wait=waiting");

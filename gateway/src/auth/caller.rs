@@ -1,45 +1,75 @@
-//! A known token, and what its role and groups allow.
+//! A known token or person, and what it may do as a worker.
 
-use porpoise_schema::{Digest, Role, name, record::Worker, workflow::DEFAULT_GROUP};
+use porpoise_schema::{Actor, Digest, Project, Role, name, record::Worker, workflow::DEFAULT_GROUP};
+
+use super::policy::{Access, Projects, Refusal, Roles};
 
 /// Among a worker token's groups, stands for all of them.
 pub(crate) const ANY_GROUP: &str = "*";
 
 #[derive(Clone, Debug)]
 pub struct Caller {
-    pub(crate) name: String,
-    pub(crate) role: Role,
+    pub(crate) actor: Actor,
+    pub(crate) roles: Roles,
+    /// A worker's token may serve these, and an admin's any.
     pub(super) groups: Vec<String>,
+    /// It is a worker's token that names its groups and no project, so it also serves the projects that claim those.
+    pub(super) follows_groups: bool,
     pub(crate) secret: Digest,
     pub(super) is_fixed: bool,
 }
 
-/// What a route asks of its caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    AnyToken,
-    Read,
-    Operate,
-    Administer,
-    Work,
-}
-
 impl Caller {
-    pub(crate) fn may(&self, access: Access) -> bool {
-        matches!(
-            (self.role, access),
-            (Role::Admin, _)
-                | (_, Access::AnyToken)
-                | (Role::Operator, Access::Read | Access::Operate)
-                | (Role::Viewer, Access::Read)
-                | (Role::Worker, Access::Work)
-        )
+    pub(super) fn of_token(
+        name: &str,
+        role: Role,
+        groups: Vec<String>,
+        projects: &[String],
+        secret: Digest,
+    ) -> Self {
+        Self {
+            actor: Actor::named(name),
+            roles: Roles::default().with(role, Projects::of_token(role, projects)),
+            follows_groups: role == Role::Worker
+                && projects.is_empty()
+                && !groups.iter().any(|it| it == ANY_GROUP),
+            groups,
+            secret,
+            is_fixed: false,
+        }
+    }
+
+    /// What it is told of a refusal that need not be hidden.
+    pub(crate) fn explain(&self, refusal: &Refusal) -> String {
+        let who = format!("{}{:?}", if self.actor.is_person { "" } else { "token " }, self.actor.name);
+        let too_low = |role| format!("{who} has the role {role}, which may not do this");
+        let own = Vec::from_iter(self.roles.by_name().into_keys());
+        match (refusal, self.roles.highest()) {
+            (_, None) => format!("{who} has no role in any project: ask an admin for `porpoise grant`"),
+            (Refusal::Role(role, project), _) if project.is_default() => too_low(*role),
+            (Refusal::Role(role, project), _) => format!("{} in project {project:?}", too_low(*role)),
+            (Refusal::NoRole(project), _) => {
+                let some = own[..own.len().min(10)].join(", ");
+                format!(
+                    "{who} has no role in project {project:?}: choose one of its own with --project or ?project= ({some})"
+                )
+            }
+            (Refusal::NotInstallAdmin, Some(Role::Admin)) => {
+                format!("this takes an admin of all projects, and {who} is not one")
+            }
+            (_, Some(role)) => too_low(role),
+        }
     }
 
     fn may_serve(&self, group: &str) -> bool {
-        self.role == Role::Admin
+        self.roles.highest() == Some(Role::Admin)
             || self.groups.iter().any(|allowed| allowed == ANY_GROUP || name::normalize(allowed) == group)
             || self.groups.is_empty() && group == DEFAULT_GROUP
+    }
+
+    /// As [`Worker::projects`] has them.
+    pub(crate) fn served_projects(&self) -> Vec<String> {
+        if self.follows_groups { Vec::new() } else { self.roles.projects(Access::Work).names() }
     }
 
     /// The groups that a worker with this token serves, of those that it asks for. Workers ask for
@@ -49,7 +79,7 @@ impl Caller {
         let has_others = asked.iter().any(|group| group != DEFAULT_GROUP);
         asked.retain(|group| self.may_serve(group) || !(resume || has_others && group == DEFAULT_GROUP));
         match asked.iter().find(|group| !self.may_serve(group)) {
-            Some(group) => Err(format!("token {:?} may not serve group {group:?}", self.name)),
+            Some(group) => Err(format!("token {:?} may not serve group {group:?}", self.actor.name)),
             None => Ok(asked),
         }
     }
@@ -60,11 +90,11 @@ impl Caller {
             |name: &str| name.strip_prefix("worker-").is_some_and(|it| it.parse::<u32>().is_ok());
         if !session.token.is_empty() {
             session.token == self.secret.0
-        } else if self.is_fixed && is_numbered(&self.name) {
+        } else if self.is_fixed && is_numbered(&self.actor.name) {
             // It knows its token only by a position in a list, which may have changed. Its next attach settles that.
             is_numbered(&session.owner) && session.groups.iter().any(|group| self.may_serve(group))
         } else {
-            session.owner == self.name
+            session.owner == self.actor.name && self.roles.check(Access::Work, &Project::default()).is_ok()
         }
     }
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use axum::http::HeaderValue;
 use porpoise_engine::{Engine, Error};
-use porpoise_schema::{Digest, Role, api::Token};
+use porpoise_schema::{ALL_PROJECTS, Digest, Role, api::Token};
 
 use super::caller::Caller;
 
-/// A token given to a gateway at its start. It is not stored, and only a restart revokes it.
+/// A token given to a gateway at its start. It is not stored, and only a restart revokes it. An admin's
+/// and a worker's hold in all projects.
 #[derive(Clone)]
 pub struct FixedToken {
     pub secret: String,
@@ -32,7 +33,8 @@ impl Authenticator {
     pub(crate) fn new(engine: &Engine, fixed: &[FixedToken]) -> Self {
         let callers = fixed.iter().cloned().map(|FixedToken { secret, name, role, groups }| {
             let secret = Digest::of(secret.as_bytes());
-            (secret, Caller { name, role, groups, secret, is_fixed: true })
+            let projects = if role == Role::Worker { vec![ALL_PROJECTS.into()] } else { Vec::new() };
+            (secret, Caller { is_fixed: true, ..Caller::of_token(&name, role, groups, &projects, secret) })
         });
         Self { engine: engine.clone(), fixed: callers.collect() }
     }
@@ -45,12 +47,8 @@ impl Authenticator {
             return Ok(Some(caller.clone()));
         }
         let stored = self.engine.tokens.find(secret).await?;
-        Ok(stored.map(|Token { name, role, groups, .. }| Caller {
-            name,
-            role,
-            groups,
-            secret,
-            is_fixed: false,
+        Ok(stored.map(|Token { name, role, groups, projects, .. }| {
+            Caller::of_token(&name, role, groups, &projects, secret)
         }))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use porpoise_engine::{Engine, Error};
 use porpoise_schema::record::{File, Worker};
-use porpoise_schema::{AttemptId, Digest, Role, SessionId};
+use porpoise_schema::{AttemptId, Digest, SessionId};
 use quick_cache::sync::Cache;
 
 use super::caller::Caller;
@@ -51,7 +51,7 @@ impl WorkerScope {
     }
 
     pub async fn may_fetch(&self, caller: &Caller, connection: u64, blob: Digest) -> Result<bool, Error> {
-        if caller.role == Role::Admin {
+        if caller.roles.is_install_admin() {
             return Ok(true);
         }
         if let Some((session, attempt)) = self.attempts.get(&(caller.secret, blob))

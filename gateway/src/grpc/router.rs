@@ -11,7 +11,7 @@ use porpoise_proto::{self as proto, dispatch_service_server::DispatchServiceServ
 use tonic::{Status, server::NamedService};
 
 use super::{dispatch::Service, messages};
-use crate::auth::{Access, Caller, bearer};
+use crate::auth::{Access, Caller, Rule, bearer};
 use crate::{context::Context, http::guarded, memory};
 
 /// A message to the health or the reflection service holds no more than a name.
@@ -31,7 +31,7 @@ pub(crate) fn router(cx: &Arc<Context>) -> Router {
         .expect("the contract's descriptors are valid")
         .max_decoding_message_size(MAX_QUESTION_BYTES);
     Router::new()
-        .route(&path(&reflection), guarded(cx, Access::AnyToken, post_service(reflection)))
+        .route(&path(&reflection), guarded(cx, Rule::AnyToken, post_service(reflection)))
         .route(
             &path(&dispatch),
             any_service(dispatch).layer(middleware::from_fn_with_state(cx.clone(), guard)),
@@ -64,9 +64,12 @@ async fn admit(cx: &Context, secret: Option<&str>) -> Result<Caller, Status> {
         // The cause may name the store's files or addresses.
         Err(_) => Err(Status::unavailable("the gateway cannot check the token now")),
         Ok(None) => Err(Status::unauthenticated("this gateway does not know the token")),
-        Ok(Some(caller)) if caller.may(Access::Work) => Ok(caller),
-        Ok(Some(caller)) => {
-            Err(Status::permission_denied(format!("a token with the role {} cannot run tasks", caller.role)))
-        }
+        Ok(Some(caller)) => match (caller.roles.reach(Access::Work, None), caller.roles.highest()) {
+            (Ok(_), _) => Ok(caller),
+            (_, Some(role)) => {
+                Err(Status::permission_denied(format!("a token with the role {role} cannot run tasks")))
+            }
+            (Err(refusal), None) => Err(Status::permission_denied(caller.explain(&refusal))),
+        },
     }
 }

@@ -4,11 +4,12 @@ use std::{str::FromStr, sync::Arc, time::Duration};
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{self, FromRequestParts};
-use axum::http::{StatusCode, request::Parts};
+use axum::http::{StatusCode, Uri, request::Parts};
 use futures::StreamExt;
 use porpoise_schema::api::{MAX_COMMENT_BYTES, MAX_PAGE};
-use porpoise_schema::{RunId, footprint, name, units};
+use porpoise_schema::{Project, RunId, footprint, name, units};
 use serde::{Deserialize, de::DeserializeOwned};
+use url::form_urlencoded;
 use utoipa::IntoParams;
 
 use super::problem::Problem;
@@ -18,6 +19,13 @@ use crate::{auth, context::Context};
 pub(super) type Cx = extract::State<Arc<Context>>;
 pub(super) type Caller = axum::Extension<auth::Caller>;
 
+/// What the guard has allowed a request to act on, by its route's [`Rule`](auth::Rule). No handler finds these for itself.
+pub(super) type InProject = axum::Extension<Project>;
+pub(super) type Id = axum::Extension<RunId>;
+pub(super) type Across = axum::Extension<auth::Projects>;
+
+/// The query parameter that every route takes.
+pub(super) const PROJECT: &str = "project";
 pub(super) const MAX_JSON_BYTES: usize = 256 << 10;
 pub(super) const BODY: &str = "the request's body";
 const BODY_WITHIN: Duration = Duration::from_secs(300);
@@ -42,21 +50,36 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let query = extract::Query::try_from_uri(&parts.uri);
+        let mut own = form_urlencoded::Serializer::for_suffix(String::from("/?"), 2);
+        let own = own.extend_pairs(pairs(&parts.uri).filter(|(key, _)| key != PROJECT)).finish();
+        let query = extract::Query::try_from_uri(&own.parse().map_err(Problem::invalid)?);
         query.map(|query| Self(query.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+fn pairs(uri: &Uri) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+}
+
+/// The one that `?project=` names.
+pub(super) fn named_project(uri: &Uri) -> Result<Option<Project>, Problem> {
+    let mut given = pairs(uri).filter(|(key, value)| key == PROJECT && !value.is_empty());
+    match (given.next(), given.next()) {
+        (_, Some(_)) => Err(Problem::invalid("project is given twice")),
+        (first, None) => first.map(|(_, name)| project(&name)).transpose(),
     }
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 pub(super) struct TaskPath {
+    #[expect(dead_code, reason = "the guard reads it, and the OpenAPI document lists it")]
     id: String,
     pub name: String,
 }
 
 impl TaskPath {
-    pub async fn find(&self, cx: &Context) -> Result<(RunId, u32), Problem> {
-        let run = cx.engine.runs.find(&self.id).await?;
+    pub async fn find(&self, cx: &Context, axum::Extension(run): Id) -> Result<(RunId, u32), Problem> {
         Ok((run, cx.engine.tasks.find(run, &self.name).await?))
     }
 }
@@ -130,6 +153,15 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: Bytes) -> Result<T, Problem> {
 
 pub(super) fn name(what: &str, given: &str) -> Result<String, Problem> {
     name::check(given).map_err(|error| Problem::invalid(format!("the {what}'s name: {error}")))
+}
+
+/// The stored name of a project's workflow, secret or pool.
+pub(super) fn stored_name(project: &Project, what: &str, given: &str) -> Result<String, Problem> {
+    Ok(project.qualify(&name(what, given)?))
+}
+
+pub(super) fn project(given: &str) -> Result<Project, Problem> {
+    given.parse().map_err(|error| Problem::invalid(format!("the project's name: {error}")))
 }
 
 pub(super) fn check_comment(comment: &str) -> Result<(), Problem> {

@@ -1,29 +1,61 @@
-//! Checks a request's token before its handler runs.
+//! Finds a request's caller and what it acts on, and has the policy decide before the handler runs.
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::RequestExt;
+use axum::extract::{RawPathParams, Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::{response::Response, routing::MethodRouter};
+use porpoise_engine::Error;
+use porpoise_schema::{Project, RunId};
 
-use super::problem::Problem;
-use crate::auth::{Access, REVOKED, bearer};
+use super::{extract, problem::Problem};
+use crate::auth::{Access, Caller, Projects, REVOKED, Refusal, Rule, bearer};
 use crate::{context::Context, memory};
 
-/// Lets only callers with `access` reach `route`, which finds the [`Caller`](crate::auth::Caller) among
-/// the request's extensions.
+/// How many of a caller's projects are searched for the end of a run's id, if it names none.
+const SEARCHED_PROJECTS: usize = 8;
+
+/// What a handler may act on. It finds that, and the [`Caller`], among the request's extensions.
+enum Allowed {
+    Nothing,
+    Project(Project),
+    Id(RunId),
+    Projects(Projects),
+}
+
+enum Denial {
+    Refused(Refusal),
+    /// Another project has the thing, and the caller gets what it would if nobody had.
+    Hidden(Problem),
+    Failed(Problem),
+}
+
+impl From<Refusal> for Denial {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl<E: Into<Problem>> From<E> for Denial {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// Lets a request reach `route` only as `rule` allows.
 pub(crate) fn guarded<S: Clone + Send + Sync + 'static>(
     cx: &Arc<Context>,
-    access: Access,
+    rule: Rule,
     route: MethodRouter<S>,
 ) -> MethodRouter<S> {
-    let layer = middleware::from_fn_with_state((cx.clone(), access), guard);
-    if access == Access::AnyToken { route.layer(layer) } else { route.route_layer(layer) }
+    let layer = middleware::from_fn_with_state((cx.clone(), rule), guard);
+    if rule == Rule::AnyToken { route.layer(layer) } else { route.route_layer(layer) }
 }
 
 async fn guard(
-    State((cx, access)): State<(Arc<Context>, Access)>,
+    State((cx, rule)): State<(Arc<Context>, Rule)>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
@@ -32,15 +64,92 @@ async fn guard(
     let secret = secret.ok_or_else(|| refuse("send a token as `Authorization: Bearer TOKEN`"))?;
     let caller = cx.auth.authenticate(secret).await.map_err(|error| Problem::from(error).for_anonymous())?;
     let caller = caller.ok_or_else(|| refuse("this gateway does not know the token"))?;
-    if !caller.may(access) {
-        let detail = format!("token {:?} has the role {}, which may not do this", caller.name, caller.role);
-        return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", detail));
-    }
+    let allowed = decide(&cx, &caller, rule, &mut request).await.map_err(|denial| match denial {
+        Denial::Refused(refusal) => Problem::forbidden(caller.explain(&refusal)),
+        Denial::Hidden(problem) | Denial::Failed(problem) => problem,
+    })?;
     memory::attribute(caller.secret);
     let (revoked, only_reads) = (cx.revoked(&caller), request.method() == Method::GET);
-    request.extensions_mut().insert(caller);
+    let extensions = request.extensions_mut();
+    extensions.insert(caller);
+    match allowed {
+        Allowed::Nothing => {}
+        Allowed::Project(project) => _ = extensions.insert(project),
+        Allowed::Id(id) => _ = extensions.insert(id),
+        Allowed::Projects(projects) => _ = extensions.insert(projects),
+    }
     let response = next.run(request.map(|body| revoked.ends(body)));
     // Any other request may have had its effect, and its answer must say so.
     let response = if only_reads { revoked.clone().before(response).await } else { Some(response.await) };
     Ok(response.ok_or_else(|| refuse(REVOKED))?.map(|body| revoked.ends_stream(body)))
+}
+
+async fn decide(cx: &Context, caller: &Caller, rule: Rule, request: &mut Request) -> Result<Allowed, Denial> {
+    let (roles, named) = (&caller.roles, extract::named_project(request.uri())?);
+    let allowed = match rule {
+        Rule::AnyToken => return Ok(Allowed::Nothing),
+        Rule::Install if roles.is_install_admin() => return Ok(Allowed::Nothing),
+        Rule::Install => return Err(Refusal::NotInstallAdmin.into()),
+        Rule::Totals => {
+            return Ok(roles.check(Access::Read, &Project::default()).map(|()| Allowed::Nothing)?);
+        }
+        Rule::OfProject(access) => {
+            let project = extract::project(&first_in_path(request).await?)?;
+            return Ok(roles.check(access, &project).map(|()| Allowed::Project(project))?);
+        }
+        Rule::InProject(access) => {
+            let project = named.clone().unwrap_or_default();
+            roles.check(access, &project).map(|()| Allowed::Project(project))?
+        }
+        Rule::Across(access) => Allowed::Projects(roles.reach(access, named.as_ref())?),
+        Rule::OfRun(access) => {
+            let (reach, given) = (roles.reach(access, named.as_ref())?, first_in_path(request).await?);
+            let id = cx.engine.runs.find(&searched(caller, named.as_ref()), &given).await?;
+            if reach != Projects::All {
+                let owner = cx.engine.runs.project(id).await?;
+                hide(roles.check_found(access, named.as_ref(), &owner), Error::no_run(id))?;
+            }
+            return Ok(Allowed::Id(id));
+        }
+        Rule::OfBackfill(access) => {
+            roles.reach(access, named.as_ref())?;
+            let given = first_in_path(request).await?;
+            let id =
+                given.parse().map_err(|_| Problem::not_found(format!("there is no backfill {given:?}")))?;
+            let owner = cx.engine.backfills.project(id).await?;
+            hide(roles.check_found(access, named.as_ref(), &owner), Error::no_backfill(id))?;
+            return Ok(Allowed::Id(id));
+        }
+    };
+    // A misspelt project must not pass for an empty one. One that a role names cannot have been deleted.
+    if let Some(project) =
+        named.filter(|it| !it.is_default() && roles.projects(Access::Read) == Projects::All)
+    {
+        cx.engine.projects.require(&project).await?;
+    }
+    Ok(allowed)
+}
+
+fn hide(decision: Result<(), Refusal>, absent: Error) -> Result<(), Denial> {
+    decision.map_err(
+        |refusal| if refusal == Refusal::Hidden { Denial::Hidden(absent.into()) } else { refusal.into() },
+    )
+}
+
+fn searched(caller: &Caller, named: Option<&Project>) -> Vec<Project> {
+    match caller.roles.reach(Access::Read, named) {
+        Ok(Projects::All) => vec![Project::default()],
+        Ok(Projects::Only(projects)) => projects.into_iter().take(SEARCHED_PROJECTS).collect(),
+        Err(_) => Vec::new(),
+    }
+}
+
+async fn first_in_path(request: &mut Request) -> Result<String, Problem> {
+    let params = request.extract_parts::<RawPathParams>().await;
+    let params = params.map_err(|rejection| Problem::invalid(rejection.body_text()))?;
+    let first = params
+        .iter()
+        .next()
+        .ok_or_else(|| Problem::internal("the route's rule needs a path with a parameter"))?;
+    Ok(first.1.into())
 }

@@ -7,6 +7,7 @@ mod control;
 mod health;
 mod overviews;
 mod pools;
+mod projects;
 mod runs;
 mod schedules;
 mod secrets;
@@ -27,7 +28,9 @@ use utoipa_axum::routes;
 
 use super::openapi::{self, Document};
 use super::{guard::guarded, pages, problem::Problem};
-use crate::{auth::Access, context::Context, memory, telemetry::Telemetry};
+use crate::auth::Access::{Administer, Operate, Read, Run};
+use crate::auth::Rule::{Across, InProject, Install, OfBackfill, OfProject, OfRun, Totals};
+use crate::{context::Context, memory, telemetry::Telemetry};
 
 type Route = UtoipaMethodRouter<Arc<Context>>;
 
@@ -38,69 +41,74 @@ const WORKFLOW_BYTES: usize = 32 << 20;
 pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
     let (schemas, paths, metrics) = routes!(health::metrics);
     let with_rules = [
-        (Access::Read, large(PAGE_BYTES, routes!(workflows::list))),
-        (Access::Read, large(WORKFLOW_BYTES, routes!(workflows::get))),
-        (Access::Operate, routes!(workflows::put)),
-        (Access::Operate, routes!(workflows::delete)),
-        (Access::Read, routes!(webhooks::list)),
-        (Access::Read, routes!(schedules::list)),
-        (Access::Read, routes!(schedules::get)),
-        (Access::Operate, routes!(schedules::on)),
-        (Access::Operate, routes!(schedules::off)),
-        (Access::Operate, routes!(blobs::put)),
-        (Access::Operate, routes!(blobs::head)),
-        (Access::Read, routes!(blobs::get)),
-        (Access::Operate, routes!(runs::start)),
-        (Access::Read, large(PAGE_BYTES, routes!(runs::list))),
-        (Access::Read, routes!(runs::get)),
-        (Access::Operate, routes!(control::cancel)),
-        (Access::Operate, routes!(control::pause)),
-        (Access::Operate, routes!(control::resume)),
-        (Access::Operate, routes!(control::retry)),
-        (Access::Operate, routes!(control::mark)),
-        (Access::Read, large(PAGE_BYTES, routes!(control::actions))),
-        (Access::Operate, routes!(backfills::start)),
-        (Access::Read, large(PAGE_BYTES, routes!(backfills::list))),
-        (Access::Read, routes!(backfills::get)),
-        (Access::Operate, routes!(backfills::cancel)),
-        (Access::Read, routes!(pools::list)),
-        (Access::Read, routes!(pools::get)),
-        (Access::Operate, routes!(pools::put)),
-        (Access::Operate, routes!(pools::delete)),
-        (Access::Read, large(PAGE_BYTES, routes!(tasks::list))),
-        (Access::Read, routes!(tasks::get)),
-        (Access::Read, large(PAGE_BYTES, routes!(tasks::attempts))),
-        (Access::Read, routes!(tasks::logs)),
-        (Access::Read, large(PAGE_BYTES, routes!(tasks::artifacts))),
-        (Access::Operate, routes!(control::approve)),
-        (Access::Operate, routes!(control::reject)),
-        (Access::Read, routes!(secrets::list)),
-        (Access::Operate, routes!(secrets::put)),
-        (Access::Operate, routes!(secrets::delete)),
-        (Access::Administer, routes!(secrets::rekey)),
-        (Access::Read, routes!(overviews::me)),
-        (Access::Read, large(PAGE_BYTES, routes!(overviews::list))),
-        (Access::Read, routes!(overviews::get)),
-        (Access::Read, large(WORKFLOW_BYTES, routes!(overviews::graph))),
-        (Access::Read, routes!(overviews::queues)),
-        (Access::Read, large(PAGE_BYTES, routes!(overviews::approvals))),
-        (Access::Read, (schemas, paths, metrics.layer(axum::Extension(telemetry)))),
-        (Access::Read, large(PAGE_BYTES, routes!(health::workers))),
-        (Access::Read, routes!(health::store)),
-        (Access::Administer, routes!(tokens::create)),
-        (Access::Administer, routes!(tokens::list)),
-        (Access::Administer, routes!(tokens::revoke)),
-        (Access::Administer, routes!(backup::backup)),
-        (Access::Administer, routes!(backup::restore)),
-        (Access::Administer, routes!(upgrades::get)),
-        (Access::Administer, routes!(upgrades::finish)),
+        (InProject(Read), large(PAGE_BYTES, routes!(workflows::list))),
+        (InProject(Read), large(WORKFLOW_BYTES, routes!(workflows::get))),
+        (InProject(Operate), routes!(workflows::put)),
+        (InProject(Operate), routes!(workflows::delete)),
+        (InProject(Read), routes!(webhooks::list)),
+        (InProject(Read), routes!(schedules::list)),
+        (InProject(Read), routes!(schedules::get)),
+        (InProject(Operate), routes!(schedules::on)),
+        (InProject(Operate), routes!(schedules::off)),
+        (InProject(Operate), routes!(blobs::put)),
+        (InProject(Operate), routes!(blobs::head)),
+        (Across(Read), routes!(blobs::get)),
+        (InProject(Run), routes!(runs::start)),
+        (InProject(Read), large(PAGE_BYTES, routes!(runs::list))),
+        (OfRun(Read), routes!(runs::get)),
+        (OfRun(Run), routes!(control::cancel)),
+        (OfRun(Run), routes!(control::pause)),
+        (OfRun(Run), routes!(control::resume)),
+        (OfRun(Run), routes!(control::retry)),
+        (OfRun(Run), routes!(control::mark)),
+        (OfRun(Read), large(PAGE_BYTES, routes!(control::actions))),
+        (InProject(Run), routes!(backfills::start)),
+        (InProject(Read), large(PAGE_BYTES, routes!(backfills::list))),
+        (OfBackfill(Read), routes!(backfills::get)),
+        (OfBackfill(Run), routes!(backfills::cancel)),
+        (InProject(Read), routes!(pools::list)),
+        (InProject(Read), routes!(pools::get)),
+        (InProject(Operate), routes!(pools::put)),
+        (InProject(Operate), routes!(pools::delete)),
+        (OfRun(Read), large(PAGE_BYTES, routes!(tasks::list))),
+        (OfRun(Read), routes!(tasks::get)),
+        (OfRun(Read), large(PAGE_BYTES, routes!(tasks::attempts))),
+        (OfRun(Read), routes!(tasks::logs)),
+        (OfRun(Read), large(PAGE_BYTES, routes!(tasks::artifacts))),
+        (OfRun(Run), routes!(control::approve)),
+        (OfRun(Run), routes!(control::reject)),
+        (InProject(Read), routes!(secrets::list)),
+        (InProject(Operate), routes!(secrets::put)),
+        (InProject(Operate), routes!(secrets::delete)),
+        (Install, routes!(secrets::rekey)),
+        (Across(Read), routes!(overviews::me)),
+        (InProject(Read), large(PAGE_BYTES, routes!(overviews::list))),
+        (InProject(Read), routes!(overviews::get)),
+        (OfRun(Read), large(WORKFLOW_BYTES, routes!(overviews::graph))),
+        (InProject(Read), routes!(overviews::queues)),
+        (InProject(Read), large(PAGE_BYTES, routes!(overviews::approvals))),
+        (Across(Read), (schemas, paths, metrics.layer(axum::Extension(telemetry)))),
+        (Across(Read), large(PAGE_BYTES, routes!(health::workers))),
+        (Totals, routes!(health::store)),
+        (Across(Read), routes!(projects::list)),
+        (OfProject(Read), routes!(projects::get)),
+        (Install, routes!(projects::put)),
+        (Install, routes!(projects::delete)),
+        (Across(Administer), routes!(tokens::create)),
+        (Across(Administer), routes!(tokens::list)),
+        (Across(Administer), routes!(tokens::revoke)),
+        (Install, routes!(backup::backup)),
+        (Install, routes!(backup::restore)),
+        (Install, routes!(upgrades::get)),
+        (Install, routes!(upgrades::finish)),
     ];
     let mut api = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::live))
         .routes(routes!(health::ready))
-        .routes(routes!(webhooks::deliver, webhooks::allow));
-    for (access, (schemas, paths, route)) in with_rules {
-        api = api.routes((schemas, paths, guarded(cx, access, route)));
+        .merge(hooks());
+    for (rule, (schemas, mut paths, route)) in with_rules {
+        openapi::add_project(&mut paths);
+        api = api.routes((schemas, paths, guarded(cx, rule, route)));
     }
     let (router, document) = api.split_for_parts();
     let document = axum::body::Bytes::from(openapi::finish(document));
@@ -121,10 +129,18 @@ fn large(bytes: usize, (schemas, paths, route): Route) -> Route {
     (schemas, paths, route.route_layer(middleware::from_fn(reserve)))
 }
 
+fn hooks() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new()
+        .routes(routes!(webhooks::deliver, webhooks::allow))
+        .routes(routes!(webhooks::deliver_in, webhooks::allow_in))
+}
+
 /// For a port that faces the internet.
 pub(crate) fn webhooks_router(cx: &Arc<Context>) -> Router {
-    let router: Router<_> = OpenApiRouter::new().routes(routes!(webhooks::deliver, webhooks::allow)).into();
-    let elsewhere = async || Problem::not_found("this port serves only /hooks/{workflow}");
+    let router: Router<_> = hooks().into();
+    let elsewhere = async || {
+        Problem::not_found("this port serves only /hooks/{workflow} and /hooks/{project}/{workflow}")
+    };
     router.method_not_allowed_fallback(wrong_method).fallback(elsewhere).with_state(cx.clone())
 }
 

@@ -66,7 +66,8 @@ async fn attach(
         Some(earlier) if caller.owns(earlier) => worker.owner.clone_from(&earlier.owner),
         Some(_) => return Err(End::Expired),
         None if !hello.resume && cx.worker_scope.sessions_of(caller) >= MAX_SESSIONS => {
-            let why = format!("token {:?} has reached the limit of {MAX_SESSIONS} workers", caller.name);
+            let why =
+                format!("token {:?} has reached the limit of {MAX_SESSIONS} workers", caller.actor.name);
             return Err(Status::resource_exhausted(why).into());
         }
         None => {}
@@ -167,7 +168,7 @@ async fn renew(
     loop {
         let heartbeat = heartbeats.recv().await.ok_or_else(|| retry("the stream has ended"))?;
         if session.worker.groups.is_empty() && heartbeat.held.is_empty() {
-            let why = format!("token {:?} may no longer serve any of its groups", session.caller.name);
+            let why = format!("token {:?} may no longer serve any of its groups", session.caller.actor.name);
             return Err(Status::permission_denied(why).into());
         }
         let status = wire::status(&heartbeat, session.worker.slots, session.cx.clock.now());

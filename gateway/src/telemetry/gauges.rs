@@ -51,9 +51,10 @@ const GAUGES: [Gauge; 12] = [
 
 impl Reading {
     async fn read(engine: &Engine, now: Now) -> Result<Self, Error> {
+        let project = porpoise_schema::Project::default();
         let (queues, pools, workers, unsent_bytes) = tokio::try_join!(
             engine.waiting.queues(None, MAX_SERIES),
-            engine.pools.list(None, MAX_SERIES),
+            engine.pools.list(&project, None, MAX_SERIES),
             engine.workers.list(None, 100 * MAX_SERIES, now),
             engine.spans.unsent_bytes(),
         )?;

@@ -7,22 +7,25 @@ use tonic_reflection::pb::v1::{ServerReflectionRequest, server_reflection_client
 
 use crate::site::{ADMIN, Site, answer, hello, with_token};
 
-/// The roles that may call an operation. One that is not named here fails the test.
-fn allowed(operation: &str) -> Option<&'static [&'static str]> {
+const READERS: &[&str] = &["viewer", "runner", "operator", "admin"];
+
+/// The roles that may call an operation. One that is not named here fails the tests.
+pub fn allowed(operation: &str) -> Option<&'static [&'static str]> {
     match operation {
-        "live" | "ready" | "deliver" | "allow_sender" => None,
+        "live" | "ready" => None,
+        "deliver" | "allow_sender" | "deliver_in_project" | "allow_sender_in_project" => None,
         "list_workflows" | "get_workflow" | "list_runs" | "get_run" | "list_tasks" | "get_task"
         | "list_attempts" | "get_logs" | "list_workers" | "get_store_stats" | "list_artifacts"
         | "get_blob" | "list_secrets" | "list_schedules" | "get_schedule" | "list_deliveries"
         | "list_actions" | "list_backfills" | "get_backfill" | "list_pools" | "get_pool" | "get_me"
         | "list_overviews" | "get_overview" | "get_graph" | "list_queues" | "list_approvals"
-        | "get_metrics" => Some(&["viewer", "operator", "admin"]),
-        "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "start_run" | "cancel_run"
-        | "approve_task" | "reject_task" | "put_secret" | "delete_secret" | "enable_schedule"
-        | "disable_schedule" | "pause_run" | "resume_run" | "retry_run" | "mark_task" | "start_backfill"
-        | "cancel_backfill" | "set_pool" | "delete_pool" => Some(&["operator", "admin"]),
+        | "get_metrics" | "list_projects" | "get_project" => Some(READERS),
+        "start_run" | "cancel_run" | "approve_task" | "reject_task" | "pause_run" | "resume_run"
+        | "retry_run" | "mark_task" | "start_backfill" | "cancel_backfill" => Some(&READERS[1..]),
+        "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "put_secret" | "delete_secret"
+        | "enable_schedule" | "disable_schedule" | "set_pool" | "delete_pool" => Some(&READERS[2..]),
         "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" | "rekey" | "get_upgrade"
-        | "finish_upgrade" => Some(&["admin"]),
+        | "finish_upgrade" | "set_project" | "delete_project" => Some(&["admin"]),
         other => panic!("{other} has no access rule"),
     }
 }
@@ -39,7 +42,7 @@ async fn every_route_admits_exactly_its_roles() {
     let site = Site::new().await;
     let worthless = worthless_tokens(&site).await;
     let mut tokens = Vec::new();
-    for role in ["worker", "viewer", "operator", "admin"] {
+    for role in ["worker", "viewer", "runner", "operator", "admin"] {
         tokens.push((role, site.token(role, role, &[]).await));
     }
     let (_, document) = answer(site.anonymous("GET", "/openapi.json")).await;
@@ -47,7 +50,8 @@ async fn every_route_admits_exactly_its_roles() {
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
             operations += 1;
-            let request = || site.anonymous(&method.to_uppercase(), &path.replace(['{', '}'], ""));
+            let path = path.replace("{name}", "default").replace(['{', '}'], "");
+            let request = || site.anonymous(&method.to_uppercase(), &path);
             let Some(roles) = allowed(operation["operationId"].as_str().unwrap()) else {
                 assert_eq!(answer(request()).await.0, if path.starts_with("/hooks/") { 404 } else { 200 });
                 continue;
@@ -70,7 +74,7 @@ async fn every_route_admits_exactly_its_roles() {
 async fn grpc_admits_only_workers_and_administrators() {
     let site = Site::new().await;
     let mut refused = Vec::from(worthless_tokens(&site).await.map(|token| (token, Code::Unauthenticated)));
-    for role in ["viewer", "operator"] {
+    for role in ["viewer", "runner", "operator"] {
         refused.push((site.token(role, role, &[]).await, Code::PermissionDenied));
     }
     let mut client = DispatchServiceClient::new(site.channel().await);

@@ -57,6 +57,9 @@ pub struct NewToken {
     /// For a worker's token, the groups that it may serve; `default` alone if none is named.
     #[serde(default)]
     pub groups: Vec<String>,
+    /// The projects in which it has its role, or `*` for all. If none is named, an admin has all and any other `default`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub projects: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -64,6 +67,9 @@ pub struct Token {
     pub name: String,
     pub role: Role,
     pub groups: Vec<String>,
+    /// As they were given.
+    #[serde(default)]
+    pub projects: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     /// The secret itself. Only in the answer that creates it.

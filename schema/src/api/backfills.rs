@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use crate::project::Project;
 use crate::state::{BackfillState, Priority, Which};
 
 /// The most instants of one backfill.
@@ -49,6 +50,8 @@ pub struct BackfillPreview {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Backfill {
     pub id: String,
+    #[serde(default)]
+    pub project: Project,
     pub workflow: String,
     pub state: BackfillState,
     /// Why it starts no more runs.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use crate::project::Project;
 use crate::state::{Priority, RunState, TaskState};
 
 /// The optional body of a request to start a run.
@@ -25,6 +26,8 @@ pub struct StartRun {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Run {
     pub id: String,
+    #[serde(default)]
+    pub project: Project,
     pub workflow: String,
     pub version: u32,
     pub state: RunState,
@@ -40,7 +43,7 @@ pub struct Run {
     pub generation: u32,
     /// What started it: `manual`, `schedule`, `webhook`, `backfill`, or `workflow` for a child run.
     pub trigger: String,
-    /// The name of the token that started it, or `schedule` or `webhook`.
+    /// The person or the token that started it, or `schedule` or `webhook`.
     pub started_by: String,
     /// The run whose `workflow` task started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,9 +5,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::project::Project;
+
 /// One immutable version of a workflow.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Workflow {
+    #[serde(default)]
+    pub project: Project,
     pub name: String,
     /// From 1. Applying what is already the latest version makes no new one.
     pub version: u32,

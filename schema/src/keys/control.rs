@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use foundationdb_tuple::{Bytes, unpack};
 
-use super::{Key, Kind, Part, Rank, all, id, key, run_part, under};
+use super::{Key, Kind, Part, Rank, all, id, key, named, parse_name, run_part, under};
 use crate::{Digest, RunId};
 
 /// The [`Semaphore`](crate::record::Semaphore) of a pool.
 pub fn pool(name: &str) -> Key {
-    key(Kind::Pool, name)
+    named(Kind::Pool, name)
 }
 
 pub fn pools() -> Range<Key> {
@@ -17,7 +17,7 @@ pub fn pools() -> Range<Key> {
 }
 
 pub fn parse_pool(key: &[u8]) -> Option<String> {
-    unpack::<(u32, String)>(key).ok().map(|parts| parts.1)
+    parse_name(key)
 }
 
 /// The [`Semaphore`](crate::record::Semaphore) of the runs that have a concurrency key, while there are any.

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use foundationdb_tuple::{Bytes, unpack};
+use foundationdb_tuple::unpack;
 
-use super::{Key, Kind, all, id, key};
+use super::{Key, Kind, all, id, key, parse_in_project};
 use crate::RunId;
 
 /// A counter of a group's queued tasks.
@@ -24,7 +24,7 @@ pub fn all_ready() -> Range<Key> {
     all(Kind::Ready)
 }
 
-/// An empty entry for a task that waits for approval.
+/// As [`approval_in`](super::approval_in), in `default`.
 pub fn approval(run: RunId, task: u32) -> Key {
     key(Kind::Approval, (&run.0[..], task))
 }
@@ -34,8 +34,8 @@ pub fn approvals() -> Range<Key> {
 }
 
 pub fn parse_approval(key: &[u8]) -> Option<(RunId, u32)> {
-    let (_, run, task): (u32, Bytes, u32) = unpack(key).ok()?;
-    Some((id(&run)?, task))
+    let [run, task] = &parse_in_project(key)?.1[..] else { return None };
+    Some((id(run.as_bytes()?)?, task.as_i64()?.try_into().ok()?))
 }
 
 /// [`SpanBatch`](crate::record::SpanBatch) whose spans have not been sent, under the shard of the gateway

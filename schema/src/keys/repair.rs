@@ -4,15 +4,14 @@ use std::ops::Range;
 
 use foundationdb_tuple::{Element, pack, unpack};
 
-use super::{Key, Kind, all, id, under};
+use super::{Key, Kind, all, id, parse_name, parse_run_index_in, under};
 use crate::RunId;
 
 /// Indexes and counters that follow from other records.
 pub fn derived() -> Vec<Range<Key>> {
     use Kind::*;
-    [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BlobUse, IdempotencyByAge, ScheduleTimer]
-        .map(all)
-        .into()
+    let of_runs = [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns];
+    of_runs.into_iter().chain([BlobUse, IdempotencyByAge, ScheduleTimer, ProjectCount]).map(all).collect()
 }
 
 /// What only runs that have not ended, and workers, have any of.
@@ -58,7 +57,7 @@ pub fn parse_workflow_run_index(key: &[u8]) -> Option<(String, i32)> {
 
 /// The state in a key of the index of all runs.
 pub fn parse_run_index_state(key: &[u8]) -> Option<i32> {
-    unpack::<(u32, i32, foundationdb_tuple::Bytes)>(key).ok().map(|parts| parts.1)
+    parse_run_index_in(key).map(|(_, state, _)| state.into())
 }
 
 /// A run's record, and all that is stored beneath it.
@@ -74,13 +73,14 @@ pub fn parse_run_of(key: &[u8]) -> Option<RunId> {
 
 /// What a key that people make by name is, and its name.
 pub fn parse_named(key: &[u8]) -> Option<(&'static str, String)> {
-    let (kind, name): (u32, String) = unpack(key).ok()?;
     let kinds = [
         (Kind::Workflow, "workflow"),
         (Kind::Secret, "secret"),
         (Kind::TokenName, "token"),
         (Kind::Pool, "pool"),
+        (Kind::Project, "project"),
         (Kind::Schedule, "schedule"),
     ];
-    kinds.into_iter().find(|(it, _)| *it as u32 == kind).map(|(_, what)| (what, name))
+    let (_, what) = kinds.into_iter().find(|(kind, _)| key.starts_with(&pack(&(*kind as u32))))?;
+    Some((what, parse_name(key)?))
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use foundationdb_tuple::{Bytes, pack, unpack};
+use foundationdb_tuple::{Bytes, Element, pack, unpack};
 
 use super::{Key, Kind, all, id, key, under};
 use crate::{Digest, RunId, RunState};
@@ -45,12 +45,12 @@ pub fn all_runs() -> Range<Key> {
     all(Kind::Run)
 }
 
-/// The index of all runs, in every state.
+/// The indexes of all projects' runs, in every state.
 pub fn all_run_indexes() -> Range<Key> {
     all(Kind::RunByState)
 }
 
-/// The part of that index whose runs were made before `millis`.
+/// The part of that of `default` whose runs were made before `millis`.
 pub fn runs_made_before(state: RunState, millis: u64) -> Range<Key> {
     super::runs_before(None, state, Some(RunId::first_at(millis)))
 }
@@ -139,7 +139,7 @@ pub fn all_blobs() -> Range<Key> {
     all(Kind::Blob)
 }
 
-/// A blob's record, its chunks and its [`blob_upload`]s.
+/// A blob's record, its chunks, its owners and its [`blob_upload`]s.
 pub fn whole_blob(digest: Digest) -> Range<Key> {
     super::blob(digest)..under(super::blob(digest)).end
 }
@@ -149,11 +149,9 @@ pub fn blob_upload(digest: Digest, token: Digest) -> Key {
     key(Kind::Blob, (&digest.0[..], &token.0[..]))
 }
 
-/// The digest in the key of a blob, a chunk, an upload or a [`collectable_blob`].
+/// The digest in the key of a blob, a chunk, an upload, an owner or a [`collectable_blob`].
 pub fn parse_blob(key: &[u8]) -> Option<Digest> {
-    let whole = unpack::<(u32, Bytes)>(key).map(|parts| parts.1);
-    let chunk = |_| unpack::<(u32, Bytes, u64)>(key).map(|parts| parts.1);
-    id(&whole.or_else(chunk).or_else(|_| unpack::<(u32, Bytes, Bytes)>(key).map(|parts| parts.1)).ok()?)
+    id(unpack::<Vec<Element>>(key).ok()?.get(1)?.as_bytes()?)
 }
 
 /// An empty entry for each version that names a blob.

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use foundationdb_tuple::unpack;
 
-use super::{Key, Kind, all, key};
+use super::{Key, Kind, all, key, named};
 
 /// A [`Schedule`](crate::record::Schedule).
 pub fn schedule(workflow: &str) -> Key {
-    key(Kind::Schedule, workflow)
+    named(Kind::Schedule, workflow)
 }
 
 pub fn schedules() -> Range<Key> {

@@ -3,11 +3,12 @@
 use prost::{Enumeration, Message};
 
 use super::{Link, Period, Trace};
-use crate::{Priority, RunState, TaskState};
+use crate::{Priority, Project, RunState, TaskState};
 
 /// Read by every transaction that touches the run, so it is kept small and seldom written.
 #[derive(Clone, PartialEq, Message)]
 pub struct Run {
+    /// Its [stored name](crate::Project).
     #[prost(string, tag = "1")]
     pub workflow: String,
     #[prost(uint32, tag = "2")]
@@ -79,6 +80,10 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn project(&self) -> Project {
+        Project::of(&self.workflow)
+    }
+
     /// Whether it is for an instant that someone chose, and not just for the moment of its start.
     pub fn is_dated(&self) -> bool {
         self.time != self.created_at || matches!(&*self.trigger, "schedule" | "backfill")

@@ -9,7 +9,8 @@ use serde_json::{Map, Value};
 
 use super::concurrency::{self, Concurrency, ConcurrencyForm};
 use super::deadline::{self, Deadline};
-use super::literals::{legal_name, literal_name, timeout};
+use super::limits::MAX_SHARED_WITH;
+use super::literals::{legal_name, literal_name, project_pattern, timeout};
 use super::param::{self, Param, ParamError, ParamForm};
 use super::schedule::{self, Schedule, ScheduleForm};
 use super::syntax::{
@@ -17,10 +18,11 @@ use super::syntax::{
 };
 use super::task::{DEFAULT_GROUP, Task, TaskKeys};
 use super::task_list::{self, HandlerKeys};
-use super::tasks::Child;
+use super::tasks::{Body, Child};
 use super::webhook::{self, Webhook, WebhookKeys};
 use super::{is_default, renumber};
 use crate::name::quote;
+use crate::project::Project;
 use crate::state::Priority;
 use crate::{api, expr};
 
@@ -50,6 +52,9 @@ pub struct Workflow {
     pub deadline: Option<Deadline>,
     #[serde(default, skip_serializing_if = "is_default")]
     params: Vec<Param>,
+    /// The other projects that may start it and depend on it, or `*`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared_with: Vec<String>,
     /// In the order of the file.
     pub tasks: Vec<Task>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -75,6 +80,14 @@ impl Workflow {
 
     pub fn from_stored(stored: &[u8]) -> Result<Self, serde_json::Error> {
         serde_json::from_slice(stored)
+    }
+
+    /// Gives the workflows that its dependents name the stored names that they have for `project`. Call it once.
+    pub fn resolve_upstreams(&mut self, project: &Project) {
+        for task in &mut self.tasks {
+            let Body::Dependent(dependent) = &mut task.body else { continue };
+            dependent.upstreams.iter_mut().for_each(|it| it.workflow = project.resolve(&it.workflow));
+        }
     }
 
     /// Its tasks, and then its handlers.
@@ -141,6 +154,8 @@ keys! {
         deadline: At<Text>,
         /// How long a run may last before it is stopped and failed.
         timeout: At<TimeSpan>,
+        /// Other projects that may start it as a child run, and depend on it. `"*"` is all of them.
+        shared_with: At<Vec<At<Text>>>,
         /// Settings for the tasks that do not give their own.
         defaults: Lazy<TaskKeys>,
         /// The tasks, by name.
@@ -190,6 +205,7 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
     let group = keys.group.and_then(|name| literal_name("group", &name, report));
     let group = group.unwrap_or_else(|| DEFAULT_GROUP.to_owned());
     let deadline = keys.deadline.and_then(|text| deadline::check(&text, report));
+    let shared_with = keys.shared_with.map(|names| shared_with(&names, report)).unwrap_or_default();
     let handlers = keys.handlers.unwrap_or_default();
     if let Some(late) = handlers.late.as_ref().filter(|_| deadline.is_none() && report.is_clean()) {
         report.advise(late.place, "no run can be late without a `deadline`", "add one to the workflow");
@@ -217,6 +233,7 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
         concurrency,
         deadline,
         params,
+        shared_with,
         tasks,
         handlers,
     })
@@ -227,6 +244,14 @@ fn unlisted_requirements<'a>(files: &[String], tasks: impl Iterator<Item = &'a T
     let named = BTreeSet::from_iter(tasks.filter_map(|task| task.body.script()?.requirements()?.file()));
     let listed = BTreeSet::from_iter(files.iter().map(String::as_str));
     named.difference(&listed).map(|&path| path.to_owned()).collect()
+}
+
+fn shared_with(names: &At<Vec<At<Text>>>, report: &mut Report) -> Vec<String> {
+    if names.len() > MAX_SHARED_WITH {
+        let message = format!("`shared_with` is limited to {MAX_SHARED_WITH} projects");
+        report.advise(names.place, message, "write `[\"*\"]` for all of them");
+    }
+    names.iter().filter_map(|name| project_pattern(name, report)).collect()
 }
 
 fn timezone(text: &At<Text>, report: &mut Report) -> Option<String> {

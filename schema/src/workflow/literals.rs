@@ -5,9 +5,31 @@ use std::time::Duration;
 use super::syntax::{At, Place, Report, Text, TimeSpan};
 use crate::expr::{self, Error};
 use crate::name::{self, quote};
+use crate::project::{self, ALL_PROJECTS, Project};
 
 pub(super) fn legal_name(text: &At<Text>, report: &mut Report) -> Option<String> {
     name::check(text)
+        .map_err(|error| report.add(text.place, format!("bad name {}: {error}", quote(text)), None))
+        .ok()
+}
+
+/// `NAME` or `PROJECT/NAME`.
+pub(super) fn workflow_reference(text: &At<Text>, report: &mut Report) -> Option<String> {
+    if expr::has_expression(text) {
+        return literal_name("workflow", text, report);
+    }
+    project::check_reference(text)
+        .map_err(|error| report.add(text.place, format!("bad name {}: {error}", quote(text)), None))
+        .ok()
+}
+
+/// A project's name, or `*`.
+pub(super) fn project_pattern(text: &At<Text>, report: &mut Report) -> Option<String> {
+    if &text[..] == ALL_PROJECTS {
+        return Some(ALL_PROJECTS.into());
+    }
+    let name = literal_name("project", text, report)?.parse::<Project>();
+    name.map(String::from)
         .map_err(|error| report.add(text.place, format!("bad name {}: {error}", quote(text)), None))
         .ok()
 }

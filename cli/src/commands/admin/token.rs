@@ -15,12 +15,15 @@ pub enum Command {
         /// What the token is called in lists and in the runs that it starts
         #[arg(value_parser = parse::segment)]
         name: String,
-        /// viewer (reads), operator (also applies, starts and cancels), admin (also tokens) or worker
+        /// viewer (reads), runner (also starts and controls runs), operator (also applies and sets secrets), admin (also tokens) or worker
         #[arg(long, env = "PORPOISE_ROLE")]
         role: Role,
         /// A group that a worker's token may serve, or * for any. May repeat [default: default]
         #[arg(long = "group", env = "PORPOISE_TOKEN_GROUP", value_name = "GROUP", value_delimiter = ',')]
         groups: Vec<String>,
+        /// The projects in which it has its role, or * for all [default: that of --project; else all for an admin, and default for others]
+        #[arg(long, env = "PORPOISE_TOKEN_PROJECTS", value_name = "NAME,...", value_delimiter = ',')]
+        projects: Vec<String>,
         #[command(flatten)]
         connection: Connection,
     },
@@ -38,8 +41,8 @@ pub enum Command {
 
 pub async fn execute(command: Command, json: bool) -> Result<()> {
     match command {
-        Command::Create { name, role, groups, connection } => {
-            create(&Client::connect(&connection)?, NewToken { name, role, groups }, json).await
+        Command::Create { name, role, groups, projects, connection } => {
+            create(&Client::connect(&connection)?, NewToken { name, role, groups, projects }, json).await
         }
         Command::List(connection) => list(&Client::connect(&connection)?, json).await,
         Command::Revoke { name, connection } => {
@@ -64,9 +67,9 @@ async fn create(client: &Client, new: NewToken, json: bool) -> Result<()> {
 async fn list(client: &Client, json: bool) -> Result<()> {
     let tokens: Vec<Token> = client.all(&["tokens"]).await?;
     let row = |token: &Token| {
-        let groups = if token.groups.is_empty() { "-".into() } else { text::clean(&token.groups.join(",")) };
-        [text::clean(&token.name), token.role.to_string(), groups, report::time(token.created_at)]
+        let (groups, projects) = (text::list(&token.groups), text::list(&token.projects));
+        [text::clean(&token.name), token.role.to_string(), groups, report::time(token.created_at), projects]
     };
     let none = "No tokens besides those that the gateway was started with.";
-    output::list(json, &tokens, ["TOKEN", "ROLE", "GROUPS", "CREATED"], row, none)
+    output::list(json, &tokens, ["TOKEN", "ROLE", "GROUPS", "CREATED", "PROJECTS"], row, none)
 }

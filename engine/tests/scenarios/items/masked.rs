@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use porpoise_engine::{Claim, Keyring, Launch, Offer, Report};
-use porpoise_schema::{RunId, RunState, record::Unmasked, workflow::Process};
+use porpoise_schema::{Actor, RunId, RunState, record::Unmasked, workflow::Process};
 use serde_json::{Value, json};
 
 use crate::retention::{assert_leaves_nothing, everything};
@@ -141,7 +141,7 @@ async fn no_reason_quotes_the_secret() {
     let (mut rig, worker, _) = keyed().await;
     rig.apply(json!({"name": "child", "params": {"n": {"type": "integer"}}, "tasks": {"a": {"noop": {}}}}))
         .await;
-    rig.engine.secrets.set("key", "a-marlin-key", "tester", rig.now).await.unwrap();
+    rig.engine.secrets.set("key", "a-marlin-key", &Actor::named("tester"), rig.now).await.unwrap();
     let table = "${{ tasks.find.outputs.table }}";
     let tasks = json!({
         "find": {"shell": "true"},
@@ -244,11 +244,11 @@ async fn a_missing_key_fails_what_reads_the_value_and_rekey_carries_it_over() {
     for reason in [sent["use"].as_ref().err().unwrap(), &rig.reason(run, "if").await] {
         assert_mentions(reason, "an output of task \"find\" is encrypted with key");
     }
-    let rekeyed = rig.engine.secrets.rekey().await.unwrap();
+    let rekeyed = rig.engine.secrets.rekey(&Actor::named("tester"), rig.now).await.unwrap();
     assert_eq!((rekeyed.values, rekeyed.unreadable), (0, 14));
 
     use_keys(&mut rig, &[&new, &old]).await;
-    let rekeyed = rig.engine.secrets.rekey().await.unwrap();
+    let rekeyed = rig.engine.secrets.rekey(&Actor::named("tester"), rig.now).await.unwrap();
     assert_eq!((rekeyed.values, rekeyed.unreadable), (14, 0));
     use_keys(&mut rig, &[&new]).await;
     rig.retry(run, again).await.unwrap();

@@ -1,7 +1,7 @@
 //! What an item reads of a large ancestor, in keys and in bytes sent, which no clock affects.
 
 use porpoise_engine::{Claim, Report};
-use porpoise_schema::record;
+use porpoise_schema::{Actor, Project, record};
 use serde_json::{Value, json};
 
 use crate::items::masked::{play, reading, variable};
@@ -136,11 +136,15 @@ async fn an_item_that_may_read_its_input_finds_its_ancestors_whole() {
             source["tasks"]["each"]["workdir"] = "/opt/jobs".into();
         }
         let (source, file) = (source.to_string(), format!("#!/bin/sh\n{file}"));
-        let digest = rig.engine.blobs.put(file.as_bytes(), rig.now).await.unwrap().0.into();
+        let digest = rig.upload(file.as_bytes()).await.0.into();
         let files =
             vec![record::File { path: "f".into(), digest, size: file.len() as u64, executable: false }];
         let parsed = porpoise_schema::workflow::parse(source.as_bytes()).unwrap();
-        rig.engine.workflows.apply(parsed, source.as_bytes(), files, "tester", rig.now).await.unwrap();
+        rig.engine
+            .workflows
+            .apply(&Project::default(), parsed, source.as_bytes(), files, &Actor::named("tester"), rig.now)
+            .await
+            .unwrap();
         let (worker, _) = (rig.worker(100).await, rig.start(json!({})).await);
         let sent = play(&mut rig, &worker, |claim| answer(size, claim)).await;
         let input: Value = serde_json::from_slice(&sent["each[0]"].as_ref().unwrap().input).unwrap();

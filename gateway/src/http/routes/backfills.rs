@@ -1,10 +1,10 @@
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, body::Body};
-use porpoise_schema::RunId;
+use axum::{Extension, Json, body::Body};
+
 use porpoise_schema::api::{Backfill, BackfillPreview, NewBackfill, Page};
 
-use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::extract::{self, Caller, Cx, Id, InProject, Paging, Path, Query};
 use crate::http::problem::{Problem, Reply};
 
 /// Starts runs of a workflow for instants in the past, a few at a time.
@@ -18,31 +18,33 @@ use crate::http::problem::{Problem, Reply};
 )]
 pub(super) async fn start(
     cx: Cx,
+    project: InProject,
     caller: Caller,
     Path(name): Path<String>,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (name, request): (_, NewBackfill) = (extract::name("workflow", &name)?, extract::json(body).await?);
+    let (name, request): (_, NewBackfill) =
+        (extract::stored_name(&project, "workflow", &name)?, extract::json(body).await?);
     let now = cx.clock.now();
     if request.dry_run {
         return Ok(Json(cx.engine.backfills.preview(&name, &request, now).await?).into_response());
     }
     let id = cx.random.run_id(now.wall);
-    cx.engine.backfills.start(id, &name, &request, &caller.name, now).await?;
+    cx.engine.backfills.start(id, &name, &request, &caller.actor, now).await?;
     let location = [(header::LOCATION, format!("/v1/backfills/{id}"))];
     Ok((StatusCode::CREATED, location, Json(cx.engine.backfills.get(id).await?)).into_response())
 }
 
 /// Lists backfills, newest first.
 #[utoipa::path(get, path = "/v1/backfills", operation_id = "list_backfills", params(Paging), responses((status = 200, body = Page<Backfill>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Backfill>> {
-    Ok(Json(cx.engine.backfills.list(paging.cursor()?, paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, project: InProject, Query(paging): Query<Paging>) -> Reply<Page<Backfill>> {
+    Ok(Json(cx.engine.backfills.list(&project, paging.cursor()?, paging.limit()?).await?))
 }
 
 /// Gets a backfill, with its progress.
 #[utoipa::path(get, path = "/v1/backfills/{id}", operation_id = "get_backfill", params(("id" = String, Path)), responses((status = 200, body = Backfill)))]
-pub(super) async fn get(cx: Cx, Path(id): Path<String>) -> Reply<Backfill> {
-    Ok(Json(cx.engine.backfills.get(parse(&id)?).await?))
+pub(super) async fn get(cx: Cx, Extension(id): Id) -> Reply<Backfill> {
+    Ok(Json(cx.engine.backfills.get(id).await?))
 }
 
 /// Cancels a backfill and those of its runs that are under way.
@@ -53,13 +55,8 @@ pub(super) async fn get(cx: Cx, Path(id): Path<String>) -> Reply<Backfill> {
 pub(super) async fn cancel(
     cx: Cx,
     caller: Caller,
-    Path(id): Path<String>,
+    Extension(id): Id,
 ) -> Result<(StatusCode, Json<Backfill>), Problem> {
-    let id = parse(&id)?;
-    cx.engine.backfills.cancel(id, &caller.name, cx.clock.now()).await?;
+    cx.engine.backfills.cancel(id, &caller.actor, cx.clock.now()).await?;
     Ok((StatusCode::ACCEPTED, Json(cx.engine.backfills.get(id).await?)))
-}
-
-fn parse(id: &str) -> Result<RunId, Problem> {
-    id.parse().map_err(|_| Problem::not_found(format!("there is no backfill {id:?}")))
 }

@@ -1,11 +1,13 @@
 use axum::body::{Body, HttpBody};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use porpoise_schema::Digest;
 
-use crate::http::extract::{Cx, Path};
+use crate::http::extract::{Across, Cx, InProject, Path};
 use crate::http::problem::Problem;
-use crate::memory;
+
 use crate::upload::{self, READ_BYTES};
+use crate::{auth::Projects, memory};
 
 /// Uploads a file, or a manifest of files, under the SHA-256 of its bytes.
 #[utoipa::path(
@@ -13,20 +15,27 @@ use crate::upload::{self, READ_BYTES};
     request_body(content = Vec<u8>, content_type = "application/octet-stream"),
     responses((status = 204, description = "It is stored")),
 )]
-pub(super) async fn put(cx: Cx, Path(sha256): Path<String>, body: Body) -> Result<StatusCode, Problem> {
-    let announced = body.size_hint().lower();
-    upload::store(&cx, sha256.parse().map_err(Problem::invalid)?, announced, body.into_data_stream()).await?;
+pub(super) async fn put(
+    cx: Cx,
+    project: InProject,
+    Path(sha256): Path<String>,
+    body: Body,
+) -> Result<StatusCode, Problem> {
+    let (digest, announced) = (sha256.parse().map_err(Problem::invalid)?, body.size_hint().lower());
+    upload::store(&cx, digest, announced, body.into_data_stream()).await?;
+    cx.engine.blob_access.add_owner(&project, digest).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Tells whether a file has been uploaded.
+/// Tells whether the project has uploaded a file.
 #[utoipa::path(
     head, path = "/v1/blobs/{sha256}", operation_id = "has_blob", params(("sha256" = String, Path)),
     responses((status = 200, description = "It is stored")),
 )]
-pub(super) async fn head(cx: Cx, Path(sha256): Path<String>) -> Result<(), Problem> {
-    let size = cx.engine.blobs.hold(sha256.parse().map_err(Problem::invalid)?, cx.clock.now()).await?;
-    size.map(drop).ok_or_else(|| Problem::not_found(format!("there is no blob {sha256}")))
+pub(super) async fn head(cx: Cx, project: InProject, Path(sha256): Path<String>) -> Result<(), Problem> {
+    let digest = sha256.parse().map_err(Problem::invalid)?;
+    cx.engine.blob_access.owned_size([&*project], digest).await?.ok_or_else(|| no_blob(digest))?;
+    cx.engine.blobs.hold(digest, cx.clock.now()).await?.map(drop).ok_or_else(|| no_blob(digest))
 }
 
 /// Downloads an artifact, or one of a workflow's files.
@@ -34,13 +43,23 @@ pub(super) async fn head(cx: Cx, Path(sha256): Path<String>) -> Result<(), Probl
     get, path = "/v1/blobs/{sha256}", operation_id = "get_blob", params(("sha256" = String, Path)),
     responses((status = 200, description = "The file", body = Vec<u8>, content_type = "application/octet-stream")),
 )]
-pub(super) async fn get(cx: Cx, Path(sha256): Path<String>) -> Result<Response, Problem> {
+pub(super) async fn get(cx: Cx, projects: Across, Path(sha256): Path<String>) -> Result<Response, Problem> {
     let digest = sha256.parse().map_err(Problem::invalid)?;
+    let size = match &*projects {
+        Projects::All => cx.engine.blobs.size(digest).await?,
+        Projects::Only(own) => {
+            cx.engine.blob_access.owned_size(own, digest).await?.ok_or_else(|| no_blob(digest))?
+        }
+    };
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
-        (header::CONTENT_LENGTH, cx.engine.blobs.size(digest).await?.to_string()),
+        (header::CONTENT_LENGTH, size.to_string()),
     ];
     let parts = memory::paced(cx.engine.blobs.stream(digest).await?, READ_BYTES).await?;
     Ok((headers, Body::from_stream(parts)).into_response())
+}
+
+fn no_blob(digest: Digest) -> Problem {
+    Problem::not_found(format!("there is no blob {digest}"))
 }

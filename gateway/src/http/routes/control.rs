@@ -1,10 +1,11 @@
 //! What people do to a run and its tasks.
 
-use axum::{Json, body::Body, http::StatusCode};
+use axum::{Extension, Json, body::Body, http::StatusCode};
+use porpoise_schema::RunId;
 use porpoise_schema::api::{Action, Mark, Page, Retried, Retry, Run, Task, Verdict};
 
 use super::{runs::after_waiting, tasks};
-use crate::http::extract::{self, Caller, Cx, Paging, Path, Query, TaskPath, Wait};
+use crate::http::extract::{self, Caller, Cx, Id, Paging, Path, Query, TaskPath, Wait};
 use crate::http::problem::{Problem, Reply};
 
 /// Cancels a run. Nothing more of it starts, and it ends once its running tasks have been stopped.
@@ -15,11 +16,11 @@ use crate::http::problem::{Problem, Reply};
 pub(super) async fn cancel(
     cx: Cx,
     caller: Caller,
-    Path(id): Path<String>,
+    Extension(id): Id,
     Query(wait): Query<Wait>,
 ) -> Result<(StatusCode, Json<Run>), Problem> {
-    let (id, wait) = (cx.engine.runs.find(&id).await?, wait.admit().await?);
-    cx.engine.control.cancel(id, &caller.name, cx.clock.now()).await?;
+    let wait = wait.admit().await?;
+    cx.engine.control.cancel(id, &caller.actor, cx.clock.now()).await?;
     Ok((StatusCode::ACCEPTED, Json(after_waiting(&cx, &caller, id, wait).await?)))
 }
 
@@ -28,8 +29,8 @@ pub(super) async fn cancel(
     post, path = "/v1/runs/{id}/pause", operation_id = "pause_run", params(("id" = String, Path)),
     responses((status = 200, body = Run)),
 )]
-pub(super) async fn pause(cx: Cx, caller: Caller, Path(id): Path<String>) -> Reply<Run> {
-    set_paused(&cx, &caller, &id, true).await
+pub(super) async fn pause(cx: Cx, caller: Caller, Extension(id): Id) -> Reply<Run> {
+    set_paused(&cx, &caller, id, true).await
 }
 
 /// Lets a paused run go on.
@@ -37,13 +38,12 @@ pub(super) async fn pause(cx: Cx, caller: Caller, Path(id): Path<String>) -> Rep
     post, path = "/v1/runs/{id}/resume", operation_id = "resume_run", params(("id" = String, Path)),
     responses((status = 200, body = Run)),
 )]
-pub(super) async fn resume(cx: Cx, caller: Caller, Path(id): Path<String>) -> Reply<Run> {
-    set_paused(&cx, &caller, &id, false).await
+pub(super) async fn resume(cx: Cx, caller: Caller, Extension(id): Id) -> Reply<Run> {
+    set_paused(&cx, &caller, id, false).await
 }
 
-async fn set_paused(cx: &Cx, caller: &Caller, id: &str, paused: bool) -> Reply<Run> {
-    let id = cx.engine.runs.find(id).await?;
-    cx.engine.control.set_paused(id, paused, &caller.name, cx.clock.now()).await?;
+async fn set_paused(cx: &Cx, caller: &Caller, id: RunId, paused: bool) -> Reply<Run> {
+    cx.engine.control.set_paused(id, paused, &caller.actor, cx.clock.now()).await?;
     Ok(Json(cx.engine.runs.get(id).await?))
 }
 
@@ -55,13 +55,12 @@ async fn set_paused(cx: &Cx, caller: &Caller, id: &str, paused: bool) -> Reply<R
 pub(super) async fn retry(
     cx: Cx,
     caller: Caller,
-    Path(id): Path<String>,
+    Extension(id): Id,
     Query(wait): Query<Wait>,
     body: Body,
 ) -> Reply<Retried> {
-    let (id, wait, request) =
-        (cx.engine.runs.find(&id).await?, wait.admit().await?, extract::json(body).await?);
-    let again = cx.engine.retries.retry(id, &request, &caller.name, cx.clock.now()).await?;
+    let (wait, request) = (wait.admit().await?, extract::json(body).await?);
+    let again = cx.engine.retries.retry(id, &request, &caller.actor, cx.clock.now()).await?;
     Ok(Json(Retried { run: after_waiting(&cx, &caller, id, wait).await?, again }))
 }
 
@@ -70,11 +69,17 @@ pub(super) async fn retry(
     post, path = "/v1/runs/{id}/tasks/{name}/mark", operation_id = "mark_task", params(TaskPath),
     request_body = Option<Mark>, responses((status = 200, body = Retried)),
 )]
-pub(super) async fn mark(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, body: Body) -> Reply<Retried> {
+pub(super) async fn mark(
+    cx: Cx,
+    caller: Caller,
+    id: Id,
+    Path(path): Path<TaskPath>,
+    body: Body,
+) -> Reply<Retried> {
     let request: Mark = extract::json(body).await?;
     extract::check_comment(&request.comment)?;
-    let (id, task) = path.find(&cx).await?;
-    let again = cx.engine.retries.mark(id, task, &request, &caller.name, cx.clock.now()).await?;
+    let (id, task) = path.find(&cx, id).await?;
+    let again = cx.engine.retries.mark(id, task, &request, &caller.actor, cx.clock.now()).await?;
     Ok(Json(Retried { run: cx.engine.runs.get(id).await?, again }))
 }
 
@@ -83,8 +88,14 @@ pub(super) async fn mark(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, bod
     post, path = "/v1/runs/{id}/tasks/{name}/approve", operation_id = "approve_task", params(TaskPath),
     request_body = Option<Verdict>, responses((status = 200, body = Task)),
 )]
-pub(super) async fn approve(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, body: Body) -> Reply<Task> {
-    decide(&cx, &caller, &path, true, body).await
+pub(super) async fn approve(
+    cx: Cx,
+    caller: Caller,
+    id: Id,
+    Path(path): Path<TaskPath>,
+    body: Body,
+) -> Reply<Task> {
+    decide(&cx, &caller, id, &path, true, body).await
 }
 
 /// Fails a task that waits for approval. It is not retried.
@@ -92,15 +103,28 @@ pub(super) async fn approve(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, 
     post, path = "/v1/runs/{id}/tasks/{name}/reject", operation_id = "reject_task", params(TaskPath),
     request_body = Option<Verdict>, responses((status = 200, body = Task)),
 )]
-pub(super) async fn reject(cx: Cx, caller: Caller, Path(path): Path<TaskPath>, body: Body) -> Reply<Task> {
-    decide(&cx, &caller, &path, false, body).await
+pub(super) async fn reject(
+    cx: Cx,
+    caller: Caller,
+    id: Id,
+    Path(path): Path<TaskPath>,
+    body: Body,
+) -> Reply<Task> {
+    decide(&cx, &caller, id, &path, false, body).await
 }
 
-async fn decide(cx: &Cx, caller: &Caller, path: &TaskPath, approved: bool, body: Body) -> Reply<Task> {
+async fn decide(
+    cx: &Cx,
+    caller: &Caller,
+    id: Id,
+    path: &TaskPath,
+    approved: bool,
+    body: Body,
+) -> Reply<Task> {
     let Verdict { comment } = extract::json(body).await?;
     extract::check_comment(&comment)?;
-    let (run, task) = path.find(cx).await?;
-    cx.engine.control.answer_approval(run, task, approved, &caller.name, &comment, cx.clock.now()).await?;
+    let (run, task) = path.find(cx, id).await?;
+    cx.engine.control.answer_approval(run, task, approved, &caller.actor, &comment, cx.clock.now()).await?;
     Ok(Json(tasks::read(cx, run, task).await?))
 }
 
@@ -109,11 +133,6 @@ async fn decide(cx: &Cx, caller: &Caller, path: &TaskPath, approved: bool, body:
     get, path = "/v1/runs/{id}/actions", operation_id = "list_actions", params(("id" = String, Path), Paging),
     responses((status = 200, body = Page<Action>)),
 )]
-pub(super) async fn actions(
-    cx: Cx,
-    Path(id): Path<String>,
-    Query(paging): Query<Paging>,
-) -> Reply<Page<Action>> {
-    let id = cx.engine.runs.find(&id).await?;
+pub(super) async fn actions(cx: Cx, Extension(id): Id, Query(paging): Query<Paging>) -> Reply<Page<Action>> {
     Ok(Json(cx.engine.runs.actions(id, paging.cursor()?.unwrap_or(0), paging.limit()?).await?))
 }

@@ -1,12 +1,12 @@
 //! What the web pages read besides runs and tasks.
 
-use axum::Json;
+use axum::{Extension, Json, http::Uri};
 use porpoise_schema::api::{Approval, Graph, Me, Overview, Page, Queue};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
-use crate::http::problem::Reply;
+use crate::http::extract::{self, Caller, Cx, Id, InProject, Paging, Path, Query};
+use crate::http::problem::{Problem, Reply};
 
 /// Each costs a dozen reads.
 const MAX_OVERVIEWS: usize = 50;
@@ -23,19 +23,27 @@ pub(super) struct Search {
     cursor: Option<String>,
 }
 
-/// Says whose token this is.
+/// Says who the caller is, and what its roles are.
 #[utoipa::path(get, path = "/v1/me", operation_id = "get_me", responses((status = 200, body = Me)))]
-pub(super) async fn me(caller: Caller) -> Json<Me> {
-    Json(Me { name: caller.name.clone(), role: caller.role })
+pub(super) async fn me(caller: Caller, uri: Uri) -> Reply<Me> {
+    let (roles, project) = (&caller.roles, extract::named_project(&uri)?.unwrap_or_default());
+    let role = roles
+        .in_project(&project)
+        .or(roles.highest())
+        .ok_or_else(|| Problem::internal("the caller has no role"))?;
+    Ok(Json(Me { name: caller.actor.name.clone(), role, projects: roles.by_name() }))
 }
 
 /// Lists workflows by name, each with its next instant and its recent runs.
 #[utoipa::path(get, path = "/v1/overview", operation_id = "list_overviews", params(Search), responses((status = 200, body = Page<Overview>)))]
-pub(super) async fn list(cx: Cx, Query(query): Query<Search>) -> Reply<Page<Overview>> {
+pub(super) async fn list(cx: Cx, project: InProject, Query(query): Query<Search>) -> Reply<Page<Overview>> {
     let (search, paging) =
         (query.search.unwrap_or_default(), Paging { limit: query.limit, cursor: query.cursor });
     Ok(Json(
-        cx.engine.overviews.list(search.trim(), paging.cursor()?, paging.limit()?.min(MAX_OVERVIEWS)).await?,
+        cx.engine
+            .overviews
+            .list(&project, search.trim(), paging.cursor()?, paging.limit()?.min(MAX_OVERVIEWS))
+            .await?,
     ))
 }
 
@@ -44,14 +52,14 @@ pub(super) async fn list(cx: Cx, Query(query): Query<Search>) -> Reply<Page<Over
     get, path = "/v1/workflows/{name}/overview", operation_id = "get_overview", params(("name" = String, Path)),
     responses((status = 200, body = Overview)),
 )]
-pub(super) async fn get(cx: Cx, Path(name): Path<String>) -> Reply<Overview> {
-    Ok(Json(cx.engine.overviews.get(&extract::name("workflow", &name)?).await?))
+pub(super) async fn get(cx: Cx, project: InProject, Path(name): Path<String>) -> Reply<Overview> {
+    Ok(Json(cx.engine.overviews.get(&extract::stored_name(&project, "workflow", &name)?).await?))
 }
 
 /// Gets the names of a run's tasks, and what each needs.
 #[utoipa::path(get, path = "/v1/runs/{id}/graph", operation_id = "get_graph", params(("id" = String, Path)), responses((status = 200, body = Graph)))]
-pub(super) async fn graph(cx: Cx, Path(id): Path<String>) -> Reply<Graph> {
-    Ok(Json(cx.engine.runs.graph(cx.engine.runs.find(&id).await?).await?))
+pub(super) async fn graph(cx: Cx, Extension(id): Id) -> Reply<Graph> {
+    Ok(Json(cx.engine.runs.graph(id).await?))
 }
 
 /// Lists the groups for which tasks are queued, by name.
@@ -62,6 +70,10 @@ pub(super) async fn queues(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Q
 
 /// Lists the tasks that wait for approval, those of the oldest runs first.
 #[utoipa::path(get, path = "/v1/approvals", operation_id = "list_approvals", params(Paging), responses((status = 200, body = Page<Approval>)))]
-pub(super) async fn approvals(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Approval>> {
-    Ok(Json(cx.engine.waiting.approvals(paging.cursor()?, paging.limit()?).await?))
+pub(super) async fn approvals(
+    cx: Cx,
+    project: InProject,
+    Query(paging): Query<Paging>,
+) -> Reply<Page<Approval>> {
+    Ok(Json(cx.engine.waiting.approvals(&project, paging.cursor()?, paging.limit()?).await?))
 }

@@ -1,14 +1,14 @@
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-use axum::{Json, body::Body};
+use axum::{Extension, Json, body::Body};
 use porpoise_engine::Error;
 use porpoise_schema::api::{Page, Run, StartRun};
 use porpoise_schema::{RunId, RunState, footprint};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::http::extract::{self, Caller, Cx, Paging, Path, Query, Wait};
+use crate::http::extract::{self, Caller, Cx, Id, InProject, Paging, Path, Query, Wait};
 use crate::http::problem::{Problem, Reply};
 use crate::{auth, context::Context, memory, starts, telemetry::caller_trace};
 
@@ -44,6 +44,7 @@ pub(super) struct Filter {
 )]
 pub(super) async fn start(
     cx: Cx,
+    project: InProject,
     caller: Caller,
     Path(name): Path<String>,
     Query(wait): Query<Wait>,
@@ -51,17 +52,17 @@ pub(super) async fn start(
     body: Body,
 ) -> Result<(StatusCode, [(HeaderName, String); 1], Json<Run>), Problem> {
     let (name, wait, key) =
-        (extract::name("workflow", &name)?, wait.admit().await?, idempotency_key(&headers)?);
+        (extract::stored_name(&project, "workflow", &name)?, wait.admit().await?, idempotency_key(&headers)?);
     let body = extract::bytes_within(body, extract::BODY, extract::MAX_JSON_BYTES, BODY_WITHIN).await?;
     let admitted = (cx.dispatcher.admit_start(&body)?, memory::reserve(footprint::of_json(&body)).await?);
     let (mut run, end) =
-        starts::start(&cx, &name, &extract::parse(body)?, key, &caller.name, caller_trace(&headers)).await?;
+        starts::start(&cx, &name, &extract::parse(body)?, key, &caller.actor, caller_trace(&headers)).await?;
     drop(admitted);
     let status = if end.is_some() { StatusCode::CREATED } else { StatusCode::OK };
     if let Some(wait) = wait
         && let Ok(_reserved) = memory::reserve(footprint::of(&run.params)).await
     {
-        let id = cx.engine.runs.find(&run.id).await?;
+        let id = run.id.parse().map_err(Problem::internal)?;
         let waited = match end {
             Some(end) => {
                 ended_within(&cx, &caller, id, wait, end.wait(&run, cx.random.poll_interval())).await
@@ -112,22 +113,19 @@ async fn ended_within(
 
 /// Gets a run.
 #[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), Wait), responses((status = 200, body = Run)))]
-pub(super) async fn get(
-    cx: Cx,
-    caller: Caller,
-    Path(id): Path<String>,
-    Query(wait): Query<Wait>,
-) -> Reply<Run> {
-    Ok(Json(after_waiting(&cx, &caller, cx.engine.runs.find(&id).await?, wait.admit().await?).await?))
+pub(super) async fn get(cx: Cx, caller: Caller, Extension(id): Id, Query(wait): Query<Wait>) -> Reply<Run> {
+    Ok(Json(after_waiting(&cx, &caller, id, wait.admit().await?).await?))
 }
 
 /// Lists runs, newest first.
 #[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Filter), responses((status = 200, body = Page<Run>)))]
-pub(super) async fn list(cx: Cx, Query(filter): Query<Filter>) -> Reply<Page<Run>> {
+pub(super) async fn list(cx: Cx, project: InProject, Query(filter): Query<Filter>) -> Reply<Page<Run>> {
     let paging = Paging { limit: filter.limit, cursor: filter.cursor };
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let workflow = given(filter.workflow).map(|name| extract::name("workflow", &name)).transpose()?;
     let state = given(filter.state).map(|state| state.parse()).transpose();
     let state = state.map_err(|expected| Problem::invalid(format!("state: {expected}")))?;
-    Ok(Json(cx.engine.runs.list(workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?))
+    Ok(Json(
+        cx.engine.runs.list(&project, workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?,
+    ))
 }

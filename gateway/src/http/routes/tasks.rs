@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
-use axum::{Json, body::Body, http::header};
+use axum::{Extension, Json, body::Body, http::header};
 use porpoise_engine::Error;
 use porpoise_schema::api::{Attempt, File, Page, Task};
 use porpoise_schema::{AttemptId, RunId, TaskState};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::http::extract::{Cx, Paging, Path, Query, TaskPath};
+use crate::http::extract::{Cx, Id, Paging, Path, Query, TaskPath};
 use crate::http::problem::{Problem, Reply};
 use crate::memory::{self, Reservation};
 use crate::{context::Context, error};
@@ -31,11 +31,9 @@ pub(super) struct LogQuery {
     get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Paging),
     responses((status = 200, body = Page<Task>)),
 )]
-pub(super) async fn list(cx: Cx, Path(id): Path<String>, Query(paging): Query<Paging>) -> Reply<Page<Task>> {
+pub(super) async fn list(cx: Cx, Extension(id): Id, Query(paging): Query<Paging>) -> Reply<Page<Task>> {
     let first = paging.cursor()?.unwrap_or(0);
-    Ok(Json(
-        cx.engine.tasks.list(cx.engine.runs.find(&id).await?, first, paging.limit()?, cx.clock.now()).await?,
-    ))
+    Ok(Json(cx.engine.tasks.list(id, first, paging.limit()?, cx.clock.now()).await?))
 }
 
 pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Problem> {
@@ -48,8 +46,8 @@ pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Pr
     get, path = "/v1/runs/{id}/tasks/{name}", operation_id = "get_task",
     params(TaskPath), responses((status = 200, body = Task)),
 )]
-pub(super) async fn get(cx: Cx, Path(path): Path<TaskPath>) -> Reply<Task> {
-    let (run, task) = path.find(&cx).await?;
+pub(super) async fn get(cx: Cx, id: Id, Path(path): Path<TaskPath>) -> Reply<Task> {
+    let (run, task) = path.find(&cx, id).await?;
     Ok(Json(read(&cx, run, task).await?))
 }
 
@@ -60,10 +58,11 @@ pub(super) async fn get(cx: Cx, Path(path): Path<TaskPath>) -> Reply<Task> {
 )]
 pub(super) async fn attempts(
     cx: Cx,
+    id: Id,
     Path(path): Path<TaskPath>,
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Attempt>> {
-    let (run, task) = path.find(&cx).await?;
+    let (run, task) = path.find(&cx, id).await?;
     let first = AttemptId { run, task, number: paging.cursor()?.unwrap_or(1) };
     Ok(Json(cx.engine.tasks.attempts(first, paging.limit()?).await?))
 }
@@ -73,8 +72,8 @@ pub(super) async fn attempts(
     get, path = "/v1/runs/{id}/tasks/{name}/artifacts", operation_id = "list_artifacts",
     params(TaskPath), responses((status = 200, body = Page<File>)),
 )]
-pub(super) async fn artifacts(cx: Cx, Path(path): Path<TaskPath>) -> Reply<Page<File>> {
-    let (run, task) = path.find(&cx).await?;
+pub(super) async fn artifacts(cx: Cx, id: Id, Path(path): Path<TaskPath>) -> Reply<Page<File>> {
+    let (run, task) = path.find(&cx, id).await?;
     Ok(Json(Page { items: cx.engine.tasks.artifacts(run, task).await?, next: None }))
 }
 
@@ -85,10 +84,11 @@ pub(super) async fn artifacts(cx: Cx, Path(path): Path<TaskPath>) -> Reply<Page<
 )]
 pub(super) async fn logs(
     cx: Cx,
+    id: Id,
     Path(path): Path<TaskPath>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, Problem> {
-    let (run, task) = path.find(&cx).await?;
+    let (run, task) = path.find(&cx, id).await?;
     let (latest, name) = (read(&cx, run, task).await?.attempt, &path.name);
     let number = match query.attempt {
         None => latest.max(1),

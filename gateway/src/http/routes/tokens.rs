@@ -1,16 +1,25 @@
-use axum::{Json, body::Body, http::StatusCode};
+use axum::http::{StatusCode, Uri};
+use axum::{Json, body::Body};
 use porpoise_proto::MAX_GROUPS;
-use porpoise_schema::api::{NewToken, Page, Token};
-use porpoise_schema::{Digest, Role, workflow::DEFAULT_GROUP};
+use porpoise_schema::api::{MAX_TOKEN_PROJECTS, NewToken, Page, Token};
+use porpoise_schema::{ALL_PROJECTS, Digest, Project, Role, workflow::DEFAULT_GROUP};
 
-use crate::auth::new_secret;
-use crate::http::extract::{self, Cx, Paging, Path, Query};
+use crate::auth::{Access, Projects, new_secret};
+use crate::http::extract::{self, Across, Caller, Cx, Paging, Path, Query};
 use crate::http::problem::{Problem, Reply};
 
 /// Makes a token. Its secret is in this answer and is never shown again.
 #[utoipa::path(post, path = "/v1/tokens", operation_id = "create_token", request_body = NewToken, responses((status = 201, body = Token)))]
-pub(super) async fn create(cx: Cx, body: Body) -> Result<(StatusCode, Json<Token>), Problem> {
-    let NewToken { name, role, groups } = extract::json(body).await?;
+pub(super) async fn create(
+    cx: Cx,
+    caller: Caller,
+    uri: Uri,
+    body: Body,
+) -> Result<(StatusCode, Json<Token>), Problem> {
+    let NewToken { name, role, groups, projects } = extract::json(body).await?;
+    let projects = checked_projects(&caller, extract::named_project(&uri)?, &projects)?;
+    let reach = Projects::of_token(role, &projects);
+    caller.roles.check_delegation(&reach).map_err(|refusal| Problem::forbidden(caller.explain(&refusal)))?;
     let groups = match (role, groups.len()) {
         (Role::Worker, 0) => vec![DEFAULT_GROUP.into()],
         (Role::Worker, 1..=MAX_GROUPS) | (_, 0) => {
@@ -21,15 +30,45 @@ pub(super) async fn create(cx: Cx, body: Body) -> Result<(StatusCode, Json<Token
         }
         _ => return Err(Problem::invalid("only a worker's token has groups")),
     };
-    let (new, secret) = (NewToken { name: extract::name("token", &name)?, role, groups }, new_secret());
-    let token = cx.engine.tokens.create(new, Digest::of(secret.as_bytes()), cx.clock.now()).await?;
+    let (new, secret) =
+        (NewToken { name: extract::name("token", &name)?, role, groups, projects }, new_secret());
+    let token =
+        cx.engine.tokens.create(new, Digest::of(secret.as_bytes()), &caller.actor, cx.clock.now()).await?;
     Ok((StatusCode::CREATED, Json(Token { token: Some(secret), ..token })))
 }
 
-/// Lists the stored tokens, by name.
+/// If the body lists none, the token is for the project that the request names. Only the install's admin makes one
+/// without any, since a worker's then serves whichever projects claim its groups.
+fn checked_projects(
+    caller: &Caller,
+    named: Option<Project>,
+    listed: &[String],
+) -> Result<Vec<String>, Problem> {
+    if listed.len() > MAX_TOKEN_PROJECTS {
+        return Err(Problem::invalid(format!(
+            "a token names at most {MAX_TOKEN_PROJECTS} projects, or \"*\" for all"
+        )));
+    }
+    if listed.is_empty() {
+        let implied = named.or_else(|| (!caller.roles.is_install_admin()).then(Project::default));
+        return Ok(implied.into_iter().map(String::from).collect());
+    }
+    if listed.iter().any(|name| name == ALL_PROJECTS) {
+        return Ok(Projects::All.names());
+    }
+    Ok(Projects::Only(listed.iter().map(|name| extract::project(name)).collect::<Result<_, _>>()?).names())
+}
+
+fn is_within(projects: &Projects, token: &Token) -> bool {
+    projects.covers(&Projects::of_token(token.role, &token.projects))
+}
+
+/// Lists by name the stored tokens that hold in no other projects than the caller administers, or than it names.
 #[utoipa::path(get, path = "/v1/tokens", operation_id = "list_tokens", params(Paging), responses((status = 200, body = Page<Token>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Token>> {
-    Ok(Json(cx.engine.tokens.list(paging.after()?, paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, projects: Across, Query(paging): Query<Paging>) -> Reply<Page<Token>> {
+    Ok(Json(
+        cx.engine.tokens.list(|token| is_within(&projects, token), paging.after()?, paging.limit()?).await?,
+    ))
 }
 
 /// Revokes a token. What it has under way is cut off, a worker's stream included.
@@ -37,7 +76,8 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Tok
     delete, path = "/v1/tokens/{name}", operation_id = "revoke_token", params(("name" = String, Path)),
     responses((status = 204, description = "It is revoked")),
 )]
-pub(super) async fn revoke(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    cx.engine.tokens.revoke(&extract::name("token", &name)?).await?;
+pub(super) async fn revoke(cx: Cx, caller: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
+    let (name, own) = (extract::name("token", &name)?, caller.roles.projects(Access::Administer));
+    cx.engine.tokens.revoke(&name, |token| is_within(&own, token), &caller.actor, cx.clock.now()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

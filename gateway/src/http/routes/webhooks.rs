@@ -1,4 +1,4 @@
-//! The one route that needs no token, since each workflow's `webhook` says how its sender is known.
+//! The routes that need no token, since each workflow's `webhook` says how its sender is known.
 
 use std::time::Duration;
 
@@ -8,10 +8,12 @@ use axum::{Json, body::Body};
 use porpoise_engine::{Error, Hook, Receipt};
 use porpoise_schema::api::{Delivery, Page, Run};
 use porpoise_schema::{Digest, RunId, footprint, workflow::Sender};
+use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
+use utoipa::IntoParams;
 
-use crate::http::extract::{self, Cx, Paging, Path, Query};
+use crate::http::extract::{self, Cx, InProject, Paging, Path, Query};
 use crate::http::problem::{Problem, Reply};
 use crate::webhooks::verify::{self, VerifyError};
 use crate::webhooks::{MAX_BODY_BYTES, MAX_PER_SECOND, event};
@@ -25,6 +27,19 @@ static LARGE: Semaphore = Semaphore::const_new(1);
 const BODY: &str = "its body";
 /// It holds a flag and a token.
 const MAX_SSL_CHECK_BYTES: usize = 1 << 10;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct HookPath {
+    project: String,
+    workflow: String,
+}
+
+impl HookPath {
+    fn stored_name(&self) -> Result<String, Problem> {
+        extract::stored_name(&extract::project(&self.project)?, "workflow", &self.workflow)
+    }
+}
 
 /// What came of a delivery that was not refused.
 enum Outcome {
@@ -58,7 +73,28 @@ pub(super) async fn deliver(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    respond(&cx, &name, &uri, headers, body).await.map_err(Problem::for_anonymous)
+    respond(&cx, &extract::name("workflow", &name)?, &uri, headers, body)
+        .await
+        .map_err(Problem::for_anonymous)
+}
+
+/// Takes a delivery for a workflow of another project than `default`.
+#[utoipa::path(
+    post, path = "/hooks/{project}/{workflow}", operation_id = "deliver_in_project", security(()), params(HookPath),
+    request_body(content = Vec<u8>, content_type = "*/*"),
+    responses(
+        (status = 202, description = "Its run, which for a repeat is the first", body = Run),
+        (status = 200, description = "It starts no run"),
+    ),
+)]
+pub(super) async fn deliver_in(
+    cx: Cx,
+    Path(path): Path<HookPath>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    respond(&cx, &path.stored_name()?, &uri, headers, body).await.map_err(Problem::for_anonymous)
 }
 
 async fn respond(
@@ -68,7 +104,7 @@ async fn respond(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (hook, now) = (cx.engine.webhooks.get(&extract::name("workflow", name)?).await?, cx.clock.now());
+    let (hook, now) = (cx.engine.webhooks.get(name).await?, cx.clock.now());
     let receipt = Receipt { id: cx.random.run_id(now.wall), now, sender_id: None, event: None };
     let mut arrival = Arrival { receipt, wants_empty_answer: false };
     let outcome = receive(cx, &hook, &mut arrival, uri.query().unwrap_or_default(), headers, body).await;
@@ -196,7 +232,24 @@ async fn receive(
     responses((status = 200, description = "Deliveries are welcome")),
 )]
 pub(super) async fn allow(cx: Cx, Path(name): Path<String>, headers: HeaderMap) -> Result<Response, Problem> {
-    let hook = cx.engine.webhooks.get(&extract::name("workflow", &name)?).await;
+    welcome(&cx, &extract::name("workflow", &name)?, &headers).await
+}
+
+/// Answers that handshake for a workflow of another project than `default`.
+#[utoipa::path(
+    options, path = "/hooks/{project}/{workflow}", operation_id = "allow_sender_in_project", security(()), params(HookPath),
+    responses((status = 200, description = "Deliveries are welcome")),
+)]
+pub(super) async fn allow_in(
+    cx: Cx,
+    Path(path): Path<HookPath>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    welcome(&cx, &path.stored_name()?, &headers).await
+}
+
+async fn welcome(cx: &Context, workflow: &str, headers: &HeaderMap) -> Result<Response, Problem> {
+    let hook = cx.engine.webhooks.get(workflow).await;
     let hook = hook.map_err(|error| Problem::from(error).for_anonymous())?;
     let origin = headers.get("webhook-request-origin").filter(|_| hook.rules().verify == Sender::Token);
     let origin = origin
@@ -212,9 +265,10 @@ pub(super) async fn allow(cx: Cx, Path(name): Path<String>, headers: HeaderMap) 
 )]
 pub(super) async fn list(
     cx: Cx,
+    project: InProject,
     Path(name): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Delivery>> {
-    let name = extract::name("workflow", &name)?;
+    let name = extract::stored_name(&project, "workflow", &name)?;
     Ok(Json(cx.engine.webhooks.deliveries(&name, paging.cursor()?, paging.limit()?).await?))
 }

@@ -1,14 +1,14 @@
 use axum::{Json, body::Body, http::StatusCode};
-use porpoise_engine::{Engine, Error};
+use porpoise_engine::Engine;
 use porpoise_schema::api::{self, MAX_FILES, Page, Workflow};
 use porpoise_schema::workflow::{self, MAX_SOURCE_BYTES};
-use porpoise_schema::{Digest, record};
+use porpoise_schema::{Digest, Project, record};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use utoipa::IntoParams;
 
 use crate::file_list;
-use crate::http::extract::{self, Caller, Cx, Paging, Path, Query};
+use crate::http::extract::{self, Caller, Cx, InProject, Paging, Path, Query};
 use crate::http::problem::{Problem, Reply};
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -48,6 +48,7 @@ pub(super) struct Version {
 )]
 pub(super) async fn put(
     cx: Cx,
+    project: InProject,
     caller: Caller,
     Path(name): Path<String>,
     Query(manifest): Query<Manifest>,
@@ -66,7 +67,9 @@ pub(super) async fn put(
     }
     let files = match (manifest.files, parsed.files.is_empty()) {
         (None, true) => Vec::new(),
-        (Some(digest), false) => read_manifest(&cx.engine, digest.parse().map_err(Problem::invalid)?).await?,
+        (Some(digest), false) => {
+            read_manifest(&cx.engine, &project, digest.parse().map_err(Problem::invalid)?).await?
+        }
         (Some(_), true) => {
             return Err(Problem::invalid("a manifest was given, but the workflow has no `files`"));
         }
@@ -76,15 +79,19 @@ pub(super) async fn put(
             ));
         }
     };
-    let applied = cx.engine.workflows.apply(parsed, &source, files, &caller.name, cx.clock.now()).await?;
+    let applied =
+        cx.engine.workflows.apply(&project, parsed, &source, files, &caller.actor, cx.clock.now()).await?;
     Ok((if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow)))
 }
 
-async fn read_manifest(engine: &Engine, digest: Digest) -> Result<Vec<record::File>, Problem> {
-    let size = engine.blobs.size(digest).await.map_err(|error| match error {
-        Error::NotFound(_) => Problem::invalid(format!("the manifest {digest} has not been uploaded")),
-        other => other.into(),
-    })?;
+async fn read_manifest(
+    engine: &Engine,
+    project: &Project,
+    digest: Digest,
+) -> Result<Vec<record::File>, Problem> {
+    let size = engine.blob_access.owned_size([project], digest).await?;
+    let size =
+        size.ok_or_else(|| Problem::invalid(format!("the manifest {digest} has not been uploaded")))?;
     if size > MAX_MANIFEST_BYTES {
         let detail = format!("the manifest is over the limit of {MAX_MANIFEST_BYTES} bytes");
         return Err(Problem::invalid(detail));
@@ -109,14 +116,21 @@ fn check_manifest(listed: Vec<api::File>) -> Result<Vec<record::File>, String> {
     get, path = "/v1/workflows/{name}", operation_id = "get_workflow", params(("name" = String, Path), Version),
     responses((status = 200, body = Workflow)),
 )]
-pub(super) async fn get(cx: Cx, Path(name): Path<String>, Query(query): Query<Version>) -> Reply<Workflow> {
-    Ok(Json(cx.engine.workflows.get(&extract::name("workflow", &name)?, query.version).await?))
+pub(super) async fn get(
+    cx: Cx,
+    project: InProject,
+    Path(name): Path<String>,
+    Query(query): Query<Version>,
+) -> Reply<Workflow> {
+    Ok(Json(
+        cx.engine.workflows.get(&extract::stored_name(&project, "workflow", &name)?, query.version).await?,
+    ))
 }
 
 /// Lists the latest version of each workflow, by name.
 #[utoipa::path(get, path = "/v1/workflows", operation_id = "list_workflows", params(Paging), responses((status = 200, body = Page<Workflow>)))]
-pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Workflow>> {
-    Ok(Json(cx.engine.workflows.list(paging.after()?, paging.limit()?).await?))
+pub(super) async fn list(cx: Cx, project: InProject, Query(paging): Query<Paging>) -> Reply<Page<Workflow>> {
+    Ok(Json(cx.engine.workflows.list(&project, paging.after()?, paging.limit()?).await?))
 }
 
 /// Deletes a workflow. Its runs go on, and keep their versions.
@@ -124,7 +138,15 @@ pub(super) async fn list(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Wor
     delete, path = "/v1/workflows/{name}", operation_id = "delete_workflow", params(("name" = String, Path)),
     responses((status = 204, description = "It is deleted")),
 )]
-pub(super) async fn delete(cx: Cx, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    cx.engine.workflows.delete(&extract::name("workflow", &name)?).await?;
+pub(super) async fn delete(
+    cx: Cx,
+    caller: Caller,
+    project: InProject,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Problem> {
+    cx.engine
+        .workflows
+        .delete(&extract::stored_name(&project, "workflow", &name)?, &caller.actor, cx.clock.now())
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

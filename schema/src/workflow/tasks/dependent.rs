@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::traits::WaitType;
 use crate::workflow::checker::Checker;
 use crate::workflow::is_default;
-use crate::workflow::literals::literal_name;
+use crate::workflow::literals::{literal_name, workflow_reference};
 use crate::workflow::syntax::{At, Report, Text, choices, keys};
 use crate::workflow::window::{self, TODAY, Window, WindowForm};
 
@@ -19,6 +19,7 @@ keys! {
     /// Waits for successes of other workflows. It has one of `workflow`, `all` and `any`.
     #[schemars(rename = "Dependent")]
     Keys {
+        /// `PROJECT/NAME` is one that another project has shared.
         workflow: At<Text>,
         /// One of its tasks. By default, the whole run must succeed.
         task: At<Text>,
@@ -43,6 +44,7 @@ pub struct Dependent {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Upstream {
+    /// Once its workflow has been applied, a [stored name](crate::Project).
     pub workflow: String,
     /// Empty for the run as a whole.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -121,7 +123,7 @@ fn rule(keys: At<&Keys>, upstreams: &mut Vec<Upstream>, report: &mut Report) -> 
 fn upstream(keys: &At<&Keys>, report: &mut Report) -> Option<Upstream> {
     let workflow = report.required(keys.workflow.as_ref(), "workflow", keys.place)?;
     Some(Upstream {
-        workflow: literal_name("workflow", workflow, report)?,
+        workflow: workflow_reference(workflow, report)?,
         task: keys.task.as_ref().and_then(|task| literal_name("task", task, report)).unwrap_or_default(),
         window: keys.window.as_ref().map_or(Some(TODAY), |form| window::check(form, report))?,
         if_failed: keys.if_failed.as_ref().map(|it| it.value).unwrap_or_default(),

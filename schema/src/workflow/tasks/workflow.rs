@@ -5,17 +5,17 @@ use serde_json::{Map, Value};
 
 use super::traits::WaitType;
 use crate::expr::{Error, Evaluator, Position, Scope, has_expression};
-use crate::name;
+use crate::project::check_reference;
 use crate::workflow::checker::Checker;
 use crate::workflow::is_default;
-use crate::workflow::literals::legal_name;
+use crate::workflow::literals::workflow_reference;
 use crate::workflow::syntax::{At, Node, Pairs, Report, Text, keys};
 
 keys! {
     /// A run of another workflow. Its output is `run_id`.
     #[schemars(rename = "ChildRun", extend("required" = ["name"]))]
     Keys {
-        /// The workflow, whose latest version is run.
+        /// The workflow, whose latest version is run. `PROJECT/NAME` is one that another project has shared.
         name: At<Text>,
         params: Pairs<Node>,
     }
@@ -32,7 +32,7 @@ pub struct Child {
 }
 
 impl Child {
-    /// The workflow's name, unless an expression gives it.
+    /// The workflow's `NAME` or `PROJECT/NAME`, unless an expression gives it.
     pub fn literal_name(&self) -> Option<&str> {
         Some(self.name.as_str()).filter(|name| !has_expression(name))
     }
@@ -40,7 +40,7 @@ impl Child {
     /// The workflow's name, and the params to start it with.
     pub fn render(&self, scope: &Scope) -> Result<(String, Map<String, Value>), Error> {
         let mut evaluator = Evaluator::new();
-        let name = name::check(&evaluator.text(&self.name, Position::Data, scope)?)
+        let name = check_reference(&evaluator.text(&self.name, Position::Data, scope)?)
             .map_err(|error| Error(format!("the workflow's name: {error}")))?;
         Ok((name, evaluator.named(&self.params, scope)?))
     }
@@ -55,7 +55,11 @@ impl WaitType for Child {
 
     fn check(keys: &At<Box<Keys>>, checker: &mut Checker, report: &mut Report) -> Self {
         let name = report.required(keys.name.as_ref(), "name", keys.place).and_then(|name| {
-            if has_expression(name) { Some(checker.string(name, report)) } else { legal_name(name, report) }
+            if has_expression(name) {
+                Some(checker.string(name, report))
+            } else {
+                workflow_reference(name, report)
+            }
         });
         let params = checker.values(keys.params.as_ref(), report);
         Self { name: name.unwrap_or_default(), params, reads: checker.take_reads(keys.place, report) }

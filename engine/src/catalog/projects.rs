@@ -1,0 +1,148 @@
+//! Making, changing, reading and deleting projects.
+
+use std::collections::BTreeSet;
+
+use porpoise_schema::api::{self, MAX_PROJECT_LIMIT, MAX_PROJECT_WEIGHT, MAX_PROJECTS, NewProject};
+use porpoise_schema::{Actor, Project, RunState, keys, record};
+use porpoise_store::{Direction, Pair, Transaction, counter};
+use prost::Message;
+
+use crate::error::{Error, Result};
+use crate::storage::audit::{self, Change};
+use crate::storage::{self, Db, after_key, decode, is_empty, page_of};
+use crate::time::{Now, timestamp};
+
+pub struct Projects {
+    pub(crate) db: Db,
+}
+
+impl Projects {
+    /// Makes a project, or replaces all its settings. The names of its groups have been checked.
+    pub async fn set(&self, project: &Project, new: &NewProject, by: &Actor, now: Now) -> Result<()> {
+        let record = &record::Project {
+            updated_at: Some(now.wall),
+            updated_by: Some(by.name.clone()),
+            ..settings(project, new)?
+        };
+        let set = self.db.transact(|tx| async move {
+            if tx.get(&keys::project(project)).await?.is_none() {
+                if counter(tx.get(&keys::project_count()).await?.as_deref()) >= MAX_PROJECTS as i64 {
+                    return Err(Error::Conflict(format!("an install has at most {MAX_PROJECTS} projects")));
+                }
+                tx.add(keys::project_count(), 1);
+            }
+            tx.set(keys::project(project), record.encode_to_vec());
+            audit::write(
+                &tx,
+                by,
+                now,
+                Change::new("project.set", Some(project), project).with(words(record)),
+            );
+            Ok(())
+        });
+        set.await
+    }
+
+    pub async fn get(&self, project: &Project) -> Result<api::Project> {
+        storage::projects::decode(project, self.db.get(&keys::project(project)).await?).map(describe)
+    }
+
+    /// Fails unless it exists.
+    pub async fn require(&self, project: &Project) -> Result<()> {
+        self.db.transact(|tx| async move { storage::projects::require(&tx, project).await }).await
+    }
+
+    /// Those that are `shown`, in the order of their names.
+    pub async fn list(
+        &self,
+        shown: impl Fn(&Project) -> bool,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<api::Page<api::Project>> {
+        let (default, range) = (Project::default(), after_key(keys::projects(), after.map(key_of)));
+        let pick = |(_, stored): &Pair| {
+            Ok(Some(decode::<record::Project>(stored)?).filter(|it| shown(&Project::from_stored(&it.name))))
+        };
+        let mut all = self.db.find((range.clone(), Direction::Forward), limit + 1, pick).await?;
+        if let Err(at) = all.binary_search_by(|it| it.name.as_str().cmp(default.as_str()))
+            && shown(&default)
+            && range.contains(&keys::project(&default))
+        {
+            all.insert(at, record::Project::new(&default));
+        }
+        Ok(page_of(all.into_iter().map(describe).collect(), limit, |last| last.name.clone()))
+    }
+
+    /// Deletes a project that has nothing left but its history.
+    pub async fn delete(&self, project: &Project, by: &Actor, now: Now) -> Result<()> {
+        if project.is_default() {
+            return Err(Error::Conflict("project \"default\" cannot be deleted".into()));
+        }
+        let key = &keys::project(project);
+        // Looked at first, so that a repeated try does not report its own deletion as an absence.
+        self.db.get(key).await?.ok_or_else(|| storage::projects::no_project(project))?;
+        let delete = self.db.transact(|tx| async move {
+            if tx.get(key).await?.is_none() {
+                return Ok(());
+            }
+            let held = contents(&tx, project).await?;
+            if !held.is_empty() {
+                return Err(Error::Conflict(format!("project {project:?} still has {}", held.join(", "))));
+            }
+            tx.clear(key.clone());
+            tx.add(keys::project_count(), -1);
+            audit::write(&tx, by, now, Change::new("project.delete", Some(project), project));
+            Ok(())
+        });
+        delete.await
+    }
+}
+
+fn key_of(name: &str) -> keys::Key {
+    keys::project(&Project::from_stored(name))
+}
+
+fn settings(project: &Project, NewProject { groups, limit, weight }: &NewProject) -> Result<record::Project> {
+    let weight = weight.unwrap_or(1);
+    if !(1..=MAX_PROJECT_WEIGHT).contains(&weight) {
+        return Err(Error::Invalid(format!("a project's weight is from 1 to {MAX_PROJECT_WEIGHT}")));
+    }
+    if limit.is_some_and(|limit| limit > MAX_PROJECT_LIMIT) {
+        return Err(Error::Invalid(format!("a project's limit is at most {MAX_PROJECT_LIMIT}")));
+    }
+    let groups = BTreeSet::from_iter(groups.iter().cloned()).into_iter().collect();
+    Ok(record::Project { groups, limit: *limit, weight, ..record::Project::new(project) })
+}
+
+fn words(record::Project { groups, limit, weight, .. }: &record::Project) -> String {
+    let limit = limit.map_or("no limit".into(), |limit| format!("limit {limit}"));
+    format!("weight {weight}, {limit}, groups {groups:?}")
+}
+
+/// What keeps a project from being deleted, in words.
+async fn contents(tx: &Transaction, project: &Project) -> Result<Vec<&'static str>> {
+    let live = RunState::ALL.iter().filter(|state| !state.has_ended());
+    let live = live.map(|&state| ("runs that have not ended", keys::runs_in(project, state, None)));
+    let named = [
+        ("workflows", keys::workflows_in(project)),
+        ("secrets", keys::secrets_in(project)),
+        ("pools", keys::pools_in(project)),
+    ];
+    let mut held = Vec::new();
+    for (what, range) in named.into_iter().chain(live) {
+        held.extend((!is_empty(tx, range).await?).then_some(what));
+    }
+    let tokens = tx.snapshot_range(keys::token_names(), usize::MAX, Direction::Forward).await?;
+    tx.conflict_on_range(keys::token_names());
+    let names_it = |token: record::Token| token.projects.iter().any(|name| name == project.as_str());
+    held.extend(
+        tokens.iter().any(|(_, it)| record::Token::decode(&**it).is_ok_and(names_it)).then_some("tokens"),
+    );
+    held.dedup();
+    Ok(held)
+}
+
+fn describe(record: record::Project) -> api::Project {
+    let record::Project { name, groups, limit, weight, updated_at, updated_by } = record;
+    api::Project { name, groups, limit, weight, updated_at: updated_at.map(timestamp), updated_by }
+}
