@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::rig::{Rig, ended, flow, name, succeeded};
 
-const HOUR: Duration = Duration::from_secs(3600);
+pub const HOUR: Duration = Duration::from_secs(3600);
 const KEEP_ALL: Retention = Retention { age: None, runs: None };
 pub const KEEP_NONE: Retention = Retention { age: Some(Duration::ZERO), runs: None };
 
@@ -25,14 +25,15 @@ pub async fn everything(store: &Store) -> Vec<Pair> {
     store.transact(all).await.unwrap()
 }
 
-/// Every key but the shared signals, which are made when they first move.
+/// Every key but the audit log, and the shared signals, which are made when they first move.
 pub async fn all_keys(rig: &Rig) -> BTreeSet<Vec<u8>> {
     let keys = everything(rig.engine.store()).await.into_iter().map(|(key, _)| key);
-    keys.filter(|key| {
-        ![keys::ready_signal(), keys::timer_signal(), keys::worker_signal(), keys::schedule_signal()]
-            .contains(key)
-    })
-    .collect()
+    keys.filter(|key| !keys::audit_entries().contains(key))
+        .filter(|key| {
+            ![keys::ready_signal(), keys::timer_signal(), keys::worker_signal(), keys::schedule_signal()]
+                .contains(key)
+        })
+        .collect()
 }
 
 pub async fn tidy_after(rig: &mut Rig, time: Duration, retention: Retention) {

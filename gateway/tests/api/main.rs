@@ -4,6 +4,7 @@ mod access;
 mod blobs;
 mod fixed_tokens;
 mod functions;
+mod isolation;
 mod memory;
 mod requests;
 mod revoked;

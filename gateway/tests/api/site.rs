@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use porpoise_engine::Keyring;
 use porpoise_gateway::{Config, FixedToken, Gateway};
 use porpoise_proto::{
     self as proto, attach_request::Message as Up, attach_response::Message as Down,
@@ -78,6 +79,15 @@ impl Site {
 
     /// With fixed tokens for workers, each a secret and its groups, numbered as the command numbers them.
     pub async fn with_workers(memory: Memory, workers: &[(&str, &[&str])]) -> Self {
+        Self::serve(memory, workers, Keyring::default()).await
+    }
+
+    /// One that can store secrets.
+    pub async fn with_key() -> Self {
+        Self::serve(Memory::new(0), &[], Keyring::generate().parse().unwrap()).await
+    }
+
+    async fn serve(memory: Memory, workers: &[(&str, &[&str])], keyring: Keyring) -> Self {
         let admin =
             FixedToken { secret: ADMIN.into(), name: "admin".into(), role: Role::Admin, groups: vec![] };
         let workers = workers.iter().zip(1..).map(|((secret, groups), number)| FixedToken {
@@ -96,6 +106,7 @@ impl Site {
             tokens: workers.chain([admin]).collect(),
         };
         let gateway = Gateway::bind(Store::new(memory.clone()), config).await.unwrap();
+        let gateway = gateway.with_keyring(keyring);
         let (url, stop) = (gateway.url(), CancellationToken::new());
         let serving = tokio::spawn(gateway.serve(stop.clone()));
         #[expect(deprecated, reason = "the provider that the binary uses")]
