@@ -23,6 +23,7 @@ mod metrics;
 mod overload;
 mod parameters;
 mod processes;
+mod projects;
 mod python;
 mod released;
 mod run;

@@ -8,7 +8,7 @@ use std::{fs, process::Command};
 use porpoise_schema::RunState;
 use serde_json::{Map, Value, json};
 
-use crate::harness::{Gateway, Process, Site, assert_contains};
+use crate::harness::{Api, Gateway, Process, Site, assert_contains};
 
 fn unpack(site: &Site, into: &str) {
     let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved/format-4.tar.gz");
@@ -40,6 +40,7 @@ fn assert_whole(site: &Site, server: &Gateway, answers: &str) {
         let new = if old.is_string() { json!(reply.text) } else { reply.json() };
         assert!(is_within(old, &new), "{path} was\n{old}\nand is\n{new}");
     }
+    assert_only_default_has_it(site, server, &answers);
     // Each waits for an approval, and then checks an earlier task's output and a secret.
     let waiting: Vec<Value> = api.list("/v1/approvals");
     assert_eq!(waiting.len(), 3);
@@ -50,6 +51,21 @@ fn assert_whole(site: &Site, server: &Gateway, answers: &str) {
     let sales = api.start("sales", json!({})).id;
     assert_eq!(api.wait(&sales).state, RunState::Succeeded);
     assert_eq!(api.task(&sales, "report").outputs["eur"], "4775.09");
+}
+
+/// A token without `projects`, as that release's are, reads it all, files included. Another project reads nothing.
+fn assert_only_default_has_it(site: &Site, server: &Gateway, answers: &Map<String, Value>) {
+    site.client(server, &["project", "set", "other"]).exits(0);
+    let reader = |name, flags: &[&str]| {
+        let made = site.client(server, &[&["token", "create", name, "--role", "viewer"], flags].concat());
+        Api::new(&server.url, made.exits(0).stdout.trim())
+    };
+    let (own, other) = (reader("of-default", &[]), reader("of-other", &["--project", "other"]));
+    let files = own.get("/v1/workflows/sales").ok().json::<Value>()["files"].take();
+    let file = format!("/v1/blobs/{}", files[0]["sha256"].as_str().unwrap());
+    for path in answers.keys().filter(|path| path.starts_with("/v1/runs/")).chain([&file]) {
+        assert_eq!((own.get(path).status, other.get(path).status), (200, 404), "{path}");
+    }
 }
 
 #[test]

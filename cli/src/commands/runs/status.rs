@@ -19,6 +19,7 @@ pub async fn execute(args: OneRun, json: bool) -> Result<()> {
     }
     let fields = [
         ("Run", text::clean(&run.id)),
+        ("Project", text::clean(&run.project.to_stored())),
         ("Workflow", format!("{}, version {}", text::clean(&run.workflow), run.version)),
         ("State", report::run_state(&run)),
         ("Reason", text::clean(run.reason.as_deref().unwrap_or_default())),

@@ -33,9 +33,9 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     for source in sources {
         let applied = apply(&client, &source).await?;
         if !json {
-            let api::Workflow { name, version, .. } = &applied.workflow;
+            let api::Workflow { project, name, version, .. } = &applied.workflow;
             let verb = if applied.changed { "stored as" } else { "unchanged at" };
-            output::line(format_args!("{}: {verb} version {version}", text::clean(name)))?;
+            output::line(format_args!("{}: {verb} version {version}", text::clean(&project.qualify(name))))?;
         }
         all.push(applied);
         stored.push(source);
