@@ -6,12 +6,13 @@
 //! 3. `flags`: the arguments that several commands take
 //! 4. `local`: a gateway's data folder, and finding a gateway on this machine
 //! 5. `client`: the HTTP API
-//! 6. `source`: workflow files, from the disk to a gateway
+//! 6. `source`, `backup_file`: workflow files, from the disk to a gateway, and compressed or encrypted backups
 //! 7. `watch`: following a run to its end
 //! 8. `host`: running a gateway or a worker in this process
 //! 9. `commands`: one file for each command, grouped by purpose
 //! 10. `tree`: the argument tree, with one line for each command
 
+mod backup_file;
 mod client;
 mod commands;
 mod error;

@@ -48,6 +48,33 @@ pub enum Error {
     CutOff,
     #[error("the backup is damaged")]
     Damaged,
+    #[error("the file is compressed with zstd: use `porpoise restore`, or decompress it first")]
+    Compressed,
+    #[error("the file is encrypted with age: use `porpoise restore` with its key, or decrypt it first")]
+    Encrypted,
+}
+
+/// What a file may have around a backup. A gateway takes neither.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wrapping {
+    Zstd,
+    Age,
+}
+
+impl Wrapping {
+    /// How many of a file's first bytes [`Self::of`] looks at.
+    pub const TOLD_WITHIN: u64 = 19;
+
+    pub fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            // A frame, or one to skip, with which `pzstd` begins.
+            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
+            _ if start.starts_with(b"age-encryption.org/") || start.starts_with(b"-----BEGIN AGE ") => {
+                Some(Self::Age)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// Each method gives the next bytes of the file.
@@ -97,7 +124,11 @@ impl Decoder {
         self.unread.extend(bytes);
         if self.format.is_none() {
             if self.unread.iter().zip(MAGIC).any(|(found, expected)| found != expected) {
-                return Err(Error::Foreign);
+                return Err(match Wrapping::of(&self.unread) {
+                    Some(Wrapping::Zstd) => Error::Compressed,
+                    Some(Wrapping::Age) => Error::Encrypted,
+                    None => Error::Foreign,
+                });
             }
             self.format = self.number_at(MAGIC.len());
             if self.format.is_none() {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
+use std::path::Path;
 
 use console::Term;
 use porpoise_schema::api::MAX_SECRET_BYTES;
@@ -26,9 +27,15 @@ pub fn assignment(text: &str) -> Result<(String, String)> {
     Ok((name, resolve(given)?))
 }
 
+/// The value that a file holds.
+pub fn file(path: &Path) -> Result<String> {
+    let name = path.display().to_string();
+    read(File::open(path).input(format_args!("cannot read {name}"))?, &name)
+}
+
 fn resolve(given: &str) -> Result<String> {
     match given.strip_prefix('@') {
-        Some(path) => read(File::open(path).input(format_args!("cannot read {path}"))?, path),
+        Some(path) => file(Path::new(path)),
         None if is_pem(given) && !given.ends_with('\n') => {
             output::note(
                 "The secret is PEM without its last line end, which some programs need: @FILE keeps that.",

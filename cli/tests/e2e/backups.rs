@@ -1,5 +1,7 @@
 //! `backup`, `restore` and retention.
 
+mod wrapped;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
