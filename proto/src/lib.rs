@@ -5,7 +5,7 @@ mod revision;
 
 use std::{ops::RangeInclusive, time::Duration};
 
-pub use revision::{REVISION, VERSION, check_pair};
+pub use revision::{REVISION, VERSION, check_pair, keeps_projects_apart};
 
 tonic::include_proto!("porpoise.v1");
 

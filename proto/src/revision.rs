@@ -4,8 +4,14 @@ use crate::Revision;
 
 /// This build's version, which is for people. Only the revision decides.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub const REVISION: Revision = Revision { own: 1, oldest_peer: 1 };
+pub const REVISION: Revision = Revision { own: 2, oldest_peer: 1 };
 const UNSTATED: Revision = Revision { own: 1, oldest_peer: 1 };
+
+/// Whether a worker of this revision reads `Assignment.project`. One that does not would share environments and kept
+/// folders between projects.
+pub fn keeps_projects_apart(worker: Option<Revision>) -> bool {
+    worker.unwrap_or(UNSTATED).own >= 2
+}
 
 /// Takes each side's version and revision, and says which to upgrade if they cannot work together.
 pub fn check_pair(gateway: (&str, Option<Revision>), worker: (&str, Option<Revision>)) -> Result<(), String> {

@@ -9,6 +9,7 @@ mod shared;
 mod start;
 mod stops;
 mod supervised;
+mod users;
 
 pub(crate) use checks::watch_fitness;
 pub(crate) use shared::Shared;

@@ -1,4 +1,4 @@
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use porpoise_proto::{LEASES, MAX_GROUPS, MAX_LOG_BYTES, MAX_SLOTS};
 
@@ -13,6 +13,7 @@ pub const DEFAULT_DRAIN_GRACE: Duration = Duration::from_secs(60);
 pub const DEFAULT_WARM_FOR: Duration = Duration::from_secs(60);
 pub const DEFAULT_WARM_MEMORY: u64 = 2 << 30;
 
+const MAX_PROJECT_USERS: usize = 1000;
 const MAX_GRACE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Everything that can be set on a worker. It holds the token, so it is not `Debug`.
@@ -39,6 +40,8 @@ pub struct Config {
     pub reserve_memory: u64,
     /// The account that tasks run as, by name or number.
     pub task_user: Option<String>,
+    /// By project, the account that its tasks run as instead.
+    pub project_users: BTreeMap<String, String>,
     /// Names of the worker's variables that tasks get too.
     pub pass_env: Vec<String>,
     /// Where the worker makes its folder; the temporary folder by default.
@@ -70,6 +73,7 @@ impl Config {
             max_load: None,
             reserve_memory: DEFAULT_RESERVE_MEMORY,
             task_user: None,
+            project_users: BTreeMap::new(),
             pass_env: Vec::new(),
             work_dir: None,
             log_limit: DEFAULT_LOG_LIMIT,
@@ -92,6 +96,10 @@ impl Config {
         require(self.log_limit <= MAX_LOG_BYTES, "--log-limit must be at most 1GiB")?;
         require(self.kill_grace <= MAX_GRACE, "--kill-grace must be at most 30d")?;
         require(self.drain_grace <= MAX_GRACE, "--drain-grace must be at most 30d")?;
+        require(
+            self.project_users.len() <= MAX_PROJECT_USERS,
+            &format!("--project-user takes at most {MAX_PROJECT_USERS} projects"),
+        )?;
         self.pass_env.iter().try_for_each(|name| {
             require(
                 !name.is_empty() && !name.contains(['=', '\0']),

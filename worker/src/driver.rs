@@ -69,7 +69,9 @@ pub async fn run(config: Config, drain: CancellationToken, abort: CancellationTo
     watching.abort();
     let _ = watching.await;
     driver.shared.warm.retire_all().await;
-    driver.shared.environments.close().await;
+    for user in driver.shared.users.all() {
+        user.environments.close().await;
+    }
     driver.shared.supervisors.close().await;
     driver.failure.map_or(Ok(()), Err)
 }

@@ -8,7 +8,7 @@ mod programs;
 pub(crate) mod tag;
 mod tree;
 
-pub(crate) use account::Account;
+pub(crate) use account::{Account, drop_service_capabilities};
 pub(crate) use load::Sampler;
 pub(crate) use programs::{Program, resolve_program};
 pub(crate) use tree::{Process, all_processes, descendants};

@@ -4,7 +4,7 @@
 //! sees the worker's socket close, and it knows when the lease runs out. So while a task is alive it
 //! never waits for the worker, and writes the log to a spool file instead of the socket.
 //!
-//! With `--task-user` the supervisor acts with that user's rights, so a path that a task has replaced with
+//! Where tasks have a user of their own the supervisor acts with its rights, so a path that a task has replaced with
 //! a link leads nowhere that the task could not go.
 //!
 //! An attempt is a script, or a call to a *host*: a Python process or a runner, which the supervisor keeps for the

@@ -1,9 +1,11 @@
-//! The worker's own folder: `attempts/` for tasks, `blobs/` for their cached files, and log spools.
+//! The worker's own folder: `attempts/` for tasks, `blobs/` for their cached files, and log spools. A project's own user
+//! has `attempts-UID/` and `blobs-UID/`.
 
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
@@ -19,26 +21,46 @@ const PREFIX: &str = "porpoise-attempts-";
 pub(crate) struct Workspace {
     parent: PathBuf,
     root: PathBuf,
-    account: Option<Account>,
-    attempts: AtomicU64,
+    users: Vec<Arc<UserFolders>>,
     /// Shows other workers that the folder is in use.
     lock: Mutex<Option<File>>,
     /// Held while abandoned folders are cleared, so that no caller goes on before that is done.
     clearing: Mutex<()>,
 }
 
+/// The part of the worker's folder that is for the tasks of one user.
+pub(crate) struct UserFolders {
+    /// `None` for the worker's own.
+    pub account: Option<Account>,
+    pub attempts: PathBuf,
+    pub blobs: PathBuf,
+    count: AtomicU64,
+}
+
+impl UserFolders {
+    fn new(root: &Path, account: Option<Account>, is_first: bool) -> Self {
+        let suffix =
+            account.as_ref().filter(|_| !is_first).map_or_else(String::new, |it| format!("-{}", it.uid));
+        let [attempts, blobs] = ["attempts", "blobs"].map(|name| root.join(format!("{name}{suffix}")));
+        Self { account, attempts, blobs, count: AtomicU64::new(0) }
+    }
+
+    /// A path that no attempt has had. The attempt's supervisor makes the folder.
+    pub fn next_attempt(&self) -> PathBuf {
+        self.attempts.join(self.count.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+}
+
 impl Workspace {
-    pub fn create(parent: &Path, account: Option<&Account>) -> io::Result<Self> {
+    /// `accounts` are those that tasks run as, each once.
+    pub fn create(parent: &Path, accounts: &[Option<Account>]) -> io::Result<Self> {
         fs::create_dir_all(parent)?;
         let parent = parent.canonicalize()?;
-        let workspace = Self {
-            root: parent.join(format!("{PREFIX}{:016x}", rand::random::<u64>())),
-            parent,
-            account: account.cloned(),
-            attempts: AtomicU64::new(0),
-            lock: Mutex::default(),
-            clearing: Mutex::default(),
-        };
+        let root = parent.join(format!("{PREFIX}{:016x}", rand::random::<u64>()));
+        let users =
+            accounts.iter().zip(0..).map(|(it, at)| UserFolders::new(&root, it.clone(), at == 0).into());
+        let workspace =
+            Self { users: users.collect(), root, parent, lock: Mutex::default(), clearing: Mutex::default() };
         workspace.clear_abandoned();
         workspace.make()?;
         Ok(workspace)
@@ -69,15 +91,16 @@ impl Workspace {
             unnamed.disable_cleanup(true);
             *lock = Some(folder);
         }
-        // The task's user may pass through the worker's folders, but not list or change them.
-        let passable = if self.account.is_some() { 0o711 } else { 0o700 };
-        for (folder, mode) in [(&self.root, passable), (&self.blobs(), passable), (&self.attempts(), 0o700)] {
-            fs::create_dir_all(folder)?;
-            fs::set_permissions(folder, Permissions::from_mode(mode))?;
+        for UserFolders { account, attempts, blobs, .. } in self.users.iter().map(|it| &**it) {
+            // A task's user may pass through the worker's folders, but not list or change them.
+            let passable = if account.is_some() { 0o711 } else { 0o700 };
+            for (folder, mode) in [(&self.root, passable), (blobs, passable), (attempts, 0o700)] {
+                fs::create_dir_all(folder)?;
+                fs::set_permissions(folder, Permissions::from_mode(mode))?;
+            }
+            account.iter().try_for_each(|account| chown(attempts, Some(account.uid), Some(account.gid)))?;
         }
-        self.account
-            .iter()
-            .try_for_each(|account| chown(self.attempts(), Some(account.uid), Some(account.gid)))
+        Ok(())
     }
 
     /// Clears the folders beside it whose workers have died. What fails now is tried again at the next call.
@@ -101,17 +124,9 @@ impl Workspace {
         tag_of(&self.root).expect("its name ends in a number")
     }
 
-    pub fn blobs(&self) -> PathBuf {
-        self.root.join("blobs")
-    }
-
-    pub fn attempts(&self) -> PathBuf {
-        self.root.join("attempts")
-    }
-
-    /// A path that no attempt has had. The attempt's supervisor makes the folder.
-    pub fn next_attempt(&self) -> PathBuf {
-        self.attempts().join(self.attempts.fetch_add(1, Ordering::Relaxed).to_string())
+    /// In the order of their accounts.
+    pub fn users(&self) -> &[Arc<UserFolders>] {
+        &self.users
     }
 
     /// A file with no name, which goes with the last process that has it open.
@@ -163,14 +178,14 @@ mod tests {
     #[test]
     fn a_new_workspace_removes_only_abandoned_ones() {
         let parent = tempfile::tempdir().unwrap();
-        let live = Workspace::create(parent.path(), None).unwrap();
+        let live = Workspace::create(parent.path(), &[None]).unwrap();
         let (abandoned, unrelated) = (parent.path().join(format!("{PREFIX}0")), parent.path().join("data"));
         fs::create_dir_all(abandoned.join("attempts/7")).unwrap();
         fs::create_dir(&unrelated).unwrap();
         std::os::unix::fs::symlink(&unrelated, parent.path().join(format!("{PREFIX}1"))).unwrap();
 
-        let root = Workspace::create(parent.path(), None).unwrap().root.clone();
-        assert!(live.blobs().exists() && unrelated.exists());
+        let root = Workspace::create(parent.path(), &[None]).unwrap().root.clone();
+        assert!(live.users[0].blobs.exists() && unrelated.exists());
         assert!(!abandoned.exists() && !root.exists());
     }
 
@@ -178,11 +193,11 @@ mod tests {
     fn a_deleted_workspace_is_made_again_and_is_not_taken_for_abandoned() {
         let above = tempfile::tempdir().unwrap();
         let parent = above.path().join("work");
-        let workspace = Workspace::create(&parent, None).unwrap();
+        let workspace = Workspace::create(&parent, &[None]).unwrap();
         fs::remove_dir_all(&parent).unwrap();
         fs::create_dir_all(workspace.root.join("planted")).unwrap();
         workspace.repair().unwrap();
-        Workspace::create(&parent, None).unwrap();
-        assert!(workspace.attempts().exists() && !workspace.root.join("planted").exists());
+        Workspace::create(&parent, &[None]).unwrap();
+        assert!(workspace.users[0].attempts.exists() && !workspace.root.join("planted").exists());
     }
 }

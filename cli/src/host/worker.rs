@@ -1,11 +1,12 @@
 //! A worker's flags, and how they become its configuration.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use porpoise_schema::name;
 use porpoise_schema::units::{parse_duration, parse_size};
 use porpoise_schema::workflow::DEFAULT_GROUP;
+use porpoise_schema::{Project, name};
 use porpoise_worker::Config;
 
 use crate::error::{Error, Result, with_causes};
@@ -32,9 +33,13 @@ pub struct Flags {
     /// Take no tasks while less memory than this is available [default: 300MB]
     #[arg(long, env = "PORPOISE_RESERVE_MEMORY", value_name = "SIZE", value_parser = parse_size)]
     reserve_memory: Option<u64>,
-    /// Run tasks as this user; the worker must be root
+    /// Run tasks as this user; the worker must be root, or have the capabilities for it
     #[arg(long, env = "PORPOISE_TASK_USER", value_name = "USER")]
     task_user: Option<String>,
+    /// Run this project's tasks as a user of their own, out of other projects' reach. Needs --task-user. May repeat
+    #[arg(long = "project-user", env = "PORPOISE_PROJECT_USER", value_name = "PROJECT=USER")]
+    #[arg(value_delimiter = ',', value_parser = project_user)]
+    project_users: Vec<(Project, String)>,
     /// Where attempts get their folders [default: the system's temporary folder]
     #[arg(long, env = "PORPOISE_WORK_DIR", value_name = "DIR")]
     work_dir: Option<PathBuf>,
@@ -86,6 +91,12 @@ impl Flags {
         }
         groups.sort();
         groups.dedup();
+        let mut project_users = BTreeMap::new();
+        for (project, user) in self.project_users {
+            if project_users.insert(project.to_string(), user.clone()).is_some_and(|other| other != user) {
+                return Err(Error::Input(format!("--project-user gives {project} two users")));
+            }
+        }
         let base = self.tasks.settings();
         Ok(Config {
             groups,
@@ -94,6 +105,7 @@ impl Flags {
             max_load: self.max_load.or(base.max_load),
             reserve_memory: self.reserve_memory.unwrap_or(base.reserve_memory),
             task_user: self.task_user,
+            project_users,
             work_dir: self.work_dir,
             drain_grace: self.drain_grace.unwrap_or(base.drain_grace),
             ..base
@@ -114,6 +126,12 @@ impl TaskFlags {
             ..base
         }
     }
+}
+
+fn project_user(text: &str) -> std::result::Result<(Project, String), String> {
+    let parts = text.rsplit_once('=').filter(|(_, user)| !user.trim().is_empty());
+    let (project, user) = parts.ok_or("expected PROJECT=USER")?;
+    Ok((project.trim().parse::<Project>().map_err(|error| error.to_string())?, user.trim().to_owned()))
 }
 
 fn load(text: &str) -> std::result::Result<f64, &'static str> {

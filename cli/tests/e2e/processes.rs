@@ -3,6 +3,7 @@
 mod interpreters;
 mod orphans;
 mod output;
+mod projects;
 mod requirements;
 pub mod scripts;
 mod unfit;
@@ -188,7 +189,7 @@ fn a_task_sees_only_the_documented_environment() {
     let log = api.logs(&run, "a");
     let names: BTreeSet<_> = log.lines().map(|line| line.split_once('=').unwrap().0).collect();
     let expected = "HOME LC_ALL OWN PATH SHARED site PORPOISE_ATTEMPT PORPOISE_FILES PORPOISE_INPUT \
-                    PORPOISE_OUTPUT PORPOISE_RUN_ID PORPOISE_TASK";
+                    PORPOISE_OUTPUT PORPOISE_RUN_ID PORPOISE_RUN_PROJECT PORPOISE_TASK";
     assert_eq!(names, expected.split(' ').collect());
     for line in
         ["OWN=a b", "SHARED=yes", "PORPOISE_ATTEMPT=1", "PORPOISE_TASK=a", &format!("PORPOISE_RUN_ID={run}")]

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use porpoise_engine::{Now, Report};
 use porpoise_proto as proto;
 use porpoise_schema::record::{self, Outcome};
-use porpoise_schema::{AttemptId, SessionId, name};
+use porpoise_schema::{AttemptId, Project, SessionId, name};
 use serde_json::{Map, Value};
 use tonic::Status;
 
@@ -22,6 +22,21 @@ pub(crate) fn invalid(why: impl ToString) -> Status {
 pub(super) fn truncated(mut reason: String) -> String {
     reason.truncate(reason.floor_char_boundary(proto::MAX_REASON_BYTES));
     reason
+}
+
+/// Those of its token, but only `default` for a worker that could not keep them apart.
+fn served_projects(hello: &proto::Hello, caller: &Caller) -> Result<Vec<String>, Status> {
+    let (projects, default) = (caller.served_projects(), Project::default());
+    if proto::keeps_projects_apart(hello.revision) {
+        Ok(projects)
+    } else if projects.is_empty() || default.is_among(&projects) {
+        Ok(vec![default.to_string()])
+    } else {
+        Err(Status::failed_precondition(format!(
+            "upgrade the worker: its version {:?} can serve only the project default, and its token is for others",
+            hello.version
+        )))
+    }
 }
 
 pub(super) fn worker(
@@ -64,7 +79,7 @@ pub(super) fn worker(
         host: hello.host.clone(),
         version: hello.version.clone(),
         owner: caller.actor.name.clone(),
-        projects: caller.served_projects(),
+        projects: served_projects(hello, caller)?,
         token: caller.secret.0.to_vec(),
         groups: caller.allowed_groups(groups, hello.resume).map_err(Status::permission_denied)?,
         task_types: hello.task_types.clone(),

@@ -50,6 +50,7 @@ pub fn hello(session: u8, groups: &[&str]) -> proto::Hello {
         slots: 1,
         lease_ms: 600_000,
         heartbeat: Some(heartbeat(&[])),
+        revision: Some(proto::REVISION),
         ..Default::default()
     }
 }

@@ -45,6 +45,39 @@ async fn a_worker_that_needs_a_later_gateway_is_refused_and_never_listed() {
 }
 
 #[tokio::test]
+async fn a_worker_that_is_older_than_projects_serves_only_default() {
+    let site = Site::new().await;
+    let change = async |method, path, body: serde_json::Value| -> serde_json::Value {
+        site.call(method, path)
+            .json(&body)
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap()
+            .json()
+            .await
+            .unwrap()
+    };
+    change("PUT", "/v1/projects/finance", json!({})).await;
+    let workflow = json!({"name": "close", "tasks": {"theirs": {"noop": {}}}});
+    change("PUT", "/v1/workflows/close?project=finance", workflow).await;
+    change("POST", "/v1/workflows/close/runs?project=finance", json!({})).await;
+    site.apply(json!({"ours": {"noop": {}}})).await;
+
+    let older = |session| Hello { revision: None, ..hello(session, &["default"]) };
+    let mut old = site.attach(ADMIN, older(1)).await.unwrap();
+    site.start().await;
+    assert_eq!(old.assignment().await.task, "ours");
+    assert_eq!(site.worker(2).await.assignment().await.project, "finance");
+
+    let token =
+        change("POST", "/v1/tokens", json!({"name": "w", "role": "worker", "projects": ["finance"]})).await;
+    let refusal = site.attach(token["token"].as_str().unwrap(), older(3)).await.err().unwrap();
+    assert!(refusal.message().starts_with("upgrade the worker"), "{refusal}");
+}
+
+#[tokio::test]
 async fn a_cancel_through_another_gateway_reaches_the_worker_and_is_repeated() {
     let site = Site::new().await;
     let other = Site::on(site.memory.clone()).await;

@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc};
 use porpoise_proto::{Outcome, Report};
 use tokio::sync::watch;
 
-use super::{checks, instruction::Parts, shared::Shared, stops::Stops};
+use super::{checks, instruction::Parts, shared::Shared, stops::Stops, users::TaskUser};
 use crate::report::{ended, not_started};
 use crate::warm::{self, Key, Request, Turn, Waited};
 use crate::{
@@ -59,8 +59,9 @@ impl<'a> Acquirer<'a> {
             },
         };
         let take = async {
-            self.parts.need().map_or(Ok(()), |need| checks::check_program(self.parts.shared, need))?;
-            Ok(self.parts.shared.supervisors.take(&self.parts.shared.workspace).await?)
+            let Parts { shared, user, .. } = self.parts;
+            self.parts.need().map_or(Ok(()), |need| checks::check_program(shared, need))?;
+            Ok(shared.supervisors.take(&shared.workspace, &user.folders).await?)
         };
         let supervisor = stops.guard(Box::pin(self.or_end(take))).await?;
         Ok(Acquired { supervisor, turn, state: HostState::Absent, files })
@@ -90,7 +91,7 @@ impl<'a> Acquirer<'a> {
         }
         let mut files = Vec::new();
         for file in &self.parts.launch.script.files {
-            files.push(self.parts.shared.blobs.fetch(file, self.parts.shared.side.subscribe()).await?);
+            files.push(self.parts.user.blobs.fetch(file, self.parts.shared.side.subscribe()).await?);
         }
         Ok(files)
     }
@@ -98,18 +99,18 @@ impl<'a> Acquirer<'a> {
     async fn or_end<T>(&self, step: impl Future<Output = Result<T, AttemptError>>) -> Result<T, Report> {
         match step.await {
             Ok(done) => Ok(done),
-            Err(error) => Err(cannot_start(self.parts.shared, error).await),
+            Err(error) => Err(cannot_start(self.parts.shared, self.parts.user, error).await),
         }
     }
 }
 
 /// The report of an attempt that `error` keeps from starting.
-pub(super) async fn cannot_start(shared: &Shared, error: AttemptError) -> Report {
+pub(super) async fn cannot_start(shared: &Shared, user: &Arc<TaskUser>, error: AttemptError) -> Report {
     match error {
         AttemptError::Task(reason) => ended(Outcome::Failed, reason),
         AttemptError::Worker(fault) => {
             let fault = checks::declare_unfit(shared, fault);
-            Box::pin(checks::hand_back(shared, fault, Report::default(), false)).await
+            Box::pin(checks::hand_back(shared, user, fault, Report::default(), false)).await
         }
     }
 }

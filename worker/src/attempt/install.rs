@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::time::{interval, sleep, timeout};
 
-use super::shared::Shared;
+use super::{shared::Shared, users::TaskUser};
 use crate::environments::{self, Build, Claim, Environments, INSTALL_SCRIPT, Recipe, Settings, Unbuilt};
 use crate::fitness::{AttemptError, Fault, Need};
 use crate::supervisor::{Event, Instruction, Spec, Supervisor, env_entry};
@@ -24,9 +24,10 @@ const REASON_CHARACTERS: usize = 400;
 const NO_ROOM: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
 
 pub(super) async fn run(shared: Arc<Shared>, recipe: Recipe, build: Build) {
-    let settings = blocking(&shared, |_| Settings::read()).await;
+    let user = shared.users.of(&recipe.project);
+    let settings = blocking(user, |_| Settings::read()).await;
     let mut installer =
-        Installer { shared: &shared, recipe, settings, log: build.log.clone(), running: None };
+        Installer { shared: &shared, user, recipe, settings, log: build.log.clone(), running: None };
     // It outlives the installer's processes, so that nobody removes it under them.
     let mut claimed = None;
     let mut has_built = false;
@@ -34,7 +35,7 @@ pub(super) async fn run(shared: Arc<Shared>, recipe: Recipe, build: Build) {
         outcome = timeout(TIMEOUT, installer.provide(&mut claimed, &mut has_built)) => {
             Some(outcome.unwrap_or_else(|_| Err(failure("it takes over the limit of 1 hour"))))
         }
-        () = shared.environments.abandoned(&build) => None,
+        () = user.environments.abandoned(&build) => None,
     };
     if let Some((supervisor, folder)) = installer.running.take() {
         supervisor.kill().await;
@@ -43,19 +44,19 @@ pub(super) async fn run(shared: Arc<Shared>, recipe: Recipe, build: Build) {
     }
     drop(claimed);
     if has_built {
-        blocking(&shared, Environments::prune).await;
+        blocking(user, Environments::prune).await;
     }
     if let Some(outcome) = outcome {
-        shared.environments.finish(build, outcome);
+        user.environments.finish(build, outcome);
     }
 }
 
 async fn blocking<T: Send + 'static>(
-    shared: &Arc<Shared>,
+    user: &Arc<TaskUser>,
     work: impl FnOnce(&Environments) -> T + Send + 'static,
 ) -> T {
-    let shared = shared.clone();
-    tokio::task::spawn_blocking(move || work(&shared.environments)).await.expect("it does not panic")
+    let user = user.clone();
+    tokio::task::spawn_blocking(move || work(&user.environments)).await.expect("it does not panic")
 }
 
 fn failure(why: &str) -> AttemptError {
@@ -67,7 +68,8 @@ fn disk_fault(error: io::Error) -> Fault {
 }
 
 struct Installer<'a> {
-    shared: &'a Arc<Shared>,
+    shared: &'a Shared,
+    user: &'a Arc<TaskUser>,
     recipe: Recipe,
     settings: Settings,
     log: Arc<File>,
@@ -88,7 +90,7 @@ impl Installer<'_> {
         let mut has_waited = false;
         let unbuilt = loop {
             let key = key.clone();
-            match blocking(self.shared, move |it| it.claim(&key)).await.map_err(disk_fault)? {
+            match blocking(self.user, move |it| it.claim(&key)).await.map_err(disk_fault)? {
                 Claim::Ready(environment) => return Ok(Arc::new(environment)),
                 Claim::Unbuilt(unbuilt) => break claimed.insert(unbuilt),
                 Claim::Busy if has_waited => sleep(TICK).await,
@@ -101,11 +103,16 @@ impl Installer<'_> {
         *has_built = true;
         let (files, mut pins) = (Vec::from_iter(self.recipe.files.values().cloned()), Vec::new());
         for file in &files {
-            pins.push(self.shared.blobs.fetch(file, self.shared.side.subscribe()).await?);
+            pins.push(self.user.blobs.fetch(file, self.shared.side.subscribe()).await?);
         }
         let texts = BTreeMap::from_iter(self.recipe.texts.iter().map(|(path, file)| (path, &file.text)));
-        let build =
-            json!({ "venv": unbuilt.venv().to_string_lossy(), "first": self.recipe.first, "texts": texts });
+        let build = json!({
+            "venv": unbuilt.venv().to_string_lossy(),
+            "first": self.recipe.first,
+            "texts": texts,
+            // The settings name one folder for them, in which a build could leave packages for another project's.
+            "keeps_downloads": self.recipe.project.is_empty(),
+        });
         self.script(build, files).await.map_err(|error| match (error, &self.recipe.absent) {
             (AttemptError::Task(reason), Some(path)) => {
                 format!("{reason}; {path} is not among the workflow's `files`").into()
@@ -113,7 +120,7 @@ impl Installer<'_> {
             (error, _) => error,
         })?;
         let built = claimed.take().expect("it was claimed above");
-        Ok(Arc::new(blocking(self.shared, |it| it.complete(built)).await.map_err(disk_fault)?))
+        Ok(Arc::new(blocking(self.user, |it| it.complete(built)).await.map_err(disk_fault)?))
     }
 
     /// Runs `install.py` as any task's script would be run, and gives its outputs.
@@ -122,23 +129,24 @@ impl Installer<'_> {
         build: Value,
         files: Vec<porpoise_proto::File>,
     ) -> Result<Vec<u8>, AttemptError> {
-        let Self { shared, settings, .. } = self;
+        let Self { shared, user, settings, .. } = self;
         let variables = settings.variables.iter().map(|(name, value)| env_entry(name, value));
-        let folder = shared.workspace.next_attempt();
+        let folder = user.folders.next_attempt();
         let spec = Spec {
             folder: folder.clone().into_os_string().into_vec(),
             script_name: "porpoise-install.py".into(),
             script: INSTALL_SCRIPT.into(),
             interpreter: self.recipe.python.clone(),
-            env: shared.env.iter().cloned().chain(variables).collect(),
-            blobs: shared.workspace.blobs().into_os_string().into_vec(),
+            env: user.env.iter().cloned().chain(variables).collect(),
+            blobs: user.folders.blobs.clone().into_os_string().into_vec(),
             files,
             input_json: json!({ "settings": settings.files(), "build": build }).to_string().into(),
             log_limit: LOG_LIMIT.min(shared.config.log_limit),
             secrets: settings.credentials(),
+            project: self.recipe.project.clone(),
             ..Spec::default()
         };
-        self.running = Some((shared.supervisors.take(&shared.workspace).await?, folder));
+        self.running = Some((shared.supervisors.take(&shared.workspace, &user.folders).await?, folder));
         let mut output = Vec::new();
         let ended = self.exchange(spec, &mut output).await;
         let (report, fault) = ended.map_err(|_| {

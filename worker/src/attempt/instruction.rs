@@ -7,6 +7,7 @@ use porpoise_proto::{Assignment, Report, VALUES_FOLDER, Variable};
 use prost::Message;
 
 use super::shared::Shared;
+use super::users::{TaskUser, project_name};
 use crate::supervisor::{Call, FILES, Instruction, Spec, env_entry};
 use crate::{clock, executors::Launch, fitness::Need, warm::Key};
 
@@ -28,6 +29,7 @@ fn is_read_once(name: &str) -> bool {
 
 pub(super) struct Parts<'a> {
     pub shared: &'a Arc<Shared>,
+    pub user: &'a Arc<TaskUser>,
     pub assignment: &'a Assignment,
     pub launch: &'a Launch,
 }
@@ -40,8 +42,11 @@ impl Parts<'_> {
         let Self { assignment, launch, .. } = self;
         let host = launch.host.as_ref()?;
         let variables = Vec::from_iter(self.task_variables(true).flat_map(|it| [&it.name, &it.value]));
-        let lists =
-            [vec![self.shared_by()?, &launch.script.workdir], self.interpreter().iter().collect(), variables];
+        let lists = [
+            vec![&assignment.project, self.shared_by()?, &launch.script.workdir],
+            self.interpreter().iter().collect(),
+            variables,
+        ];
         let mut identity = assignment.version.clone();
         for list in lists.into_iter().chain([assignment.secrets.iter().collect()]) {
             identity.extend(list.len().to_le_bytes());
@@ -60,7 +65,7 @@ impl Parts<'_> {
 
     /// With `is_warm`, the supervisor has a host from an attempt with the same key.
     pub fn instruction(&self, folder: &Path, is_warm: bool) -> Instruction {
-        let Self { shared, assignment, launch } = self;
+        let Self { shared, assignment, launch, .. } = self;
         let script = &launch.script;
         let lease = (!assignment.at_most_once).then(|| (*shared.deadlines.borrow()).into());
         let (files, input_json, artifacts) =
@@ -102,13 +107,15 @@ impl Parts<'_> {
 
     /// How to start the process.
     fn spec(&self, folder: &Path) -> Spec {
-        let Self { shared, assignment, launch } = self;
+        let Self { shared, user, assignment, launch } = self;
         let search_path = launch.search_path.filter(|_| !launch.script.files.is_empty());
         // From the weakest to the strongest. The supervisor adds the paths of the files that it makes.
         let mut env = Vec::from_iter(launch.env.iter().map(|(name, value)| env_entry(name, value)));
         env.extend(search_path.map(|name| env_entry(name, folder.join(FILES))));
-        env.extend(shared.env.iter().cloned());
+        env.extend(user.env.iter().cloned());
         env.extend(self.task_variables(true).map(|it| env_entry(&it.name, &it.value)));
+        // Not `PORPOISE_PROJECT`, which would choose the project of every `porpoise` command in a script.
+        env.push(env_entry("PORPOISE_RUN_PROJECT", project_name(&assignment.project)));
         if self.shared_by().is_none() {
             env.extend(self.attempt_env());
         }
@@ -118,10 +125,11 @@ impl Parts<'_> {
             interpreter: self.interpreter().to_vec(),
             env,
             workdir: launch.script.workdir.clone(),
-            blobs: shared.workspace.blobs().into_os_string().into_vec(),
+            blobs: user.folders.blobs.clone().into_os_string().into_vec(),
             log_limit: shared.config.log_limit,
             kill_grace: clock::millis(shared.config.kill_grace.max(launch.least_grace)),
             secrets: assignment.secrets.clone(),
+            project: assignment.project.clone(),
             ..Spec::default()
         }
     }

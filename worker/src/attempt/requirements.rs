@@ -2,9 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use porpoise_proto::{File, Requirements, Script, Variable};
+use porpoise_proto::{Assignment, File, Requirements, Script, Variable};
+use tokio::io::AsyncReadExt;
 
-use super::{install, shared::Shared};
+use super::{install, shared::Shared, users::TaskUser};
 use crate::environments::{Environment, Found, Recipe, RequirementsFile, python_position};
 use crate::executors::Launch;
 use crate::fitness::{AttemptError, Fault};
@@ -22,7 +23,7 @@ const MAX_FILES: usize = 32;
 pub(super) async fn provide(
     shared: &Arc<Shared>,
     launch: &mut Launch,
-    token: &[u8],
+    Assignment { token, project, .. }: &Assignment,
     log: &mut Option<LogShipper>,
 ) -> Result<Option<Arc<Environment>>, AttemptError> {
     let Launch { script, interpreter, .. } = launch;
@@ -32,10 +33,10 @@ pub(super) async fn provide(
     let python = python_position(&interpreter).ok_or_else(|| {
         "with `requirements`, the `interpreter` must name a Python, as [python3.12, -O] does".to_owned()
     })?;
-    let recipe = recipe(shared, &interpreter[..=python], requirements, &script.files).await?;
-    let key = recipe.key();
+    let recipe = recipe(shared, project, &interpreter[..=python], requirements, &script.files).await?;
+    let (user, key) = (shared.users.of(project), recipe.key());
     let build = |build| install::run(shared.clone(), recipe, build);
-    let environment = match shared.environments.find(key, &shared.workspace, build)? {
+    let environment = match user.environments.find(key, &shared.workspace, build)? {
         Found::Ready(environment) => environment,
         Found::Pending(output, mut outcome) => {
             let shipper = log.insert(LogShipper::new(token.to_vec(), shared.side.subscribe(), output));
@@ -49,7 +50,7 @@ pub(super) async fn provide(
     };
     interpreter[python] = text(&environment.python())?;
     script.interpreter = interpreter;
-    activate(script, &text(&environment.venv())?, &shared.env);
+    activate(script, &text(&environment.venv())?, &user.env);
     Ok(Some(environment))
 }
 
@@ -73,11 +74,12 @@ fn activate(script: &mut Script, venv: &str, inherited: &[Vec<u8>]) {
 
 async fn recipe(
     shared: &Shared,
+    project: &str,
     python: &[String],
     requirements: &Requirements,
     files: &[File],
 ) -> Result<Recipe, AttemptError> {
-    let mut recipe = Recipe::new(python, &requirements.file);
+    let mut recipe = Recipe::new(project, python, &requirements.file);
     let mut pending = vec![recipe.first.clone()];
     while let Some(path) = pending.pop() {
         let text = if recipe.texts.contains_key(&path) {
@@ -87,25 +89,32 @@ async fn recipe(
         } else if recipe.texts.is_empty() && requirements.file.is_empty() {
             Arc::new(RequirementsFile::parse(requirements.lines.join("\n").as_bytes()))
         } else {
-            read(shared, &path, files).await?
+            read(shared, shared.users.of(project), &path, files).await?
         };
         pending.extend(recipe.add(&path, text, files));
     }
     Ok(recipe)
 }
 
-async fn read(shared: &Shared, path: &str, files: &[File]) -> Result<Arc<RequirementsFile>, AttemptError> {
+async fn read(
+    shared: &Shared,
+    user: &TaskUser,
+    path: &str,
+    files: &[File],
+) -> Result<Arc<RequirementsFile>, AttemptError> {
     let missing = || format!("the requirements file {path} is not a file among the workflow's `files`");
     let file = files.iter().find(|file| file.path == path).ok_or_else(missing)?;
-    if let Some(known) = shared.environments.remembered(&file.sha256) {
+    if let Some(known) = user.environments.remembered(&file.sha256) {
         return Ok(known);
     } else if file.size > MAX_FILE_BYTES {
         return Err(format!("the requirements file {path} is over the limit of 4 MiB").into());
     }
-    let _pin = shared.blobs.fetch(file, shared.side.subscribe()).await?;
-    let bytes = tokio::fs::read(shared.workspace.blobs().join(hex::encode(&file.sha256))).await;
-    let bytes = bytes.map_err(|error| Fault::disk(format_args!("read the file {path}"), &error))?;
+    let _pin = user.blobs.fetch(file, shared.side.subscribe()).await?;
+    let (mut bytes, unreadable) = (Vec::new(), |error| Fault::file("read", path, &error));
+    let cached = tokio::fs::File::open(user.folders.blobs.join(hex::encode(&file.sha256))).await;
+    // A task whose user owns it may have made it longer.
+    cached.map_err(unreadable)?.take(file.size).read_to_end(&mut bytes).await.map_err(unreadable)?;
     let parsed = Arc::new(RequirementsFile::parse(&bytes));
-    shared.environments.remember(file.sha256.clone(), parsed.clone());
+    user.environments.remember(file.sha256.clone(), parsed.clone());
     Ok(parsed)
 }

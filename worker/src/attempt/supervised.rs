@@ -1,12 +1,12 @@
 //! An attempt that a supervisor carries out, as the worker sees it.
 
-use std::{io, path::Path, sync::Arc, time::Duration};
+use std::{io, path::Path, slice, sync::Arc, time::Duration};
 
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
 
 use super::acquire::{Acquired, Acquirer, HostState, cannot_start};
-use super::{checks, instruction::Parts, requirements, shared::Shared, stops::Stops};
+use super::{checks, instruction::Parts, requirements, shared::Shared, stops::Stops, users::TaskUser};
 use crate::environments::Environment;
 use crate::fitness::{AttemptError, Fault, Need};
 use crate::report::ended;
@@ -22,6 +22,7 @@ const STOPPED_TRANSFER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Supervised {
     shared: Arc<Shared>,
+    user: Arc<TaskUser>,
     assignment: Assignment,
     launch: Launch,
     environment: Option<Arc<Environment>>,
@@ -45,6 +46,7 @@ struct Received {
 impl Supervised {
     pub fn new(shared: Arc<Shared>, assignment: Assignment, launch: Launch) -> Self {
         Self {
+            user: shared.users.of(&assignment.project).clone(),
             shared,
             assignment,
             launch,
@@ -86,15 +88,15 @@ impl Supervised {
 
     /// Gets the environment of its `requirements`. A stop can drop it, and an error is how the attempt ends.
     async fn install(&mut self, log: &mut Option<LogShipper>) -> Result<(), Report> {
-        match requirements::provide(&self.shared, &mut self.launch, &self.assignment.token, log).await {
+        match requirements::provide(&self.shared, &mut self.launch, &self.assignment, log).await {
             Ok(environment) => self.environment = environment,
-            Err(error) => return Err(cannot_start(&self.shared, error).await),
+            Err(error) => return Err(cannot_start(&self.shared, &self.user, error).await),
         }
         Ok(())
     }
 
     fn parts(&self) -> Parts<'_> {
-        Parts { shared: &self.shared, assignment: &self.assignment, launch: &self.launch }
+        Parts { shared: &self.shared, user: &self.user, assignment: &self.assignment, launch: &self.launch }
     }
 
     async fn execute(
@@ -103,7 +105,7 @@ impl Supervised {
         install_log: Option<LogShipper>,
     ) -> Report {
         let folder =
-            if turn.is_some() { supervisor.own_folder.clone() } else { self.shared.workspace.next_attempt() };
+            if turn.is_some() { supervisor.own_folder.clone() } else { self.user.folders.next_attempt() };
         let spool = supervisor.spool.clone();
         let mut shipper = match install_log {
             Some(shipper) => Box::pin(shipper.followed_by(spool)).await,
@@ -155,9 +157,9 @@ impl Supervised {
                         Event::JobEnded(id) => received.job_ids.get_or_insert_with(recorder).record(id, true),
                         Event::ArtifactData(data) => {
                             turn.iter_mut().for_each(Turn::handle_slow);
-                            received.artifacts.add(&shared.blobs, &data).await;
+                            received.artifacts.add(&self.user.blobs, &data).await;
                         }
-                        Event::Artifact(file) => received.artifacts.close(&shared.blobs, file).await,
+                        Event::Artifact(file) => received.artifacts.close(&self.user.blobs, file).await,
                         Event::Fault(fault) => received.fault = Some(checks::declare_unfit(shared, fault.into())),
                         Event::NotStarted(()) => received.not_started = true,
                         Event::HostReady(()) => turn.iter_mut().for_each(Turn::handle_ready),
@@ -237,10 +239,14 @@ impl Supervised {
             return report;
         }
         if let (None, Some(need)) = (&fault, suspect) {
-            fault = Box::pin(checks::check(&self.shared, &[need].into())).await.err();
+            fault = Box::pin(checks::check(&self.shared, slice::from_ref(&self.user), &[need].into()))
+                .await
+                .err();
         }
         match fault {
-            Some(fault) => Box::pin(checks::hand_back(&self.shared, fault, report, !not_started)).await,
+            Some(fault) => {
+                Box::pin(checks::hand_back(&self.shared, &self.user, fault, report, !not_started)).await
+            }
             None => report,
         }
     }
@@ -251,7 +257,7 @@ impl Supervised {
         let stopped = async { *stop.wait_for(Option::is_some).await.expect("the sender is in `self`") };
         let failure = tokio::select! {
             biased;
-            uploaded = artifacts.upload(&self.shared.blobs, self.shared.side.subscribe()) => match uploaded {
+            uploaded = artifacts.upload(&self.user.blobs, self.shared.side.subscribe()) => match uploaded {
                 Ok(artifacts) => {
                     report.artifacts = artifacts;
                     return None;

@@ -90,6 +90,7 @@ impl Cache {
             };
             drop(root_lock);
             if is_whole(&folder) {
+                close_to_others(&folder)?;
                 return Environment::new(folder, lock).map(Claim::Ready);
             }
             unmark(&folder)?;
@@ -102,6 +103,7 @@ impl Cache {
         let lock = File::open(&folder)?;
         lock.lock()?;
         fs::create_dir(folder.join(VENV))?;
+        close_to_others(&folder)?;
         self.account.iter().try_for_each(|it| chown(folder.join(VENV), Some(it.uid), Some(it.gid)))?;
         Ok(Unbuilt { folder, lock })
     }
@@ -199,6 +201,11 @@ impl Drop for Environment {
     fn drop(&mut self) {
         self.record_use();
     }
+}
+
+/// Any user can pass through the folders above an environment, and sees its path in the arguments of its processes.
+fn close_to_others(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder.join(VENV), Permissions::from_mode(0o700))
 }
 
 fn inodes(folder: &Path) -> io::Result<[(u64, u64); 2]> {

@@ -151,6 +151,9 @@ def install(build: dict[str, Any], pip: dict[str, str], toml: str, netrc: str | 
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(text, encoding="utf-8")
     os.environ["TMPDIR"] = str(SCRATCH)
+    if not build["keeps_downloads"]:
+        os.environ.pop("UV_CACHE_DIR", None)
+        pip.pop("cache-dir", None)
     if netrc is not None:
         (SCRATCH / "netrc").write_text(netrc, encoding="utf-8")
         os.environ["NETRC"] = str(SCRATCH / "netrc")

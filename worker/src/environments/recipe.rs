@@ -96,6 +96,8 @@ pub(crate) fn python_position(interpreter: &[String]) -> Option<usize> {
 }
 
 pub(crate) struct Recipe {
+    /// As its assignment names it. A task can change its environment, so no two projects share one.
+    pub project: String,
     /// The command that starts the Python that it is made from.
     pub python: Vec<String>,
     /// The path of the requirements file to install.
@@ -110,9 +112,10 @@ pub(crate) struct Recipe {
 
 impl Recipe {
     /// `file` is empty if the requirements are listed. Call [`add`](Self::add) for [`first`](Self::first) next.
-    pub fn new(python: &[String], file: &str) -> Self {
+    pub fn new(project: &str, python: &[String], file: &str) -> Self {
         let first = if file.is_empty() { LISTED } else { file }.to_owned();
-        Self { python: python.to_vec(), first, texts: BTreeMap::new(), files: BTreeMap::new(), absent: None }
+        let (project, python) = (project.to_owned(), python.to_vec());
+        Self { project, python, first, texts: BTreeMap::new(), files: BTreeMap::new(), absent: None }
     }
 
     /// Adds a requirements file and those of `available` that it names, and gives the requirements files that it
@@ -136,12 +139,15 @@ impl Recipe {
         includes
     }
 
-    /// The same for equal contents, whichever workflow they are in.
+    /// The same for equal contents, whichever of a project's workflows they are in.
     pub fn key(&self) -> [u8; 32] {
         let mut hash = Sha256::new();
         let mut add = |kind: u8, part: &[u8]| {
             [&[kind][..], &part.len().to_le_bytes(), part].into_iter().for_each(|it| hash.update(it));
         };
+        if !self.project.is_empty() {
+            add(7, self.project.as_bytes());
+        }
         self.python.iter().for_each(|word| add(0, word.as_bytes()));
         // Where a requirements file lies matters only to the paths in it.
         let has_paths = self.texts.len() > 1 || !self.files.is_empty();
@@ -167,7 +173,7 @@ mod tests {
     /// With the requirements files that it includes. Each of the workflow's files holds `content`.
     fn recipe(path: &str, text: impl AsRef<[u8]>, content: u8) -> (Recipe, Vec<String>) {
         let files = FILES.map(|path| File { path: path.into(), sha256: vec![content], ..File::default() });
-        let mut recipe = Recipe::new(&["python3".into()], path);
+        let mut recipe = Recipe::new("", &["python3".into()], path);
         let includes =
             recipe.add(&recipe.first.clone(), RequirementsFile::parse(text.as_ref()).into(), &files);
         (recipe, includes)
@@ -200,13 +206,14 @@ mod tests {
     }
 
     #[test]
-    fn the_key_follows_the_content_alone() {
+    fn the_key_follows_the_content_and_the_project_alone() {
         let key = |path, text: &[u8], content| recipe(path, text, content).0.key();
         let wide = Vec::from_iter("\u{feff}a\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes));
         let listed = key("", b"a\nb", 0);
         assert_eq!([key("r.txt", "\u{feff}a\r\nb\r\n".as_bytes(), 1), key("s.txt", &wide, 2)], [listed; 2]);
         assert_ne!(key("", b"a\nc", 0), listed);
         assert_ne!(key("", b"./pkg", 0), key("", b"./pkg", 1));
+        assert_ne!(Recipe { project: "a".into(), ..recipe("", "a\nb", 0).0 }.key(), listed);
     }
 
     #[test]

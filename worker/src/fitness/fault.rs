@@ -23,18 +23,30 @@ pub(crate) enum Need {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fault {
     pub need: Need,
-    /// It is shown with the worker, so it holds nothing that a secret could be in.
+    /// It is shown with the worker, to every project, so it holds nothing of a task's.
     pub cause: String,
+    /// What the attempt that met it is told instead.
+    pub for_task: Option<String>,
 }
 
 impl Fault {
     pub fn new(need: Need, cause: impl Into<String>) -> Self {
-        Self { need, cause: cause.into() }
+        Self { need, cause: cause.into(), for_task: None }
     }
 
     pub fn disk(doing: impl Display, error: &io::Error) -> Self {
         let need = if is_shortage(error) { Need::Processes } else { Need::Disk };
         Self::new(need, format!("cannot {doing}: {error}"))
+    }
+
+    /// `verb` is what could not be done to the task's file at `path`.
+    pub fn file(verb: &str, path: &str, error: &io::Error) -> Self {
+        let for_task = Some(format!("cannot {verb} the file {path}: {error}"));
+        Self { for_task, ..Self::disk(format_args!("{verb} a task's file"), error) }
+    }
+
+    pub fn into_reason(self) -> String {
+        self.for_task.unwrap_or(self.cause)
     }
 
     pub fn unwritable(folder: &Path, error: &io::Error) -> Self {

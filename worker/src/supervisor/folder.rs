@@ -42,6 +42,7 @@ pub(super) struct Folder {
 }
 
 struct Contents {
+    project: String,
     files: Vec<porpoise_proto::File>,
     script_name: String,
     script: Rewritable,
@@ -130,7 +131,10 @@ impl Folder {
     }
 
     fn reuse(&mut self, spec: &Spec, path: &Path, is_running: bool) -> Option<()> {
-        let kept = self.contents.as_ref().filter(|it| it.script_name == spec.script_name)?;
+        let kept = self
+            .contents
+            .as_ref()
+            .filter(|it| it.project == spec.project && it.script_name == spec.script_name)?;
         let is_trusted = kept.checked.elapsed() < TRUSTED_FOR;
         // Making a new one shows what is wrong with a disk before the task has started.
         let mut is_sound = || is_trusted || self.is_untouched() && !probe::disk_is_doubtful(&self.path);
@@ -157,14 +161,15 @@ impl Folder {
         let mut made = BTreeSet::from([FILES, OUTPUT].map(PathBuf::from));
         for file in &spec.files {
             place(Path::new(OsStr::from_bytes(&spec.blobs)), file, &work).map_err(|error| {
-                let fault = Fault::disk(format_args!("place the file {}", file.path), &error);
-                if is_bad_path(&error) { AttemptError::Task(fault.cause) } else { fault.into() }
+                let fault = Fault::file("place", &file.path, &error);
+                if is_bad_path(&error) { AttemptError::Task(fault.into_reason()) } else { fault.into() }
             })?;
             made.extend(Path::new(&file.path).ancestors().map(|path| Path::new(FILES).join(path)));
         }
         let stamps = Stamps::set(&self.path, made).map_err(unwritable)?;
-        let (files, script_name) = (spec.files.clone(), spec.script_name.clone());
-        Ok(Contents { files, script_name, script, input, output, stamps, checked: Instant::now() })
+        let (project, files, script_name) =
+            (spec.project.clone(), spec.files.clone(), spec.script_name.clone());
+        Ok(Contents { project, files, script_name, script, input, output, stamps, checked: Instant::now() })
     }
 
     fn move_to(&mut self, path: &Path) -> io::Result<()> {
@@ -275,6 +280,24 @@ fn place(blobs: &Path, file: &porpoise_proto::File, work: &Path) -> io::Result<(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_folder_is_kept_only_for_its_own_project() {
+        let parent = tempfile::tempdir().unwrap();
+        let mut folder = Folder::new(parent.path().join("own"));
+        let path = parent.path().join("attempt");
+        let mut prepare = |project: &str| {
+            let (script_name, project) = ("script".into(), project.into());
+            let spec =
+                Spec { folder: path.as_os_str().as_bytes().into(), script_name, project, ..Spec::default() };
+            folder.prepare(&spec, false).unwrap();
+            // While it is open, no other file gets its number.
+            File::open(path.join(OUTPUT)).unwrap()
+        };
+        let [first, again, other] = ["a", "a", "b"].map(&mut prepare);
+        let inode = |file: &File| std::os::unix::fs::MetadataExt::ino(&file.metadata().unwrap());
+        assert!(inode(&first) == inode(&again) && inode(&first) != inode(&other));
+    }
 
     #[test]
     fn a_file_cannot_be_placed_outside_the_folder() {

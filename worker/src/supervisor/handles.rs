@@ -11,8 +11,9 @@ use tokio::{net::UnixStream, process::Child, time::Instant};
 use super::process::SUPERVISOR_ARG;
 use super::protocol::{Event, EventFrame, Instruction, InstructionFrame, Setup, frame, unframe};
 use crate::fitness::{Fault, Need};
-use crate::machine::{Account, Process, all_processes, descendants, own_binary};
-use crate::{sweeper::Sweeper, workspace::Workspace};
+use crate::machine::{Process, all_processes, descendants, own_binary};
+use crate::sweeper::Sweeper;
+use crate::workspace::{UserFolders, Workspace};
 
 pub(crate) const SUPERVISOR_KILLED: &str = "the process that supervised the task was killed";
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -22,7 +23,6 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 static LIVE: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 
 pub(crate) struct Supervisors {
-    account: Option<Account>,
     /// The longest idle first.
     idle: Mutex<Vec<(Instant, Supervisor)>>,
     /// It starts with the first supervisor.
@@ -31,24 +31,25 @@ pub(crate) struct Supervisors {
 
 impl Supervisors {
     /// Makes this process a subreaper, so that a dead supervisor's tree passes to it.
-    pub fn new(account: Option<Account>) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        Ok(Self { account, idle: Mutex::default(), sweeper: Mutex::default() })
+        Ok(Self { idle: Mutex::default(), sweeper: Mutex::default() })
     }
 
-    pub async fn take(&self, workspace: &Workspace) -> Result<Supervisor, Fault> {
+    /// One that acts as the user whose `folders` these are.
+    pub async fn take(&self, workspace: &Workspace, folders: &UserFolders) -> Result<Supervisor, Fault> {
         self.ensure_sweeper(workspace).map_err(|error| Fault::process(&error))?;
-        loop {
-            let Some((_, supervisor)) = self.idle.lock().pop() else { break };
+        let user = folders.account.as_ref().map(|account| account.uid);
+        while let Some(supervisor) = self.take_idle(user) {
             if let Some(supervisor) = supervisor.if_alive() {
                 return Ok(supervisor);
             }
         }
-        let mut supervisor = Supervisor::start(workspace.spool()?, workspace.next_attempt())
+        let mut supervisor = Supervisor::start(workspace.spool()?, folders.next_attempt(), user)
             .map_err(|error| Fault::process(&error))?;
         let own_folder = supervisor.own_folder.as_os_str().as_bytes().into();
         let setup =
-            Instruction::Setup(Setup { tag: workspace.tag(), account: self.account.clone(), own_folder });
+            Instruction::Setup(Setup { tag: workspace.tag(), account: folders.account.clone(), own_folder });
         match supervisor.send(setup).await.and(supervisor.receive().await) {
             Ok(Event::Ready(())) => Ok(supervisor),
             Ok(Event::Fault(fault)) => Err(fault.into()),
@@ -59,6 +60,12 @@ impl Supervisors {
                 Err(Fault::new(Need::Processes, format!("a supervisor ended as it started, with {how}")))
             }
         }
+    }
+
+    fn take_idle(&self, user: Option<u32>) -> Option<Supervisor> {
+        let mut idle = self.idle.lock();
+        let latest = idle.iter().rposition(|(_, supervisor)| supervisor.user == user)?;
+        Some(idle.remove(latest).1)
     }
 
     fn ensure_sweeper(&self, workspace: &Workspace) -> io::Result<()> {
@@ -104,6 +111,8 @@ impl Supervisors {
 pub(crate) struct Supervisor {
     child: Child,
     process: Process,
+    /// The one that it acts as for all its life, if not the worker's.
+    user: Option<u32>,
     socket: UnixStream,
     buffer: Vec<u8>,
     pub spool: Arc<File>,
@@ -112,7 +121,7 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
-    fn start(spool: File, own_folder: PathBuf) -> io::Result<Self> {
+    fn start(spool: File, own_folder: PathBuf, user: Option<u32>) -> io::Result<Self> {
         let (ours, theirs) = StdUnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
@@ -122,7 +131,7 @@ impl Supervisor {
         let child = command.spawn()?;
         let process = Process::read(child.id().expect("it has not been waited for") as i32)?;
         live.insert(process.pid);
-        Ok(Self { child, process, socket, buffer: Vec::new(), spool: Arc::new(spool), own_folder })
+        Ok(Self { child, process, user, socket, buffer: Vec::new(), spool: Arc::new(spool), own_folder })
     }
 
     /// Cleans up after one that has died while it was idle.

@@ -12,7 +12,7 @@ use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpabl
 use super::protocol::{Batch, Call, Event, Instruction, Setup};
 use super::{attempt::Resources, control::Control, folder::Folder, host::Host, script};
 use crate::fitness::{Fault, Need};
-use crate::machine::{own_binary::SUPERVISOR_NAME, tag};
+use crate::machine::{drop_service_capabilities, own_binary::SUPERVISOR_NAME, tag};
 
 /// The first argument that tells the binary to call [`supervisor_main`].
 pub const SUPERVISOR_ARG: &str = "--keep-tasks";
@@ -115,10 +115,13 @@ fn call_in_turn(
 
 fn set_up(setup: &Setup) -> Result<(), Fault> {
     tag::set(setup.tag);
-    let Some(account) = &setup.account else { return Ok(()) };
+    let Some(account) = &setup.account else {
+        return drop_service_capabilities()
+            .map_err(|error| Fault::new(Need::Processes, format!("cannot drop capabilities: {error}")));
+    };
     // A change of user resets the flag.
     let assumed = account.assume().and_then(|()| Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?));
     assumed.map_err(|error| {
-        Fault::new(Need::Processes, format!("cannot become the --task-user {}: {error}", account.name))
+        Fault::new(Need::Processes, format!("cannot become the task user {}: {error}", account.name))
     })
 }

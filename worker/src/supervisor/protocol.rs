@@ -112,20 +112,22 @@ pub(crate) struct FoundFault {
     need: u32,
     #[prost(string, tag = "2")]
     cause: String,
+    #[prost(string, optional, tag = "3")]
+    for_task: Option<String>,
 }
 
 const NEEDS: [Need; 3] = [Need::Disk, Need::Processes, Need::Exec];
 
 impl From<Fault> for FoundFault {
-    fn from(Fault { need, cause }: Fault) -> Self {
+    fn from(Fault { need, cause, for_task }: Fault) -> Self {
         let need = NEEDS.iter().position(|&it| it == need).expect("a supervisor checks no program");
-        Self { need: need as u32, cause }
+        Self { need: need as u32, cause, for_task }
     }
 }
 
 impl From<FoundFault> for Fault {
-    fn from(FoundFault { need, cause }: FoundFault) -> Self {
-        Self { need: NEEDS[need as usize], cause }
+    fn from(FoundFault { need, cause, for_task }: FoundFault) -> Self {
+        Self { need: NEEDS[need as usize], cause, for_task }
     }
 }
 
@@ -164,6 +166,9 @@ pub(crate) struct Spec {
     pub secrets: Vec<String>,
     #[prost(string, repeated, tag = "14")]
     pub artifacts: Vec<String>,
+    /// A folder is kept only for the same project's next attempt.
+    #[prost(string, tag = "15")]
+    pub project: String,
     /// A fitness check, and no task: the supervisor looks for faults even if it succeeds.
     #[prost(bool, tag = "20")]
     pub is_check: bool,

@@ -59,7 +59,7 @@ pub(super) fn spawn(mut command: Command, is_host: bool) -> io::Result<Spawned> 
     let (socket, stdin) = is_host.then(UnixStream::pair).transpose()?.unzip();
     let start = |command: &mut Command| {
         if geteuid() != getuid() {
-            // The supervisor's real user is root, and the task's must not be.
+            // The supervisor's real user is the worker's, and the task's must not be.
             command.uid(geteuid().as_raw());
         }
         let stdin = stdin.as_ref().map(|socket| socket.try_clone()).transpose()?;

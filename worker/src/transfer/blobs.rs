@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BinaryHeap};
 use std::fs::{self, Permissions};
-use std::{
-    cmp::Reverse, error::Error as _, io, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc,
-    time::Duration, time::Instant,
-};
+use std::os::unix::fs::{PermissionsExt, fchown};
+use std::time::{Duration, Instant};
+use std::{cmp::Reverse, error::Error as _, io, path::PathBuf, sync::Arc};
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -32,6 +31,8 @@ pub(crate) type Pin = Arc<OnceCell<()>>;
 
 pub(crate) struct BlobCache {
     folder: PathBuf,
+    /// The user that is given its files, where tasks of other users must not read them.
+    only_reader: Option<u32>,
     index: Mutex<Index>,
 }
 
@@ -88,16 +89,16 @@ fn on_connection(status: Status) -> Status {
     }
 }
 
-fn attempt_error(doing: String, status: &Status) -> AttemptError {
+fn attempt_error(doing: &str, status: &Status, fault: impl FnOnce(&io::Error) -> Fault) -> AttemptError {
     match status.source().and_then(|cause| cause.downcast_ref::<io::Error>()) {
-        Some(error) if status.code() == Code::FailedPrecondition => Fault::disk(doing, error).into(),
+        Some(error) if status.code() == Code::FailedPrecondition => fault(error).into(),
         _ => format!("cannot {doing}: {}", link::describe(status)).into(),
     }
 }
 
 impl BlobCache {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, index: Mutex::default() }
+    pub fn new(folder: PathBuf, only_reader: Option<u32>) -> Self {
+        Self { folder, only_reader, index: Mutex::default() }
     }
 
     /// Makes sure that the file is in the folder, under its hash. It waits out an unreachable gateway,
@@ -108,7 +109,10 @@ impl BlobCache {
         let fetched = pin
             .get_or_try_init(|| Box::pin(link::retry(side, |side| self.download(side.client, file, &name))))
             .await;
-        fetched.map_err(|status| attempt_error(format!("fetch the file {}", file.path), &status))?;
+        fetched.map_err(|status| {
+            let fault = |error: &_| Fault::file("fetch", &file.path, error);
+            attempt_error(&format!("fetch the file {}", file.path), &status, fault)
+        })?;
         Ok(pin)
     }
 
@@ -127,13 +131,17 @@ impl BlobCache {
             client.put_blob(stream::iter([first]).chain(parts)).await.map(drop).map_err(on_connection)
         };
         let sent = link::retry(side, send).await;
-        sent.map_err(|status| attempt_error(format!("upload an artifact of {} bytes", file.size), &status))
+        sent.map_err(|status| {
+            let fault = |error: &_| Fault::disk("upload an artifact", error);
+            attempt_error(&format!("upload an artifact of {} bytes", file.size), &status, fault)
+        })
     }
 
     pub fn partial(&self) -> io::Result<Partial> {
         let (file, path) = NamedTempFile::new_in(&self.folder)?.into_parts();
         // The task's user copies it, and can open only a file whose hash it knows.
-        file.set_permissions(Permissions::from_mode(0o444))?;
+        file.set_permissions(Permissions::from_mode(if self.only_reader.is_some() { 0o400 } else { 0o444 }))?;
+        self.only_reader.iter().try_for_each(|&user| fchown(&file, Some(user), None))?;
         Ok(Partial { file: file.into(), path, hash: Sha256::new(), size: 0 })
     }
 
@@ -212,7 +220,7 @@ mod tests {
     #[test]
     fn space_is_made_from_the_oldest_file_that_is_not_in_use() {
         let folder = tempfile::tempdir().unwrap();
-        let blobs = BlobCache::new(folder.path().into());
+        let blobs = BlobCache::new(folder.path().into(), None);
         let add = |name: &str| {
             fs::write(folder.path().join(name), "").unwrap();
             blobs.pin(name, 1, 3 * MIN_COST)

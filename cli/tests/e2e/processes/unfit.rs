@@ -217,7 +217,7 @@ fn a_task_user_that_cannot_be_assumed_is_named() {
         // Its namespace knows no user but root.
         let rig = Rig::new(&["unshare", "-r", "env", "PORPOISE_TASK_USER=root"]);
         let run = rig.submit(fragile());
-        rig.wait_until_unfit("cannot become the --task-user root");
+        rig.wait_until_unfit("cannot become the task user root");
         rig.api.wait_for_task(&run, "a", TaskState::Queued);
     }
 }
