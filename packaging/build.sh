@@ -23,6 +23,7 @@ stage() {
   install -D -m 644 -t "$root/lib/systemd/system" packaging/systemd/*.service
   install -D -m 644 packaging/sysusers.conf "$root/usr/lib/sysusers.d/porpoise.conf"
   install -D -m 644 packaging/tmpfiles.conf "$root/usr/lib/tmpfiles.d/porpoise.conf"
+  install -D -m 644 packaging/upgraded.conf "$share/porpoise/upgraded.conf"
   install -D -m 600 packaging/porpoise.env "$root/etc/porpoise/porpoise.env"
   install -D -m 644 LICENSE "$share/doc/$package/copyright"
   cp -r --no-preserve=mode README.md docs "$share/doc/$package"

@@ -15,5 +15,6 @@ diff --recursive root porpoise-*/
 root/usr/bin/porpoise run root/usr/share/doc/porpoise/examples/sales/sales.yaml > /dev/null
 # The units need the system's targets beside them. A misspelt key is only a warning, so any output fails.
 cp -rn /lib/systemd/system root/lib/systemd
+install -D root/usr/share/porpoise/upgraded.conf -m 644 -t root/etc/systemd/system/porpoise-worker.service.d
 said=$(MANPATH=$scratch/root/usr/share/man systemd-analyze verify --root=root porpoise-{server,gateway,worker}.service 2>&1)
 [ -z "$said" ] || { echo "$said" >&2 && exit 1; }

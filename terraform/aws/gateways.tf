@@ -1,5 +1,7 @@
 locals {
   backups = "s3://${aws_s3_bucket.this["backups"].id}"
+
+  client_secret_arns = try(var.oidc.client_secret_arn, null) == null ? [] : [var.oidc.client_secret_arn]
 }
 
 module "gateway" {
@@ -18,10 +20,20 @@ module "gateway" {
       command = concat(local.read_secret, [aws_secretsmanager_secret_version.token["worker-${name}"].secret_id])
       groups  = pool.groups
     }]
+    oidc = var.oidc == null ? null : {
+      issuer        = var.oidc.issuer
+      client_id     = var.oidc.client_id
+      client_secret = one([for arn in local.client_secret_arns : concat(local.read_secret, [arn])])
+      scopes        = var.oidc.scopes
+      name_claim    = var.oidc.name_claim
+      groups_claim  = var.oidc.groups_claim
+      sign_in_for   = var.oidc.sign_in_for
+    }
     backup = {
-      hours  = var.backups.hours
-      exists = "aws s3 ls \"${local.backups}/$name\""
-      keep   = "aws s3 cp --only-show-errors \"$file\" \"${local.backups}/$name\""
+      recipients = var.backups.recipients
+      hours      = var.backups.hours
+      exists     = "aws s3 ls \"${local.backups}/$name\""
+      keep       = "aws s3 cp --only-show-errors \"$file\" \"${local.backups}/$name\""
     }
   }
 
@@ -43,7 +55,7 @@ module "gateway_template" {
   cloud_config      = module.gateway.cloud_config
 
   permissions = [
-    { actions = ["secretsmanager:GetSecretValue"], resources = concat([aws_secretsmanager_secret.secret_key.arn], values(aws_secretsmanager_secret.token)[*].arn) },
+    { actions = ["secretsmanager:GetSecretValue"], resources = concat([aws_secretsmanager_secret.secret_key.arn], values(aws_secretsmanager_secret.token)[*].arn, local.client_secret_arns) },
     { actions = ["s3:GetObject"], resources = ["${aws_s3_bucket.this["packages"].arn}/gateway/*"] },
     { actions = ["s3:ListBucket"], resources = [aws_s3_bucket.this["artifacts"].arn, aws_s3_bucket.this["backups"].arn] },
     { actions = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"], resources = ["${aws_s3_bucket.this["artifacts"].arn}/*"] },

@@ -3,6 +3,11 @@ output "url" {
   value       = "https://${var.endpoint.hostname}"
 }
 
+output "oidc_redirect_url" {
+  description = "The redirect address to register with the OpenID Connect provider."
+  value       = "https://${var.endpoint.hostname}/auth/callback"
+}
+
 output "load_balancer" {
   description = "The name that endpoint.hostname must lead to."
   value       = aws_lb.this["api"].dns_name

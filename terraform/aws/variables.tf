@@ -149,7 +149,7 @@ variable "gateways" {
 }
 
 variable "worker_pools" {
-  description = "Workers by pool. A pool serves only its groups, so name default in at least one. prepare is shell text that runs once as root."
+  description = "Workers by pool. A pool serves only its groups, so name default in at least one. prepare is shell text that runs once as root. project_users gives projects task users of their own, which the machines make."
   type = map(object({
     groups        = optional(list(string), ["default"])
     instance_type = optional(string, "m6i.large")
@@ -160,6 +160,7 @@ variable "worker_pools" {
     apt_packages  = optional(list(string), [])
     prepare       = optional(string, "")
     environment   = optional(map(string), {})
+    project_users = optional(map(string), {})
   }))
   default = { default = {} }
 
@@ -187,13 +188,36 @@ variable "worker_pools" {
 }
 
 variable "backups" {
-  description = "How often a gateway saves the whole store to the bucket for backups, and how long each is kept."
-  type        = object({ hours = optional(number, 24), keep_days = optional(number, 30) })
+  description = "How often a gateway saves the whole store to the bucket for backups, and how long each is kept. With recipients, which are age public keys, backups are compressed and encrypted."
+  type        = object({ hours = optional(number, 24), keep_days = optional(number, 30), recipients = optional(list(string), []) })
   default     = {}
 
   validation {
     condition     = contains(range(1, 169), var.backups.hours) && var.backups.keep_days * 24 > var.backups.hours
     error_message = "Set backups.hours to a whole number from 1 to 168, and backups.keep_days to longer than that."
+  }
+}
+
+variable "oidc" {
+  description = "The OpenID Connect provider that people sign in with. client_secret_arn names a secret of yours in Secrets Manager, which only gateways read; leave it out for a public client. Give the provider the output oidc_redirect_url."
+  type = object({
+    issuer            = string
+    client_id         = string
+    client_secret_arn = optional(string)
+    scopes            = optional(list(string))
+    name_claim        = optional(string)
+    groups_claim      = optional(string)
+    sign_in_for       = optional(string)
+  })
+  default = null
+
+  validation {
+    condition     = var.oidc == null || can(regex("^https://[^@?# ]+$", var.oidc.issuer))
+    error_message = "Write oidc.issuer as the provider's https:// URL, such as https://login.example.com."
+  }
+  validation {
+    condition     = try(var.oidc.client_secret_arn, null) == null || can(regex("^arn:[^:]+:secretsmanager:", var.oidc.client_secret_arn))
+    error_message = "Set oidc.client_secret_arn to the ARN of a secret in Secrets Manager, and not to the secret itself."
   }
 }
 

@@ -21,6 +21,7 @@ module "worker" {
     groups        = each.value.groups
     slots         = each.value.slots
     drain_seconds = each.value.drain_seconds
+    project_users = each.value.project_users
     # With the machine's role, a task could read the token.
     closed_addresses = ["169.254.169.254", "fd00:ec2::254"]
   }

@@ -30,17 +30,32 @@ variable "gateway" {
     admin_token   = list(string)
     secret_key    = list(string)
     worker_tokens = list(object({ command = list(string), groups = list(string) }))
+    oidc = optional(object({
+      issuer        = string
+      client_id     = string
+      client_secret = optional(list(string)) # Leave it out for a public client
+      scopes        = optional(list(string))
+      name_claim    = optional(string)
+      groups_claim  = optional(string)
+      sign_in_for   = optional(string)
+    }))
     backup = optional(object({
-      hours  = number # One gateway makes a backup in each period of this length
-      exists = string # Shell text that succeeds if the backup called $name is kept already
-      keep   = string # Shell text that keeps the file $file as $name
+      hours      = number                     # One gateway makes a backup in each period of this length
+      exists     = string                     # Shell text that succeeds if the backup called $name is kept already
+      keep       = string                     # Shell text that keeps the file $file as $name
+      recipients = optional(list(string), []) # With these age public keys, it is compressed and encrypted
     }))
   })
   default = null
+
+  validation {
+    condition     = alltrue([for key in try(var.gateway.backup.recipients, []) : can(regex("^age1[0-9a-z]+$", key))])
+    error_message = "Write each of gateway.backup.recipients as an age public key, which starts with age1."
+  }
 }
 
 variable "worker" {
-  description = "Makes a worker. token is a command that prints it. Only root can reach the closed addresses, such as a metadata service."
+  description = "Makes a worker. token is a command that prints it. Only root can reach the closed addresses, such as a metadata service. project_users gives projects task users of their own, which are made if they are not there."
   type = object({
     urls             = list(string)
     token            = list(string)
@@ -48,8 +63,17 @@ variable "worker" {
     slots            = optional(number, 16)
     drain_seconds    = optional(number, 600)
     closed_addresses = optional(list(string), [])
+    project_users    = optional(map(string), {})
   })
   default = null
+
+  validation {
+    condition = alltrue([
+      for project, user in try(var.worker.project_users, {}) :
+      can(regex("^[^,=/*[:cntrl:]]+$", project)) && can(regex("^[a-z_][a-z0-9_-]{0,30}$", user)) && !contains(["root", "porpoise", "porpoise-task", "porpoise-worker"], user)
+    ])
+    error_message = "Write project_users as { PROJECT = \"USER\" }. A user has at most 31 lower-case letters, digits, _ and -, and is neither root nor one of the package's."
+  }
 }
 
 variable "foundationdb" {
@@ -92,8 +116,8 @@ variable "environment" {
     error_message = "Write the names in environment with letters, digits and _."
   }
   validation {
-    condition     = length(setintersection(keys(var.environment), ["PORPOISE_TOKEN", "PORPOISE_SECRET_KEY", "PORPOISE_WORKER_TOKEN"])) == 0
-    error_message = "Take tokens and the secret key out of environment: they come from the secret store."
+    condition     = length(setintersection(keys(var.environment), ["PORPOISE_TOKEN", "PORPOISE_SECRET_KEY", "PORPOISE_WORKER_TOKEN", "PORPOISE_OIDC_CLIENT_SECRET"])) == 0
+    error_message = "Take tokens, the secret key and the client secret out of environment: they come from the secret store."
   }
 }
 

@@ -86,6 +86,8 @@ def prepare(scratch, port):
     }
     if EXAMPLE == "production":
         variables |= {"webhooks_hostname": "hooks.example.com", "otlp_endpoint": "http://collector.example.com:4318"}
+        secret = boto3.client("secretsmanager").create_secret(Name="client-secret", SecretString=os.urandom(16).hex())
+        variables["oidc"] = {"issuer": "https://login.example.com", "client_id": "porpoise", "client_secret_arn": secret["ARN"]}
     Path("terraform.tfvars.json").write_text(json.dumps(variables))
 
 
@@ -101,6 +103,10 @@ def check_secrets():
     assert len(user_data) >= 5 and max(map(len, user_data)) < 16384
     readable = state + "".join(gzip.decompress(data).decode() for data in user_data)
     assert not [name for name, secret in secrets.items() if secret["SecretString"] in readable]
+
+    [gateway] = [role["RoleName"] for role in iam.list_roles()["Roles"] if "-gateway" in role["RoleName"]]
+    policy = json.dumps(iam.get_role_policy(RoleName=gateway, PolicyName="porpoise")["PolicyDocument"])
+    assert all(secret["ARN"] in policy and secret["ARN"] in readable for secret in secrets.values())
 
     workers = [role["RoleName"] for role in iam.list_roles()["Roles"] if "-worker-" in role["RoleName"]]
     assert workers

@@ -84,8 +84,8 @@ class Machine:
         packaged, own = REPOSITORY / "packaging/systemd" / name, self.path(f"/etc/systemd/system/{name}")
         text = self.moved(packaged.read_text()) if packaged.exists() else own.read_text()
         text += "".join(path.read_text() for path in own.parent.glob(f"{name}.d/*.conf"))
-        # A leading + marks those that need no more than the files; the other one loads a firewall.
-        for command in re.findall(r"^ExecStartPre=\+(.*)", text, re.MULTILINE):
+        # The firewall is not loaded.
+        for command in re.findall(r"^ExecStartPre=\+(?!/usr/sbin/nft)(.*)", text, re.MULTILINE):
             run(command)
         pairs = shlex.split(" ".join(re.findall(r"^Environment=(.*)", text, re.MULTILINE)))
         for path in map(Path, re.findall(r"^EnvironmentFile=-?(.*)", text, re.MULTILINE)):

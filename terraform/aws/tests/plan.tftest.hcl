@@ -58,6 +58,22 @@ run "the_store_spans_three_zones_behind_the_gateways" {
   }
 }
 
+run "gateways_get_the_provider_and_pools_their_users" {
+  command = plan
+  variables {
+    oidc         = { issuer = "https://login.example.com", client_id = "c", client_secret_arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:oidc-abcdef" }
+    worker_pools = { shared = { project_users = { finance = "finance" } } }
+  }
+  assert {
+    condition     = local.client_secret_arns == tolist([var.oidc.client_secret_arn]) && output.oidc_redirect_url == "https://porpoise.example.com/auth/callback"
+    error_message = "Gateways cannot read the client secret, or the redirect address is wrong."
+  }
+  assert {
+    condition     = strcontains(module.worker["shared"].files["/etc/porpoise/worker.env"].content, "finance=finance")
+    error_message = "The pool's users are missing."
+  }
+}
+
 run "two_zones_are_too_few" {
   command = plan
   variables {
@@ -72,9 +88,10 @@ run "other_mistakes_are_refused" {
     store        = { redundancy = "three_data_hall", machines = 5 }
     endpoint     = { hostname = "porpoise.example.com", allowed_cidrs = [] }
     webhooks     = { hostname = "hooks.example.com" }
+    oidc         = { issuer = "https://login.example.com", client_id = "c", client_secret_arn = "the secret itself" }
     worker_pools = { etl = { size = 0 } }
     foundationdb = { version = "7.1.67", clients_sha256 = "", server_sha256 = "" }
     packages     = { gateway = "absent.deb", worker = "absent.deb" }
   }
-  expect_failures = [var.store, var.endpoint, var.webhooks, var.worker_pools, var.foundationdb, var.packages]
+  expect_failures = [var.store, var.endpoint, var.webhooks, var.oidc, var.worker_pools, var.foundationdb, var.packages]
 }

@@ -12,6 +12,7 @@ module "porpoise" {
   foundationdb  = var.foundationdb
   image_id      = var.image_id
   otlp_endpoint = var.otlp_endpoint
+  oidc          = var.oidc
 
   endpoint = {
     hostname        = var.hostname

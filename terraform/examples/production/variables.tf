@@ -50,3 +50,9 @@ variable "otlp_endpoint" {
   type        = string
   default     = null
 }
+
+variable "oidc" {
+  description = "The OpenID Connect provider that people sign in with, and where Secrets Manager has its client secret."
+  type        = object({ issuer = string, client_id = string, client_secret_arn = optional(string) })
+  default     = null
+}

@@ -73,6 +73,67 @@ run "a_worker_has_its_texts_quoted_and_knows_no_store" {
   }
 }
 
+run "a_gateway_takes_a_provider_and_fetches_its_secret" {
+  command = plan
+  variables {
+    package = { command = ["false"], sha256 = sha256("package") }
+    gateway = {
+      public_url    = "https://porpoise.example.com"
+      admin_token   = ["cat", "admin"]
+      secret_key    = ["cat", "key"]
+      worker_tokens = []
+      oidc          = { issuer = "https://login.example.com", client_id = "c", client_secret = ["cat", "client"], scopes = ["email", "groups"] }
+      backup        = { hours = 1, exists = "false", keep = "true", recipients = ["age1a", "age1b"] }
+    }
+  }
+  assert {
+    condition = regexall("PORPOISE_OIDC_.*", output.files["/etc/porpoise/gateway.env"].content) == tolist([
+      "PORPOISE_OIDC_CLIENT_ID=\"c\"", "PORPOISE_OIDC_ISSUER=\"https://login.example.com\"", "PORPOISE_OIDC_SCOPES=\"email,groups\"",
+    ])
+    error_message = "The provider's settings are wrong."
+  }
+  assert {
+    condition     = strcontains(output.files["/usr/local/lib/porpoise/fetch-secrets"].content, "add PORPOISE_OIDC_CLIENT_SECRET '' 'cat' 'client'\n")
+    error_message = "The client secret is not fetched."
+  }
+  assert {
+    condition     = alltrue([for part in [".backup.zst.age\n", " --compress --recipient age1a,age1b\n"] : strcontains(output.files["/usr/local/lib/porpoise/back-up"].content, part)])
+    error_message = "Backups are not encrypted, or not named so."
+  }
+}
+
+run "a_worker_makes_its_projects_users" {
+  command = plan
+  variables {
+    foundationdb = null
+    package      = { command = ["false"], sha256 = sha256("package") }
+    worker       = { urls = ["https://a"], token = ["cat", "token"], groups = ["default"], project_users = { a = "one", b = "one", c = "two" } }
+  }
+  assert {
+    condition     = strcontains(output.files["/etc/porpoise/worker.env"].content, "PORPOISE_PROJECT_USER=\"a=one,b=one,c=two\"\n")
+    error_message = "The worker is not told of the users."
+  }
+  assert {
+    condition     = regexall("(?m)^u \\S+", output.files["/etc/sysusers.d/porpoise-projects.conf"].content) == tolist(["u one", "u two"])
+    error_message = "Each user must be made once."
+  }
+  assert {
+    condition     = strcontains(output.files["/etc/systemd/system/porpoise-worker.service.d/worker.conf"].content, "ExecStartPre=+/usr/sbin/nft")
+    error_message = "The worker's own user cannot load the firewall."
+  }
+}
+
+run "root_as_a_projects_user_and_a_client_secret_in_the_user_data_are_refused" {
+  command = plan
+  variables {
+    foundationdb = null
+    package      = { command = ["false"], sha256 = sha256("package") }
+    worker       = { urls = ["https://a"], token = ["cat", "token"], groups = ["default"], project_users = { a = "root" } }
+    environment  = { PORPOISE_OIDC_CLIENT_SECRET = "x" }
+  }
+  expect_failures = [var.worker, var.environment]
+}
+
 run "a_token_in_the_user_data_is_refused" {
   command = plan
   variables {
