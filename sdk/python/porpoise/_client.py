@@ -37,8 +37,9 @@ class RunFailed(ClientError):
 class Client:
     """A client of one gateway.
 
-    What is not given comes from PORPOISE_URL, PORPOISE_TOKEN, PORPOISE_DATA and PORPOISE_CA_CERT. With no
-    token, it uses the gateway that you are running on this machine.
+    What is not given comes from PORPOISE_URL, PORPOISE_TOKEN, PORPOISE_PROJECT, PORPOISE_DATA and
+    PORPOISE_CA_CERT. With no token, it uses the gateway that you are running on this machine. With no project,
+    it starts the workflows of `default`.
     """
 
     def __init__(
@@ -46,15 +47,18 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
+        project: str | None = None,
         data: str | os.PathLike[str] | None = None,
         ca_cert: str | os.PathLike[str] | None = None,
     ) -> None:
         data, ca_cert = data or os.environ.get("PORPOISE_DATA"), ca_cert or os.environ.get("PORPOISE_CA_CERT")
+        self.project = project or os.environ.get("PORPOISE_PROJECT") or None
         self._gateway = Gateway(
             url or os.environ.get("PORPOISE_URL") or None,
             token or os.environ.get("PORPOISE_TOKEN"),
             Path(data) if data else None,
             Path(ca_cert) if ca_cert else None,
+            self.project,
         )
         self.url = self._gateway.url
 

@@ -33,7 +33,10 @@ class Unreachable(ClientError):
 class Gateway:
     """It uses no proxy and follows no redirect, so the token goes to its URL and nowhere else."""
 
-    def __init__(self, url: str | None, token: str | None, data: Path | None, ca_cert: Path | None) -> None:
+    def __init__(
+        self, url: str | None, token: str | None, data: Path | None, ca_cert: Path | None, project: str | None
+    ) -> None:
+        self._project = project
         self.url, self._token = _target(url and _checked(url), token, data)
         if not (self._token.isascii() and self._token.isprintable()):
             raise ClientError("the token is malformed")
@@ -55,7 +58,8 @@ class Gateway:
     ) -> Iterator[HTTPResponse]:
         """The answer to a request for `/v1/` and these segments. Any but a success is an error."""
         target = "/".join([f"{self._parts.path}/v1", *(quote(segment, safe="") for segment in path)])
-        if given := {name: value for name, value in (query or {}).items() if value is not None}:
+        query = {**(query or {}), "project": self._project}
+        if given := {name: value for name, value in query.items() if value is not None}:
             target += "?" + urlencode(given)
         headers = {**(headers or {}), "Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         # A run that is started from a traced job, or from a task, joins that trace.

@@ -30,10 +30,12 @@ class Requests(unittest.TestCase):
     def serve(self, *answers):
         """Its URL, and the tokens that it is sent."""
         left, tokens = list(answers), []
+        paths = self.paths = []
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 tokens.append(self.headers["Authorization"])
+                paths.append(self.path)
                 if answer := left.pop(0):
                     self.send_response_only(answer[0])
                     for header in answer[1].items():
@@ -53,6 +55,15 @@ class Requests(unittest.TestCase):
         os.environ.update(PORPOISE_URL=url, PORPOISE_TOKEN="t", http_proxy=other)
         self.assertRaisesRegex(ClientError, "307.*redirects are not followed", Client().run, "r")
         self.assertEqual((tokens, leaked), (["Bearer t"], []))
+
+    def test_every_request_names_the_project(self):
+        url, _ = self.serve(*[run("running")] * 4)
+        Client(url, "t").run("r")
+        os.environ["PORPOISE_PROJECT"] = "a&b"
+        Client(url, "t").run("r").refresh()
+        Client(url, "t", project="café").run("r")
+        queries = [path.removeprefix("/v1/runs/r") for path in self.paths]
+        self.assertEqual(queries, ["", "?project=a%26b", "?project=a%26b", "?project=caf%C3%A9"])
 
     def test_a_wait_goes_on_through_an_outage(self):
         url, _ = self.serve(run("running"), None, (503, {}, "away"), run("running"), run("succeeded"))
