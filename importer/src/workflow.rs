@@ -187,7 +187,7 @@ fn put_run_rules(keys: &mut Map, entry: &Entry, notes: &mut Notes) {
     }
     if !matches!(flow.tenant.as_str(), "" | "default") {
         notes.differs(
-            "tasks run as their worker's --task-user, and in YARN's default queue, not as the tenant",
+            "tasks run in YARN's default queue, and not as the tenant unless their worker has --project-user for it",
         );
     }
 }
