@@ -3,9 +3,7 @@ set -e
 [ "$1" = configure ] || exit 0
 
 # The packages whose services ran as root had no such user. systemd gives the data to the new one as it starts.
-ran_as_root=
 if ! getent passwd porpoise-worker > /dev/null && getent passwd porpoise-task > /dev/null; then
-  ran_as_root=yes
   for role in server worker; do
     install -D -m 644 /usr/share/porpoise/upgraded.conf "/etc/systemd/system/porpoise-$role.service.d/10-upgraded.conf"
   done
@@ -21,13 +19,7 @@ if [ "$DPKG_MAINTSCRIPT_PACKAGE" = porpoise ] && [ -z "$2" ] && [ ! -e /var/lib/
   systemctl enable porpoise-server.service
 fi
 
-if [ -d /run/systemd/system ]; then
-  systemctl daemon-reload
-  # This passes over units that are neither enabled nor running.
-  deb-systemd-invoke restart porpoise-server.service porpoise-gateway.service porpoise-worker.service || true
-fi
-
-# A worker uses only the environments that its own user keeps, so nothing would remove root's.
-if [ -n "$ran_as_root" ]; then
-  rm -rf /var/cache/porpoise-server/porpoise-environments-0* /var/cache/porpoise-worker/porpoise-environments-0*
-fi
+[ -d /run/systemd/system ] || exit 0
+systemctl daemon-reload
+# This passes over units that are neither enabled nor running.
+deb-systemd-invoke restart porpoise-server.service porpoise-gateway.service porpoise-worker.service || true
