@@ -57,11 +57,6 @@ impl Plan {
         keys::pool(&self.project.qualify(pool))
     }
 
-    /// Whether the tasks of `project` may start it, and depend on it.
-    pub(crate) fn is_open_to(&self, project: &Project) -> bool {
-        self.project == *project || project.is_among(&self.workflow.shared_with)
-    }
-
     /// About how much memory it takes.
     pub(crate) fn footprint(&self) -> usize {
         let task = |task: &Task| {

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use porpoise_schema::{Digest, Project, RunId, keys, record, workflow::Workflow};
-use porpoise_store::Transaction;
+use porpoise_schema::workflow::{Use, Workflow};
+use porpoise_schema::{Digest, Project, RunId, keys, record};
 
 use crate::cache::{Cache, bounded, get_or_load};
 use crate::error::{Error, Result, damaged};
@@ -71,38 +71,23 @@ impl Plans {
         Ok((version, plan))
     }
 
-    /// The same for a task of `project`, to which another's workflow does not exist unless it is shared.
+    /// The same for a task of `project`, to which another's workflow does not exist unless it is shared for this use.
     pub async fn of_version_for(
         &self,
-        project: &Project,
+        (project, wanted): (&Project, Use),
         workflow: &str,
         stored: Option<Vec<u8>>,
     ) -> Result<(record::Version, Arc<Plan>)> {
         let (owner, name) = Project::split(workflow);
+        let uses = if wanted == Use::Dependent { "dependents" } else { "child runs" };
         match self.of_version(workflow, stored).await {
             found if owner == *project => found,
-            Ok((version, plan)) if plan.is_open_to(project) => Ok((version, plan)),
+            Ok((version, plan)) if plan.workflow.shared_with.allows(project, wanted) => Ok((version, plan)),
             Err(error @ Error::Store(_)) => Err(error),
             _ => Err(Error::NotFound(format!(
-                "there is no workflow \"{owner}/{name}\" whose `shared_with` has project {project:?}"
+                "project {project:?} finds no workflow \"{owner}/{name}\" whose `shared_with` allows its {uses}"
             ))),
         }
-    }
-
-    /// Fails with [`Error::NotFound`] unless each of these workflows is the project's own, or is shared with it.
-    pub async fn require_shared(
-        &self,
-        tx: &Transaction,
-        project: &Project,
-        workflows: Vec<&str>,
-    ) -> Result<()> {
-        let foreign = BTreeSet::from_iter(workflows.into_iter().filter(|name| Project::of(name) != *project));
-        let stored =
-            tx.snapshot_get_many(&Vec::from_iter(foreign.iter().copied().map(keys::workflow))).await?;
-        for (workflow, stored) in foreign.into_iter().zip(stored) {
-            self.of_version_for(project, workflow, stored).await?;
-        }
-        Ok(())
     }
 
     pub async fn of_run(&self, id: RunId) -> Result<(record::Run, Arc<Plan>)> {

@@ -33,8 +33,8 @@ pub async fn repair(store: Store, loss: &Loss, now: Now) -> Result<Losses> {
         let is_stopping = survey.has_lost_work || work::is_lost(repair);
         runs::index(repair, is_stopping).await?;
         catalog::repair_workflows(repair, versions).await?;
-        projects::repair_projects(repair).await?;
         work::repair_work(repair, is_stopping).await?;
+        projects::repair_projects(repair).await?;
         catalog::repair_requests(repair).await?;
         name_unknown_losses(repair);
     }

@@ -87,6 +87,7 @@ enum Kind {
     Sealed = 47,
     Project = 48,
     ProjectCount = 49,
+    BackfillByProject = 50,
     Audit = 51,
 }
 

@@ -15,7 +15,7 @@ pub struct Connection {
     #[arg(long, env = "PORPOISE_URL", value_parser = parse::url, help_heading = "Connection")]
     pub url: Option<String>,
     /// The project to act in [default: default]
-    #[arg(long, env = "PORPOISE_PROJECT", value_name = "NAME", help_heading = "Connection")]
+    #[arg(long, env = "PORPOISE_PROJECT", value_name = "NAME", value_parser = parse::project, help_heading = "Connection")]
     pub project: Option<Project>,
     #[command(flatten)]
     pub access: Access,

@@ -1,6 +1,7 @@
 //! Parsers of single values.
 
 use clap::builder::BoolishValueParser;
+use porpoise_schema::{Project, name::NameError};
 
 /// Lets a switch's variable be `1`, `true`, `yes`, `on`, or their opposites.
 pub fn switch() -> BoolishValueParser {
@@ -23,6 +24,11 @@ pub fn segment(text: &str) -> Result<String, String> {
         "" | "." | ".." => Err("expected a name".into()),
         _ => Ok(porpoise_schema::name::normalize(text)),
     }
+}
+
+/// An empty one, as a variable may be, is `default`.
+pub fn project(text: &str) -> Result<Project, NameError> {
+    if text.is_empty() { Ok(Project::default()) } else { text.parse() }
 }
 
 pub fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -81,11 +81,20 @@ impl Projects {
         let key = &keys::project(project);
         // Looked at first, so that a repeated try does not report its own deletion as an absence.
         self.db.get(key).await?.ok_or_else(|| storage::projects::no_project(project))?;
+        // Tokens may be too many for one transaction.
+        let names_it = |(_, stored): &Pair| {
+            Ok(record::Token::decode(&**stored)
+                .ok()
+                .filter(|it| it.projects.iter().any(|it| it == project.as_str())))
+        };
+        let has_tokens =
+            !self.db.find((keys::token_names(), Direction::Forward), 1, names_it).await?.is_empty();
         let delete = self.db.transact(|tx| async move {
             if tx.get(key).await?.is_none() {
                 return Ok(());
             }
-            let held = contents(&tx, project).await?;
+            let mut held = contents(&tx, project).await?;
+            held.extend(has_tokens.then_some("tokens"));
             if !held.is_empty() {
                 return Err(Error::Conflict(format!("project {project:?} still has {}", held.join(", "))));
             }
@@ -132,12 +141,6 @@ async fn contents(tx: &Transaction, project: &Project) -> Result<Vec<&'static st
     for (what, range) in named.into_iter().chain(live) {
         held.extend((!is_empty(tx, range).await?).then_some(what));
     }
-    let tokens = tx.snapshot_range(keys::token_names(), usize::MAX, Direction::Forward).await?;
-    tx.conflict_on_range(keys::token_names());
-    let names_it = |token: record::Token| token.projects.iter().any(|name| name == project.as_str());
-    held.extend(
-        tokens.iter().any(|(_, it)| record::Token::decode(&**it).is_ok_and(names_it)).then_some("tokens"),
-    );
     held.dedup();
     Ok(held)
 }

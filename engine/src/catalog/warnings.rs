@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use porpoise_schema::keys::{self, Key};
-use porpoise_schema::workflow::{Body, DEFAULT_GROUP, Task};
+use porpoise_schema::workflow::{Body, DEFAULT_GROUP, Task, Use};
 use porpoise_schema::{Project, api::MAX_PAGE, record::Semaphore};
 
 use super::pools::no_pool;
@@ -18,8 +18,12 @@ pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan) -> Result<Vec<String
     let tasks = &Vec::from_iter(workflow.all_tasks().filter(|task| task.enabled));
     let absent =
         db.transact(|tx| async move { absent_upstreams(plans, &tx, project, tasks.iter().copied()).await });
-    let absent = BTreeSet::from_iter(absent.await?.into_values());
-    let mut all = Vec::from_iter(absent.iter().map(|why| format!("{why}: what depends on it will wait")));
+    let effect = |upstream: &str| if Project::of(upstream) == *project { "wait" } else { "fail" };
+    let absent = absent
+        .await?
+        .into_iter()
+        .map(|((name, _), why)| format!("{why}: what depends on it will {}", effect(&name)));
+    let mut all = Vec::from_iter(BTreeSet::from_iter(absent));
     all.extend(missing_pools(db, plan, tasks).await?);
     all.extend(missing_secrets(db, plan, tasks).await?);
     all.extend(invalid_children(db, plans, project, tasks).await?);
@@ -79,7 +83,7 @@ async fn invalid_children(db: &Db, plans: &Plans, project: &Project, tasks: &[&T
     for (name, stored) in
         look_up(db, callers.keys().copied(), |name| keys::workflow(&project.resolve(name))).await?
     {
-        match plans.of_version_for(project, &project.resolve(name), stored).await {
+        match plans.of_version_for((project, Use::ChildRun), &project.resolve(name), stored).await {
             Ok((_, plan)) => warnings.extend(callers[name].iter().flat_map(|(task, child)| {
                 let errors = plan.workflow.param_errors(child).into_iter();
                 errors.map(move |error| format!("task {task:?} cannot start workflow {name:?}: {error}"))

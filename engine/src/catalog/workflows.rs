@@ -42,8 +42,7 @@ impl Workflows {
     ) -> Result<Applied> {
         workflow.resolve_upstreams(project);
         self.check_uploaded(project, &files).await?;
-        self.check_shared(project, &workflow).await?;
-        dependents::subscribe(&self.scheduler, &workflow, now).await?;
+        dependents::subscribe(&self.scheduler, project, &workflow, now).await?;
         let plan = Arc::new(Plan::new(project.clone(), workflow, files));
         let (definition, workflow) = (self.blobs.put(&plan.encode(), now).await?, &plan.workflow);
         let source = self.blobs.put(source, now).await?;
@@ -96,20 +95,6 @@ impl Workflows {
         let warnings = warnings::of(&self.db, &self.plans, &plan).await.unwrap_or_default();
         let created = version.created_at == now.wall;
         Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&plan))? } })
-    }
-
-    /// A dependent subscribes to its upstream, which must not be done to another project unasked.
-    async fn check_shared(&self, project: &Project, workflow: &Workflow) -> Result<()> {
-        let upstreams = workflow.all_tasks().flat_map(|task| task.body.upstreams());
-        let named = &Vec::from_iter(upstreams.map(|upstream| upstream.workflow.as_str()));
-        match self
-            .db
-            .transact(|tx| async move { self.plans.require_shared(&tx, project, named.clone()).await })
-            .await
-        {
-            Err(Error::NotFound(cause)) => Err(Error::Invalid(cause)),
-            checked => checked,
-        }
     }
 
     async fn check_uploaded(&self, project: &Project, files: &[record::File]) -> Result<()> {

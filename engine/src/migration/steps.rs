@@ -1,7 +1,7 @@
 //! What each format changes in the records of the one before.
 
 use porpoise_schema::keys::{self, Key};
-use porpoise_schema::record::{Run, Task};
+use porpoise_schema::record::{Backfill, Run, Task};
 use porpoise_schema::{RunId, workflow::Body};
 use porpoise_store::{KeyRange, Pair, Transaction};
 
@@ -15,6 +15,7 @@ pub(super) fn ranges(to: u32) -> Vec<KeyRange> {
         2 => vec![keys::all_versions(), keys::all_blobs(), keys::all_run_indexes(), keys::all_idempotency()],
         3 => vec![keys::all_run_indexes()],
         4 => vec![keys::all_runs(), keys::all_ready()],
+        5 => vec![keys::backfills()],
         _ => Vec::new(),
     }
 }
@@ -25,8 +26,16 @@ pub(super) async fn change(plans: &Plans, tx: &Transaction, to: u32, pair: &Pair
         2 => index_for_retention(plans, tx, pair).await,
         3 => indexed_run(tx, &pair.0).await.map(|(id, run)| storage::runs::index_by_time(tx, id, &run)),
         4 => index_for_monitoring(plans, tx, pair).await,
+        5 => index_backfill(tx, pair),
         _ => Ok(()),
     }
+}
+
+/// No earlier format has projects, so the record need not be readable.
+fn index_backfill(tx: &Transaction, (key, _): &Pair) -> Result<()> {
+    let id = keys::parse_backfill(key).ok_or_else(|| damaged("a backfill's key"))?;
+    storage::backfills::index(tx, id, &Backfill::default());
+    Ok(())
 }
 
 async fn index_for_monitoring(plans: &Plans, tx: &Transaction, (key, value): &Pair) -> Result<()> {

@@ -45,9 +45,7 @@ impl Runs {
         let stored = self.db.get(&keys::run(id)).await?.ok_or_else(|| Error::no_run(id))?;
         match decode::<record::Run>(&stored) {
             Ok(run) => Ok(run.project()),
-            Err(_) => {
-                Ok(Box::pin(locate(&self.db, id)).await?.map(|(project, _)| project).unwrap_or_default())
-            }
+            Err(_) => Ok(Box::pin(locate(&self.db, id)).await?.ok_or_else(|| Error::no_run(id))?.0),
         }
     }
 

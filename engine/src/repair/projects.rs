@@ -1,29 +1,45 @@
-//! Repairing projects: bringing back those whose records are lost, and counting them.
+//! Repairing projects: bringing back those whose records are lost, counting them, and indexing their backfills.
 
 use porpoise_schema::{Project, keys, record};
 use porpoise_store::Write;
 
 use super::state::Repair;
-use crate::{error::Result, storage::decode};
+use crate::error::{Result, damaged};
+use crate::storage::{self, decode};
 
-/// One that is lost comes back with a limit of 0, since its tasks must not reach workers that it had kept away from.
 pub(super) async fn repair_projects(repair: &mut Repair<'_>) -> Result<()> {
-    let mut unread = keys::workflows();
-    while let Some((_, stored)) = repair.db.first(&unread).await? {
-        let project = Project::of(&decode::<record::Version>(&stored)?.name);
-        unread.start = keys::workflows_in(&project).end;
-        if !project.is_default() && !repair.has(&keys::project(&project)).await? {
-            let held = record::Project { limit: Some(0), ..record::Project::new(&project) };
-            repair.set(keys::project(&project), &held).await?;
-            repair.report(format!(
-                "project {project:?} has lost its settings, and runs nothing until `porpoise project set`"
-            ));
+    let kinds = [keys::workflows(), keys::secrets(), keys::pools()];
+    for (mut unread, own) in kinds.into_iter().zip([keys::workflows_in, keys::secrets_in, keys::pools_in]) {
+        while let Some((key, _)) = repair.db.first(&unread).await? {
+            let project = Project::of(&keys::parse_named(&key).ok_or_else(|| damaged("a name's key"))?.1);
+            unread.start = own(&project).end;
+            bring_back(repair, &project).await?;
         }
     }
-    repair.flush().await?;
     let mut unread = keys::projects();
     while let Some(page) = repair.page(&mut unread).await? {
         repair.put(keys::project_count(), Write::Add(page.len() as i64)).await?;
+    }
+    let mut unread = keys::backfills();
+    while let Some(page) = repair.page(&mut unread).await? {
+        for (key, stored) in page {
+            let id = keys::parse_backfill(&key).ok_or_else(|| damaged("a backfill's key"))?;
+            let (key, value) = storage::backfills::index_entry(id, &decode(&stored)?);
+            repair.put(key, Write::Set(value)).await?;
+        }
+    }
+    repair.flush().await
+}
+
+/// With a limit of 0, since it may have had a lower one than none, and groups.
+async fn bring_back(repair: &mut Repair<'_>, project: &Project) -> Result<()> {
+    if !project.is_default() && !repair.has(&keys::project(project)).await? {
+        repair
+            .set(keys::project(project), &record::Project { limit: Some(0), ..record::Project::new(project) })
+            .await?;
+        repair.report(format!(
+            "project {project:?} has lost its settings, and runs nothing until `porpoise project set` gives it a --limit or --no-limit"
+        ));
     }
     repair.flush().await
 }

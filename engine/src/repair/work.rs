@@ -105,7 +105,7 @@ async fn subscribe_again(repair: &mut Repair<'_>) -> Result<()> {
     while let Some(page) = repair.page(&mut unread).await? {
         for (_, stored) in page {
             let plan = repair.engine.scheduler.plans.get(&decode::<Version>(&stored)?.definition).await?;
-            subscribe(&repair.engine.scheduler, &plan.workflow, repair.now).await?;
+            subscribe(&repair.engine.scheduler, &plan.project, &plan.workflow, repair.now).await?;
         }
     }
     Ok(())

@@ -56,12 +56,11 @@ pub(super) async fn expire(db: &Db, retention: &Retention, now: i64) -> Result<(
     Ok(())
 }
 
-/// Of the runs that are not due, this reads only those that were under way at `cutoff`.
+/// Of the runs that are not due, this reads only each project's oldest, and those that were under way at `cutoff`.
 async fn expire_by_age(db: &Db, cutoff: i64, now: i64) -> Result<()> {
     let first_kept = RunId::first_at((cutoff / 1000 + 1).try_into().unwrap_or(0));
-    for (project, state) in
-        storage::runs::indexes(db).await?.into_iter().filter(|(_, state)| state.has_ended())
-    {
+    let oldest = storage::runs::oldest(db).await?.into_iter();
+    for (project, state, _) in oldest.filter(|(_, state, id)| state.has_ended() && *id < first_kept) {
         let mut index = keys::runs_in(&project, state, Some(first_kept));
         while let Some(page) = db.next_page(&mut index).await? {
             let ids = &ids_in(&page)?;

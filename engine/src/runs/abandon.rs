@@ -79,8 +79,8 @@ async fn reconstruct(db: &Db, id: RunId) -> Result<Run> {
 }
 
 async fn waiting_parent(db: &Db, child: RunId) -> Result<Option<AttemptId>> {
-    for (project, state) in
-        storage::runs::indexes(db).await?.into_iter().filter(|(_, state)| !state.has_ended())
+    for (project, state, _) in
+        storage::runs::oldest(db).await?.into_iter().filter(|(_, state, _)| !state.has_ended())
     {
         let mut runs = keys::runs_in(&project, state, None);
         while let Some(page) = db.next_page(&mut runs).await? {

@@ -2,7 +2,8 @@
 //! ended has no descendant under way.
 
 use porpoise_schema::record::{self, End, Outcome};
-use porpoise_schema::{AttemptId, RunId, api::StartRun, keys, workflow::Child};
+use porpoise_schema::workflow::{Child, Use};
+use porpoise_schema::{AttemptId, Project, RunId, api::StartRun, keys};
 use serde_json::json;
 
 use super::transaction::{AT_ONCE, SchedulerTx};
@@ -36,12 +37,15 @@ pub(super) async fn prepare(
     // This read conflicts with whatever could let retention delete the version.
     let (project, workflow) = (run.project(), run.project().resolve(&name));
     let stored = stx.tx.get(&keys::workflow(&workflow)).await?;
-    let version = match stx.scheduler.plans.of_version_for(&project, &workflow, stored).await {
+    let version = match stx.scheduler.plans.of_version_for((&project, Use::ChildRun), &workflow, stored).await
+    {
         Err(Error::NotFound(cause)) => return refuse(cause),
         found => found?.0,
     };
     let id = derived_id(None, &parent.to_token(), stx.now);
-    let (priority, time) = (Some(run.priority()), Some(timestamp(run.time)));
+    // How urgent a run is among its own project's is for that project to say.
+    let (priority, time) =
+        ((Project::of(&workflow) == project).then(|| run.priority()), Some(timestamp(run.time)));
     let body = StartRun { params, priority, time, skip: Vec::new() };
     let origin = record::Run {
         trigger: "workflow".into(),
@@ -97,7 +101,10 @@ pub(super) async fn follow_parent(stx: &mut SchedulerTx<'_>, id: RunId) -> Resul
     let run = stx.records.of(id).run();
     let Some(parent) = rules::run::waiting_parent(&run)? else { return Ok(()) };
     let parent: record::Run = decode_optional(stx.tx.get(&keys::run(parent.run)).await?)?.unwrap_or_default();
-    if let Some(pause) = rules::run::follow_pause(run.pause(), parent.pause()) {
+    // A paused run keeps its slots, which another project must not be able to tie up.
+    let pause =
+        rules::run::follow_pause(run.pause(), parent.pause()).filter(|_| parent.project() == run.project());
+    if let Some(pause) = pause {
         run_state::pause(stx, id, pause);
     }
     Ok(())

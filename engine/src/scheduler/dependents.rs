@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 
 use porpoise_schema::keys::{self, Topic};
 use porpoise_schema::record::{Link, Outcome, Period};
-use porpoise_schema::workflow::{Body, Dependent, Upstream};
+use porpoise_schema::workflow::{Body, Dependent, Upstream, Use};
 use porpoise_schema::{Project, RunId};
 use porpoise_store::{Direction, KeyRange, Transaction};
 use prost::Message;
@@ -72,13 +72,28 @@ pub(super) async fn check_period(stx: &mut SchedulerTx<'_>, id: RunId, task: u32
     Ok(())
 }
 
-/// Why it may not learn of one of its upstreams, if that is another project's and is no longer shared.
-async fn unshared(stx: &SchedulerTx<'_>, project: &Project, spec: &Dependent) -> Result<Option<String>> {
-    let named = spec.upstreams.iter().map(|upstream| upstream.workflow.as_str()).collect();
-    match stx.scheduler.plans.require_shared(stx.tx, project, named).await {
-        Err(Error::NotFound(cause)) => Ok(Some(cause)),
-        checked => checked.map(|()| None),
+/// Why it cannot learn of the results of an upstream that is another project's, if that is so.
+async fn unshared(stx: &mut SchedulerTx<'_>, project: &Project, spec: &Dependent) -> Result<Option<String>> {
+    let foreign = Vec::from_iter(spec.upstreams.iter().filter(|it| Project::of(&it.workflow) != *project));
+    let latest = stx
+        .tx
+        .snapshot_get_many(&Vec::from_iter(foreign.iter().map(|it| keys::workflow(&it.workflow))))
+        .await?;
+    stx.upstream_events.fetch(foreign.iter().map(|it| it.workflow.as_str()).collect()).await?;
+    for (Upstream { workflow, task, .. }, latest) in foreign.into_iter().zip(latest) {
+        let found = stx.scheduler.plans.of_version_for((project, Use::Dependent), workflow, latest).await;
+        match found.and_then(|(_, plan)| if task.is_empty() { Ok(0) } else { plan.find(task) }) {
+            Err(Error::NotFound(cause)) => return Ok(Some(cause)),
+            found => found?,
+        };
+        let subscribed = stx.upstream_events.subscriptions(workflow).await?;
+        if !subscribed.is_some_and(|it| it.all || it.tasks.binary_search(task).is_ok()) {
+            return Ok(Some(format!(
+                "{workflow:?} was shared only after this workflow was applied: apply it again"
+            )));
+        }
     }
+    Ok(None)
 }
 
 fn update(stx: &mut SchedulerTx, id: RunId, task: u32, spec: &Dependent) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use porpoise_schema::record::{self, Action, Run};
 use porpoise_schema::{Project, RunId, RunState, keys};
-use porpoise_store::{Direction, Pair, Transaction, counter, key_after};
+use porpoise_store::{Direction, KeyRange, Pair, Transaction, counter, key_after};
 
 use super::{db::Db, paging::PAGE};
 use crate::error::{Error, Result, damaged};
@@ -40,24 +40,38 @@ pub(crate) async fn indexed_state(
     Ok(RunState::ALL.iter().zip(entries).find_map(|(&state, entry)| entry.map(|_| state)))
 }
 
-/// Each project and state under which a run is listed. It costs a read for each.
-pub(crate) async fn indexes(db: &Db) -> Result<Vec<(Project, RunState)>> {
-    let (mut unread, mut found) = (keys::all_run_indexes(), Vec::new());
-    while let Some((key, _)) = db.first(&unread).await? {
-        let (project, state, _) = keys::parse_run_index_in(&key).ok_or_else(damaged_index)?;
-        unread.start = keys::runs_in(&project, state, None).end.max(key_after(&key));
-        found.push((project, state));
+/// The oldest run of each project in each state. It costs a read for each, however many runs there are.
+pub(crate) async fn oldest(db: &Db) -> Result<Vec<(Project, RunState, RunId)>> {
+    let (mut unread, mut all) = (keys::all_run_indexes(), Vec::new());
+    while !unread.is_empty() {
+        let from = &unread;
+        let read = db.transact(|tx| async move {
+            let (mut unread, mut found) = (from.clone(), Vec::new());
+            while found.len() < PAGE && !unread.is_empty() {
+                let Some((key, _)) = tx.snapshot_range(unread.clone(), 1, Direction::Forward).await?.pop()
+                else {
+                    return Ok::<_, Error>((KeyRange::default(), found));
+                };
+                let (project, state, id) = keys::parse_run_index_in(&key).ok_or_else(damaged_index)?;
+                unread.start = keys::runs_in(&project, state, None).end.max(key_after(&key));
+                found.push((project, state, id));
+            }
+            Ok((unread, found))
+        });
+        let (rest, found) = read.await?;
+        unread = rest;
+        all.extend(found);
     }
-    Ok(found)
+    Ok(all)
 }
 
 /// Where a run is listed whose record does not say.
 pub(crate) async fn locate(db: &Db, id: RunId) -> Result<Option<(Project, RunState)>> {
-    for indexes in indexes(db).await?.chunks(PAGE) {
+    for indexes in oldest(db).await?.chunks(PAGE) {
         let keys =
-            Vec::from_iter(indexes.iter().map(|(project, state)| keys::run_index_in(project, *state, id)));
+            Vec::from_iter(indexes.iter().map(|(project, state, _)| keys::run_index_in(project, *state, id)));
         if let Some(at) = db.get_many(&keys).await?.iter().position(Option::is_some) {
-            return Ok(Some(indexes[at].clone()));
+            return Ok(Some((indexes[at].0.clone(), indexes[at].1)));
         }
     }
     Ok(None)

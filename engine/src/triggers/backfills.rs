@@ -6,7 +6,7 @@ use futures::{FutureExt, future::try_join_all};
 use porpoise_schema::api::{self, MAX_BACKFILL_LIMIT, NewBackfill, StartRun};
 use porpoise_schema::record::{self, Backfill, Halt, Instants};
 use porpoise_schema::{Actor, Project, RunId, keys};
-use porpoise_store::{Direction, Pair, Transaction};
+use porpoise_store::{Direction, Transaction};
 use prost::Message;
 use serde_json::Value;
 
@@ -96,6 +96,7 @@ impl Backfills {
             async move {
                 if stx.tx.get(&keys::backfill(id)).await?.is_none() {
                     stx.tx.set(keys::backfill(id), record.encode_to_vec());
+                    storage::backfills::index(stx.tx, id, record);
                     for (times, page) in times.chunks(INSTANTS_A_PAGE as usize).zip(0..) {
                         let instants = Instants { times: times.into() };
                         stx.tx.set(keys::backfill_instants(id, page), instants.encode_to_vec());
@@ -153,21 +154,26 @@ impl Backfills {
         Ok(Project::of(&record.workflow))
     }
 
-    /// Newest first, from the one before `before`. Backfills are few, so those of all projects share one index.
+    /// Newest first, from the one before `before`.
     pub async fn list(
         &self,
         project: &Project,
         before: Option<RunId>,
         limit: usize,
     ) -> Result<api::Page<api::Backfill>> {
-        let range = (before_key(keys::backfills(), before.map(keys::backfill)), Direction::Backward);
-        let own = |(key, stored): &Pair| {
-            let is_own = Project::of(&decode::<Backfill>(stored)?.workflow) == *project;
-            Ok(keys::parse_backfill(key).filter(|_| is_own).map(|id| (id, stored.clone())))
-        };
-        let found = &self.db.find(range, limit + 1, own).await?;
+        let range = &before_key(keys::backfills_in(project), before.map(|id| keys::backfill_in(project, id)));
         let read = self.db.transact(|tx| async move {
-            try_join_all(found.iter().map(|(id, stored)| describe(&tx, *id, stored))).await
+            let entries = tx.snapshot_range(range.clone(), limit + 1, Direction::Backward).await?;
+            let ids = entries
+                .iter()
+                .map(|(_, id)| RunId::try_from(&id[..]).map_err(damaged))
+                .collect::<Result<Vec<_>>>()?;
+            let stored =
+                tx.snapshot_get_many(&Vec::from_iter(ids.iter().copied().map(keys::backfill))).await?;
+            try_join_all(
+                ids.iter().zip(&stored).filter_map(|(&id, it)| Some(describe(&tx, id, it.as_ref()?))),
+            )
+            .await
         });
         Ok(page_of(read.await?, limit, |last| last.id.clone()))
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
-use porpoise_schema::workflow::{Task, Workflow};
+use porpoise_schema::workflow::{Task, Use, Workflow};
 use porpoise_schema::{Project, RunState, keys, record::Subscriptions};
 use porpoise_store::{MAX_VALUE_BYTES, Transaction};
 use prost::Message;
@@ -25,8 +25,27 @@ fn named<'a>(tasks: impl Iterator<Item = &'a Task>) -> Named<'a> {
 
 /// Subscribes to all that the workflow's dependents name, and records the completions of the runs that are stored.
 /// One that is cut short is finished by the next.
-pub(crate) async fn subscribe(scheduler: &Scheduler, workflow: &Workflow, now: Now) -> Result<()> {
-    for (upstream, tasks) in &named(workflow.all_tasks()) {
+///
+/// A subscription costs the upstream work and room, so of another project's it takes only what is shared and exists.
+pub(crate) async fn subscribe(
+    scheduler: &Scheduler,
+    project: &Project,
+    workflow: &Workflow,
+    now: Now,
+) -> Result<()> {
+    let mut named = named(workflow.all_tasks());
+    if named.keys().any(|upstream| Project::of(upstream) != *project) {
+        let read =
+            |tx| async move { absent_upstreams(&scheduler.plans, &tx, project, workflow.all_tasks()).await };
+        for (upstream, task) in scheduler.db.transact(read).await?.keys() {
+            if let Some(tasks) =
+                named.get_mut(upstream.as_str()).filter(|_| Project::of(upstream) != *project)
+            {
+                tasks.remove(task.as_str());
+            }
+        }
+    }
+    for (upstream, tasks) in named.iter().filter(|(_, tasks)| !tasks.is_empty()) {
         let behind = change_subscriptions(&scheduler.db, upstream, |subscribed| {
             let names = tasks.iter().map(|&task| task.to_owned());
             let new = Vec::from_iter(names.filter(|task| subscribed.tasks.binary_search(task).is_err()));
@@ -98,7 +117,7 @@ pub(crate) async fn absent_upstreams<'a>(
         if stored.is_some() && Project::of(workflow) == *project && tasks.iter().all(|task| task.is_empty()) {
             continue;
         }
-        let latest = plans.of_version_for(project, workflow, stored).await;
+        let latest = plans.of_version_for((project, Use::Dependent), workflow, stored).await;
         for task in tasks {
             let found =
                 latest.clone().and_then(|(_, plan)| if task.is_empty() { Ok(0) } else { plan.find(task) });

@@ -2,7 +2,7 @@
 
 use porpoise_engine::{Error, Keyring, repair};
 use porpoise_schema::api::NewProject;
-use porpoise_schema::{Actor, Project, RunState, keys};
+use porpoise_schema::{Actor, Priority, Project, RunState, TaskState, keys};
 use porpoise_store::Loss;
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ async fn shared_worker(rig: &mut Rig) -> porpoise_engine::Offer {
     rig.worker_with(8, |worker| worker.projects = vec!["*".into()]).await
 }
 
-fn close(shared_with: &[&str]) -> Value {
+fn close(shared_with: Value) -> Value {
     json!({"name": "close", "shared_with": shared_with, "tasks": {"a": {"noop": {}}}})
 }
 
@@ -74,19 +74,26 @@ async fn a_child_run_crosses_projects_only_while_its_workflow_is_shared() {
     let parent = json!({"name": "w", "tasks": {"a": {"workflow": {"name": "${{ 'finance/' ~ 'close' }}"}}}});
     apply(&mut rig, "sales", parent).await.unwrap();
     let (worker, mut reasons) = (shared_worker(&mut rig).await, Vec::new());
-    for shared_with in [None, Some(&[][..]), Some(&["default"]), Some(&["sales"]), Some(&["*"])] {
-        if let Some(shared_with) = shared_with {
+    let closed = [Value::Null, json!(["default"]), json!({"dependents": ["*"]})];
+    for shared_with in closed.into_iter().chain([json!({"child_runs": ["sales"]}), json!(["*"])]) {
+        if !shared_with.is_null() {
             apply(&mut rig, "finance", close(shared_with)).await.unwrap();
         }
-        let run = rig.start_of("sales/w", json!({})).await;
+        let run = rig.start_of("sales/w", json!({"priority": "highest"})).await;
         rig.drain(&worker, succeeded).await;
         reasons.push((rig.state(run).await, rig.reason(run, "a").await));
     }
-    assert_mentions(&reasons[0].1, "no workflow \"finance/close\" whose `shared_with` has project \"sales\"");
+    assert_mentions(&reasons[0].1, "no workflow \"finance/close\" whose `shared_with` allows its child runs");
     assert!(reasons[..3].iter().all(|it| *it == reasons[0] && it.0 == RunState::Failed), "{reasons:?}");
     assert!(reasons[3..].iter().all(|it| it.0 == RunState::Succeeded), "{reasons:?}");
     let finance = Project::from_stored("finance");
-    assert_eq!(rig.engine.runs.list(&finance, None, None, None, 9).await.unwrap().items.len(), 2);
+    let children = rig.engine.runs.list(&finance, None, None, None, 9).await.unwrap().items;
+    assert_eq!(Vec::from_iter(children.iter().map(|it| it.priority)), [Priority::Medium; 2]);
+
+    let parent = rig.start_of("sales/w", json!({})).await;
+    rig.set_paused(parent, true).await;
+    rig.drain(&worker, succeeded).await;
+    assert_eq!(rig.task(parent, "a").await.state, TaskState::Succeeded, "the pause stays in its project");
 }
 
 #[tokio::test]
@@ -94,14 +101,25 @@ async fn a_dependent_sees_its_own_project_and_what_is_shared_with_it() {
     let mut rig = with_projects(&["finance", "sales"]).await;
     let worker = shared_worker(&mut rig).await;
     let waits_for = |name: &str| json!({"name": "w", "tasks": {"a": {"dependent": {"workflow": name}}}});
-    let absent = apply(&mut rig, "sales", waits_for("finance/close")).await.unwrap_err();
-    apply(&mut rig, "finance", close(&[])).await.unwrap();
-    assert_eq!(apply(&mut rig, "sales", waits_for("finance/close")).await, Err(absent));
+    let warned = apply(&mut rig, "sales", waits_for("finance/close")).await.unwrap();
+    assert_mentions(&warned[0], "what depends on it will fail");
+    apply(&mut rig, "finance", close(json!([]))).await.unwrap();
+    assert_eq!(apply(&mut rig, "sales", waits_for("finance/close")).await, Ok(warned));
+    assert_eq!(rig.stored(&keys::subscriptions("finance/close")).await, None);
+    let early = rig.start_of("sales/w", json!({})).await;
+    assert_mentions(rig.reason(early, "a").await, "`shared_with`");
+    apply(&mut rig, "finance", close(json!(["sales"]))).await.unwrap();
+    let stale = rig.start_of("sales/w", json!({})).await;
+    assert_mentions(rig.reason(stale, "a").await, "apply it again");
+    let made_up =
+        json!({"name": "w", "tasks": {"a": {"dependent": {"workflow": "finance/close", "task": "none"}}}});
+    apply(&mut rig, "sales", made_up).await.unwrap();
+    assert_eq!(rig.stored(&keys::subscriptions("finance/close")).await, None);
 
-    apply(&mut rig, "default", close(&[])).await.unwrap();
+    apply(&mut rig, "default", close(json!([]))).await.unwrap();
     apply(&mut rig, "sales", waits_for("close")).await.unwrap();
     let plain = rig.start_of("sales/w", json!({})).await;
-    apply(&mut rig, "finance", close(&["sales"])).await.unwrap();
+    apply(&mut rig, "finance", close(json!({"dependents": ["sales"]}))).await.unwrap();
     apply(&mut rig, "sales", waits_for("finance/close")).await.unwrap();
     let shared = rig.start_of("sales/w", json!({})).await;
     let tomorrow = rig.start_of("sales/w", json!({"time": "2030-01-02T00:00:00Z"})).await;
@@ -111,7 +129,7 @@ async fn a_dependent_sees_its_own_project_and_what_is_shared_with_it() {
     rig.drain(&worker, succeeded).await;
     assert_eq!(rig.run_states(&[plain, shared, tomorrow]).await, "running succeeded running");
 
-    apply(&mut rig, "finance", close(&[])).await.unwrap();
+    apply(&mut rig, "finance", close(json!([]))).await.unwrap();
     rig.start_of("finance/close", json!({"time": "2030-01-02T00:00:00Z"})).await;
     rig.drain(&worker, succeeded).await;
     assert_eq!(rig.state(tomorrow).await, RunState::Failed);
@@ -122,7 +140,7 @@ async fn a_dependent_sees_its_own_project_and_what_is_shared_with_it() {
 async fn a_project_is_deleted_only_when_empty_and_retention_leaves_nothing_of_it() {
     let mut rig = with_projects(&["finance"]).await;
     let (finance, worker) = (Project::from_stored("finance"), shared_worker(&mut rig).await);
-    apply(&mut rig, "finance", close(&[])).await.unwrap();
+    apply(&mut rig, "finance", close(json!([]))).await.unwrap();
     rig.start_of("finance/close", json!({})).await;
     let refusal = rig.engine.projects.delete(&finance, &admin(), rig.now).await.unwrap_err();
     assert_mentions(refusal, "still has workflows, runs that have not ended");
@@ -130,7 +148,7 @@ async fn a_project_is_deleted_only_when_empty_and_retention_leaves_nothing_of_it
     rig.drain(&worker, succeeded).await;
     rig.engine.workflows.delete("finance/close", &admin(), rig.now).await.unwrap();
     rig.engine.projects.delete(&finance, &admin(), rig.now).await.unwrap();
-    assert_mentions(apply(&mut rig, "finance", close(&[])).await.unwrap_err(), "there is no project");
+    assert_mentions(apply(&mut rig, "finance", close(json!([]))).await.unwrap_err(), "there is no project");
     rig.engine.sessions.end(worker.session, porpoise_engine::SessionEnd::Left, rig.now).await.unwrap();
     for _ in 0..2 {
         tidy_after(&mut rig, 25 * HOUR, porpoise_engine::Retention { age: Some(HOUR), runs: None }).await;
@@ -143,7 +161,7 @@ async fn a_project_is_deleted_only_when_empty_and_retention_leaves_nothing_of_it
 async fn a_damaged_run_stays_its_projects_and_a_lost_project_comes_back_held() {
     let mut rig = with_projects(&["finance"]).await;
     let finance = Project::from_stored("finance");
-    apply(&mut rig, "finance", close(&[])).await.unwrap();
+    apply(&mut rig, "finance", close(json!([]))).await.unwrap();
     let run = rig.start_of("finance/close", json!({})).await;
     rig.overwrite(keys::run(run), b"\xff\xff").await;
     assert_eq!(rig.engine.runs.project(run).await, Ok(finance.clone()));

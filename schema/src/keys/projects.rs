@@ -112,6 +112,15 @@ pub fn run_indexes(workflow: &str, state: RunState, run: RunId) -> [Key; 2] {
     [run_index_in(&Project::of(workflow), state, run), run_index(Some(workflow), state, run)]
 }
 
+/// An entry in the index of a project's backfills. Its value is the id too.
+pub fn backfill_in(project: &Project, id: RunId) -> Key {
+    in_project(Kind::BackfillByProject, project, &id.0[..])
+}
+
+pub fn backfills_in(project: &Project) -> Range<Key> {
+    all_in(Kind::BackfillByProject, project)
+}
+
 /// An empty entry for each project that has had all the bytes of a blob, and so may read it and name it.
 pub fn blob_owner(digest: Digest, project: &Project) -> Key {
     key(Kind::Blob, (Bytes::from(&digest.0[..]), project.as_str()))

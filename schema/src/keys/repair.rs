@@ -10,7 +10,7 @@ use crate::RunId;
 /// Indexes and counters that follow from other records.
 pub fn derived() -> Vec<Range<Key>> {
     use Kind::*;
-    let of_runs = [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns];
+    let of_runs = [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BackfillByProject];
     of_runs.into_iter().chain([BlobUse, IdempotencyByAge, ScheduleTimer, ProjectCount]).map(all).collect()
 }
 

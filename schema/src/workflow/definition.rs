@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 
 use super::concurrency::{self, Concurrency, ConcurrencyForm};
 use super::deadline::{self, Deadline};
-use super::limits::MAX_SHARED_WITH;
-use super::literals::{legal_name, literal_name, project_pattern, timeout};
+use super::literals::{legal_name, literal_name, timeout};
 use super::param::{self, Param, ParamError, ParamForm};
 use super::schedule::{self, Schedule, ScheduleForm};
+use super::sharing::{self, Sharing, SharingForm};
 use super::syntax::{
     At, Description, Diagnostics, Lazy, Named, Node, Read, Report, Text, TimeSpan, choices, keys, read_file,
 };
@@ -52,9 +52,8 @@ pub struct Workflow {
     pub deadline: Option<Deadline>,
     #[serde(default, skip_serializing_if = "is_default")]
     params: Vec<Param>,
-    /// The other projects that may start it and depend on it, or `*`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub shared_with: Vec<String>,
+    pub shared_with: Sharing,
     /// In the order of the file.
     pub tasks: Vec<Task>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -154,8 +153,8 @@ keys! {
         deadline: At<Text>,
         /// How long a run may last before it is stopped and failed.
         timeout: At<TimeSpan>,
-        /// Other projects that may start it as a child run, and depend on it. `"*"` is all of them.
-        shared_with: At<Vec<At<Text>>>,
+        /// Other projects that may start it as a child run, and depend on it, or a list for each of those. `"*"` is all projects.
+        shared_with: SharingForm,
         /// Settings for the tasks that do not give their own.
         defaults: Lazy<TaskKeys>,
         /// The tasks, by name.
@@ -205,7 +204,7 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
     let group = keys.group.and_then(|name| literal_name("group", &name, report));
     let group = group.unwrap_or_else(|| DEFAULT_GROUP.to_owned());
     let deadline = keys.deadline.and_then(|text| deadline::check(&text, report));
-    let shared_with = keys.shared_with.map(|names| shared_with(&names, report)).unwrap_or_default();
+    let shared_with = keys.shared_with.map(|form| sharing::check(&form, report)).unwrap_or_default();
     let handlers = keys.handlers.unwrap_or_default();
     if let Some(late) = handlers.late.as_ref().filter(|_| deadline.is_none() && report.is_clean()) {
         report.advise(late.place, "no run can be late without a `deadline`", "add one to the workflow");
@@ -244,14 +243,6 @@ fn unlisted_requirements<'a>(files: &[String], tasks: impl Iterator<Item = &'a T
     let named = BTreeSet::from_iter(tasks.filter_map(|task| task.body.script()?.requirements()?.file()));
     let listed = BTreeSet::from_iter(files.iter().map(String::as_str));
     named.difference(&listed).map(|&path| path.to_owned()).collect()
-}
-
-fn shared_with(names: &At<Vec<At<Text>>>, report: &mut Report) -> Vec<String> {
-    if names.len() > MAX_SHARED_WITH {
-        let message = format!("`shared_with` is limited to {MAX_SHARED_WITH} projects");
-        report.advise(names.place, message, "write `[\"*\"]` for all of them");
-    }
-    names.iter().filter_map(|name| project_pattern(name, report)).collect()
 }
 
 fn timezone(text: &At<Text>, report: &mut Report) -> Option<String> {

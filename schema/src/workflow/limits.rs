@@ -24,8 +24,6 @@ pub const MAX_PARAMS: usize = 256;
 pub const MAX_PARAMS_BYTES: usize = 64 << 10;
 /// The largest `retry.times`.
 pub const MAX_RETRIES: u32 = 1_000_000;
-/// The projects in `shared_with`.
-pub const MAX_SHARED_WITH: usize = 256;
 /// Linux's limit on one argument or one `name=value`, its final NUL included.
 pub const MAX_VARIABLE_BYTES: usize = 128 << 10;
 /// The size of all of a process's params, `env` and `interpreter`: half of what Linux allows by default.

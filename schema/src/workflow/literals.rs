@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::syntax::{At, Place, Report, Text, TimeSpan};
 use crate::expr::{self, Error};
 use crate::name::{self, quote};
-use crate::project::{self, ALL_PROJECTS, Project};
+use crate::project;
 
 pub(super) fn legal_name(text: &At<Text>, report: &mut Report) -> Option<String> {
     name::check(text)
@@ -19,17 +19,6 @@ pub(super) fn workflow_reference(text: &At<Text>, report: &mut Report) -> Option
         return literal_name("workflow", text, report);
     }
     project::check_reference(text)
-        .map_err(|error| report.add(text.place, format!("bad name {}: {error}", quote(text)), None))
-        .ok()
-}
-
-/// A project's name, or `*`.
-pub(super) fn project_pattern(text: &At<Text>, report: &mut Report) -> Option<String> {
-    if &text[..] == ALL_PROJECTS {
-        return Some(ALL_PROJECTS.into());
-    }
-    let name = literal_name("project", text, report)?.parse::<Project>();
-    name.map(String::from)
         .map_err(|error| report.add(text.place, format!("bad name {}: {error}", quote(text)), None))
         .ok()
 }

@@ -53,7 +53,7 @@ class WorkflowKeys(TypedDict, total=False):
     webhook: Mapping[str, object]
     concurrency: int | Mapping[str, object]
     on_failure: Literal["continue", "stop"]
-    shared_with: Sequence[str]
+    shared_with: Sequence[str] | Mapping[Literal["dependents", "child_runs"], Sequence[str]]
     deadline: Duration
     timeout: Duration
     defaults: Mapping[str, object]
