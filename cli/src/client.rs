@@ -37,7 +37,7 @@ pub struct Client {
 
 impl Client {
     pub fn connect(connection: &Connection) -> Result<Self> {
-        let target = local::target(connection.url.as_slice(), &connection.access)?;
+        let target = local::client_target(connection.url.as_deref(), &connection.access)?;
         let client = Self::new(&target.urls[0], &target.token, connection.access.ca_cert.as_deref())?;
         Ok(Self { project: connection.project.clone(), ..client })
     }

@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod author;
 pub mod manual;
+pub mod people;
 pub mod runs;
 pub mod serve;
 pub mod store;

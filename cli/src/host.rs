@@ -2,6 +2,7 @@
 
 mod cluster;
 pub mod gateway;
+mod oidc;
 mod process;
 mod python;
 mod server;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{admin, author, manual, runs, serve, store, workflows};
+use crate::commands::{admin, author, manual, people, runs, serve, store, workflows};
 use crate::error::Result;
 use crate::flags::{Connection, OneRun, parse};
 
@@ -109,6 +109,20 @@ commands! {
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(admin::token::Command) => admin::token::execute,
+    /// Sign in as a person, with the gateway's provider
+    Login(people::login::Args) => people::login::execute,
+    /// Revoke your sign-in
+    Logout(people::logout::Args) => people::logout::execute,
+    /// Show who you are to the gateway, and your roles
+    Whoami(Connection) => people::whoami::execute,
+    /// Give a user or a group a role in a project, or list and revoke grants
+    Grant(people::grant::Args) => people::grant::execute,
+    /// List and revoke people's sign-ins
+    #[command(subcommand)]
+    SignIn(people::sign_in::Command) => people::sign_in::execute,
+    /// List the people who have signed in, and free a name
+    #[command(subcommand)]
+    Person(people::person::Command) => people::person::execute,
     /// Save the whole store to a file, while it runs
     Backup(store::backup::Args) => store::backup::execute,
     /// Fill a store that holds no workflows or runs from a backup

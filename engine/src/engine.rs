@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use porpoise_schema::keys;
 use porpoise_store::Store;
 
-use crate::access::{BlobAccess, Tokens};
+use crate::access::{BlobAccess, Grants, People, SignIns, Tokens};
 use crate::blobs::{Blobs, Bucket};
 use crate::catalog::{Pools, Projects, Secrets, Workflows};
 use crate::inputs::{Inputs, PublicUrl};
@@ -46,6 +46,9 @@ pub struct Services {
     pub logs: Logs,
     pub cluster_jobs: ClusterJobs,
     pub tokens: Tokens,
+    pub people: People,
+    pub sign_ins: SignIns,
+    pub grants: Grants,
     pub blob_access: BlobAccess,
     pub runs: Runs,
     pub tasks: Tasks,
@@ -150,6 +153,9 @@ impl Engine {
             logs: Logs { db: db() },
             cluster_jobs: ClusterJobs { db: db() },
             tokens: Tokens { db: db() },
+            people: People { db: db() },
+            sign_ins: SignIns { db: db() },
+            grants: Grants { db: db() },
             blob_access: BlobAccess { db: db(), plans: plans() },
             tasks: Tasks { db: db(), plans: plans() },
             waiting: Waiting { db: db(), plans: plans() },

@@ -48,6 +48,10 @@ impl Error {
     pub fn no_run(run: RunId) -> Self {
         Self::NotFound(format!("there is no run {run}"))
     }
+
+    pub(crate) fn bad_cursor() -> Self {
+        Self::Invalid("cursor is not the `next` of a page of this list".into())
+    }
 }
 
 impl TransactError for Error {

@@ -38,7 +38,7 @@ mod time;
 mod triggers;
 mod workers;
 
-pub use crate::access::{BlobAccess, Tokens};
+pub use crate::access::{BlobAccess, Grants, NewSignIn, People, SignIns, Tokens};
 pub use crate::backup::{Backup, BackupWatch, Backups};
 pub use crate::blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES};
 pub use crate::catalog::{Applied, Pools, Projects, Secrets, Workflows};
@@ -50,8 +50,8 @@ pub use crate::repair::{Losses, repair};
 pub use crate::retention::{BACKFILL_LIFE, MIN_RUN_AGE, Pruner, Retention};
 pub use crate::rules::shards::{RemoteHeads, STEAL_AFTER, Shards};
 pub use crate::rules::{
-    allot::Offer, schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT,
-    values::MAX_VALUES,
+    allot::Offer, person::Identity, schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES,
+    upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
 pub use crate::scheduler::{

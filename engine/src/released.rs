@@ -150,7 +150,7 @@ adapt! {
     fn pools(after: Option<&str>, limit: usize) -> Result<Page<api::Pool>>
         = pools.list(&Project::default(), after, limit);
     fn create_token(new: api::NewToken, secret: Digest, now: Now) -> Result<api::Token>
-        = tokens.create(new, secret, &unknown(), now);
+        = tokens.create(new.into(), secret, &unknown(), now);
     fn tokens(after: Option<&str>, limit: usize) -> Result<Page<api::Token>>
         = tokens.list(|_| true, after, limit);
     fn revoke_token(name: &str) -> Result<()>

@@ -7,6 +7,7 @@
 //! It has the store to itself, so it reads and writes in whatever transactions are convenient.
 
 mod catalog;
+mod people;
 mod projects;
 mod runs;
 mod state;
@@ -36,8 +37,10 @@ pub async fn repair(store: Store, loss: &Loss, now: Now) -> Result<Losses> {
         work::repair_work(repair, is_stopping).await?;
         projects::repair_projects(repair).await?;
         catalog::repair_requests(repair).await?;
+        people::repair_grants(repair).await?;
         name_unknown_losses(repair);
     }
+    people::end_doubtful_sign_ins(repair).await?;
     name_undone(repair).await?;
     Ok(std::mem::take(&mut repair.losses))
 }
@@ -59,6 +62,14 @@ fn name_unknown_losses(repair: &mut Repair<'_>) {
             "tokens may be gone: make those that `porpoise token list` lacks",
         ),
         (vec![keys::projects()], "projects may be gone, and their groups open to others: set them all again"),
+        (
+            vec![keys::grants(), keys::grants_by_grantee()],
+            "grants may be gone: make those that `porpoise grant list --all-projects` lacks",
+        ),
+        (
+            vec![keys::people()],
+            "names that `porpoise person list` lacks go to the next account that signs in with them",
+        ),
         (vec![keys::pools()], "pools may be gone: set those that `porpoise pool list` lacks"),
         (
             vec![keys::all_idempotency()],

@@ -4,6 +4,7 @@ mod backfills;
 mod blobs;
 mod idempotency;
 mod runs;
+mod sign_ins;
 mod versions;
 
 use porpoise_schema::keys;
@@ -31,6 +32,7 @@ impl Pruner {
         let results = [
             merge_staged(db).await,
             idempotency::expire(db, now).await,
+            sign_ins::expire(db, now).await,
             clear_empty_queues(db).await,
             backfills::expire(db, now).await,
             runs::expire(db, retention, now).await,

@@ -7,6 +7,7 @@ pub(crate) mod dependent;
 pub(crate) mod items;
 pub(crate) mod job;
 pub(crate) mod join;
+pub(crate) mod person;
 pub(crate) mod reason;
 pub(crate) mod retry;
 pub(crate) mod run;

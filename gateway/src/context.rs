@@ -19,8 +19,8 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// Ends when the caller's token is revoked.
+    /// Ends when the caller's access does.
     pub fn revoked(&self, caller: &Caller) -> Revoked {
-        self.revocations.watch(caller, &self.random)
+        self.revocations.watch(caller, &self.clock, &self.random)
     }
 }

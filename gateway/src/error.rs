@@ -16,6 +16,8 @@ pub enum Error {
     Tls { path: PathBuf, cause: String },
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot set up signing in: {0}")]
+    Oidc(String),
     #[error("cannot set up OpenTelemetry: {0}")]
     Telemetry(String),
     #[error(transparent)]

@@ -7,6 +7,7 @@ use porpoise_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::auth::{ANY_GROUP, FixedToken, new_secret};
+use crate::oidc::{Oidc, Provider};
 use crate::telemetry::{ExportThread, Otlp, Telemetry};
 use crate::{
     clock::Clock, config::Config, error::Error, grpc, http, listen::Listener, loops, memory::Budget,
@@ -28,6 +29,8 @@ pub struct Gateway {
     retention: Retention,
     fires_schedules: bool,
     otlp: Otlp,
+    public_url: String,
+    provider: Option<Arc<Provider>>,
 }
 
 /// Where a worker in this process finds its gateway.
@@ -42,7 +45,8 @@ impl Gateway {
         config.check()?;
         let otlp = Otlp::from_env().map_err(Error::Telemetry)?;
         let listener = Listener::bind(config.listen, config.tls.as_ref()).await?;
-        let engine = Engine::open(store, config.public_url.as_deref().unwrap_or(listener.url())).await?;
+        let public_url = config.public_url.unwrap_or_else(|| listener.url().into());
+        let engine = Engine::open(store, &public_url).await?;
         let hooks = config.hooks_listen.map(|it| Listener::bind(it, config.tls.as_ref()));
         Ok(Self {
             engine,
@@ -53,6 +57,8 @@ impl Gateway {
             retention: Retention::default(),
             fires_schedules: true,
             otlp,
+            public_url,
+            provider: None,
         })
     }
 
@@ -74,6 +80,17 @@ impl Gateway {
     /// Where large files go. Every gateway of a store needs the same one.
     pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
         Self { engine: self.engine.with_bucket(bucket), ..self }
+    }
+
+    /// Lets people sign in. The provider need not be up.
+    pub fn with_provider(self, settings: Option<Oidc>) -> Result<Self, Error> {
+        let provider = settings.map(|settings| Provider::new(settings, &self.public_url)).transpose();
+        Ok(Self { provider: provider.map_err(Error::Oidc)?.map(Arc::new), ..self })
+    }
+
+    /// The address to register with its provider, if it has one.
+    pub fn redirect_uri(&self) -> Option<String> {
+        self.provider.as_ref().map(|provider| provider.describe().redirect_uri)
     }
 
     /// How a client on this machine reaches it.
@@ -136,15 +153,17 @@ impl Gateway {
         let (runtime, halt) = (tokio::runtime::Handle::current(), CancellationToken::new());
         let (task_path, halt) = (halt.clone().run_until_cancelled_owned(task_path), halt.drop_guard());
         let mut task_path = tokio::task::spawn_blocking(move || runtime.block_on(task_path));
+        let provider = self.provider.clone();
         let mut background = tokio::spawn(async move {
             tokio::join!(
                 node.run_retention(self.retention),
                 loops::drop_old_spans(&node.cx, spans_dropped),
                 OptionFuture::from(self.fires_schedules.then(|| node.run_schedules())),
+                OptionFuture::from(provider.as_deref().map(Provider::check)),
             );
         });
         let hooks_router = http::webhooks_router(&cx);
-        let router = http::router(&cx, telemetry.clone()).merge(grpc::router(&cx));
+        let router = http::router(&cx, telemetry.clone(), self.provider).merge(grpc::router(&cx));
         let (budget, connections) = (Arc::new(Budget::default()), TaskTracker::new());
         let ports = self.listeners.into_iter().map(|it| (it, &router));
         let ports = ports.chain(self.hooks.map(|it| (it, &hooks_router)));

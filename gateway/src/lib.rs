@@ -7,7 +7,7 @@
 //!
 //! 1. `error`, `clock`, `random`, `backoff`, `file_list`: errors, time, randomness, and small helpers
 //! 2. `memory`: the budget that connections and requests share
-//! 3. `auth`, `config`: who is calling and what they may do, and the gateway's settings
+//! 3. `auth`, `oidc`, `config`: who is calling and what they may do, signing people in, and the gateway's settings
 //! 4. `dispatcher`, `webhooks`, `telemetry`: batches for the task path, senders' signatures, traces and metrics
 //! 5. `context`: the state that loops, sessions and handlers share
 //! 6. `starts`, `upload`, `session`, `loops`: starting a run, receiving a file, a worker's stream, background work
@@ -29,6 +29,7 @@ mod listen;
 mod loops;
 mod memory;
 mod node;
+mod oidc;
 mod random;
 mod released;
 mod session;
@@ -43,4 +44,4 @@ pub use crate::auth::{Caller, FixedToken, new_secret};
 pub use crate::config::{Config, Tls};
 pub use crate::error::{Error, StartError};
 pub use crate::gateway::{Gateway, LocalWorker};
-pub use crate::{clock::Clock, node::Node};
+pub use crate::{clock::Clock, node::Node, oidc::Oidc};

@@ -57,7 +57,7 @@ impl Node {
     }
 
     pub async fn authenticate(&self, secret: &str) -> Result<Option<Caller>, Error> {
-        self.cx.auth.authenticate(secret).await
+        self.cx.auth.authenticate(secret, self.cx.clock.now()).await.map(Result::ok)
     }
 
     /// Serves a worker's stream until it ends. `Ok` means that the session is over and the worker has

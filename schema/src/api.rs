@@ -4,6 +4,7 @@ mod admin;
 mod backfills;
 mod control;
 mod overviews;
+mod people;
 mod projects;
 mod runs;
 mod triggers;
@@ -14,9 +15,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    admin::*, backfills::*, control::*, overviews::*, projects::*, runs::*, triggers::*, upgrades::*,
-    workflows::*,
+    admin::*, backfills::*, control::*, overviews::*, people::*, projects::*, runs::*, triggers::*,
+    upgrades::*, workflows::*,
 };
+
+released_bodies!();
 
 /// The most items in one page of a list.
 pub const MAX_PAGE: usize = 1000;

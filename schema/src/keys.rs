@@ -10,6 +10,7 @@ mod gateways;
 mod hooks;
 mod mentions;
 mod monitoring;
+mod people;
 mod projects;
 mod repair;
 mod retention;
@@ -23,7 +24,7 @@ use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
     audit::*, backfills::*, control::*, dependents::*, gateways::*, hooks::*, mentions::*, monitoring::*,
-    projects::*, repair::*, retention::*, schedules::*, sealed::*, tasks::*,
+    people::*, projects::*, repair::*, retention::*, schedules::*, sealed::*, tasks::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
@@ -89,6 +90,13 @@ enum Kind {
     ProjectCount = 49,
     BackfillByProject = 50,
     Audit = 51,
+    SignIn = 62,
+    SignInByPerson = 63,
+    SignInByExpiry = 64,
+    TokenUse = 65,
+    Person = 66,
+    Account = 67,
+    Grant = 68,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.

@@ -8,6 +8,7 @@ mod control;
 mod dependents;
 mod gateways;
 mod jobs;
+mod people;
 mod projects;
 mod runs;
 mod sealed;
@@ -17,8 +18,8 @@ mod triggers;
 use prost::Message;
 
 pub use self::{
-    audit::*, control::*, dependents::*, gateways::*, jobs::*, projects::*, runs::*, sealed::*, traces::*,
-    triggers::*,
+    audit::*, control::*, dependents::*, gateways::*, jobs::*, people::*, projects::*, runs::*, sealed::*,
+    traces::*, triggers::*,
 };
 use crate::Role;
 
@@ -213,6 +214,8 @@ pub struct Token {
     /// Their names, or `*`. If there is none, an admin has all and any other `default`.
     #[prost(string, repeated, tag = "6")]
     pub projects: Vec<String>,
+    #[prost(int64, optional, tag = "7")]
+    pub expires_at: Option<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

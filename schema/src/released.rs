@@ -40,3 +40,32 @@ macro_rules! released_records {
         }
     };
 }
+
+macro_rules! released_bodies {
+    () => {
+        /// The part of a [`Caller`] that every token has.
+        #[doc(hidden)]
+        #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+        pub struct Me {
+            pub name: String,
+            pub role: crate::Role,
+        }
+
+        /// A [`TokenRequest`] without projects or an expiry.
+        #[doc(hidden)]
+        #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct NewToken {
+            pub name: String,
+            pub role: crate::Role,
+            #[serde(default)]
+            pub groups: Vec<String>,
+        }
+
+        impl From<NewToken> for TokenRequest {
+            fn from(NewToken { name, role, groups }: NewToken) -> Self {
+                Self { name, role, groups, projects: Vec::new(), expires_in: None }
+            }
+        }
+    };
+}

@@ -8,9 +8,10 @@ const PATIENCE_MS = 15_000;
 export const events = new EventTarget();
 
 export const session = {
+  /** A token, or the secret of a person's sign-in, which is sent in the same way. */
   token: sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY),
-  /** The gateway has refused a token that it took before. */
-  expired: false,
+  /** What the sign-in page says about how the last session ended. */
+  notice: "",
   offline: false,
 };
 
@@ -35,21 +36,35 @@ export class Refusal extends Error {
 /** @param {string} token @param {boolean} remember */
 export async function signIn(token, remember) {
   if (!/^[!-~]+$/.test(token)) throw new Refusal(400, "a token has no spaces or accents: copy it again");
-  await send(["me"], { token });
+  await send(["me"], { token, query: ANY_PROJECT });
   (remember ? localStorage : sessionStorage).setItem(KEY, token);
-  update({ token, expired: false });
+  update({ token, notice: "" });
 }
 
-export function signOut(expired = false) {
+/** Only this browser forgets the token. */
+export function forget(notice = "") {
   for (const storage of [localStorage, sessionStorage]) storage.removeItem(KEY);
-  update({ token: null, expired });
+  update({ token: null, notice });
 }
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
-/** A relative URL, without the parameters that have no value. @param {string[]} path @param {Query} query */
+export const DEFAULT_PROJECT = "default";
+/** The query of a request that is not about the chosen project. */
+export const ANY_PROJECT = { project: null };
+
+/** The one that the page's address names. */
+export function project() {
+  return new URLSearchParams(location.search).get("project") || DEFAULT_PROJECT;
+}
+
+/**
+ * A relative URL in the chosen project, unless `query` names another, and without the parameters that have no value.
+ * @param {string[]} path @param {Query} query
+ */
 export function url(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  const all = Object.entries({ project: project(), ...query });
+  const given = all.filter(([name, value]) => value != null && value !== "" && !(name === "project" && value === DEFAULT_PROJECT));
   const search = String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
   return `./${path.map(encodeURIComponent).join("/")}${search && "?"}${search}`;
 }
@@ -65,7 +80,7 @@ export async function send(path, { query, body, headers, signal, token = session
   const response = await fetch(url(["v1", ...path], query), {
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),
-    headers: { ...headers, authorization: `Bearer ${token}` },
+    headers: { ...headers, ...(token && { authorization: `Bearer ${token}` }) },
     signal: AbortSignal.any(signal ? [signal, late.signal] : [late.signal]),
     cache: "no-store",
   }).catch(() => null);
@@ -78,7 +93,9 @@ export async function send(path, { query, body, headers, signal, token = session
   const problem = await response?.json().catch(() => null);
   const refusal = new Refusal(response?.status ?? 0, problem?.detail ?? "the gateway cannot be reached");
   update({ offline: refusal.isOutage });
-  if (refusal.status === 401 && token === session.token) signOut(true);
+  if (refusal.status === 401 && token && token === session.token) {
+    forget(`Your token or sign-in is no longer accepted. Sign in again to go on from where you were. (${refusal.message})`);
+  }
   throw refusal;
 }
 
@@ -105,14 +122,14 @@ export async function post(path, body = {}, headers) {
 /**
  * Pages of a list, until it ends or has `most` items.
  * @template T
- * @param {string[]} path @param {AbortSignal} signal @param {number} most
+ * @param {string[]} path @param {AbortSignal} signal @param {number} most @param {Query} [query]
  * @returns {Promise<Page<T>>}
  */
-export async function list(path, signal, most = 1000) {
+export async function list(path, signal, most = 1000, query = {}) {
   /** @type {Page<T>} */
   const all = { items: [], next: null };
   do {
-    const page = await get(path, { limit: Math.min(most, 1000), cursor: all.next }, signal);
+    const page = await get(path, { ...query, limit: Math.min(most, 1000), cursor: all.next }, signal);
     all.items.push(...page.items);
     all.next = page.next;
   } while (all.next && all.items.length < most);

@@ -1,16 +1,19 @@
 // The frame around every view, and the choice of view.
 
 import { render } from "preact";
+import { useEffect } from "preact/hooks";
 
-import { events, get, session, signOut } from "./api.js";
+import { ANY_PROJECT, events, get, project, session, url } from "./api.js";
 import { text } from "./format.js";
 import { useEvent, useLive } from "./live.js";
-import { Role, html } from "./parts.js";
-import { here, takeOverLinks } from "./place.js";
+import { signOut } from "./login.js";
+import { Role, html, loaded } from "./parts.js";
+import { go, here, hereWith, takeOverLinks } from "./place.js";
 import { Approvals } from "./views/approvals.js";
+import { NoRole, ProjectChoice, roleOf } from "./views/projects.js";
 import { RunPage } from "./views/run.js";
 import { Runs } from "./views/runs.js";
-import { SignIn } from "./views/sign-in.js";
+import { Callback, SignIn } from "./views/sign-in.js";
 import { Workers } from "./views/workers.js";
 import { WorkflowPage } from "./views/workflow.js";
 import { Workflows } from "./views/workflows.js";
@@ -19,29 +22,37 @@ const SECTIONS = { workflows: Workflows, runs: Runs, approvals: Approvals, worke
 
 function Pages() {
   useEvent(window, "popstate");
-  /** @type {Me | undefined} */
-  const me = useLive((signal) => get(["me"], {}, signal), [session.token], 60_000).data;
-  const [section = "workflows", name] = here().path;
+  /** @type {{data?: Me}} */
+  const live = useLive((signal) => get(["me"], ANY_PROJECT, signal), [session.token], 5000);
+  const [me, { path, query }] = [live.data, here()];
+  const [section = "workflows", name] = path;
+  const [role, [first]] = [me && roleOf(me), Object.keys(me?.projects ?? {})];
+  // Someone without `default` begins in a project of theirs.
+  const start = !role && !query.has("project") && first;
+  useEffect(() => void (start && go(hereWith({ project: start }), true)), [start]);
   const List = Object.entries(SECTIONS).find(([path]) => path === section)?.[1] ?? Workflows;
+  const Chosen = name ? (section === "runs" ? RunPage : WorkflowPage) : List;
   const link = (/** @type {string} */ path) =>
-    html`<a href="./${path}" aria-current=${path === section ? "page" : null}>${path}</a>`;
+    html`<a href=${url([path])} aria-current=${path === section ? "page" : null}>${path}</a>`;
+  const view = () =>
+    role
+      ? html`<${Role.Provider} value=${role}><${Chosen} key=${`${project()}/${name}`} name=${name} query=${location.search} /><//>`
+      : !start && html`<${NoRole} me=${me} />`;
   return html`<header>
-      <a class="brand" href="./"><img src="assets/src/icon.svg" alt="" /> Porpoise</a>
-      <nav class="tabs" aria-label="Sections">${Object.keys(SECTIONS).map(link)}</nav>
-      <span class="who">${me && `${text(me.name)} (${me.role})`} <button onClick=${() => signOut()}>Sign out</button></span>
+      <a class="brand" href=${url([])}><img src="assets/src/icon.svg" alt="" /> Porpoise</a>
+      ${first && html`<${ProjectChoice} me=${me} section=${section} query=${location.search} />`}
+      <nav class="tabs" aria-label="Sections">${first && Object.keys(SECTIONS).map(link)}</nav>
+      <span class="who">${me && text(role ? `${me.name} (${role})` : me.name)} <button onClick=${() => signOut(me)}>Sign out</button></span>
     </header>
-    <main tabindex="-1">
-      <${Role.Provider} value=${me?.role ?? "viewer"}>
-        <${name ? (section === "runs" ? RunPage : WorkflowPage) : List} key=${name} name=${name} query=${location.search} />
-      <//>
-    </main>`;
+    <main tabindex="-1">${loaded(live, view)}</main>`;
 }
 
 function App() {
   useEvent(events, "status");
+  useEvent(window, "popstate");
   const outage = "The gateway cannot be reached, so what you see may be out of date. Trying again…";
   return html`<div class="outage" role="status">${session.offline && session.token && outage}</div>
-    <${session.token ? Pages : SignIn} />`;
+    <${here().path[0] === "auth" ? Callback : session.token ? Pages : SignIn} />`;
 }
 
 takeOverLinks();

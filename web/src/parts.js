@@ -12,8 +12,9 @@ export const html = htm.bind(h);
 
 export const Role = createContext("viewer");
 
+/** Whether the user may start, control and approve runs in the chosen project. */
 export function useMayOperate() {
-  return ["operator", "admin"].includes(useContext(Role));
+  return ["runner", "operator", "admin"].includes(useContext(Role));
 }
 
 /** @param {string} title */

@@ -9,7 +9,15 @@ interface Page<T> {
 
 interface Me {
   name: string;
-  role: string;
+  /** By project, with `*` for all. */
+  projects: Record<string, string>;
+  person?: boolean;
+  groups?: string[];
+}
+
+interface Provider {
+  issuer: string;
+  redirect_uri: string;
 }
 
 interface Param {
@@ -48,6 +56,7 @@ interface Overview {
 
 interface Run {
   id: string;
+  project: string;
   workflow: string;
   version: number;
   state: string;

@@ -1,38 +1,10 @@
 import assert from "node:assert/strict";
 import { readdirSync, writeFileSync } from "node:fs";
 import { createServer, request } from "node:http";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
-import { launch, signIn } from "./browser.js";
-import { Site } from "./site.js";
-
-const browser = await launch();
-after(() => browser.close());
-
-/** A server, and a page that fails the test if it throws, breaks the policy or asks anyone else for anything. */
-async function open(t, options = {}) {
-  const site = await new Site().start();
-  const page = await browser.newPage({ locale: "en-US", ...options });
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error));
-  page.on("console", (message) => message.text().includes("Content Security") && faults.push(message.text()));
-  page.on("request", (request) => request.url().includes("//127.0.0.1:") || faults.push(request.url()));
-  t.after(async () => {
-    await page.close();
-    await site.remove();
-    assert.deepEqual(faults, []);
-  });
-  const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-  const visit = async (url, token = site.token) => {
-    await page.goto(new URL(url, site.url).href);
-    await signIn(page, token);
-  };
-  const confirm = async (name) => {
-    await page.getByRole("button", { name, exact: true }).click();
-    await page.getByRole("dialog").getByRole("button", { name, exact: true }).click();
-  };
-  return { site, page, see, visit, confirm };
-}
+import { signIn } from "./browser.js";
+import { open } from "./open.js";
 
 test("sign in, start a run, watch it fail, read the log, retry it and approve it", async (t) => {
   const { site, page, see, visit, confirm } = await open(t);

@@ -9,17 +9,22 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-const BINARY = process.env.PORPOISE_BINARY ?? fileURLToPath(new URL("../../target/debug/porpoise", import.meta.url));
+export const BINARY = process.env.PORPOISE_BINARY ?? fileURLToPath(new URL("../../target/debug/porpoise", import.meta.url));
 
 export class Site {
   token = crypto.randomUUID();
   folder = mkdtempSync(join(tmpdir(), "porpoise-pages-"));
   url = "http://127.0.0.1:0";
 
+  /** @param env More variables for the server. */
+  constructor(env = {}) {
+    this.env = env;
+  }
+
   /** On the port that it had before, if it has run before. */
   async start() {
     const flags = ["--data", this.folder, "--listen", new URL(this.url).host, "--max-load", "inf", "--name", "worker-1", "--json"];
-    const env = { PATH: process.env.PATH, LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH, PORPOISE_TOKEN: this.token };
+    const env = { PATH: process.env.PATH, LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH, PORPOISE_TOKEN: this.token, ...this.env };
     this.server = spawn(BINARY, ["server", ...flags, "--reserve-memory", "0"], { env, stdio: ["ignore", "pipe", "ignore"] });
     const [line] = await once(createInterface(this.server.stdout), "line", { signal: AbortSignal.timeout(30_000) });
     this.url = JSON.parse(line).url;
@@ -44,13 +49,13 @@ export class Site {
     return text && JSON.parse(text);
   }
 
-  apply(workflow) {
-    return this.call("PUT", `workflows/${encodeURIComponent(workflow.name)}`, workflow);
+  apply(workflow, project = "default") {
+    return this.call("PUT", `workflows/${encodeURIComponent(workflow.name)}?project=${project}`, workflow);
   }
 
   /** Applies a workflow, and starts it. */
-  async submit(workflow, wait = "0s") {
-    await this.apply(workflow);
-    return this.call("POST", `workflows/${encodeURIComponent(workflow.name)}/runs?wait=${wait}`);
+  async submit(workflow, wait = "0s", project = "default") {
+    await this.apply(workflow, project);
+    return this.call("POST", `workflows/${encodeURIComponent(workflow.name)}/runs?wait=${wait}&project=${project}`);
   }
 }

@@ -12,8 +12,8 @@ use porpoise_schema::{Role, name};
 use porpoise_store::Store;
 use serde_json::json;
 
-use super::cluster;
 use super::process::{self, LogFormat, Logging};
+use super::{cluster, oidc};
 use crate::error::{Context, Error, Result, with_causes};
 use crate::flags::parse;
 use crate::local::{self, Announcement};
@@ -64,6 +64,8 @@ pub struct Flags {
     /// Delete all but this many of each workflow's ended runs [default: keep them]
     #[arg(long, env = "PORPOISE_RETAIN_RUNS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     retain_runs: Option<u32>,
+    #[command(flatten)]
+    oidc: oidc::Flags,
     #[command(flatten)]
     pub logging: Logging,
 }
@@ -116,6 +118,7 @@ pub async fn open(args: Flags, json: bool) -> Result<(Gateway, Option<Announceme
         (given, _) => (given.unwrap_or_default(), "PORPOISE_SECRET_KEY".into()),
     };
     let gateway = gateway.with_keyring(keyring).with_bucket(bucket);
+    let gateway = gateway.with_provider(args.oidc.settings()).map_err(failure)?;
     if let [name, ..] = &gateway.locked_secrets().await.unwrap_or_default()[..] {
         tracing::warn!(
             "{keys_in} lacks the key of stored secrets, such as {name:?}: tasks that use them fail until it is put back, or they are set again"
@@ -143,6 +146,11 @@ pub async fn open(args: Flags, json: bool) -> Result<(Gateway, Option<Announceme
     if let Some(url) = gateway.hooks_url() {
         announce(format_args!("Taking webhooks on {url}"));
     }
+    if let Some(url) = gateway.redirect_uri() {
+        announce(format_args!(
+            "People can sign in; the redirect address to register with the provider is {url}"
+        ));
+    }
     if let Some(path) = &data {
         announce(format_args!("Data is in {}", text::clean(path)));
     }
@@ -160,9 +168,9 @@ pub async fn open(args: Flags, json: bool) -> Result<(Gateway, Option<Announceme
 }
 
 pub fn failure(error: porpoise_gateway::Error) -> Error {
-    use porpoise_gateway::Error::{NeedsTls, PublicUrl, Telemetry, Tls, Token};
+    use porpoise_gateway::Error::{NeedsTls, Oidc, PublicUrl, Telemetry, Tls, Token};
     match error {
-        NeedsTls(_) | PublicUrl(_) | Telemetry(_) | Token { .. } | Tls { .. } => {
+        NeedsTls(_) | Oidc(_) | PublicUrl(_) | Telemetry(_) | Token { .. } | Tls { .. } => {
             Error::Input(with_causes(&error))
         }
         _ => Error::Failed(with_causes(&error)),

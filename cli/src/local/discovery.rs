@@ -14,6 +14,7 @@ use porpoise_schema::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{TOKEN_FILE, create_private, links_folder, read_stored, write_private};
+use super::sign_ins;
 use crate::error::{Context, Error, Result};
 use crate::flags::{Access, parse};
 
@@ -34,6 +35,30 @@ pub struct Target {
     /// At least one.
     pub urls: Vec<String>,
     pub token: String,
+}
+
+/// The gateway that a person means, whether or not they have a token for it.
+pub fn url(given: Option<&str>, access: &Access) -> Result<String> {
+    match (given, &access.data) {
+        (Some(url), _) => Ok(url.into()),
+        (None, Some(data)) => Ok(running_on(data)?.url),
+        (None, None) => match &running()[..] {
+            [] => Ok(DEFAULT_URL.into()),
+            [only] => Ok(only.url.clone()),
+            several => Err(Error::Input(ambiguous(several))),
+        },
+    }
+}
+
+/// As [`target`], but that a sign-in to the gateway comes before its kept admin token.
+pub fn client_target(given: Option<&str>, access: &Access) -> Result<Target> {
+    if access.token.is_none()
+        && let url = url(given, access)?
+        && let Some(token) = sign_ins::read(&url)?
+    {
+        return Ok(Target { urls: vec![url], token });
+    }
+    target(given.map(String::from).as_slice(), access)
 }
 
 pub fn target(urls: &[String], access: &Access) -> Result<Target> {
@@ -68,13 +93,17 @@ fn choose(urls: &[String], mut running: Vec<Address>) -> Result<Address> {
                     .into(),
             ));
         }
-        ([], _) => format!("no token for {}: set PORPOISE_TOKEN", urls.join(", ")),
-        (several, _) => {
-            let each: Vec<_> = several.iter().map(|a| format!("{} on {}", a.url, a.data.display())).collect();
-            format!("several gateways are running ({}): choose one with --url or --data", each.join(", "))
+        ([], _) => {
+            format!("no token for {}: set PORPOISE_TOKEN, or sign in with `porpoise login`", urls.join(", "))
         }
+        (several, _) => ambiguous(several),
     };
     Err(Error::Input(message))
+}
+
+fn ambiguous(several: &[Address]) -> String {
+    let each: Vec<_> = several.iter().map(|a| format!("{} on {}", a.url, a.data.display())).collect();
+    format!("several gateways are running ({}): choose one with --url or --data", each.join(", "))
 }
 
 /// The user's gateways. A link to a folder that is gone or not in use leads to none.

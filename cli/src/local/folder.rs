@@ -67,6 +67,10 @@ pub fn links_folder() -> Result<PathBuf> {
     Ok(xdg("XDG_STATE_HOME", ".local/state")?.join("gateways"))
 }
 
+pub fn sign_ins_folder() -> Result<PathBuf> {
+    Ok(xdg("XDG_STATE_HOME", ".local/state")?.join("sign-ins"))
+}
+
 fn xdg(variable: &str, under_home: &str) -> Result<PathBuf> {
     let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let base = named.or_else(|| Some(std::env::home_dir()?.join(under_home)));

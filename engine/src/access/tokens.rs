@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use porpoise_schema::{ALL_PROJECTS, Actor, Digest, Project, Role, api, keys, record};
-use porpoise_store::Direction;
+use porpoise_store::{Direction, counter};
 use prost::Message;
 
 use crate::error::{Error, Result, damaged};
 use crate::storage::audit::{self, Change};
+use crate::storage::format::require_format;
 use crate::storage::{self, Db, after_key, decode, decode_optional, page_of};
-use crate::time::{Now, timestamp};
+use crate::time::{Now, between, timestamp};
+
+/// How old the record of a token's last use gets before it is written again.
+const USE_PRECISION: Duration = Duration::from_secs(60);
 
 pub struct Tokens {
     pub(crate) db: Db,
@@ -18,12 +22,14 @@ pub struct Tokens {
 impl Tokens {
     pub async fn create(
         &self,
-        new: api::NewToken,
+        new: api::TokenRequest,
         secret: Digest,
         by: &Actor,
         now: Now,
     ) -> Result<api::Token> {
-        let api::NewToken { name, role, groups, projects } = new;
+        let api::TokenRequest { name, role, groups, projects, expires_in } = new;
+        let lifetime =
+            expires_in.as_ref().map(api::Lifetime::duration).transpose().map_err(Error::Invalid)?;
         let token = &record::Token {
             name,
             digest: secret.0.to_vec(),
@@ -31,12 +37,20 @@ impl Tokens {
             groups,
             created_at: now.wall,
             projects,
+            expires_at: lifetime.map(|lifetime| now.after(lifetime).wall),
         };
         let done = self.db.transact(|tx| async move {
             let named: Option<record::Token> =
                 decode_optional(tx.get(&keys::token_name(&token.name)).await?)?;
             if named.is_some_and(|named| named.digest != token.digest) {
                 return Err(Error::Conflict(format!("there is already a token named {:?}", token.name)));
+            }
+            if tx.get(&keys::person(&token.name)).await?.is_some() {
+                return Err(Error::Conflict(format!("the name {:?} is a person's", token.name)));
+            }
+            if token.expires_at.is_some() {
+                // An older gateway would take it for ever.
+                require_format(&tx, 5, "a token that expires").await?;
             }
             for project in token.projects.iter().filter(|name| *name != ALL_PROJECTS) {
                 storage::projects::require(&tx, &Project::from_stored(project)).await?;
@@ -49,20 +63,34 @@ impl Tokens {
         done.await
     }
 
+    /// It may have expired.
     pub async fn find(&self, secret: Digest) -> Result<Option<api::Token>> {
-        Ok(self.db.read(&keys::token(secret)).await?.map(describe))
+        let stored = self.db.get_many(&[keys::token(secret), keys::token_use(secret)]).await?;
+        Ok(stored[0].as_deref().map(decode).transpose()?.map(|token| used(describe(token), &stored[1])))
+    }
+
+    /// Records that a token, as it was just [found](Self::find), is in use. Most calls write nothing.
+    pub async fn note_use(&self, token: &api::Token, secret: Digest, now: Now) -> Result<()> {
+        let is_recent = |last: i64| between(last, now.wall) < USE_PRECISION;
+        if token.last_used_at.is_some_and(|last| is_recent(last.as_microsecond())) {
+            return Ok(());
+        }
+        let noted = self.db.transact(|tx| async move {
+            // Of many requests at once only one writes, and none does after a revocation.
+            let last = tx.get(&keys::token_use(secret)).await?;
+            if !last.is_some_and(|last| is_recent(counter(Some(&last))))
+                && tx.get(&keys::token(secret)).await?.is_some()
+            {
+                tx.set(keys::token_use(secret), now.wall.to_le_bytes().into());
+            }
+            Ok(())
+        });
+        noted.await
     }
 
     /// Returns once a token is no longer stored. It looks again every `poll` in case a watch is lost.
     pub async fn revoked(&self, secret: Digest, poll: Duration) {
-        let key = keys::token(secret);
-        loop {
-            match self.db.get(&key).await {
-                Ok(None) => return,
-                Ok(seen) => self.db.watch(&key, seen.as_deref(), poll).await,
-                Err(_) => tokio::time::sleep(poll).await,
-            }
-        }
+        self.db.until_absent(&keys::token(secret), poll).await;
     }
 
     /// Those that are `shown`, in the order of their names.
@@ -73,9 +101,16 @@ impl Tokens {
         limit: usize,
     ) -> Result<api::Page<api::Token>> {
         let range = (after_key(keys::token_names(), after.map(keys::token_name)), Direction::Forward);
-        let found =
-            self.db.find(range, limit + 1, |(_, it)| Ok(Some(describe(decode(it)?)).filter(&shown))).await?;
-        Ok(page_of(found, limit, |last| last.name.clone()))
+        let read = |stored: &[u8]| {
+            let token: record::Token = decode(stored)?;
+            let secret = token.digest.as_slice().try_into().map_err(damaged)?;
+            Ok(Some((describe(token), keys::token_use(secret))).filter(|(token, _)| shown(token)))
+        };
+        let (tokens, uses): (Vec<_>, Vec<_>) =
+            self.db.find(range, limit + 1, |(_, it)| read(it)).await?.into_iter().unzip();
+        let tokens =
+            tokens.into_iter().zip(self.db.get_many(&uses).await?).map(|(token, last)| used(token, &last));
+        Ok(page_of(tokens.collect(), limit, |last| last.name.clone()))
     }
 
     /// One that is not `shown` does not exist for this caller.
@@ -99,6 +134,7 @@ impl Tokens {
             if tx.get(by_name).await?.as_ref() == Some(stored) {
                 tx.clear(by_name.clone());
                 tx.clear(keys::token(secret));
+                tx.clear(keys::token_use(secret));
                 audit::write(&tx, by, now, change("token.revoke", token));
             }
             Ok(())
@@ -116,7 +152,8 @@ fn change(action: &str, token: &record::Token) -> Change {
     };
     let projects =
         if token.projects.is_empty() { String::new() } else { format!(" in {}", token.projects.join(", ")) };
-    Change::new(action, project.as_ref(), &token.name).with(format!("{}{projects}", token.role()))
+    let until = token.expires_at.map(|at| format!(", until {:.0}", timestamp(at))).unwrap_or_default();
+    Change::new(action, project.as_ref(), &token.name).with(format!("{}{projects}{until}", token.role()))
 }
 
 fn describe(token: record::Token) -> api::Token {
@@ -127,6 +164,12 @@ fn describe(token: record::Token) -> api::Token {
         groups: token.groups,
         projects: token.projects,
         created_at,
+        expires_at: token.expires_at.map(timestamp),
+        last_used_at: None,
         token: None,
     }
+}
+
+fn used(token: api::Token, last: &Option<Vec<u8>>) -> api::Token {
+    api::Token { last_used_at: last.as_deref().map(|last| timestamp(counter(Some(last)))), ..token }
 }

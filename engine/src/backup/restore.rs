@@ -1,6 +1,6 @@
 //! Filling a store from a backup.
 //!
-//! All that is replaced is fenced off until it is whole and in the store's format. Sessions, tokens and
+//! All that is replaced is fenced off until it is whole and in the store's format. Sessions, tokens, people and
 //! secrets stay open, so that workers stay attached and an administrator can try again; those of the backup
 //! are staged behind the fence, and merged once it is lifted.
 
@@ -122,9 +122,13 @@ async fn fence(tx: &Transaction, holder: u64) -> Result<()> {
     Ok(())
 }
 
+fn merged() -> impl Iterator<Item = KeyRange> {
+    keys::merged().into_iter().chain([keys::merged_people()])
+}
+
 /// Where a key of the backup goes, if anywhere.
 fn destination(key: &Key) -> Option<Key> {
-    if keys::merged().iter().any(|range| range.contains(key)) {
+    if merged().any(|range| range.contains(key)) {
         return Some(keys::staged(key));
     }
     keys::restored().iter().any(|range| range.contains(key)).then(|| key.clone())
@@ -142,7 +146,7 @@ fn replay<'a>(tx: &Transaction, mut changes: &'a [Change]) -> &'a [Change] {
             (Action::ClearRange, _) => {
                 let within = |range: KeyRange| range.start.max(key.clone())..range.end.min(value.clone());
                 keys::restored().into_iter().map(within).for_each(|range| tx.clear_range(range));
-                for range in keys::merged().map(within) {
+                for range in merged().map(within) {
                     tx.clear_range(keys::staged(&range.start)..keys::staged(&range.end));
                 }
             }
@@ -165,7 +169,7 @@ async fn merge_page(tx: &Transaction) -> Result<usize> {
                 tx.set(keys::token(digest), value.clone());
                 tx.set(key, value.clone());
             }
-        } else if keys::secrets().contains(&key) {
+        } else if keys::secrets().contains(&key) || keys::merged_people().contains(&key) {
             if tx.get(&key).await?.is_none() {
                 tx.set(key, value.clone());
             }
@@ -173,7 +177,7 @@ async fn merge_page(tx: &Transaction) -> Result<usize> {
             // It cannot be resumed, and the first gateway to see it counts its attempts as lost.
             let worker = Worker { ended: true, ..Worker::decode(&**value).unwrap_or_default() };
             tx.set(key, worker.encode_to_vec());
-        } else if keys::merged().iter().any(|range| range.contains(&key)) {
+        } else if merged().any(|range| range.contains(&key)) {
             tx.set(key, value.clone());
         }
     }

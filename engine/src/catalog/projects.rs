@@ -98,6 +98,7 @@ impl Projects {
             if !held.is_empty() {
                 return Err(Error::Conflict(format!("project {project:?} still has {}", held.join(", "))));
             }
+            storage::grants::clear_project(&tx, project).await?;
             tx.clear(key.clone());
             tx.add(keys::project_count(), -1);
             audit::write(&tx, by, now, Change::new("project.delete", Some(project), project));

@@ -1,6 +1,6 @@
 //! The store, with the transactions of a single read or write.
 
-use std::ops::Deref;
+use std::{ops::Deref, time::Duration};
 
 use porpoise_schema::{api, keys::Key};
 use porpoise_store::{Direction, KeyRange, Pair, Store, Transaction};
@@ -83,6 +83,17 @@ impl Db {
         }
         found.truncate(count);
         Ok(found)
+    }
+
+    /// Returns once a key has no value. It looks again every `poll` in case a watch is lost.
+    pub async fn until_absent(&self, key: &[u8], poll: Duration) {
+        loop {
+            match self.get(key).await {
+                Ok(None) => return,
+                Ok(seen) => self.watch(key, seen.as_deref(), poll).await,
+                Err(_) => tokio::time::sleep(poll).await,
+            }
+        }
     }
 
     /// Commits writes that depend on no read.

@@ -4,8 +4,8 @@
 use std::any::Any;
 
 use porpoise_schema::record::{
-    Attempt, Backfill, End, Halt, Hold, Job, JobKind, Outcome, Pause, Run, SpanBatch, SpanResult, Stage,
-    Task, Token,
+    Attempt, Backfill, End, Grant, Halt, Hold, Job, JobKind, Outcome, Pause, Run, SpanBatch, SpanResult,
+    Stage, Task, Token,
 };
 use porpoise_schema::{BackfillState, Priority, Role, RunState, TaskState, Which};
 use prost::Message;
@@ -56,6 +56,8 @@ pub(super) fn check(record: &dyn Any) -> Result<(), String> {
         known::<Priority>("priority", backfill.priority)?;
     } else if let Some(token) = record.downcast_ref::<Token>() {
         known::<Role>("role", [token.role])?;
+    } else if let Some(grant) = record.downcast_ref::<Grant>() {
+        known::<Role>("role", [grant.role])?;
     } else if let Some(batch) = record.downcast_ref::<SpanBatch>() {
         known::<SpanResult>("result of a span", batch.all.iter().map(|span| span.fate))?;
     }

@@ -205,8 +205,13 @@ async fn tokens_are_merged_and_the_stores_own_keeps_a_shared_name() {
     let (source, target) = (Rig::new().await, Rig::new().await);
     let secret = |text: &str| Digest::of(text.as_bytes());
     for (rig, name, text) in [(&source, "both", "1"), (&source, "old", "2"), (&target, "both", "3")] {
-        let token =
-            api::NewToken { name: name.into(), role: Role::Viewer, groups: Vec::new(), projects: Vec::new() };
+        let token = api::TokenRequest {
+            name: name.into(),
+            role: Role::Viewer,
+            groups: Vec::new(),
+            projects: Vec::new(),
+            expires_in: None,
+        };
         rig.engine.tokens.create(token, secret(text), &Actor::named("tester"), rig.now).await.unwrap();
     }
     restore(&target.engine, &back_up(&source.engine).await, 1).await.unwrap();

@@ -47,8 +47,13 @@ async fn an_unknown_outcome_is_no_success() {
 #[tokio::test]
 async fn a_token_of_an_unknown_role_admits_nobody_and_can_be_revoked() {
     let (rig, secret) = (Rig::new().await, Digest::of(b"secret"));
-    let new =
-        api::NewToken { name: "t".into(), role: Role::Worker, groups: Vec::new(), projects: Vec::new() };
+    let new = api::TokenRequest {
+        name: "t".into(),
+        role: Role::Worker,
+        groups: Vec::new(),
+        projects: Vec::new(),
+        expires_in: None,
+    };
     rig.engine.tokens.create(new, secret, &Actor::named("tester"), rig.now).await.unwrap();
     for key in [keys::token(secret), keys::token_name("t")] {
         change(&rig, key, |token: &mut Token| token.role = UNKNOWN).await;

@@ -18,6 +18,7 @@ mod limits;
 mod monitoring;
 mod names;
 mod pauses;
+mod people;
 mod projects;
 mod queue;
 mod repairs;

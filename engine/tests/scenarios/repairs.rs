@@ -39,7 +39,7 @@ async fn busy() -> (Rig, Vec<RunId>) {
     (rig, ids)
 }
 
-async fn lose(rig: &mut Rig, range: KeyRange) -> porpoise_engine::Losses {
+pub async fn lose(rig: &mut Rig, range: KeyRange) -> porpoise_engine::Losses {
     let clear = rig.engine.store().transact(|tx| {
         tx.clear_range(range.clone());
         async { Ok::<_, Error>(()) }

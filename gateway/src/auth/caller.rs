@@ -1,5 +1,6 @@
 //! A known token or person, and what it may do as a worker.
 
+use jiff::Timestamp;
 use porpoise_schema::{Actor, Digest, Project, Role, name, record::Worker, workflow::DEFAULT_GROUP};
 
 use super::policy::{Access, Projects, Refusal, Roles};
@@ -17,6 +18,7 @@ pub struct Caller {
     pub(super) follows_groups: bool,
     pub(crate) secret: Digest,
     pub(super) is_fixed: bool,
+    pub(crate) expires_at: Option<Timestamp>,
 }
 
 impl Caller {
@@ -36,6 +38,26 @@ impl Caller {
             groups,
             secret,
             is_fixed: false,
+            expires_at: None,
+        }
+    }
+
+    pub(super) fn of_person(
+        name: String,
+        groups: Vec<String>,
+        roles: Roles,
+        secret: Digest,
+        until: Timestamp,
+    ) -> Self {
+        let actor = Actor { name, is_person: true, groups, address: None };
+        Self {
+            actor,
+            roles,
+            groups: Vec::new(),
+            follows_groups: false,
+            secret,
+            is_fixed: false,
+            expires_at: Some(until),
         }
     }
 
@@ -58,6 +80,17 @@ impl Caller {
                 format!("this takes an admin of all projects, and {who} is not one")
             }
             (_, Some(role)) => too_low(role),
+        }
+    }
+
+    /// For a token that it makes, which expires then or never. A person's sign-in is too short to be a bound.
+    pub(crate) fn check_heir(&self, expires_at: Option<i64>) -> Result<(), String> {
+        match self.expires_at.filter(|_| !self.actor.is_person) {
+            Some(own) if expires_at.is_none_or(|at| at > own.as_microsecond()) => Err(format!(
+                "token {:?} expires at {own:.0}, and cannot make one that outlives it: give an expires_in that ends by then",
+                self.actor.name
+            )),
+            _ => Ok(()),
         }
     }
 

@@ -19,6 +19,8 @@ pub(crate) enum Access {
 pub(crate) enum Rule {
     /// It tells nothing that is not in the manual.
     AnyToken,
+    /// The caller itself. It must be able to read, unless it is a person and names no project.
+    Own,
     /// The project that `?project=` names, or `default`.
     InProject(Access),
     /// The project that is the path's `{name}`.
@@ -56,7 +58,7 @@ pub(crate) enum Projects {
 }
 
 /// A caller's role in each project.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Roles {
     in_all: Option<Role>,
     by_project: BTreeMap<Project, Role>,
@@ -114,6 +116,19 @@ impl Projects {
 }
 
 impl Roles {
+    /// A person's, from the project and the role of each of their grants.
+    pub fn granted(grants: Vec<(String, Role)>) -> Self {
+        grants.into_iter().fold(Self::default(), |roles, (project, role)| {
+            roles.with(role, Projects::of_token(role, &[project]))
+        })
+    }
+
+    /// Whether they allow all that the others do.
+    pub fn cover(&self, others: &Self) -> bool {
+        let all = [Access::Read, Access::Run, Access::Operate, Access::Administer, Access::Work];
+        all.into_iter().all(|access| self.projects(access).covers(&others.projects(access)))
+    }
+
     /// Adds a role. Where there are two, the higher holds.
     pub fn with(mut self, role: Role, projects: Projects) -> Self {
         match projects {

@@ -1,4 +1,4 @@
-//! Ends what a token has under way once it is revoked, through whichever gateway.
+//! Ends what a token or a sign-in has under way once it is revoked, expires or loses a role, through whichever gateway.
 
 use std::task::{Context, Poll};
 use std::{collections::BTreeMap, pin::Pin, time::Duration};
@@ -9,65 +9,101 @@ use futures::future::{BoxFuture, Shared, WeakShared};
 use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use porpoise_engine::Engine;
-use porpoise_schema::Digest;
+use porpoise_schema::{Actor, Digest};
 
-use super::caller::Caller;
-use crate::random::Random;
+use super::{caller::Caller, policy::Roles};
+use crate::{clock::Clock, random::Random};
 
-pub(crate) const REVOKED: &str = "the token has been revoked";
 /// Most requests end sooner, and so cost the store no watch.
 const WATCH_AFTER: Duration = Duration::from_millis(100);
 
-/// All that one token has under way shares one watch, which lasts as long as any of it does.
-pub(crate) struct Revocations {
-    engine: Engine,
-    watches: Mutex<BTreeMap<Digest, WeakShared<BoxFuture<'static, ()>>>>,
+/// Why what a caller has under way must end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Ending {
+    #[error("the {0} has been revoked")]
+    Revoked(&'static str),
+    #[error("the {0} has expired")]
+    Expired(&'static str),
+    /// The roles that are left may still allow it, so it is worth sending again.
+    #[error("a role has been taken back since the request began")]
+    Demoted,
 }
 
-/// A future that ends when a token is revoked, and so never for a fixed one.
+type Watch = BoxFuture<'static, Ending>;
+
+/// All that one secret has under way with the same roles shares one watch, which lasts as long as any of it does.
+pub(crate) struct Revocations {
+    engine: Engine,
+    watches: Mutex<BTreeMap<Digest, (Roles, WeakShared<Watch>)>>,
+}
+
+/// A future that ends when a caller's access does, and so never for a fixed token.
 #[derive(Clone)]
-pub(crate) struct Revoked(Option<Shared<BoxFuture<'static, ()>>>);
+pub(crate) struct Revoked(Option<Shared<Watch>>);
 
 impl Revocations {
     pub fn new(engine: &Engine) -> Self {
         Self { engine: engine.clone(), watches: Mutex::default() }
     }
 
-    pub fn watch(&self, caller: &Caller, random: &Random) -> Revoked {
+    pub fn watch(&self, caller: &Caller, clock: &Clock, random: &Random) -> Revoked {
         if caller.is_fixed {
             return Revoked(None);
         }
         let mut watches = self.watches.lock();
-        if let Some(watch) = watches.get(&caller.secret).and_then(WeakShared::upgrade) {
+        let shared = watches.get(&caller.secret).filter(|(roles, _)| *roles == caller.roles);
+        if let Some(watch) =
+            shared.and_then(|(_, watch)| watch.upgrade()).filter(|watch| watch.peek().is_none())
+        {
             return Revoked(Some(watch));
         }
-        let (engine, secret, poll) = (self.engine.clone(), caller.secret, random.poll_interval());
+        let (engine, watched, clock, poll) =
+            (self.engine.clone(), caller.clone(), clock.clone(), random.poll_interval());
         let watch = async move {
             tokio::time::sleep(WATCH_AFTER).await;
-            Box::pin(engine.tokens.revoked(secret, poll)).await
+            Box::pin(ending(&engine, &watched, &clock, poll)).await
         };
         let watch = watch.boxed().shared();
-        watches.retain(|_, watch| watch.upgrade().is_some());
-        watches.extend(watch.downgrade().map(|watch| (secret, watch)));
+        watches.retain(|_, (_, watch)| watch.upgrade().is_some());
+        watches.extend(watch.downgrade().map(|watch| (caller.secret, (caller.roles.clone(), watch))));
         Revoked(Some(watch))
     }
 }
 
-impl Future for Revoked {
-    type Output = ();
+async fn ending(engine: &Engine, caller: &Caller, clock: &Clock, poll: Duration) -> Ending {
+    let Actor { name, is_person, groups, .. } = &caller.actor;
+    let what = if *is_person { "sign-in" } else { "token" };
+    let expires_at = caller.expires_at.map_or(i64::MAX, |at| at.as_microsecond());
+    let expired = async {
+        // In steps, since the wall clock may be set.
+        while let left @ 1.. = expires_at.saturating_sub(clock.now().wall) {
+            tokio::time::sleep(poll.min(Duration::from_micros(left as u64))).await;
+        }
+    };
+    let is_enough = |grants| Roles::granted(grants).cover(&caller.roles);
+    tokio::select! {
+        biased;
+        () = expired => Ending::Expired(what),
+        () = engine.tokens.revoked(caller.secret, poll), if !is_person => Ending::Revoked(what),
+        () = engine.sign_ins.revoked(caller.secret, poll), if *is_person => Ending::Revoked(what),
+        () = engine.grants.until_short(name, groups, is_enough, poll), if *is_person => Ending::Demoted,
+    }
+}
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
+impl Future for Revoked {
+    type Output = Ending;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Ending> {
         self.0.as_mut().map_or(Poll::Pending, |watch| watch.poll_unpin(context))
     }
 }
 
 impl Revoked {
-    /// `None` if the token is revoked first.
-    pub(crate) async fn before<T>(self, work: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn before<T>(self, work: impl Future<Output = T>) -> Result<T, Ending> {
         tokio::select! {
             biased;
-            () = self => None,
-            done = work => Some(done),
+            ending = self => Err(ending),
+            done = work => Ok(done),
         }
     }
 
@@ -76,7 +112,7 @@ impl Revoked {
         if self.0.is_none() || body.is_end_stream() {
             return body;
         }
-        Body::new(Revocable { body, revoked: Some(self.clone()) })
+        Body::new(Revocable { body, revoked: Ok(self.clone()) })
     }
 
     /// The same for an answer that is made as it is read.
@@ -87,8 +123,7 @@ impl Revoked {
 
 struct Revocable {
     body: Body,
-    /// `None` once it has ended.
-    revoked: Option<Revoked>,
+    revoked: Result<Revoked, Ending>,
 }
 
 impl HttpBody for Revocable {
@@ -99,9 +134,11 @@ impl HttpBody for Revocable {
         mut self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        self.revoked.take_if(|revoked| revoked.poll_unpin(context).is_ready());
-        if self.revoked.is_none() {
-            return Poll::Ready(Some(Err(axum::Error::new(REVOKED))));
+        if let Ok(Poll::Ready(ending)) = self.revoked.as_mut().map(|revoked| revoked.poll_unpin(context)) {
+            self.revoked = Err(ending);
+        }
+        if let Err(ending) = self.revoked {
+            return Poll::Ready(Some(Err(axum::Error::new(ending))));
         }
         Pin::new(&mut self.body).poll_frame(context)
     }

@@ -3,10 +3,15 @@
 use std::collections::BTreeMap;
 
 use axum::http::HeaderValue;
-use porpoise_engine::{Engine, Error};
-use porpoise_schema::{ALL_PROJECTS, Digest, Role, api::Token};
+use jiff::Timestamp;
+use porpoise_engine::{Engine, Error, Now};
+use porpoise_schema::{ALL_PROJECTS, Digest, Role, api::Token, record::SignIn};
 
-use super::caller::Caller;
+use super::{caller::Caller, policy::Roles};
+
+/// What `by` holds where no caller has acted.
+const OWN_NAMES: [&str; 4] = ["schedule", "webhook", "repair", "unknown"];
+const SIGN_IN_PREFIX: &str = "porpoise_person_";
 
 /// A token given to a gateway at its start. It is not stored, and only a restart revokes it. An admin's
 /// and a worker's hold in all projects.
@@ -24,6 +29,23 @@ pub fn new_secret() -> String {
     format!("porpoise_{}", hex::encode(rand::random::<[u8; 32]>()))
 }
 
+/// The same for a person, with a prefix that says where to look for it.
+pub(crate) fn new_sign_in_secret() -> String {
+    format!("{SIGN_IN_PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()))
+}
+
+/// Why a secret has no caller.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Rejection {
+    #[error("this gateway does not know the token")]
+    Unknown,
+    #[error("token {0:?} expired at {1:.0}")]
+    Expired(String, Timestamp),
+    /// Retention soon deletes one that has expired, so the two cannot be told apart.
+    #[error("the sign-in has expired or been revoked: sign in again, as with `porpoise login`")]
+    SignedOut,
+}
+
 pub(crate) struct Authenticator {
     engine: Engine,
     fixed: BTreeMap<Digest, Caller>,
@@ -39,17 +61,50 @@ impl Authenticator {
         Self { engine: engine.clone(), fixed: callers.collect() }
     }
 
-    /// Stored tokens are read every time, so a revocation holds at once on every gateway. Only
+    /// Whether a person or a stored token with this name could pass for a fixed token, a group or Porpoise itself.
+    pub(crate) fn is_reserved(&self, name: &str) -> bool {
+        OWN_NAMES.contains(&name)
+            || name.starts_with("group:")
+            || self.fixed.values().any(|caller| caller.actor.name == name)
+    }
+
+    /// Stored tokens, sign-ins and grants are read every time, so a change holds at once on every gateway. Only
     /// hashes are compared, so the time taken says nothing about a secret.
-    pub(crate) async fn authenticate(&self, secret: &str) -> Result<Option<Caller>, Error> {
-        let secret = Digest::of(secret.as_bytes());
-        if let Some(caller) = self.fixed.get(&secret) {
-            return Ok(Some(caller.clone()));
+    pub(crate) async fn authenticate(
+        &self,
+        secret: &str,
+        now: Now,
+    ) -> Result<Result<Caller, Rejection>, Error> {
+        let digest = Digest::of(secret.as_bytes());
+        match self.fixed.get(&digest) {
+            Some(caller) => Ok(Ok(caller.clone())),
+            // Boxed, since every request's future would otherwise have room for them.
+            None if secret.starts_with(SIGN_IN_PREFIX) => Box::pin(self.person(digest, now)).await,
+            None => Box::pin(self.token(digest, now)).await,
         }
-        let stored = self.engine.tokens.find(secret).await?;
-        Ok(stored.map(|Token { name, role, groups, projects, .. }| {
-            Caller::of_token(&name, role, groups, &projects, secret)
-        }))
+    }
+
+    async fn token(&self, secret: Digest, now: Now) -> Result<Result<Caller, Rejection>, Error> {
+        let Some(token) = self.engine.tokens.find(secret).await? else { return Ok(Err(Rejection::Unknown)) };
+        if let Some(at) = token.expires_at.filter(|at| at.as_microsecond() <= now.wall) {
+            return Ok(Err(Rejection::Expired(token.name, at)));
+        }
+        // A store that cannot be written, as on a full disk, still serves the request.
+        if let Err(error) = self.engine.tokens.note_use(&token, secret, now).await {
+            tracing::debug!(%error, "cannot record a token's use");
+        }
+        let Token { name, role, groups, projects, expires_at, .. } = token;
+        Ok(Ok(Caller { expires_at, ..Caller::of_token(&name, role, groups, &projects, secret) }))
+    }
+
+    async fn person(&self, secret: Digest, now: Now) -> Result<Result<Caller, Rejection>, Error> {
+        let found = self.engine.sign_ins.find(secret).await?.filter(|it| it.expires_at > now.wall);
+        let Some(SignIn { person, groups, expires_at, .. }) = found else {
+            return Ok(Err(Rejection::SignedOut));
+        };
+        let roles = Roles::granted(self.engine.grants.held(&person, &groups).await?);
+        let until = Timestamp::from_microsecond(expires_at).unwrap_or(Timestamp::MAX);
+        Ok(Ok(Caller::of_person(person, groups, roles, secret, until)))
     }
 }
 

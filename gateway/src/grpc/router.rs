@@ -60,11 +60,11 @@ async fn guard(State(cx): State<Arc<Context>>, mut request: Request, next: Next)
 
 async fn admit(cx: &Context, secret: Option<&str>) -> Result<Caller, Status> {
     let secret = secret.ok_or_else(|| Status::unauthenticated("a token is needed"))?;
-    match cx.auth.authenticate(secret).await {
+    match cx.auth.authenticate(secret, cx.clock.now()).await {
         // The cause may name the store's files or addresses.
         Err(_) => Err(Status::unavailable("the gateway cannot check the token now")),
-        Ok(None) => Err(Status::unauthenticated("this gateway does not know the token")),
-        Ok(Some(caller)) => match (caller.roles.reach(Access::Work, None), caller.roles.highest()) {
+        Ok(Err(rejection)) => Err(Status::unauthenticated(rejection.to_string())),
+        Ok(Ok(caller)) => match (caller.roles.reach(Access::Work, None), caller.roles.highest()) {
             (Ok(_), _) => Ok(caller),
             (_, Some(role)) => {
                 Err(Status::permission_denied(format!("a token with the role {role} cannot run tasks")))

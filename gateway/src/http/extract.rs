@@ -31,7 +31,7 @@ pub(super) const BODY: &str = "the request's body";
 const BODY_WITHIN: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const DEFAULT_PAGE: usize = 100;
-const MAX_CURSOR_BYTES: usize = 256;
+const MAX_CURSOR_BYTES: usize = 1024;
 const BAD_CURSOR: &str = "cursor is not the `next` of a page of this list";
 
 pub(super) struct Path<T>(pub T);

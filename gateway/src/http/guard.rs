@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use axum::RequestExt;
 use axum::extract::{RawPathParams, Request, State};
-use axum::http::{Method, StatusCode, header};
+use axum::http::{Method, header};
 use axum::middleware::{self, Next};
 use axum::{response::Response, routing::MethodRouter};
 use porpoise_engine::Error;
 use porpoise_schema::{Project, RunId};
 
 use super::{extract, problem::Problem};
-use crate::auth::{Access, Caller, Projects, REVOKED, Refusal, Rule, bearer};
+use crate::auth::{Access, Caller, Projects, Refusal, Rule, bearer};
 use crate::{context::Context, memory};
 
 /// How many of a caller's projects are searched for the end of a run's id, if it names none.
@@ -59,11 +59,12 @@ async fn guard(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let refuse = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
     let secret = bearer(request.headers().get(header::AUTHORIZATION));
-    let secret = secret.ok_or_else(|| refuse("send a token as `Authorization: Bearer TOKEN`"))?;
-    let caller = cx.auth.authenticate(secret).await.map_err(|error| Problem::from(error).for_anonymous())?;
-    let caller = caller.ok_or_else(|| refuse("this gateway does not know the token"))?;
+    let secret =
+        secret.ok_or_else(|| Problem::unauthenticated("send a token as `Authorization: Bearer TOKEN`"))?;
+    let caller = cx.auth.authenticate(secret, cx.clock.now()).await;
+    let caller =
+        caller.map_err(|error| Problem::from(error).for_anonymous())?.map_err(Problem::unauthenticated)?;
     let allowed = decide(&cx, &caller, rule, &mut request).await.map_err(|denial| match denial {
         Denial::Refused(refusal) => Problem::forbidden(caller.explain(&refusal)),
         Denial::Hidden(problem) | Denial::Failed(problem) => problem,
@@ -80,14 +81,16 @@ async fn guard(
     }
     let response = next.run(request.map(|body| revoked.ends(body)));
     // Any other request may have had its effect, and its answer must say so.
-    let response = if only_reads { revoked.clone().before(response).await } else { Some(response.await) };
-    Ok(response.ok_or_else(|| refuse(REVOKED))?.map(|body| revoked.ends_stream(body)))
+    let response = if only_reads { revoked.clone().before(response).await } else { Ok(response.await) };
+    Ok(response?.map(|body| revoked.ends_stream(body)))
 }
 
 async fn decide(cx: &Context, caller: &Caller, rule: Rule, request: &mut Request) -> Result<Allowed, Denial> {
     let (roles, named) = (&caller.roles, extract::named_project(request.uri())?);
     let allowed = match rule {
         Rule::AnyToken => return Ok(Allowed::Nothing),
+        Rule::Own if caller.actor.is_person && named.is_none() => return Ok(Allowed::Nothing),
+        Rule::Own => roles.reach(Access::Read, named.as_ref()).map(|_| Allowed::Nothing)?,
         Rule::Install if roles.is_install_admin() => return Ok(Allowed::Nothing),
         Rule::Install => return Err(Refusal::NotInstallAdmin.into()),
         Rule::Totals => {

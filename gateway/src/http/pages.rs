@@ -40,7 +40,7 @@ pub(super) fn router() -> Router {
 }
 
 /// Its base is relative, so that the pages work behind a proxy that adds a prefix.
-async fn view(uri: Uri, request: HeaderMap) -> Response {
+pub(super) async fn view(uri: Uri, request: HeaderMap) -> Response {
     let base = if uri.path().matches('/').count() > 1 { r#"href="../""# } else { r#"href="./""# };
     let body = INDEX.replacen(r#"href="./""#, base, 1);
     respond(&request, "text/html; charset=utf-8", Digest::of(body.as_bytes()), body)

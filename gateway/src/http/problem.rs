@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use porpoise_engine::Error;
 use porpoise_schema::{api, workflow::Diagnostics};
 
-use crate::{error::StartError, memory::Exhausted, upload::UploadError};
+use crate::{auth::Ending, error::StartError, memory::Exhausted, oidc, upload::UploadError};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -31,6 +31,10 @@ impl Problem {
 
     pub(super) fn forbidden(detail: impl ToString) -> Self {
         Self::new(StatusCode::FORBIDDEN, "forbidden", detail)
+    }
+
+    pub(super) fn unauthenticated(detail: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail)
     }
 
     pub(super) fn not_found(detail: impl ToString) -> Self {
@@ -76,6 +80,21 @@ impl From<Error> for Problem {
             Error::Store(_) => Self::unavailable(error),
             Error::Bucket(_) => Self::new(StatusCode::BAD_GATEWAY, "bucket", error),
             _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<Ending> for Problem {
+    fn from(ending: Ending) -> Self {
+        if ending == Ending::Demoted { Self::unavailable(ending) } else { Self::unauthenticated(ending) }
+    }
+}
+
+impl From<oidc::Error> for Problem {
+    fn from(error: oidc::Error) -> Self {
+        match error {
+            oidc::Error::Provider(_) => Self::new(StatusCode::BAD_GATEWAY, "provider", error),
+            oidc::Error::Refused(_) => Self::unauthenticated(error),
         }
     }
 }

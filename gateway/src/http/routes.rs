@@ -4,8 +4,11 @@ mod backfills;
 mod backup;
 mod blobs;
 mod control;
+mod grants;
 mod health;
+mod login;
 mod overviews;
+mod people;
 mod pools;
 mod projects;
 mod runs;
@@ -29,7 +32,8 @@ use utoipa_axum::routes;
 use super::openapi::{self, Document};
 use super::{guard::guarded, pages, problem::Problem};
 use crate::auth::Access::{Administer, Operate, Read, Run};
-use crate::auth::Rule::{Across, InProject, Install, OfBackfill, OfProject, OfRun, Totals};
+use crate::auth::Rule::{Across, InProject, Install, OfBackfill, OfProject, OfRun, Own, Totals};
+use crate::oidc::{CALLBACK_PATH, Provider};
 use crate::{context::Context, memory, telemetry::Telemetry};
 
 type Route = UtoipaMethodRouter<Arc<Context>>;
@@ -38,7 +42,11 @@ type Route = UtoipaMethodRouter<Arc<Context>>;
 const PAGE_BYTES: usize = 8 << 20;
 const WORKFLOW_BYTES: usize = 32 << 20;
 
-pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
+pub(crate) fn router(
+    cx: &Arc<Context>,
+    telemetry: Arc<Telemetry>,
+    provider: Option<Arc<Provider>>,
+) -> Router {
     let (schemas, paths, metrics) = routes!(health::metrics);
     let with_rules = [
         (InProject(Read), large(PAGE_BYTES, routes!(workflows::list))),
@@ -81,7 +89,8 @@ pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
         (InProject(Operate), routes!(secrets::put)),
         (InProject(Operate), routes!(secrets::delete)),
         (Install, routes!(secrets::rekey)),
-        (Across(Read), routes!(overviews::me)),
+        (Own, routes!(login::me)),
+        (Own, routes!(login::logout)),
         (InProject(Read), large(PAGE_BYTES, routes!(overviews::list))),
         (InProject(Read), routes!(overviews::get)),
         (OfRun(Read), large(WORKFLOW_BYTES, routes!(overviews::graph))),
@@ -97,6 +106,17 @@ pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
         (Across(Administer), routes!(tokens::create)),
         (Across(Administer), routes!(tokens::list)),
         (Across(Administer), routes!(tokens::revoke)),
+        (InProject(Administer), large(PAGE_BYTES, routes!(grants::list))),
+        (InProject(Administer), routes!(grants::put)),
+        (InProject(Administer), routes!(grants::delete)),
+        (Install, large(PAGE_BYTES, routes!(grants::list_all))),
+        (Install, routes!(grants::put_on_all)),
+        (Install, routes!(grants::delete_on_all)),
+        (Install, large(PAGE_BYTES, routes!(people::list))),
+        (Install, routes!(people::forget)),
+        (Install, routes!(people::sign_out)),
+        (Install, large(PAGE_BYTES, routes!(people::sign_ins))),
+        (Install, routes!(people::revoke)),
         (Install, routes!(backup::backup)),
         (Install, routes!(backup::restore)),
         (Install, routes!(upgrades::get)),
@@ -105,6 +125,7 @@ pub(crate) fn router(cx: &Arc<Context>, telemetry: Arc<Telemetry>) -> Router {
     let mut api = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(health::live))
         .routes(routes!(health::ready))
+        .merge(signing_in(provider))
         .merge(hooks());
     for (rule, (schemas, mut paths, route)) in with_rules {
         openapi::add_project(&mut paths);
@@ -127,6 +148,14 @@ fn large(bytes: usize, (schemas, paths, route): Route) -> Route {
         Ok::<_, Problem>(next.run(request).await)
     };
     (schemas, paths, route.route_layer(middleware::from_fn(reserve)))
+}
+
+fn signing_in(provider: Option<Arc<Provider>>) -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new()
+        .routes(routes!(login::options, login::begin))
+        .routes(routes!(login::finish))
+        .route(CALLBACK_PATH, get(login::callback))
+        .route_layer(axum::Extension(provider))
 }
 
 fn hooks() -> OpenApiRouter<Arc<Context>> {

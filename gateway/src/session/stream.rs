@@ -13,7 +13,7 @@ use tonic::Status;
 
 use super::state::{Down, End, Session, Up, retry};
 use super::{outbox::Outbox, wire};
-use crate::auth::{Caller, REVOKED};
+use crate::auth::{Caller, Ending};
 use crate::{context::Context, dispatcher::Message};
 
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
@@ -36,7 +36,10 @@ pub(crate) async fn serve(
         biased;
         () = cx.stopping.cancelled() => Err(retry("the gateway is stopping")),
         () = down.closed() => Err(retry("the worker has gone")),
-        () = cx.revoked(caller) => Err(Status::unauthenticated(REVOKED).into()),
+        ending = cx.revoked(caller) => Err(match ending {
+            Ending::Demoted => retry(&ending.to_string()),
+            _ => Status::unauthenticated(ending.to_string()).into(),
+        }),
         end = attach(cx, caller, up, down) => end,
     };
     match end {

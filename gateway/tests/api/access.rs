@@ -12,7 +12,17 @@ const READERS: &[&str] = &["viewer", "runner", "operator", "admin"];
 /// The roles that may call an operation. One that is not named here fails the tests.
 pub fn allowed(operation: &str) -> Option<&'static [&'static str]> {
     match operation {
-        "live" | "ready" => None,
+        "live" | "ready" | "get_login" | "begin_login" | "finish_login" => None,
+        "logout" => Some(READERS),
+        "list_grants" | "set_grant" | "revoke_grant" => Some(&["admin"]),
+        "list_all_grants"
+        | "set_grant_on_all"
+        | "revoke_grant_on_all"
+        | "list_people"
+        | "forget_person"
+        | "revoke_sign_ins"
+        | "list_sign_ins"
+        | "revoke_sign_in" => Some(&["admin"]),
         "deliver" | "allow_sender" | "deliver_in_project" | "allow_sender_in_project" => None,
         "list_workflows" | "get_workflow" | "list_runs" | "get_run" | "list_tasks" | "get_task"
         | "list_attempts" | "get_logs" | "list_workers" | "get_store_stats" | "list_artifacts"
@@ -53,7 +63,9 @@ async fn every_route_admits_exactly_its_roles() {
             let path = path.replace("{name}", "default").replace(['{', '}'], "");
             let request = || site.anonymous(&method.to_uppercase(), &path);
             let Some(roles) = allowed(operation["operationId"].as_str().unwrap()) else {
-                assert_eq!(answer(request()).await.0, if path.starts_with("/hooks/") { 404 } else { 200 });
+                // There is neither a webhook nor a provider.
+                let is_absent = path.starts_with("/hooks/") || method == "post";
+                assert_eq!(answer(request()).await.0, if is_absent { 404 } else { 200 });
                 continue;
             };
             assert_eq!(answer(request()).await.0, 401, "{method} {path}");

@@ -11,9 +11,13 @@ use serde_json::{Value, json};
 
 use crate::access::allowed;
 use crate::blobs::fetch;
+use crate::people::{DAY, sign_in};
 use crate::site::{ADMIN, Site, Worker, answer, hello, resume, with_token};
 
-const ROLES: [&str; 5] = ["worker", "viewer", "runner", "operator", "admin"];
+/// Those of tokens, and then those of people.
+const ROLES: [&str; 9] =
+    ["worker", "viewer", "runner", "operator", "admin", "viewer", "runner", "operator", "admin"];
+const TOKENS: usize = 5;
 const CODE: &[u8] = b"the owner's code";
 const ARTIFACT: &[u8] = b"the owner's figures";
 
@@ -23,6 +27,7 @@ struct Owned {
     run: String,
     backfill: String,
     manifest: String,
+    sign_in: String,
     /// An attempt that is running, and the worker that has it.
     held: Assignment,
     _worker: Worker,
@@ -55,6 +60,9 @@ async fn fill(site: &Site, project: &'static str) -> Owned {
     ok(call("PUT", "/v1/secrets/it").json(&json!({"value": "the owner's secret"}))).await;
     ok(call("PUT", "/v1/pools/it").json(&json!({"limit": 1}))).await;
     let token = ok(call("POST", "/v1/tokens").json(&json!({"name": "it", "role": "worker"}))).await;
+    ok(call("PUT", "/v1/grants").json(&json!({"role": "admin", "user": "owner"}))).await;
+    sign_in(site, "owner", &[], DAY).await;
+    let sign_in = site.get("/v1/sign-ins?user=owner").await["items"][0].clone();
     let files = json!([{"path": "lib", "sha256": upload(CODE).await, "size": CODE.len()}]);
     let manifest = upload(files.to_string().as_bytes()).await;
     ok(call("PUT", "/v1/workflows/it").query(&[("files", &manifest)]).json(&workflow())).await;
@@ -74,7 +82,15 @@ async fn fill(site: &Site, project: &'static str) -> Owned {
     let instants = json!({"from": "2020-01-01", "to": "2020-01-02"});
     let backfill = ok(call("POST", "/v1/workflows/it/backfills").json(&instants)).await;
     let id = |body: Value| body["id"].as_str().unwrap().to_owned();
-    Owned { project, run: id(run), backfill: id(backfill), manifest, held, _worker: worker }
+    Owned {
+        project,
+        run: id(run),
+        backfill: id(backfill),
+        manifest,
+        sign_in: id(sign_in),
+        held,
+        _worker: worker,
+    }
 }
 
 /// A request to an operation, for the owner's things.
@@ -110,6 +126,7 @@ fn paths(template: &str, operation: &str, owned: &Owned) -> Vec<String> {
     let name = match operation {
         "approve_task" | "reject_task" | "mark_task" => "gate",
         _ if template.starts_with("/v1/projects/") => project,
+        _ if template.starts_with("/v1/people/") => "owner",
         _ => "it",
     };
     let path = template.replace("{name}", name);
@@ -121,6 +138,10 @@ fn paths(template: &str, operation: &str, owned: &Owned) -> Vec<String> {
         filled("{id}", &[run, &run[run.len() - 8..]])
     } else if template.starts_with("/v1/backfills/") {
         filled("{id}", &[backfill])
+    } else if template.starts_with("/v1/sign-ins/") {
+        filled("{id}", &[&owned.sign_in])
+    } else if operation.starts_with("revoke_grant") {
+        vec![format!("{path}?user=owner")]
     } else if operation == "apply_workflow" {
         vec![format!("{path}?files={manifest}")]
     } else {
@@ -135,6 +156,7 @@ fn body(operation: &str, owned: &Owned) -> Value {
         "put_secret" => json!({"value": "overwritten"}),
         "set_pool" | "set_project" => json!({"limit": 0}),
         "create_token" => json!({"name": "minted", "role": "admin", "projects": [owned.project]}),
+        "set_grant" | "set_grant_on_all" => json!({"role": "viewer", "user": "owner"}),
         "start_backfill" => json!({"from": "2021-01-01", "to": "2021-01-02"}),
         _ => json!({}),
     }
@@ -159,20 +181,24 @@ fn without_times(value: Value) -> Value {
     }
 }
 
-/// A token of the project `other` for each role.
+/// A token and a person of the project `other` for each role.
 async fn outsiders(site: &Site) -> Vec<String> {
     ok(site.call("PUT", "/v1/projects/other")).await;
     let mut tokens = Vec::new();
-    for role in ROLES {
+    for role in &ROLES[..TOKENS] {
         let new = json!({"name": role, "role": role, "projects": ["other"]});
         tokens.push(ok(site.call("POST", "/v1/tokens").json(&new)).await["token"].as_str().unwrap().into());
+    }
+    for role in &ROLES[TOKENS..] {
+        ok(site.call("PUT", "/v1/grants?project=other").json(&json!({"role": role, "group": role}))).await;
+        tokens.push(sign_in(site, &format!("a {role}"), &[role], DAY).await);
     }
     tokens
 }
 
 /// All that the owner can read of its things, which shows too that the attempts name real ones.
 async fn owners_view(site: &Site, owned: &Owned) -> Vec<(String, Value)> {
-    let changes_by_itself = ["backup", "get_metrics", "get_store_stats", "list_audit"];
+    let changes_by_itself = ["backup", "get_metrics", "get_store_stats", "list_audit", "list_all_grants"];
     let mut view = Vec::new();
     for attempt in attempts(site, owned).await.iter().filter(|it| it.method == "GET") {
         if !changes_by_itself.contains(&&*attempt.operation) {
@@ -192,7 +218,9 @@ async fn no_route_tells_or_changes_anything_of_another_project() {
         let owned = fill(&full, owner).await;
         let before = owners_view(&full, &owned).await;
 
-        let attempts = attempts(&full, &owned).await;
+        let mut attempts = attempts(&full, &owned).await;
+        // People are of no use after it.
+        attempts.retain(|attempt| attempt.operation != "logout");
         assert!(attempts.len() > 60);
         for attempt in &attempts {
             for ((role, token), twin) in ROLES.iter().zip(&tokens).zip(&twins) {
@@ -200,7 +228,7 @@ async fn no_route_tells_or_changes_anything_of_another_project() {
                     let answered = send(&full, attempt, token, project).await;
                     let case = format!("{attempt:?} as {role} in {project:?}");
                     assert_eq!(answered, send(&empty, attempt, twin, project).await, "{case}");
-                    if project == Some(owner) && attempt.operation != "sign_out" {
+                    if project == Some(owner) {
                         assert_eq!(answered.0, 403, "{case}");
                     } else if *role == "admin" && attempt.path.contains(&owned.run) {
                         assert_eq!(answered.0, 404, "{case}");

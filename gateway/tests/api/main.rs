@@ -6,6 +6,7 @@ mod fixed_tokens;
 mod functions;
 mod isolation;
 mod memory;
+mod people;
 mod requests;
 mod revoked;
 mod site;

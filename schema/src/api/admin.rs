@@ -1,10 +1,13 @@
 //! Workers, tokens, secrets and the store.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::state::Role;
+use crate::units::{self, MAX_DURATION};
 
 /// A worker whose lease has not ended, as of its latest heartbeat.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -51,7 +54,8 @@ pub struct StoreStats {
 /// The body of a request for a new token.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NewToken {
+#[schema(as = NewToken)]
+pub struct TokenRequest {
     pub name: String,
     pub role: Role,
     /// For a worker's token, the groups that it may serve; `default` alone if none is named.
@@ -60,6 +64,29 @@ pub struct NewToken {
     /// The projects in which it has its role, or `*` for all. If none is named, an admin has all and any other `default`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub projects: Vec<String>,
+    /// Without this, it lasts until it is revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_in: Option<Lifetime>,
+}
+
+/// A duration such as `30d`, or a number of seconds.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected a duration such as \"30d\", or a number of seconds")]
+pub enum Lifetime {
+    Duration(String),
+    Seconds(f64),
+}
+
+impl Lifetime {
+    pub fn duration(&self) -> Result<Duration, String> {
+        let duration = match self {
+            Self::Duration(text) => units::parse_duration(text).map_err(|error| error.to_string())?,
+            Self::Seconds(seconds) => Duration::try_from_secs_f64(*seconds).unwrap_or_default(),
+        };
+        let limit =
+            || format!("it must be more than zero, and at most {}", units::format_duration(MAX_DURATION));
+        Some(duration).filter(|it| !it.is_zero() && *it <= MAX_DURATION).ok_or_else(limit)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -72,6 +99,14 @@ pub struct Token {
     pub projects: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// Null if it lasts until it is revoked.
+    #[serde(default)]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
+    /// To within a minute. Null if it has not been used.
+    #[serde(default)]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub last_used_at: Option<Timestamp>,
     /// The secret itself. Only in the answer that creates it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,

@@ -1,7 +1,5 @@
 //! Summaries for the web pages.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -9,18 +7,6 @@ use utoipa::ToSchema;
 use super::runs::Run;
 use super::triggers::Schedule;
 use super::workflows::Workflow;
-use crate::state::Role;
-
-/// The caller of a request.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Me {
-    pub name: String,
-    /// In the project that the request names; if it names none, in `default` or else the highest.
-    pub role: Role,
-    /// Its role in each project, or under `*` in all.
-    #[serde(default)]
-    pub projects: BTreeMap<String, Role>,
-}
 
 /// A workflow at a glance.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -1,10 +1,10 @@
 // One run: its facts, its tasks as a graph or a timeline, and the task that is chosen.
 
-import { get, list, url } from "../api.js";
+import { ANY_PROJECT, get, list, project, url } from "../api.js";
 import { count, hasEnded, short, text, took } from "../format.js";
 import { useLive } from "../live.js";
 import { badge, facts, html, loaded, runBadges, runLink, tabs, useMayOperate, useTitle, values, when, workflowLink } from "../parts.js";
-import { here } from "../place.js";
+import { go, here, hereWith } from "../place.js";
 import { URGENCY, mostUrgent } from "../shape.js";
 import { runActions } from "./actions.js";
 import { GraphView } from "./graph.js";
@@ -19,7 +19,9 @@ const MOST_TASKS = 20_000;
 /** @param {string} id @param {AbortSignal} signal @param {Loaded} [earlier] @returns {Promise<Loaded>} */
 async function load(id, signal, earlier) {
   /** @type {Run} */
-  const run = await get(["runs", id], {}, signal);
+  const run = await get(["runs", id], earlier ? {} : ANY_PROJECT, signal);
+  // A link to a run need not say whose it is.
+  if (run.project !== project()) go(hereWith({ project: run.project }), true);
   if (earlier && hasEnded(run.state) && run.ended_at === earlier.run.ended_at) return earlier;
   const [graph, tasks, actions] = await Promise.all([
     earlier?.run.version === run.version ? earlier.graph : get(["runs", id, "graph"], {}, signal),

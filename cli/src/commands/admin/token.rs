@@ -1,7 +1,8 @@
 //! `porpoise token`.
 
+use jiff::Timestamp;
 use porpoise_schema::Role;
-use porpoise_schema::api::{NewToken, Token};
+use porpoise_schema::api::{Lifetime, Token, TokenRequest};
 
 use crate::client::Client;
 use crate::error::Result;
@@ -24,6 +25,9 @@ pub enum Command {
         /// The projects in which it has its role, or * for all [default: that of --project; else all for an admin, and default for others]
         #[arg(long, env = "PORPOISE_TOKEN_PROJECTS", value_name = "NAME,...", value_delimiter = ',')]
         projects: Vec<String>,
+        /// Have it stop working after this long, such as 90d [default: never]
+        #[arg(long, env = "PORPOISE_TOKEN_EXPIRES_IN", value_name = "DURATION")]
+        expires_in: Option<String>,
         #[command(flatten)]
         connection: Connection,
     },
@@ -41,8 +45,10 @@ pub enum Command {
 
 pub async fn execute(command: Command, json: bool) -> Result<()> {
     match command {
-        Command::Create { name, role, groups, projects, connection } => {
-            create(&Client::connect(&connection)?, NewToken { name, role, groups, projects }, json).await
+        Command::Create { name, role, groups, projects, expires_in, connection } => {
+            let new =
+                TokenRequest { name, role, groups, projects, expires_in: expires_in.map(Lifetime::Duration) };
+            create(&Client::connect(&connection)?, new, json).await
         }
         Command::List(connection) => list(&Client::connect(&connection)?, json).await,
         Command::Revoke { name, connection } => {
@@ -52,7 +58,7 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
     }
 }
 
-async fn create(client: &Client, new: NewToken, json: bool) -> Result<()> {
+async fn create(client: &Client, new: TokenRequest, json: bool) -> Result<()> {
     let token: Token = client.post(&["tokens"], &new).await?;
     if json {
         return output::json(&token);
@@ -68,8 +74,20 @@ async fn list(client: &Client, json: bool) -> Result<()> {
     let tokens: Vec<Token> = client.all(&["tokens"]).await?;
     let row = |token: &Token| {
         let (groups, projects) = (text::list(&token.groups), text::list(&token.projects));
-        [text::clean(&token.name), token.role.to_string(), groups, report::time(token.created_at), projects]
+        let expires = match token.expires_at {
+            Some(at) if at <= Timestamp::now() => "expired".into(),
+            at => at.map_or("-".into(), report::time),
+        };
+        let (created, used) =
+            (report::time(token.created_at), token.last_used_at.map_or("-".into(), report::time));
+        [text::clean(&token.name), token.role.to_string(), groups, created, projects, expires, used]
     };
     let none = "No tokens besides those that the gateway was started with.";
-    output::list(json, &tokens, ["TOKEN", "ROLE", "GROUPS", "CREATED", "PROJECTS"], row, none)
+    output::list(
+        json,
+        &tokens,
+        ["TOKEN", "ROLE", "GROUPS", "CREATED", "PROJECTS", "EXPIRES", "LAST USED"],
+        row,
+        none,
+    )
 }

@@ -1,12 +1,12 @@
 //! What the web pages read besides runs and tasks.
 
-use axum::{Extension, Json, http::Uri};
-use porpoise_schema::api::{Approval, Graph, Me, Overview, Page, Queue};
+use axum::{Extension, Json};
+use porpoise_schema::api::{Approval, Graph, Overview, Page, Queue};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::http::extract::{self, Caller, Cx, Id, InProject, Paging, Path, Query};
-use crate::http::problem::{Problem, Reply};
+use crate::http::extract::{self, Cx, Id, InProject, Paging, Path, Query};
+use crate::http::problem::Reply;
 
 /// Each costs a dozen reads.
 const MAX_OVERVIEWS: usize = 50;
@@ -21,17 +21,6 @@ pub(super) struct Search {
     limit: Option<usize>,
     /// The `next` of the page before.
     cursor: Option<String>,
-}
-
-/// Says who the caller is, and what its roles are.
-#[utoipa::path(get, path = "/v1/me", operation_id = "get_me", responses((status = 200, body = Me)))]
-pub(super) async fn me(caller: Caller, uri: Uri) -> Reply<Me> {
-    let (roles, project) = (&caller.roles, extract::named_project(&uri)?.unwrap_or_default());
-    let role = roles
-        .in_project(&project)
-        .or(roles.highest())
-        .ok_or_else(|| Problem::internal("the caller has no role"))?;
-    Ok(Json(Me { name: caller.actor.name.clone(), role, projects: roles.by_name() }))
 }
 
 /// Lists workflows by name, each with its next instant and its recent runs.

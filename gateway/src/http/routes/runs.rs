@@ -106,7 +106,7 @@ async fn ended_within(
 ) -> Result<Run, Error> {
     let ended = std::pin::pin!(tokio::time::timeout(wait, ended));
     match cx.stopping.run_until_cancelled(cx.revoked(caller).before(ended)).await {
-        Some(Some(Ok(run))) => run,
+        Some(Ok(Ok(run))) => run,
         _ => Box::pin(cx.engine.runs.get(id)).await,
     }
 }

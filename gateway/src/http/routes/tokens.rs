@@ -1,25 +1,29 @@
 use axum::http::{StatusCode, Uri};
 use axum::{Json, body::Body};
 use porpoise_proto::MAX_GROUPS;
-use porpoise_schema::api::{MAX_TOKEN_PROJECTS, NewToken, Page, Token};
+use porpoise_schema::api::{Lifetime, MAX_TOKEN_PROJECTS, Page, Token, TokenRequest};
 use porpoise_schema::{ALL_PROJECTS, Digest, Project, Role, workflow::DEFAULT_GROUP};
 
-use crate::auth::{Access, Projects, new_secret};
+use crate::auth::{Projects, new_secret};
 use crate::http::extract::{self, Across, Caller, Cx, Paging, Path, Query};
 use crate::http::problem::{Problem, Reply};
 
 /// Makes a token. Its secret is in this answer and is never shown again.
-#[utoipa::path(post, path = "/v1/tokens", operation_id = "create_token", request_body = NewToken, responses((status = 201, body = Token)))]
+#[utoipa::path(post, path = "/v1/tokens", operation_id = "create_token", request_body = TokenRequest, responses((status = 201, body = Token)))]
 pub(super) async fn create(
     cx: Cx,
     caller: Caller,
     uri: Uri,
     body: Body,
 ) -> Result<(StatusCode, Json<Token>), Problem> {
-    let NewToken { name, role, groups, projects } = extract::json(body).await?;
+    let (TokenRequest { name, role, groups, projects, expires_in }, now) =
+        (extract::json(body).await?, cx.clock.now());
     let projects = checked_projects(&caller, extract::named_project(&uri)?, &projects)?;
     let reach = Projects::of_token(role, &projects);
     caller.roles.check_delegation(&reach).map_err(|refusal| Problem::forbidden(caller.explain(&refusal)))?;
+    let lifetime = expires_in.as_ref().map(Lifetime::duration).transpose();
+    let lifetime = lifetime.map_err(|error| Problem::invalid(format!("expires_in: {error}")))?;
+    caller.check_heir(lifetime.map(|lifetime| now.after(lifetime).wall)).map_err(Problem::forbidden)?;
     let groups = match (role, groups.len()) {
         (Role::Worker, 0) => vec![DEFAULT_GROUP.into()],
         (Role::Worker, 1..=MAX_GROUPS) | (_, 0) => {
@@ -30,10 +34,12 @@ pub(super) async fn create(
         }
         _ => return Err(Problem::invalid("only a worker's token has groups")),
     };
-    let (new, secret) =
-        (NewToken { name: extract::name("token", &name)?, role, groups, projects }, new_secret());
-    let token =
-        cx.engine.tokens.create(new, Digest::of(secret.as_bytes()), &caller.actor, cx.clock.now()).await?;
+    let name = extract::name("token", &name)?;
+    if cx.auth.is_reserved(&name) && !caller.roles.is_install_admin() {
+        return Err(Problem::forbidden(format!("the name {name:?} is reserved")));
+    }
+    let (new, secret) = (TokenRequest { name, role, groups, projects, expires_in }, new_secret());
+    let token = cx.engine.tokens.create(new, Digest::of(secret.as_bytes()), &caller.actor, now).await?;
     Ok((StatusCode::CREATED, Json(Token { token: Some(secret), ..token })))
 }
 
@@ -76,8 +82,16 @@ pub(super) async fn list(cx: Cx, projects: Across, Query(paging): Query<Paging>)
     delete, path = "/v1/tokens/{name}", operation_id = "revoke_token", params(("name" = String, Path)),
     responses((status = 204, description = "It is revoked")),
 )]
-pub(super) async fn revoke(cx: Cx, caller: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    let (name, own) = (extract::name("token", &name)?, caller.roles.projects(Access::Administer));
-    cx.engine.tokens.revoke(&name, |token| is_within(&own, token), &caller.actor, cx.clock.now()).await?;
+pub(super) async fn revoke(
+    cx: Cx,
+    caller: Caller,
+    projects: Across,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Problem> {
+    let name = extract::name("token", &name)?;
+    cx.engine
+        .tokens
+        .revoke(&name, |token| is_within(&projects, token), &caller.actor, cx.clock.now())
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

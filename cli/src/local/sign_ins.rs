@@ -1,0 +1,35 @@
+//! The secrets that `porpoise login` keeps: one private file for each gateway's URL.
+
+use std::{fs, io, path::PathBuf};
+
+use porpoise_schema::Digest;
+
+use super::folder::{create_private, sign_ins_folder, write_private};
+use crate::error::{Context, Result};
+
+fn path(url: &str) -> Result<PathBuf> {
+    Ok(sign_ins_folder()?.join(Digest::of(url.as_bytes()).to_string()))
+}
+
+/// Someone without a home that they can enter has none.
+pub fn read(url: &str) -> Result<Option<String>> {
+    let Some(path) = path(url).ok().filter(|path| path.exists()) else { return Ok(None) };
+    let text = fs::read_to_string(&path).context(format_args!("cannot read {}", path.display()))?;
+    Ok(Some(text.trim().into()))
+}
+
+pub fn write(url: &str, secret: &str) -> Result<()> {
+    create_private(&sign_ins_folder()?)?;
+    let path = path(url)?;
+    write_private(&path, &format!("{secret}\n"))
+        .map(drop)
+        .context(format_args!("cannot write {}", path.display()))
+}
+
+pub fn remove(url: &str) -> Result<()> {
+    let path = path(url)?;
+    match fs::remove_file(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.context(format_args!("cannot delete {}", path.display())),
+    }
+}

@@ -1,0 +1,21 @@
+//! Why a sign-in fails. Anyone may be shown these, so none holds a secret.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Error {
+    /// It is down, or is not what the gateway was told.
+    #[error("the sign-in provider cannot be used: {0}")]
+    Provider(String),
+    /// Its answer proves nothing, or says no.
+    #[error("the sign-in is refused: {0}")]
+    Refused(String),
+}
+
+pub(super) fn refused(why: impl ToString) -> Error {
+    Error::Refused(why.to_string())
+}
+
+/// A library's error, which names only its layer, with its causes.
+pub(super) fn words(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    Vec::from_iter(causes.map(ToString::to_string)).join(": ")
+}
