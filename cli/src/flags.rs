@@ -7,5 +7,5 @@ mod python;
 pub mod secret;
 
 pub use self::connection::{Access, Connection, OneRun};
-pub use self::inputs::{Inputs, params};
+pub use self::inputs::{Inputs, params, values};
 pub use self::python::Python;

@@ -83,8 +83,8 @@ commands! {
     /// Make, resize, list and delete pools
     #[command(subcommand)]
     Pool(admin::pool::Command) => admin::pool::execute,
-    /// Let a task that waits for approval succeed
-    Approve(runs::approve::Args) => runs::approve::approve,
+    /// Approve a task that waits for that
+    Approve(runs::approve::ApproveArgs) => runs::approve::approve,
     /// Fail a task that waits for approval
     Reject(runs::approve::Args) => runs::approve::reject,
     /// List or download a task's artifacts
@@ -123,6 +123,8 @@ commands! {
     /// List the people who have signed in, and free a name
     #[command(subcommand)]
     Person(people::person::Command) => people::person::execute,
+    /// List who changed what, when and from where, and what was refused
+    Audit(admin::audit::Args) => admin::audit::execute,
     /// Save the whole store to a file, while it runs
     Backup(store::backup::Args) => store::backup::execute,
     /// Fill a store that holds no workflows or runs from a backup

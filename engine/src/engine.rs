@@ -19,7 +19,7 @@ use crate::telemetry::{Observer, Spans, Tracer};
 use crate::triggers::{Backfills, Schedules, Webhooks};
 use crate::workers::{ClusterJobs, Launcher, Logs, Sessions};
 use crate::{
-    backup::Backups, encryption::Keyring, error::Result, plans::Plans, retention::Pruner,
+    audit::AuditLog, backup::Backups, encryption::Keyring, error::Result, plans::Plans, retention::Pruner,
     rules::shards::Shards, scheduler::Scheduler,
 };
 
@@ -58,6 +58,7 @@ pub struct Services {
     pub starts: Starts,
     pub control: Control,
     pub retries: Retries,
+    pub audit: AuditLog,
     pub backups: Backups,
     pub retention: Pruner,
     pub upgrades: Upgrades,
@@ -146,6 +147,7 @@ impl Engine {
             webhooks: Webhooks { db: db(), plans: plans(), scheduler: scheduler() },
             backfills: Backfills { db: db(), plans: plans(), scheduler: scheduler() },
             projects: Projects { db: db() },
+            audit: AuditLog { db: db() },
             secrets: Secrets { db: db(), keyring },
             pools: Pools { db: db(), scheduler: scheduler() },
             sessions: Sessions { db: db(), scheduler: scheduler() },

@@ -16,6 +16,9 @@ pub enum Error {
     /// The request is wrong in itself.
     #[error("{0}")]
     Invalid(String),
+    /// The workflow does not let this be done, or not by this caller.
+    #[error("{0}")]
+    Forbidden(String),
     /// The request does not fit what is stored.
     #[error("{0}")]
     Conflict(String),

@@ -9,11 +9,12 @@
 //! 4. `encryption`, `blobs`, `plans`, `inputs`, `telemetry`: what a transaction needs besides records
 //! 5. `scheduler`: the transactions that change runs
 //! 6. `triggers`, `catalog`, `workers`, `access`: what starts runs, what they are made of, and who runs them
-//! 7. `query`, `runs`: answers for people, and what people do to runs
+//! 7. `query`, `runs`, `audit`: answers for people, what people do to runs, and the log of all that they do
 //! 8. `migration`, `backup`, `retention`: the store as a whole
 //! 9. `engine`, `repair`, `released`: the handle on all of those, and what takes one
 
 mod access;
+mod audit;
 mod backup;
 mod blobs;
 mod cache;
@@ -39,6 +40,7 @@ mod triggers;
 mod workers;
 
 pub use crate::access::{BlobAccess, Grants, NewSignIn, People, SignIns, Tokens};
+pub use crate::audit::{AuditCursor, AuditFilter, AuditLog, Refusal};
 pub use crate::backup::{Backup, BackupWatch, Backups};
 pub use crate::blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES};
 pub use crate::catalog::{Applied, Pools, Projects, Secrets, Workflows};
@@ -47,11 +49,11 @@ pub use crate::migration::{Registration, SERVED_FORMATS, Upgrades};
 pub use crate::query::{Overviews, Runs, Tasks, Waiting, Workers};
 pub use crate::released::*;
 pub use crate::repair::{Losses, repair};
-pub use crate::retention::{BACKFILL_LIFE, MIN_RUN_AGE, Pruner, Retention};
+pub use crate::retention::{BACKFILL_LIFE, DEFAULT_AUDIT_LIFE, MIN_RUN_AGE, Pruner, Retention};
 pub use crate::rules::shards::{RemoteHeads, STEAL_AFTER, Shards};
 pub use crate::rules::{
-    allot::Offer, person::Identity, schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES,
-    upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
+    allot::Offer, approval::MAX_RETRIERS, person::Identity, schedule::MAX_CATCH_UP, start::MAX_SKIPPED,
+    task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
 pub use crate::scheduler::{
@@ -59,8 +61,8 @@ pub use crate::scheduler::{
 };
 pub use crate::storage::format::{format_in_force, require_format};
 pub use crate::storage::{
-    Reading, Signal, Signals, Timer, TimerIndex, artifacts::MAX_INPUT_FILES, blobs::BLOB_GRACE,
-    idempotency::IDEMPOTENCY_LIFE, logs::LogPiece,
+    Reading, Signal, Signals, Timer, TimerIndex, artifacts::MAX_INPUT_FILES, audit::Change,
+    blobs::BLOB_GRACE, idempotency::IDEMPOTENCY_LIFE, logs::LogPiece,
 };
 pub use crate::telemetry::{
     Event, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer, SpanBatchId, SpanCursor, Spans,

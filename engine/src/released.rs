@@ -101,8 +101,6 @@ forward! {
     async fn prepare_start(request: &StartRequest<'_>, now: Now) -> Result<Prepared> = starts.prepare.await;
     fn continue_trace(start: &mut Start, caller: Trace) = starts.continue_trace;
     fn expect_end(id: RunId) -> ExpectedEnd<'_> = starts.expect_end;
-    async fn restore(file: impl AsyncRead + AsyncSeek + Unpin, holder: u64) -> Result<Restored>
-        = backups.restore.await;
     async fn tidy(retention: &Retention, now: Now) -> Result<()> = retention.delete_due.await;
 }
 
@@ -166,7 +164,9 @@ adapt! {
     fn set_paused(id: RunId, paused: bool, by: &str, now: Now) -> Result<()>
         = control.set_paused(id, paused, &Actor::named(by), now);
     fn judge(id: RunId, task: u32, approved: bool, by: &str, comment: &str, now: Now) -> Result<()>
-        = control.answer_approval(id, task, approved, &Actor::named(by), comment, now);
+        = control.answer_approval(id, task, approved, &Actor::named(by), &api::Verdict::with_comment(comment), now);
+    fn restore(file: impl AsyncRead + AsyncSeek + Unpin, holder: u64) -> Result<Restored>
+        = backups.restore(file, holder, &unknown(), system_time());
     fn retry(id: RunId, request: &api::Retry, by: &str, now: Now) -> Result<Vec<String>>
         = retries.retry(id, request, &Actor::named(by), now);
     fn mark(id: RunId, task: u32, request: &api::Mark, by: &str, now: Now) -> Result<Vec<String>>
@@ -186,7 +186,7 @@ impl Engine {
     #[deprecated = "use `engine.blobs.put` and `engine.blob_access.add_owner`"]
     pub async fn put_blob(&self, bytes: &[u8], now: Now) -> Result<Digest> {
         let digest = self.blobs.put(bytes, now).await?;
-        self.blob_access.add_owner(&Project::default(), digest).await.map(|()| digest)
+        self.blob_access.add_owner(&Project::default(), digest, &unknown(), now).await.map(|()| digest)
     }
 
     #[deprecated = "use `engine.blobs.put_file` and `engine.blob_access.add_owner`"]
@@ -198,7 +198,7 @@ impl Engine {
         now: Now,
     ) -> Result<()> {
         self.blobs.put_file(digest, size, file, now).await?;
-        self.blob_access.add_owner(&Project::default(), digest).await
+        self.blob_access.add_owner(&Project::default(), digest, &unknown(), now).await
     }
 
     #[deprecated = "use `engine.signals`, or a transaction on `engine.store()`"]
@@ -244,7 +244,7 @@ impl Engine {
 impl Backup {
     #[deprecated = "use `engine.backups.begin`"]
     pub async fn begin(engine: &Engine, holder: u64) -> Result<Self> {
-        engine.backups.begin(holder).await
+        engine.backups.begin(holder, &unknown(), system_time()).await
     }
 }
 

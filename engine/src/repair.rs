@@ -6,6 +6,7 @@
 //!
 //! It has the store to itself, so it reads and writes in whatever transactions are convenient.
 
+mod audit;
 mod catalog;
 mod people;
 mod projects;
@@ -42,6 +43,7 @@ pub async fn repair(store: Store, loss: &Loss, now: Now) -> Result<Losses> {
     }
     people::end_doubtful_sign_ins(repair).await?;
     name_undone(repair).await?;
+    audit::repair_log(repair).await?;
     Ok(std::mem::take(&mut repair.losses))
 }
 

@@ -1,5 +1,6 @@
 //! Deleting what is no longer wanted.
 
+mod audit;
 mod backfills;
 mod blobs;
 mod idempotency;
@@ -7,13 +8,17 @@ mod runs;
 mod sign_ins;
 mod versions;
 
+use std::time::Duration;
+
 use porpoise_schema::keys;
 use porpoise_store::Direction;
 
+pub use self::audit::DEFAULT_AUDIT_LIFE;
 pub use self::backfills::BACKFILL_LIFE;
 pub use self::runs::{MIN_RUN_AGE, Retention};
 use crate::error::{Error, Result};
-use crate::{backup::merge_staged, blobs::Blobs, plans::Plans, storage::Db, time::Now};
+use crate::time::{Now, before};
+use crate::{backup::merge_staged, blobs::Blobs, plans::Plans, storage::Db};
 
 /// Its commits may use the store's reserve, since deleting is the way out of a full disk.
 pub struct Pruner {
@@ -41,6 +46,11 @@ impl Pruner {
             blobs::delete_objects(db, &self.blobs).await,
         ];
         results.into_iter().collect()
+    }
+
+    /// The same for the entries of the audit log that are older than `life`.
+    pub async fn delete_old_entries(&self, life: Duration, now: Now) -> Result<()> {
+        audit::expire(&self.db, before(now.wall.min(now.steady), life)).await
     }
 }
 

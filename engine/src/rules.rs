@@ -2,8 +2,10 @@
 
 pub(crate) mod abandon;
 pub(crate) mod allot;
+pub(crate) mod approval;
 pub(crate) mod backfill;
 pub(crate) mod dependent;
+pub(crate) mod gates;
 pub(crate) mod items;
 pub(crate) mod job;
 pub(crate) mod join;

@@ -2,6 +2,7 @@
 
 mod abandon;
 mod control;
+mod gates;
 mod retries;
 mod starts;
 

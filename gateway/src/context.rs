@@ -2,7 +2,9 @@ use porpoise_engine::Engine;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::{Authenticator, Caller, Revocations, Revoked, WorkerScope};
-use crate::{clock::Clock, dispatcher::Dispatcher, random::Random, webhooks::RateLimits};
+use crate::{
+    audit::RefusalLimits, clock::Clock, dispatcher::Dispatcher, random::Random, webhooks::RateLimits,
+};
 
 /// What one gateway's loops, sessions and handlers share.
 pub(crate) struct Context {
@@ -14,6 +16,7 @@ pub(crate) struct Context {
     pub revocations: Revocations,
     pub worker_scope: WorkerScope,
     pub webhook_limits: RateLimits,
+    pub refusal_limits: RefusalLimits,
     /// Cancelled when workers' streams and long requests must end.
     pub stopping: CancellationToken,
 }

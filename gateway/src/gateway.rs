@@ -1,7 +1,8 @@
 use std::{net::Ipv4Addr, pin::pin, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
-use porpoise_engine::{Bucket, Engine, Keyring, Retention, SessionEnd};
+use ipnet::IpNet;
+use porpoise_engine::{Bucket, DEFAULT_AUDIT_LIFE, Engine, Keyring, Retention, SessionEnd};
 use porpoise_schema::Role;
 use porpoise_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -27,6 +28,8 @@ pub struct Gateway {
     tokens: Vec<FixedToken>,
     clock: Clock,
     retention: Retention,
+    audit_life: Duration,
+    proxies: Arc<[IpNet]>,
     fires_schedules: bool,
     otlp: Otlp,
     public_url: String,
@@ -55,6 +58,8 @@ impl Gateway {
             tokens: config.tokens,
             clock: Clock::system(),
             retention: Retention::default(),
+            audit_life: DEFAULT_AUDIT_LIFE,
+            proxies: Arc::default(),
             fires_schedules: true,
             otlp,
             public_url,
@@ -65,6 +70,16 @@ impl Gateway {
     /// Without this, it deletes no run and no version.
     pub fn retaining(self, retention: Retention) -> Self {
         Self { retention, ..self }
+    }
+
+    /// How long the audit log's entries stay, in place of [`DEFAULT_AUDIT_LIFE`].
+    pub fn retaining_audit(self, audit_life: Duration) -> Self {
+        Self { audit_life, ..self }
+    }
+
+    /// It believes the `X-Forwarded-For` of peers in these networks.
+    pub fn trusting_proxies(self, proxies: Vec<IpNet>) -> Self {
+        Self { proxies: proxies.into(), ..self }
     }
 
     /// It then starts only the runs that it is asked for.
@@ -157,6 +172,8 @@ impl Gateway {
         let mut background = tokio::spawn(async move {
             tokio::join!(
                 node.run_retention(self.retention),
+                loops::delete_old_entries(&node.cx, self.audit_life),
+                loops::count_refusals(&node.cx),
                 loops::drop_old_spans(&node.cx, spans_dropped),
                 OptionFuture::from(self.fires_schedules.then(|| node.run_schedules())),
                 OptionFuture::from(provider.as_deref().map(Provider::check)),
@@ -167,8 +184,9 @@ impl Gateway {
         let (budget, connections) = (Arc::new(Budget::default()), TaskTracker::new());
         let ports = self.listeners.into_iter().map(|it| (it, &router));
         let ports = ports.chain(self.hooks.map(|it| (it, &hooks_router)));
-        let accepting =
-            Vec::from_iter(ports.map(|(it, router)| it.serve(router, &budget, &connections, &stop)));
+        let accepting = Vec::from_iter(
+            ports.map(|(it, router)| it.serve(router, &self.proxies, &budget, &connections, &stop)),
+        );
         let served = async {
             futures::future::join_all(accepting).await;
             connections.close();

@@ -5,6 +5,7 @@ mod guard;
 mod openapi;
 mod pages;
 mod problem;
+mod refusals;
 mod routes;
 
 pub(crate) use self::guard::guarded;

@@ -8,12 +8,13 @@
 //! 1. `error`, `clock`, `random`, `backoff`, `file_list`: errors, time, randomness, and small helpers
 //! 2. `memory`: the budget that connections and requests share
 //! 3. `auth`, `oidc`, `config`: who is calling and what they may do, signing people in, and the gateway's settings
-//! 4. `dispatcher`, `webhooks`, `telemetry`: batches for the task path, senders' signatures, traces and metrics
+//! 4. `dispatcher`, `webhooks`, `audit`, `telemetry`: batches for the task path, senders' signatures, addresses and refusals, traces and metrics
 //! 5. `context`: the state that loops, sessions and handlers share
 //! 6. `starts`, `upload`, `session`, `loops`: starting a run, receiving a file, a worker's stream, background work
 //! 7. `http`, `grpc`, `listen`: the two APIs, and the sockets beneath them
 //! 8. `node`, `gateway`, `released`: the public types, and their deprecated names
 
+mod audit;
 mod auth;
 mod backoff;
 mod clock;
@@ -38,7 +39,8 @@ mod telemetry;
 mod upload;
 mod webhooks;
 
-pub use porpoise_engine::{Bucket, Keyring, Losses, Retention, repair};
+pub use ipnet::IpNet;
+pub use porpoise_engine::{Bucket, DEFAULT_AUDIT_LIFE, Keyring, Losses, Retention, repair};
 
 pub use crate::auth::{Caller, FixedToken, new_secret};
 pub use crate::config::{Config, Tls};

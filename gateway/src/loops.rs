@@ -1,5 +1,6 @@
 //! Background work. Each loop is a function over the [`Context`], and every gateway runs all of them.
 
+mod audit;
 mod dispatch;
 mod format;
 mod leases;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use porpoise_engine::TimerIndex;
 
+pub(crate) use self::audit::{count_refusals, delete_old_entries};
 pub(crate) use self::format::{registered, until_outdated};
 pub(crate) use self::retention::{delete_old_data, drop_old_spans, end_abandoned_backups};
 pub(crate) use self::timers::fire_timers;

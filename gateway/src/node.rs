@@ -37,6 +37,7 @@ impl Node {
             revocations: Revocations::new(&engine),
             worker_scope: WorkerScope::new(&engine),
             webhook_limits: Default::default(),
+            refusal_limits: Default::default(),
             engine,
             clock,
             random,

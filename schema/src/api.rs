@@ -1,6 +1,8 @@
 //! The bodies of the HTTP API, shared by the gateway and its clients.
 
 mod admin;
+mod approvals;
+mod audit;
 mod backfills;
 mod control;
 mod overviews;
@@ -15,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    admin::*, backfills::*, control::*, overviews::*, people::*, projects::*, runs::*, triggers::*,
-    upgrades::*, workflows::*,
+    admin::*, approvals::*, audit::*, backfills::*, control::*, overviews::*, people::*, projects::*,
+    runs::*, triggers::*, upgrades::*, workflows::*,
 };
 
 released_bodies!();

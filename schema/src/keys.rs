@@ -90,6 +90,7 @@ enum Kind {
     ProjectCount = 49,
     BackfillByProject = 50,
     Audit = 51,
+    AuditByTime = 52,
     SignIn = 62,
     SignInByPerson = 63,
     SignInByExpiry = 64,

@@ -36,7 +36,7 @@ pub use deadline::Deadline;
 pub use definition::{OnFailure, Workflow, json_schema, parse, parse_data};
 pub use for_each::{ForEach, MAX_ITEM_BYTES, MAX_ITEMS, MAX_ITEMS_AT_ONCE, MAX_ITEMS_BYTES, MAX_LOOPS};
 pub use limits::*;
-pub use param::{ParamError, is_reserved_param};
+pub use param::{ParamError, is_reserved_param, same_value};
 pub use process::{Process, Script, Typed};
 pub use requirements::{MAX_REQUIREMENTS_BYTES, Requirements};
 pub use retry::Retry;
@@ -47,8 +47,8 @@ pub use syntax::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
 pub use task::{DEFAULT_GROUP, Occasion, OnLost, Task, When};
 pub use tasks::{
     Approval, Body, Call, Child, ClusterJob, DEFAULT_MAX_ROWS, Dependent, Function, Http, IfFailed,
-    MAX_BOUND_VALUES, MAX_PERIODS, MAX_UPSTREAMS, Payload, Query, Rendered, Rule, Sql, Statement, Upstream,
-    Wait, Work,
+    MAX_APPROVERS, MAX_BOUND_VALUES, MAX_PERIODS, MAX_REQUIRED, MAX_UPSTREAMS, Payload, Query, Rendered,
+    Rule, Sql, Statement, Upstream, Wait, Work,
 };
 pub use webhook::{Sender, Webhook};
 pub use window::{Unit, Window};

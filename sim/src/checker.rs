@@ -24,6 +24,7 @@ mod items;
 mod leases;
 mod mirror;
 mod outcomes;
+mod quorums;
 mod retries;
 mod runs;
 mod schedules;
@@ -111,6 +112,7 @@ impl Checker {
                 Change::Run(id, before, after) => self.check_run(*id, before.as_deref(), after)?,
                 Change::Task(id, before, after) => {
                     claimed.extend(self.check_task(*id, before, after)?);
+                    self.check_quorum(*id, before, after)?;
                     // Dropping a sender wakes its receiver.
                     self.task_watchers.clear();
                 }

@@ -4,12 +4,12 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use porpoise_engine::{Error, Receipt};
 use porpoise_gateway::StartError;
-use porpoise_schema::api::{NewBackfill, Retry, StartRun};
+use porpoise_schema::api::{NewBackfill, Retry, StartRun, Verdict};
 use porpoise_schema::{Actor, RunId, RunState, expr::Event};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::{Gateway, Serving};
-use crate::scenario::{Backfill, FAULT_PERIOD, Request};
+use crate::scenario::{APPROVERS, Backfill, FAULT_PERIOD, Request};
 use crate::world::World;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -147,18 +147,26 @@ impl Client<'_> {
             sleep(self.world.rng.up_to(REQUEST_TIMEOUT)).await;
             let waiting = self.world.checker().approvals();
             for ((run, task), approved) in waiting {
-                let own = self.world.clone();
-                drop(self.world.rng.pick(self.gateways).call(move |gateway| async move {
-                    let (control, now) = (&gateway.engine.control, gateway.clock.now());
-                    match control
-                        .answer_approval(run, task, approved, &Actor::named("approver"), "", now)
-                        .await
-                    {
-                        Ok(()) => own.check(|checker| checker.handle_answered((run, task))),
-                        Err(Error::Store(_) | Error::Conflict(_)) => {}
-                        Err(error) => panic!("the answer to {run}/t{task} is refused: {error}"),
-                    }
-                }));
+                let has_quorum = self.world.checker().has_quorum((run, task));
+                let first = self.world.rng.within(0..=APPROVERS.len() as u64) as usize;
+                let asked =
+                    APPROVERS.iter().cycle().skip(first).take(if has_quorum { APPROVERS.len() } else { 1 });
+                for &(name, rate) in asked {
+                    let (own, is_last) = (self.world.clone(), !has_quorum || !approved);
+                    let inputs = (!is_last).then(|| ("rate".into(), rate.into())).into_iter().collect();
+                    let verdict = Verdict { inputs, ..Verdict::default() };
+                    drop(self.world.rng.pick(self.gateways).call(move |gateway| async move {
+                        let (control, now) = (&gateway.engine.control, gateway.clock.now());
+                        match control
+                            .answer_approval(run, task, approved, &Actor::named(name), &verdict, now)
+                            .await
+                        {
+                            Ok(()) if is_last => own.check(|checker| checker.handle_answered((run, task))),
+                            Ok(()) | Err(Error::Store(_) | Error::Conflict(_)) => {}
+                            Err(error) => panic!("the answer to {run}/t{task} is refused: {error}"),
+                        }
+                    }));
+                }
             }
         }
     }

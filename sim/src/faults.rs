@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use porpoise_schema::Actor;
 use porpoise_store::{Faults, Memory};
 use tokio::time::{sleep, timeout};
 
@@ -132,9 +133,9 @@ impl FaultInjector<'_> {
             gateway.kill(Duration::ZERO);
         }
         if rng.percent(75) && self.pause(rng.up_to(Duration::from_secs(3))).await {
-            drop(
-                rng.pick(self.gateways).call(|serving| async move { serving.engine.upgrades.finish().await }),
-            );
+            drop(rng.pick(self.gateways).call(|it| async move {
+                it.engine.upgrades.finish(&Actor::named("operator"), it.clock.now()).await
+            }));
         }
     }
 

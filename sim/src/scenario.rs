@@ -9,8 +9,10 @@ use porpoise_schema::Priority;
 use porpoise_worker::Settings;
 
 pub(crate) use self::source::workflow_file;
+pub(crate) use self::workflow::{
+    APPROVERS, INSTANTS, Items, POOL, QUORUM, TaskSpec, Wait, Workflow, handler_number,
+};
 use self::workflow::{GROUPS, TASK_TYPES};
-pub(crate) use self::workflow::{INSTANTS, Items, POOL, TaskSpec, Wait, Workflow, handler_number};
 use crate::random::Rng;
 
 /// The true time at which every simulation begins, in microseconds since 1970.

@@ -26,7 +26,7 @@ pub enum Check {
     Arguments,
     /// Items start in order and within their limit, and their task ends as they do.
     Items,
-    /// An approval ends as it was answered, and a `workflow` task as and after its one child does.
+    /// An approval ends as it was answered, by different people who agree, and a `workflow` task as and after its one child does.
     Waits,
     /// Two attempts of a task are alive together only if one is on a frozen machine.
     NoOverlap,

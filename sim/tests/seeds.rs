@@ -30,6 +30,7 @@ fn three_hundred_seeds_keep_every_promise() {
         ("children", &["cancelled", "failed", "succeeded"]),
         ("items", &["cancelled", "failed", "succeeded"]),
         ("approvals", &["given", "refused"]),
+        ("quorums", &["met"]),
         ("instants", &["backfilled", "fired", "skipped"]),
         ("gateways", &["fenced", "frozen", "killed", "upgraded"]),
         ("workers", &["drained", "frozen", "killed"]),

@@ -88,6 +88,7 @@ interface Task {
   worker: string | null;
   job_id?: string;
   child_run?: string;
+  approval?: Quorum;
   queued_at: string | null;
   started_at: string | null;
   ended_at: string | null;
@@ -123,7 +124,14 @@ interface Delivery {
   run: string | null;
 }
 
-interface Approval {
+interface Quorum {
+  approved_by: string[];
+  missing: number;
+  inputs: Param[];
+  values: Record<string, unknown>;
+}
+
+interface Approval extends Quorum {
   run: string;
   workflow: string;
   task: string;

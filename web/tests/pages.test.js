@@ -52,6 +52,26 @@ test("sign in, start a run, watch it fail, read the log, retry it and approve it
   await see(".log", "the disk is full");
 });
 
+test("two people approve the same inputs, and the second is shown them", async (t) => {
+  const { site, page, see, visit } = await open(t);
+  const run = await site.submit({ name: "w", tasks: { close: { approval: { required: 2, inputs: { rate: { type: "number" } } } } } });
+  const approve = page.getByRole("button", { name: "Approve" });
+  await visit("/approvals");
+  await approve.click();
+  await page.getByLabel(/^rate/).fill("1.08");
+  await page.keyboard.press("Enter");
+  await see("td", "1 of 2 approvals, by admin");
+
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await signIn(page, (await site.call("POST", "tokens", { name: "ben", role: "runner" })).token);
+  await approve.click();
+  await see("dialog .values", "1.08");
+  await approve.last().click();
+  await see("main", "Nothing waits");
+  const { outputs } = await site.call("GET", `runs/${run.id}/tasks/close`);
+  assert.deepEqual([outputs.approvers, outputs.inputs], [["admin", "ben"], { rate: 1.08 }]);
+});
+
 test("a run is paused, resumed and cancelled by keyboard, and a viewer gets no buttons", async (t) => {
   const { site, page, see, visit } = await open(t);
   const run = await site.submit({ name: "w", tasks: { a: { group: "gpu", noop: {} } } });

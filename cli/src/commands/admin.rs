@@ -1,5 +1,6 @@
-//! What all workflows share: projects, pools, secrets, tokens and workers.
+//! What all workflows share: projects, pools, secrets, tokens, workers and the audit log.
 
+pub mod audit;
 pub mod pool;
 pub mod project;
 pub mod secret;

@@ -49,11 +49,16 @@ impl Inputs {
 }
 
 pub fn params(given: &[(String, String)], declared: &[Param]) -> Result<Map<String, Value>> {
+    values("param", given, declared)
+}
+
+/// `noun` is what is declared: a param, or an approval's input.
+pub fn values(noun: &str, given: &[(String, String)], declared: &[Param]) -> Result<Map<String, Value>> {
     let each = given.iter().map(|(name, text)| {
         // The gateway refuses an undeclared param, and suggests the nearest.
         let kind = declared.iter().find(|param| param.name == *name).map_or("string", |param| &param.r#type);
         let mistyped = || {
-            Error::Input(format!("param `{name}` is of type {kind}, and `{text}` is not JSON of that type"))
+            Error::Input(format!("{noun} `{name}` is of type {kind}, and `{text}` is not JSON of that type"))
         };
         Ok((name.clone(), typed(kind, text).ok_or_else(mistyped)?))
     });

@@ -1,11 +1,13 @@
 //! A gateway's flags, and how they become a gateway that listens.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use porpoise_gateway::{Bucket, Config, FixedToken, Gateway, Keyring, Retention, Tls};
+use porpoise_gateway::{
+    Bucket, Config, DEFAULT_AUDIT_LIFE, FixedToken, Gateway, IpNet, Keyring, Retention, Tls,
+};
 use porpoise_schema::units::parse_duration;
 use porpoise_schema::workflow::DEFAULT_GROUP;
 use porpoise_schema::{Role, name};
@@ -64,6 +66,12 @@ pub struct Flags {
     /// Delete all but this many of each workflow's ended runs [default: keep them]
     #[arg(long, env = "PORPOISE_RETAIN_RUNS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     retain_runs: Option<u32>,
+    /// Delete entries of the audit log that are older than this [default: 400d]
+    #[arg(long, env = "PORPOISE_RETAIN_AUDIT_FOR", value_name = "DURATION", value_parser = parse_duration)]
+    retain_audit_for: Option<Duration>,
+    /// Believe the X-Forwarded-For of proxies at this address or in this network, for the audit log. May repeat
+    #[arg(long = "trusted-proxy", env = "PORPOISE_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    trusted_proxies: Vec<IpNet>,
     #[command(flatten)]
     oidc: oidc::Flags,
     #[command(flatten)]
@@ -113,6 +121,9 @@ pub async fn open(args: Flags, json: bool) -> Result<(Gateway, Option<Announceme
     };
     let retention = Retention { age: args.retain_for, runs: args.retain_runs };
     let gateway = Gateway::bind(store, config).await.map_err(failure)?.retaining(retention);
+    let gateway = gateway
+        .retaining_audit(args.retain_audit_for.unwrap_or(DEFAULT_AUDIT_LIFE))
+        .trusting_proxies(args.trusted_proxies);
     let (keyring, keys_in) = match (keyring, &data) {
         (None, Some(data)) => (local::keyring(data)?, data.join(local::KEY_FILE).display().to_string()),
         (given, _) => (given.unwrap_or_default(), "PORPOISE_SECRET_KEY".into()),
@@ -189,6 +200,12 @@ fn worker_token(text: &str, number: usize) -> Result<FixedToken> {
         return Err(Error::Input("--worker-token takes TOKEN or TOKEN:GROUP,GROUP".into()));
     }
     Ok(FixedToken { secret: secret.into(), name: format!("worker-{number}"), role: Role::Worker, groups })
+}
+
+fn network(text: &str) -> std::result::Result<IpNet, &'static str> {
+    let text = text.trim();
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    network.map_err(|_| "expected an address or a network, such as 10.0.0.0/16")
 }
 
 fn address(text: &str) -> std::result::Result<SocketAddr, String> {

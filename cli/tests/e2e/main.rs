@@ -3,6 +3,7 @@
 pub mod harness;
 
 mod artifacts;
+mod audit;
 mod backups;
 mod check;
 mod clients;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::{AttemptId, Digest, Project, SessionId, keys, record};
+use porpoise_schema::{Actor, AttemptId, Digest, Project, SessionId, keys, record};
 use porpoise_store::counter;
 
 use crate::error::{Error, Result};
-use crate::plans::Plans;
+use crate::storage::audit::{self, Change};
 use crate::storage::{self, Db, decode, decode_optional};
+use crate::{plans::Plans, time::Now};
 
 pub struct BlobAccess {
     pub(crate) db: Db,
@@ -26,10 +27,13 @@ impl BlobAccess {
     }
 
     /// Records that a project has sent all the bytes of a stored blob.
-    pub async fn add_owner(&self, project: &Project, blob: Digest) -> Result<()> {
+    pub async fn add_owner(&self, project: &Project, blob: Digest, by: &Actor, now: Now) -> Result<()> {
         let add = self.db.transact(|tx| async move {
             tx.get(&keys::blob(blob)).await?.ok_or_else(|| storage::blobs::expired(blob))?;
-            storage::blobs::add_owner(&tx, blob, project);
+            if tx.get(&keys::blob_owner(blob, project)).await?.is_none() {
+                storage::blobs::add_owner(&tx, blob, project);
+                audit::write(&tx, by, now, Change::new("file.upload", Some(project), blob));
+            }
             Ok(())
         });
         add.await

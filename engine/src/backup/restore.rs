@@ -2,20 +2,21 @@
 //!
 //! All that is replaced is fenced off until it is whole and in the store's format. Sessions, tokens, people and
 //! secrets stay open, so that workers stay attached and an administrator can try again; those of the backup
-//! are staged behind the fence, and merged once it is lifted.
+//! are staged behind the fence, and merged once it is lifted. The audit log stays open too, and only gains
+//! entries: one that both have has the same key.
 
-use porpoise_schema::api::Restored;
 use porpoise_schema::backup::{Action, Change, Decoder, Frame};
 use porpoise_schema::keys::{self, FORMAT_VERSION, Key};
 use porpoise_schema::record::{Format, Token, Worker};
+use porpoise_schema::{Actor, api::Restored};
 use porpoise_store::{Direction, KeyRange, MAX_KEY_BYTES, MAX_VALUE_BYTES, Mode, Transaction};
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt};
 
 use crate::error::{Error, Result};
-use crate::storage::Db;
 use crate::storage::format::{require_format, require_migrated};
-use crate::{migration, plans::Plans};
+use crate::storage::{Db, audit};
+use crate::{migration, plans::Plans, time::Now};
 
 const READ_BYTES: usize = 256 << 10;
 /// Small enough for a page of the largest secrets.
@@ -26,6 +27,7 @@ pub(super) async fn restore(
     plans: &Plans,
     mut file: impl AsyncRead + AsyncSeek + Unpin,
     holder: u64,
+    (by, now): (&Actor, Now),
 ) -> Result<Restored> {
     let restored = read(&mut file, |frame| std::future::ready(check(&frame))).await?;
     let found = restored.format;
@@ -37,6 +39,8 @@ pub(super) async fn restore(
     let begin = db.transact(|tx| async move {
         let target = require_migrated(&tx, "a restore").await?;
         require_format(&tx, found, "a restore of this backup").await?;
+        let detail = format!("a backup of {} bytes, in format {found}", restored.bytes);
+        audit::write(&tx, by, now, audit::Change::new("store.restore", None, "store").with(detail));
         fence(&tx, holder).await.map(|()| target)
     });
     let target = begin.await?;
@@ -131,7 +135,7 @@ fn destination(key: &Key) -> Option<Key> {
     if merged().any(|range| range.contains(key)) {
         return Some(keys::staged(key));
     }
-    keys::restored().iter().any(|range| range.contains(key)).then(|| key.clone())
+    keys::restored().iter().chain([&keys::audit_log()]).any(|range| range.contains(key)).then(|| key.clone())
 }
 
 /// Gives the changes that are left for another transaction.
@@ -141,8 +145,8 @@ fn replay<'a>(tx: &Transaction, mut changes: &'a [Change]) -> &'a [Change] {
     {
         match (change.action(), destination(key)) {
             (Action::Set, Some(key)) => tx.set(key, value.clone()),
-            (Action::Clear, Some(key)) => tx.clear(key),
-            (Action::Set | Action::Clear, None) => {}
+            (Action::Clear, Some(key)) if !keys::audit_log().contains(&key) => tx.clear(key),
+            (Action::Set | Action::Clear, _) => {}
             (Action::ClearRange, _) => {
                 let within = |range: KeyRange| range.start.max(key.clone())..range.end.min(value.clone());
                 keys::restored().into_iter().map(within).for_each(|range| tx.clear_range(range));

@@ -2,17 +2,18 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use porpoise_schema::api;
 use porpoise_schema::keys::{self, FORMAT_VERSION};
 use porpoise_schema::record::{Format, Gateway};
+use porpoise_schema::{Actor, api};
 use porpoise_store::Transaction;
 use prost::Message;
 
 use super::pages::migrate;
 use super::registration::{self, Registration};
 use crate::error::{Error, Result};
+use crate::storage::audit::{self, Change};
 use crate::storage::{self, Db, decode_optional, format::format_in_force};
-use crate::{plans::Plans, rules::upgrade};
+use crate::{plans::Plans, rules::upgrade, time::Now};
 
 /// The formats in which this build can serve a store. It starts at the previous release's, unless that has gateways
 /// which do not register, as format 4 has.
@@ -88,11 +89,15 @@ impl Upgrades {
 
     /// Tells the gateways that know a newer format to wait no longer for those that do not. The order is kept in their
     /// entries, so any gateway can take it, and it lapses if they are rolled back.
-    pub async fn finish(&self) -> Result<api::Upgrade> {
+    pub async fn finish(&self, by: &Actor, now: Now) -> Result<api::Upgrade> {
         let finish = self.db.transact(|tx| async move {
             let finish_to = format_in_force(&tx).await? + 1;
             for (key, gateway) in registration::read_all(&tx).await? {
                 if gateway.newest_format >= finish_to {
+                    if gateway.finish_to != finish_to {
+                        let change = Change::new("store.upgrade", None, "store");
+                        audit::write(&tx, by, now, change.with(format!("to format {finish_to}")));
+                    }
                     tx.conflict_on(key.clone());
                     tx.set(key, Gateway { finish_to, ..gateway }.encode_to_vec());
                 }

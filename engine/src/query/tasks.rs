@@ -206,6 +206,7 @@ impl Context {
             worker: attempt.filter(|_| !spec.body.waits()).map(|attempt| attempt.worker.clone()),
             job_id: self.job_ids.get(&task).cloned(),
             child_run: child.map(|child| child.to_string()),
+            approval: self.quorum(task, &record).map(Box::new),
             exit_code: attempt.and_then(|attempt| attempt.end.as_ref()?.exit_code),
             queued_at: record.queued_at.map(timestamp),
             started_at: attempt
@@ -214,6 +215,13 @@ impl Context {
                 .map(timestamp),
             ended_at: record.ended_at.map(timestamp),
         }
+    }
+
+    /// Of a restricted approval. One with `for_each` has it in its items.
+    fn quorum(&self, task: u32, record: &record::Task) -> Option<api::Quorum> {
+        let approval =
+            rules::approval::restricted(self.plan.task(task)).filter(|_| record.items.is_none())?;
+        Some(rules::approval::describe(approval, &self.run, record))
     }
 
     fn reason(&self, task: u32, record: &record::Task) -> Option<String> {
@@ -232,7 +240,9 @@ impl Context {
             _ if record.hold() == Hold::Pool => {
                 spec.pool.as_ref().map(|name| reasons::pool(name, &self.pools[name]))
             }
-            TaskState::Waiting => self.absent(spec, record),
+            TaskState::Waiting => {
+                rules::approval::progress(spec, &self.run, record).or_else(|| self.absent(spec, record))
+            }
             TaskState::Queued => Some(reasons::queued(spec, &self.workers)),
             TaskState::Running if record.items.is_some() => record.items.as_deref().map(reasons::progress),
             TaskState::Running => self.silent_worker(record).map(reasons::silent),

@@ -2,12 +2,13 @@
 
 use porpoise_schema::keys::{self, Ready};
 use porpoise_schema::record::{Run, Task};
-use porpoise_schema::{AttemptId, Project, api};
+use porpoise_schema::{AttemptId, Project, api, workflow::Body};
 use porpoise_store::{Direction, Transaction, counter};
 
+use super::reasons;
 use crate::error::{Error, Result, damaged};
 use crate::storage::{Db, after_key, decode_optional, page_of};
-use crate::{plans::Plans, time::timestamp};
+use crate::{plans::Plans, rules, time::timestamp};
 
 /// How many of the first tasks of each queue and run priority are looked at, and of how many such heads.
 const HEAD: usize = 16;
@@ -62,12 +63,16 @@ impl Waiting {
             else {
                 continue;
             };
+            let plan = self.plans.get(&run.definition).await?;
+            let Body::Approval(approval) = &plan.task(task).body else { continue };
+            let progress = rules::approval::progress(plan.task(task), &run, &record);
             items.push(api::Approval {
                 run: id.to_string(),
-                task: self.plans.get(&run.definition).await?.name(task).into(),
+                task: plan.name(task).into(),
+                quorum: rules::approval::describe(approval, &run, &record),
                 workflow: Project::plain(&run.workflow).into(),
                 since: timestamp(record.attempt.unwrap_or_default().started_at),
-                reason: record.reason,
+                reason: reasons::joined([Some(record.reason), progress]).unwrap_or_default(),
             });
         }
         Ok(api::Page { items, next: page.next })

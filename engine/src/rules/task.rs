@@ -6,10 +6,10 @@ use porpoise_schema::TaskState::{
     self, Cancelled, Failed, Pending, Queued, Running, Skipped, Succeeded, Waiting,
 };
 use porpoise_schema::record::{self, Attempt, End, Hold, Items, Outcome};
-use porpoise_schema::workflow::{Body, OnLost, Task};
+use porpoise_schema::workflow::{OnLost, Task};
 use porpoise_schema::{RunId, SessionId};
 
-use super::{join::Decision, run};
+use super::{approval, join::Decision, run};
 use crate::error::{Error, Result};
 use crate::time::{Now, timestamp};
 
@@ -88,7 +88,7 @@ pub(crate) fn transition(record: &mut record::Task, event: TaskEvent, context: &
                 Some(Attempt { child: child.map(|id| id.0.to_vec()), ..next_attempt(record, now) });
             record.set_state(Waiting);
             record.wake_due = context.task.timeout.map_or(0, |timeout| now.after(timeout).steady);
-            record.reason = reason;
+            (record.reason, record.ballot) = (reason, None);
         }
         (Pending, TaskEvent::Expanded(count)) => {
             record.set_state(Running);
@@ -118,6 +118,7 @@ pub(crate) fn unmarkable(run: &record::Run, task: &Task, record: &record::Task) 
     let has_child = record.is_awaiting() && record.attempt.as_ref().is_some_and(|it| it.child.is_some());
     Some(match (record.state(), run::stops(run, task)) {
         (Succeeded, _) => "it has succeeded".into(),
+        _ if approval::restricted(task).is_some() => "it is a restricted approval".into(),
         (state, _) if state.has_ended() => {
             format!("it is {state}, and its run has not ended: wait, or cancel that")
         }
@@ -230,7 +231,7 @@ pub(crate) fn interruption(run: &record::Run, task: &Task) -> Option<TaskEvent<'
     run::stops(run, task).map(TaskEvent::Stopped).or(run::pauses(run, task).then_some(TaskEvent::Paused))
 }
 
-/// Why a task named `name` cannot be approved or rejected.
+/// Why an approval named `name` cannot be approved or rejected.
 pub(crate) fn unanswerable(
     run: &record::Run,
     task: &Task,
@@ -238,7 +239,6 @@ pub(crate) fn unanswerable(
     record: &record::Task,
 ) -> Option<String> {
     Some(match (record.state(), run::stops(run, task)) {
-        _ if !matches!(task.body, Body::Approval(_)) => format!("task {name:?} is not an approval"),
         (state, _) if state.has_ended() => format!("task {name:?} has already ended as {state}"),
         (_, Some(why)) => format!("task {name:?} is being stopped: {why}"),
         (Running, _) => format!("task {name:?} has items: name one, such as {name}[0]"),

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use porpoise_schema::record::{Action, Halt, Pause};
-use porpoise_schema::{Actor, Project, RunId, RunState, keys};
+use porpoise_schema::{Actor, Project, RunId, RunState, api::Verdict, keys};
 use prost::Message;
 
 use super::abandon;
 use crate::error::{Error, Result};
-use crate::scheduler::{self, Scheduler, SchedulerTx, waits::Answer};
+use crate::rules::approval::Answer;
+use crate::scheduler::{self, Scheduler, SchedulerTx};
 use crate::storage::audit::{self, Change};
 use crate::storage::{Db, runs::action};
 use crate::{plans::Plans, time::Now};
@@ -74,23 +75,24 @@ impl Control {
         set.await
     }
 
-    /// Approves or rejects a task that waits for that. What follows it is queued in the same commit.
+    /// Approves or rejects a task that waits for that. Once it has all its approvals, what follows it is queued in the
+    /// same commit.
     pub async fn answer_approval(
         &self,
         id: RunId,
         task: u32,
         approved: bool,
         by: &Actor,
-        comment: &str,
+        verdict: &Verdict,
         now: Now,
     ) -> Result<()> {
         let (_, plan) = self.plans.of_run(id).await?;
         let action = Action {
             task: Some(plan.name(task).into()),
-            detail: Some(comment.to_owned()).filter(|comment| !comment.is_empty()),
+            detail: Some(verdict.comment.clone()).filter(|comment| !comment.is_empty()),
             ..action(if approved { "approve" } else { "reject" }, &by.name, now)
         };
-        let input = (task, Answer { approved, by: &by.name, comment });
+        let input = (task, Answer { approved, by, verdict });
         let answer = act(&self.scheduler, id, (&action, by, now), &input, |stx, id, (task, answer)| {
             scheduler::waits::answer(stx, id, *task, answer).map(|done| done.map(|()| true)).boxed()
         });

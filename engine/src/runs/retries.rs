@@ -13,11 +13,11 @@ use porpoise_schema::{
 
 use serde_json::Value;
 
-use super::control;
+use super::{control, gates::Gates};
 use crate::error::{Error, Result};
 use crate::inputs::Inputs;
 use crate::inputs::params::{self, Params, StoredParams};
-use crate::rules::{self, reason::shorten, retry::RetryScope};
+use crate::rules::{self, approval::restricted, reason::shorten, retry::RetryScope};
 use crate::scheduler::{self, Scheduler, SchedulerTx, retries::Marked};
 use crate::storage::{self, Db, decode, runs::action};
 use crate::{blobs::Blobs, encryption::Masker, plan::Plan, plans::Plans, time::Now};
@@ -41,7 +41,7 @@ struct NewVersion {
     own_definition: Option<Vec<u8>>,
     /// The tasks with `for_each` whose items may now be others.
     changed_loops: Vec<u32>,
-    /// The tasks that have become approvals. Nobody has answered them, whatever their outputs say.
+    /// The tasks that have become approvals, or restricted ones. Nobody has answered them, whatever their outputs say.
     new_approvals: Vec<u32>,
 }
 
@@ -66,14 +66,25 @@ impl Retries {
             return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
         }
         refuse_if_abandoned(id, &run)?;
-        let mut reopening = Reopening::new(self.scheduler.tracer.retry_trace(id, &run, now), run, plan, None);
+        let (trace, mut search) =
+            (self.scheduler.tracer.retry_trace(id, &run, now), Gates::new(&self.db, &self.plans));
+        let (mut reopening, gates) =
+            (Reopening::new(trace, run, plan.clone(), None, by)?, search.of(&plan).await?);
         if request.latest {
-            self.move_to_latest(id, &mut reopening).await?;
+            self.move_to_latest(id, &mut reopening, &gates).await?;
         }
         let from =
             request.from.iter().map(|name| reopening.plan.find(name)).collect::<Result<Vec<_>, _>>()?;
         let scope = if from.is_empty() { RetryScope::Failed } else { RetryScope::From(&from) };
-        self.choose(id, &mut reopening, &scope).await?;
+        let states = self.choose(id, &mut reopening, &scope).await?;
+        if !gates.is_empty() {
+            let Reopening { plan: new, retry_set, new_version, .. } = &reopening;
+            if new_version.is_some() {
+                rules::gates::check_changed((&plan, new), &gates, &states, retry_set)?;
+            }
+            let of_failed = rules::retry::select(new, &states, &RetryScope::Failed, |_| true);
+            rules::gates::check_repeating(new, &gates, &states, retry_set, &of_failed)?;
+        }
         let (names, Reopening { earlier, next, .. }) = (reopening.names(), &reopening);
         if names.is_empty() && earlier.state() == RunState::Succeeded {
             return Err(Error::Conflict(format!(
@@ -105,6 +116,9 @@ impl Retries {
     ) -> Result<Vec<String>> {
         let (run, plan) = self.plans.of_run(id).await?;
         refuse_if_abandoned(id, &run)?;
+        let record: record::Task = self.db.read(&keys::task(id, task)).await?.unwrap_or_default();
+        let gates = Gates::new(&self.db, &self.plans).for_marking(&plan, task, &record).await?;
+        rules::gates::check_passing(&plan, &gates, &[task], "marked")?;
         let outputs = marked_outputs(&plan.task(task).body, request, &by.name)?;
         if outputs.to_string().len() > CHUNK_BYTES {
             return Err(Error::Invalid(format!(
@@ -132,15 +146,22 @@ impl Retries {
         }
 
         let refuse = |why: &str| Err(Error::Conflict(format!("task {name:?} cannot be marked: {why}")));
-        let record: record::Task = self.db.read(&keys::task(id, task)).await?.unwrap_or_default();
         match record.state() {
             _ if plan.is_handler(task) => return refuse("it is a handler"),
             TaskState::Failed | TaskState::Cancelled => {}
             state => return refuse(&format!("it is {state}, and not failed or cancelled")),
         }
-        let mut reopening =
-            Reopening::new(self.scheduler.tracer.retry_trace(id, &run, now), run, plan.clone(), Some(marked));
-        self.choose(id, &mut reopening, &RetryScope::After(task)).await?;
+        let mut reopening = Reopening::new(
+            self.scheduler.tracer.retry_trace(id, &run, now),
+            run,
+            plan.clone(),
+            Some(marked),
+            by,
+        )?;
+        let states = self.choose(id, &mut reopening, &RetryScope::After(task)).await?;
+        if record.state() == TaskState::Cancelled {
+            rules::gates::check_marking_cancelled(&plan, &gates, &states, task)?;
+        }
         let owner = plan.item(task).map(|(owner, _)| owner);
         if owner.map_or(reopening.retry_set.has(task), |owner| !reopening.retry_set.partly.contains(&owner)) {
             return refuse("a task before it has not run to its end");
@@ -151,20 +172,25 @@ impl Retries {
         Ok(reopening.names())
     }
 
-    async fn move_to_latest(&self, id: RunId, reopening: &mut Reopening) -> Result<()> {
+    async fn move_to_latest(
+        &self,
+        id: RunId,
+        reopening: &mut Reopening,
+        gates: &rules::gates::Tasks,
+    ) -> Result<()> {
         let Reopening { next, plan: old, .. } = reopening;
         let (version, latest) = self.plans.latest(&next.workflow).await?;
         if version.number == next.version {
             return Ok(());
         }
-        let unfit = |why| {
-            Error::Conflict(format!(
-                "run {id} cannot move to version {}: {why}; start a new run",
-                version.number
-            ))
-        };
+        let refusal =
+            |why| format!("run {id} cannot move to version {}: {why}; start a new run", version.number);
+        let unfit = |why| Error::Conflict(refusal(why));
         let workflow = latest.workflow.numbered_as(&old.workflow).map_err(unfit)?;
         let plan = Arc::new(Plan::new(latest.project.clone(), workflow, latest.files.clone()));
+        if let Some(why) = rules::gates::loosened(old, &plan, gates) {
+            return Err(Error::Forbidden(refusal(why)));
+        }
         let own_definition = (plan.workflow != latest.workflow).then(|| plan.encode());
 
         let Inputs { keyring, url, .. } = &*self.scheduler.inputs;
@@ -176,7 +202,11 @@ impl Retries {
         let values = rules::start::resolve(next, &plan.workflow, &given, &facts);
         let values = values.map_err(|error| unfit(Masker::new(&secrets).text(&error.to_string())))?;
         let params = params::mask(keyring, id, next, &Params { values, secrets })?;
-        let becomes_approval = |at| is_approval(&plan.task(at).body) && !is_approval(&old.task(at).body);
+        let becomes_approval = |at| {
+            let (before, after) = (old.task(at), plan.task(at));
+            is_approval(&after.body) && !is_approval(&before.body)
+                || restricted(after).is_some() && restricted(before).is_none()
+        };
         let new_approvals =
             Vec::from_iter((0..old.workflow.tasks.len() as u32).filter(|&at| becomes_approval(at)));
         let loops = (0..).zip(&old.workflow.tasks).filter(|(_, task)| task.for_each.is_some());
@@ -195,8 +225,13 @@ impl Retries {
         Ok(())
     }
 
-    /// Settles what runs again, and which failure stands against the run all the same.
-    async fn choose(&self, id: RunId, reopening: &mut Reopening, scope: &RetryScope<'_>) -> Result<()> {
+    /// Settles what runs again, and which failure stands against the run all the same. Returns the tasks' states.
+    async fn choose(
+        &self,
+        id: RunId,
+        reopening: &mut Reopening,
+        scope: &RetryScope<'_>,
+    ) -> Result<Vec<TaskState>> {
         let plan = &reopening.plan;
         let (mut states, mut failures) = (vec![TaskState::Pending; plan.workflow.tasks.len()], Vec::new());
         let mut unread = keys::task(id, 0)..keys::task(id, states.len() as u32);
@@ -222,7 +257,7 @@ impl Retries {
             failures.iter().find(|(task, _)| !reopening.retry_set.has(*task) && marked != Some(*task));
         reopening.next.reason =
             standing.map(|(task, cause)| rules::run::failure_reason(&plan.name(*task), cause));
-        Ok(())
+        Ok(states)
     }
 
     async fn reopen(
@@ -271,9 +306,16 @@ fn refuse_if_abandoned(id: RunId, run: &Run) -> Result<()> {
 }
 
 impl Reopening {
-    fn new(trace: Option<record::Trace>, earlier: Run, plan: Arc<Plan>, marked: Option<Marked>) -> Self {
-        let next = rules::run::reopened(&earlier, trace);
-        Self { earlier, next, plan, retry_set: RetrySet::default(), marked, new_version: None }
+    fn new(
+        trace: Option<record::Trace>,
+        earlier: Run,
+        plan: Arc<Plan>,
+        marked: Option<Marked>,
+        by: &Actor,
+    ) -> Result<Self> {
+        let mut next = rules::run::reopened(&earlier, trace);
+        rules::approval::add_retrier(&mut next, &by.name)?;
+        Ok(Self { earlier, next, plan, retry_set: RetrySet::default(), marked, new_version: None })
     }
 
     fn names(&self) -> Vec<String> {
@@ -285,6 +327,7 @@ impl Reopening {
         if stx.run(id).await?.generation != earlier.generation {
             return Err(Error::Conflict(format!("run {id} has just been retried by someone else")));
         }
+        storage::projects::require(tx, &next.project()).await?;
         if let Some(new_version) = &self.new_version {
             // These reads conflict with the deletion of what the run is about to depend on.
             let outdated = || {

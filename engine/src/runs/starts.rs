@@ -6,9 +6,10 @@ use porpoise_schema::record::{self, Idempotency, Run, Trace};
 use porpoise_schema::{Actor, Digest, RunId, api, keys};
 use tokio::{sync::oneshot, time::sleep};
 
+use super::gates::Gates;
 use crate::scheduler::{Scheduler, Start};
 use crate::storage::{self, Db, decode, decode_optional, versions::no_workflow};
-use crate::{error::Result, query::Runs, time::Now};
+use crate::{error::Result, query::Runs, rules, time::Now};
 
 /// While no other gateway has workers, a run is not likely to end elsewhere, and the store is not asked for this long.
 const TRUSTED_FOR: Duration = Duration::from_millis(250);
@@ -60,6 +61,10 @@ impl Starts {
         let origin =
             record::Run { trigger: "manual".into(), started_by: request.by.into(), ..Default::default() };
         let start = self.scheduler.prepare(id, version, body, origin, now).await?;
+        if !start.run.skip.is_empty() {
+            let gates = Box::pin(Gates::new(&self.db, &self.scheduler.plans).of(&start.plan)).await?;
+            rules::gates::check_passing(&start.plan, &gates, &start.run.skip, "skipped")?;
+        }
         Ok(Prepared::Start(Box::new(Start { idempotency, by: Some(Actor::named(request.by)), ..start })))
     }
 

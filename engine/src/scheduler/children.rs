@@ -1,6 +1,8 @@
 //! Child runs. A `workflow` task ends only when its child has, even after a cancel or a timeout. So a run that has
 //! ended has no descendant under way.
 
+use std::sync::Arc;
+
 use porpoise_schema::record::{self, End, Outcome};
 use porpoise_schema::workflow::{Child, Use};
 use porpoise_schema::{AttemptId, Project, RunId, api::StartRun, keys};
@@ -12,17 +14,36 @@ use crate::error::{Error, Result, damaged};
 use crate::inputs::params::{self, Params};
 use crate::rules::{self, job::Job, start::derived_id};
 use crate::storage::{self, decode_optional, parse_object};
-use crate::{encryption::Masker, telemetry::child_trace, time::timestamp};
+use crate::{encryption::Masker, plan::Plan, telemetry::child_trace, time::timestamp};
 
 /// How many runs may be above a child run.
 pub const MAX_DEPTH: u32 = 16;
 
-/// The inner error is the task's own fault.
+/// The child that a task has started last, if that had a restricted approval and is still stored.
+pub(super) async fn last_restricted(
+    stx: &mut SchedulerTx<'_>,
+    id: RunId,
+    task: u32,
+) -> Result<Option<(RunId, Arc<Plan>)>> {
+    let attempt = stx.records.of(id).task(task).attempt.as_ref();
+    let Some(child) = attempt.and_then(|attempt| attempt.child.as_deref()) else { return Ok(None) };
+    let child = RunId::try_from(child).map_err(damaged)?;
+    let Ok(Some(run)) = decode_optional::<record::Run>(stx.tx.snapshot_get(&keys::run(child)).await?) else {
+        return Ok(None);
+    };
+    match stx.scheduler.plans.get(&run.definition).await {
+        Err(Error::Damaged(_) | Error::NotFound(_)) => Ok(None),
+        plan => Ok(Some((child, plan?)).filter(|(_, plan)| !rules::gates::approvals(plan).is_empty())),
+    }
+}
+
+/// The inner error is the task's own fault. `earlier` is from [`last_restricted`].
 pub(super) async fn prepare(
     stx: &mut SchedulerTx<'_>,
     parent: AttemptId,
     child: &Child,
     reads: &[u32],
+    earlier: Option<&(RunId, Arc<Plan>)>,
 ) -> Result<Result<Start, String>> {
     let run = stx.records.of(parent.run).run();
     if run.depth >= MAX_DEPTH {
@@ -50,6 +71,7 @@ pub(super) async fn prepare(
     let origin = record::Run {
         trigger: "workflow".into(),
         started_by: run.started_by.clone(),
+        retried_by: run.retried_by.clone(),
         parent: Some(parent.to_token()),
         depth: run.depth + 1,
         backfill: run.backfill.clone(),
@@ -60,6 +82,12 @@ pub(super) async fn prepare(
         Err(Error::Invalid(cause)) => return refuse(format!("cannot start workflow {name:?}: {cause}")),
         start => start?,
     };
+    let changed = earlier.filter(|(_, plan)| !Arc::ptr_eq(plan, &start.plan));
+    if let Some(why) = changed.and_then(|(_, plan)| rules::gates::loosened_child(plan, &start.plan)) {
+        return refuse(format!(
+            "cannot start workflow {name:?} again, in its latest version: {why}; start a new run"
+        ));
+    }
     // What the file itself says is no secret, and masking it would part the run from others with its concurrency key.
     let holds_a_secret = || {
         let (written, mut masker) = (json!(child).to_string(), Masker::new(&secrets));

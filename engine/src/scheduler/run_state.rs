@@ -6,8 +6,8 @@ use porpoise_schema::{RunId, RunState, keys};
 use super::start::Start;
 use super::transaction::{AT_ONCE, SchedulerTx};
 use crate::rules::{self, job::Job};
-use crate::storage::audit::{self, Change};
-use crate::{storage, telemetry::Event, time::Now};
+use crate::storage::{self, audit::Change};
+use crate::telemetry::Event;
 
 pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     let run = start.run.clone();
@@ -20,12 +20,7 @@ pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     }
     if let Some(by) = &start.by {
         let change = Change::new("run.start", Some(&start.plan.project), start.id);
-        audit::write(
-            stx.tx,
-            by,
-            Now { wall: run.created_at, ..stx.now },
-            change.with(&start.plan.workflow.name),
-        );
+        stx.audited.push(change.with(&start.plan.workflow.name).by(by));
     }
     storage::runs::index(stx.tx, start.id, &run, None);
     stx.tx.add(keys::version_runs(&run.workflow, run.version), 1);

@@ -10,7 +10,7 @@ use std::{any::Any, collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use porpoise_schema::keys::{self, Key, Rank};
-use porpoise_schema::record::{self, End, Execution, Run};
+use porpoise_schema::record::{self, AuditEntry, End, Execution, Run};
 use porpoise_schema::{AttemptId, RunId, SessionId};
 use porpoise_store::Transaction;
 use prost::Message;
@@ -52,6 +52,8 @@ pub(crate) struct SchedulerTx<'a> {
     /// The runs that failed an earlier try, with the cause, and the jobs deferred because of that.
     pub(super) broken: &'a BTreeMap<RunId, String>,
     pub(super) deferred: BTreeMap<RunId, Vec<Job>>,
+    /// For the starts that this commit stores, whose entries share keys.
+    pub(super) audited: Vec<AuditEntry>,
     notifications: Vec<Notification>,
     has_set_timer: bool,
 }
@@ -96,6 +98,7 @@ impl<'a> SchedulerTx<'a> {
             has_claimed: false,
             broken,
             deferred: BTreeMap::new(),
+            audited: Vec::new(),
             notifications: Vec::new(),
             has_set_timer: false,
         }
@@ -150,6 +153,7 @@ impl<'a> SchedulerTx<'a> {
     pub(super) fn flush(mut self) -> Vec<Notification> {
         self.records.write();
         self.leases.write();
+        storage::audit::write_all(self.tx, self.now, self.audited);
         self.scheduler.tracer.store_spans(self.tx, self.shards.own(), &self.notifications, self.now);
         self.queue.write();
         if self.has_set_timer {

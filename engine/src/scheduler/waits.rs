@@ -1,11 +1,12 @@
 //! Attempts that wait in the store and hold no worker: approvals, child runs and dependents.
 
 use porpoise_schema::record::{End, Halt, Outcome};
-use porpoise_schema::{AttemptId, RunId, units::format_duration, workflow::Wait};
-use serde_json::json;
+use porpoise_schema::workflow::{Body, Wait};
+use porpoise_schema::{AttemptId, RunId, units::format_duration};
 
 use super::{children, dependents, evaluate, run_state, tasks, transaction::SchedulerTx};
 use crate::error::{Error, Result, damaged};
+use crate::rules::approval::{Answer, Effect};
 use crate::rules::{self, job::Job, reason::shorten, task::TaskEvent};
 use crate::{encryption::Masker, storage};
 
@@ -16,6 +17,7 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
         return tasks::change(stx, id, task, event);
     }
     let body = &plan.task(task).body;
+    let mut restricted = None;
     let began = match body.as_wait() {
         Some(Wait::Dependent(dependent)) => return dependents::begin(stx, id, task, dependent).await,
         Some(Wait::Approval(approval)) => {
@@ -27,15 +29,17 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
             })
         }
         Some(Wait::Workflow(child)) => {
-            let start = children::prepare(stx, AttemptId { run: id, task, number }, child, body.reads());
-            start.await?.map(|start| {
+            restricted = children::last_restricted(stx, id, task).await?;
+            let (attempt, earlier) = (AttemptId { run: id, task, number }, restricted.as_ref());
+            children::prepare(stx, attempt, child, body.reads(), earlier).await?.map(|start| {
                 run_state::start(stx, &start);
                 (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
             })
         }
         None => return Err(damaged("a wait for a task that needs a worker")),
     };
-    let (reason, child) = began.clone().unwrap_or_default();
+    // An attempt that starts no child names the last one, to which the next attempt is then held.
+    let (reason, child) = began.clone().unwrap_or((String::new(), restricted.map(|(child, _)| child)));
     tasks::change(stx, id, task, TaskEvent::Began { reason: shorten(reason), child })?;
     began.map(drop).or_else(|cause| tasks::end_wait(stx, id, task, Outcome::Unrunnable, cause))
 }
@@ -60,33 +64,33 @@ pub(super) fn stop(stx: &mut SchedulerTx, id: RunId, task: u32, halt: Halt, why:
     Ok(())
 }
 
-/// A person's answer to an approval.
-pub(crate) struct Answer<'a> {
-    pub approved: bool,
-    pub by: &'a str,
-    pub comment: &'a str,
-}
-
 pub(crate) async fn answer(
     stx: &mut SchedulerTx<'_>,
     id: RunId,
     task: u32,
     answer: &Answer<'_>,
 ) -> Result<()> {
-    let &Answer { approved, by, comment } = answer;
     stx.records.fetch(vec![id], vec![(id, task)]).await?;
     let (plan, run) = stx.records.plan_and_run(id);
-    let record = stx.records.of(id).task(task);
-    if let Some(why) = rules::task::unanswerable(&run, plan.task(task), &plan.name(task), record) {
+    let (spec, name, record) = (plan.task(task), plan.name(task), stx.records.of(id).task(task));
+    let Body::Approval(approval) = &spec.body else {
+        return Err(Error::Conflict(format!("task {name:?} is not an approval")));
+    };
+    rules::approval::authorize(approval, &run, &name, answer.by)?;
+    if let Some(why) = rules::task::unanswerable(&run, spec, &name, record) {
         return Err(Error::Conflict(why));
     }
-    if !approved {
-        let colon = if comment.is_empty() { "" } else { ": " };
-        let reason = format!("rejected by {by}{colon}{comment}");
-        return tasks::end_wait(stx, id, task, Outcome::Unrunnable, reason);
+    match rules::approval::count(approval, &record.ballot.clone().unwrap_or_default(), answer)? {
+        Effect::Rejected { reason } => tasks::end_wait(stx, id, task, Outcome::Unrunnable, reason),
+        Effect::Counted(ballot) => {
+            stx.records.of(id).task_mut(task).ballot = Some(ballot.into());
+            Ok(())
+        }
+        Effect::Approved { ballot, outputs, reason } => {
+            stx.records.of(id).task_mut(task).ballot = ballot.map(Box::new);
+            let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, task, &outputs);
+            let end = End { reason, at: stx.now.wall, outputs_bytes, ..End::default() };
+            tasks::change(stx, id, task, TaskEvent::Finished(end))
+        }
     }
-    let outputs_bytes =
-        storage::tasks::write_outputs(stx.tx, id, task, &json!({"by": by, "comment": comment}));
-    let end = End { reason: format!("approved by {by}"), at: stx.now.wall, outputs_bytes, ..End::default() };
-    tasks::change(stx, id, task, TaskEvent::Finished(end))
 }

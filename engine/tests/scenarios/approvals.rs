@@ -1,5 +1,6 @@
 //! Every way past an approval names who took it.
 
+use porpoise_schema::api::Verdict;
 use porpoise_schema::{Actor, RunId, TaskState};
 use serde_json::{Value, json};
 
@@ -34,7 +35,7 @@ async fn whoever_marks_an_approval_is_its_by() {
         if is_rejected {
             rig.engine
                 .control
-                .answer_approval(run, 0, false, &Actor::named("alice"), "", rig.now)
+                .answer_approval(run, 0, false, &Actor::named("alice"), &Verdict::with_comment(""), rig.now)
                 .await
                 .unwrap();
         }

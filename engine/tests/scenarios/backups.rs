@@ -9,16 +9,16 @@ use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
 
 use crate::retention::{all_keys, everything, tidy_after};
-use crate::rig::{Rig, flow, succeeded};
+use crate::rig::{Rig, START, flow, succeeded, tester};
 
 pub async fn back_up(engine: &Engine) -> Vec<u8> {
     let (file, mut pieces) = mpsc::channel(1000);
-    engine.backups.begin(1).await.unwrap().write(&file).await.unwrap();
+    engine.backups.begin(1, &tester(), START).await.unwrap().write(&file).await.unwrap();
     std::iter::from_fn(|| pieces.try_recv().ok()).flatten().collect()
 }
 
 pub async fn restore(engine: &Engine, file: &[u8], holder: u64) -> Result<api::Restored, Error> {
-    engine.backups.restore(Cursor::new(file), holder).await
+    engine.backups.restore(Cursor::new(file), holder, &tester(), START).await
 }
 
 /// Each holds two versions of `saved`, a token, and runs that succeeded, failed and are under way.
@@ -234,12 +234,12 @@ async fn a_backup_whose_reader_or_gateway_has_gone_leaves_no_journal() {
         has_journal().await
     };
     let (stalled, _unread) = mpsc::channel(1);
-    let backup = rig.engine.backups.begin(1).await.unwrap();
+    let backup = rig.engine.backups.begin(1, &tester(), START).await.unwrap();
     let (written, is_spared) = tokio::join!(backup.write(&stalled), watch_for(50));
     assert!(written.is_err() && is_spared && !has_journal().await);
 
-    drop(rig.engine.backups.begin(2).await.unwrap());
+    drop(rig.engine.backups.begin(2, &tester(), START).await.unwrap());
     rig.apply(flow([("a", json!({}))])).await;
-    assert!(matches!(rig.engine.backups.begin(3).await, Err(Error::Conflict(_))));
+    assert!(matches!(rig.engine.backups.begin(3, &tester(), START).await, Err(Error::Conflict(_))));
     assert!(!watch_for(30).await);
 }

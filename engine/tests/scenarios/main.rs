@@ -1,6 +1,7 @@
 //! The engine on the in-memory store, with the test in the place of gateway, workers and clock.
 
 mod approvals;
+mod audit;
 mod backfills;
 mod backups;
 mod bucket;
@@ -21,6 +22,7 @@ mod pauses;
 mod people;
 mod projects;
 mod queue;
+mod quorums;
 mod repairs;
 mod retention;
 mod retries;

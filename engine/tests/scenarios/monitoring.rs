@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use porpoise_engine::{Batch, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer};
+use porpoise_schema::api::Verdict;
 use porpoise_schema::{Actor, Project, keys, record::Format};
 use porpoise_store::Faults;
 use prost::Message;
@@ -101,7 +102,11 @@ async fn queues_and_approvals_are_listed_even_if_they_were_stored_before_their_i
         );
     }
     rig.cancel(old).await;
-    rig.engine.control.answer_approval(new, 2, true, &Actor::named("lead"), "", rig.now).await.unwrap();
+    rig.engine
+        .control
+        .answer_approval(new, 2, true, &Actor::named("lead"), &Verdict::with_comment(""), rig.now)
+        .await
+        .unwrap();
     assert!(rig.engine.waiting.approvals(&Project::default(), None, 9).await.unwrap().items.is_empty());
     assert_eq!(rig.engine.waiting.queues(None, 1).await.unwrap().items[0].depth, 40);
 }

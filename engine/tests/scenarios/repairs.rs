@@ -8,6 +8,7 @@ use porpoise_store::{KeyRange, Loss, key_after};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde_json::json;
 
+use crate::audit::actions;
 use crate::retention::{all_keys, everything, tidy_after};
 use crate::rig::{Rig, succeeded};
 
@@ -62,6 +63,17 @@ async fn a_lost_index_costs_nothing() {
         rig.engine.runs.list(&Project::default(), None, None, None, 100).await.unwrap().items.len(),
         9
     );
+}
+
+#[tokio::test]
+async fn the_audit_log_is_found_again_without_its_index_and_a_gap_in_it_is_reported() {
+    let (mut rig, _) = busy().await;
+    let before = actions(&rig).await;
+    rig.tick();
+    assert!(lose(&mut rig, keys::audit_indexes()).await.other.is_empty());
+    assert_eq!(actions(&rig).await, [before, vec!["store.repair".into()]].concat());
+    assert_eq!(lose(&mut rig, keys::audit_batches()).await.other, ["the audit log may lack some entries"]);
+    assert_eq!(actions(&rig).await, ["store.repair"]);
 }
 
 #[tokio::test]

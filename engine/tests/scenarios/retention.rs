@@ -28,7 +28,7 @@ pub async fn everything(store: &Store) -> Vec<Pair> {
 /// Every key but the audit log, and the shared signals, which are made when they first move.
 pub async fn all_keys(rig: &Rig) -> BTreeSet<Vec<u8>> {
     let keys = everything(rig.engine.store()).await.into_iter().map(|(key, _)| key);
-    keys.filter(|key| !keys::audit_entries().contains(key))
+    keys.filter(|key| !keys::audit_log().contains(key))
         .filter(|key| {
             ![keys::ready_signal(), keys::timer_signal(), keys::worker_signal(), keys::schedule_signal()]
                 .contains(key)

@@ -17,6 +17,13 @@ pub struct Rig {
     streams: u64,
 }
 
+/// The first moment of 2030.
+pub const START: Now = Now { wall: 1_893_456_000_000_000, steady: 1_893_456_000_000_000 };
+
+pub fn tester() -> Actor {
+    Actor::named("tester")
+}
+
 pub fn name(claim: &Claim) -> &str {
     &claim.plan.task(claim.attempt.task).name
 }
@@ -78,8 +85,7 @@ impl Rig {
     pub async fn seeded(seed: u64) -> Self {
         let memory = Memory::new(seed);
         let engine = Engine::open(Store::new(memory.clone()), "http://gateway").await.unwrap();
-        let start = "2030-01-01T00:00:00Z".parse::<jiff::Timestamp>().unwrap().as_microsecond();
-        Self { memory, engine, now: Now { wall: start, steady: start }, last_run: None, streams: 0 }
+        Self { memory, engine, now: START, last_run: None, streams: 0 }
     }
 
     /// Another gateway's engine on the same store, with nothing cached.
@@ -90,7 +96,7 @@ impl Rig {
     /// Stores a blob that `default` owns.
     pub async fn upload(&self, content: &[u8]) -> Digest {
         let digest = self.engine.blobs.put(content, self.now).await.unwrap();
-        self.engine.blob_access.add_owner(&Project::default(), digest).await.unwrap();
+        self.engine.blob_access.add_owner(&Project::default(), digest, &tester(), self.now).await.unwrap();
         digest
     }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use crate::rig::{Rig, assert_mentions, flow};
+use crate::rig::{Rig, START, assert_mentions, flow, tester};
 
 const OLD: RangeInclusive<u32> = 3..=3;
 const NEW: RangeInclusive<u32> = 3..=4;
@@ -54,7 +54,7 @@ async fn features(engine: &Engine) -> (u32, Result<(), Error>) {
 
 async fn back_up(engine: &Engine) -> Result<Vec<u8>, Error> {
     let (file, mut pieces) = mpsc::channel(1000);
-    engine.backups.begin(1).await?.write(&file).await?;
+    engine.backups.begin(1, &tester(), START).await?.write(&file).await?;
     Ok(std::iter::from_fn(|| pieces.try_recv().ok()).flatten().collect())
 }
 
@@ -100,7 +100,7 @@ async fn a_gateway_that_was_killed_expires_but_not_through_an_outage() {
 async fn finishing_through_an_old_gateway_refuses_even_its_transaction_under_way() {
     let memory = Memory::new(0);
     let ((old, mut older), (new, newer)) = (start(&memory, 1, OLD).await, start(&memory, 2, NEW).await);
-    assert_eq!(old.upgrades.finish().await.unwrap().state, Starting);
+    assert_eq!(old.upgrades.finish(&tester(), START).await.unwrap().state, Starting);
     let (newer, key) = (&tokio::sync::Mutex::new(newer), &keys::pool("late"));
     let overtaken = old.store().transact(|tx| async move {
         tx.snapshot_get(key).await?;
@@ -119,10 +119,10 @@ async fn finishing_through_an_old_gateway_refuses_even_its_transaction_under_way
 async fn a_roll_back_leaves_the_format_and_drops_an_order_to_finish() {
     let memory = Memory::new(0);
     let ((old, mut older), (_, newer)) = (start(&memory, 1, OLD).await, start(&memory, 2, NEW).await);
-    old.upgrades.finish().await.unwrap();
+    old.upgrades.finish(&tester(), START).await.unwrap();
     newer.remove().await.unwrap();
     renew_for(GATEWAY_TIMEOUT, &mut [&mut older]).await;
-    assert_eq!(old.upgrades.finish().await.unwrap().state, Current);
+    assert_eq!(old.upgrades.finish(&tester(), START).await.unwrap().state, Current);
     start(&memory, 3, OLD).await;
     start(&memory, 4, NEW).await;
     assert_eq!(status(&old).await, (3, Waiting, 3));
@@ -163,10 +163,11 @@ async fn backups_and_migrations_wait_for_each_other_and_no_backup_lists_gateways
     let ((old, older), (new, mut newer)) = (start(&memory, 1, OLD).await, start(&memory, 2, NEW).await);
     let (file, mut decoder) = (back_up(&new).await.unwrap(), Decoder::default());
     let changes = decoder.push(&file).unwrap().into_iter().flat_map(|frame| frame.changes);
-    assert_eq!(Vec::from_iter(changes.map(|change| change.key)), [keys::format()]);
+    let data = changes.map(|change| change.key).filter(|key| !keys::audit_log().contains(key));
+    assert_eq!(Vec::from_iter(data), [keys::format()]);
     assert_eq!(decoder.end(), Ok(3));
 
-    let backup = old.backups.begin(2).await.unwrap();
+    let backup = old.backups.begin(2, &tester(), START).await.unwrap();
     older.remove().await.unwrap();
     newer.renew().await.unwrap();
     assert_eq!(status(&new).await, (3, Starting, 1));
@@ -174,10 +175,13 @@ async fn backups_and_migrations_wait_for_each_other_and_no_backup_lists_gateways
     backup.write(&sender).await.unwrap();
     newer.renew().await.unwrap();
     assert_mentions(back_up(&new).await.unwrap_err(), "a backup must wait");
-    assert_mentions(new.backups.restore(Cursor::new(&file), 3).await.unwrap_err(), "a restore must wait");
+    assert_mentions(
+        new.backups.restore(Cursor::new(&file), 3, &tester(), START).await.unwrap_err(),
+        "a restore must wait",
+    );
 
     new.upgrades.follow(POLL).await.unwrap();
-    assert_eq!(new.backups.restore(Cursor::new(&file), 3).await.unwrap().format, 3);
+    assert_eq!(new.backups.restore(Cursor::new(&file), 3, &tester(), START).await.unwrap().format, 3);
     back_up(&new).await.unwrap();
     assert_eq!(status(&new).await, (4, Current, 1));
     assert!(matches!(old.ping().await, Err(Error::Store(porpoise_store::Error::Outdated { format: 4 }))));
@@ -189,9 +193,9 @@ async fn a_restore_stays_in_the_format_that_old_gateways_serve() {
     let ((old, _), (new, _)) = (start(&memory, 1, OLD).await, start(&memory, 2, NEW).await);
     let saved =
         |format| std::fs::read(format!("{}/tests/saved/format-{format}.backup", env!("CARGO_MANIFEST_DIR")));
-    let refusal = new.backups.restore(Cursor::new(saved(4).unwrap()), 1).await.unwrap_err();
+    let refusal = new.backups.restore(Cursor::new(saved(4).unwrap()), 1, &tester(), START).await.unwrap_err();
     assert_mentions(refusal, "must wait until the store has been upgraded to format 4");
-    new.backups.restore(Cursor::new(saved(2).unwrap()), 1).await.unwrap();
+    new.backups.restore(Cursor::new(saved(2).unwrap()), 1, &tester(), START).await.unwrap();
     assert_eq!(status(&old).await, (3, Waiting, 2));
 }
 
@@ -214,7 +218,7 @@ async fn a_store_without_a_fence_gets_one_even_amid_a_restore() {
             "must be run again",
         );
         let file = back_up(&Rig::new().await.engine).await.unwrap();
-        engine.backups.restore(Cursor::new(file), 8).await.unwrap();
+        engine.backups.restore(Cursor::new(file), 8, &tester(), START).await.unwrap();
         engine.runs.list(&Project::default(), None, None, None, 1).await.unwrap();
     }
 }

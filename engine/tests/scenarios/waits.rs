@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use porpoise_engine::{Error, MAX_DEPTH};
+use porpoise_schema::api::Verdict;
 use porpoise_schema::{Actor, Project, RunId, RunState, TaskState, record::Outcome};
 use porpoise_store::Faults;
 use serde_json::{Value, json};
@@ -34,13 +35,27 @@ async fn an_approval_holds_no_slot_and_is_answered_once() {
         assert_eq!(rig.reason(run, "wait").await, "waiting for approval: Ship 2?");
         rig.engine
             .control
-            .answer_approval(run, 0, approved, &Actor::named("lead"), "as agreed", rig.now)
+            .answer_approval(
+                run,
+                0,
+                approved,
+                &Actor::named("lead"),
+                &Verdict::with_comment("as agreed"),
+                rig.now,
+            )
             .await
             .unwrap();
         let late = rig
             .engine
             .control
-            .answer_approval(run, 0, !approved, &Actor::named("other"), "", rig.now.after(MINUTE))
+            .answer_approval(
+                run,
+                0,
+                !approved,
+                &Actor::named("other"),
+                &Verdict::with_comment(""),
+                rig.now.after(MINUTE),
+            )
             .await;
         assert!(matches!(late, Err(Error::Conflict(_))), "{late:?}");
         let task = rig.task(run, "wait").await;

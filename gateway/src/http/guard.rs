@@ -10,9 +10,10 @@ use axum::{response::Response, routing::MethodRouter};
 use porpoise_engine::Error;
 use porpoise_schema::{Project, RunId};
 
-use super::{extract, problem::Problem};
+use super::problem::{Problem, WhyForbidden};
+use super::{extract, refusals::Attempt};
 use crate::auth::{Access, Caller, Projects, Refusal, Rule, bearer};
-use crate::{context::Context, memory};
+use crate::{audit::ClientAddress, context::Context, memory};
 
 /// How many of a caller's projects are searched for the end of a run's id, if it names none.
 const SEARCHED_PROJECTS: usize = 8;
@@ -63,12 +64,17 @@ async fn guard(
     let secret =
         secret.ok_or_else(|| Problem::unauthenticated("send a token as `Authorization: Bearer TOKEN`"))?;
     let caller = cx.auth.authenticate(secret, cx.clock.now()).await;
-    let caller =
+    let mut caller =
         caller.map_err(|error| Problem::from(error).for_anonymous())?.map_err(Problem::unauthenticated)?;
-    let allowed = decide(&cx, &caller, rule, &mut request).await.map_err(|denial| match denial {
-        Denial::Refused(refusal) => Problem::forbidden(caller.explain(&refusal)),
-        Denial::Hidden(problem) | Denial::Failed(problem) => problem,
-    })?;
+    caller.actor.address = request.extensions().get().map(|&ClientAddress(address)| address);
+    let mut attempt = Attempt::of(&request, rule, &caller);
+    let allowed = match decide(&cx, &caller, rule, &mut request).await {
+        Ok(allowed) => allowed,
+        Err(denial) => return Err(deny(&cx, &caller, denial, attempt).await),
+    };
+    if let (Some(attempt), &Allowed::Id(id)) = (&mut attempt, &allowed) {
+        attempt.id = Some(id);
+    }
     memory::attribute(caller.secret);
     let (revoked, only_reads) = (cx.revoked(&caller), request.method() == Method::GET);
     let extensions = request.extensions_mut();
@@ -82,7 +88,23 @@ async fn guard(
     let response = next.run(request.map(|body| revoked.ends(body)));
     // Any other request may have had its effect, and its answer must say so.
     let response = if only_reads { revoked.clone().before(response).await } else { Ok(response.await) };
-    Ok(response?.map(|body| revoked.ends_stream(body)))
+    let mut response = response?;
+    if let Some((attempt, WhyForbidden(why))) = attempt.zip(response.extensions_mut().remove()) {
+        attempt.record_refusal(&cx, &why).await;
+    }
+    Ok(response.map(|body| revoked.ends_stream(body)))
+}
+
+async fn deny(cx: &Context, caller: &Caller, denial: Denial, attempt: Option<Attempt>) -> Problem {
+    let (problem, why) = match denial {
+        Denial::Refused(refusal) => (Problem::forbidden(caller.explain(&refusal)), None),
+        Denial::Hidden(problem) => (problem, Some("it is another project's, and was answered as not found")),
+        Denial::Failed(problem) => return problem,
+    };
+    if let Some(attempt) = attempt {
+        attempt.record_refusal(cx, why.unwrap_or(&problem.detail)).await;
+    }
+    problem
 }
 
 async fn decide(cx: &Context, caller: &Caller, rule: Rule, request: &mut Request) -> Result<Allowed, Denial> {

@@ -13,6 +13,10 @@ pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 /// What most handlers return.
 pub(super) type Reply<T> = Result<Json<T>, Problem>;
 
+/// Among the extensions of a 403, for the audit log.
+#[derive(Clone)]
+pub(super) struct WhyForbidden(pub String);
+
 pub(super) struct Problem {
     pub(super) status: StatusCode,
     code: &'static str,
@@ -70,6 +74,7 @@ impl From<Error> for Problem {
         match &error {
             Error::NotFound(_) => Self::not_found(error),
             Error::Invalid(_) => Self::invalid(error),
+            Error::Forbidden(_) => Self::forbidden(error),
             Error::Conflict(_) => Self::new(StatusCode::CONFLICT, "conflict", error),
             Error::Store(porpoise_store::Error::Full(_)) => {
                 Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", error)
@@ -138,6 +143,7 @@ impl From<Diagnostics> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let Self { status, code, detail, faults } = self;
+        let why = (status == StatusCode::FORBIDDEN).then(|| WhyForbidden(detail.clone()));
         let document = api::Problem {
             r#type: format!("urn:porpoise:problem:{code}"),
             title: status.canonical_reason().unwrap_or_default().into(),
@@ -147,6 +153,9 @@ impl IntoResponse for Problem {
             errors: faults,
         };
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();
+        if let Some(why) = why {
+            response.extensions_mut().insert(why);
+        }
         let extra = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {

@@ -1,5 +1,6 @@
 //! The API's routes, and who may call each. A route is a handler in one of these modules and a line in [`router`].
 
+mod audit;
 mod backfills;
 mod backup;
 mod blobs;
@@ -117,6 +118,7 @@ pub(crate) fn router(
         (Install, routes!(people::sign_out)),
         (Install, large(PAGE_BYTES, routes!(people::sign_ins))),
         (Install, routes!(people::revoke)),
+        (Across(Administer), large(PAGE_BYTES, routes!(audit::list))),
         (Install, routes!(backup::backup)),
         (Install, routes!(backup::restore)),
         (Install, routes!(upgrades::get)),

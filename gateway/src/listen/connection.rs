@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::bodies::{self, ResponseBody};
+use crate::audit::Peer;
 use crate::memory::{Abort, Account, Budget, Change, REQUEST};
 
 /// A request's line and headers in HTTP/1.1, and what either version buffers of a response.
@@ -36,16 +37,23 @@ tokio::task_local! {
 pub(super) struct Connection {
     pub account: Account,
     pub abort: CancellationToken,
+    peer: Peer,
     /// Bytes that have been read since the last request began.
     unparsed: AtomicUsize,
     http2_requests: AtomicUsize,
 }
 
 impl Connection {
-    pub fn new(budget: &Arc<Budget>, bytes: usize) -> Arc<Self> {
+    pub fn new(budget: &Arc<Budget>, bytes: usize, peer: Peer) -> Arc<Self> {
         let abort = CancellationToken::new();
         let account = budget.open(None, bytes, Abort { task: abort.clone(), connection: abort.clone() });
-        Arc::new(Self { account, abort, unparsed: AtomicUsize::new(0), http2_requests: AtomicUsize::new(0) })
+        Arc::new(Self {
+            account,
+            abort,
+            peer,
+            unparsed: AtomicUsize::new(0),
+            http2_requests: AtomicUsize::new(0),
+        })
     }
 
     pub async fn respond(
@@ -65,7 +73,7 @@ impl Connection {
             connection: self.abort.clone(),
         };
         let account = Arc::new(self.account.request(REQUEST_BYTES + target + headers.sum::<usize>(), abort));
-        let request: Request<Body> = bodies::watch(request, &account);
+        let request: Request<Body> = bodies::watch(self.peer.label(request), &account);
         let response = REQUEST.scope(account.clone(), TowerToHyperService::new(router).call(request)).await?;
         Ok(response.map(|body| ResponseBody::new(body, account)))
     }

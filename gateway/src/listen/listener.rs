@@ -7,6 +7,7 @@ use axum::Router;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
+use ipnet::IpNet;
 use porpoise_tls::Identity;
 use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
@@ -18,7 +19,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::connection::{Connection, MAX_HEAD_BYTES, Metered, STREAMS_PER_CONNECTION, Streams};
 use crate::memory::{BUDGET_BYTES, Budget};
-use crate::{config::Tls, error::Error};
+use crate::{audit::Peer, config::Tls, error::Error};
 
 /// What a connection is taken to cost, and what TLS adds once its client has spoken.
 const CONNECTION_BYTES: usize = 24 << 10;
@@ -56,6 +57,7 @@ impl Listener {
     pub(crate) async fn serve(
         mut self,
         router: &Router,
+        proxies: &Arc<[IpNet]>,
         budget: &Arc<Budget>,
         connections: &TaskTracker,
         stop: &CancellationToken,
@@ -66,8 +68,9 @@ impl Listener {
         let accepting = async {
             loop {
                 // axum's accept waits out errors such as running out of file descriptors.
-                let (stream, _) = axum::serve::Listener::accept(&mut self.socket).await;
-                let connection = Connection::new(budget, bytes);
+                let (stream, peer) = axum::serve::Listener::accept(&mut self.socket).await;
+                let connection =
+                    Connection::new(budget, bytes, Peer { address: peer.ip(), trusted: proxies.clone() });
                 let abort = connection.abort.clone();
                 let serving = connect(stream, connection, self.tls.clone(), router.clone(), stop.clone());
                 connections.spawn(abort.run_until_cancelled_owned(serving));

@@ -35,7 +35,7 @@ pub fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "put_secret" | "delete_secret"
         | "enable_schedule" | "disable_schedule" | "set_pool" | "delete_pool" => Some(&READERS[2..]),
         "create_token" | "list_tokens" | "revoke_token" | "backup" | "restore" | "rekey" | "get_upgrade"
-        | "finish_upgrade" | "set_project" | "delete_project" => Some(&["admin"]),
+        | "finish_upgrade" | "set_project" | "delete_project" | "list_audit" => Some(&["admin"]),
         other => panic!("{other} has no access rule"),
     }
 }

@@ -1,6 +1,7 @@
 //! A real gateway on loopback, over the in-memory store, with the test in the place of the worker.
 
 mod access;
+mod audit;
 mod blobs;
 mod fixed_tokens;
 mod functions;

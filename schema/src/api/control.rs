@@ -82,4 +82,14 @@ pub struct Action {
 #[serde(default, deny_unknown_fields)]
 pub struct Verdict {
     pub comment: String,
+    /// The values of the approval's `inputs`. A rejection takes none.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub inputs: Map<String, Value>,
+}
+
+impl Verdict {
+    pub fn with_comment(comment: &str) -> Self {
+        Self { comment: comment.into(), inputs: Map::new() }
+    }
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::approvals::Quorum;
 use super::runs::Run;
 use super::triggers::Schedule;
 use super::workflows::Workflow;
@@ -50,4 +51,6 @@ pub struct Approval {
     pub reason: String,
     #[schema(value_type = String, format = DateTime)]
     pub since: Timestamp,
+    #[serde(flatten)]
+    pub quorum: Quorum,
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::approvals::Quorum;
 use crate::project::Project;
 use crate::state::{Priority, RunState, TaskState};
 
@@ -94,6 +95,9 @@ pub struct Task {
     /// The run that the latest attempt of a `workflow` task started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub child_run: Option<String>,
+    /// For an approval with `approvers`, `required`, `not_starter` or `inputs`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<Quorum>>,
     pub exit_code: Option<i32>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub queued_at: Option<Timestamp>,

@@ -2,21 +2,28 @@
 
 use prost::Message;
 
+/// Entries that one commit has written, oldest first. Their time is in its key.
+#[derive(Clone, PartialEq, Message)]
+pub struct AuditBatch {
+    #[prost(message, repeated, tag = "1")]
+    pub entries: Vec<AuditEntry>,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct AuditEntry {
-    #[prost(int64, tag = "1")]
-    pub at: i64,
-    #[prost(string, tag = "2")]
+    #[prost(string, tag = "1")]
     pub by: String,
-    #[prost(string, tag = "3")]
+    #[prost(string, tag = "2")]
     pub action: String,
     /// None for a change to the install as a whole.
-    #[prost(string, optional, tag = "4")]
+    #[prost(string, optional, tag = "3")]
     pub project: Option<String>,
-    #[prost(string, tag = "5")]
+    #[prost(string, tag = "4")]
     pub target: String,
-    #[prost(string, optional, tag = "6")]
+    #[prost(string, optional, tag = "5")]
     pub detail: Option<String>,
-    #[prost(string, optional, tag = "7")]
+    #[prost(string, optional, tag = "6")]
     pub address: Option<String>,
+    #[prost(bool, tag = "7")]
+    pub refused: bool,
 }

@@ -77,6 +77,9 @@ pub struct Run {
     /// It was cancelled when it could not be read, so its other fields may be incomplete.
     #[prost(bool, tag = "29")]
     pub abandoned: bool,
+    /// Who has retried it, or had retried a run above it when it started.
+    #[prost(string, repeated, tag = "35")]
+    pub retried_by: Vec<String>,
 }
 
 impl Run {
@@ -167,6 +170,20 @@ pub struct Task {
     /// The size of its [`Unmasked`](super::Unmasked) outputs, if masking changed them.
     #[prost(uint64, tag = "18")]
     pub sealed_bytes: u64,
+    /// For a restricted approval, once its latest attempt has had one.
+    #[prost(message, optional, boxed, tag = "25")]
+    pub ballot: Option<Box<Ballot>>,
+}
+
+/// The approvals that one attempt has had.
+#[derive(Clone, PartialEq, Message)]
+pub struct Ballot {
+    /// In the order of their answers.
+    #[prost(string, repeated, tag = "1")]
+    pub approvers: Vec<String>,
+    /// What all of them gave, as a JSON object.
+    #[prost(string, tag = "2")]
+    pub inputs: String,
 }
 
 /// What keeps a task that is otherwise runnable out of the queue.

@@ -98,6 +98,11 @@ impl Workflow {
         !self.params.is_empty()
     }
 
+    /// Whether both declare the same params.
+    pub fn has_params_of(&self, other: &Self) -> bool {
+        self.params == other.params
+    }
+
     /// The declared params, in order. A default that holds an expression is shown as written.
     pub fn describe_params(&self) -> Vec<api::Param> {
         self.params.iter().map(Param::describe).collect()

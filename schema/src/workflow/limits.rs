@@ -22,6 +22,8 @@ pub const MAX_SECRETS: usize = 32;
 pub const MAX_PARAMS: usize = 256;
 /// The size of a run's resolved params, as JSON.
 pub const MAX_PARAMS_BYTES: usize = 64 << 10;
+/// The size of the inputs of one approval, as JSON.
+pub const MAX_INPUTS_BYTES: usize = 8 << 10;
 /// The largest `retry.times`.
 pub const MAX_RETRIES: u32 = 1_000_000;
 /// Linux's limit on one argument or one `name=value`, its final NUL included.

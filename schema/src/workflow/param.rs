@@ -1,4 +1,4 @@
-//! A workflow's params, and their values in one run.
+//! A workflow's params and their values in one run, and an approval's inputs, which are declared alike.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::checker::Checker;
 use super::is_default;
-use super::limits::{MAX_NESTING, MAX_PARAMS, MAX_PARAMS_BYTES};
+use super::limits::{MAX_INPUTS_BYTES, MAX_NESTING, MAX_PARAMS, MAX_PARAMS_BYTES};
 use super::literals::{SHELL_NAME_HELP, is_shell_name};
 use super::syntax::{At, Content, Description, Node, Read, Report, Text, choices, form, keys};
 use crate::expr::{self, Evaluator, RunFacts, Scope};
@@ -119,7 +119,7 @@ impl Param {
             return Err("holds a NUL character, which a process cannot be given".to_owned());
         }
         match &self.r#enum {
-            Some(allowed) if !allowed.iter().any(|choice| same(choice, value)) => {
+            Some(allowed) if !allowed.iter().any(|choice| same_value(choice, value)) => {
                 let allowed: Vec<_> = allowed.iter().map(expr::to_text).collect();
                 let value = expr::to_text(value);
                 Err(format!(
@@ -165,6 +165,34 @@ pub(super) fn resolve(
     Ok(resolved)
 }
 
+/// As [`resolve`], for inputs.
+pub(super) fn resolve_inputs(
+    inputs: &[Param],
+    given: &Map<String, Value>,
+) -> Result<Map<String, Value>, String> {
+    let names = inputs.iter().map(|input| input.name.as_str());
+    if let Some(name) = given.keys().find(|name| names.clone().all(|declared| declared != *name)) {
+        return Err(format!("the approval has no input {}: {}", quote(name), suggest(name, names)));
+    }
+    let mut resolved = Map::new();
+    for input @ Param { name, .. } in inputs {
+        let value = given.get(name).unwrap_or(&input.default);
+        if value.is_null() && input.required {
+            return Err(format!("the input `{name}` is required"));
+        }
+        input.check(value).map_err(|fault| format!("the input `{name}` {fault}"))?;
+        resolved.insert(name.clone(), value.clone());
+    }
+    if resolved.iter().map(|(name, value)| entry_size(name, value)).sum::<usize>() >= MAX_INPUTS_BYTES {
+        return Err(inputs_too_large());
+    }
+    Ok(resolved)
+}
+
+fn inputs_too_large() -> String {
+    format!("an approval's inputs are limited to {}", units::format_size(MAX_INPUTS_BYTES as u64))
+}
+
 /// What [`resolve`] would find wrong with values that may hold expressions, as far as their text shows it.
 pub(super) fn errors(params: &[Param], given: &[(String, Value)]) -> Vec<ParamError> {
     let names = params.iter().map(|param| param.name.as_str());
@@ -203,7 +231,7 @@ fn nests_deeper(value: &Value, levels: usize) -> bool {
 }
 
 /// Equality under which 1 is 1.0.
-fn same(one: &Value, other: &Value) -> bool {
+pub fn same_value(one: &Value, other: &Value) -> bool {
     one == other || (one.is_f64() != other.is_f64() && one.as_f64() == other.as_f64())
 }
 
@@ -250,11 +278,7 @@ pub(super) fn check(
     for (index, (name, form)) in declared.into_iter().enumerate() {
         check_name(&name, report);
         checker.visible = index;
-        let keys = match form {
-            ParamForm::Full(keys) => keys,
-            ParamForm::Default(node) => ParamKeys { default: Some(node), ..ParamKeys::default() },
-        };
-        let Some(param) = param(&name, keys, &mut checker, report) else { continue };
+        let Some(param) = param(&name, &form, &mut checker, report) else { continue };
         size += entry_size(&name, &param.default);
         if size > MAX_PARAMS_BYTES {
             let message = ParamError::TooLarge { name: param.name }.to_string();
@@ -263,6 +287,40 @@ pub(super) fn check(
         params.push(param);
     }
     Some(params)
+}
+
+pub(super) fn check_inputs(declared: &[(At<Text>, ParamForm)], report: &mut Report) -> Vec<Param> {
+    let (mut inputs, mut size) = (Vec::new(), 0);
+    for (name, form) in declared {
+        if !is_shell_name(name) {
+            report.advise(name.place, format!("{} cannot name an input", quote(name)), SHELL_NAME_HELP);
+        }
+        let default = match form {
+            ParamForm::Full(keys) => keys.default.as_ref(),
+            ParamForm::Default(node) => Some(node),
+        };
+        if let Some(node) = default.filter(|node| holds_expression(node)) {
+            let help = "an approver must know what they approve: show the value in `message`";
+            report.advise(node.place, "an input's default cannot hold an expression", help);
+        } else if let Some(input) = param(name, form, &mut Checker::default(), report) {
+            size += entry_size(name, &input.default);
+            inputs.push(input);
+        }
+        if size >= MAX_INPUTS_BYTES {
+            report.add(name.place, inputs_too_large(), None);
+            break;
+        }
+    }
+    inputs
+}
+
+fn holds_expression(node: &Node) -> bool {
+    match &node.content {
+        Content::Null => false,
+        Content::List(items) => items.iter().any(holds_expression),
+        Content::Mapping(entries) => entries.iter().any(|entry| holds_expression(&entry.value)),
+        Content::Plain(text) | Content::Quoted(text) => expr::has_expression(text),
+    }
 }
 
 fn check_name(name: &At<Text>, report: &mut Report) {
@@ -274,7 +332,11 @@ fn check_name(name: &At<Text>, report: &mut Report) {
     }
 }
 
-fn param(name: &At<Text>, keys: ParamKeys, checker: &mut Checker, report: &mut Report) -> Option<Param> {
+fn param(name: &At<Text>, form: &ParamForm, checker: &mut Checker, report: &mut Report) -> Option<Param> {
+    let keys = match form {
+        ParamForm::Full(keys) => keys,
+        ParamForm::Default(node) => &ParamKeys { default: Some(node.clone()), ..ParamKeys::default() },
+    };
     let default =
         keys.default.as_ref().map_or(Some(Value::Null), |node| literal(node, keys.r#type, report))?;
     let computed = keys.default.as_ref().is_some_and(|node| checker.nested(node, report));
@@ -285,9 +347,9 @@ fn param(name: &At<Text>, keys: ParamKeys, checker: &mut Checker, report: &mut R
         required: keys.required.as_deref().is_some_and(|required| *required),
         default,
         r#enum: None,
-        description: keys.description.and_then(|text| text.to_text()),
+        description: keys.description.as_ref().and_then(|text| text.to_text()),
     };
-    if let Some(choices) = keys.r#enum {
+    if let Some(choices) = &keys.r#enum {
         let values = choices
             .iter()
             .map(|node| literal(node, Some(param.r#type), report))
@@ -309,7 +371,7 @@ fn param(name: &At<Text>, keys: ParamKeys, checker: &mut Checker, report: &mut R
         }
         param.r#enum = Some(values);
     }
-    if let Some(node) = keys.default.filter(|_| !param.default.is_null()) {
+    if let Some(node) = keys.default.as_ref().filter(|_| !param.default.is_null()) {
         if param.required {
             report.advise(node.place, "a required param cannot have a default", "remove one of the two");
         } else if computed && inferred != Type::Any && !param.r#type.admits(inferred) {

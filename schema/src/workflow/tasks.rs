@@ -21,7 +21,7 @@ mod sql;
 mod traits;
 mod workflow;
 
-pub use approval::Approval;
+pub use approval::{Approval, MAX_APPROVERS, MAX_REQUIRED};
 pub use body::{Body, Rendered, Wait, Work};
 pub(super) use body::{TYPES, TypeKeys, type_of};
 pub use cluster_job::ClusterJob;

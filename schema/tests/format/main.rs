@@ -1,5 +1,6 @@
 //! The workflow format, as its users meet it: text in, a workflow or diagnostics out.
 
+mod approvals;
 mod comparisons;
 mod control;
 mod diagnostics;

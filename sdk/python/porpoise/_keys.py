@@ -12,7 +12,7 @@ File = Union[str, "PathLike[str]"]
 Priority = Literal["highest", "high", "medium", "low", "lowest"]
 
 
-class TaskKeys(TypedDict, total=False):
+class CommonKeys(TypedDict, total=False):
     name: str
     description: str
     needs: Sequence[object]
@@ -28,13 +28,17 @@ class TaskKeys(TypedDict, total=False):
     env: Mapping[str, object]
     workdir: File
     artifacts: Sequence[File]
-    inputs: Sequence[object]
     interpreter: Sequence[File]
     requirements: Sequence[str] | File
     retry: int | Mapping[str, object]
     timeout: Duration
     delay: Duration
     on_lost: Literal["retry", "fail"]
+
+
+class TaskKeys(CommonKeys, total=False):
+    # An approval has `inputs` of its own, and no folder for these.
+    inputs: Sequence[object]
 
 
 class FunctionKeys(TaskKeys, total=False):

@@ -14,7 +14,7 @@ from porpoise._task import located
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from porpoise._keys import File, TaskKeys
+    from porpoise._keys import CommonKeys, File, TaskKeys
     from porpoise._workflow import Workflow
 
 
@@ -83,9 +83,18 @@ def procedure(
     return step("procedure", _given(connection=connection, call=call, bind=bind, outputs=outputs), **keys)
 
 
-def approval(message: str | None = None, **keys: Unpack[TaskKeys]) -> Any:
-    """A wait for a person. Its outputs are `by` and `comment`."""
-    return step("approval", _given(message=message), **keys)
+def approval(
+    message: str | None = None,
+    *,
+    approvers: Sequence[str] | None = None,
+    required: int | None = None,
+    not_starter: bool | None = None,
+    inputs: Mapping[str, object] | None = None,
+    **keys: Unpack[CommonKeys],
+) -> Any:
+    """A wait for people. Its outputs are `by` and `comment`, and with any of the four keys `approvers` and `inputs`."""
+    body = _given(message=message, approvers=approvers, required=required, not_starter=not_starter, inputs=inputs)
+    return step("approval", body, **keys)
 
 
 def child(workflow: Workflow[...] | str, params: Mapping[str, object] | None = None, **keys: Unpack[TaskKeys]) -> Any:

@@ -46,6 +46,9 @@ impl Checker {
         });
         runs.chain(special).chain(fired).chain(skipped).chain(children).chain(items).chain(
             self.results.values().map(|end| match end.outcome() {
+                Outcome::Succeeded if end.reason.starts_with("approved") && end.reason.contains(',') => {
+                    "quorums met"
+                }
                 Outcome::Succeeded if end.reason.starts_with("approved") => "approvals given",
                 Outcome::Succeeded if end.reason.starts_with("what it depends") => "dependents met",
                 Outcome::Failed if end.reason.starts_with("every run") => "dependents failed",

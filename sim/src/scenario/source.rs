@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::workflow::{Items, POOL, TaskSpec, Wait, Workflow};
+use super::workflow::{Items, POOL, QUORUM, TaskSpec, Wait, Workflow};
 
 pub(crate) fn workflow_file(workflow: &Workflow) -> String {
     let tasks =
@@ -41,6 +41,9 @@ fn task_source(workflow: &Workflow, spec: &TaskSpec) -> Value {
         "on_lost": if spec.at_most_once { "fail" } else { "retry" },
     });
     match &spec.wait {
+        Some(Wait::Approval(_)) if spec.has_quorum => {
+            task["approval"] = json!({"required": QUORUM, "inputs": {"rate": 0}})
+        }
         Some(Wait::Approval(_)) => task["approval"] = json!({}),
         Some(Wait::Child(name)) => task["workflow"] = json!({"name": name}),
         Some(Wait::Dependent { upstream: (name, upstream), fails }) => {

@@ -55,9 +55,15 @@ pub(crate) struct TaskSpec {
     pub items: Option<Items>,
     /// What it waits for, if no worker runs it.
     pub wait: Option<Wait>,
+    /// It is an approval that needs a [`QUORUM`].
+    pub has_quorum: bool,
     /// Only a task that waits has one.
     pub timeout_ms: Option<u64>,
 }
+
+/// Each with the input that they give. Whoever is first, enough others agree.
+pub(crate) const APPROVERS: [(&str, u32); 4] = [("a", 1), ("b", 2), ("c", 1), ("d", 2)];
+pub(crate) const QUORUM: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Items {
@@ -190,6 +196,7 @@ impl TaskSpec {
                 .then(|| Items { count: rng.within(0..=most) as u32, limit: rng.within(1..=3) as u32 }),
             timeout_ms: (matches!(wait, Some(Wait::Dependent { .. })) || wait.is_some() && rng.percent(30))
                 .then(|| rng.within(100..=5000)),
+            has_quorum: matches!(wait, Some(Wait::Approval(_))) && rng.percent(50),
             pooled: wait.is_none() && rng.percent(15),
             wait,
         }

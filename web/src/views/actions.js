@@ -2,10 +2,11 @@
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import { post } from "../api.js";
+import { parse, post } from "../api.js";
 import { count, hasEnded, text } from "../format.js";
 import { useLive } from "../live.js";
-import { Form, html, loaded } from "../parts.js";
+import { Form, html, loaded, values } from "../parts.js";
+import { field, filledIn } from "./start.js";
 
 const NAMED = 30;
 
@@ -49,18 +50,36 @@ function Retry({ run, from }) {
   <//>`;
 }
 
-/** @param {string} label @param {string | undefined} look @param {string[]} path @param {View} explanation */
-function withComment(label, look, path, explanation) {
-  return html`<${Ask} key=${label} label=${label} look=${look} submit=${(/** @type {FormData} */ fields) => post(path, { comment: fields.get("comment") })}>
+/**
+ * @param {string} label @param {string | undefined} look @param {string[]} path @param {View} explanation
+ * @param {(fields: FormData) => object} [more] The rest of the request.
+ */
+function withComment(label, look, path, explanation, more) {
+  const submit = async (/** @type {FormData} */ fields) => post(path, { comment: fields.get("comment"), ...more?.(fields) });
+  return html`<${Ask} key=${label} label=${label} look=${look} submit=${submit}>
     ${explanation}<label>Comment <input name="comment" maxlength="1000" /></label>
   <//>`;
 }
 
-/** @param {string} run @param {string} task */
-export function verdicts(run, task) {
+/** It keeps the values that it opened with, so that what is sent is what was read. @param {{quorum: Quorum}} props */
+function Inputs({ quorum }) {
+  const [{ inputs, approved_by, values: standing }] = useState(quorum);
+  if (!Object.keys(standing).length) return inputs.map(field);
+  return html`<p>You approve the same values as ${text(approved_by.join(", "))}:</p>
+    ${values(standing)}<input type="hidden" name="standing" value=${JSON.stringify(standing)} />`;
+}
+
+/** @param {string} run @param {string} task @param {Quorum} [quorum] */
+export function verdicts(run, task, quorum) {
   const path = ["runs", run, "tasks", task];
+  const others = (quorum?.missing ?? 1) - 1;
+  const effect = others > 0 ? `then waits for ${count(others, "more approval")}` : "succeeds, and the run goes on";
+  const explanation = html`<p>${text(task)} ${effect}.</p>${quorum && html`<${Inputs} quorum=${quorum} />`}`;
+  const inputs = (/** @type {FormData} */ fields) => ({
+    inputs: fields.has("standing") ? parse(String(fields.get("standing"))) : filledIn(quorum?.inputs ?? [], fields),
+  });
   return [
-    withComment("Approve", "primary", [...path, "approve"], html`<p>${text(task)} succeeds, and the run goes on.</p>`),
+    withComment("Approve", "primary", [...path, "approve"], explanation, inputs),
     withComment("Reject", "danger", [...path, "reject"], html`<p>${text(task)} fails.</p>`),
   ];
 }
@@ -83,11 +102,11 @@ export function taskActions(run, task) {
   const path = ["runs", run.id, "tasks", task.name, "mark"];
   const mark = withComment("Mark as succeeded", undefined, path, html`<p>${text(task.name)} counts as a success without running.</p><${Preview} path=${path} body=${{}} />`);
   if (!hasEnded(run.state)) {
-    if (task.type === "approval" && task.state === "waiting") return verdicts(run.id, task.name);
+    if (task.type === "approval" && task.state === "waiting") return verdicts(run.id, task.name, task.approval);
     return ["waiting", "queued"].includes(task.state) && !task.child_run && mark;
   }
   return [
     !task.name.includes("[") && html`<${Retry} run=${run} from=${[task.name]} />`,
-    ["failed", "cancelled"].includes(task.state) && !task.name.startsWith("handlers[") && mark,
+    ["failed", "cancelled"].includes(task.state) && !task.name.startsWith("handlers[") && !task.approval && mark,
   ];
 }

@@ -14,9 +14,9 @@ export function Approvals() {
   const columns = {
     Workflow: (it) => workflowLink(it.workflow),
     Task: (it) => html`<a href=${url(["runs", it.run], { task: it.task })}>${text(it.task)}</a>`,
-    Question: (it) => text(it.reason.replace(/^waiting for approval(: )?/, "")),
+    Question: (it) => text(it.reason.replace(/^waiting for approval([:;] )?/, "")),
     "Waiting for": (it) => html`<span class="nowrap">${took(it.since)}</span>`,
-    ...(useMayOperate() && { Answer: (it) => html`<span class="row">${verdicts(it.run, it.task)}</span>` }),
+    ...(useMayOperate() && { Answer: (it) => html`<span class="row">${verdicts(it.run, it.task, it)}</span>` }),
   };
   return html`<h1>Approvals</h1>
     ${loaded(live, (page) => [table(page.items, columns, "Nothing waits for approval.", (it) => it.run + it.task), pager(page.next)])}`;

@@ -16,7 +16,7 @@ function choices(param) {
 }
 
 /** @param {Param} param */
-function field(param) {
+export function field(param) {
   const [name, usual] = [`param ${param.name}`, param.default == null ? "" : text(param.default)];
   const options = choices(param)?.map((choice) => html`<option value=${JSON.stringify(choice)}>${text(choice)}</option>`);
   return html`<label>
@@ -39,6 +39,12 @@ function value(param, typed) {
   }
 }
 
+/** The values of the fields that are not empty. @param {Param[]} params @param {FormData} fields */
+export function filledIn(params, fields) {
+  const typed = (/** @type {Param} */ param) => String(fields.get(`param ${param.name}`));
+  return Object.fromEntries(params.filter((param) => typed(param) !== "").map((param) => [param.name, value(param, typed(param))]));
+}
+
 /** @param {{workflow: Workflow}} props */
 export function Start({ workflow: { name, version } }) {
   // A second press after a lost answer gets the first run.
@@ -46,9 +52,8 @@ export function Start({ workflow: { name, version } }) {
   return loaded(useVersion(name, version), ({ params = [] }) => {
     const submit = async (/** @type {FormData} */ fields) => {
       const read = (/** @type {string} */ name) => String(fields.get(name));
-      const given = params.filter((param) => read(`param ${param.name}`) !== "");
       const body = {
-        params: Object.fromEntries(given.map((param) => [param.name, value(param, read(`param ${param.name}`))])),
+        params: filledIn(params, fields),
         priority: read("priority") || undefined,
         time: read("time") ? new Date(read("time")).toISOString() : undefined,
       };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use porpoise_gateway::{Gateway, Keyring};
 use porpoise_schema::api::{MAX_POOL_LIMIT, Run, StartRun, Task};
-use porpoise_schema::workflow::{Body, DEFAULT_GROUP};
+use porpoise_schema::workflow::{self, Body, DEFAULT_GROUP};
 use porpoise_store::Store;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -149,6 +149,8 @@ async fn drive(
     if let Some(data) = approvals_at {
         let data = text::clean(&data.display().to_string());
         output::note(format_args!("To answer an approval: porpoise approve --data {data} {}", run.id));
+        let tasks = sources.iter().flat_map(|source| &source.workflow.tasks);
+        tasks.filter_map(|task| how_to_approve(task, &data, &run.id)).for_each(output::note);
     }
 
     let following = async {
@@ -169,4 +171,25 @@ async fn drive(
         cancelled => drop(cancelled?),
     }
     following.await
+}
+
+/// For an approval that the run's own token cannot give alone. Whoever has the data folder can make a token of any name.
+fn how_to_approve(task: &workflow::Task, data: &str, run: &str) -> Option<String> {
+    let Body::Approval(approval) = &task.body else { return None };
+    let (name, required) = (text::clean(&task.name), approval.required() as usize);
+    if approval.approvers.is_empty() && required == 1 && !approval.not_starter {
+        return None;
+    }
+    let names = Vec::from_iter(approval.names().map(text::clean));
+    if !approval.approvers.is_empty() && names.len() < required {
+        return Some(format!(
+            "{name} cannot be approved here: it needs members of a group, and only people who sign in to a `porpoise server` have groups"
+        ));
+    }
+    let among =
+        if names.is_empty() { "any name".into() } else { format!("a NAME among {}", names.join(", ")) };
+    Some(format!(
+        "{name} needs {}. For each, with {among}:\n  porpoise token create NAME --role runner --data {data}\n  porpoise approve --data {data} --token TOKEN {run}",
+        text::count(required, "approval")
+    ))
 }

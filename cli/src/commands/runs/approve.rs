@@ -5,7 +5,7 @@ use porpoise_schema::api::{Task, Verdict};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::flags::{Connection, parse};
+use crate::flags::{self, Connection, parse};
 use crate::terminal::{output, report, text};
 
 #[derive(clap::Args)]
@@ -23,29 +23,39 @@ pub struct Args {
     connection: Connection,
 }
 
-pub async fn approve(args: Args, json: bool) -> Result<()> {
-    send(args, "approve", json).await
+#[derive(clap::Args)]
+pub struct ApproveArgs {
+    /// Give one of the approval's inputs: text if it is a string, and JSON otherwise. May repeat
+    #[arg(long = "input", env = "PORPOISE_APPROVE_INPUT", value_name = "NAME=VALUE", value_parser = parse::assignment)]
+    inputs: Vec<(String, String)>,
+    #[command(flatten)]
+    answer: Args,
+}
+
+pub async fn approve(args: ApproveArgs, json: bool) -> Result<()> {
+    send(args.answer, "approve", &args.inputs, json).await
 }
 
 pub async fn reject(args: Args, json: bool) -> Result<()> {
-    send(args, "reject", json).await
+    send(args, "reject", &[], json).await
 }
 
-async fn send(args: Args, verb: &str, json: bool) -> Result<()> {
+async fn send(args: Args, verb: &str, inputs: &[(String, String)], json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
-    let name = match args.task {
-        Some(name) => name,
+    let task: Task = match &args.task {
+        Some(name) => client.get(&["runs", &args.run, "tasks", name]).await?,
         None => only_waiting(client.tasks(&args.run).await?)?,
     };
-    let verdict = Verdict { comment: args.comment.unwrap_or_default() };
-    let task: Task = client.post(&["runs", &args.run, "tasks", &name, verb], &verdict).await?;
+    let inputs = flags::values("input", inputs, &task.approval.unwrap_or_default().inputs)?;
+    let verdict = Verdict { comment: args.comment.unwrap_or_default(), inputs };
+    let task: Task = client.post(&["runs", &args.run, "tasks", &task.name, verb], &verdict).await?;
     output::either(json, &task, format_args!("{}: {}", text::clean(&task.name), report::reason(&task)))
 }
 
-fn only_waiting(mut tasks: Vec<Task>) -> Result<String> {
+fn only_waiting(mut tasks: Vec<Task>) -> Result<Task> {
     tasks.retain(|task| task.r#type == "approval" && task.state == TaskState::Waiting);
     match tasks.as_slice() {
-        [task] => Ok(task.name.clone()),
+        [task] => Ok(task.clone()),
         [] => Err(Error::Failed("no task of this run waits for approval".into())),
         [Task { name, .. }, ..] => {
             Err(Error::Input(format!("{} tasks wait for approval: name one, such as `{name}`", tasks.len())))

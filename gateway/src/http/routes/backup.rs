@@ -9,7 +9,7 @@ use porpoise_schema::api::Restored;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::http::extract::Cx;
+use crate::http::extract::{Caller, Cx};
 use crate::http::problem::{Problem, Reply};
 use crate::upload::spool;
 
@@ -18,8 +18,11 @@ use crate::upload::spool;
     get, path = "/v1/backup", operation_id = "backup",
     responses((status = 200, description = "The file", body = Vec<u8>, content_type = "application/octet-stream")),
 )]
-pub(super) async fn backup(cx: Cx) -> Result<([(HeaderName, &'static str); 2], Body), Problem> {
-    let backup = cx.engine.backups.begin(rand::random()).await?;
+pub(super) async fn backup(
+    cx: Cx,
+    caller: Caller,
+) -> Result<([(HeaderName, &'static str); 2], Body), Problem> {
+    let backup = cx.engine.backups.begin(rand::random(), &caller.actor, cx.clock.now()).await?;
     let (file, pieces) = mpsc::channel(2);
     // A task of its own, so that it ends its journal even if the client has gone.
     let writing = tokio::spawn(async move {
@@ -39,11 +42,13 @@ pub(super) async fn backup(cx: Cx) -> Result<([(HeaderName, &'static str); 2], B
     request_body(content = Vec<u8>, content_type = "application/octet-stream"),
     responses((status = 200, body = Restored)),
 )]
-pub(super) async fn restore(cx: Cx, body: Body) -> Reply<Restored> {
+pub(super) async fn restore(cx: Cx, caller: Caller, body: Body) -> Reply<Restored> {
     // It is read twice.
-    let (file, engine) = (spool(body.into_data_stream(), |_| Ok(())).await?, cx.engine.clone());
+    let file = spool(body.into_data_stream(), |_| Ok(())).await?;
     // A task of its own, so that a client that goes away does not leave the store fenced.
-    let restoring = tokio::spawn(async move { engine.backups.restore(file, rand::random()).await });
+    let restoring = tokio::spawn(async move {
+        cx.engine.backups.restore(file, rand::random(), &caller.actor, cx.clock.now()).await
+    });
     let restored = restoring.await.map_err(Problem::internal)??;
     tracing::info!(bytes = restored.bytes, format = restored.format, "a backup has been restored");
     Ok(Json(restored))

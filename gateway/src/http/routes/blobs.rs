@@ -3,7 +3,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use porpoise_schema::Digest;
 
-use crate::http::extract::{Across, Cx, InProject, Path};
+use crate::http::extract::{Across, Caller, Cx, InProject, Path};
 use crate::http::problem::Problem;
 
 use crate::upload::{self, READ_BYTES};
@@ -17,13 +17,14 @@ use crate::{auth::Projects, memory};
 )]
 pub(super) async fn put(
     cx: Cx,
+    caller: Caller,
     project: InProject,
     Path(sha256): Path<String>,
     body: Body,
 ) -> Result<StatusCode, Problem> {
     let (digest, announced) = (sha256.parse().map_err(Problem::invalid)?, body.size_hint().lower());
     upload::store(&cx, digest, announced, body.into_data_stream()).await?;
-    cx.engine.blob_access.add_owner(&project, digest).await?;
+    cx.engine.blob_access.add_owner(&project, digest, &caller.actor, cx.clock.now()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -83,7 +83,7 @@ pub(super) async fn mark(
     Ok(Json(Retried { run: cx.engine.runs.get(id).await?, again }))
 }
 
-/// Lets a task that waits for approval succeed.
+/// Approves a task that waits for that. It succeeds once as many different people have as it requires.
 #[utoipa::path(
     post, path = "/v1/runs/{id}/tasks/{name}/approve", operation_id = "approve_task", params(TaskPath),
     request_body = Option<Verdict>, responses((status = 200, body = Task)),
@@ -121,10 +121,10 @@ async fn decide(
     approved: bool,
     body: Body,
 ) -> Reply<Task> {
-    let Verdict { comment } = extract::json(body).await?;
-    extract::check_comment(&comment)?;
+    let verdict: Verdict = extract::json(body).await?;
+    extract::check_comment(&verdict.comment)?;
     let (run, task) = path.find(cx, id).await?;
-    cx.engine.control.answer_approval(run, task, approved, &caller.actor, &comment, cx.clock.now()).await?;
+    cx.engine.control.answer_approval(run, task, approved, &caller.actor, &verdict, cx.clock.now()).await?;
     Ok(Json(tasks::read(cx, run, task).await?))
 }
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, body::Body};
+use axum::{Extension, Json, body::Body};
 use porpoise_engine::{Error, Hook, Receipt};
 use porpoise_schema::api::{Delivery, Page, Run};
-use porpoise_schema::{Digest, RunId, footprint, workflow::Sender};
+use porpoise_schema::{Actor, Digest, RunId, footprint, workflow::Sender};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -17,7 +17,7 @@ use crate::http::extract::{self, Cx, InProject, Paging, Path, Query};
 use crate::http::problem::{Problem, Reply};
 use crate::webhooks::verify::{self, VerifyError};
 use crate::webhooks::{MAX_BODY_BYTES, MAX_PER_SECOND, event};
-use crate::{context::Context, memory, starts, telemetry::caller_trace};
+use crate::{audit::ClientAddress, context::Context, memory, starts, telemetry::caller_trace};
 
 /// No sender waits longer for an answer.
 const BODY_WITHIN: Duration = Duration::from_secs(30);
@@ -53,6 +53,7 @@ enum Outcome {
 /// One request to a webhook, as far as it has been read.
 struct Arrival {
     receipt: Receipt,
+    from: ClientAddress,
     /// Slack shows any other answer to a form to its user, as an error or as a message.
     wants_empty_answer: bool,
 }
@@ -69,11 +70,12 @@ struct Arrival {
 pub(super) async fn deliver(
     cx: Cx,
     Path(name): Path<String>,
+    Extension(from): Extension<ClientAddress>,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    respond(&cx, &extract::name("workflow", &name)?, &uri, headers, body)
+    respond(&cx, &extract::name("workflow", &name)?, from, &uri, headers, body)
         .await
         .map_err(Problem::for_anonymous)
 }
@@ -90,23 +92,25 @@ pub(super) async fn deliver(
 pub(super) async fn deliver_in(
     cx: Cx,
     Path(path): Path<HookPath>,
+    Extension(from): Extension<ClientAddress>,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    respond(&cx, &path.stored_name()?, &uri, headers, body).await.map_err(Problem::for_anonymous)
+    respond(&cx, &path.stored_name()?, from, &uri, headers, body).await.map_err(Problem::for_anonymous)
 }
 
 async fn respond(
     cx: &Cx,
     name: &str,
+    from: ClientAddress,
     uri: &Uri,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
     let (hook, now) = (cx.engine.webhooks.get(name).await?, cx.clock.now());
     let receipt = Receipt { id: cx.random.run_id(now.wall), now, sender_id: None, event: None };
-    let mut arrival = Arrival { receipt, wants_empty_answer: false };
+    let mut arrival = Arrival { receipt, from, wants_empty_answer: false };
     let outcome = receive(cx, &hook, &mut arrival, uri.query().unwrap_or_default(), headers, body).await;
     let recorded = match &outcome {
         Ok(Outcome::Started(_)) => None,
@@ -154,7 +158,7 @@ fn trim(cx: &Context, workflow: &str) {
 async fn receive(
     cx: &Context,
     hook: &Hook,
-    Arrival { receipt, wants_empty_answer }: &mut Arrival,
+    Arrival { receipt, from, wants_empty_answer }: &mut Arrival,
     query: &str,
     headers: HeaderMap,
     body: Body,
@@ -222,7 +226,8 @@ async fn receive(
             Err(why) => return Ok(Outcome::Filtered(why)),
         },
     };
-    let committed = starts::commit(cx, start, trace).await?;
+    let sender = Actor { address: Some(from.0), ..Actor::named("webhook") };
+    let committed = starts::commit(cx, start.by(&sender), trace).await?;
     Ok(committed.map_or_else(Outcome::Repeated, |run| Outcome::Started(run.into())))
 }
 

@@ -37,6 +37,11 @@ impl Child {
         Some(self.name.as_str()).filter(|name| !has_expression(name))
     }
 
+    /// What the workflow's name starts with, whatever its expressions give.
+    pub fn name_prefix(&self) -> &str {
+        self.name.split_once("${{").map_or(&self.name, |(prefix, _)| prefix)
+    }
+
     /// The workflow's name, and the params to start it with.
     pub fn render(&self, scope: &Scope) -> Result<(String, Map<String, Value>), Error> {
         let mut evaluator = Evaluator::new();
