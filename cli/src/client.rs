@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use porpoise_schema::Project;
 use porpoise_schema::api::{MAX_PAGE, NewPool, NewSecret, Page, Pool, Problem, Run, Secret, Task};
 use porpoise_tls::Trust;
@@ -27,6 +27,8 @@ const MAX_OUTAGE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Enough for a log of 64 MiB, which is a worker's default limit.
 const CHUNKS_AHEAD: usize = 4096;
+/// In a segment of a path. A route's own words may hold a hyphen, and are matched as they are sent.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 #[derive(Clone)]
 pub struct Client {
@@ -79,8 +81,7 @@ impl Client {
 
     /// A request to `/v1/` and these segments, which may take as long as it needs.
     pub fn transfer(&self, method: Method, segments: &[&str]) -> RequestBuilder {
-        let path: Vec<_> =
-            segments.iter().map(|s| utf8_percent_encode(s, NON_ALPHANUMERIC).to_string()).collect();
+        let path: Vec<_> = segments.iter().map(|s| utf8_percent_encode(s, ESCAPED).to_string()).collect();
         self.http
             .request(method, format!("{}/v1/{}", self.url, path.join("/")))
             .query(&[("project", &self.project)])

@@ -35,6 +35,10 @@ async function openWithProvider(t, env = {}, settings, client) {
   return { ...opened, provider, enter, leave, signIns };
 }
 
+async function refusals(site) {
+  return (await site.call("GET", "audit")).items.filter(({ action, outcome }) => outcome === "refused" && action === "person.sign_in");
+}
+
 /** Runs the binary with a home of its own. `link` is the first address that it prints. */
 function command(site, args, env = {}) {
   const own = { LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH, HOME: `${site.folder}/home`, BROWSER: "true", PORPOISE_URL: site.url };
@@ -110,7 +114,7 @@ test("a token that is wrong in any way is refused with the reason, and a rotated
   provider.forgery = old;
   await enter("clerk");
   await see("[role=alert]", /No matching key/);
-  assert.deepEqual(await signIns(), []);
+  assert.deepEqual([await signIns(), (await refusals(site)).length], [[], 9]);
 
   provider.forgery = null;
   await enter();
@@ -150,6 +154,7 @@ test("an answer is good only once, and only where its sign-in began", async (t) 
   assert.equal((await post("login/finish", { verifier: forwarded.verifier, answer })).status, 201);
   const again = await post("login/finish", { verifier: forwarded.verifier, answer });
   assert.deepEqual([again.status, /invalid_grant/.test(again.detail), (await signIns()).length], [401, true, 1]);
+  assert.deepEqual(await refusals(site), [], "anyone can cause these, so they are not recorded");
 });
 
 test("a provider that is down or misnamed stops only new sign-ins", async (t) => {
@@ -197,6 +202,7 @@ test("no one takes another's name by editing a profile, with a public client and
   await see("header", "cfo@example.com (admin)");
   await leave();
   await as("admin", "admin@example.com", false, "[role=alert]", "is a token's");
+  assert.deepEqual((await refusals(site)).map(({ target }) => target), ["admin", "3"]);
 });
 
 test("a sign-in begins on one gateway and ends on another, behind a proxy that adds a prefix", async (t) => {
@@ -254,4 +260,32 @@ test("porpoise login works with a browser here or elsewhere, and logout revokes"
 
   assert.equal((await run(["logout"])).code, 0);
   assert.deepEqual([await signIns(), readdirSync(folder)], [[], []]);
+});
+
+test("an admin lists and revokes grants, sign-ins and names with the commands", async (t) => {
+  const { site, page, see, enter } = await openWithProvider(t);
+  const run = async (line) => {
+    const { code, out, err } = await command(site, [...line.split(" "), "--json"], { PORPOISE_TOKEN: site.token }).done;
+    assert.equal(code, 0, err);
+    return JSON.parse(out);
+  };
+  await run("project set finance");
+  await run("grant viewer --group /staff/ops --project finance");
+  await run("grant admin --user clerk --all-projects");
+  await run("grant revoke --group /staff/ops --project finance");
+  assert.deepEqual((await run("grant list --all-projects")).map(({ project, user }) => [project, user]), [["*", "clerk"]]);
+
+  await enter("clerk");
+  await see("header", "clerk (admin)");
+  const [{ id, address }] = await run("sign-in list --user clerk");
+  assert.equal(address, "127.0.0.1");
+  await run(`sign-in revoke ${id}`);
+  await page.reload();
+  await see("[role=alert]", "no longer accepted");
+  await enter();
+  await see("header", "clerk (admin)");
+  await run("sign-in revoke --user clerk");
+  assert.deepEqual([await run("sign-in list"), (await run("person list")).map(({ name }) => name)], [[], ["clerk"]]);
+  await run("person forget clerk");
+  assert.deepEqual(await run("person list"), []);
 });

@@ -99,7 +99,7 @@ impl From<oidc::Error> for Problem {
     fn from(error: oidc::Error) -> Self {
         match error {
             oidc::Error::Provider(_) => Self::new(StatusCode::BAD_GATEWAY, "provider", error),
-            oidc::Error::Refused(_) => Self::unauthenticated(error),
+            oidc::Error::Unproven(_) | oidc::Error::Refused(_) => Self::unauthenticated(error),
         }
     }
 }

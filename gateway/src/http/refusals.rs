@@ -76,11 +76,7 @@ impl Attempt {
             && project.as_ref().is_some_and(|project| caller.roles.in_project(project).is_some());
         let change = Change::new(self.action, project.as_ref(), self.target()).with(why);
         let refusal = Refusal { by: caller.actor.clone(), at: cx.clock.now(), change, is_member };
-        if cx.refusal_limits.admit(&refusal)
-            && let Err(error) = Box::pin(cx.engine.audit.record_refusal(&refusal)).await
-        {
-            tracing::warn!(%error, by = refusal.by.name, action = self.action, "cannot record a refusal");
-        }
+        record(cx, &refusal).await;
     }
 
     fn parameters(&self) -> impl Iterator<Item = Cow<'_, str>> {
@@ -110,5 +106,14 @@ impl Attempt {
             Rule::OfBackfill(_) => cx.engine.backfills.project(id?).await.ok(),
             _ => named,
         }
+    }
+}
+
+/// Within the limit of whoever it is by.
+pub(super) async fn record(cx: &Context, refusal: &Refusal) {
+    if cx.refusal_limits.admit(refusal)
+        && let Err(error) = Box::pin(cx.engine.audit.record_refusal(refusal)).await
+    {
+        tracing::warn!(%error, by = refusal.by.name, action = refusal.change.action, "cannot record a refusal");
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU16};
 
 use porpoise_schema::Digest;
 
-use super::error::{Error, refused};
+use super::error::{Error, unproven};
 
 /// Who began an attempt, and so where its answer must go. The `state` begins with this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,15 +43,15 @@ impl Attempt {
         let attempt = Receiver::of(answer).map(|receiver| Self { verifier: verifier.into(), receiver });
         let attempt = attempt.filter(|attempt| fields.get("state") == Some(&attempt.state()));
         let attempt = attempt
-            .ok_or_else(|| refused("the answer's state is not that of the sign-in that was begun here"))?;
+            .ok_or_else(|| unproven("the answer's state is not that of the sign-in that was begun here"))?;
         if let Some(other) = fields.get("iss").filter(|named| *named != issuer) {
-            return Err(refused(format!("the answer names the issuer {other:?}, and not {issuer:?}")));
+            return Err(unproven(format!("the answer names the issuer {other:?}, and not {issuer:?}")));
         }
         if let Some(error) = fields.get("error") {
             let description = fields.get("error_description").map(|it| format!(": {it}")).unwrap_or_default();
-            return Err(refused(format!("the provider says {error}{description}")));
+            return Err(unproven(format!("the provider says {error}{description}")));
         }
-        Ok((attempt, fields.remove("code").ok_or_else(|| refused("the answer has no code"))?))
+        Ok((attempt, fields.remove("code").ok_or_else(|| unproven("the answer has no code"))?))
     }
 
     pub fn state(&self) -> String {

@@ -5,9 +5,16 @@ pub(crate) enum Error {
     /// It is down, or is not what the gateway was told.
     #[error("the sign-in provider cannot be used: {0}")]
     Provider(String),
-    /// Its answer proves nothing, or says no.
+    /// Its answer says no, or is one that anyone could have made up.
+    #[error("the sign-in is refused: {0}")]
+    Unproven(String),
+    /// It has taken the code, so someone has an account there, but what it says of them will not do.
     #[error("the sign-in is refused: {0}")]
     Refused(String),
+}
+
+pub(super) fn unproven(why: impl ToString) -> Error {
+    Error::Unproven(why.to_string())
 }
 
 pub(super) fn refused(why: impl ToString) -> Error {

@@ -20,7 +20,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::attempt::{Attempt, Receiver};
 use super::client::{Client, is_private};
-use super::error::{Error, refused, words};
+use super::error::{Error, refused, unproven, words};
 use super::{claims, settings::Oidc};
 
 /// Under the public URL, the one address that the provider sends browsers back to.
@@ -129,7 +129,7 @@ impl Provider {
         let exchange = exchange.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier.clone()));
         let answer = exchange.request_async(&self.http).await.map_err(|error| match error {
             RequestTokenError::ServerResponse(why) => {
-                refused(format!("the provider does not take the code: {why}"))
+                unproven(format!("the provider does not take the code: {why}"))
             }
             other => Error::Provider(words(&other)),
         })?;

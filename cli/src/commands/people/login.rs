@@ -71,6 +71,10 @@ pub async fn execute(Args { no_browser, connection }: Args, json: bool) -> Resul
         output::note(
             "warning: commands use PORPOISE_TOKEN or --token, and not this sign-in, while one is given",
         );
+    } else if local::target(std::slice::from_ref(url), &connection.access).is_ok() {
+        output::note(
+            "Until `porpoise logout`, your commands use this sign-in and not the gateway's admin token.",
+        );
     }
     Ok(())
 }

@@ -1,19 +1,19 @@
 //! Signing in and out. Anyone may begin, so nothing is stored until the provider has vouched for someone.
 
-use std::{num::NonZeroU16, sync::Arc};
+use std::{net::IpAddr, num::NonZeroU16, sync::Arc};
 
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json, body::Body};
-use porpoise_engine::{NewSignIn, SignIns};
+use porpoise_engine::{Change, Error, NewSignIn, Refusal, SignIns};
 use porpoise_schema::api::{self, BeginLogin, FinishLogin, Login, LoginOptions, Logout, SignIn};
 use porpoise_schema::{Actor, Digest};
 
-use crate::auth::new_sign_in_secret;
 use crate::http::extract::{self, Caller, Cx};
-use crate::http::pages;
 use crate::http::problem::{Problem, Reply};
+use crate::http::{pages, refusals};
 use crate::oidc::{self, Receiver};
+use crate::{audit::ClientAddress, auth::new_sign_in_secret};
 
 type Provider = Extension<Option<Arc<oidc::Provider>>>;
 
@@ -48,14 +48,23 @@ pub(super) async fn begin(provider: Provider, body: Body) -> Reply<Login> {
 pub(super) async fn finish(
     cx: Cx,
     provider: Provider,
+    Extension(ClientAddress(from)): Extension<ClientAddress>,
     body: Body,
 ) -> Result<(StatusCode, Json<SignIn>), Problem> {
     let provider = required(&provider)?;
-    let (who, receiver) = provider.finish(&extract::json::<FinishLogin>(body).await?).await?;
+    let finished = provider.finish(&extract::json::<FinishLogin>(body).await?).await;
+    if let Err(oidc::Error::Refused(why)) = &finished {
+        record_refusal(&cx, from, &provider.settings.issuer, why).await;
+    }
+    let (who, receiver) = finished?;
     let (secret, lasts) = (new_sign_in_secret(), provider.settings.sign_in_for);
     let is_command = receiver != Receiver::Page;
-    let new = NewSignIn { who, secret: Digest::of(secret.as_bytes()), lasts, address: None, is_command };
+    let new =
+        NewSignIn { who, secret: Digest::of(secret.as_bytes()), lasts, address: Some(from), is_command };
     let made = cx.engine.sign_ins.create(&new, |name| cx.auth.is_reserved(name), cx.clock.now()).await;
+    if let Err(Error::Conflict(why)) = &made {
+        record_refusal(&cx, from, &new.who.subject, why).await;
+    }
     let sign_in = made.map_err(|error| Problem::from(error).for_anonymous())?;
     Ok((StatusCode::CREATED, Json(SignIn { token: Some(secret), ..sign_in })))
 }
@@ -103,4 +112,12 @@ pub(super) async fn logout(cx: Cx, caller: Caller, body: Body) -> Result<StatusC
 fn required(provider: &Provider) -> Result<&oidc::Provider, Problem> {
     let advice = "this gateway has no sign-in provider: use a token, or start it with --oidc-issuer";
     provider.as_deref().ok_or_else(|| Problem::not_found(advice))
+}
+
+/// All are by one name, so they share one limit however many accounts the provider has. `target` is the account, or else
+/// the provider.
+async fn record_refusal(cx: &Cx, from: IpAddr, target: &str, why: &str) {
+    let by = Actor { address: Some(from), ..Actor::named("unknown") };
+    let change = Change::new("person.sign_in", None, target).with(why);
+    refusals::record(cx, &Refusal { by, at: cx.clock.now(), change, is_member: false }).await;
 }
