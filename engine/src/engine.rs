@@ -134,9 +134,16 @@ impl Engine {
         let plans = || cache.clone();
         let inputs =
             Arc::new(Inputs { keyring: keyring.clone(), url: url.clone(), cache: Default::default() });
-        let (tracer, awaited) = (Tracer::new(observer), Default::default());
-        let shared =
-            Arc::new(Scheduler { db: db(), plans: plans(), inputs: inputs.clone(), tracer, shards, awaited });
+        let (tracer, awaited, serial) = (Tracer::new(observer), Default::default(), 1.into());
+        let shared = Arc::new(Scheduler {
+            db: db(),
+            plans: plans(),
+            inputs: inputs.clone(),
+            tracer,
+            shards,
+            awaited,
+            serial,
+        });
         let scheduler = || shared.clone();
         let schedules = Schedules { db: db(), plans: plans(), scheduler: scheduler() };
         let workflows = Workflows { db: db(), blobs: blobs.clone(), plans: plans(), scheduler: scheduler() };

@@ -6,6 +6,7 @@ mod overviews;
 mod reasons;
 mod runs;
 mod short_ids;
+mod standing;
 mod tasks;
 mod waiting;
 mod workers;

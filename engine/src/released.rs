@@ -94,9 +94,6 @@ forward! {
         = tasks.list.await;
     async fn attempts(first: AttemptId, limit: usize) -> Result<Page<api::Attempt>> = tasks.attempts.await;
     async fn artifacts(id: RunId, task: u32) -> Result<Vec<api::File>> = tasks.artifacts.await;
-    async fn queues(after: Option<&str>, limit: usize) -> Result<Page<api::Queue>> = waiting.queues.await;
-    async fn workers(after: Option<SessionId>, limit: usize, now: Now) -> Result<Page<api::Worker>>
-        = workers.list.await;
     async fn overview(name: &str) -> Result<api::Overview> = overviews.get.await;
     async fn prepare_start(request: &StartRequest<'_>, now: Now) -> Result<Prepared> = starts.prepare.await;
     fn continue_trace(start: &mut Start, caller: Trace) = starts.continue_trace;
@@ -155,6 +152,10 @@ adapt! {
         = tokens.revoke(name, |_| true, &unknown(), system_time());
     fn runs(workflow: Option<&str>, state: Option<RunState>, before: Option<RunId>, limit: usize) -> Result<Page<api::Run>>
         = runs.list(&Project::default(), workflow, state, before, limit);
+    fn queues(after: Option<&str>, limit: usize) -> Result<Page<api::Queue>>
+        = waiting.queues(&Project::default(), after, limit);
+    fn workers(after: Option<SessionId>, limit: usize, now: Now) -> Result<Page<api::Worker>>
+        = workers.list(None, after, limit, now);
     fn approvals(after: Option<AttemptId>, limit: usize) -> Result<Page<api::Approval>>
         = waiting.approvals(&Project::default(), after, limit);
     fn overviews(search: &str, after: Option<String>, limit: usize) -> Result<Page<api::Overview>>

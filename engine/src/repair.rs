@@ -11,6 +11,7 @@ mod catalog;
 mod people;
 mod projects;
 mod runs;
+mod shares;
 mod state;
 mod work;
 
@@ -37,6 +38,7 @@ pub async fn repair(store: Store, loss: &Loss, now: Now) -> Result<Losses> {
         catalog::repair_workflows(repair, versions).await?;
         work::repair_work(repair, is_stopping).await?;
         projects::repair_projects(repair).await?;
+        shares::repair_shares(repair).await?;
         catalog::repair_requests(repair).await?;
         people::repair_grants(repair).await?;
         name_unknown_losses(repair);

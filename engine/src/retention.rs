@@ -5,6 +5,7 @@ mod backfills;
 mod blobs;
 mod idempotency;
 mod runs;
+mod shares;
 mod sign_ins;
 mod versions;
 
@@ -39,6 +40,7 @@ impl Pruner {
             idempotency::expire(db, now).await,
             sign_ins::expire(db, now).await,
             clear_empty_queues(db).await,
+            shares::collect(db).await,
             backfills::expire(db, now).await,
             runs::expire(db, retention, now).await,
             if retention.keeps_all() { Ok(()) } else { versions::collect(db, &self.plans, now).await },

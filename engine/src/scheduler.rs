@@ -4,7 +4,8 @@
 //! as their first argument. From the top down:
 //!
 //! 1. `dispatch`, `timers`: the transactions of a gateway's loops
-//! 2. `work`, `claims`, `prefetch`: doing the jobs of the work list, and handing out what they have queued
+//! 2. `work`, `claims`, `contest`, `offers`, `heads`, `prefetch`: doing the jobs of the work list, and handing out what
+//!    they have queued
 //! 3. `joins`, `sweep`, `retries`, `abandon`: what goes through many tasks of a run
 //! 4. `runs`, `waits`: a run from its arrival to its end, and attempts that need no worker
 //! 5. `items`, `dependents`, `children`, `backfills`: one kind of task or run each
@@ -17,12 +18,15 @@ mod awaited;
 mod backfills;
 mod children;
 mod claims;
+mod contest;
 mod deadlocks;
 mod dependents;
 mod dispatch;
 mod evaluate;
+mod heads;
 mod items;
 mod joins;
+mod offers;
 mod prefetch;
 pub(crate) mod retries;
 pub(crate) mod run_state;
@@ -37,7 +41,8 @@ mod upstreams;
 pub(crate) mod waits;
 pub(crate) mod work;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::sync::{Arc, atomic::AtomicU64};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::{Mutex, RwLock};
@@ -60,6 +65,8 @@ pub struct Scheduler {
     pub(crate) tracer: Tracer,
     pub(crate) shards: Arc<RwLock<Arc<Shards>>>,
     pub(crate) awaited: Awaited,
+    /// Counts its transactions.
+    pub(crate) serial: AtomicU64,
 }
 
 impl Scheduler {
@@ -100,7 +107,7 @@ impl Scheduler {
                 let value = body(&mut stx, input).await?;
                 Box::pin(work::run(&mut stx)).await?;
                 work::quarantine(&mut stx).await?;
-                Ok((value, stx.flush()))
+                Ok((value, stx.flush().await?))
             });
             match result.await {
                 Err(Error::Run { run, cause }) if !broken.contains_key(&run) => broken.insert(run, cause),

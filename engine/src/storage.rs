@@ -20,6 +20,7 @@ pub(crate) mod projects;
 pub(crate) mod runs;
 pub(crate) mod schedules;
 pub(crate) mod sessions;
+pub(crate) mod shares;
 pub(crate) mod sign_ins;
 mod signals;
 pub(crate) mod tasks;

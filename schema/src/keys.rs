@@ -16,6 +16,7 @@ mod repair;
 mod retention;
 mod schedules;
 mod sealed;
+mod shares;
 mod tasks;
 
 use std::ops::Range;
@@ -24,7 +25,7 @@ use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
     audit::*, backfills::*, control::*, dependents::*, gateways::*, hooks::*, mentions::*, monitoring::*,
-    people::*, projects::*, repair::*, retention::*, schedules::*, sealed::*, tasks::*,
+    people::*, projects::*, repair::*, retention::*, schedules::*, sealed::*, shares::*, tasks::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
@@ -91,6 +92,11 @@ enum Kind {
     BackfillByProject = 50,
     Audit = 51,
     AuditByTime = 52,
+    Sharing = 56,
+    Share = 57,
+    Backlog = 58,
+    ShareClock = 59,
+    ClaimedGroup = 60,
     SignIn = 62,
     SignInByPerson = 63,
     SignInByExpiry = 64,
@@ -300,6 +306,7 @@ pub struct Ready {
 /// Tasks that the same workers can run, queued by the same gateway.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Queue {
+    /// Its [stored name](crate::Project), so each project has queues of its own.
     pub group: String,
     pub task_type: String,
     pub shard: u32,
@@ -355,7 +362,7 @@ impl Ready {
     }
 }
 
-/// All the queues of a group.
+/// All the queues of a group, which is given by its stored name.
 pub fn ready(group: &str) -> Range<Key> {
     under(key(Kind::Ready, group))
 }

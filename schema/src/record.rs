@@ -12,6 +12,7 @@ mod people;
 mod projects;
 mod runs;
 mod sealed;
+mod shares;
 mod traces;
 mod triggers;
 
@@ -19,7 +20,7 @@ use prost::Message;
 
 pub use self::{
     audit::*, control::*, dependents::*, gateways::*, jobs::*, people::*, projects::*, runs::*, sealed::*,
-    traces::*, triggers::*,
+    shares::*, traces::*, triggers::*,
 };
 use crate::Role;
 
@@ -193,10 +194,12 @@ pub struct Lease {
     pub held: u32,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct Held {
     #[prost(bool, tag = "1")]
     pub cancelled: bool,
+    #[prost(message, optional, tag = "2")]
+    pub charge: Option<Charge>,
 }
 
 #[derive(Clone, PartialEq, Message)]

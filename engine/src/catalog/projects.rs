@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use porpoise_schema::api::{self, MAX_PROJECT_LIMIT, MAX_PROJECT_WEIGHT, MAX_PROJECTS, NewProject};
 use porpoise_schema::{Actor, Project, RunState, keys, record};
 use porpoise_store::{Direction, Pair, Transaction, counter};
@@ -9,8 +10,14 @@ use prost::Message;
 
 use crate::error::{Error, Result};
 use crate::storage::audit::{self, Change};
+use crate::storage::format::require_format;
 use crate::storage::{self, Db, after_key, decode, is_empty, page_of};
 use crate::time::{Now, timestamp};
+
+/// The first format whose gateways obey projects.
+const FIRST_FORMAT: u32 = 5;
+/// How many projects' tasks a list counts at a time.
+const COUNTED_AT_ONCE: usize = 32;
 
 pub struct Projects {
     pub(crate) db: Db,
@@ -24,27 +31,12 @@ impl Projects {
             updated_by: Some(by.name.clone()),
             ..settings(project, new)?
         };
-        let set = self.db.transact(|tx| async move {
-            if tx.get(&keys::project(project)).await?.is_none() {
-                if counter(tx.get(&keys::project_count()).await?.as_deref()) >= MAX_PROJECTS as i64 {
-                    return Err(Error::Conflict(format!("an install has at most {MAX_PROJECTS} projects")));
-                }
-                tx.add(keys::project_count(), 1);
-            }
-            tx.set(keys::project(project), record.encode_to_vec());
-            audit::write(
-                &tx,
-                by,
-                now,
-                Change::new("project.set", Some(project), project).with(words(record)),
-            );
-            Ok(())
-        });
-        set.await
+        while !self.db.transact(|tx| async move { write(&tx, project, record, by, now).await }).await? {}
+        Ok(())
     }
 
     pub async fn get(&self, project: &Project) -> Result<api::Project> {
-        storage::projects::decode(project, self.db.get(&keys::project(project)).await?).map(describe)
+        self.describe(storage::projects::decode(project, self.db.get(&keys::project(project)).await?)?).await
     }
 
     /// Fails unless it exists.
@@ -70,7 +62,9 @@ impl Projects {
         {
             all.insert(at, record::Project::new(&default));
         }
-        Ok(page_of(all.into_iter().map(describe).collect(), limit, |last| last.name.clone()))
+        let api::Page { items, next } = page_of(all, limit, |last| last.name.clone());
+        let described = stream::iter(items).map(|record| self.describe(record)).buffered(COUNTED_AT_ONCE);
+        Ok(api::Page { items: described.try_collect().await?, next })
     }
 
     /// Deletes a project that has nothing left but its history.
@@ -90,14 +84,13 @@ impl Projects {
         let has_tokens =
             !self.db.find((keys::token_names(), Direction::Forward), 1, names_it).await?.is_empty();
         let delete = self.db.transact(|tx| async move {
-            if tx.get(key).await?.is_none() {
-                return Ok(());
-            }
+            let Some(stored) = tx.get(key).await? else { return Ok(()) };
             let mut held = contents(&tx, project).await?;
             held.extend(has_tokens.then_some("tokens"));
             if !held.is_empty() {
                 return Err(Error::Conflict(format!("project {project:?} still has {}", held.join(", "))));
             }
+            storage::shares::claim_groups(&tx, project, &groups_of(&stored), &[]).await?;
             storage::grants::clear_project(&tx, project).await?;
             tx.clear(key.clone());
             tx.add(keys::project_count(), -1);
@@ -106,6 +99,50 @@ impl Projects {
         });
         delete.await
     }
+
+    async fn describe(&self, record: record::Project) -> Result<api::Project> {
+        let record::Project { name, groups, limit, weight, updated_at, updated_by } = record;
+        let project = &Project::from_stored(&name);
+        let count = |tx| async move { storage::shares::count_tasks(&tx, project).await };
+        let ((running, queued), updated_at) = (self.db.transact(count).await?, updated_at.map(timestamp));
+        Ok(api::Project { name, groups, limit, weight, running, queued, updated_at, updated_by })
+    }
+}
+
+/// Returns false if it has only made commits begin to count attempts, which the first project needs to be so already.
+async fn write(
+    tx: &Transaction,
+    project: &Project,
+    record: &record::Project,
+    by: &Actor,
+    now: Now,
+) -> Result<bool> {
+    match storage::shares::read_sharing(tx).await? {
+        None => {
+            require_format(tx, FIRST_FORMAT, "a project").await?;
+            tx.set(keys::sharing(), record::Sharing::default().encode_to_vec());
+            return Ok(false);
+        }
+        Some(sharing) if !sharing.is_complete => storage::shares::count_earlier_attempts(tx).await?,
+        Some(_) => {}
+    }
+    let stored = tx.get(&keys::project(project)).await?;
+    if stored.is_none() {
+        if counter(tx.get(&keys::project_count()).await?.as_deref()) >= MAX_PROJECTS as i64 {
+            return Err(Error::Conflict(format!("an install has at most {MAX_PROJECTS} projects")));
+        }
+        tx.add(keys::project_count(), 1);
+    }
+    storage::shares::claim_groups(tx, project, &groups_of(&stored.unwrap_or_default()), &record.groups)
+        .await?;
+    storage::shares::list_again(tx, project, record).await?;
+    tx.set(keys::project(project), record.encode_to_vec());
+    audit::write(tx, by, now, Change::new("project.set", Some(project), project).with(words(record)));
+    Ok(true)
+}
+
+fn groups_of(stored: &[u8]) -> Vec<String> {
+    record::Project::decode(stored).unwrap_or_default().groups
 }
 
 fn key_of(name: &str) -> keys::Key {
@@ -144,9 +181,4 @@ async fn contents(tx: &Transaction, project: &Project) -> Result<Vec<&'static st
     }
     held.dedup();
     Ok(held)
-}
-
-fn describe(record: record::Project) -> api::Project {
-    let record::Project { name, groups, limit, weight, updated_at, updated_by } = record;
-    api::Project { name, groups, limit, weight, updated_at: updated_at.map(timestamp), updated_by }
 }

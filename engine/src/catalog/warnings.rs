@@ -27,7 +27,7 @@ pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan) -> Result<Vec<String
     all.extend(missing_pools(db, plan, tasks).await?);
     all.extend(missing_secrets(db, plan, tasks).await?);
     all.extend(invalid_children(db, plans, project, tasks).await?);
-    all.extend(unserved_groups(db, tasks).await?);
+    all.extend(unserved_groups(db, project, tasks).await?);
     if all.len() > MAX_WARNINGS {
         let more = all.split_off(MAX_WARNINGS - 1).len();
         all.push(format!("and {more} more"));
@@ -98,15 +98,19 @@ async fn invalid_children(db: &Db, plans: &Plans, project: &Project, tasks: &[&T
 }
 
 /// The default group is left out: it is no typing mistake, and a gateway often has workflows before workers.
-async fn unserved_groups(db: &Db, tasks: &[&Task]) -> Result<Vec<String>> {
+async fn unserved_groups(db: &Db, project: &Project, tasks: &[&Task]) -> Result<Vec<String>> {
     let on_workers = tasks.iter().filter(|task| !task.body.waits() && task.group != DEFAULT_GROUP);
     let mut groups = BTreeSet::from_iter(on_workers.map(|task| &task.group));
     if !groups.is_empty() {
-        let read = |tx| async move { storage::sessions::read_workers(&tx, None, usize::MAX).await };
+        let read = |tx| async move {
+            let workers = storage::sessions::read_workers(&tx, None, usize::MAX).await?;
+            storage::shares::serving(&tx, workers, &[project.clone()].into()).await
+        };
         for (_, worker) in db.transact(read).await?.iter().filter(|(_, worker)| !worker.ended) {
             worker.groups.iter().for_each(|group| _ = groups.remove(group));
         }
     }
-    let warn = |group| format!("no worker serves group {group:?}: its tasks will wait for one");
+    let whose = if project.is_default() { String::new() } else { format!(" for project {project:?}") };
+    let warn = |group| format!("no worker serves group {group:?}{whose}: its tasks will wait for one");
     Ok(groups.into_iter().map(warn).collect())
 }

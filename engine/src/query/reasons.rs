@@ -6,8 +6,9 @@
 use std::time::Duration;
 
 use porpoise_schema::record::{Halt, Items, Pause, Quarantine, Run, Semaphore, Stage};
-use porpoise_schema::{RunId, api::Worker, units::format_duration, workflow::Task};
+use porpoise_schema::{Project, RunId, api::Worker, units::format_duration, workflow::Task};
 
+use super::standing::{Barrier, Seen, Standing};
 use crate::{catalog::no_pool, time::timestamp};
 
 /// How many needs or workers a reason names.
@@ -81,29 +82,80 @@ pub(super) fn unstarted_item(task: &Task, ahead: u32) -> String {
     format!("its `for_each` has a limit of {limit} at once, and it is number {} in line", ahead + 1)
 }
 
-pub(super) fn queued(task: &Task, workers: &[Worker]) -> String {
+pub(super) fn queued(task: &Task, standing: &Standing) -> String {
     if task.body.waits() {
         return "it is about to begin".into();
     }
+    if standing.share.room() == 0 {
+        return at_limit(standing);
+    }
     let (group, task_type) = (&task.group, task.body.worker_type());
-    let in_group: Vec<_> = workers.iter().filter(|worker| worker.groups.contains(group)).collect();
-    let able: Vec<_> =
-        in_group.iter().filter(|worker| worker.task_types.iter().any(|it| it == task_type)).collect();
-    if in_group.is_empty() {
-        return format!("no worker serves group {group}");
-    }
+    let in_group = standing.workers.iter().filter(|it| it.worker.groups.contains(group));
+    let runs_it = |it: &&Seen| it.worker.task_types.iter().any(|it| it == task_type);
+    let (in_group, barred): (Vec<_>, Vec<_>) = in_group.partition(|it| it.barrier.is_none());
+    let able: Vec<_> = in_group.iter().copied().filter(runs_it).collect();
     if able.is_empty() {
+        let barriers = barred.into_iter().filter(|it| in_group.is_empty() || runs_it(it));
         let lack = task.body.requirement().map(|it| format!(": none has {it}")).unwrap_or_default();
-        return format!("no worker in group {group} runs {}{lack}", task.body.worker_ability());
+        return match barriers.filter_map(|it| it.barrier.as_ref()).min() {
+            Some(barrier) => barred_from(group, barrier, &standing.project),
+            None if in_group.is_empty() => format!("no worker serves group {group}"),
+            None => format!("no worker in group {group} runs {}{lack}", task.body.worker_ability()),
+        };
     }
-    if let Some(free) = able.iter().find(|worker| worker.responding && worker.running < worker.capacity) {
+    let workers = able.iter().map(|it| &it.worker);
+    if let Some(free) = workers.clone().find(|worker| worker.responding && worker.running < worker.capacity) {
         return format!("worker {} has a free slot and is taking tasks in order of priority", free.name);
     }
-    let mut each: Vec<_> = able.iter().take(NAMED).map(|worker| unavailable(worker)).collect();
+    let mut each: Vec<_> = workers.take(NAMED).map(unavailable).collect();
     if able.len() > NAMED {
         each.push(format!("and {} more", able.len() - NAMED));
     }
+    each.extend(share(standing, &able));
     format!("no worker in group {group} can take it now: {}", each.join("; "))
+}
+
+fn at_limit(Standing { project, share, .. }: &Standing) -> String {
+    let remedy = format!("an admin raises it with `porpoise project set {project} --limit N`");
+    match share.settings.limit.unwrap_or_default() {
+        0 => format!("project {project} has a limit of 0, which holds all its tasks: {remedy}"),
+        limit => format!(
+            "project {project} is at its limit, with {} of {limit} tasks running: {remedy}",
+            share.running()
+        ),
+    }
+}
+
+/// A claimed group other than the task's own is not named, since its name may be another project's.
+fn barred_from(group: &str, barrier: &Barrier, project: &Project) -> String {
+    let why = match barrier {
+        Barrier::Token => format!(
+            "their tokens are for other projects; start one with a token from \
+             `porpoise token create NAME --role worker --group {group} --projects {project}`"
+        ),
+        Barrier::Claimed(claimed) if claimed == group => format!(
+            "the group is claimed, and this project does not list it; an admin can add it with \
+             `porpoise project set {project} --group {group}`"
+        ),
+        Barrier::Claimed(_) => {
+            "they also have a claimed group that this project does not list; start one that has none".into()
+        }
+    };
+    format!("no worker in group {group} may run tasks of project {project}: {why}")
+}
+
+/// If other projects hold slots of these workers.
+fn share(standing: &Standing, able: &[&Seen]) -> Option<String> {
+    let (Standing { project, share, workers, has_projects }, own) = (standing, standing.running_among(able));
+    let alike =
+        workers.iter().filter(|it| it.barrier.is_none() && able.iter().any(|able| able.class == it.class));
+    let (all, weight) = (alike.map(|it| it.worker.running).sum::<u32>(), share.settings.weight);
+    (*has_projects && all > own).then(|| {
+        format!(
+            "project {project} shares them with other projects, and has {own} of the {all} slots in use; its share \
+             follows its weight of {weight}, which an admin raises with `porpoise project set {project} --weight N`"
+        )
+    })
 }
 
 fn unavailable(worker: &Worker) -> String {

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures::{FutureExt, future::OptionFuture};
 use porpoise_schema::record::{self, Hold, Outcome, Quarantine, Semaphore, Stage};
 use porpoise_schema::{AttemptId, RunId, RunState, SessionId, TaskState, api, keys};
 use porpoise_store::{Direction, Transaction};
 use serde_json::{Map, Value};
 
-use super::{listing, reasons, workers};
+use super::{listing, reasons, standing::Standing};
 use crate::error::{Error, Result};
 use crate::storage::tasks::{Detail, keep_within, read_outputs, read_tasks};
 use crate::storage::{self, Db, blobs::describe_file, decode, decode_optional, page_of};
@@ -29,7 +30,8 @@ struct Context {
     /// The tasks that the page's items belong to.
     loops: BTreeMap<u32, record::Task>,
     job_ids: BTreeMap<u32, String>,
-    workers: Vec<api::Worker>,
+    /// If a task is queued or running.
+    standing: Option<Standing>,
     pools: BTreeMap<String, Semaphore>,
     /// What waiting dependents name and does not exist, by workflow and task.
     absent: BTreeMap<(String, String), String>,
@@ -99,17 +101,18 @@ impl Tasks {
         let dependents =
             records.iter().filter(|(_, it)| !it.periods.is_empty()).map(|(task, _)| plan.task(*task));
         let dependents = Vec::from_iter(dependents);
-        let (outputs, job_ids, needs, workers, pools, absent) = tokio::try_join!(
+        let (outputs, job_ids, needs, standing, pools, absent) = tokio::try_join!(
             read_outputs(tx, id, &records),
             read_job_ids(tx, id, &plan, &records),
             read_tasks(tx, id, &needs),
-            workers::read(tx, None, if with_workers { usize::MAX } else { 0 }, now),
+            OptionFuture::from(with_workers.then(|| Standing::read(tx, &plan.project, now)))
+                .map(Option::transpose),
             read_pools(tx, &plan, &records),
             absent_upstreams(&self.plans, tx, &plan.project, dependents.into_iter()),
         )?;
 
         let needs = needs.into_iter().collect();
-        let context = Context { run, plan, quarantine, needs, loops, job_ids, workers, pools, absent };
+        let context = Context { run, plan, quarantine, needs, loops, job_ids, standing, pools, absent };
         let items = records.into_iter().zip(outputs);
         let items = items.map(|((task, record), outputs)| context.describe(task, record, outputs));
         Ok(api::Page { items: items.collect(), next: next.map(|next| next.to_string()) })
@@ -243,7 +246,7 @@ impl Context {
             TaskState::Waiting => {
                 rules::approval::progress(spec, &self.run, record).or_else(|| self.absent(spec, record))
             }
-            TaskState::Queued => Some(reasons::queued(spec, &self.workers)),
+            TaskState::Queued => self.standing.as_ref().map(|standing| reasons::queued(spec, standing)),
             TaskState::Running if record.items.is_some() => record.items.as_deref().map(reasons::progress),
             TaskState::Running => self.silent_worker(record).map(reasons::silent),
             _ => None,
@@ -273,7 +276,8 @@ impl Context {
 
     fn silent_worker(&self, record: &record::Task) -> Option<&api::Worker> {
         let session = SessionId::try_from(record.attempt.as_ref()?.session.as_slice()).ok()?.to_string();
-        self.workers.iter().find(|worker| !worker.responding && worker.id == session)
+        let mut workers = self.standing.iter().flat_map(|it| &it.workers).map(|seen| &seen.worker);
+        workers.find(|worker| !worker.responding && worker.id == session)
     }
 }
 

@@ -3,7 +3,7 @@
 use porpoise_schema::keys::{self, Ready};
 use porpoise_schema::record::{Run, Task};
 use porpoise_schema::{AttemptId, Project, api, workflow::Body};
-use porpoise_store::{Direction, Transaction, counter};
+use porpoise_store::{Direction, KeyRange, Transaction, counter};
 
 use super::reasons;
 use crate::error::{Error, Result, damaged};
@@ -20,19 +20,37 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// Those that are not empty, in the order of their groups' names.
-    pub async fn queues(&self, after: Option<&str>, limit: usize) -> Result<api::Page<api::Queue>> {
-        let mut unread = after_key(keys::queue_depths(), after.map(keys::queue_depth));
+    /// Those of a project that are not empty, in the order of their groups' names.
+    pub async fn queues(
+        &self,
+        project: &Project,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<api::Page<api::Queue>> {
+        let after = after.map(|group| keys::queue_depth(&project.qualify(group)));
+        let found = self.find_queues(after_key(keys::queue_depths_in(project), after), limit + 1).await?;
+        let own = found.into_iter().filter(|(owner, _)| owner == project);
+        Ok(page_of(own.map(|(_, queue)| queue).collect(), limit, |last| last.group.clone()))
+    }
+
+    /// The first `limit` of all projects, beginning with `default`.
+    pub async fn all_queues(&self, limit: usize) -> Result<Vec<(Project, api::Queue)>> {
+        self.find_queues(keys::queue_depths(), limit).await
+    }
+
+    async fn find_queues(&self, mut depths: KeyRange, limit: usize) -> Result<Vec<(Project, api::Queue)>> {
         let mut queues = Vec::new();
-        while queues.len() <= limit
-            && let Some(page) = self.db.next_page(&mut unread).await?
+        while queues.len() < limit
+            && let Some(page) = self.db.next_page(&mut depths).await?
         {
             for group in page.iter().filter_map(|(key, _)| keys::parse_queue_depth(key)) {
                 let group = &group;
-                queues.extend(self.db.transact(|tx| async move { read_queue(&tx, group).await }).await?);
+                let queue = self.db.transact(|tx| async move { read_queue(&tx, group).await }).await?;
+                queues.extend(queue.map(|queue| (Project::of(group), queue)));
             }
         }
-        Ok(page_of(queues, limit, |last| last.group.clone()))
+        queues.truncate(limit);
+        Ok(queues)
     }
 
     /// By the age of their runs, from the one after `after`.
@@ -79,6 +97,7 @@ impl Waiting {
     }
 }
 
+/// `group` is a stored name.
 async fn read_queue(tx: &Transaction, group: &str) -> Result<Option<api::Queue>> {
     let (mut rest, mut tasks) = (keys::ready(group), Vec::new());
     for _ in 0..HEADS {
@@ -94,7 +113,7 @@ async fn read_queue(tx: &Transaction, group: &str) -> Result<Option<api::Queue>>
     let times = records.into_iter().filter_map(|stored| decode_optional::<Task>(stored).ok()??.queued_at);
     let depth = counter(depth.as_deref()).max(tasks.len() as i64) as u64;
     Ok((!tasks.is_empty()).then(|| api::Queue {
-        group: group.into(),
+        group: Project::plain(group).into(),
         depth,
         oldest: times.min().map(timestamp),
     }))

@@ -1,9 +1,9 @@
 //! Reading workers, as their last heartbeats describe them.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use porpoise_schema::record::{Lease, Worker};
-use porpoise_schema::{SessionId, api, keys};
+use porpoise_schema::{Project, SessionId, api, keys};
 use porpoise_store::Transaction;
 
 use crate::error::Result;
@@ -19,24 +19,32 @@ pub struct Workers {
 }
 
 impl Workers {
+    /// Those that may serve any of `projects`, or all.
     pub async fn list(
         &self,
+        projects: Option<&BTreeSet<Project>>,
         after: Option<SessionId>,
         limit: usize,
         now: Now,
     ) -> Result<api::Page<api::Worker>> {
-        let workers = self.db.transact(|tx| async move { read(&tx, after, limit + 1, now).await }).await?;
-        Ok(page_of(workers, limit, |last| last.id.clone()))
+        let read = self.db.transact(|tx| async move {
+            let most = if projects.is_some() { usize::MAX } else { limit + 1 };
+            let mut workers = storage::sessions::read_workers(&tx, after, most).await?;
+            if let Some(projects) = projects {
+                workers = storage::shares::serving(&tx, workers, projects).await?;
+                workers.truncate(limit + 1);
+            }
+            describe_all(&tx, workers, now).await
+        });
+        Ok(page_of(read.await?, limit, |last| last.id.clone()))
     }
 }
 
-pub(super) async fn read(
+pub(super) async fn describe_all(
     tx: &Transaction,
-    after: Option<SessionId>,
-    limit: usize,
+    workers: Vec<(SessionId, Worker)>,
     now: Now,
 ) -> Result<Vec<api::Worker>> {
-    let workers = storage::sessions::read_workers(tx, after, limit).await?;
     let lease_keys: Vec<_> = workers.iter().map(|&(session, _)| keys::lease(session)).collect();
     let leases = tx.snapshot_get_many(&lease_keys).await?.into_iter();
     let leases = leases.map(|lease| decode_optional(lease).ok().flatten().unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use porpoise_schema::keys::{Queue, Ready};
-use porpoise_schema::{SessionId, record};
+use porpoise_schema::{Project, SessionId, record};
 
 /// A session's credit.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ impl Offer {
     }
 
     pub(crate) fn serves(&self, queue: &Queue) -> bool {
-        self.worker.serves(&queue.group, &queue.task_type)
+        self.worker.serves(Project::plain(&queue.group), &queue.task_type)
     }
 }
 
@@ -33,16 +33,25 @@ pub(crate) fn allot(candidates: &[Ready], offers: &[Offer], limit: usize) -> Vec
     let mut free: Vec<u32> = offers.iter().map(Offer::free).collect();
     let limit = limit.min(free.iter().sum::<u32>() as usize);
     let picks = candidates.iter().enumerate().filter_map(|(index, ready)| {
-        // Whether a worker can run it is the costly question, so it is asked only of one with more left than the best so far.
-        let (mut best, mut most) = (None, 0);
-        for (offer, &left) in free.iter().enumerate().rev() {
-            if left > most && offers[offer].serves(&ready.queue) {
-                (best, most) = (Some(offer), left);
-            }
-        }
-        let offer = best?;
+        let offer = roomiest(0..offers.len(), &free, |offer| offers[offer].serves(&ready.queue))?;
         free[offer] -= 1;
         Some((index, offer))
     });
     picks.take(limit).collect()
+}
+
+/// The one of these offers that has the most `free` slots among those that `can_run` a task.
+pub(super) fn roomiest(
+    offers: impl DoubleEndedIterator<Item = usize>,
+    free: &[u32],
+    can_run: impl Fn(usize) -> bool,
+) -> Option<usize> {
+    // Whether a worker can run it is the costly question, so it is asked only of one with more left than the best so far.
+    let (mut best, mut most) = (None, 0);
+    for offer in offers.rev() {
+        if free[offer] > most && can_run(offer) {
+            (best, most) = (Some(offer), free[offer]);
+        }
+    }
+    best
 }

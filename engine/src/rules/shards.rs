@@ -4,10 +4,13 @@
 //! with one gateway and neither its claims nor its joins conflict. None of this is needed for
 //! safety: a gateway with a wrong picture of the others only aborts more.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use porpoise_schema::keys::{Queue, Rank, Ready};
-use porpoise_schema::{RunId, record::Worker};
+use porpoise_schema::{Project, RunId, record::Worker};
+
+use super::scope::Scope;
 
 /// How long the head of another gateway's queue must stand still before the next gateway in order
 /// takes from it. The one after that waits twice as long, and so on.
@@ -21,7 +24,11 @@ pub struct Shards {
     own: u32,
     /// The workers that are known to be alive, by their gateway's shard.
     workers: BTreeMap<u32, Vec<Worker>>,
+    claimants: Claimants,
 }
+
+/// The projects that list each claimed group.
+pub(crate) type Claimants = BTreeMap<String, BTreeSet<Project>>;
 
 /// The heads of other gateways' queues, and since when each has stood, on the steady clock.
 pub type RemoteHeads = BTreeMap<Queue, (Rank, i64)>;
@@ -32,7 +39,11 @@ impl Shards {
         for worker in alive {
             workers.entry(worker.shard).or_default().push(worker);
         }
-        Self { own, workers }
+        Self { own, workers, claimants: Claimants::new() }
+    }
+
+    pub(crate) fn with_claimants(self, claimants: Claimants) -> Self {
+        Self { claimants, ..self }
     }
 
     pub fn own(&self) -> u32 {
@@ -49,9 +60,15 @@ impl Shards {
         self.workers.keys().position(|&shard| shard == self.own).unwrap_or(self.workers.len()) as u32
     }
 
+    /// Here and below, a group is given by its stored name.
     fn slots(&self, shard: u32, group: &str, task_type: &str) -> usize {
-        let able =
-            self.workers.get(&shard).into_iter().flatten().filter(|worker| worker.serves(group, task_type));
+        let (project, group) = Project::split(group);
+        let admits = |worker: &Worker| {
+            let scope = Scope::of(worker, |group| self.claimants.get(group).map_or(0, BTreeSet::len));
+            scope.refusal(&project, |group| self.claimants[group].contains(&project)).is_none()
+        };
+        let here = self.workers.get(&shard).into_iter().flatten();
+        let able = here.filter(|worker| worker.serves(group, task_type) && admits(worker));
         able.map(|worker| worker.status.capacity as usize).sum()
     }
 
@@ -75,8 +92,10 @@ impl Shards {
     /// How much of the head of `queue` is left to the gateways that are nearer to it. None is, if
     /// no other gateway can run it; so a gateway that is alone claims in exact order.
     fn reserve(&self, queue: &Queue) -> usize {
-        (self.slots(queue.shard, &queue.group, &queue.task_type) * self.distance(queue.shard))
-            .min(MAX_RESERVE)
+        match self.distance(queue.shard) {
+            0 => 0,
+            distance => (self.slots(queue.shard, &queue.group, &queue.task_type) * distance).min(MAX_RESERVE),
+        }
     }
 
     /// At least the largest reserve.
@@ -88,19 +107,21 @@ impl Shards {
     }
 
     /// Which of the `stored` heads, which are in key order, and of the `new` tasks this gateway may
-    /// take, best first; and the remote heads for its next claim.
+    /// take, best first; and the remote heads for its next claim. They are of one project, which is taken to
+    /// get at most one in `crowd` of another gateway's slots.
     pub(crate) fn eligible(
         &self,
         stored: &[Ready],
         new: Vec<Ready>,
         earlier: &RemoteHeads,
         now: i64,
+        crowd: usize,
     ) -> (Vec<Ready>, RemoteHeads) {
         let mut open: Vec<(bool, Ready)> = new.into_iter().map(|ready| (false, ready)).collect();
         let (mut reserved, mut heads) = (Vec::new(), RemoteHeads::new());
         for entries in stored.chunk_by(|a, b| a.queue == b.queue) {
             let Ready { queue, rank: head } = &entries[0];
-            let mut reserve = self.reserve(queue).min(entries.len());
+            let mut reserve = self.reserve(queue).div_ceil(crowd).min(entries.len());
             let is_remote = reserve > 0;
             if is_remote {
                 let since =
@@ -147,7 +168,7 @@ mod tests {
     }
 
     fn taken(shards: &Shards, stored: &[Ready], earlier: &RemoteHeads, now: Duration) -> Vec<u32> {
-        let (open, _) = shards.eligible(stored, Vec::new(), earlier, now.as_micros() as i64);
+        let (open, _) = shards.eligible(stored, Vec::new(), earlier, now.as_micros() as i64, 1);
         open.iter().map(|ready| ready.rank.task).collect()
     }
 
@@ -168,7 +189,7 @@ mod tests {
     fn a_head_that_stands_still_is_taken_by_each_in_turn() {
         let (stored, second, third) =
             (queued(1, Priority::Medium, 0..2), shards(2, &[1, 2, 3]), shards(3, &[1, 2, 3]));
-        let (_, seen) = second.eligible(&stored, Vec::new(), &RemoteHeads::new(), 0);
+        let (_, seen) = second.eligible(&stored, Vec::new(), &RemoteHeads::new(), 0, 1);
         assert_eq!(taken(&second, &stored, &seen, STEAL_AFTER), [0, 1]);
         assert!(taken(&third, &stored, &seen, STEAL_AFTER).is_empty());
         assert_eq!(taken(&third, &stored, &seen, 2 * STEAL_AFTER), [0, 1]);
@@ -187,5 +208,22 @@ mod tests {
         assert_eq!(shards(2, &[1, 2]).home("g", "noop", run), 2);
         assert_eq!(shards(2, &[1]).home("g", "noop", run), 1);
         assert_eq!(shards(2, &[1]).home("other", "noop", run), 2);
+    }
+
+    #[test]
+    fn a_task_is_neither_queued_nor_kept_where_no_worker_may_serve_its_project() {
+        let mut shards = shards(2, &[1, 2]);
+        shards.workers.values_mut().flatten().for_each(|worker| worker.projects = vec!["*".into()]);
+        shards.workers.get_mut(&2).unwrap()[0].groups.push("vault".into());
+        let mut shards =
+            shards.with_claimants([("vault".into(), [Project::from_stored("finance")].into())].into());
+        assert_eq!(
+            ["finance/g", "sales/g", "g"].map(|it| shards.home(it, "noop", RunId([1; 16]))),
+            [2, 1, 1]
+        );
+
+        shards.own = 1;
+        let stored = queued(2, Priority::Medium, 0..2);
+        assert_eq!(taken(&shards, &stored, &RemoteHeads::new(), Duration::ZERO), [0, 1]);
     }
 }

@@ -62,8 +62,8 @@ pub(crate) async fn remove_leftovers(
         match leftover {
             Leftover::Held(key) => {
                 let session = keys::parse_held_session(key).ok_or_else(|| damaged("an attempt's key"))?;
-                if stx.tx.get(key).await?.is_some() {
-                    storage::sessions::cancel_held(stx.tx, session, key.clone());
+                if let Some(held) = stx.tx.get(key).await? {
+                    storage::sessions::cancel_held(stx.tx, session, key.clone(), &held);
                 }
             }
             Leftover::Queued(key) => {

@@ -108,19 +108,21 @@ pub(super) async fn apply(
         batch.reports.iter().map(|report| keys::held(report.session, report.attempt)).collect();
     let sessions = batch.reports.iter().map(|report| report.session).collect();
     let workflows = batch.starts.iter().map(|start| start.run.workflow.as_str()).collect();
-    let (gone, earlier, held, leases, subscriptions, owners) = tokio::join!(
+    let (gone, earlier, held, leases, subscriptions, owners, sharing) = tokio::join!(
         deleted_versions(tx, &batch.starts),
         tx.snapshot_get_many(&start_keys),
         tx.snapshot_get_many(&held_keys),
         stx.leases.fetch(sessions),
         stx.upstream_events.fetch(workflows),
         artifact_owners(tx, &batch.reports),
+        stx.shares.is_on(),
     );
-    subscriptions.and(leases)?;
+    subscriptions.and(leases).and(sharing)?;
 
     let (mut recorded, owners) = (BTreeSet::new(), owners?);
     for (report, held) in batch.reports.iter().zip(held?) {
-        if held.is_some() && recorded.insert(report.attempt) {
+        if let Some(held) = held.filter(|_| recorded.insert(report.attempt)) {
+            stx.shares.release(storage::sessions::decode_held(&held).charge);
             record_report(stx, report, owners.get(&report.attempt.run), now);
         }
     }

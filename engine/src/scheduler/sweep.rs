@@ -66,11 +66,10 @@ async fn cancel_attempts(stx: &SchedulerTx<'_>, running: &[(SessionId, AttemptId
     let keys: Vec<_> = running.iter().map(|&(session, attempt)| keys::held(session, attempt)).collect();
     let held = stx.tx.snapshot_get_many(&keys).await?;
     // One is no longer held if its result came in while the run was quarantined.
-    for ((key, &(session, _)), _) in
-        keys.into_iter().zip(running).zip(held).filter(|(_, held)| held.is_some())
-    {
+    for ((key, &(session, _)), held) in keys.into_iter().zip(running).zip(held) {
+        let Some(held) = held else { continue };
         stx.tx.conflict_on(key.clone());
-        storage::sessions::cancel_held(stx.tx, session, key);
+        storage::sessions::cancel_held(stx.tx, session, key, &held);
     }
     Ok(())
 }

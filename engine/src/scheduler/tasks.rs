@@ -89,8 +89,9 @@ fn ready(stx: &mut SchedulerTx, id: RunId, task: u32) -> Ready {
     let loaded = stx.records.of(id);
     let (run_priority, shard) = (loaded.run().priority(), loaded.task(task).shard);
     let spec = loaded.plan.task(task);
+    let group = loaded.plan.project.qualify(&spec.group);
     Ready {
-        queue: Queue { group: spec.group.clone(), task_type: spec.body.worker_type().into(), shard },
+        queue: Queue { group, task_type: spec.body.worker_type().into(), shard },
         rank: Rank { run_priority, run: id, task_priority: spec.priority, task },
     }
 }

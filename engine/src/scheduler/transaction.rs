@@ -4,9 +4,11 @@ mod budget;
 mod leases;
 mod queue;
 mod records;
+mod shares;
 mod upstream_events;
 
-use std::{any::Any, collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{any::Any, collections::BTreeMap, panic::AssertUnwindSafe};
 
 use futures::FutureExt;
 use porpoise_schema::keys::{self, Key, Rank};
@@ -16,7 +18,8 @@ use porpoise_store::Transaction;
 use prost::Message;
 
 use self::{
-    budget::Budget, leases::Leases, queue::QueueChanges, records::Records, upstream_events::UpstreamEvents,
+    budget::Budget, leases::Leases, queue::QueueChanges, records::Records, shares::Shares,
+    upstream_events::UpstreamEvents,
 };
 use super::Scheduler;
 use crate::error::{Error, Result};
@@ -35,6 +38,7 @@ pub(crate) struct SchedulerTx<'a> {
     pub tx: &'a Transaction,
     pub now: Now,
     pub leases: Leases<'a>,
+    pub shares: Shares<'a>,
     pub(super) shards: Arc<Shards>,
     pub(super) records: Records<'a>,
     pub(super) budget: Budget<'a>,
@@ -86,6 +90,7 @@ impl<'a> SchedulerTx<'a> {
             tx,
             now,
             leases: Leases::new(tx),
+            shares: Shares::new(tx, now),
             shards: scheduler.shards(),
             records: Records::new(tx, &scheduler.plans),
             budget: Budget::new(tx),
@@ -150,7 +155,9 @@ impl<'a> SchedulerTx<'a> {
         }
     }
 
-    pub(super) fn flush(mut self) -> Vec<Notification> {
+    pub(super) async fn flush(mut self) -> Result<Vec<Notification>> {
+        let id = (self.shards.own(), self.scheduler.serial.fetch_add(1, Relaxed));
+        Box::pin(self.shares.write(&self.queue.added, id)).await?;
         self.records.write();
         self.leases.write();
         storage::audit::write_all(self.tx, self.now, self.audited);
@@ -159,7 +166,7 @@ impl<'a> SchedulerTx<'a> {
         if self.has_set_timer {
             self.tx.add(keys::timer_signal(), 1);
         }
-        self.notifications
+        Ok(self.notifications)
     }
 }
 

@@ -35,6 +35,10 @@ pub(crate) async fn read_lease(tx: &Transaction, session: SessionId) -> Result<L
     Ok(decode_optional(tx.get(&keys::lease(session)).await?).ok().flatten().unwrap_or_default())
 }
 
+pub(crate) fn decode_held(bytes: &[u8]) -> Held {
+    Held::decode(bytes).unwrap_or_default()
+}
+
 pub(crate) async fn read_held(
     tx: &Transaction,
     session: SessionId,
@@ -43,14 +47,14 @@ pub(crate) async fn read_held(
     let pairs = tx.snapshot_range(keys::all_held(session), limit, Direction::Forward).await?;
     let parse = |(key, value): &(Vec<u8>, Vec<u8>)| {
         let attempt = keys::parse_held(key).ok_or_else(|| damaged("a held attempt's key"))?;
-        Ok((attempt, Held::decode(&**value).unwrap_or_default()))
+        Ok((attempt, decode_held(value)))
     };
     pairs.iter().map(parse).collect()
 }
 
-/// Asks the session's worker to stop an attempt that it holds.
-pub(crate) fn cancel_held(tx: &Transaction, session: SessionId, key: Key) {
-    tx.set(key, Held { cancelled: true }.encode_to_vec());
+/// Asks the session's worker to stop an attempt that it holds, whose record is `stored`.
+pub(crate) fn cancel_held(tx: &Transaction, session: SessionId, key: Key, stored: &[u8]) {
+    tx.set(key, Held { cancelled: true, ..decode_held(stored) }.encode_to_vec());
     tx.add(keys::session_signal(session), 1);
 }
 

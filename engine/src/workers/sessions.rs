@@ -1,6 +1,6 @@
 //! Workers' sessions: attaching, renewing and ending them.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use porpoise_schema::record::{End, Held, Lease, Outcome, Status, Worker};
@@ -8,6 +8,7 @@ use porpoise_schema::{AttemptId, SessionId, keys, units::format_duration};
 use prost::Message;
 
 use crate::error::{Error, Result};
+use crate::rules::shards::{Claimants, Shards};
 use crate::scheduler::{self, Scheduler, SchedulerTx};
 use crate::storage::{self, Db};
 use crate::time::Now;
@@ -101,6 +102,16 @@ impl Sessions {
             .await
     }
 
+    /// A gateway's picture of who claims from which shard. It reads nothing unless another gateway has workers.
+    pub async fn shards(&self, own: u32, alive: Vec<Worker>) -> Result<Shards> {
+        let is_alone = alive.iter().all(|worker| worker.shard == own);
+        let groups =
+            &BTreeSet::from_iter(alive.iter().filter(|_| !is_alone).flat_map(|it| it.groups.clone()));
+        let read = |tx| async move { storage::shares::read_claimants(&tx, groups).await };
+        let claimants = if groups.is_empty() { Claimants::new() } else { self.db.transact(read).await? };
+        Ok(Shards::new(own, alive).with_claimants(claimants))
+    }
+
     /// Ends a session and releases what it holds. Returns whether the session is gone.
     ///
     /// It takes several transactions for a large worker. If they are cut short, the session cannot be
@@ -138,8 +149,9 @@ async fn end_page(stx: &mut SchedulerTx<'_>, session: SessionId, why: SessionEnd
         SessionEnd::Left => (Outcome::Returned, "left before it started the task".into()),
     };
     let reason = format!("worker {} {cause}", worker.name);
-    for &(attempt, _) in &held {
+    for (attempt, Held { charge, .. }) in held.iter().cloned() {
         let end = End { outcome: outcome.into(), reason: reason.clone(), at: now.wall, ..End::default() };
+        stx.shares.release(charge);
         stx.finish(session, attempt, end);
     }
     scheduler::work::run(stx).await?;

@@ -28,6 +28,7 @@ mod retention;
 mod retries;
 mod rig;
 mod schedules;
+mod shares;
 mod sizes;
 mod starts;
 mod upgrades;

@@ -84,7 +84,7 @@ async fn queues_and_approvals_are_listed_even_if_they_were_stored_before_their_i
             rig.overwrite(keys::format(), &Format { version: 3, migrating_at: None }.encode_to_vec()).await;
             rig.engine = rig.other_engine().await;
         }
-        let queues = rig.engine.waiting.queues(None, 9).await.unwrap().items;
+        let queues = rig.engine.waiting.queues(&Project::default(), None, 9).await.unwrap().items;
         let queues = Vec::from_iter(
             queues.iter().map(|it| (&*it.group, it.depth, it.oldest.unwrap().as_microsecond())),
         );
@@ -108,7 +108,7 @@ async fn queues_and_approvals_are_listed_even_if_they_were_stored_before_their_i
         .await
         .unwrap();
     assert!(rig.engine.waiting.approvals(&Project::default(), None, 9).await.unwrap().items.is_empty());
-    assert_eq!(rig.engine.waiting.queues(None, 1).await.unwrap().items[0].depth, 40);
+    assert_eq!(rig.engine.waiting.queues(&Project::default(), None, 1).await.unwrap().items[0].depth, 40);
 }
 
 #[tokio::test(start_paused = true)]

@@ -354,7 +354,7 @@ impl Rig {
         assert!(
             self.engine
                 .workers
-                .list(None, 1000, self.now)
+                .list(None, None, 1000, self.now)
                 .await
                 .unwrap()
                 .items

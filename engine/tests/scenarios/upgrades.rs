@@ -154,7 +154,7 @@ async fn a_migration_that_is_cut_short_keeps_its_fence_and_is_done_once() {
     }
     sleep(2 * POLL).await;
     assert!(cuts > 1);
-    assert_eq!(new.waiting.queues(None, 9).await.unwrap().items[0].depth, 300);
+    assert_eq!(new.waiting.queues(&Project::default(), None, 9).await.unwrap().items[0].depth, 300);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_engine::{Error, SessionEnd, Shards, Signal};
+use porpoise_engine::{Error, SessionEnd, Signal};
 use porpoise_schema::{SessionId, record::Worker};
 use tokio::time::Instant;
 
@@ -40,7 +40,8 @@ async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
     cx.worker_scope.count_sessions(&sessions);
     let alive = sessions.iter().filter(|(session, worker)| tracker.is_alive(*session, worker));
     let scheduler = &cx.engine.scheduler;
-    scheduler.set_shards(Shards::new(scheduler.shards().own(), alive.map(|(_, worker)| worker.clone())));
+    let alive = alive.map(|(_, worker)| worker.clone()).collect();
+    scheduler.set_shards(cx.engine.sessions.shards(scheduler.shards().own(), alive).await?);
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
     let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
     // Until it learns of another gateway's new worker, this one would take that gateway's tasks.

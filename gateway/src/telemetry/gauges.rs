@@ -53,12 +53,13 @@ impl Reading {
     async fn read(engine: &Engine, now: Now) -> Result<Self, Error> {
         let project = porpoise_schema::Project::default();
         let (queues, pools, workers, unsent_bytes) = tokio::try_join!(
-            engine.waiting.queues(None, MAX_SERIES),
+            engine.waiting.all_queues(MAX_SERIES),
             engine.pools.list(&project, None, MAX_SERIES),
-            engine.workers.list(None, 100 * MAX_SERIES, now),
+            engine.workers.list(None, None, 100 * MAX_SERIES, now),
             engine.spans.unsent_bytes(),
         )?;
-        Ok(Self { now, queues: queues.items, pools: pools.items, workers: workers.items, unsent_bytes })
+        let queues = queues.into_iter().filter(|(project, _)| project.is_default()).map(|it| it.1).collect();
+        Ok(Self { now, queues, pools: pools.items, workers: workers.items, unsent_bytes })
     }
 
     /// A group that has workers and nothing queued reads 0.

@@ -30,6 +30,9 @@ pub struct Project {
     pub groups: Vec<String>,
     pub limit: Option<u32>,
     pub weight: u32,
+    /// How many of its tasks workers are running, and how many wait for one.
+    pub running: u64,
+    pub queued: u64,
     /// Null for `default`, until it is set.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub updated_at: Option<Timestamp>,

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use foundationdb_tuple::unpack;
 
-use super::{Key, Kind, all, id, key, parse_in_project};
+use super::{Key, Kind, all, id, key, named, parse_in_project, parse_name};
 use crate::RunId;
 
-/// A counter of a group's queued tasks.
+/// A counter of the queued tasks of a group, which is given by its stored name.
 pub fn queue_depth(group: &str) -> Key {
-    key(Kind::QueueDepth, group)
+    named(Kind::QueueDepth, group)
 }
 
 pub fn queue_depths() -> Range<Key> {
@@ -17,7 +17,7 @@ pub fn queue_depths() -> Range<Key> {
 }
 
 pub fn parse_queue_depth(key: &[u8]) -> Option<String> {
-    unpack::<(u32, String)>(key).ok().map(|parts| parts.1)
+    parse_name(key)
 }
 
 pub fn all_ready() -> Range<Key> {

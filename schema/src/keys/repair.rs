@@ -11,15 +11,16 @@ use crate::RunId;
 pub fn derived() -> Vec<Range<Key>> {
     use Kind::*;
     let of_runs = [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BackfillByProject];
-    of_runs.into_iter().chain([BlobUse, IdempotencyByAge, ScheduleTimer, ProjectCount]).map(all).collect()
+    let others = [BlobUse, IdempotencyByAge, ScheduleTimer, ProjectCount, ClaimedGroup];
+    of_runs.into_iter().chain(others).map(all).collect()
 }
 
 /// What only runs that have not ended, and workers, have any of.
 pub fn work_in_progress() -> Vec<Range<Key>> {
     use Kind::*;
-    [Ready, Timer, Worker, Lease, ConcurrencyLimit, WaitQueue, Holder, Live, Waiter, QueueDepth, Approval]
-        .map(all)
-        .into()
+    let of_tasks =
+        [Ready, Timer, Worker, Lease, ConcurrencyLimit, WaitQueue, Holder, Live, Waiter, QueueDepth];
+    of_tasks.into_iter().chain([Approval, Sharing, Share, Backlog, ShareClock]).map(all).collect()
 }
 
 pub fn session_signals() -> Range<Key> {

@@ -95,10 +95,18 @@ async fn set(client: &Client, name: &Project, changes: Changes, json: bool) -> R
 fn table(projects: &[api::Project]) -> Result<()> {
     let row = |project: &api::Project| {
         let limit = project.limit.map_or("-".into(), |limit| limit.to_string());
-        [text::clean(&project.name), project.weight.to_string(), limit, text::list(&project.groups)]
+        let (running, queued) = (project.running.to_string(), project.queued.to_string());
+        [
+            text::clean(&project.name),
+            project.weight.to_string(),
+            limit,
+            running,
+            queued,
+            text::list(&project.groups),
+        ]
     };
     output::table(
-        ["PROJECT", "WEIGHT", "LIMIT", "GROUPS"],
+        ["PROJECT", "WEIGHT", "LIMIT", "RUNNING", "QUEUED", "GROUPS"],
         projects.iter().map(row).collect(),
         "No projects.",
     )

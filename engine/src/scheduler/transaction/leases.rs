@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use porpoise_schema::record::{Held, Lease};
+use porpoise_schema::record::{Charge, Held, Lease};
 use porpoise_schema::{AttemptId, SessionId, keys};
 use porpoise_store::Transaction;
 use prost::Message;
@@ -33,8 +33,8 @@ impl<'a> Leases<'a> {
         Ok(())
     }
 
-    pub fn hold(&mut self, session: SessionId, attempt: AttemptId) {
-        self.tx.set(keys::held(session, attempt), Held::default().encode_to_vec());
+    pub fn hold(&mut self, session: SessionId, attempt: AttemptId, charge: Option<Charge>) {
+        self.tx.set(keys::held(session, attempt), Held { cancelled: false, charge }.encode_to_vec());
         self.count(session, 1);
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use axum::{Extension, Json, http::header, response::IntoResponse};
 use porpoise_schema::api::{Page, StoreStats, Worker};
 
-use crate::http::extract::{Cx, Paging, Query};
+use crate::auth::Projects;
+use crate::http::extract::{Across, Cx, Paging, Query};
 use crate::http::problem::{Problem, Reply};
 
 /// Says that the process is up.
@@ -35,10 +36,18 @@ pub(super) async fn metrics(
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
-/// Lists the workers whose leases have not ended.
+/// Lists the workers whose leases have not ended, and that may serve the project or any of the caller's.
 #[utoipa::path(get, path = "/v1/workers", operation_id = "list_workers", params(Paging), responses((status = 200, body = Page<Worker>)))]
-pub(super) async fn workers(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Worker>> {
-    Ok(Json(cx.engine.workers.list(paging.cursor()?, paging.limit()?, cx.clock.now()).await?))
+pub(super) async fn workers(
+    cx: Cx,
+    Extension(projects): Across,
+    Query(paging): Query<Paging>,
+) -> Reply<Page<Worker>> {
+    let only = match &projects {
+        Projects::All => None,
+        Projects::Only(projects) => Some(projects),
+    };
+    Ok(Json(cx.engine.workers.list(only, paging.cursor()?, paging.limit()?, cx.clock.now()).await?))
 }
 
 /// Counts what this gateway has asked of the store since it started.

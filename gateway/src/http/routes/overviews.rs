@@ -51,10 +51,14 @@ pub(super) async fn graph(cx: Cx, Extension(id): Id) -> Reply<Graph> {
     Ok(Json(cx.engine.runs.graph(id).await?))
 }
 
-/// Lists the groups for which tasks are queued, by name.
+/// Lists the groups for which the project's tasks are queued, by name.
 #[utoipa::path(get, path = "/v1/queues", operation_id = "list_queues", params(Paging), responses((status = 200, body = Page<Queue>)))]
-pub(super) async fn queues(cx: Cx, Query(paging): Query<Paging>) -> Reply<Page<Queue>> {
-    Ok(Json(cx.engine.waiting.queues(paging.after()?, paging.limit()?).await?))
+pub(super) async fn queues(
+    cx: Cx,
+    Extension(project): InProject,
+    Query(paging): Query<Paging>,
+) -> Reply<Page<Queue>> {
+    Ok(Json(cx.engine.waiting.queues(&project, paging.after()?, paging.limit()?).await?))
 }
 
 /// Lists the tasks that wait for approval, those of the oldest runs first.

@@ -1,0 +1,222 @@
+//! Which project gets which free slot.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+
+use porpoise_schema::Project;
+use porpoise_schema::keys::{Queue, Ready};
+
+use super::allot::{Offer, roomiest};
+use super::scope::{SHARED, Scope};
+use super::share::{Clocks, Share, Turn};
+
+/// The offers of the workers that may serve the same projects.
+pub(crate) struct Fleet<'a> {
+    pub scope: Scope<'a>,
+    pub offers: Vec<usize>,
+}
+
+/// A project, with those of its tasks that may be taken, best first.
+pub(crate) struct Contender<'a> {
+    pub project: &'a Project,
+    pub share: &'a Share,
+    pub candidates: &'a [Ready],
+}
+
+pub(crate) struct Pick<'a> {
+    pub contender: usize,
+    pub candidate: usize,
+    pub offer: usize,
+    pub class: &'a str,
+    /// When the project is due after this.
+    pub next_due: u64,
+}
+
+pub(crate) struct Allotment<'a> {
+    pub picks: Vec<Pick<'a>>,
+    /// The time of each class that anyone wanted a slot of.
+    pub times: BTreeMap<&'a str, u64>,
+    /// Several projects wanted slots, and one is left wanting. Otherwise nobody has lost anything, and nobody is charged.
+    pub is_contested: bool,
+    /// For each offer, the latest turn that it has served, or would still serve.
+    pub reached: Vec<u64>,
+}
+
+/// Gives at most `limit` free slots, one at a time, to the project that is due first. Each worker gets the best that it
+/// can run of that project's tasks.
+pub(crate) fn allot<'a>(
+    contenders: &[Contender],
+    fleets: &[Fleet<'a>],
+    offers: &[Offer],
+    clocks: &Clocks,
+    limit: usize,
+) -> Allotment<'a> {
+    let mut slots = Slots { fleets, offers, free: offers.iter().map(Offer::free).collect() };
+    let mut players = Vec::from_iter(contenders.iter().map(|contender| Player::new(contender, fleets)));
+    let (times, wanting) = advance_clocks(&players, &slots, clocks);
+    let next = |player: &Player, slots: &Slots| player.best_move(slots, &times, wanting.len() == 1);
+
+    let first_moves = wanting.iter().filter_map(|&at| Some(Reverse((next(&players[at], &slots)?.0, at))));
+    let mut line = BinaryHeap::from_iter(first_moves);
+    let (mut picks, mut reached) = (Vec::new(), vec![0; offers.len()]);
+    let most = limit.min(slots.free.iter().sum::<u32>() as usize);
+    while picks.len() < most
+        && let Some(Reverse((expected, at))) = line.pop()
+    {
+        let Some((order, Move { lane, fleet, offer })) = next(&players[at], &slots) else { continue };
+        // Others may have filled the worker that it was waiting for.
+        if order > expected {
+            line.push(Reverse((order, at)));
+            continue;
+        }
+        let class = fleets[fleet].scope.class();
+        let (candidate, next_due) = players[at].take(lane, class, times[class]);
+        slots.free[offer] -= 1;
+        reached[offer] = reached[offer].max(times[class] + order.due_in);
+        picks.push(Pick { contender: at, candidate, offer, class, next_due });
+        line.extend(next(&players[at], &slots).map(|(order, _)| Reverse((order, at))));
+    }
+    for (reached, &free) in reached.iter_mut().zip(&slots.free) {
+        if free > 0 && picks.len() < limit {
+            *reached = u64::MAX;
+        }
+    }
+    let is_left_wanting = |&at: &usize| players[at].room > 0 && !players[at].lanes.is_empty();
+    let is_contested = wanting.len() > 1 && (picks.len() == most || wanting.iter().any(is_left_wanting));
+    Allotment { picks, times, is_contested, reached }
+}
+
+/// Each clock moves on to the project that is furthest behind. Also gives the players that can use a free slot.
+fn advance_clocks<'a>(
+    players: &[Player],
+    slots: &Slots<'_, 'a>,
+    clocks: &Clocks,
+) -> (BTreeMap<&'a str, u64>, Vec<usize>) {
+    let (mut times, mut wanting) = (BTreeMap::new(), Vec::new());
+    for (at, player) in players.iter().enumerate() {
+        let moves = player.moves(slots, false);
+        wanting.extend((!moves.is_empty()).then_some(at));
+        for Move { lane, fleet, .. } in moves {
+            let class = slots.fleets[fleet].scope.class();
+            let now = clocks.get(class).map_or(0, |clock| clock.now);
+            let progress = player.turn(lane, class).progress(player.share.stride()).max(now);
+            times.entry(class).and_modify(|time| *time = progress.min(*time)).or_insert(progress);
+        }
+    }
+    (times, wanting)
+}
+
+struct Slots<'s, 'a> {
+    fleets: &'s [Fleet<'a>],
+    offers: &'s [Offer],
+    free: Vec<u32>,
+}
+
+/// A contender, as the slots are given out.
+struct Player<'p> {
+    share: &'p Share,
+    /// The fleets that may serve it.
+    fleets: Vec<usize>,
+    /// In the order of their first tasks. None is empty.
+    lanes: Vec<Lane<'p>>,
+    room: usize,
+    /// By class and group, those that have moved on.
+    turns: BTreeMap<(&'p str, &'p str), Turn>,
+}
+
+/// The candidates of one group and type.
+struct Lane<'p> {
+    queue: &'p Queue,
+    candidates: VecDeque<usize>,
+}
+
+/// The first task of a lane, to an offer.
+struct Move {
+    lane: usize,
+    fleet: usize,
+    offer: usize,
+}
+
+/// Which move is made first, in the order of the fields.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Order {
+    /// A project's own workers are filled before those that others could use.
+    is_shared: bool,
+    due_in: u64,
+    held: u64,
+    unbounded_due: u64,
+}
+
+impl<'p> Player<'p> {
+    fn new(&Contender { project, share, candidates }: &Contender<'p>, fleets: &[Fleet]) -> Self {
+        let mut lanes = Vec::<Lane>::new();
+        for (at, Ready { queue, .. }) in candidates.iter().enumerate() {
+            match lanes
+                .iter_mut()
+                .find(|it| it.queue.group == queue.group && it.queue.task_type == queue.task_type)
+            {
+                Some(lane) => lane.candidates.push_back(at),
+                None => lanes.push(Lane { queue, candidates: [at].into() }),
+            }
+        }
+        let fleets =
+            (0..fleets.len()).filter(|&at| fleets[at].scope.admits(project, &share.settings)).collect();
+        Self { share, fleets, lanes, room: share.room(), turns: BTreeMap::new() }
+    }
+
+    fn turn(&self, lane: usize, class: &str) -> Turn {
+        let group = Project::plain(&self.lanes[lane].queue.group);
+        self.turns.get(&(class, group)).copied().unwrap_or_else(|| self.share.turn(class, group))
+    }
+
+    /// No worker is given a task while it can run a better one. If `is_strict`, not while any worker can.
+    fn moves(&self, slots: &Slots, is_strict: bool) -> Vec<Move> {
+        let mut moves = Vec::new();
+        for (lane, Lane { queue, .. }) in self.lanes.iter().enumerate() {
+            if self.room == 0 || is_strict && !moves.is_empty() {
+                break;
+            }
+            let can_run = |offer: usize| {
+                let offer = &slots.offers[offer];
+                offer.serves(queue) && !self.lanes[..lane].iter().any(|better| offer.serves(better.queue))
+            };
+            for &fleet in &self.fleets {
+                let offer = roomiest(slots.fleets[fleet].offers.iter().copied(), &slots.free, can_run);
+                moves.extend(offer.map(|offer| Move { lane, fleet, offer }));
+            }
+        }
+        moves
+    }
+
+    /// A project that has a limit spends it on its best tasks, and one that is alone has no turn to wait for.
+    fn best_move(&self, slots: &Slots, times: &BTreeMap<&str, u64>, is_alone: bool) -> Option<(Order, Move)> {
+        let moves = self.moves(slots, is_alone || self.share.settings.limit.is_some());
+        let ordered = moves.into_iter().filter_map(|it| {
+            let class = slots.fleets[it.fleet].scope.class();
+            let (turn, now) = (self.turn(it.lane, class), *times.get(class)?);
+            let due_in = turn.bounded(self.share.stride(), now) - now;
+            Some((
+                Order {
+                    is_shared: class == SHARED,
+                    due_in,
+                    held: turn.held(self.share.stride()),
+                    unbounded_due: turn.due,
+                },
+                it,
+            ))
+        });
+        ordered.min_by_key(|(order, it)| (*order, it.lane, Reverse(slots.free[it.offer])))
+    }
+
+    /// Gives the candidate, and when the project is due after it.
+    fn take(&mut self, lane: usize, class: &'p str, now: u64) -> (usize, u64) {
+        let turn = self.turn(lane, class).after_claim(self.share.stride(), now);
+        let queue = self.lanes[lane].queue;
+        self.turns.insert((class, Project::plain(&queue.group)), turn);
+        self.room -= 1;
+        let candidate = self.lanes[lane].candidates.pop_front().expect("no lane is empty");
+        self.lanes.retain(|lane| !lane.candidates.is_empty());
+        self.lanes.sort_by_key(|lane| lane.candidates[0]);
+        (candidate, turn.due)
+    }
+}

@@ -1,0 +1,275 @@
+//! Finding the projects and the tasks that compete for free slots.
+//!
+//! It reads the front of the backlog, and a little of the queues of each project there. Only if the allotment shows that
+//! this was too little does it read more, so its cost follows the number of free slots.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use porpoise_schema::Project;
+use porpoise_schema::keys::{Backlog, Ready};
+use porpoise_schema::record::{Charge, ListingEntry, Worker};
+
+use super::heads::{self, Heads};
+use super::offers::{MAX_CLAIMS, Picked, Picks, confirm};
+use super::transaction::SchedulerTx;
+use crate::error::Result;
+use crate::rules::turns::{self, Allotment, Contender, Fleet};
+use crate::rules::{allot::Offer, scope::Scope, shards::RemoteHeads};
+use crate::storage;
+
+/// By how much a read grows when it was too short.
+const GROWTH: usize = 4;
+/// After this many projects that have nothing to run, the rest of the backlog is left to the next transaction.
+const MAX_DELISTED: usize = 512;
+/// Another gateway is taken to give a project at most this many times its share of one claim.
+const SHARE_MARGIN: usize = 8;
+
+struct Contest<'a> {
+    fleets: Vec<Fleet<'a>>,
+    /// The groups that the free workers of each fleet serve.
+    groups: Vec<BTreeSet<&'a str>>,
+    free: usize,
+    /// How many entries of the backlog are read, and the last of each part of it that has more.
+    width: usize,
+    frontier: Vec<Backlog>,
+    entrants: BTreeMap<Project, Entrant<'a>>,
+}
+
+/// What has been read of one project's queues.
+#[derive(Default)]
+struct Entrant<'a> {
+    /// Those that free workers may serve for it.
+    groups: BTreeSet<&'a str>,
+    /// How much of each queue is wanted, and how much has been read.
+    depth: usize,
+    depth_read: usize,
+    stored: Heads<Ready>,
+    candidates: Vec<Ready>,
+    remote: RemoteHeads,
+}
+
+/// Shares out the free slots of `offers`, and updates the `remote` heads.
+pub(super) async fn pick(
+    stx: &mut SchedulerTx<'_>,
+    offers: &mut [Offer],
+    remote: &mut RemoteHeads,
+) -> Result<Picks> {
+    let with_free_slots = offers.iter().enumerate().filter(|(_, offer)| offer.free() > 0);
+    let workers = Vec::from_iter(with_free_slots.map(|(at, offer)| (at, offer.worker.clone())));
+    let earlier = std::mem::take(remote);
+    if workers.is_empty() {
+        return Ok(Picks::default());
+    }
+    let mut contest = Contest::new(stx, &workers, offers).await?;
+    contest.read_backlog(stx, offers).await?;
+    loop {
+        contest.read_queues(stx, &earlier).await?;
+        let allotment = contest.allot(stx, offers);
+        if contest.deepen(stx, &allotment) {
+            continue;
+        }
+        let is_narrow = contest.is_too_narrow(offers, &allotment);
+        let has_more = is_narrow && (contest.delisted(stx) >= MAX_DELISTED || stx.budget.is_too_old());
+        if is_narrow && !has_more {
+            contest.width *= GROWTH;
+            contest.read_backlog(stx, offers).await?;
+        } else if confirm(stx, offers, allotment.picks.iter().map(|pick| pick.offer).collect()).await? {
+            return Ok(Picks { picked: contest.conclude(stx, &allotment, remote), has_more });
+        }
+    }
+}
+
+impl<'a> Contest<'a> {
+    async fn new(
+        stx: &SchedulerTx<'_>,
+        workers: &'a [(usize, Arc<Worker>)],
+        offers: &[Offer],
+    ) -> Result<Self> {
+        let all = Vec::from_iter(workers.iter().map(|(_, worker)| &**worker));
+        let claimants = storage::shares::count_claimants(stx.tx, &all).await?;
+        let mut by_scope = BTreeMap::<_, (Vec<_>, BTreeSet<_>)>::new();
+        for (offer, worker) in workers {
+            let (offers, groups) = by_scope.entry(Scope::of(worker, |group| claimants[group])).or_default();
+            offers.push(*offer);
+            groups.extend(worker.groups.iter().map(String::as_str));
+        }
+        let (fleets, groups) =
+            by_scope.into_iter().map(|(scope, (offers, groups))| (Fleet { scope, offers }, groups)).unzip();
+        let free = offers.iter().map(|offer| offer.free() as usize).sum::<usize>().min(MAX_CLAIMS);
+        Ok(Self { fleets, groups, free, width: free + 1, frontier: Vec::new(), entrants: BTreeMap::new() })
+    }
+
+    /// The offers that look in the part of the backlog that has `entry`.
+    fn offers_for(&self, entry: &Backlog, offers: &[Offer]) -> impl Iterator<Item = usize> {
+        let fleets =
+            self.fleets.iter().filter(|it| it.scope.named().is_none() && it.scope.class() == entry.class);
+        let all = fleets.flat_map(|fleet| fleet.offers.iter().copied());
+        all.filter(|&offer| offers[offer].worker.serves(&entry.group, &entry.task_type))
+    }
+
+    /// Enters the projects at the front of the backlog, and those that the backlog cannot speak for.
+    async fn read_backlog(&mut self, stx: &mut SchedulerTx<'_>, offers: &[Offer]) -> Result<()> {
+        let (mut parts, mut projects) = (BTreeSet::new(), BTreeSet::from([Project::default()]));
+        for (Fleet { scope, .. }, groups) in self.fleets.iter().zip(&self.groups) {
+            match scope.named() {
+                Some(names) => projects.extend(names.iter().map(|name| Project::from_stored(name))),
+                None => parts.extend(groups.iter().map(|&group| (scope.class(), group))),
+            }
+        }
+        projects.extend(stx.queue.added.iter().map(|ready| Project::of(&ready.queue.group)));
+        let reads =
+            parts.into_iter().map(|(class, group)| heads::of_backlog(stx.tx, class, group, self.width));
+        let Heads { mut entries, cut } = try_join_all(reads).await?.into_iter().collect();
+        entries.retain(|entry| self.offers_for(entry, offers).next().is_some());
+        self.frontier = cut;
+        projects.extend(entries.iter().map(|entry| entry.project.clone()));
+        stx.shares.fetch(projects.clone(), self.fleets.iter().map(|it| it.scope.class()).collect()).await?;
+
+        for Backlog { class, group, task_type, due, project, shard, serial } in entries {
+            let listed = stx.shares.of(&project).listings.entry((group, task_type)).or_default();
+            let entry = ListingEntry { class, due, shard, serial };
+            if listed.entries().all(|known| *known != entry) {
+                listed.strays.push(entry);
+            }
+        }
+        // One whose attempt has just ended may be due earlier than its entry says, or have none because of its limit.
+        let waiting = stx.shares.projects.iter().filter(|(_, loaded)| !loaded.listings.is_empty());
+        projects.extend(waiting.map(|(project, _)| project.clone()));
+        let others = projects.len() - 1;
+        projects.into_iter().for_each(|project| self.enter(stx, project, others));
+        Ok(())
+    }
+
+    fn enter(&mut self, stx: &SchedulerTx, project: Project, others: usize) {
+        if self.entrants.contains_key(&project) {
+            return;
+        }
+        let share = &stx.shares.projects[&project].share;
+        let fleets = self.fleets.iter().zip(&self.groups);
+        let serving =
+            fleets.filter(|(fleet, _)| share.room() > 0 && fleet.scope.admits(&project, &share.settings));
+        let groups = serving.flat_map(|(_, groups)| groups).copied().collect();
+        let full = self.full_depth(stx, &project);
+        let depth = if others > 1 { full.min(self.free.div_ceil(others) + 1) } else { full };
+        self.entrants.insert(project, Entrant { groups, depth, ..Entrant::default() });
+    }
+
+    /// As much of each of a project's queues as can matter.
+    fn full_depth(&self, stx: &SchedulerTx, project: &Project) -> usize {
+        self.free.min(stx.shares.projects[project].share.room()) + stx.shards.reach()
+    }
+
+    async fn read_queues(&mut self, stx: &SchedulerTx<'_>, earlier: &RemoteHeads) -> Result<()> {
+        let weight = |project: &Project| stx.shares.projects[project].share.settings.weight.max(1) as usize;
+        let weights: usize = self.entrants.keys().map(weight).sum();
+        let mut added = BTreeMap::<_, Vec<_>>::new();
+        stx.queue.added.iter().for_each(|it| added.entry(Project::of(&it.queue.group)).or_default().push(it));
+
+        let mut reads = Vec::new();
+        for (project, entrant) in &mut self.entrants {
+            if entrant.depth_read == entrant.depth || entrant.groups.is_empty() {
+                continue;
+            }
+            let added = Vec::from_iter(added.remove(project).into_iter().flatten().cloned());
+            let crowd = (weights / (SHARE_MARGIN * weight(project))).max(1);
+            reads.push(async move {
+                entrant.stored = heads::of_project(stx.tx, project, &entrant.groups, entrant.depth).await?;
+                (entrant.candidates, entrant.remote) =
+                    stx.shards.eligible(&entrant.stored.entries, added, earlier, stx.now.steady, crowd);
+                entrant.depth_read = entrant.depth;
+                Ok(())
+            });
+        }
+        try_join_all(reads).await.map(drop)
+    }
+
+    fn allot(&self, stx: &SchedulerTx, offers: &[Offer]) -> Allotment<'a> {
+        let contenders = Vec::from_iter(self.entrants.iter().map(|(project, entrant)| Contender {
+            project,
+            share: &stx.shares.projects[project].share,
+            candidates: &entrant.candidates,
+        }));
+        turns::allot(&contenders, &self.fleets, offers, &stx.shares.clocks, MAX_CLAIMS)
+    }
+
+    /// Asks for more of the queues of each project that may have a better task than those it was given, or any at all
+    /// behind what is left to other gateways. Returns whether there is one.
+    fn deepen(&mut self, stx: &SchedulerTx, allotment: &Allotment) -> bool {
+        let mut taken = vec![0; self.entrants.len()];
+        allotment.picks.iter().for_each(|pick| taken[pick.contender] += 1);
+        let is_short = |(entrant, taken): &(&Entrant, usize)| {
+            let has_run_out = *taken == entrant.candidates.len() && !entrant.remote.is_empty();
+            !entrant.stored.cut.is_empty() && (*taken >= entrant.depth || has_run_out)
+        };
+        let mut deeper = Vec::new();
+        for ((project, entrant), taken) in self.entrants.iter().zip(taken) {
+            if is_short(&(entrant, taken)) && entrant.depth < self.full_depth(stx, project) {
+                deeper.push((project.clone(), self.full_depth(stx, project).min(entrant.depth * GROWTH)));
+            }
+        }
+        for (project, depth) in &deeper {
+            self.entrants.entry(project.clone()).or_default().depth = *depth;
+        }
+        !deeper.is_empty()
+    }
+
+    /// Whether a project further down the backlog may be due before one that was given a slot, or want one that is left.
+    fn is_too_narrow(&self, offers: &[Offer], allotment: &Allotment) -> bool {
+        self.frontier.iter().any(|last| {
+            let earliest = last.due.max(allotment.times.get(&*last.class).copied().unwrap_or_default());
+            self.offers_for(last, offers).any(|offer| allotment.reached[offer] > earliest)
+        })
+    }
+
+    /// How many projects leave the backlog because they are at their limits or have no tasks.
+    fn delisted(&self, stx: &SchedulerTx) -> usize {
+        let leaves = |(project, entrant): &(&Project, &Entrant)| {
+            let loaded = &stx.shares.projects[*project];
+            let is_empty = entrant.depth_read > 0 && entrant.stored.entries.is_empty();
+            let is_listed = loaded.listings.values().any(|listed| listed.entries().next().is_some());
+            is_listed && (is_empty || loaded.share.room() == 0)
+        };
+        self.entrants.iter().filter(leaves).count()
+    }
+
+    /// Moves the clocks, and notes which queues the picks leave empty.
+    fn conclude(self, stx: &mut SchedulerTx, allotment: &Allotment, remote: &mut RemoteHeads) -> Vec<Picked> {
+        let is_contested = allotment.is_contested;
+        stx.shares.is_contested = is_contested;
+        for (&class, &time) in allotment.times.iter().filter(|_| is_contested) {
+            stx.shares.clocks.entry(class.into()).or_default().now = time;
+        }
+        let entrants = Vec::from_iter(self.entrants);
+        let picked = Vec::from_iter(allotment.picks.iter().map(|pick| {
+            let (project, entrant) = &entrants[pick.contender];
+            let ready = entrant.candidates[pick.candidate].clone();
+            let charge = Charge {
+                project: project.to_stored(),
+                class: pick.class.into(),
+                group: Project::plain(&ready.queue.group).into(),
+                contested_at: is_contested.then_some(stx.now.steady),
+            };
+            Picked {
+                ready,
+                offer: pick.offer,
+                charge: Some(charge),
+                next_due: is_contested.then_some(pick.next_due),
+            }
+        }));
+        let taken = BTreeSet::from_iter(picked.iter().map(|picked| &picked.ready));
+        for (project, Entrant { groups, stored, remote: seen, .. }) in entrants {
+            remote.extend(seen);
+            for ((group, task_type), listed) in &mut stx.shares.of(&project).listings {
+                let is_here = |it: &&Ready| {
+                    Project::plain(&it.queue.group) == group && it.queue.task_type == *task_type
+                };
+                listed.is_drained = groups.contains(group.as_str())
+                    && !stored.cut.iter().any(|last| is_here(&last))
+                    && stored.entries.iter().filter(is_here).all(|ready| taken.contains(ready));
+            }
+        }
+        picked
+    }
+}

@@ -1,0 +1,53 @@
+//! Checking the offers of free slots against the sessions' leases.
+
+use porpoise_schema::{keys::Ready, record::Charge};
+
+use super::transaction::SchedulerTx;
+use crate::{error::Result, rules::allot::Offer};
+
+/// The most claims in one transaction.
+pub(super) const MAX_CLAIMS: usize = 512;
+
+#[derive(Default)]
+pub(super) struct Picks {
+    pub picked: Vec<Picked>,
+    /// The search was cut short.
+    pub has_more: bool,
+}
+
+/// A task for an offer.
+pub(super) struct Picked {
+    pub ready: Ready,
+    pub offer: usize,
+    /// Where its attempt is counted, if there are projects.
+    pub charge: Option<Charge>,
+    /// When its project is due again, if it costs a turn.
+    pub next_due: Option<u64>,
+}
+
+/// Whether the offers that were `chosen` have the slots that they were thought to. Only the leases of workers that
+/// get something are read, however many are idle.
+pub(super) async fn confirm(
+    stx: &mut SchedulerTx<'_>,
+    offers: &mut [Offer],
+    chosen: Vec<usize>,
+) -> Result<bool> {
+    stx.leases.fetch(chosen.into_iter().map(|offer| offers[offer].session).collect()).await?;
+    Ok(!correct(stx, offers))
+}
+
+/// Replaces what the gateway believes of its sessions by what their fetched leases say. Returns
+/// whether anything changed.
+pub(super) fn correct(stx: &SchedulerTx, offers: &mut [Offer]) -> bool {
+    let mut changed = false;
+    for offer in offers {
+        let Some(lease) = stx.leases.fetched.get(&offer.session) else { continue };
+        let free = offer.free();
+        match lease {
+            Some(lease) if lease.epoch == Some(offer.epoch) => offer.held = lease.held,
+            _ => offer.capacity = 0,
+        }
+        changed |= offer.free() != free;
+    }
+    changed
+}

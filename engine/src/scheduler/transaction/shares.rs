@@ -1,0 +1,196 @@
+//! The shares that a transaction has read, and what its claims and results change in them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use futures::future::try_join_all;
+use porpoise_schema::Project;
+use porpoise_schema::keys::{self, Backlog, Ready, SharePart};
+use porpoise_schema::record::{Charge, Listing, ListingEntry, ShareClock};
+use porpoise_store::Transaction;
+use prost::Message;
+
+use crate::error::Result;
+use crate::rules::backlog::Listed;
+use crate::rules::share::{Account, Clocks, Share};
+use crate::storage::{self, shares::Listings};
+use crate::time::{Now, between};
+
+pub(crate) struct Shares<'a> {
+    tx: &'a Transaction,
+    now: Now,
+    /// Whether the store has projects, once that has been read.
+    is_on: Option<bool>,
+    pub projects: BTreeMap<Project, Loaded>,
+    pub clocks: Clocks,
+    stored_clocks: Clocks,
+    /// The attempts that have ended, and have not yet been taken off their projects' accounts.
+    released: Vec<Charge>,
+    /// Projects have competed for slots here.
+    pub is_contested: bool,
+}
+
+pub(crate) struct Loaded {
+    pub share: Share,
+    pub listings: Listings,
+    /// An attempt has begun or ended.
+    pub is_used: bool,
+    was_full: bool,
+}
+
+impl<'a> Shares<'a> {
+    pub fn new(tx: &'a Transaction, now: Now) -> Self {
+        let (projects, clocks, stored_clocks, released) = Default::default();
+        Self { tx, now, is_on: None, projects, clocks, stored_clocks, released, is_contested: false }
+    }
+
+    pub async fn is_on(&mut self) -> Result<bool> {
+        if self.is_on.is_none() {
+            self.is_on = Some(storage::shares::read_sharing(self.tx).await?.is_some());
+        }
+        Ok(self.is_on == Some(true))
+    }
+
+    pub fn release(&mut self, charge: Option<Charge>) {
+        if self.is_on != Some(false) {
+            self.released.push(charge.unwrap_or_default());
+        }
+    }
+
+    /// Reads, in one round trip, those of these projects and clocks that are not here yet, and those of the attempts
+    /// that have ended. Then it takes those attempts off their accounts.
+    pub async fn fetch(&mut self, mut projects: BTreeSet<Project>, classes: BTreeSet<&str>) -> Result<()> {
+        let (tx, released) = (self.tx, mem::take(&mut self.released));
+        projects.extend(released.iter().map(|charge| Project::from_stored(&charge.project)));
+        projects.retain(|project| !self.projects.contains_key(project));
+        let mut classes = BTreeSet::from_iter(classes);
+        classes.extend(released.iter().map(|charge| charge.class.as_str()));
+        classes.retain(|class| !self.clocks.contains_key(*class));
+        let clock_keys = Vec::from_iter(classes.iter().copied().map(keys::share_clock));
+        let (shares, clocks) = tokio::join!(
+            try_join_all(projects.iter().map(|project| storage::shares::read(tx, project))),
+            tx.snapshot_get_many(&clock_keys)
+        );
+        for (project, (share, listings)) in projects.into_iter().zip(shares?) {
+            self.projects
+                .insert(project, Loaded { was_full: share.room() == 0, share, listings, is_used: false });
+        }
+        for (class, stored) in classes.into_iter().zip(clocks?) {
+            let clock = stored.and_then(|bytes| ShareClock::decode(&*bytes).ok()).unwrap_or_default();
+            self.clocks.insert(class.into(), clock);
+            self.stored_clocks.insert(class.into(), clock);
+        }
+        for Charge { project, class, group, contested_at } in &released {
+            let share = Self::used(&mut self.projects, &Project::from_stored(project));
+            share.account(class, group).turn.running -= 1;
+            if let Some((since, clock)) = contested_at.zip(self.clocks.get_mut(class)) {
+                share.refund(class, group, between(since, self.now.steady), clock);
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts an attempt that begins. `next_due` is given if it costs its project a turn.
+    pub fn hold(&mut self, charge: &Charge, next_due: Option<u64>) {
+        let share = Self::used(&mut self.projects, &Project::from_stored(&charge.project));
+        let turn = &mut share.account(&charge.class, &charge.group).turn;
+        (turn.running, turn.due) = (turn.running + 1, next_due.unwrap_or(turn.due));
+    }
+
+    pub fn of(&mut self, project: &Project) -> &mut Loaded {
+        self.projects.get_mut(project).expect("a share is fetched before it is used")
+    }
+
+    fn used<'p>(projects: &'p mut BTreeMap<Project, Loaded>, project: &Project) -> &'p mut Share {
+        let loaded = projects.get_mut(project).expect("a share is fetched before it is used");
+        loaded.is_used = true;
+        &mut loaded.share
+    }
+
+    /// `added` are the tasks that the transaction leaves in the queue. `id` must be no other transaction's.
+    pub async fn write(&mut self, added: &BTreeSet<Ready>, id: (u32, u64)) -> Result<()> {
+        // `default` is in no backlog, since every claim looks at its queues.
+        let queues = added.iter().map(|ready| (&ready.queue.group, &ready.queue.task_type));
+        let queues = BTreeSet::from_iter(queues.filter(|(group, _)| Project::plain(group) != *group));
+        if queues.is_empty()
+            && (self.released.is_empty() && self.projects.is_empty() || !self.is_on().await?)
+        {
+            return Ok(());
+        }
+        self.fetch(queues.iter().map(|(group, _)| Project::of(group)).collect(), BTreeSet::new()).await?;
+        for (group, task_type) in queues {
+            let (project, group) = Project::split(group);
+            self.of(&project).listings.entry((group.into(), task_type.clone())).or_default().has_grown = true;
+        }
+        for (project, loaded) in &mut self.projects {
+            loaded.share.bound(&self.clocks, self.is_contested);
+            loaded.write(self.tx, project, id);
+        }
+        // A clock is written without a conflict. If another gateway's is lost, the next claim moves it on again.
+        for (class, clock) in self.clocks.iter().filter(|(class, it)| self.stored_clocks[*class] != **it) {
+            self.tx.set(keys::share_clock(class), clock.encode_to_vec());
+        }
+        Ok(())
+    }
+}
+
+impl Loaded {
+    /// Only a project that has a limit makes transactions conflict with each other.
+    fn write(&self, tx: &Transaction, project: &Project, id: (u32, u64)) {
+        let size = tx.size();
+        for Account { class, group, turn, stored } in &self.share.accounts {
+            if turn.running != stored.running {
+                let part = SharePart::Running { class: class.clone(), group: group.clone() };
+                tx.add(part.key(project), turn.running - stored.running);
+            }
+            if turn.due != stored.due {
+                let part = SharePart::Due { class: class.clone(), group: group.clone() };
+                tx.set(part.key(project), turn.due.to_le_bytes().into());
+            }
+        }
+        for (queues, listed) in &self.listings {
+            self.write_listing(tx, project, queues, listed, id);
+        }
+        if self.was_full && self.share.room() > 0 {
+            tx.add(keys::ready_signal(), 1);
+        }
+        if self.is_used || tx.size() > size || self.listings.values().any(|listed| listed.has_grown) {
+            tx.conflict_on(keys::project(project));
+            if self.share.settings.limit.is_some() {
+                tx.conflict_on_range(keys::share(project));
+            }
+        }
+    }
+
+    fn write_listing(
+        &self,
+        tx: &Transaction,
+        project: &Project,
+        (group, task_type): &(String, String),
+        listed: &Listed,
+        (shard, serial): (u32, u64),
+    ) {
+        let wanted = listed.wanted(&self.share, group, |class, due| ListingEntry {
+            class: class.into(),
+            due,
+            shard,
+            serial,
+        });
+        let key = |&ListingEntry { ref class, due, shard, serial }: &ListingEntry| {
+            let (class, group, task_type) = (class.clone(), group.clone(), task_type.clone());
+            Backlog { class, group, task_type, due, project: project.clone(), shard, serial }.key()
+        };
+        let kept = wanted.as_deref().unwrap_or_default();
+        listed.entries().filter(|entry| !kept.contains(entry)).for_each(|entry| tx.clear(key(entry)));
+        for entry in kept.iter().filter(|&entry| listed.entries().all(|known| known != entry)) {
+            tx.set(key(entry), Vec::new());
+        }
+        if wanted != listed.stored {
+            let key = SharePart::Listing { group: group.clone(), task_type: task_type.clone() }.key(project);
+            match wanted {
+                Some(entries) => tx.set(key, Listing { entries }.encode_to_vec()),
+                None => tx.clear(key),
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What a claim costs among many projects, in round trips and keys.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use porpoise_engine::{Batch, Engine, Offer};
+use porpoise_schema::Project;
+use porpoise_store::{Backend, Commit, Direction, Error, KeyRange, Memory, Pair, Snapshot, Store, Value};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::wide;
+use crate::rig::{Rig, succeeded};
+
+const ROUND_TRIP: Duration = Duration::from_millis(10);
+
+/// Each read takes [`ROUND_TRIP`] on the test's paused clock, so that reads which overlap count as one.
+struct Distant<T>(T);
+
+#[async_trait]
+impl Backend for Distant<Memory> {
+    async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
+        Ok(Box::new(Distant(self.0.snapshot().await?)))
+    }
+
+    async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
+        self.0.watch(key, seen).await
+    }
+}
+
+#[async_trait]
+impl Snapshot for Distant<Box<dyn Snapshot>> {
+    async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
+        sleep(ROUND_TRIP).await;
+        self.0.get(keys).await
+    }
+
+    async fn range(&self, range: &KeyRange, limit: usize, order: Direction) -> Result<Vec<Pair>, Error> {
+        sleep(ROUND_TRIP).await;
+        self.0.range(range, limit, order).await
+    }
+
+    async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
+        self.0.commit(commit).await
+    }
+}
+
+/// The round trips, keys read and keys written of a commit that records the results of all of a worker's slots, and
+/// fills them again.
+async fn hop(rig: &Rig, worker: &Offer) -> (u128, u64, u64) {
+    let engine = Engine::open(Store::new(Distant(rig.memory.clone())), "http://distant").await.unwrap();
+    // A plan is read once in a gateway's life, which is no cost of a claim.
+    for project in rig.engine.projects.list(|_| true, None, 2000).await.unwrap().items {
+        let _ = engine.workflows.get(&Project::from_stored(&project.name).qualify("w"), None).await;
+    }
+    let (mut batch, mut costs) = (Batch { offers: vec![worker.clone()], ..Batch::default() }, Vec::new());
+    // The first ones take the projects that are at their limits out of the backlog.
+    while costs.len() < 4 {
+        let (before, start) = (engine.store().stats(), Instant::now());
+        let outcome = engine.scheduler.dispatch(&batch, rig.now).await.unwrap();
+        batch.reports = outcome.claims.iter().map(succeeded).collect();
+        let (cost, trips) =
+            (engine.store().stats() - before, start.elapsed().as_millis() / ROUND_TRIP.as_millis());
+        assert!(outcome.more || outcome.claims.len() == worker.capacity as usize);
+        costs.extend((!outcome.more).then_some((trips, cost.keys_read, cost.keys_written)));
+    }
+    costs[3]
+}
+
+/// The cost of a [`hop`] for a project that has `own` tasks queued, beside `count` others that are in this state.
+async fn hop_beside(own: usize, count: usize, others: &str, slots: u32) -> (u128, u64, u64) {
+    let mut rig = Rig::new().await;
+    rig.backlog("own", json!({"groups": ["vault"]}), own).await;
+    for project in (0..count).map(|number| format!("p{number:03}")) {
+        match others {
+            "idle" => rig.set_project(&project, json!({})).await,
+            "at their limits" => _ = rig.backlog(&project, json!({"limit": 0}), 3).await,
+            _ => _ = rig.backlog(&project, json!({}), 3).await,
+        }
+    }
+    let groups: &[_] = if others == "closed to the worker" { &["vault"] } else { &[] };
+    let worker = rig.worker_for(slots, &["*"], groups).await;
+    hop(&rig, &worker).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_costs_the_same_among_a_thousand_projects_as_among_a_few() {
+    let mut rig = Rig::new().await;
+    rig.run_of(wide(10, json!({}))).await;
+    let worker = rig.shared_worker(1).await;
+    let mut costs = vec![("no project", hop(&rig, &worker).await)];
+    costs.push(("one", hop_beside(10, 0, "idle", 1).await));
+    assert_eq!(hop_beside(10_000, 0, "idle", 1).await, costs[1].1, "a long queue costs more");
+    for others in ["idle", "at their limits", "closed to the worker", "queued"] {
+        let (few, many) = (hop_beside(10, 10, others, 1).await, hop_beside(10, 1000, others, 1).await);
+        assert_eq!(few, many, "{others}");
+        costs.push((others, many));
+    }
+    assert_eq!(
+        costs,
+        [
+            ("no project", (6, 13, 7)),
+            ("one", (9, 22, 7)),
+            ("idle", (9, 22, 7)),
+            ("at their limits", (9, 22, 7)),
+            ("closed to the worker", (9, 23, 7)),
+            ("queued", (10, 32, 13))
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_serves_a_hundred_projects_reads_them_together() {
+    let costs = [hop_beside(500, 0, "idle", 100).await, hop_beside(3, 1000, "queued", 100).await];
+    assert_eq!(costs, [(9, 418, 502), (10, 2114, 1201)]);
+}

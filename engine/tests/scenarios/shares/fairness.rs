@@ -1,0 +1,181 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use porpoise_engine::{Batch, Claim, Offer};
+use serde_json::json;
+
+use super::{chain, count, owners, wide};
+use crate::rig::{Rig, flow, name, succeeded};
+
+/// Lets `worker` work until `end`, on tasks that take each project's `lengths`. All are in milliseconds. Gives each
+/// project's percentage of the slots' time.
+async fn play(rig: &mut Rig, worker: &Offer, lengths: &[(&str, u64)], end: u64) -> Vec<u64> {
+    let (mut now, mut used, mut running) = (0, vec![0; lengths.len()], BTreeMap::<u64, Vec<Claim>>::new());
+    while now < end {
+        let ended = running.remove(&now).unwrap_or_default();
+        for claim in rig.turn(worker, ended.iter().map(succeeded)).await {
+            let project = lengths.iter().position(|it| it.0 == claim.plan.project.as_str()).unwrap();
+            used[project] += lengths[project].1.min(end - now);
+            running.entry(now + lengths[project].1).or_default().push(claim);
+        }
+        let next = *running.keys().next().unwrap();
+        (rig.now, now) = (rig.now.after(Duration::from_millis(next - now)), next);
+    }
+    assert_eq!(used.iter().sum::<u64>(), end * u64::from(worker.capacity), "a slot was left empty");
+    used.iter().map(|time| 100 * time / (end * u64::from(worker.capacity))).collect()
+}
+
+#[tokio::test]
+async fn slots_follow_weights_however_few_they_are_and_however_long_tasks_take() {
+    // Slots, the lengths of the tasks of a weight of 3 and of a weight of 1, and the time.
+    let cases = [
+        (1, 5, 5, 500),
+        (2, 5, 5, 400),
+        (3, 200, 200, 12_000),
+        (500, 1000, 1000, 2000),
+        (1, 100, 1000, 24_000),
+        (1, 1000, 100, 48_000),
+        (8, 100, 3000, 12_000),
+        (8, 3000, 100, 12_000),
+    ];
+    for (slots, heavy, light, end) in cases {
+        let mut rig = Rig::new().await;
+        rig.backlog("heavy", json!({"weight": 3}), 1000).await;
+        rig.run_in("default", wide(1000, json!({})), json!({"priority": "highest"})).await;
+        let worker = rig.shared_worker(slots).await;
+        let shares = play(&mut rig, &worker, &[("heavy", heavy), ("default", light)], end).await;
+        assert!(shares[0].abs_diff(75) <= 4, "{shares:?} of {slots} slots, at {heavy} and {light} ms");
+    }
+}
+
+#[tokio::test]
+async fn a_successor_waits_for_its_projects_turn() {
+    let mut rig = Rig::new().await;
+    for project in ["a", "b"] {
+        rig.set_project(project, json!({})).await;
+        rig.run_in(project, chain(3), json!({})).await;
+    }
+    let (worker, mut order) = (rig.shared_worker(1).await, Vec::new());
+    rig.drain(&worker, |claim| succeeded(order.push_mut(claim.clone()))).await;
+    assert_eq!(owners(&order), "a b a b a b");
+}
+
+#[tokio::test]
+async fn an_idle_project_leaves_its_share_to_others_and_gains_nothing_by_it() {
+    let mut rig = Rig::new().await;
+    rig.set_project("late", json!({})).await;
+    rig.backlog("a", json!({}), 200).await;
+    rig.backlog("b", json!({}), 200).await;
+    let (worker, mut claims) = (rig.shared_worker(6).await, Vec::new());
+    for _ in 0..30 {
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+        assert_eq!((count(&claims, "a"), count(&claims, "b")), (3, 3));
+    }
+    rig.run_in("late", wide(50, json!({})), json!({})).await;
+    let mut all = Vec::new();
+    for _ in 0..10 {
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+        all.extend(claims.clone());
+    }
+    assert!(count(&all, "late").abs_diff(20) <= 1, "{}", owners(&all));
+}
+
+#[tokio::test]
+async fn a_newcomer_gets_each_slot_that_comes_free_until_it_has_its_share() {
+    let mut rig = Rig::new().await;
+    rig.run_of(wide(100, json!({}))).await;
+    let worker = rig.shared_worker(8).await;
+    let earlier = rig.turn(&worker, []).await;
+    rig.backlog("new", json!({}), 100).await;
+    let mut later = Vec::new();
+    for claim in &earlier {
+        later.extend(rig.turn(&worker, [succeeded(claim)]).await);
+    }
+    assert_eq!(owners(&later[..4]), "new new new new");
+    assert_eq!(count(&later, "new"), 4);
+}
+
+#[tokio::test]
+async fn more_projects_than_slots_take_turns() {
+    let mut rig = Rig::new().await;
+    let projects = Vec::from_iter((0..40).map(|number| format!("p{number}")));
+    for project in &projects {
+        rig.backlog(project, json!({"weight": if project == "p7" { 10 } else { 1 }}), 60).await;
+    }
+    let (worker, mut claims, mut all) = (rig.shared_worker(7).await, Vec::new(), Vec::new());
+    for _ in 0..28 {
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+        all.extend(claims.clone());
+    }
+    for project in &projects {
+        let (fair, slack) = if project == "p7" { (40, 10) } else { (4, 1) };
+        assert!(count(&all, project).abs_diff(fair) <= slack, "{project} in {}", owners(&all));
+    }
+}
+
+#[tokio::test]
+async fn the_order_of_priority_holds_within_each_project() {
+    let mut rig = Rig::new().await;
+    let mut source =
+        flow([("low", json!({"priority": "low"})), ("one", json!({"group": "etl"})), ("two", json!({}))]);
+    source["tasks"]["top"] = json!({"priority": "highest", "shell": "true"});
+    let mut runs = BTreeMap::<_, Vec<_>>::new();
+    for project in ["default", "a", "b"] {
+        rig.set_project(project, json!({})).await;
+        for priority in ["medium", "lowest", "high", "medium"] {
+            let run = rig.run_in(project, source.clone(), json!({"priority": priority})).await;
+            runs.entry(project).or_default().push(run);
+        }
+    }
+    let (worker, mut order) = (rig.worker_for(5, &["*"], &["etl"]).await, Vec::new());
+    rig.drain(&worker, |claim| succeeded(order.push_mut(claim.clone()))).await;
+    for (project, runs) in runs {
+        let own = order.iter().filter(|claim| claim.plan.project.as_str() == project);
+        let expected =
+            [2, 0, 3, 1].into_iter().flat_map(|run| ["top", "one", "two", "low"].map(|it| (runs[run], it)));
+        assert_eq!(
+            Vec::from_iter(own.map(|claim| (claim.attempt.run, name(claim)))),
+            Vec::from_iter(expected)
+        );
+    }
+}
+
+#[tokio::test]
+async fn projects_in_different_groups_share_a_worker_that_has_both() {
+    let mut rig = Rig::new().await;
+    rig.backlog("a", json!({}), 100).await;
+    rig.set_project("b", json!({"weight": 3})).await;
+    rig.run_in("b", wide(100, json!({"group": "etl"})), json!({})).await;
+    let worker = rig.worker_for(1, &["*"], &["etl"]).await;
+    assert_eq!(play(&mut rig, &worker, &[("a", 1), ("b", 1)], 80).await, [25, 75]);
+}
+
+#[tokio::test]
+async fn what_runs_on_a_projects_own_workers_does_not_count_against_its_share() {
+    let mut rig = Rig::new().await;
+    rig.backlog("finance", json!({"groups": ["vault"]}), 100).await;
+    rig.backlog("sales", json!({}), 100).await;
+    let offers = vec![rig.shared_worker(4).await, rig.worker_for(20, &[], &["vault"]).await];
+    let batch = Batch { offers, ..Batch::default() };
+    let claims = rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().claims;
+    assert_eq!((count(&claims, "finance"), count(&claims, "sales")), (22, 2));
+}
+
+#[tokio::test]
+async fn a_task_says_when_it_waits_for_its_projects_share() {
+    let mut rig = Rig::new().await;
+    let run = rig.backlog("finance", json!({"weight": 3}), 9).await;
+    let worker = rig.shared_worker(4).await;
+    let claims = rig.turn(&worker, []).await;
+    let full = "no worker in group default can take it now: w1 is full (4 of 4 slots in use)";
+    assert_eq!(rig.reason(run, "8").await, full);
+    rig.backlog("sales", json!({}), 9).await;
+    rig.turn(&worker, [succeeded(&claims[0])]).await;
+    assert_eq!(
+        rig.reason(run, "8").await,
+        format!(
+            "{full}; project finance shares them with other projects, and has 3 of the 4 slots in use; its share \
+             follows its weight of 3, which an admin raises with `porpoise project set finance --weight N`"
+        )
+    );
+}
