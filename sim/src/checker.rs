@@ -29,6 +29,7 @@ mod retries;
 mod runs;
 mod schedules;
 mod semaphores;
+mod shares;
 mod tasks;
 mod upgrades;
 mod waits;
@@ -61,6 +62,8 @@ pub(crate) struct Checker {
     leaving: BTreeSet<SessionId>,
     outages: Vec<Range<Duration>>,
     task_watchers: Vec<oneshot::Sender<()>>,
+    /// The last commit that was more than a heartbeat.
+    last_change: u64,
     history: History,
     upgrade: Upgrade,
 }
@@ -76,6 +79,8 @@ struct History {
     /// The workflows and tasks that have ever succeeded, and the workflows of which a run has ever ended.
     successes: BTreeSet<(String, Option<u32>)>,
     ends: BTreeSet<String>,
+    /// What is counted and leaves no record.
+    events: Vec<&'static str>,
 }
 
 impl Checker {
@@ -122,8 +127,19 @@ impl Checker {
         self.record_endings(&changes)?;
         self.check_backfill()?;
         self.check_claim_order(&claimed, &changes, landed)?;
+        let is_current = self.last_change <= landed.read_version && !changes.iter().any(Change::is_dequeue);
+        for &id in &claimed {
+            self.check_claim_is_allowed(id)?;
+            if is_current && self.scenario.gateways == 1 {
+                self.check_share(id)?;
+            }
+        }
         self.check_instants()?;
-        if self.store.take_dirty() { self.check_agreement() } else { Ok(()) }
+        if !self.store.take_dirty() {
+            return Ok(());
+        }
+        self.last_change = landed.version;
+        self.check_agreement()
     }
 
     /// Completes at the next commit that changes a task.

@@ -2,10 +2,11 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use porpoise_engine::{Error, Receipt};
 use porpoise_gateway::StartError;
-use porpoise_schema::api::{NewBackfill, Retry, StartRun, Verdict};
-use porpoise_schema::{Actor, RunId, RunState, expr::Event};
+use porpoise_schema::api::{NewBackfill, NewProject, Retry, StartRun, Verdict};
+use porpoise_schema::{Actor, Project, RunId, RunState, expr::Event};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::{Gateway, Serving};
@@ -138,6 +139,34 @@ impl Client<'_> {
                 it.engine.backfills.cancel(id, &Actor::named("its client"), it.clock.now()).await
             })
             .await;
+        }
+    }
+
+    async fn set_project(self, project: Project, settings: NewProject) {
+        self.world.trace(format_args!("an admin sets {project} to {settings:?}"));
+        self.world.count("projects changed");
+        self.until_done(move |it| async move {
+            it.engine.projects.set(&project, &settings, &Actor::named("admin"), it.clock.now()).await
+        })
+        .await;
+    }
+
+    pub async fn change_projects(self) {
+        let changes = self.world.scenario.projects.changes.iter().map(|(at, project, settings)| async move {
+            self.world.sleep_until(Some(*at)).await;
+            self.set_project(project.clone(), settings.clone()).await;
+        });
+        join_all(changes).await;
+    }
+
+    /// Once the faults are over, lets every project have every worker again, so that all runs can end.
+    pub async fn open_projects(self) -> Infallible {
+        loop {
+            sleep(FAULT_PERIOD).await;
+            let closed = self.world.checker().closed_projects();
+            for project in closed {
+                self.set_project(project, NewProject::default()).await;
+            }
         }
     }
 

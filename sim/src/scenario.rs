@@ -1,13 +1,15 @@
 //! What a seed decides before anything runs: the cluster, the work and the kind of faults.
 
+mod projects;
 mod source;
 mod workflow;
 
 use std::{num::NonZeroUsize, time::Duration};
 
-use porpoise_schema::Priority;
+use porpoise_schema::{ALL_PROJECTS, Priority};
 use porpoise_worker::Settings;
 
+use self::projects::Projects;
 pub(crate) use self::source::workflow_file;
 pub(crate) use self::workflow::{
     APPROVERS, INSTANTS, Items, POOL, QUORUM, TaskSpec, Wait, Workflow, handler_number,
@@ -29,10 +31,13 @@ pub(crate) struct Scenario {
     pub lease: Duration,
     /// How far a gateway's wall clock may be from the true time, either way.
     pub skew: Duration,
-    pub workers: Vec<Settings>,
+    /// Each with the projects that its token lists.
+    pub workers: Vec<(Settings, Vec<String>)>,
+    pub projects: Projects,
     /// The last is the canary, which is started once the faults have stopped.
     pub workflows: Vec<Workflow>,
     pub requests: Vec<Request>,
+    /// Of each project's pool.
     pub pool_limit: u32,
     pub backfill: Option<Backfill>,
     /// From this time on, a gateway that starts is of the next release.
@@ -77,13 +82,23 @@ impl Scenario {
     pub fn random(rng: &Rng) -> Self {
         let gateways = rng.within(1..=3) as usize;
         let lease = Duration::from_secs(*rng.pick(&[5, 8, 12]));
-        let workers = (0..rng.within(2..=4)).map(|index| worker(index, gateways, lease, rng)).collect();
-        let mut workflows = Vec::new();
-        for index in 0..rng.within(1..=3) {
-            workflows.push(Workflow::random(format!("flow{index}"), &workflows, rng));
-        }
         // Runs come in bursts, so that queues form and gateways race.
         let bursts = [(); 3].map(|()| rng.up_to(FAULT_PERIOD * 3 / 4));
+        let projects = Projects::random(&bursts, rng);
+        let token = |index| if index == 0 { vec![ALL_PROJECTS.into()] } else { projects.random_token(rng) };
+        let workers =
+            (0..rng.within(2..=4)).map(|index| (worker(index, gateways, lease, rng), token(index))).collect();
+        let mut workflows = Vec::new();
+        for project in projects.all() {
+            let first = workflows.len();
+            for index in 0..rng.within(1..=if projects.initial.is_empty() { 3 } else { 2 }) {
+                workflows.push(Workflow::random(
+                    project.qualify(&format!("flow{index}")),
+                    &workflows[first..],
+                    rng,
+                ));
+            }
+        }
         let requests = (0..rng.within(4..=12)).map(|index| {
             let keyed = rng.percent(80);
             Request {
@@ -119,6 +134,7 @@ impl Scenario {
             lease,
             skew,
             workers,
+            projects,
             workflows,
             requests,
             pool_limit,

@@ -4,8 +4,10 @@ use std::{iter::repeat_n, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use porpoise_engine::Now;
-use porpoise_schema::{Actor, Project, workflow};
+use porpoise_schema::{Actor, Digest, Project, workflow};
 use porpoise_store::Memory;
+use porpoise_worker::Settings;
+use serde_json::json;
 use tokio::{sync::oneshot, time::sleep};
 
 use crate::cluster::{Gateway, Worker, open_engine};
@@ -48,14 +50,14 @@ async fn drive(world: Arc<World>, done: oneshot::Sender<()>) {
     let memory = &open_store(world).await;
     let gateways: &Vec<_> = &(0..scenario.gateways).map(|_| Gateway::start(world, memory)).collect();
     let workers: &Vec<_> =
-        &scenario.workers.iter().map(|settings| Worker::start(world, settings, gateways)).collect();
+        &scenario.workers.iter().map(|(settings, _)| Worker::start(world, settings, gateways)).collect();
 
     let requests = scenario.requests.iter().flat_map(|request| repeat_n(request, request.senders));
     let client = Client { world, gateways };
     let clients = join_all(requests.map(|request| client.run(request)));
     let injector = FaultInjector { world, memory, gateways, workers };
     let to_the_end = async {
-        tokio::join!(clients, client.backfill(), injector.run());
+        tokio::join!(clients, client.backfill(), client.change_projects(), injector.run());
         let canary = client.run(&Request::canary()).await;
         while world.checker().unfinished().is_some() {
             sleep(POLL_INTERVAL).await;
@@ -67,6 +69,7 @@ async fn drive(world: Arc<World>, done: oneshot::Sender<()>) {
         canary = to_the_end => canary,
         never = client.approve() => match never {},
         never = client.resume_all() => match never {},
+        never = client.open_projects() => match never {},
     };
     world.check(|checker| checker.check_final_state(canary));
     let _ = done.send(());
@@ -81,26 +84,23 @@ async fn open_store(world: &Arc<World>) -> Memory {
         watcher.check(|checker| checker.handle_commit(landed, watcher.now(), &|event| watcher.trace(event)));
     });
     let engine = open_engine(&memory, false).await.expect("an empty store opens");
-    let now = Now { wall: EPOCH, steady: EPOCH };
-    engine
-        .pools
-        .set(POOL, world.scenario.pool_limit, &Actor::named("simulation"), now)
-        .await
-        .expect("it is stored");
-    for workflow in &world.scenario.workflows {
-        let source = workflow_file(workflow);
+    let (scenario, by, now) =
+        (&world.scenario, &Actor::named("simulation"), Now { wall: EPOCH, steady: EPOCH });
+    for (project, settings) in &scenario.projects.initial {
+        engine.projects.set(project, settings, by, now).await.expect("it is stored");
+    }
+    for project in scenario.projects.all() {
+        engine.pools.set(&project.qualify(POOL), scenario.pool_limit, by, now).await.expect("it is stored");
+    }
+    for (Settings { name, groups, .. }, projects) in &scenario.workers {
+        let token = json!({"name": name, "role": "worker", "groups": groups, "projects": projects});
+        let token = serde_json::from_value(token).expect("it is a token");
+        engine.tokens.create(token, Digest::of(name.as_bytes()), by, now).await.expect("it is stored");
+    }
+    for workflow in &scenario.workflows {
+        let (project, source) = (Project::of(&workflow.name), workflow_file(workflow));
         let parsed = workflow::parse(source.as_bytes()).expect("a generated workflow is valid");
-        let applied = engine
-            .workflows
-            .apply(
-                &Project::default(),
-                parsed,
-                source.as_bytes(),
-                Vec::new(),
-                &Actor::named("simulation"),
-                now,
-            )
-            .await;
+        let applied = engine.workflows.apply(&project, parsed, source.as_bytes(), Vec::new(), by, now).await;
         applied.expect("it is stored");
     }
     memory.set_faults(healthy_store());
@@ -131,7 +131,7 @@ mod tests {
     fn a_seed_whose_runs_cannot_end_does_not_pass() {
         let check = broken_check(|scenario| {
             scenario.workers.truncate(1);
-            scenario.workers[0].groups = vec!["elsewhere".into()];
+            scenario.workers[0].0.groups = vec!["elsewhere".into()];
         });
         assert_eq!(check, Some(Check::AllEnds));
     }

@@ -11,7 +11,8 @@ pub enum Check {
     Backfills,
     /// What has ended changes only through a retry, which runs exactly what did not succeed and what follows.
     FinalIsFinal,
-    /// Pools and concurrency limits are never exceeded, leak no slot and leave none free while anyone waits.
+    /// Pools and concurrency limits are never exceeded, leak no slot and leave none free while anyone waits. No claim
+    /// passes a project's limit.
     Limits,
     /// A dependent ends only for a cause, and misses none.
     Dependents,
@@ -42,6 +43,10 @@ pub enum Check {
     /// The queue, the held attempts, the leases and the timers agree with the tasks' records.
     Agreement,
     ClaimOrder,
+    /// A worker gets only the projects that its claimed groups and its token allow.
+    Separation,
+    /// No project gets more than one slot past its share while another waits for it.
+    Shares,
     /// A session ends only after a whole lease without a renewal, and a short outage costs no attempt.
     Leases,
     /// No commit of the older release lands once a migration has begun.

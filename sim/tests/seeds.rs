@@ -34,6 +34,8 @@ fn three_hundred_seeds_keep_every_promise() {
         ("instants", &["backfilled", "fired", "skipped"]),
         ("gateways", &["fenced", "frozen", "killed", "upgraded"]),
         ("workers", &["drained", "frozen", "killed"]),
+        ("projects", &["changed"]),
+        ("claims", &["contested", "on claimed workers", "up to a limit"]),
         ("disks", &["filled"]),
         ("machines", &["frozen"]),
         ("messages", &["delayed", "lost", "repeated"]),

@@ -25,7 +25,8 @@ impl Checker {
                             task_priority: spec.priority,
                             task,
                         };
-                        store.ready.keys().any(|ready| ready.rank == rank && ready.queue.group == spec.group)
+                        let group = run.project().qualify(spec.group);
+                        store.ready.keys().any(|ready| ready.rank == rank && ready.queue.group == group)
                     }
                     (TaskState::Running, Some(attempt)) => {
                         running += 1;
@@ -56,6 +57,7 @@ impl Checker {
         ensure!(ready == queued, Agreement, "the queue has {ready} keys for {queued} queued tasks");
         ensure!(held == running, Agreement, "{held} attempts are held for {running} running tasks");
         self.check_semaphores()?;
+        self.check_share_keys()?;
         self.check_leases()?;
         self.check_timers()
     }

@@ -1,7 +1,6 @@
 //! The order of claims.
 
-use porpoise_schema::record::{Hold, Task};
-use porpoise_schema::{AttemptId, TaskState, keys::Rank};
+use porpoise_schema::{AttemptId, Project, keys::Rank};
 use porpoise_store::Landed;
 
 use super::Checker;
@@ -9,7 +8,7 @@ use super::mirror::{Change, label};
 use crate::violation::CheckResult;
 
 impl Checker {
-    /// No claim may pass over a task that its transaction could see and its worker could run.
+    /// No claim may pass over a task of its project that its transaction could see and its worker could run.
     pub(super) fn check_claim_order(
         &self,
         claimed: &[AttemptId],
@@ -18,9 +17,7 @@ impl Checker {
     ) -> CheckResult {
         // A claim that meets a halted or paused task dequeues it, and what that frees is queued after
         // the claims.
-        let is_dequeued = |task: &Task| task.state() == TaskState::Cancelled || task.hold() == Hold::Pause;
-        let queued_first =
-            !changes.iter().any(|it| matches!(it, Change::Task(_, _, task) if is_dequeued(task)));
+        let queued_first = !changes.iter().any(Change::is_dequeue);
         let was_seen =
             |queued: u64| queued <= landed.read_version || queued_first && queued == landed.version;
 
@@ -35,15 +32,17 @@ impl Checker {
             };
             ensure!(serves(spec.group, spec.task_type), OneClaim, "{} goes to the wrong worker", label(id));
 
-            let run_priority = self.store.runs[&id.run].priority();
+            let (run_priority, project) =
+                (self.store.runs[&id.run].priority(), self.store.runs[&id.run].project());
             let taken = Rank { run_priority, run: id.run, task_priority: spec.priority, task: id.task };
             for (ready, &queued) in &self.store.ready {
                 let outranks = match self.scenario.gateways {
                     1 => ready.rank < taken,
                     _ => ready.rank.run_priority < run_priority,
                 };
+                let (owner, group) = Project::split(&ready.queue.group);
                 let is_passed_over =
-                    outranks && was_seen(queued) && serves(&ready.queue.group, &ready.queue.task_type);
+                    outranks && owner == project && was_seen(queued) && serves(group, &ready.queue.task_type);
                 ensure!(!is_passed_over, ClaimOrder, "{taken:?} is claimed before {ready:?}");
             }
         }

@@ -6,9 +6,10 @@ use std::{fmt, ops::RangeInclusive};
 use foundationdb_tuple::{Bytes, Element, unpack};
 use porpoise_schema::keys::{self, Key, Ready};
 use porpoise_schema::record::{
-    Attempt, Backfill, Delivery, Job, Lease, Quarantine, Run, Schedule, Task, Worker,
+    self, Attempt, Backfill, Charge, Delivery, Held, Hold, Job, Lease, Quarantine, Run, Schedule, Task,
+    Worker,
 };
-use porpoise_schema::{AttemptId, RunId, SessionId, TaskState};
+use porpoise_schema::{AttemptId, Project, RunId, SessionId, TaskState};
 use porpoise_store::{Landed, Write};
 use prost::Message;
 
@@ -30,6 +31,9 @@ pub(super) struct Mirror {
     /// With the commit that queued each.
     pub ready: BTreeMap<Ready, u64>,
     pub held: BTreeSet<(SessionId, AttemptId)>,
+    pub charges: BTreeMap<AttemptId, Option<Charge>>,
+    pub projects: BTreeMap<Project, record::Project>,
+    pub counters: BTreeMap<Key, i64>,
     pub leases: BTreeMap<SessionId, Lease>,
     pub workers: BTreeMap<SessionId, Worker>,
     pub timers: BTreeMap<Key, Timer>,
@@ -82,7 +86,8 @@ impl Mirror {
                 Write::Clear if self.keys.remove(key) => {
                     changes.extend(self.write(key, None, landed.version))
                 }
-                Write::Clear | Write::Add(_) => {}
+                Write::Add(amount) => *self.counters.entry(key.clone()).or_default() += amount,
+                Write::Clear => _ = self.counters.remove(key),
             }
         }
         changes
@@ -97,6 +102,10 @@ impl Mirror {
         {
             let Delivery { run, sender_id, .. } = decode(value?);
             self.delivered.insert(run?[..].try_into().ok()?, sender_id?);
+        } else if keys::projects().contains(key) {
+            let project: record::Project = decode(value?);
+            self.projects.insert(Project::from_stored(&project.name), project);
+            self.dirty = true;
         } else if keys::schedules().contains(key) {
             let schedule: Schedule = decode(value?);
             self.schedules.insert(schedule.workflow.clone(), schedule);
@@ -129,6 +138,7 @@ impl Mirror {
         } else if *key == keys::quarantine(run) {
             return Some(Change::Quarantine(run, decode::<Quarantine>(record).cause));
         } else if let Some(held) = keys::parse_held(key).filter(|&held| *key == keys::held(session, held)) {
+            put(&mut self.charges, held, value.map(|it| decode::<Held>(it).charge));
             match value {
                 Some(_) => self.held.insert((session, held)),
                 None => self.held.remove(&(session, held)),
@@ -151,6 +161,13 @@ fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<
     match value {
         Some(value) => map.insert(key, value),
         None => map.remove(&key),
+    }
+}
+
+impl Change {
+    /// Whether a task is halted or paused, as one is that a claim meets and cannot take.
+    pub fn is_dequeue(&self) -> bool {
+        matches!(self, Self::Task(_, _, task) if task.state() == TaskState::Cancelled || task.hold() == Hold::Pause)
     }
 }
 

@@ -44,6 +44,7 @@ impl Checker {
             ];
             kinds.into_iter().filter_map(|(is_so, name)| is_so.then_some(name))
         });
+        let special = special.chain(self.history.events.iter().copied());
         runs.chain(special).chain(fired).chain(skipped).chain(children).chain(items).chain(
             self.results.values().map(|end| match end.outcome() {
                 Outcome::Succeeded if end.reason.starts_with("approved") && end.reason.contains(',') => {

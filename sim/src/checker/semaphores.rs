@@ -1,4 +1,4 @@
-//! Semaphores: the pool and the concurrency limits.
+//! Semaphores: the pools and the concurrency limits.
 
 use porpoise_schema::TaskState;
 use porpoise_schema::keys::{self, Key};
@@ -9,19 +9,26 @@ use crate::{scenario::POOL, violation::CheckResult};
 
 impl Checker {
     pub(super) fn check_semaphores(&self) -> CheckResult {
-        let tasks = self.store.tasks.iter().filter(|&(&id, task)| {
-            !task.state().has_ended() && self.spec(id).pooled && self.workflow(id.0).items(id.1).is_none()
-        });
-        let holding =
-            tasks.clone().filter(|(_, task)| matches!(task.state(), TaskState::Queued | TaskState::Running));
-        let waiting = tasks.filter(|(_, task)| task.hold() == Hold::Pool);
-        self.check_semaphore(
-            POOL,
-            keys::pool(POOL),
-            self.scenario.pool_limit,
-            holding.count(),
-            waiting.count(),
-        )?;
+        for project in self.scenario.projects.all() {
+            let tasks = self.store.tasks.iter().filter(|&(&id, task)| {
+                !task.state().has_ended()
+                    && self.spec(id).pooled
+                    && self.workflow(id.0).items(id.1).is_none()
+                    && self.store.runs[&id.0].project() == project
+            });
+            let holding = tasks
+                .clone()
+                .filter(|(_, task)| matches!(task.state(), TaskState::Queued | TaskState::Running));
+            let (waiting, pool) =
+                (tasks.filter(|(_, task)| task.hold() == Hold::Pool), project.qualify(POOL));
+            self.check_semaphore(
+                &pool,
+                keys::pool(&pool),
+                self.scenario.pool_limit,
+                holding.count(),
+                waiting.count(),
+            )?;
+        }
         for workflow in &self.scenario.workflows {
             let Some((limit, _)) = workflow.concurrency else { continue };
             let live = self

@@ -9,8 +9,7 @@ use futures::future::{BoxFuture, join};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use porpoise_engine::{Engine, Error};
-use porpoise_gateway::{Clock, FixedToken, Node};
-use porpoise_schema::Role;
+use porpoise_gateway::{Clock, Node};
 use porpoise_store::Memory;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
@@ -18,8 +17,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{link::GatewayEnd, release::open_engine};
 use crate::{scenario::EPOCH, world::World};
-
-const WORKER_SECRET: &str = "simulated";
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -67,11 +64,12 @@ impl Gateway {
         replied
     }
 
-    pub fn attach(&self, mut link: GatewayEnd) {
+    /// A worker's secret is its name.
+    pub fn attach(&self, mut link: GatewayEnd, secret: String) {
         // The worker learns of the stream's end from the link.
         drop(self.call(|serving| async move {
-            let caller = serving.node.authenticate(WORKER_SECRET).await.ok().flatten();
-            let caller = caller.expect("a fixed token is known without the store");
+            let Ok(caller) = serving.node.authenticate(&secret).await else { return Ok(()) };
+            let caller = caller.expect("each worker has a token");
             let up = stream::poll_fn(|context| link.receiver.poll_recv(context));
             serving.node.serve_worker(&caller, up, &link.sender).await
         }));
@@ -155,14 +153,8 @@ impl Process {
                 opened => break opened.expect("the store has this build's format"),
             }
         };
-        let token = FixedToken {
-            secret: WORKER_SECRET.into(),
-            name: "workers".into(),
-            role: Role::Worker,
-            groups: vec!["*".into()],
-        };
         let seed = self.world.rng.seed();
-        let (node, loops) = Node::new(engine.clone(), &[token], self.clock(), seed, CancellationToken::new());
+        let (node, loops) = Node::new(engine.clone(), &[], self.clock(), seed, CancellationToken::new());
         let own = node.clone();
         let loops = join(loops, async move { own.run_schedules().await })
             .map(|_| panic!("a gateway's loops have ended"));

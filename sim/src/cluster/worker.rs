@@ -124,7 +124,7 @@ impl Process<'_> {
             match action {
                 Action::Dial { gateway, hello } => {
                     let (near, far) = link::connect(world);
-                    self.gateways[gateway].attach(far);
+                    self.gateways[gateway].attach(far, self.settings.name.clone());
                     self.link = Some(near);
                     self.send(Up::Hello(hello));
                 }

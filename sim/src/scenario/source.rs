@@ -1,5 +1,6 @@
 //! The files of random workflows.
 
+use porpoise_schema::Project;
 use serde_json::{Map, Value, json};
 
 use super::workflow::{Items, POOL, QUORUM, TaskSpec, Wait, Workflow};
@@ -8,7 +9,7 @@ pub(crate) fn workflow_file(workflow: &Workflow) -> String {
     let tasks =
         workflow.tasks.iter().zip(0..).map(|(spec, index)| (task_name(index), task_source(workflow, spec)));
     let on_failure = if workflow.stops_on_failure { "stop" } else { "continue" };
-    let mut file = json!({"name": workflow.name, "on_failure": on_failure, "tasks": Map::from_iter(tasks)});
+    let mut file = json!({"name": Project::plain(&workflow.name), "on_failure": on_failure, "tasks": Map::from_iter(tasks)});
     if let Some(timeout) = workflow.timeout_ms {
         file["timeout"] = duration(timeout);
     }
@@ -45,9 +46,10 @@ fn task_source(workflow: &Workflow, spec: &TaskSpec) -> Value {
             task["approval"] = json!({"required": QUORUM, "inputs": {"rate": 0}})
         }
         Some(Wait::Approval(_)) => task["approval"] = json!({}),
-        Some(Wait::Child(name)) => task["workflow"] = json!({"name": name}),
+        Some(Wait::Child(name)) => task["workflow"] = json!({"name": Project::plain(name)}),
         Some(Wait::Dependent { upstream: (name, upstream), fails }) => {
-            task["dependent"] = json!({"workflow": name, "if_failed": if *fails { "fail" } else { "wait" }});
+            task["dependent"] =
+                json!({"workflow": Project::plain(name), "if_failed": if *fails { "fail" } else { "wait" }});
             upstream.iter().for_each(|&it| task["dependent"]["task"] = task_name(it).into());
         }
         None if spec.task_type == "function" => {

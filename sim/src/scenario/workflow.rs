@@ -19,11 +19,12 @@ const INDEX_BITS: u32 = 17;
 /// A handler's stored number is this and that of its occasion.
 const HANDLER: u32 = ITEM - 16;
 
-/// All workflows share one pool.
+/// All workflows of a project share one pool.
 pub(crate) const POOL: &str = "shared";
 
 #[derive(Debug, Default)]
 pub(crate) struct Workflow {
+    /// Its stored name, as are those that its tasks wait for.
     pub name: String,
     /// If it is set, the workflow is scheduled for each of [`INSTANTS`].
     pub missed: Option<Missed>,
