@@ -25,6 +25,8 @@ pub struct Client {
     sender: SendRequest<Full<Bytes>>,
     host: HeaderValue,
     authorization: HeaderValue,
+    /// The one that its requests name.
+    pub project: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +89,12 @@ impl Client {
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         // A broken connection shows as the error of the next request.
         tokio::spawn(connection);
-        Ok(Self { sender, host: address.parse()?, authorization: format!("Bearer {token}").parse()? })
+        Ok(Self {
+            sender,
+            host: address.parse()?,
+            authorization: format!("Bearer {token}").parse()?,
+            project: None,
+        })
     }
 
     pub async fn check_ready(&mut self) -> Result<()> {
@@ -197,6 +204,9 @@ impl Client {
         headers: &[(&'static str, &str)],
         body: Bytes,
     ) -> Result<Bytes> {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let in_project = self.project.as_ref().map(|project| format!("{path}{separator}project={project}"));
+        let path = in_project.as_deref().unwrap_or(path);
         let mut request = Request::builder()
             .method(&method)
             .uri(path)

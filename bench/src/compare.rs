@@ -59,7 +59,7 @@ pub async fn execute(args: Args) -> Result<()> {
     let python = python::with_packages().await?;
     let Some(binary) = args.binary.as_deref().filter(|_| args.isolated) else { return isolate(args).await };
     let workloads = if args.workloads.is_empty() { compared } else { args.workloads.clone() };
-    let load = Load { duration: Duration::from_secs(args.seconds), in_flight: IN_FLIGHT };
+    let load = Load { duration: Duration::from_secs(args.seconds), in_flight: IN_FLIGHT, projects: 0 };
     let mut contest = Contest { args: &args, binary, python: &python, load, report: Report::default() };
     for repeat in 1..=args.repeats {
         let mut on_restate = Vec::new();

@@ -14,6 +14,8 @@ use crate::usage;
 pub struct Load {
     pub duration: Duration,
     pub in_flight: u32,
+    /// How many the workload `projects` makes.
+    pub projects: usize,
 }
 
 /// A scheduler under measurement.

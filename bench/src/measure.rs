@@ -42,6 +42,9 @@ pub struct Args {
     /// Their slots in `shell`, where each holds a process
     #[arg(long, value_name = "N", default_value_t = SHELL_SLOTS)]
     shell_slots: u32,
+    /// How many there are in `projects`. Its queues grow with them
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(2..=10_000))]
+    projects: u16,
     /// Where to keep the stores; on a tmpfs, syncs would cost nothing [default: beside this program]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
@@ -62,7 +65,11 @@ pub async fn execute(args: Args) -> Result<()> {
         return Err("`porpoise server` has only the embedded store; use --layout split".into());
     }
     let binary = binary::given_or_built(args.binary.as_deref(), args.store).await?;
-    let load = Load { duration: Duration::from_secs(args.seconds), in_flight: args.in_flight };
+    let load = Load {
+        duration: Duration::from_secs(args.seconds),
+        in_flight: args.in_flight,
+        projects: args.projects.into(),
+    };
     let workloads = if args.workloads.is_empty() { Workload::usual() } else { args.workloads };
 
     let mut report = Report::default();

@@ -8,6 +8,7 @@ mod list;
 mod observing;
 mod pandas;
 mod pressure;
+mod projects;
 mod requests;
 mod scale;
 mod triggers;
@@ -44,6 +45,7 @@ pub async fn measure(workload: Workload, setup: &Setup<'_>, load: Load) -> Resul
             Workload::Queue => scale::queue(&mut system, setup, load).await?,
             Workload::History => scale::history(&mut system, setup, load).await?,
             Workload::Workers => scale::workers(&mut system, setup, load).await?,
+            Workload::Projects => projects::measure(&mut system, setup, load).await?,
             Workload::Overload => pressure::overload(&mut system, setup, load).await?,
             Workload::Soak => pressure::soak(&mut system, setup, load).await?,
             _ => measure_basic(&mut Porpoise::new(&mut system, setup), workload, load).await?,

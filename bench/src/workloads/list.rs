@@ -48,6 +48,8 @@ pub enum Workload {
     History,
     /// The same with 20 and 200 workers
     Workers,
+    /// The same in one project and in 1,000, and how soon a run starts beside another project's million queued tasks
+    Projects,
     /// Far more starts at once than the gateway takes
     Overload,
     /// Ten minutes of `throughput`, with retention on
@@ -84,7 +86,7 @@ impl Workload {
 
     pub fn is_split(self) -> bool {
         use Workload::*;
-        matches!(self, Flood | Artifact | Bucket | Rows | Queue | Workers)
+        matches!(self, Flood | Artifact | Bucket | Rows | Queue | Workers | Projects)
     }
 
     /// Whether its figure is a speed of tasks that do nothing.
