@@ -80,7 +80,10 @@ fn deciding(plan: &Plan, gates: &Tasks) -> Tasks {
 
 /// Refuses to let any of `tasks` count as a success without running. `verb` is "skipped" or "marked".
 pub(crate) fn check_passing(plan: &Plan, gates: &Tasks, tasks: &[u32], verb: &str) -> Result<()> {
-    let deciding = if gates.is_empty() { return Ok(()) } else { deciding(plan, gates) };
+    if gates.is_empty() {
+        return Ok(());
+    }
+    let deciding = deciding(plan, gates);
     for &number in tasks {
         let task = plan.item(number).map_or(number, |(owner, _)| owner);
         let why = match (gates.contains(&task), &plan.task(task).body) {

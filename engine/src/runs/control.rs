@@ -126,11 +126,14 @@ pub(super) async fn act<I: Sync + ?Sized>(
     act.await
 }
 
-/// A comment may say anything, so it stays with the run.
+/// What is done to a task has a comment as its detail. That may say anything, so it stays with the run.
 fn change(id: RunId, project: &Project, action: &Action) -> Change {
     match &action.task {
         Some(task) => Change::new(&format!("task.{}", action.action), Some(project), format!("{id}/{task}")),
-        None => Change::new(&format!("run.{}", action.action), Some(project), id),
+        None => {
+            let change = Change::new(&format!("run.{}", action.action), Some(project), id);
+            Change { detail: action.detail.clone(), ..change }
+        }
     }
 }
 

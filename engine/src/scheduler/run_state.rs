@@ -6,8 +6,7 @@ use porpoise_schema::{RunId, RunState, keys};
 use super::start::Start;
 use super::transaction::{AT_ONCE, SchedulerTx};
 use crate::rules::{self, job::Job};
-use crate::storage::{self, audit::Change};
-use crate::telemetry::Event;
+use crate::{storage, telemetry::Event};
 
 pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     let run = start.run.clone();
@@ -19,8 +18,7 @@ pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
         stx.tx.set(keys::delivery(&run.workflow, start.id), delivery.clone());
     }
     if let Some(by) = &start.by {
-        let change = Change::new("run.start", Some(&start.plan.project), start.id);
-        stx.audited.push(change.with(&start.plan.workflow.name).by(by));
+        stx.audited.push(start.change().by(by));
     }
     storage::runs::index(stx.tx, start.id, &run, None);
     stx.tx.add(keys::version_runs(&run.workflow, run.version), 1);

@@ -6,7 +6,7 @@ use porpoise_schema::keys::{self, Key};
 use porpoise_schema::record::{self, Idempotency};
 use porpoise_schema::{Actor, RunId};
 
-use crate::plan::Plan;
+use crate::{plan::Plan, storage::audit::Change};
 
 /// A run that has been checked and is not stored yet.
 #[derive(Clone, Debug)]
@@ -35,6 +35,16 @@ impl Start {
     /// Adds all that is known of whoever asks for it.
     pub fn by(self, actor: &Actor) -> Self {
         Self { by: Some(actor.clone()), ..self }
+    }
+
+    /// For the audit log.
+    pub(super) fn change(&self) -> Change {
+        let mut detail = self.plan.workflow.name.clone();
+        if !self.run.skip.is_empty() {
+            detail += ", skipping ";
+            detail += &Vec::from_iter(self.run.skip.iter().map(|&task| self.plan.name(task))).join(", ");
+        }
+        Change { detail: Some(detail), ..Change::new("run.start", Some(&self.plan.project), self.id) }
     }
 
     /// The key that exists if this start has already happened.

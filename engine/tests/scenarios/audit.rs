@@ -108,6 +108,18 @@ async fn pages_of_any_size_give_each_entry_once_and_newest_first() {
 }
 
 #[tokio::test]
+async fn an_entry_says_which_tasks_a_start_skipped_and_a_retry_chose() {
+    let mut rig = Rig::new().await;
+    rig.apply(flow([("a", json!({})), ("b", json!({}))])).await;
+    let run = rig.start(json!({"skip": ["a"]})).await;
+    rig.cancel(run).await;
+    rig.retry(run, json!({"from": ["b"]})).await.unwrap();
+    let filter = AuditFilter { target: Some(run.to_string()), ..Default::default() };
+    let details = Vec::from_iter(read(&rig, &filter, 10).await.into_iter().filter_map(|it| it.detail));
+    assert_eq!(details, ["from b, on version 1", "w, skipping a"]);
+}
+
+#[tokio::test]
 async fn a_projects_page_costs_the_same_whatever_others_have_done() {
     let mut rig = with_projects(&["quiet"]).await;
     let mut costs = Vec::new();

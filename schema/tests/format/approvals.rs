@@ -19,6 +19,7 @@ fn an_approval_that_could_never_be_given_is_refused() {
     for (keys, expected) in [
         (json!({"approvers": ["a", "b"], "required": 3}), "3 different people can never approve"),
         (json!({"approvers": ["café", "cafe\u{301}"], "required": 2}), "twice"),
+        (json!({"approvers": ["ana@example.com", "Ana@Example.com"], "required": 2}), "twice"),
         (json!({"approvers": []}), "nobody could approve"),
         (json!({"approvers": ["group:"]}), "bad approver"),
         (json!({"approvers": ["group: finance"]}), "no space"),
@@ -45,10 +46,16 @@ fn keys_that_ask_for_nothing_leave_an_approval_plain() {
 
 #[test]
 fn a_name_never_passes_for_a_group_nor_a_group_for_a_name() {
-    let approval = approval(json!({"approvers": ["café", "group:finance"]}));
+    let approval = approval(json!({"approvers": ["café", "group:finance", "Ana@Example.com"]}));
     let member = |group: &str| Actor { groups: vec![group.into()], ..Actor::named("someone") };
     assert!(approval.admits(&Actor::named("cafe\u{301}")) && approval.admits(&member("finance")));
-    for other in [Actor::named("group:finance"), Actor::named("finance"), member("café")] {
+    assert!(approval.admits(&Actor::named("ana@example.com")));
+    for other in [
+        Actor::named("ANA@example.com"),
+        Actor::named("group:finance"),
+        Actor::named("finance"),
+        member("café"),
+    ] {
         assert!(!approval.admits(&other), "{other:?}");
     }
 }

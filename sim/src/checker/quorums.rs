@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use porpoise_schema::{TaskState, record::Task};
-use serde_json::json;
 
 use super::{Checker, mirror::TaskId};
 use crate::scenario::{APPROVERS, QUORUM};
@@ -24,8 +23,7 @@ impl Checker {
         let is_same_attempt = before.attempt_number() == after.attempt_number();
         let most = if is_same_attempt { earlier.approvers.len() + 1 } else { 0 };
         ensure!(names.len() <= most, Waits, "{run}/t{task} has {names:?} after {:?}", earlier.approvers);
-        let agreeing =
-            APPROVERS.iter().filter(|(_, rate)| json!({"rate": rate}).to_string() == ballot.inputs);
+        let agreeing = APPROVERS.iter().filter(|(_, rate)| ballot.inputs == format!(r#"{{"rate":{rate}}}"#));
         let agreeing = BTreeSet::from_iter(agreeing.filter(|(name, _)| names.iter().any(|it| it == name)));
         ensure!(agreeing.len() == names.len(), Waits, "{run}/t{task} counts {names:?} for {}", ballot.inputs);
         let is_met = names.len() == QUORUM;

@@ -10,13 +10,12 @@ use crate::workflow::checker::Checker;
 use crate::workflow::is_default;
 use crate::workflow::param::{self, Param, ParamForm};
 use crate::workflow::syntax::{At, Named, Report, Text, keys};
-use crate::{Actor, api};
+use crate::{Actor, api, person::Grantee};
 
 /// The most names and groups in `approvers`.
 pub const MAX_APPROVERS: usize = 100;
 /// The largest `required`.
 pub const MAX_REQUIRED: u32 = 20;
-const MAX_APPROVER_BYTES: usize = 320;
 const GROUP: &str = "group:";
 
 keys! {
@@ -161,21 +160,27 @@ fn approvers(list: &At<Vec<At<Text>>>, report: &mut Report) -> Option<Vec<String
     }
     let mut approvers = Vec::new();
     for text in list.iter() {
-        let approver = normalize(text);
-        let name = approver.strip_prefix(GROUP).unwrap_or(&approver);
-        let fault = if has_expression(name) {
-            "who may approve is fixed by the file, so it cannot be an expression".into()
-        } else if name.is_empty() || name != name.trim() || name.contains(char::is_control) {
-            "write NAME or group:NAME, with no space around the name".into()
-        } else if name.len() > MAX_APPROVER_BYTES {
-            format!("a name is limited to {MAX_APPROVER_BYTES} bytes")
-        } else if approvers.contains(&approver) {
-            "it is in the list twice, and would count once".into()
-        } else {
-            approvers.push(approver);
-            continue;
+        let fault = match approver(text) {
+            Ok(approver) if !approvers.contains(&approver) => {
+                approvers.push(approver);
+                continue;
+            }
+            Ok(_) => "it is in the list twice, and would count once".into(),
+            Err(fault) => fault,
         };
         return report.refuse(text.place, format!("bad approver {}", quote(text)), fault);
     }
     Some(approvers)
+}
+
+/// In the form in which a sign-in has it.
+fn approver(text: &str) -> Result<String, String> {
+    let group = text.strip_prefix(GROUP);
+    let name = group.unwrap_or(text);
+    if has_expression(name) {
+        return Err("who may approve is fixed by the file, so it cannot be an expression".into());
+    } else if name != name.trim() {
+        return Err("write NAME or group:NAME, with no space around the name".into());
+    }
+    Grantee::either(group.is_none().then_some(name), group).map(|whom| whom.to_string())
 }
