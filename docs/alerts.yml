@@ -1,4 +1,5 @@
 # Example alert rules for Prometheus. Every gateway gives the same gauges, hence `max`, and counts for itself, hence `sum`.
+# Scrape with a token for `default` or for all projects: others get no figures of the install, and would seem to have lost the store.
 groups:
   - name: porpoise
     rules:
@@ -15,17 +16,17 @@ groups:
       - alert: PorpoiseRunFailed
         # The second part is for a workflow's first failure, before which it has no series.
         expr: >
-          sum by (cicd_pipeline_name) (
+          sum by (project, cicd_pipeline_name) (
             increase(porpoise_runs_total{cicd_pipeline_result=~"failure|timeout"}[10m]) > 0
             or (porpoise_runs_total{cicd_pipeline_result=~"failure|timeout"} unless porpoise_runs_total offset 10m)
           )
         annotations:
-          summary: "A run of {{ $labels.cicd_pipeline_name }} has failed"
+          summary: "A run of {{ with $labels.project }}{{ . }}/{{ end }}{{ $labels.cicd_pipeline_name }} has failed"
       - alert: PorpoiseTasksWait
-        expr: max by (group) (porpoise_queue_oldest_wait_seconds) > 900
+        expr: max by (project, group) (porpoise_queue_oldest_wait_seconds) > 900
         for: 5m
         annotations:
-          summary: "A task has waited over 15 minutes for a worker of group {{ $labels.group }}"
+          summary: "A task {{ with $labels.project }}of {{ . }} {{ end }}has waited over 15 minutes for a worker of group {{ $labels.group }}"
       - alert: PorpoiseWorkerSilent
         expr: max(porpoise_workers{cicd_worker_state="offline"}) > 0
         annotations:

@@ -9,8 +9,9 @@ mod export_thread;
 mod gauges;
 mod metrics;
 mod observer;
+mod series;
 mod settings;
 mod spans;
 
 pub(crate) use self::observer::{Telemetry, caller_trace};
-pub(crate) use self::{export_thread::ExportThread, settings::Otlp};
+pub(crate) use self::{export_thread::ExportThread, gauges::MAX_WORKERS, series::Shown, settings::Otlp};

@@ -1,5 +1,7 @@
 //! Metrics, and the gateway's own log.
 
+mod projects;
+
 use std::fs::File;
 use std::process::Command;
 

@@ -33,11 +33,6 @@ impl Waiting {
         Ok(page_of(own.map(|(_, queue)| queue).collect(), limit, |last| last.group.clone()))
     }
 
-    /// The first `limit` of all projects, beginning with `default`.
-    pub async fn all_queues(&self, limit: usize) -> Result<Vec<(Project, api::Queue)>> {
-        self.find_queues(keys::queue_depths(), limit).await
-    }
-
     async fn find_queues(&self, mut depths: KeyRange, limit: usize) -> Result<Vec<(Project, api::Queue)>> {
         let mut queues = Vec::new();
         while queues.len() < limit

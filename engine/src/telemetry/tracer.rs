@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use porpoise_schema::record::{CHUNK_BYTES, Link, Run, SpanBatch, SpanRecord, SpanResult, Trace, span_id};
-use porpoise_schema::{AttemptId, RunId, keys};
+use porpoise_schema::{AttemptId, Project, RunId, keys};
 use porpoise_store::Transaction;
 use prost::Message;
 
@@ -40,7 +40,7 @@ fn span_of(notification: &Notification, now: Now) -> Option<SpanRecord> {
         Event::RunEnded => SpanRecord {
             span: span_id(*id, run.generation, RUN, 0),
             parent: trace.parent,
-            name: run.workflow.clone(),
+            name: Project::plain(&run.workflow).into(),
             kind: run.trigger.clone(),
             is_run: true,
             number: run.generation,
@@ -69,6 +69,7 @@ fn span_of(notification: &Notification, now: Now) -> Option<SpanRecord> {
         trace: trace.id.clone(),
         trace_state: trace.state.clone(),
         run: id.0.into(),
+        project: plan.project.to_stored(),
         ended_at: now.wall.max(own.started_at),
         fate: result.into(),
         reason: if result == SpanResult::Success { String::new() } else { shorten(reason.into()) },

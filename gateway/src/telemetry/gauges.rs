@@ -1,27 +1,41 @@
 //! The gauges. They are read from the store when someone asks, so every gateway gives the same.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use opentelemetry::{KeyValue, metrics::Meter};
 use parking_lot::Mutex;
 use porpoise_engine::{Engine, Error, Now};
-use porpoise_schema::api::{Pool, Queue, Worker};
+use porpoise_schema::Project;
+use porpoise_schema::api::{MAX_PROJECTS, Pool, Queue, Worker};
 use tokio::runtime::Handle;
 
+use super::series::labelled;
 use crate::clock::Clock;
 
-/// How many groups, pools and workers have series of their own.
+/// How many workers, and how many of a project's groups and pools, have series of their own.
 const MAX_SERIES: usize = 500;
+/// How many workers are counted.
+pub(crate) const MAX_WORKERS: usize = 100 * MAX_SERIES;
+const PROJECTS_AT_ONCE: usize = 32;
 /// One reading serves all the gauges of a collection.
 const FRESH_FOR: Duration = Duration::from_millis(250);
 
 struct Reading {
     now: Now,
-    queues: Vec<Queue>,
-    pools: Vec<Pool>,
+    waiting: Vec<Waiting>,
+    /// The groups of the workers that serve `default`.
+    served: BTreeSet<String>,
     workers: Vec<Worker>,
     unsent_bytes: i64,
+}
+
+struct Waiting {
+    project: Project,
+    queues: Vec<Queue>,
+    pools: Vec<Pool>,
 }
 
 type Series = Vec<(f64, Vec<KeyValue>)>;
@@ -51,28 +65,50 @@ const GAUGES: [Gauge; 12] = [
 
 impl Reading {
     async fn read(engine: &Engine, now: Now) -> Result<Self, Error> {
-        let project = porpoise_schema::Project::default();
-        let (queues, pools, workers, unsent_bytes) = tokio::try_join!(
-            engine.waiting.all_queues(MAX_SERIES),
-            engine.pools.list(&project, None, MAX_SERIES),
-            engine.workers.list(None, None, 100 * MAX_SERIES, now),
+        let default = BTreeSet::from([Project::default()]);
+        let (projects, workers, of_default, unsent_bytes) = tokio::try_join!(
+            engine.projects.list(|_| true, None, MAX_PROJECTS + 1),
+            engine.workers.list(None, None, MAX_WORKERS, now),
+            engine.workers.list(Some(&default), None, MAX_WORKERS, now),
             engine.spans.unsent_bytes(),
         )?;
-        let queues = queues.into_iter().filter(|(project, _)| project.is_default()).map(|it| it.1).collect();
-        Ok(Self { now, queues, pools: pools.items, workers: workers.items, unsent_bytes })
+        // Each by itself, so that one with many groups or pools hides none of another's.
+        let waiting = stream::iter(projects.items).map(|listed| async move {
+            let project = Project::from_stored(&listed.name);
+            let (queues, pools) = tokio::try_join!(
+                engine.waiting.queues(&project, None, MAX_SERIES),
+                engine.pools.list(&project, None, MAX_SERIES),
+            )?;
+            Ok::<_, Error>(Waiting { project, queues: queues.items, pools: pools.items })
+        });
+        Ok(Self {
+            now,
+            waiting: waiting.buffered(PROJECTS_AT_ONCE).try_collect().await?,
+            served: of_default.items.into_iter().flat_map(|worker| worker.groups).collect(),
+            workers: workers.items,
+            unsent_bytes,
+        })
     }
 
-    /// A group that has workers and nothing queued reads 0.
+    /// A group that has workers for `default` and nothing queued there reads 0.
     fn by_group(&self, value: impl Fn(&Queue) -> f64) -> Series {
-        let idle = self.workers.iter().flat_map(|worker| &worker.groups).map(|group| (group, 0.0));
-        let mut groups = std::collections::BTreeMap::from_iter(idle.take(MAX_SERIES));
-        groups.extend(self.queues.iter().map(|queue| (&queue.group, value(queue))));
-        let label = |group: &String| vec![KeyValue::new("group", group.clone())];
-        groups.into_iter().map(|(group, value)| (value, label(group))).collect()
+        let of_project = |Waiting { project, queues, .. }: &Waiting| {
+            let idle = self.served.iter().take(if project.is_default() { MAX_SERIES } else { 0 });
+            let mut groups = BTreeMap::from_iter(idle.map(|group| (group, 0.0)));
+            groups.extend(queues.iter().map(|queue| (&queue.group, value(queue))));
+            let labels = |group: &String| labelled(project, [KeyValue::new("group", group.clone())]);
+            Series::from_iter(groups.into_iter().map(|(group, value)| (value, labels(group))))
+        };
+        self.waiting.iter().flat_map(of_project).collect()
     }
 
     fn by_pool(&self, value: fn(&Pool) -> f64) -> Series {
-        self.pools.iter().map(|pool| (value(pool), vec![KeyValue::new("pool", pool.name.clone())])).collect()
+        let pools = self.waiting.iter().flat_map(|it| it.pools.iter().map(|pool| (&it.project, pool)));
+        pools
+            .map(|(project, pool)| {
+                (value(pool), labelled(project, [KeyValue::new("pool", pool.name.clone())]))
+            })
+            .collect()
     }
 
     fn by_worker(&self, value: fn(&Worker) -> f64) -> Series {

@@ -7,14 +7,17 @@ use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_prometheus_text_exporter::PrometheusExporter;
 use opentelemetry_sdk::metrics::{
-    SdkMeterProvider, Temporality, data::ResourceMetrics, exporter::PushMetricExporter,
+    Instrument, SdkMeterProvider, Stream, Temporality, data::ResourceMetrics, exporter::PushMetricExporter,
 };
 use opentelemetry_sdk::{Resource, error::OTelSdkResult};
+use parking_lot::Mutex;
 use porpoise_engine::{Engine, Event, Notification};
+use porpoise_schema::Project;
 use porpoise_store::Stats;
 use tokio::runtime::Handle;
 
 use super::gauges;
+use super::series::{MAX_SERIES, Quota, Shown, labelled};
 use crate::clock::Clock;
 
 /// In seconds: for work, and for commits.
@@ -30,6 +33,9 @@ pub(crate) struct Metrics {
     attempt_duration: Histogram<f64>,
     queue_wait: Histogram<f64>,
     schedule_delay: Histogram<f64>,
+    /// For the series that name a workflow, and those that name a group.
+    workflows: Mutex<Quota>,
+    groups: Mutex<Quota>,
     pub(super) spans_sent: Counter<u64>,
     pub(crate) spans_dropped: Counter<u64>,
 }
@@ -38,11 +44,24 @@ fn seconds(from: i64, to: i64) -> f64 {
     (to - from).max(0) as f64 / 1e6
 }
 
+/// Gives the instruments that have series for each project room for more than the SDK's 2,000.
+fn widened(instrument: &Instrument) -> Option<Stream> {
+    let is_of_install =
+        ["porpoise.store.", "porpoise.spans.", "porpoise.worker"].map(|it| instrument.name().starts_with(it));
+    Stream::builder()
+        .with_cardinality_limit(MAX_SERIES)
+        .build()
+        .ok()
+        .filter(|_| !is_of_install.contains(&true))
+}
+
 impl Metrics {
     pub fn new(engine: &Engine, resource: Resource, otlp: Option<MetricExporter>, clock: &Clock) -> Self {
         let prometheus = PrometheusExporter::builder().without_scope_info().build();
-        let mut provider =
-            SdkMeterProvider::builder().with_resource(resource).with_reader(prometheus.clone());
+        let mut provider = SdkMeterProvider::builder()
+            .with_resource(resource)
+            .with_reader(prometheus.clone())
+            .with_view(widened);
         if let Some(otlp) = otlp {
             provider = provider.with_periodic_exporter(OnRuntime(otlp, Handle::current()));
         }
@@ -83,6 +102,8 @@ impl Metrics {
                 "porpoise.spans.dropped",
                 "Spans that the collector refused, or did not take in time",
             ),
+            workflows: Mutex::default(),
+            groups: Mutex::default(),
             provider,
             prometheus,
         };
@@ -93,18 +114,21 @@ impl Metrics {
 
     pub(super) fn record(&self, notification: &Notification) {
         let Notification { run, plan, event, .. } = notification;
+        let project = &plan.project;
         let result =
             |name| KeyValue::new(name, notification.result().map_or("", |(result, _)| result.as_str()));
-        let of_task =
-            |&task: &u32| [KeyValue::new("type", plan.task(task).body.type_name()), result("result")];
+        let of_task = |&task: &u32| {
+            labelled(project, [KeyValue::new("type", plan.task(task).body.type_name()), result("result")])
+        };
         match event {
             Event::RunStarted if run.trigger == "schedule" => {
-                self.schedule_delay.record(seconds(run.time, run.created_at), &[])
+                self.schedule_delay.record(seconds(run.time, run.created_at), &labelled(project, []))
             }
             Event::RunStarted => {}
             Event::RunEnded => {
-                let workflow = KeyValue::new("cicd.pipeline.name", run.workflow.clone());
-                let labels = [workflow, result("cicd.pipeline.result")];
+                let workflow = KeyValue::new("cicd.pipeline.name", Project::plain(&run.workflow).to_owned());
+                let labels =
+                    self.workflows.lock().labelled(project, &[workflow, result("cicd.pipeline.result")]);
                 self.runs.add(1, &labels);
                 self.run_duration.record(seconds(run.created_at, run.ended_at()), &labels);
             }
@@ -114,16 +138,22 @@ impl Metrics {
                 self.attempt_duration.record(seconds(attempt.started_at, ended_at), &of_task(task));
                 if let Some(queued_at) = *queued_at {
                     let group = KeyValue::new("group", plan.task(*task).group.clone());
-                    self.queue_wait.record(seconds(queued_at, attempt.started_at), &[group]);
+                    let labels = self.groups.lock().labelled(project, &[group]);
+                    self.queue_wait.record(seconds(queued_at, attempt.started_at), &labels);
                 }
             }
         }
     }
 
-    /// In Prometheus's text format.
-    pub(crate) async fn text(&self) -> std::io::Result<Vec<u8>> {
+    /// In Prometheus's text format: all series, or those that are `shown`.
+    pub(crate) async fn text(&self, shown: Option<Shown>) -> std::io::Result<String> {
         let (prometheus, mut text) = (self.prometheus.clone(), Vec::new());
-        tokio::task::spawn_blocking(move || prometheus.export(&mut text).map(|()| text)).await?
+        let export = move || {
+            prometheus.export(&mut text)?;
+            let text = String::from_utf8(text).map_err(std::io::Error::other)?;
+            Ok(shown.map(|shown| shown.filter(&text)).unwrap_or(text))
+        };
+        tokio::task::spawn_blocking(export).await?
     }
 
     /// Sends the last figures.

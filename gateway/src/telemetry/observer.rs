@@ -8,6 +8,7 @@ use opentelemetry::{Context, propagation::TextMapPropagator};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{Config, SamplingDecision, ShouldSample};
 use porpoise_engine::{Engine, Event, Notification, Observer};
+use porpoise_schema::Project;
 use porpoise_schema::record::{SpanResult, Trace};
 
 use super::{export::Exporter, export_thread::ExportThread, metrics::Metrics, settings::Otlp, spans};
@@ -79,7 +80,8 @@ fn log(notification: &Notification) {
         ($level:ident) => {
             tracing::$level!(
                 run = %id,
-                workflow = run.workflow,
+                project = Some(plan.project.as_str()).filter(|_| !plan.project.is_default()),
+                workflow = Project::plain(&run.workflow),
                 task = task.map(|task| plan.name(task)).as_deref(),
                 attempt,
                 result = notification.result().map(|_| result.as_str()),

@@ -9,8 +9,8 @@ use opentelemetry::{InstrumentationScope, KeyValue};
 use opentelemetry_sdk::trace::{SpanData, SpanLinks};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use porpoise_engine::Engine;
-use porpoise_schema::RunId;
 use porpoise_schema::record::{Call, SpanRecord, SpanResult};
+use porpoise_schema::{Project, RunId};
 use url::Url;
 
 static SCOPE: LazyLock<InstrumentationScope> =
@@ -36,6 +36,7 @@ fn sampled(trace: TraceId, span: u64, state: TraceState) -> SpanContext {
 struct SpanBuilder {
     trace: TraceId,
     state: TraceState,
+    project: KeyValue,
 }
 
 impl SpanBuilder {
@@ -44,8 +45,9 @@ impl SpanBuilder {
         (id, parent): (u64, u64),
         name: impl Into<Cow<'static, str>>,
         (start, end): (i64, i64),
-        attributes: Vec<KeyValue>,
+        mut attributes: Vec<KeyValue>,
     ) -> SpanData {
+        attributes.push(self.project.clone());
         SpanData {
             span_context: sampled(self.trace, id, self.state.clone()),
             parent_span_id: parent.into(),
@@ -67,7 +69,9 @@ impl SpanBuilder {
 pub(super) fn add(spans: &mut Vec<SpanData>, engine: &Engine, mut record: SpanRecord) {
     let state =
         Some(&record.trace_state).filter(|state| !state.is_empty()).and_then(|state| state.parse().ok());
-    let builder = SpanBuilder { trace: trace_id(&record.trace), state: state.unwrap_or_default() };
+    let project =
+        KeyValue::new("porpoise.project", Arc::<str>::from(Project::from_stored(&record.project).as_str()));
+    let builder = SpanBuilder { trace: trace_id(&record.trace), state: state.unwrap_or_default(), project };
     let SpanRecord { span, parent, started_at, .. } = record;
     if let Some(queued_at) = record.queued_at {
         let group = KeyValue::new("porpoise.group", std::mem::take(&mut record.group));
@@ -99,7 +103,7 @@ fn main_span(
 ) -> SpanData {
     let (result, run) = (record.fate(), RunId(record.run[..].try_into().unwrap_or_default()));
     let SpanRecord { name, kind, number, is_run, reason, .. } = record;
-    let mut attributes = Vec::with_capacity(10);
+    let mut attributes = Vec::with_capacity(11);
     let (title, url) = (if is_run { ["RUN ", &name].concat() } else { name.clone() }, engine.runs.url(run));
     let id = &url[url.rfind('/').map_or(0, |slash| slash + 1)..];
     attributes.push(KeyValue::new("cicd.pipeline.run.id", id.to_owned()));

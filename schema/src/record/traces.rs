@@ -122,6 +122,9 @@ pub struct SpanRecord {
     pub work: Option<Execution>,
     #[prost(sint32, optional, tag = "19")]
     pub exit_code: Option<i32>,
+    /// Empty for `default`.
+    #[prost(string, tag = "20")]
+    pub project: String,
 }
 
 impl SpanRecord {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use axum::{Extension, Json, http::header, response::IntoResponse};
+use porpoise_schema::Project;
 use porpoise_schema::api::{Page, StoreStats, Worker};
 
 use crate::auth::Projects;
 use crate::http::extract::{Across, Cx, Paging, Query};
 use crate::http::problem::{Problem, Reply};
+use crate::telemetry::{MAX_WORKERS, Shown, Telemetry};
 
 /// Says that the process is up.
 #[utoipa::path(get, path = "/healthz", operation_id = "live", security(()), responses((status = 200, body = String)))]
@@ -27,12 +29,24 @@ pub(super) async fn ready(cx: Cx) -> Result<&'static str, Problem> {
     Ok("ok\n")
 }
 
-/// Gives the metrics in Prometheus's text format.
+/// Gives the metrics of the caller's projects in Prometheus's text format.
 #[utoipa::path(get, path = "/metrics", operation_id = "get_metrics", responses((status = 200, body = String, content_type = "text/plain")))]
 pub(super) async fn metrics(
-    telemetry: Extension<Arc<crate::telemetry::Telemetry>>,
+    cx: Cx,
+    Extension(projects): Across,
+    telemetry: Extension<Arc<Telemetry>>,
 ) -> Result<impl IntoResponse, Problem> {
-    let text = telemetry.metrics.text().await.map_err(Problem::internal)?;
+    let shown = match projects {
+        Projects::All => None,
+        Projects::Only(projects) if projects.contains(&Project::default()) => {
+            // While the store is away there are no gauges of workers to show.
+            let serving = cx.engine.workers.list(Some(&projects), None, MAX_WORKERS, cx.clock.now()).await;
+            let workers = serving.into_iter().flat_map(|page| page.items).map(|worker| worker.id).collect();
+            Some(Shown { projects, workers })
+        }
+        Projects::Only(projects) => Some(Shown { projects, workers: Vec::new() }),
+    };
+    let text = telemetry.metrics.text(shown).await.map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
