@@ -131,10 +131,9 @@ fn a_projects_user_keeps_other_projects_from_its_tasks() {
     let _worker = rig.worker(&[], &USERS);
     rig.assert_kept_apart();
 
-    rig.outputs(
-        "a",
-        json!({"sql": {"connection": "sqlite://${{ params.open }}/a.db", "query": "create table t (x)"}}),
-    );
+    let url = format!("sqlite://{}", rig.site.path("open/a.db").display());
+    rig.site.client(&rig.gateway, &["secret", "set", "db", &url, "--project", "a"]).exits(0);
+    rig.outputs("a", json!({"sql": {"connection": "db", "query": "create table t (x)"}}));
     assert_eq!(fs::metadata(rig.site.path("open/a.db")).unwrap().uid(), 1);
 }
 
