@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use porpoise_schema::record::{Halt, Items, Pause, Quarantine, Run, Semaphore, Stage};
-use porpoise_schema::{Project, RunId, api::Worker, units::format_duration, workflow::Task};
+use porpoise_schema::{RunId, api::Worker, units::format_duration, workflow::Task};
 
 use super::standing::{Barrier, Seen, Standing};
 use crate::{catalog::no_pool, time::timestamp};
@@ -98,7 +98,7 @@ pub(super) fn queued(task: &Task, standing: &Standing) -> String {
         let barriers = barred.into_iter().filter(|it| in_group.is_empty() || runs_it(it));
         let lack = task.body.requirement().map(|it| format!(": none has {it}")).unwrap_or_default();
         return match barriers.filter_map(|it| it.barrier.as_ref()).min() {
-            Some(barrier) => barred_from(group, barrier, &standing.project),
+            Some(barrier) => barred_from(group, barrier, standing),
             None if in_group.is_empty() => format!("no worker serves group {group}"),
             None => format!("no worker in group {group} runs {}{lack}", task.body.worker_ability()),
         };
@@ -127,7 +127,8 @@ fn at_limit(Standing { project, share, .. }: &Standing) -> String {
 }
 
 /// A claimed group other than the task's own is not named, since its name may be another project's.
-fn barred_from(group: &str, barrier: &Barrier, project: &Project) -> String {
+fn barred_from(group: &str, barrier: &Barrier, Standing { project, share, .. }: &Standing) -> String {
+    let listed = String::from_iter(share.settings.groups.iter().map(|group| format!(" --group {group}")));
     let why = match barrier {
         Barrier::Token => format!(
             "their tokens are for other projects; start one with a token from \
@@ -135,7 +136,7 @@ fn barred_from(group: &str, barrier: &Barrier, project: &Project) -> String {
         ),
         Barrier::Claimed(claimed) if claimed == group => format!(
             "the group is claimed, and this project does not list it; an admin can add it with \
-             `porpoise project set {project} --group {group}`"
+             `porpoise project set {project}{listed} --group {group}`"
         ),
         Barrier::Claimed(_) => {
             "they also have a claimed group that this project does not list; start one that has none".into()

@@ -33,7 +33,7 @@ impl Listed {
         new: impl Fn(&str, u64) -> ListingEntry,
     ) -> Option<Vec<ListingEntry>> {
         let entry = |class: &str| {
-            let due = share.turn(class, group).due;
+            let due = share.turn(class, group).due.at;
             let mut known = self.entries().filter(|entry| entry.class == class);
             match (known.next(), known.next()) {
                 // Of several, any may be gone already, so none can stand for the rest.

@@ -8,10 +8,13 @@
 //!   while it is idle nor owes any for what has ended, and the slots that projects hold follow their weights to within one.
 //! - An attempt that was shorter than the longest of late gives back that part of its stride. So the slot that is left
 //!   over, which may be the only one, is shared by time.
+//!
+//! Each project in a commit costs as much as a task that does nothing. So where many projects wait and many slots are free, one
+//! whose tasks are quick takes up to [`MAX_BATCH`] at one turn, and may owe that many.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_schema::record::{self, ShareClock};
+use porpoise_schema::record::{self, Due, ShareClock};
 
 use super::scope::SHARED;
 
@@ -21,6 +24,8 @@ const STRIDE: u64 = 720_720;
 const SHORTEST: Duration = Duration::from_millis(100);
 /// An attempt costs at least one in this many parts of a stride.
 const PARTS: u64 = 100;
+
+pub(crate) const MAX_BATCH: usize = 8;
 
 /// By class.
 pub(crate) type Clocks = BTreeMap<String, ShareClock>;
@@ -41,7 +46,7 @@ pub(crate) struct Account {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Turn {
-    pub due: u64,
+    pub due: Due,
     pub running: i64,
 }
 
@@ -49,16 +54,20 @@ impl Turn {
     /// When it is due, within the bounds that its running attempts set.
     pub fn bounded(self, stride: u64, now: u64) -> u64 {
         let earliest = now + self.held(stride);
-        self.due.clamp(earliest, earliest + stride)
+        let owed = if self.due.is_batched { MAX_BATCH as u64 } else { 1 };
+        self.due.at.clamp(earliest, earliest + owed * stride)
     }
 
     /// How far the attempts that have ended have brought it.
     pub fn progress(self, stride: u64) -> u64 {
-        self.due.saturating_sub(self.held(stride))
+        self.due.at.saturating_sub(self.held(stride))
     }
 
-    pub fn after_claim(self, stride: u64, now: u64) -> Self {
-        Self { due: self.bounded(stride, now) + stride, running: self.running + 1 }
+    pub fn after_claim(self, stride: u64, now: u64, is_batched: bool) -> Self {
+        Self {
+            due: Due { at: self.bounded(stride, now) + stride, is_batched, ..self.due },
+            running: self.running + 1,
+        }
     }
 
     /// The strides of its running attempts.
@@ -112,8 +121,9 @@ impl Share {
             (clock.longest, clock.longest_until) = (length, clock.now + 2 * stride);
         }
         let parts = (length * PARTS).div_ceil(clock.longest);
-        let turn = &mut self.account(class, group).turn;
-        turn.due = turn.due.saturating_sub(stride * (PARTS - parts) / PARTS);
+        let due = &mut self.account(class, group).turn.due;
+        due.at = due.at.saturating_sub(stride * (PARTS - parts) / PARTS);
+        due.is_quick = length == SHORTEST.as_micros() as u64;
     }
 
     /// Brings its turns within their bounds, for the backlog to be in their order. One with nothing running may stay
@@ -124,8 +134,8 @@ impl Share {
             let Some(clock) = clocks.get(class).filter(|_| !group.is_empty()) else { continue };
             let turn = self.turn(class, group);
             let due = turn.bounded(self.stride(), clock.now);
-            self.accounts[at].turn.due =
-                if is_contested && turn.running > 0 { due } else { due.min(turn.due) };
+            self.accounts[at].turn.due.at =
+                if is_contested && turn.running > 0 { due } else { due.min(turn.due.at) };
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
-use porpoise_schema::Project;
 use porpoise_schema::keys::{Queue, Ready};
+use porpoise_schema::{Project, record::Due};
 
 use super::allot::{Offer, roomiest};
 use super::scope::{SHARED, Scope};
@@ -23,13 +23,16 @@ pub(crate) struct Contender<'a> {
     pub candidates: &'a [Ready],
 }
 
+/// By class and group, how many slots a project with quick tasks takes at one turn, if that is more than one.
+pub(crate) type Batches<'a> = BTreeMap<(&'a str, &'a str), usize>;
+
 pub(crate) struct Pick<'a> {
     pub contender: usize,
     pub candidate: usize,
     pub offer: usize,
     pub class: &'a str,
     /// When the project is due after this.
-    pub next_due: u64,
+    pub next_due: Due,
 }
 
 pub(crate) struct Allotment<'a> {
@@ -49,6 +52,7 @@ pub(crate) fn allot<'a>(
     fleets: &[Fleet<'a>],
     offers: &[Offer],
     clocks: &Clocks,
+    batches: &Batches,
     limit: usize,
 ) -> Allotment<'a> {
     let mut slots = Slots { fleets, offers, free: offers.iter().map(Offer::free).collect() };
@@ -63,17 +67,23 @@ pub(crate) fn allot<'a>(
     while picks.len() < most
         && let Some(Reverse((expected, at))) = line.pop()
     {
-        let Some((order, Move { lane, fleet, offer })) = next(&players[at], &slots) else { continue };
+        let Some((order, first)) = next(&players[at], &slots) else { continue };
         // Others may have filled the worker that it was waiting for.
         if order > expected {
             line.push(Reverse((order, at)));
             continue;
         }
-        let class = fleets[fleet].scope.class();
-        let (candidate, next_due) = players[at].take(lane, class, times[class]);
-        slots.free[offer] -= 1;
-        reached[offer] = reached[offer].max(times[class] + order.due_in);
-        picks.push(Pick { contender: at, candidate, offer, class, next_due });
+        let class = fleets[first.fleet].scope.class();
+        let (batch, mut coming) = (players[at].batch(first.lane, class, batches), Some(first));
+        let end = most.min(picks.len() + batch);
+        while let Some(Move { lane, offer, .. }) = coming {
+            let (candidate, next_due) = players[at].take(lane, class, times[class], batch > 1);
+            slots.free[offer] -= 1;
+            reached[offer] = reached[offer].max(times[class] + order.due_in);
+            picks.push(Pick { contender: at, candidate, offer, class, next_due });
+            let more = (picks.len() < end).then(|| next(&players[at], &slots)).flatten();
+            coming = more.map(|(_, it)| it).filter(|it| fleets[it.fleet].scope.class() == class);
+        }
         line.extend(next(&players[at], &slots).map(|(order, _)| Reverse((order, at))));
     }
     for (reached, &free) in reached.iter_mut().zip(&slots.free) {
@@ -169,6 +179,12 @@ impl<'p> Player<'p> {
         self.turns.get(&(class, group)).copied().unwrap_or_else(|| self.share.turn(class, group))
     }
 
+    /// How many slots it takes at a turn for this lane.
+    fn batch(&self, lane: usize, class: &str, batches: &Batches) -> usize {
+        let size = batches.get(&(class, Project::plain(&self.lanes[lane].queue.group)));
+        size.copied().filter(|_| self.turn(lane, class).due.is_quick).unwrap_or(1)
+    }
+
     /// No worker is given a task while it can run a better one. If `is_strict`, not while any worker can.
     fn moves(&self, slots: &Slots, is_strict: bool) -> Vec<Move> {
         let mut moves = Vec::new();
@@ -195,22 +211,15 @@ impl<'p> Player<'p> {
             let class = slots.fleets[it.fleet].scope.class();
             let (turn, now) = (self.turn(it.lane, class), *times.get(class)?);
             let due_in = turn.bounded(self.share.stride(), now) - now;
-            Some((
-                Order {
-                    is_shared: class == SHARED,
-                    due_in,
-                    held: turn.held(self.share.stride()),
-                    unbounded_due: turn.due,
-                },
-                it,
-            ))
+            let (held, unbounded_due) = (turn.held(self.share.stride()), turn.due.at);
+            Some((Order { is_shared: class == SHARED, due_in, held, unbounded_due }, it))
         });
         ordered.min_by_key(|(order, it)| (*order, it.lane, Reverse(slots.free[it.offer])))
     }
 
     /// Gives the candidate, and when the project is due after it.
-    fn take(&mut self, lane: usize, class: &'p str, now: u64) -> (usize, u64) {
-        let turn = self.turn(lane, class).after_claim(self.share.stride(), now);
+    fn take(&mut self, lane: usize, class: &'p str, now: u64, is_batched: bool) -> (usize, Due) {
+        let turn = self.turn(lane, class).after_claim(self.share.stride(), now, is_batched);
         let queue = self.lanes[lane].queue;
         self.turns.insert((class, Project::plain(&queue.group)), turn);
         self.room -= 1;

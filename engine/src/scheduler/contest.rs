@@ -15,12 +15,15 @@ use super::heads::{self, Heads};
 use super::offers::{MAX_CLAIMS, Picked, Picks, confirm};
 use super::transaction::SchedulerTx;
 use crate::error::Result;
-use crate::rules::turns::{self, Allotment, Contender, Fleet};
+use crate::rules::share::MAX_BATCH;
+use crate::rules::turns::{self, Allotment, Batches, Contender, Fleet};
 use crate::rules::{allot::Offer, scope::Scope, shards::RemoteHeads};
 use crate::storage;
 
 /// By how much a read grows when it was too short.
-const GROWTH: usize = 4;
+const GROWTH: usize = 8;
+/// Slots are not taken in batches unless that leaves turns for this many projects.
+const MIN_TURNS: usize = 8;
 /// After this many projects that have nothing to run, the rest of the backlog is left to the next transaction.
 const MAX_DELISTED: usize = 512;
 /// Another gateway is taken to give a project at most this many times its share of one claim.
@@ -30,10 +33,10 @@ struct Contest<'a> {
     fleets: Vec<Fleet<'a>>,
     /// The groups that the free workers of each fleet serve.
     groups: Vec<BTreeSet<&'a str>>,
-    free: usize,
-    /// How many entries of the backlog are read, and the last of each part of it that has more.
-    width: usize,
+    /// By how much the reads of the backlog have grown, and the last entry of each part of it that has more.
+    widening: usize,
     frontier: Vec<Backlog>,
+    batches: Batches<'a>,
     entrants: BTreeMap<Project, Entrant<'a>>,
 }
 
@@ -42,9 +45,12 @@ struct Contest<'a> {
 struct Entrant<'a> {
     /// Those that free workers may serve for it.
     groups: BTreeSet<&'a str>,
-    /// How much of each queue is wanted, and how much has been read.
+    /// How much of each queue can matter, how much is wanted, and how much has been read.
+    full_depth: usize,
     depth: usize,
     depth_read: usize,
+    /// The whole backlog was read and does not have it, so it has only the tasks that were made ready here.
+    has_none_stored: bool,
     stored: Heads<Ready>,
     candidates: Vec<Ready>,
     remote: RemoteHeads,
@@ -62,18 +68,18 @@ pub(super) async fn pick(
     if workers.is_empty() {
         return Ok(Picks::default());
     }
-    let mut contest = Contest::new(stx, &workers, offers).await?;
+    let mut contest = Contest::new(stx, &workers).await?;
     contest.read_backlog(stx, offers).await?;
     loop {
         contest.read_queues(stx, &earlier).await?;
         let allotment = contest.allot(stx, offers);
-        if contest.deepen(stx, &allotment) {
+        if contest.deepen(&allotment) {
             continue;
         }
         let is_narrow = contest.is_too_narrow(offers, &allotment);
         let has_more = is_narrow && (contest.delisted(stx) >= MAX_DELISTED || stx.budget.is_too_old());
         if is_narrow && !has_more {
-            contest.width *= GROWTH;
+            contest.widening *= GROWTH;
             contest.read_backlog(stx, offers).await?;
         } else if confirm(stx, offers, allotment.picks.iter().map(|pick| pick.offer).collect()).await? {
             return Ok(Picks { picked: contest.conclude(stx, &allotment, remote), has_more });
@@ -82,11 +88,7 @@ pub(super) async fn pick(
 }
 
 impl<'a> Contest<'a> {
-    async fn new(
-        stx: &SchedulerTx<'_>,
-        workers: &'a [(usize, Arc<Worker>)],
-        offers: &[Offer],
-    ) -> Result<Self> {
+    async fn new(stx: &SchedulerTx<'_>, workers: &'a [(usize, Arc<Worker>)]) -> Result<Self> {
         let all = Vec::from_iter(workers.iter().map(|(_, worker)| &**worker));
         let claimants = storage::shares::count_claimants(stx.tx, &all).await?;
         let mut by_scope = BTreeMap::<_, (Vec<_>, BTreeSet<_>)>::new();
@@ -97,8 +99,8 @@ impl<'a> Contest<'a> {
         }
         let (fleets, groups) =
             by_scope.into_iter().map(|(scope, (offers, groups))| (Fleet { scope, offers }, groups)).unzip();
-        let free = offers.iter().map(|offer| offer.free() as usize).sum::<usize>().min(MAX_CLAIMS);
-        Ok(Self { fleets, groups, free, width: free + 1, frontier: Vec::new(), entrants: BTreeMap::new() })
+        let (frontier, batches, entrants) = Default::default();
+        Ok(Self { fleets, groups, widening: 1, frontier, batches, entrants })
     }
 
     /// The offers that look in the part of the backlog that has `entry`.
@@ -111,19 +113,11 @@ impl<'a> Contest<'a> {
 
     /// Enters the projects at the front of the backlog, and those that the backlog cannot speak for.
     async fn read_backlog(&mut self, stx: &mut SchedulerTx<'_>, offers: &[Offer]) -> Result<()> {
-        let (mut parts, mut projects) = (BTreeSet::new(), BTreeSet::from([Project::default()]));
-        for (Fleet { scope, .. }, groups) in self.fleets.iter().zip(&self.groups) {
-            match scope.named() {
-                Some(names) => projects.extend(names.iter().map(|name| Project::from_stored(name))),
-                None => parts.extend(groups.iter().map(|&group| (scope.class(), group))),
-            }
-        }
+        let entries = self.read_front(stx, offers).await?;
+        let named = self.fleets.iter().filter_map(|fleet| fleet.scope.named()).flatten();
+        let mut projects = BTreeSet::from([Project::default()]);
+        projects.extend(named.map(|name| Project::from_stored(name)));
         projects.extend(stx.queue.added.iter().map(|ready| Project::of(&ready.queue.group)));
-        let reads =
-            parts.into_iter().map(|(class, group)| heads::of_backlog(stx.tx, class, group, self.width));
-        let Heads { mut entries, cut } = try_join_all(reads).await?.into_iter().collect();
-        entries.retain(|entry| self.offers_for(entry, offers).next().is_some());
-        self.frontier = cut;
         projects.extend(entries.iter().map(|entry| entry.project.clone()));
         stx.shares.fetch(projects.clone(), self.fleets.iter().map(|it| it.scope.class()).collect()).await?;
 
@@ -134,31 +128,76 @@ impl<'a> Contest<'a> {
                 listed.strays.push(entry);
             }
         }
-        // One whose attempt has just ended may be due earlier than its entry says, or have none because of its limit.
-        let waiting = stx.shares.projects.iter().filter(|(_, loaded)| !loaded.listings.is_empty());
-        projects.extend(waiting.map(|(project, _)| project.clone()));
+        projects.extend(stx.shares.projects.keys().filter(|it| self.has_moved_up(stx, it)).cloned());
         let others = projects.len() - 1;
-        projects.into_iter().for_each(|project| self.enter(stx, project, others));
+        projects.into_iter().for_each(|project| self.enter(stx, offers, project, others));
         Ok(())
     }
 
-    fn enter(&mut self, stx: &SchedulerTx, project: Project, others: usize) {
-        if self.entrants.contains_key(&project) {
-            return;
+    /// For each class and group, one more entry than it takes to fill the free slots.
+    async fn read_front(&mut self, stx: &SchedulerTx<'_>, offers: &[Offer]) -> Result<Vec<Backlog>> {
+        let mut free = BTreeMap::<_, usize>::new();
+        for (fleet, groups) in self.fleets.iter().zip(&self.groups).filter(|it| it.0.scope.named().is_none())
+        {
+            for offer in fleet.offers.iter().map(|&offer| &offers[offer]) {
+                for &group in offer.worker.groups.iter().filter_map(|group| groups.get(group.as_str())) {
+                    let slots = free.entry((fleet.scope.class(), group)).or_default();
+                    *slots = MAX_CLAIMS.min(*slots + offer.free() as usize);
+                }
+            }
         }
-        let share = &stx.shares.projects[&project].share;
-        let fleets = self.fleets.iter().zip(&self.groups);
-        let serving =
-            fleets.filter(|(fleet, _)| share.room() > 0 && fleet.scope.admits(&project, &share.settings));
-        let groups = serving.flat_map(|(_, groups)| groups).copied().collect();
-        let full = self.full_depth(stx, &project);
-        let depth = if others > 1 { full.min(self.free.div_ceil(others) + 1) } else { full };
-        self.entrants.insert(project, Entrant { groups, depth, ..Entrant::default() });
+        let batch = |free: usize| (free / MIN_TURNS).clamp(1, MAX_BATCH);
+        let reads = free.iter().map(|(&(class, group), &free)| {
+            heads::of_backlog(stx.tx, class, group, (free.div_ceil(batch(free)) + 1) * self.widening)
+        });
+        let Heads { mut entries, mut cut } = try_join_all(reads).await?.into_iter().collect();
+        for entries in [&mut entries, &mut cut] {
+            entries.retain(|entry| self.offers_for(entry, offers).next().is_some());
+        }
+        let crowded =
+            free.into_iter().filter(|(part, _)| cut.iter().any(|it| (&*it.class, &*it.group) == *part));
+        self.batches.extend(crowded.map(|(part, free)| (part, batch(free))));
+        self.frontier = cut;
+        Ok(entries)
     }
 
-    /// As much of each of a project's queues as can matter.
-    fn full_depth(&self, stx: &SchedulerTx, project: &Project) -> usize {
-        self.free.min(stx.shares.projects[project].share.room()) + stx.shards.reach()
+    /// A project whose attempt has just ended may be due earlier than its entry says, or have none because of its limit.
+    fn has_moved_up(&self, stx: &SchedulerTx, project: &Project) -> bool {
+        let loaded = &stx.shares.projects[project];
+        let is_ahead_of = |last: &Backlog| {
+            let turn = loaded.share.turn(&last.class, &last.group);
+            turn.bounded(loaded.share.stride(), stx.shares.clocks[&last.class].now) <= last.due
+        };
+        loaded.listings.iter().any(|((group, task_type), listed)| {
+            let mut frontier =
+                self.frontier.iter().filter(|it| it.group == *group && it.task_type == *task_type);
+            listed.entries().next().is_none() || frontier.any(is_ahead_of)
+        })
+    }
+
+    fn enter(&mut self, stx: &SchedulerTx, offers: &[Offer], project: Project, others: usize) {
+        let loaded = &stx.shares.projects[&project];
+        let (share, mut groups, mut free) = (&loaded.share, BTreeSet::new(), 0);
+        let mut has_none_stored =
+            !project.is_default() && self.frontier.is_empty() && loaded.listings.is_empty();
+        for (fleet, served) in self.fleets.iter().zip(&self.groups) {
+            if share.room() > 0 && fleet.scope.admits(&project, &share.settings) {
+                groups.extend(served);
+                has_none_stored &= fleet.scope.named().is_none();
+                free += fleet.offers.iter().map(|&offer| offers[offer].free() as usize).sum::<usize>();
+            }
+        }
+        let (free, batch) = (free.min(MAX_CLAIMS), self.batches.values().copied().max().unwrap_or(1));
+        let full_depth = free.min(share.room()) + stx.shards.reach();
+        let depth =
+            if others > 1 { full_depth.min(free.div_ceil(others).max(batch) + 1) } else { full_depth };
+        self.entrants.entry(project).or_insert(Entrant {
+            groups,
+            full_depth,
+            depth,
+            has_none_stored,
+            ..Entrant::default()
+        });
     }
 
     async fn read_queues(&mut self, stx: &SchedulerTx<'_>, earlier: &RemoteHeads) -> Result<()> {
@@ -175,7 +214,10 @@ impl<'a> Contest<'a> {
             let added = Vec::from_iter(added.remove(project).into_iter().flatten().cloned());
             let crowd = (weights / (SHARE_MARGIN * weight(project))).max(1);
             reads.push(async move {
-                entrant.stored = heads::of_project(stx.tx, project, &entrant.groups, entrant.depth).await?;
+                if !entrant.has_none_stored {
+                    entrant.stored =
+                        heads::of_project(stx.tx, project, &entrant.groups, entrant.depth).await?;
+                }
                 (entrant.candidates, entrant.remote) =
                     stx.shards.eligible(&entrant.stored.entries, added, earlier, stx.now.steady, crowd);
                 entrant.depth_read = entrant.depth;
@@ -191,28 +233,22 @@ impl<'a> Contest<'a> {
             share: &stx.shares.projects[project].share,
             candidates: &entrant.candidates,
         }));
-        turns::allot(&contenders, &self.fleets, offers, &stx.shares.clocks, MAX_CLAIMS)
+        turns::allot(&contenders, &self.fleets, offers, &stx.shares.clocks, &self.batches, MAX_CLAIMS)
     }
 
     /// Asks for more of the queues of each project that may have a better task than those it was given, or any at all
     /// behind what is left to other gateways. Returns whether there is one.
-    fn deepen(&mut self, stx: &SchedulerTx, allotment: &Allotment) -> bool {
-        let mut taken = vec![0; self.entrants.len()];
+    fn deepen(&mut self, allotment: &Allotment) -> bool {
+        let (mut taken, mut is_any) = (vec![0; self.entrants.len()], false);
         allotment.picks.iter().for_each(|pick| taken[pick.contender] += 1);
-        let is_short = |(entrant, taken): &(&Entrant, usize)| {
-            let has_run_out = *taken == entrant.candidates.len() && !entrant.remote.is_empty();
-            !entrant.stored.cut.is_empty() && (*taken >= entrant.depth || has_run_out)
-        };
-        let mut deeper = Vec::new();
-        for ((project, entrant), taken) in self.entrants.iter().zip(taken) {
-            if is_short(&(entrant, taken)) && entrant.depth < self.full_depth(stx, project) {
-                deeper.push((project.clone(), self.full_depth(stx, project).min(entrant.depth * GROWTH)));
+        for (entrant, taken) in self.entrants.values_mut().zip(taken) {
+            let has_run_out = taken == entrant.candidates.len() && !entrant.remote.is_empty();
+            if !entrant.stored.cut.is_empty() && (taken >= entrant.depth || has_run_out) {
+                entrant.depth = entrant.full_depth.min(entrant.depth * GROWTH);
+                is_any |= entrant.depth > entrant.depth_read;
             }
         }
-        for (project, depth) in &deeper {
-            self.entrants.entry(project.clone()).or_default().depth = *depth;
-        }
-        !deeper.is_empty()
+        is_any
     }
 
     /// Whether a project further down the backlog may be due before one that was given a slot, or want one that is left.

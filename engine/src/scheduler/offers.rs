@@ -1,6 +1,7 @@
 //! Checking the offers of free slots against the sessions' leases.
 
-use porpoise_schema::{keys::Ready, record::Charge};
+use porpoise_schema::keys::Ready;
+use porpoise_schema::record::{Charge, Due};
 
 use super::transaction::SchedulerTx;
 use crate::{error::Result, rules::allot::Offer};
@@ -22,7 +23,7 @@ pub(super) struct Picked {
     /// Where its attempt is counted, if there are projects.
     pub charge: Option<Charge>,
     /// When its project is due again, if it costs a turn.
-    pub next_due: Option<u64>,
+    pub next_due: Option<Due>,
 }
 
 /// Whether the offers that were `chosen` have the slots that they were thought to. Only the leases of workers that

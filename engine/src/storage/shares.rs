@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::try_join_all;
 use porpoise_schema::Project;
 use porpoise_schema::keys::{self, Backlog, Ready, SharePart};
-use porpoise_schema::record::{self, Lease, Listing, Sharing};
+use porpoise_schema::record::{self, Due, Lease, Listing, Sharing};
 use porpoise_store::{Direction, Transaction, counter};
 use prost::Message;
 
@@ -45,7 +45,7 @@ pub(crate) async fn read(tx: &Transaction, project: &Project) -> Result<(Share, 
                 share.account(&class, &group).stored.running = counter(Some(&value))
             }
             SharePart::Due { class, group } => {
-                share.account(&class, &group).stored.due = counter(Some(&value)) as u64
+                share.account(&class, &group).stored.due = Due::decode(&*value).unwrap_or_default()
             }
             SharePart::Listing { group, task_type } => {
                 let stored = Some(Listing::decode(&*value).unwrap_or_default().entries);

@@ -19,7 +19,7 @@ pub fn sharing() -> Key {
 pub enum SharePart {
     /// A counter of the attempts of a group that the workers of a class hold.
     Running { class: String, group: String },
-    /// As a counter, when the project is next due a slot there, on the class's [`share_clock`].
+    /// A [`Due`](crate::record::Due) for the same.
     Due { class: String, group: String },
     /// A [`Listing`](crate::record::Listing), while tasks of this group and type may be queued.
     Listing { group: String, task_type: String },

@@ -25,6 +25,20 @@ pub struct Charge {
     pub contested_at: Option<i64>,
 }
 
+/// When a project is next due a slot.
+#[derive(Clone, Copy, PartialEq, Eq, Message)]
+pub struct Due {
+    /// On its class's [`ShareClock`].
+    #[prost(uint64, tag = "1")]
+    pub at: u64,
+    /// Its last attempt to end was over at once.
+    #[prost(bool, tag = "2")]
+    pub is_quick: bool,
+    /// It took its last slot as one of several at one turn.
+    #[prost(bool, tag = "3")]
+    pub is_batched: bool,
+}
+
 /// The virtual time of a class of workers. It moves as the projects that compete for them take their turns.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct ShareClock {

@@ -6,7 +6,7 @@ use std::mem;
 use futures::future::try_join_all;
 use porpoise_schema::Project;
 use porpoise_schema::keys::{self, Backlog, Ready, SharePart};
-use porpoise_schema::record::{Charge, Listing, ListingEntry, ShareClock};
+use porpoise_schema::record::{Charge, Due, Listing, ListingEntry, ShareClock};
 use porpoise_store::Transaction;
 use prost::Message;
 
@@ -91,7 +91,7 @@ impl<'a> Shares<'a> {
     }
 
     /// Counts an attempt that begins. `next_due` is given if it costs its project a turn.
-    pub fn hold(&mut self, charge: &Charge, next_due: Option<u64>) {
+    pub fn hold(&mut self, charge: &Charge, next_due: Option<Due>) {
         let share = Self::used(&mut self.projects, &Project::from_stored(&charge.project));
         let turn = &mut share.account(&charge.class, &charge.group).turn;
         (turn.running, turn.due) = (turn.running + 1, next_due.unwrap_or(turn.due));
@@ -145,7 +145,7 @@ impl Loaded {
             }
             if turn.due != stored.due {
                 let part = SharePart::Due { class: class.clone(), group: group.clone() };
-                tx.set(part.key(project), turn.due.to_le_bytes().into());
+                tx.set(part.key(project), turn.due.encode_to_vec());
             }
         }
         for (queues, listed) in &self.listings {

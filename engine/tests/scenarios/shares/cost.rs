@@ -68,7 +68,7 @@ async fn hop(rig: &Rig, worker: &Offer) -> (u128, u64, u64) {
 }
 
 /// The cost of a [`hop`] for a project that has `own` tasks queued, beside `count` others that are in this state.
-async fn hop_beside(own: usize, count: usize, others: &str, slots: u32) -> (u128, u64, u64) {
+async fn hop_beside(own: usize, count: usize, others: &str) -> (u128, u64, u64) {
     let mut rig = Rig::new().await;
     rig.backlog("own", json!({"groups": ["vault"]}), own).await;
     for project in (0..count).map(|number| format!("p{number:03}")) {
@@ -79,7 +79,7 @@ async fn hop_beside(own: usize, count: usize, others: &str, slots: u32) -> (u128
         }
     }
     let groups: &[_] = if others == "closed to the worker" { &["vault"] } else { &[] };
-    let worker = rig.worker_for(slots, &["*"], groups).await;
+    let worker = rig.worker_for(1, &["*"], groups).await;
     hop(&rig, &worker).await
 }
 
@@ -89,10 +89,10 @@ async fn a_claim_costs_the_same_among_a_thousand_projects_as_among_a_few() {
     rig.run_of(wide(10, json!({}))).await;
     let worker = rig.shared_worker(1).await;
     let mut costs = vec![("no project", hop(&rig, &worker).await)];
-    costs.push(("one", hop_beside(10, 0, "idle", 1).await));
-    assert_eq!(hop_beside(10_000, 0, "idle", 1).await, costs[1].1, "a long queue costs more");
+    costs.push(("one", hop_beside(10, 0, "idle").await));
+    assert_eq!(hop_beside(10_000, 0, "idle").await, costs[1].1, "a long queue costs more");
     for others in ["idle", "at their limits", "closed to the worker", "queued"] {
-        let (few, many) = (hop_beside(10, 10, others, 1).await, hop_beside(10, 1000, others, 1).await);
+        let (few, many) = (hop_beside(10, 10, others).await, hop_beside(10, 1000, others).await);
         assert_eq!(few, many, "{others}");
         costs.push((others, many));
     }
@@ -104,13 +104,26 @@ async fn a_claim_costs_the_same_among_a_thousand_projects_as_among_a_few() {
             ("idle", (9, 22, 7)),
             ("at their limits", (9, 22, 7)),
             ("closed to the worker", (9, 23, 7)),
-            ("queued", (10, 32, 13))
+            ("queued", (10, 30, 14))
         ]
     );
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batch_that_serves_a_hundred_projects_reads_them_together() {
-    let costs = [hop_beside(500, 0, "idle", 100).await, hop_beside(3, 1000, "queued", 100).await];
-    assert_eq!(costs, [(9, 418, 502), (10, 2114, 1201)]);
+async fn a_full_batch_of_quick_tasks_serves_few_of_a_thousand_projects() {
+    let mut costs = Vec::new();
+    for (projects, tasks) in [(1, 2000), (1000, 12)] {
+        let mut rig = Rig::new().await;
+        for number in 0..projects {
+            rig.backlog(&format!("p{number:03}"), json!({}), tasks).await;
+        }
+        // A first round shows that they are quick.
+        let (worker, mut claims) = (rig.shared_worker(128).await, Vec::new());
+        for _ in 0..8 {
+            claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+        }
+        rig.turn(&Offer { capacity: 0, ..worker.clone() }, claims.iter().map(succeeded)).await;
+        costs.push(hop(&rig, &worker).await);
+    }
+    assert_eq!(costs, [(9, 530, 642), (10, 807, 753)]);
 }

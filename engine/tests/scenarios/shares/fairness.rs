@@ -114,6 +114,30 @@ async fn more_projects_than_slots_take_turns() {
 }
 
 #[tokio::test]
+async fn among_many_projects_only_quick_tasks_go_in_batches_and_weights_still_hold() {
+    for (length, most_at_once) in [(1, 8), (1000, 2)] {
+        let mut rig = Rig::new().await;
+        for number in 0..50 {
+            let weight = if number == 7 { 3 } else { 1 };
+            rig.backlog(&format!("p{number}"), json!({"weight": weight}), 70 * weight).await;
+        }
+        let (worker, mut claims, mut all) = (rig.shared_worker(64).await, Vec::new(), Vec::new());
+        let mut most = 0;
+        for _ in 0..39 {
+            rig.now = rig.now.after(Duration::from_millis(length));
+            claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+            most = most.max(count(&claims, "p20"));
+            all.extend(claims.clone());
+        }
+        assert_eq!(most, most_at_once);
+        for number in 0..50 {
+            let (weight, got) = (if number == 7 { 3 } else { 1 }, count(&all, &format!("p{number}")));
+            assert!(got.abs_diff(48 * weight) <= most * weight, "p{number} ran {got} of {length} ms");
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_order_of_priority_holds_within_each_project() {
     let mut rig = Rig::new().await;
     let mut source =
