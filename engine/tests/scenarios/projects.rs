@@ -1,9 +1,10 @@
 //! What projects keep apart, and what one may share with another.
 
-use porpoise_engine::{Error, Keyring, repair};
+use porpoise_engine::{Engine, Error, Keyring, repair};
 use porpoise_schema::api::NewProject;
-use porpoise_schema::{Actor, Priority, Project, RunState, TaskState, keys};
+use porpoise_schema::{Actor, Priority, Project, RunId, RunState, TaskState, keys, record::Format};
 use porpoise_store::Loss;
+use prost::Message;
 use serde_json::{Value, json};
 
 use crate::retention::{HOUR, all_keys, tidy_after};
@@ -177,4 +178,30 @@ async fn a_damaged_run_stays_its_projects_and_a_lost_project_comes_back_held() {
     let gone = repair(rig.engine.store().clone(), &loss, rig.now).await.unwrap();
     assert_mentions(gone.other.join("; "), "project \"finance\" has lost its settings");
     assert_eq!(rig.engine.projects.get(&finance).await.unwrap().limit, Some(0));
+}
+
+#[tokio::test]
+async fn backfills_are_listed_by_project_and_those_of_format_4_under_default() {
+    let mut rig = with_projects(&["finance"]).await;
+    let request = serde_json::from_value(json!({"from": "2020-01-01", "to": "2020-01-02"})).unwrap();
+    let projects = ["default", "finance"].map(Project::from_stored);
+    let ids = [RunId([1; 16]), RunId([2; 16])];
+    for (project, id) in projects.iter().zip(ids) {
+        apply(&mut rig, project.as_str(), close(json!([]))).await.unwrap();
+        rig.engine.backfills.start(id, &project.qualify("close"), &request, &admin(), rig.now).await.unwrap();
+    }
+    let listed = async |engine: &Engine, project| {
+        Vec::from_iter(
+            engine.backfills.list(project, None, 9).await.unwrap().items.into_iter().map(|it| it.id),
+        )
+    };
+    for (project, id) in projects.iter().zip(ids) {
+        assert_eq!(listed(&rig.engine, project).await, [id.to_string()]);
+    }
+
+    let older = Rig::new().await;
+    let format = Format { version: 4, migrating_at: None };
+    older.overwrite(keys::backfill(ids[0]), &rig.stored(&keys::backfill(ids[0])).await.unwrap()).await;
+    older.overwrite(keys::format(), &format.encode_to_vec()).await;
+    assert_eq!(listed(&older.other_engine().await, &projects[0]).await, [ids[0].to_string()]);
 }
