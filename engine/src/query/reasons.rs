@@ -131,7 +131,7 @@ fn barred_from(group: &str, barrier: &Barrier, Standing { project, share, .. }: 
     let listed = String::from_iter(share.settings.groups.iter().map(|group| format!(" --group {group}")));
     let why = match barrier {
         Barrier::Token => format!(
-            "their tokens are for other projects; start one with a token from \
+            "their tokens are for other projects, or their release is older than projects; start one with a token from \
              `porpoise token create NAME --role worker --group {group} --projects {project}`"
         ),
         Barrier::Claimed(claimed) if claimed == group => format!(

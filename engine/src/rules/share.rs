@@ -25,6 +25,7 @@ const SHORTEST: Duration = Duration::from_millis(100);
 /// An attempt costs at least one in this many parts of a stride.
 const PARTS: u64 = 100;
 
+/// The most slots that a project takes at one turn.
 pub(crate) const MAX_BATCH: usize = 8;
 
 /// By class.

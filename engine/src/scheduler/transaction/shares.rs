@@ -112,9 +112,8 @@ impl<'a> Shares<'a> {
         // `default` is in no backlog, since every claim looks at its queues.
         let queues = added.iter().map(|ready| (&ready.queue.group, &ready.queue.task_type));
         let queues = BTreeSet::from_iter(queues.filter(|(group, _)| Project::plain(group) != *group));
-        if queues.is_empty()
-            && (self.released.is_empty() && self.projects.is_empty() || !self.is_on().await?)
-        {
+        let is_untouched = self.released.is_empty() && self.projects.is_empty();
+        if queues.is_empty() && (is_untouched || !self.is_on().await?) {
             return Ok(());
         }
         self.fetch(queues.iter().map(|(group, _)| Project::of(group)).collect(), BTreeSet::new()).await?;
