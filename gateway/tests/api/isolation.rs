@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::access::allowed;
 use crate::blobs::fetch;
 use crate::people::{DAY, sign_in};
-use crate::site::{ADMIN, Site, Worker, answer, hello, resume, with_token};
+use crate::site::{ADMIN, Site, Worker, answer, heartbeat, hello, resume, with_token};
 
 /// Those of tokens, and then those of people.
 const ROLES: [&str; 9] =
@@ -30,7 +30,15 @@ struct Owned {
     sign_in: String,
     /// An attempt that is running, and the worker that has it.
     held: Assignment,
-    _worker: Worker,
+    worker: Worker,
+}
+
+impl Owned {
+    /// Or else its worker would fall silent during a slow test.
+    async fn beat(&mut self) {
+        self.worker.send(proto::attach_request::Message::Heartbeat(heartbeat(&[&self.held])));
+        while !matches!(self.worker.next().await.unwrap(), proto::attach_response::Message::Renewed(_)) {}
+    }
 }
 
 async fn ok(request: reqwest::RequestBuilder) -> Value {
@@ -82,15 +90,7 @@ async fn fill(site: &Site, project: &'static str) -> Owned {
     let instants = json!({"from": "2020-01-01", "to": "2020-01-02"});
     let backfill = ok(call("POST", "/v1/workflows/it/backfills").json(&instants)).await;
     let id = |body: Value| body["id"].as_str().unwrap().to_owned();
-    Owned {
-        project,
-        run: id(run),
-        backfill: id(backfill),
-        manifest,
-        sign_in: id(sign_in),
-        held,
-        _worker: worker,
-    }
+    Owned { project, run: id(run), backfill: id(backfill), manifest, sign_in: id(sign_in), held, worker }
 }
 
 /// A request to an operation, for the owner's things.
@@ -215,7 +215,7 @@ async fn no_route_tells_or_changes_anything_of_another_project() {
     for owner in ["finance", "default"] {
         let (full, empty) = (Site::with_key().await, Site::with_key().await);
         let (tokens, twins) = (outsiders(&full).await, outsiders(&empty).await);
-        let owned = fill(&full, owner).await;
+        let mut owned = fill(&full, owner).await;
         let before = owners_view(&full, &owned).await;
 
         let mut attempts = attempts(&full, &owned).await;
@@ -223,6 +223,7 @@ async fn no_route_tells_or_changes_anything_of_another_project() {
         attempts.retain(|attempt| attempt.operation != "logout");
         assert!(attempts.len() > 60);
         for attempt in &attempts {
+            owned.beat().await;
             for ((role, token), twin) in ROLES.iter().zip(&tokens).zip(&twins) {
                 for project in [None, Some("other"), Some(owner)] {
                     let answered = send(&full, attempt, token, project).await;
@@ -276,9 +277,10 @@ async fn no_call_of_a_worker_tells_or_changes_anything_of_another_project() {
     for owner in ["finance", "default"] {
         let (full, empty) = (Site::with_key().await, Site::with_key().await);
         let (tokens, twins) = (outsiders(&full).await, outsiders(&empty).await);
-        let owned = fill(&full, owner).await;
+        let mut owned = fill(&full, owner).await;
         let before = owners_view(&full, &owned).await;
         for method in &methods {
+            owned.beat().await;
             for ((role, token), twin) in ROLES.iter().zip(&tokens).zip(&twins) {
                 let answered = call(&full, method, token, &owned).await;
                 assert_eq!(answered, call(&empty, method, twin, &owned).await, "{method} as {role}");

@@ -83,9 +83,9 @@ impl Site {
         Self::serve(memory, workers, Keyring::default()).await
     }
 
-    /// One that can store secrets.
+    /// One that can store secrets. All have the same key, so that their answers can be compared.
     pub async fn with_key() -> Self {
-        Self::serve(Memory::new(0), &[], Keyring::generate().parse().unwrap()).await
+        Self::serve(Memory::new(0), &[], format!("{}=", "A".repeat(43)).parse().unwrap()).await
     }
 
     async fn serve(memory: Memory, workers: &[(&str, &[&str])], keyring: Keyring) -> Self {
