@@ -1,6 +1,7 @@
 //! Reading the audit log, and adding refusals to it. A change is recorded by [its own commit](crate::storage::audit).
 
-use std::{cmp::Reverse, fmt, ops::Range, str::FromStr};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{fmt, ops::Range, str::FromStr};
 
 use futures::future::try_join_all;
 use porpoise_schema::api::{self, AuditOutcome};
@@ -10,7 +11,7 @@ use porpoise_schema::{Actor, Project};
 use porpoise_store::{Direction, Transaction};
 use prost::Message;
 
-use crate::error::{Result, damaged};
+use crate::error::{Error, Result, damaged};
 use crate::storage::audit::{self, Change};
 use crate::storage::{Db, decode, decode_optional};
 use crate::time::{Now, timestamp};
@@ -70,15 +71,13 @@ impl AuditLog {
             unread.end = unread.end.min(AuditId { hash: batch.hash.saturating_add(1), ..batch });
         }
         let (mut items, mut searched) = (Vec::new(), 0);
+        let mut merge = filter.projects.as_deref().map(|projects| Merge::new(projects, &unread));
         while !unread.is_empty() {
-            let (range, projects) = (&unread, filter.projects.as_deref());
-            let read = self.db.transact(|tx| async move {
-                match projects {
-                    Some(projects) => read_projects(&tx, projects, range).await,
-                    None => read_all(&tx, range).await,
-                }
-            });
-            let batches = read.await?;
+            let range = &unread;
+            let batches = match &mut merge {
+                Some(merge) => merge.next(&self.db).await?,
+                None => self.db.transact(|tx| async move { read_all(&tx, range).await }).await?,
+            };
             let Some(&(last, _)) = batches.last() else { break };
             for (batch, AuditBatch { entries }) in batches {
                 let first = cursor.filter(|cursor| cursor.batch == batch).map_or(0, |cursor| cursor.given);
@@ -120,29 +119,49 @@ async fn read_all(tx: &Transaction, range: &Range<AuditId>) -> Result<Vec<(Audit
     ids.into_iter().zip(stored).map(|(id, it)| Ok((id, decode_optional(it)?.unwrap_or_default()))).collect()
 }
 
-/// The same, without a look at any other project's.
-async fn read_projects(
-    tx: &Transaction,
-    projects: &[Project],
-    range: &Range<AuditId>,
-) -> Result<Vec<(AuditId, AuditBatch)>> {
-    let each = BATCHES_A_READ.div_ceil(projects.len().max(1));
-    let pages = projects.iter().map(Project::as_str).map(|project| {
-        let range = keys::audit_batch(project, range.start)..keys::audit_batch(project, range.end);
-        tx.snapshot_range(range, each, Direction::Backward)
-    });
-    let (mut batches, mut whole_from) = (Vec::new(), range.start);
-    for page in try_join_all(pages).await? {
-        for ((key, stored), count) in page.iter().zip(1..) {
-            let (_, id) = keys::parse_audit_batch(key).ok_or_else(|| damaged("a key of the audit log"))?;
-            batches.push((id, decode(stored)?));
-            // A full page may have more behind it, which would come before another project's older ones.
-            whole_from = if count == each { whole_from.max(id) } else { whole_from };
+/// The batches of some projects, without a look at any other's. Each is read once.
+struct Merge<'a> {
+    since: AuditId,
+    /// The projects that may have more: where that ends, and how many to read next.
+    unread: BTreeSet<(AuditId, &'a str, usize)>,
+    read: BTreeMap<AuditId, AuditBatch>,
+}
+
+impl<'a> Merge<'a> {
+    fn new(projects: &'a [Project], range: &Range<AuditId>) -> Self {
+        let count = BATCHES_A_READ.div_ceil(projects.len().max(1));
+        let unread = projects.iter().map(|project| (range.end, project.as_str(), count)).collect();
+        Self { since: range.start, unread, read: BTreeMap::new() }
+    }
+
+    /// Some of the last batches, newest first and with none left out between them.
+    async fn next(&mut self, db: &Db) -> Result<Vec<(AuditId, AuditBatch)>> {
+        loop {
+            let whole_from = self.unread.last().map_or(self.since, |&(end, ..)| end);
+            let whole = self.read.split_off(&whole_from);
+            if !whole.is_empty() || self.unread.is_empty() {
+                return Ok(whole.into_iter().rev().collect());
+            }
+            let (due, since) = (&self.unread.split_off(&(whole_from, "", 0)), self.since);
+            let pages = db.transact(|tx| async move {
+                let pages = due.iter().map(|&(end, project, count)| {
+                    let range = keys::audit_batch(project, since)..keys::audit_batch(project, end);
+                    tx.snapshot_range(range, count, Direction::Backward)
+                });
+                try_join_all(Vec::from_iter(pages)).await.map_err(Error::from)
+            });
+            for (&(_, project, count), page) in due.iter().zip(pages.await?) {
+                for ((key, stored), place) in page.iter().zip(1..) {
+                    let (_, id) =
+                        keys::parse_audit_batch(key).ok_or_else(|| damaged("a key of the audit log"))?;
+                    self.read.insert(id, decode(stored)?);
+                    if place == count {
+                        self.unread.insert((id, project, BATCHES_A_READ.min(2 * count)));
+                    }
+                }
+            }
         }
     }
-    batches.retain(|(id, _)| *id >= whole_from);
-    batches.sort_by_key(|(id, _)| Reverse(*id));
-    Ok(batches)
 }
 
 fn describe(batch: AuditId, entry: AuditEntry) -> api::AuditEntry {

@@ -117,7 +117,7 @@ impl Tokens {
     pub async fn revoke(
         &self,
         name: &str,
-        shown: impl Fn(&api::Token) -> bool,
+        shown: impl FnOnce(&api::Token) -> bool,
         by: &Actor,
         now: Now,
     ) -> Result<()> {

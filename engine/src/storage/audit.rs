@@ -10,6 +10,8 @@ use crate::{rules::reason::shorten, time::Now};
 
 /// Few enough for the longest to fit one value.
 const ENTRIES_A_KEY: usize = 32;
+/// Half of those in a token's secret, so that one that was cut short is hidden too.
+const SECRET_DIGITS: usize = 32;
 
 /// What someone has done. It names things, and holds none of their values.
 #[derive(Clone, Debug)]
@@ -41,12 +43,27 @@ impl Change {
             by: by.name.clone(),
             action: self.action,
             project: self.project.map(String::from),
-            target: shorten(self.target),
-            detail: self.detail.map(shorten),
+            target: shorten(mask_tokens(self.target)),
+            detail: self.detail.map(mask_tokens).map(shorten),
             address: by.address.map(|address| address.to_string()),
             refused: false,
         }
     }
+}
+
+/// Hides the secret of a token or a sign-in that someone has given in the place of a name.
+fn mask_tokens(mut text: String) -> String {
+    for prefix in ["porpoise_", "porpoise_person_"] {
+        let mut from = 0;
+        while let Some(found) = text[from..].find(prefix) {
+            from += found + prefix.len();
+            let digits = text[from..].bytes().take_while(u8::is_ascii_hexdigit).count();
+            if digits >= SECRET_DIGITS {
+                text.replace_range(from..from + digits, "***");
+            }
+        }
+    }
+    text
 }
 
 /// Part of the commit that makes the change. A try that is repeated writes the same keys.

@@ -169,3 +169,19 @@ async fn a_restore_adds_the_backups_entries_to_the_stores_own_and_doubles_none()
     found.sort();
     assert_eq!(found, ["pool.set", "pool.set", "store.backup", "store.restore"]);
 }
+
+#[tokio::test]
+async fn reading_many_projects_costs_no_more_than_their_entries_and_their_number() {
+    let names = Vec::from_iter((0..200).map(|n| format!("p{n}")));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    let mut rig = with_projects(&names).await;
+    for n in 0..400 {
+        rig.tick();
+        rig.set_pool(&format!("p{}/db", n % 200), 1).await;
+    }
+    let before = rig.engine.store().stats();
+    let found = read(&rig, &of(&names), 1000).await;
+    let cost = rig.engine.store().stats() - before;
+    assert_eq!(found, read(&rig, &AuditFilter::default(), 1000).await);
+    assert!(found.len() == 600 && cost.keys_read <= 2 * 600, "{cost:?}");
+}

@@ -96,13 +96,13 @@ async fn guard(
 }
 
 async fn deny(cx: &Context, caller: &Caller, denial: Denial, attempt: Option<Attempt>) -> Problem {
-    let (problem, why) = match denial {
-        Denial::Refused(refusal) => (Problem::forbidden(caller.explain(&refusal)), None),
-        Denial::Hidden(problem) => (problem, Some("it is another project's, and was answered as not found")),
+    let problem = match denial {
+        Denial::Refused(refusal) => Problem::forbidden(caller.explain(&refusal)),
+        Denial::Hidden(problem) => problem.hiding(),
         Denial::Failed(problem) => return problem,
     };
-    if let Some(attempt) = attempt {
-        attempt.record_refusal(cx, why.unwrap_or(&problem.detail)).await;
+    if let Some((attempt, why)) = attempt.zip(problem.refusal.as_ref()) {
+        attempt.record_refusal(cx, why).await;
     }
     problem
 }

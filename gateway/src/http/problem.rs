@@ -13,7 +13,7 @@ pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 /// What most handlers return.
 pub(super) type Reply<T> = Result<Json<T>, Problem>;
 
-/// Among the extensions of a 403, for the audit log.
+/// Among the extensions of a refusal, for the audit log.
 #[derive(Clone)]
 pub(super) struct WhyForbidden(pub String);
 
@@ -22,11 +22,13 @@ pub(super) struct Problem {
     code: &'static str,
     pub(super) detail: String,
     faults: Vec<api::Fault>,
+    /// What the audit log says, if this refuses a change.
+    pub(super) refusal: Option<String>,
 }
 
 impl Problem {
     pub(super) fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
-        Self { status, code, detail: detail.to_string(), faults: Vec::new() }
+        Self { status, code, detail: detail.to_string(), faults: Vec::new(), refusal: None }
     }
 
     pub(super) fn invalid(detail: impl ToString) -> Self {
@@ -34,7 +36,17 @@ impl Problem {
     }
 
     pub(super) fn forbidden(detail: impl ToString) -> Self {
-        Self::new(StatusCode::FORBIDDEN, "forbidden", detail)
+        Self { refusal: Some(detail.to_string()), ..Self::new(StatusCode::FORBIDDEN, "forbidden", detail) }
+    }
+
+    /// For the 404 that hides what another project has.
+    pub(super) fn hiding(self) -> Self {
+        Self { refusal: Some("it is another project's, and was answered as not found".into()), ..self }
+    }
+
+    /// A dry run tries no change, so none is refused.
+    pub(super) fn unless_dry(self, is_dry: bool) -> Self {
+        Self { refusal: self.refusal.filter(|_| !is_dry), ..self }
     }
 
     pub(super) fn unauthenticated(detail: impl ToString) -> Self {
@@ -142,8 +154,7 @@ impl From<Diagnostics> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self { status, code, detail, faults } = self;
-        let why = (status == StatusCode::FORBIDDEN).then(|| WhyForbidden(detail.clone()));
+        let Self { status, code, detail, faults, refusal } = self;
         let document = api::Problem {
             r#type: format!("urn:porpoise:problem:{code}"),
             title: status.canonical_reason().unwrap_or_default().into(),
@@ -153,8 +164,8 @@ impl IntoResponse for Problem {
             errors: faults,
         };
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();
-        if let Some(why) = why {
-            response.extensions_mut().insert(why);
+        if let Some(why) = refusal {
+            response.extensions_mut().insert(WhyForbidden(why));
         }
         let extra = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),

@@ -217,3 +217,35 @@ async fn strangers_write_nothing_and_a_known_caller_only_so_much() {
     assert_eq!(refused.len(), 61);
     assert!(refused.iter().all(|it| it["by"] == "viewer" && it["from"] == "127.0.0.1"));
 }
+
+#[tokio::test]
+async fn a_secret_given_for_a_name_is_masked() {
+    let site = Site::new().await;
+    let (viewer, person) = (site.token("viewer", "viewer", &[]).await, sign_in(&site, "ana", &[], DAY).await);
+    for secret in [&viewer, &person] {
+        let request = site.anonymous("DELETE", &format!("/v1/tokens/{secret}"));
+        assert_eq!(answer(request.bearer_auth(&viewer)).await.0, 403);
+    }
+    let refused = entries(&site, "outcome=refused").await;
+    assert_eq!(
+        Vec::from_iter(refused.iter().map(|it| &it["target"])),
+        ["porpoise_person_***", "porpoise_***"]
+    );
+}
+
+#[tokio::test]
+async fn a_hidden_token_counts_as_a_refusal_and_a_dry_run_does_not() {
+    let site = Site::new().await;
+    site.apply(json!({"a": {"approval": {"approvers": ["ana"]}}})).await;
+    let mark = site.call("POST", &format!("{}/tasks/a/mark", site.start().await));
+    assert_eq!(answer(mark.json(&json!({"dry_run": true}))).await.0, 403);
+    token(&site, "theirs", "viewer", "finance").await;
+    let other = token(&site, "other", "admin", "sales").await;
+    for path in ["/v1/tokens/theirs", "/v1/tokens/nobodys"] {
+        assert_eq!(answer(site.anonymous("DELETE", path).bearer_auth(&other)).await.0, 404);
+    }
+    let refused = entries(&site, "outcome=refused").await;
+    assert_eq!(Vec::from_iter(refused.iter().map(|it| &it["target"])), ["theirs"]);
+    let (_, own) = answer(site.anonymous("GET", "/v1/audit?outcome=refused").bearer_auth(&other)).await;
+    assert_eq!(own["items"], json!([]));
+}

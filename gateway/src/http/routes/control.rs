@@ -60,7 +60,8 @@ pub(super) async fn retry(
     body: Body,
 ) -> Reply<Retried> {
     let (wait, request) = (wait.admit().await?, extract::json(body).await?);
-    let again = cx.engine.retries.retry(id, &request, &caller.actor, cx.clock.now()).await?;
+    let again = cx.engine.retries.retry(id, &request, &caller.actor, cx.clock.now()).await;
+    let again = again.map_err(|error| Problem::from(error).unless_dry(request.dry_run))?;
     Ok(Json(Retried { run: after_waiting(&cx, &caller, id, wait).await?, again }))
 }
 
@@ -79,7 +80,8 @@ pub(super) async fn mark(
     let request: Mark = extract::json(body).await?;
     extract::check_comment(&request.comment)?;
     let (id, task) = path.find(&cx, id).await?;
-    let again = cx.engine.retries.mark(id, task, &request, &caller.actor, cx.clock.now()).await?;
+    let again = cx.engine.retries.mark(id, task, &request, &caller.actor, cx.clock.now()).await;
+    let again = again.map_err(|error| Problem::from(error).unless_dry(request.dry_run))?;
     Ok(Json(Retried { run: cx.engine.runs.get(id).await?, again }))
 }
 

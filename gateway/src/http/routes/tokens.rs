@@ -89,9 +89,12 @@ pub(super) async fn revoke(
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
     let name = extract::name("token", &name)?;
-    cx.engine
-        .tokens
-        .revoke(&name, |token| is_within(&projects, token), &caller.actor, cx.clock.now())
-        .await?;
+    let mut is_hidden = false;
+    let shown = |token: &Token| {
+        is_hidden = !is_within(&projects, token);
+        !is_hidden
+    };
+    let revoked = cx.engine.tokens.revoke(&name, shown, &caller.actor, cx.clock.now()).await;
+    revoked.map_err(Problem::from).map_err(|problem| if is_hidden { problem.hiding() } else { problem })?;
     Ok(StatusCode::NO_CONTENT)
 }
