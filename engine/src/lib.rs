@@ -52,8 +52,9 @@ pub use crate::repair::{Losses, repair};
 pub use crate::retention::{BACKFILL_LIFE, DEFAULT_AUDIT_LIFE, MIN_RUN_AGE, Pruner, Retention};
 pub use crate::rules::shards::{RemoteHeads, STEAL_AFTER, Shards};
 pub use crate::rules::{
-    allot::Offer, approval::MAX_RETRIERS, person::Identity, schedule::MAX_CATCH_UP, start::MAX_SKIPPED,
-    task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
+    allot::Offer, approval::MAX_RETRIERS, person::Identity, restrictions::MAX_RESTRICTIONS,
+    schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT,
+    values::MAX_VALUES,
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
 pub use crate::scheduler::{

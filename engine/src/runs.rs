@@ -2,7 +2,7 @@
 
 mod abandon;
 mod control;
-mod gates;
+mod restrictions;
 mod retries;
 mod starts;
 

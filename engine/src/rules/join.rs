@@ -7,7 +7,7 @@
 use porpoise_schema::record::{self, Halt, Join, Run};
 use porpoise_schema::{TaskState, workflow::When};
 
-use super::{approval, run};
+use super::run;
 use crate::plan::{Plan, RUN};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,8 +77,7 @@ pub(crate) fn decide(plan: &Plan, run: &record::Run, index: u32, join: Join) -> 
             Decision::End(TaskState::Skipped, "it runs on failure, and nothing that it needs failed".into())
         }
         _ if !task.enabled => Decision::Pass("it is not enabled"),
-        // A retry on a later version may have made a skipped task such an approval.
-        _ if run.skip.binary_search(&index).is_ok() && approval::restricted(task).is_none() => {
+        _ if run.skip.binary_search(&index).is_ok() => {
             Decision::Pass("the run was started with this task skipped")
         }
         _ => Decision::Run,

@@ -13,11 +13,12 @@ use porpoise_schema::{
 
 use serde_json::Value;
 
-use super::{control, gates::Gates};
+use super::{control, restrictions::Search};
 use crate::error::{Error, Result};
 use crate::inputs::Inputs;
 use crate::inputs::params::{self, Params, StoredParams};
-use crate::rules::{self, approval::restricted, reason::shorten, retry::RetryScope};
+use crate::rules::restrictions::{self, MAX_RESTRICTIONS, Passing, Tasks};
+use crate::rules::{self, approval, loosening, reason::shorten, retry::RetryScope};
 use crate::scheduler::{self, Scheduler, SchedulerTx, retries::Marked};
 use crate::storage::{self, Db, decode, runs::action};
 use crate::{blobs::Blobs, encryption::Masker, plan::Plan, plans::Plans, time::Now};
@@ -41,8 +42,10 @@ struct NewVersion {
     own_definition: Option<Vec<u8>>,
     /// The tasks with `for_each` whose items may now be others.
     changed_loops: Vec<u32>,
-    /// The tasks that have become approvals, or restricted ones. Nobody has answered them, whatever their outputs say.
+    /// The tasks that have become approvals, or restricted. Nobody has answered them, whatever their outputs say.
     new_approvals: Vec<u32>,
+    /// Those that were restricted before the move.
+    restricted: Tasks,
 }
 
 pub struct Retries {
@@ -66,25 +69,17 @@ impl Retries {
             return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
         }
         refuse_if_abandoned(id, &run)?;
-        let (trace, mut search) =
-            (self.scheduler.tracer.retry_trace(id, &run, now), Gates::new(&self.db, &self.plans));
-        let (mut reopening, gates) =
-            (Reopening::new(trace, run, plan.clone(), None, by)?, search.of(&plan).await?);
+        let trace = self.scheduler.tracer.retry_trace(id, &run, now);
+        let mut reopening = Reopening::new(trace, run, plan.clone(), None);
+        approval::add_retrier(&mut reopening.next, &by.name)?;
         if request.latest {
-            self.move_to_latest(id, &mut reopening, &gates).await?;
+            Box::pin(self.move_to_latest(id, &mut reopening)).await?;
         }
         let from =
             request.from.iter().map(|name| reopening.plan.find(name)).collect::<Result<Vec<_>, _>>()?;
         let scope = if from.is_empty() { RetryScope::Failed } else { RetryScope::From(&from) };
         let states = self.choose(id, &mut reopening, &scope).await?;
-        if !gates.is_empty() {
-            let Reopening { plan: new, retry_set, new_version, .. } = &reopening;
-            if new_version.is_some() {
-                rules::gates::check_changed((&plan, new), &gates, &states, retry_set)?;
-            }
-            let of_failed = rules::retry::select(new, &states, &RetryScope::Failed, |_| true);
-            rules::gates::check_repeating(new, &gates, &states, retry_set, &of_failed)?;
-        }
+        reopening.check_restrictions(id, &plan, &states)?;
         let (names, Reopening { earlier, next, .. }) = (reopening.names(), &reopening);
         if names.is_empty() && earlier.state() == RunState::Succeeded {
             return Err(Error::Conflict(format!(
@@ -117,8 +112,9 @@ impl Retries {
         let (run, plan) = self.plans.of_run(id).await?;
         refuse_if_abandoned(id, &run)?;
         let record: record::Task = self.db.read(&keys::task(id, task)).await?.unwrap_or_default();
-        let gates = Gates::new(&self.db, &self.plans).for_marking(&plan, task, &record).await?;
-        rules::gates::check_passing(&plan, &gates, &[task], "marked")?;
+        let restricted = Box::pin(self.search().for_marking((id, &run, &plan), task, &record)).await?;
+        let how = if request.outputs.is_empty() { Passing::Mark } else { Passing::MarkWithOutputs };
+        restrictions::check_passing(&plan, &restricted, &[task], how)?;
         let outputs = marked_outputs(&plan.task(task).body, request, &by.name)?;
         if outputs.to_string().len() > CHUNK_BYTES {
             return Err(Error::Invalid(format!(
@@ -151,16 +147,11 @@ impl Retries {
             TaskState::Failed | TaskState::Cancelled => {}
             state => return refuse(&format!("it is {state}, and not failed or cancelled")),
         }
-        let mut reopening = Reopening::new(
-            self.scheduler.tracer.retry_trace(id, &run, now),
-            run,
-            plan.clone(),
-            Some(marked),
-            by,
-        )?;
+        let mut reopening =
+            Reopening::new(self.scheduler.tracer.retry_trace(id, &run, now), run, plan.clone(), Some(marked));
         let states = self.choose(id, &mut reopening, &RetryScope::After(task)).await?;
         if record.state() == TaskState::Cancelled {
-            rules::gates::check_marking_cancelled(&plan, &gates, &states, task)?;
+            restrictions::check_marking_cancelled(&plan, &restricted, &states, task)?;
         }
         let owner = plan.item(task).map(|(owner, _)| owner);
         if owner.map_or(reopening.retry_set.has(task), |owner| !reopening.retry_set.partly.contains(&owner)) {
@@ -172,25 +163,19 @@ impl Retries {
         Ok(reopening.names())
     }
 
-    async fn move_to_latest(
-        &self,
-        id: RunId,
-        reopening: &mut Reopening,
-        gates: &rules::gates::Tasks,
-    ) -> Result<()> {
+    fn search(&self) -> Search<'_> {
+        Search::new(&self.db, &self.plans, &self.scheduler.inputs)
+    }
+
+    async fn move_to_latest(&self, id: RunId, reopening: &mut Reopening) -> Result<()> {
         let Reopening { next, plan: old, .. } = reopening;
         let (version, latest) = self.plans.latest(&next.workflow).await?;
         if version.number == next.version {
             return Ok(());
         }
-        let refusal =
-            |why| format!("run {id} cannot move to version {}: {why}; start a new run", version.number);
-        let unfit = |why| Error::Conflict(refusal(why));
+        let unfit = |why: String| Error::Conflict(cannot_move(id, version.number, &why));
         let workflow = latest.workflow.numbered_as(&old.workflow).map_err(unfit)?;
         let plan = Arc::new(Plan::new(latest.project.clone(), workflow, latest.files.clone()));
-        if let Some(why) = rules::gates::loosened(old, &plan, gates) {
-            return Err(Error::Forbidden(refusal(why)));
-        }
         let own_definition = (plan.workflow != latest.workflow).then(|| plan.encode());
 
         let Inputs { keyring, url, .. } = &*self.scheduler.inputs;
@@ -201,12 +186,14 @@ impl Retries {
         let facts = url.facts(id, next);
         let values = rules::start::resolve(next, &plan.workflow, &given, &facts);
         let values = values.map_err(|error| unfit(Masker::new(&secrets).text(&error.to_string())))?;
+        let mut search = self.search();
+        let restricted = search.in_run(id, next, old).await?;
+        let gained = &search.gained((id, next, old), &plan, &values).await? | &restrictions::approvals(&plan);
+        let gained = &gained - &restricted;
+        next.skip.retain(|task| !gained.contains(task));
         let params = params::mask(keyring, id, next, &Params { values, secrets })?;
-        let becomes_approval = |at| {
-            let (before, after) = (old.task(at), plan.task(at));
-            is_approval(&after.body) && !is_approval(&before.body)
-                || restricted(after).is_some() && restricted(before).is_none()
-        };
+        let becomes_approval =
+            |at| is_approval(&plan.task(at).body) && !is_approval(&old.task(at).body) || gained.contains(&at);
         let new_approvals =
             Vec::from_iter((0..old.workflow.tasks.len() as u32).filter(|&at| becomes_approval(at)));
         let loops = (0..).zip(&old.workflow.tasks).filter(|(_, task)| task.for_each.is_some());
@@ -218,10 +205,14 @@ impl Retries {
         let changed_loops = changed.map(|(at, _)| at).collect();
 
         (next.version, next.task_count) = (version.number, plan.workflow.tasks.len() as u32);
-        next.definition =
+        let definition =
             own_definition.as_ref().map_or(version.definition, |stored| Digest::of(stored).0.into());
+        for own in next.restrictions.iter_mut().filter(|it| it.definition == next.definition) {
+            own.definition.clone_from(&definition);
+        }
+        next.definition = definition;
         (reopening.plan, reopening.new_version) =
-            (plan, Some(NewVersion { params, own_definition, changed_loops, new_approvals }));
+            (plan, Some(NewVersion { params, own_definition, changed_loops, new_approvals, restricted }));
         Ok(())
     }
 
@@ -245,8 +236,10 @@ impl Retries {
                 }
             }
         }
-        for &task in reopening.new_version.iter().flat_map(|new_version| &new_version.new_approvals) {
-            states[task as usize] = TaskState::Pending;
+        if let Some(NewVersion { new_approvals, restricted, .. }) = &reopening.new_version {
+            for &task in new_approvals.iter().chain(&loosening::outdated(plan, restricted, &states)) {
+                states[task as usize] = TaskState::Pending;
+            }
         }
         let changed =
             reopening.new_version.as_ref().map_or(&[][..], |new_version| &new_version.changed_loops);
@@ -280,6 +273,10 @@ impl Retries {
     }
 }
 
+fn cannot_move(id: RunId, version: u32, why: &str) -> String {
+    format!("run {id} cannot move to version {version}: {why}; start a new run")
+}
+
 fn is_approval(body: &Body) -> bool {
     matches!(body, Body::Approval(_))
 }
@@ -306,16 +303,27 @@ fn refuse_if_abandoned(id: RunId, run: &Run) -> Result<()> {
 }
 
 impl Reopening {
-    fn new(
-        trace: Option<record::Trace>,
-        earlier: Run,
-        plan: Arc<Plan>,
-        marked: Option<Marked>,
-        by: &Actor,
-    ) -> Result<Self> {
-        let mut next = rules::run::reopened(&earlier, trace);
-        rules::approval::add_retrier(&mut next, &by.name)?;
-        Ok(Self { earlier, next, plan, retry_set: RetrySet::default(), marked, new_version: None })
+    fn new(trace: Option<record::Trace>, earlier: Run, plan: Arc<Plan>, marked: Option<Marked>) -> Self {
+        let next = rules::run::reopened(&earlier, trace);
+        Self { earlier, next, plan, retry_set: RetrySet::default(), marked, new_version: None }
+    }
+
+    /// Refuses a move from `old` that would get round a restricted approval.
+    fn check_restrictions(&self, id: RunId, old: &Plan, states: &[TaskState]) -> Result<()> {
+        let Self { earlier, next, plan: new, retry_set, .. } = self;
+        let Some(NewVersion { restricted, .. }) = &self.new_version else { return Ok(()) };
+        let mut unanswered = restrictions::asked(&earlier.restrictions, &earlier.definition);
+        unanswered.retain(|&task| states[task as usize] != TaskState::Succeeded);
+        let too_many = (earlier.restrictions.len() >= MAX_RESTRICTIONS).then(loosening::too_many);
+        if let Some(why) = too_many.or_else(|| loosening::find(old, new, restricted, &unanswered)) {
+            return Err(Error::Forbidden(cannot_move(id, next.version, &why)));
+        }
+        let Some(task) = loosening::tightened(old, new, states, retry_set) else { return Ok(()) };
+        Err(Error::Forbidden(format!(
+            "in version {}, {:?} asks for more than it was given: a retry from it asks again, and repeats all that follows it",
+            next.version,
+            new.name(task)
+        )))
     }
 
     fn names(&self) -> Vec<String> {

@@ -6,10 +6,11 @@ use porpoise_schema::record::{self, Idempotency, Run, Trace};
 use porpoise_schema::{Actor, Digest, RunId, api, keys};
 use tokio::{sync::oneshot, time::sleep};
 
-use super::gates::Gates;
+use super::restrictions::Search;
+use crate::rules::restrictions::{self, Passing};
 use crate::scheduler::{Scheduler, Start};
-use crate::storage::{self, Db, decode, decode_optional, versions::no_workflow};
-use crate::{error::Result, query::Runs, rules, time::Now};
+use crate::storage::{self, Db, decode, decode_optional, parse_object, versions::no_workflow};
+use crate::{error::Result, query::Runs, time::Now};
 
 /// While no other gateway has workers, a run is not likely to end elsewhere, and the store is not asked for this long.
 const TRUSTED_FOR: Duration = Duration::from_millis(250);
@@ -62,8 +63,10 @@ impl Starts {
             record::Run { trigger: "manual".into(), started_by: request.by.into(), ..Default::default() };
         let start = self.scheduler.prepare(id, version, body, origin, now).await?;
         if !start.run.skip.is_empty() {
-            let gates = Box::pin(Gates::new(&self.db, &self.scheduler.plans).of(&start.plan)).await?;
-            rules::gates::check_passing(&start.plan, &gates, &start.run.skip, "skipped")?;
+            let params = start.params.as_deref().map(parse_object).transpose()?.unwrap_or_default();
+            let mut search = Search::new(&self.db, &self.scheduler.plans, &self.scheduler.inputs);
+            let restricted = Box::pin(search.at_start((id, &start.run, &start.plan), &params)).await?;
+            restrictions::check_passing(&start.plan, &restricted, &start.run.skip, Passing::Skip)?;
         }
         Ok(Prepared::Start(Box::new(Start { idempotency, by: Some(Actor::named(request.by)), ..start })))
     }

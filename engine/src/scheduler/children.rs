@@ -1,9 +1,9 @@
 //! Child runs. A `workflow` task ends only when its child has, even after a cancel or a timeout. So a run that has
 //! ended has no descendant under way.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use porpoise_schema::record::{self, End, Outcome};
+use porpoise_schema::record::{self, End, Outcome, Restriction};
 use porpoise_schema::workflow::{Child, Use};
 use porpoise_schema::{AttemptId, Project, RunId, api::StartRun, keys};
 use serde_json::json;
@@ -12,38 +12,20 @@ use super::transaction::{AT_ONCE, SchedulerTx};
 use super::{deadlocks, evaluate, run_state, start::Start};
 use crate::error::{Error, Result, damaged};
 use crate::inputs::params::{self, Params};
-use crate::rules::{self, job::Job, start::derived_id};
+use crate::rules::restrictions::{self, MAX_RESTRICTIONS};
+use crate::rules::{self, job::Job, loosening, start::derived_id};
 use crate::storage::{self, decode_optional, parse_object};
-use crate::{encryption::Masker, plan::Plan, telemetry::child_trace, time::timestamp};
+use crate::{encryption::Masker, telemetry::child_trace, time::timestamp};
 
 /// How many runs may be above a child run.
 pub const MAX_DEPTH: u32 = 16;
 
-/// The child that a task has started last, if that had a restricted approval and is still stored.
-pub(super) async fn last_restricted(
-    stx: &mut SchedulerTx<'_>,
-    id: RunId,
-    task: u32,
-) -> Result<Option<(RunId, Arc<Plan>)>> {
-    let attempt = stx.records.of(id).task(task).attempt.as_ref();
-    let Some(child) = attempt.and_then(|attempt| attempt.child.as_deref()) else { return Ok(None) };
-    let child = RunId::try_from(child).map_err(damaged)?;
-    let Ok(Some(run)) = decode_optional::<record::Run>(stx.tx.snapshot_get(&keys::run(child)).await?) else {
-        return Ok(None);
-    };
-    match stx.scheduler.plans.get(&run.definition).await {
-        Err(Error::Damaged(_) | Error::NotFound(_)) => Ok(None),
-        plan => Ok(Some((child, plan?)).filter(|(_, plan)| !rules::gates::approvals(plan).is_empty())),
-    }
-}
-
-/// The inner error is the task's own fault. `earlier` is from [`last_restricted`].
+/// The inner error is the task's own fault.
 pub(super) async fn prepare(
     stx: &mut SchedulerTx<'_>,
     parent: AttemptId,
     child: &Child,
     reads: &[u32],
-    earlier: Option<&(RunId, Arc<Plan>)>,
 ) -> Result<Result<Start, String>> {
     let run = stx.records.of(parent.run).run();
     if run.depth >= MAX_DEPTH {
@@ -72,6 +54,7 @@ pub(super) async fn prepare(
         trigger: "workflow".into(),
         started_by: run.started_by.clone(),
         retried_by: run.retried_by.clone(),
+        held_to: restrictions::for_child(&run, parent.number),
         parent: Some(parent.to_token()),
         depth: run.depth + 1,
         backfill: run.backfill.clone(),
@@ -82,10 +65,12 @@ pub(super) async fn prepare(
         Err(Error::Invalid(cause)) => return refuse(format!("cannot start workflow {name:?}: {cause}")),
         start => start?,
     };
-    let changed = earlier.filter(|(_, plan)| !Arc::ptr_eq(plan, &start.plan));
-    if let Some(why) = changed.and_then(|(_, plan)| rules::gates::loosened_child(plan, &start.plan)) {
+    if !restrictions::approvals(&start.plan).is_empty() {
+        start.run.restrictions = vec![restrictions::of(&start.run, None)];
+    }
+    if let Some(why) = loosened(stx, &run, parent.task, &start).await? {
         return refuse(format!(
-            "cannot start workflow {name:?} again, in its latest version: {why}; start a new run"
+            "cannot start the latest version of workflow {name:?}: {why}; start a new run"
         ));
     }
     // What the file itself says is no secret, and masking it would part the run from others with its concurrency key.
@@ -104,12 +89,59 @@ pub(super) async fn prepare(
     }
 }
 
+/// Says how a child of `task` would ask for less than the children that it takes the place of.
+async fn loosened(
+    stx: &SchedulerTx<'_>,
+    parent: &record::Run,
+    task: u32,
+    start: &Start,
+) -> Result<Option<String>> {
+    let held_to = &start.run.held_to;
+    if held_to.is_empty() {
+        return Ok(None);
+    }
+    if held_to.len() >= MAX_RESTRICTIONS {
+        return Ok(Some(loosening::too_many()));
+    }
+    let own = restrictions::of(&start.run, None);
+    let mut earlier =
+        BTreeSet::from_iter(held_to.iter().filter(|it| it.workflow == own.workflow).map(|it| &it.definition));
+    if earlier.is_empty() && parent.restrictions.contains(&restrictions::of(parent, Some(task))) {
+        return Ok(Some("the task has waited for a restricted approval of another workflow".into()));
+    }
+    earlier.remove(&own.definition);
+    for definition in earlier {
+        let why = match stx.scheduler.plans.get(definition).await {
+            Err(Error::Damaged(_) | Error::NotFound(_)) => {
+                Some("the version that had a restricted approval is no longer stored".into())
+            }
+            old => loosening::find_in_child(&*old?, &start.plan, &restrictions::asked(held_to, definition)),
+        };
+        if why.is_some() {
+            return Ok(why);
+        }
+    }
+    Ok(None)
+}
+
+/// Records that a task has asked for a restricted approval, or that its child run had those `below`.
+pub(super) fn record_restrictions(stx: &mut SchedulerTx, id: RunId, task: u32, below: Vec<Restriction>) {
+    let (plan, run) = stx.records.plan_and_run(id);
+    let (own, mut all) =
+        (restrictions::of(&run, Some(restrictions::owner(&plan, task))), run.restrictions.clone());
+    restrictions::add(&mut all, [own].into_iter().chain(below));
+    if !plan.is_handler(task) && all.len() > run.restrictions.len() {
+        stx.records.of(id).run_mut().restrictions = all;
+    }
+}
+
 /// Passes the end of a run on to the attempt that started it, if one did.
 pub(super) fn notify_parent(stx: &mut SchedulerTx, id: RunId, run: &record::Run) -> Result<()> {
     let Some(token) = &run.parent else { return Ok(()) };
     let parent = AttemptId::from_token(token).map_err(damaged)?;
     let (outcome, reason) = rules::run::child_outcome(id, run);
     let mut end = End { outcome: outcome.into(), reason, at: stx.now.wall, ..End::default() };
+    end.restrictions.clone_from(&run.restrictions);
     if outcome == Outcome::Succeeded {
         let outputs = json!({"run_id": id.to_string()});
         end.outputs_bytes = storage::tasks::write_outputs(stx.tx, parent.run, parent.task, &outputs);

@@ -210,6 +210,7 @@ fn record_report(stx: &mut SchedulerTx, report: &Report, project: Option<&Projec
         at: now.wall,
         outputs_bytes: outputs.len() as u64,
         sealed_bytes,
+        restrictions: Vec::new(),
     };
     stx.executions.extend(report.work.clone().map(|work| (attempt, work)));
     stx.finish(session, attempt, end);

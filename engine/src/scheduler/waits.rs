@@ -7,7 +7,7 @@ use porpoise_schema::{AttemptId, RunId, units::format_duration};
 use super::{children, dependents, evaluate, run_state, tasks, transaction::SchedulerTx};
 use crate::error::{Error, Result, damaged};
 use crate::rules::approval::{Answer, Effect};
-use crate::rules::{self, job::Job, reason::shorten, task::TaskEvent};
+use crate::rules::{self, job::Job, reason::shorten, restrictions, task::TaskEvent};
 use crate::{encryption::Masker, storage};
 
 pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<()> {
@@ -17,10 +17,13 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
         return tasks::change(stx, id, task, event);
     }
     let body = &plan.task(task).body;
-    let mut restricted = None;
+    let mut earlier = None;
     let began = match body.as_wait() {
         Some(Wait::Dependent(dependent)) => return dependents::begin(stx, id, task, dependent).await,
         Some(Wait::Approval(approval)) => {
+            if approval.is_restricted() {
+                children::record_restrictions(stx, id, task, Vec::new());
+            }
             let message =
                 evaluate::expressions(stx, id, task, body.reads(), |scope| approval.message(scope)).await?;
             message.map(|(message, secrets)| {
@@ -29,17 +32,22 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
             })
         }
         Some(Wait::Workflow(child)) => {
-            restricted = children::last_restricted(stx, id, task).await?;
-            let (attempt, earlier) = (AttemptId { run: id, task, number }, restricted.as_ref());
-            children::prepare(stx, attempt, child, body.reads(), earlier).await?.map(|start| {
+            if restrictions::asked(&run.restrictions, &run.definition)
+                .contains(&restrictions::owner(&plan, task))
+            {
+                let last = stx.records.of(id).task(task).attempt.as_ref().and_then(|it| it.child.as_deref());
+                earlier = last.map(RunId::try_from).transpose().map_err(damaged)?;
+            }
+            let attempt = AttemptId { run: id, task, number };
+            children::prepare(stx, attempt, child, body.reads()).await?.map(|start| {
                 run_state::start(stx, &start);
                 (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
             })
         }
         None => return Err(damaged("a wait for a task that needs a worker")),
     };
-    // An attempt that starts no child names the last one, to which the next attempt is then held.
-    let (reason, child) = began.clone().unwrap_or((String::new(), restricted.map(|(child, _)| child)));
+    // An attempt that starts no child names the last one, so that the task can be marked once that has been approved.
+    let (reason, child) = began.clone().unwrap_or((String::new(), earlier));
     tasks::change(stx, id, task, TaskEvent::Began { reason: shorten(reason), child })?;
     began.map(drop).or_else(|cause| tasks::end_wait(stx, id, task, Outcome::Unrunnable, cause))
 }

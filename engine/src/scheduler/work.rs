@@ -127,10 +127,13 @@ async fn apply(stx: &mut SchedulerTx<'_>, id: RunId, job: Job) -> Result<()> {
                 _ => {}
             }
         }
-        Job::Finish { task, attempt, end } => {
+        Job::Finish { task, attempt, mut end } => {
             let record = loaded.task(task);
             let is_current = record.attempt.as_ref().is_some_and(|latest| latest.number == attempt);
             if is_current && (record.state() == TaskState::Running || record.is_awaiting()) {
+                if !end.restrictions.is_empty() {
+                    children::record_restrictions(stx, id, task, std::mem::take(&mut end.restrictions));
+                }
                 tasks::change(stx, id, task, TaskEvent::Finished(*end))?;
             }
         }

@@ -24,6 +24,7 @@ mod projects;
 mod queue;
 mod quorums;
 mod repairs;
+mod restrictions;
 mod retention;
 mod retries;
 mod rig;

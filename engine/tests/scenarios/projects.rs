@@ -14,7 +14,7 @@ fn admin() -> Actor {
     Actor::named("admin")
 }
 
-async fn with_projects(names: &[&str]) -> Rig {
+pub async fn with_projects(names: &[&str]) -> Rig {
     let mut rig = Rig::new().await;
     rig.engine = rig.engine.with_keyring(Keyring::generate().parse().unwrap());
     for name in names {
@@ -27,7 +27,7 @@ async fn with_projects(names: &[&str]) -> Rig {
     rig
 }
 
-async fn apply(rig: &mut Rig, project: &str, file: Value) -> Result<Vec<String>, Error> {
+pub async fn apply(rig: &mut Rig, project: &str, file: Value) -> Result<Vec<String>, Error> {
     let (source, project, now) = (file.to_string(), Project::from_stored(project), rig.tick());
     let parsed = porpoise_schema::workflow::parse(source.as_bytes()).unwrap();
     let applied =

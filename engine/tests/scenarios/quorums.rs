@@ -8,49 +8,49 @@ use serde_json::{Value, json};
 
 use crate::rig::{Rig, assert_mentions, failing, succeeded};
 
-/// `prepare`, then `gate`, then `pay`, then `notify`.
+/// `prepare`, then `sign`, then `pay`, then `notify`.
 fn payout(approval: Value) -> Value {
     json!({"name": "w", "tasks": {
         "prepare": {"noop": {}},
-        "gate": {"needs": ["prepare"], "approval": approval},
-        "pay": {"needs": ["gate"], "shell": "pay"},
+        "sign": {"needs": ["prepare"], "approval": approval},
+        "pay": {"needs": ["sign"], "shell": "pay"},
         "notify": {"needs": ["pay"], "noop": {}},
     }})
 }
 
-fn by_ana() -> Value {
+pub fn by_ana() -> Value {
     payout(json!({"approvers": ["ana"]}))
 }
 
-fn edited(mut file: Value, edit: impl FnOnce(&mut Value)) -> Value {
+pub fn edited(mut file: Value, edit: impl FnOnce(&mut Value)) -> Value {
     edit(&mut file["tasks"]);
     file
 }
 
 /// A run of `file` that has got as far as it can, with `pay` failing.
-async fn started(file: Value) -> (Rig, RunId) {
+pub async fn started(file: Value) -> (Rig, RunId) {
     let mut rig = Rig::new().await;
     let run = rig.run_of(file).await;
     work(&mut rig).await;
     (rig, run)
 }
 
-async fn work(rig: &mut Rig) -> Vec<String> {
+pub async fn work(rig: &mut Rig) -> Vec<String> {
     let worker = rig.worker(4).await;
     rig.drain(&worker, failing(&["pay"])).await
 }
 
 async fn answer(rig: &mut Rig, run: RunId, by: &Actor, approved: bool, inputs: Value) -> Result<(), Error> {
-    let (now, task) = (rig.tick(), rig.engine.tasks.find(run, "gate").await?);
+    let (now, task) = (rig.tick(), rig.engine.tasks.find(run, "sign").await?);
     let verdict: api::Verdict = serde_json::from_value(json!({"inputs": inputs})).unwrap();
     rig.engine.control.answer_approval(run, task, approved, by, &verdict, now).await
 }
 
-async fn approve(rig: &mut Rig, run: RunId, by: &str) -> Result<(), Error> {
+pub async fn approve(rig: &mut Rig, run: RunId, by: &str) -> Result<(), Error> {
     answer(rig, run, &Actor::named(by), true, json!({})).await
 }
 
-async fn reject(rig: &mut Rig, run: RunId, by: &str) {
+pub async fn reject(rig: &mut Rig, run: RunId, by: &str) {
     answer(rig, run, &Actor::named(by), false, json!({})).await.unwrap();
     rig.settle().await;
 }
@@ -61,12 +61,12 @@ async fn retry_as(rig: &mut Rig, run: RunId, by: &str) {
     work(rig).await;
 }
 
-async fn child_of(rig: &Rig, run: RunId, task: &str) -> RunId {
+pub async fn child_of(rig: &Rig, run: RunId, task: &str) -> RunId {
     rig.task(run, task).await.child_run.unwrap().parse().unwrap()
 }
 
 #[track_caller]
-fn assert_forbidden<T>(result: Result<T, Error>, expected: &str) {
+pub fn assert_forbidden<T>(result: Result<T, Error>, expected: &str) {
     match result.map(drop) {
         Err(Error::Forbidden(why)) => assert_mentions(why, expected),
         other => panic!("{other:?} is not a refusal with {expected:?}"),
@@ -84,11 +84,11 @@ async fn a_quorum_is_of_different_people_among_the_approvers() {
     }
     approve(&mut rig, run, "ana").await.unwrap();
     assert_mentions(approve(&mut rig, run, "ana").await.unwrap_err(), "counts once: 1 more");
-    assert_mentions(rig.reason(run, "gate").await, "1 of 2 approvals, by ana; 1 missing, from group:finance");
+    assert_mentions(rig.reason(run, "sign").await, "1 of 2 approvals, by ana; 1 missing, from group:finance");
 
     let ben = Actor { groups: vec!["finance".into()], ..Actor::named("ben") };
     answer(&mut rig, run, &ben, true, json!({})).await.unwrap();
-    let outputs = Value::from(rig.task(run, "gate").await.outputs);
+    let outputs = Value::from(rig.task(run, "sign").await.outputs);
     assert_eq!(outputs, json!({"by": "ben", "comment": "", "approvers": ["ana", "ben"], "inputs": {}}));
     assert_eq!(work(&mut rig).await, ["pay"]);
 }
@@ -100,7 +100,7 @@ async fn an_approval_counts_only_for_the_values_that_it_gives() {
     let [ana, ben] = ["ana", "ben"].map(Actor::named);
     let mistyped = answer(&mut rig, run, &ana, true, json!({"rate": "high"})).await;
     assert!(matches!(mistyped, Err(Error::Invalid(_))));
-    assert_eq!(rig.task(run, "gate").await.approval.unwrap().missing, 2);
+    assert_eq!(rig.task(run, "sign").await.approval.unwrap().missing, 2);
 
     for rate in [20, 2] {
         answer(&mut rig, run, &ana, true, json!({"rate": rate})).await.unwrap();
@@ -109,13 +109,13 @@ async fn an_approval_counts_only_for_the_values_that_it_gives() {
         assert_mentions(answer(&mut rig, run, &ben, true, other).await.unwrap_err(), "ana approved rate=2.");
     }
     answer(&mut rig, run, &ben, true, json!({"rate": 2.0})).await.unwrap();
-    assert_eq!(rig.task(run, "gate").await.outputs["inputs"], json!({"rate": 2}));
+    assert_eq!(rig.task(run, "sign").await.outputs["inputs"], json!({"rate": 2}));
 }
 
 #[tokio::test]
 async fn approvals_do_not_carry_over_to_another_attempt_or_a_retry() {
     let file = edited(payout(json!({"required": 2})), |it| {
-        (it["gate"]["timeout"], it["gate"]["retry"]) = (json!("1h"), json!({"times": 1, "delay": "0s"}))
+        (it["sign"]["timeout"], it["sign"]["retry"]) = (json!("1h"), json!({"times": 1, "delay": "0s"}))
     });
     let (mut rig, run) = started(file).await;
     approve(&mut rig, run, "ana").await.unwrap();
@@ -125,9 +125,9 @@ async fn approvals_do_not_carry_over_to_another_attempt_or_a_retry() {
     assert_eq!(rig.state(run).await, RunState::Failed);
     retry_as(&mut rig, run, "tester").await;
     approve(&mut rig, run, "cai").await.unwrap();
-    let gate = rig.task(run, "gate").await;
-    assert_eq!((gate.state, gate.attempt), (TaskState::Waiting, 3));
-    assert_eq!(gate.approval.unwrap().approved_by, ["cai"]);
+    let sign = rig.task(run, "sign").await;
+    assert_eq!((sign.state, sign.attempt), (TaskState::Waiting, 3));
+    assert_eq!(sign.approval.unwrap().approved_by, ["cai"]);
 }
 
 #[tokio::test]
@@ -160,17 +160,17 @@ async fn nobody_who_started_or_retried_the_run_or_one_above_it_answers() {
 async fn why_says_when_the_starter_was_needed_for_the_quorum() {
     let (rig, run) =
         started(payout(json!({"approvers": ["ana", "tester"], "required": 2, "not_starter": true}))).await;
-    assert_mentions(rig.reason(run, "gate").await, "too few of its approvers are left");
+    assert_mentions(rig.reason(run, "sign").await, "too few of its approvers are left");
 }
 
 #[tokio::test]
 async fn it_is_neither_skipped_nor_marked_nor_retried_past() {
     let (mut rig, run) = started(by_ana()).await;
-    assert_forbidden(rig.prepare(json!({"skip": ["gate"]}), None).await, "cannot be skipped");
+    assert_forbidden(rig.prepare(json!({"skip": ["sign"]}), None).await, "cannot be skipped");
     assert!(rig.prepare(json!({"skip": ["prepare", "notify"]}), None).await.is_ok());
-    assert_forbidden(rig.mark(run, "gate", json!({})).await, "cannot be marked");
+    assert_forbidden(rig.mark(run, "sign", json!({})).await, "cannot be marked");
     reject(&mut rig, run, "ana").await;
-    assert_forbidden(rig.mark(run, "gate", json!({})).await, "cannot be marked");
+    assert_forbidden(rig.mark(run, "sign", json!({})).await, "cannot be marked");
     rig.retry(run, json!({"from": ["pay"]})).await.unwrap();
     assert_eq!(work(&mut rig).await, [""; 0]);
     assert_eq!(rig.state(run).await, RunState::Failed);
@@ -179,13 +179,13 @@ async fn it_is_neither_skipped_nor_marked_nor_retried_past() {
 #[tokio::test]
 async fn what_decides_whether_it_is_asked_is_neither_skipped_nor_marked() {
     let conditions: [fn(&mut Value); 4] = [
-        |it| it["gate"]["if"] = json!("tasks.prepare.outputs.risk != 'low'"),
-        |it| it["gate"]["for_each"] = json!("tasks.prepare.outputs.payees | fromjson"),
-        |it| it["gate"]["when"] = json!("failure"),
+        |it| it["sign"]["if"] = json!("tasks.prepare.outputs.risk != 'low'"),
+        |it| it["sign"]["for_each"] = json!("tasks.prepare.outputs.payees | fromjson"),
+        |it| it["sign"]["when"] = json!("failure"),
         |it| {
             it["review"] =
                 json!({"needs": ["prepare"], "if": "tasks.prepare.outputs.risk != 'low'", "noop": {}});
-            it["gate"]["needs"] = json!(["review"]);
+            it["sign"]["needs"] = json!(["review"]);
         },
     ];
     for condition in conditions {
@@ -198,7 +198,7 @@ async fn what_decides_whether_it_is_asked_is_neither_skipped_nor_marked() {
         assert_forbidden(rig.prepare(json!({"skip": ["prepare"]}), None).await, "decides whether");
     }
     let mut rig = Rig::new().await;
-    let run = rig.run_of(edited(by_ana(), |it| it["gate"]["if"] = json!("run.trigger == 'manual'"))).await;
+    let run = rig.run_of(edited(by_ana(), |it| it["sign"]["if"] = json!("run.trigger == 'manual'"))).await;
     rig.mark(run, "prepare", json!({})).await.unwrap();
 }
 
@@ -206,9 +206,9 @@ async fn what_decides_whether_it_is_asked_is_neither_skipped_nor_marked() {
 async fn a_task_that_a_cancel_has_kept_from_failing_upstream_is_not_marked() {
     let mut rig = Rig::new().await;
     let tasks = json!({
-        "gate": {"approval": {"approvers": ["ana"]}},
+        "sign": {"approval": {"approvers": ["ana"]}},
         "slow": {"noop": {}},
-        "both": {"needs": ["gate", "slow"], "noop": {}},
+        "both": {"needs": ["sign", "slow"], "noop": {}},
         "pay": {"needs": ["both"], "noop": {}},
     });
     let (run, worker) = (rig.run_of(json!({"name": "w", "tasks": tasks})).await, rig.worker(1).await);
@@ -217,21 +217,8 @@ async fn a_task_that_a_cancel_has_kept_from_failing_upstream_is_not_marked() {
     rig.cancel(run).await;
     rig.turn(&worker, slow.iter().map(succeeded)).await;
     rig.settle().await;
-    assert_eq!(rig.summary(run).await, "both=cancelled gate=failed pay=cancelled slow=succeeded");
+    assert_eq!(rig.summary(run).await, "both=cancelled pay=cancelled sign=failed slow=succeeded");
     assert_forbidden(rig.mark(run, "both", json!({})).await, "has not been approved");
-}
-
-#[tokio::test]
-async fn one_approval_covers_what_follows_until_that_has_succeeded() {
-    let (mut rig, run) = started(by_ana()).await;
-    approve(&mut rig, run, "ana").await.unwrap();
-    work(&mut rig).await;
-    assert_eq!(rig.retry(run, json!({"from": ["pay"]})).await.unwrap(), ["pay", "notify"]);
-    let worker = rig.worker(1).await;
-    rig.drain(&worker, succeeded).await;
-    assert_forbidden(rig.retry(run, json!({"from": ["pay"]})).await, "retry from \"gate\"");
-    rig.retry(run, json!({"from": ["gate"]})).await.unwrap();
-    assert_eq!(work(&mut rig).await, [""; 0]);
 }
 
 #[tokio::test]
@@ -247,16 +234,16 @@ async fn no_retry_moves_to_a_version_that_asks_for_less() {
         object.as_object_mut().unwrap().remove(key).unwrap()
     }
     let loosenings: [fn(&mut Value); 14] = [
-        |it| it["gate"] = json!({"noop": {}}),
-        |it| (it["renamed"], it["pay"]["needs"]) = (remove(it, "gate"), json!(["renamed"])),
-        |it| it["gate"]["enabled"] = json!(false),
-        |it| it["gate"]["if"] = json!("run.trigger == 'never'"),
-        |it| it["gate"]["when"] = json!("failure"),
-        |it| it["gate"]["allow_failure"] = json!(true),
-        |it| it["gate"]["approval"]["required"] = json!(1),
-        |it| it["gate"]["approval"]["approvers"] = json!(["ana", "eve"]),
-        |it| it["gate"]["approval"]["not_starter"] = json!(false),
-        |it| it["gate"]["approval"]["inputs"] = json!({}),
+        |it| it["sign"] = json!({"noop": {}}),
+        |it| (it["renamed"], it["pay"]["needs"]) = (remove(it, "sign"), json!(["renamed"])),
+        |it| it["sign"]["enabled"] = json!(false),
+        |it| it["sign"]["if"] = json!("run.trigger == 'never'"),
+        |it| it["sign"]["when"] = json!("failure"),
+        |it| it["sign"]["allow_failure"] = json!(true),
+        |it| it["sign"]["approval"]["required"] = json!(1),
+        |it| it["sign"]["approval"]["approvers"] = json!(["ana", "eve"]),
+        |it| it["sign"]["approval"]["not_starter"] = json!(false),
+        |it| it["sign"]["approval"]["inputs"] = json!({}),
         |it| it["prepare"]["if"] = json!("run.trigger == 'never'"),
         |it| it["pay"]["needs"] = json!(["prepare"]),
         |it| it["pay"]["when"] = json!("always"),
@@ -270,48 +257,19 @@ async fn no_retry_moves_to_a_version_that_asks_for_less() {
         assert_forbidden(rig.retry(run, json!({"latest": true})).await, "cannot move to version");
     }
     rig.apply(edited(strict(), |it| it["pay"]["shell"] = json!("mended"))).await;
-    assert_eq!(rig.retry(run, json!({"latest": true})).await.unwrap(), ["gate", "pay", "notify"]);
-}
-
-#[tokio::test]
-async fn changed_tasks_do_not_run_under_an_approval_given_to_the_old_ones() {
-    let file = || {
-        edited(by_ana(), |it| {
-            (it["build"], it["aside"]) = (json!({"shell": "old"}), json!({"shell": "old"}));
-            it["pay"]["needs"] = json!(["gate", "build"]);
-        })
-    };
-    let (mut rig, run) = started(file()).await;
-    approve(&mut rig, run, "ana").await.unwrap();
-    work(&mut rig).await;
-    let changes: [fn(&mut Value); 4] = [
-        |it| it["pay"]["shell"] = json!("new"),
-        |it| it["build"]["shell"] = json!("new"),
-        |it| it["more"] = json!({"needs": ["gate"], "shell": "new"}),
-        |it| it["gate"]["approval"]["not_starter"] = json!(true),
-    ];
-    for change in changes {
-        rig.apply(edited(file(), change)).await;
-        for from in [json!([]), json!(["aside"])] {
-            assert_forbidden(rig.retry(run, json!({"latest": true, "from": from})).await, "has changed");
-        }
-        let again = rig.retry(run, json!({"latest": true, "from": ["gate"], "dry_run": true})).await;
-        assert_eq!(again.unwrap()[0], "gate");
-    }
-    rig.apply(edited(file(), |it| it["aside"]["shell"] = json!("new"))).await;
-    assert_eq!(rig.retry(run, json!({"latest": true})).await.unwrap(), ["pay", "notify"]);
+    assert_eq!(rig.retry(run, json!({"latest": true})).await.unwrap(), ["sign", "pay", "notify"]);
 }
 
 #[tokio::test]
 async fn a_plain_approval_that_becomes_restricted_is_asked_even_if_it_was_skipped() {
     let mut rig = Rig::new().await;
     rig.apply(payout(json!({}))).await;
-    let run = rig.start(json!({"skip": ["gate"]})).await;
+    let run = rig.start(json!({"skip": ["sign"]})).await;
     work(&mut rig).await;
     rig.apply(by_ana()).await;
     rig.retry(run, json!({"latest": true})).await.unwrap();
     assert_eq!(work(&mut rig).await, [""; 0]);
-    assert_eq!(rig.task(run, "gate").await.state, TaskState::Waiting);
+    assert_eq!(rig.task(run, "sign").await.state, TaskState::Waiting);
 }
 
 #[tokio::test]
@@ -321,7 +279,7 @@ async fn a_task_that_waits_for_such_a_workflow_is_not_passed_in_its_place() {
     rig.apply(by_ana().to_string().replace("\"w\"", "\"signed-x\"")).await;
     rig.apply(one("middle", json!({"workflow": {"name": "signed-x"}}))).await;
     rig.apply(one("open-x", json!({"workflow": {"name": "open-x"}}))).await;
-    for (task, is_gate) in [
+    for (task, is_restricted) in [
         (json!({"workflow": {"name": "middle"}}), true),
         (json!({"workflow": {"name": "signed-${{ params.to }}"}}), true),
         (json!({"workflow": {"name": "open-${{ params.to }}"}}), false),
@@ -331,7 +289,7 @@ async fn a_task_that_waits_for_such_a_workflow_is_not_passed_in_its_place() {
     ] {
         rig.apply(one("w", task.clone())).await;
         let refused = rig.prepare(json!({"skip": ["wait"]}), None).await.err();
-        assert_eq!(matches!(refused, Some(Error::Forbidden(_))), is_gate, "{task}");
+        assert_eq!(matches!(refused, Some(Error::Forbidden(_))), is_restricted, "{task}");
     }
 }
 
@@ -350,7 +308,7 @@ async fn a_parents_task_is_marked_only_once_its_child_has_been_approved() {
     assert_forbidden(rig.mark(outer, "inner", json!({})).await, "restricted approval");
     for _ in 0..2 {
         retry_as(&mut rig, outer, "tester").await;
-        assert_mentions(rig.reason(outer, "inner").await, "drops or loosens \"gate\"");
+        assert_mentions(rig.reason(outer, "inner").await, "drops or loosens \"sign\"");
     }
 
     retry_as(&mut rig, inner, "tester").await;

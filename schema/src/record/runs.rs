@@ -80,6 +80,25 @@ pub struct Run {
     /// Who has retried it, or had retried a run above it when it started.
     #[prost(string, repeated, tag = "35")]
     pub retried_by: Vec<String>,
+    /// The restricted approvals that it and the runs below it have met.
+    #[prost(message, repeated, tag = "36")]
+    pub restrictions: Vec<Restriction>,
+    /// Those that the runs above it had met before they tried again, and so started it.
+    #[prost(message, repeated, tag = "37")]
+    pub held_to: Vec<Restriction>,
+}
+
+/// A definition with a restricted approval, which a child run of the same workflow may not loosen.
+#[derive(Clone, PartialEq, Message)]
+pub struct Restriction {
+    /// The digest of the workflow's stored name.
+    #[prost(bytes = "vec", tag = "1")]
+    pub workflow: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub definition: Vec<u8>,
+    /// A task that has asked for the approval, or whose child run had one.
+    #[prost(uint32, optional, tag = "3")]
+    pub task: Option<u32>,
 }
 
 impl Run {
@@ -284,6 +303,9 @@ pub struct End {
     pub outputs_bytes: u64,
     #[prost(uint64, tag = "6")]
     pub sealed_bytes: u64,
+    /// Those of a child run, on their way to its parent.
+    #[prost(message, repeated, tag = "7")]
+    pub restrictions: Vec<Restriction>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

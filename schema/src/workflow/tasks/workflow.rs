@@ -42,6 +42,15 @@ impl Child {
         self.name.split_once("${{").map_or(&self.name, |(prefix, _)| prefix)
     }
 
+    /// The workflow's name, if it follows from what is fixed at a run's start.
+    pub fn name_at_start(&self, scope: &Scope) -> Option<String> {
+        let reads_more = ["tasks", "item", "index", "event"].iter().any(|root| self.name.contains(root));
+        if reads_more && has_expression(&self.name) {
+            return None;
+        }
+        check_reference(&Evaluator::new().text(&self.name, Position::Data, scope).ok()?).ok()
+    }
+
     /// The workflow's name, and the params to start it with.
     pub fn render(&self, scope: &Scope) -> Result<(String, Map<String, Value>), Error> {
         let mut evaluator = Evaluator::new();
