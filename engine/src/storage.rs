@@ -15,6 +15,7 @@ pub(crate) mod grants;
 pub(crate) mod idempotency;
 pub(crate) mod jobs;
 pub(crate) mod logs;
+pub(crate) mod names;
 mod paging;
 pub(crate) mod projects;
 pub(crate) mod runs;

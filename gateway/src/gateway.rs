@@ -161,7 +161,9 @@ impl Gateway {
         let url = self.url();
         let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
         let engine = self.engine.with_observer(telemetry.clone());
-        let (node, task_path) = Node::new(engine, &self.tokens, self.clock, rand::random(), stop.clone());
+        let issuer = self.provider.as_ref().map(|provider| provider.settings.issuer.clone());
+        let (node, task_path) =
+            Node::with_issuer(engine, &self.tokens, issuer, self.clock, rand::random(), stop.clone());
         let (cx, spans_dropped) = (node.cx.clone(), telemetry.metrics.spans_dropped.clone());
         let exporting = telemetry.start_export().map_err(|error| Error::Loops(error.to_string()))?;
         // On a thread of their own these loops never queue behind requests, nor requests behind them.

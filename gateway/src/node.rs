@@ -30,10 +30,22 @@ impl Node {
         seed: u64,
         stopping: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()> + Send + use<>) {
+        Self::with_issuer(engine, tokens, None, clock, seed, stopping)
+    }
+
+    /// The same, but that it also accepts the sign-ins of this provider.
+    pub(crate) fn with_issuer(
+        engine: Engine,
+        tokens: &[FixedToken],
+        issuer: Option<String>,
+        clock: Clock,
+        seed: u64,
+        stopping: CancellationToken,
+    ) -> (Arc<Self>, impl Future<Output = ()> + Send + use<>) {
         let ((dispatcher, inbox), random) = (Dispatcher::new(), Random::new(seed));
         engine.scheduler.set_shards(Shards::new(random.shard(), []));
         let cx = Arc::new(Context {
-            auth: Authenticator::new(&engine, tokens),
+            auth: Authenticator::new(&engine, tokens, issuer),
             revocations: Revocations::new(&engine),
             worker_scope: WorkerScope::new(&engine),
             webhook_limits: Default::default(),

@@ -8,6 +8,7 @@ mod attempt;
 mod claims;
 mod client;
 mod error;
+mod limits;
 mod provider;
 mod settings;
 

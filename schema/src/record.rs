@@ -219,6 +219,8 @@ pub struct Token {
     pub projects: Vec<String>,
     #[prost(int64, optional, tag = "7")]
     pub expires_at: Option<i64>,
+    #[prost(string, optional, tag = "8")]
+    pub created_by: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -262,6 +262,40 @@ test("porpoise login works with a browser here or elsewhere, and logout revokes"
   assert.deepEqual([await signIns(), readdirSync(folder)], [[], []]);
 });
 
+test("a sign-in to one's own gateway goes to no other, and logout deletes it with the gateway down", async (t) => {
+  const { site, page, see } = await openWithProvider(t);
+  const [own, folder] = [{ PORPOISE_DATA: site.folder }, `${site.folder}/home/.local/state/porpoise/sign-ins`];
+  const login = command(site, ["login"], own);
+  await page.goto(await login.link);
+  await logIn(page, "clerk");
+  await see("body", "signed in as clerk");
+  assert.equal((await login.done).code, 0);
+  assert.match((await command(site, ["whoami"], own).done).out, /clerk/);
+
+  await site.kill();
+  const other = await Object.assign(new Site(), { url: site.url }).start();
+  try {
+    assert.match((await command(site, ["whoami"]).done).err, /no token for/);
+    assert.match((await command(site, ["whoami", "--data", other.folder]).done).err, /was given its token/);
+  } finally {
+    await other.remove();
+  }
+  const { code, out, err } = await command(site, ["logout", "--json"], own).done;
+  await site.start();
+  assert.deepEqual([code, JSON.parse(out).revoked, /not revoked/.test(err), readdirSync(folder)], [0, false, true, []]);
+});
+
+test("claims in the forms that some providers give are read, and a wrong client secret is named", async (t) => {
+  const { site, see, provider, enter, leave } = await openWithProvider(t);
+  provider.forgery = { claims: { email: "clerk@example.com", email_verified: "true", updated_at: "2024-01-01T00:00:00.000Z" } };
+  await enter("7");
+  await see("header", "clerk@example.com");
+  await leave();
+  provider.register(site.url, {}, { client_secret: "another" });
+  await enter("7");
+  await see("[role=alert]", /cannot be used.*PORPOISE_OIDC_CLIENT_SECRET.*invalid_client/);
+});
+
 test("an admin lists and revokes grants, sign-ins and names with the commands", async (t) => {
   const { site, page, see, enter } = await openWithProvider(t);
   const run = async (line) => {

@@ -50,11 +50,32 @@ pub fn url(given: Option<&str>, access: &Access) -> Result<String> {
     }
 }
 
+/// As [`url`], but that the gateway on `--data` may have stopped.
+pub fn last_url(given: Option<&str>, access: &Access) -> Result<String> {
+    let (None, Some(data)) = (given, &access.data) else { return url(given, access) };
+    let path = data.join(ADDRESS_FILE);
+    let doing = format!("cannot read {}", path.display());
+    let address: Address = serde_json::from_slice(&fs::read(&path).context(&doing)?).context(&doing)?;
+    Ok(address.url)
+}
+
+/// What names the data folder of the user's own gateway at `url`, if one is running there.
+pub fn own_folder(url: &str, access: &Access) -> Option<String> {
+    let given = access.data.as_deref().and_then(|data| running_on(data).ok());
+    let own = given.into_iter().chain(running()).find(|address| address.url == url)?;
+    Some(folder_name(&own.data.canonicalize().ok()?))
+}
+
+/// The secret of the sign-in at `url`, unless its gateway has stopped or another has taken its place.
+pub fn sign_in(url: &str, access: &Access) -> Result<Option<String>> {
+    Ok(sign_ins::read(url)?.filter(|kept| kept.folder == own_folder(url, access)).map(|kept| kept.secret))
+}
+
 /// As [`target`], but that a sign-in to the gateway comes before its kept admin token.
 pub fn client_target(given: Option<&str>, access: &Access) -> Result<Target> {
     if access.token.is_none()
         && let url = url(given, access)?
-        && let Some(token) = sign_ins::read(&url)?
+        && let Some(token) = sign_in(&url, access)?
     {
         return Ok(Target { urls: vec![url], token });
     }
@@ -168,11 +189,15 @@ impl Drop for Announcement {
     }
 }
 
+fn folder_name(canonical: &Path) -> String {
+    Digest::of(canonical.as_os_str().as_bytes()).to_string()
+}
+
 fn link_to(data: &Path) -> Result<PathBuf> {
     let data = data.canonicalize().context(data.display())?;
     let folder = links_folder()?;
     create_private(&folder)?;
-    let link = folder.join(Digest::of(data.as_os_str().as_bytes()).to_string());
+    let link = folder.join(folder_name(&data));
     match symlink(&data, &link) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         made => made.context(format_args!("cannot create {}", link.display()))?,

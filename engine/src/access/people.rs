@@ -5,7 +5,7 @@ use porpoise_store::Direction;
 
 use crate::error::{Error, Result};
 use crate::storage::audit::{self, Change};
-use crate::storage::{Db, after_key, decode, decode_optional, sign_ins};
+use crate::storage::{Db, after_key, decode, decode_optional, sign_ins, take_page};
 use crate::time::{Now, timestamp};
 
 pub struct People {
@@ -42,10 +42,15 @@ impl People {
         self.require(name).await?;
         let done = self.db.transact(|tx| async move {
             let person: Option<record::Person> = decode_optional(tx.get(&keys::person(name)).await?)?;
-            if let Some(record::Person { issuer, subject, claim, .. }) = person {
+            if let Some(record::Person { issuer, subject, .. }) = person {
                 sign_ins::clear_all_of(&tx, name).await?;
                 tx.clear(keys::person(name));
-                tx.clear(keys::account(&issuer, &subject, &claim));
+                // Under another claim, the account may have this name too, or another.
+                let names = take_page(&tx, &mut keys::account_names(&issuer, &subject)).await?;
+                names
+                    .into_iter()
+                    .filter(|(_, had)| had == name.as_bytes())
+                    .for_each(|(key, _)| tx.clear(key));
                 audit::write(&tx, by, now, Change::new("person.forget", None, name));
             }
             Ok(())

@@ -58,6 +58,7 @@ impl SignIns {
                 expires_at: now.after(new.lasts).wall,
                 address: new.address.map(|address| address.to_string()),
                 is_command: new.is_command,
+                issuer: new.who.issuer.clone(),
             };
             let earlier = storage::sign_ins::of(&tx, &sign_in.person).await?;
             if let Some(oldest) = earlier.iter().min_by_key(|it| it.created_at)
@@ -133,12 +134,12 @@ async fn take_name(
     let account = keys::account(&who.issuer, &who.subject, &who.claim);
     let had = tx.get(&account).await?.map(String::from_utf8).transpose().map_err(damaged)?;
     let name = had.unwrap_or_else(|| who.name.clone());
-    if is_reserved(&name) || tx.get(&keys::token_name(&name)).await?.is_some() {
+    let holder: Option<record::Person> = decode_optional(tx.get(&keys::person(&name)).await?)?;
+    if is_reserved(&name) || holder.is_none() && storage::names::is_a_tokens(tx, &name).await? {
         return Err(Error::Conflict(format!(
             "the name {name:?} is a token's or is reserved, so no person can sign in with it"
         )));
     }
-    let holder = decode_optional(tx.get(&keys::person(&name)).await?)?;
     let person = person::sign_in(&name, holder, who, now.wall).map_err(Error::Conflict)?;
     tx.set(keys::person(&name), person.encode_to_vec());
     tx.set(account, name.clone().into_bytes());

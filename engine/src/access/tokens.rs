@@ -9,7 +9,7 @@ use prost::Message;
 use crate::error::{Error, Result, damaged};
 use crate::storage::audit::{self, Change};
 use crate::storage::format::require_format;
-use crate::storage::{self, Db, after_key, decode, decode_optional, page_of};
+use crate::storage::{self, Db, after_key, decode, page_of};
 use crate::time::{Now, between, timestamp};
 
 /// How old the record of a token's last use gets before it is written again.
@@ -36,17 +36,18 @@ impl Tokens {
             role: role.into(),
             groups,
             created_at: now.wall,
+            created_by: Some(by.name.clone()),
             projects,
             expires_at: lifetime.map(|lifetime| now.after(lifetime).wall),
         };
         let done = self.db.transact(|tx| async move {
-            let named: Option<record::Token> =
-                decode_optional(tx.get(&keys::token_name(&token.name)).await?)?;
-            if named.is_some_and(|named| named.digest != token.digest) {
-                return Err(Error::Conflict(format!("there is already a token named {:?}", token.name)));
+            // An earlier try has committed.
+            if tx.get(&keys::token(secret)).await?.is_some_and(|stored| stored == token.encode_to_vec()) {
+                return Ok(describe(token.clone()));
             }
-            if tx.get(&keys::person(&token.name)).await?.is_some() {
-                return Err(Error::Conflict(format!("the name {:?} is a person's", token.name)));
+            // The words do not say by whom, since that may be another project's business.
+            if storage::names::is_taken(&tx, &token.name).await? {
+                return Err(Error::Conflict(format!("the name {:?} is already taken", token.name)));
             }
             if token.expires_at.is_some() {
                 // An older gateway would take it for ever.
@@ -164,6 +165,7 @@ fn describe(token: record::Token) -> api::Token {
         groups: token.groups,
         projects: token.projects,
         created_at,
+        created_by: token.created_by,
         expires_at: token.expires_at.map(timestamp),
         last_used_at: None,
         token: None,

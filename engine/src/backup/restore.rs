@@ -5,9 +5,11 @@
 //! are staged behind the fence, and merged once it is lifted. The audit log stays open too, and only gains
 //! entries: one that both have has the same key.
 
+use std::collections::BTreeSet;
+
 use porpoise_schema::backup::{Action, Change, Decoder, Frame};
 use porpoise_schema::keys::{self, FORMAT_VERSION, Key};
-use porpoise_schema::record::{Format, Token, Worker};
+use porpoise_schema::record::{Format, Person, Token, Worker};
 use porpoise_schema::{Actor, api::Restored};
 use porpoise_store::{Direction, KeyRange, MAX_KEY_BYTES, MAX_VALUE_BYTES, Mode, Transaction};
 use prost::Message;
@@ -15,7 +17,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeek, AsyncSeekExt};
 
 use crate::error::{Error, Result};
 use crate::storage::format::{require_format, require_migrated};
-use crate::storage::{Db, audit};
+use crate::storage::{Db, audit, decode_optional, names};
 use crate::{migration, plans::Plans, time::Now};
 
 const READ_BYTES: usize = 256 << 10;
@@ -162,15 +164,26 @@ fn replay<'a>(tx: &Transaction, mut changes: &'a [Change]) -> &'a [Change] {
 /// Backwards, so that a session's attempts are all there before its record lets it be ended.
 async fn merge_page(tx: &Transaction) -> Result<usize> {
     let staged = tx.range(keys::all_staged(), MERGE_PAGE, Direction::Backward).await?;
+    let is_of_people = |from: &Key| keys::parse_staged(from).is_some_and(|key| holds_a_name(&key.to_vec()));
+    let tokens = match staged.iter().any(|(from, _)| is_of_people(from)) {
+        true => names::of_tokens(tx).await?,
+        false => BTreeSet::new(),
+    };
     for (from, value) in &staged {
         tx.clear(from.clone());
         let key = keys::parse_staged(from).unwrap_or_default().to_vec();
         if keys::token_names().contains(&key) {
-            let digest =
-                Token::decode(&**value).ok().and_then(|token| token.digest.as_slice().try_into().ok());
-            // The store's own token keeps a name that both have.
-            if let (Some(digest), None) = (digest, tx.get(&key).await?) {
+            let token = Token::decode(&**value).unwrap_or_default();
+            // The store's own token or person keeps a name that both have.
+            if let Ok(digest) = token.digest.as_slice().try_into()
+                && tx.get(&key).await?.is_none()
+                && !names::is_a_persons(tx, &token.name).await?
+            {
                 tx.set(keys::token(digest), value.clone());
+                tx.set(key, value.clone());
+            }
+        } else if holds_a_name(&key) {
+            if tx.get(&key).await?.is_none() && is_name_free(tx, &key, value, &tokens).await? {
                 tx.set(key, value.clone());
             }
         } else if keys::secrets().contains(&key) || keys::merged_people().contains(&key) {
@@ -186,4 +199,19 @@ async fn merge_page(tx: &Transaction) -> Result<usize> {
         }
     }
     Ok(staged.len())
+}
+
+fn holds_a_name(key: &Key) -> bool {
+    keys::people().contains(key) || keys::accounts().contains(key)
+}
+
+/// Whether the name of the backup's person or account is neither one of `tokens` nor another account's.
+async fn is_name_free(tx: &Transaction, key: &Key, value: &[u8], tokens: &BTreeSet<String>) -> Result<bool> {
+    if keys::people().contains(key) {
+        return Ok(!tokens.contains(&Person::decode(value).unwrap_or_default().name));
+    }
+    let name = String::from_utf8_lossy(value);
+    let holder: Option<Person> = decode_optional(tx.get(&keys::person(&name)).await?)?;
+    Ok(!tokens.contains(&*name)
+        && holder.is_none_or(|holder| keys::account_names(&holder.issuer, &holder.subject).contains(key)))
 }

@@ -23,7 +23,7 @@ pub(crate) fn sign_in(
     who: &Identity,
     now: i64,
 ) -> Result<Person, String> {
-    let Identity { issuer, subject, claim, .. } = who.clone();
+    let Identity { issuer, subject, .. } = who.clone();
     let new = || Person { name: name.into(), issuer, subject, created_at: now, ..Person::default() };
     let person = holder.unwrap_or_else(new);
     if (&person.issuer, &person.subject) != (&who.issuer, &who.subject) {
@@ -37,7 +37,7 @@ pub(crate) fn sign_in(
             "{name:?} has signed in {MAX_SIGN_INS_PER_HOUR} times this hour, which is the limit"
         ));
     }
-    Ok(Person { claim, signed_in_at: now, sign_ins_that_hour: earlier + 1, ..person })
+    Ok(Person { signed_in_at: now, sign_ins_that_hour: earlier + 1, ..person })
 }
 
 #[cfg(test)]

@@ -19,8 +19,12 @@ fn secret(text: &str) -> Digest {
 
 /// For an hour. Gives the name that the account gets.
 async fn sign_in(rig: &Rig, subject: &str, name: &str, text: &str) -> Result<String, Error> {
+    sign_in_by(rig, "", subject, name, text).await
+}
+
+async fn sign_in_by(rig: &Rig, claim: &str, subject: &str, name: &str, text: &str) -> Result<String, Error> {
     let (issuer, subject, name) = ("i".into(), subject.into(), name.into());
-    let who = Identity { issuer, subject, claim: String::new(), name, groups: Vec::new() };
+    let who = Identity { issuer, subject, claim: claim.into(), name, groups: Vec::new() };
     let new = NewSignIn { who, secret: secret(text), lasts: HOUR, address: None, is_command: false };
     Ok(rig.engine.sign_ins.create(&new, |_| false, rig.now).await?.user)
 }
@@ -60,6 +64,49 @@ async fn an_account_keeps_its_name_and_takes_no_ones() {
     assert!(!is_stored(&rig, "a").await && !is_stored(&rig, "b").await);
     assert_eq!(sign_in(&rig, "2", "cfo", "c").await.unwrap(), "cfo");
     assert_eq!(sign_in(&rig, "1", "renamed", "d").await.unwrap(), "renamed");
+}
+
+#[tokio::test]
+async fn a_name_is_forgotten_under_every_claim_and_the_accounts_other_names_stay() {
+    let rig = Rig::new().await;
+    for (claim, name) in [("upn", "clerk"), ("", "cfo"), ("email", "cfo")] {
+        sign_in_by(&rig, claim, "1", name, claim).await.unwrap();
+    }
+    rig.engine.people.forget("cfo", &Actor::named("tester"), rig.now).await.unwrap();
+    for (claim, name) in [("upn", "clerk"), ("", "renamed"), ("email", "renamed")] {
+        assert_eq!(sign_in_by(&rig, claim, "1", "renamed", &format!("{claim} again")).await.unwrap(), name);
+    }
+}
+
+#[tokio::test]
+async fn no_person_gets_a_tokens_address_in_another_case() {
+    let rig = Rig::new().await;
+    token(&rig, "CI@example.com").await;
+    assert_mentions(sign_in(&rig, "1", "ci@example.com", "a").await.unwrap_err(), "a token's");
+}
+
+#[tokio::test]
+async fn a_restore_leaves_a_name_with_the_targets_person_or_token() {
+    let (source, target) = (Rig::new().await, Rig::new().await);
+    token(&source, "Clerk@example.com").await;
+    sign_in(&target, "1", "clerk@example.com", "a").await.unwrap();
+    sign_in(&source, "2", "ci@example.com", "b").await.unwrap();
+    token(&target, "CI@example.com").await;
+    sign_in(&source, "3", "cfo", "c").await.unwrap();
+    sign_in(&target, "4", "cfo", "d").await.unwrap();
+    sign_in(&source, "5", "auditor", "e").await.unwrap();
+    restore(&target.engine, &back_up(&source.engine).await, 1).await.unwrap();
+
+    assert!(target.engine.tokens.find(secret("Clerk@example.com")).await.unwrap().is_none());
+    assert!(target.engine.tokens.find(secret("CI@example.com")).await.unwrap().is_some());
+    let people = target.engine.people.list(None, 10).await.unwrap().items;
+    assert_eq!(Vec::from_iter(people.iter().map(|it| &*it.subject)), ["5", "4", "1"]);
+    // An account that has lost its name is not tied to it.
+    for (subject, name) in
+        [("1", "clerk@example.com"), ("2", "2"), ("3", "3"), ("4", "cfo"), ("5", "auditor")]
+    {
+        assert_eq!(sign_in(&target, subject, subject, subject).await.unwrap(), name);
+    }
 }
 
 #[tokio::test]

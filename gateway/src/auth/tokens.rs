@@ -42,23 +42,31 @@ pub(crate) enum Rejection {
     #[error("token {0:?} expired at {1:.0}")]
     Expired(String, Timestamp),
     /// Retention soon deletes one that has expired, so the two cannot be told apart.
-    #[error("the sign-in has expired or been revoked: sign in again, as with `porpoise login`")]
+    #[error(
+        "the sign-in has expired or been revoked: sign in again, as with `porpoise login`, or drop it with `porpoise logout`"
+    )]
     SignedOut,
+    #[error(
+        "the sign-in is from a provider that this gateway does not use: sign in again, or drop it with `porpoise logout`"
+    )]
+    OtherProvider,
 }
 
 pub(crate) struct Authenticator {
     engine: Engine,
     fixed: BTreeMap<Digest, Caller>,
+    /// That of the gateway's provider, if it has one.
+    issuer: Option<String>,
 }
 
 impl Authenticator {
-    pub(crate) fn new(engine: &Engine, fixed: &[FixedToken]) -> Self {
+    pub(crate) fn new(engine: &Engine, fixed: &[FixedToken], issuer: Option<String>) -> Self {
         let callers = fixed.iter().cloned().map(|FixedToken { secret, name, role, groups }| {
             let secret = Digest::of(secret.as_bytes());
             let projects = if role == Role::Worker { vec![ALL_PROJECTS.into()] } else { Vec::new() };
             (secret, Caller { is_fixed: true, ..Caller::of_token(&name, role, groups, &projects, secret) })
         });
-        Self { engine: engine.clone(), fixed: callers.collect() }
+        Self { engine: engine.clone(), fixed: callers.collect(), issuer }
     }
 
     /// Whether a person or a stored token with this name could pass for a fixed token, a group or Porpoise itself.
@@ -99,9 +107,12 @@ impl Authenticator {
 
     async fn person(&self, secret: Digest, now: Now) -> Result<Result<Caller, Rejection>, Error> {
         let found = self.engine.sign_ins.find(secret).await?.filter(|it| it.expires_at > now.wall);
-        let Some(SignIn { person, groups, expires_at, .. }) = found else {
+        let Some(SignIn { person, groups, expires_at, issuer, .. }) = found else {
             return Ok(Err(Rejection::SignedOut));
         };
+        if self.issuer != Some(issuer) {
+            return Ok(Err(Rejection::OtherProvider));
+        }
         let roles = Roles::granted(self.engine.grants.held(&person, &groups).await?);
         let until = Timestamp::from_microsecond(expires_at).unwrap_or(Timestamp::MAX);
         Ok(Ok(Caller::of_person(person, groups, roles, secret, until)))

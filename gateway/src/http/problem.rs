@@ -111,6 +111,7 @@ impl From<oidc::Error> for Problem {
     fn from(error: oidc::Error) -> Self {
         match error {
             oidc::Error::Provider(_) => Self::new(StatusCode::BAD_GATEWAY, "provider", error),
+            oidc::Error::Busy(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", error),
             oidc::Error::Unproven(_) | oidc::Error::Refused(_) => Self::unauthenticated(error),
         }
     }

@@ -6,6 +6,8 @@ use porpoise_schema::Digest;
 
 use super::error::{Error, unproven};
 
+const MAX_CODE_BYTES: usize = 8 << 10;
+
 /// Who began an attempt, and so where its answer must go. The `state` begins with this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Receiver {
@@ -51,7 +53,11 @@ impl Attempt {
             let description = fields.get("error_description").map(|it| format!(": {it}")).unwrap_or_default();
             return Err(unproven(format!("the provider says {error}{description}")));
         }
-        Ok((attempt, fields.remove("code").ok_or_else(|| unproven("the answer has no code"))?))
+        let code = fields.remove("code").ok_or_else(|| unproven("the answer has no code"))?;
+        if code.len() > MAX_CODE_BYTES {
+            return Err(unproven("the answer's code is over the limit of 8 KiB"));
+        }
+        Ok((attempt, code))
     }
 
     pub fn state(&self) -> String {
@@ -90,6 +96,14 @@ mod tests {
         assert!(Attempt::answered(&other.verifier, &answer, "i").is_err());
         assert!(Attempt::answered(&mine.verifier, &answer.replace("4000.", "4001."), "i").is_err());
         assert_ne!(mine.nonce(), other.nonce());
+    }
+
+    #[test]
+    fn a_code_has_a_limit() {
+        let attempt = Attempt::new(Receiver::Page);
+        let answer = |length| format!("code={}&state={}", "c".repeat(length), attempt.state());
+        let is_taken = |length| Attempt::answered(&attempt.verifier, &answer(length), "i").is_ok();
+        assert!(is_taken(MAX_CODE_BYTES) && !is_taken(MAX_CODE_BYTES + 1));
     }
 
     #[test]

@@ -14,8 +14,7 @@ use super::settings::Oidc;
 pub(super) fn is_thin(settings: &Oidc, token: &Value) -> bool {
     let lacks = |claim| find(token, claim).is_none();
     let lacks_name = match settings.name_claim.as_deref() {
-        None => !lacks("email") && lacks("email_verified"),
-        Some("email") => lacks("email") || lacks("email_verified"),
+        None | Some("email") => lacks("email") || lacks("email_verified"),
         Some(claim) => lacks(claim),
     };
     lacks_name || lacks(&settings.groups_claim)
@@ -25,8 +24,15 @@ pub(super) fn is_thin(settings: &Oidc, token: &Value) -> bool {
 pub(super) fn identity(settings: &Oidc, subject: &str, sources: &[Value]) -> Result<Identity, Error> {
     // The flag speaks only of the address beside it.
     let verified =
-        sources.iter().filter(|it| it["email_verified"] == true).find_map(|it| it["email"].as_str());
+        (sources.iter().filter(|it| it["email_verified"] == true || it["email_verified"] == "true"))
+            .find_map(|it| it["email"].as_str().filter(|address| address.contains('@')));
     let name = match settings.name_claim.as_deref() {
+        None if verified.is_none() && subject.contains('@') => {
+            return Err(refused(format!(
+                "the provider gives no verified e-mail address for you, and your `sub`, {subject:?}, would pass for one: \
+                 verify your address, or have the gateway started with `--oidc-name-claim sub`"
+            )));
+        }
         None => verified.unwrap_or(subject),
         Some("email") => {
             verified.ok_or_else(|| refused("the provider gives no verified e-mail address for you"))?
@@ -39,7 +45,7 @@ pub(super) fn identity(settings: &Oidc, subject: &str, sources: &[Value]) -> Res
         issuer: settings.issuer.clone(),
         subject: subject.into(),
         claim: settings.name_claim.clone().unwrap_or_default(),
-        name: person::check_name(name)
+        name: person::check_claimed_name(name)
             .map_err(|error| refused(format!("{name:?} cannot be your name: {error}")))?,
         groups: groups(&settings.groups_claim, sources).map_err(refused)?,
     })
@@ -116,6 +122,22 @@ mod tests {
     }
 
     #[test]
+    fn only_a_verified_address_gives_the_name_of_one() {
+        let name = |claim, subject, email: &str, verified: Value| {
+            let claims = json!({"sub": subject, "email": email, "email_verified": verified});
+            identity(&settings(claim, "groups"), subject, &[claims]).map(|it| it.name)
+        };
+        let cfo = "cfo@example.com";
+        let refusal = name(None, "CFO@example.com", cfo, json!(false)).unwrap_err();
+        assert!(refusal.to_string().contains("--oidc-name-claim sub"));
+        assert_eq!(name(Some("sub"), cfo, "", json!(false)).unwrap(), cfo);
+        assert_eq!(name(None, "7@example.com", cfo, json!("true")).unwrap(), cfo);
+        assert_eq!(name(None, "7", cfo, json!("false")).unwrap(), "7");
+        assert_eq!(name(None, "7", "8", json!(true)).unwrap(), "7");
+        assert!(name(None, "7", "\u{212a}ate@example.com", json!(true)).is_err());
+    }
+
+    #[test]
     fn groups_are_read_as_providers_give_them() {
         let read = |claim, claims| groups(claim, &[claims]);
         assert_eq!(read("groups", json!({"groups": ["/b", "a", "a"]})).unwrap(), ["/b", "a"]);
@@ -134,7 +156,9 @@ mod tests {
     #[test]
     fn user_info_is_asked_only_for_what_the_token_lacks() {
         let usual = &settings(None, "groups");
-        assert!(!is_thin(usual, &json!({"groups": []})));
+        assert!(!is_thin(usual, &json!({"groups": [], "email": "a@example.com", "email_verified": false})));
+        assert!(is_thin(usual, &json!({"groups": []})));
+        assert!(!is_thin(&settings(Some("sub"), "groups"), &json!({"groups": [], "sub": "7"})));
         assert!(
             is_thin(usual, &json!({})) && is_thin(usual, &json!({"groups": [], "email": "a@example.com"}))
         );

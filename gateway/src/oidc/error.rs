@@ -11,6 +11,8 @@ pub(crate) enum Error {
     /// It has taken the code, so someone has an account there, but what it says of them will not do.
     #[error("the sign-in is refused: {0}")]
     Refused(String),
+    #[error("there are too many sign-ins {0}: try again in a few seconds")]
+    Busy(&'static str),
 }
 
 pub(super) fn unproven(why: impl ToString) -> Error {

@@ -1,18 +1,19 @@
 //! The conversation with the provider.
 
-use std::time::Instant;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreGenderClaim, CoreIdToken,
-    CoreProviderMetadata,
+    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreErrorResponseType, CoreGenderClaim,
+    CoreIdToken, CoreJsonWebKeySet, CoreProviderMetadata,
 };
 use openidconnect::{
     AdditionalClaims, AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
     EndpointNotSet, EndpointSet, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier,
     RedirectUrl, RequestTokenError, Scope, TokenResponse, UserInfoClaims,
 };
-use porpoise_engine::Identity;
+use porpoise_engine::{Identity, Now};
 use porpoise_schema::api::{FinishLogin, Login, LoginProvider};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -21,13 +22,18 @@ use tokio::sync::{Mutex, Semaphore};
 use super::attempt::{Attempt, Receiver};
 use super::client::{Client, is_private};
 use super::error::{Error, refused, unproven, words};
-use super::{claims, settings::Oidc};
+use super::{claims, limits::Limits, settings::Oidc};
 
 /// Under the public URL, the one address that the provider sends browsers back to.
 pub(crate) const CALLBACK_PATH: &str = "/auth/callback";
 const USUAL_SCOPES: [&str; 3] = ["email", "profile", "groups"];
 /// Anyone can send a code, so this bounds what strangers can make a gateway ask of its provider.
 const MAX_EXCHANGES: usize = 16;
+const MAX_WAIT: Duration = Duration::from_secs(5);
+/// Short, so that few are sent to a provider that is down.
+const DISCOVERY_LIFE: Duration = Duration::from_secs(3);
+/// Strangers can cause a failure again and again, and must not fill the log.
+const WARNING_PAUSE: Duration = Duration::from_secs(60);
 
 type Registered = CoreClient<
     EndpointSet,
@@ -54,6 +60,9 @@ pub(crate) struct Provider {
     /// The latest discovery, and when it ended.
     discovered: Mutex<Option<(Instant, Result<CoreProviderMetadata, Error>)>>,
     exchanges: Semaphore,
+    limits: Limits,
+    /// When a failed exchange was last logged.
+    warned: parking_lot::Mutex<Option<Instant>>,
 }
 
 impl Provider {
@@ -70,6 +79,8 @@ impl Provider {
             redirect: redirect.map_err(|error| format!("--public-url: {error}"))?,
             discovered: Mutex::default(),
             exchanges: Semaphore::new(MAX_EXCHANGES),
+            limits: Limits::default(),
+            warned: Default::default(),
             issuer,
             settings,
         })
@@ -84,12 +95,14 @@ impl Provider {
         let _ = self.discover().await;
     }
 
-    /// The provider's endpoints and keys as they are now: so a new key works, a withdrawn one does not, and no one is sent to a
-    /// provider that is down. All who ask meanwhile share one answer.
+    /// The provider's endpoints. A failure is not kept, but all who have waited for it share it.
     async fn discover(&self) -> Result<CoreProviderMetadata, Error> {
         let asked = Instant::now();
         let mut latest = self.discovered.lock().await;
-        if let Some((_, found)) = latest.as_ref().filter(|(at, _)| *at >= asked) {
+        if let Some((_, found)) = latest
+            .as_ref()
+            .filter(|(at, found)| *at >= asked || found.is_ok() && at.elapsed() < DISCOVERY_LIFE)
+        {
             return found.clone();
         }
         let found = CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
@@ -102,7 +115,8 @@ impl Provider {
         latest.insert((Instant::now(), found)).1.clone()
     }
 
-    pub async fn begin(&self, receiver: Receiver) -> Result<Login, Error> {
+    pub async fn begin(&self, receiver: Receiver, from: IpAddr, now: Now) -> Result<Login, Error> {
+        self.limits.admit(from, now)?;
         let (metadata, attempt) = (self.discover().await?, Attempt::new(receiver));
         let (state, nonce) = (CsrfToken::new(attempt.state()), Nonce::new(attempt.nonce()));
         let challenge =
@@ -120,20 +134,63 @@ impl Provider {
     }
 
     /// Whom the provider vouches for, and where they began.
-    pub async fn finish(&self, login: &FinishLogin) -> Result<(Identity, Receiver), Error> {
+    pub async fn finish(
+        &self,
+        login: &FinishLogin,
+        from: IpAddr,
+        now: Now,
+    ) -> Result<(Identity, Receiver), Error> {
         let (attempt, code) = Attempt::answered(&login.verifier, &login.answer, &self.settings.issuer)?;
-        let client = self.client(self.discover().await?);
-        let _turn = self.exchanges.acquire().await;
+        self.limits.admit(from, now)?;
+        let metadata = self.discover().await?;
+        let turn = tokio::time::timeout(MAX_WAIT, self.exchanges.acquire()).await;
+        let _turn = turn.map_err(|_| Error::Busy("waiting for the provider"))?;
+        let who = self.exchange(metadata, &attempt, code).await.inspect_err(|error| self.warn(error))?;
+        Ok((who, attempt.receiver))
+    }
+
+    /// Tells the operator of what only they can mend.
+    fn warn(&self, error: &Error) {
+        let mut warned = self.warned.lock();
+        if let Error::Provider(cause) = error
+            && warned.is_none_or(|at| at.elapsed() >= WARNING_PAUSE)
+        {
+            *warned = Some(Instant::now());
+            tracing::warn!(?cause, "a sign-in has failed at the provider");
+        }
+    }
+
+    async fn exchange(
+        &self,
+        metadata: CoreProviderMetadata,
+        attempt: &Attempt,
+        code: String,
+    ) -> Result<Identity, Error> {
+        let client = self.client(metadata.clone());
         let exchange = client.exchange_code(AuthorizationCode::new(code));
         let exchange = exchange.map_err(|error| Error::Provider(words(&error)))?;
         let exchange = exchange.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier.clone()));
         let answer = exchange.request_async(&self.http).await.map_err(|error| match error {
+            RequestTokenError::ServerResponse(why)
+                if matches!(
+                    why.error(),
+                    CoreErrorResponseType::InvalidClient | CoreErrorResponseType::UnauthorizedClient
+                ) =>
+            {
+                Error::Provider(format!(
+                    "it does not accept the gateway's --oidc-client-id and PORPOISE_OIDC_CLIENT_SECRET: {why}"
+                ))
+            }
             RequestTokenError::ServerResponse(why) => {
                 unproven(format!("the provider does not take the code: {why}"))
             }
-            other => Error::Provider(words(&other)),
+            other => Error::Provider(format!("its token endpoint: {}", words(&other))),
         })?;
 
+        // The keys as they are now, so that a new one works and a withdrawn one does not.
+        let keys = CoreJsonWebKeySet::fetch_async(metadata.jwks_uri(), &self.http).await;
+        let keys = keys.map_err(|error| Error::Provider(format!("its keys: {}", words(&error))))?;
+        let client = self.client(metadata.set_jwks(keys));
         let token = answer.id_token().ok_or_else(|| refused("the provider has sent no ID token"))?;
         let verified = token.claims(&client.id_token_verifier(), &Nonce::new(attempt.nonce()));
         let verified =
@@ -153,7 +210,7 @@ impl Provider {
                     .map_err(|error| Error::Provider(format!("its UserInfo endpoint: {}", words(&error))))?;
             sources.push(serde_json::to_value(info).expect("claims are JSON"));
         }
-        Ok((claims::identity(&self.settings, verified.subject(), &sources)?, attempt.receiver))
+        claims::identity(&self.settings, verified.subject(), &sources)
     }
 
     /// Some providers refuse a scope that they do not know.

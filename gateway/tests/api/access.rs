@@ -49,7 +49,7 @@ async fn worthless_tokens(site: &Site) -> [String; 3] {
 
 #[tokio::test]
 async fn every_route_admits_exactly_its_roles() {
-    let site = Site::new().await;
+    let site = Site::with_issuer(porpoise_store::Memory::new(0), None).await;
     let worthless = worthless_tokens(&site).await;
     let mut tokens = Vec::new();
     for role in ["worker", "viewer", "runner", "operator", "admin"] {

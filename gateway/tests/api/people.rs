@@ -8,7 +8,7 @@ use porpoise_store::Store;
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::site::{Site, answer, hello};
+use crate::site::{ISSUER, Site, answer, hello};
 
 pub const DAY: Duration = Duration::from_secs(86_400);
 
@@ -16,7 +16,7 @@ pub async fn sign_in(site: &Site, name: &str, groups: &[&str], lasts: Duration) 
     let secret = format!("porpoise_person_{}", rand::random::<u128>());
     let groups = groups.iter().map(ToString::to_string).collect();
     let who = Identity {
-        issuer: "i".into(),
+        issuer: ISSUER.clone(),
         subject: name.into(),
         claim: String::new(),
         name: name.into(),
@@ -78,6 +78,7 @@ async fn a_projects_admin_grants_only_there_and_a_token_gets_nothing_by_its_name
     let site = Site::new().await;
     admin(&site, "PUT", "/v1/projects/finance", json!({})).await;
     admin(&site, "PUT", "/v1/grants?project=finance", json!({"role": "admin", "user": "cfo"})).await;
+    let token = site.token("ci", "viewer", &[]).await;
     admin(&site, "PUT", "/v1/grants", json!({"role": "admin", "user": "ci"})).await;
     let (cfo, grant) = (sign_in(&site, "cfo", &[], DAY).await, json!({"role": "admin", "user": "clerk"}));
     for (method, path, body, expected) in [
@@ -97,7 +98,6 @@ async fn a_projects_admin_grants_only_there_and_a_token_gets_nothing_by_its_name
     ] {
         assert_eq!(send(&site, &cfo, method, path, body).await.0, expected, "{method} {path}");
     }
-    let token = site.token("ci", "viewer", &[]).await;
     assert_eq!(send(&site, &token, "GET", "/v1/me", json!({})).await.1["role"], "viewer");
 }
 
@@ -167,4 +167,61 @@ async fn a_token_makes_none_that_outlives_it_and_shows_its_last_use() {
         assert_eq!(make(bad).await, 400);
     }
     assert_eq!(make(json!("29d")).await, 201);
+    let listed = &site.get("/v1/tokens").await["items"];
+    assert_eq!([&listed[0]["created_by"], &listed[1]["created_by"]], ["admin", "a"]);
+}
+
+#[tokio::test]
+async fn no_token_takes_a_name_that_is_or_will_be_a_persons() {
+    let site = Site::new().await;
+    for (user, role) in [("lead", "admin"), ("clerk", "viewer"), ("cfo@example.com", "viewer")] {
+        admin(&site, "PUT", "/v1/grants", json!({"role": role, "user": user})).await;
+    }
+    let lead = sign_in(&site, "lead", &[], DAY).await;
+    sign_in(&site, "guest@example.com", &[], DAY).await;
+    site.token("Robot@example.com", "viewer", &[]).await;
+    site.token("ci", "viewer", &[]).await;
+    let make = async |by: &str, name: &str| {
+        let (status, body) =
+            send(&site, by, "POST", "/v1/tokens", json!({"name": name, "role": "viewer"})).await;
+        (status, body["detail"].as_str().unwrap_or_default().replace(name, "NAME"))
+    };
+    let refusal = make(&lead, "unseen@example.com").await;
+    assert_eq!((refusal.0, &refusal), (403, &make(&lead, "guest@example.com").await));
+    let taken = (409, "the name \"NAME\" is already taken".to_owned());
+    for name in ["ci", "lead", "clerk"] {
+        assert_eq!(make(&lead, name).await, taken, "{name}");
+    }
+    for name in ["Guest@example.com", "CFO@example.com", "robot@example.com"] {
+        assert_eq!(make(crate::site::ADMIN, name).await, taken, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_sign_in_holds_only_while_its_provider_is_the_gateways() {
+    let site = Site::new().await;
+    let person = sign_in(&site, "clerk", &[], DAY).await;
+    assert_eq!(send(&site, &person, "GET", "/v1/me", json!({})).await.0, 200);
+    for issuer in [None, Some(format!("{}/other", *ISSUER))] {
+        let changed = Site::with_issuer(site.memory.clone(), issuer.as_deref()).await;
+        let (status, problem) = send(&changed, &person, "GET", "/v1/me", json!({})).await;
+        assert!(
+            status == 401 && problem["detail"].as_str().unwrap().contains("porpoise logout"),
+            "{problem}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn strangers_who_go_on_beginning_sign_ins_are_told_to_wait() {
+    let site = Site::new().await;
+    let begin = async || answer(site.anonymous("POST", "/v1/login").json(&json!({}))).await.0;
+    for _ in 0..100 {
+        let statuses = futures::future::join_all((0..50).map(|_| begin())).await;
+        assert!(statuses.iter().all(|status| matches!(status, 502 | 429)), "{statuses:?}");
+        if statuses.contains(&429) {
+            return;
+        }
+    }
+    panic!("none was refused");
 }

@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{net::TcpListener, sync::LazyLock, time::Duration};
 
 use porpoise_engine::Keyring;
-use porpoise_gateway::{Config, FixedToken, Gateway};
+use porpoise_gateway::{Config, FixedToken, Gateway, Oidc};
 use porpoise_proto::{
     self as proto, attach_request::Message as Up, attach_response::Message as Down,
     dispatch_service_client::DispatchServiceClient,
@@ -19,6 +19,13 @@ use tonic::{Status, Streaming, transport::Channel};
 pub const ADMIN: &str = "the-admin-token";
 /// Only so that a broken test ends.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+/// A provider that hangs up on everyone. Gateways accept its sign-ins all the same.
+pub static ISSUER: LazyLock<String> = LazyLock::new(|| {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    url
+});
 
 pub struct Site {
     pub url: String,
@@ -80,15 +87,24 @@ impl Site {
 
     /// With fixed tokens for workers, each a secret and its groups, numbered as the command numbers them.
     pub async fn with_workers(memory: Memory, workers: &[(&str, &[&str])]) -> Self {
-        Self::serve(memory, workers, Keyring::default()).await
+        Self::serve(memory, workers, Keyring::default(), Some(&ISSUER)).await
     }
 
     /// One that can store secrets. All have the same key, so that their answers can be compared.
     pub async fn with_key() -> Self {
-        Self::serve(Memory::new(0), &[], format!("{}=", "A".repeat(43)).parse().unwrap()).await
+        Self::serve(Memory::new(0), &[], format!("{}=", "A".repeat(43)).parse().unwrap(), Some(&ISSUER)).await
     }
 
-    async fn serve(memory: Memory, workers: &[(&str, &[&str])], keyring: Keyring) -> Self {
+    pub async fn with_issuer(memory: Memory, issuer: Option<&str>) -> Self {
+        Self::serve(memory, &[], Keyring::default(), issuer).await
+    }
+
+    async fn serve(
+        memory: Memory,
+        workers: &[(&str, &[&str])],
+        keyring: Keyring,
+        issuer: Option<&str>,
+    ) -> Self {
         let admin =
             FixedToken { secret: ADMIN.into(), name: "admin".into(), role: Role::Admin, groups: vec![] };
         let workers = workers.iter().zip(1..).map(|((secret, groups), number)| FixedToken {
@@ -107,7 +123,17 @@ impl Site {
             tokens: workers.chain([admin]).collect(),
         };
         let gateway = Gateway::bind(Store::new(memory.clone()), config).await.unwrap();
-        let gateway = gateway.with_keyring(keyring);
+        let provider = issuer.map(|issuer| Oidc {
+            issuer: issuer.into(),
+            client_id: "porpoise".into(),
+            client_secret: None,
+            scopes: Vec::new(),
+            name_claim: None,
+            groups_claim: "groups".into(),
+            sign_in_for: PATIENCE,
+            ca_cert: None,
+        });
+        let gateway = gateway.with_keyring(keyring).with_provider(provider).unwrap();
         let (url, stop) = (gateway.url(), CancellationToken::new());
         let serving = tokio::spawn(gateway.serve(stop.clone()));
         #[expect(deprecated, reason = "the provider that the binary uses")]

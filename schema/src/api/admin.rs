@@ -99,6 +99,9 @@ pub struct Token {
     pub projects: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// The person or the token that made it. Null if that was not recorded.
+    #[serde(default)]
+    pub created_by: Option<String>,
     /// Null if it lasts until it is revoked.
     #[serde(default)]
     #[schema(value_type = Option<String>, format = DateTime)]

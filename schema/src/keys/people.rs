@@ -56,7 +56,20 @@ pub fn people() -> Range<Key> {
 
 /// Holds the name that a provider's account was given, under one choice of the claim for names.
 pub fn account(issuer: &str, subject: &str, claim: &str) -> Key {
-    key(Kind::Account, &Digest::of(&pack(&(issuer, subject, claim))).0[..])
+    key(Kind::Account, (&account_id(issuer, subject).0[..], claim))
+}
+
+/// Under every choice.
+pub fn account_names(issuer: &str, subject: &str) -> Range<Key> {
+    under(key(Kind::Account, &account_id(issuer, subject).0[..]))
+}
+
+pub fn accounts() -> Range<Key> {
+    all(Kind::Account)
+}
+
+fn account_id(issuer: &str, subject: &str) -> Digest {
+    Digest::of(&pack(&(issuer, subject)))
 }
 
 /// A [`Grant`](crate::record::Grant). `project` is a project's name, or `*`.

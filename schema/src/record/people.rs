@@ -14,9 +14,6 @@ pub struct Person {
     /// The provider's `sub`, which it never changes and never gives to another.
     #[prost(string, tag = "3")]
     pub subject: String,
-    /// The claim for names that was chosen then. Empty for the default.
-    #[prost(string, tag = "4")]
-    pub claim: String,
     #[prost(int64, tag = "5")]
     pub created_at: i64,
     #[prost(int64, tag = "6")]
@@ -48,6 +45,9 @@ pub struct SignIn {
     /// By `porpoise login`, and not in the pages.
     #[prost(bool, tag = "8")]
     pub is_command: bool,
+    /// It holds only on gateways that have this provider.
+    #[prost(string, tag = "9")]
+    pub issuer: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -80,13 +80,14 @@ async fn list(client: &Client, json: bool) -> Result<()> {
         };
         let (created, used) =
             (report::time(token.created_at), token.last_used_at.map_or("-".into(), report::time));
-        [text::clean(&token.name), token.role.to_string(), groups, created, projects, expires, used]
+        let by = token.created_by.as_deref().map_or("-".into(), text::clean);
+        [text::clean(&token.name), token.role.to_string(), groups, created, projects, expires, used, by]
     };
     let none = "No tokens besides those that the gateway was started with.";
     output::list(
         json,
         &tokens,
-        ["TOKEN", "ROLE", "GROUPS", "CREATED", "PROJECTS", "EXPIRES", "LAST USED"],
+        ["TOKEN", "ROLE", "GROUPS", "CREATED", "PROJECTS", "EXPIRES", "LAST USED", "CREATED BY"],
         row,
         none,
     )

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use porpoise_schema::api::{BeginLogin, FinishLogin, Login, Logout, SignIn};
-use reqwest::Method;
+use reqwest::{Method, Url};
 use tokio::net::TcpListener;
 
 use crate::client::Client;
@@ -51,22 +51,26 @@ pub async fn execute(Args { no_browser, connection }: Args, json: bool) -> Resul
         );
         open(&link);
     }
+    let state = Url::parse(&link).ok().as_ref().and_then(answer::state);
+    let state = state.ok_or_else(|| Error::Failed(format!("the link from {url} has no state")))?;
     let late = |_| Error::Failed("no one has signed in within 10 minutes".into());
     let (answer, browser) =
-        tokio::time::timeout(PATIENCE, answer::receive(listener)).await.map_err(late)??;
+        tokio::time::timeout(PATIENCE, answer::receive(listener, &state)).await.map_err(late)??;
     let finished: Result<SignIn> =
         anonymous.post(&["login", "finish"], &FinishLogin { verifier, answer }).await;
     if let Some(browser) = browser {
         answer::reply(browser, &finished).await;
     }
 
-    let (secret, earlier) = (finished?.token.unwrap_or_default(), sign_ins::read(url).ok().flatten());
-    sign_ins::write(url, &secret)?;
+    let secret = finished?.token.unwrap_or_default();
+    let earlier = local::sign_in(url, &connection.access).ok().flatten();
+    let kept = sign_ins::Kept { secret, folder: local::own_folder(url, &connection.access) };
+    sign_ins::write(url, &kept)?;
     if let Some(Ok(earlier)) = earlier.as_deref().map(client) {
         // It may have ended already.
         let _ = earlier.send(earlier.request(Method::POST, &["logout"]).json(&Logout::default())).await;
     }
-    caller::show(&client(&secret)?.get(&["me"]).await?, json)?;
+    caller::show(&client(&kept.secret)?.get(&["me"]).await?, json)?;
     if connection.access.token.is_some() {
         output::note(
             "warning: commands use PORPOISE_TOKEN or --token, and not this sign-in, while one is given",

@@ -28,7 +28,12 @@ pub(super) async fn options(provider: Provider) -> Json<LoginOptions> {
     post, path = "/v1/login", operation_id = "begin_login", security(()), request_body = BeginLogin,
     responses((status = 200, body = Login)),
 )]
-pub(super) async fn begin(provider: Provider, body: Body) -> Reply<Login> {
+pub(super) async fn begin(
+    cx: Cx,
+    provider: Provider,
+    Extension(ClientAddress(from)): Extension<ClientAddress>,
+    body: Body,
+) -> Reply<Login> {
     let provider = required(&provider)?;
     let BeginLogin { command, port } = extract::json(body).await?;
     let receiver = match (command, port.map(NonZeroU16::new)) {
@@ -37,7 +42,7 @@ pub(super) async fn begin(provider: Provider, body: Body) -> Reply<Login> {
         (true, Some(Some(port))) => Receiver::Port(port),
         _ => return Err(Problem::invalid("port is from 1 to 65535, and needs command")),
     };
-    Ok(Json(provider.begin(receiver).await?))
+    Ok(Json(provider.begin(receiver, from, cx.clock.now()).await?))
 }
 
 /// Finishes a sign-in, through any gateway. Its secret is in this answer and is never shown again.
@@ -52,7 +57,7 @@ pub(super) async fn finish(
     body: Body,
 ) -> Result<(StatusCode, Json<SignIn>), Problem> {
     let provider = required(&provider)?;
-    let finished = provider.finish(&extract::json::<FinishLogin>(body).await?).await;
+    let finished = provider.finish(&extract::json::<FinishLogin>(body).await?, from, cx.clock.now()).await;
     if let Err(oidc::Error::Refused(why)) = &finished {
         record_refusal(&cx, from, &provider.settings.issuer, why).await;
     }

@@ -38,6 +38,10 @@ pub(super) async fn create(
     if cx.auth.is_reserved(&name) && !caller.roles.is_install_admin() {
         return Err(Problem::forbidden(format!("the name {name:?} is reserved")));
     }
+    // With a person's address, a token would keep them from signing in, and approve in their place.
+    if name.contains('@') && !caller.roles.is_install_admin() {
+        return Err(Problem::forbidden("only an admin of all projects can give a token a name with `@`"));
+    }
     let (new, secret) = (TokenRequest { name, role, groups, projects, expires_in }, new_secret());
     let token = cx.engine.tokens.create(new, Digest::of(secret.as_bytes()), &caller.actor, now).await?;
     Ok((StatusCode::CREATED, Json(Token { token: Some(secret), ..token })))

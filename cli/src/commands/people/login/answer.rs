@@ -1,6 +1,7 @@
 //! How the provider's answer gets from the browser to the command: over loopback, or pasted.
 
 use porpoise_schema::api::SignIn;
+use reqwest::Url;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::{sync::oneshot, task::JoinSet};
@@ -10,8 +11,13 @@ use crate::error::{Context, Error, Result};
 /// A browser sends this port the cookies of everything else on 127.0.0.1 too.
 const MAX_HEAD_BYTES: u64 = 256 << 10;
 
+/// What ties a link to the provider and the answer to it.
+pub fn state(url: &Url) -> Option<String> {
+    url.query_pairs().find(|(name, _)| name == "state").map(|(_, state)| state.into())
+}
+
 /// Whichever comes first, with the browser's connection if it came by that.
-pub async fn receive(listener: Option<TcpListener>) -> Result<(String, Option<TcpStream>)> {
+pub async fn receive(listener: Option<TcpListener>, own_state: &str) -> Result<(String, Option<TcpStream>)> {
     let Some(listener) = listener else {
         return pasted()
             .await
@@ -20,7 +26,7 @@ pub async fn receive(listener: Option<TcpListener>) -> Result<(String, Option<Tc
     };
     tokio::select! {
         Some(answer) = pasted() => Ok((answer, None)),
-        brought = brought(listener) => brought.map(|(answer, browser)| (answer, Some(browser))),
+        brought = brought(listener, own_state) => brought.map(|(answer, browser)| (answer, Some(browser))),
     }
 }
 
@@ -35,7 +41,8 @@ async fn pasted() -> Option<String> {
     Some(line.split_once('?').map_or(&*line, |(_, query)| query).trim().into())
 }
 
-async fn brought(listener: TcpListener) -> Result<(String, TcpStream)> {
+/// Any page or program on the machine can reach the port, so a request with another state ends nothing.
+async fn brought(listener: TcpListener, own_state: &str) -> Result<(String, TcpStream)> {
     // A browser opens connections that it never uses.
     let mut requests = JoinSet::new();
     loop {
@@ -44,9 +51,13 @@ async fn brought(listener: TcpListener) -> Result<(String, TcpStream)> {
                 requests.spawn(query(accepted.context("cannot listen for the browser")?.0));
             }
             Some(read) = requests.join_next() => {
-                if let Ok(Some(found)) = read {
-                    return Ok(found);
+                let Ok(Some((answer, browser))) = read else { continue };
+                let url = Url::parse(&format!("http://localhost/?{answer}"));
+                if url.ok().as_ref().and_then(state).as_deref() == Some(own_state) {
+                    return Ok((answer, browser));
                 }
+                let why = "the answer's state is not that of the sign-in that this command waits for";
+                reply(browser, &Err(Error::Failed(why.into()))).await;
             }
         }
     }
@@ -72,4 +83,22 @@ pub async fn reply(mut browser: TcpStream, finished: &Result<SignIn>) {
         "content-type: text/plain; charset=utf-8\r\nx-content-type-options: nosniff\r\nconnection: close";
     let reply = format!("HTTP/1.1 {status}\r\n{head}\r\ncontent-length: {}\r\n\r\n{words}", words.len());
     let _ = browser.write_all(reply.as_bytes()).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_an_answer_with_its_own_state_ends_the_wait() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let waiting = tokio::spawn(async { brought(listener, "1.own").await.unwrap().0 });
+        for query in ["x=1", "error=denied&state=1.other", "code=c&state=1.own"] {
+            let mut browser = TcpStream::connect(address).await.unwrap();
+            browser.write_all(format!("GET /?{query} HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
+            browser.read_to_end(&mut Vec::new()).await.unwrap();
+        }
+        assert_eq!(waiting.await.unwrap(), "code=c&state=1.own");
+    }
 }
