@@ -5,6 +5,7 @@ pub(crate) mod allot;
 pub(crate) mod approval;
 pub(crate) mod backfill;
 pub(crate) mod backlog;
+pub(crate) mod clocks;
 pub(crate) mod dependent;
 pub(crate) mod items;
 pub(crate) mod job;

@@ -142,3 +142,15 @@ fn project_set_changes_only_what_it_is_given() {
     let left: Vec<Project> = site.client(&server, &["project", "list", "--json"]).exits(0).json();
     assert_eq!(Vec::from_iter(left.iter().map(|it| &it.name)), ["default"]);
 }
+
+#[test]
+fn project_set_says_when_it_drops_a_group_or_claims_default() {
+    let site = Site::new();
+    let server = site.gateway(&[]);
+    let set = |groups| site.client(&server, &["project", "set", "a", "--group", groups]).exits(0).stderr;
+    for groups in ["vault", "vault,gpu"] {
+        assert!(!set(groups).contains("claims"));
+    }
+    assert_contains(&set("gpu"), "Project a no longer claims vault.");
+    assert_contains(&set("gpu,default"), "run no task of any project that does not list default too");
+}

@@ -124,7 +124,7 @@ async fn write(
             return Ok(false);
         }
         Some(sharing) if !sharing.is_complete => storage::shares::count_earlier_attempts(tx).await?,
-        Some(_) => {}
+        Some(_) => storage::shares::recount(tx, project).await?,
     }
     let stored = tx.get(&keys::project(project)).await?;
     if stored.is_none() {

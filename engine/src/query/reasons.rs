@@ -146,12 +146,11 @@ fn barred_from(group: &str, barrier: &Barrier, Standing { project, share, .. }: 
 }
 
 /// If other projects hold slots of these workers.
-fn share(standing: &Standing, able: &[&Seen]) -> Option<String> {
-    let (Standing { project, share, workers, has_projects }, own) = (standing, standing.running_among(able));
-    let alike =
-        workers.iter().filter(|it| it.barrier.is_none() && able.iter().any(|able| able.class == it.class));
-    let (all, weight) = (alike.map(|it| it.worker.running).sum::<u32>(), share.settings.weight);
-    (*has_projects && all > own).then(|| {
+fn share(Standing { project, share, .. }: &Standing, able: &[&Seen]) -> Option<String> {
+    let all: u32 = able.iter().map(|it| it.worker.running).sum();
+    let others: u32 = able.iter().map(|it| it.held_by_others).sum();
+    let (own, weight) = (all - others, share.settings.weight);
+    (others > 0).then(|| {
         format!(
             "project {project} shares them with other projects, and has {own} of the {all} slots in use; its share \
              follows its weight of {weight}, which an admin raises with `porpoise project set {project} --weight N`"

@@ -1,6 +1,9 @@
 //! How a project stands with the workers: which may serve it, and what it holds of them.
 
-use porpoise_schema::{Project, api};
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use porpoise_schema::{Project, SessionId, api};
 use porpoise_store::Transaction;
 
 use super::workers;
@@ -10,15 +13,15 @@ use crate::{error::Result, storage, time::Now};
 
 pub(super) struct Standing {
     pub project: Project,
+    /// Without projects, it counts nothing.
     pub share: Share,
-    /// Without projects, `share` counts nothing.
-    pub has_projects: bool,
     pub workers: Vec<Seen>,
 }
 
 pub(super) struct Seen {
     pub worker: api::Worker,
-    pub class: String,
+    /// How many of its slots other projects hold, if a queued task waits for it.
+    pub held_by_others: u32,
     /// Why it may not serve the project. Nothing else of such a worker is told.
     pub barrier: Option<Barrier>,
 }
@@ -30,7 +33,13 @@ pub(super) enum Barrier {
 }
 
 impl Standing {
-    pub async fn read(tx: &Transaction, project: &Project, now: Now) -> Result<Self> {
+    /// `queued` has the groups of the tasks whose wait is to be explained.
+    pub async fn read(
+        tx: &Transaction,
+        project: &Project,
+        queued: &BTreeSet<&str>,
+        now: Now,
+    ) -> Result<Self> {
         let (sessions, (share, _), sharing) = tokio::try_join!(
             storage::sessions::read_workers(tx, None, usize::MAX),
             storage::shares::read(tx, project),
@@ -41,24 +50,30 @@ impl Standing {
             storage::shares::count_claimants(tx, &records),
             workers::describe_all(tx, sessions.clone(), now)
         )?;
-        let workers = records.iter().zip(described).map(|(record, worker)| {
+        let is_sharing = sharing.is_some_and(|it| it.is_complete) && share.room() > 0;
+        let (running, mut reads) = (share.running(), Vec::new());
+        for ((session, record), worker) in sessions.iter().zip(described) {
             let scope = Scope::of(record, |group| claimants[group]);
             let refusal = scope.refusal(project, |group| share.settings.groups.iter().any(|it| it == group));
             let barrier = refusal.map(|refusal| match refusal {
                 Refusal::Claimed(group) => Barrier::Claimed(group.into()),
                 Refusal::Token => Barrier::Token,
             });
-            Seen { worker, class: scope.class().into(), barrier }
-        });
-        let has_projects = sharing.is_some_and(|it| it.is_complete);
-        Ok(Self { project: project.clone(), workers: workers.collect(), share, has_projects })
+            let is_awaited = barrier.is_none() && worker.groups.iter().any(|it| queued.contains(it.as_str()));
+            let in_use = if is_sharing && is_awaited { worker.running } else { 0 };
+            reads.push(async move {
+                let own = if in_use > 0 && running > 0 { count_own(tx, *session, project).await? } else { 0 };
+                Ok(Seen { worker, held_by_others: in_use.saturating_sub(own), barrier })
+            });
+        }
+        let workers: Result<_> = try_join_all(reads).await;
+        Ok(Self { project: project.clone(), workers: workers?, share })
     }
+}
 
-    /// How many attempts it has on the workers of these workers' classes.
-    pub fn running_among(&self, workers: &[&Seen]) -> u32 {
-        let accounts = self.share.accounts.iter();
-        let here =
-            accounts.filter(|it| it.group.is_empty() || workers.iter().any(|seen| seen.class == it.class));
-        here.map(|account| account.turn.running).sum::<i64>().max(0) as u32
-    }
+/// How many of a project's attempts a session holds.
+async fn count_own(tx: &Transaction, session: SessionId, project: &Project) -> Result<u32> {
+    let held = storage::sessions::read_held(tx, session, usize::MAX).await?;
+    let owners = held.into_iter().map(|(_, held)| held.charge.unwrap_or_default().project);
+    Ok(owners.filter(|owner| Project::from_stored(owner) == *project).count() as u32)
 }

@@ -96,6 +96,8 @@ impl Tasks {
             pending.flat_map(|(task, record)| open_needs(&plan, *task, record)).copied().collect();
         needs.sort_unstable();
         needs.dedup();
+        let queued = records.iter().filter(|(_, it)| it.state() == TaskState::Queued);
+        let queued = BTreeSet::from_iter(queued.map(|(task, _)| plan.task(*task).group.as_str()));
         let with_workers =
             records.iter().any(|(_, it)| matches!(it.state(), TaskState::Queued | TaskState::Running));
         let dependents =
@@ -105,7 +107,7 @@ impl Tasks {
             read_outputs(tx, id, &records),
             read_job_ids(tx, id, &plan, &records),
             read_tasks(tx, id, &needs),
-            OptionFuture::from(with_workers.then(|| Standing::read(tx, &plan.project, now)))
+            OptionFuture::from(with_workers.then(|| Standing::read(tx, &plan.project, &queued, now)))
                 .map(Option::transpose),
             read_pools(tx, &plan, &records),
             absent_upstreams(&self.plans, tx, &plan.project, dependents.into_iter()),

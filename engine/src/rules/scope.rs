@@ -1,12 +1,13 @@
 //! Which projects a worker may serve.
 
-use porpoise_schema::{ALL_PROJECTS, Project, record};
+use std::collections::BTreeSet;
+
+use porpoise_schema::{ALL_PROJECTS, Digest, Project, record};
 
 /// The class of the workers that serve every project.
 pub(crate) const SHARED: &str = "";
-/// The class of those that only their tokens keep to some projects. Any other class is a claimed group, and no group
-/// has this name.
-const BY_TOKEN: &str = "/";
+/// Begins the class of those whose tokens list projects. Any other class is a claimed group, whose name cannot hold this.
+const BY_TOKEN: char = '/';
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Scope<'a> {
@@ -14,6 +15,8 @@ pub(crate) struct Scope<'a> {
     token: &'a [String],
     /// Those of its groups that some project lists, beginning with the one that the fewest do.
     claimed: Vec<&'a str>,
+    /// How many projects list the first of those.
+    claimants: Option<usize>,
 }
 
 /// Why a worker may not serve a project.
@@ -30,7 +33,7 @@ impl<'a> Scope<'a> {
         let groups = worker.groups.iter().map(String::as_str);
         let mut claimed = Vec::from_iter(groups.filter(|group| claimants(group) > 0));
         claimed.sort_by_key(|&group| (claimants(group), group));
-        Self { token: &worker.projects, claimed }
+        Self { token: &worker.projects, claimants: claimed.first().map(|group| claimants(group)), claimed }
     }
 
     /// `lists` says whether the project lists a group.
@@ -48,12 +51,28 @@ impl<'a> Scope<'a> {
     }
 
     /// The workers together with which it is shared out.
-    pub fn class(&self) -> &'a str {
-        self.claimed.first().copied().unwrap_or(if self.named().is_some() { BY_TOKEN } else { SHARED })
+    pub fn class(&self) -> String {
+        if let Some(class) = self.backlog() {
+            return class.into();
+        }
+        let projects = BTreeSet::from_iter(self.token.iter().map(String::as_str));
+        let groups = BTreeSet::from_iter(self.claimed.iter().copied());
+        let names = [projects, groups].map(|names| Vec::from_iter(names).join("\0")).join("/");
+        let Digest(hash) = Digest::of(names.as_bytes());
+        format!("{BY_TOKEN}{:016x}", u64::from_be_bytes(std::array::from_fn(|at| hash[at])))
     }
 
-    /// The only projects besides `default` that it can serve, if its token settles that. Otherwise they are found in
-    /// the backlog of its class.
+    /// Its class, if it finds its projects in the backlog of that.
+    pub fn backlog(&self) -> Option<&'a str> {
+        self.named().is_none().then(|| self.claimed.first().copied().unwrap_or(SHARED))
+    }
+
+    /// About how many projects it may serve. It is the same throughout a class.
+    pub fn breadth(&self) -> usize {
+        self.named().map(<[_]>::len).or(self.claimants).unwrap_or(usize::MAX)
+    }
+
+    /// The only projects besides `default` that it can serve, if its token settles that.
     pub fn named(&self) -> Option<&'a [String]> {
         let is_open = match self.token {
             [] => !self.claimed.is_empty(),

@@ -1,6 +1,6 @@
 //! What a project has of the workers, and when it is due more.
 //!
-//! This is stride scheduling. Each class of workers has a virtual clock, a free slot goes to the project that is due
+//! This is stride scheduling. Workers have [virtual clocks](super::clocks), a free slot goes to the project that is due
 //! first, and a claim puts that project's next turn a *stride* later: the larger its weight, the shorter its stride.
 //! Two rules make that fair in slots, and not just in claims:
 //!
@@ -12,11 +12,11 @@
 //! Each project in a commit costs as much as a task that does nothing. So where many projects wait and many slots are free, one
 //! whose tasks are quick takes up to [`MAX_BATCH`] at one turn, and may owe that many.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use porpoise_schema::record::{self, Due, ShareClock};
 
-use super::scope::SHARED;
+use super::{clocks::Clocks, scope::SHARED};
 
 /// The stride of weight 1. Every weight up to 16 divides it.
 const STRIDE: u64 = 720_720;
@@ -27,9 +27,6 @@ const PARTS: u64 = 100;
 
 /// The most slots that a project takes at one turn.
 pub(crate) const MAX_BATCH: usize = 8;
-
-/// By class.
-pub(crate) type Clocks = BTreeMap<String, ShareClock>;
 
 pub(crate) struct Share {
     pub settings: record::Project,
@@ -132,7 +129,7 @@ impl Share {
     pub fn bound(&mut self, clocks: &Clocks, is_contested: bool) {
         for at in 0..self.accounts.len() {
             let Account { class, group, .. } = &self.accounts[at];
-            let Some(clock) = clocks.get(class).filter(|_| !group.is_empty()) else { continue };
+            let Some(clock) = clocks.get(class, group).filter(|_| !group.is_empty()) else { continue };
             let turn = self.turn(class, group);
             let due = turn.bounded(self.stride(), clock.now);
             self.accounts[at].turn.due.at =

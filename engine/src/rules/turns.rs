@@ -7,12 +7,14 @@ use porpoise_schema::keys::{Queue, Ready};
 use porpoise_schema::{Project, record::Due};
 
 use super::allot::{Offer, roomiest};
-use super::scope::{SHARED, Scope};
-use super::share::{Clocks, Share, Turn};
+use super::clocks::{Clocks, WHOLE_CLASS};
+use super::scope::Scope;
+use super::share::{Share, Turn};
 
 /// The offers of the workers that may serve the same projects.
 pub(crate) struct Fleet<'a> {
     pub scope: Scope<'a>,
+    pub class: String,
     pub offers: Vec<usize>,
 }
 
@@ -26,39 +28,39 @@ pub(crate) struct Contender<'a> {
 /// By class and group, how many slots a project with quick tasks takes at one turn, if that is more than one.
 pub(crate) type Batches<'a> = BTreeMap<(&'a str, &'a str), usize>;
 
-pub(crate) struct Pick<'a> {
+pub(crate) struct Pick {
     pub contender: usize,
     pub candidate: usize,
     pub offer: usize,
-    pub class: &'a str,
+    pub fleet: usize,
     /// When the project is due after this.
     pub next_due: Due,
 }
 
-pub(crate) struct Allotment<'a> {
-    pub picks: Vec<Pick<'a>>,
-    /// The time of each class that anyone wanted a slot of.
-    pub times: BTreeMap<&'a str, u64>,
+pub(crate) struct Allotment {
+    pub picks: Vec<Pick>,
+    /// Those of the groups that anyone wanted a slot of have moved on.
+    pub clocks: Clocks,
     /// Several projects wanted slots, and one is left wanting. Otherwise nobody has lost anything, and nobody is charged.
     pub is_contested: bool,
-    /// For each offer, the latest turn that it has served, or would still serve.
+    /// For each offer, the latest turn that it has served, or would still serve, on the clock of its class.
     pub reached: Vec<u64>,
 }
 
 /// Gives at most `limit` free slots, one at a time, to the project that is due first. Each worker gets the best that it
 /// can run of that project's tasks.
-pub(crate) fn allot<'a>(
+pub(crate) fn allot(
     contenders: &[Contender],
-    fleets: &[Fleet<'a>],
+    fleets: &[Fleet],
     offers: &[Offer],
     clocks: &Clocks,
     batches: &Batches,
     limit: usize,
-) -> Allotment<'a> {
+) -> Allotment {
     let mut slots = Slots { fleets, offers, free: offers.iter().map(Offer::free).collect() };
     let mut players = Vec::from_iter(contenders.iter().map(|contender| Player::new(contender, fleets)));
-    let (times, wanting) = advance_clocks(&players, &slots, clocks);
-    let next = |player: &Player, slots: &Slots| player.best_move(slots, &times, wanting.len() == 1);
+    let (moved, wanting) = advance_clocks(&players, &slots, clocks);
+    let next = |player: &Player, slots: &Slots| player.best_move(slots, clocks, &moved, wanting.len() == 1);
 
     let first_moves = wanting.iter().filter_map(|&at| Some(Reverse((next(&players[at], &slots)?.0, at))));
     let mut line = BinaryHeap::from_iter(first_moves);
@@ -73,16 +75,16 @@ pub(crate) fn allot<'a>(
             line.push(Reverse((order, at)));
             continue;
         }
-        let class = fleets[first.fleet].scope.class();
+        let class = &*fleets[first.fleet].class;
         let (batch, mut coming) = (players[at].batch(first.lane, class, batches), Some(first));
         let end = most.min(picks.len() + batch);
-        while let Some(Move { lane, offer, .. }) = coming {
-            let (candidate, next_due) = players[at].take(lane, class, times[class], batch > 1);
+        while let Some(Move { lane, fleet, offer }) = coming {
+            let (candidate, next_due) = players[at].take(lane, class, &moved, batch > 1);
             slots.free[offer] -= 1;
-            reached[offer] = reached[offer].max(times[class] + order.due_in);
-            picks.push(Pick { contender: at, candidate, offer, class, next_due });
+            reached[offer] = reached[offer].max(moved.of(class, WHOLE_CLASS).now + order.due_in);
+            picks.push(Pick { contender: at, candidate, offer, fleet, next_due });
             let more = (picks.len() < end).then(|| next(&players[at], &slots)).flatten();
-            coming = more.map(|(_, it)| it).filter(|it| fleets[it.fleet].scope.class() == class);
+            coming = more.map(|(_, it)| it).filter(|it| fleets[it.fleet].class == class);
         }
         line.extend(next(&players[at], &slots).map(|(order, _)| Reverse((order, at))));
     }
@@ -93,27 +95,25 @@ pub(crate) fn allot<'a>(
     }
     let is_left_wanting = |&at: &usize| players[at].room > 0 && !players[at].lanes.is_empty();
     let is_contested = wanting.len() > 1 && (picks.len() == most || wanting.iter().any(is_left_wanting));
-    Allotment { picks, times, is_contested, reached }
+    Allotment { picks, clocks: moved, is_contested, reached }
 }
 
-/// Each clock moves on to the project that is furthest behind. Also gives the players that can use a free slot.
-fn advance_clocks<'a>(
-    players: &[Player],
-    slots: &Slots<'_, 'a>,
-    clocks: &Clocks,
-) -> (BTreeMap<&'a str, u64>, Vec<usize>) {
-    let (mut times, mut wanting) = (BTreeMap::new(), Vec::new());
+/// Gives the clocks as they stand for these players, and the players that can use a free slot.
+fn advance_clocks(players: &[Player], slots: &Slots, clocks: &Clocks) -> (Clocks, Vec<usize>) {
+    let (mut last, mut wanting) = (BTreeMap::<_, BTreeMap<_, u64>>::new(), Vec::new());
     for (at, player) in players.iter().enumerate() {
         let moves = player.moves(slots, false);
         wanting.extend((!moves.is_empty()).then_some(at));
         for Move { lane, fleet, .. } in moves {
-            let class = slots.fleets[fleet].scope.class();
-            let now = clocks.get(class).map_or(0, |clock| clock.now);
-            let progress = player.turn(lane, class).progress(player.share.stride()).max(now);
-            times.entry(class).and_modify(|time| *time = progress.min(*time)).or_insert(progress);
+            let class = &*slots.fleets[fleet].class;
+            let progress = player.turn(lane, class).progress(player.share.stride());
+            let least = last.entry(class).or_default().entry(player.group(lane)).or_insert(progress);
+            *least = progress.min(*least);
         }
     }
-    (times, wanting)
+    let mut moved = clocks.clone();
+    last.iter().for_each(|(class, progress)| moved.advance(class, progress));
+    (moved, wanting)
 }
 
 struct Slots<'s, 'a> {
@@ -151,9 +151,10 @@ struct Move {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Order {
     /// A project's own workers are filled before those that others could use.
-    is_shared: bool,
+    breadth: usize,
     due_in: u64,
     held: u64,
+    /// On the clock of the class, as that was before it moved, so that a group that has been passed over goes first.
     unbounded_due: u64,
 }
 
@@ -174,14 +175,18 @@ impl<'p> Player<'p> {
         Self { share, fleets, lanes, room: share.room(), turns: BTreeMap::new() }
     }
 
+    fn group(&self, lane: usize) -> &'p str {
+        Project::plain(&self.lanes[lane].queue.group)
+    }
+
     fn turn(&self, lane: usize, class: &str) -> Turn {
-        let group = Project::plain(&self.lanes[lane].queue.group);
+        let group = self.group(lane);
         self.turns.get(&(class, group)).copied().unwrap_or_else(|| self.share.turn(class, group))
     }
 
     /// How many slots it takes at a turn for this lane.
     fn batch(&self, lane: usize, class: &str, batches: &Batches) -> usize {
-        let size = batches.get(&(class, Project::plain(&self.lanes[lane].queue.group)));
+        let size = batches.get(&(class, self.group(lane)));
         size.copied().filter(|_| self.turn(lane, class).due.is_quick).unwrap_or(1)
     }
 
@@ -205,23 +210,30 @@ impl<'p> Player<'p> {
     }
 
     /// A project that has a limit spends it on its best tasks, and one that is alone has no turn to wait for.
-    fn best_move(&self, slots: &Slots, times: &BTreeMap<&str, u64>, is_alone: bool) -> Option<(Order, Move)> {
+    fn best_move(
+        &self,
+        slots: &Slots,
+        earlier: &Clocks,
+        moved: &Clocks,
+        is_alone: bool,
+    ) -> Option<(Order, Move)> {
         let moves = self.moves(slots, is_alone || self.share.settings.limit.is_some());
-        let ordered = moves.into_iter().filter_map(|it| {
-            let class = slots.fleets[it.fleet].scope.class();
-            let (turn, now) = (self.turn(it.lane, class), *times.get(class)?);
+        let ordered = moves.into_iter().map(|it| {
+            let (Fleet { scope, class, .. }, group) = (&slots.fleets[it.fleet], self.group(it.lane));
+            let (turn, now) = (self.turn(it.lane, class), moved.of(class, group).now);
             let due_in = turn.bounded(self.share.stride(), now) - now;
-            let (held, unbounded_due) = (turn.held(self.share.stride()), turn.due.at);
-            Some((Order { is_shared: class == SHARED, due_in, held, unbounded_due }, it))
+            let unbounded_due = turn.due.at + earlier.of(class, group).behind;
+            let held = turn.held(self.share.stride());
+            (Order { breadth: scope.breadth(), due_in, held, unbounded_due }, it)
         });
         ordered.min_by_key(|(order, it)| (*order, it.lane, Reverse(slots.free[it.offer])))
     }
 
     /// Gives the candidate, and when the project is due after it.
-    fn take(&mut self, lane: usize, class: &'p str, now: u64, is_batched: bool) -> (usize, Due) {
+    fn take(&mut self, lane: usize, class: &'p str, clocks: &Clocks, is_batched: bool) -> (usize, Due) {
+        let now = clocks.of(class, self.group(lane)).now;
         let turn = self.turn(lane, class).after_claim(self.share.stride(), now, is_batched);
-        let queue = self.lanes[lane].queue;
-        self.turns.insert((class, Project::plain(&queue.group)), turn);
+        self.turns.insert((class, self.group(lane)), turn);
         self.room -= 1;
         let candidate = self.lanes[lane].candidates.pop_front().expect("no lane is empty");
         self.lanes.retain(|lane| !lane.candidates.is_empty());

@@ -15,9 +15,9 @@ use super::heads::{self, Heads};
 use super::offers::{MAX_CLAIMS, Picked, Picks, confirm};
 use super::transaction::SchedulerTx;
 use crate::error::Result;
-use crate::rules::share::MAX_BATCH;
 use crate::rules::turns::{self, Allotment, Batches, Contender, Fleet};
 use crate::rules::{allot::Offer, scope::Scope, shards::RemoteHeads};
+use crate::rules::{clocks::WHOLE_CLASS, share::MAX_BATCH};
 use crate::storage;
 
 /// By how much a read grows when it was too short.
@@ -77,7 +77,9 @@ pub(super) async fn pick(
             continue;
         }
         let is_narrow = contest.is_too_narrow(offers, &allotment);
-        let has_more = is_narrow && (contest.delisted(stx) >= MAX_DELISTED || stx.budget.is_too_old());
+        // The next transaction begins at the front again, so it gets further only by what this one takes from there.
+        let enough = if stx.budget.is_too_old() { 1 } else { MAX_DELISTED };
+        let has_more = is_narrow && contest.delisted(stx) >= enough;
         if is_narrow && !has_more {
             contest.widening *= GROWTH;
             contest.read_backlog(stx, offers).await?;
@@ -97,16 +99,17 @@ impl<'a> Contest<'a> {
             offers.push(*offer);
             groups.extend(worker.groups.iter().map(String::as_str));
         }
-        let (fleets, groups) =
-            by_scope.into_iter().map(|(scope, (offers, groups))| (Fleet { scope, offers }, groups)).unzip();
+        let (fleets, groups) = by_scope
+            .into_iter()
+            .map(|(scope, (offers, groups))| (Fleet { class: scope.class(), scope, offers }, groups))
+            .unzip();
         let (frontier, batches, entrants) = Default::default();
         Ok(Self { fleets, groups, widening: 1, frontier, batches, entrants })
     }
 
     /// The offers that look in the part of the backlog that has `entry`.
     fn offers_for(&self, entry: &Backlog, offers: &[Offer]) -> impl Iterator<Item = usize> {
-        let fleets =
-            self.fleets.iter().filter(|it| it.scope.named().is_none() && it.scope.class() == entry.class);
+        let fleets = self.fleets.iter().filter(|it| it.scope.backlog() == Some(&*entry.class));
         let all = fleets.flat_map(|fleet| fleet.offers.iter().copied());
         all.filter(|&offer| offers[offer].worker.serves(&entry.group, &entry.task_type))
     }
@@ -119,7 +122,11 @@ impl<'a> Contest<'a> {
         projects.extend(named.map(|name| Project::from_stored(name)));
         projects.extend(stx.queue.added.iter().map(|ready| Project::of(&ready.queue.group)));
         projects.extend(entries.iter().map(|entry| entry.project.clone()));
-        stx.shares.fetch(projects.clone(), self.fleets.iter().map(|it| it.scope.class()).collect()).await?;
+        let clocks = self.fleets.iter().zip(&self.groups).flat_map(|(fleet, groups)| {
+            groups.iter().copied().chain([WHOLE_CLASS]).map(|group| (&*fleet.class, group))
+        });
+        let clocks = BTreeSet::from_iter(clocks);
+        stx.shares.fetch(projects.clone(), clocks).await?;
 
         for Backlog { class, group, task_type, due, project, shard, serial } in entries {
             let listed = stx.shares.of(&project).listings.entry((group, task_type)).or_default();
@@ -137,11 +144,11 @@ impl<'a> Contest<'a> {
     /// For each class and group, one more entry than it takes to fill the free slots.
     async fn read_front(&mut self, stx: &SchedulerTx<'_>, offers: &[Offer]) -> Result<Vec<Backlog>> {
         let mut free = BTreeMap::<_, usize>::new();
-        for (fleet, groups) in self.fleets.iter().zip(&self.groups).filter(|it| it.0.scope.named().is_none())
-        {
+        for (fleet, groups) in self.fleets.iter().zip(&self.groups) {
+            let Some(class) = fleet.scope.backlog() else { continue };
             for offer in fleet.offers.iter().map(|&offer| &offers[offer]) {
                 for &group in offer.worker.groups.iter().filter_map(|group| groups.get(group.as_str())) {
-                    let slots = free.entry((fleet.scope.class(), group)).or_default();
+                    let slots = free.entry((class, group)).or_default();
                     *slots = MAX_CLAIMS.min(*slots + offer.free() as usize);
                 }
             }
@@ -166,7 +173,8 @@ impl<'a> Contest<'a> {
         let loaded = &stx.shares.projects[project];
         let is_ahead_of = |last: &Backlog| {
             let turn = loaded.share.turn(&last.class, &last.group);
-            turn.bounded(loaded.share.stride(), stx.shares.clocks[&last.class].now) <= last.due
+            turn.bounded(loaded.share.stride(), stx.shares.clocks.of(&last.class, &last.group).now)
+                <= last.due
         };
         loaded.listings.iter().any(|((group, task_type), listed)| {
             let mut frontier =
@@ -227,7 +235,7 @@ impl<'a> Contest<'a> {
         try_join_all(reads).await.map(drop)
     }
 
-    fn allot(&self, stx: &SchedulerTx, offers: &[Offer]) -> Allotment<'a> {
+    fn allot(&self, stx: &SchedulerTx, offers: &[Offer]) -> Allotment {
         let contenders = Vec::from_iter(self.entrants.iter().map(|(project, entrant)| Contender {
             project,
             share: &stx.shares.projects[project].share,
@@ -254,7 +262,8 @@ impl<'a> Contest<'a> {
     /// Whether a project further down the backlog may be due before one that was given a slot, or want one that is left.
     fn is_too_narrow(&self, offers: &[Offer], allotment: &Allotment) -> bool {
         self.frontier.iter().any(|last| {
-            let earliest = last.due.max(allotment.times.get(&*last.class).copied().unwrap_or_default());
+            let clock = |group| allotment.clocks.of(&last.class, group);
+            let earliest = (last.due + clock(&last.group).behind).max(clock(WHOLE_CLASS).now);
             self.offers_for(last, offers).any(|offer| allotment.reached[offer] > earliest)
         })
     }
@@ -264,8 +273,10 @@ impl<'a> Contest<'a> {
         let leaves = |(project, entrant): &(&Project, &Entrant)| {
             let loaded = &stx.shares.projects[*project];
             let is_empty = entrant.depth_read > 0 && entrant.stored.entries.is_empty();
-            let is_listed = loaded.listings.values().any(|listed| listed.entries().next().is_some());
-            is_listed && (is_empty || loaded.share.room() == 0)
+            loaded.listings.iter().any(|((group, _), listed)| {
+                let is_drained = is_empty && entrant.groups.contains(group.as_str());
+                listed.entries().next().is_some() && (is_drained || loaded.share.room() == 0)
+            })
         };
         self.entrants.iter().filter(leaves).count()
     }
@@ -274,8 +285,8 @@ impl<'a> Contest<'a> {
     fn conclude(self, stx: &mut SchedulerTx, allotment: &Allotment, remote: &mut RemoteHeads) -> Vec<Picked> {
         let is_contested = allotment.is_contested;
         stx.shares.is_contested = is_contested;
-        for (&class, &time) in allotment.times.iter().filter(|_| is_contested) {
-            stx.shares.clocks.entry(class.into()).or_default().now = time;
+        if is_contested {
+            stx.shares.clocks = allotment.clocks.clone();
         }
         let entrants = Vec::from_iter(self.entrants);
         let picked = Vec::from_iter(allotment.picks.iter().map(|pick| {
@@ -283,7 +294,7 @@ impl<'a> Contest<'a> {
             let ready = entrant.candidates[pick.candidate].clone();
             let charge = Charge {
                 project: project.to_stored(),
-                class: pick.class.into(),
+                class: self.fleets[pick.fleet].class.clone(),
                 group: Project::plain(&ready.queue.group).into(),
                 contested_at: is_contested.then_some(stx.now.steady),
             };

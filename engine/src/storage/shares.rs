@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::try_join_all;
 use porpoise_schema::Project;
 use porpoise_schema::keys::{self, Backlog, Ready, SharePart};
-use porpoise_schema::record::{self, Due, Lease, Listing, Sharing};
+use porpoise_schema::record::{self, Charge, Due, Held, Lease, Listing, Sharing};
 use porpoise_store::{Direction, Transaction, counter};
 use prost::Message;
 
 use super::{decode::decode_optional, sessions};
 use crate::error::{Result, damaged};
 use crate::rules::scope::{self, SHARED, Scope};
-use crate::rules::{backlog::Listed, shards::Claimants, share::Share};
+use crate::rules::share::{Account, Share};
+use crate::rules::{backlog::Listed, shards::Claimants};
 
 /// By group and task type.
 pub(crate) type Listings = BTreeMap<(String, String), Listed>;
@@ -153,6 +154,32 @@ pub(crate) async fn count_earlier_attempts(tx: &Transaction) -> Result<()> {
         tx.add(earlier.key(default), held as i64 - counted);
     }
     tx.set(keys::sharing(), Sharing { is_complete: true }.encode_to_vec());
+    Ok(())
+}
+
+/// Corrects a project's counters by the attempts that workers hold, since one whose record was damaged has been taken off
+/// those of `default` instead. Other commits change both alike, so it need conflict only with another recount.
+pub(crate) async fn recount(tx: &Transaction, project: &Project) -> Result<()> {
+    let (mut share, _) = read(tx, project).await?;
+    if share.accounts.iter().all(|account| account.stored.running == 0) {
+        return Ok(());
+    }
+    share.accounts.iter_mut().for_each(|account| account.turn.running = 0);
+    let stored = tx.snapshot_range(keys::all_leases(), usize::MAX, Direction::Forward).await?;
+    for (_, held) in stored.iter().filter(|(key, _)| keys::parse_held(key).is_some()) {
+        // It may be this project's, which must not pass its limit.
+        let Ok(Held { charge, .. }) = Held::decode(&**held) else { return Ok(()) };
+        let Charge { project: owner, class, group, .. } = charge.unwrap_or_default();
+        if Project::from_stored(&owner) == *project {
+            share.account(&class, &group).turn.running += 1;
+        }
+    }
+    tx.conflict_on(keys::project(project));
+    for Account { class, group, turn, stored } in share.accounts {
+        if turn.running != stored.running {
+            tx.add(SharePart::Running { class, group }.key(project), turn.running - stored.running);
+        }
+    }
     Ok(())
 }
 

@@ -142,6 +142,13 @@ impl Rig {
         *start
     }
 
+    pub async fn prepared_of(&mut self, workflow: &str) -> Start {
+        let Ok(Prepared::Start(start)) = self.prepare_of(workflow, json!({}), None).await else {
+            panic!("the start is refused")
+        };
+        *start
+    }
+
     pub async fn start(&mut self, body: Value) -> RunId {
         self.start_of("w", body).await
     }

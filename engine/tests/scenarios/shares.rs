@@ -1,6 +1,7 @@
 //! Projects that share workers.
 
 mod cost;
+mod distant;
 mod fairness;
 mod groups;
 mod limits;

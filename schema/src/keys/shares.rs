@@ -1,6 +1,7 @@
 //! The keys by which projects share workers. A store that has only `default` has none of them.
 //!
-//! A *class* names workers whose slots are shared out together: the shared ones, or those of one claimed group.
+//! A *class* names workers whose slots are shared out together: the shared ones, those of one claimed group, or those
+//! whose tokens list the same projects.
 
 use std::ops::Range;
 
@@ -95,9 +96,9 @@ pub fn backlogs() -> Range<Key> {
     all(Kind::Backlog)
 }
 
-/// A [`ShareClock`](crate::record::ShareClock).
-pub fn share_clock(class: &str) -> Key {
-    key(Kind::ShareClock, class)
+/// A [`ShareClock`](crate::record::ShareClock). The class's own has the empty group.
+pub fn share_clock(class: &str, group: &str) -> Key {
+    key(Kind::ShareClock, (class, group))
 }
 
 pub fn share_clocks() -> Range<Key> {

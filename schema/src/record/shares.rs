@@ -28,7 +28,7 @@ pub struct Charge {
 /// When a project is next due a slot.
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
 pub struct Due {
-    /// On its class's [`ShareClock`].
+    /// On the [`ShareClock`] of its class and group.
     #[prost(uint64, tag = "1")]
     pub at: u64,
     /// Its last attempt to end was over at once.
@@ -39,7 +39,7 @@ pub struct Due {
     pub is_batched: bool,
 }
 
-/// The virtual time of a class of workers. It moves as the projects that compete for them take their turns.
+/// The virtual time of a class of workers, or of one group in it. It moves as the projects that compete take their turns.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct ShareClock {
     #[prost(uint64, tag = "1")]
@@ -50,6 +50,9 @@ pub struct ShareClock {
     /// When that is no longer recent, on this clock.
     #[prost(uint64, tag = "3")]
     pub longest_until: u64,
+    /// How far a group's clock was behind that of its class when it was last moved.
+    #[prost(uint64, tag = "4")]
+    pub behind: u64,
 }
 
 /// The [`Backlog`](crate::keys::Backlog) entries that were last written for a project's tasks of one group and type.

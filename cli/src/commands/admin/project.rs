@@ -79,17 +79,36 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
 
 async fn set(client: &Client, name: &Project, changes: Changes, json: bool) -> Result<()> {
     let path = ["projects", name.as_str()];
-    let earlier = match client.get(&path).await {
+    let earlier: Option<api::Project> = match client.get(&path).await {
         Err(Error::Refused(problem)) if matches!(problem.status, 403 | 404) => None,
         found => Some(found?),
     };
+    let earlier_groups = earlier.as_ref().map(|it| it.groups.clone()).unwrap_or_default();
     let project: api::Project =
         client.json(client.request(Method::PUT, &path).json(&changes.applied_to(earlier))).await?;
+    note_groups(&project, earlier_groups);
     output::note(format_args!(
         "Tasks of projects that share a worker can read each other's files and secrets, unless that worker has --project-user {}=USER.",
         text::clean(&project.name)
     ));
     if json { output::json(&project) } else { table(&[project]) }
+}
+
+/// Says what a list of groups does that may not have been meant.
+fn note_groups(project: &api::Project, mut dropped: Vec<String>) {
+    let name = text::clean(&project.name);
+    dropped.retain(|group| !project.groups.contains(group));
+    if !dropped.is_empty() {
+        output::note(format_args!(
+            "Project {name} no longer claims {}. A group that no project claims is open to all. --group replaces the list, so repeat it for each group to keep.",
+            text::list(&dropped)
+        ));
+    }
+    if project.groups.iter().any(|group| group == "default") {
+        output::note(format_args!(
+            "Project {name} claims the group default, which every worker has unless it is started with --exclusive. Those workers run no task of any project that does not list default too."
+        ));
+    }
 }
 
 fn table(projects: &[api::Project]) -> Result<()> {

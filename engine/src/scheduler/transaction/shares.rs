@@ -11,8 +11,8 @@ use porpoise_store::Transaction;
 use prost::Message;
 
 use crate::error::Result;
-use crate::rules::backlog::Listed;
-use crate::rules::share::{Account, Clocks, Share};
+use crate::rules::share::{Account, Share};
+use crate::rules::{backlog::Listed, clocks::Clocks};
 use crate::storage::{self, shares::Listings};
 use crate::time::{Now, between};
 
@@ -58,15 +58,19 @@ impl<'a> Shares<'a> {
     }
 
     /// Reads, in one round trip, those of these projects and clocks that are not here yet, and those of the attempts
-    /// that have ended. Then it takes those attempts off their accounts.
-    pub async fn fetch(&mut self, mut projects: BTreeSet<Project>, classes: BTreeSet<&str>) -> Result<()> {
+    /// that have ended. Then it takes those attempts off their accounts. A clock is given by its class and group.
+    pub async fn fetch(
+        &mut self,
+        mut projects: BTreeSet<Project>,
+        clocks: BTreeSet<(&str, &str)>,
+    ) -> Result<()> {
         let (tx, released) = (self.tx, mem::take(&mut self.released));
         projects.extend(released.iter().map(|charge| Project::from_stored(&charge.project)));
         projects.retain(|project| !self.projects.contains_key(project));
-        let mut classes = BTreeSet::from_iter(classes);
-        classes.extend(released.iter().map(|charge| charge.class.as_str()));
-        classes.retain(|class| !self.clocks.contains_key(*class));
-        let clock_keys = Vec::from_iter(classes.iter().copied().map(keys::share_clock));
+        let mut wanted = BTreeSet::from_iter(clocks);
+        wanted.extend(released.iter().map(|charge| (&*charge.class, &*charge.group)));
+        wanted.retain(|(class, group)| self.clocks.get(class, group).is_none());
+        let clock_keys = Vec::from_iter(wanted.iter().map(|(class, group)| keys::share_clock(class, group)));
         let (shares, clocks) = tokio::join!(
             try_join_all(projects.iter().map(|project| storage::shares::read(tx, project))),
             tx.snapshot_get_many(&clock_keys)
@@ -75,16 +79,16 @@ impl<'a> Shares<'a> {
             self.projects
                 .insert(project, Loaded { was_full: share.room() == 0, share, listings, is_used: false });
         }
-        for (class, stored) in classes.into_iter().zip(clocks?) {
+        for ((class, group), stored) in wanted.into_iter().zip(clocks?) {
             let clock = stored.and_then(|bytes| ShareClock::decode(&*bytes).ok()).unwrap_or_default();
-            self.clocks.insert(class.into(), clock);
-            self.stored_clocks.insert(class.into(), clock);
+            *self.clocks.entry(class, group) = clock;
+            *self.stored_clocks.entry(class, group) = clock;
         }
         for Charge { project, class, group, contested_at } in &released {
             let share = Self::used(&mut self.projects, &Project::from_stored(project));
             share.account(class, group).turn.running -= 1;
-            if let Some((since, clock)) = contested_at.zip(self.clocks.get_mut(class)) {
-                share.refund(class, group, between(since, self.now.steady), clock);
+            if let Some(since) = *contested_at {
+                share.refund(class, group, between(since, self.now.steady), self.clocks.entry(class, group));
             }
         }
         Ok(())
@@ -126,8 +130,10 @@ impl<'a> Shares<'a> {
             loaded.write(self.tx, project, id);
         }
         // A clock is written without a conflict. If another gateway's is lost, the next claim moves it on again.
-        for (class, clock) in self.clocks.iter().filter(|(class, it)| self.stored_clocks[*class] != **it) {
-            self.tx.set(keys::share_clock(class), clock.encode_to_vec());
+        for (class, group, clock) in self.clocks.iter() {
+            if clock != self.stored_clocks.of(class, group) {
+                self.tx.set(keys::share_clock(class, group), clock.encode_to_vec());
+            }
         }
         Ok(())
     }
@@ -147,15 +153,19 @@ impl Loaded {
                 tx.set(part.key(project), turn.due.encode_to_vec());
             }
         }
-        for (queues, listed) in &self.listings {
-            self.write_listing(tx, project, queues, listed, id);
-        }
+        let (grown, others): (Vec<_>, Vec<_>) =
+            self.listings.iter().partition(|(_, listed)| listed.has_grown);
+        others.iter().for_each(|(queues, listed)| self.write_listing(tx, project, queues, listed, id));
+        let has_changed = self.is_used || tx.size() > size;
+        grown.iter().for_each(|(queues, listed)| self.write_listing(tx, project, queues, listed, id));
         if self.was_full && self.share.room() > 0 {
             tx.add(keys::ready_signal(), 1);
         }
-        if self.is_used || tx.size() > size || self.listings.values().any(|listed| listed.has_grown) {
+        if has_changed || !grown.is_empty() {
             tx.conflict_on(keys::project(project));
-            if self.share.settings.limit.is_some() {
+            // Tasks that are queued below the limit get new entries, which are safe whatever the count has become. All else
+            // relies on the count: even a release far below the limit, since one claim may reach it and remove the entries.
+            if self.share.settings.limit.is_some() && (has_changed || self.was_full) {
                 tx.conflict_on_range(keys::share(project));
             }
         }

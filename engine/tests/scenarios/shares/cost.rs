@@ -2,53 +2,20 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
-use porpoise_engine::{Batch, Engine, Offer};
+use porpoise_engine::{Batch, Offer};
 use porpoise_schema::Project;
-use porpoise_store::{Backend, Commit, Direction, Error, KeyRange, Memory, Pair, Snapshot, Store, Value};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::wide;
+use super::{distant, owners, wide};
 use crate::rig::{Rig, succeeded};
 
 const ROUND_TRIP: Duration = Duration::from_millis(10);
 
-/// Each read takes [`ROUND_TRIP`] on the test's paused clock, so that reads which overlap count as one.
-struct Distant<T>(T);
-
-#[async_trait]
-impl Backend for Distant<Memory> {
-    async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
-        Ok(Box::new(Distant(self.0.snapshot().await?)))
-    }
-
-    async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
-        self.0.watch(key, seen).await
-    }
-}
-
-#[async_trait]
-impl Snapshot for Distant<Box<dyn Snapshot>> {
-    async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
-        sleep(ROUND_TRIP).await;
-        self.0.get(keys).await
-    }
-
-    async fn range(&self, range: &KeyRange, limit: usize, order: Direction) -> Result<Vec<Pair>, Error> {
-        sleep(ROUND_TRIP).await;
-        self.0.range(range, limit, order).await
-    }
-
-    async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
-        self.0.commit(commit).await
-    }
-}
-
 /// The round trips, keys read and keys written of a commit that records the results of all of a worker's slots, and
 /// fills them again.
 async fn hop(rig: &Rig, worker: &Offer) -> (u128, u64, u64) {
-    let engine = Engine::open(Store::new(Distant(rig.memory.clone())), "http://distant").await.unwrap();
+    let engine = distant::engine(rig, ROUND_TRIP).await;
     // A plan is read once in a gateway's life, which is no cost of a claim.
     for project in rig.engine.projects.list(|_| true, None, 2000).await.unwrap().items {
         let _ = engine.workflows.get(&Project::from_stored(&project.name).qualify("w"), None).await;
@@ -100,11 +67,11 @@ async fn a_claim_costs_the_same_among_a_thousand_projects_as_among_a_few() {
         costs,
         [
             ("no project", (6, 13, 7)),
-            ("one", (9, 22, 7)),
-            ("idle", (9, 22, 7)),
-            ("at their limits", (9, 22, 7)),
-            ("closed to the worker", (9, 23, 7)),
-            ("queued", (10, 30, 14))
+            ("one", (9, 23, 7)),
+            ("idle", (9, 23, 7)),
+            ("at their limits", (9, 23, 7)),
+            ("closed to the worker", (9, 25, 7)),
+            ("queued", (10, 31, 14))
         ]
     );
 }
@@ -125,5 +92,18 @@ async fn a_full_batch_of_quick_tasks_serves_few_of_a_thousand_projects() {
         rig.turn(&Offer { capacity: 0, ..worker.clone() }, claims.iter().map(succeeded)).await;
         costs.push(hop(&rig, &worker).await);
     }
-    assert_eq!(costs, [(9, 530, 642), (10, 807, 753)]);
+    assert_eq!(costs, [(9, 531, 642), (10, 808, 753)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_claim_gets_past_projects_that_stay_in_the_backlog() {
+    let mut rig = Rig::new().await;
+    for number in 0..30 {
+        rig.backlog(&format!("x{number}"), json!({"groups": ["x"]}), 1).await;
+        rig.backlog(&format!("y{number}"), json!({"groups": ["y"]}), 1).await;
+    }
+    rig.backlog("z", json!({"groups": ["x", "y"]}), 1).await;
+    let batch = Batch { offers: vec![rig.worker_for(1, &["*"], &["x", "y"]).await], ..Batch::default() };
+    let engine = distant::engine(&rig, 10 * ROUND_TRIP).await;
+    assert_eq!(owners(&engine.scheduler.dispatch(&batch, rig.now).await.unwrap().claims), "z");
 }

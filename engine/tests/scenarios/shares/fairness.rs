@@ -203,3 +203,85 @@ async fn a_task_says_when_it_waits_for_its_projects_share() {
         )
     );
 }
+
+#[tokio::test]
+async fn a_contest_in_one_group_does_not_upset_the_weights_in_another() {
+    // The groups of the one slot, and how many quick turns pass while `a` has it.
+    let cases: [(&[&str], usize); 3] = [(&["gpu"], 10), (&["gpu", "default"], 10), (&["gpu"], 5)];
+    for (groups, length) in cases {
+        let mut rig = Rig::new().await;
+        for (project, weight) in [("a", 4), ("b", 1)] {
+            rig.set_project(project, json!({"weight": weight})).await;
+            rig.run_in(project, wide(60, json!({"group": "gpu"})), json!({})).await;
+        }
+        rig.backlog("c", json!({}), 500).await;
+        rig.backlog("d", json!({}), 500).await;
+        let groups = Vec::from_iter(groups.iter().map(|it| it.to_string()));
+        let gpu = rig.worker_with(1, |it| (it.projects, it.groups) = (vec!["*".into()], groups)).await;
+        let (other, mut slow, mut quick) = (rig.shared_worker(2).await, Vec::new(), Vec::new());
+        let (mut used, mut all) = (0_usize, 0_usize);
+        while all < 300 {
+            slow = rig.turn(&gpu, slow.iter().map(succeeded)).await;
+            let turns = if owners(&slow) == "a" { length } else { 10 };
+            for _ in 0..turns {
+                quick = rig.turn(&other, quick.iter().map(succeeded)).await;
+                rig.now = rig.now.after(Duration::from_millis(100));
+            }
+            (used, all) = (used + turns * count(&slow, "a"), all + turns);
+        }
+        assert!((100 * used / all).abs_diff(80) <= 5, "{used} of {all} on {:?}", gpu.worker.groups);
+    }
+}
+
+#[tokio::test]
+async fn a_group_with_a_long_history_takes_turns_with_a_new_one() {
+    let mut rig = Rig::new().await;
+    rig.backlog("a", json!({}), 200).await;
+    rig.backlog("b", json!({}), 200).await;
+    let worker = rig.worker_for(1, &["*"], &["etl"]).await;
+    let (mut claims, mut later) = (Vec::new(), Vec::new());
+    for _ in 0..100 {
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+    }
+    rig.set_project("c", json!({"weight": 2})).await;
+    rig.run_in("c", wide(100, json!({"group": "etl"})), json!({})).await;
+    for _ in 0..40 {
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+        later.extend(claims.clone());
+    }
+    assert!(count(&later, "c").abs_diff(20) <= 2, "{}", owners(&later));
+}
+
+#[tokio::test]
+async fn workers_whose_tokens_list_different_projects_are_shared_out_apart() {
+    let cases: [(&[&str], _, _); 3] = [(&[], 9, (4, 1)), (&["x"], 9, (4, 1)), (&[], 3, (3, 2))];
+    for (groups, tasks, expected) in cases {
+        let mut rig = Rig::new().await;
+        rig.backlog("c", json!({"groups": groups}), tasks).await;
+        rig.backlog("e", json!({"groups": groups}), 9).await;
+        let offers =
+            vec![rig.worker_for(3, &["c"], groups).await, rig.worker_for(2, &["e", "c"], groups).await];
+        let batch = Batch { offers, ..Batch::default() };
+        let claims = rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().claims;
+        assert_eq!((count(&claims, "c"), count(&claims, "e")), expected);
+    }
+}
+
+#[tokio::test]
+async fn shares_are_blamed_only_for_the_workers_that_can_run_the_task() {
+    for (first, is_blamed) in [(("a", "gpu"), false), (("a", "default"), false), (("b", "gpu"), true)] {
+        let mut rig = Rig::new().await;
+        let (gpu, other) = (rig.worker_for(1, &["*"], &["gpu"]).await, rig.shared_worker(2).await);
+        for ((project, group), worker) in
+            [(first, &gpu), (("a", "default"), &other), (("b", "default"), &other)]
+        {
+            rig.set_project(project, json!({})).await;
+            rig.run_in(project, wide(1, json!({"group": group})), json!({})).await;
+            assert_eq!(owners(&rig.turn(worker, []).await), project);
+        }
+        let run = rig.run_in("a", wide(1, json!({"group": "gpu"})), json!({})).await;
+        let reason = rig.reason(run, "0").await;
+        assert_eq!(reason.contains("shares them"), is_blamed, "{reason}");
+        assert_eq!(reason.contains("has 0 of the 1 slots in use"), is_blamed, "{reason}");
+    }
+}

@@ -96,3 +96,16 @@ async fn a_project_is_told_why_workers_are_closed_to_it_and_sees_nothing_of_them
         );
     }
 }
+
+#[tokio::test]
+async fn the_advice_to_list_a_group_keeps_the_others_that_the_project_claims() {
+    let mut rig = Rig::new().await;
+    rig.set_project("a", json!({"groups": ["own", "vault"]})).await;
+    rig.set_project("b", json!({"groups": ["gpu"]})).await;
+    rig.worker_for(1, &["*"], &["gpu"]).await;
+    let run = rig.run_in("a", wide(1, json!({"group": "gpu"})), json!({})).await;
+    assert_mentions(
+        rig.reason(run, "0").await,
+        "`porpoise project set a --group own --group vault --group gpu`",
+    );
+}

@@ -6,7 +6,7 @@ use porpoise_schema::{Actor, Project, keys, record::Outcome};
 use porpoise_store::{Faults, Loss};
 use serde_json::json;
 
-use super::{count, owners, wide};
+use super::{count, distant, owners, wide};
 use crate::backups::{back_up, end_lost_sessions, restore};
 use crate::retention::{KEEP_NONE, all_keys, tidy_after};
 use crate::rig::{Rig, assert_mentions, ended, succeeded};
@@ -159,4 +159,61 @@ async fn retention_spares_what_waits_and_leaves_nothing_of_shares() {
         all_keys(&rig).await.into_iter().filter(|key| ranges.iter().any(|it| it.contains(key))),
     );
     assert_eq!(left, Vec::<Vec<u8>>::new());
+}
+
+#[tokio::test(start_paused = true)]
+async fn queuing_races_claims_only_at_the_limit_and_no_task_is_forgotten() {
+    // How many of two places are taken when the slow commit begins, and when it ends.
+    for (before, after, conflicts) in [(0, 1, 0), (0, 2, 0), (1, 0, 0), (2, 0, 1)] {
+        let mut rig = Rig::new().await;
+        rig.backlog("a", json!({"limit": 2}), 2).await;
+        let worker = rig.shared_worker(2).await;
+        let up_to = |capacity| porpoise_engine::Offer { capacity, ..worker.clone() };
+        let claims = rig.turn(&up_to(before), []).await;
+        let batch = Batch { starts: vec![rig.prepared_of("a/w").await], ..Batch::default() };
+        let slow = distant::engine(&rig, Duration::from_millis(10)).await;
+        let meanwhile = async {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            rig.turn(&up_to(after), claims.iter().map(succeeded)).await
+        };
+        let (started, later) = tokio::join!(slow.scheduler.dispatch(&batch, rig.now), meanwhile);
+        started.unwrap();
+        assert_eq!(slow.store().stats().conflicts, conflicts, "from {before} to {after}");
+
+        rig.turn(&up_to(0), later.iter().map(succeeded)).await;
+        assert_eq!(rig.drain(&worker, succeeded).await.len() as u32, 4 - before - after);
+    }
+}
+
+#[tokio::test]
+async fn a_place_under_a_limit_stays_with_a_gateway_while_that_has_tasks_for_it() {
+    let mut rig = Rig::new().await;
+    rig.backlog("a", json!({"limit": 1}), 2).await;
+    let (here, there) = (rig.shared_worker(1).await, rig.worker_for(1, &["*"], &["etl"]).await);
+    let first = rig.turn(&here, []).await;
+    let urgent = rig.run_in("a", wide(1, json!({"group": "etl"})), json!({"priority": "high"})).await;
+    let second = rig.turn(&here, first.iter().map(succeeded)).await;
+    assert_eq!((second.len(), rig.turn(&there, []).await.len()), (1, 0));
+
+    let before = rig.engine.signals.read(Signal::Ready).await.unwrap();
+    rig.turn(&here, second.iter().map(succeeded)).await;
+    assert_ne!(rig.engine.signals.read(Signal::Ready).await.unwrap(), before, "no gateway is woken");
+    assert_eq!(rig.turn(&there, []).await[0].attempt.run, urgent);
+}
+
+#[tokio::test]
+async fn setting_a_project_gives_back_the_place_of_an_attempt_whose_record_was_damaged() {
+    let mut rig = Rig::new().await;
+    rig.backlog("a", json!({"limit": 2}), 9).await;
+    let worker = rig.shared_worker(4).await;
+    let claims = rig.turn(&worker, []).await;
+    rig.overwrite(keys::held(worker.session, claims[0].attempt), b"\xff\xff").await;
+    rig.set_project("a", json!({"limit": 2})).await;
+    assert_eq!(rig.turn(&worker, []).await.len(), 0, "it is still running");
+    assert_eq!(rig.turn(&worker, [succeeded(&claims[0])]).await.len(), 0);
+
+    rig.set_project("a", json!({"limit": 2})).await;
+    assert_eq!((rig.turn(&worker, []).await.len(), rig.counts("a").await.0), (1, 2));
+    rig.backlog("default", json!({"limit": 1}), 9).await;
+    assert_eq!(owners(&rig.turn(&worker, []).await), "default");
 }
