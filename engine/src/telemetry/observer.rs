@@ -25,6 +25,10 @@ pub struct Notification {
     pub event: Event,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "its fields are released, and the large variant is half of all events"
+)]
 pub enum Event {
     RunStarted,
     RunEnded,

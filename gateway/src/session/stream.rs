@@ -37,7 +37,7 @@ pub(crate) async fn serve(
         () = cx.stopping.cancelled() => Err(retry("the gateway is stopping")),
         () = down.closed() => Err(retry("the worker has gone")),
         ending = cx.revoked(caller) => Err(match ending {
-            Ending::Demoted => retry(&ending.to_string()),
+            Ending::Demoted => retry(ending.to_string()),
             _ => Status::unauthenticated(ending.to_string()).into(),
         }),
         end = attach(cx, caller, up, down) => end,
