@@ -8,7 +8,7 @@ use age::secrecy::SecretString;
 use age::{EncryptError, Encryptor, Identity, IdentityFile, Recipient, pq, scrypt, x25519};
 
 use crate::error::{Context, Error, Result};
-use crate::flags::secret;
+use crate::flags::{parse, secret};
 
 const PASSPHRASE_VARIABLE: &str = "PORPOISE_BACKUP_PASSPHRASE";
 /// The `age` program's own, which takes 256 MiB. The library's would follow the machine's speed at the moment.
@@ -42,7 +42,7 @@ pub struct DecryptionFlags {
 #[derive(clap::Args)]
 struct Passphrase {
     /// Ask for a passphrase, or read it from standard input. PORPOISE_BACKUP_PASSPHRASE can hold it instead
-    #[arg(long = "passphrase", conflicts_with = "passphrase_file")]
+    #[arg(long = "passphrase", env = "PORPOISE_BACKUP_ASK_PASSPHRASE", value_parser = parse::switch(), conflicts_with = "passphrase_file")]
     ask: bool,
     /// Read the passphrase from this file
     #[arg(long, env = "PORPOISE_BACKUP_PASSPHRASE_FILE", value_name = "FILE")]
