@@ -56,6 +56,13 @@ impl Cluster {
         self.folder.join("fdb.cluster")
     }
 
+    /// Writes keys as they are, past any client of ours.
+    pub fn set(&self, pairs: &[(Vec<u8>, Vec<u8>)]) -> io::Result<()> {
+        let escaped = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("\\x{byte:02x}")));
+        let sets = pairs.iter().map(|(key, value)| format!("; set {} \"{}\"", escaped(key), escaped(value)));
+        self.cli(&format!("writemode on{}", String::from_iter(sets)))
+    }
+
     pub fn pid(&self) -> u32 {
         self.server.id()
     }

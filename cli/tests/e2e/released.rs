@@ -6,6 +6,7 @@
 use std::{fs, process::Command};
 
 use porpoise_schema::RunState;
+use porpoise_schema::backup::{Action, Decoder};
 use serde_json::{Map, Value, json};
 
 use crate::harness::{Api, Gateway, Process, Site, assert_contains};
@@ -75,6 +76,23 @@ fn its_store_opens_whole_after_a_crash() {
     let mut server = site.server(&[]);
     server.restart();
     assert_whole(&site, &server, "answers.json");
+}
+
+/// A backup holds a store's keys as they are, so these are the keys that the release would have left in FoundationDB.
+#[test]
+fn its_store_on_foundationdb_opens_whole() {
+    let Some(site) = Site::on_cluster("the released store") else { return };
+    unpack(&site, "old");
+    let frames = Decoder::default().push(&fs::read(site.path("old/backup")).unwrap()).unwrap();
+    let changes = frames.into_iter().flat_map(|frame| frame.changes);
+    let pairs = Vec::from_iter(changes.map(|change| {
+        assert_eq!(change.action(), Action::Set, "it was saved at rest");
+        ([b"\x02old\x00", &change.key[..]].concat(), change.value)
+    }));
+    pairs.chunks(50).for_each(|pairs| site.cluster().set(pairs).unwrap());
+    let mut command = site.command(&["server", "--fdb-prefix", "old"]);
+    command.env("PORPOISE_SECRET_KEY", site.read("old/data/secret-key").trim());
+    assert_whole(&site, &site.serve(command), "old/answers.json");
 }
 
 #[test]
