@@ -1,6 +1,6 @@
 //! Reading a request's parts, with a problem document for whatever is wrong.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{borrow::Cow, str::FromStr, sync::Arc, time::Duration};
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{self, FromRequestParts};
@@ -50,15 +50,23 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let mut own = form_urlencoded::Serializer::for_suffix(String::from("/?"), 2);
-        let own = own.extend_pairs(pairs(&parts.uri).filter(|(key, _)| key != PROJECT)).finish();
-        let query = extract::Query::try_from_uri(&own.parse().map_err(Problem::invalid)?);
+        let query = extract::Query::try_from_uri(&*without_project(&parts.uri)?);
         query.map(|query| Self(query.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
     }
 }
 
 fn pairs(uri: &Uri) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+}
+
+/// The guard has read `?project=`, and a route's own parameters refuse any that they do not know.
+fn without_project(uri: &Uri) -> Result<Cow<'_, Uri>, Problem> {
+    if pairs(uri).all(|(key, _)| key != PROJECT) {
+        return Ok(Cow::Borrowed(uri));
+    }
+    let mut own = form_urlencoded::Serializer::for_suffix(String::from("/?"), 2);
+    let own = own.extend_pairs(pairs(uri).filter(|(key, _)| key != PROJECT)).finish();
+    own.parse().map(Cow::Owned).map_err(Problem::invalid)
 }
 
 /// The one that `?project=` names.
