@@ -4,6 +4,7 @@ mod committer;
 pub(crate) mod disk;
 mod failure;
 mod files;
+mod filter;
 mod layers;
 mod layout;
 mod lock;

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use itertools::Either;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -26,13 +27,14 @@ impl Watches {
     /// Wakes those who watch what was written. New snapshots must already show the writes.
     pub(crate) fn wake(&self, writes: &Writes) {
         let watched = self.0.lock();
-        let cleared = writes.cleared.iter().flat_map(|range| watched.range(range.clone())).map(|(_, it)| it);
-        writes
-            .keys
-            .keys()
-            .filter_map(|key| watched.get(key))
-            .chain(cleared)
-            .for_each(|it| it.notify_waiters());
+        let cleared =
+            writes.cleared.iter().flat_map(|range| watched.range::<Key, _>(&range.start..&range.end));
+        let written = if watched.len() < writes.keys.len() {
+            Either::Left(watched.iter().filter(|(key, _)| writes.keys.contains_key(*key)))
+        } else {
+            Either::Right(writes.keys.keys().filter_map(|key| watched.get_key_value(key)))
+        };
+        written.chain(cleared).for_each(|(_, it)| it.notify_waiters());
     }
 }
 

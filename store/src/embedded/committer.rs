@@ -133,6 +133,8 @@ impl Committer {
             }
             replies.push((reply, admitted));
         }
+        // The last to let go of a checkpoint's layers frees them, which should not hold up the replies.
+        let _earlier = self.shared.synced.read().clone();
         if stored.is_ok() && !staged.is_empty() {
             stored = self.with_files(|files| files.sync(&staged));
             self.publish();

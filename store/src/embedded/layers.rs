@@ -1,11 +1,11 @@
 //! Commits that are in the log and not yet in the tree, and how reads see through them.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::{cmp::Ordering, ops::Bound, sync::Arc};
 
 use itertools::{Either, Itertools};
 use redb::{ReadOnlyTable, ReadableTable};
 
+use super::filter::{Filter, Probe, common_stem, stem};
 use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, Writes};
 
 pub(super) type Table = ReadOnlyTable<&'static [u8], &'static [u8]>;
@@ -13,23 +13,17 @@ pub(super) type Table = ReadOnlyTable<&'static [u8], &'static [u8]>;
 /// One transaction's writes. It holds no [`Write::Add`], and its cleared ranges are in order and apart.
 pub(super) struct Layer {
     pub(super) writes: Arc<Writes>,
-    /// A Bloom filter of its keys, so that a read passes most layers without a search.
-    filter: Vec<u64>,
+    filter: Filter,
+    clears: Clears,
 }
 
-/// Where a key is in any filter.
-#[derive(Clone, Copy)]
-struct FilterBits {
-    word: usize,
-    bits: u64,
-}
-
-impl FilterBits {
-    fn of(key: &[u8]) -> Self {
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(key);
-        let bits = [0, 6, 12, 18].into_iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
-        Self { word: (hash >> 32) as usize, bits }
-    }
+/// Which ranges a layer clears.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clears {
+    Nothing,
+    /// The filter has the stem of each.
+    WithinStems,
+    Anything,
 }
 
 impl Layer {
@@ -38,27 +32,26 @@ impl Layer {
         let joined = ranges
             .coalesce(|a, b| if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) });
         writes.cleared = joined.collect();
-        let mut filter = vec![0; (writes.keys.len() / 2).next_power_of_two()];
-        let mask = filter.len() - 1;
-        for FilterBits { word, bits } in writes.keys.keys().map(|key| FilterBits::of(key)) {
-            filter[word & mask] |= bits;
-        }
-        Self { writes: Arc::new(writes), filter }
+        let clears = match &writes.cleared[..] {
+            [] => Clears::Nothing,
+            ranges if ranges.iter().all(|range| common_stem(range).is_some()) => Clears::WithinStems,
+            _ => Clears::Anything,
+        };
+        Self { filter: Filter::of(&writes), writes: Arc::new(writes), clears }
     }
 
-    fn get(&self, key: &[u8], FilterBits { word, bits }: FilterBits) -> Option<&Write> {
-        let may_hold = self.filter[word & (self.filter.len() - 1)] & bits == bits;
-        may_hold
-            .then(|| self.writes.keys.get(key))
-            .flatten()
-            .or_else(|| self.clears(key).then_some(&Write::Clear))
-    }
-
-    fn clears(&self, key: &[u8]) -> bool {
+    /// `stem` is the probe of the key's stem.
+    fn clears(&self, key: &[u8], stem: Option<Probe>) -> bool {
+        let may_clear = match self.clears {
+            Clears::Nothing => false,
+            Clears::WithinStems => stem.is_some_and(|stem| self.filter.may_hold(stem)),
+            Clears::Anything => true,
+        };
         let ranges = &self.writes.cleared;
-        ranges
-            .get(ranges.partition_point(|range| *range.end <= *key))
-            .is_some_and(|range| *range.start <= *key)
+        may_clear
+            && ranges
+                .get(ranges.partition_point(|range| *range.end <= *key))
+                .is_some_and(|range| *range.start <= *key)
     }
 }
 
@@ -72,11 +65,18 @@ pub(super) struct Stack {
 
 impl Stack {
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Value>, redb::Error> {
-        let bits = FilterBits::of(key);
-        Ok(match self.layers.iter().rev().find_map(|layer| layer.get(key, bits)) {
-            Some(write) => write.apply(None),
-            None => self.tree.get(key)?.map(|value| value.value().to_vec()),
-        })
+        let (probe, stem) = (Probe::of(key), stem(key).map(Probe::of));
+        for layer in self.layers.iter().rev() {
+            if layer.filter.may_hold(probe)
+                && let Some(write) = layer.writes.keys.get(key)
+            {
+                return Ok(write.apply(None));
+            }
+            if layer.clears(key, stem) {
+                return Ok(None);
+            }
+        }
+        Ok(self.tree.get(key)?.map(|value| value.value().to_vec()))
     }
 
     pub(super) fn range(
@@ -86,8 +86,12 @@ impl Stack {
         direction: Direction,
     ) -> Result<Vec<Pair>, redb::Error> {
         let bounds = (Bound::Included(&range.start), Bound::Excluded(&range.end));
-        let (mut newer, clearing) =
-            (merged(&self.layers, bounds, direction).peekable(), clearing(&self.layers));
+        let stem = common_stem(range).map(Probe::of);
+        let layers = self.layers.iter().map(Arc::as_ref).filter(|layer| {
+            layer.clears == Clears::Anything || stem.is_none_or(|stem| layer.filter.may_hold(stem))
+        });
+        let layers = Vec::from_iter(layers);
+        let (mut newer, clearing) = (merged(&layers, bounds, direction).peekable(), Clearing::of(&layers));
         let mut older =
             in_direction(self.tree.range(range.start.as_slice()..range.end.as_slice())?, direction);
         let (mut pairs, mut stored) = (Vec::new(), older.next().transpose()?);
@@ -100,9 +104,7 @@ impl Stack {
             };
             match (newer.next_if(|_| order.is_le()), &stored) {
                 (Some((key, Some(value))), _) => pairs.push((key.clone(), value.clone())),
-                (None, Some((key, value)))
-                    if !clearing.iter().any(|(_, layer)| layer.clears(key.value())) =>
-                {
+                (None, Some((key, value))) if !clearing.hides(key.value(), 0) => {
                     pairs.push((key.value().to_vec(), value.value().to_vec()))
                 }
                 _ => {}
@@ -134,12 +136,12 @@ impl Stack {
 
 /// Each key that the layers name within `bounds`, once and in order, with what it holds after all of them.
 pub(super) fn merged<'a>(
-    layers: &'a [Arc<Layer>],
+    layers: &[&'a Layer],
     bounds: (Bound<&Key>, Bound<&Key>),
     direction: Direction,
 ) -> impl Iterator<Item = (&'a Key, Option<&'a Value>)> + use<'a> {
-    let clearing = clearing(layers);
-    let each = layers.iter().enumerate().map(|(height, layer)| {
+    let clearing = Clearing::of(layers);
+    let each = layers.iter().enumerate().map(|(height, &layer)| {
         in_direction(layer.writes.keys.range::<Key, _>(bounds), direction)
             .map(move |(key, write)| (key, height, write))
     });
@@ -147,16 +149,27 @@ pub(super) fn merged<'a>(
         compare(a.0, b.0, direction).then(b.1.cmp(&a.1)).is_lt()
     });
     all.dedup_by(|a, b| a.0 == b.0).map(move |(key, height, write)| match write {
-        Write::Set(value) if !clearing.iter().any(|(above, layer)| *above > height && layer.clears(key)) => {
-            (key, Some(value))
-        }
+        Write::Set(value) if !clearing.hides(key, height + 1) => (key, Some(value)),
         _ => (key, None),
     })
 }
 
 /// The layers that clear any range, each with its height.
-fn clearing(layers: &[Arc<Layer>]) -> Vec<(usize, &Layer)> {
-    layers.iter().map(Arc::as_ref).enumerate().filter(|(_, layer)| !layer.writes.cleared.is_empty()).collect()
+struct Clearing<'a>(Vec<(usize, &'a Layer)>);
+
+impl<'a> Clearing<'a> {
+    fn of(layers: &[&'a Layer]) -> Self {
+        Self(
+            layers.iter().copied().enumerate().filter(|(_, layer)| layer.clears != Clears::Nothing).collect(),
+        )
+    }
+
+    /// Whether one at `height` or above clears `key`.
+    fn hides(&self, key: &[u8], height: usize) -> bool {
+        let above = &self.0[self.0.partition_point(|&(at, _)| at < height)..];
+        let stem = above.first().and_then(|_| stem(key)).map(Probe::of);
+        above.iter().any(|(_, layer)| layer.clears(key, stem))
+    }
 }
 
 fn in_direction<I: DoubleEndedIterator>(items: I, direction: Direction) -> Either<I, std::iter::Rev<I>> {

@@ -38,14 +38,19 @@ fn all(files: &Files) -> Result<Model, Error> {
     Ok(pairs.map_err(convert)?.into_iter().collect())
 }
 
+/// In the order of their numbers. Seven in a row share a stem, and the eighth has none.
+fn key(number: u8) -> Key {
+    if number.is_multiple_of(8) { vec![number / 8 + 1] } else { vec![number / 8 + 1, 0, number % 8] }
+}
+
 /// Some writes to keys below `keys`, which are also made in `model`.
 fn some_writes(random: &mut Random, keys: u8, model: &mut Model) -> Writes {
     let mut writes = Writes::default();
     for _ in 0..random.random_range(1..8) {
-        let key = random.random_range(0..keys);
+        let number = random.random_range(0..keys);
         let write = match random.random_range(0..14) {
             0 => {
-                let range = vec![key]..vec![key + random.random_range(1..9)];
+                let range = key(number)..key(number + random.random_range(1..6));
                 model.retain(|key, _| !range.contains(key));
                 writes.clear_range(range);
                 continue;
@@ -55,9 +60,9 @@ fn some_writes(random: &mut Random, keys: u8, model: &mut Model) -> Writes {
             5 => Write::Set(vec![random.random(); random.random_range(0..20_000)]),
             _ => Write::Set(vec![random.random(); random.random_range(0..1500)]),
         };
-        let value = write.apply(model.remove(&vec![key]).as_deref());
-        model.extend(value.map(|value| (vec![key], value)));
-        writes.push(vec![key], write);
+        let value = write.apply(model.remove(&key(number)).as_deref());
+        model.extend(value.map(|value| (key(number), value)));
+        writes.push(key(number), write);
     }
     writes
 }
@@ -72,12 +77,16 @@ fn reads_agree_with_a_plain_map() {
             checkpoint(&mut files, random.random_bool(0.1));
 
             let (start, limit) = (random.random_range(0..40), random.random_range(1..9));
-            let range = vec![start]..vec![start + random.random_range(1..20)];
+            let range = key(start)..key(start + random.random_range(1..12));
             let expected = model.range(range.clone()).map(|(key, value)| (key.clone(), value.clone()));
             let read = |direction| files.stack().range(&range, limit, direction).unwrap();
             assert_eq!(read(Direction::Forward), Vec::from_iter(expected.clone().take(limit)), "seed {seed}");
             assert_eq!(read(Direction::Backward), Vec::from_iter(expected.rev().take(limit)), "seed {seed}");
-            assert_eq!(files.stack().get(&[start]).unwrap().as_ref(), model.get(&vec![start]), "seed {seed}");
+            assert_eq!(
+                files.stack().get(&key(start)).unwrap().as_ref(),
+                model.get(&key(start)),
+                "seed {seed}"
+            );
         }
     }
 }

@@ -129,7 +129,8 @@ impl Tree {
         for range in layers.iter().flat_map(|layer| &layer.writes.cleared) {
             table.retain_in(range.start.as_slice()..range.end.as_slice(), |_, _| false)?;
         }
-        for (key, value) in merged(layers, (Bound::Unbounded, Bound::Unbounded), Direction::Forward) {
+        let layers = Vec::from_iter(layers.iter().map(Arc::as_ref));
+        for (key, value) in merged(&layers, (Bound::Unbounded, Bound::Unbounded), Direction::Forward) {
             match value {
                 Some(value) => drop(table.insert(key.as_slice(), value.as_slice())?),
                 None => drop(table.remove(key.as_slice())?),
