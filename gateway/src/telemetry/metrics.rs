@@ -2,22 +2,20 @@
 
 use std::time::Duration;
 
-use opentelemetry::KeyValue;
-use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
+use opentelemetry::metrics::{BoundCounter, BoundHistogram, Counter, Histogram, MeterProvider};
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_prometheus_text_exporter::PrometheusExporter;
 use opentelemetry_sdk::metrics::{
     Instrument, SdkMeterProvider, Stream, Temporality, data::ResourceMetrics, exporter::PushMetricExporter,
 };
 use opentelemetry_sdk::{Resource, error::OTelSdkResult};
-use parking_lot::Mutex;
 use porpoise_engine::{Engine, Event, Notification};
 use porpoise_schema::Project;
 use porpoise_store::Stats;
 use tokio::runtime::Handle;
 
 use super::gauges;
-use super::series::{MAX_SERIES, Quota, Shown, labelled};
+use super::series::{MAX_SERIES, Series, Shown, labelled};
 use crate::clock::Clock;
 
 /// In seconds: for work, and for commits.
@@ -27,15 +25,12 @@ const SHORT: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 
 pub(crate) struct Metrics {
     provider: SdkMeterProvider,
     prometheus: PrometheusExporter,
-    runs: Counter<u64>,
-    run_duration: Histogram<f64>,
-    tasks: Counter<u64>,
-    attempt_duration: Histogram<f64>,
-    queue_wait: Histogram<f64>,
+    /// Their number and their duration.
+    runs: Series<(BoundCounter<u64>, BoundHistogram<f64>)>,
+    tasks: Series<BoundCounter<u64>>,
+    attempt_duration: Series<BoundHistogram<f64>>,
+    queue_wait: Series<BoundHistogram<f64>>,
     schedule_delay: Histogram<f64>,
-    /// For the series that name a workflow, and those that name a group.
-    workflows: Mutex<Quota>,
-    groups: Mutex<Quota>,
     pub(super) spans_sent: Counter<u64>,
     pub(crate) spans_dropped: Counter<u64>,
 }
@@ -87,23 +82,24 @@ impl Metrics {
         engine.store().time_commits(move |time| commits.record(time.as_secs_f64(), &[]));
         gauges::register(&meter, engine, clock);
 
+        let runs = counter("porpoise.runs", "Runs that have ended");
+        let run_duration = duration("cicd.pipeline.run.duration", "From a run's first start to its end");
+        let tasks = counter("porpoise.tasks", "Tasks and items that have ended");
+        let attempts = duration("porpoise.attempt.duration", "From an attempt's start to its end");
+        let waits = duration("porpoise.queue.wait", "How long attempts that have ended waited for a worker");
         let metrics = Self {
-            runs: counter("porpoise.runs", "Runs that have ended"),
-            run_duration: duration("cicd.pipeline.run.duration", "From a run's first start to its end"),
-            tasks: counter("porpoise.tasks", "Tasks and items that have ended"),
-            attempt_duration: duration("porpoise.attempt.duration", "From an attempt's start to its end"),
-            queue_wait: duration(
-                "porpoise.queue.wait",
-                "How long attempts that have ended waited for a worker",
-            ),
+            runs: Series::new("cicd.pipeline.name", Some("cicd.pipeline.result"), move |labels| {
+                (runs.bind(labels), run_duration.bind(labels))
+            }),
+            tasks: Series::new("type", Some("result"), move |labels| tasks.bind(labels)),
+            attempt_duration: Series::new("type", Some("result"), move |labels| attempts.bind(labels)),
+            queue_wait: Series::new("group", None, move |labels| waits.bind(labels)),
             schedule_delay: duration("porpoise.schedule.delay", "From a schedule's instant to its run"),
             spans_sent: counter("porpoise.spans.sent", "Spans that the collector has taken"),
             spans_dropped: counter(
                 "porpoise.spans.dropped",
                 "Spans that the collector refused, or did not take in time",
             ),
-            workflows: Mutex::default(),
-            groups: Mutex::default(),
             provider,
             prometheus,
         };
@@ -115,31 +111,27 @@ impl Metrics {
     pub(super) fn record(&self, notification: &Notification) {
         let Notification { run, plan, event, .. } = notification;
         let project = &plan.project;
-        let result =
-            |name| KeyValue::new(name, notification.result().map_or("", |(result, _)| result.as_str()));
-        let of_task = |&task: &u32| {
-            labelled(project, [KeyValue::new("type", plan.task(task).body.type_name()), result("result")])
-        };
+        let result = notification.result().map_or("", |(result, _)| result.as_str());
         match event {
             Event::RunStarted if run.trigger == "schedule" => {
                 self.schedule_delay.record(seconds(run.time, run.created_at), &labelled(project, []))
             }
             Event::RunStarted => {}
             Event::RunEnded => {
-                let workflow = KeyValue::new("cicd.pipeline.name", Project::plain(&run.workflow).to_owned());
-                let labels =
-                    self.workflows.lock().labelled(project, &[workflow, result("cicd.pipeline.result")]);
-                self.runs.add(1, &labels);
-                self.run_duration.record(seconds(run.created_at, run.ended_at()), &labels);
+                self.runs.with(project, Project::plain(&run.workflow), result, |(count, time)| {
+                    count.add(1);
+                    time.record(seconds(run.created_at, run.ended_at()));
+                })
             }
-            Event::TaskEnded { task, .. } => self.tasks.add(1, &of_task(task)),
+            Event::TaskEnded { task, .. } => {
+                self.tasks.with(project, plan.task(*task).body.type_name(), result, |count| count.add(1))
+            }
             Event::AttemptEnded { task, queued_at, attempt, .. } => {
-                let ended_at = attempt.end.as_ref().map_or(0, |end| end.at);
-                self.attempt_duration.record(seconds(attempt.started_at, ended_at), &of_task(task));
-                if let Some(queued_at) = *queued_at {
-                    let group = KeyValue::new("group", plan.task(*task).group.clone());
-                    let labels = self.groups.lock().labelled(project, &[group]);
-                    self.queue_wait.record(seconds(queued_at, attempt.started_at), &labels);
+                let (task, ended_at) = (plan.task(*task), attempt.end.as_ref().map_or(0, |end| end.at));
+                let took = seconds(attempt.started_at, ended_at);
+                self.attempt_duration.with(project, task.body.type_name(), result, |it| it.record(took));
+                if let Some(waited) = queued_at.map(|at| seconds(at, attempt.started_at)) {
+                    self.queue_wait.with(project, &task.group, "", |it| it.record(waited));
                 }
             }
         }

@@ -2,9 +2,10 @@
 //!
 //! A series without the label is of `default` or sums up the install, and is shown to those who may read `default`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use opentelemetry::KeyValue;
+use parking_lot::Mutex;
 use porpoise_schema::Project;
 
 const PROJECT: &str = "project";
@@ -21,18 +22,54 @@ pub(super) fn labelled(project: &Project, labels: impl IntoIterator<Item = KeyVa
     labels.into_iter().chain(own).collect()
 }
 
-/// The series that each project has of an instrument whose labels users choose.
-#[derive(Default)]
-pub(super) struct Quota(HashMap<Project, HashSet<Vec<KeyValue>>>);
+/// The series of an instrument that every task or run adds to. Each is bound to its labels once, as an `S`.
+pub(super) struct Series<S> {
+    /// The label whose value is a name, and that of a result, if there is one.
+    labels: (&'static str, Option<&'static str>),
+    bind: Bind<S>,
+    projects: Mutex<HashMap<Project, OfProject<S>>>,
+}
 
-impl Quota {
-    /// As [`labelled`], but past the project's limit a new series goes into one for all the rest.
-    pub fn labelled(&mut self, project: &Project, labels: &[KeyValue]) -> Vec<KeyValue> {
-        let known = self.0.entry(project.clone()).or_default();
-        if known.contains(labels) || known.len() < MAX_PROJECT_SERIES && known.insert(labels.into()) {
-            return labelled(project, labels.iter().cloned());
+type Bind<S> = Box<dyn Fn(&[KeyValue]) -> S + Send + Sync>;
+
+struct OfProject<S> {
+    by_name: BTreeMap<Box<str>, Vec<(&'static str, S)>>,
+    count: usize,
+    /// For all that are past the project's limit.
+    rest: Option<S>,
+}
+
+impl<S> Series<S> {
+    pub fn new(
+        name: &'static str,
+        result: Option<&'static str>,
+        bind: impl Fn(&[KeyValue]) -> S + Send + Sync + 'static,
+    ) -> Self {
+        Self { labels: (name, result), bind: Box::new(bind), projects: Mutex::default() }
+    }
+
+    pub fn with<T>(
+        &self,
+        project: &Project,
+        name: &str,
+        result: &'static str,
+        record: impl Fn(&S) -> T,
+    ) -> T {
+        let mut projects = self.projects.lock();
+        let of_name = projects.get(project).and_then(|known| known.by_name.get(name));
+        if let Some((_, series)) = of_name.into_iter().flatten().find(|(known, _)| *known == result) {
+            return record(series);
         }
-        labelled(project, [KeyValue::new("otel.metric.overflow", true)])
+        let new = || OfProject { by_name: BTreeMap::new(), count: 0, rest: None };
+        let known = projects.entry(project.clone()).or_insert_with(new);
+        if known.count == MAX_PROJECT_SERIES {
+            let bind = || (self.bind)(&labelled(project, [KeyValue::new("otel.metric.overflow", true)]));
+            return record(known.rest.get_or_insert_with(bind));
+        }
+        known.count += 1;
+        let own = [KeyValue::new(self.labels.0, name.to_owned())].into_iter();
+        let labels = labelled(project, own.chain(self.labels.1.map(|label| KeyValue::new(label, result))));
+        record(&known.by_name.entry(name.into()).or_default().push_mut((result, (self.bind)(&labels))).1)
     }
 }
 
@@ -104,10 +141,9 @@ mod tests {
 
     #[test]
     fn a_project_past_its_limit_takes_nothing_from_another() {
-        let (mut quota, [a, b]) = (Quota::default(), ["a", "b"].map(Project::from_stored));
-        let mut first_key = |project, number: usize| {
-            quota.labelled(project, &[KeyValue::new("name", number.to_string())])[0].key.to_string()
-        };
+        let [a, b] = ["a", "b"].map(Project::from_stored);
+        let series = Series::new("name", None, |labels| labels[0].key.to_string());
+        let first_key = |project, number: usize| series.with(project, &number.to_string(), "", String::clone);
         assert!((0..MAX_PROJECT_SERIES).all(|number| first_key(&a, number) == "name"));
         assert_eq!(first_key(&a, MAX_PROJECT_SERIES), "otel.metric.overflow");
         assert_eq!([first_key(&a, 0), first_key(&b, MAX_PROJECT_SERIES)], ["name"; 2]);
