@@ -7,17 +7,18 @@ mod idempotency;
 mod runs;
 mod shares;
 mod sign_ins;
+mod unused;
 mod versions;
 
 use std::time::Duration;
 
 use porpoise_schema::keys;
-use porpoise_store::Direction;
 
 pub use self::audit::DEFAULT_AUDIT_LIFE;
 pub use self::backfills::BACKFILL_LIFE;
 pub use self::runs::{MIN_RUN_AGE, Retention};
-use crate::error::{Error, Result};
+use self::unused::Use;
+use crate::error::Result;
 use crate::time::{Now, before};
 use crate::{backup::merge_staged, blobs::Blobs, plans::Plans, storage::Db};
 
@@ -58,18 +59,6 @@ impl Pruner {
 
 /// Drops the counters of queues that are empty. That also corrects one that a quarantined run has left wrong.
 async fn clear_empty_queues(db: &Db) -> Result<()> {
-    let mut counters = keys::queue_depths();
-    while let Some(page) = db.next_page(&mut counters).await? {
-        for group in page.iter().filter_map(|(key, _)| keys::parse_queue_depth(key)) {
-            let group = &group;
-            let clear = db.transact(|tx| async move {
-                if tx.range(keys::ready(group), 1, Direction::Forward).await?.is_empty() {
-                    tx.clear(keys::queue_depth(group));
-                }
-                Ok::<_, Error>(())
-            });
-            clear.await?;
-        }
-    }
-    Ok(())
+    let queues = |key: &[u8]| keys::parse_queue_depth(key).map(|group| keys::ready(&group));
+    unused::clear(db, keys::queue_depths(), |key| Use { counter: None, queues: queues(key) }).await
 }
