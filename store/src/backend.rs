@@ -1,5 +1,7 @@
 //! The contract that a backend implements.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -27,6 +29,50 @@ pub struct Commit {
     pub may_use_reserve: bool,
 }
 
+impl Commit {
+    pub(crate) fn conflicts_with(&self, writes: &Writes) -> bool {
+        self.read_keys.iter().any(|key| writes.touches_key(key))
+            || self.read_ranges.iter().any(|range| writes.touches(range))
+    }
+}
+
+/// What a backend can do for a [`Pipeline`](crate::Pipeline).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipelining {
+    /// A transaction begins once the last is durable.
+    None,
+    /// It tells versions. A transaction may read while the last commits, but must not depend on what that writes.
+    Independent,
+    /// It also heeds the `after` of [`Snapshot::commit_after`], so transactions may depend on each other and share a sync.
+    Ordered,
+}
+
+/// Where a backend records the version of a commit.
+#[derive(Debug, Default)]
+pub struct Receipt(AtomicU64);
+
+impl Receipt {
+    const FAILED: u64 = u64::MAX;
+
+    /// `version` is above 0.
+    pub fn land(&self, version: u64) {
+        self.0.fetch_max(version, SeqCst);
+    }
+
+    /// It is final, even if the commit has landed or does later.
+    pub(crate) fn fail(&self) {
+        self.0.store(Self::FAILED, SeqCst);
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.0.load(SeqCst) == Self::FAILED
+    }
+
+    pub(crate) fn version(&self) -> Option<u64> {
+        Some(self.0.load(SeqCst)).filter(|version| !matches!(*version, 0 | Self::FAILED))
+    }
+}
+
 #[async_trait]
 pub trait Backend: Send + Sync {
     /// A view that holds every commit acknowledged before this call, and nothing that a crash could
@@ -40,6 +86,10 @@ pub trait Backend: Send + Sync {
     /// Whether other processes can have it open too.
     fn is_shared(&self) -> bool {
         true
+    }
+
+    fn pipelining(&self) -> Pipelining {
+        Pipelining::None
     }
 
     /// Why commits are being refused, if the backend knows without trying one. A backend that can say so
@@ -65,4 +115,22 @@ pub trait Snapshot: Send + Sync {
     /// Applies all of the writes or none. After `Ok` they survive any crash. After
     /// [`Error::Unknown`], or if the future is dropped, they may have been applied or may be later.
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error>;
+
+    /// It holds exactly the commits up to this version. A backend without [`Pipelining`] need not say.
+    fn version(&self) -> u64 {
+        u64::MAX
+    }
+
+    /// As [`Self::commit`], and gives its version to `receipt` before it returns `Ok`.
+    ///
+    /// An [ordered](Pipelining::Ordered) backend does that before any snapshot holds it. It takes commits in the order of
+    /// their first polls, and refuses this one unless all of `after` have landed. What those wrote is no conflict.
+    async fn commit_after(
+        self: Box<Self>,
+        commit: Commit,
+        _after: Vec<Arc<Receipt>>,
+        receipt: Arc<Receipt>,
+    ) -> Result<(), Error> {
+        self.commit(commit).await.inspect(|()| receipt.land(1))
+    }
 }

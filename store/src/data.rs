@@ -102,6 +102,36 @@ impl Writes {
         }
     }
 
+    /// The same for a page, which is all that `covered` held.
+    pub(crate) fn overlay_page(
+        &self,
+        page: Vec<Pair>,
+        covered: &KeyRange,
+        direction: Direction,
+    ) -> Vec<Pair> {
+        if !self.touches(covered) {
+            return page;
+        }
+        let mut merged: BTreeMap<Key, Option<Value>> =
+            self.keys.range(covered.clone()).map(|(key, _)| (key.clone(), None)).collect();
+        merged.extend(page.into_iter().map(|(key, value)| (key, Some(value))));
+        let pairs = merged
+            .into_iter()
+            .filter_map(|(key, stored)| self.overlay(&key, stored).map(|value| (key, value)));
+        match direction {
+            Direction::Forward => pairs.collect(),
+            Direction::Backward => pairs.rev().collect(),
+        }
+    }
+
+    /// How many single keys of `range` it clears.
+    pub(crate) fn count_cleared(&self, range: &KeyRange) -> usize {
+        self.keys
+            .range::<Key, _>(&range.start..&range.end)
+            .filter(|(_, write)| **write == Write::Clear)
+            .count()
+    }
+
     /// Whether the value of `key` after these writes does not depend on what it held before.
     pub(crate) fn decides(&self, key: &[u8]) -> bool {
         matches!(self.keys.get(key), Some(Write::Set(_) | Write::Clear)) || self.clears(key)

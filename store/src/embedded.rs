@@ -31,7 +31,7 @@ use self::disk::{Disk, Folder};
 use self::lock::{Lock, cannot_open};
 use self::{failure::convert, layers::Stack};
 pub use self::{repair::Repair, salvage::Loss};
-use crate::backend::{Backend, Commit, Snapshot};
+use crate::backend::{Backend, Commit, Pipelining, Receipt, Snapshot};
 use crate::data::{Direction, KeyRange, Pair, Value};
 use crate::{error::Error, history::ReadVersion, watches::Watches};
 
@@ -148,6 +148,10 @@ impl Backend for Embedded {
         false
     }
 
+    fn pipelining(&self) -> Pipelining {
+        Pipelining::Ordered
+    }
+
     fn health(&self) -> Result<(), Error> {
         self.shared.health.borrow().error.clone().map_or(Ok(()), Err)
     }
@@ -191,11 +195,24 @@ impl Snapshot for View {
     }
 
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
+        self.commit_after(commit, Vec::new(), Arc::default()).await
+    }
+
+    fn version(&self) -> u64 {
+        self.synced.read_version.number
+    }
+
+    async fn commit_after(
+        self: Box<Self>,
+        commit: Commit,
+        after: Vec<Arc<Receipt>>,
+        receipt: Arc<Receipt>,
+    ) -> Result<(), Error> {
         let Self { synced: Synced { read_version, stack }, shared, messages, _reading: reading } = *self;
         // An open reader keeps redb from reusing pages.
         drop((stack, reading));
         let (reply, replied) = oneshot::channel();
-        let _ = messages.send(Message::Commit(Request { read_version, commit, reply }));
+        let _ = messages.send(Message::Commit(Request { read_version, commit, after, receipt, reply }));
         let closed = |_| Err(shared.failure().unwrap_or_else(|| Error::Unavailable("it has closed".into())));
         replied.await.unwrap_or_else(closed)
     }

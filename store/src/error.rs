@@ -32,7 +32,7 @@ pub enum Error {
 
 impl Error {
     /// Whether the same transaction is worth running again at once.
-    pub(crate) fn is_retryable(&self) -> bool {
+    pub fn is_retryable(&self) -> bool {
         matches!(self, Self::Conflict | Self::TooOld | Self::Unknown | Self::Busy(_))
     }
 }

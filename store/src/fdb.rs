@@ -2,16 +2,16 @@
 
 mod connect;
 
-use async_trait::async_trait;
-use foundationdb::options::{ConflictRangeType, MutationType, StreamingMode, TransactionOption};
-use foundationdb::{Database, FdbError, RangeOption, Transaction};
-use futures::future::try_join_all;
+use std::sync::Arc;
 
 pub(crate) use self::connect::connect;
 pub use self::connect::stop_foundationdb;
-use crate::backend::{Backend, Commit, Snapshot};
+use crate::backend::{Backend, Commit, Pipelining, Receipt, Snapshot};
 use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, key_after};
 use crate::error::Error;
+use async_trait::async_trait;
+use foundationdb::options::{ConflictRangeType, MutationType, StreamingMode, TransactionOption};
+use foundationdb::{Database, FdbError, RangeOption, Transaction};
 
 // From FoundationDB's `flow/error_definitions.h`.
 const TRANSACTION_TOO_OLD: i32 = 1007;
@@ -24,7 +24,7 @@ pub(crate) struct Fdb {
 
 /// What all of an install's keys start with.
 #[derive(Clone)]
-struct Prefix(std::sync::Arc<[u8]>);
+struct Prefix(Arc<[u8]>);
 
 impl Prefix {
     fn on(&self, key: &[u8]) -> Key {
@@ -41,8 +41,12 @@ impl Backend for Fdb {
         // Writes are buffered above the backend, and reach this transaction only at its commit.
         transaction.set_option(TransactionOption::ReadYourWritesDisable).map_err(convert)?;
         // Otherwise one that only declares conflicts would take its version at the commit, and have none.
-        transaction.get_read_version().await.map_err(convert)?;
-        Ok(Box::new(View { transaction, prefix: self.prefix.clone() }))
+        let version = transaction.get_read_version().await.map_err(convert)? as u64;
+        Ok(Box::new(View { transaction, prefix: self.prefix.clone(), version }))
+    }
+
+    fn pipelining(&self) -> Pipelining {
+        Pipelining::Independent
     }
 
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
@@ -60,6 +64,7 @@ impl Backend for Fdb {
 struct View {
     transaction: Transaction,
     prefix: Prefix,
+    version: u64,
 }
 
 // All reads are snapshot reads; the commit says what conflicts.
@@ -67,8 +72,13 @@ struct View {
 impl Snapshot for View {
     async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
         let reads: Vec<_> = keys.iter().map(|key| self.transaction.get(&self.prefix.on(key), true)).collect();
-        let values = try_join_all(reads).await.map_err(convert)?;
-        Ok(values.into_iter().map(|value| value.map(|value| value.to_vec())).collect())
+        // All have been sent. Waiting for the last first wakes this task about once, and not for each.
+        let mut values = Vec::with_capacity(keys.len());
+        for read in reads.into_iter().rev() {
+            values.push(read.await.map_err(convert)?.map(|value| value.to_vec()));
+        }
+        values.reverse();
+        Ok(values)
     }
 
     async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
@@ -91,7 +101,20 @@ impl Snapshot for View {
     }
 
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
-        let Self { transaction, prefix } = *self;
+        self.commit_after(commit, Vec::new(), Arc::default()).await
+    }
+
+    fn version(&self) -> u64 {
+        self.version
+    }
+
+    async fn commit_after(
+        self: Box<Self>,
+        commit: Commit,
+        _: Vec<Arc<Receipt>>,
+        receipt: Arc<Receipt>,
+    ) -> Result<(), Error> {
+        let Self { transaction, prefix, .. } = *self;
         let single_keys =
             commit.read_keys.into_iter().map(|key| (key_after(&key), key)).map(|(end, start)| start..end);
         for range in single_keys.chain(commit.read_ranges) {
@@ -109,7 +132,10 @@ impl Snapshot for View {
                 Write::Add(amount) => transaction.atomic_op(&key, &amount.to_le_bytes(), MutationType::Add),
             }
         }
-        transaction.commit().await.map(drop).map_err(|error| convert(error.into()))
+        let committed = transaction.commit().await.map_err(|error| convert(error.into()))?;
+        // It is -1 only for a transaction without writes, and none gets here.
+        receipt.land(committed.committed_version().map_err(convert)?.max(1) as u64);
+        Ok(())
     }
 }
 

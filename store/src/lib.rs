@@ -9,7 +9,7 @@
 //! 3. `embedded`, `fdb`, `memory`: the backends
 //! 4. `transaction`, `mode`: one try of a transaction, and the key that every try checks
 //! 5. `excerpt`: a part of what a transaction saw, kept for after its commit
-//! 6. `store`, `copier`, `outage_tests`: the handle with its retry loop, and consistent copies
+//! 6. `store`, `pipeline`, `copier`, `outage_tests`: the handle with its retry loop, overlapping transactions, and consistent copies
 //! 7. `released`: deprecated names
 
 mod backend;
@@ -25,6 +25,7 @@ mod memory;
 mod mode;
 #[cfg(test)]
 mod outage_tests;
+mod pipeline;
 mod released;
 mod stats;
 mod store;
@@ -33,7 +34,7 @@ mod watches;
 
 pub use backend::{
     Backend, Commit, MAX_AGE, MAX_KEY_BYTES, MAX_PREFIX_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES,
-    Snapshot,
+    Pipelining, Receipt, Snapshot,
 };
 pub use copier::{Change, Copier};
 pub use data::{Direction, Key, KeyRange, Pair, Value, Write, Writes, counter, key_after};
@@ -44,7 +45,8 @@ pub use excerpt::Excerpt;
 pub use fdb::stop_foundationdb;
 pub use memory::{Faults, Landed, Memory};
 pub use mode::Mode;
+pub use pipeline::{Committing, Pipeline};
 pub use released::*;
 pub use stats::Stats;
-pub use store::{Store, TRANSACTION_TIMEOUT};
+pub use store::{Store, TRANSACTION_TIMEOUT, timed_out};
 pub use transaction::Transaction;

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use rpds::RedBlackTreeMapSync as Map;
 use tokio::time::{Instant, sleep};
 
-use crate::backend::{Backend, Commit, MAX_AGE, Snapshot};
+use crate::backend::{Backend, Commit, MAX_AGE, Pipelining, Receipt, Snapshot};
 use crate::data::{Direction, Key, KeyRange, Pair, Value, Writes};
 use crate::{error::Error, history::ReadVersion, watches::Watches};
 
@@ -30,7 +30,7 @@ pub struct Faults {
 /// A commit at the moment that it takes effect. Versions count commits.
 pub struct Landed<'a> {
     pub version: u64,
-    /// The last commit that its transaction could see.
+    /// The last commit that its snapshot held.
     pub read_version: u64,
     pub writes: &'a Writes,
 }
@@ -42,12 +42,12 @@ type Observer = Box<dyn FnMut(&Landed) + Send>;
 pub struct Memory {
     state: Arc<Mutex<State>>,
     watches: Arc<Watches>,
+    pipelining: Pipelining,
 }
 
 struct State {
     data: Map<Key, Value>,
     newest: ReadVersion,
-    version: u64,
     snapshots: u64,
     observer: Option<Observer>,
     faults: Faults,
@@ -60,13 +60,21 @@ impl Memory {
         let state = State {
             data: Map::new_sync(),
             newest: ReadVersion::default(),
-            version: 0,
             snapshots: 0,
             observer: None,
             faults: Faults::default(),
             random,
         };
-        Self { state: Arc::new(Mutex::new(state)), watches: Arc::default() }
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            watches: Arc::default(),
+            pipelining: Pipelining::Independent,
+        }
+    }
+
+    /// It is [`Pipelining::Independent`] otherwise, as FoundationDB is.
+    pub fn with_pipelining(self, pipelining: Pipelining) -> Self {
+        Self { pipelining, ..self }
     }
 
     pub fn set_faults(&self, faults: Faults) {
@@ -104,8 +112,12 @@ impl Backend for Memory {
         self.delay().await;
         let mut state = self.state.lock();
         state.snapshots += 1;
-        let (data, read_at, version) = (state.data.clone(), state.newest.clone(), state.version);
-        Ok(Box::new(View { memory: self.clone(), data, read_at, version, taken: Instant::now() }))
+        let (data, read_at) = (state.data.clone(), state.newest.clone());
+        Ok(Box::new(View { memory: self.clone(), data, read_at, taken: Instant::now() }))
+    }
+
+    fn pipelining(&self) -> Pipelining {
+        self.pipelining
     }
 
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), Error> {
@@ -117,17 +129,16 @@ struct View {
     memory: Memory,
     data: Map<Key, Value>,
     read_at: ReadVersion,
-    version: u64,
     taken: Instant,
 }
 
 impl View {
-    fn apply(&self, commit: Commit) -> Result<(), Error> {
+    fn apply(&self, commit: Commit, after: &[Arc<Receipt>], receipt: &Receipt) -> Result<u64, Error> {
         if self.taken.elapsed() > MAX_AGE {
             return Err(Error::TooOld);
         }
         let mut state = self.memory.state.lock();
-        if self.read_at.conflicts_with(&commit) {
+        if self.read_at.conflicts_with(&commit, after) {
             return Err(Error::Conflict);
         }
         let writes = Arc::new(commit.writes);
@@ -143,13 +154,16 @@ impl View {
             }
         }
         state.newest.advance(writes.clone());
-        state.version += 1;
-        let landed = Landed { version: state.version, read_version: self.version, writes: &writes };
+        let landed =
+            Landed { version: state.newest.number, read_version: self.read_at.number, writes: &writes };
+        if self.memory.pipelining == Pipelining::Ordered {
+            receipt.land(landed.version);
+        }
         if let Some(observer) = &mut state.observer {
             observer(&landed);
         }
         self.memory.watches.wake(&writes);
-        Ok(())
+        Ok(landed.version)
     }
 }
 
@@ -170,6 +184,19 @@ impl Snapshot for View {
     }
 
     async fn commit(self: Box<Self>, commit: Commit) -> Result<(), Error> {
+        self.commit_after(commit, Vec::new(), Arc::default()).await
+    }
+
+    fn version(&self) -> u64 {
+        self.read_at.number
+    }
+
+    async fn commit_after(
+        self: Box<Self>,
+        commit: Commit,
+        after: Vec<Arc<Receipt>>,
+        receipt: Arc<Receipt>,
+    ) -> Result<(), Error> {
         self.memory.delay().await;
         let (faults, roll) = {
             let mut state = self.memory.state.lock();
@@ -179,22 +206,22 @@ impl Snapshot for View {
             let late_by = self.memory.up_to(MAX_AGE);
             tokio::spawn(async move {
                 sleep(late_by).await;
-                let _ = self.apply(commit);
+                let _ = self.apply(commit, &after, &receipt);
             });
             return Err(Error::Unknown);
         }
         let roll = roll - faults.late;
         if roll < faults.unknown {
             if roll < faults.unknown / 2.0 {
-                let _ = self.apply(commit);
+                let _ = self.apply(commit, &after, &receipt);
             }
             return Err(Error::Unknown);
         }
         if roll - faults.unknown < faults.conflict {
             return Err(Error::Conflict);
         }
-        let result = self.apply(commit);
+        let result = self.apply(commit, &after, &receipt);
         self.memory.delay().await;
-        result
+        result.map(|version| receipt.land(version))
     }
 }

@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 use std::{path::Path, time::Duration};
 
 use parking_lot::Mutex;
+use tokio::sync::RwLock;
 use tokio::time::{sleep, timeout};
 
-use crate::backend::{Backend, Snapshot};
+use crate::backend::{Backend, Pipelining, Snapshot};
 use crate::error::{Error, TransactError};
 use crate::mode::{FencedSnapshot, Mode};
 use crate::{embedded::Embedded, excerpt::Excerpt, stats::Stats, transaction::Transaction};
@@ -17,6 +18,14 @@ pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(6);
 /// A conflict means that someone else made progress, so the first few tries follow at once.
 const PROMPT_TRIES: u32 = 3;
 const MAX_BACKOFF: Duration = Duration::from_millis(100);
+/// How long a pipeline waits for a transaction that keeps conflicting. A page of work takes at most that.
+const GIVE_WAY_FOR: Duration = Duration::from_millis(500);
+
+/// What a transaction ends in after [`TRANSACTION_TIMEOUT`].
+pub fn timed_out(last_try: Option<Error>) -> Error {
+    let last = last_try.map(|error| format!(" (last try: {error})")).unwrap_or_default();
+    Error::Unavailable(format!("no result within {} s{last}", TRANSACTION_TIMEOUT.as_secs()))
+}
 
 #[derive(Clone)]
 pub struct Store {
@@ -26,6 +35,8 @@ pub struct Store {
     newest_format: u32,
     may_use_reserve: bool,
     timer: Arc<OnceLock<Timer>>,
+    /// Shared by the transactions that keep conflicting on a store that only this process has.
+    precedence: Arc<RwLock<()>>,
 }
 
 type Timer = Box<dyn Fn(Duration) + Send + Sync>;
@@ -39,6 +50,7 @@ impl Store {
             newest_format: u32::MAX,
             may_use_reserve: false,
             timer: Arc::default(),
+            precedence: Arc::default(),
         }
     }
 
@@ -68,7 +80,38 @@ impl Store {
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
-        Ok(Box::new(FencedSnapshot::new(self.backend.snapshot().await?, self.holder, self.newest_format)))
+        Ok(self.fenced(self.bare_snapshot().await?))
+    }
+
+    /// It knows nothing of the format and the mode.
+    pub(crate) async fn bare_snapshot(&self) -> Result<Box<dyn Snapshot>, Error> {
+        self.backend.snapshot().await
+    }
+
+    fn fenced(&self, bare: Box<dyn Snapshot>) -> Box<dyn Snapshot> {
+        Box::new(FencedSnapshot::new(bare, self.holder, self.newest_format))
+    }
+
+    pub(crate) fn pipelining(&self) -> Pipelining {
+        self.backend.pipelining()
+    }
+
+    /// A pipeline always has a commit under way, so without this a transaction that reads what it writes would never commit.
+    pub(crate) async fn give_way(&self) {
+        if self.precedence.try_write().is_err() {
+            let _ = timeout(GIVE_WAY_FOR, self.precedence.write()).await;
+        }
+    }
+
+    pub(crate) fn begin(&self, bare: Box<dyn Snapshot>) -> (Transaction, Transaction) {
+        Transaction::begin(self.fenced(bare), self.may_use_reserve)
+    }
+
+    pub(crate) async fn commit(&self, tx: Transaction) -> Result<(), Error> {
+        if let Some((time, timer)) = tx.commit(&self.stats).await?.zip(self.timer.get()) {
+            timer(time);
+        }
+        Ok(())
     }
 
     /// Why commits are being refused, if that is known without trying one.
@@ -104,7 +147,7 @@ impl Store {
     {
         let mut last = None;
         let tries = async {
-            let mut failures = 0u32;
+            let (mut failures, mut precedence) = (0u32, None);
             loop {
                 match self.try_once(&mut body).await {
                     Err(error) if error.store_error().is_some_and(Error::is_retryable) => {
@@ -113,16 +156,19 @@ impl Store {
                     result => return result,
                 }
                 failures += 1;
+                if failures >= PROMPT_TRIES - 1
+                    && precedence.is_none()
+                    && last == Some(Error::Conflict)
+                    && !self.is_shared()
+                {
+                    precedence = self.precedence.try_read().ok();
+                }
                 if let Some(doublings) = failures.checked_sub(PROMPT_TRIES) {
                     sleep(Duration::from_millis(1 << doublings.min(16)).min(MAX_BACKOFF)).await;
                 }
             }
         };
-        timeout(TRANSACTION_TIMEOUT, tries).await.unwrap_or_else(|_| {
-            let last = last.map(|error| format!(" (last try: {error})")).unwrap_or_default();
-            Err(Error::Unavailable(format!("no result within {} s{last}", TRANSACTION_TIMEOUT.as_secs()))
-                .into())
-        })
+        timeout(TRANSACTION_TIMEOUT, tries).await.unwrap_or_else(|_| Err(timed_out(last).into()))
     }
 
     /// Runs `body`, which only reads, on `excerpt`. If that lacks anything that it asks for, or there is none, it runs
@@ -150,11 +196,9 @@ impl Store {
         E: TransactError,
         F: Future<Output = Result<T, E>>,
     {
-        let (for_body, for_commit) = Transaction::begin(self.snapshot().await?, self.may_use_reserve);
+        let (for_body, for_commit) = self.begin(self.bare_snapshot().await?);
         let value = body(for_body).await?;
-        if let Some((time, timer)) = for_commit.commit(&self.stats).await?.zip(self.timer.get()) {
-            timer(time);
-        }
+        self.commit(for_commit).await?;
         Ok(value)
     }
 

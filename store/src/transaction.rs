@@ -1,10 +1,14 @@
 //! One try of a transaction: a snapshot, the writes on top of it, and what they depend on.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+mod ahead;
 
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::future::{try_join, try_join_all};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use self::ahead::ReadAhead;
 use crate::backend::{Commit, MAX_AGE, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Snapshot};
 use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, key_after};
 use crate::{error::Error, stats::Stats};
@@ -37,6 +41,9 @@ struct State {
     entries: usize,
     keys_read: u64,
     refused: Option<Error>,
+    ahead: ReadAhead,
+    /// Keys to conflict on, each with the guard that may stand for it.
+    guarded: Vec<(Key, Key)>,
 }
 
 impl State {
@@ -86,10 +93,24 @@ impl Transaction {
             return Ok(Vec::new());
         }
         let keys: Vec<&[u8]> = keys.iter().map(AsRef::as_ref).collect();
-        let stored = self.snapshot()?.get(&keys).await?;
-        let mut state = self.0.state.lock();
-        state.keys_read += keys.len() as u64;
-        Ok(keys.iter().zip(stored).map(|(key, value)| state.commit.writes.overlay(key, value)).collect())
+        let stored = self.stored_values(&keys).await?;
+        let writes = &self.0.state.lock().commit.writes;
+        Ok(keys.iter().zip(stored).map(|(key, value)| writes.overlay(key, value)).collect())
+    }
+
+    async fn stored_values(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
+        let snapshot = self.snapshot()?;
+        let (known, missing) = {
+            let mut state = self.0.state.lock();
+            let known = Vec::from_iter(keys.iter().map(|&key| state.ahead.values.get(key).cloned()));
+            let missing =
+                Vec::from_iter(keys.iter().zip(&known).filter_map(|(&key, it)| it.is_none().then_some(key)));
+            state.keys_read += missing.len() as u64;
+            (known, missing)
+        };
+        let mut read =
+            if missing.is_empty() { Vec::new() } else { snapshot.get(&missing).await? }.into_iter();
+        Ok(known.into_iter().map(|known| known.or_else(|| read.next()).flatten()).collect())
     }
 
     /// The value of `key`, if this transaction's own writes decide it.
@@ -122,32 +143,52 @@ impl Transaction {
         let mut pairs = Vec::new();
         // Own writes can hide stored pairs, so one page is not always enough.
         while pairs.len() < limit && !range.is_empty() {
-            let page = self.snapshot()?.range(&range, limit, direction).await?;
+            let page = self.stored_page(&range, limit, direction).await?;
             let covered;
             (covered, range) = split(range, &page, limit, direction);
-            pairs.extend(self.overlay_page(page, &covered, direction));
+            pairs.extend(self.0.state.lock().commit.writes.overlay_page(page, &covered, direction));
         }
         pairs.truncate(limit);
         Ok(pairs)
     }
 
-    fn overlay_page(&self, page: Vec<Pair>, covered: &KeyRange, direction: Direction) -> Vec<Pair> {
-        let mut state = self.0.state.lock();
-        state.keys_read += page.len().max(1) as u64;
-        let writes = &state.commit.writes;
-        if !writes.touches(covered) {
-            return page;
+    async fn stored_page(
+        &self,
+        range: &KeyRange,
+        limit: usize,
+        direction: Direction,
+    ) -> Result<Vec<Pair>, Error> {
+        let snapshot = self.snapshot()?;
+        if let Some(page) =
+            self.0.state.lock().ahead.page(range, limit).filter(|_| direction == Direction::Forward)
+        {
+            return Ok(page);
         }
-        let mut merged: BTreeMap<Key, Option<Value>> =
-            writes.keys.range(covered.clone()).map(|(key, _)| (key.clone(), None)).collect();
-        merged.extend(page.into_iter().map(|(key, value)| (key, Some(value))));
-        let pairs = merged
-            .into_iter()
-            .filter_map(|(key, stored)| writes.overlay(&key, stored).map(|value| (key, value)));
-        match direction {
-            Direction::Forward => pairs.collect(),
-            Direction::Backward => pairs.rev().collect(),
+        let page = snapshot.range(range, limit, direction).await?;
+        self.0.state.lock().keys_read += page.len().max(1) as u64;
+        Ok(page)
+    }
+
+    /// Reads `keys`, and the first pairs of each of `ranges` up to its limit, in one round trip. Later reads of those keys,
+    /// and of just those ranges, then take none. A key inside one of the ranges is read only as a part of that.
+    /// It causes no conflict.
+    pub async fn read_ahead(
+        &self,
+        mut keys: BTreeSet<Key>,
+        ranges: Vec<(KeyRange, usize)>,
+    ) -> Result<(), Error> {
+        let inside = Vec::from_iter(
+            ranges.iter().map(|(range, _)| Vec::from_iter(keys.extract_if(range.clone(), |_| true))),
+        );
+        let borrowed = Vec::from_iter(keys.iter().map(Vec::as_slice));
+        let pages = ranges.iter().map(|(range, limit)| self.stored_page(range, *limit, Direction::Forward));
+        let (values, pages) = try_join(self.stored_values(&borrowed), try_join_all(pages)).await?;
+        let ahead = &mut self.0.state.lock().ahead;
+        ahead.values.extend(keys.into_iter().zip(values));
+        for (((range, limit), page), keys) in ranges.into_iter().zip(pages).zip(inside) {
+            ahead.add_page(range, limit, page, keys);
         }
+        Ok(())
     }
 
     /// Makes the commit fail if someone else has written `key` since the snapshot.
@@ -155,6 +196,28 @@ impl Transaction {
         let mut state = self.0.state.lock();
         state.count(2 * key.len(), 1);
         state.commit.read_keys.push(key);
+    }
+
+    /// As [`Self::conflict_on`], for a key that one transaction of a [`Pipeline`](crate::Pipeline) after another rewrites.
+    /// Whoever else writes `key` must clear `guard` too, since a conflict on that may be all that this gets.
+    pub fn conflict_on_guarded(&self, key: Key, guard: Key) {
+        let mut state = self.0.state.lock();
+        state.count(2 * key.len().max(guard.len()), 1);
+        state.guarded.push((key, guard));
+    }
+
+    /// Lets its guard stand for each key that `is_rewritten`, and says whether there is one.
+    pub(crate) fn use_guards(&self, is_rewritten: impl Fn(&[u8]) -> bool) -> bool {
+        let State { guarded, commit, .. } = &mut *self.0.state.lock();
+        let is_any = guarded.iter().any(|(key, _)| is_rewritten(key));
+        commit
+            .read_keys
+            .extend(guarded.drain(..).map(|(key, guard)| if is_rewritten(&key) { guard } else { key }));
+        is_any
+    }
+
+    pub(crate) fn with_commit<T>(&self, look: impl FnOnce(&Commit) -> T) -> T {
+        look(&self.0.state.lock().commit)
     }
 
     pub fn conflict_on_range(&self, range: KeyRange) {
@@ -211,6 +274,7 @@ impl Transaction {
 
     /// Returns how long the commit took, if there was anything to write.
     pub(crate) async fn commit(self, stats: &Mutex<Stats>) -> Result<Option<Duration>, Error> {
+        self.use_guards(|_| false);
         let shared = Arc::into_inner(self.0).expect("a transaction does not outlive its body");
         let mut state = shared.state.into_inner();
         stats.lock().keys_read += state.keys_read;

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::{Shared, Synced, disk::Disk, failure::convert, files::Files, layers::Table, pages, reserve};
-use crate::{backend::Commit, data::Writes, error::Error, history::ReadVersion};
+use crate::backend::{Commit, Receipt};
+use crate::{data::Writes, error::Error, history::ReadVersion};
 
 /// Bounds how long the first of a group waits for the last.
 const MAX_GROUP: usize = 256;
@@ -30,6 +31,8 @@ pub(super) enum Message {
 pub(super) struct Request {
     pub(super) read_version: ReadVersion,
     pub(super) commit: Commit,
+    pub(super) after: Vec<Arc<Receipt>>,
+    pub(super) receipt: Arc<Receipt>,
     pub(super) reply: oneshot::Sender<Result<(), Error>>,
 }
 
@@ -122,16 +125,20 @@ impl Committer {
 
     fn commit_group(&mut self, group: Vec<Request>) {
         let (mut staged, mut replies, mut stored) = (Vec::<Arc<Writes>>::new(), Vec::new(), Ok(()));
-        for Request { read_version, commit, reply } in group {
-            let admitted =
-                if read_version.conflicts_with(&commit) { Err(Error::Conflict) } else { self.admit(&commit) };
+        for Request { read_version, commit, after, receipt, reply } in group {
+            let admitted = if read_version.conflicts_with(&commit, &after) {
+                Err(Error::Conflict)
+            } else {
+                self.admit(&commit)
+            };
             if admitted.is_ok() && stored.is_ok() {
                 stored = self.with_files(|files| files.stage(commit.writes)).map(|writes| {
                     self.newest.advance(writes.clone());
+                    receipt.land(self.newest.number);
                     staged.push(writes);
                 });
             }
-            replies.push((reply, admitted));
+            replies.push((reply, receipt, admitted));
         }
         // The last to let go of a checkpoint's layers frees them, which should not hold up the replies.
         let _earlier = self.shared.synced.read().clone();
@@ -140,7 +147,10 @@ impl Committer {
             self.publish();
         }
         // A refusal waits for the commit too: a retry any sooner would read the old state and conflict again.
-        for (reply, admitted) in replies {
+        for (reply, receipt, admitted) in replies {
+            if stored.is_err() {
+                receipt.fail();
+            }
             let _ = reply.send(admitted.and(stored.clone()));
         }
         for writes in &staged {

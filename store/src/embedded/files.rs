@@ -94,7 +94,7 @@ impl Files {
 
     fn open_by_sums(disk: &Arc<dyn Disk>, file: &Handle) -> Result<Self, redb::Error> {
         let tree = Arc::new(Tree::open(&**disk, file)?);
-        let (mut stack, first) = (Stack { tree: tree.table()?, layers: Vec::new() }, tree.position()?);
+        let (mut stack, first) = (Stack::new(tree.table()?), tree.position()?);
         let (writes, next) = Replay::complete(&**disk, first)?;
         if first.state != State::Closed {
             stack.push(writes)?;
@@ -147,8 +147,7 @@ impl Files {
     }
 
     pub(super) fn end_checkpoint(&mut self, table: Arc<Table>) {
-        self.stack.tree = table;
-        self.stack.layers.drain(..self.in_checkpoint.take().expect("a checkpoint is under way"));
+        self.stack.settle(table, self.in_checkpoint.take().expect("a checkpoint is under way"));
     }
 
     /// Whether commits should wait for the checkpoint.
@@ -168,10 +167,8 @@ impl Files {
             LogWriter::Unopened { next, .. } => *next,
             LogWriter::Open(log) => log.position().number,
         };
-        self.stack = Stack {
-            tree: self.tree.checkpoint(&self.stack.layers, LogPosition::closed(next))?,
-            layers: Vec::new(),
-        };
+        let table = self.tree.checkpoint(&self.stack.layers, LogPosition::closed(next))?;
+        self.stack.settle(table, self.stack.layers.len());
         self.log = LogWriter::Unopened { next, is_tree_closed: true };
         Ok(next)
     }

@@ -5,7 +5,7 @@ use std::{cmp::Ordering, ops::Bound, sync::Arc};
 use itertools::{Either, Itertools};
 use redb::{ReadOnlyTable, ReadableTable};
 
-use super::filter::{Filter, Probe, common_stem, stem};
+use super::filter::{Filter, Newest, Probe, common_stem, probes, stem};
 use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, Writes};
 
 pub(super) type Table = ReadOnlyTable<&'static [u8], &'static [u8]>;
@@ -27,7 +27,11 @@ enum Clears {
 }
 
 impl Layer {
-    pub(super) fn new(mut writes: Writes) -> Self {
+    pub(super) fn new(writes: Writes) -> Self {
+        Self::with_probes(writes).0
+    }
+
+    fn with_probes(mut writes: Writes) -> (Self, Vec<Probe>) {
         let ranges = writes.cleared.into_iter().sorted_by(|a, b| a.start.cmp(&b.start));
         let joined = ranges
             .coalesce(|a, b| if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) });
@@ -37,7 +41,8 @@ impl Layer {
             ranges if ranges.iter().all(|range| common_stem(range).is_some()) => Clears::WithinStems,
             _ => Clears::Anything,
         };
-        Self { filter: Filter::of(&writes), writes: Arc::new(writes), clears }
+        let probes = probes(&writes);
+        (Self { filter: Filter::of(&probes), writes: Arc::new(writes), clears }, probes)
     }
 
     /// `stem` is the probe of the key's stem.
@@ -61,12 +66,36 @@ pub(super) struct Stack {
     pub(super) tree: Arc<Table>,
     /// The oldest first.
     pub(super) layers: Vec<Arc<Layer>>,
+    /// Layers are numbered from 1, and this many have gone into the tree.
+    settled: u64,
+    newest: Arc<Newest>,
+    /// The numbers of the last layer that clears any range, and of the last that [clears anything](Clears::Anything).
+    last_clearing: u64,
+    last_clearing_anything: u64,
 }
 
 impl Stack {
+    pub(super) fn new(tree: Arc<Table>) -> Self {
+        let newest = Arc::new(Newest::new());
+        Self { tree, layers: Vec::new(), settled: 0, newest, last_clearing: 0, last_clearing_anything: 0 }
+    }
+
+    /// `tree` holds this many of the layers, from the bottom.
+    pub(super) fn settle(&mut self, tree: Arc<Table>, layers: usize) {
+        self.layers.drain(..layers);
+        (self.tree, self.settled) = (tree, self.settled + layers as u64);
+    }
+
+    /// Those up to the one of this number, and any that may clear anything.
+    fn layers_to(&self, number: u64) -> &[Arc<Layer>] {
+        let count = number.max(self.last_clearing_anything).saturating_sub(self.settled);
+        &self.layers[..count.min(self.layers.len() as u64) as usize]
+    }
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Value>, redb::Error> {
-        let (probe, stem) = (Probe::of(key), stem(key).map(Probe::of));
-        for layer in self.layers.iter().rev() {
+        let (probe, stem) =
+            (Probe::of(key), (self.last_clearing > self.settled).then(|| stem(key)).flatten().map(Probe::of));
+        let cleared_in = stem.map_or(0, |stem| self.newest.get(stem).min(self.last_clearing));
+        for layer in self.layers_to(self.newest.get(probe).max(cleared_in)).iter().rev() {
             if layer.filter.may_hold(probe)
                 && let Some(write) = layer.writes.keys.get(key)
             {
@@ -87,7 +116,8 @@ impl Stack {
     ) -> Result<Vec<Pair>, redb::Error> {
         let bounds = (Bound::Included(&range.start), Bound::Excluded(&range.end));
         let stem = common_stem(range).map(Probe::of);
-        let layers = self.layers.iter().map(Arc::as_ref).filter(|layer| {
+        let layers = self.layers_to(stem.map_or(u64::MAX, |stem| self.newest.get(stem)));
+        let layers = layers.iter().map(Arc::as_ref).filter(|layer| {
             layer.clears == Clears::Anything || stem.is_none_or(|stem| layer.filter.may_hold(stem))
         });
         let layers = Vec::from_iter(layers);
@@ -130,7 +160,15 @@ impl Stack {
         for (key, total) in totals.collect::<Result<Vec<_>, redb::Error>>()? {
             writes.push(key, Write::Set(total.unwrap_or_default()));
         }
-        Ok(self.layers.push_mut(Arc::new(Layer::new(writes))))
+        let ((layer, probes), number) =
+            (Layer::with_probes(writes), self.settled + self.layers.len() as u64 + 1);
+        self.newest.add(&probes, number);
+        match layer.clears {
+            Clears::Nothing => {}
+            Clears::WithinStems => self.last_clearing = number,
+            Clears::Anything => (self.last_clearing, self.last_clearing_anything) = (number, number),
+        }
+        Ok(self.layers.push_mut(Arc::new(layer)))
     }
 }
 

@@ -10,6 +10,8 @@ use porpoise_store::{
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
+use crate::pipelines::*;
+
 macro_rules! on_every_backend {
     ($($scenario:ident),+ $(,)?) => {
         mod memory {
@@ -61,19 +63,23 @@ on_every_backend!(
     a_newer_format_refuses_a_transaction_that_began_before_it,
     the_format_outlasts_every_mode,
     a_newer_format_ends_a_copy_and_a_restore,
+    a_staged_transaction_sees_those_before_it_once,
+    no_rewrite_is_lost_to_a_pipeline_or_by_it,
+    what_follows_a_refused_commit_is_refused,
+    what_is_read_ahead_is_not_read_again,
 );
 
 const NEVER: Duration = Duration::from_secs(3600);
 
-fn key(text: &str) -> Key {
+pub fn key(text: &str) -> Key {
     text.into()
 }
 
-fn all() -> KeyRange {
+pub fn all() -> KeyRange {
     vec![]..vec![0xff]
 }
 
-async fn write(store: &Store, body: impl Fn(&Transaction)) -> Result<(), Error> {
+pub async fn write(store: &Store, body: impl Fn(&Transaction)) -> Result<(), Error> {
     store
         .transact(|tx| {
             body(&tx);
@@ -82,7 +88,7 @@ async fn write(store: &Store, body: impl Fn(&Transaction)) -> Result<(), Error> 
         .await
 }
 
-async fn read(store: &Store, key: &[u8]) -> Option<Value> {
+pub async fn read(store: &Store, key: &[u8]) -> Option<Value> {
     store.transact(|tx| async move { tx.get(key).await }).await.unwrap()
 }
 

@@ -2,3 +2,4 @@
 
 mod conformance;
 mod copies;
+mod pipelines;
