@@ -43,12 +43,17 @@ impl Pruner {
             clear_empty_queues(db).await,
             shares::collect(db).await,
             backfills::expire(db, now).await,
-            runs::expire(db, retention, now).await,
+            runs::expire(db, retention, now).await.map(drop),
             if retention.keeps_all() { Ok(()) } else { versions::collect(db, &self.plans, now).await },
             blobs::collect(db, now).await,
             blobs::delete_objects(db, &self.blobs).await,
         ];
         results.into_iter().collect()
+    }
+
+    /// Only the runs, and says how many.
+    pub async fn delete_old_runs(&self, retention: &Retention, now: Now) -> Result<usize> {
+        runs::expire(&self.db, retention, now.wall.min(now.steady)).await
     }
 
     /// The same for the entries of the audit log that are older than `life`.

@@ -1,7 +1,7 @@
 //! Deleting runs that have ended, by age and by count.
 //!
-//! One commit unlists a run and marks it as discarded. Its tasks and logs, which may be
-//! of any size, are then cleared in pages.
+//! One commit unlists a run, and clears its tasks and logs. If those are too large for that, it marks the run as
+//! discarded, and they are cleared in pages.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use futures::future::try_join_all;
 use porpoise_schema::{RunId, RunState, keys, record::Run};
 use porpoise_store::{Direction, Transaction, counter};
 use prost::Message;
+use tokio::time::{Instant, sleep};
 
 use crate::error::{Result, damaged};
 use crate::storage::{self, Db, PAGE, is_spent, runs::ids_in, take_page};
@@ -17,6 +18,12 @@ use crate::time::before;
 /// No run is deleted sooner after its end, so that whoever waits for it reads its result, and no
 /// transaction that began while it ran can still land.
 pub const MIN_RUN_AGE: Duration = Duration::from_secs(10);
+
+/// One round trip reads this many keys of each range of this many runs. That is all of a small run.
+const SMALL_RANGE: usize = 16;
+const READ_AT_ONCE: usize = 8;
+/// A timer would make a shorter one longer.
+const SHORTEST_REST: Duration = Duration::from_millis(1);
 
 /// A run that has ended is deleted once either limit says so.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,54 +52,96 @@ fn excess(count: Option<&[u8]>, kept: u32) -> usize {
     (counter(count) - i64::from(kept)).try_into().unwrap_or(0)
 }
 
-pub(super) async fn expire(db: &Db, retention: &Retention, now: i64) -> Result<()> {
-    clear_discarded(db, now).await?;
+/// Says how many it has deleted.
+pub(super) async fn expire(db: &Db, retention: &Retention, now: i64) -> Result<usize> {
+    let mut pass = Pass { db, now, deleted: 0 };
+    pass.clear_discarded().await?;
     if let Some(age) = retention.age {
-        expire_by_age(db, before(now, age.max(MIN_RUN_AGE)), now).await?;
+        pass.expire_by_age(before(now, age.max(MIN_RUN_AGE))).await?;
     }
     if let Some(kept) = retention.runs {
-        expire_by_count(db, kept, before(now, MIN_RUN_AGE), now).await?;
+        pass.expire_by_count(kept, before(now, MIN_RUN_AGE)).await?;
     }
-    Ok(())
+    if !retention.keeps_all() {
+        // A try that was reported as unknown may have discarded some.
+        pass.clear_discarded().await?;
+    }
+    Ok(pass.deleted)
 }
 
-/// Of the runs that are not due, this reads only each project's oldest, and those that were under way at `cutoff`.
-async fn expire_by_age(db: &Db, cutoff: i64, now: i64) -> Result<()> {
-    let first_kept = RunId::first_at((cutoff / 1000 + 1).try_into().unwrap_or(0));
-    let oldest = storage::runs::oldest(db).await?.into_iter();
-    for (project, state, _) in oldest.filter(|(_, state, id)| state.has_ended() && *id < first_kept) {
-        let mut index = keys::runs_in(&project, state, Some(first_kept));
-        while let Some(page) = db.next_page(&mut index).await? {
-            let ids = &ids_in(&page)?;
-            db.transact(|tx| async move { discard(&tx, ids, cutoff).await }).await?;
-            clear_discarded(db, now).await?;
-        }
-    }
-    Ok(())
+struct Pass<'a> {
+    db: &'a Db,
+    now: i64,
+    deleted: usize,
 }
 
-async fn expire_by_count(db: &Db, kept: u32, cutoff: i64, now: i64) -> Result<()> {
-    let mut counts = keys::all_ended_runs();
-    while let Some(page) = db.next_page(&mut counts).await? {
-        for (key, _) in page.iter().filter(|(_, count)| excess(Some(count), kept) > 0) {
-            let name = &keys::parse_ended_runs(key).ok_or_else(|| damaged("the key of a count of runs"))?;
-            let page = |tx| async move { discard_oldest(&tx, name, kept, cutoff).await };
-            while db.transact(page).await? > 0 {
-                clear_discarded(db, now).await?;
+/// What one commit has done to a page of runs.
+struct Discarded {
+    count: usize,
+    /// Some were too large to be cleared at once.
+    has_left_any: bool,
+}
+
+impl Pass<'_> {
+    /// Of the runs that are not due, this reads only each project's oldest, and those that were under way at `cutoff`.
+    async fn expire_by_age(&mut self, cutoff: i64) -> Result<()> {
+        let (db, now) = (self.db, self.now);
+        let first_kept = RunId::first_at((cutoff / 1000 + 1).try_into().unwrap_or(0));
+        let oldest = storage::runs::oldest(db).await?.into_iter();
+        for (project, state, _) in oldest.filter(|(_, state, id)| state.has_ended() && *id < first_kept) {
+            let mut index = keys::runs_in(&project, state, Some(first_kept));
+            while let Some(page) = db.next_page(&mut index).await? {
+                let ids = &ids_in(&page)?;
+                let page =
+                    paced(db.transact(|tx| async move { discard(db, &tx, ids, cutoff, now).await })).await?;
+                self.count(&page).await?;
             }
-            // A try that was reported as unknown may have discarded some.
-            clear_discarded(db, now).await?;
         }
+        Ok(())
     }
-    Ok(())
+
+    async fn expire_by_count(&mut self, kept: u32, cutoff: i64) -> Result<()> {
+        let (db, now, mut counts) = (self.db, self.now, keys::all_ended_runs());
+        while let Some(page) = db.next_page(&mut counts).await? {
+            for (key, _) in page.iter().filter(|(_, count)| excess(Some(count), kept) > 0) {
+                let name =
+                    &keys::parse_ended_runs(key).ok_or_else(|| damaged("the key of a count of runs"))?;
+                let page = |tx| async move {
+                    discard(db, &tx, &oldest_in_excess(&tx, name, kept).await?, cutoff, now).await
+                };
+                while self.count(&paced(db.transact(page)).await?).await? > 0 {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives how many runs the page had.
+    async fn count(&mut self, page: &Discarded) -> Result<usize> {
+        self.deleted += page.count;
+        if page.has_left_any {
+            self.clear_discarded().await?;
+        }
+        Ok(page.count)
+    }
+
+    async fn clear_discarded(&self) -> Result<()> {
+        let now = self.now;
+        while paced(self.db.transact(|tx| async move { clear_page(&tx, now).await })).await? {}
+        Ok(())
+    }
 }
 
-async fn clear_discarded(db: &Db, now: i64) -> Result<()> {
-    while db.transact(|tx| async move { clear_page(&tx, now).await }).await? {}
-    Ok(())
+/// Rests for half as long as `page` has taken, so that a backlog leaves the store to others too.
+async fn paced<T>(page: impl Future<Output = Result<T>>) -> Result<T> {
+    let (began, done) = (Instant::now(), page.await?);
+    let rest = began.elapsed() / 2;
+    if rest >= SHORTEST_REST {
+        sleep(rest).await;
+    }
+    Ok(done)
 }
 
-async fn discard_oldest(tx: &Transaction, workflow: &str, kept: u32, cutoff: i64) -> Result<usize> {
+async fn oldest_in_excess(tx: &Transaction, workflow: &str, kept: u32) -> Result<Vec<RunId>> {
     // By snapshot, because a run that ends meanwhile only makes more of them due.
     let excess = excess(tx.snapshot_get(&keys::ended_runs(workflow)).await?.as_deref(), kept);
     let heads = ended_states().map(|state| {
@@ -101,11 +150,11 @@ async fn discard_oldest(tx: &Transaction, workflow: &str, kept: u32, cutoff: i64
     let mut ids = ids_in(&try_join_all(heads).await?.concat())?;
     ids.sort_unstable();
     ids.truncate(excess.min(PAGE));
-    discard(tx, &ids, cutoff).await
+    Ok(ids)
 }
 
-/// Discards those of the runs that had ended by `cutoff`, and counts them. A damaged one is left.
-async fn discard(tx: &Transaction, ids: &[RunId], cutoff: i64) -> Result<usize> {
+/// Unlists those of the runs that had ended by `cutoff`, and clears as much of them as fits. A damaged one is left.
+async fn discard(db: &Db, tx: &Transaction, ids: &[RunId], cutoff: i64, now: i64) -> Result<Discarded> {
     let stored = tx.snapshot_get_many(&ids.iter().copied().map(keys::run).collect::<Vec<_>>()).await?;
     let runs = ids.iter().zip(stored).filter_map(|(&id, run)| Some((id, Run::decode(&*run?).ok()?)));
     let due: Vec<_> = runs.filter(|(_, run)| has_ended_by(run, cutoff)).collect();
@@ -123,40 +172,77 @@ async fn discard(tx: &Transaction, ids: &[RunId], cutoff: i64) -> Result<usize> 
         if run.is_dated() {
             tx.clear(keys::dated(&run.workflow, run.time, *id));
         }
-        tx.set(keys::discarded(*id), Vec::new());
         tx.add(keys::ended_runs(&run.workflow), -1);
         tx.add(keys::version_runs(&run.workflow, run.version), -1);
         storage::versions::mark_collectable(tx, &run.workflow, run.version);
     }
-    Ok(due.len())
+    let (mut clearing, mut has_left_any) = (Clearing::new(tx, now), false);
+    for runs in due.chunks(READ_AT_ONCE) {
+        if db.is_shared() && !has_left_any {
+            let ranges =
+                runs.iter().flat_map(|(id, _)| keys::run_ranges(*id)).map(|range| (range, SMALL_RANGE));
+            tx.read_ahead(Default::default(), ranges.collect()).await?;
+        }
+        for &(id, _) in runs {
+            has_left_any = has_left_any || !clearing.clear(id).await?;
+            if has_left_any {
+                tx.set(keys::discarded(id), Vec::new());
+            }
+        }
+    }
+    Ok(Discarded { count: due.len(), has_left_any })
 }
 
 /// Clears some of what discarded runs have left, and says whether there was any.
 async fn clear_page(tx: &Transaction, now: i64) -> Result<bool> {
+    let (entries, mut clearing) = (take_page(tx, &mut keys::all_discarded()).await?, Clearing::new(tx, now));
+    for (entry, _) in &entries {
+        if !clearing
+            .clear(keys::parse_discarded(entry).ok_or_else(|| damaged("a discarded run's key"))?)
+            .await?
+        {
+            break;
+        }
+        tx.clear(entry.clone());
+    }
+    Ok(!entries.is_empty())
+}
+
+/// What one transaction has cleared of runs' tasks and logs.
+struct Clearing<'a> {
+    tx: &'a Transaction,
+    now: i64,
+    bytes: usize,
+    keys: usize,
+}
+
+impl<'a> Clearing<'a> {
     const BYTES: usize = 4 << 20;
     const KEYS: usize = 4096;
 
-    let entries = take_page(tx, &mut keys::all_discarded()).await?;
-    let (mut bytes, mut cleared) = (0, 0);
-    for (entry, _) in &entries {
-        let run = keys::parse_discarded(entry).ok_or_else(|| damaged("a discarded run's key"))?;
+    fn new(tx: &'a Transaction, now: i64) -> Self {
+        Self { tx, now, bytes: 0, keys: 0 }
+    }
+
+    /// Says whether there was room for all of it.
+    async fn clear(&mut self, run: RunId) -> Result<bool> {
         for mut range in keys::run_ranges(run) {
             while !range.is_empty() {
-                if cleared > 0 && (bytes > BYTES || cleared > KEYS || is_spent(tx)) {
-                    return Ok(true);
+                if self.keys > 0 && (self.bytes > Self::BYTES || self.keys > Self::KEYS || is_spent(self.tx))
+                {
+                    return Ok(false);
                 }
                 let start = range.start.clone();
-                let pairs = take_page(tx, &mut range).await?;
-                bytes += pairs.iter().map(|(_, value)| value.len()).sum::<usize>();
-                cleared += pairs.len();
-                storage::artifacts::release(tx, run, &pairs, now);
+                let pairs = take_page(self.tx, &mut range).await?;
+                self.bytes += pairs.iter().map(|(_, value)| value.len()).sum::<usize>();
+                self.keys += pairs.len();
+                storage::artifacts::release(self.tx, run, &pairs, self.now);
                 if !pairs.is_empty() {
-                    tx.clear_range(start..range.start.clone());
+                    self.tx.clear_range(start..range.start.clone());
                 }
             }
         }
-        tx.clear(entry.clone());
-        cleared += 1;
+        self.keys += 1;
+        Ok(true)
     }
-    Ok(!entries.is_empty())
 }

@@ -7,6 +7,9 @@ use porpoise_store::{Direction, KeyRange, Transaction, counter};
 use crate::error::{Error, Result};
 use crate::storage::Db;
 
+/// After this many conflicts, each try takes half as much of its page.
+const TRIES_OF_ALL: u32 = 2;
+
 /// What keeps a key in use: a counter that is not 0, or any task in some queues.
 #[derive(Default)]
 pub(super) struct Use {
@@ -17,10 +20,15 @@ pub(super) struct Use {
 /// Clears the keys of `unread` that are not in use, with one commit for each page.
 pub(super) async fn clear(db: &Db, mut unread: KeyRange, use_of: impl Fn(&Key) -> Use + Sync) -> Result<()> {
     while let Some(page) = db.next_page(&mut unread).await? {
-        let (page, use_of) = (&page, &use_of);
-        let clear = db.transact(|tx| async move {
-            try_join_all(page.iter().map(|(key, _)| clear_unless(&tx, key, use_of(key)))).await?;
-            Ok::<_, Error>(())
+        let (mut tries, use_of) = (0u32, &use_of);
+        let clear = db.transact(|tx| {
+            // Keys that keep coming into use are left to a later pass.
+            let part = &page[..page.len().checked_shr(tries.saturating_sub(TRIES_OF_ALL)).unwrap_or(0)];
+            tries += 1;
+            async move {
+                try_join_all(part.iter().map(|(key, _)| clear_unless(&tx, key, use_of(key)))).await?;
+                Ok::<_, Error>(())
+            }
         });
         clear.await?;
     }

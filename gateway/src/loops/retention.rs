@@ -1,16 +1,32 @@
 //! The loops that keep the store from growing. None ends.
 
+use std::time::Duration;
+
 use opentelemetry::metrics::Counter;
 use porpoise_engine::{BackupWatch, Retention};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{backoff::ErrorBackoff, context::Context};
+
+/// While this many runs fall due in this time, they are deleted as they do, and not in a burst every few seconds.
+const BUSY_RUNS: usize = 16;
+const BUSY_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) async fn delete_old_data(cx: &Context, retention: Retention) {
     let mut backoff = ErrorBackoff::new("delete old data");
     loop {
         backoff.check(cx.engine.retention.delete_due(&retention, cx.clock.now()).await).await;
-        sleep(cx.random.poll_interval()).await;
+        let next = Instant::now() + cx.random.poll_interval();
+        // One gateway is enough for this, and two would abort each other.
+        let mut is_busy = (retention.age.is_some() || retention.runs.is_some())
+            && cx.engine.scheduler.shards().position() == 0;
+        while is_busy && Instant::now() < next {
+            sleep(BUSY_INTERVAL).await;
+            let deleted =
+                backoff.check(cx.engine.retention.delete_old_runs(&retention, cx.clock.now()).await).await;
+            is_busy = deleted.is_some_and(|deleted| deleted >= BUSY_RUNS);
+        }
+        sleep_until(next).await;
     }
 }
 
