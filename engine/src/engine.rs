@@ -142,6 +142,7 @@ impl Engine {
             tracer,
             shards,
             awaited,
+            hints: Default::default(),
             serial,
         });
         let scheduler = || shared.clone();
@@ -174,7 +175,7 @@ impl Engine {
                 schedules: schedules.clone(),
                 runs: runs.clone(),
             },
-            starts: Starts { db: db(), scheduler: scheduler(), runs: runs.clone() },
+            starts: Starts::new(db(), scheduler(), runs.clone()),
             control: Control { db: db(), plans: plans(), scheduler: scheduler() },
             retries: Retries { db: db(), blobs: blobs.clone(), plans: plans(), scheduler: scheduler() },
             backups: Backups { db: db(), blobs: blobs.clone(), plans: plans() },

@@ -58,7 +58,7 @@ pub use crate::rules::{
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
 pub use crate::scheduler::{
-    Batch, Claim, Dispatched, MAX_DEPTH, Prefetched, Report, Scheduler, Start, Started,
+    Batch, Claim, Dispatched, MAX_DEPTH, Pipeline, Prefetched, Report, Scheduler, Staged, Start, Started,
 };
 pub use crate::storage::format::{format_in_force, require_format};
 pub use crate::storage::{

@@ -2,7 +2,8 @@
 
 mod graph;
 
-use std::{borrow::Cow, collections::HashMap};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{borrow::Cow, collections::HashMap, time::Duration};
 
 use porpoise_schema::keys::{self, Key};
 use porpoise_schema::workflow::{MAX_ITEMS, MAX_LOOPS, Occasion, Task, Workflow};
@@ -16,6 +17,9 @@ use crate::error::{Error, Result};
 /// What the graph and the index of names take for each task, and what any plan takes.
 const INDEXES_BYTES: usize = 128;
 const PLAN_BYTES: usize = 2 << 10;
+
+/// From an attempt's claim to its result.
+const QUICK: Duration = Duration::from_millis(50);
 
 /// A task's number is its position in the file. An item's has this bit, then its task's position among those
 /// with `for_each`, and then its index. Those numbers are stored.
@@ -36,6 +40,8 @@ pub struct Plan {
     by_name: HashMap<String, u32>,
     /// The tasks with `for_each`, ascending.
     loops: Vec<u32>,
+    /// For each task, whether the last attempt that this gateway has seen end was quick. It is only a hint.
+    quick: Box<[AtomicBool]>,
 }
 
 impl Plan {
@@ -43,7 +49,36 @@ impl Plan {
         workflow.tasks.shrink_to_fit();
         let by_name = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
         let loops = (0..).zip(&workflow.tasks).filter_map(|(at, task)| task.for_each.as_ref().map(|_| at));
-        Self { graph: Graph::new(&workflow.tasks), by_name, loops: loops.collect(), project, workflow, files }
+        let quick = workflow.tasks.iter().map(|_| AtomicBool::default()).collect();
+        Self {
+            graph: Graph::new(&workflow.tasks),
+            by_name,
+            loops: loops.collect(),
+            quick,
+            project,
+            workflow,
+            files,
+        }
+    }
+
+    fn quick(&self, number: u32) -> Option<&AtomicBool> {
+        self.quick.get(self.item(number).map_or(number, |(task, _)| task) as usize)
+    }
+
+    pub(crate) fn note_length(&self, task: u32, attempt: Duration) {
+        self.quick(task).inspect(|quick| quick.store(attempt < QUICK, Relaxed));
+    }
+
+    pub(crate) fn is_quick(&self, task: u32) -> bool {
+        self.quick(task).is_some_and(|quick| quick.load(Relaxed))
+    }
+
+    /// How many tasks follow the need that a task waits for first. An item or a handler counts as alone.
+    pub(crate) fn width_at(&self, task: u32) -> usize {
+        if task as usize >= self.workflow.tasks.len() {
+            return 1;
+        }
+        self.graph.successors(self.graph.needs(task).first().copied().unwrap_or(RUN)).len()
     }
 
     /// The form in which it is stored.

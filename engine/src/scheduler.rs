@@ -3,7 +3,7 @@
 //! [`Scheduler::transact`] gives its caller a [`SchedulerTx`], which the functions of the modules below take
 //! as their first argument. From the top down:
 //!
-//! 1. `dispatch`, `timers`: the transactions of a gateway's loops
+//! 1. `pipeline`, `dispatch`, `read_ahead`, `timers`: the transactions of a gateway's loops
 //! 2. `work`, `claims`, `contest`, `offers`, `heads`, `prefetch`: doing the jobs of the work list, and handing out what
 //!    they have queued
 //! 3. `joins`, `sweep`, `retries`, `abandon`: what goes through many tasks of a run
@@ -27,7 +27,9 @@ mod heads;
 mod items;
 mod joins;
 mod offers;
+mod pipeline;
 mod prefetch;
+mod read_ahead;
 pub(crate) mod retries;
 pub(crate) mod run_state;
 mod runs;
@@ -41,22 +43,26 @@ mod upstreams;
 pub(crate) mod waits;
 pub(crate) mod work;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, atomic::AtomicU64};
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::{Mutex, RwLock};
-use porpoise_schema::{RunId, api, record};
+use porpoise_schema::{RunId, SessionId, api, record};
 use serde_json::Value;
 
 use self::awaited::Awaited;
 pub use self::dispatch::{Batch, Dispatched, Report};
+pub use self::pipeline::{Pipeline, Staged};
+use self::read_ahead::Hints;
 pub use self::start::{Start, Started};
 pub(crate) use self::transaction::SchedulerTx;
 pub use self::{children::MAX_DEPTH, claims::Claim, prefetch::Prefetched};
 use crate::error::{Error, Result};
 use crate::rules::{self, shards::Shards};
-use crate::{inputs::Inputs, plans::Plans, storage::Db, telemetry::Tracer, time::Now};
+use crate::telemetry::{Notification, Tracer};
+use crate::{inputs::Inputs, plans::Plans, storage::Db, time::Now};
 
 pub struct Scheduler {
     pub(crate) db: Db,
@@ -65,6 +71,7 @@ pub struct Scheduler {
     pub(crate) tracer: Tracer,
     pub(crate) shards: Arc<RwLock<Arc<Shards>>>,
     pub(crate) awaited: Awaited,
+    pub(crate) hints: Hints,
     /// Counts its transactions.
     pub(crate) serial: AtomicU64,
 }
@@ -73,7 +80,17 @@ impl Scheduler {
     /// Applies a batch. After `Ok`, each report is either recorded or stale, and can be acknowledged.
     /// Repeating a batch has no second effect, except that it claims for slots that are still free.
     pub async fn dispatch(&self, batch: &Batch, now: Now) -> Result<Dispatched> {
-        let input = (batch, &Mutex::default());
+        self.dispatch_again(batch, &Mutex::default(), now).await
+    }
+
+    /// `claimed` has the sessions that earlier tries have claimed for.
+    async fn dispatch_again(
+        &self,
+        batch: &Batch,
+        claimed: &Mutex<BTreeSet<SessionId>>,
+        now: Now,
+    ) -> Result<Dispatched> {
+        let input = (batch, claimed);
         self.transact(now, &input, |stx, &(batch, claimed)| dispatch::apply(stx, batch, claimed).boxed())
             .await
     }
@@ -105,20 +122,23 @@ impl Scheduler {
             let result = self.db.transact(|tx| async move {
                 let mut stx = SchedulerTx::new(self, &tx, now, known);
                 let value = body(&mut stx, input).await?;
-                Box::pin(work::run(&mut stx)).await?;
-                work::quarantine(&mut stx).await?;
-                Ok((value, stx.flush().await?))
+                Ok((value, work::conclude(stx).await?))
             });
             match result.await {
                 Err(Error::Run { run, cause }) if !broken.contains_key(&run) => broken.insert(run, cause),
                 result => {
                     let (value, notifications) = result?;
-                    self.awaited.notify(&notifications);
-                    self.tracer.observer.iter().for_each(|observer| observer.observe(&notifications));
+                    self.announce(&notifications);
                     return Ok(value);
                 }
             };
         }
+    }
+
+    /// Their commit is durable.
+    fn announce(&self, notifications: &[Notification]) {
+        self.awaited.notify(notifications);
+        self.tracer.observer.iter().for_each(|observer| observer.observe(notifications));
     }
 
     /// Checks a start against a version. `origin` holds the fields that say who or what starts the run.
@@ -137,6 +157,16 @@ impl Scheduler {
         let params = rules::start::resolve(&mut run, &plan.workflow, &body.params, &facts)?;
         run.set_state(rules::run::live_state(&run));
         let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
-        Ok(Start { id, run, plan, params, sealed: Vec::new(), idempotency: None, delivery: None, by: None })
+        Ok(Start {
+            id,
+            run,
+            plan,
+            params,
+            sealed: Vec::new(),
+            idempotency: None,
+            delivery: None,
+            by: None,
+            assumed: None,
+        })
     }
 }

@@ -1,9 +1,9 @@
-//! Batches for the task path. The dispatcher gathers whatever has arrived since its last commit, applies it in
-//! one transaction, and only then answers. It never waits for a batch to fill: what arrives during
-//! one commit is the next batch. `loops::dispatch` drives it.
+//! Batches for the task path. The dispatcher gathers whatever has arrived since its last batch, applies it in one
+//! transaction, and answers once that is durable. It never waits for a batch to fill while the store has nothing to do.
+//! `loops::dispatch` drives it.
 
 mod batcher;
 mod inbox;
 
-pub(crate) use self::batcher::Batcher;
+pub(crate) use self::batcher::{Batcher, Replies};
 pub(crate) use self::inbox::{Command, Dispatcher, Inbox, Message};

@@ -1,10 +1,11 @@
 use std::{net::Ipv4Addr, pin::pin, sync::Arc, time::Duration};
 
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, FutureExt, OptionFuture};
 use ipnet::IpNet;
 use porpoise_engine::{Bucket, DEFAULT_AUDIT_LIFE, Engine, Keyring, Retention, SessionEnd};
 use porpoise_schema::Role;
 use porpoise_store::Store;
+use tokio::{runtime::Handle, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::auth::{ANY_GROUP, FixedToken, new_secret};
@@ -162,16 +163,20 @@ impl Gateway {
         let telemetry = Telemetry::new(&self.engine, &self.clock, self.otlp);
         let engine = self.engine.with_observer(telemetry.clone());
         let issuer = self.provider.as_ref().map(|provider| provider.settings.issuer.clone());
-        let (node, task_path) =
+        let (node, inbox) =
             Node::with_issuer(engine, &self.tokens, issuer, self.clock, rand::random(), stop.clone());
         let (cx, spans_dropped) = (node.cx.clone(), telemetry.metrics.spans_dropped.clone());
         let exporting = telemetry.start_export().map_err(|error| Error::Loops(error.to_string()))?;
-        // On a thread of their own these loops never queue behind requests, nor requests behind them.
-        let (runtime, halt) = (tokio::runtime::Handle::current(), CancellationToken::new());
-        let (task_path, halt) = (halt.clone().run_until_cancelled_owned(task_path), halt.drop_guard());
-        let mut task_path = tokio::task::spawn_blocking(move || runtime.block_on(task_path));
+        // On the embedded store their reads never yield. With a thread each, they hold up neither each other nor requests.
+        let (mut threads, halt) = (JoinSet::new(), CancellationToken::new());
+        let mut spawn = |work: BoxFuture<'static, ()>| {
+            let (runtime, work) = (Handle::current(), halt.clone().run_until_cancelled_owned(work));
+            threads.spawn_blocking(move || runtime.block_on(work));
+        };
+        spawn(loops::dispatch(cx.clone(), inbox).boxed());
+        spawn(loops::keep_time(cx.clone()).boxed());
         let provider = self.provider.clone();
-        let mut background = tokio::spawn(async move {
+        spawn(Box::pin(async move {
             tokio::join!(
                 node.run_retention(self.retention),
                 loops::delete_old_entries(&node.cx, self.audit_life),
@@ -180,7 +185,8 @@ impl Gateway {
                 OptionFuture::from(self.fires_schedules.then(|| node.run_schedules())),
                 OptionFuture::from(provider.as_deref().map(Provider::check)),
             );
-        });
+        }));
+        let halt = halt.drop_guard();
         let hooks_router = http::webhooks_router(&cx);
         let router = http::router(&cx, telemetry.clone(), self.provider).merge(grpc::router(&cx));
         let (budget, connections) = (Arc::new(Budget::default()), TaskTracker::new());
@@ -199,12 +205,10 @@ impl Gateway {
             never = budget.sweep() => match never {},
             error = loops::until_outdated(&cx) => return Err(error.into()),
             // A gateway without its loops would accept runs and never move them.
-            ended = &mut task_path => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
-            Err(panic) = &mut background => return Err(Error::Loops(panic.to_string())),
+            Some(ended) = threads.join_next() => return Err(Error::Loops(ended.err().map(|panic| panic.to_string()).unwrap_or_default())),
         }
         drop(halt);
-        background.abort();
-        let _ = tokio::join!(task_path, background);
+        while threads.join_next().await.is_some() {}
         tokio::join!(OptionFuture::from(exporting.map(ExportThread::finish)), telemetry.metrics.stop());
         Ok(())
     }

@@ -17,12 +17,12 @@ pub(crate) use self::retention::{delete_old_data, drop_old_spans, end_abandoned_
 pub(crate) use self::timers::fire_timers;
 use crate::{context::Context, dispatcher::Inbox};
 
-/// The loops without which no run moves. They never end.
-pub(crate) async fn task_path(cx: Arc<Context>, inbox: Inbox) {
-    tokio::join!(
-        dispatch::run(&cx, inbox),
-        dispatch::watch_queue(&cx),
-        fire_timers(&cx, TimerIndex::Jobs),
-        leases::run(&cx)
-    );
+// Without these two, no run moves. They never end.
+
+pub(crate) async fn dispatch(cx: Arc<Context>, inbox: Inbox) {
+    tokio::join!(dispatch::run(&cx, inbox), dispatch::watch_queue(&cx));
+}
+
+pub(crate) async fn keep_time(cx: Arc<Context>) {
+    tokio::join!(fire_timers(&cx, TimerIndex::Jobs), leases::run(&cx));
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use futures::Stream;
+use futures::{FutureExt, Stream, future::join};
 use porpoise_engine::{Engine, Error, Retention, Shards, Start, TimerIndex};
 use porpoise_proto::{AttachRequest, AttachResponse};
 use porpoise_schema::{Actor, RunId, api, record::Trace};
@@ -9,10 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use crate::auth::{Authenticator, Caller, FixedToken, Revocations, WorkerScope};
-use crate::{
-    clock::Clock, context::Context, dispatcher::Dispatcher, error::StartError, loops, random::Random,
-    session, starts,
-};
+use crate::dispatcher::{Dispatcher, Inbox};
+use crate::{clock::Clock, context::Context, error::StartError, loops, random::Random, session, starts};
 
 /// One gateway's logic, apart from the network. It spawns nothing and takes its time and its randomness from
 /// its arguments, so that a simulation can run, freeze and drop it at will.
@@ -30,10 +28,12 @@ impl Node {
         seed: u64,
         stopping: CancellationToken,
     ) -> (Arc<Self>, impl Future<Output = ()> + Send + use<>) {
-        Self::with_issuer(engine, tokens, None, clock, seed, stopping)
+        let (node, inbox) = Self::with_issuer(engine, tokens, None, clock, seed, stopping);
+        let both = join(loops::dispatch(node.cx.clone(), inbox), loops::keep_time(node.cx.clone()));
+        (node, both.map(drop))
     }
 
-    /// The same, but that it also accepts the sign-ins of this provider.
+    /// One that also accepts the sign-ins of this provider, and leaves its loops to the caller.
     pub(crate) fn with_issuer(
         engine: Engine,
         tokens: &[FixedToken],
@@ -41,7 +41,7 @@ impl Node {
         clock: Clock,
         seed: u64,
         stopping: CancellationToken,
-    ) -> (Arc<Self>, impl Future<Output = ()> + Send + use<>) {
+    ) -> (Arc<Self>, Inbox) {
         let ((dispatcher, inbox), random) = (Dispatcher::new(), Random::new(seed));
         engine.scheduler.set_shards(Shards::new(random.shard(), []));
         let cx = Arc::new(Context {
@@ -56,7 +56,7 @@ impl Node {
             dispatcher,
             stopping,
         });
-        (Arc::new(Self { cx: cx.clone() }), loops::task_path(cx, inbox))
+        (Arc::new(Self { cx }), inbox)
     }
 
     /// Never ends. Without it, this gateway starts no scheduled run.

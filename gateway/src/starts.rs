@@ -1,6 +1,6 @@
 //! Starting a run, for a request or a webhook's delivery. The dispatcher commits it.
 
-use porpoise_engine::{ExpectedEnd, Prepared, Start, StartRequest, Started};
+use porpoise_engine::{Error, ExpectedEnd, Prepared, Start, StartRequest, Started};
 use porpoise_schema::{Actor, RunId, api, record::Trace};
 
 use crate::{context::Context, error::StartError};
@@ -18,12 +18,21 @@ pub(crate) async fn start<'a>(
     let request =
         StartRequest { id: cx.random.run_id(now.wall), workflow, body, idempotency_key, by: &by.name };
     let end = cx.engine.starts.expect_end(request.id);
-    let first = match cx.engine.starts.prepare(&request, now).await? {
-        Prepared::Repeat(first) => first,
-        Prepared::Start(start) => match commit(cx, start.by(by), trace).await? {
-            Ok(run) => return Ok((run, Some(end))),
-            Err(first) => first,
-        },
+    let mut remembered = cx.engine.starts.prepare_from_memory(&request, now).await;
+    let first = loop {
+        let (start, is_assumed) = match remembered.take() {
+            Some(start) => (start, true),
+            None => match Box::pin(cx.engine.starts.prepare(&request, now)).await? {
+                Prepared::Repeat(first) => break first,
+                Prepared::Start(start) => (*start, false),
+            },
+        };
+        match commit(cx, start.by(by), trace.clone()).await {
+            Err(StartError::Engine(Error::Conflict(_))) if is_assumed => {}
+            Err(error) => return Err(error),
+            Ok(Ok(run)) => return Ok((run, Some(end))),
+            Ok(Err(first)) => break first,
+        }
     };
     Ok((cx.engine.runs.repeated(first).await?, None))
 }

@@ -399,6 +399,11 @@ pub fn lease(session: SessionId) -> Key {
     key(Kind::Lease, &session.0[..])
 }
 
+/// Never stored. Whoever writes a lease clears it, but for the batches of the session's own gateway, which conflict on it.
+pub fn lease_guard(session: SessionId) -> Key {
+    key(Kind::Signal, (6, &session.0[..]))
+}
+
 /// A [`Held`](crate::record::Held). An attempt's token is valid exactly while this exists.
 pub fn held(session: SessionId, attempt: AttemptId) -> Key {
     key(Kind::Lease, (&session.0[..], &attempt.run.0[..], attempt.task, attempt.number))

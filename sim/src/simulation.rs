@@ -5,7 +5,7 @@ use std::{iter::repeat_n, sync::Arc, time::Duration};
 use futures::future::join_all;
 use porpoise_engine::Now;
 use porpoise_schema::{Actor, Digest, Project, workflow};
-use porpoise_store::Memory;
+use porpoise_store::{Memory, Pipelining};
 use porpoise_worker::Settings;
 use serde_json::json;
 use tokio::{sync::oneshot, time::sleep};
@@ -77,7 +77,14 @@ async fn drive(world: Arc<World>, done: oneshot::Sender<()>) {
 
 /// A store that holds the workflows, and shows the checker every commit at the moment that it lands.
 async fn open_store(world: &Arc<World>) -> Memory {
-    let memory = Memory::new(world.rng.seed());
+    let seed = world.rng.seed();
+    // As the embedded store is, which has one gateway, and as FoundationDB is.
+    let is_ordered = world.scenario.gateways == 1 && seed.is_multiple_of(2);
+    let memory = Memory::new(seed).with_pipelining(if is_ordered {
+        Pipelining::Ordered
+    } else {
+        Pipelining::Independent
+    });
     let watcher = world.clone();
     memory.on_commit(move |landed| {
         watcher.count("commits");

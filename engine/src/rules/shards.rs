@@ -25,6 +25,8 @@ pub struct Shards {
     /// The workers that are known to be alive, by their gateway's shard.
     workers: BTreeMap<u32, Vec<Worker>>,
     claimants: Claimants,
+    serves_all: bool,
+    reach: usize,
 }
 
 /// The projects that list each claimed group.
@@ -33,13 +35,37 @@ pub(crate) type Claimants = BTreeMap<String, BTreeSet<Project>>;
 /// The heads of other gateways' queues, and since when each has stood, on the steady clock.
 pub type RemoteHeads = BTreeMap<Queue, (Rank, i64)>;
 
+/// How the tasks of a wide fan-out are dealt out, so that no gateway need take them from another's shard.
+pub(crate) struct Spread(Vec<(u32, usize)>);
+
+impl Spread {
+    /// The shard of one of `count` tasks, or `None` if the workers of `own` can take all at once. Each shard gets
+    /// neighbours in proportion to its slots, so that all get to the last task at about the same time.
+    pub fn shard(&self, own: u32, position: usize, count: usize) -> Option<u32> {
+        if self.0.iter().any(|&(shard, slots)| shard == own && slots >= count) {
+            return None;
+        }
+        let mut slot = position % self.0.iter().map(|(_, slots)| slots).sum::<usize>();
+        self.0
+            .iter()
+            .find(|(_, slots)| slot.checked_sub(*slots).map(|rest| slot = rest).is_none())
+            .map(|it| it.0)
+    }
+}
+
 impl Shards {
     pub fn new(own: u32, alive: impl IntoIterator<Item = Worker>) -> Self {
         let mut workers = BTreeMap::<_, Vec<_>>::new();
         for worker in alive {
             workers.entry(worker.shard).or_default().push(worker);
         }
-        Self { own, workers, claimants: Claimants::new() }
+        fn kind(worker: &Worker) -> [&[String]; 3] {
+            [&worker.groups, &worker.task_types, &worker.projects]
+        }
+        let here = BTreeSet::from_iter(workers.get(&own).into_iter().flatten().map(kind));
+        let serves_all = workers.values().flatten().all(|worker| here.contains(&kind(worker)));
+        let shards = Self { own, workers, claimants: Claimants::new(), serves_all, reach: 0 };
+        Self { reach: shards.largest_reserve(), ..shards }
     }
 
     pub(crate) fn with_claimants(self, claimants: Claimants) -> Self {
@@ -53,6 +79,11 @@ impl Shards {
     /// Whether no other gateway is known to have workers.
     pub(crate) fn is_alone(&self) -> bool {
         self.workers.keys().all(|&shard| shard == self.own)
+    }
+
+    /// Whether its own workers can run whatever those of other gateways can.
+    pub(crate) fn serves_all(&self) -> bool {
+        self.serves_all
     }
 
     /// This gateway's position, from 0, in an order that all agree on. One without workers comes last.
@@ -83,6 +114,14 @@ impl Shards {
         pick.map_or(self.own, |pick| *able[pick])
     }
 
+    /// The shards that have workers for a kind of task, each with their slots, if there are several.
+    pub(crate) fn spread(&self, group: &str, task_type: &str) -> Option<Spread> {
+        let mut slots =
+            Vec::from_iter(self.workers.keys().map(|&shard| (shard, self.slots(shard, group, task_type))));
+        slots.retain(|&(_, slots)| slots > 0);
+        (slots.len() > 1).then_some(Spread(slots))
+    }
+
     /// How many gateways get to take from `shard` before this one, its own included.
     fn distance(&self, shard: u32) -> usize {
         let ahead = |other: &&u32| other.wrapping_sub(shard) < self.own.wrapping_sub(shard);
@@ -91,7 +130,7 @@ impl Shards {
 
     /// How much of the head of `queue` is left to the gateways that are nearer to it. None is, if
     /// no other gateway can run it; so a gateway that is alone claims in exact order.
-    fn reserve(&self, queue: &Queue) -> usize {
+    pub(crate) fn reserve(&self, queue: &Queue) -> usize {
         match self.distance(queue.shard) {
             0 => 0,
             distance => (self.slots(queue.shard, &queue.group, &queue.task_type) * distance).min(MAX_RESERVE),
@@ -100,6 +139,10 @@ impl Shards {
 
     /// At least the largest reserve.
     pub(crate) fn reach(&self) -> usize {
+        self.reach
+    }
+
+    fn largest_reserve(&self) -> usize {
         let of = |(&shard, workers): (&u32, &Vec<Worker>)| {
             workers.iter().map(|worker| worker.status.capacity as usize).sum::<usize>() * self.distance(shard)
         };
@@ -208,6 +251,15 @@ mod tests {
         assert_eq!(shards(2, &[1, 2]).home("g", "noop", run), 2);
         assert_eq!(shards(2, &[1]).home("g", "noop", run), 1);
         assert_eq!(shards(2, &[1]).home("other", "noop", run), 2);
+    }
+
+    #[test]
+    fn a_fan_out_that_is_wider_than_a_gateways_slots_is_dealt_out() {
+        let spread = shards(2, &[1, 2, 2, 3]).spread("g", "noop").unwrap();
+        assert_eq!(spread.shard(2, 0, 4), None);
+        let dealt = Vec::from_iter((0..9).filter_map(|position| spread.shard(2, position, 9)));
+        assert_eq!(dealt, [1, 1, 2, 2, 2, 2, 3, 3, 1]);
+        assert!(shards(2, &[2, 2]).spread("g", "noop").is_none());
     }
 
     #[test]

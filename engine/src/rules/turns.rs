@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use porpoise_schema::keys::{Queue, Ready};
 use porpoise_schema::{Project, record::Due};
 
-use super::allot::{Offer, roomiest};
+use super::allot::{Offer, Room};
 use super::clocks::{Clocks, WHOLE_CLASS};
 use super::scope::Scope;
 use super::share::{Share, Turn};
@@ -53,11 +53,12 @@ pub(crate) fn allot(
     contenders: &[Contender],
     fleets: &[Fleet],
     offers: &[Offer],
+    room: Room,
     clocks: &Clocks,
     batches: &Batches,
     limit: usize,
 ) -> Allotment {
-    let mut slots = Slots { fleets, offers, free: offers.iter().map(Offer::free).collect() };
+    let mut slots = Slots { fleets, offers, room };
     let mut players = Vec::from_iter(contenders.iter().map(|contender| Player::new(contender, fleets)));
     let (moved, wanting) = advance_clocks(&players, &slots, clocks);
     let next = |player: &Player, slots: &Slots| player.best_move(slots, clocks, &moved, wanting.len() == 1);
@@ -65,7 +66,7 @@ pub(crate) fn allot(
     let first_moves = wanting.iter().filter_map(|&at| Some(Reverse((next(&players[at], &slots)?.0, at))));
     let mut line = BinaryHeap::from_iter(first_moves);
     let (mut picks, mut reached) = (Vec::new(), vec![0; offers.len()]);
-    let most = limit.min(slots.free.iter().sum::<u32>() as usize);
+    let most = limit.min(slots.room.free.iter().sum::<u32>() as usize);
     while picks.len() < most
         && let Some(Reverse((expected, at))) = line.pop()
     {
@@ -80,7 +81,7 @@ pub(crate) fn allot(
         let end = most.min(picks.len() + batch);
         while let Some(Move { lane, fleet, offer }) = coming {
             let (candidate, next_due) = players[at].take(lane, class, &moved, batch > 1);
-            slots.free[offer] -= 1;
+            slots.room.take(offer);
             reached[offer] = reached[offer].max(moved.of(class, WHOLE_CLASS).now + order.due_in);
             picks.push(Pick { contender: at, candidate, offer, fleet, next_due });
             let more = (picks.len() < end).then(|| next(&players[at], &slots)).flatten();
@@ -88,7 +89,7 @@ pub(crate) fn allot(
         }
         line.extend(next(&players[at], &slots).map(|(order, _)| Reverse((order, at))));
     }
-    for (reached, &free) in reached.iter_mut().zip(&slots.free) {
+    for (reached, &free) in reached.iter_mut().zip(&slots.room.free) {
         if free > 0 && picks.len() < limit {
             *reached = u64::MAX;
         }
@@ -119,12 +120,13 @@ fn advance_clocks(players: &[Player], slots: &Slots, clocks: &Clocks) -> (Clocks
 struct Slots<'s, 'a> {
     fleets: &'s [Fleet<'a>],
     offers: &'s [Offer],
-    free: Vec<u32>,
+    room: Room<'s>,
 }
 
 /// A contender, as the slots are given out.
 struct Player<'p> {
     share: &'p Share,
+    candidates: &'p [Ready],
     /// The fleets that may serve it.
     fleets: Vec<usize>,
     /// In the order of their first tasks. None is empty.
@@ -172,7 +174,7 @@ impl<'p> Player<'p> {
         }
         let fleets =
             (0..fleets.len()).filter(|&at| fleets[at].scope.admits(project, &share.settings)).collect();
-        Self { share, fleets, lanes, room: share.room(), turns: BTreeMap::new() }
+        Self { share, candidates, fleets, lanes, room: share.room(), turns: BTreeMap::new() }
     }
 
     fn group(&self, lane: usize) -> &'p str {
@@ -193,7 +195,7 @@ impl<'p> Player<'p> {
     /// No worker is given a task while it can run a better one. If `is_strict`, not while any worker can.
     fn moves(&self, slots: &Slots, is_strict: bool) -> Vec<Move> {
         let mut moves = Vec::new();
-        for (lane, Lane { queue, .. }) in self.lanes.iter().enumerate() {
+        for (lane, Lane { queue, candidates }) in self.lanes.iter().enumerate() {
             if self.room == 0 || is_strict && !moves.is_empty() {
                 break;
             }
@@ -202,7 +204,11 @@ impl<'p> Player<'p> {
                 offer.serves(queue) && !self.lanes[..lane].iter().any(|better| offer.serves(better.queue))
             };
             for &fleet in &self.fleets {
-                let offer = roomiest(slots.fleets[fleet].offers.iter().copied(), &slots.free, can_run);
+                let offer = slots.room.choose(
+                    slots.fleets[fleet].offers.iter().copied(),
+                    &self.candidates[candidates[0]],
+                    can_run,
+                );
                 moves.extend(offer.map(|offer| Move { lane, fleet, offer }));
             }
         }
@@ -226,7 +232,7 @@ impl<'p> Player<'p> {
             let held = turn.held(self.share.stride());
             (Order { breadth: scope.breadth(), due_in, held, unbounded_due }, it)
         });
-        ordered.min_by_key(|(order, it)| (*order, it.lane, Reverse(slots.free[it.offer])))
+        ordered.min_by_key(|(order, it)| (*order, it.lane, Reverse(slots.room.free[it.offer])))
     }
 
     /// Gives the candidate, and when the project is due after it.

@@ -4,16 +4,23 @@ use std::{sync::Arc, time::Duration};
 
 use porpoise_schema::record::{self, Idempotency, Run, Trace};
 use porpoise_schema::{Actor, Digest, RunId, api, keys};
+use quick_cache::sync::Cache;
 use tokio::{sync::oneshot, time::sleep};
 
 use super::restrictions::Search;
 use crate::rules::restrictions::{self, Passing};
+use crate::rules::shards::STEAL_AFTER;
 use crate::scheduler::{Scheduler, Start};
-use crate::storage::{self, Db, decode, decode_optional, parse_object, versions::no_workflow};
+use crate::storage::{self, Db, decode, parse_object, versions::no_workflow};
 use crate::{error::Result, query::Runs, time::Now};
 
 /// While no other gateway has workers, a run is not likely to end elsewhere, and the store is not asked for this long.
 const TRUSTED_FOR: Duration = Duration::from_millis(250);
+/// The same while this one has workers for all that the others have. No other takes a task from it sooner, unless it has more than it can run.
+const TRUSTED_BESIDE_OTHERS: Duration = STEAL_AFTER;
+
+/// How many workflows' versions are remembered.
+const REMEMBERED_VERSIONS: usize = 4096;
 
 pub struct StartRequest<'a> {
     /// The id that the run gets, if this request makes one.
@@ -33,20 +40,22 @@ pub enum Prepared {
 }
 
 pub struct Starts {
-    pub(crate) db: Db,
-    pub(crate) scheduler: Arc<Scheduler>,
-    pub(crate) runs: Runs,
+    db: Db,
+    scheduler: Arc<Scheduler>,
+    runs: Runs,
+    /// The stored form of each workflow's latest version, as it was last read.
+    versions: Cache<String, Arc<[u8]>>,
 }
 
 impl Starts {
+    pub(crate) fn new(db: Db, scheduler: Arc<Scheduler>, runs: Runs) -> Self {
+        Self { db, scheduler, runs, versions: Cache::new(REMEMBERED_VERSIONS) }
+    }
+
     /// Checks a request against the workflow's latest version and fixes its params. It stores
     /// nothing, so a bad request never reaches a batch.
     pub async fn prepare(&self, request: &StartRequest<'_>, now: Now) -> Result<Prepared> {
-        let StartRequest { id, workflow, body, .. } = *request;
-        let idempotency = request.idempotency_key.map(|given| {
-            let record = Idempotency { run: id.0.to_vec(), request: fingerprint(body), created_at: now.wall };
-            (keys::idempotency(workflow, given), record)
-        });
+        let (workflow, idempotency) = (request.workflow, idempotency(request, now));
         let keys: &Vec<_> =
             &[keys::workflow(workflow)].into_iter().chain(idempotency.clone().map(|(key, _)| key)).collect();
         let mut stored = self.db.get_many(keys).await?.into_iter();
@@ -58,7 +67,25 @@ impl Starts {
             return storage::idempotency::first_run(&decode(&earlier)?, &mine.request).map(Prepared::Repeat);
         }
 
-        let version = decode_optional(version)?.ok_or_else(|| no_workflow(workflow))?;
+        let Some(version) = version else {
+            self.versions.remove(workflow);
+            return Err(no_workflow(workflow));
+        };
+        self.versions.insert(workflow.into(), version[..].into());
+        let start = self.of_version(request, &version, now).await?;
+        Ok(Prepared::Start(Box::new(Start { idempotency, ..start })))
+    }
+
+    /// The same without a read, on the version that was the latest last time. If it no longer is, the batch refuses the
+    /// start with [`Error::Conflict`](crate::Error::Conflict). After that, or `None`, only [`Self::prepare`] has the answer.
+    pub async fn prepare_from_memory(&self, request: &StartRequest<'_>, now: Now) -> Option<Start> {
+        let version = self.versions.get(request.workflow)?;
+        let start = self.of_version(request, &version, now).await.ok()?;
+        Some(Start { idempotency: idempotency(request, now), assumed: Some(version), ..start })
+    }
+
+    async fn of_version(&self, request: &StartRequest<'_>, stored: &[u8], now: Now) -> Result<Start> {
+        let (&StartRequest { id, body, .. }, version) = (request, decode(stored)?);
         let origin =
             record::Run { trigger: "manual".into(), started_by: request.by.into(), ..Default::default() };
         let start = self.scheduler.prepare(id, version, body, origin, now).await?;
@@ -68,7 +95,7 @@ impl Starts {
             let restricted = Box::pin(search.at_start((id, &start.run, &start.plan), &params)).await?;
             restrictions::check_passing(&start.plan, &restricted, &start.run.skip, Passing::Skip)?;
         }
-        Ok(Prepared::Start(Box::new(Start { idempotency, by: Some(Actor::named(request.by)), ..start })))
+        Ok(Start { by: Some(Actor::named(request.by)), ..start })
     }
 
     /// Puts a run that is about to start in the trace of its caller.
@@ -93,8 +120,11 @@ impl ExpectedEnd<'_> {
     pub async fn wait(mut self, started: &api::Run, poll: Duration) -> Result<api::Run> {
         let (Starts { scheduler, runs, .. }, id) = (self.starts, self.id);
         let read = async {
-            if scheduler.shards().is_alone() {
+            let shards = scheduler.shards();
+            if shards.is_alone() {
                 sleep(TRUSTED_FOR).await;
+            } else if shards.serves_all() {
+                sleep(TRUSTED_BESIDE_OTHERS).await;
             }
             Box::pin(runs.ended(id, poll)).await
         };
@@ -112,6 +142,15 @@ impl Drop for ExpectedEnd<'_> {
     fn drop(&mut self) {
         self.starts.scheduler.awaited.remove(self.id);
     }
+}
+
+fn idempotency(request: &StartRequest, now: Now) -> Option<(keys::Key, Idempotency)> {
+    let record = || Idempotency {
+        run: request.id.0.to_vec(),
+        request: fingerprint(request.body),
+        created_at: now.wall,
+    };
+    request.idempotency_key.map(|given| (keys::idempotency(request.workflow, given), record()))
 }
 
 /// The same for two requests that differ only in the order of their keys.

@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::future::try_join_all;
 use porpoise_schema::{AttemptId, Project, SessionId, TaskState, keys::Ready, record};
 
-use super::heads::{self, Heads};
-use super::offers::{MAX_CLAIMS, Picked, Picks, confirm, correct};
+use super::heads::{self, Heads, Queues};
+use super::offers::{MAX_CLAIMS, Picked, Picks, confirm, correct, with_room};
 use super::transaction::{SchedulerTx, attributed};
 use super::{contest, tasks};
 use crate::error::Result;
@@ -62,34 +62,54 @@ async fn pick_in_order(
             offer.capacity = 0;
         }
     }
-    let stored = read_heads(stx, offers).await?;
-    let added = stx.queue.added.iter().cloned().collect();
-    let (candidates, seen) = stx.shards.eligible(&stored, added, heads, stx.now.steady, 1);
-    *heads = seen;
-    loop {
-        let picks = rules::allot::allot(&candidates, offers, MAX_CLAIMS);
-        if confirm(stx, offers, picks.iter().map(|&(_, offer)| offer).collect()).await? {
-            let picked = picks.into_iter().map(|(ready, offer)| Picked {
-                ready: candidates[ready].clone(),
-                offer,
-                charge: None,
-                next_due: None,
-            });
-            return Ok(Picks { picked: picked.collect(), has_more: false });
+    let (earlier, mut queues) = (std::mem::take(heads), stx.scheduler.hints.queues.lock().clone());
+    'read: loop {
+        let (stored, added) =
+            (read_heads(stx, offers, &queues).await?, stx.queue.added.iter().cloned().collect());
+        let candidates;
+        (candidates, *heads) = stx.shards.eligible(&stored, added, &earlier, stx.now.steady, 1);
+        loop {
+            let picks =
+                with_room(stx, offers, |room| rules::allot::allot(&candidates, offers, room, MAX_CLAIMS));
+            let free = MAX_CLAIMS.min(offers.iter().map(|offer| offer.free() as usize).sum());
+            if stx.scheduler.db.is_shared() && free > 0 {
+                let is_own = |&(ready, _): &(usize, usize)| !heads.contains_key(&candidates[ready].queue);
+                let is_self_sufficient = picks.len() == free && picks.iter().all(is_own);
+                let has_read_too_little =
+                    queues.is_self_sufficient && !is_self_sufficient && !heads.is_empty();
+                let known =
+                    stored.chunk_by(|a, b| a.queue == b.queue).map(|same| same[0].queue.clone()).collect();
+                let seen = Arc::new(Queues { known, is_self_sufficient });
+                stx.scheduler.hints.queues.lock().clone_from(&seen);
+                if has_read_too_little {
+                    queues = seen;
+                    continue 'read;
+                }
+            }
+            if confirm(stx, offers, picks.iter().map(|&(_, offer)| offer).collect()).await? {
+                let picked = picks.into_iter().map(|(ready, offer)| Picked {
+                    ready: candidates[ready].clone(),
+                    offer,
+                    charge: None,
+                    next_due: None,
+                });
+                return Ok(Picks { picked: picked.collect(), has_more: false });
+            }
         }
     }
 }
 
 /// Enough of the head of each queue that `offers` serve to fill them, in key order.
-async fn read_heads(stx: &SchedulerTx<'_>, offers: &[Offer]) -> Result<Vec<Ready>> {
+async fn read_heads(stx: &SchedulerTx<'_>, offers: &[Offer], queues: &Queues) -> Result<Vec<Ready>> {
     let with_free_slots = offers.iter().filter(|offer| offer.free() > 0);
     let groups: BTreeSet<&str> =
         with_free_slots.flat_map(|offer| &offer.worker.groups).map(String::as_str).collect();
-    let reads = groups.into_iter().map(|group| {
+    let parts = groups.into_iter().flat_map(|group| {
         let serving = offers.iter().filter(|offer| offer.worker.groups.iter().any(|served| served == group));
         let free = serving.map(|offer| offer.free() as usize).sum::<usize>();
-        heads::of_group(stx.tx, group, free.min(MAX_CLAIMS) + stx.shards.reach())
+        queues.parts(group, free.min(MAX_CLAIMS), &stx.shards)
     });
+    let reads = Vec::from_iter(parts.map(|part| heads::of_part(stx.tx, part)));
     Ok(Heads::from_iter(try_join_all(reads).await?).entries)
 }
 

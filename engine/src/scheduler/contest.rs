@@ -12,7 +12,7 @@ use porpoise_schema::keys::{Backlog, Ready};
 use porpoise_schema::record::{Charge, ListingEntry, Worker};
 
 use super::heads::{self, Heads};
-use super::offers::{MAX_CLAIMS, Picked, Picks, confirm};
+use super::offers::{MAX_CLAIMS, Picked, Picks, confirm, with_room};
 use super::transaction::SchedulerTx;
 use crate::error::Result;
 use crate::rules::turns::{self, Allotment, Batches, Contender, Fleet};
@@ -241,7 +241,17 @@ impl<'a> Contest<'a> {
             share: &stx.shares.projects[project].share,
             candidates: &entrant.candidates,
         }));
-        turns::allot(&contenders, &self.fleets, offers, &stx.shares.clocks, &self.batches, MAX_CLAIMS)
+        with_room(stx, offers, |room| {
+            turns::allot(
+                &contenders,
+                &self.fleets,
+                offers,
+                room,
+                &stx.shares.clocks,
+                &self.batches,
+                MAX_CLAIMS,
+            )
+        })
     }
 
     /// Asks for more of the queues of each project that may have a better task than those it was given, or any at all

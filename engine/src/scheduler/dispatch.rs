@@ -12,7 +12,7 @@ use prost::Message;
 use super::claims::{self, Claim};
 use super::prefetch::{self, Prefetched};
 use super::start::{Start, Started};
-use super::{run_state, transaction::SchedulerTx, work};
+use super::{read_ahead::Guess, run_state, transaction::SchedulerTx, work};
 use crate::error::{Error, Result};
 use crate::rules::{allot::Offer, shards::RemoteHeads};
 use crate::storage::{self, decode_optional, logs::LogPiece};
@@ -106,10 +106,14 @@ pub(super) async fn apply(
     let start_keys: Vec<_> = batch.starts.iter().map(Start::first_key).collect();
     let held_keys: Vec<_> =
         batch.reports.iter().map(|report| keys::held(report.session, report.attempt)).collect();
+    let is_remote = stx.scheduler.db.is_shared();
+    if is_remote {
+        Box::pin(guess(stx, batch, &start_keys, &held_keys).read(stx)).await?;
+    }
     let sessions = batch.reports.iter().map(|report| report.session).collect();
     let workflows = batch.starts.iter().map(|start| start.run.workflow.as_str()).collect();
-    let (gone, earlier, held, leases, subscriptions, owners, sharing) = tokio::join!(
-        deleted_versions(tx, &batch.starts),
+    let (versions, earlier, held, leases, subscriptions, owners, sharing) = tokio::join!(
+        read_versions(tx, &batch.starts),
         tx.snapshot_get_many(&start_keys),
         tx.snapshot_get_many(&held_keys),
         stx.leases.fetch(sessions),
@@ -117,7 +121,7 @@ pub(super) async fn apply(
         artifact_owners(tx, &batch.reports),
         stx.shares.is_on(),
     );
-    subscriptions.and(leases).and(sharing)?;
+    let has_projects = subscriptions.and(leases).and(sharing)?;
 
     let (mut recorded, owners) = (BTreeSet::new(), owners?);
     for (report, held) in batch.reports.iter().zip(held?) {
@@ -128,17 +132,19 @@ pub(super) async fn apply(
     }
 
     let mut outcome = Dispatched::default();
-    let (mut keys_taken, gone) = (BTreeMap::new(), gone?);
+    let (mut keys_taken, versions) = (BTreeMap::new(), versions?);
     for ((start, key), stored) in batch.starts.iter().zip(start_keys).zip(earlier?) {
         tx.conflict_on(key.clone());
         let stored =
             stored.filter(|it| start.idempotency.is_none() || storage::idempotency::is_live(it, now));
         let stored = stored.or_else(|| keys_taken.get(&key).cloned());
         outcome.starts.push(match (stored, &start.idempotency) {
-            (None, _) if gone.contains(&start.version_key()) => Err(Error::Conflict(format!(
-                "workflow {:?} changed during the start: try again",
-                start.run.workflow
-            ))),
+            (None, _) if !start.is_current(versions[&start.version_key()].as_deref()) => {
+                Err(Error::Conflict(format!(
+                    "workflow {:?} changed during the start: try again",
+                    start.run.workflow
+                )))
+            }
             (None, idempotency) => {
                 if let Some((_, record)) = idempotency {
                     storage::idempotency::write(tx, &key, record)?;
@@ -156,11 +162,31 @@ pub(super) async fn apply(
     outcome.sightings = batch.sightings.clone();
     (outcome.claims, outcome.more) = claims::claim(stx, batch.offers.clone(), &mut outcome.sightings).await?;
     outcome.prefetched = prefetch::read(stx, &outcome.claims).await?;
+    if is_remote {
+        stx.scheduler
+            .hints
+            .remember(outcome.claims.iter().map(|it| (it.attempt.run, &it.plan)), has_projects);
+    }
     outcome.leases = stx.leases.fetched.clone();
     let mut claimed = claimed.lock();
     outcome.in_doubt.clone_from(&claimed);
     claimed.extend(outcome.claims.iter().map(|claim| claim.session));
     Ok(outcome)
+}
+
+fn guess(stx: &SchedulerTx, batch: &Batch, start_keys: &[keys::Key], held_keys: &[keys::Key]) -> Guess {
+    let (mut guess, mut reported) = (Guess::default(), BTreeMap::<_, BTreeSet<_>>::new());
+    guess.keys.extend(start_keys.iter().chain(held_keys).cloned().chain([keys::sharing()]));
+    for start in &batch.starts {
+        guess.keys.insert(start.version_key());
+        guess.add_start(start.id, &start.plan);
+    }
+    for (report, held) in batch.reports.iter().zip(held_keys) {
+        reported.entry(report.session).or_default().insert(held);
+        guess.add_result(&stx.scheduler.hints, report.attempt);
+    }
+    guess.add_claims(stx, &batch.offers, &reported);
+    guess
 }
 
 /// What a start gets when its idempotency key is taken: by another, or by its own earlier try.
@@ -170,12 +196,12 @@ fn repeated(stored: Option<Vec<u8>>, mine: &Idempotency, id: RunId) -> Result<St
     Ok(if first == id { Started::New } else { Started::Repeat(first) })
 }
 
-/// The keys of the versions of `starts` that have been deleted since they were prepared.
-async fn deleted_versions(tx: &Transaction, starts: &[Start]) -> Result<BTreeSet<keys::Key>> {
+/// What the keys of the versions of `starts` hold.
+async fn read_versions(tx: &Transaction, starts: &[Start]) -> Result<BTreeMap<keys::Key, Option<Vec<u8>>>> {
     let versions = Vec::from_iter(starts.iter().map(Start::version_key).collect::<BTreeSet<_>>());
     let stored = tx.snapshot_get_many(&versions).await?;
     versions.iter().for_each(|key| tx.conflict_on(key.clone()));
-    Ok(versions.into_iter().zip(stored).filter_map(|(key, stored)| stored.is_none().then_some(key)).collect())
+    Ok(versions.into_iter().zip(stored).collect())
 }
 
 /// The projects of the runs for which artifacts are reported, as far as their records can be read.

@@ -3,14 +3,15 @@
 //! A scan skips from one queue to the next, so neither an empty queue nor a long one costs a read. These are snapshot
 //! reads: a claim conflicts only on what it takes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, mem::replace};
 
 use futures::future::try_join_all;
 use porpoise_schema::Project;
-use porpoise_schema::keys::{self, Backlog, Key, Ready};
+use porpoise_schema::keys::{self, Backlog, Key, Queue, Ready};
 use porpoise_store::{Direction, KeyRange, Transaction, key_after};
 
 use crate::error::{Result, damaged};
+use crate::rules::shards::Shards;
 
 pub(super) struct Heads<T> {
     /// In the order of their keys.
@@ -35,9 +36,52 @@ impl<T> FromIterator<Self> for Heads<T> {
     }
 }
 
+/// The queues that had tasks at a gateway's last claim. Knowing them, the next reads all of them at once.
+#[derive(Default)]
+pub(super) struct Queues {
+    pub known: BTreeSet<Queue>,
+    /// Its own tasks filled its slots. Then only the first task of another gateway's queue matters, for its priority.
+    pub is_self_sufficient: bool,
+}
+
+/// A known queue, or what lies between two.
+pub(super) struct Part {
+    pub range: KeyRange,
+    pub count: usize,
+}
+
+impl Queues {
+    /// What to read of a group's queues in order to fill `free` slots.
+    pub fn parts(&self, group: &str, free: usize, shards: &Shards) -> Vec<Part> {
+        let (all, full) =
+            (keys::ready(group), free + if self.is_self_sufficient { 0 } else { shards.reach() });
+        let (mut parts, mut from) = (Vec::new(), all.start);
+        for queue in self.known.iter().filter(|queue| queue.group == group) {
+            let count = match shards.reserve(queue) {
+                0 => free,
+                _ if self.is_self_sufficient => 1,
+                reserve => free + reserve,
+            };
+            let range = queue.range();
+            parts.push(Part {
+                range: replace(&mut from, range.end.clone())..range.start.clone(),
+                count: full,
+            });
+            parts.push(Part { range, count });
+        }
+        parts.push(Part { range: from..all.end, count: full });
+        parts
+    }
+}
+
+/// The first tasks of each queue in a part, in key order.
+pub(super) async fn of_part(tx: &Transaction, Part { range, count }: Part) -> Result<Heads<Ready>> {
+    scan(tx, range, count, Ready::parse, |last| last.queue.range().end).await
+}
+
 /// At least the first `count` tasks of each queue of a group, which is given by its stored name.
-pub(super) async fn of_group(tx: &Transaction, group: &str, count: usize) -> Result<Heads<Ready>> {
-    scan(tx, keys::ready(group), count, Ready::parse, |last| last.queue.range().end).await
+async fn of_group(tx: &Transaction, group: &str, count: usize) -> Result<Heads<Ready>> {
+    of_part(tx, Part { range: keys::ready(group), count }).await
 }
 
 /// The same for several groups of a project. Unless that is `default`, they lie together, and one scan does for all.

@@ -4,7 +4,8 @@ use porpoise_schema::keys::Ready;
 use porpoise_schema::record::{Charge, Due};
 
 use super::transaction::SchedulerTx;
-use crate::{error::Result, rules::allot::Offer};
+use crate::error::Result;
+use crate::rules::allot::{Offer, Room};
 
 /// The most claims in one transaction.
 pub(super) const MAX_CLAIMS: usize = 512;
@@ -24,6 +25,13 @@ pub(super) struct Picked {
     pub charge: Option<Charge>,
     /// When its project is due again, if it costs a turn.
     pub next_due: Option<Due>,
+}
+
+/// Runs `allot` on the free slots of `offers`.
+pub(super) fn with_room<T>(stx: &SchedulerTx, offers: &[Offer], allot: impl FnOnce(Room) -> T) -> T {
+    let is_quick =
+        |ready: &Ready| stx.records.plan(ready.rank.run).is_some_and(|plan| plan.is_quick(ready.rank.task));
+    allot(Room::new(offers, |offer| stx.leases.reporting.contains(&offer.session), &is_quick))
 }
 
 /// Whether the offers that were `chosen` have the slots that they were thought to. Only the leases of workers that

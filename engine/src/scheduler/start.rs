@@ -22,6 +22,8 @@ pub struct Start {
     pub(crate) delivery: Option<Vec<u8>>,
     /// The person or the token that has asked for it, whom the audit log names.
     pub(crate) by: Option<Actor>,
+    /// The stored form of the version that was taken to be the latest, if that was not read for this start.
+    pub(crate) assumed: Option<Arc<[u8]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +54,17 @@ impl Start {
         self.idempotency.as_ref().map_or_else(|| keys::run(self.id), |(key, _)| key.clone())
     }
 
+    /// The key that says whether its version may still be started.
     pub(super) fn version_key(&self) -> Key {
-        keys::version(&self.run.workflow, self.run.version)
+        match self.assumed {
+            Some(_) => keys::workflow(&self.run.workflow),
+            None => keys::version(&self.run.workflow, self.run.version),
+        }
+    }
+
+    /// Whether it may, if that key holds `stored`.
+    pub(super) fn is_current(&self, stored: Option<&[u8]>) -> bool {
+        stored.is_some_and(|stored| self.assumed.as_deref().is_none_or(|assumed| assumed == stored))
     }
 
     /// About how much it adds to a transaction.

@@ -10,6 +10,9 @@ use crate::rules::task::{Context, TaskEvent};
 use crate::rules::{self, job::Job, reason::shorten, semaphore::Request};
 use crate::{error::Result, storage, telemetry::Event};
 
+/// A narrower fan-out stays with one gateway, where its join conflicts with nothing.
+const SPREAD_FROM: usize = 32;
+
 /// Applies `event` to a task, and does what leaving the old state and entering the new one call for.
 pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEvent) -> Result<()> {
     let (plan, run) = stx.records.plan_and_run(id);
@@ -98,7 +101,13 @@ fn ready(stx: &mut SchedulerTx, id: RunId, task: u32) -> Ready {
 
 pub(super) fn enqueue(stx: &mut SchedulerTx, id: RunId, task: u32) {
     let mut ready = ready(stx, id, task);
-    ready.queue.shard = stx.shards.home(&ready.queue.group, &ready.queue.task_type, id);
+    let Queue { group, task_type, .. } = &ready.queue;
+    let width = stx.records.of(id).plan.width_at(task);
+    let spread = (width >= SPREAD_FROM && !stx.shards.is_alone())
+        .then(|| stx.shards.spread(group, task_type))
+        .flatten();
+    let dealt = spread.and_then(|spread| spread.shard(stx.shards.own(), task as usize, width));
+    ready.queue.shard = dealt.unwrap_or_else(|| stx.shards.home(group, task_type, id));
     stx.records.of(id).task_mut(task).shard = ready.queue.shard;
     stx.queue.added.insert(ready);
 }

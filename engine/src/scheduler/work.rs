@@ -14,7 +14,7 @@ use super::{
 use crate::error::{Result, damaged};
 use crate::rules::job::{GlobalJob, Job};
 use crate::rules::{self, task::TaskEvent};
-use crate::{plan::RUN, storage};
+use crate::{plan::RUN, storage, telemetry::Notification, time::between};
 
 const MAX_QUARANTINE: Duration = Duration::from_secs(300);
 
@@ -41,6 +41,13 @@ pub(crate) async fn run(stx: &mut SchedulerTx<'_>) -> Result<()> {
             }
         }
     }
+}
+
+/// Ends a transaction: does what jobs are left, and writes all that it has changed.
+pub(super) async fn conclude(mut stx: SchedulerTx<'_>) -> Result<Vec<Notification>> {
+    Box::pin(run(&mut stx)).await?;
+    quarantine(&mut stx).await?;
+    stx.flush().await
 }
 
 fn must_wait(stx: &SchedulerTx, job: &Job) -> bool {
@@ -131,6 +138,8 @@ async fn apply(stx: &mut SchedulerTx<'_>, id: RunId, job: Job) -> Result<()> {
             let record = loaded.task(task);
             let is_current = record.attempt.as_ref().is_some_and(|latest| latest.number == attempt);
             if is_current && (record.state() == TaskState::Running || record.is_awaiting()) {
+                let started_at = record.attempt.as_ref().map_or(0, |latest| latest.started_at);
+                loaded.plan.note_length(task, between(started_at, end.at));
                 if !end.restrictions.is_empty() {
                     children::record_restrictions(stx, id, task, std::mem::take(&mut end.restrictions));
                 }
@@ -176,7 +185,7 @@ async fn apply_global(stx: &mut SchedulerTx<'_>, job: GlobalJob) -> Result<()> {
 }
 
 /// Stores the jobs of broken runs under timers, later each time, and quarantines those runs.
-pub(super) async fn quarantine(stx: &mut SchedulerTx<'_>) -> Result<()> {
+async fn quarantine(stx: &mut SchedulerTx<'_>) -> Result<()> {
     for (run, jobs) in std::mem::take(&mut stx.deferred) {
         // A timer can outlive a run that retention has deleted, and a result one that was given up.
         let stored = stx.tx.get(&keys::run(run)).await?;

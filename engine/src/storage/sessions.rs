@@ -35,6 +35,12 @@ pub(crate) async fn read_lease(tx: &Transaction, session: SessionId) -> Result<L
     Ok(decode_optional(tx.get(&keys::lease(session)).await?).ok().flatten().unwrap_or_default())
 }
 
+/// For all but the pipeline that claims for the session, which learns of it by the guard.
+pub(crate) fn write_lease(tx: &Transaction, session: SessionId, lease: Lease) {
+    tx.set(keys::lease(session), lease.encode_to_vec());
+    tx.clear(keys::lease_guard(session));
+}
+
 pub(crate) fn decode_held(bytes: &[u8]) -> Held {
     Held::decode(bytes).unwrap_or_default()
 }

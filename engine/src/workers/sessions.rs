@@ -55,7 +55,7 @@ impl Sessions {
                 _ => return Err(Error::SessionEnded),
             }
             tx.set(keys::worker(session), worker.encode_to_vec());
-            tx.set(keys::lease(session), Lease { epoch: Some(worker.epoch), ..lease? }.encode_to_vec());
+            storage::sessions::write_lease(&tx, session, Lease { epoch: Some(worker.epoch), ..lease? });
             tx.add(keys::session_signal(session), 1);
             tx.add(keys::worker_signal(), 1);
             Ok(())
@@ -136,7 +136,7 @@ async fn end_page(stx: &mut SchedulerTx<'_>, session: SessionId, why: SessionEnd
     }
     // Writing the lease fences every claim for the session, and reading it sees every earlier one.
     let lease = storage::sessions::read_lease(tx, session).await?;
-    tx.set(keys::lease(session), Lease { epoch: None, ..lease }.encode_to_vec());
+    storage::sessions::write_lease(tx, session, Lease { epoch: None, ..lease });
     stx.leases.fetch([session].into()).await?;
 
     let held = storage::sessions::read_held(tx, session, RELEASED_AT_ONCE).await?;

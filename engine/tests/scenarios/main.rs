@@ -20,6 +20,7 @@ mod monitoring;
 mod names;
 mod pauses;
 mod people;
+mod pipelines;
 mod projects;
 mod queue;
 mod quorums;

@@ -211,7 +211,13 @@ impl Rig {
             offers: vec![worker.clone()],
             ..Batch::default()
         };
-        self.engine.scheduler.dispatch(&batch, self.now).await.unwrap()
+        self.commit(&batch).await
+    }
+
+    /// As a gateway does it.
+    pub async fn commit(&self, batch: &Batch) -> Dispatched {
+        let staged = self.engine.scheduler.pipeline().stage(batch, self.now).await;
+        staged.finish(batch, self.now).await.unwrap()
     }
 
     /// Launches one of the claims of `outcome`, as a gateway does.

@@ -1,10 +1,11 @@
 //! Makes batches of the messages that have arrived, and routes each commit's outcome to those who wait for it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Weak};
 
 use porpoise_engine::{Batch, Dispatched, Error, Offer, Prefetched, RemoteHeads, STEAL_AFTER, Started};
-use porpoise_schema::AttemptId;
+use porpoise_schema::{AttemptId, RunId};
+use porpoise_store::Pipelining;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -42,7 +43,21 @@ pub(crate) struct Replies {
     reports: Vec<StreamId>,
 }
 
+/// How many batches may be under way, and how many items are too few to be worth dividing among them.
+fn overlap(pipelining: Pipelining) -> (usize, usize) {
+    match pipelining {
+        Pipelining::None => (1, BATCH_ITEMS),
+        Pipelining::Independent => (2, 48),
+        Pipelining::Ordered => (3, 16),
+    }
+}
+
 impl Batcher {
+    /// Whether more messages could make for another batch, while this many are under way.
+    pub fn has_room(under_way: usize, pipelining: Pipelining) -> bool {
+        under_way < overlap(pipelining).0
+    }
+
     pub fn handle(&mut self, message: Message) {
         match message {
             Message::Item(item) => self.waiting.push_back(item),
@@ -63,25 +78,60 @@ impl Batcher {
         }
     }
 
-    pub fn has_work(&self) -> bool {
-        !self.waiting.is_empty() || self.check_queue && self.has_free_slots()
-    }
-
     pub fn has_free_slots(&self) -> bool {
         self.streams.values().any(|stream| stream.offer.free() > 0)
     }
 
-    pub fn take_batch(&mut self) -> (Batch, Replies) {
+    /// The next batch, if it is time for one while those `under_way` are not durable.
+    pub fn take_batch(&mut self, under_way: &[&Batch], pipelining: Pipelining) -> Option<(Batch, Replies)> {
+        let (depth, undivided) = overlap(pipelining);
+        if under_way.len() >= depth {
+            return None;
+        }
+        // Work that arrives all at once is divided, so that the store and the workers have a part while the rest is staged.
+        let all =
+            self.waiting.len() + under_way.iter().map(|it| it.starts.len() + it.reports.len()).sum::<usize>();
+        let share = all.div_ceil(depth).max(undivided);
+        let is_independent = pipelining == Pipelining::Independent;
+        if under_way.is_empty() {
+            let has_work = !self.waiting.is_empty() || self.check_queue && self.has_free_slots();
+            return has_work.then(|| self.take(share, is_independent, &BTreeSet::new()));
+        }
+        // Two results of one run are likely to change the same record.
+        let reports = under_way.iter().filter(|_| is_independent).flat_map(|batch| &batch.reports);
+        let busy = BTreeSet::from_iter(reports.map(|report| report.attempt.run));
+        let free = self
+            .waiting
+            .iter()
+            .take(BATCH_ITEMS)
+            .filter(|item| item.run().is_none_or(|run| !busy.contains(&run)));
+        // Each batch has a cost of its own, and a small one would keep those behind it waiting.
+        let least = (all / depth / 2).clamp(1, BATCH_ITEMS / 2);
+        (free.count() >= least).then(|| self.take(share, is_independent, &busy))
+    }
+
+    /// About `share` items, and none of the `busy` runs. If it `keeps_runs_whole`, it has all results of a run or none.
+    fn take(&mut self, share: usize, keeps_runs_whole: bool, busy: &BTreeSet<RunId>) -> (Batch, Replies) {
         let offers = self.streams.values().map(|stream| stream.offer.clone()).collect();
         let (mut batch, mut replies) =
             (Batch { offers, sightings: self.remote_heads.clone(), ..Batch::default() }, Replies::default());
-        let mut bytes = 0;
+        let (mut bytes, mut left, mut runs) = (0, Vec::new(), BTreeSet::new());
         for _ in 0..BATCH_ITEMS {
-            let Some(Item { work, permit }) = self.waiting.pop_front_if(|_| bytes < BATCH_BYTES) else {
+            let has_room = batch.starts.len() + batch.reports.len() < share;
+            let Some(item) =
+                self.waiting.pop_front_if(|_| bytes < BATCH_BYTES && (has_room || keeps_runs_whole))
+            else {
                 break;
             };
-            bytes += permit.num_permits() - ITEM_BYTES;
-            match work {
+            let run = item.run().filter(|_| keeps_runs_whole);
+            if !run.map_or(has_room, |run| if has_room { !busy.contains(&run) } else { runs.contains(&run) })
+            {
+                left.push(item);
+                continue;
+            }
+            runs.extend(run);
+            bytes += item.permit.num_permits() - ITEM_BYTES;
+            match item.work {
                 // Its client has gone, and may well be starting the same run through another gateway.
                 Work::Start(_, reply) if reply.is_closed() => {}
                 Work::Start(start, reply) => {
@@ -94,14 +144,31 @@ impl Batcher {
                 }
             }
         }
+        left.into_iter().rev().for_each(|item| self.waiting.push_front(item));
         self.check_queue = false;
         (batch, replies)
     }
 
-    pub fn deliver(&mut self, batch: &Batch, replies: Replies, outcome: Dispatched) {
-        self.check_queue = outcome.more;
+    /// Has later batches build on an outcome, which need not be durable.
+    pub fn expect(&mut self, outcome: &Dispatched) {
+        self.check_queue |= outcome.more;
         self.recheck_at = (!outcome.sightings.is_empty()).then(|| Instant::now() + STEAL_AFTER);
-        self.remote_heads = outcome.sightings;
+        self.remote_heads.clone_from(&outcome.sightings);
+        for lease in outcome.leases.values().flatten() {
+            if let Some(stream) = lease.epoch.and_then(|epoch| self.streams.get_mut(&epoch)) {
+                stream.offer.held = lease.held;
+            }
+        }
+    }
+
+    /// For when what was expected has not happened. The store corrects counts that are too low.
+    pub fn forget_expectations(&mut self) {
+        self.streams.values_mut().for_each(|stream| stream.offer.held = 0);
+        self.check_queue = true;
+    }
+
+    /// The outcome is durable.
+    pub fn deliver(&mut self, batch: &Batch, replies: Replies, outcome: Dispatched) {
         let mut acks = BTreeMap::<StreamId, Vec<AttemptId>>::new();
         for (stream, report) in replies.reports.into_iter().zip(&batch.reports) {
             acks.entry(stream).or_default().push(report.attempt);
@@ -111,20 +178,23 @@ impl Batcher {
         for claim in outcome.claims {
             claims.entry(claim.session).or_default().push(claim);
         }
-        self.streams.retain(|id, Stream { offer, commands }| {
-            let send = |command| drop(commands.send(command));
-            acks.remove(id).map(Command::Ack).map(send);
-            match outcome.leases.get(&offer.session) {
-                None => {}
-                Some(Some(lease)) if lease.epoch == Some(*id) => offer.held = lease.held,
-                Some(_) => return false,
+        // A stream that has joined since is no part of it.
+        for &Offer { session, epoch, .. } in &batch.offers {
+            let (acked, lease) = (acks.remove(&epoch), outcome.leases.get(&session));
+            let is_in_doubt = outcome.in_doubt.contains(&session);
+            let is_concerned = acked.is_some() || lease.is_some() || is_in_doubt;
+            let Some(stream) = is_concerned.then(|| self.streams.get(&epoch)).flatten() else { continue };
+            let send = |command| drop(stream.commands.send(command));
+            acked.map(Command::Ack).map(send);
+            if lease.is_some_and(|lease| lease.is_none_or(|lease| lease.epoch != Some(epoch))) {
+                self.streams.remove(&epoch);
+                continue;
             }
-            claims.remove(&offer.session).map(|claims| Command::Assign(claims, prefetched.clone())).map(send);
-            if outcome.in_doubt.contains(&offer.session) {
+            claims.remove(&session).map(|claims| Command::Assign(claims, prefetched.clone())).map(send);
+            if is_in_doubt {
                 send(Command::Reconcile(None));
             }
-            true
-        });
+        }
         for (reply, started) in replies.starts.into_iter().zip(outcome.starts) {
             let _ = reply.send(started);
         }
@@ -150,6 +220,6 @@ impl Batcher {
         for stream in replies.reports {
             self.streams.remove(&stream);
         }
-        self.check_queue = true;
+        self.forget_expectations();
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use porpoise_engine::{Claim, Error, Offer, Prefetched, Report, Start, Started};
-use porpoise_schema::AttemptId;
+use porpoise_schema::{AttemptId, RunId};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, oneshot};
 
 use crate::error::{self, StartError};
@@ -36,6 +36,13 @@ pub(crate) enum Message {
 pub(crate) struct Item {
     pub(super) work: Work,
     pub(super) permit: OwnedSemaphorePermit,
+}
+
+impl Item {
+    /// That of a report.
+    pub(super) fn run(&self) -> Option<RunId> {
+        if let Work::Report(report, _) = &self.work { Some(report.attempt.run) } else { None }
+    }
 }
 
 pub(super) enum Work {

@@ -1,10 +1,13 @@
 //! The two releases of a seed that has an upgrade. The next differs from this one only in its newest format.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use porpoise_engine::{Engine, Error};
 use porpoise_schema::keys::FORMAT_VERSION;
 use porpoise_store::{
-    self as store, Backend, Commit, Direction, KeyRange, Memory, Pair, Snapshot, Store, Value, Write,
+    self as store, Backend, Commit, Direction, KeyRange, Memory, Pair, Pipelining, Receipt, Snapshot, Store,
+    Value, Write,
 };
 
 use crate::checker::OLD_RELEASE_KEY;
@@ -22,6 +25,10 @@ struct Signing<T>(T);
 impl Backend for Signing<Memory> {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>, store::Error> {
         Ok(Box::new(Signing(self.0.snapshot().await?)))
+    }
+
+    fn pipelining(&self) -> Pipelining {
+        self.0.pipelining()
     }
 
     async fn watch(&self, key: &[u8], seen: Option<&[u8]>) -> Result<(), store::Error> {
@@ -44,8 +51,21 @@ impl Snapshot for Signing<Box<dyn Snapshot>> {
         self.0.range(range, limit, order).await
     }
 
-    async fn commit(self: Box<Self>, mut commit: Commit) -> Result<(), store::Error> {
+    async fn commit(self: Box<Self>, commit: Commit) -> Result<(), store::Error> {
+        self.commit_after(commit, Vec::new(), Arc::default()).await
+    }
+
+    fn version(&self) -> u64 {
+        self.0.version()
+    }
+
+    async fn commit_after(
+        self: Box<Self>,
+        mut commit: Commit,
+        after: Vec<Arc<Receipt>>,
+        receipt: Arc<Receipt>,
+    ) -> Result<(), store::Error> {
         commit.writes.keys.insert(OLD_RELEASE_KEY.into(), Write::Add(1));
-        self.0.commit(commit).await
+        self.0.commit_after(commit, after, receipt).await
     }
 }

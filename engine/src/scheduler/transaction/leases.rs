@@ -8,17 +8,33 @@ use porpoise_store::Transaction;
 use prost::Message;
 
 use crate::error::Result;
+use crate::storage::{format::format_in_force, sessions};
+
+/// A gateway that can serve only an earlier format clears no guard.
+const GUARDS_SINCE: u32 = 5;
 
 pub(crate) struct Leases<'a> {
     tx: &'a Transaction,
     /// `None` for one that has ended or is damaged.
     pub fetched: BTreeMap<SessionId, Option<Lease>>,
     changed: BTreeSet<SessionId>,
+    /// The epochs of the streams whose leases this transaction's pipeline keeps rewriting.
+    own_epochs: BTreeSet<u64>,
+    /// The sessions that are on those streams. Only others' writes to their leases clear the guards.
+    own: BTreeSet<SessionId>,
+    /// Those that have given back an attempt.
+    pub reporting: BTreeSet<SessionId>,
 }
 
 impl<'a> Leases<'a> {
     pub fn new(tx: &'a Transaction) -> Self {
-        Self { tx, fetched: BTreeMap::new(), changed: BTreeSet::new() }
+        let (fetched, changed, own_epochs, own, reporting) = Default::default();
+        Self { tx, fetched, changed, own_epochs, own, reporting }
+    }
+
+    /// For a transaction of the one pipeline that claims on these streams.
+    pub fn own(&mut self, epochs: BTreeSet<u64>) {
+        self.own_epochs = epochs;
     }
 
     /// Reads, in one round trip, those that are not here yet.
@@ -26,9 +42,20 @@ impl<'a> Leases<'a> {
         sessions.retain(|session| !self.fetched.contains_key(session));
         let keys = Vec::from_iter(sessions.iter().copied().map(keys::lease));
         let values = self.tx.snapshot_get_many(&keys).await?;
+        let may_own = !keys.is_empty()
+            && !self.own_epochs.is_empty()
+            && format_in_force(self.tx).await? >= GUARDS_SINCE;
         for ((session, key), value) in sessions.into_iter().zip(keys).zip(values) {
-            self.tx.conflict_on(key);
-            self.fetched.insert(session, value.and_then(|bytes| Lease::decode(&*bytes).ok()));
+            let lease = value.and_then(|bytes| Lease::decode(&*bytes).ok());
+            if may_own
+                && lease.and_then(|lease| lease.epoch).is_some_and(|epoch| self.own_epochs.contains(&epoch))
+            {
+                self.own.insert(session);
+                self.tx.conflict_on_guarded(key, keys::lease_guard(session));
+            } else {
+                self.tx.conflict_on(key);
+            }
+            self.fetched.insert(session, lease);
         }
         Ok(())
     }
@@ -43,6 +70,7 @@ impl<'a> Leases<'a> {
         self.tx.conflict_on(key.clone());
         self.tx.clear(key);
         self.count(session, -1);
+        self.reporting.insert(session);
     }
 
     fn count(&mut self, session: SessionId, change: i32) {
@@ -55,7 +83,13 @@ impl<'a> Leases<'a> {
     /// Writes each whose count has changed. The end of the transaction does so too.
     pub fn write(&mut self) {
         for session in std::mem::take(&mut self.changed) {
-            self.fetched[&session].inspect(|lease| self.tx.set(keys::lease(session), lease.encode_to_vec()));
+            match self.fetched[&session] {
+                Some(lease) if self.own.contains(&session) => {
+                    self.tx.set(keys::lease(session), lease.encode_to_vec())
+                }
+                Some(lease) => sessions::write_lease(self.tx, session, lease),
+                None => {}
+            }
         }
     }
 }

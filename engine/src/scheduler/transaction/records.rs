@@ -108,6 +108,10 @@ impl<'a> Records<'a> {
         (loaded.plan.clone(), loaded.run())
     }
 
+    pub fn plan(&self, run: RunId) -> Option<&Plan> {
+        self.runs.get(&run).map(|loaded| &*loaded.plan)
+    }
+
     pub fn has(&self, run: RunId) -> bool {
         self.runs.contains_key(&run)
     }

@@ -24,7 +24,8 @@ async fn hop(rig: &Rig, worker: &Offer) -> (u128, u64, u64) {
     // The first ones take the projects that are at their limits out of the backlog.
     while costs.len() < 4 {
         let (before, start) = (engine.store().stats(), Instant::now());
-        let outcome = engine.scheduler.dispatch(&batch, rig.now).await.unwrap();
+        let staged = engine.scheduler.pipeline().stage(&batch, rig.now).await;
+        let outcome = staged.finish(&batch, rig.now).await.unwrap();
         batch.reports = outcome.claims.iter().map(succeeded).collect();
         let (cost, trips) =
             (engine.store().stats() - before, start.elapsed().as_millis() / ROUND_TRIP.as_millis());
@@ -66,12 +67,12 @@ async fn a_claim_costs_the_same_among_a_thousand_projects_as_among_a_few() {
     assert_eq!(
         costs,
         [
-            ("no project", (6, 13, 7)),
-            ("one", (9, 23, 7)),
-            ("idle", (9, 23, 7)),
-            ("at their limits", (9, 23, 7)),
-            ("closed to the worker", (9, 25, 7)),
-            ("queued", (10, 31, 14))
+            ("no project", (2, 14, 7)),
+            ("one", (4, 23, 7)),
+            ("idle", (4, 23, 7)),
+            ("at their limits", (4, 23, 7)),
+            ("closed to the worker", (6, 33, 7)),
+            ("queued", (6, 31, 14))
         ]
     );
 }
@@ -92,7 +93,7 @@ async fn a_full_batch_of_quick_tasks_serves_few_of_a_thousand_projects() {
         rig.turn(&Offer { capacity: 0, ..worker.clone() }, claims.iter().map(succeeded)).await;
         costs.push(hop(&rig, &worker).await);
     }
-    assert_eq!(costs, [(9, 531, 642), (10, 808, 753)]);
+    assert_eq!(costs, [(4, 531, 642), (6, 920, 753)]);
 }
 
 #[tokio::test(start_paused = true)]
