@@ -12,18 +12,20 @@
 //! 4. `world`: the state that all parts of one simulation share
 //! 5. `cluster`: gateways, workers and the links between them
 //! 6. `client`, `faults`: what acts on the cluster
-//! 7. `simulation`: one seed from start to end
+//! 7. `simulation`, `scale`: one seed from start to end, and the model of many gateways
 
 mod checker;
 mod client;
 mod cluster;
 mod faults;
 mod random;
+mod scale;
 mod scenario;
 mod simulation;
 mod violation;
 mod world;
 
+pub use crate::scale::{Costs, Figures, Model, SharedKey};
 pub use crate::simulation::simulate;
 pub use crate::violation::{Check, Violation};
 pub use crate::world::{Report, Tally};

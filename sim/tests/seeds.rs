@@ -1,6 +1,6 @@
-use std::thread;
+use std::{thread, time::Duration};
 
-use porpoise_sim::{Tally, simulate};
+use porpoise_sim::{Costs, Model, Tally, simulate};
 
 fn check_seeds(seeds: impl Iterator<Item = u64>) -> Tally {
     let mut tally = Tally::new();
@@ -61,4 +61,32 @@ fn a_seed_replays_exactly() {
         assert!(first == again, "seed {seed} plays in two ways");
         assert_eq!(first.tally, simulate(seed, false).tally, "tracing changes seed {seed}");
     }
+}
+
+fn model(gateways: usize, runs_in_flight: usize, layers: &[usize], costs: Costs) -> Model {
+    Model {
+        gateways,
+        slots: 32,
+        runs_in_flight,
+        layers: layers.into(),
+        costs,
+        measured_for: Duration::from_millis(600),
+    }
+}
+
+/// Only round trips take time, and each takes a virtual millisecond.
+const ROUND_TRIPS: Costs =
+    Costs { round_trip: Duration::from_millis(1), sync: Duration::ZERO, key: Duration::ZERO };
+
+#[test]
+fn a_hop_takes_three_round_trips_with_its_commit() {
+    let hop = 1000.0 / model(1, 1, &[1; 1000], ROUND_TRIPS).run().tasks_a_second;
+    assert!((2.9..=3.05).contains(&hop), "a hop takes {hop} round trips");
+}
+
+#[test]
+fn gateways_that_share_wide_runs_seldom_abort() {
+    let costs = Costs { sync: Duration::from_millis(2), key: Duration::from_micros(10), ..ROUND_TRIPS };
+    let [one, three] = [1, 3].map(|gateways| model(gateways, 1, &[1, 3000, 1], costs).run());
+    assert!(three.aborted < 3.0 && three.tasks_a_second > 2.0 * one.tasks_a_second, "{one:?} {three:?}");
 }
