@@ -28,7 +28,7 @@ pub struct Args {
     /// The `porpoise` to measure [default: a release build of this workspace]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// Also measure `throughput` on FoundationDB
+    /// Also measure `functions`, `throughput` and `chain` on FoundationDB
     #[arg(long)]
     fdb: bool,
     /// The `porpoise` for that [default: a release build with `fdb`]
@@ -109,7 +109,7 @@ impl Contest<'_> {
         add(PORPOISE, samples);
         match (workload, self.args.fdb_binary.as_deref()) {
             (Workload::Shell, _) => add(CEILING, Sample::all([("tasks/s", shells_a_second()?)])),
-            (Workload::Throughput, Some(binary)) => {
+            (Workload::Throughput | Workload::Functions | Workload::Chain, Some(binary)) => {
                 let setup = Setup { binary, store: Store::Fdb, layout: Layout::Split, ..setup };
                 add(ON_FDB, workloads::measure(workload, &setup, self.load).await?);
             }

@@ -35,7 +35,7 @@ const VIOLATIONS_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The store. FoundationDB gets three gateways
+    /// The store. FoundationDB gets three processes and three gateways
     #[arg(long, default_value = "embedded")]
     store: Store,
     /// How many faults to cause

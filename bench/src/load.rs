@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use tokio::task::JoinSet;
 
 use crate::error::Result;
@@ -74,4 +74,24 @@ pub async fn keep_running<L: Driver>(drivers: Vec<L>, duration: Duration) -> Res
     }
     let seconds = start.elapsed().as_secs_f64();
     Ok((drivers, Totals { runs, seconds, client: 100.0 * (usage::cpu_seconds(&own)? - before) / seconds }))
+}
+
+/// Gives each side `duration` in short turns, since the machine's speed drifts. Returns the runs a second of each.
+pub async fn take_turns<L: Driver>(sides: &mut [Vec<L>], duration: Duration) -> Result<Vec<f64>> {
+    const TURNS: u32 = 5;
+    let mut sums = vec![(0, 0.0); sides.len()];
+    for _ in 0..TURNS {
+        for (drivers, (runs, seconds)) in sides.iter_mut().zip(&mut sums) {
+            let totals;
+            (*drivers, totals) = keep_running(drivers.split_off(0), duration / TURNS).await?;
+            (*runs, *seconds) = (*runs + totals.runs, *seconds + totals.seconds);
+        }
+    }
+    Ok(sums.into_iter().map(|(runs, seconds)| runs as f64 / seconds).collect())
+}
+
+/// Has each check its runs, a few at a time. Each list under way reserves memory in a gateway, which closes idle
+/// connections once that runs short.
+pub async fn check_all<'a, L: Driver>(drivers: impl IntoIterator<Item = &'a mut L>) -> Result<()> {
+    stream::iter(drivers).map(Ok).try_for_each_concurrent(16, Driver::check_runs).await
 }

@@ -1,7 +1,7 @@
 //! Measures Porpoise from outside: real processes, the HTTP API, the gRPC stream and synced commits.
 //!
 //! `docs/performance.md` has the method. From the bottom up:
-//! 1. `error`, `report`, `usage`: results, samples, and what a process uses
+//! 1. `error`, `report`, `usage`, `delay`: results, samples, what a process uses, and a slower network
 //! 2. `client`, `shape`: the HTTP client, and the workflows that it applies
 //! 3. `system`, `binary`, `python`: the processes under measurement, their build and their interpreter
 //! 4. `load`, `schedulers`: keeping runs in flight, on Porpoise or on Restate
@@ -11,6 +11,7 @@
 mod binary;
 mod client;
 mod compare;
+mod delay;
 mod error;
 mod faults;
 mod load;

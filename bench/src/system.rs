@@ -3,6 +3,7 @@
 //! Workloads see only a list of gateways and a list of workers, whatever the [`Layout`] and the [`Store`].
 
 use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::client::{Client, Transactions};
 use crate::error::Result;
-use crate::usage;
+use crate::{delay, usage};
 
 /// The longest wait for a process to start or to stop.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -75,10 +76,19 @@ struct Listening {
 impl System {
     /// An empty folder, with nothing running in it yet but FoundationDB, if that is the store.
     pub fn new(setup: &Setup<'_>) -> Result<Self> {
+        Self::at_a_distance(setup, None)
+    }
+
+    /// The same, with FoundationDB behind a proxy that adds `delay` each way, if that is given.
+    pub fn at_a_distance(setup: &Setup<'_>, delay: Option<Duration>) -> Result<Self> {
         let folder = scratch_folder(setup.scratch)?;
         let token = format!("{:032x}", rand::random::<u128>());
-        let cluster =
-            (setup.store == Store::Fdb).then(|| Cluster::start_in(&folder.path().join("fdb"))).transpose()?;
+        let start = || {
+            let listen = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+            let public = delay.map_or(Ok(listen), |delay| delay::start(listen, delay))?;
+            Cluster::start_behind(&folder.path().join("fdb"), public, listen)
+        };
+        let cluster = (setup.store == Store::Fdb).then(start).transpose()?;
         // Hexadecimal digits are base64 too.
         let variables = vec![("PORPOISE_SECRET_KEY".into(), format!("{token:A<43}="))];
         Ok(Self { processes: Vec::new(), gateways: Vec::new(), token, variables, cluster, folder })

@@ -3,6 +3,7 @@
 mod basic;
 mod common;
 mod data;
+mod distance;
 mod import;
 mod list;
 mod observing;
@@ -24,8 +25,10 @@ use crate::system::{Setup, Store, System};
 
 /// Starts a system, measures it once and stops it.
 pub async fn measure(workload: Workload, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
-    if workload == Workload::Import {
-        return import::measure(setup).await;
+    match workload {
+        Workload::Import => return import::measure(setup).await,
+        Workload::Distance => return distance::measure(setup, load).await,
+        _ => {}
     }
     let mut system = System::new(setup)?;
     let measured = async {
@@ -50,7 +53,9 @@ pub async fn measure(workload: Workload, setup: &Setup<'_>, load: Load) -> Resul
             Workload::Soak => pressure::soak(&mut system, setup, load).await?,
             _ => measure_basic(&mut Porpoise::new(&mut system, setup), workload, load).await?,
         };
-        if setup.store == Store::Fdb && (workload <= Workload::Shell || workload == Workload::Wide) {
+        if setup.store == Store::Fdb
+            && (workload <= Workload::Shell || matches!(workload, Workload::Wide | Workload::Items))
+        {
             samples.push(Sample { unit: "% aborted", value: aborted(system.transactions().await?)? });
         }
         system.stop().await.map(|()| samples)

@@ -27,7 +27,7 @@ pub fn can_run(test: &str, built: bool) -> bool {
     false
 }
 
-/// A database of one process, with the `ssd` engine and default settings. It is killed on drop.
+/// A database of one process, or one process of a larger, with the `ssd` engine and default settings. It is killed on drop.
 pub struct Cluster {
     folder: PathBuf,
     public: SocketAddr,
@@ -44,11 +44,26 @@ impl Cluster {
 
     /// As [`Self::start_in`], with clients dialling `public`, which the caller already forwards to `listen`.
     pub fn start_behind(folder: &Path, public: SocketAddr, listen: SocketAddr) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
-        fs::write(folder.join("fdb.cluster"), format!("porpoise:test@{public}\n"))?;
-        let cluster = Self { server: spawn(folder, public, listen)?, folder: folder.into(), public, listen };
+        let cluster = Self::join(folder, &public.to_string(), public, listen)?;
         cluster.cli("configure new single ssd; get ready")?;
         Ok(cluster)
+    }
+
+    /// A database in `double` redundancy, which outlives any one of its processes. Each is given by its public and its own
+    /// address, is a coordinator, and counts as a machine of its own.
+    pub fn start_double(folder: &Path, addresses: [(SocketAddr, SocketAddr); 3]) -> io::Result<Vec<Self>> {
+        let coordinators = addresses.map(|(public, _)| public.to_string()).join(",");
+        let join =
+            |(at, (public, listen))| Self::join(&folder.join(format!("{at}")), &coordinators, public, listen);
+        let processes = addresses.into_iter().enumerate().map(join).collect::<io::Result<Vec<_>>>()?;
+        processes[0].cli("configure new double ssd; get ready")?;
+        Ok(processes)
+    }
+
+    fn join(folder: &Path, coordinators: &str, public: SocketAddr, listen: SocketAddr) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("fdb.cluster"), format!("porpoise:test@{coordinators}\n"))?;
+        Ok(Self { server: spawn(folder, public, listen)?, folder: folder.into(), public, listen })
     }
 
     /// The cluster file.
@@ -99,6 +114,6 @@ impl Drop for Cluster {
 fn spawn(folder: &Path, public: SocketAddr, listen: SocketAddr) -> io::Result<Child> {
     let mut server = Command::new("fdbserver");
     server.current_dir(folder).args(["-C", "fdb.cluster", "-d", "data", "-L", "."]);
-    server.args(["-p", &public.to_string(), "-l", &listen.to_string()]);
+    server.args(["-p", &public.to_string(), "-l", &listen.to_string(), "-i", &public.port().to_string()]);
     server.stdin(Stdio::null()).stdout(Stdio::null()).spawn()
 }

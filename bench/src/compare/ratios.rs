@@ -15,18 +15,20 @@ pub const WITHOUT_PANDAS: &str = "without pandas";
 const RESTATE: &str = "Restate";
 
 /// A workload, a unit, whose figure is set against whose, and how many times better it should be.
-const MATCHES: [(Workload, &str, &str, &str, Option<f64>); 14] = [
+const MATCHES: [(Workload, &str, &str, &str, Option<f64>); 16] = [
     (Workload::Functions, "tasks/s", PORPOISE, RESTATE, Some(3.0)),
+    (Workload::Functions, "tasks/s", ON_FDB, RESTATE, Some(1.0)),
     (Workload::FunctionChain, "ms a hop", PORPOISE, RESTATE, Some(2.0)),
     (Workload::Http, "tasks/s", PORPOISE, RESTATE, Some(1.0)),
     (Workload::Shell, "tasks/s", PORPOISE, RESTATE, None),
     (Workload::Shell, "tasks/s", PORPOISE, CEILING, Some(0.6)),
     // Two equal rates differ by a few percent.
     (Workload::Pandas, "tasks/s", WITH_PANDAS, WITHOUT_PANDAS, Some(0.95)),
-    (Workload::Throughput, "tasks/s", PORPOISE, RESTATE, Some(10.0)),
-    (Workload::Throughput, "tasks/s", ON_FDB, RESTATE, Some(1.0)),
+    (Workload::Throughput, "tasks/s", PORPOISE, RESTATE, Some(12.0)),
+    (Workload::Throughput, "tasks/s", ON_FDB, RESTATE, Some(1.5)),
     (Workload::FanOut, "tasks/s", PORPOISE, RESTATE, Some(10.0)),
-    (Workload::Chain, "ms a hop", PORPOISE, RESTATE, Some(3.0)),
+    (Workload::Chain, "ms a hop", PORPOISE, RESTATE, Some(4.0)),
+    (Workload::Chain, "ms a hop", ON_FDB, RESTATE, None),
     (Workload::Trigger, "ms, p50", PORPOISE, RESTATE, Some(4.0)),
     (Workload::Trigger, "ms, p99", PORPOISE, RESTATE, Some(4.0)),
     (Workload::Idle, "MiB", PORPOISE, RESTATE, Some(5.0)),
@@ -111,7 +113,7 @@ mod tests {
             [
                 "function-chain, ms a hop Porpoise 1.00, Restate inline 4.00 4.00 times; target 2, met",
                 "fan-out, tasks/s Porpoise 900, Restate dispatched 100 9.00 times; target 10, missed",
-                "chain, ms a hop Porpoise 0.500, Restate inline 4.00 8.00 times; target 3, met"
+                "chain, ms a hop Porpoise 0.500, Restate inline 4.00 8.00 times; target 4, met"
             ]
         );
     }

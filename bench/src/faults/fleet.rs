@@ -42,15 +42,20 @@ pub async fn start(binary: &Path, store: Store, folder: &Path) -> Result<(Vec<Me
     let mut members = Vec::new();
     let mut flags = store_flags(None, folder);
     if store == Store::Fdb {
-        let port = Port::default();
-        // Clients dial the address that the server announces, so the proxy has to own that one.
-        let public = proxy::start(&Port::default(), &port).await?;
-        let listen = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        port.set_address(Some(listen));
-        let cluster = Cluster::start_behind(&folder.join("fdb"), public, listen)?;
-        flags = store_flags(Some(&cluster), folder);
-        let process = Process::Fdbserver { cluster, listen };
-        members.push(Member { name: "fdbserver".into(), role: Role::Fdbserver, port, process });
+        let ports = <[Port; 3]>::default();
+        let addresses =
+            [behind_proxy(&ports[0]).await?, behind_proxy(&ports[1]).await?, behind_proxy(&ports[2]).await?];
+        let processes = Cluster::start_double(&folder.join("fdb"), addresses)?;
+        flags = store_flags(processes.first(), folder);
+        for (number, (cluster, port)) in processes.into_iter().zip(ports).enumerate() {
+            let process = Process::Fdbserver { cluster, listen: addresses[number].1 };
+            members.push(Member {
+                name: format!("fdbserver-{number}"),
+                role: Role::Fdbserver,
+                port,
+                process,
+            });
+        }
     }
 
     let (variable, path) = python::first_on_path(&python::interpreter().await?)?;
@@ -85,6 +90,14 @@ pub async fn start(binary: &Path, store: Store, folder: &Path) -> Result<(Vec<Me
         members.push(worker);
     }
     Ok((members, api))
+}
+
+/// The public and the own address of an `fdbserver`. Others dial the one that it announces, so the proxy has to own that.
+async fn behind_proxy(port: &Port) -> Result<(SocketAddr, SocketAddr)> {
+    let public = proxy::start(&Port::default(), port).await?;
+    let listen = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    port.set_address(Some(listen));
+    Ok((public, listen))
 }
 
 impl Member {

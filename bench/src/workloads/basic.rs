@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 
 use super::list::Workload;
 use crate::error::Result;
-use crate::load::{Driver, Load, Scheduler, connections, keep_running};
+use crate::load::{Driver, Load, Scheduler, check_all, connections, keep_running};
 use crate::report::{Sample, quantiles};
 use crate::shape::Shape;
 use crate::usage;
@@ -19,8 +18,6 @@ const AT_LEAST: Duration = Duration::from_secs(2);
 const LONG_RUNS: usize = 3;
 const TRIGGERS: usize = 500;
 const REST: Duration = Duration::from_secs(2);
-/// Each list under way reserves memory in the gateway, which closes idle connections once that runs short.
-const CHECKED_AT_ONCE: usize = 16;
 
 pub async fn measure_basic(
     scheduler: &mut impl Scheduler,
@@ -58,7 +55,7 @@ pub async fn measure_basic(
 /// How many tasks end in a second while runs of the shape that was launched are kept in flight.
 pub async fn rate(scheduler: &impl Scheduler, shape: &Shape, load: Load) -> Result<Vec<(&'static str, f64)>> {
     let (mut drivers, totals) = keep_running(warm_drivers(scheduler, load).await?, load.duration).await?;
-    stream::iter(&mut drivers).map(Ok).try_for_each_concurrent(CHECKED_AT_ONCE, Driver::check_runs).await?;
+    check_all(&mut drivers).await?;
     let tasks = (shape.tasks() * totals.runs) as f64;
     Ok(vec![("tasks/s", tasks / totals.seconds), ("% of a core, client", totals.client)])
 }

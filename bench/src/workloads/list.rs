@@ -52,8 +52,10 @@ pub enum Workload {
     Projects,
     /// Far more starts at once than the gateway takes
     Overload,
-    /// Ten minutes of `throughput`, with retention on
+    /// Ten minutes of `throughput` with retention on, beside the same without it
     Soak,
+    /// As throughput, with FoundationDB near and with 1 ms added each way
+    Distance,
     /// The memory that it takes to pass 1 GB from one worker to another through the store
     Artifact,
     /// The same through a bucket; needs `minio`

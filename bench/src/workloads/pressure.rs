@@ -15,10 +15,12 @@ use crate::load::{Load, keep_running};
 use crate::report::Sample;
 use crate::shape::{DIAMOND, Shape};
 use crate::system::{Setup, System};
+use crate::usage;
 
 const CONNECTIONS: usize = 8000;
 const PARAM_BYTES: usize = 8000;
 const SOAK_MINUTES: usize = 10;
+const MINUTE: Duration = Duration::from_secs(60);
 
 pub async fn overload(system: &mut System, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
     let files = getrlimit(Resource::Nofile);
@@ -64,27 +66,51 @@ fn is_busy(refusal: &Refusal) -> bool {
     refusal.status == StatusCode::TOO_MANY_REQUESTS
 }
 
+/// The control runs at the same time and on the same cores, so that a slow spell of the machine falls on both.
 pub async fn soak(system: &mut System, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
+    let (mut control, mut drivers, mut minutes) = (System::new(setup)?, Vec::new(), Vec::new());
     system.variables.push(("PORPOISE_RETAIN_RUNS".into(), "1000".into()));
-    system.start(setup).await?;
-    let (diamond, mut drivers, mut minutes) =
-        (Shape::noops(&DIAMOND), common::clients(system, load).await?, Vec::new());
-    drivers[0].apply(diamond.file()).await?;
-    for minute in 1..=SOAK_MINUTES {
-        let totals;
-        (drivers, totals) = keep_running(drivers, Duration::from_secs(60)).await?;
-        let rate = (totals.runs * diamond.tasks()) as f64 / totals.seconds;
-        let (memory, stored) = (system.gateway_memory()?.1, system.stored_mebibytes()?);
-        eprintln!("minute {minute}: {rate:.0} tasks/s, {memory:.0} MiB resident, {stored:.0} MiB stored");
-        minutes.push((rate, memory, stored));
+    for side in [&mut *system, &mut control] {
+        side.start(setup).await?;
+        side.connect(0).await?.apply(Shape::noops(&DIAMOND).file()).await?;
+        drivers.push(common::clients(side, load).await?);
     }
-    let (early, last) = (minutes[1], minutes[SOAK_MINUTES - 1]);
+    let pids = [system.pids(), control.pids()];
+    for minute in 1..=SOAK_MINUTES {
+        let sides = drivers.iter_mut().zip(&pids).map(async |(clients, pids)| {
+            let (before, totals) =
+                (usage::cpu_seconds(pids)?, keep_running(clients.split_off(0), MINUTE).await?);
+            *clients = totals.0;
+            let tasks = (totals.1.runs * common::DIAMOND_TASKS) as f64;
+            Result::Ok((tasks / totals.1.seconds, (usage::cpu_seconds(pids)? - before) / tasks))
+        });
+        let sides = try_join_all(sides).await?;
+        let (share, cost) = (sides[0].0 / sides[1].0, sides[0].1 / sides[1].1);
+        let (rate, memory, stored) = (sides[0].0, system.gateway_memory()?.1, system.stored_mebibytes()?);
+        eprintln!(
+            "minute {minute}: {rate:.0} tasks/s, {share:.2} of the control, {memory:.0} MiB resident, {stored:.0} MiB stored"
+        );
+        minutes.push(Minute { share, cost, memory, stored });
+    }
+    control.stop().await?;
+    let (early, last) = (&minutes[1], &minutes[SOAK_MINUTES - 1]);
     Ok(Sample::all([
-        ("tasks/s, minute 2", early.0),
-        ("tasks/s, minute 10", last.0),
-        ("MiB resident, minute 2", early.1),
-        ("MiB resident, minute 10", last.1),
-        ("MiB stored, minute 2", early.2),
-        ("MiB stored, minute 10", last.2),
+        ("of the control's rate, worst minute", minutes.iter().map(|it| it.share).fold(f64::MAX, f64::min)),
+        (
+            "of the control's processor time a task",
+            minutes.iter().map(|it| it.cost).sum::<f64>() / SOAK_MINUTES as f64,
+        ),
+        ("MiB resident, minute 2", early.memory),
+        ("MiB resident, minute 10", last.memory),
+        ("MiB stored, minute 2", early.stored),
+        ("MiB stored, minute 10", last.stored),
     ]))
+}
+
+struct Minute {
+    /// Its rate, and its processor time for a task, over the control's.
+    share: f64,
+    cost: f64,
+    memory: f64,
+    stored: f64,
 }

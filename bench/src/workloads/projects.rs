@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::common::{self, DIAMOND_TASKS};
 use crate::client::{Client, WORKFLOW};
 use crate::error::Result;
-use crate::load::{Driver, Load, keep_running};
+use crate::load::{Driver, Load, keep_running, take_turns};
 use crate::report::{Sample, quantiles};
 use crate::shape::{DIAMOND, Shape};
 use crate::system::{Setup, System};
@@ -57,15 +57,16 @@ pub async fn measure(system: &mut System, setup: &Setup<'_>, load: Load) -> Resu
     system.start(setup).await?;
     let mut client = system.connect(0).await?;
     client.apply(Shape::noops(&DIAMOND).file()).await?;
-    let none = diamonds(system, load, 0).await?;
-    add_project(&mut client, 0).await?;
-    let one = diamonds(system, load, 1).await?;
-    for number in 1..projects {
+    let [none] = diamonds(system, load, [0]).await?;
+    for number in 0..projects {
         add_project(&mut client, number).await?;
     }
-    let many = diamonds(system, load, projects).await?;
-    let queued_in_one = drain(system, setup, load, 1, DRAINED * projects).await?;
-    let queued_in_many = drain(system, setup, load, projects, DRAINED * projects).await?;
+    let [one, many] = diamonds(system, load, [1, projects]).await?;
+    let (mut queued_in_one, mut queued_in_many) = (0.0, 0.0);
+    for is_one in [true, false, false, true] {
+        let (sum, among) = if is_one { (&mut queued_in_one, 1) } else { (&mut queued_in_many, projects) };
+        *sum += drain(system, setup, load, among, DRAINED * projects).await? / 2.0;
+    }
     let [p50, p99] = beside_a_backlog(system, setup, BACKLOG * projects).await?;
     Ok(Sample::all([
         ("µs a task, no project", none),
@@ -93,13 +94,17 @@ async fn apply_flat(client: &mut Client, workflow: &str, tasks: usize) -> Result
     client.apply_as(workflow, json!({"name": workflow, "tasks": tasks})).await
 }
 
-/// The microseconds that a task takes in `throughput`, spread over this many projects. With 0 it is in `default`.
-async fn diamonds(system: &System, load: Load, projects: usize) -> Result<f64> {
-    let clients = common::clients(system, load).await?.into_iter().enumerate();
-    let spread = |(at, client)| Touring { client, projects, next: at * projects / load.in_flight as usize };
-    let (warm, _) = keep_running(clients.map(spread).collect(), WARM_UP.min(load.duration)).await?;
-    let (_, totals) = keep_running(warm, load.duration).await?;
-    Ok(1e6 * totals.seconds / (totals.runs * DIAMOND_TASKS) as f64)
+/// The microseconds that a task takes in `throughput`, spread over each of these numbers of projects. With 0 it is in `default`.
+async fn diamonds<const N: usize>(system: &System, load: Load, spreads: [usize; N]) -> Result<[f64; N]> {
+    let mut sides = Vec::new();
+    for projects in spreads {
+        let clients = common::clients(system, load).await?.into_iter().enumerate();
+        let spread =
+            |(at, client)| Touring { client, projects, next: at * projects / load.in_flight as usize };
+        sides.push(keep_running(clients.map(spread).collect(), WARM_UP.min(load.duration)).await?.0);
+    }
+    let rates = take_turns(&mut sides, load.duration).await?;
+    Ok(std::array::from_fn(|side| 1e6 / (rates[side] * DIAMOND_TASKS as f64)))
 }
 
 /// The microseconds that each of `tasks` takes, when they have been queued in this many projects before a worker comes.
