@@ -18,6 +18,8 @@ pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(6);
 /// A conflict means that someone else made progress, so the first few tries follow at once.
 const PROMPT_TRIES: u32 = 3;
 const MAX_BACKOFF: Duration = Duration::from_millis(100);
+/// After this many conflicts a pipeline gives way. That is enough tries for its commits to end, and if they fail too, it is not the cause.
+const TRIES_WITH_PRECEDENCE: std::ops::RangeInclusive<u32> = 2..=7;
 /// How long a pipeline waits for a transaction that keeps conflicting. A page of work takes at most that.
 const GIVE_WAY_FOR: Duration = Duration::from_millis(500);
 
@@ -156,11 +158,12 @@ impl Store {
                     result => return result,
                 }
                 failures += 1;
-                if failures >= PROMPT_TRIES - 1
-                    && precedence.is_none()
-                    && last == Some(Error::Conflict)
-                    && !self.is_shared()
+                if !TRIES_WITH_PRECEDENCE.contains(&failures)
+                    || last != Some(Error::Conflict)
+                    || self.is_shared()
                 {
+                    precedence = None;
+                } else if precedence.is_none() {
                     precedence = self.precedence.try_read().ok();
                 }
                 if let Some(doublings) = failures.checked_sub(PROMPT_TRIES) {

@@ -175,8 +175,9 @@ impl Transaction {
     pub async fn read_ahead(
         &self,
         mut keys: BTreeSet<Key>,
-        ranges: Vec<(KeyRange, usize)>,
+        mut ranges: Vec<(KeyRange, usize)>,
     ) -> Result<(), Error> {
+        ranges.retain(|(range, limit)| !range.is_empty() && *limit > 0);
         let inside = Vec::from_iter(
             ranges.iter().map(|(range, _)| Vec::from_iter(keys.extract_if(range.clone(), |_| true))),
         );

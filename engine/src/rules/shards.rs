@@ -160,7 +160,8 @@ impl Shards {
         now: i64,
         crowd: usize,
     ) -> (Vec<Ready>, RemoteHeads) {
-        let mut open: Vec<(bool, Ready)> = new.into_iter().map(|ready| (false, ready)).collect();
+        let is_dealt = |ready: &Ready| ready.queue.shard != self.own && self.reserve(&ready.queue) > 0;
+        let mut open: Vec<(bool, Ready)> = new.into_iter().map(|ready| (is_dealt(&ready), ready)).collect();
         let (mut reserved, mut heads) = (Vec::new(), RemoteHeads::new());
         for entries in stored.chunk_by(|a, b| a.queue == b.queue) {
             let Ready { queue, rank: head } = &entries[0];
@@ -260,6 +261,10 @@ mod tests {
         let dealt = Vec::from_iter((0..9).filter_map(|position| spread.shard(2, position, 9)));
         assert_eq!(dealt, [1, 1, 2, 2, 2, 2, 3, 3, 1]);
         assert!(shards(2, &[2, 2]).spread("g", "noop").is_none());
+
+        let new = [queued(1, Priority::Medium, 0..2), queued(2, Priority::Medium, 2..4)].concat();
+        let (open, _) = shards(2, &[1, 2]).eligible(&[], new, &RemoteHeads::new(), 0, 1);
+        assert_eq!(Vec::from_iter(open.iter().map(|ready| ready.rank.task)), [2, 3, 0, 1]);
     }
 
     #[test]

@@ -32,6 +32,8 @@ pub(crate) struct Batcher {
 
 struct Stream {
     offer: Offer,
+    /// Its credit came after the last batch was taken, whose count may therefore be too high.
+    has_new_credit: bool,
     /// Dropping this ends the stream.
     commands: mpsc::UnboundedSender<Command>,
 }
@@ -64,14 +66,14 @@ impl Batcher {
             Message::Left(id) => drop(self.streams.remove(&id)),
             Message::CheckQueue => self.check_queue = true,
             Message::Joined(offer, commands) => {
-                self.streams.insert(offer.epoch, Stream { offer, commands });
+                self.streams.insert(offer.epoch, Stream { offer, has_new_credit: false, commands });
                 self.check_queue = true;
             }
             Message::Credit(id, capacity, _permit) => {
-                if let Some(Stream { offer, .. }) = self.streams.get_mut(&id) {
+                if let Some(Stream { offer, has_new_credit, .. }) = self.streams.get_mut(&id) {
                     // Another gateway may have recorded some of its results. The store corrects a
                     // count that is too low, but one too high would leave slots empty.
-                    (offer.capacity, offer.held) = (capacity, 0);
+                    (offer.capacity, offer.held, *has_new_credit) = (capacity, 0, true);
                     self.check_queue = true;
                 }
             }
@@ -112,6 +114,7 @@ impl Batcher {
 
     /// About `share` items, and none of the `busy` runs. If it `keeps_runs_whole`, it has all results of a run or none.
     fn take(&mut self, share: usize, keeps_runs_whole: bool, busy: &BTreeSet<RunId>) -> (Batch, Replies) {
+        self.streams.values_mut().for_each(|stream| stream.has_new_credit = false);
         let offers = self.streams.values().map(|stream| stream.offer.clone()).collect();
         let (mut batch, mut replies) =
             (Batch { offers, sightings: self.remote_heads.clone(), ..Batch::default() }, Replies::default());
@@ -155,7 +158,9 @@ impl Batcher {
         self.recheck_at = (!outcome.sightings.is_empty()).then(|| Instant::now() + STEAL_AFTER);
         self.remote_heads.clone_from(&outcome.sightings);
         for lease in outcome.leases.values().flatten() {
-            if let Some(stream) = lease.epoch.and_then(|epoch| self.streams.get_mut(&epoch)) {
+            if let Some(stream) = lease.epoch.and_then(|epoch| self.streams.get_mut(&epoch))
+                && !stream.has_new_credit
+            {
                 stream.offer.held = lease.held;
             }
         }
