@@ -1,7 +1,7 @@
 //! A model of many gateways on one FoundationDB: the real gateway, engine and worker session, on virtual time.
 //!
 //! The store has FoundationDB's round trips and conflict rules and no limit of its own, and each gateway has one core.
-//! `docs/performance.md` has the figures, and what the model leaves out.
+//! `docs/simulation.md` says what the model leaves out.
 
 mod store;
 mod touches;
