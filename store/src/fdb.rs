@@ -4,14 +4,15 @@ mod connect;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use foundationdb::options::{ConflictRangeType, MutationType, StreamingMode, TransactionOption};
+use foundationdb::{Database, FdbError, RangeOption, Transaction};
+
 pub(crate) use self::connect::connect;
 pub use self::connect::stop_foundationdb;
 use crate::backend::{Backend, Commit, Pipelining, Receipt, Snapshot};
 use crate::data::{Direction, Key, KeyRange, Pair, Value, Write, key_after};
 use crate::error::Error;
-use async_trait::async_trait;
-use foundationdb::options::{ConflictRangeType, MutationType, StreamingMode, TransactionOption};
-use foundationdb::{Database, FdbError, RangeOption, Transaction};
 
 // From FoundationDB's `flow/error_definitions.h`.
 const TRANSACTION_TOO_OLD: i32 = 1007;

@@ -56,7 +56,7 @@ impl Mode {
 
     /// The store's format, or 0 if none has been set. It takes no round trip after the transaction's first read.
     pub async fn format(tx: &Transaction) -> Result<u32, Error> {
-        Ok(Header::decode(tx.get(MODE).await?.as_deref())?.format)
+        Ok(Header::decode(tx.get_implied(MODE).await?.as_deref())?.format)
     }
 
     /// Raises the store's format to `format`, if it is lower. Nothing lowers it. From this commit on, no transaction of a

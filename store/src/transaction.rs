@@ -113,6 +113,12 @@ impl Transaction {
         Ok(known.into_iter().map(|known| known.or_else(|| read.next()).flatten()).collect())
     }
 
+    /// For the one key that its snapshot reads and conflicts on by itself, so that neither is done or counted again.
+    pub(crate) async fn get_implied(&self, key: &[u8]) -> Result<Option<Value>, Error> {
+        let stored = self.snapshot()?.get(&[key]).await?.pop().flatten();
+        Ok(self.0.state.lock().commit.writes.overlay(key, stored))
+    }
+
     /// The value of `key`, if this transaction's own writes decide it.
     pub(crate) fn written(&self, key: &[u8]) -> Option<Option<Value>> {
         let writes = &self.0.state.lock().commit.writes;

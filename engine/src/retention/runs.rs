@@ -35,7 +35,7 @@ pub struct Retention {
 }
 
 impl Retention {
-    pub(super) fn keeps_all(&self) -> bool {
+    pub fn keeps_all(&self) -> bool {
         self.age.is_none() && self.runs.is_none()
     }
 }

@@ -46,10 +46,13 @@ impl Spread {
             return None;
         }
         let mut slot = position % self.0.iter().map(|(_, slots)| slots).sum::<usize>();
-        self.0
-            .iter()
-            .find(|(_, slots)| slot.checked_sub(*slots).map(|rest| slot = rest).is_none())
-            .map(|it| it.0)
+        for &(shard, slots) in &self.0 {
+            if slot < slots {
+                return Some(shard);
+            }
+            slot -= slots;
+        }
+        None
     }
 }
 

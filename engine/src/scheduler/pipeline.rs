@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::{self, FutureExt, MaybeDone, maybe_done};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use porpoise_schema::SessionId;
 use porpoise_store::{Committing, Pipelining, TRANSACTION_TIMEOUT, TransactError, timed_out};
@@ -23,7 +23,8 @@ pub struct Pipeline<'a> {
 pub struct Staged<'a> {
     scheduler: &'a Scheduler,
     tried: Result<(Dispatched, Vec<Notification>)>,
-    commit: MaybeDone<Committing>,
+    /// Until the first try has settled.
+    commit: Option<Committing>,
     /// The sessions that its tries have claimed for.
     claimed: Mutex<BTreeSet<SessionId>>,
     deadline: Instant,
@@ -51,10 +52,10 @@ impl<'a> Pipeline<'a> {
             Ok((outcome, work::conclude(stx).await?))
         });
         let (tried, commit) = match staged.await {
-            Ok((tried, commit)) => (Ok(tried), commit),
-            Err(error) => (Err(error), future::ok(()).boxed()),
+            Ok((tried, commit)) => (Ok(tried), Some(commit)),
+            Err(error) => (Err(error), None),
         };
-        Staged { scheduler, tried, commit: maybe_done(commit), claimed, deadline }
+        Staged { scheduler, tried, commit, claimed, deadline }
     }
 }
 
@@ -66,11 +67,12 @@ impl Staged<'_> {
 
     /// Waits for the first try, and says whether it has committed. It may be dropped and called again.
     pub async fn settle(&mut self) -> bool {
-        (&mut self.commit).await;
-        if let Some(Err(error)) = std::pin::Pin::new(&mut self.commit).take_output() {
+        if let Some(commit) = &mut self.commit
+            && let Err(error) = commit.await
+        {
             self.tried = Err(error.into());
         }
-        self.commit = MaybeDone::Done(Ok(()));
+        self.commit = None;
         self.tried.is_ok()
     }
 

@@ -97,9 +97,7 @@ impl Guess {
 
     /// What the assignment of a task is made of, besides the outputs of others.
     fn add_inputs(&mut self, run: RunId, plan: &Plan, task: u32, has_stored_params: bool) {
-        let Some(script) =
-            Some(task).filter(|&task| task != RUN).and_then(|task| plan.task(task).body.script())
-        else {
+        let Some(script) = plan.task(task).body.script() else {
             return;
         };
         if has_stored_params && self.params < PARAMS {

@@ -55,9 +55,7 @@ impl Change {
 fn mask_tokens(mut text: String) -> String {
     for prefix in ["porpoise_", "porpoise_person_"] {
         let mut from = 0;
-        while text.len() - from > SECRET_DIGITS
-            && let Some(found) = text[from..].find(prefix)
-        {
+        while let Some(found) = text[from..].find(prefix) {
             from += found + prefix.len();
             let digits = text[from..].bytes().take_while(u8::is_ascii_hexdigit).count();
             if digits >= SECRET_DIGITS {

@@ -18,8 +18,7 @@ pub(crate) async fn delete_old_data(cx: &Context, retention: Retention) {
         backoff.check(cx.engine.retention.delete_due(&retention, cx.clock.now()).await).await;
         let next = Instant::now() + cx.random.poll_interval();
         // One gateway is enough for this, and two would abort each other.
-        let mut is_busy = (retention.age.is_some() || retention.runs.is_some())
-            && cx.engine.scheduler.shards().position() == 0;
+        let mut is_busy = !retention.keeps_all() && cx.engine.scheduler.shards().position() == 0;
         while is_busy && Instant::now() < next {
             sleep(BUSY_INTERVAL).await;
             let deleted =

@@ -91,6 +91,7 @@ impl Stack {
         let count = number.max(self.last_clearing_anything).saturating_sub(self.settled);
         &self.layers[..count.min(self.layers.len() as u64) as usize]
     }
+
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Value>, redb::Error> {
         let (probe, stem) =
             (Probe::of(key), (self.last_clearing > self.settled).then(|| stem(key)).flatten().map(Probe::of));

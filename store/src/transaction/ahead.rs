@@ -23,6 +23,7 @@ impl ReadAhead {
         }
         self.pages.insert(range, (page, limit));
     }
+
     /// The first `limit` pairs of just this range, if they are known.
     pub fn page(&self, range: &KeyRange, limit: usize) -> Option<Vec<Pair>> {
         let (pairs, read) = self.pages.get(range)?;
