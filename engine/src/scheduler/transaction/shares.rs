@@ -194,7 +194,8 @@ impl Loaded {
         for entry in kept.iter().filter(|&entry| listed.entries().all(|known| known != entry)) {
             tx.set(key(entry), Vec::new());
         }
-        if wanted != listed.stored {
+        // At its limit a project has no entries, so this write is all that a release can conflict with.
+        if wanted != listed.stored || listed.has_grown {
             let key = SharePart::Listing { group: group.clone(), task_type: task_type.clone() }.key(project);
             match wanted {
                 Some(entries) => tx.set(key, Listing { entries }.encode_to_vec()),

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use porpoise_engine::{BACKFILL_LIFE, Batch, SessionEnd, Signal, repair};
+use porpoise_engine::{BACKFILL_LIFE, Batch, SessionEnd, Shards, Signal, repair};
 use porpoise_schema::{Actor, Project, keys, record::Outcome};
 use porpoise_store::{Faults, Loss};
 use serde_json::json;
@@ -172,6 +172,8 @@ async fn queuing_races_claims_only_at_the_limit_and_no_task_is_forgotten() {
         let claims = rig.turn(&up_to(before), []).await;
         let batch = Batch { starts: vec![rig.prepared_of("a/w").await], ..Batch::default() };
         let slow = distant::engine(&rig, Duration::from_millis(10)).await;
+        // As any gateway has. With the rig's shard, its first entry in the backlog would have the same key as the rig's.
+        slow.scheduler.set_shards(Shards::new(1, []));
         let meanwhile = async {
             tokio::time::sleep(Duration::from_millis(5)).await;
             rig.turn(&up_to(after), claims.iter().map(succeeded)).await
@@ -183,6 +185,23 @@ async fn queuing_races_claims_only_at_the_limit_and_no_task_is_forgotten() {
         rig.turn(&up_to(0), later.iter().map(succeeded)).await;
         assert_eq!(rig.drain(&worker, succeeded).await.len() as u32, 4 - before - after);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_is_queued_at_the_limit_during_the_last_release_is_not_forgotten() {
+    let mut rig = Rig::new().await;
+    rig.backlog("a", json!({"limit": 1}), 1).await;
+    let worker = rig.shared_worker(1).await;
+    let reports = rig.turn(&worker, []).await.iter().map(succeeded).collect();
+    let release = Batch { reports, offers: vec![worker.clone()], ..Batch::default() };
+    let start = Batch { starts: vec![rig.prepared_of("a/w").await], ..Batch::default() };
+    let slow = distant::engine(&rig, Duration::from_millis(10)).await;
+    let meanwhile = async {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        rig.commit(&start).await
+    };
+    let (released, _) = tokio::join!(slow.scheduler.dispatch(&release, rig.now), meanwhile);
+    assert_eq!(released.unwrap().claims.len() + rig.turn(&worker, []).await.len(), 1);
 }
 
 #[tokio::test]
