@@ -6,8 +6,8 @@ use crate::client::WORKFLOW;
 
 pub const DIAMOND: [usize; 3] = [1, 2, 1];
 
-const STEPS: &str = include_str!("../python/steps.py");
-const STEPS_PATH: &str = "steps.py";
+pub const STEPS: &str = include_str!("../python/steps.py");
+pub const STEPS_PATH: &str = "steps.py";
 
 /// Layers of like tasks, each of which needs the whole layer before it.
 pub struct Shape {

@@ -41,8 +41,11 @@ struct Scale {
     /// The runs that each keeps in flight. With more than --slots, the queue is never empty
     #[arg(long, default_value_t = 256)]
     in_flight: usize,
+    /// How many tasks each layer of the workflow has, before a last one that has one
+    #[arg(long, value_delimiter = ',', default_value = "1,2", value_parser = clap::value_parser!(u16).range(1..=20_000))]
+    layers: Vec<u16>,
     /// The microseconds of a gateway's core for each key that it reads or writes
-    #[arg(long, default_value_t = 10)]
+    #[arg(long, default_value_t = 20)]
     key_micros: u64,
     /// The milliseconds of a read. A commit takes 2 more
     #[arg(long, default_value_t = 1)]
@@ -61,7 +64,7 @@ fn scale(args: &Scale, out: &mut impl Write) -> io::Result<()> {
             gateways: gateways.into(),
             slots: args.slots,
             runs_in_flight: args.in_flight,
-            layers: vec![1, 2, 1],
+            layers: args.layers.iter().map(|&width| width.into()).chain([1]).collect(),
             costs: Costs { round_trip, sync: Duration::from_millis(2), key },
             measured_for: Duration::from_millis(args.millis),
         };

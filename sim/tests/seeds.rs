@@ -90,3 +90,13 @@ fn gateways_that_share_wide_runs_seldom_abort() {
     let [one, three] = [1, 3].map(|gateways| model(gateways, 1, &[1, 3000, 1], costs).run());
     assert!(three.aborted < 3.0 && three.tasks_a_second > 2.0 * one.tasks_a_second, "{one:?} {three:?}");
 }
+
+#[test]
+fn a_batch_reads_the_format_once_however_many_queues_it_looks_at() {
+    let shared = model(3, 64, &[1, 2, 1], ROUND_TRIPS).run().shared_keys;
+    let reads = |part| shared.iter().find(|key| key.name.contains(part)).unwrap().reads_a_second;
+    assert!(
+        reads("format") < 1.5 * reads("projects") && reads("heads") > 3.0 * reads("projects"),
+        "{shared:?}"
+    );
+}

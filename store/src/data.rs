@@ -89,6 +89,17 @@ impl Writes {
         self.cleared.push(range);
     }
 
+    /// Replaces the clears of neighbours in `page` by a range, which leaves what is set between them.
+    pub(crate) fn merge_clears(&mut self, page: &[Pair]) {
+        let series = page.split(|(key, _)| self.keys.get(key) != Some(&Write::Clear));
+        for neighbours in Vec::from_iter(series) {
+            if let [(first, _), .., (last, _)] = neighbours {
+                neighbours.iter().for_each(|(key, _)| drop(self.keys.remove(key)));
+                self.cleared.push(first.clone()..key_after(last));
+            }
+        }
+    }
+
     fn clears(&self, key: &[u8]) -> bool {
         self.cleared.iter().any(|range| range.start.as_slice() <= key && key < range.end.as_slice())
     }

@@ -7,7 +7,6 @@ mod overlay;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::Poll;
 
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
@@ -111,7 +110,7 @@ impl Pipeline {
         }
         .boxed();
         // This sends it.
-        if !must_wait && let Poll::Ready(result) = futures::poll!(&mut committing) {
+        if !must_wait && let Some(result) = (&mut committing).now_or_never() {
             committing = future::ready(result).boxed();
         }
         Ok((value, committing))

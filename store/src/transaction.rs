@@ -100,17 +100,18 @@ impl Transaction {
 
     async fn stored_values(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
         let snapshot = self.snapshot()?;
-        let (known, missing) = {
-            let mut state = self.0.state.lock();
-            let known = Vec::from_iter(keys.iter().map(|&key| state.ahead.values.get(key).cloned()));
-            let missing =
-                Vec::from_iter(keys.iter().zip(&known).filter_map(|(&key, it)| it.is_none().then_some(key)));
-            state.keys_read += missing.len() as u64;
-            (known, missing)
-        };
+        let known = self.0.state.lock().ahead.values_of(keys);
+        let Some(known) = known else { return self.read(snapshot, keys).await };
+        let missing =
+            Vec::from_iter(keys.iter().zip(&known).filter_map(|(&key, it)| it.is_none().then_some(key)));
         let mut read =
-            if missing.is_empty() { Vec::new() } else { snapshot.get(&missing).await? }.into_iter();
+            if missing.is_empty() { Vec::new() } else { self.read(snapshot, &missing).await? }.into_iter();
         Ok(known.into_iter().map(|known| known.or_else(|| read.next()).flatten()).collect())
+    }
+
+    async fn read(&self, snapshot: &dyn Snapshot, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
+        self.0.state.lock().keys_read += keys.len() as u64;
+        snapshot.get(keys).await
     }
 
     /// For the one key that its snapshot reads and conflicts on by itself, so that neither is done or counted again.
@@ -263,6 +264,14 @@ impl Transaction {
             state.count(2 * (range.start.len() + range.end.len()), 2);
             state.commit.writes.clear_range(range);
         }
+    }
+
+    /// Sends the clears of keys that were [read ahead](Self::read_ahead) as neighbours, inside `range`, as one mutation.
+    /// FoundationDB looks up the next stored key for each. Whoever adds a key to `range` must write something that this
+    /// transaction conflicts on, or that key may be cleared too.
+    pub fn merge_clears(&self, range: &KeyRange) {
+        let State { ahead, commit, .. } = &mut *self.0.state.lock();
+        ahead.pages_in(range).for_each(|page| commit.writes.merge_clears(page));
     }
 
     pub fn age(&self) -> Duration {

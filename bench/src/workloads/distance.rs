@@ -25,9 +25,18 @@ pub async fn measure(setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
         sides.push(keep_running(common::clients(system, load).await?, WARM_UP).await?.0);
     }
     let rates = take_turns(&mut sides, load.duration).await?;
+    // A run that is alone shows that the delay is there.
+    sides.iter_mut().for_each(|clients| clients.truncate(1));
+    let alone = take_turns(&mut sides, WARM_UP).await?;
     for system in &mut systems {
         system.stop().await?;
     }
     let [near, far] = [0, 1].map(|side| rates[side] * DIAMOND_TASKS as f64);
-    Ok(Sample::all([("tasks/s, near", near), ("tasks/s, far", far), ("ratio", far / near)]))
+    Ok(Sample::all([
+        ("tasks/s, near", near),
+        ("tasks/s, far", far),
+        ("ratio", far / near),
+        ("ms a run alone, near", 1000.0 / alone[0]),
+        ("ms a run alone, far", 1000.0 / alone[1]),
+    ]))
 }

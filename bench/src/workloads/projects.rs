@@ -1,10 +1,10 @@
 //! What projects cost, and whether one's backlog holds up another.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use hyper::Method;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::common::{self, DIAMOND_TASKS};
@@ -12,7 +12,7 @@ use crate::client::{Client, WORKFLOW};
 use crate::error::Result;
 use crate::load::{Driver, Load, keep_running, take_turns};
 use crate::report::{Sample, quantiles};
-use crate::shape::{DIAMOND, Shape};
+use crate::shape::{DIAMOND, STEPS, STEPS_PATH, Shape};
 use crate::system::{Setup, System};
 
 /// For each project, how many tasks are drained, and how many stand in the one long queue.
@@ -22,7 +22,7 @@ const BACKLOG: usize = 1000;
 const SMALL_RUN: usize = 10;
 const LARGE_RUN: usize = 1000;
 /// How many more are queued, to be run while the other project's runs are timed.
-const SPARE_TASKS: usize = 50_000;
+const SPARE_TASKS: usize = 100_000;
 const TIMED_RUNS: usize = 200;
 const FEW_SLOTS: u32 = 8;
 const WARM_UP: Duration = Duration::from_secs(2);
@@ -67,7 +67,7 @@ pub async fn measure(system: &mut System, setup: &Setup<'_>, load: Load) -> Resu
         let (sum, among) = if is_one { (&mut queued_in_one, 1) } else { (&mut queued_in_many, projects) };
         *sum += drain(system, setup, load, among, DRAINED * projects).await? / 2.0;
     }
-    let [p50, p99] = beside_a_backlog(system, setup, BACKLOG * projects).await?;
+    let [[p50, p99], [start_p50, start_p99]] = beside_a_backlog(system, setup, BACKLOG * projects).await?;
     Ok(Sample::all([
         ("µs a task, no project", none),
         ("µs a task, one project", one),
@@ -76,6 +76,8 @@ pub async fn measure(system: &mut System, setup: &Setup<'_>, load: Load) -> Resu
         ("µs a queued task, one project", queued_in_one),
         ("µs a queued task, all projects", queued_in_many),
         ("ratio, queued", queued_in_many / queued_in_one),
+        ("ms until another's function is called, p50", start_p50),
+        ("ms until another's function is called, p99", start_p99),
         ("ms, another's run, p50", p50),
         ("ms, another's run, p99", p99),
     ]))
@@ -148,9 +150,9 @@ async fn unfinished(client: &mut Client) -> Result<usize> {
     Ok(client.list::<Counts>("/v1/projects").await?.iter().map(|it| it.running + it.queued).sum())
 }
 
-/// The milliseconds from the start to the end of a `lowest` run of one task, while another project has `tasks` queued
-/// as `highest`. Those are over at once, so a slot is always about to be free.
-async fn beside_a_backlog(system: &mut System, setup: &Setup<'_>, tasks: usize) -> Result<[f64; 2]> {
+/// The milliseconds from sending a `lowest` run of one task until its `noop` has ended, and until its function is called,
+/// while another project has `tasks` queued as `highest`. Those are over at once, so a slot is always about to be free.
+async fn beside_a_backlog(system: &mut System, setup: &Setup<'_>, tasks: usize) -> Result<[[f64; 2]; 2]> {
     system.remove_workers().await?;
     let (mut client, mut observer) = (system.connect(0).await?, system.connect(0).await?);
     client.project = Some(name(0));
@@ -171,8 +173,27 @@ async fn beside_a_backlog(system: &mut System, setup: &Setup<'_>, tasks: usize) 
         millis.push(sent.elapsed().as_secs_f64() * 1000.0);
         client.check_tasks(&run, 1).await?;
     }
+    let calls = until_called(&mut client).await?;
     if counts(&mut observer, 0).await?.queued < tasks {
         return Err("the backlog drained before the other project's runs were over".into());
     }
-    Ok(quantiles(&millis, [0.5, 0.99]))
+    Ok([millis, calls].map(|millis| quantiles(&millis, [0.5, 0.99])))
+}
+
+/// The function reads the clock itself.
+async fn until_called(client: &mut Client) -> Result<Vec<f64>> {
+    let only = json!({"function": "steps:now"});
+    let file =
+        json!({"name": WORKFLOW, "priority": "lowest", "files": [STEPS_PATH], "tasks": {"only": only}});
+    client.apply_with(WORKFLOW, file.to_string(), (STEPS_PATH, STEPS)).await?;
+    // This one starts Python.
+    client.run().await?;
+    let mut millis = Vec::new();
+    for _ in 0..TIMED_RUNS {
+        let sent = UNIX_EPOCH.elapsed()?.as_secs_f64();
+        let path = format!("/v1/runs/{}/tasks/only", client.run().await?);
+        let called = client.get::<Value>(&path).await?["outputs"]["result"].as_f64();
+        millis.push((called.ok_or("the function gave no time")? - sent) * 1000.0);
+    }
+    Ok(millis)
 }

@@ -87,18 +87,29 @@ impl Runs {
 
     /// Returns once the run has ended. It looks again every `poll` in case a watch is lost.
     pub async fn ended(&self, id: RunId, poll: Duration) -> Result<api::Run> {
+        self.ended_since(id, self.read_run(id).await?, poll).await
+    }
+
+    /// The same, from what [`Self::read_run`] has given.
+    pub(crate) async fn ended_since(
+        &self,
+        id: RunId,
+        mut read: (api::Run, Option<Vec<u8>>),
+        poll: Duration,
+    ) -> Result<api::Run> {
         loop {
-            let (run, seen) = self.read_run(id).await?;
+            let (run, seen) = read;
             if run.state.has_ended() {
                 return Ok(run);
             }
             // Its params may be large, and the wait long.
             drop(run);
             self.db.watch(&keys::run(id), seen.as_deref(), poll).await;
+            read = self.read_run(id).await?;
         }
     }
 
-    async fn read_run(&self, id: RunId) -> Result<(api::Run, Option<Vec<u8>>)> {
+    pub(crate) async fn read_run(&self, id: RunId) -> Result<(api::Run, Option<Vec<u8>>)> {
         let mut values = self.db.get_many(&keys_of(id)).await?;
         let run = self.describe_stored(id, &values).await?.ok_or_else(|| Error::no_run(id))?;
         Ok((run, values.swap_remove(0)))

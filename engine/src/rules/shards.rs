@@ -15,8 +15,11 @@ use super::scope::Scope;
 /// How long the head of another gateway's queue must stand still before the next gateway in order
 /// takes from it. The one after that waits twice as long, and so on.
 pub const STEAL_AFTER: Duration = Duration::from_millis(100);
-/// The most of a queue's head that is left to its own gateway.
-const MAX_RESERVE: usize = 512;
+/// How many claims' worth of a queue's head are left to each gateway that is nearer to it. It may make a second and a
+/// third while one that has read the head is still on its way to the store.
+const CLAIMS_RESERVED: usize = 3;
+/// The most of a queue's head that is left to others.
+const MAX_RESERVE: usize = 1536;
 
 /// A gateway's picture of who claims from which shard.
 #[derive(Clone, Debug, Default)]
@@ -134,9 +137,13 @@ impl Shards {
     /// How much of the head of `queue` is left to the gateways that are nearer to it. None is, if
     /// no other gateway can run it; so a gateway that is alone claims in exact order.
     pub(crate) fn reserve(&self, queue: &Queue) -> usize {
-        match self.distance(queue.shard) {
+        self.reserve_for(queue.shard, || self.slots(queue.shard, &queue.group, &queue.task_type))
+    }
+
+    fn reserve_for(&self, shard: u32, slots: impl FnOnce() -> usize) -> usize {
+        match self.distance(shard) {
             0 => 0,
-            distance => (self.slots(queue.shard, &queue.group, &queue.task_type) * distance).min(MAX_RESERVE),
+            distance => (slots() * CLAIMS_RESERVED * distance).min(MAX_RESERVE),
         }
     }
 
@@ -147,9 +154,9 @@ impl Shards {
 
     fn largest_reserve(&self) -> usize {
         let of = |(&shard, workers): (&u32, &Vec<Worker>)| {
-            workers.iter().map(|worker| worker.status.capacity as usize).sum::<usize>() * self.distance(shard)
+            self.reserve_for(shard, || workers.iter().map(|worker| worker.status.capacity as usize).sum())
         };
-        self.workers.iter().map(of).max().unwrap_or(0).min(MAX_RESERVE)
+        self.workers.iter().map(of).max().unwrap_or(0)
     }
 
     /// Which of the `stored` heads, which are in key order, and of the `new` tasks this gateway may
@@ -221,13 +228,16 @@ mod tests {
 
     #[test]
     fn a_gateway_takes_its_own_first_and_leaves_the_heads_of_others() {
-        let stored = [queued(1, Priority::Medium, 0..5), queued(2, Priority::Medium, 8..9)].concat();
+        let stored = [queued(1, Priority::Medium, 0..13), queued(2, Priority::Medium, 20..21)].concat();
         let none = &RemoteHeads::new();
-        assert_eq!(taken(&shards(2, &[1, 2, 3]), &stored, none, Duration::ZERO), [8, 2, 3, 4]);
-        assert_eq!(taken(&shards(3, &[1, 2, 3]), &stored, none, Duration::ZERO), [4]);
+        assert_eq!(
+            taken(&shards(2, &[1, 2, 3]), &stored, none, Duration::ZERO),
+            [20, 6, 7, 8, 9, 10, 11, 12]
+        );
+        assert_eq!(taken(&shards(3, &[1, 2, 3]), &stored, none, Duration::ZERO), [12]);
         assert_eq!(
             taken(&shards(2, &[2]), &stored, none, Duration::ZERO),
-            [0, 1, 2, 3, 4, 8],
+            Vec::from_iter((0..13).chain([20])),
             "alone, the order is exact"
         );
     }

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use porpoise_schema::record::{self, Idempotency, Run, Trace};
 use porpoise_schema::{Actor, Digest, RunId, api, keys};
 use quick_cache::sync::Cache;
-use tokio::{sync::oneshot, time::sleep};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::sleep;
 
 use super::restrictions::Search;
 use crate::rules::restrictions::{self, Passing};
@@ -18,6 +19,9 @@ use crate::{error::Result, query::Runs, time::Now};
 const TRUSTED_FOR: Duration = Duration::from_millis(250);
 /// The same while this one has workers for all that the others have. No other takes a task from it sooner, unless it has more than it can run.
 const TRUSTED_BESIDE_OTHERS: Duration = STEAL_AFTER;
+/// Of the runs that outlast that, this many begin to be watched at a time. A watch takes three transactions, and runs are
+/// slow when the store is behind, so the watches would otherwise put it further behind.
+const WATCHES_BEGUN_AT_ONCE: usize = 4;
 
 /// How many workflows' versions are remembered.
 const REMEMBERED_VERSIONS: usize = 4096;
@@ -45,11 +49,18 @@ pub struct Starts {
     runs: Runs,
     /// The stored form of each workflow's latest version, as it was last read.
     versions: Cache<String, Arc<[u8]>>,
+    new_watches: Semaphore,
 }
 
 impl Starts {
     pub(crate) fn new(db: Db, scheduler: Arc<Scheduler>, runs: Runs) -> Self {
-        Self { db, scheduler, runs, versions: Cache::new(REMEMBERED_VERSIONS) }
+        Self {
+            db,
+            scheduler,
+            runs,
+            versions: Cache::new(REMEMBERED_VERSIONS),
+            new_watches: Semaphore::new(WATCHES_BEGUN_AT_ONCE),
+        }
     }
 
     /// Checks a request against the workflow's latest version and fixes its params. It stores
@@ -118,15 +129,20 @@ pub struct ExpectedEnd<'a> {
 impl ExpectedEnd<'_> {
     /// As [`Runs::ended`], for the run that was `started` so.
     pub async fn wait(mut self, started: &api::Run, poll: Duration) -> Result<api::Run> {
-        let (Starts { scheduler, runs, .. }, id) = (self.starts, self.id);
+        let (Starts { scheduler, runs, new_watches, .. }, id) = (self.starts, self.id);
         let read = async {
             let shards = scheduler.shards();
-            if shards.is_alone() {
-                sleep(TRUSTED_FOR).await;
-            } else if shards.serves_all() {
-                sleep(TRUSTED_BESIDE_OTHERS).await;
+            if !shards.is_alone() && !shards.serves_all() {
+                return Box::pin(runs.ended(id, poll)).await;
             }
-            Box::pin(runs.ended(id, poll)).await
+            sleep(if shards.is_alone() { TRUSTED_FOR } else { TRUSTED_BESIDE_OTHERS }).await;
+            let watch = async {
+                let turn = new_watches.acquire().await;
+                let first = runs.read_run(id).await?;
+                drop(turn);
+                runs.ended_since(id, first, poll).await
+            };
+            Box::pin(watch).await
         };
         tokio::select! {
             biased;

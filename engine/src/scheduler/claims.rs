@@ -35,7 +35,8 @@ pub(super) async fn claim(
     } else {
         pick_in_order(stx, &mut offers, heads).await?
     };
-    let (mut claims, mut has_more) = (Vec::new(), has_more || picked.len() == MAX_CLAIMS);
+    let has_unseen_slots = correct(stx, &mut offers);
+    let (mut claims, mut has_more) = (Vec::new(), has_more || has_unseen_slots || picked.len() == MAX_CLAIMS);
 
     let ranks = picked.iter().map(|picked| picked.ready.rank);
     let tasks: Vec<_> =

@@ -42,18 +42,24 @@ pub(super) async fn confirm(
     chosen: Vec<usize>,
 ) -> Result<bool> {
     stx.leases.fetch(chosen.into_iter().map(|offer| offers[offer].session).collect()).await?;
-    Ok(!correct(stx, offers))
+    // The queues were read for just those slots, so any more could go to tasks that others there outrank.
+    Ok(!adopt(stx, offers, u32::max))
 }
 
 /// Replaces what the gateway believes of its sessions by what their fetched leases say. Returns
 /// whether anything changed.
 pub(super) fn correct(stx: &SchedulerTx, offers: &mut [Offer]) -> bool {
+    adopt(stx, offers, |_, stored| stored)
+}
+
+/// `held` chooses between the count of attempts that is believed and the one that is stored.
+fn adopt(stx: &SchedulerTx, offers: &mut [Offer], held: fn(u32, u32) -> u32) -> bool {
     let mut changed = false;
     for offer in offers {
         let Some(lease) = stx.leases.fetched.get(&offer.session) else { continue };
         let free = offer.free();
         match lease {
-            Some(lease) if lease.epoch == Some(offer.epoch) => offer.held = lease.held,
+            Some(lease) if lease.epoch == Some(offer.epoch) => offer.held = held(offer.held, lease.held),
             _ => offer.capacity = 0,
         }
         changed |= offer.free() != free;

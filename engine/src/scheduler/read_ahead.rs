@@ -121,8 +121,8 @@ impl Guess {
         let mut slots = BTreeMap::<&str, usize>::new();
         for offer in offers {
             let freed = reported.get(&offer.session);
-            // One range costs as much as three keys, and each pair in it little more.
-            if let Some(freed) = freed.filter(|it| it.len() > 3 && it.len() * 8 >= offer.held as usize)
+            // One range costs as much as three keys, and lets neighbours be cleared together.
+            if let Some(freed) = freed.filter(|it| it.len() > 1 && it.len() * 8 >= offer.held as usize)
                 && let (Some(&first), Some(last)) = (freed.first(), freed.last())
             {
                 self.ranges.push((first.clone()..key_after(last), 8 * freed.len()));

@@ -135,3 +135,28 @@ async fn a_start_learns_of_its_end_without_a_read_or_else_from_the_store() {
         assert_eq!(json!([told.state, told.params]), json!(["failed", {"p": "given"}]));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn slow_runs_begin_to_be_watched_a_few_at_a_time() {
+    let mut rig = traced(0).await;
+    rig.apply(json!({"name": "w", "tasks": {"a": {"noop": {}}}})).await;
+    let (engine, mut batch, worker) = (rig.other_engine().await, Batch::default(), rig.worker(100).await);
+    for _ in 0..100 {
+        batch.starts.push(rig.prepared(json!({}), None).await);
+    }
+    rig.commit(&batch).await;
+    let started =
+        Vec::from_iter(batch.starts.iter().map(|start| (start.id, engine.runs.describe_start(start))));
+    let waits =
+        started.iter().map(|(id, run)| engine.starts.expect_end(*id).wait(run, Duration::from_secs(5)));
+    let mut waits = std::pin::pin!(futures::future::try_join_all(waits));
+
+    rig.memory.set_faults(Faults { latency: Duration::from_millis(400), ..Faults::default() });
+    let before = rig.memory.snapshots();
+    assert!(tokio::time::timeout(Duration::from_secs(1), &mut waits).await.is_err());
+    assert!((4..40).contains(&(rig.memory.snapshots() - before)));
+
+    rig.memory.set_faults(Faults::default());
+    rig.drain(&worker, succeeded).await;
+    assert!(waits.await.unwrap().iter().all(|run| run.state.has_ended()));
+}

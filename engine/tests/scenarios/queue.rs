@@ -1,9 +1,10 @@
 use std::time::Duration;
 
-use porpoise_engine::Batch;
+use porpoise_engine::{Batch, Offer};
+use porpoise_schema::{Project, api::NewProject};
 use serde_json::json;
 
-use crate::rig::{Rig, flow, name, names, succeeded};
+use crate::rig::{Rig, flow, name, names, succeeded, tester};
 
 #[tokio::test]
 async fn claims_follow_run_priority_then_age_then_task_priority_then_order() {
@@ -132,4 +133,23 @@ async fn a_wide_run_does_not_use_up_the_budget_of_an_urgent_one_in_its_batch() {
         rig.engine.scheduler.dispatch(&batch, rig.now).await.unwrap().claims[0].attempt.run,
         batch.starts[1].id
     );
+}
+
+#[tokio::test]
+async fn slots_that_a_gateway_took_to_be_full_go_to_the_best_tasks_too() {
+    for has_projects in [false, true] {
+        let mut rig = Rig::new().await;
+        if has_projects {
+            let (other, settings) = (Project::from_stored("other"), NewProject::default());
+            rig.engine.projects.set(&other, &settings, &tester(), rig.now).await.unwrap();
+        }
+        let queued = rig.run_of(flow((0..3).map(|task| (task, json!({}))))).await;
+        let worker = rig.worker(3).await;
+        let (start, stale) =
+            (rig.prepared(json!({"priority": "low"}), None).await, Offer { held: 2, ..worker.clone() });
+        let first = rig.commit(&Batch { starts: vec![start], offers: vec![stale], ..Batch::default() }).await;
+        assert!(first.more);
+        let claims = [first.claims, rig.turn(&worker, []).await].concat();
+        assert_eq!(Vec::from_iter(claims.iter().map(|claim| claim.attempt.run)), [queued; 3]);
+    }
 }

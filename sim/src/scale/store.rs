@@ -11,6 +11,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::touches::{Touch, Touches};
 
+/// A range costs as much as this many keys, besides those that it finds.
+const RANGE_KEYS: usize = 3;
+
 /// Virtual time moves in whole milliseconds, so each wait is rounded up to one.
 #[derive(Clone, Copy, Debug)]
 pub struct Costs {
@@ -89,7 +92,7 @@ impl Snapshot for View {
     async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
         self.remote.note(Touch::Read, [&range.start[..]].into_iter());
         let pairs = self.snapshot.range(range, limit, direction).await?;
-        self.remote.send(pairs.len().max(1)).await;
+        self.remote.send(RANGE_KEYS + pairs.len()).await;
         Ok(pairs)
     }
 
@@ -108,7 +111,7 @@ impl Snapshot for View {
         receipt: Arc<Receipt>,
     ) -> Result<(), Error> {
         self.remote.note(Touch::Write, commit.writes.keys.keys().map(Vec::as_slice));
-        self.remote.send(commit.writes.keys.len()).await;
+        self.remote.send(commit.writes.keys.len() + commit.writes.cleared.len()).await;
         let result = self.snapshot.commit_after(commit, after, receipt).await;
         sleep(self.remote.costs.sync).await;
         result

@@ -1,6 +1,7 @@
 //! Which gateways read and write each key, and how often.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::{BTreeMap, HashMap};
+use std::{cmp::Reverse, time::Duration};
 
 use parking_lot::Mutex;
 use porpoise_schema::keys::{self, Key};
@@ -47,19 +48,25 @@ impl Touches {
     /// The busiest first.
     pub fn shared_by(&self, gateways: usize, workflow: &str, during: Duration) -> Vec<SharedKey> {
         let all = self.0.lock();
-        let mut shared =
-            Vec::from_iter(all.iter().filter(|(_, it)| it.gateways.count_ones() as usize == gateways));
-        shared.sort_by_key(|&(key, it)| (std::cmp::Reverse(it.by_touch.iter().sum::<u32>()), key));
-        let describe = |(key, counts): (&Key, &Counts)| {
-            let [reads_a_second, writes_a_second] =
-                counts.by_touch.map(|it| f64::from(it) / during.as_secs_f64());
-            SharedKey { name: name(key, workflow), reads_a_second, writes_a_second }
+        let mut by_name = BTreeMap::<_, [u32; 2]>::new();
+        for (key, counts) in all.iter().filter(|(_, it)| it.gateways.count_ones() as usize == gateways) {
+            let sums = by_name.entry(name(key, workflow)).or_default();
+            sums.iter_mut().zip(counts.by_touch).for_each(|(sum, count)| *sum += count);
+        }
+        let mut shared = Vec::from_iter(by_name);
+        shared.sort_by_key(|(_, counts)| Reverse(counts.iter().sum::<u32>()));
+        let describe = |(name, counts): (String, [u32; 2])| {
+            let [reads_a_second, writes_a_second] = counts.map(|it| f64::from(it) / during.as_secs_f64());
+            SharedKey { name, reads_a_second, writes_a_second }
         };
         shared.into_iter().map(describe).collect()
     }
 }
 
 fn name(key: &[u8], workflow: &str) -> String {
+    if keys::ready(DEFAULT_GROUP).contains(&key.to_vec()) {
+        return "the heads of the group's queues".into();
+    }
     let known = [
         (vec![0xfe, 0], "the store's format and mode"),
         (keys::sharing(), "whether there are projects"),
@@ -67,8 +74,7 @@ fn name(key: &[u8], workflow: &str) -> String {
         (keys::subscriptions(workflow), "the dependents of the workflow"),
         (keys::version_runs(workflow, 1), "the count of its version's runs"),
         (keys::ended_runs(workflow), "the count of its ended runs"),
-        (keys::ready(DEFAULT_GROUP).start, "the head of the group's queue"),
-        (keys::queue_depth(DEFAULT_GROUP), "the depth of that queue"),
+        (keys::queue_depth(DEFAULT_GROUP), "the depth of the group's queues"),
         (keys::ready_signal(), "the signal that tasks are queued"),
         (keys::timer_signal(), "the signal that a timer is set"),
         (keys::timers().start, "the first timer"),

@@ -1,8 +1,8 @@
 //! Enforcing the format and the mode on every read and commit.
 
-use std::sync::OnceLock;
-
 use async_trait::async_trait;
+use futures::future::try_join;
+use tokio::sync::OnceCell;
 
 use super::{HOLDER_COMMITS, MODE, Mode, header::Header, journal};
 use crate::backend::{Commit, Snapshot};
@@ -14,27 +14,24 @@ pub(crate) struct FencedSnapshot {
     inner: Box<dyn Snapshot>,
     caller: Option<u64>,
     newest_format: u32,
-    header: OnceLock<Header>,
+    header: OnceCell<Header>,
 }
 
 impl FencedSnapshot {
     pub(crate) fn new(inner: Box<dyn Snapshot>, caller: Option<u64>, newest_format: u32) -> Self {
-        Self { inner, caller, newest_format, header: OnceLock::new() }
+        Self { inner, caller, newest_format, header: OnceCell::new() }
     }
 
+    /// Reads that are under way together share one read of it, since every transaction of every gateway needs this key.
+    /// One of too new a format is never remembered, so every operation fails here.
     async fn header(&self) -> Result<&Header, Error> {
-        match self.header.get() {
-            Some(header) => Ok(header),
-            None => self.remember(self.inner.get(&[MODE]).await?.pop().flatten()),
-        }
-    }
-
-    /// A header of too new a format is never remembered, so every operation fails here.
-    fn remember(&self, value: Option<Value>) -> Result<&Header, Error> {
-        match Header::decode(value.as_deref())? {
-            Header { format, .. } if format > self.newest_format => Err(Error::Outdated { format }),
-            header => Ok(self.header.get_or_init(|| header)),
-        }
+        let read = || async {
+            match Header::decode(self.inner.get(&[MODE]).await?.pop().flatten().as_deref())? {
+                Header { format, .. } if format > self.newest_format => Err(Error::Outdated { format }),
+                header => Ok(header),
+            }
+        };
+        self.header.get_or_try_init(read).await
     }
 }
 
@@ -42,12 +39,9 @@ impl FencedSnapshot {
 impl Snapshot for FencedSnapshot {
     async fn get(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value>>, Error> {
         let (Header { mode, .. }, values) = match self.header.get() {
-            Some(header) if keys == [MODE] => (header, vec![header.encode()]),
+            _ if keys == [MODE] => self.header().await.map(|header| (header, vec![header.encode()]))?,
             Some(header) => (header, self.inner.get(keys).await?),
-            None => {
-                let mut values = self.inner.get(&[keys, &[MODE]].concat()).await?;
-                (self.remember(values.pop().flatten())?, values)
-            }
+            None => try_join(self.header(), self.inner.get(keys)).await?,
         };
         let holds = |range: &KeyRange, key: &[u8]| *range.start <= *key && *key < *range.end;
         mode.admit(self.caller, |closed| keys.iter().any(|key| holds(closed, key)))?;
@@ -56,7 +50,7 @@ impl Snapshot for FencedSnapshot {
 
     async fn range(&self, range: &KeyRange, limit: usize, direction: Direction) -> Result<Vec<Pair>, Error> {
         let (Header { mode, .. }, pairs) =
-            futures::future::try_join(self.header(), self.inner.range(range, limit, direction)).await?;
+            try_join(self.header(), self.inner.range(range, limit, direction)).await?;
         mode.admit(self.caller, |closed| closed.start < range.end && range.start < closed.end)?;
         Ok(pairs)
     }

@@ -24,6 +24,17 @@ impl ReadAhead {
         self.pages.insert(range, (page, limit));
     }
 
+    /// What is known of each of `keys`, unless nothing has been read ahead.
+    pub fn values_of(&self, keys: &[&[u8]]) -> Option<Vec<Option<Option<Value>>>> {
+        (!self.values.is_empty()).then(|| keys.iter().map(|&key| self.values.get(key).cloned()).collect())
+    }
+
+    /// The pages that lie inside `range`. No key is stored between two neighbours in a page.
+    pub fn pages_in(&self, range: &KeyRange) -> impl Iterator<Item = &[Pair]> {
+        let inside = self.pages.iter().filter(|(read, _)| range.start <= read.start && read.end <= range.end);
+        inside.map(|(_, (pairs, _))| pairs.as_slice())
+    }
+
     /// The first `limit` pairs of just this range, if they are known.
     pub fn page(&self, range: &KeyRange, limit: usize) -> Option<Vec<Pair>> {
         let (pairs, read) = self.pages.get(range)?;

@@ -67,6 +67,7 @@ on_every_backend!(
     no_rewrite_is_lost_to_a_pipeline_or_by_it,
     what_follows_a_refused_commit_is_refused,
     what_is_read_ahead_is_not_read_again,
+    neighbours_that_were_read_ahead_are_cleared_together,
 );
 
 const NEVER: Duration = Duration::from_secs(3600);

@@ -124,3 +124,22 @@ pub async fn what_is_read_ahead_is_not_read_again(store: Store) {
     read.await.unwrap();
     assert_eq!((store.stats() - before).keys_read, (1 + 2) + 1 + 3);
 }
+
+pub async fn neighbours_that_were_read_ahead_are_cleared_together(store: Store) {
+    let stored = ["a", "b", "c", "d", "e", "f", "g", "x", "y"];
+    write(&store, |tx| stored.into_iter().for_each(|name| tx.set(key(name), Vec::new()))).await.unwrap();
+    let before = store.stats();
+    let cleared = store.transact(|tx| async move {
+        // The first page ends at `f`, and the second is outside the range.
+        tx.read_ahead([].into(), vec![(key("a")..key("w"), 6), (key("x")..key("z"), 6)]).await?;
+        ["a", "b", "c", "e", "f", "g", "x", "y"].into_iter().for_each(|name| tx.clear(key(name)));
+        tx.set(key("bb"), Vec::new());
+        tx.merge_clears(&(key("a")..key("w")));
+        assert_eq!(tx.snapshot_get_many(&["b", "bb"]).await?, [None, Some(Vec::new())]);
+        Ok::<_, Error>(())
+    });
+    cleared.await.unwrap();
+    assert_eq!((store.stats() - before).keys_written, 2 + 4);
+    let left = store.transact(|tx| async move { tx.snapshot_range(all(), 9, Forward).await }).await.unwrap();
+    assert_eq!(left, ["bb", "d"].map(|name| (key(name), Vec::new())));
+}

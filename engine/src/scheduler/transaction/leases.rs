@@ -83,6 +83,8 @@ impl<'a> Leases<'a> {
     /// Writes each whose count has changed. The end of the transaction does so too.
     pub fn write(&mut self) {
         for session in std::mem::take(&mut self.changed) {
+            // A claim, which alone adds such a key, writes the lease.
+            self.tx.merge_clears(&keys::all_held(session));
             match self.fetched[&session] {
                 Some(lease) if self.own.contains(&session) => {
                     self.tx.set(keys::lease(session), lease.encode_to_vec())

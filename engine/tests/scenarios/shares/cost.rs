@@ -93,7 +93,7 @@ async fn a_full_batch_of_quick_tasks_serves_few_of_a_thousand_projects() {
         rig.turn(&Offer { capacity: 0, ..worker.clone() }, claims.iter().map(succeeded)).await;
         costs.push(hop(&rig, &worker).await);
     }
-    assert_eq!(costs, [(4, 531, 642), (6, 920, 753)]);
+    assert_eq!(costs, [(4, 531, 515), (6, 920, 626)]);
 }
 
 #[tokio::test(start_paused = true)]
