@@ -131,7 +131,7 @@ impl Checker {
         for &id in &claimed {
             self.check_claim_is_allowed(id)?;
             if is_current && self.scenario.gateways == 1 {
-                self.check_share(id)?;
+                self.check_share(id, &claimed)?;
             }
         }
         self.check_instants()?;

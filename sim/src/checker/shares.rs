@@ -57,28 +57,34 @@ impl Checker {
     }
 
     /// Before its claim, a project had at most one slot more, by weight, than any other that wanted that one. This is
-    /// for a commit that saw the store as it stood, and dropped no task.
-    pub(super) fn check_share(&mut self, id: AttemptId) -> CheckResult {
+    /// for a commit that saw the store as it stood, and dropped no task. Those of its `claims` whose slots the other had
+    /// no use for may have come after this one.
+    pub(super) fn check_share(&mut self, id: AttemptId, claims: &[AttemptId]) -> CheckResult {
         let (project, worker) = (self.store.runs[&id.run].project(), &self.store.workers[&self.claims[&id]]);
         let Some(Charge { class, group, .. }) = &self.store.charges[&id] else { return Ok(()) };
-        let slots = |project: &Project| {
-            let charges = self.held_by(project).map(|attempt| &self.store.charges[&attempt]);
+        let slots = |project: &Project, counts: &dyn Fn(&AttemptId) -> bool| {
+            let charges = self.held_by(project).filter(counts).map(|attempt| &self.store.charges[&attempt]);
             charges.filter(|it| it.as_ref().is_none_or(|it| it.class == *class && it.group == *group)).count()
                 as u32
         };
-        let (own, weight) = (slots(&project), self.settings(&project).weight);
+        let weight = self.settings(&project).weight;
         let mut is_contested = false;
-        for rival in
-            self.scenario.projects.all().iter().filter(|&it| *it != project && self.may_serve(worker, it))
-        {
+        for rival in self.scenario.projects.all().iter().filter(|&it| *it != project) {
             // A rival's turn may go to a better task of another group, or be held back by its limit.
             let queues = self.store.ready.keys().map(|ready| &ready.queue);
-            let mut queues = queues.filter(|queue| Project::of(&queue.group) == *rival);
+            let queues = queues.filter(|queue| Project::of(&queue.group) == *rival);
             let is_plain = queues.clone().all(|queue| Project::plain(&queue.group) == group)
                 && self.held_by(rival).all(|it| self.spec((it.run, it.task)).group == group)
                 && self.settings(rival).limit.is_none();
-            if is_plain && queues.any(|queue| worker.task_types.contains(&queue.task_type)) {
-                let (theirs, their_weight) = (slots(rival), self.settings(rival).weight);
+            let is_wanted = |worker: &Worker| {
+                self.may_serve(worker, rival)
+                    && queues.clone().any(|queue| worker.task_types.contains(&queue.task_type))
+            };
+            if is_plain && is_wanted(worker) {
+                let own = slots(&project, &|it| {
+                    !claims.contains(it) || is_wanted(&self.store.workers[&self.claims[it]])
+                });
+                let (theirs, their_weight) = (slots(rival, &|_| true), self.settings(rival).weight);
                 ensure!(
                     (own - 1) * their_weight <= (theirs + 1) * weight,
                     Shares,
