@@ -4,6 +4,7 @@
 //! killed loses none.
 
 mod collector;
+mod counts;
 mod export;
 mod export_thread;
 mod gauges;

@@ -22,6 +22,9 @@ use crate::dispatcher::Command;
 /// How many assignments are made ready at once, and about how many bytes of them go in a message.
 const PREPARED_AT_ONCE: usize = 16;
 const MESSAGE_BYTES: usize = 1 << 20;
+/// A heartbeat lacks all the attempts that were on their way, and each that is sent again holds up the stream while it is
+/// read. So beyond this many, they are sent only if the next heartbeat lacks them too.
+const RESENT_AT_ONCE: usize = 4;
 
 pub(super) struct Outbox<'a> {
     session: &'a Session<'a>,
@@ -29,11 +32,13 @@ pub(super) struct Outbox<'a> {
     known: BTreeSet<AttemptId>,
     /// Those that ended here without reaching the worker, and so must never be sent.
     withheld: BTreeSet<AttemptId>,
+    /// Those that the last heartbeat lacked, and that were not sent again. `None` until the hello's list has been seen.
+    lacked: Option<BTreeSet<AttemptId>>,
 }
 
 impl<'a> Outbox<'a> {
     pub(super) fn new(session: &'a Session<'a>) -> Self {
-        Self { session, known: BTreeSet::new(), withheld: BTreeSet::new() }
+        Self { session, known: BTreeSet::new(), withheld: BTreeSet::new(), lacked: None }
     }
 
     pub(super) async fn run(
@@ -66,6 +71,7 @@ impl<'a> Outbox<'a> {
         let held = cx.engine.sessions.held(*id, worker.epoch).await?;
         let mut unheld = listed.clone().unwrap_or_default();
         let (mut missing, mut cancels) = (Vec::new(), Vec::new());
+        let lacked_before = listed.as_ref().and_then(|_| self.lacked.replace(BTreeSet::new()));
         for (attempt, held) in held {
             let was_listed = unheld.remove(&attempt);
             if was_listed {
@@ -80,9 +86,15 @@ impl<'a> Outbox<'a> {
                 continue;
             }
             if !was_sent || listed.is_some() && !was_listed {
-                match cx.engine.launcher.claim_of(*id, attempt).await {
-                    Ok(claim) => missing.push(claim),
-                    Err(error) => self.cannot_send(attempt, error.into()).await?,
+                if missing.len() >= RESENT_AT_ONCE
+                    && lacked_before.as_ref().is_some_and(|it| !it.contains(&attempt))
+                {
+                    self.lacked.get_or_insert_default().insert(attempt);
+                } else {
+                    match cx.engine.launcher.claim_of(*id, attempt).await {
+                        Ok(claim) => missing.push(claim),
+                        Err(error) => self.cannot_send(attempt, error.into()).await?,
+                    }
                 }
             }
             if held.cancelled {

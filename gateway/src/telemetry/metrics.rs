@@ -1,8 +1,8 @@
 //! What a gateway counts, for `/metrics` and for OTLP.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use opentelemetry::metrics::{BoundCounter, BoundHistogram, Counter, Histogram, MeterProvider};
+use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_prometheus_text_exporter::PrometheusExporter;
 use opentelemetry_sdk::metrics::{
@@ -10,10 +10,10 @@ use opentelemetry_sdk::metrics::{
 };
 use opentelemetry_sdk::{Resource, error::OTelSdkResult};
 use porpoise_engine::{Engine, Event, Notification};
-use porpoise_schema::Project;
 use porpoise_store::Stats;
 use tokio::runtime::Handle;
 
+use super::counts::{Counts, Instruments, seconds};
 use super::gauges;
 use super::series::{MAX_SERIES, Series, Shown, labelled};
 use crate::clock::Clock;
@@ -25,18 +25,10 @@ const SHORT: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 
 pub(crate) struct Metrics {
     provider: SdkMeterProvider,
     prometheus: PrometheusExporter,
-    /// Their number and their duration.
-    runs: Series<(BoundCounter<u64>, BoundHistogram<f64>)>,
-    tasks: Series<BoundCounter<u64>>,
-    attempt_duration: Series<BoundHistogram<f64>>,
-    queue_wait: Series<BoundHistogram<f64>>,
+    counts: Arc<Counts>,
     schedule_delay: Histogram<f64>,
     pub(super) spans_sent: Counter<u64>,
     pub(crate) spans_dropped: Counter<u64>,
-}
-
-fn seconds(from: i64, to: i64) -> f64 {
-    (to - from).max(0) as f64 / 1e6
 }
 
 /// Gives the instruments that have series for each project room for more than the SDK's 2,000.
@@ -87,13 +79,16 @@ impl Metrics {
         let tasks = counter("porpoise.tasks", "Tasks and items that have ended");
         let attempts = duration("porpoise.attempt.duration", "From an attempt's start to its end");
         let waits = duration("porpoise.queue.wait", "How long attempts that have ended waited for a worker");
-        let metrics = Self {
+        let counts = Counts::new(Instruments {
             runs: Series::new("cicd.pipeline.name", Some("cicd.pipeline.result"), move |labels| {
                 (runs.bind(labels), run_duration.bind(labels))
             }),
             tasks: Series::new("type", Some("result"), move |labels| tasks.bind(labels)),
             attempt_duration: Series::new("type", Some("result"), move |labels| attempts.bind(labels)),
             queue_wait: Series::new("group", None, move |labels| waits.bind(labels)),
+        });
+        let metrics = Self {
+            counts,
             schedule_delay: duration("porpoise.schedule.delay", "From a schedule's instant to its run"),
             spans_sent: counter("porpoise.spans.sent", "Spans that the collector has taken"),
             spans_dropped: counter(
@@ -108,37 +103,18 @@ impl Metrics {
         metrics
     }
 
-    pub(super) fn record(&self, notification: &Notification) {
-        let Notification { run, plan, event, .. } = notification;
-        let project = &plan.project;
-        let result = notification.result().map_or("", |(result, _)| result.as_str());
-        match event {
-            Event::RunStarted if run.trigger == "schedule" => {
-                self.schedule_delay.record(seconds(run.time, run.created_at), &labelled(project, []))
-            }
-            Event::RunStarted => {}
-            Event::RunEnded => {
-                self.runs.with(project, Project::plain(&run.workflow), result, |(count, time)| {
-                    count.add(1);
-                    time.record(seconds(run.created_at, run.ended_at()));
-                })
-            }
-            Event::TaskEnded { task, .. } => {
-                self.tasks.with(project, plan.task(*task).body.type_name(), result, |count| count.add(1))
-            }
-            Event::AttemptEnded { task, queued_at, attempt, .. } => {
-                let (task, ended_at) = (plan.task(*task), attempt.end.as_ref().map_or(0, |end| end.at));
-                let took = seconds(attempt.started_at, ended_at);
-                self.attempt_duration.with(project, task.body.type_name(), result, |it| it.record(took));
-                if let Some(waited) = queued_at.map(|at| seconds(at, attempt.started_at)) {
-                    self.queue_wait.with(project, &task.group, "", |it| it.record(waited));
-                }
+    pub(super) fn record(&self, notifications: &[Notification]) {
+        self.counts.note(notifications);
+        for Notification { run, plan, event, .. } in notifications {
+            if matches!(event, Event::RunStarted) && run.trigger == "schedule" {
+                self.schedule_delay.record(seconds(run.time, run.created_at), &labelled(&plan.project, []));
             }
         }
     }
 
     /// In Prometheus's text format: all series, or those that are `shown`.
     pub(crate) async fn text(&self, shown: Option<Shown>) -> std::io::Result<String> {
+        self.counts.catch_up();
         let (prometheus, mut text) = (self.prometheus.clone(), Vec::new());
         let export = move || {
             prometheus.export(&mut text)?;
@@ -150,6 +126,7 @@ impl Metrics {
 
     /// Sends the last figures.
     pub(crate) async fn stop(&self) {
+        self.counts.catch_up();
         let provider = self.provider.clone();
         let _ = tokio::task::spawn_blocking(move || provider.shutdown()).await;
     }

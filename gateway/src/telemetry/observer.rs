@@ -57,10 +57,8 @@ impl Observer for Telemetry {
     }
 
     fn observe(&self, notifications: &[Notification]) {
-        for notification in notifications {
-            self.metrics.record(notification);
-            log(notification);
-        }
+        self.metrics.record(notifications);
+        notifications.iter().for_each(log);
     }
 }
 

@@ -1,6 +1,6 @@
 use porpoise_proto::{
-    AppendLogsRequest, Cancels, Goodbye, Hello, LogPiece, MAX_OUTPUTS_BYTES, Outcome, REVISION, Revision,
-    attach_request::Message as Up, attach_response::Message as Down,
+    AppendLogsRequest, Cancels, Credit, Goodbye, Heartbeat, Hello, LogPiece, MAX_OUTPUTS_BYTES, Outcome,
+    REVISION, Revision, attach_request::Message as Up, attach_response::Message as Down,
     dispatch_service_client::DispatchServiceClient,
 };
 use serde_json::json;
@@ -26,6 +26,23 @@ async fn an_assignment_that_the_worker_lacks_is_sent_again_with_the_same_token()
     moved.send(Up::Heartbeat(heartbeat(&[&sent])));
     moved.report(&sent, Outcome::Succeeded, |_| {});
     assert_eq!(moved.assignment().await.task, "b", "one that it lists is not sent again");
+}
+
+#[tokio::test]
+async fn of_many_assignments_that_a_heartbeat_lacks_most_wait_for_the_next() {
+    let site = Site::new().await;
+    site.apply((0..10).map(|task| (format!("t{task}"), json!({"noop": {}}))).collect()).await;
+    let beat = Heartbeat { credit: Some(Credit { capacity: 10, ..Credit::default() }), ..heartbeat(&[]) };
+    let hello = Hello { slots: 10, heartbeat: Some(beat.clone()), ..hello(1, &["default"]) };
+    let mut worker = site.attach(ADMIN, hello).await.unwrap();
+    site.start().await;
+    let mut counts = Vec::new();
+    for _ in 0..3 {
+        let Ok(Down::Assignments(sent)) = worker.news().await else { panic!("no assignments came") };
+        counts.push(sent.assignments.len());
+        worker.send(Up::Heartbeat(beat.clone()));
+    }
+    assert_eq!(counts, [10, 4, 10]);
 }
 
 #[tokio::test]
