@@ -9,8 +9,8 @@
 //! - An attempt that was shorter than the longest of late gives back that part of its stride. So the slot that is left
 //!   over, which may be the only one, is shared by time.
 //!
-//! Each project in a commit costs as much as a task that does nothing. So where many projects wait and many slots are free, one
-//! whose tasks are quick takes up to [`MAX_BATCH`] at one turn, and may owe that many.
+//! Each project in a commit costs as much as several tasks that do nothing. So where many projects wait and many slots are
+//! free, one whose tasks are quick takes a [batch](largest_batch) of slots at one turn, and may owe that many.
 
 use std::time::Duration;
 
@@ -25,8 +25,17 @@ const SHORTEST: Duration = Duration::from_millis(100);
 /// An attempt costs at least one in this many parts of a stride.
 const PARTS: u64 = 100;
 
-/// The most slots that a project takes at one turn.
-pub(crate) const MAX_BATCH: usize = 8;
+/// The most slots that a project takes at one turn, and the most if it took only one at its last.
+const MAX_BATCH: usize = 32;
+const FIRST_BATCH: usize = 8;
+
+/// The most slots that any project takes at one turn, while so many are free and so many projects wait for them.
+pub(crate) fn largest_batch(free: usize, waiting: usize) -> usize {
+    match free.min(waiting) / 2 {
+        ..FIRST_BATCH => 1,
+        half => half.min(MAX_BATCH),
+    }
+}
 
 pub(crate) struct Share {
     pub settings: record::Project,
@@ -54,6 +63,15 @@ impl Turn {
         let earliest = now + self.held(stride);
         let owed = if self.due.is_batched { MAX_BATCH as u64 } else { 1 };
         self.due.at.clamp(earliest, earliest + owed * stride)
+    }
+
+    /// How many slots it takes at once. One quick task is often followed by many long ones, so its first batch is small.
+    pub fn batch(self, largest: usize) -> usize {
+        match self.due {
+            Due { is_quick: false, .. } => 1,
+            Due { is_batched: false, .. } => largest.min(FIRST_BATCH),
+            _ => largest,
+        }
     }
 
     /// How far the attempts that have ended have brought it.

@@ -25,7 +25,7 @@ pub(crate) struct Contender<'a> {
     pub candidates: &'a [Ready],
 }
 
-/// By class and group, how many slots a project with quick tasks takes at one turn, if that is more than one.
+/// By class and group, the most slots that a project takes at one turn.
 pub(crate) type Batches<'a> = BTreeMap<(&'a str, &'a str), usize>;
 
 pub(crate) struct Pick {
@@ -39,6 +39,8 @@ pub(crate) struct Pick {
 
 pub(crate) struct Allotment {
     pub picks: Vec<Pick>,
+    /// At how many turns they were taken.
+    pub turns: usize,
     /// Those of the groups that anyone wanted a slot of have moved on.
     pub clocks: Clocks,
     /// Several projects wanted slots, and one is left wanting. Otherwise nobody has lost anything, and nobody is charged.
@@ -65,7 +67,7 @@ pub(crate) fn allot(
 
     let first_moves = wanting.iter().filter_map(|&at| Some(Reverse((next(&players[at], &slots)?.0, at))));
     let mut line = BinaryHeap::from_iter(first_moves);
-    let (mut picks, mut reached) = (Vec::new(), vec![0; offers.len()]);
+    let (mut picks, mut turns, mut reached) = (Vec::new(), 0, vec![0; offers.len()]);
     let most = limit.min(slots.room.free.iter().sum::<u32>() as usize);
     while picks.len() < most
         && let Some(Reverse((expected, at))) = line.pop()
@@ -79,6 +81,7 @@ pub(crate) fn allot(
         let class = &*fleets[first.fleet].class;
         let (batch, mut coming) = (players[at].batch(first.lane, class, batches), Some(first));
         let end = most.min(picks.len() + batch);
+        turns += 1;
         while let Some(Move { lane, fleet, offer }) = coming {
             let (candidate, next_due) = players[at].take(lane, class, &moved, batch > 1);
             slots.room.take(offer);
@@ -96,7 +99,7 @@ pub(crate) fn allot(
     }
     let is_left_wanting = |&at: &usize| players[at].room > 0 && !players[at].lanes.is_empty();
     let is_contested = wanting.len() > 1 && (picks.len() == most || wanting.iter().any(is_left_wanting));
-    Allotment { picks, clocks: moved, is_contested, reached }
+    Allotment { picks, turns, clocks: moved, is_contested, reached }
 }
 
 /// Gives the clocks as they stand for these players, and the players that can use a free slot.
@@ -188,8 +191,7 @@ impl<'p> Player<'p> {
 
     /// How many slots it takes at a turn for this lane.
     fn batch(&self, lane: usize, class: &str, batches: &Batches) -> usize {
-        let size = batches.get(&(class, self.group(lane)));
-        size.copied().filter(|_| self.turn(lane, class).due.is_quick).unwrap_or(1)
+        batches.get(&(class, self.group(lane))).map_or(1, |&largest| self.turn(lane, class).batch(largest))
     }
 
     /// No worker is given a task while it can run a better one. If `is_strict`, not while any worker can.

@@ -4,7 +4,7 @@
 //! this was too little does it read more, so its cost follows the number of free slots.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use futures::future::try_join_all;
 use porpoise_schema::Project;
@@ -17,13 +17,11 @@ use super::transaction::SchedulerTx;
 use crate::error::Result;
 use crate::rules::turns::{self, Allotment, Batches, Contender, Fleet};
 use crate::rules::{allot::Offer, scope::Scope, shards::RemoteHeads};
-use crate::rules::{clocks::WHOLE_CLASS, share::MAX_BATCH};
+use crate::rules::{clocks::WHOLE_CLASS, share::largest_batch};
 use crate::storage;
 
 /// By how much a read grows when it was too short.
 const GROWTH: usize = 8;
-/// Slots are not taken in batches unless that leaves turns for this many projects.
-const MIN_TURNS: usize = 8;
 /// After this many projects that have nothing to run, the rest of the backlog is left to the next transaction.
 const MAX_DELISTED: usize = 512;
 /// Another gateway is taken to give a project at most this many times its share of one claim.
@@ -33,6 +31,8 @@ struct Contest<'a> {
     fleets: Vec<Fleet<'a>>,
     /// The groups that the free workers of each fleet serve.
     groups: Vec<BTreeSet<&'a str>>,
+    /// How many slots each project is expected to take, where they go in batches.
+    slots_a_turn: usize,
     /// By how much the reads of the backlog have grown, and the last entry of each part of it that has more.
     widening: usize,
     frontier: Vec<Backlog>,
@@ -77,13 +77,17 @@ pub(super) async fn pick(
             continue;
         }
         let is_narrow = contest.is_too_narrow(offers, &allotment);
+        let slots_a_turn = allotment.picks.len() / allotment.turns.max(1);
         // The next transaction begins at the front again, so it gets further only by what this one takes from there.
         let enough = if stx.budget.is_too_old() { 1 } else { MAX_DELISTED };
         let has_more = is_narrow && contest.delisted(stx) >= enough;
         if is_narrow && !has_more {
-            contest.widening *= GROWTH;
+            contest.widen(slots_a_turn);
             contest.read_backlog(stx, offers).await?;
         } else if confirm(stx, offers, allotment.picks.iter().map(|pick| pick.offer).collect()).await? {
+            if !contest.batches.is_empty() {
+                stx.scheduler.hints.slots_a_turn.store(slots_a_turn, Relaxed);
+            }
             return Ok(Picks { picked: contest.conclude(stx, &allotment, remote), has_more });
         }
     }
@@ -104,7 +108,17 @@ impl<'a> Contest<'a> {
             .map(|(scope, (offers, groups))| (Fleet { class: scope.class(), scope, offers }, groups))
             .unzip();
         let (frontier, batches, entrants) = Default::default();
-        Ok(Self { fleets, groups, widening: 1, frontier, batches, entrants })
+        let slots_a_turn = stx.scheduler.hints.slots_a_turn.load(Relaxed).max(1);
+        Ok(Self { fleets, groups, slots_a_turn, widening: 1, frontier, batches, entrants })
+    }
+
+    /// Has more projects enter. Those that are here took `slots_a_turn`.
+    fn widen(&mut self, slots_a_turn: usize) {
+        if self.slots_a_turn > 1 && !self.batches.is_empty() {
+            self.slots_a_turn = slots_a_turn.clamp(1, self.slots_a_turn / 2);
+        } else {
+            (self.slots_a_turn, self.widening) = (1, self.widening * GROWTH);
+        }
     }
 
     /// The offers that look in the part of the backlog that has `entry`.
@@ -153,17 +167,21 @@ impl<'a> Contest<'a> {
                 }
             }
         }
-        let batch = |free: usize| (free / MIN_TURNS).clamp(1, MAX_BATCH);
         let reads = free.iter().map(|(&(class, group), &free)| {
-            heads::of_backlog(stx.tx, class, group, (free.div_ceil(batch(free)) + 1) * self.widening)
+            heads::of_backlog(stx.tx, class, group, (free + 1) * self.widening)
         });
-        let Heads { mut entries, mut cut } = try_join_all(reads).await?.into_iter().collect();
-        for entries in [&mut entries, &mut cut] {
-            entries.retain(|entry| self.offers_for(entry, offers).next().is_some());
+        let mut fronts = try_join_all(reads).await?;
+        for ((part, free), front) in free.into_iter().zip(&mut fronts) {
+            for entries in [&mut front.entries, &mut front.cut] {
+                entries.retain(|entry| self.offers_for(entry, offers).next().is_some());
+            }
+            let batch = largest_batch(free, front.longest());
+            if batch > 1 {
+                self.batches.insert(part, batch);
+                front.shorten((free.div_ceil(batch.min(self.slots_a_turn)) + 1) * self.widening);
+            }
         }
-        let crowded =
-            free.into_iter().filter(|(part, _)| cut.iter().any(|it| (&*it.class, &*it.group) == *part));
-        self.batches.extend(crowded.map(|(part, free)| (part, batch(free))));
+        let Heads { entries, cut } = fronts.into_iter().collect();
         self.frontier = cut;
         Ok(entries)
     }
@@ -195,7 +213,8 @@ impl<'a> Contest<'a> {
                 free += fleet.offers.iter().map(|&offer| offers[offer].free() as usize).sum::<usize>();
             }
         }
-        let (free, batch) = (free.min(MAX_CLAIMS), self.batches.values().copied().max().unwrap_or(1));
+        let batches = self.batches.iter().map(|(&(class, group), &it)| share.turn(class, group).batch(it));
+        let (free, batch) = (free.min(MAX_CLAIMS), batches.max().unwrap_or(1));
         let full_depth = free.min(share.room()) + stx.shards.reach();
         let depth =
             if others > 1 { full_depth.min(free.div_ceil(others).max(batch) + 1) } else { full_depth };

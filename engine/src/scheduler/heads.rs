@@ -36,6 +36,30 @@ impl<T> FromIterator<Self> for Heads<T> {
     }
 }
 
+impl Heads<Backlog> {
+    /// These are of one class and group.
+    fn by_type(&self) -> impl Iterator<Item = &[Backlog]> {
+        self.entries.chunk_by(|one, next| one.task_type == next.task_type)
+    }
+
+    /// The most entries that any type of task has.
+    pub fn longest(&self) -> usize {
+        self.by_type().map(<[_]>::len).max().unwrap_or(0)
+    }
+
+    /// As if no more than `count` of each type had been read.
+    pub fn shorten(&mut self, count: usize) {
+        let (mut entries, mut cut) = (Vec::new(), Vec::new());
+        for same in self.by_type() {
+            let kept = &same[..count.min(same.len())];
+            let has_more = same.len() > count || self.cut.iter().any(|it| it.task_type == same[0].task_type);
+            entries.extend_from_slice(kept);
+            cut.extend(kept.last().filter(|_| has_more).cloned());
+        }
+        *self = Self { entries, cut };
+    }
+}
+
 /// The queues that had tasks at a gateway's last claim. Knowing them, the next reads all of them at once.
 #[derive(Default)]
 pub(super) struct Queues {

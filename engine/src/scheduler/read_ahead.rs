@@ -3,7 +3,7 @@
 //! It is only a guess. What it misses is read when it is needed, and what it reads in vain causes no conflict.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -35,11 +35,14 @@ pub(crate) struct Hints {
     has_projects: AtomicBool,
     /// What its last claim found, where `default` is the only project.
     pub(super) queues: Mutex<Arc<Queues>>,
+    /// How many slots a project took at a turn, when they last went in batches.
+    pub(super) slots_a_turn: AtomicUsize,
 }
 
 impl Default for Hints {
     fn default() -> Self {
-        Self { plans: Cache::new(RUNS), has_projects: false.into(), queues: Mutex::default() }
+        let (has_projects, queues, slots_a_turn) = Default::default();
+        Self { plans: Cache::new(RUNS), has_projects, queues, slots_a_turn }
     }
 }
 

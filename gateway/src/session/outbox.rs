@@ -22,8 +22,8 @@ use crate::dispatcher::Command;
 /// How many assignments are made ready at once, and about how many bytes of them go in a message.
 const PREPARED_AT_ONCE: usize = 16;
 const MESSAGE_BYTES: usize = 1 << 20;
-/// A heartbeat lacks all the attempts that were on their way, and each that is sent again holds up the stream while it is
-/// read. So beyond this many, they are sent only if the next heartbeat lacks them too.
+/// A heartbeat lacks all the attempts that were on their way, and sending one again costs a transaction. So beyond this
+/// many, they are sent only if the next heartbeat lacks them too.
 const RESENT_AT_ONCE: usize = 4;
 
 pub(super) struct Outbox<'a> {
@@ -91,22 +91,33 @@ impl<'a> Outbox<'a> {
                 {
                     self.lacked.get_or_insert_default().insert(attempt);
                 } else {
-                    match cx.engine.launcher.claim_of(*id, attempt).await {
-                        Ok(claim) => missing.push(claim),
-                        Err(error) => self.cannot_send(attempt, error.into()).await?,
-                    }
+                    missing.push(attempt);
                 }
             }
             if held.cancelled {
                 cancels.push(attempt);
             }
         }
-        self.assign(missing, &Weak::new()).await?;
+        self.send_from_store(missing).await?;
         cancels.extend(unheld);
         if !cancels.is_empty() {
             self.session.send(Down::Cancels(proto::Cancels { tokens: tokens(cancels) })).await?;
         }
         Ok(())
+    }
+
+    async fn send_from_store(&mut self, attempts: Vec<AttemptId>) -> Result<(), End> {
+        let Session { cx, id, .. } = self.session;
+        let read = |attempt| async move { (attempt, cx.engine.launcher.claim_of(*id, attempt).await) };
+        let (mut reads, mut claims) =
+            (futures::stream::iter(attempts).map(read).buffered(PREPARED_AT_ONCE), Vec::new());
+        while let Some((attempt, claim)) = reads.next().await {
+            match claim {
+                Ok(claim) => claims.push(claim),
+                Err(error) => self.cannot_send(attempt, error.into()).await?,
+            }
+        }
+        self.assign(claims, &Weak::new()).await
     }
 
     async fn assign(&mut self, claims: Vec<Claim>, prefetched: &Weak<Prefetched>) -> Result<(), End> {

@@ -87,7 +87,7 @@ impl Counts {
     }
 
     pub fn catch_up(&self) {
-        let instruments = self.instruments.lock();
+        let mut instruments = self.instruments.lock();
         let mut samples = mem::take(&mut *self.uncounted.lock());
         samples.sort_unstable_by_key(|sample| Arc::as_ptr(&sample.plan));
         samples.iter().for_each(|sample| instruments.count(sample));
@@ -95,7 +95,7 @@ impl Counts {
 }
 
 impl Instruments {
-    fn count(&self, Sample { plan, result, ended }: &Sample) {
+    fn count(&mut self, Sample { plan, result, ended }: &Sample) {
         let project = &plan.project;
         match *ended {
             Ended::Run { took } => self.runs.with(project, &plan.workflow.name, result, |(count, time)| {

@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use opentelemetry::KeyValue;
-use parking_lot::Mutex;
 use porpoise_schema::Project;
 
 const PROJECT: &str = "project";
@@ -27,7 +26,7 @@ pub(super) struct Series<S> {
     /// The label whose value is a name, and that of a result, if there is one.
     labels: (&'static str, Option<&'static str>),
     bind: Bind<S>,
-    projects: Mutex<HashMap<Project, OfProject<S>>>,
+    projects: HashMap<Project, OfProject<S>>,
 }
 
 type Bind<S> = Box<dyn Fn(&[KeyValue]) -> S + Send + Sync>;
@@ -45,23 +44,22 @@ impl<S> Series<S> {
         result: Option<&'static str>,
         bind: impl Fn(&[KeyValue]) -> S + Send + Sync + 'static,
     ) -> Self {
-        Self { labels: (name, result), bind: Box::new(bind), projects: Mutex::default() }
+        Self { labels: (name, result), bind: Box::new(bind), projects: HashMap::new() }
     }
 
     pub fn with<T>(
-        &self,
+        &mut self,
         project: &Project,
         name: &str,
         result: &'static str,
         record: impl Fn(&S) -> T,
     ) -> T {
-        let mut projects = self.projects.lock();
-        let of_name = projects.get(project).and_then(|known| known.by_name.get(name));
+        let of_name = self.projects.get(project).and_then(|known| known.by_name.get(name));
         if let Some((_, series)) = of_name.into_iter().flatten().find(|(known, _)| *known == result) {
             return record(series);
         }
         let new = || OfProject { by_name: BTreeMap::new(), count: 0, rest: None };
-        let known = projects.entry(project.clone()).or_insert_with(new);
+        let known = self.projects.entry(project.clone()).or_insert_with(new);
         if known.count == MAX_PROJECT_SERIES {
             let bind = || (self.bind)(&labelled(project, [KeyValue::new("otel.metric.overflow", true)]));
             return record(known.rest.get_or_insert_with(bind));
@@ -142,8 +140,9 @@ mod tests {
     #[test]
     fn a_project_past_its_limit_takes_nothing_from_another() {
         let [a, b] = ["a", "b"].map(Project::from_stored);
-        let series = Series::new("name", None, |labels| labels[0].key.to_string());
-        let first_key = |project, number: usize| series.with(project, &number.to_string(), "", String::clone);
+        let mut series = Series::new("name", None, |labels| labels[0].key.to_string());
+        let mut first_key =
+            |project, number: usize| series.with(project, &number.to_string(), "", String::clone);
         assert!((0..MAX_PROJECT_SERIES).all(|number| first_key(&a, number) == "name"));
         assert_eq!(first_key(&a, MAX_PROJECT_SERIES), "otel.metric.overflow");
         assert_eq!([first_key(&a, 0), first_key(&b, MAX_PROJECT_SERIES)], ["name"; 2]);

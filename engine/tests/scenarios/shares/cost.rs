@@ -80,7 +80,7 @@ async fn a_claim_costs_the_same_among_a_thousand_projects_as_among_a_few() {
 #[tokio::test(start_paused = true)]
 async fn a_full_batch_of_quick_tasks_serves_few_of_a_thousand_projects() {
     let mut costs = Vec::new();
-    for (projects, tasks) in [(1, 2000), (1000, 12)] {
+    for (projects, tasks) in [(1, 2000), (1000, 12), (100, 100)] {
         let mut rig = Rig::new().await;
         for number in 0..projects {
             rig.backlog(&format!("p{number:03}"), json!({}), tasks).await;
@@ -93,7 +93,7 @@ async fn a_full_batch_of_quick_tasks_serves_few_of_a_thousand_projects() {
         rig.turn(&Offer { capacity: 0, ..worker.clone() }, claims.iter().map(succeeded)).await;
         costs.push(hop(&rig, &worker).await);
     }
-    assert_eq!(costs, [(4, 531, 515), (6, 920, 626)]);
+    assert_eq!(costs, [(4, 531, 515), (6, 920, 626), (5, 726, 542)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -115,24 +115,25 @@ async fn more_projects_than_slots_take_turns() {
 
 #[tokio::test]
 async fn among_many_projects_only_quick_tasks_go_in_batches_and_weights_still_hold() {
-    for (length, most_at_once) in [(1, 8), (1000, 2)] {
+    for (projects, length, first_sizes) in [(20, 1, [3, 8, 10]), (20, 1000, [3, 3, 3]), (15, 1, [4, 4, 4])] {
         let mut rig = Rig::new().await;
-        for number in 0..50 {
+        for number in 0..projects {
             let weight = if number == 7 { 3 } else { 1 };
-            rig.backlog(&format!("p{number}"), json!({"weight": weight}), 70 * weight).await;
+            rig.backlog(&format!("p{number}"), json!({"weight": weight}), 150 * weight).await;
         }
         let (worker, mut claims, mut all) = (rig.shared_worker(64).await, Vec::new(), Vec::new());
-        let mut most = 0;
-        for _ in 0..39 {
+        let mut sizes = Vec::new();
+        while all.len() < 100 * (projects + 2) {
             rig.now = rig.now.after(Duration::from_millis(length));
             claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
-            most = most.max(count(&claims, "p20"));
+            sizes.extend(Some(count(&claims, "p10")).filter(|&size| size > 0));
             all.extend(claims.clone());
         }
-        assert_eq!(most, most_at_once);
-        for number in 0..50 {
+        assert_eq!(sizes[..3], first_sizes);
+        let (most, each) = (sizes.into_iter().max().unwrap(), all.len() / (projects + 2));
+        for number in 0..projects {
             let (weight, got) = (if number == 7 { 3 } else { 1 }, count(&all, &format!("p{number}")));
-            assert!(got.abs_diff(48 * weight) <= most * weight, "p{number} ran {got} of {length} ms");
+            assert!(got.abs_diff(each * weight) <= most * weight, "p{number} ran {got} of {length} ms");
         }
     }
 }
