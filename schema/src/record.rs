@@ -154,6 +154,9 @@ pub struct Worker {
     /// Those that its token may serve, or `*`. If there is none: `default`, and those that list one of its groups.
     #[prost(string, repeated, tag = "16")]
     pub projects: Vec<String>,
+    /// Counts the times that its gateway has shown a new one that it is alive. That renews nothing.
+    #[prost(uint64, tag = "17")]
+    pub greetings: u64,
 }
 
 impl Worker {

@@ -17,7 +17,7 @@ use porpoise_schema::{Actor, Project, Role, api::StartRun, workflow};
 use porpoise_store::{Memory, Store};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub use self::store::Costs;
@@ -28,8 +28,9 @@ use crate::scenario::EPOCH;
 
 const WORKFLOW: &str = "w";
 const TOKEN: &str = "worker";
-/// In which gateways learn of each other's workers, and then in which the runs spread out.
-const SETTLING: Duration = Duration::from_secs(8);
+/// For how long the first gateways and the last have been there when runs begin, and how long those have to spread out.
+const FIRST_AGE: Duration = Duration::from_secs(8);
+const LAST_AGE: Duration = Duration::from_millis(200);
 const WARM_UP: Duration = Duration::from_millis(300);
 
 /// Every gateway has one worker, whose functions return at once, and starts a run as one of its own ends.
@@ -69,6 +70,9 @@ impl Model {
         self.apply(&memory).await;
         let (began, mut engines, mut clients) = (Instant::now(), Vec::new(), Vec::new());
         for number in 0..self.gateways {
+            if number > 0 && number + 1 == self.gateways {
+                sleep_until(began + FIRST_AGE - LAST_AGE).await;
+            }
             let store = Store::new(Remote::new(&memory, self.costs, number, &touches));
             let engine = Engine::open(store, "http://modelled").await.expect("the store opens");
             let clock = Clock::new(move || EPOCH + began.elapsed().as_micros() as i64);
@@ -93,7 +97,7 @@ impl Model {
             engines.push(engine);
             clients.push(client);
         }
-        sleep(SETTLING).await;
+        sleep_until(began + FIRST_AGE).await;
         for client in &clients {
             (0..self.runs_in_flight).for_each(|_| client.send(()).expect("the client lasts as long"));
         }

@@ -92,6 +92,11 @@ fn gateways_that_share_wide_runs_seldom_abort() {
 }
 
 #[test]
+fn a_gateway_that_has_just_started_does_not_race_for_the_tasks_of_others() {
+    assert_eq!(model(3, 64, &[1, 2, 1], ROUND_TRIPS).run().aborted, 0.0);
+}
+
+#[test]
 fn a_batch_reads_the_format_once_however_many_queues_it_looks_at() {
     let shared = model(3, 64, &[1, 2, 1], ROUND_TRIPS).run().shared_keys;
     let reads = |part| shared.iter().find(|key| key.name.contains(part)).unwrap().reads_a_second;

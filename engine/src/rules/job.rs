@@ -21,6 +21,8 @@ pub(crate) enum Job {
     /// Goes on through a node's needs.
     Join {
         node: u32,
+        /// How far it had got. It gives each page a timer of its own, by which other gateways see that one is at work.
+        passed: u32,
     },
     /// Queues a task whose delay is over, or times out its wait.
     Wake {
@@ -109,7 +111,7 @@ impl Job {
     /// The task whose record it starts by reading.
     pub(crate) fn task(&self) -> Option<u32> {
         match *self {
-            Self::Join { node } | Self::Admitted { node } => Some(node).filter(|&node| node != RUN),
+            Self::Join { node, .. } | Self::Admitted { node } => Some(node).filter(|&node| node != RUN),
             Self::Wake { task }
             | Self::BeginWait { task }
             | Self::Finish { task, .. }

@@ -82,6 +82,11 @@ impl Shards {
         self.own
     }
 
+    /// Whether a shard is its own, or that of a gateway that is known to have workers.
+    pub fn knows(&self, shard: u32) -> bool {
+        shard == self.own || self.workers.contains_key(&shard)
+    }
+
     /// Whether no other gateway is known to have workers.
     pub(crate) fn is_alone(&self) -> bool {
         self.workers.keys().all(|&shard| shard == self.own)

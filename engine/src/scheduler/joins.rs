@@ -61,7 +61,7 @@ pub(super) async fn join(stx: &mut SchedulerTx<'_>, run: RunId, node: u32) -> Re
     let (mut join, mut size) = (before, FIRST_PAGE);
     'scan: while (join.ended as usize) < plan.graph.needs(node).len() {
         if stx.budget.is_spent() && join != before {
-            stx.push(run, Job::Join { node });
+            stx.push(run, Job::Join { node, passed: join.ended });
             break;
         }
         let needs = plan.graph.needs_after(node, join.ended, size.min(stx.budget.left().max(FIRST_PAGE)));

@@ -115,6 +115,6 @@ pub(super) async fn rejoin(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> 
             break;
         }
     }
-    stx.push(id, rest.peek().map_or(Job::Join { node: RUN }, |&next| Job::Rejoin { first: next }));
+    stx.push(id, rest.peek().map_or(Job::Join { node: RUN, passed: 0 }, |&next| Job::Rejoin { first: next }));
     Ok(())
 }

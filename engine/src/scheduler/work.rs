@@ -122,7 +122,7 @@ async fn apply(stx: &mut SchedulerTx<'_>, id: RunId, job: Job) -> Result<()> {
             Box::pin(runs::end_once_handled(stx, id)).await?
         }
         Job::Release { node, offset } => joins::release(stx, id, node, offset).await?,
-        Job::Join { node } => joins::join(stx, id, node).await?,
+        Job::Join { node, .. } => joins::join(stx, id, node).await?,
         Job::Wake { task } => {
             let record = loaded.task(task);
             match (record.state(), record.wake_due) {

@@ -26,7 +26,7 @@ pub(crate) fn encode(job: &Job) -> record::Job {
     match *job {
         Job::Arrive => stored(JobKind::Arrive, RUN, 0),
         Job::Release { node, offset } => stored(JobKind::Release, node, offset),
-        Job::Join { node } => stored(JobKind::Join, node, 0),
+        Job::Join { node, passed } => stored(JobKind::Join, node, passed),
         Job::Wake { task } => stored(JobKind::Wake, task, 0),
         Job::BeginWait { task } => stored(JobKind::Begin, task, 0),
         Job::Finish { task, attempt, ref end } => {
@@ -83,7 +83,7 @@ fn decode_known(stored: record::Job) -> Result<Decoded, String> {
     let job = match kind {
         JobKind::Arrive => Job::Arrive,
         JobKind::Release => Job::Release { node: task, offset },
-        JobKind::Join => Job::Join { node: task },
+        JobKind::Join => Job::Join { node: task, passed: offset },
         JobKind::Wake => Job::Wake { task },
         JobKind::Begin => Job::BeginWait { task },
         JobKind::Finish => Job::Finish { task, attempt: offset, end: end.ok_or("a result is missing")? },
@@ -124,8 +124,16 @@ mod tests {
         let mut known =
             vec![job(5, 3, 2, end()), job(8, 0, 3, end()), job(8, 1, 2, end()), job(10, RUN, 0, end())];
         known.extend([1, 2, 4, 6, 7, 9, 13, 14].map(|kind| job(kind, 3, 0, None)));
-        let others =
-            [(0, 3, 2), (15, 3, 2), (3, RUN, 2), (11, RUN, 2), (12, 0, 0), (16, RUN, 0), (17, RUN, 0)];
+        let others = [
+            (0, 3, 2),
+            (1, 3, 2),
+            (15, 3, 2),
+            (3, RUN, 2),
+            (11, RUN, 2),
+            (12, 0, 0),
+            (16, RUN, 0),
+            (17, RUN, 0),
+        ];
         known.extend(others.map(|(kind, task, offset)| job(kind, task, offset, None)));
         known.extend([64, 65, 66].map(|kind| record::Job { subject: vec![7; 16], ..job(kind, 0, 0, None) }));
         let unknown = [job(18, 1, 2, end()), job(67, 1, 2, None), job(8, 0, 9, None)];

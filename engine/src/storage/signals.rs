@@ -14,7 +14,7 @@ pub enum Signal {
     /// A commit has left tasks in the queue.
     Ready,
     Timer(TimerIndex),
-    /// A worker has attached to any gateway.
+    /// A worker has attached to any gateway, or a gateway has greeted a new one.
     Worker,
     /// The session's attempts are cancelled, or it has moved or ended.
     Session(SessionId),

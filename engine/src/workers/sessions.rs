@@ -74,6 +74,19 @@ impl Sessions {
         done.await
     }
 
+    /// Shows other gateways that the one which has this session on the stream of `epoch` is alive.
+    pub async fn greet(&self, session: SessionId, epoch: u64) -> Result<()> {
+        let done = self.db.transact(|tx| async move {
+            if let Ok(mut worker) = current(storage::sessions::read_worker(&tx, session).await?, epoch) {
+                worker.greetings += 1;
+                tx.set(keys::worker(session), worker.encode_to_vec());
+                tx.add(keys::worker_signal(), 1);
+            }
+            Ok(())
+        });
+        done.await
+    }
+
     /// The attempts of a session that is still on the stream of `epoch`.
     pub async fn held(&self, session: SessionId, epoch: u64) -> Result<Vec<(AttemptId, Held)>> {
         let done = self.db.transact(|tx| async move {

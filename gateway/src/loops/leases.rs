@@ -3,8 +3,12 @@
 //!
 //! No clock is compared with another: a session ends when its count of renewals has stood still for
 //! a lease on this gateway's monotonic clock.
+//!
+//! A gateway that has just started cannot tell the sessions of live gateways from those that a dead one has left, and
+//! would race for their tasks until their next heartbeats. So each gateway greets one that it has not seen before.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use porpoise_engine::{Error, SessionEnd, Signal};
 use porpoise_schema::{SessionId, record::Worker};
@@ -38,10 +42,16 @@ async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
         }
     }
     cx.worker_scope.count_sessions(&sessions);
-    let alive = sessions.iter().filter(|(session, worker)| tracker.is_alive(*session, worker));
-    let scheduler = &cx.engine.scheduler;
-    let alive = alive.map(|(_, worker)| worker.clone()).collect();
-    scheduler.set_shards(cx.engine.sessions.shards(scheduler.shards().own(), alive).await?);
+    let alive = Vec::from_iter(sessions.iter().filter(|(session, it)| tracker.is_alive(*session, it)));
+    let (scheduler, earlier) = (&cx.engine.scheduler, cx.engine.scheduler.shards());
+    let workers = alive.iter().map(|(_, worker)| worker.clone()).collect();
+    scheduler.set_shards(cx.engine.sessions.shards(earlier.own(), workers).await?);
+    if alive.iter().any(|(_, worker)| !earlier.knows(worker.shard))
+        && let Some((session, worker)) =
+            sessions.iter().find(|(_, it)| it.shard == earlier.own() && !it.ended)
+    {
+        cx.engine.sessions.greet(*session, worker.epoch).await?;
+    }
     let shortest = sessions.iter().map(|(_, worker)| lease(worker) / 10).min();
     let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
     // Until it learns of another gateway's new worker, this one would take that gateway's tasks.
@@ -59,6 +69,7 @@ struct LeaseTracker {
     seen: BTreeMap<SessionId, (u64, Instant)>,
     /// When each was last seen to arrive or renew. A count that was there at the first read proves nothing.
     renewed: BTreeMap<SessionId, Instant>,
+    greetings: BTreeMap<SessionId, u64>,
     last_read: Option<Instant>,
 }
 
@@ -69,15 +80,25 @@ impl LeaseTracker {
         since.is_some_and(|since| since < ALIVE_FOR.min(lease(worker) / 2))
     }
 
+    /// The shards of the gateways that have greeted since the last read.
+    fn greeters(&mut self, sessions: &[(SessionId, Worker)]) -> BTreeSet<u32> {
+        let counts = sessions.iter().map(|(session, worker)| (*session, worker.greetings)).collect();
+        let earlier = std::mem::replace(&mut self.greetings, counts);
+        let moved = sessions.iter().filter(|(id, it)| earlier.get(id).is_some_and(|&was| was < it.greetings));
+        moved.map(|(_, worker)| worker.shard).collect()
+    }
+
     /// The sessions to end, given all of them as they were read just before `now`.
     fn observe<'a>(
         &mut self,
         sessions: &'a [(SessionId, Worker)],
         now: Instant,
     ) -> Vec<&'a (SessionId, Worker)> {
+        let greeters = self.greeters(sessions);
         let renewed = sessions.iter().filter_map(|(session, worker)| {
             let has_moved = self.last_read.is_some()
-                && self.seen.get(session).is_none_or(|(beats, _)| *beats != worker.beats);
+                && self.seen.get(session).is_none_or(|(beats, _)| *beats != worker.beats)
+                || greeters.contains(&worker.shard) && !self.renewed.contains_key(session);
             Some((*session, if has_moved { now } else { *self.renewed.get(session)? }))
         });
         self.renewed = renewed.collect();
@@ -116,6 +137,22 @@ mod tests {
             ended_at(&[(0, 1), (5, 2), (10, 2), (14, 2), (15, 2)]),
             [false, false, false, false, true]
         );
+    }
+
+    #[test]
+    fn a_greeting_vouches_once_for_the_sessions_of_its_gateway_and_renews_none() {
+        let (start, mut tracker) = (Instant::now(), LeaseTracker::default());
+        let mut read = |second, greetings| {
+            let sessions = [(1, 7, greetings), (2, 7, 0), (3, 8, 5)].map(|(id, shard, greetings)| {
+                (SessionId([id; 16]), Worker { lease_ms: 10_000, shard, greetings, ..Worker::default() })
+            });
+            let ended = tracker.observe(&sessions, start + Duration::from_secs(second)).len();
+            (sessions.map(|(session, worker)| tracker.is_alive(session, &worker)), ended)
+        };
+        assert_eq!(read(0, 1), ([false; 3], 0));
+        assert_eq!(read(1, 2), ([true, true, false], 0));
+        assert_eq!(read(6, 3), ([false; 3], 0));
+        assert_eq!(read(10, 4), ([false; 3], 3));
     }
 
     #[test]

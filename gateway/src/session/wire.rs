@@ -90,6 +90,7 @@ pub(super) fn worker(
         shard,
         ended: false,
         beats: 0,
+        greetings: 0,
         status: status(&hello.heartbeat.clone().unwrap_or_default(), hello.slots, now),
     };
     Ok((session, worker))

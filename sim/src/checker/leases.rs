@@ -26,7 +26,9 @@ impl Checker {
     ) -> CheckResult {
         let is_live = |worker: &Option<Worker>| worker.as_ref().is_some_and(|worker| !worker.ended);
         if is_live(after) {
-            self.renewed.insert(session, now);
+            if before.as_ref().map(|it| it.beats) != after.as_ref().map(|it| it.beats) {
+                self.renewed.insert(session, now);
+            }
         } else if is_live(before) && !self.leaving.contains(&session) {
             let (lease, renewed) = (self.scenario.lease, self.renewed[&session]);
             // A long outage that began while the lease stood gives the worker a whole lease again.
