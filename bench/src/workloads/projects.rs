@@ -130,8 +130,8 @@ async fn drain(
     }
     let start = Instant::now();
     system.add_workers(setup, 1, setup.slots).await?;
-    // The list of projects is costly, so it is read only once the worker has nothing to do.
-    while counts(&mut client, 0).await?.queued > 0 || is_busy(&mut client).await? {
+    // Projects take turns, so the first ends with the rest, and the costly list is read only then.
+    while counts(&mut client, 0).await?.queued > 0 {
         sleep(Duration::from_millis(10)).await;
     }
     loop {
@@ -140,10 +140,6 @@ async fn drain(
             return Ok(took.as_secs_f64() * 1e6 / tasks as f64);
         }
     }
-}
-
-async fn is_busy(client: &mut Client) -> Result<bool> {
-    Ok(client.list::<Value>("/v1/workers").await?.iter().any(|worker| worker["running"] != 0))
 }
 
 async fn counts(client: &mut Client, project: usize) -> Result<Counts> {

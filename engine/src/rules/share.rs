@@ -25,7 +25,7 @@ const SHORTEST: Duration = Duration::from_millis(100);
 /// An attempt costs at least one in this many parts of a stride.
 const PARTS: u64 = 100;
 
-/// The most slots that a project takes at one turn, and the most if it took only one at its last.
+/// The most slots that a project takes at one turn, and the most if its last turn was not a batch.
 const MAX_BATCH: usize = 32;
 const FIRST_BATCH: usize = 8;
 

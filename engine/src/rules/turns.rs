@@ -78,17 +78,19 @@ pub(crate) fn allot(
             line.push(Reverse((order, at)));
             continue;
         }
-        let class = &*fleets[first.fleet].class;
+        let (class, group) = (&*fleets[first.fleet].class, players[at].group(first.lane));
+        let has_several = players[at].lanes[first.lane].candidates.len() > 1;
         let (batch, mut coming) = (players[at].batch(first.lane, class, batches), Some(first));
         let end = most.min(picks.len() + batch);
         turns += 1;
         while let Some(Move { lane, fleet, offer }) = coming {
-            let (candidate, next_due) = players[at].take(lane, class, &moved, batch > 1);
+            let (candidate, next_due) = players[at].take(lane, class, &moved, batch > 1 && has_several);
             slots.room.take(offer);
             reached[offer] = reached[offer].max(moved.of(class, WHOLE_CLASS).now + order.due_in);
             picks.push(Pick { contender: at, candidate, offer, fleet, next_due });
             let more = (picks.len() < end).then(|| next(&players[at], &slots)).flatten();
-            coming = more.map(|(_, it)| it).filter(|it| fleets[it.fleet].class == class);
+            let is_alike = |it: &Move| fleets[it.fleet].class == class && players[at].group(it.lane) == group;
+            coming = more.map(|(_, it)| it).filter(is_alike);
         }
         line.extend(next(&players[at], &slots).map(|(order, _)| Reverse((order, at))));
     }

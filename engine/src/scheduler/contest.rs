@@ -155,7 +155,8 @@ impl<'a> Contest<'a> {
         Ok(())
     }
 
-    /// For each class and group, one more entry than it takes to fill the free slots.
+    /// For each class and group, one more entry than it should take to fill the free slots. It reads one for each slot,
+    /// to learn how many projects wait.
     async fn read_front(&mut self, stx: &SchedulerTx<'_>, offers: &[Offer]) -> Result<Vec<Backlog>> {
         let mut free = BTreeMap::<_, usize>::new();
         for (fleet, groups) in self.fleets.iter().zip(&self.groups) {

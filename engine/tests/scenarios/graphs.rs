@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use porpoise_engine::{Batch, Claim, Report};
+use porpoise_engine::{Batch, Claim, Report, TimerIndex};
 use porpoise_schema::TaskState::{self, Failed, Skipped, Succeeded, UpstreamFailed};
 use porpoise_schema::{RunState, record::Outcome, workflow::Body};
 use porpoise_store::Faults;
@@ -129,6 +129,25 @@ async fn a_deep_chain_of_skipped_tasks_ends_in_pages() {
     rig.settle().await;
     assert_eq!(rig.run(run).await.state, RunState::Succeeded);
     assert!(rig.states(run).await.values().all(|&state| state == Skipped));
+}
+
+#[tokio::test]
+async fn other_gateways_can_see_that_a_long_join_gets_further() {
+    let mut rig = Rig::new().await;
+    let run = rig.run_of(flow((0..5000).map(|task| (task, json!({}))))).await;
+    rig.settle().await;
+    let worker = rig.worker(500).await;
+    let (mut claims, mut pages) = (rig.turn(&worker, []).await, 0);
+    while !claims.is_empty() {
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+    }
+    while let Some(timer) = rig.engine.signals.first_timer(TimerIndex::Jobs, rig.now).await.unwrap() {
+        rig.engine.scheduler.fire_timers(rig.now).await.unwrap();
+        assert!(!rig.engine.signals.is_set(&timer).await.unwrap());
+        pages += 1;
+    }
+    assert!(pages > 1);
+    assert_eq!(rig.state(run).await, RunState::Succeeded);
 }
 
 #[derive(Clone)]

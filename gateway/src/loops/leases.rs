@@ -47,8 +47,7 @@ async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
     let workers = alive.iter().map(|(_, worker)| worker.clone()).collect();
     scheduler.set_shards(cx.engine.sessions.shards(earlier.own(), workers).await?);
     if alive.iter().any(|(_, worker)| !earlier.knows(worker.shard))
-        && let Some((session, worker)) =
-            sessions.iter().find(|(_, it)| it.shard == earlier.own() && !it.ended)
+        && let Some((session, worker)) = alive.iter().find(|(_, it)| it.shard == earlier.own())
     {
         cx.engine.sessions.greet(*session, worker.epoch).await?;
     }

@@ -7,7 +7,7 @@
 use std::sync::{Weak, atomic::Ordering::Relaxed};
 use std::{collections::BTreeSet, convert::Infallible};
 
-use futures::StreamExt;
+use futures::future::join_all;
 use porpoise_engine::{Claim, Error, Prefetched, Report};
 use porpoise_proto as proto;
 use porpoise_schema::{AttemptId, record::Outcome};
@@ -19,8 +19,10 @@ use super::state::{Down, End, Session, retry};
 use super::wire;
 use crate::dispatcher::Command;
 
-/// How many assignments are made ready at once, and about how many bytes of them go in a message.
+/// How many assignments are made ready at once. All of them are finished before anything else is awaited, since one that
+/// stood still while it filled a cache would hold up the dispatcher.
 const PREPARED_AT_ONCE: usize = 16;
+/// About how many bytes of them go in a message.
 const MESSAGE_BYTES: usize = 1 << 20;
 /// A heartbeat lacks all the attempts that were on their way, and sending one again costs a transaction. So beyond this
 /// many, they are sent only if the next heartbeat lacks them too.
@@ -108,13 +110,14 @@ impl<'a> Outbox<'a> {
 
     async fn send_from_store(&mut self, attempts: Vec<AttemptId>) -> Result<(), End> {
         let Session { cx, id, .. } = self.session;
-        let read = |attempt| async move { (attempt, cx.engine.launcher.claim_of(*id, attempt).await) };
-        let (mut reads, mut claims) =
-            (futures::stream::iter(attempts).map(read).buffered(PREPARED_AT_ONCE), Vec::new());
-        while let Some((attempt, claim)) = reads.next().await {
-            match claim {
-                Ok(claim) => claims.push(claim),
-                Err(error) => self.cannot_send(attempt, error.into()).await?,
+        let mut claims = Vec::new();
+        for some in attempts.chunks(PREPARED_AT_ONCE) {
+            let reads = Vec::from_iter(some.iter().map(|&attempt| cx.engine.launcher.claim_of(*id, attempt)));
+            for (&attempt, claim) in some.iter().zip(join_all(reads).await) {
+                match claim {
+                    Ok(claim) => claims.push(claim),
+                    Err(error) => self.cannot_send(attempt, error.into()).await?,
+                }
             }
         }
         self.assign(claims, &Weak::new()).await
@@ -125,10 +128,13 @@ impl<'a> Outbox<'a> {
         let prepare = |claim: Claim| async move {
             (claim.attempt, assignment::prepare(engine, &claim, prefetched.upgrade().as_deref()).await)
         };
-        let mut prepared = futures::stream::iter(claims).map(prepare).buffered(PREPARED_AT_ONCE);
+        let (mut claims, mut prepared) = (claims.into_iter(), Vec::new().into_iter());
         let (mut assignments, mut bytes) = (Vec::new(), 0);
         loop {
-            let next = prepared.next().await;
+            if prepared.as_slice().is_empty() {
+                prepared = join_all(claims.by_ref().take(PREPARED_AT_ONCE).map(prepare)).await.into_iter();
+            }
+            let next = prepared.next();
             let is_last = next.is_none();
             match next {
                 Some((attempt, Ok(assignment))) => {

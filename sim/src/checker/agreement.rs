@@ -1,6 +1,6 @@
 //! Whether the queue, the held attempts, the leases and the timers say what the tasks' records say.
 
-use porpoise_schema::record::{Halt, Hold, JobKind, Pause, Run, Stage};
+use porpoise_schema::record::{Halt, Hold, JobKind, Pause, Run, Stage, Worker};
 use porpoise_schema::{AttemptId, RunId, SessionId, TaskState, keys::Rank};
 
 use super::{Checker, mirror::label};
@@ -111,7 +111,9 @@ impl Checker {
         }
         for (session, lease) in &store.leases {
             let held = store.held.iter().filter(|(holder, _)| holder == session).count() as u32;
-            let (counted, slots) = (lease.held, store.workers[session].slots);
+            let (counted, &Worker { slots, epoch, ended, .. }) = (lease.held, &store.workers[session]);
+            let is_current = lease.epoch == (!ended).then_some(epoch);
+            ensure!(is_current, Agreement, "the lease of session {session} is not its latest stream's");
             let is_right = held == counted && held <= slots;
             ensure!(
                 is_right,

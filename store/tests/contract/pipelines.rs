@@ -1,7 +1,9 @@
 //! What a pipeline promises, whichever way its backend overlaps transactions.
 
+use std::time::Duration;
+
 use porpoise_store::{
-    Committing, Direction::Forward, Error, Pipeline, Pipelining, Store, Transaction, counter,
+    Committing, Direction::Forward, Error, Faults, Memory, Pipeline, Pipelining, Store, Transaction, counter,
 };
 
 use crate::conformance::{all, key, read, write};
@@ -85,6 +87,25 @@ pub async fn no_rewrite_is_lost_to_a_pipeline_or_by_it(store: Store) {
         assert_eq!(count(&store).await, expected);
     }
     assert!(overlapped >= 10, "only {overlapped} transactions have overlapped others");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guarded_commit_that_is_in_doubt_cannot_land_after_the_next() {
+    let memory = Memory::new(1);
+    let store = Store::new(memory.clone());
+    let pipeline = Pipeline::new(store.clone());
+    memory.set_faults(Faults { latency: Duration::from_millis(5), ..Faults::default() });
+    let (first, second) =
+        (stage(&pipeline, rewrite).await.unwrap(), stage(&pipeline, rewrite).await.unwrap());
+    first.await.unwrap();
+    memory.set_faults(Faults { late: 1.0, ..Faults::default() });
+    assert_eq!(second.await, Err(Error::Unknown));
+    memory.set_faults(Faults::default());
+    for _ in 0..2 {
+        stage(&pipeline, rewrite).await.unwrap().await.unwrap();
+    }
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    assert_eq!(count(&store).await, 3);
 }
 
 pub async fn what_follows_a_refused_commit_is_refused(store: Store) {

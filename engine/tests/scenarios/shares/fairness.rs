@@ -139,6 +139,26 @@ async fn among_many_projects_only_quick_tasks_go_in_batches_and_weights_still_ho
 }
 
 #[tokio::test]
+async fn quick_tasks_that_came_one_at_a_time_earn_only_a_small_batch() {
+    let mut rig = Rig::new().await;
+    let mut source = wide(40, json!({"needs": ["b"]}));
+    source["tasks"]["a"] = json!({"shell": "true"});
+    source["tasks"]["b"] = json!({"needs": ["a"], "shell": "true"});
+    rig.set_project("chain", json!({})).await;
+    rig.run_in("chain", source, json!({})).await;
+    for number in 0..40 {
+        rig.backlog(&format!("p{number}"), json!({}), 40).await;
+    }
+    let (worker, mut claims, mut sizes) = (rig.shared_worker(64).await, Vec::new(), Vec::new());
+    while sizes.len() < 3 {
+        claims = rig.turn(&worker, claims.iter().map(succeeded)).await;
+        assert!(!claims.is_empty());
+        sizes.extend(Some(count(&claims, "chain")).filter(|&size| size > 0));
+    }
+    assert_eq!(sizes, [1, 1, 8]);
+}
+
+#[tokio::test]
 async fn the_order_of_priority_holds_within_each_project() {
     let mut rig = Rig::new().await;
     let mut source =
