@@ -16,7 +16,8 @@ struct Message {
 }
 
 pub async fn given_or_built(given: Option<&Path>, store: Store) -> Result<PathBuf> {
-    if let Some(path) = given { Ok(path.into()) } else { build(store).await }
+    // Some workloads start it in another folder.
+    if let Some(path) = given { Ok(std::path::absolute(path)?) } else { build(store).await }
 }
 
 /// Makes a release build of `porpoise` that can use this store, and returns its path.
