@@ -22,6 +22,18 @@ groups:
           )
         annotations:
           summary: "A run of {{ with $labels.project }}{{ . }}/{{ end }}{{ $labels.cicd_pipeline_name }} has failed"
+      - alert: PorpoiseRunsLate
+        expr: >
+          sum by (project, cicd_pipeline_name) (
+            increase(porpoise_runs_late_total[10m]) > 0 or (porpoise_runs_late_total unless porpoise_runs_late_total offset 10m)
+          )
+        annotations:
+          summary: "A run of {{ with $labels.project }}{{ . }}/{{ end }}{{ $labels.cicd_pipeline_name }} has passed its deadline"
+      - alert: PorpoiseChannelFailing
+        expr: max by (project, channel) (porpoise_channel_failing) > 0
+        for: 5m
+        annotations:
+          summary: "Alerts cannot be sent to the channel {{ with $labels.project }}{{ . }}/{{ end }}{{ $labels.channel }}"
       - alert: PorpoiseTasksWait
         expr: max by (project, group) (porpoise_queue_oldest_wait_seconds) > 900
         for: 5m

@@ -7,6 +7,7 @@ mod distance;
 mod import;
 mod list;
 mod observing;
+mod operating;
 mod pandas;
 mod pressure;
 mod projects;
@@ -43,6 +44,9 @@ pub async fn measure(workload: Workload, setup: &Setup<'_>, load: Load) -> Resul
             Workload::Schedules => triggers::schedules(&mut system, setup, load).await?,
             Workload::Tracing => observing::tracing(&mut system, setup, load).await?,
             Workload::Pages => observing::pages(&mut system, setup, load).await?,
+            Workload::Apply => operating::apply(&mut system, setup).await?,
+            Workload::Search => operating::search(&mut system, setup, load).await?,
+            Workload::Indexes => operating::indexes(&mut system, setup, load).await?,
             Workload::Flood => data::flood(&mut system, setup).await?,
             Workload::Wide => scale::wide(&mut system, setup).await?,
             Workload::Queue => scale::queue(&mut system, setup, load).await?,

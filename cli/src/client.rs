@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use porpoise_schema::Project;
-use porpoise_schema::api::{MAX_PAGE, NewPool, NewSecret, Page, Pool, Problem, Run, Secret, Task};
+use porpoise_schema::api::{
+    MAX_PAGE, NewPool, NewSecret, NewVar, Page, Pool, Problem, Run, Secret, Task, Var,
+};
 use porpoise_tls::Trust;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Body, Method, RequestBuilder, Response};
@@ -42,6 +44,11 @@ impl Client {
         let target = local::client_target(connection.url.as_deref(), &connection.access)?;
         let client = Self::new(&target.urls[0], &target.token, connection.access.ca_cert.as_deref())?;
         Ok(Self { project: connection.project.clone(), ..client })
+    }
+
+    /// For what belongs to the whole install, of which a project would show only a part.
+    pub fn in_no_project(self) -> Self {
+        Self { project: None, ..self }
     }
 
     pub fn new(url: &str, token: &str, ca_cert: Option<&Path>) -> Result<Self> {
@@ -126,6 +133,10 @@ impl Client {
         self.json(self.request(Method::POST, segments).json(body)).await
     }
 
+    pub async fn put<T: DeserializeOwned>(&self, segments: &[&str], body: &impl Serialize) -> Result<T> {
+        self.json(self.request(Method::PUT, segments).json(body)).await
+    }
+
     /// A `POST` without a body.
     pub async fn act<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
         self.json(self.request(Method::POST, segments)).await
@@ -178,11 +189,15 @@ impl Client {
     }
 
     pub async fn set_pool(&self, name: &str, limit: u32) -> Result<Pool> {
-        self.json(self.request(Method::PUT, &["pools", name]).json(&NewPool { limit })).await
+        self.put(&["pools", name], &NewPool { limit }).await
     }
 
     pub async fn set_secret(&self, name: &str, value: String) -> Result<Secret> {
-        self.json(self.request(Method::PUT, &["secrets", name]).json(&NewSecret { value })).await
+        self.put(&["secrets", name], &NewSecret { value }).await
+    }
+
+    pub async fn set_var(&self, name: &str, value: serde_json::Value) -> Result<Var> {
+        self.put(&["vars", name], &NewVar { value }).await
     }
 
     /// Waits until a run has ended, through restarts of the gateway.

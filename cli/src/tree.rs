@@ -56,25 +56,29 @@ commands! {
     Gateway(serve::gateway::Args) => serve::gateway::execute,
     /// Run the tasks that a gateway hands out
     Worker(serve::worker::Args) => serve::worker::execute,
-    /// Store workflow files, and the files they name, as new versions
+    /// Store workflow files or a folder of them, and the files they name, as new versions
     Apply(workflows::apply::Args) => workflows::apply::execute,
+    /// List the versions of a workflow
+    Versions(workflows::versions::ListArgs) => workflows::versions::list,
+    /// Make an earlier version of a workflow the latest again, with its files
+    Rollback(workflows::versions::RollbackArgs) => workflows::versions::rollback,
     /// Start a run of a stored workflow
     Start(runs::start::Args) => runs::start::execute,
     /// Show a run and its tasks
     Status(OneRun) => runs::status::execute,
-    /// List runs, newest first
+    /// List or find runs, newest first
     Runs(runs::list::Args) => runs::list::execute,
-    /// Print what a task, or every task of a run, printed
+    /// Print what a task, or every task of a run, printed, or search logs
     Logs(runs::logs::Args) => runs::logs::execute,
     /// Say why a run's tasks wait, or why they failed
     Why(runs::why::Args) => runs::why::execute,
-    /// Cancel a run and kill its tasks
+    /// Cancel a run, or many, and kill their tasks
     Cancel(runs::cancel::Args) => runs::cancel::execute,
     /// Let no more of a run's tasks start
     Pause(OneRun) => runs::pause::pause,
     /// Let a paused run go on
     Resume(OneRun) => runs::pause::resume,
-    /// Run what failed in a run again, or all from a named task
+    /// Run what failed in a run or in many again, or all from a named task
     Retry(runs::retry::Args) => runs::retry::retry,
     /// Mark a task as succeeded, so that what follows it runs
     Mark(runs::retry::MarkArgs) => runs::retry::mark,
@@ -93,8 +97,8 @@ commands! {
     Workflows(workflows::stored::ListArgs) => workflows::stored::list,
     /// Delete a stored workflow
     Delete(workflows::stored::DeleteArgs) => workflows::stored::delete,
-    /// List the workers, with their slots and load
-    Workers(Connection) => admin::workers::execute,
+    /// List the workers, with their slots and load, or drain and resume one
+    Workers(admin::workers::Args) => admin::workers::execute,
     /// List a webhook's recent deliveries, with what came of each
     Deliveries(workflows::deliveries::Args) => workflows::deliveries::execute,
     /// List and preview schedules, and turn them on and off
@@ -103,6 +107,15 @@ commands! {
     /// Store, list and delete secrets, and change their key
     #[command(subcommand)]
     Secret(admin::secret::Command) => admin::secret::execute,
+    /// Store, list and delete vars: values that differ between installs or projects
+    #[command(subcommand)]
+    Var(admin::var::Command) => admin::var::execute,
+    /// Make, test, list and delete the channels that alerts are sent to
+    #[command(subcommand)]
+    Channel(admin::channel::Command) => admin::channel::execute,
+    /// Make, list and delete the rules that send alerts
+    #[command(subcommand)]
+    Alert(admin::alert::Command) => admin::alert::execute,
     /// Make, change, list and delete projects, which keep teams apart
     #[command(subcommand)]
     Project(admin::project::Command) => admin::project::execute,
@@ -176,7 +189,7 @@ mod tests {
             let variable = flag.get_env().and_then(|name| name.to_str()?.strip_prefix("PORPOISE_"));
             let variable = variable.unwrap_or_else(|| panic!("{} has no variable", flag.get_id()));
             assert!(!of_tasks.contains(&variable), "PORPOISE_{variable} is set in tasks");
-            let is_private = variable.ends_with("TOKEN") || variable.starts_with("SECRET");
+            let is_private = variable.ends_with("TOKEN") || variable.contains("SECRET");
             assert_eq!(is_private, flag.is_hide_env_values_set(), "{variable}");
         }
     }

@@ -1,5 +1,6 @@
 //! Secrets, and the values that come of them: encrypted in the store, and masked for people.
 
+pub(crate) mod channels;
 mod keyring;
 mod masking;
 pub(crate) mod sealed;

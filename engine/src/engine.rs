@@ -8,16 +8,17 @@ use porpoise_schema::keys;
 use porpoise_store::Store;
 
 use crate::access::{BlobAccess, Grants, People, SignIns, Tokens};
+use crate::alerts::{AlertRules, Channels, Outbox, StuckRuns};
 use crate::blobs::{Blobs, Bucket};
-use crate::catalog::{Pools, Projects, Secrets, Workflows};
+use crate::catalog::{Pools, Projects, Secrets, Sets, Vars, Workflows};
 use crate::inputs::{Inputs, PublicUrl};
 use crate::migration::{SERVED_FORMATS, Upgrades};
-use crate::query::{Overviews, Runs, Tasks, Waiting, Workers};
+use crate::query::{LogSearch, Overviews, Runs, Tasks, Waiting, Workers};
 use crate::runs::{Control, Retries, Starts};
 use crate::storage::{Db, Signals};
 use crate::telemetry::{Observer, Spans, Tracer};
 use crate::triggers::{Backfills, Schedules, Webhooks};
-use crate::workers::{ClusterJobs, Launcher, Logs, Sessions};
+use crate::workers::{ClusterJobs, Drains, Launcher, Logs, Sessions};
 use crate::{
     audit::AuditLog, backup::Backups, encryption::Keyring, error::Result, plans::Plans, retention::Pruner,
     rules::shards::Shards, scheduler::Scheduler,
@@ -39,9 +40,12 @@ pub struct Services {
     pub backfills: Backfills,
     pub projects: Projects,
     pub workflows: Workflows,
+    pub sets: Sets,
     pub secrets: Secrets,
+    pub vars: Vars,
     pub pools: Pools,
     pub sessions: Sessions,
+    pub drains: Drains,
     pub launcher: Launcher,
     pub logs: Logs,
     pub cluster_jobs: ClusterJobs,
@@ -52,12 +56,17 @@ pub struct Services {
     pub blob_access: BlobAccess,
     pub runs: Runs,
     pub tasks: Tasks,
+    pub log_search: LogSearch,
     pub waiting: Waiting,
     pub workers: Workers,
     pub overviews: Overviews,
     pub starts: Starts,
     pub control: Control,
     pub retries: Retries,
+    pub channels: Channels,
+    pub alert_rules: AlertRules,
+    pub outbox: Outbox,
+    pub stuck_runs: StuckRuns,
     pub audit: AuditLog,
     pub backups: Backups,
     pub retention: Pruner,
@@ -73,6 +82,7 @@ pub(crate) struct Settings {
     bucket: Option<Bucket>,
     observer: Option<Arc<dyn Observer>>,
     shards: Arc<RwLock<Arc<Shards>>>,
+    is_private: bool,
 }
 
 impl Deref for Engine {
@@ -94,7 +104,16 @@ impl Engine {
         let (url, (keyring, shards)) =
             (PublicUrl(public_url.trim_end_matches('/').into()), Default::default());
         let db = Db(store.up_to_format(*formats.end()));
-        let engine = Self::new(Settings { db, formats, url, keyring, bucket: None, observer: None, shards });
+        let engine = Self::new(Settings {
+            db,
+            formats,
+            url,
+            keyring,
+            bucket: None,
+            observer: None,
+            shards,
+            is_private: false,
+        });
         engine.upgrades.open().await?;
         Ok(engine)
     }
@@ -106,6 +125,11 @@ impl Engine {
 
     pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
         Self::new(Settings { bucket, ..self.settings.clone() })
+    }
+
+    /// For a store that only the starter of its runs can reach. They may mock even a restricted approval, or leave it out.
+    pub fn private(self) -> Self {
+        Self::new(Settings { is_private: true, ..self.settings.clone() })
     }
 
     pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
@@ -127,7 +151,8 @@ impl Engine {
     }
 
     fn new(settings: Settings) -> Self {
-        let Settings { db: store, formats, url, keyring, bucket, observer, shards } = settings.clone();
+        let Settings { db: store, formats, url, keyring, bucket, observer, shards, is_private } =
+            settings.clone();
         let (db, reserve) = (|| store.clone(), Db(store.using_reserve()));
         let blobs = Blobs { db: db(), bucket };
         let cache = Plans::new(blobs.clone());
@@ -148,7 +173,8 @@ impl Engine {
         let scheduler = || shared.clone();
         let schedules = Schedules { db: db(), plans: plans(), scheduler: scheduler() };
         let workflows = Workflows { db: db(), blobs: blobs.clone(), plans: plans(), scheduler: scheduler() };
-        let runs = Runs { db: db(), plans: plans(), url };
+        let runs = Runs { db: db(), plans: plans(), url: url.clone() };
+        let (tasks, logs) = (|| Tasks { db: db(), plans: plans() }, || Logs { db: db() });
         Self(Arc::new(Services {
             signals: Signals { db: db() },
             spans: Spans { db: db() },
@@ -156,18 +182,26 @@ impl Engine {
             backfills: Backfills { db: db(), plans: plans(), scheduler: scheduler() },
             projects: Projects { db: db() },
             audit: AuditLog { db: db() },
+            channels: Channels { db: db(), keyring: keyring.clone(), url: url.clone() },
+            alert_rules: AlertRules { db: db() },
+            outbox: Outbox { db: db(), keyring: keyring.clone(), url, logs: logs() },
+            stuck_runs: StuckRuns { db: db(), plans: plans(), tasks: tasks(), resume_at: Default::default() },
+            sets: Sets { db: db(), blobs: blobs.clone(), scheduler: scheduler() },
             secrets: Secrets { db: db(), keyring },
+            vars: Vars { db: db() },
+            drains: Drains { db: db() },
+            log_search: LogSearch { db: db(), plans: plans(), logs: logs() },
             pools: Pools { db: db(), scheduler: scheduler() },
             sessions: Sessions { db: db(), scheduler: scheduler() },
             launcher: Launcher { db: db(), blobs: blobs.clone(), plans: plans(), inputs },
-            logs: Logs { db: db() },
+            logs: logs(),
             cluster_jobs: ClusterJobs { db: db() },
             tokens: Tokens { db: db() },
             people: People { db: db() },
             sign_ins: SignIns { db: db() },
             grants: Grants { db: db() },
             blob_access: BlobAccess { db: db(), plans: plans() },
-            tasks: Tasks { db: db(), plans: plans() },
+            tasks: tasks(),
             waiting: Waiting { db: db(), plans: plans() },
             workers: Workers { db: db() },
             overviews: Overviews {
@@ -175,9 +209,15 @@ impl Engine {
                 schedules: schedules.clone(),
                 runs: runs.clone(),
             },
-            starts: Starts::new(db(), scheduler(), runs.clone()),
+            starts: Starts::new(db(), scheduler(), runs.clone(), is_private),
             control: Control { db: db(), plans: plans(), scheduler: scheduler() },
-            retries: Retries { db: db(), blobs: blobs.clone(), plans: plans(), scheduler: scheduler() },
+            retries: Retries {
+                db: db(),
+                blobs: blobs.clone(),
+                plans: plans(),
+                scheduler: scheduler(),
+                tasks: tasks(),
+            },
             backups: Backups { db: db(), blobs: blobs.clone(), plans: plans() },
             upgrades: Upgrades { db: db(), plans: plans(), formats },
             retention: Pruner { db: reserve, blobs: blobs.clone(), plans: plans() },

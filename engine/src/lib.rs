@@ -9,11 +9,12 @@
 //! 4. `encryption`, `blobs`, `plans`, `inputs`, `telemetry`: what a transaction needs besides records
 //! 5. `scheduler`: the transactions that change runs
 //! 6. `triggers`, `catalog`, `workers`, `access`: what starts runs, what they are made of, and who runs them
-//! 7. `query`, `runs`, `audit`: answers for people, what people do to runs, and the log of all that they do
+//! 7. `query`, `runs`, `alerts`, `audit`: answers for people, what people do to runs, what they are told, and the log of all that they do
 //! 8. `migration`, `backup`, `retention`: the store as a whole
 //! 9. `engine`, `repair`, `released`: the handle on all of those, and what takes one
 
 mod access;
+mod alerts;
 mod audit;
 mod backup;
 mod blobs;
@@ -40,21 +41,25 @@ mod triggers;
 mod workers;
 
 pub use crate::access::{BlobAccess, Grants, NewSignIn, People, SignIns, Tokens};
+pub use crate::alerts::{AlertRules, Channels, Outbox, Outgoing, StuckRuns, Turn};
 pub use crate::audit::{AuditCursor, AuditFilter, AuditLog, Refusal};
 pub use crate::backup::{Backup, BackupWatch, Backups};
 pub use crate::blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES};
-pub use crate::catalog::{Applied, Pools, Projects, Secrets, Workflows};
+pub use crate::catalog::{Applied, ParsedFile, Pools, Projects, Secrets, Sets, Vars, Workflows};
+pub use crate::encryption::{Keyring, channels::Destination};
 pub use crate::engine::{Engine, Services};
 pub use crate::migration::{Registration, SERVED_FORMATS, Upgrades};
-pub use crate::query::{Overviews, Runs, Tasks, Waiting, Workers};
+pub use crate::query::{LogCursor, LogSearch, Overviews, Runs, Tasks, Waiting, Workers};
 pub use crate::released::*;
 pub use crate::repair::{Losses, repair};
 pub use crate::retention::{BACKFILL_LIFE, DEFAULT_AUDIT_LIFE, MIN_RUN_AGE, Pruner, Retention};
+pub use crate::rules::outbox::{MAX_OUTBOX, Pace, TRY_LASTS, Unsent};
+pub use crate::rules::search::{LogicalTime, RunFilter};
 pub use crate::rules::shards::{RemoteHeads, STEAL_AFTER, Shards};
 pub use crate::rules::{
-    allot::Offer, approval::MAX_RETRIERS, person::Identity, restrictions::MAX_RESTRICTIONS,
-    schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT,
-    values::MAX_VALUES,
+    allot::Offer, amendment::MAX_AMENDED, approval::MAX_RETRIERS, grep::MAX_GREP_BYTES, person::Identity,
+    restrictions::MAX_RESTRICTIONS, schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES,
+    upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
 pub use crate::scheduler::{
@@ -70,6 +75,6 @@ pub use crate::telemetry::{
 };
 pub use crate::triggers::{Backfills, DELIVERIES_KEPT, Hook, Receipt, Schedules, Webhooks};
 pub use crate::workers::{
-    ClusterJobs, Launch, Launcher, LogRead, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions,
+    ClusterJobs, Drains, Launch, Launcher, LogRead, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions,
 };
-pub use crate::{encryption::Keyring, error::Error, plan::Plan, time::Now};
+pub use crate::{error::Error, plan::Plan, time::Now};

@@ -2,13 +2,16 @@
 
 mod actions;
 mod listing;
+mod logs;
 mod overviews;
 mod reasons;
 mod runs;
+mod search;
 mod short_ids;
 mod standing;
 mod tasks;
 mod waiting;
 mod workers;
 
+pub use self::logs::{LogCursor, LogSearch};
 pub use self::{overviews::Overviews, runs::Runs, tasks::Tasks, waiting::Waiting, workers::Workers};

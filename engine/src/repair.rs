@@ -74,6 +74,12 @@ fn name_unknown_losses(repair: &mut Repair<'_>) {
             vec![keys::people()],
             "names that `porpoise person list` lacks go to the next account that signs in with them",
         ),
+        (vec![keys::vars()], "vars may be gone: set those that `porpoise var list` lacks"),
+        (vec![keys::members()], "sets may have forgotten workflows, which `--prune` then leaves"),
+        (vec![keys::channels()], "channels may be gone: set those that `porpoise channel list` lacks"),
+        (vec![keys::alert_rules()], "alert rules may be gone: set those that `porpoise alert list` lacks"),
+        (vec![keys::outboxes()], "alerts that had not been sent may be gone"),
+        (vec![keys::drains()], "workers that were drained may take tasks again"),
         (vec![keys::pools()], "pools may be gone: set those that `porpoise pool list` lacks"),
         (
             vec![keys::all_idempotency()],

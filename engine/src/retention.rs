@@ -44,7 +44,11 @@ impl Pruner {
             shares::collect(db).await,
             backfills::expire(db, now).await,
             runs::expire(db, retention, now).await.map(drop),
-            if retention.keeps_all() { Ok(()) } else { versions::collect(db, &self.plans, now).await },
+            if retention.keeps_all() {
+                Ok(())
+            } else {
+                versions::collect(db, &self.plans, retention.age, now).await
+            },
             blobs::collect(db, now).await,
             blobs::delete_objects(db, &self.blobs).await,
         ];

@@ -6,14 +6,16 @@
 //! 1. `pipeline`, `dispatch`, `read_ahead`, `timers`: the transactions of a gateway's loops
 //! 2. `work`, `claims`, `contest`, `offers`, `heads`, `prefetch`: doing the jobs of the work list, and handing out what
 //!    they have queued
-//! 3. `joins`, `sweep`, `retries`, `abandon`: what goes through many tasks of a run
+//! 3. `joins`, `sweep`, `amendments`, `retries`, `abandon`: what goes through many tasks of a run
 //! 4. `runs`, `waits`: a run from its arrival to its end, and attempts that need no worker
-//! 5. `items`, `dependents`, `children`, `backfills`: one kind of task or run each
+//! 5. `items`, `mocks`, `dependents`, `children`, `backfills`: one kind of task or run each
 //! 6. `tasks`, `run_state`: one change to one record, and all that follows from it
-//! 7. `semaphores`, `upstreams`, `evaluate`, `deadlocks`: what those consult
+//! 7. `semaphores`, `upstreams`, `evaluate`, `deadlocks`, `alerts`: what those consult and tell
 //! 8. `transaction`, `start`, `awaited`: the state that they share
 
 pub(crate) mod abandon;
+mod alerts;
+pub(crate) mod amendments;
 mod awaited;
 mod backfills;
 mod children;
@@ -26,6 +28,7 @@ mod evaluate;
 mod heads;
 mod items;
 mod joins;
+mod mocks;
 mod offers;
 mod pipeline;
 mod prefetch;
@@ -50,6 +53,7 @@ use std::time::Duration;
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::{Mutex, RwLock};
 use porpoise_schema::{RunId, SessionId, api, record};
+use porpoise_store::Transaction;
 use serde_json::Value;
 
 use self::awaited::Awaited;
@@ -61,8 +65,9 @@ pub(crate) use self::transaction::SchedulerTx;
 pub use self::{children::MAX_DEPTH, claims::Claim, prefetch::Prefetched};
 use crate::error::{Error, Result};
 use crate::rules::{self, shards::Shards};
+use crate::storage::{self, Db};
 use crate::telemetry::{Notification, Tracer};
-use crate::{inputs::Inputs, plans::Plans, storage::Db, time::Now};
+use crate::{inputs::Inputs, plan::Plan, plans::Plans, time::Now};
 
 pub struct Scheduler {
     pub(crate) db: Db,
@@ -141,27 +146,47 @@ impl Scheduler {
         self.tracer.observer.iter().for_each(|observer| observer.observe(notifications));
     }
 
-    /// Checks a start against a version. `origin` holds the fields that say who or what starts the run.
+    /// Those that a new run of `plan` gets. They are read `within` a transaction, or else in one of their own.
+    pub(crate) async fn vars(&self, within: Option<&Transaction>, plan: &Plan) -> Result<Vec<u8>> {
+        match within {
+            _ if plan.workflow.vars.is_empty() => Ok(Vec::new()),
+            Some(tx) => Box::pin(storage::vars::for_run(tx, plan, &[])).await,
+            None => {
+                Box::pin(self.db.transact(|tx| async move { storage::vars::for_run(&tx, plan, &[]).await }))
+                    .await
+            }
+        }
+    }
+
+    /// Checks a start against a version. `origin` holds the fields that say who or what starts the run, and may hold its vars.
     pub(crate) async fn prepare(
         &self,
+        within: Option<&Transaction>,
         id: RunId,
         version: record::Version,
         body: &api::StartRun,
-        origin: record::Run,
+        mut origin: record::Run,
         now: Now,
     ) -> Result<Start> {
         let plan = self.plans.get(&version.definition).await?;
+        if origin.vars.is_empty() {
+            origin.vars = self.vars(within, &plan).await?;
+        }
         let trace = origin.trace.clone().or_else(|| self.tracer.new_trace(id, 1));
         let mut run = rules::start::new_run(&plan, version, body, record::Run { trace, ..origin }, now)?;
         let facts = self.inputs.url.facts(id, &run);
         let params = rules::start::resolve(&mut run, &plan.workflow, &body.params, &facts)?;
         run.set_state(rules::run::live_state(&run));
+        let (terms, mocks) =
+            (rules::search::terms(&run, &plan.workflow, &params), rules::start::mocks(&plan, body)?);
         let params = (!params.is_empty()).then(|| Value::Object(params).to_string().into_bytes());
         Ok(Start {
             id,
             run,
             plan,
             params,
+            terms,
+            mocks,
             sealed: Vec::new(),
             idempotency: None,
             delivery: None,

@@ -3,6 +3,7 @@
 //! [`Db`] runs transactions and pages through ranges. The public modules each keep one kind of record
 //! and its indexes, inside their caller's transaction.
 
+pub(crate) mod alerts;
 pub(crate) mod artifacts;
 pub(crate) mod audit;
 pub(crate) mod backfills;
@@ -20,12 +21,14 @@ mod paging;
 pub(crate) mod projects;
 pub(crate) mod runs;
 pub(crate) mod schedules;
+pub(crate) mod search;
 pub(crate) mod sessions;
 pub(crate) mod shares;
 pub(crate) mod sign_ins;
 mod signals;
 pub(crate) mod tasks;
 pub(crate) mod values;
+pub(crate) mod vars;
 pub(crate) mod versions;
 
 pub(crate) use self::db::Db;

@@ -2,11 +2,13 @@
 //! before a result.
 
 mod cluster_jobs;
+mod drains;
 mod launch;
 mod logs;
 mod sessions;
 
 pub use self::cluster_jobs::ClusterJobs;
+pub use self::drains::Drains;
 pub use self::launch::{Launch, Launcher, MAX_INPUT_BYTES};
 pub use self::logs::{LogRead, Logs};
 pub use self::sessions::{SessionEnd, Sessions};

@@ -27,6 +27,11 @@ impl Clock {
         Self { last: Arc::new(Mutex::new((0, wall()))), started: Instant::now(), wall: Arc::new(wall) }
     }
 
+    /// The wall clock.
+    pub(crate) fn timestamp(&self) -> jiff::Timestamp {
+        jiff::Timestamp::from_microsecond(self.now().wall).unwrap_or(jiff::Timestamp::MAX)
+    }
+
     pub fn now(&self) -> Now {
         let mut last = self.last.lock();
         let (wall, monotonic) = ((self.wall)(), self.started.elapsed().as_micros() as i64);

@@ -3,7 +3,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::{Authenticator, Caller, Revocations, Revoked, WorkerScope};
 use crate::{
-    audit::RefusalLimits, clock::Clock, dispatcher::Dispatcher, random::Random, webhooks::RateLimits,
+    audit::RefusalLimits, channels::Sender, clock::Clock, dispatcher::Dispatcher, random::Random,
+    webhooks::RateLimits,
 };
 
 /// What one gateway's loops, sessions and handlers share.
@@ -17,6 +18,7 @@ pub(crate) struct Context {
     pub worker_scope: WorkerScope,
     pub webhook_limits: RateLimits,
     pub refusal_limits: RefusalLimits,
+    pub sender: Sender,
     /// Cancelled when workers' streams and long requests must end.
     pub stopping: CancellationToken,
 }

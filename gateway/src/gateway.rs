@@ -88,6 +88,11 @@ impl Gateway {
         Self { fires_schedules: false, ..self }
     }
 
+    /// For one that only the starter of its runs can reach. They may mock even a restricted approval, or leave it out.
+    pub fn private(self) -> Self {
+        Self { engine: self.engine.private(), ..self }
+    }
+
     /// Without this, it can neither store nor read a secret.
     pub fn with_keyring(self, keyring: Keyring) -> Self {
         Self { engine: self.engine.with_keyring(keyring), ..self }
@@ -179,6 +184,7 @@ impl Gateway {
         spawn(Box::pin(async move {
             tokio::join!(
                 node.run_retention(self.retention),
+                node.run_alerts(),
                 loops::delete_old_entries(&node.cx, self.audit_life),
                 loops::count_refusals(&node.cx),
                 loops::drop_old_spans(&node.cx, spans_dropped),

@@ -8,7 +8,7 @@
 //! 1. `error`, `clock`, `random`, `backoff`, `file_list`: errors, time, randomness, and small helpers
 //! 2. `memory`: the budget that connections and requests share
 //! 3. `auth`, `oidc`, `config`: who is calling and what they may do, signing people in, and the gateway's settings
-//! 4. `dispatcher`, `webhooks`, `audit`, `telemetry`: batches for the task path, senders' signatures, addresses and refusals, traces and metrics
+//! 4. `dispatcher`, `webhooks`, `channels`, `audit`, `telemetry`: batches for the task path, senders' signatures, sending an alert, addresses and refusals, traces and metrics
 //! 5. `context`: the state that loops, sessions and handlers share
 //! 6. `starts`, `upload`, `session`, `loops`: starting a run, receiving a file, a worker's stream, background work
 //! 7. `http`, `grpc`, `listen`: the two APIs, and the sockets beneath them
@@ -17,6 +17,7 @@
 mod audit;
 mod auth;
 mod backoff;
+mod channels;
 mod clock;
 mod config;
 mod context;

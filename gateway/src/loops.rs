@@ -1,5 +1,6 @@
 //! Background work. Each loop is a function over the [`Context`], and every gateway runs all of them.
 
+mod alerts;
 mod audit;
 mod dispatch;
 mod format;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use porpoise_engine::TimerIndex;
 
+pub(crate) use self::alerts::{find_stuck_runs, send_alerts};
 pub(crate) use self::audit::{count_refusals, delete_old_entries};
 pub(crate) use self::format::{registered, until_outdated};
 pub(crate) use self::retention::{delete_old_data, drop_old_spans, end_abandoned_backups};

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use futures::{FutureExt, Stream, future::join};
-use porpoise_engine::{Engine, Error, Retention, Shards, Start, TimerIndex};
+use futures::future::{BoxFuture, join};
+use futures::{FutureExt, Stream};
+use porpoise_engine::{Engine, Error, Retention, Shards, Start, TimerIndex, Unsent};
 use porpoise_proto::{AttachRequest, AttachResponse};
 use porpoise_schema::{Actor, RunId, api, record::Trace};
 use tokio::sync::mpsc;
@@ -10,7 +11,10 @@ use tonic::Status;
 
 use crate::auth::{Authenticator, Caller, FixedToken, Revocations, WorkerScope};
 use crate::dispatcher::{Dispatcher, Inbox};
-use crate::{clock::Clock, context::Context, error::StartError, loops, random::Random, session, starts};
+use crate::{
+    channels::Sender, clock::Clock, context::Context, error::StartError, loops, random::Random, session,
+    starts,
+};
 
 /// One gateway's logic, apart from the network. It spawns nothing and takes its time and its randomness from
 /// its arguments, so that a simulation can run, freeze and drop it at will.
@@ -50,6 +54,7 @@ impl Node {
             worker_scope: WorkerScope::new(&engine),
             webhook_limits: Default::default(),
             refusal_limits: Default::default(),
+            sender: Sender::new(),
             engine,
             clock,
             random,
@@ -67,6 +72,22 @@ impl Node {
     /// Never ends. Every gateway runs it, and whichever gets to something first deletes it.
     pub async fn run_retention(&self, retention: Retention) {
         tokio::join!(biased; loops::delete_old_data(&self.cx, retention), loops::end_abandoned_backups(&self.cx));
+    }
+
+    /// Never ends. Without it, this gateway sends no alert.
+    pub async fn run_alerts(&self) {
+        let cx = &*self.cx;
+        let send = |to, alert| async move { cx.sender.send(to, &alert, cx.clock.timestamp()).await }.boxed();
+        tokio::join!(biased; loops::send_alerts(cx, &send), loops::find_stuck_runs(cx));
+    }
+
+    /// The same without a network: `send` takes the place of every channel's service.
+    pub async fn run_alerts_with(
+        &self,
+        send: impl Fn(api::Alert) -> BoxFuture<'static, Result<(), Unsent>> + Sync,
+    ) {
+        let send = |_, alert| send(alert).boxed();
+        tokio::join!(biased; loops::send_alerts(&self.cx, &send), loops::find_stuck_runs(&self.cx));
     }
 
     pub async fn authenticate(&self, secret: &str) -> Result<Option<Caller>, Error> {

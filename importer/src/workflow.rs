@@ -176,20 +176,33 @@ fn put_run_rules(keys: &mut Map, entry: &Entry, notes: &mut Notes) {
         notes.supply(
             Kind::Alert,
             "late",
-            "the workflow's timeout is its `deadline`; add `handlers.late` to be told",
+            format!("the workflow's timeout is its `deadline`; {}", alert_advice("late")),
         );
     }
     let warning = flow.schedule.warning_type.as_str();
-    for event in
-        ["success", "failure"].into_iter().filter(|it| warning == "ALL" || warning.eq_ignore_ascii_case(it))
-    {
-        notes.supply(Kind::Alert, event, format!("exports hold no alert groups; add `handlers.{event}`"));
+    let warns_of = |event: &str| warning == "ALL" || warning.eq_ignore_ascii_case(event);
+    if warns_of("success") {
+        notes.supply(Kind::Alert, "success", "no alert rule is on success; add `handlers.success`");
+    }
+    if warns_of("failure") {
+        notes.supply(
+            Kind::Alert,
+            "failure",
+            format!("exports hold no alert groups; {}", alert_advice("failure")),
+        );
     }
     if !matches!(flow.tenant.as_str(), "" | "default") {
         notes.differs(
             "tasks run in YARN's default queue, and not as the tenant unless their worker has --project-user for it",
         );
     }
+}
+
+fn alert_advice(event: &str) -> String {
+    format!(
+        "make a channel of each alert instance with `porpoise channel set NAME URL`, and then \
+         `porpoise alert set NAME --on {event} --match GLOB --to CHANNEL`"
+    )
 }
 
 #[derive(Debug)]

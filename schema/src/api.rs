@@ -1,10 +1,12 @@
 //! The bodies of the HTTP API, shared by the gateway and its clients.
 
 mod admin;
+mod alerts;
 mod approvals;
 mod audit;
 mod backfills;
 mod control;
+mod deploys;
 mod overviews;
 mod people;
 mod projects;
@@ -17,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    admin::*, approvals::*, audit::*, backfills::*, control::*, overviews::*, people::*, projects::*,
-    runs::*, triggers::*, upgrades::*, workflows::*,
+    admin::*, alerts::*, approvals::*, audit::*, backfills::*, control::*, deploys::*, overviews::*,
+    people::*, projects::*, runs::*, triggers::*, upgrades::*, workflows::*,
 };
 
 released_bodies!();

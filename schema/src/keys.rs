@@ -2,10 +2,12 @@
 //!
 //! A workflow, a secret or a pool is given by its [stored name](crate::Project).
 
+mod alerts;
 mod audit;
 mod backfills;
 mod control;
 mod dependents;
+mod deploys;
 mod gateways;
 mod hooks;
 mod mentions;
@@ -16,6 +18,7 @@ mod repair;
 mod retention;
 mod schedules;
 mod sealed;
+mod search;
 mod shares;
 mod tasks;
 
@@ -24,8 +27,9 @@ use std::ops::Range;
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    audit::*, backfills::*, control::*, dependents::*, gateways::*, hooks::*, mentions::*, monitoring::*,
-    people::*, projects::*, repair::*, retention::*, schedules::*, sealed::*, shares::*, tasks::*,
+    alerts::*, audit::*, backfills::*, control::*, dependents::*, deploys::*, gateways::*, hooks::*,
+    mentions::*, monitoring::*, people::*, projects::*, repair::*, retention::*, schedules::*, sealed::*,
+    search::*, shares::*, tasks::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
@@ -104,6 +108,15 @@ enum Kind {
     Person = 66,
     Account = 67,
     Grant = 68,
+    Var = 69,
+    Member = 70,
+    RunByTerm = 71,
+    Channel = 72,
+    ChannelPart = 73,
+    AlertRule = 74,
+    Outbox = 75,
+    Failing = 76,
+    Drain = 77,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.
@@ -122,6 +135,10 @@ enum Part {
     RetrySet = 10,
     KeptBlob = 11,
     GivenValue = 12,
+    Terms = 13,
+    Failure = 14,
+    Mock = 15,
+    Stuck = 16,
 }
 
 fn key(kind: Kind, rest: impl TuplePack) -> Key {
@@ -269,6 +286,17 @@ pub fn log_after(attempt: AttemptId, offset: u64) -> Range<Key> {
     log_piece(attempt, 0, offset + 1)..log_piece(attempt, 0, u64::MAX)
 }
 
+/// The logs of a run's attempts from `first` on.
+pub fn logs_from(first: AttemptId) -> Range<Key> {
+    log_piece(first, 0, 0)..under(key(Kind::Log, &first.run.0[..])).end
+}
+
+/// The attempt and the end of a piece.
+pub fn parse_log_end(key: &[u8]) -> Option<(AttemptId, u64)> {
+    let (_, run, task, number, end, _): (u32, Bytes, u32, u32, u64, u64) = unpack(key).ok()?;
+    Some((AttemptId { run: id(&run)?, task, number }, end))
+}
+
 /// The start of a piece.
 pub fn parse_log_piece(key: &[u8]) -> Option<u64> {
     unpack::<(u32, Bytes, u32, u32, u64, u64)>(key).ok().map(|parts| parts.5)
@@ -354,6 +382,12 @@ impl Ready {
         [self.queue.prefix(), pack(&(self.rank.run_priority as i32 + 1))].concat()
     }
 
+    /// Follows every key of its queue that is of its run.
+    pub fn after_its_run(&self) -> Key {
+        under([self.queue.prefix(), pack(&(self.rank.run_priority as i32, &self.rank.run.0[..]))].concat())
+            .end
+    }
+
     pub fn parse(key: &[u8]) -> Option<Self> {
         let (_, group, task_type, shard, run_priority, run, task_priority, task) =
             unpack::<(u32, _, _, _, _, _, _, _)>(key).ok()?;
@@ -402,6 +436,15 @@ pub fn lease(session: SessionId) -> Key {
 /// Never stored. Whoever writes a lease clears it, but for the batches of the session's own gateway, which conflict on it.
 pub fn lease_guard(session: SessionId) -> Key {
     key(Kind::Signal, (6, &session.0[..]))
+}
+
+/// A [`Drain`](crate::record::Drain), for the workers of this name.
+pub fn drain(worker: &str) -> Key {
+    key(Kind::Drain, worker)
+}
+
+pub fn drains() -> Range<Key> {
+    all(Kind::Drain)
 }
 
 /// A [`Held`](crate::record::Held). An attempt's token is valid exactly while this exists.

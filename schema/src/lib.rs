@@ -31,4 +31,4 @@ pub use actor::Actor;
 pub use id::{AttemptId, Digest, IdError, RunId, SessionId};
 pub use porpoise_proto::VALUES_FOLDER;
 pub use project::{ALL_PROJECTS, Project};
-pub use state::{BackfillState, Priority, Role, RunState, TaskState, Which};
+pub use state::{AlertEvent, BackfillState, ChannelKind, Priority, Role, RunState, TaskState, Which};

@@ -3,9 +3,11 @@
 //! Times are microseconds since 1970. Those named `due` are on a gateway's steady clock, and the rest
 //! on its wall clock.
 
+mod alerts;
 mod audit;
 mod control;
 mod dependents;
+mod deploys;
 mod gateways;
 mod jobs;
 mod people;
@@ -19,8 +21,8 @@ mod triggers;
 use prost::Message;
 
 pub use self::{
-    audit::*, control::*, dependents::*, gateways::*, jobs::*, people::*, projects::*, runs::*, sealed::*,
-    shares::*, traces::*, triggers::*,
+    alerts::*, audit::*, control::*, dependents::*, deploys::*, gateways::*, jobs::*, people::*, projects::*,
+    runs::*, sealed::*, shares::*, traces::*, triggers::*,
 };
 use crate::Role;
 
@@ -74,6 +76,8 @@ pub struct Version {
     pub created_at: i64,
     #[prost(string, tag = "8")]
     pub created_by: String,
+    #[prost(string, repeated, tag = "9")]
+    pub tags: Vec<String>,
 }
 
 /// What runs are made from. It is stored already checked, so that a stricter parser cannot strand them.
@@ -157,6 +161,23 @@ pub struct Worker {
     /// Counts the times that its gateway has shown a new one that it is alive. That renews nothing.
     #[prost(uint64, tag = "17")]
     pub greetings: u64,
+    /// A copy of the one that is stored under its name.
+    #[prost(message, optional, tag = "18")]
+    pub drain: Option<Drain>,
+}
+
+/// Keeps the workers of a name from taking tasks.
+#[derive(Clone, PartialEq, Message)]
+pub struct Drain {
+    #[prost(string, tag = "1")]
+    pub worker: String,
+    #[prost(int64, tag = "2")]
+    pub at: i64,
+    #[prost(string, tag = "3")]
+    pub by: String,
+    /// When their attempts are stopped.
+    #[prost(int64, optional, tag = "4")]
+    pub due: Option<i64>,
 }
 
 impl Worker {
@@ -195,6 +216,9 @@ pub struct Lease {
     pub epoch: Option<u64>,
     #[prost(uint32, tag = "2")]
     pub held: u32,
+    /// Nothing is claimed for it.
+    #[prost(bool, tag = "3")]
+    pub is_drained: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -129,6 +129,40 @@ vocabulary! {
     }
 }
 
+vocabulary! {
+    /// What an alert is about.
+    AlertEvent {
+        /// A run has failed.
+        Failure = 0 as "failure",
+        /// A task has failed and has no retry left.
+        TaskFailure = 1 as "task_failure",
+        /// A run has passed its deadline.
+        Late = 2 as "late",
+        /// A run has succeeded, and the last one of its workflow to end had failed.
+        Recovered = 3 as "recovered",
+        /// A task has waited long for a worker, or a run has been set aside.
+        Stuck = 4 as "stuck",
+        /// An instant of a schedule has had no run.
+        SkippedSchedule = 5 as "skipped_schedule",
+        /// A worker has stopped renewing its lease.
+        WorkerLost = 6 as "worker_lost",
+    }
+}
+
+vocabulary! {
+    /// The service behind a channel.
+    ChannelKind {
+        Webhook = 0 as "webhook",
+        Email = 1 as "email",
+        Slack = 2 as "slack",
+        Teams = 3 as "teams",
+        Dingtalk = 4 as "dingtalk",
+        Feishu = 5 as "feishu",
+        Wecom = 6 as "wecom",
+        Pagerduty = 7 as "pagerduty",
+    }
+}
+
 impl RunState {
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Waiting | Self::Running | Self::Paused)

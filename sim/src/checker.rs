@@ -15,6 +15,8 @@ macro_rules! ensure {
 }
 
 mod agreement;
+mod alerts;
+mod amendments;
 mod arguments;
 mod attempts;
 mod backfills;
@@ -41,6 +43,7 @@ use porpoise_schema::{AttemptId, RunId, SessionId, keys, record::End};
 use porpoise_store::{Commit, Landed};
 use tokio::sync::oneshot;
 
+use self::alerts::Received;
 use self::attempts::Observed;
 pub(crate) use self::mirror::label;
 use self::mirror::{Change, Mirror, TaskId};
@@ -65,6 +68,9 @@ pub(crate) struct Checker {
     /// The last commit that was more than a heartbeat.
     last_change: u64,
     history: History,
+    /// What the present commit may take back, by amending its run.
+    amended: BTreeSet<TaskId>,
+    received: Received,
     upgrade: Upgrade,
 }
 
@@ -74,8 +80,12 @@ struct History {
     cancelled: BTreeSet<RunId>,
     /// The generation in which each task last ended.
     ended_in: BTreeMap<TaskId, u32>,
-    /// What a retry of each ended run must run again.
+    /// What the latest retry of each ended run must run again.
     retry_sets: BTreeMap<RunId, BTreeSet<u32>>,
+    /// Those that stand as succeeded because someone has said so.
+    marked: BTreeSet<TaskId>,
+    /// The items that had succeeded when their run was amended.
+    kept: BTreeSet<TaskId>,
     /// The workflows and tasks that have ever succeeded, and the workflows of which a run has ever ended.
     successes: BTreeSet<(String, Option<u32>)>,
     ends: BTreeSet<String>,
@@ -101,6 +111,7 @@ impl Checker {
             trace(format_args!("commit {} of snapshot {}: {change}", landed.version, landed.read_version));
         }
         self.record_upstream_events(&changes);
+        self.check_actions(&changes)?;
         // One commit can end an attempt and claim the next, so results are taken first.
         for change in &changes {
             match change {
@@ -109,7 +120,7 @@ impl Checker {
                 Change::Quarantine(run, cause) => {
                     return Err(Violation { check: Check::NoCrash, detail: format!("run {run}: {cause}") });
                 }
-                Change::Run(..) | Change::Task(..) => {}
+                _ => {}
             }
         }
         for change in &changes {
@@ -125,6 +136,7 @@ impl Checker {
             }
         }
         self.record_endings(&changes)?;
+        self.check_alerts(&changes)?;
         self.check_backfill()?;
         self.check_claim_order(&claimed, &changes, landed)?;
         let is_current = self.last_change <= landed.read_version && !changes.iter().any(Change::is_dequeue);

@@ -1,5 +1,7 @@
 //! Clients, which start and control runs through any gateway and try again when they hear nothing.
 
+mod operator;
+
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::join_all;
@@ -42,7 +44,7 @@ impl Client<'_> {
                 }
             }
         };
-        tokio::join!(biased; pausing, self.cancel(run, request.cancel_after));
+        tokio::join!(biased; pausing, self.cancel(run, request.cancel_after), self.amend(run, request.amendments));
         if request.is_retried {
             self.retry(run).await;
         }
@@ -200,13 +202,17 @@ impl Client<'_> {
         }
     }
 
-    /// A pause that a frozen gateway has held may land after its resume.
+    /// A pause or a drain that a frozen gateway has held may land after its resume.
     pub async fn resume_all(self) -> Infallible {
         loop {
             sleep(FAULT_PERIOD).await;
             let paused = self.world.checker().paused();
             for run in paused {
                 self.set_paused(run, false).await;
+            }
+            let drained = self.world.checker().drained();
+            for worker in drained {
+                self.set_drained(worker, false).await;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The real gateway and worker session, in simulated processes that are joined by simulated links.
 
+mod channel;
 mod gateway;
 mod link;
 mod store;

@@ -44,6 +44,10 @@ pub(crate) struct Scenario {
     pub upgrade_at: Option<Duration>,
     /// A commit that relies on a lease's guard may be held up while every worker moves to a new stream.
     pub has_races: bool,
+    /// Each project has a channel, and a rule that is on every event.
+    pub has_alerts: bool,
+    /// A worker that is drained from afar, when, and for how long.
+    pub drain: Option<(String, Duration, Duration)>,
 }
 
 /// A backfill of [`Backfill::TIMES`].
@@ -77,6 +81,8 @@ pub(crate) struct Request {
     pub pause: Option<(Duration, Duration)>,
     /// It is retried, unless it succeeds.
     pub is_retried: bool,
+    /// How often a failure of it is retried or marked as soon as it is seen.
+    pub amendments: u64,
     pub cancel_after: Option<Duration>,
 }
 
@@ -113,6 +119,7 @@ impl Scenario {
                 by_webhook: keyed && rng.percent(25),
                 pause: rng.percent(15).then(|| [(); 2].map(|()| rng.up_to(Duration::from_secs(3))).into()),
                 is_retried: rng.percent(30),
+                amendments: *rng.pick(&[0, 0, 1, 3]),
                 cancel_after: rng
                     .percent(20)
                     .then(|| rng.up_to(Duration::from_millis(*rng.pick(&[20, 5000])))),
@@ -143,6 +150,14 @@ impl Scenario {
             backfill,
             upgrade_at,
             has_races: false,
+            has_alerts: rng.percent(30),
+            drain: rng.percent(20).then(|| {
+                (
+                    format!("worker{}", rng.within(0..=1)),
+                    *rng.pick(&bursts),
+                    rng.up_to(Duration::from_secs(5)),
+                )
+            }),
         }
     }
 

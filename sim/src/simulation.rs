@@ -3,8 +3,8 @@
 use std::{iter::repeat_n, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use porpoise_engine::Now;
-use porpoise_schema::{Actor, Digest, Project, workflow};
+use porpoise_engine::{Destination, Now};
+use porpoise_schema::{Actor, AlertEvent, ChannelKind, Digest, Project, workflow};
 use porpoise_store::{Memory, Pipelining};
 use porpoise_worker::Settings;
 use serde_json::json;
@@ -63,7 +63,7 @@ async fn drive(world: Arc<World>, done: oneshot::Sender<()>) {
     let clients = join_all(requests.map(|request| client.run(request)));
     let injector = FaultInjector { world, memory, gateways, workers };
     let to_the_end = async {
-        tokio::join!(clients, client.backfill(), client.change_projects(), injector.run());
+        tokio::join!(clients, client.backfill(), client.change_projects(), client.drain(), injector.run());
         let canary = client.run(&Request::canary()).await;
         while world.checker().unfinished().is_some() {
             sleep(POLL_INTERVAL).await;
@@ -104,6 +104,19 @@ async fn open_store(world: &Arc<World>) -> Memory {
     }
     for project in scenario.projects.all() {
         engine.pools.set(&project.qualify(POOL), scenario.pool_limit, by, now).await.expect("it is stored");
+    }
+    for project in scenario.projects.all().into_iter().filter(|_| scenario.has_alerts) {
+        let (name, to) = (
+            project.qualify("ops"),
+            Destination { kind: ChannelKind::Webhook, url: String::new(), secret: None },
+        );
+        engine.channels.set(&name, &to, "", by, now).await.expect("it is stored");
+        let rule = json!({"on": AlertEvent::ALL, "to": "ops", "stuck_after": "3s"});
+        engine
+            .alert_rules
+            .set(&name, &serde_json::from_value(rule).expect("it is a rule"), by, now)
+            .await
+            .expect("it is stored");
     }
     for (Settings { name, groups, .. }, projects) in &scenario.workers {
         let token = json!({"name": name, "role": "worker", "groups": groups, "projects": projects});

@@ -11,6 +11,10 @@ pub enum Check {
     Backfills,
     /// What has ended changes only through a retry, which runs exactly what did not succeed and what follows.
     FinalIsFinal,
+    /// A retry or a mark in a run that goes on reaches each failure that it is aimed at, and stops no task that runs.
+    Amendments,
+    /// The commit of a failure or of lateness raises one alert for it, and no alert is dropped unsent.
+    Alerts,
     /// Pools and concurrency limits are never exceeded, leak no slot and leave none free while anyone waits. No claim
     /// passes a project's limit.
     Limits,

@@ -24,6 +24,11 @@ fn three_hundred_seeds_keep_every_promise() {
         ("attempts", &["cancelled", "failed", "lost", "returned", "succeeded", "without room"][..]),
         ("runs", &["cancelled", "failed", "stopped at a failure", "succeeded", "timed out"]),
         ("runs", &["late", "mended", "paused", "replaced", "retried", "skipped"]),
+        (
+            "amendments",
+            &["by a mark", "by a retry", "of ended tasks", "of items", "of joins", "of waiting tasks"],
+        ),
+        ("alerts", &["folded", "refused", "repeated", "sent"]),
         ("dependents", &["failed", "met"]),
         ("handlers", &["failed"]),
         ("functions", &["called"]),

@@ -1,6 +1,6 @@
 //! Real servers for tests and benchmarks, each new and on loopback.
 //!
-//! 1. `cluster`, `collector`, `servers`: FoundationDB, an OTLP receiver, and SQL and S3 servers
+//! 1. `cluster`, `collector`, `servers`: FoundationDB, an OTLP receiver, and servers for SQL, S3, mail and metrics
 //! 2. `released`: aliases that keep released code compiling
 
 mod cluster;

@@ -1,11 +1,12 @@
-//! PostgreSQL, MySQL, MariaDB and MinIO, each new and empty.
+//! PostgreSQL, MySQL, MariaDB, MinIO, mailpit, Prometheus and Alertmanager, each new and empty.
 
 use std::io::{self, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, fs, net::TcpListener, thread::sleep, time::Duration};
+use std::{env, fs, thread::sleep, time::Duration};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
@@ -50,6 +51,10 @@ pub fn find(program: &str, test: &str) -> Option<PathBuf> {
     found
 }
 
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr()).unwrap().port()
+}
+
 /// A folder and a port for a server that has not started yet.
 struct Sandbox {
     folder: TempDir,
@@ -59,9 +64,11 @@ struct Sandbox {
 
 impl Sandbox {
     fn new(identity: Option<Identity>) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr()).unwrap().port();
-        let sandbox =
-            Self { folder: tempfile::tempdir().unwrap(), port, owner: geteuid().is_root().then_some(NOBODY) };
+        let sandbox = Self {
+            folder: tempfile::tempdir().unwrap(),
+            port: free_port(),
+            owner: geteuid().is_root().then_some(NOBODY),
+        };
         chown(sandbox.folder.path(), sandbox.owner, sandbox.owner).unwrap();
         for (name, pem) in IDENTITY_FILES.into_iter().zip(identity.into_iter().flatten()) {
             sandbox.write(name, pem);
@@ -208,6 +215,54 @@ impl Server {
             ("MINIO_BROWSER", "off"),
         ]);
         Some(sandbox.start(&mut server, "API: ", Signal::KILL, format!("http://{address}")))
+    }
+
+    /// It requires STARTTLS and the user `app`. Its `url` is that of its HTTP API, and this also gives its SMTP port.
+    pub fn mailpit(test: &str, identity: Identity) -> Option<(Self, u16)> {
+        let (program, sandbox) =
+            (find("mailpit", test)?, Sandbox { owner: None, ..Sandbox::new(Some(identity)) });
+        let (mut server, address, smtp) =
+            (sandbox.command(program), format!("127.0.0.1:{}", sandbox.port), free_port());
+        server.args(["--listen", &address, "--smtp", &format!("127.0.0.1:{smtp}"), "--database", "mail.db"]);
+        server.args([
+            "--disable-version-check",
+            "--smtp-disable-rdns",
+            "--enable-chaos",
+            "--smtp-require-starttls",
+        ]);
+        server.args(["--smtp-tls-cert", IDENTITY_FILES[0], "--smtp-tls-key", IDENTITY_FILES[1]]);
+        server.args(["--smtp-auth-file", &sandbox.write("auth", &format!("app:{PASSWORD}"))]);
+        let server = sandbox.start(&mut server, "accessible via", Signal::KILL, format!("http://{address}"));
+        while [&address, &format!("127.0.0.1:{smtp}")].iter().any(|it| TcpStream::connect(it).is_err()) {
+            sleep(Duration::from_millis(20));
+        }
+        Some((server, smtp))
+    }
+
+    pub fn prometheus(test: &str, config: &str) -> Option<Self> {
+        Self::with_config(
+            find("prometheus", test)?,
+            config,
+            &["--storage.tsdb.path=data"],
+            "ready to receive web requests",
+        )
+    }
+
+    pub fn alertmanager(test: &str, config: &str) -> Option<Self> {
+        let flags = ["--storage.path=data", "--cluster.listen-address="];
+        Self::with_config(find("prometheus-alertmanager", test)?, config, &flags, "Listening on")
+    }
+
+    fn with_config(program: PathBuf, config: &str, flags: &[&str], ready: &str) -> Option<Self> {
+        let sandbox = Sandbox { owner: None, ..Sandbox::new(None) };
+        let (mut server, address) = (sandbox.command(program), format!("127.0.0.1:{}", sandbox.port));
+        server.args([
+            "--config.file",
+            &sandbox.write("config.yml", config),
+            "--web.listen-address",
+            &address,
+        ]);
+        Some(sandbox.start(server.args(flags), ready, Signal::KILL, format!("http://{address}")))
     }
 
     /// For MinIO, the variables that lead to it.

@@ -72,6 +72,12 @@ pub enum Workload {
     Pages,
     /// Importing 1,000 workflows of 50 tasks from DolphinScheduler
     Import,
+    /// Applying a folder of 1,000 workflows, and then the same again
+    Apply,
+    /// Finding runs by logical time, tag and param among a million
+    Search,
+    /// As throughput, with runs that are in no index, and in that of a tag or of a param
+    Indexes,
 }
 
 impl fmt::Display for Workload {

@@ -1,8 +1,11 @@
-//! What all workflows share: projects, pools, secrets, tokens, workers and the audit log.
+//! What all workflows share: projects, pools, secrets, vars, alerts, tokens, workers and the audit log.
 
+pub mod alert;
 pub mod audit;
+pub mod channel;
 pub mod pool;
 pub mod project;
 pub mod secret;
 pub mod token;
+pub mod var;
 pub mod workers;

@@ -4,3 +4,4 @@ pub mod check;
 pub mod import;
 pub mod init;
 pub mod run;
+mod trial;

@@ -2,7 +2,9 @@
 
 pub mod approve;
 pub mod artifacts;
+mod bulk;
 pub mod cancel;
+mod grep;
 pub mod list;
 pub mod logs;
 pub mod pause;

@@ -4,4 +4,6 @@ pub mod apply;
 pub mod backfill;
 pub mod deliveries;
 pub mod schedule;
+mod set;
 pub mod stored;
+pub mod versions;

@@ -44,7 +44,7 @@ impl Inputs {
             Some(Time::Civil(time)) => Some(time.in_tz(zone).input("--time")?.timestamp()),
         };
         let params = params(&self.params, declared)?;
-        Ok(StartRun { params, priority: None, time, skip: self.skip.clone() })
+        Ok(StartRun { params, time, skip: self.skip.clone(), ..StartRun::default() })
     }
 }
 

@@ -1,7 +1,9 @@
 //! What is wrong with a workflow file, and how it is shown.
 
+use std::{env, path::Path};
+
 use console::{measure_text_width, style};
-use porpoise_schema::api;
+use porpoise_schema::{api, workflow};
 use serde::Serialize;
 
 use crate::terminal::{output, text};
@@ -18,7 +20,7 @@ pub struct Invalid {
 
 #[derive(PartialEq, Serialize)]
 pub(super) struct Fault {
-    /// Set if it is in a module that a Python file imports.
+    /// Set if it is in a file that this one includes or imports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(flatten)]
@@ -34,6 +36,21 @@ impl Fault {
         let source_line = fault.line.checked_sub(1).and_then(|index| lines.nth(index)).map(Into::into);
         Self { file: None, fault, source_line }
     }
+
+    /// For a `source` that may hold included files. `folder` is that of the workflow's own.
+    pub fn in_workflow(fault: api::Fault, source: &[u8], folder: &Path) -> Self {
+        let mut own = Self::new(fault, source);
+        if let Some((path, line)) = workflow::locate_included(source, own.fault.line) {
+            let path = folder.join(path);
+            (own.file, own.fault.line) = (Some(shown(&path.canonicalize().unwrap_or(path))), line);
+        }
+        own
+    }
+}
+
+/// From the current folder, if it is below that.
+pub(super) fn shown(path: &Path) -> String {
+    path.strip_prefix(env::current_dir().unwrap_or_default()).unwrap_or(path).display().to_string()
 }
 
 impl Invalid {

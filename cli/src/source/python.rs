@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use porpoise_schema::api;
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use super::faults::{Fault, Invalid};
+use super::faults::{self, Fault, Invalid};
 
 macro_rules! package {
     ($($module:literal)*) => {
@@ -68,6 +68,24 @@ pub(super) fn is_python(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("py"))
 }
 
+/// Whether a file is worth importing, which runs it. A task's script must not be, so this goes by the decorator's use.
+pub(super) fn may_define_workflows(text: &str) -> bool {
+    let decorates = |line: &str| {
+        let name = line.strip_prefix('@').and_then(|rest| rest.split(['(', ' ', '#']).next());
+        name.is_some_and(|name| name.rsplit('.').next() == Some("workflow"))
+    };
+    let calls = |line: &str| {
+        ["= workflow(", "porpoise.workflow(", " workflow as "].iter().any(|it| line.contains(it))
+    };
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    text.contains("porpoise") && lines.any(|line| decorates(line) || calls(line))
+}
+
+/// Whether all that is wrong with a file is that tracing has found no workflow in it.
+pub(super) fn defines_none(invalid: &Invalid) -> bool {
+    invalid.errors.iter().all(|it| it.fault.message == "the file defines no workflow")
+}
+
 /// Some of the `files` are in the folder that comes with them. `path` has no link left in its folder.
 pub(super) fn trace(path: &Path, shown: &str) -> Result<(Traced, TempDir), Invalid> {
     let failed = |message: String| {
@@ -120,8 +138,7 @@ impl Place {
         let mut fault =
             Fault::new(api::Fault { line, column, message, help }, &fs::read(file).unwrap_or_default());
         if file != traced {
-            let here = env::current_dir().unwrap_or_default();
-            fault.file = Some(file.strip_prefix(here).unwrap_or(file).display().to_string());
+            fault.file = Some(faults::shown(file));
         }
         fault
     }

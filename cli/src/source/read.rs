@@ -8,16 +8,18 @@ use std::sync::Arc;
 
 use porpoise_schema::api;
 use porpoise_schema::name;
-use porpoise_schema::workflow::{self, Body, MAX_SOURCE_BYTES, Workflow};
+use porpoise_schema::workflow::{self, Body, Diagnostic, MAX_SOURCE_BYTES, Workflow};
 use tempfile::TempDir;
 
 use super::faults::{Fault, Invalid};
 use super::python::{self, Traced};
+use super::repository;
 use super::uploads::{self, Collector, Upload};
 use crate::error::{Error, Result};
 
 /// A valid workflow file and the files that it names.
 pub struct Source {
+    /// With those of the files that it includes.
     pub bytes: Vec<u8>,
     pub workflow: Workflow,
     /// The one that its `files` are relative to, with no link left in its path.
@@ -37,6 +39,11 @@ pub struct Contents {
 
 impl Contents {
     pub fn read(argument: &Path) -> std::result::Result<Self, Invalid> {
+        Self::read_within(argument, None)
+    }
+
+    /// `given` is the folder in which it was found, with no link left in its path.
+    pub(super) fn read_within(argument: &Path, given: Option<&Path>) -> std::result::Result<Self, Invalid> {
         let shown = argument.display().to_string();
         let chosen = shown.split_once(".py:").filter(|_| !argument.exists());
         let path = chosen.map_or_else(|| argument.to_owned(), |(stem, _)| format!("{stem}.py").into());
@@ -46,13 +53,11 @@ impl Contents {
         let folder =
             Path::new(".").join(path.parent().unwrap_or(&path)).canonicalize().map_err(unreadable)?;
         if python::is_python(&path) {
-            let all = Self::trace(&folder.join(path.file_name().unwrap_or_default()), &file)?;
+            let all = Self::trace(&folder.join(path.file_name().unwrap_or_default()), &file, given)?;
             return if let Some((_, name)) = chosen { all.choose(name, &file) } else { Ok(all) };
         }
-        let source = Source::check(&bytes, folder, &BTreeMap::new()).map_err(|faults| Invalid {
-            file,
-            errors: faults.into_iter().map(|fault| Fault::new(fault, &bytes)).collect(),
-        })?;
+        let source = Source::check(bytes, folder, given, &BTreeMap::new())
+            .map_err(|errors| Invalid { file, errors })?;
         Ok(Self { named: vec![source], others: Vec::new() })
     }
 
@@ -63,19 +68,21 @@ impl Contents {
         if all.len() == paths.len() { Ok(all) } else { Err(Error::InvalidFile) }
     }
 
-    fn trace(path: &Path, file: &str) -> std::result::Result<Self, Invalid> {
+    fn trace(path: &Path, file: &str, given: Option<&Path>) -> std::result::Result<Self, Invalid> {
         let (Traced { root, files, workflows }, made) = python::trace(path, file)?;
         let (made, mut errors) = (Arc::new(made), Vec::new());
         let mut contents = Self { named: Vec::new(), others: Vec::new() };
         for document in workflows {
-            match Source::check(document.text.as_bytes(), root.clone(), &files) {
+            match Source::check(document.text.clone().into(), root.clone(), given, &files) {
                 Ok(source) => {
                     let list = if document.is_imported { &mut contents.others } else { &mut contents.named };
                     list.push(Source { _made: Some(made.clone()), ..source });
                 }
                 // A decorator brings its one mistake to every call.
                 Err(faults) => {
-                    faults.into_iter().map(|fault| document.locate(fault, path)).for_each(|fault| {
+                    let locate =
+                        |it: Fault| if it.file.is_some() { it } else { document.locate(it.fault, path) };
+                    faults.into_iter().map(locate).for_each(|fault| {
                         if !errors.contains(&fault) {
                             errors.push(fault);
                         }
@@ -136,20 +143,20 @@ impl Contents {
 impl Source {
     /// `supplied` says where those of its `files` are that tracing has found or made.
     fn check(
-        bytes: &[u8],
+        mut bytes: Vec<u8>,
         folder: PathBuf,
+        given: Option<&Path>,
         supplied: &BTreeMap<String, PathBuf>,
-    ) -> std::result::Result<Self, Vec<api::Fault>> {
-        let workflow = workflow::parse(bytes).map_err(|diagnostics| {
-            let faults = diagnostics.0.into_iter();
-            Vec::from_iter(faults.map(|d| api::Fault {
-                line: d.line,
-                column: d.column,
-                message: d.message,
-                help: d.help,
-            }))
+    ) -> std::result::Result<Self, Vec<Fault>> {
+        let root = repository::root(&folder, given);
+        let included = workflow::add_included(&mut bytes, |path| read_included(&folder, &root, path));
+        let locate = |fault: api::Fault| Fault::in_workflow(fault, &bytes, &folder);
+        let workflow = included.and_then(|()| workflow::parse(&bytes)).map_err(|diagnostics| {
+            let fault =
+                |Diagnostic { line, column, message, help }| api::Fault { line, column, message, help };
+            Vec::from_iter(diagnostics.0.into_iter().map(fault).map(locate))
         })?;
-        let mut collector = Collector::new(folder.clone());
+        let mut collector = Collector::new(folder.clone(), root);
         let mut errors = Vec::new();
         for entry in &workflow.files {
             let added = match supplied.get(entry) {
@@ -157,9 +164,9 @@ impl Source {
                 None => collector.add(entry),
             };
             let Err(fault) = added else { continue };
-            let (line, column) = position_of_entry(&String::from_utf8_lossy(bytes), entry);
+            let (line, column) = position_of_entry(&String::from_utf8_lossy(&bytes), entry);
             let help = fault.help().map(Into::into);
-            errors.push(api::Fault { line, column, message: fault.to_string(), help });
+            errors.push(locate(api::Fault { line, column, message: fault.to_string(), help }));
             if matches!(fault, uploads::Fault::TooMany) {
                 break;
             }
@@ -167,7 +174,19 @@ impl Source {
         if !errors.is_empty() {
             return Err(errors);
         }
-        Ok(Self { bytes: bytes.to_owned(), workflow, folder, uploads: collector.finish(), _made: None })
+        Ok(Self { bytes, workflow, folder, uploads: collector.finish(), _made: None })
+    }
+}
+
+fn read_included(folder: &Path, root: &Path, path: &str) -> std::result::Result<Vec<u8>, String> {
+    let unreadable = |error| format!("cannot read the included file `{path}`: {error}");
+    let real = folder.join(path).canonicalize().map_err(unreadable)?;
+    if !real.starts_with(root) {
+        Err(format!("the included file `{path}` is outside the repository, {}", root.display()))
+    } else if !real.is_file() {
+        Err(format!("the included `{path}` is not a file"))
+    } else {
+        read_limited(&real, MAX_SOURCE_BYTES).map_err(unreadable)
     }
 }
 

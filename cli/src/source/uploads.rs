@@ -6,9 +6,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use porpoise_schema::Digest;
 use porpoise_schema::api::{File, MAX_BLOB_BYTES, MAX_FILES};
-use porpoise_schema::units::format_size;
+use porpoise_schema::{Digest, units::format_size, workflow};
 use sha2::{Digest as _, Sha256};
 
 pub fn digest(path: &Path) -> io::Result<Digest> {
@@ -35,6 +34,10 @@ pub enum Fault {
     Unreadable(PathBuf, io::Error),
     #[error("`{0}` leads outside the workflow's folder")]
     Outside(PathBuf),
+    #[error("`{0}` leads outside the repository, {1}")]
+    OutsideRepository(PathBuf, PathBuf),
+    #[error("two different files would both be `{0}` in a task's folder")]
+    Clash(PathBuf),
     #[error("`{0}` is a link to a folder that holds it")]
     Loop(PathBuf),
     #[error("`{0}` is neither a file nor a folder")]
@@ -51,7 +54,10 @@ impl Fault {
     pub fn help(&self) -> Option<&'static str> {
         match self {
             Self::Missing(_) => Some("paths in `files` and `requirements` are relative to the workflow file"),
-            Self::Outside(_) => Some("copy it into the workflow's folder"),
+            Self::Outside(_) => {
+                Some("name it by a path that starts with `../`, or copy it into the workflow's folder")
+            }
+            Self::OutsideRepository(..) => Some("copy it into the repository"),
             Self::TooLarge(_) | Self::TooMany => Some("have a task fetch bulky data instead"),
             _ => None,
         }
@@ -59,26 +65,21 @@ impl Fault {
 }
 
 pub struct Collector {
-    root: PathBuf,
+    folder: PathBuf,
+    repository: PathBuf,
     /// By path, so that the same files always make the same manifest.
     found: BTreeMap<String, Upload>,
 }
 
 impl Collector {
-    /// `root` is the workflow's folder, with no link left in its path.
-    pub fn new(root: PathBuf) -> Self {
-        Self { root, found: BTreeMap::new() }
+    /// For a workflow in `folder`. No link is left in either path.
+    pub fn new(folder: PathBuf, repository: PathBuf) -> Self {
+        Self { folder, repository, found: BTreeMap::new() }
     }
 
     pub fn add(&mut self, entry: &str) -> Result<(), Fault> {
-        let mut path = PathBuf::new();
-        for part in Path::new(entry).components() {
-            match part {
-                Component::Normal(name) => path.push(name),
-                Component::CurDir => {}
-                _ => return Err(Fault::Outside(entry.into())),
-            }
-        }
+        let path =
+            PathBuf::from_iter(Path::new(entry).components().filter(|part| *part != Component::CurDir));
         self.visit(&path, &mut Vec::new())
     }
 
@@ -91,9 +92,12 @@ impl Collector {
             io::ErrorKind::NotFound => Fault::Missing(path.into()),
             _ => Fault::Unreadable(path.into(), error),
         };
-        let real = self.root.join(path).canonicalize().map_err(unreadable)?;
-        if !real.starts_with(&self.root) {
+        let real = self.folder.join(path).canonicalize().map_err(unreadable)?;
+        // A link takes in nothing from outside the folder that its author has not asked for in so many words.
+        if !path.starts_with("..") && !real.starts_with(&self.folder) {
             return Err(Fault::Outside(path.into()));
+        } else if !real.starts_with(&self.repository) {
+            return Err(Fault::OutsideRepository(path.into(), self.repository.clone()));
         }
         if real.is_dir() {
             if above.contains(&real) {
@@ -121,13 +125,16 @@ impl Collector {
         if metadata.len() > MAX_BLOB_BYTES {
             return Err(Fault::TooLarge(path.into()));
         }
-        let name = path.to_str().ok_or_else(|| Fault::Name(path.into()))?;
+        let name = &workflow::placed(path.to_str().ok_or_else(|| Fault::Name(path.into()))?);
         let file = File {
             path: name.to_owned(),
             sha256: digest(&real).map_err(unreadable)?.to_string(),
             size: metadata.len(),
             executable: metadata.permissions().mode() & 0o100 != 0,
         };
+        if self.found.get(name).is_some_and(|other| other.file.sha256 != file.sha256) {
+            return Err(Fault::Clash(name.into()));
+        }
         self.found.insert(name.to_owned(), Upload { file, from: real });
         if self.found.len() > MAX_FILES { Err(Fault::TooMany) } else { Ok(()) }
     }

@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use super::modules;
 use super::read::Source;
 use super::uploads::Upload;
+use super::{modules, repository};
 use crate::terminal::text;
 
 /// How many files one warning names.
@@ -25,7 +25,7 @@ pub fn warnings(source: &Source) -> Vec<String> {
     let (private, mut others): (Vec<_>, Vec<_>) =
         uploads.iter().partition(|it| holds_credentials(&it.file.path));
     // Git refuses a path outside its repository, where a traced workflow has some.
-    others.retain(|it| it.from.starts_with(folder));
+    others.retain(|it| repository::git_root(folder).is_some_and(|root| it.from.starts_with(root)));
     // Without git, or outside a repository, nothing is ignored.
     let ignored = ignored_by_git(folder, &others).unwrap_or_default();
     let kinds = [(private, "what usually holds credentials"), (ignored, "what git ignores")];

@@ -50,10 +50,11 @@ pub fn in_zone(instant: Timestamp, zone: &str) -> String {
     instant.to_zoned_datetime(zone).strftime("%a %Y-%m-%dT%H:%M:%S%:z").to_string()
 }
 
-/// A run's state, and whether it is late.
+/// A run's state, and whether it holds a failure or is late.
 pub fn run_state(run: &Run) -> String {
     let state = state(run.state.as_str());
-    if run.late { format!("{state}, {}", style("late").yellow()) } else { state }
+    let marks = [(run.failing, style("failing").red()), (run.late, style("late").yellow())];
+    marks.iter().filter(|(applies, _)| *applies).fold(state, |all, (_, mark)| format!("{all}, {mark}"))
 }
 
 /// How long something took, or has taken so far.

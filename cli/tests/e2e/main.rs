@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod alerts;
 mod artifacts;
 mod audit;
 mod backups;
@@ -11,6 +12,7 @@ mod cluster;
 mod control;
 mod crashes;
 mod damage;
+mod deploys;
 mod disk;
 mod examples;
 mod files;
@@ -21,6 +23,7 @@ mod import;
 mod jobs;
 mod leases;
 mod metrics;
+mod on_call;
 mod overload;
 mod parameters;
 mod processes;

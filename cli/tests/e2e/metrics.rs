@@ -1,6 +1,7 @@
 //! Metrics, and the gateway's own log.
 
 mod projects;
+mod rules;
 
 use std::fs::File;
 use std::process::Command;
@@ -27,8 +28,14 @@ fn metrics_tell_of_runs_queues_and_workers_and_promtool_accepts_them_and_the_rul
     );
     api.wait_for_task(&stuck.id, "b", TaskState::Queued);
     api.apply("name: tick\nschedule: '* * * * * *'\ntasks: { a: { approval: {} } }");
+    api.submit("name: late\ndeadline: 1ms\ntasks: { a: { approval: {} } }");
+    site.client(server, &["channel", "set", "ops", &server.url]).exits(0);
     let scrape = || api.get("/metrics").ok().text;
-    let text = wait_for("a scheduled run", || Some(scrape()).filter(|text| text.contains("schedule_delay")));
+    let text = wait_for("a scheduled run", || {
+        Some(scrape()).filter(|text| {
+            ["schedule_delay", "runs_late", "channel_failing"].iter().all(|it| text.contains(it))
+        })
+    });
     for line in [
         r#"porpoise_queue_depth{group="gpu"} 41"#,
         r#"porpoise_queue_depth{group="default"} 0"#,

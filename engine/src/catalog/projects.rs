@@ -174,6 +174,9 @@ async fn contents(tx: &Transaction, project: &Project) -> Result<Vec<&'static st
         ("workflows", keys::workflows_in(project)),
         ("secrets", keys::secrets_in(project)),
         ("pools", keys::pools_in(project)),
+        ("vars", keys::vars_in(project)),
+        ("channels", keys::channels_in(project)),
+        ("alert rules", keys::alert_rules_in(project)),
     ];
     let mut held = Vec::new();
     for (what, range) in named.into_iter().chain(live) {

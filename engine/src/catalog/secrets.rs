@@ -81,7 +81,7 @@ impl Secrets {
         Ok(first.filter(|secret| !self.keyring.has(&secret.key_id)).map(|secret| secret.name).collect())
     }
 
-    /// Encrypts every secret, and every masked value of a run, with the first key. It can be cut short and run again.
+    /// Encrypts every secret, every channel's address, and every masked value of a run, with the first key. It can be cut short and run again.
     pub async fn rekey(&self, by: &Actor, now: Now) -> Result<api::Rekeyed> {
         let (current, mut unread, mut secrets) = (self.keyring.current_id()?, keys::secrets(), 0);
         // It takes many commits, so its entry comes before them all.
@@ -103,6 +103,7 @@ impl Secrets {
             secrets += page.len() as u64;
             advance(&mut unread, &page, REKEY_PAGE, Direction::Forward);
         }
+        encryption::channels::reseal(&self.db, &self.keyring).await?;
         let Resealed { done: values, unreadable } =
             encryption::sealed::reseal(&self.db, &self.keyring).await?;
         Ok(api::Rekeyed { key_id: current.into(), secrets, values, unreadable })

@@ -26,6 +26,7 @@ pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan) -> Result<Vec<String
     let mut all = Vec::from_iter(BTreeSet::from_iter(absent));
     all.extend(missing_pools(db, plan, tasks).await?);
     all.extend(missing_secrets(db, plan, tasks).await?);
+    all.extend(missing_vars(db, plan).await?);
     all.extend(invalid_children(db, plans, project, tasks).await?);
     all.extend(unserved_groups(db, project, tasks).await?);
     if all.len() > MAX_WARNINGS {
@@ -68,6 +69,16 @@ async fn missing_secrets(db: &Db, plan: &Plan, tasks: &[&Task]) -> Result<Vec<St
         format!("there is no secret {name:?}: what uses it will fail until `porpoise secret set`")
     };
     Ok(missing.map(warn).collect())
+}
+
+async fn missing_vars(db: &Db, plan: &Plan) -> Result<Vec<String>> {
+    let needed =
+        plan.workflow.vars.iter().filter(|(_, is_needed)| **is_needed).map(|(name, _)| name.as_str());
+    let vars = look_up(db, needed, |name| keys::var(&plan.project.qualify(name))).await?;
+    let missing = vars.into_iter().filter(|(_, stored)| stored.is_none());
+    Ok(missing
+        .map(|(name, _)| format!("there is no var {name:?}: no run can start until `porpoise var set`"))
+        .collect())
 }
 
 async fn invalid_children(db: &Db, plans: &Plans, project: &Project, tasks: &[&Task]) -> Result<Vec<String>> {

@@ -1,19 +1,15 @@
-//! Applying, reading and deleting workflows.
+//! Applying, rolling back, reading and deleting workflows.
 
 use std::sync::Arc;
 
-use porpoise_schema::{Actor, Digest, Project, api, keys, record, workflow::Workflow};
+use porpoise_schema::{Actor, Project, api, keys, record, workflow::Workflow};
 use porpoise_store::Direction;
-use prost::Message;
 
+use super::drafts::{self, Draft, describe};
 use super::warnings;
 use crate::error::{Error, Result, damaged};
-use crate::storage::audit::{self, Change};
-use crate::storage::{
-    self, Db, after_key, blobs::describe_file, decode, decode_optional, versions::no_workflow,
-};
-use crate::time::{Now, timestamp};
-use crate::{blobs::Blobs, plan::Plan, plans::Plans, scheduler::Scheduler, triggers::dependents};
+use crate::storage::{self, Db, after_key, audit::Change, before_key, decode, versions::no_workflow};
+use crate::{blobs::Blobs, plan::Plan, plans::Plans, scheduler::Scheduler, time::Now};
 
 pub struct Applied {
     pub workflow: api::Workflow,
@@ -41,75 +37,67 @@ impl Workflows {
         now: Now,
     ) -> Result<Applied> {
         workflow.resolve_upstreams(project);
-        self.check_uploaded(project, &files).await?;
-        dependents::subscribe(&self.scheduler, project, &workflow, now).await?;
-        let plan = Arc::new(Plan::new(project.clone(), workflow, files));
-        let (definition, workflow) = (self.blobs.put(&plan.encode(), now).await?, &plan.workflow);
-        let source = self.blobs.put(source, now).await?;
-        let new = &record::Version {
-            name: project.qualify(&workflow.name),
-            number: 0,
-            source: source.0.to_vec(),
-            definition: definition.0.to_vec(),
-            description: workflow.description.clone(),
-            task_count: workflow.tasks.len() as u32,
-            created_at: now.wall,
-            created_by: by.name.clone(),
-        };
-
-        self.plans.insert(definition, plan.clone());
-
-        let (files, schedule) = (&plan.files, plan.workflow.schedule.as_ref());
-        let version = self
-            .db
-            .transact(|tx| async move {
-                storage::projects::require(&tx, project).await?;
-                let latest: Option<record::Version> =
-                    decode_optional(tx.get(&keys::workflow(&new.name)).await?)?;
-                match latest {
-                    Some(same) if same.source == new.source && same.definition == new.definition => {
-                        return Ok::<_, Error>(same);
-                    }
-                    Some(replaced) => {
-                        storage::versions::mark_collectable(&tx, &replaced.name, replaced.number)
-                    }
-                    None => {}
-                }
-                let number = storage::versions::next_number(&tx, &new.name).await?;
-                let version = record::Version { number, ..new.clone() };
-                storage::versions::adopt_blobs(&tx, &version, files).await?;
-                storage::schedules::apply(&tx, &version.name, schedule, now).await?;
-                storage::blobs::add_owner(&tx, source, project);
-                audit::write(
-                    &tx,
-                    by,
-                    now,
-                    Change::to("workflow.apply", &version.name).with(format!("version {number}")),
-                );
-                tx.set(keys::version(&version.name, version.number), version.encode_to_vec());
-                tx.set(keys::workflow(&version.name), version.encode_to_vec());
-                Ok(version)
-            })
-            .await?;
-        // It is stored, so an error now must not say otherwise.
-        let warnings = warnings::of(&self.db, &self.plans, &plan).await.unwrap_or_default();
-        let created = version.created_at == now.wall;
-        Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&plan))? } })
+        let draft = Draft::new(Arc::new(Plan::new(project.clone(), workflow, files)), source, by, now);
+        self.store(&draft, source, |number| draft.applied(number), by, now).await
     }
 
-    async fn check_uploaded(&self, project: &Project, files: &[record::File]) -> Result<()> {
-        let digests: Vec<Digest> = files.iter().map(storage::blobs::digest_of).collect::<Result<_, _>>()?;
-        let asked = Vec::from_iter(digests.iter().map(|&digest| (project, digest)));
-        let sizes = storage::blobs::owned_sizes(&self.db, &asked).await?;
-        for ((file, digest), stored) in files.iter().zip(digests).zip(sizes) {
-            if stored != Some(file.size) {
-                let record::File { path, size, .. } = file;
-                return Err(Error::Invalid(format!(
-                    "file {path:?}: no blob {digest} of {size} bytes has been uploaded"
-                )));
-            }
-        }
-        Ok(())
+    /// Makes a new version that has the file and the files of an earlier one, by default the one before the latest.
+    pub async fn rollback(&self, name: &str, to: Option<u32>, by: &Actor, now: Now) -> Result<Applied> {
+        let number = match to {
+            Some(number) => number,
+            None => self.summary(name).await?.version - 1,
+        };
+        let earlier: record::Version = self.db.read(&keys::version(name, number)).await?.ok_or_else(|| {
+            Error::NotFound(match number {
+                0 => format!("workflow {name:?} has no version before its first"),
+                _ => format!("there is no version {number} of workflow {name:?}: `porpoise versions` lists those that are kept"),
+            })
+        })?;
+        let source = self.blobs.read(earlier.source[..].try_into().map_err(damaged)?).await?;
+        let draft = Draft::new(self.plans.get(&earlier.definition).await?, &source, by, now);
+        let change =
+            |new| Change::to("workflow.rollback", name).with(format!("version {new}, from version {number}"));
+        self.store(&draft, &source, change, by, now).await
+    }
+
+    async fn store(
+        &self,
+        draft: &Draft,
+        source: &[u8],
+        change: impl Fn(u32) -> Change + Copy,
+        by: &Actor,
+        now: Now,
+    ) -> Result<Applied> {
+        draft.stage(&self.blobs, &self.scheduler, source, now).await?;
+        let commit = self.db.transact(|tx| async move {
+            storage::projects::require(&tx, &draft.plan.project).await?;
+            draft.commit(&tx, change, by, now).await
+        });
+        let version = commit.await?;
+        // It is stored, so an error now must not say otherwise.
+        let warnings = warnings::of(&self.db, &self.plans, &draft.plan).await.unwrap_or_default();
+        let created = version.created_at == now.wall;
+        Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&draft.plan))? } })
+    }
+
+    /// Those that are kept, newest first, from the one before `before`.
+    pub async fn versions(
+        &self,
+        name: &str,
+        before: Option<u32>,
+        limit: usize,
+    ) -> Result<api::Page<api::Workflow>> {
+        let range =
+            (before_key(keys::versions(name), before.map(|it| keys::version(name, it))), Direction::Backward);
+        let page = self.db.list(
+            range,
+            limit,
+            |(_, it)| describe(decode(it)?, None),
+            |last| last.version.to_string(),
+        );
+        Some(page.await?)
+            .filter(|page| before.is_some() || !page.items.is_empty())
+            .ok_or_else(|| no_workflow(name))
     }
 
     /// A version of a workflow, the latest by default, with its source.
@@ -149,33 +137,7 @@ impl Workflows {
         let key = &keys::workflow(name);
         // Looked at first, so that a repeated try does not report its own deletion as an absence.
         self.db.get(key).await?.ok_or_else(|| no_workflow(name))?;
-        let done = self.db.transact(|tx| async move {
-            // The read also keeps a try that lands late from deleting a version applied since.
-            let Some(latest) = tx.get(key).await? else { return Ok(()) };
-            if let Ok(latest) = decode::<record::Version>(&latest) {
-                storage::versions::mark_collectable(&tx, name, latest.number);
-            }
-            audit::write(&tx, by, now, Change::to("workflow.delete", name));
-            tx.clear(key.clone());
-            tx.clear_range(keys::deliveries(name));
-            storage::schedules::delete(&tx, name).await
-        });
-        done.await
+        let change = || Change::to("workflow.delete", name);
+        self.db.transact(|tx| async move { drafts::delete(&tx, name, change(), by, now).await }).await
     }
-}
-
-fn describe(version: record::Version, plan: Option<&Plan>) -> Result<api::Workflow> {
-    Ok(api::Workflow {
-        project: Project::of(&version.name),
-        name: Project::plain(&version.name).into(),
-        version: version.number,
-        description: version.description,
-        task_count: version.task_count,
-        created_at: timestamp(version.created_at),
-        created_by: version.created_by,
-        params: plan.map(|plan| plan.workflow.describe_params()),
-        files: plan.map(|plan| plan.files.iter().map(describe_file).collect()).transpose()?,
-        source: None,
-        warnings: Vec::new(),
-    })
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use porpoise_schema::expr::{Ancestor, Item, RunFacts, Scope, TaskFacts};
+use porpoise_schema::expr::{Ancestor, Item, RunFacts, Scope, TaskFacts, in_url};
 use porpoise_schema::{Project, RunId, TaskState, record};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use crate::{plan::Plan, time::timestamp};
+use crate::{plan::Plan, storage::parse_object, time::timestamp};
 
 /// Where people reach this install, without a slash at the end.
 #[derive(Clone)]
@@ -20,6 +20,17 @@ impl PublicUrl {
         format!("{}/runs/{id}", self.0)
     }
 
+    /// The page at `path`, in a project.
+    pub fn page(&self, project: &Project, path: &[&str]) -> String {
+        let path = Vec::from_iter(path.iter().map(|part| in_url(part))).join("/");
+        let query = if project.is_default() {
+            String::new()
+        } else {
+            format!("?project={}", in_url(project.as_str()))
+        };
+        format!("{}/{path}{query}", self.0)
+    }
+
     pub fn facts(&self, id: RunId, run: &record::Run) -> RunFacts {
         RunFacts {
             id: id.to_string(),
@@ -28,6 +39,8 @@ impl PublicUrl {
             trigger: run.trigger.clone(),
             workflow: Project::plain(&run.workflow).into(),
             reason: run.reason.clone().unwrap_or_default(),
+            // An expression that needs one of those that are damaged fails.
+            vars: parse_object(&run.vars).unwrap_or_default(),
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use porpoise_schema::keys::{self, Key};
 use porpoise_schema::record::{Backfill, Run, Task};
-use porpoise_schema::{RunId, workflow::Body};
+use porpoise_schema::{RunId, TaskState, workflow::Body};
 use porpoise_store::{KeyRange, Pair, Transaction};
 
 use crate::error::{Error, Result, damaged};
-use crate::plans::Plans;
-use crate::storage::{self, decode, decode_optional};
+use crate::storage::{self, decode, decode_optional, parse_object};
+use crate::{plans::Plans, rules};
 
 /// The keys that the step to a format visits, in order.
 pub(super) fn ranges(to: u32) -> Vec<KeyRange> {
@@ -15,7 +15,7 @@ pub(super) fn ranges(to: u32) -> Vec<KeyRange> {
         2 => vec![keys::all_versions(), keys::all_blobs(), keys::all_run_indexes(), keys::all_idempotency()],
         3 => vec![keys::all_run_indexes()],
         4 => vec![keys::all_runs(), keys::all_ready()],
-        5 => vec![keys::backfills()],
+        5 => vec![keys::all_runs(), keys::backfills()],
         _ => Vec::new(),
     }
 }
@@ -26,7 +26,8 @@ pub(super) async fn change(plans: &Plans, tx: &Transaction, to: u32, pair: &Pair
         2 => index_for_retention(plans, tx, pair).await,
         3 => indexed_run(tx, &pair.0).await.map(|(id, run)| storage::runs::index_by_time(tx, id, &run)),
         4 => index_for_monitoring(plans, tx, pair).await,
-        5 => index_backfill(tx, pair),
+        5 if keys::backfills().contains(&pair.0) => index_backfill(tx, pair),
+        5 => index_for_search(plans, tx, pair).await,
         _ => Ok(()),
     }
 }
@@ -35,6 +36,23 @@ pub(super) async fn change(plans: &Plans, tx: &Transaction, to: u32, pair: &Pair
 fn index_backfill(tx: &Transaction, (key, _): &Pair) -> Result<()> {
     let id = keys::parse_backfill(key).ok_or_else(|| damaged("a backfill's key"))?;
     storage::backfills::index(tx, id, &Backfill::default());
+    Ok(())
+}
+
+/// A run's terms, and the list of its failures.
+async fn index_for_search(plans: &Plans, tx: &Transaction, (key, value): &Pair) -> Result<()> {
+    if let Some((id, task)) = keys::parse_run_and_task(key) {
+        if decode::<Task>(value)?.state() == TaskState::Failed {
+            tx.set(keys::failure(id, task), Vec::new());
+        }
+    } else if let Some(id) = keys::parse_run_of(key).filter(|&id| keys::run(id) == *key) {
+        let run: Run = decode(value)?;
+        let (plan, mut params) = (plans.get(&run.definition).await?, Vec::new());
+        if plan.workflow.has_params() {
+            params = tx.get(&keys::params(id)).await?.unwrap_or_default();
+        }
+        storage::search::index(tx, id, &rules::search::terms(&run, &plan.workflow, &parse_object(&params)?));
+    }
     Ok(())
 }
 

@@ -162,7 +162,7 @@ fn unavailable(worker: &Worker) -> String {
     let Worker { name, running, slots, .. } = worker;
     match &worker.limited_by {
         _ if !worker.responding => silent(worker),
-        Some(why) if running < slots => {
+        Some(why) if running < slots || worker.drained => {
             format!("{name} is held back, {why} ({running} of {slots} slots in use)")
         }
         _ => format!("{name} is full ({running} of {slots} slots in use)"),

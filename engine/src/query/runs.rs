@@ -2,23 +2,24 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
 use porpoise_schema::keys::{self, Key};
 use porpoise_schema::record::{self, Quarantine};
 use porpoise_schema::{AttemptId, Project, RunId, RunState, api, footprint};
 use porpoise_store::Direction;
 use prost::Message;
 
-use super::{actions, reasons, short_ids};
+use super::{actions, reasons, search::Search, short_ids};
 use crate::error::{Error, Result};
-use crate::storage::runs::{ids_in, locate};
-use crate::storage::{Db, decode, decode_optional, page_of, parse_object};
+use crate::rules::{self, search::RunFilter};
+use crate::storage::{Db, decode, decode_optional, parse_object, runs::locate};
 use crate::{inputs::PublicUrl, plans::Plans, scheduler::Start, time::timestamp};
 
 /// A run's params can be large, so a long page is read in several transactions.
 const RUNS_PER_READ: usize = 128;
 /// A page ends early once its params take this much memory.
 const PARAMS_BYTES_PER_PAGE: usize = 8 << 20;
+/// It also does once this many runs have been looked at.
+const RUNS_SEEN_PER_PAGE: usize = 8192;
 
 fn keys_of(id: RunId) -> [Key; 3] {
     [keys::run(id), keys::params(id), keys::quarantine(id)]
@@ -124,39 +125,59 @@ impl Runs {
         before: Option<RunId>,
         limit: usize,
     ) -> Result<api::Page<api::Run>> {
-        let states = state.as_ref().map_or(RunState::ALL, std::slice::from_ref);
-        let entries = self
-            .db
-            .transact(|tx| async move {
-                let ranges = states.iter().map(|&state| match workflow {
-                    Some(name) => keys::runs_before(Some(&project.qualify(name)), state, before),
-                    None => keys::runs_in(project, state, before),
-                });
-                try_join_all(ranges.map(|range| tx.snapshot_range(range, limit + 1, Direction::Backward)))
-                    .await
-            })
-            .await?;
-        let mut ids = ids_in(&entries.concat())?;
-        ids.sort_unstable_by(|a, b| b.cmp(a));
-        let mut page = page_of(ids, limit, RunId::to_string);
+        let filter = RunFilter { workflow: workflow.map(Into::into), state, ..RunFilter::default() };
+        self.search(project, &filter, before, limit).await
+    }
 
-        let (mut items, mut bytes) = (Vec::<api::Run>::new(), 0);
-        'reading: for ids in page.items.chunks(RUNS_PER_READ) {
-            let keys = &ids.iter().copied().flat_map(keys_of).collect::<Vec<_>>();
-            let values = self.db.get_many(keys).await?;
-            for (&id, values) in ids.iter().zip(values.chunks(3)) {
-                let Some(run) = self.describe_stored(id, values).await? else { continue };
-                if bytes > PARAMS_BYTES_PER_PAGE {
-                    page.next = items.last().map(|last| last.id.clone());
-                    break 'reading;
+    /// The same for those that fit a filter. A page may be short, or empty, and still have a `next`.
+    pub async fn search(
+        &self,
+        project: &Project,
+        filter: &RunFilter,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<api::Page<api::Run>> {
+        let mut search = Search::new(&self.db, project, filter, before).await?;
+        let (mut items, mut bytes, mut seen, mut size) = (Vec::new(), 0, 0, limit + 1);
+        loop {
+            let ids = search.next(size).await?;
+            for ids in ids.chunks(RUNS_PER_READ) {
+                let values = self.db.get_many(&Vec::from_iter(ids.iter().copied().flat_map(keys_of))).await?;
+                for (&id, values) in ids.iter().zip(values.chunks(3)) {
+                    let Some(run) = self.if_it_fits(id, values, filter).await? else { continue };
+                    if items.len() == limit || bytes > PARAMS_BYTES_PER_PAGE {
+                        let next = items.last().map(|last: &api::Run| last.id.clone());
+                        return Ok(api::Page { items, next });
+                    }
+                    bytes += footprint::of(&run.params) + footprint::of(&run.vars);
+                    items.push(run);
                 }
-                bytes += footprint::of(&run.params);
-                items.push(run);
             }
+            seen += ids.len();
+            if ids.len() < size || seen >= RUNS_SEEN_PER_PAGE {
+                return Ok(api::Page { items, next: ids.get(size - 1).map(RunId::to_string) });
+            }
+            size = (size * 4).min(RUNS_SEEN_PER_PAGE / 8);
         }
-        // A run may have ended since the index was read.
-        items.retain(|run| states.contains(&run.state));
-        Ok(api::Page { items, next: page.next })
+    }
+
+    /// From the values of [`keys_of`].
+    async fn if_it_fits(
+        &self,
+        id: RunId,
+        values: &[Option<Vec<u8>>],
+        filter: &RunFilter,
+    ) -> Result<Option<api::Run>> {
+        let Some(run) = self.describe_stored(id, values).await? else { return Ok(None) };
+        let mut plan = None;
+        if filter.needs_workflow() {
+            let record = values[0].as_deref().and_then(|stored| record::Run::decode(stored).ok());
+            plan = match self.plans.get(&record.unwrap_or_default().definition).await {
+                Err(error @ Error::Store(_)) => return Err(error),
+                plan => plan.ok(),
+            };
+        }
+        Ok(filter.fits(&run, plan.as_ref().map(|plan| &plan.workflow)).then_some(run))
     }
 
     /// Oldest first, from the time `first`.
@@ -208,6 +229,8 @@ impl Runs {
         let (state, priority, reason) = (run.state(), run.priority(), reasons::run(&run));
         api::Run {
             id: id.to_string(),
+            failing: rules::run::is_failing(&run),
+            vars: parse_object(&run.vars).unwrap_or_default(),
             project: Project::of(&run.workflow),
             workflow: Project::plain(&run.workflow).into(),
             version: run.version,

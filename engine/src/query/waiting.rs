@@ -1,6 +1,6 @@
 //! What waits for a worker, and what waits for a person.
 
-use porpoise_schema::keys::{self, Ready};
+use porpoise_schema::keys::{self, Rank, Ready};
 use porpoise_schema::record::{Run, Task};
 use porpoise_schema::{AttemptId, Project, api, workflow::Body};
 use porpoise_store::{Direction, KeyRange, Transaction, counter};
@@ -92,17 +92,23 @@ impl Waiting {
     }
 }
 
-/// `group` is a stored name.
-async fn read_queue(tx: &Transaction, group: &str) -> Result<Option<api::Queue>> {
+/// The first tasks of each of a group's queues and run priorities. `group` is a stored name.
+async fn read_heads(tx: &Transaction, group: &str) -> Result<Vec<Rank>> {
     let (mut rest, mut tasks) = (keys::ready(group), Vec::new());
     for _ in 0..HEADS {
         let page = tx.snapshot_range(rest.clone(), HEAD, Direction::Forward).await?;
         let entries: Option<Vec<_>> = page.iter().map(|(key, _)| Ready::parse(key)).collect();
         let entries = entries.ok_or_else(|| damaged("a key in the queue"))?;
-        tasks.extend(entries.iter().map(|ready| keys::task(ready.rank.run, ready.rank.task)));
+        tasks.extend(entries.iter().map(|ready| ready.rank));
         let Some(last) = entries.get(HEAD - 1) else { break };
         rest.start = last.after_its_priority();
     }
+    Ok(tasks)
+}
+
+async fn read_queue(tx: &Transaction, group: &str) -> Result<Option<api::Queue>> {
+    let tasks =
+        Vec::from_iter(read_heads(tx, group).await?.iter().map(|rank| keys::task(rank.run, rank.task)));
     let counted = keys::queue_depth(group);
     let (depth, records) = tokio::try_join!(tx.snapshot_get(&counted), tx.snapshot_get_many(&tasks))?;
     let times = records.into_iter().filter_map(|stored| decode_optional::<Task>(stored).ok()??.queued_at);

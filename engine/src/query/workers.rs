@@ -55,6 +55,7 @@ pub(super) async fn describe_all(
 fn describe(session: SessionId, worker: Worker, lease: Lease, now: Now) -> api::Worker {
     let status = worker.status;
     let allowed = SILENCE.min(Duration::from_millis(worker.lease_ms) / 2);
+    let drained = worker.drain.map(|drain| format!("drained by {} at {:.0}", drain.by, timestamp(drain.at)));
     api::Worker {
         id: session.to_string(),
         name: worker.name,
@@ -64,8 +65,9 @@ fn describe(session: SessionId, worker: Worker, lease: Lease, now: Now) -> api::
         task_types: worker.task_types,
         slots: worker.slots,
         running: lease.held,
-        capacity: status.capacity,
-        limited_by: Some(status.limited_by).filter(|why| !why.is_empty()),
+        capacity: if drained.is_some() { 0 } else { status.capacity },
+        drained: drained.is_some(),
+        limited_by: drained.or(Some(status.limited_by).filter(|why| !why.is_empty())),
         responding: !worker.ended && between(status.at, now.wall) < allowed,
         cores: status.cores,
         cpu_percent: status.cpu_percent,

@@ -145,6 +145,9 @@ pub(super) async fn index(repair: &mut Repair<'_>, is_stopping: bool) -> Result<
         for key in keys::run_indexes(&run.workflow, run.state(), id) {
             repair.set(key, &()).await?;
         }
+        for term in repair.db.get(&keys::terms(id)).await?.unwrap_or_default().as_chunks().0 {
+            repair.set(keys::run_by_term(keys::Term(*term), id), &()).await?;
+        }
         if run.is_dated() {
             repair.put(keys::dated(&run.workflow, run.time, id), Write::Set(vec![run.state as u8])).await?;
         }

@@ -237,6 +237,7 @@ impl<'a> Clearing<'a> {
                 self.bytes += pairs.iter().map(|(_, value)| value.len()).sum::<usize>();
                 self.keys += pairs.len();
                 storage::artifacts::release(self.tx, run, &pairs, self.now);
+                storage::search::release(self.tx, run, &pairs);
                 if !pairs.is_empty() {
                     self.tx.clear_range(start..range.start.clone());
                 }

@@ -1,17 +1,20 @@
 //! Deleting the versions that are not the latest and that no run uses.
 
+use std::time::Duration;
+
 use porpoise_schema::{keys, record::Version};
 use porpoise_store::{Transaction, counter};
 
 use crate::error::{Error, Result, damaged};
-use crate::plans::Plans;
 use crate::storage::{self, Db, decode_optional};
+use crate::{plans::Plans, time::between};
 
-pub(super) async fn collect(db: &Db, plans: &Plans, now: i64) -> Result<()> {
+/// The one before the latest stays for `age` after it was replaced, so that it can be rolled back to.
+pub(super) async fn collect(db: &Db, plans: &Plans, age: Option<Duration>, now: i64) -> Result<()> {
     let (mut unread, mut outcome) = (keys::collectable_versions(), Ok(()));
     while let Some(page) = db.next_page(&mut unread).await? {
         for (key, _) in &page {
-            match db.transact(|tx| async move { collect_one(plans, &tx, key, now).await }).await {
+            match db.transact(|tx| async move { collect_one(plans, &tx, key, age, now).await }).await {
                 Err(error @ Error::Store(_)) => return Err(error),
                 result => outcome = outcome.and(result),
             }
@@ -20,7 +23,13 @@ pub(super) async fn collect(db: &Db, plans: &Plans, now: i64) -> Result<()> {
     outcome
 }
 
-async fn collect_one(plans: &Plans, tx: &Transaction, entry: &[u8], now: i64) -> Result<()> {
+async fn collect_one(
+    plans: &Plans,
+    tx: &Transaction,
+    entry: &[u8],
+    age: Option<Duration>,
+    now: i64,
+) -> Result<()> {
     let (name, number) =
         keys::parse_collectable_version(entry).ok_or_else(|| damaged("a collectable version's key"))?;
     let read = [
@@ -33,6 +42,12 @@ async fn collect_one(plans: &Plans, tx: &Transaction, entry: &[u8], now: i64) ->
     let stored = tx.snapshot_get_many(&read).await?;
     let [own_key, runs_key, latest_key, last_key, ended_key] = read;
     let (version, latest) = (stored[0].clone(), decode_optional::<Version>(stored[2].clone())?);
+    let has_just_replaced_it = |latest: &Version| {
+        latest.number == number + 1 && age.is_some_and(|age| between(latest.created_at, now) < age)
+    };
+    if latest.as_ref().is_some_and(has_just_replaced_it) {
+        return Ok(());
+    }
     tx.conflict_on(entry.to_vec());
     tx.clear(entry.to_vec());
     // Every deletion of a run makes its version collectable, so this sees the count after the last of them.

@@ -34,9 +34,16 @@ pub(crate) fn count_ended(items: &mut Items, index: u32, item: &record::Task) {
     }
 }
 
-/// Those that may start now.
+/// Those that may start now for the first time.
 pub(crate) fn due(items: &Items, limit: u32, stop: Option<&str>) -> Range<u32> {
-    items.started..if stop.is_some() { items.started } else { items.count.min(items.ended + limit) }
+    let end = if stop.is_some() { 0 } else { items.count.min(items.ended + limit) };
+    items.started..end.max(items.started)
+}
+
+/// How many of the `waiting` items that have been retried may start now. They count as started and not ended.
+pub(crate) fn due_again(items: &Items, waiting: usize, limit: u32, stop: Option<&str>) -> usize {
+    let under_way = ((items.started - items.ended) as usize).saturating_sub(waiting);
+    if stop.is_some() { waiting } else { waiting.min((limit as usize).saturating_sub(under_way)) }
 }
 
 /// How the task ends, once no item is under way and no other will start.

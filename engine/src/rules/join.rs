@@ -55,9 +55,11 @@ pub(crate) fn pass(join: &mut Join, need: u32, record: &record::Task) -> bool {
 pub(crate) fn decide(plan: &Plan, run: &record::Run, index: u32, join: Join) -> Decision {
     let task = plan.task(index);
     let name = |need| &plan.task(need).name;
-    let upstream = match (task.when, join.failed, join.upstream_failed) {
-        (When::Success, Some(need), _) => Some(format!("it needs {}, which failed", name(need))),
-        (When::Success | When::Finished, _, Some(need)) => {
+    let upstream = match (join.failed, join.upstream_failed) {
+        (Some(need), _) if task.when.stops_at_failure() => {
+            Some(format!("it needs {}, which failed", name(need)))
+        }
+        (_, Some(need)) if task.when.stops_at_upstream_failure() => {
             Some(format!("it needs {}, whose upstream failed", name(need)))
         }
         _ => None,
@@ -70,18 +72,39 @@ pub(crate) fn decide(plan: &Plan, run: &record::Run, index: u32, join: Join) -> 
         return Decision::End(TaskState::Cancelled, reason.into());
     }
     match task.when {
-        When::Success | When::Finished if join.ended > 0 && join.skipped == join.ended => {
-            Decision::End(TaskState::Skipped, "all that it needs was skipped".into())
+        when if when.follows_skips(join.skipped as usize, join.ended as usize) => {
+            let Join { skipped, ended, .. } = join;
+            let some = || {
+                format!("it runs only if all that it needs succeeded, and {skipped} of {ended} did not run")
+            };
+            Decision::End(
+                TaskState::Skipped,
+                if skipped < ended { some() } else { "all that it needs was skipped".into() },
+            )
         }
-        When::Failure if join.failed.is_none() => {
+        // Where only some tasks run, the failure that one is for may have been left out.
+        When::Failure if join.failed.is_none() && run.only.is_empty() => {
             Decision::End(TaskState::Skipped, "it runs on failure, and nothing that it needs failed".into())
         }
         _ if !task.enabled => Decision::Pass("it is not enabled"),
         _ if run.skip.binary_search(&index).is_ok() => {
             Decision::Pass("the run was started with this task skipped")
         }
+        _ if !run.only.is_empty() && run.only.binary_search(&index).is_err() && !is_mocked(run, index) => {
+            Decision::Pass("the run was started for other tasks only")
+        }
         _ => Decision::Run,
     }
+}
+
+pub(crate) fn is_mocked(run: &Run, task: u32) -> bool {
+    run.mocked.binary_search(&task).is_ok()
+}
+
+/// Whether a task that is to run is a mock that only feeds those that were asked for. Its `if` and its `for_each` may read
+/// what has not run.
+pub(crate) fn only_feeds(run: &Run, task: u32) -> bool {
+    !run.only.is_empty() && run.only.binary_search(&task).is_err()
 }
 
 #[cfg(test)]
@@ -120,6 +143,9 @@ mod tests {
             ("finished", [Succeeded, UpstreamFailed], Some(UpstreamFailed)),
             ("failure", [Succeeded, Succeeded], Some(Skipped)),
             ("always", [Failed, UpstreamFailed], None),
+            ("all_succeeded", [Succeeded, Succeeded], None),
+            ("all_succeeded", [Succeeded, Skipped], Some(Skipped)),
+            ("all_succeeded", [Skipped, Failed], Some(UpstreamFailed)),
         ] {
             let mut join = Join::default();
             (0..).zip(needs).for_each(|(need, state)| assert!(pass(&mut join, need, &task(state))));

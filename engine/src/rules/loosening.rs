@@ -55,13 +55,11 @@ fn is_kept(old: &Task, new: &Task) -> bool {
 /// The tasks that end as `upstream_failed` if `failed` fail.
 fn blocked(plan: &Plan, failed: impl IntoIterator<Item = u32>) -> Tasks {
     let after = |task| plan.graph.successors(task).iter().copied().filter(|&next| next != RUN);
-    let first = failed.into_iter().flat_map(after).filter(|&next| plan.task(next).when == When::Success);
+    let first = failed.into_iter().flat_map(after).filter(|&next| plan.task(next).when.stops_at_failure());
     let (mut open, mut blocked) = (Vec::from_iter(first), Tasks::new());
     while let Some(task) = open.pop() {
         if blocked.insert(task) {
-            open.extend(
-                after(task).filter(|&it| matches!(plan.task(it).when, When::Success | When::Finished)),
-            );
+            open.extend(after(task).filter(|&it| plan.task(it).when.stops_at_upstream_failure()));
         }
     }
     blocked
@@ -80,13 +78,16 @@ fn freed(old: &Plan, new: &Plan, restricted: u32) -> Option<u32> {
 fn newly_skippable(old: &Plan, new: &Plan, restricted: &Tasks) -> Option<u32> {
     let (was_optional, is_optional) = (optional(old), optional(new));
     let goes_with_needs = |task| is_skipped_with_needs(new, &is_optional, task);
-    // A need that has been added can only keep a task from being skipped.
+    // A need that has been added can only keep a task from being skipped, unless that takes all to succeed.
     let needs = |task| if goes_with_needs(task) { old.graph.needs(task) } else { &[] };
     reach(restricted.iter().copied(), needs).into_iter().find(|&task| {
         let (before, after) = (old.task(task), new.task(task));
         let has_all_needs = before.needs.iter().all(|need| after.needs.binary_search(need).is_ok());
         after.condition.is_some() && (&after.condition, after.enabled) != (&before.condition, before.enabled)
             || after.when == When::Failure && !(before.when == When::Failure && has_all_needs)
+            || goes_with_needs(task)
+                && after.when == When::AllSucceeded
+                && (before.when, &before.needs) != (after.when, &after.needs)
             || goes_with_needs(task) && !(is_skipped_with_needs(old, &was_optional, task) && has_all_needs)
     })
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use porpoise_schema::Digest;
 use porpoise_schema::TaskState::{self, Failed, UpstreamFailed};
 use porpoise_schema::record::{Restriction, Run};
-use porpoise_schema::workflow::{Body, When};
+use porpoise_schema::workflow::{Body, Task, When};
 
 use super::approval;
 use crate::error::{Error, Result};
@@ -86,21 +86,20 @@ pub(super) fn optional(plan: &Plan) -> Tasks {
         if optional.insert(task) {
             for &next in plan.graph.successors(task).iter().filter(|&&next| next != RUN) {
                 others[next as usize] -= 1;
-                open.extend(
-                    (others[next as usize] == 0 && plan.task(next).when != When::Always).then_some(next),
-                );
+                let (Task { when, needs, .. }, others) = (plan.task(next), others[next as usize]);
+                open.extend(when.follows_skips(needs.len() - others, needs.len()).then_some(next));
             }
         }
     }
     optional
 }
 
-/// Whether a task is skipped if all that it needs is, and all that may be.
+/// Whether a task may be skipped because its needs are.
 pub(super) fn is_skipped_with_needs(plan: &Plan, optional: &Tasks, task: u32) -> bool {
     let needs = plan.graph.needs(task);
-    matches!(plan.task(task).when, When::Success | When::Finished)
-        && !needs.is_empty()
-        && needs.iter().all(|need| optional.contains(need))
+    plan.task(task)
+        .when
+        .follows_skips(needs.iter().filter(|need| optional.contains(need)).count(), needs.len())
 }
 
 /// The tasks whose results are read to decide whether a restricted task is waited for at all, or for which items.

@@ -9,6 +9,8 @@ pub(crate) enum RetryScope<'a> {
     /// What has failed.
     Failed,
     From(&'a [u32]),
+    /// These, which have failed or were cancelled. Ascending.
+    Tasks(&'a [u32]),
     /// What follows this task or item, which is being marked as succeeded.
     After(u32),
 }
@@ -22,7 +24,7 @@ pub(crate) fn select(
     has_same_items: impl Fn(u32) -> bool,
 ) -> RetrySet {
     let (mut open, owner) = match *scope {
-        RetryScope::Failed => (Vec::new(), None),
+        RetryScope::Failed | RetryScope::Tasks(_) => (Vec::new(), None),
         RetryScope::From(tasks) => (tasks.to_vec(), None),
         RetryScope::After(number) => match plan.item(number) {
             Some((owner, _)) => (Vec::new(), Some(owner)),
@@ -32,6 +34,7 @@ pub(crate) fn select(
     let is_unfinished = |&(task, state): &(u32, &TaskState)| match (state, scope) {
         (_, &RetryScope::After(marked)) if marked == task => false,
         (Pending | Cancelled, _) | (Failed | UpstreamFailed, RetryScope::Failed) => true,
+        (_, RetryScope::Tasks(named)) => named.binary_search(&task).is_ok(),
         _ => owner == Some(task),
     };
     let unfinished = Vec::from_iter((0..).zip(states).filter(is_unfinished).map(|(task, _)| task));

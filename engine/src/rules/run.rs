@@ -26,7 +26,7 @@ pub(crate) fn stops(run: &Run, task: &Task) -> Option<&'static str> {
     match (run.halt(), task.when) {
         (Halt::None, _) | (Halt::Stop, When::Failure | When::Always) => None,
         (Halt::Timeout, _) if task.handles.is_some() => None,
-        (Halt::Stop, When::Success | When::Finished) => Some("another task failed, and on_failure is stop"),
+        (Halt::Stop, _) => Some("another task failed, and on_failure is stop"),
         (Halt::Timeout, _) => Some("the run timed out"),
         (Halt::Cancel, _) => Some("the run was cancelled"),
     }
@@ -113,6 +113,11 @@ pub(crate) fn follow_pause(own: Pause, parent: Pause) -> Option<Pause> {
     }
 }
 
+/// Whether it is under way, and will fail unless a task is retried or marked.
+pub(crate) fn is_failing(run: &Run) -> bool {
+    !run.state().has_ended() && run.verdict.is_none() && run.reason.is_some() && run.halt() <= Halt::Stop
+}
+
 pub(crate) fn can_become_late(run: &Run) -> bool {
     !run.late && run.verdict.is_none() && run.halt() != Halt::Cancel
 }
@@ -175,6 +180,11 @@ pub(crate) fn reopened(earlier: &Run, trace: Option<record::Trace>) -> Run {
 
 pub(crate) fn failure_reason(task: &str, cause: &str) -> String {
     shorten(format!("task {task} failed: {cause}"))
+}
+
+/// Whether the run's reason is the failure of the task with this name.
+pub(crate) fn blames(run: &Run, task: &str) -> bool {
+    run.reason().starts_with(&failure_reason(task, ""))
 }
 
 /// What the end of a child run means for the attempt that started it.

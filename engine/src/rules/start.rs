@@ -1,15 +1,16 @@
 //! What is fixed for a run at its start.
 
 use porpoise_schema::expr::{RunFacts, Scope};
-use porpoise_schema::record::{self, Stage};
-use porpoise_schema::{Digest, RunId, api, workflow::Workflow};
+use porpoise_schema::record::{self, CHUNK_BYTES, Stage};
+use porpoise_schema::workflow::{MAX_VARS_BYTES, Workflow};
+use porpoise_schema::{Digest, RunId, api, units::format_size};
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::time::{Now, timestamp};
 
-/// The most tasks that a start can name in `skip`.
+/// The most tasks that a start can name in `skip`, in `only` or in `mocks`.
 pub const MAX_SKIPPED: usize = 256;
 
 /// `origin` holds the fields that say who or what starts it.
@@ -30,7 +31,9 @@ pub(crate) fn new_run(
         generation: 1,
         task_count: version.task_count,
         created_at: now.wall,
-        skip: skipped(plan, &body.skip)?,
+        skip: numbers(plan, ("skip", "skip"), body.skip.iter())?,
+        only: numbers(plan, ("only", "run"), body.only.iter())?,
+        mocked: numbers(plan, ("mocks", "mock"), body.mocks.keys())?,
         ..origin
     })
 }
@@ -60,13 +63,56 @@ pub(crate) fn derived_id(previous: Option<RunId>, cause: &[u8], now: Now) -> Run
     RunId::after(previous, (now.wall / 1000).unsigned_abs(), random)
 }
 
-fn skipped(plan: &Plan, names: &[String]) -> Result<Vec<u32>> {
-    if names.len() > MAX_SKIPPED {
-        return Err(Error::Invalid(format!("skip names {} tasks; the limit is {MAX_SKIPPED}", names.len())));
+/// The outputs of each mocked task, as JSON.
+pub(crate) fn mocks(plan: &Plan, body: &api::StartRun) -> Result<Vec<(u32, Vec<u8>)>> {
+    let each = body.mocks.iter().map(|(name, outputs)| {
+        let (task, json) = (plan.find(name)?, outputs.to_string());
+        let why = if !outputs.is_object() {
+            "its outputs must be a JSON object".into()
+        } else if json.len() > CHUNK_BYTES {
+            format!("its outputs are over the limit of {}", format_size(CHUNK_BYTES as u64))
+        } else if body.only.iter().chain(&body.skip).any(|other| plan.find(other) == Ok(task)) {
+            "it is also named as one to run or to skip".into()
+        } else {
+            return Ok((task, json.into_bytes()));
+        };
+        Err(Error::Invalid(format!("cannot mock {name:?}: {why}")))
+    });
+    each.collect()
+}
+
+/// The stored form of a run's vars: those that it has `kept`, and those that its workflow names and that are `set` now.
+pub(crate) fn vars(
+    workflow: &Workflow,
+    kept: Map<String, Value>,
+    mut set: Map<String, Value>,
+) -> Result<Vec<u8>> {
+    set.extend(kept);
+    if let Some((name, _)) =
+        workflow.vars.iter().find(|(name, is_needed)| **is_needed && !set.contains_key(*name))
+    {
+        return Err(Error::Invalid(format!("there is no var {name:?}: add it with `porpoise var set`")));
     }
-    let found = names
-        .iter()
-        .map(|name| plan.find(name).map_err(|error| Error::Invalid(format!("cannot skip: {error}"))));
+    let json = Value::Object(set).to_string();
+    if json.len() > MAX_VARS_BYTES {
+        let limit = format_size(MAX_VARS_BYTES as u64);
+        return Err(Error::Invalid(format!(
+            "the vars that the workflow names are over the limit of {limit}"
+        )));
+    }
+    Ok(json.into_bytes())
+}
+
+fn numbers<'a>(
+    plan: &Plan,
+    (key, verb): (&str, &str),
+    names: impl ExactSizeIterator<Item = &'a String>,
+) -> Result<Vec<u32>> {
+    if names.len() > MAX_SKIPPED {
+        return Err(Error::Invalid(format!("{key} names {} tasks; the limit is {MAX_SKIPPED}", names.len())));
+    }
+    let found =
+        names.map(|name| plan.find(name).map_err(|error| Error::Invalid(format!("cannot {verb}: {error}"))));
     let mut tasks = found.collect::<Result<Vec<_>, _>>()?;
     tasks.sort_unstable();
     Ok(tasks)

@@ -25,7 +25,7 @@ pub(crate) enum TaskEvent<'a> {
     Admitted,
     /// It could start, but its run is paused.
     Paused,
-    /// Someone declares it to have succeeded.
+    /// Someone declares it to have succeeded, or it is mocked.
     Marked {
         reason: String,
         outputs_bytes: u64,
@@ -46,6 +46,8 @@ pub(crate) enum TaskEvent<'a> {
     ItemsEnded(TaskState, String),
     /// Its run is halted, and it has no attempt under way.
     Stopped(&'static str),
+    /// What it was decided from is being retried or marked, and it has no attempt on a worker and no child run.
+    Withdrawn,
 }
 
 pub(crate) struct Context<'a> {
@@ -74,7 +76,8 @@ pub(crate) fn transition(record: &mut record::Task, event: TaskEvent, context: &
         (Waiting, TaskEvent::Woken) => queue(record, String::new(), context),
         (Waiting, TaskEvent::Admitted) if !context.is_paused => record.set_state(Queued),
         (Waiting | Queued, TaskEvent::Admitted | TaskEvent::Paused) => hold(record, Hold::Pause),
-        (Waiting | Queued, TaskEvent::Marked { reason, outputs_bytes }) => {
+        (Pending | Waiting | Queued, TaskEvent::Marked { reason, outputs_bytes }) => {
+            record.join = None;
             mark(record, reason, outputs_bytes, now)
         }
         (Queued, TaskEvent::Claimed { session, worker }) => {
@@ -101,6 +104,18 @@ pub(crate) fn transition(record: &mut record::Task, event: TaskEvent, context: &
             record.attempt.get_or_insert_default().end = Some(how);
         }
         (Waiting | Queued, TaskEvent::Stopped(reason)) => end(record, Cancelled, reason.into(), now),
+        (Waiting | Queued, TaskEvent::Withdrawn) => {
+            if let Some(attempt) = &mut record.attempt {
+                let reason = "a task before it was retried or marked".into();
+                attempt.end.get_or_insert(End {
+                    outcome: Outcome::Cancelled.into(),
+                    reason,
+                    at: now.wall,
+                    ..End::default()
+                });
+            }
+            record.set_state(Pending);
+        }
         (state, event) => {
             return Err(Error::Damaged(format!("a task that is {state} cannot take {event:?}")));
         }
@@ -113,9 +128,14 @@ pub(crate) fn uses_pool(record: &record::Task) -> bool {
     record.hold() == Hold::Pool || matches!(record.state(), Queued | Running) && record.items.is_none()
 }
 
-/// Why a task of a run that has not ended cannot be marked as succeeded.
+/// Whether a worker, a child run or its items are at work on it.
+pub(crate) fn is_at_work(record: &record::Task) -> bool {
+    record.state() == Running
+        || record.is_awaiting() && record.attempt.as_ref().is_some_and(|it| it.child.is_some())
+}
+
+/// Why a task that has not failed cannot be marked as succeeded while its run is under way.
 pub(crate) fn unmarkable(run: &record::Run, task: &Task, record: &record::Task) -> Option<String> {
-    let has_child = record.is_awaiting() && record.attempt.as_ref().is_some_and(|it| it.child.is_some());
     Some(match (record.state(), run::stops(run, task)) {
         (Succeeded, _) => "it has succeeded".into(),
         _ if approval::restricted(task).is_some() => "it is a restricted approval".into(),
@@ -124,7 +144,7 @@ pub(crate) fn unmarkable(run: &record::Run, task: &Task, record: &record::Task) 
         }
         (_, Some(why)) => format!("it is being stopped: {why}"),
         (Pending, _) => "it has not been reached yet".into(),
-        (state, _) if state == Running || has_child => "it is under way: wait, or cancel its run".into(),
+        _ if is_at_work(record) => "it is under way: wait, or cancel its run".into(),
         _ => return None,
     })
 }

@@ -1,11 +1,12 @@
-//! Retrying a run that has ended, and marking a task as succeeded.
+//! Retrying a run's tasks, and marking one as succeeded.
 //!
-//! What runs again is worked out first, in as many transactions as the run's size takes. The run cannot change
+//! A run that is under way is [amended](crate::scheduler::amendments). In one that has ended, what runs again is worked out first, in as many transactions as the run's size takes. The run cannot change
 //! meanwhile without a new generation, so the commit that reopens it has only that to check.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::try_join_all};
+use parking_lot::Mutex;
 use porpoise_schema::record::{self, Action, CHUNK_BYTES, RetrySet, Run};
 use porpoise_schema::{
     Actor, Digest, RunId, RunState, TaskState, api, keys, units::format_size, workflow::Body,
@@ -19,11 +20,12 @@ use crate::inputs::Inputs;
 use crate::inputs::params::{self, Params, StoredParams};
 use crate::rules::restrictions::{self, MAX_RESTRICTIONS, Passing, Tasks};
 use crate::rules::{self, approval, loosening, reason::shorten, retry::RetryScope};
+use crate::scheduler::amendments::{Amendment, amend};
 use crate::scheduler::{self, Scheduler, SchedulerTx, retries::Marked};
-use crate::storage::{self, Db, decode, runs::action};
-use crate::{blobs::Blobs, encryption::Masker, plan::Plan, plans::Plans, time::Now};
+use crate::storage::{self, Db, decode, format::format_in_force, parse_object, runs::action};
+use crate::{blobs::Blobs, encryption::Masker, plan::Plan, plans::Plans, query, time::Now};
 
-/// The most tasks that a retry can name in `from`.
+/// The most tasks that a retry can name in `from` or in `tasks`.
 pub const MAX_FROM: usize = 256;
 
 struct Reopening {
@@ -53,22 +55,48 @@ pub struct Retries {
     pub(crate) blobs: Blobs,
     pub(crate) plans: Plans,
     pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) tasks: query::Tasks,
 }
 
 impl Retries {
     /// Returns the names of the tasks that are decided again.
     pub async fn retry(&self, id: RunId, request: &api::Retry, by: &Actor, now: Now) -> Result<Vec<String>> {
-        if request.from.len() > MAX_FROM {
-            return Err(Error::Invalid(format!(
-                "from names {} tasks; the limit is {MAX_FROM}",
-                request.from.len()
-            )));
+        for (key, names) in [("from", &request.from), ("tasks", &request.tasks)] {
+            if names.len() > MAX_FROM {
+                return Err(Error::Invalid(format!(
+                    "{key} names {} tasks; the limit is {MAX_FROM}",
+                    names.len()
+                )));
+            }
         }
-        let (run, plan) = self.plans.of_run(id).await?;
-        if !run.state().has_ended() {
-            return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
+        if !request.from.is_empty() && !request.tasks.is_empty() {
+            return Err(Error::Invalid("a retry takes `from` or `tasks`, and not both".into()));
         }
+        let (mut run, mut plan) = self.plans.of_run(id).await?;
         refuse_if_abandoned(id, &run)?;
+        let named = try_join_all(request.tasks.iter().map(|name| self.tasks.find(id, name))).await?;
+        let what = match (&request.from[..], &request.tasks[..]) {
+            ([], []) => "what failed".into(),
+            ([], tasks) => tasks.join(", "),
+            (from, _) => format!("from {}", from.join(", ")),
+        };
+        let action = |version| Action {
+            detail: Some(shorten(format!("{what}, on version {version}"))),
+            ..action("retry", &by.name, now)
+        };
+        while !run.state().has_ended() {
+            if request.latest || !request.from.is_empty() {
+                return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
+            }
+            let retry = Amendment::Retry { tasks: named.clone(), by: by.name.clone() };
+            match Box::pin(self.amend((id, &plan), &retry, request.dry_run, (&action(run.version), by, now)))
+                .await?
+            {
+                Some(again) => return Ok(again),
+                None => (run, plan) = self.plans.of_run(id).await?,
+            }
+        }
+        let owners = Box::pin(self.owners_of_unfinished((id, &plan), &named)).await?;
         let trace = self.scheduler.tracer.retry_trace(id, &run, now);
         let mut reopening = Reopening::new(trace, run, plan.clone(), None);
         approval::add_retrier(&mut reopening.next, &by.name)?;
@@ -77,7 +105,11 @@ impl Retries {
         }
         let from =
             request.from.iter().map(|name| reopening.plan.find(name)).collect::<Result<Vec<_>, _>>()?;
-        let scope = if from.is_empty() { RetryScope::Failed } else { RetryScope::From(&from) };
+        let scope = match (&from[..], &owners[..]) {
+            ([], []) => RetryScope::Failed,
+            ([], tasks) => RetryScope::Tasks(tasks),
+            (from, _) => RetryScope::From(from),
+        };
         let states = self.choose(id, &mut reopening, &scope).await?;
         reopening.check_restrictions(id, &plan, &states)?;
         let (names, Reopening { earlier, next, .. }) = (reopening.names(), &reopening);
@@ -87,20 +119,51 @@ impl Retries {
             )));
         }
         if !request.dry_run {
-            let what = if from.is_empty() {
-                "what failed".into()
-            } else {
-                format!("from {}", request.from.join(", "))
-            };
-            let detail = Some(shorten(format!("{what}, on version {}", next.version)));
-            self.reopen(id, &reopening, &Action { detail, ..action("retry", &by.name, now) }, by, now)
-                .await?;
+            self.reopen(id, &reopening, &action(next.version), by, now).await?;
         }
         Ok(names)
     }
 
-    /// Marks a task that waits, or one that failed or was cancelled in a run that has ended. For the second, it
-    /// reopens the run, and returns the names of the tasks that are decided again.
+    /// The tasks that `named` are, or are items of, ascending. Each must have failed or been cancelled.
+    async fn owners_of_unfinished(&self, (id, plan): (RunId, &Plan), named: &[u32]) -> Result<Vec<u32>> {
+        let all = &Vec::from_iter(named.iter().flat_map(|&task| [task, restrictions::owner(plan, task)]));
+        let read = self.db.transact(|tx| async move { storage::tasks::read_tasks(&tx, id, all).await });
+        for (task, record) in read.await? {
+            let why = match record.state() {
+                _ if plan.is_handler(task) => "it is a handler".into(),
+                TaskState::Failed | TaskState::Cancelled => continue,
+                state => format!("it is {state}, and not failed or cancelled; a retry from it runs it again"),
+            };
+            return Err(Error::Conflict(format!("task {:?} cannot be retried: {why}", plan.name(task))));
+        }
+        Ok(Vec::from_iter(BTreeSet::from_iter(all.iter().copied().filter(|&task| plan.item(task).is_none()))))
+    }
+
+    /// The names of what is decided again, or `None` if the run has ended meanwhile.
+    async fn amend(
+        &self,
+        (id, plan): (RunId, &Plan),
+        amendment: &Amendment,
+        is_dry: bool,
+        act: (&Action, &Actor, Now),
+    ) -> Result<Option<Vec<String>>> {
+        // A try that finds the action recorded does not run this again, so the answer of the one that did is kept.
+        let input = (amendment, is_dry, Mutex::new(None));
+        let amend = control::act(&self.scheduler, id, act, &input, |stx, id, (amendment, is_dry, again)| {
+            async move {
+                let has_ended = stx.run(id).await?.state().has_ended();
+                let tasks = if has_ended { None } else { Some(amend(stx, id, amendment, *is_dry).await?) };
+                *again.lock() = tasks;
+                Ok(!has_ended && !is_dry)
+            }
+            .boxed()
+        });
+        amend.await?;
+        Ok(input.2.into_inner().map(|again| again.into_iter().map(|task| plan.name(task).into()).collect()))
+    }
+
+    /// Marks a task that waits or has failed, or one that was cancelled in a run that has ended, which it then reopens.
+    /// Returns the names of the tasks that are decided again.
     pub async fn mark(
         &self,
         id: RunId,
@@ -109,6 +172,22 @@ impl Retries {
         by: &Actor,
         now: Now,
     ) -> Result<Vec<String>> {
+        loop {
+            if let Some(again) = Box::pin(self.try_mark(id, task, request, by, now)).await? {
+                return Ok(again);
+            }
+        }
+    }
+
+    /// `None` if the run was under way, and has ended meanwhile.
+    async fn try_mark(
+        &self,
+        id: RunId,
+        task: u32,
+        request: &api::Mark,
+        by: &Actor,
+        now: Now,
+    ) -> Result<Option<Vec<String>>> {
         let (run, plan) = self.plans.of_run(id).await?;
         refuse_if_abandoned(id, &run)?;
         let record: record::Task = self.db.read(&keys::task(id, task)).await?.unwrap_or_default();
@@ -129,16 +208,8 @@ impl Retries {
             Marked { task, reason: shorten(format!("marked as succeeded by {}{comment}", by.name)), outputs };
         let action = Action { task: Some(name.clone()), detail, ..action("mark", &by.name, now) };
         if !run.state().has_ended() {
-            let input = (marked, request.dry_run);
-            let mark =
-                control::act(&self.scheduler, id, (&action, by, now), &input, |stx, id, (marked, is_dry)| {
-                    async move {
-                        stx.run(id).await?;
-                        scheduler::retries::mark(stx, id, marked, *is_dry).await.map(|()| !is_dry)
-                    }
-                    .boxed()
-                });
-            return mark.await.map(|()| Vec::new());
+            let mark = Amendment::Mark(marked);
+            return self.amend((id, &plan), &mark, request.dry_run, (&action, by, now)).await;
         }
 
         let refuse = |why: &str| Err(Error::Conflict(format!("task {name:?} cannot be marked: {why}")));
@@ -160,7 +231,7 @@ impl Retries {
         if !request.dry_run {
             self.reopen(id, &reopening, &action, by, now).await?;
         }
-        Ok(reopening.names())
+        Ok(Some(reopening.names()))
     }
 
     fn search(&self) -> Search<'_> {
@@ -174,6 +245,9 @@ impl Retries {
             return Ok(());
         }
         let unfit = |why: String| Error::Conflict(cannot_move(id, version.number, &why));
+        if next.is_trial() {
+            return Err(unfit("it was started with some tasks left out or mocked".into()));
+        }
         let workflow = latest.workflow.numbered_as(&old.workflow).map_err(unfit)?;
         let plan = Arc::new(Plan::new(latest.project.clone(), workflow, latest.files.clone()));
         let own_definition = (plan.workflow != latest.workflow).then(|| plan.encode());
@@ -183,6 +257,13 @@ impl Retries {
             self.db.transact(|tx| async move { params::read(keyring, &tx, id).await }).await?;
         let declared = plan.workflow.describe_params();
         given.retain(|name, _| declared.iter().any(|param| param.name == *name));
+        if !plan.workflow.vars.is_empty() {
+            let (plan, kept) = (&*plan, &next.vars);
+            let vars =
+                self.db.transact(|tx| async move { storage::vars::for_run(&tx, plan, kept).await }).await;
+            next.vars =
+                vars.map_err(|error| if let Error::Invalid(why) = error { unfit(why) } else { error })?;
+        }
         let facts = url.facts(id, next);
         let values = rules::start::resolve(next, &plan.workflow, &given, &facts);
         let values = values.map_err(|error| unfit(Masker::new(&secrets).text(&error.to_string())))?;
@@ -351,6 +432,14 @@ impl Reopening {
             tx.add(keys::version_runs(&next.workflow, earlier.version), -1);
             storage::versions::mark_collectable(tx, &next.workflow, earlier.version);
             new_version.params.replace(tx, id);
+            if format_in_force(tx).await? >= storage::search::INDEXED_SINCE {
+                let terms = rules::search::terms(
+                    next,
+                    &self.plan.workflow,
+                    &parse_object(&new_version.params.shown)?,
+                );
+                storage::search::replace(tx, id, &terms).await?;
+            }
         }
         scheduler::retries::reopen(stx, id, (next, &self.plan), &self.retry_set, self.marked.as_ref())
             .await

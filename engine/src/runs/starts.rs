@@ -9,11 +9,12 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::sleep;
 
 use super::restrictions::Search;
+use crate::error::{Error, Result};
 use crate::rules::restrictions::{self, Passing};
 use crate::rules::shards::STEAL_AFTER;
 use crate::scheduler::{Scheduler, Start};
-use crate::storage::{self, Db, decode, parse_object, versions::no_workflow};
-use crate::{error::Result, query::Runs, time::Now};
+use crate::storage::{self, Db, decode, format::require_format, parse_object, versions::no_workflow};
+use crate::{query::Runs, time::Now};
 
 /// While no other gateway has workers, a run is not likely to end elsewhere, and the store is not asked for this long.
 const TRUSTED_FOR: Duration = Duration::from_millis(250);
@@ -50,11 +51,14 @@ pub struct Starts {
     /// The stored form of each workflow's latest version, as it was last read.
     versions: Cache<String, Arc<[u8]>>,
     new_watches: Semaphore,
+    /// Whoever starts a run has the store to themselves.
+    is_private: bool,
 }
 
 impl Starts {
-    pub(crate) fn new(db: Db, scheduler: Arc<Scheduler>, runs: Runs) -> Self {
+    pub(crate) fn new(db: Db, scheduler: Arc<Scheduler>, runs: Runs, is_private: bool) -> Self {
         Self {
+            is_private,
             db,
             scheduler,
             runs,
@@ -99,12 +103,23 @@ impl Starts {
         let (&StartRequest { id, body, .. }, version) = (request, decode(stored)?);
         let origin =
             record::Run { trigger: "manual".into(), started_by: request.by.into(), ..Default::default() };
-        let start = self.scheduler.prepare(id, version, body, origin, now).await?;
-        if !start.run.skip.is_empty() {
+        let start = self.scheduler.prepare(None, id, version, body, origin, now).await?;
+        let is_partial = !start.run.only.is_empty() || !start.run.mocked.is_empty();
+        if is_partial {
+            Box::pin(self.db.transact(|tx| async move { require_format(&tx, 5, "`only` or `mocks`").await }))
+                .await?;
+        }
+        if !start.run.skip.is_empty() || is_partial {
             let params = start.params.as_deref().map(parse_object).transpose()?.unwrap_or_default();
             let mut search = Search::new(&self.db, &self.scheduler.plans, &self.scheduler.inputs);
             let restricted = Box::pin(search.at_start((id, &start.run, &start.plan), &params)).await?;
             restrictions::check_passing(&start.plan, &restricted, &start.run.skip, Passing::Skip)?;
+            if let Some(&task) = restricted.first().filter(|_| is_partial && !self.is_private) {
+                return Err(Error::Forbidden(format!(
+                    "task {:?} needs a restricted approval, so only `porpoise run` can leave out or mock tasks",
+                    start.plan.name(task)
+                )));
+            }
         }
         Ok(Start { by: Some(Actor::named(request.by)), ..start })
     }
@@ -172,6 +187,10 @@ fn idempotency(request: &StartRequest, now: Now) -> Option<(keys::Key, Idempoten
 /// The same for two requests that differ only in the order of their keys.
 fn fingerprint(body: &api::StartRun) -> Vec<u8> {
     let mut request = serde_json::json!([body.params, body.priority, body.time, body.skip]);
+    // A request without these has the hash that earlier releases gave it.
+    if !body.only.is_empty() || !body.mocks.is_empty() {
+        request = serde_json::json!([request, body.only, body.mocks]);
+    }
     request.sort_all_objects();
     Digest::of(request.to_string().as_bytes()).0.to_vec()
 }

@@ -81,9 +81,9 @@ async fn visit_instants(
             let run = derived_id(previous, format!("{time} {id}").as_bytes(), stx.now);
             let (params, priority) =
                 (parse_object(&record.params)?, record.priority.map(|_| record.priority()));
-            let body = StartRun { params, priority, time: Some(timestamp(time)), skip: Vec::new() };
+            let body = StartRun { params, priority, time: Some(timestamp(time)), ..StartRun::default() };
             let origin = rules::backfill::origin(id, &record.created_by);
-            match stx.scheduler.prepare(run, version.clone(), &body, origin, stx.now).await {
+            match stx.scheduler.prepare(Some(stx.tx), run, version.clone(), &body, origin, stx.now).await {
                 Err(Error::Invalid(why)) => {
                     record.reason = Some(shorten(format!("no run can start for {}: {why}", timestamp(time))));
                     break;

@@ -49,7 +49,7 @@ pub(super) async fn prepare(
     // How urgent a run is among its own project's is for that project to say.
     let (priority, time) =
         ((Project::of(&workflow) == project).then(|| run.priority()), Some(timestamp(run.time)));
-    let body = StartRun { params, priority, time, skip: Vec::new() };
+    let body = StartRun { params, priority, time, ..StartRun::default() };
     let origin = record::Run {
         trigger: "workflow".into(),
         started_by: run.started_by.clone(),
@@ -61,7 +61,7 @@ pub(super) async fn prepare(
         trace: child_trace(&run, parent),
         ..Default::default()
     };
-    let mut start = match stx.scheduler.prepare(id, version, &body, origin, stx.now).await {
+    let mut start = match stx.scheduler.prepare(Some(stx.tx), id, version, &body, origin, stx.now).await {
         Err(Error::Invalid(cause)) => return refuse(format!("cannot start workflow {name:?}: {cause}")),
         start => start?,
     };
@@ -81,6 +81,7 @@ pub(super) async fn prepare(
     if let Some(params) = start.params.as_ref().filter(|_| !secrets.is_empty() && holds_a_secret()) {
         let params = Params { values: parse_object(params)?, secrets: secrets.clone() };
         let stored = params::mask(&stx.scheduler.inputs.keyring, id, &mut start.run, &params)?;
+        start.terms = rules::search::terms(&start.run, &start.plan.workflow, &parse_object(&stored.shown)?);
         (start.params, start.sealed) = (Some(stored.shown), stored.sealed);
     }
     match deadlocks::never_admitted(stx, parent, &start).await? {

@@ -218,6 +218,9 @@ async fn artifact_owners(tx: &Transaction, reports: &[Report]) -> Result<BTreeMa
 fn record_report(stx: &mut SchedulerTx, report: &Report, project: Option<&Project>, now: Now) {
     let Report { session, attempt, .. } = *report;
     let (outcome, reason, sealed_bytes) = match store_unmasked(stx, report) {
+        Ok(_) if report.outcome == Outcome::Cancelled && stx.leases.is_drained(session) => {
+            (report.outcome, format!("{} while its worker was drained", report.reason), 0)
+        }
         Ok(bytes) => (report.outcome, report.reason.clone(), bytes),
         Err(error) => (Outcome::Unrunnable, format!("its outputs hold a secret, and {error}"), 0),
     };

@@ -62,7 +62,8 @@ pub(super) async fn decide(
 ) -> Result<Decision> {
     let run = stx.records.of(id).run();
     let decision = rules::join::decide(plan, &run, task, join);
-    let (Decision::Run, Some(condition)) = (&decision, &plan.task(task).condition) else {
+    let condition = plan.task(task).condition.as_ref().filter(|_| !rules::join::only_feeds(&run, task));
+    let (Decision::Run, Some(condition)) = (&decision, condition) else {
         return Ok(decision);
     };
 

@@ -3,7 +3,7 @@
 
 use porpoise_schema::{RunId, record::Join};
 
-use super::{evaluate, items, runs, tasks, transaction::SchedulerTx, upstreams};
+use super::{evaluate, items, mocks, runs, tasks, transaction::SchedulerTx, upstreams};
 use crate::error::Result;
 use crate::plan::{Plan, RUN, slice};
 use crate::rules::{self, job::Job, join::Decision, task::TaskEvent};
@@ -83,6 +83,9 @@ pub(super) async fn join(stx: &mut SchedulerTx<'_>, run: RunId, node: u32) -> Re
         (true, task) => {
             match (evaluate::decide(stx, run, &plan, task, join).await?, &plan.task(task).for_each) {
                 (Decision::Run, Some(for_each)) => Box::pin(items::expand(stx, run, task, for_each)).await?,
+                (Decision::Run, None) if rules::join::is_mocked(&stx.records.of(run).run(), task) => {
+                    Box::pin(mocks::succeed(stx, run, task)).await?
+                }
                 (decision, _) => tasks::change(stx, run, task, TaskEvent::Decided(decision))?,
             }
         }

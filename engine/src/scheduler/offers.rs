@@ -59,7 +59,9 @@ fn adopt(stx: &SchedulerTx, offers: &mut [Offer], held: fn(u32, u32) -> u32) -> 
         let Some(lease) = stx.leases.fetched.get(&offer.session) else { continue };
         let free = offer.free();
         match lease {
-            Some(lease) if lease.epoch == Some(offer.epoch) => offer.held = held(offer.held, lease.held),
+            Some(lease) if lease.epoch == Some(offer.epoch) && !lease.is_drained => {
+                offer.held = held(offer.held, lease.held)
+            }
             _ => offer.capacity = 0,
         }
         changed |= offer.free() != free;

@@ -86,7 +86,10 @@ impl Guess {
             self.keys.extend(touched.map(|task| keys::task(run, task)));
             for &next in plan.graph.successors(task).iter().take(NEIGHBOURS) {
                 match next {
-                    RUN => self.keys.extend(plan.handlers().map(|handler| keys::task(run, handler))),
+                    RUN => {
+                        self.keys.extend(plan.handlers().map(|handler| keys::task(run, handler)));
+                        self.keys.insert(keys::failing(&plan.project.qualify(&plan.workflow.name)));
+                    }
                     next => self.add_inputs(run, &plan, next, plan.workflow.has_params()),
                 }
             }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use porpoise_schema::record::{CHUNK_BYTES, RetrySet, Run};
-use porpoise_schema::{RunId, keys};
+use porpoise_schema::{RunId, TaskState, keys};
 use porpoise_store::Direction;
 use prost::Message;
 
@@ -35,18 +35,33 @@ pub(crate) async fn reopen(
     loaded.plan = plan.clone();
     *loaded.run_mut() = next.clone();
     run_state::update_state(stx, id);
-    if let Some(&Marked { task, ref reason, ref outputs }) = marked {
-        stx.records.fetch_tasks(id, &[task]).await?;
-        let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, task, outputs);
-        rules::task::mark(stx.records.of(id).task_mut(task), reason.clone(), outputs_bytes, stx.now);
+    if let Some(marked) = marked {
+        stx.records.fetch_tasks(id, &[marked.task]).await?;
+        mark_ended(stx, id, marked);
     }
     stx.tx.set(keys::retry_set(id), retry_set.encode_to_vec());
     stx.push(id, Job::Reset { first: 0 });
     Ok(())
 }
 
-/// For a run that has not ended.
-pub(crate) async fn mark(stx: &mut SchedulerTx<'_>, id: RunId, marked: &Marked, is_dry: bool) -> Result<()> {
+/// For a task that has been fetched.
+pub(super) fn mark_ended(
+    stx: &mut SchedulerTx,
+    id: RunId,
+    &Marked { task, ref reason, ref outputs }: &Marked,
+) {
+    let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, task, outputs);
+    rules::task::mark(stx.records.of(id).task_mut(task), reason.clone(), outputs_bytes, stx.now);
+    stx.tx.clear(keys::failure(id, task));
+}
+
+/// For a task that waits, in a run that has not ended.
+pub(super) async fn mark_waiting(
+    stx: &mut SchedulerTx<'_>,
+    id: RunId,
+    marked: &Marked,
+    is_dry: bool,
+) -> Result<()> {
     let &Marked { task, ref reason, ref outputs } = marked;
     stx.records.fetch_tasks(id, &[task]).await?;
     let (plan, run) = stx.records.plan_and_run(id);
@@ -86,8 +101,11 @@ pub(super) async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> R
     Ok(())
 }
 
-fn reset_task(stx: &mut SchedulerTx, id: RunId, task: u32) {
+pub(super) fn reset_task(stx: &mut SchedulerTx, id: RunId, task: u32) {
     let record = stx.records.of(id).task_mut(task);
+    if record.state() == TaskState::Failed {
+        stx.tx.clear(keys::failure(id, task));
+    }
     storage::tasks::archive_attempt(stx.tx, id, task, record);
     for chunk in 0..record.outputs_bytes.div_ceil(CHUNK_BYTES as u64) {
         stx.tx.clear(keys::outputs(id, task, chunk));

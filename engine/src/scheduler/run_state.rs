@@ -14,6 +14,10 @@ pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
         stx.tx.set(keys::params(start.id), params.clone());
     }
     start.sealed.iter().for_each(|(key, chunk)| stx.tx.set(key.clone(), chunk.clone()));
+    start.mocks.iter().for_each(|(task, outputs)| stx.tx.set(keys::mock(start.id, *task), outputs.clone()));
+    if !start.terms.is_empty() {
+        stx.indexed.push((start.id, start.terms.clone()));
+    }
     if let Some(delivery) = &start.delivery {
         stx.tx.set(keys::delivery(&run.workflow, start.id), delivery.clone());
     }

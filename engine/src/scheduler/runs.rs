@@ -1,13 +1,13 @@
 //! Taking a run from its arrival to its end, as [`rules::run`] decides.
 
 use porpoise_schema::record::{Halt, Join, Run, Stage};
-use porpoise_schema::{RunId, RunState, workflow::Occasion};
+use porpoise_schema::{AlertEvent, RunId, RunState, workflow::Occasion};
 
 use super::{
-    backfills, children, evaluate, run_state, semaphores, tasks, transaction::SchedulerTx, upstreams,
+    alerts, backfills, children, evaluate, run_state, semaphores, tasks, transaction::SchedulerTx, upstreams,
 };
 use crate::rules::{self, job::Job, run::Arrival, semaphore::Request, task::TaskEvent};
-use crate::{error::Result, telemetry::Event};
+use crate::{error::Result, telemetry::Event, time::timestamp};
 
 pub(super) async fn arrive(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<()> {
     let run = stx.records.of(id).run();
@@ -58,6 +58,9 @@ pub(super) async fn become_late(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<
         return Ok(());
     }
     stx.records.of(id).run_mut().late = true;
+    let deadline = timestamp(stx.records.of(id).run().deadline());
+    alerts::of_run(stx, id, AlertEvent::Late, format!("it had not ended by its deadline, {deadline:.0}"));
+    stx.notify(id, Event::RunLate);
     start_handler(stx, id, Occasion::Late).await
 }
 
@@ -73,6 +76,14 @@ pub(super) async fn conclude(stx: &mut SchedulerTx<'_>, id: RunId, verdict: RunS
     }
     for (due, job) in rules::run::conclude(stx.records.of(id).run_mut(), verdict) {
         stx.clear_timer(due, id, &job);
+    }
+    match verdict {
+        RunState::Succeeded | RunState::Failed => stx.verdicts.push(id),
+        RunState::Skipped if run.trigger == "schedule" => {
+            let reason = format!("its run for {:.0} was skipped: {}", timestamp(run.time), run.reason());
+            alerts::of_run(stx, id, AlertEvent::SkippedSchedule, reason);
+        }
+        _ => {}
     }
     if run.stage() == Stage::InLine {
         release_slot(stx, id);

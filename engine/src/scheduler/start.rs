@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::keys::{self, Key};
+use porpoise_schema::keys::{self, Key, Term};
 use porpoise_schema::record::{self, Idempotency};
 use porpoise_schema::{Actor, RunId};
 
 use crate::{plan::Plan, storage::audit::Change};
+
+/// What an entry in the index of terms adds to a transaction.
+const TERM_BYTES: usize = 128;
 
 /// A run that has been checked and is not stored yet.
 #[derive(Clone, Debug)]
@@ -15,6 +18,9 @@ pub struct Start {
     pub(crate) run: record::Run,
     pub(crate) plan: Arc<Plan>,
     pub(crate) params: Option<Vec<u8>>,
+    pub(crate) terms: Vec<Term>,
+    /// The outputs of each mocked task.
+    pub(crate) mocks: Vec<(u32, Vec<u8>)>,
     /// The encrypted chunks of its true params, if `params` are masked.
     pub(crate) sealed: Vec<porpoise_store::Pair>,
     pub(crate) idempotency: Option<(Key, Idempotency)>,
@@ -42,9 +48,12 @@ impl Start {
     /// For the audit log.
     pub(super) fn change(&self) -> Change {
         let mut detail = self.plan.workflow.name.clone();
-        if !self.run.skip.is_empty() {
-            detail += ", skipping ";
-            detail += &Vec::from_iter(self.run.skip.iter().map(|&task| self.plan.name(task))).join(", ");
+        let record::Run { skip, only, mocked, .. } = &self.run;
+        for (words, tasks) in [(", skipping ", skip), (", with only ", only), (", mocking ", mocked)] {
+            if !tasks.is_empty() {
+                detail += words;
+                detail += &Vec::from_iter(tasks.iter().map(|&task| self.plan.name(task))).join(", ");
+            }
         }
         Change { detail: Some(detail), ..Change::new("run.start", Some(&self.plan.project), self.id) }
     }
@@ -69,6 +78,8 @@ impl Start {
 
     /// About how much it adds to a transaction.
     pub fn size(&self) -> usize {
-        self.params.iter().chain(&self.delivery).map(Vec::len).sum()
+        let mocks = self.mocks.iter().map(|(_, outputs)| outputs);
+        let values = self.params.iter().chain(&self.delivery).chain(mocks).chain([&self.run.vars]);
+        values.map(Vec::len).sum::<usize>() + self.terms.len() * TERM_BYTES
     }
 }

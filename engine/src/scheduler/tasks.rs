@@ -5,7 +5,7 @@ use porpoise_schema::record::{End, Halt, Hold, Outcome, Period};
 use porpoise_schema::workflow::{self, Body, OnFailure};
 use porpoise_schema::{AttemptId, RunId, TaskState};
 
-use super::{run_state, transaction::SchedulerTx};
+use super::{alerts, run_state, transaction::SchedulerTx};
 use crate::rules::task::{Context, TaskEvent};
 use crate::rules::{self, job::Job, reason::shorten, semaphore::Request};
 use crate::{error::Result, storage, telemetry::Event};
@@ -61,6 +61,10 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
         TaskState::Waiting if due != 0 => stx.set_timer(due, id, &Job::Wake { task }),
         _ if state.has_ended() => stx.push(id, Job::Release { node: task, offset: 0 }),
         _ => {}
+    }
+    if failure.is_some() {
+        stx.tx.set(keys::failure(id, task), Vec::new());
+        alerts::task_failed(stx, id, task);
     }
     if let Some(cause) = failure.filter(|_| !spec.allow_failure) {
         if run.reason.is_none() {

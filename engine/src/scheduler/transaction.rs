@@ -11,7 +11,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::{any::Any, collections::BTreeMap, panic::AssertUnwindSafe};
 
 use futures::FutureExt;
-use porpoise_schema::keys::{self, Key, Rank};
+use porpoise_schema::keys::{self, Key, Rank, Term};
 use porpoise_schema::record::{self, AuditEntry, End, Execution, Run};
 use porpoise_schema::{AttemptId, RunId, SessionId};
 use porpoise_store::Transaction;
@@ -25,8 +25,9 @@ use super::Scheduler;
 use crate::error::{Error, Result};
 use crate::rules::job::{GlobalJob, Job};
 use crate::rules::{semaphore::Request, shards::Shards};
+use crate::storage::{self, alerts::Raised, format::format_in_force, search::INDEXED_SINCE};
 use crate::telemetry::{Event, Notification};
-use crate::{storage, time::Now};
+use crate::time::Now;
 
 /// The due time of work that is left over, which no clock can be behind.
 pub(super) const AT_ONCE: i64 = 0;
@@ -58,6 +59,11 @@ pub(crate) struct SchedulerTx<'a> {
     pub(super) deferred: BTreeMap<RunId, Vec<Job>>,
     /// For the starts that this commit stores, whose entries share keys.
     pub(super) audited: Vec<AuditEntry>,
+    /// The runs that it stores, if they have terms.
+    pub(super) indexed: Vec<(RunId, Vec<Term>)>,
+    /// The runs that have succeeded or failed here, in that order, and what else rules may send alerts for.
+    pub(super) verdicts: Vec<RunId>,
+    pub raised: Vec<Raised>,
     notifications: Vec<Notification>,
     has_set_timer: bool,
 }
@@ -104,6 +110,9 @@ impl<'a> SchedulerTx<'a> {
             broken,
             deferred: BTreeMap::new(),
             audited: Vec::new(),
+            indexed: Vec::new(),
+            verdicts: Vec::new(),
+            raised: Vec::new(),
             notifications: Vec::new(),
             has_set_timer: false,
         }
@@ -158,6 +167,12 @@ impl<'a> SchedulerTx<'a> {
     pub(super) async fn flush(mut self) -> Result<Vec<Notification>> {
         let id = (self.shards.own(), self.scheduler.serial.fetch_add(1, Relaxed));
         Box::pin(self.shares.write(&self.queue.added, id)).await?;
+        if !self.indexed.is_empty() && format_in_force(self.tx).await? >= INDEXED_SINCE {
+            self.indexed.iter().for_each(|(id, terms)| storage::search::index(self.tx, *id, terms));
+        }
+        if !self.raised.is_empty() {
+            Box::pin(storage::alerts::raise(self.tx, &self.raised)).await?;
+        }
         self.records.write();
         self.leases.write();
         storage::audit::write_all(self.tx, self.now, self.audited);

@@ -19,7 +19,11 @@ const WAITERS_A_PAGE: usize = 256;
 /// Records the state of a run and of its tasks that have subscribers, if any dependent names its workflow.
 pub(super) async fn publish_run(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<()> {
     let (plan, run) = stx.records.plan_and_run(id);
-    let Some(subscribed) = stx.upstream_events.subscriptions(&run.workflow).await? else { return Ok(()) };
+    let Some(subscribed) =
+        stx.upstream_events.subscriptions(&run.workflow).await?.filter(|_| !run.is_trial())
+    else {
+        return Ok(());
+    };
     let live = keys::live(&run.workflow, run.time, id);
     let state = rules::dependent::published_state(&plan, &run);
     if state.has_ended() {
@@ -44,7 +48,9 @@ pub(super) async fn publish_run(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<
 pub(super) async fn publish_task(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Result<()> {
     let (plan, run) = stx.records.plan_and_run(id);
     let (subscribed, name) = (stx.upstream_events.subscriptions(&run.workflow).await?, &plan.task(task).name);
-    if subscribed.is_some_and(|subscribed| subscribed.all || subscribed.tasks.binary_search(name).is_ok()) {
+    if !run.is_trial()
+        && subscribed.is_some_and(|subscribed| subscribed.all || subscribed.tasks.binary_search(name).is_ok())
+    {
         stx.records.fetch_tasks(id, &[task]).await?;
         let record = stx.records.of(id).task(task);
         if record.state() == TaskState::Succeeded || record.passed {

@@ -8,8 +8,8 @@ use prost::Message;
 
 use super::transaction::{AT_ONCE, Listed, SchedulerTx, attributed};
 use super::{
-    backfills, children, dependents, joins, retries, run_state, runs, semaphores, sweep, tasks, upstreams,
-    waits,
+    alerts, backfills, children, dependents, joins, retries, run_state, runs, semaphores, sweep, tasks,
+    upstreams, waits,
 };
 use crate::error::{Result, damaged};
 use crate::rules::job::{GlobalJob, Job};
@@ -47,6 +47,9 @@ pub(crate) async fn run(stx: &mut SchedulerTx<'_>) -> Result<()> {
 pub(super) async fn conclude(mut stx: SchedulerTx<'_>) -> Result<Vec<Notification>> {
     Box::pin(run(&mut stx)).await?;
     quarantine(&mut stx).await?;
+    if !stx.verdicts.is_empty() {
+        alerts::of_verdicts(&mut stx).await?;
+    }
     stx.flush().await
 }
 
@@ -189,8 +192,8 @@ async fn quarantine(stx: &mut SchedulerTx<'_>) -> Result<()> {
     for (run, jobs) in std::mem::take(&mut stx.deferred) {
         // A timer can outlive a run that retention has deleted, and a result one that was given up.
         let stored = stx.tx.get(&keys::run(run)).await?;
-        let is_abandoned = |stored: Vec<u8>| Run::decode(&*stored).is_ok_and(|run| run.abandoned);
-        if stored.map_or(!stx.records.has(run), is_abandoned) {
+        let readable = stored.as_deref().and_then(|stored| Run::decode(stored).ok());
+        if stored.is_none() && !stx.records.has(run) || readable.as_ref().is_some_and(|run| run.abandoned) {
             continue;
         }
         let earlier = stx.tx.snapshot_get(&keys::quarantine(run)).await?;
@@ -200,6 +203,9 @@ async fn quarantine(stx: &mut SchedulerTx<'_>) -> Result<()> {
         let record = Quarantine { cause: stx.broken[&run].clone(), tries: tries + 1, next_try_at: then.wall };
         if record.tries.is_power_of_two() {
             tracing::error!(%run, cause = record.cause, tries = record.tries, "quarantining a run");
+        }
+        if record.tries == 1 {
+            Box::pin(alerts::set_aside(stx, run, readable, &record.cause)).await?;
         }
         stx.tx.set(keys::quarantine(run), record.encode_to_vec());
         for job in jobs {

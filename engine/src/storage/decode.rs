@@ -4,10 +4,10 @@
 use std::any::Any;
 
 use porpoise_schema::record::{
-    Attempt, Backfill, End, Grant, Halt, Hold, Job, JobKind, Outcome, Pause, Run, SpanBatch, SpanResult,
-    Stage, Task, Token,
+    Alert, AlertRule, Attempt, Backfill, Channel, End, Grant, Halt, Hold, Job, JobKind, Outcome, Pause, Run,
+    SpanBatch, SpanResult, Stage, Task, Token,
 };
-use porpoise_schema::{BackfillState, Priority, Role, RunState, TaskState, Which};
+use porpoise_schema::{AlertEvent, BackfillState, ChannelKind, Priority, Role, RunState, TaskState, Which};
 use prost::Message;
 use serde_json::{Map, Value};
 
@@ -58,6 +58,12 @@ pub(super) fn check(record: &dyn Any) -> Result<(), String> {
         known::<Role>("role", [token.role])?;
     } else if let Some(grant) = record.downcast_ref::<Grant>() {
         known::<Role>("role", [grant.role])?;
+    } else if let Some(channel) = record.downcast_ref::<Channel>() {
+        known::<ChannelKind>("kind of channel", [channel.kind])?;
+    } else if let Some(rule) = record.downcast_ref::<AlertRule>() {
+        known::<AlertEvent>("event", rule.on.iter().copied())?;
+    } else if let Some(alert) = record.downcast_ref::<Alert>() {
+        known::<AlertEvent>("event", [alert.event])?;
     } else if let Some(batch) = record.downcast_ref::<SpanBatch>() {
         known::<SpanResult>("result of a span", batch.all.iter().map(|span| span.fate))?;
     }

@@ -19,7 +19,7 @@ pub(crate) fn index(tx: &Transaction, id: RunId, run: &Run, was: Option<RunState
 }
 
 pub(crate) fn index_by_time(tx: &Transaction, id: RunId, run: &record::Run) {
-    if run.is_dated() {
+    if run.is_dated() && !run.is_trial() {
         tx.set(keys::dated(&run.workflow, run.time, id), vec![run.state as u8]);
     }
 }

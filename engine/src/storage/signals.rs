@@ -14,10 +14,12 @@ pub enum Signal {
     /// A commit has left tasks in the queue.
     Ready,
     Timer(TimerIndex),
-    /// A worker has attached to any gateway, or a gateway has greeted a new one.
+    /// A worker has attached to any gateway or been drained or resumed, or a gateway has greeted a new one.
     Worker,
     /// The session's attempts are cancelled, or it has moved or ended.
     Session(SessionId),
+    /// An alert has joined an outbox, or a channel has changed.
+    Alert,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +61,7 @@ impl Signals {
             Signal::Ready => keys::ready_signal(),
             Signal::Timer(TimerIndex::Jobs) => keys::timer_signal(),
             Signal::Timer(TimerIndex::Schedules) => keys::schedule_signal(),
+            Signal::Alert => keys::alert_signal(),
             Signal::Worker => keys::worker_signal(),
             Signal::Session(session) => keys::session_signal(session),
         };

@@ -2,7 +2,7 @@
 
 use porpoise_schema::record::{self, CHUNK_BYTES};
 use porpoise_schema::{AttemptId, RunId, keys};
-use porpoise_store::Transaction;
+use porpoise_store::{Direction, Transaction};
 use prost::Message;
 use serde_json::{Map, Value};
 
@@ -83,6 +83,15 @@ pub(crate) async fn read_outputs(
 /// The number in a task's key.
 pub(crate) fn number(key: &[u8]) -> Result<u32> {
     keys::parse_task(key).ok_or_else(|| damaged("a task's key"))
+}
+
+/// The first `limit` of a run's tasks, items and handlers that are listed as failed. The caller conflicts on that, if it must.
+pub(crate) async fn read_failures(tx: &Transaction, id: RunId, limit: usize) -> Result<Vec<u32>> {
+    let entries = tx.snapshot_range(keys::failures(id), limit, Direction::Forward).await?;
+    entries
+        .iter()
+        .map(|(key, _)| keys::parse_failure(key).ok_or_else(|| damaged("a failure's key")))
+        .collect()
 }
 
 /// Keeps a task's latest attempt under a key of its own, before another replaces it.

@@ -25,7 +25,6 @@ pub(crate) async fn next_number(tx: &Transaction, name: &str) -> Result<u32> {
     let stored = tx.range(keys::versions(name), 1, Direction::Backward).await?;
     let stored = stored.first().map(|(_, value)| decode::<Version>(value)).transpose()?;
     let deleted = counter(tx.get(&keys::last_version(name)).await?.as_deref()) as u32;
-    tx.clear(keys::last_version(name));
     Ok(stored.map_or(0, |last| last.number).max(deleted) + 1)
 }
 

@@ -31,6 +31,8 @@ pub struct Notification {
 )]
 pub enum Event {
     RunStarted,
+    /// It has passed its deadline.
+    RunLate,
     RunEnded,
     AttemptEnded {
         task: u32,
@@ -48,10 +50,10 @@ pub enum Event {
 }
 
 impl Notification {
-    /// How it ended, and why. A start has no end.
+    /// How it ended, and why. Not every event is an end.
     pub fn result(&self) -> Option<(SpanResult, &str)> {
         Some(match &self.event {
-            Event::RunStarted => return None,
+            Event::RunStarted | Event::RunLate => return None,
             Event::RunEnded => {
                 let result = match self.run.state() {
                     RunState::Succeeded => SpanResult::Success,

@@ -36,7 +36,7 @@ fn span_of(notification: &Notification, now: Now) -> Option<SpanRecord> {
         ..SpanRecord::default()
     };
     let own = match event {
-        Event::RunStarted => return None,
+        Event::RunStarted | Event::RunLate => return None,
         Event::RunEnded => SpanRecord {
             span: span_id(*id, run.generation, RUN, 0),
             parent: trace.parent,

@@ -43,7 +43,7 @@ impl Backfills {
             ..StartRun::default()
         };
         self.scheduler
-            .prepare(RunId([0; 16]), version, &first, rules::backfill::origin(RunId([0; 16]), ""), now)
+            .prepare(None, RunId([0; 16]), version, &first, rules::backfill::origin(RunId([0; 16]), ""), now)
             .await?;
         Ok((times, plan.workflow.timezone.clone()))
     }

@@ -6,14 +6,14 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt, stream};
 use porpoise_schema::api::{self, StartRun};
 use porpoise_schema::record::{self, Gap, Version};
-use porpoise_schema::{Actor, Project, RunId, keys, workflow::Schedule};
+use porpoise_schema::{Actor, AlertEvent, Project, RunId, keys, workflow::Schedule};
 use porpoise_store::Direction;
 
 use crate::error::{Error, Result};
 use crate::rules::{self, reason::shorten, start::derived_id};
 use crate::scheduler::{self, Scheduler, SchedulerTx};
 use crate::storage::audit::{self, Change};
-use crate::storage::{self, Db, after_key, decode, decode_optional, schedules::no_schedule};
+use crate::storage::{self, Db, after_key, alerts::Raised, decode, decode_optional, schedules::no_schedule};
 use crate::time::{Now, timestamp};
 use crate::{plan::Plan, plans::Plans};
 
@@ -154,7 +154,11 @@ async fn fire_one(
     now: Now,
 ) -> Result<usize> {
     let schedule = plan.workflow.schedule.as_ref();
+    let (first, reached) = (record.next, record.reached);
     let mut instants = rules::schedule::due(record, schedule, now.wall);
+    if let Some((first, gap)) = first.zip(record.gaps.last()).filter(|_| record.reached != reached) {
+        raise_gap(stx, plan, &Gap { first, ..gap.clone() });
+    }
     instants.truncate(most);
     for &instant in &instants {
         let previous = record.last_run.as_deref().and_then(|id| id.try_into().ok());
@@ -162,20 +166,33 @@ async fn fire_one(
         let body = StartRun { time: Some(timestamp(instant)), ..StartRun::default() };
         let origin =
             record::Run { trigger: "schedule".into(), started_by: "schedule".into(), ..Default::default() };
-        match stx.scheduler.prepare(id, version.clone(), &body, origin, now).await {
+        match stx.scheduler.prepare(Some(stx.tx), id, version.clone(), &body, origin, now).await {
             Ok(start) => {
                 scheduler::run_state::start(stx, &start);
                 record.last_run = Some(id.0.into());
             }
-            Err(Error::Invalid(why)) => rules::schedule::record_gap(
-                record,
-                Gap { first: instant, last: instant, reason: shorten(why) },
-            ),
+            Err(Error::Invalid(why)) => {
+                let gap = Gap { first: instant, last: instant, reason: shorten(why) };
+                raise_gap(stx, plan, &gap);
+                rules::schedule::record_gap(record, gap);
+            }
             Err(error) => return Err(error),
         }
         rules::schedule::advance(record, schedule, instant);
     }
     Ok(instants.len())
+}
+
+fn raise_gap(stx: &mut SchedulerTx, plan: &Plan, Gap { first, last, reason }: &Gap) {
+    let until = if first == last { String::new() } else { format!(" to {:.0}", timestamp(*last)) };
+    let alert = record::Alert {
+        event: AlertEvent::SkippedSchedule.into(),
+        at: stx.now.wall,
+        reason: format!("no run for {:.0}{until}: {reason}", timestamp(*first)),
+        workflow: Some(plan.workflow.name.clone()),
+        ..Default::default()
+    };
+    stx.raised.push(Raised { project: plan.project.clone(), alert, tags: plan.workflow.tags.clone() });
 }
 
 fn describe(record: record::Schedule, schedule: &Schedule, count: usize) -> api::Schedule {

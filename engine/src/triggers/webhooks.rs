@@ -107,6 +107,7 @@ impl Webhooks {
             trigger: "webhook".into(),
             started_by: "webhook".into(),
             time: now.wall,
+            vars: self.scheduler.vars(None, &hook.plan).await?,
             ..Default::default()
         };
         let (no_params, run) = (Default::default(), self.scheduler.inputs.url.facts(id, &origin));
@@ -117,7 +118,7 @@ impl Webhooks {
             Err(why) => return Ok(Err(why)),
         };
         let body = api::StartRun { params, ..Default::default() };
-        let start = self.scheduler.prepare(id, hook.version.clone(), &body, origin, now).await?;
+        let start = self.scheduler.prepare(None, id, hook.version.clone(), &body, origin, now).await?;
         // With no fingerprint, a repeat gets the first run whatever it holds.
         let once = Idempotency { run: id.0.into(), request: Vec::new(), created_at: now.wall };
         let delivery = Some(receipt.record("started", None, Some(id)).encode_to_vec());

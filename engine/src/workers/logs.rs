@@ -69,6 +69,19 @@ impl Logs {
         done.await
     }
 
+    /// Up to the last `bytes` of a log, and whether they are all of it.
+    pub(crate) async fn tail(&self, attempt: AttemptId, bytes: u64) -> Result<(Vec<u8>, bool)> {
+        let last = self.db.range(&keys::log_after(attempt, 0), 1, Direction::Backward).await?.pop();
+        let end = last.and_then(|(key, _)| keys::parse_log_end(&key)).map_or(0, |(_, end)| end);
+        let (mut offset, mut tail) = (end.saturating_sub(bytes), Vec::new());
+        while offset < end {
+            let read = self.read(attempt, offset).await?;
+            offset = if read.data.is_empty() { end } else { read.offset };
+            tail.extend(read.data);
+        }
+        Ok((tail, end <= bytes))
+    }
+
     /// Returns when the log or its task has changed since `read`, or after `poll`.
     pub async fn changed(&self, read: &LogRead, poll: Duration) {
         let [task, signal] = watched(read.attempt.run, read.attempt.task);

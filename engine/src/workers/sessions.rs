@@ -3,14 +3,16 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use porpoise_schema::record::{End, Held, Lease, Outcome, Status, Worker};
-use porpoise_schema::{AttemptId, SessionId, keys, units::format_duration};
+use porpoise_schema::record::{Alert, Drain, End, Held, Lease, Outcome, Status, Worker};
+use porpoise_schema::{
+    ALL_PROJECTS, AlertEvent, AttemptId, Project, SessionId, keys, units::format_duration,
+};
 use prost::Message;
 
 use crate::error::{Error, Result};
 use crate::rules::shards::{Claimants, Shards};
 use crate::scheduler::{self, Scheduler, SchedulerTx};
-use crate::storage::{self, Db};
+use crate::storage::{self, Db, alerts::Raised};
 use crate::time::Now;
 
 /// How many of a session's attempts one transaction releases.
@@ -37,11 +39,14 @@ impl Sessions {
     /// its lease, and from then on no other stream can claim for it.
     pub async fn attach(&self, session: SessionId, worker: &Worker, resume: bool) -> Result<()> {
         let done = self.db.transact(|tx| async move {
-            let (earlier, lease) = tokio::join!(
+            let drain_key = keys::drain(&worker.name);
+            let (earlier, lease, drain) = tokio::join!(
                 storage::sessions::read_worker(&tx, session),
-                storage::sessions::read_lease(&tx, session)
+                storage::sessions::read_lease(&tx, session),
+                tx.get(&drain_key)
             );
-            let mut worker = worker.clone();
+            let drain = drain?.map(|stored| Drain::decode(&*stored).unwrap_or_default());
+            let mut worker = Worker { drain, ..worker.clone() };
             let is_own = |earlier: &Worker| {
                 earlier.owner == worker.owner && (earlier.token.is_empty() || earlier.token == worker.token)
             };
@@ -55,7 +60,11 @@ impl Sessions {
                 _ => return Err(Error::SessionEnded),
             }
             tx.set(keys::worker(session), worker.encode_to_vec());
-            storage::sessions::write_lease(&tx, session, Lease { epoch: Some(worker.epoch), ..lease? });
+            storage::sessions::write_lease(
+                &tx,
+                session,
+                Lease { epoch: Some(worker.epoch), is_drained: worker.drain.is_some(), ..lease? },
+            );
             tx.add(keys::session_signal(session), 1);
             tx.add(keys::worker_signal(), 1);
             Ok(())
@@ -116,7 +125,8 @@ impl Sessions {
     }
 
     /// A gateway's picture of who claims from which shard. It reads nothing unless another gateway has workers.
-    pub async fn shards(&self, own: u32, alive: Vec<Worker>) -> Result<Shards> {
+    pub async fn shards(&self, own: u32, mut alive: Vec<Worker>) -> Result<Shards> {
+        alive.iter_mut().filter(|it| it.drain.is_some()).for_each(|it| it.status.capacity = 0);
         let is_alone = alive.iter().all(|worker| worker.shard == own);
         let groups =
             &BTreeSet::from_iter(alive.iter().filter(|_| !is_alone).flat_map(|it| it.groups.clone()));
@@ -162,6 +172,12 @@ async fn end_page(stx: &mut SchedulerTx<'_>, session: SessionId, why: SessionEnd
         SessionEnd::Left => (Outcome::Returned, "left before it started the task".into()),
     };
     let reason = format!("worker {} {cause}", worker.name);
+    // A server that was idle when it went down is back by now, and has lost nothing.
+    if !worker.ended
+        && (matches!(why, SessionEnd::Silent { .. }) || outcome == Outcome::Lost && !held.is_empty())
+    {
+        raise_loss(stx, &worker, &held, format!("it {cause}, with {} of its slots in use", lease.held));
+    }
     for (attempt, Held { charge, .. }) in held.iter().cloned() {
         let end = End { outcome: outcome.into(), reason: reason.clone(), at: now.wall, ..End::default() };
         stx.shares.release(charge);
@@ -179,6 +195,19 @@ async fn end_page(stx: &mut SchedulerTx<'_>, session: SessionId, why: SessionEnd
         tx.clear(key);
     }
     Ok(Some(true))
+}
+
+/// In `default`, in the projects that its token names, and in those whose tasks it had.
+fn raise_loss(stx: &mut SchedulerTx, worker: &Worker, held: &[(AttemptId, Held)], reason: String) {
+    let of_tasks = held.iter().filter_map(|(_, held)| Some(held.charge.as_ref()?.project.as_str()));
+    let named = worker.projects.iter().map(String::as_str).filter(|name| *name != ALL_PROJECTS);
+    let (event, at, worker) = (AlertEvent::WorkerLost.into(), stx.now.wall, Some(worker.name.clone()));
+    let alert = Alert { event, at, reason, worker, ..Alert::default() };
+    for project in
+        BTreeSet::from_iter(named.chain(of_tasks).map(Project::from_stored).chain([Project::default()]))
+    {
+        stx.raised.push(Raised { project, alert: alert.clone(), tags: Vec::new() });
+    }
 }
 
 fn current(worker: Option<Worker>, epoch: u64) -> Result<Worker> {

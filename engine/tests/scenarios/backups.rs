@@ -10,6 +10,7 @@ use tokio::{sync::mpsc, time::sleep};
 
 use crate::retention::{all_keys, everything, tidy_after};
 use crate::rig::{Rig, START, flow, succeeded, tester};
+use crate::searches::{found, with_param};
 
 pub async fn back_up(engine: &Engine) -> Vec<u8> {
     let (file, mut pieces) = mpsc::channel(1000);
@@ -41,6 +42,7 @@ async fn assert_saved_store_works(mut rig: Rig) {
     assert_eq!(states, [(RunState::Running, 2), (RunState::Failed, 2), (RunState::Succeeded, 1)]);
     let [unfinished, failed, done]: [RunId; 3] = std::array::from_fn(|at| runs[at].id.parse().unwrap());
     assert_eq!(runs[1].params["region"], "bad");
+    assert_eq!(found(&rig, &with_param("region", "bad")).await, [failed]);
     assert_eq!(rig.summary(failed).await, "first=succeeded last=upstream_failed second=failed");
     assert_eq!(json!(rig.task(done, "first").await.outputs), json!({"rows": "3"}));
     let log = rig.engine.logs.read(AttemptId { run: done, task: 0, number: 1 }, 0).await.unwrap();

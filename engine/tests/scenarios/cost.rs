@@ -96,9 +96,9 @@ async fn diamonds(task: impl Fn(&[&str]) -> Value, answer: impl Fn(&Claim) -> Re
 #[tokio::test(start_paused = true)]
 async fn a_hundred_diamonds_share_four_transactions() {
     let noops = diamonds(|needs| json!({"needs": needs, "noop": {}}), succeeded).await;
-    assert_eq!(noops, Cost { transactions: 4, keys_read: 1617, keys_written: 2017, bytes_a_task: 378 });
+    assert_eq!(noops, Cost { transactions: 4, keys_read: 1618, keys_written: 2017, bytes_a_task: 378 });
     let functions = diamonds(calling, |claim| returning(claim, &1.into())).await;
-    assert_eq!(functions, Cost { transactions: 4, keys_read: 1617, keys_written: 2417, bytes_a_task: 430 });
+    assert_eq!(functions, Cost { transactions: 4, keys_read: 1618, keys_written: 2417, bytes_a_task: 430 });
 }
 
 /// Keys read and written for each task of a fan-out and join, whose needs end in or against their order.

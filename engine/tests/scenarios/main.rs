@@ -1,5 +1,7 @@
 //! The engine on the in-memory store, with the test in the place of gateway, workers and clock.
 
+mod alerts;
+mod amendments;
 mod approvals;
 mod audit;
 mod backfills;
@@ -10,6 +12,7 @@ mod control;
 mod cost;
 mod damage;
 mod dependents;
+mod drains;
 mod graphs;
 mod handlers;
 mod items;
@@ -30,9 +33,12 @@ mod retention;
 mod retries;
 mod rig;
 mod schedules;
+mod searches;
 mod shares;
 mod sizes;
 mod starts;
+mod trials;
 mod upgrades;
 mod values;
+mod vars;
 mod waits;

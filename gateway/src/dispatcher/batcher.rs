@@ -21,6 +21,8 @@ const PREFETCHES_KEPT: usize = 16;
 pub(crate) struct Batcher {
     waiting: VecDeque<Item>,
     streams: BTreeMap<StreamId, Stream>,
+    /// Their leases refuse every claim, so offering their slots would only cost each batch a round trip.
+    drained: BTreeSet<StreamId>,
     /// The queue may hold something for a free slot.
     check_queue: bool,
     remote_heads: RemoteHeads,
@@ -64,6 +66,7 @@ impl Batcher {
         match message {
             Message::Item(item) => self.waiting.push_back(item),
             Message::Left(id) => drop(self.streams.remove(&id)),
+            Message::Drained(streams) => (self.drained, self.check_queue) = (streams, true),
             Message::CheckQueue => self.check_queue = true,
             Message::Joined(offer, commands) => {
                 self.streams.insert(offer.epoch, Stream { offer, has_new_credit: false, commands });
@@ -81,7 +84,7 @@ impl Batcher {
     }
 
     pub fn has_free_slots(&self) -> bool {
-        self.streams.values().any(|stream| stream.offer.free() > 0)
+        self.streams.iter().any(|(id, stream)| stream.offer.free() > 0 && !self.drained.contains(id))
     }
 
     /// The next batch, if it is time for one while those `under_way` are not durable.
@@ -115,7 +118,11 @@ impl Batcher {
     /// About `share` items, and none of the `busy` runs. If it `keeps_runs_whole`, it has all results of a run or none.
     fn take(&mut self, share: usize, keeps_runs_whole: bool, busy: &BTreeSet<RunId>) -> (Batch, Replies) {
         self.streams.values_mut().for_each(|stream| stream.has_new_credit = false);
-        let offers = self.streams.values().map(|stream| stream.offer.clone()).collect();
+        let offer = |(id, Stream { offer, .. }): (_, &Stream)| Offer {
+            capacity: if self.drained.contains(id) { 0 } else { offer.capacity },
+            ..offer.clone()
+        };
+        let offers = self.streams.iter().map(offer).collect();
         let (mut batch, mut replies) =
             (Batch { offers, sightings: self.remote_heads.clone(), ..Batch::default() }, Replies::default());
         let (mut bytes, mut left, mut runs) = (0, Vec::new(), BTreeSet::new());

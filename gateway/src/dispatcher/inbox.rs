@@ -29,6 +29,8 @@ pub(crate) enum Message {
     Joined(Offer, mpsc::UnboundedSender<Command>),
     Credit(StreamId, u32, OwnedSemaphorePermit),
     Left(StreamId),
+    /// All the streams whose workers are drained.
+    Drained(BTreeSet<StreamId>),
     /// Something was left in the queue.
     CheckQueue,
 }

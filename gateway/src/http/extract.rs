@@ -6,6 +6,7 @@ use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{self, FromRequestParts};
 use axum::http::{StatusCode, Uri, request::Parts};
 use futures::StreamExt;
+use jiff::{Timestamp, civil};
 use porpoise_schema::api::{MAX_COMMENT_BYTES, MAX_PAGE};
 use porpoise_schema::{Project, RunId, footprint, name, units};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -55,7 +56,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-fn pairs(uri: &Uri) -> form_urlencoded::Parse<'_> {
+pub(super) fn pairs(uri: &Uri) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
 }
 
@@ -229,4 +230,19 @@ impl Wait {
             Ok(None) => Ok(None),
         }
     }
+}
+
+/// In microseconds since 1970, as `now` is.
+pub(super) fn moment(key: &str, text: &str, now: i64) -> Result<i64, Problem> {
+    if let Ok(ago) = units::parse_duration(text) {
+        return Ok(now.saturating_sub(ago.as_micros().try_into().unwrap_or(i64::MAX)));
+    }
+    // jiff would drop the time of day from a longer text without a word.
+    let date = text.parse::<civil::Date>().ok().filter(|date| date.to_string() == text);
+    let time = text.parse().ok().or_else(|| Some(date?.in_tz("UTC").ok()?.timestamp()));
+    time.map(Timestamp::as_microsecond).ok_or_else(|| {
+        Problem::invalid(format!(
+            "{key}: expected a duration such as 30d, 2026-03-01 or 2026-03-01T02:00:00Z"
+        ))
+    })
 }

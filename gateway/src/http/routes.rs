@@ -1,9 +1,12 @@
 //! The API's routes, and who may call each. A route is a handler in one of these modules and a line in [`router`].
 
+mod alerts;
+mod apply;
 mod audit;
 mod backfills;
 mod backup;
 mod blobs;
+mod channels;
 mod control;
 mod grants;
 mod health;
@@ -14,11 +17,14 @@ mod pools;
 mod projects;
 mod runs;
 mod schedules;
+mod search;
 mod secrets;
 mod tasks;
 mod tokens;
 mod upgrades;
+mod vars;
 mod webhooks;
+mod workers;
 mod workflows;
 
 use std::sync::Arc;
@@ -54,6 +60,22 @@ pub(crate) fn router(
         (InProject(Read), large(WORKFLOW_BYTES, routes!(workflows::get))),
         (InProject(Operate), routes!(workflows::put)),
         (InProject(Operate), routes!(workflows::delete)),
+        (InProject(Operate), routes!(apply::apply)),
+        (InProject(Read), large(PAGE_BYTES, routes!(workflows::versions))),
+        (InProject(Operate), routes!(workflows::rollback)),
+        (InProject(Read), large(PAGE_BYTES, routes!(vars::list))),
+        (InProject(Read), routes!(vars::get)),
+        (InProject(Operate), routes!(vars::put)),
+        (InProject(Operate), routes!(vars::delete)),
+        (InProject(Read), routes!(channels::list)),
+        (InProject(Read), routes!(channels::get)),
+        (InProject(Administer), routes!(channels::put)),
+        (InProject(Administer), routes!(channels::delete)),
+        (InProject(Operate), routes!(channels::test)),
+        (InProject(Read), routes!(alerts::list)),
+        (InProject(Read), routes!(alerts::get)),
+        (InProject(Operate), routes!(alerts::put)),
+        (InProject(Operate), routes!(alerts::delete)),
         (InProject(Read), routes!(webhooks::list)),
         (InProject(Read), routes!(schedules::list)),
         (InProject(Read), routes!(schedules::get)),
@@ -63,7 +85,8 @@ pub(crate) fn router(
         (InProject(Operate), routes!(blobs::head)),
         (Across(Read), routes!(blobs::get)),
         (InProject(Run), routes!(runs::start)),
-        (InProject(Read), large(PAGE_BYTES, routes!(runs::list))),
+        (InProject(Read), large(PAGE_BYTES, routes!(search::runs))),
+        (OfRun(Read), large(PAGE_BYTES, routes!(search::logs))),
         (OfRun(Read), routes!(runs::get)),
         (OfRun(Run), routes!(control::cancel)),
         (OfRun(Run), routes!(control::pause)),
@@ -98,7 +121,9 @@ pub(crate) fn router(
         (InProject(Read), routes!(overviews::queues)),
         (InProject(Read), large(PAGE_BYTES, routes!(overviews::approvals))),
         (Across(Read), (schemas, paths, metrics.layer(axum::Extension(telemetry)))),
-        (Across(Read), large(PAGE_BYTES, routes!(health::workers))),
+        (Across(Read), large(PAGE_BYTES, routes!(workers::list))),
+        (Install, routes!(workers::drain)),
+        (Install, routes!(workers::resume)),
         (Totals, routes!(health::store)),
         (Across(Read), routes!(projects::list)),
         (OfProject(Read), routes!(projects::get)),

@@ -1,5 +1,5 @@
 //! Watching workers' sessions: ending those that have stopped renewing their leases, and learning
-//! from the rest which gateways are claiming.
+//! from the rest which gateways are claiming and which workers are drained.
 //!
 //! No clock is compared with another: a session ends when its count of renewals has stood still for
 //! a lease on this gateway's monotonic clock.
@@ -14,7 +14,7 @@ use porpoise_engine::{Error, SessionEnd, Signal};
 use porpoise_schema::{SessionId, record::Worker};
 use tokio::time::Instant;
 
-use crate::{backoff::ErrorBackoff, context::Context};
+use crate::{backoff::ErrorBackoff, context::Context, dispatcher::Message};
 
 /// A little over two of the longest intervals between heartbeats.
 const ALIVE_FOR: Duration = Duration::from_secs(12);
@@ -23,16 +23,16 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(cx: &Context) {
     let mut backoff = ErrorBackoff::new("watch workers' leases");
-    let mut tracker = LeaseTracker::default();
+    let (mut tracker, mut drained) = (LeaseTracker::default(), BTreeSet::new());
     loop {
-        if backoff.check(pass(cx, &mut tracker).await).await.is_none() {
+        if backoff.check(pass(cx, &mut tracker, &mut drained).await).await.is_none() {
             // Workers could not renew either, so each gets a whole lease again.
             tracker = LeaseTracker::default();
         }
     }
 }
 
-async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
+async fn pass(cx: &Context, tracker: &mut LeaseTracker, drained: &mut BTreeSet<u64>) -> Result<(), Error> {
     let seen = cx.engine.signals.read(Signal::Worker).await?;
     let sessions = cx.engine.sessions.all().await?;
     for (session, worker) in tracker.observe(&sessions, Instant::now()) {
@@ -41,6 +41,7 @@ async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
             tracing::warn!(worker = worker.name, %session, "a worker is lost; its tasks are released");
         }
     }
+    follow_drains(cx, &sessions, drained).await?;
     cx.worker_scope.count_sessions(&sessions);
     let alive = Vec::from_iter(sessions.iter().filter(|(session, it)| tracker.is_alive(*session, it)));
     let (scheduler, earlier) = (&cx.engine.scheduler, cx.engine.scheduler.shards());
@@ -55,6 +56,27 @@ async fn pass(cx: &Context, tracker: &mut LeaseTracker) -> Result<(), Error> {
     let interval = shortest.unwrap_or(LONGEST_INTERVAL).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
     // Until it learns of another gateway's new worker, this one would take that gateway's tasks.
     cx.engine.signals.changed(&seen, interval).await;
+    Ok(())
+}
+
+/// `known` has the streams that the dispatcher takes to be drained.
+async fn follow_drains(
+    cx: &Context,
+    sessions: &[(SessionId, Worker)],
+    known: &mut BTreeSet<u64>,
+) -> Result<(), Error> {
+    let (own, now) = (cx.engine.scheduler.shards().own(), cx.clock.now());
+    let drained = || sessions.iter().filter(|(_, worker)| worker.shard == own && worker.drain.is_some());
+    let streams = BTreeSet::from_iter(drained().map(|(_, worker)| worker.epoch));
+    if streams != *known {
+        known.clone_from(&streams);
+        cx.dispatcher.send(Message::Drained(streams));
+    }
+    for (session, worker) in drained() {
+        if worker.drain.as_ref().and_then(|drain| drain.due).is_some_and(|due| due <= now.steady) {
+            cx.engine.drains.stop_overdue(*session, now).await?;
+        }
+    }
     Ok(())
 }
 

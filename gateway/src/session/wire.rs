@@ -91,6 +91,7 @@ pub(super) fn worker(
         ended: false,
         beats: 0,
         greetings: 0,
+        drain: None,
         status: status(&hello.heartbeat.clone().unwrap_or_default(), hello.slots, now),
     };
     Ok((session, worker))

@@ -17,6 +17,7 @@ const DELAY: Duration = Duration::from_millis(100);
 pub(super) struct Instruments {
     /// Their number and their duration.
     pub runs: Series<(BoundCounter<u64>, BoundHistogram<f64>)>,
+    pub late_runs: Series<BoundCounter<u64>>,
     pub tasks: Series<BoundCounter<u64>>,
     pub attempt_duration: Series<BoundHistogram<f64>>,
     pub queue_wait: Series<BoundHistogram<f64>>,
@@ -37,9 +38,19 @@ struct Sample {
 
 /// Times are in seconds.
 enum Ended {
-    Run { took: f64 },
-    Task { task: u32 },
-    Attempt { task: u32, took: f64, waited: Option<f64> },
+    Run {
+        took: f64,
+    },
+    /// Only the time that the run was to take.
+    Deadline,
+    Task {
+        task: u32,
+    },
+    Attempt {
+        task: u32,
+        took: f64,
+        waited: Option<f64>,
+    },
 }
 
 pub(super) fn seconds(from: i64, to: i64) -> f64 {
@@ -51,6 +62,7 @@ impl Sample {
         let Notification { run, plan, event, .. } = notification;
         let ended = match event {
             Event::RunStarted => return None,
+            Event::RunLate => Ended::Deadline,
             Event::RunEnded => Ended::Run { took: seconds(run.created_at, run.ended_at()) },
             &Event::TaskEnded { task, .. } => Ended::Task { task },
             Event::AttemptEnded { task, queued_at, attempt, .. } => Ended::Attempt {
@@ -102,6 +114,7 @@ impl Instruments {
                 count.add(1);
                 time.record(took);
             }),
+            Ended::Deadline => self.late_runs.with(project, &plan.workflow.name, "", |count| count.add(1)),
             Ended::Task { task } => {
                 self.tasks.with(project, plan.task(task).body.type_name(), result, |count| count.add(1))
             }

@@ -9,7 +9,7 @@ use opentelemetry::{KeyValue, metrics::Meter};
 use parking_lot::Mutex;
 use porpoise_engine::{Engine, Error, Now};
 use porpoise_schema::Project;
-use porpoise_schema::api::{MAX_PROJECTS, Pool, Queue, Worker};
+use porpoise_schema::api::{Channel, MAX_PROJECTS, Pool, Queue, Worker};
 use tokio::runtime::Handle;
 
 use super::series::labelled;
@@ -36,13 +36,14 @@ struct Waiting {
     project: Project,
     queues: Vec<Queue>,
     pools: Vec<Pool>,
+    channels: Vec<Channel>,
 }
 
 type Series = Vec<(f64, Vec<KeyValue>)>;
 type Gauge = (&'static str, &'static str, &'static str, fn(&Reading) -> Series);
 
 /// Each with its name, unit and description.
-const GAUGES: [Gauge; 12] = [
+const GAUGES: [Gauge; 14] = [
     ("porpoise.queue.depth", "", "Tasks that wait for a worker", |all| all.by_group(|it| it.depth as f64)),
     ("porpoise.queue.oldest_wait", "s", "How long a task at a queue's head has waited", |all| {
         all.by_group(|it| it.oldest.map_or(0, |at| (all.now.wall - at.as_microsecond()).max(0)) as f64 / 1e6)
@@ -50,6 +51,12 @@ const GAUGES: [Gauge; 12] = [
     ("porpoise.pool.limit", "", "A pool's places", |all| all.by_pool(|it| it.limit.unwrap_or(0).into())),
     ("porpoise.pool.in_use", "", "A pool's places in use", |all| all.by_pool(|it| it.in_use.into())),
     ("porpoise.pool.waiting", "", "Tasks that wait for a place", |all| all.by_pool(|it| it.waiting as f64)),
+    ("porpoise.channel.waiting", "", "Alerts that are still to be sent", |all| {
+        all.by_channel(|it| it.waiting as f64)
+    }),
+    ("porpoise.channel.failing", "", "1 if the last try to send to a channel failed", |all| {
+        all.by_channel(|it| it.error.is_some().into())
+    }),
     ("porpoise.workers", "", "Workers that have a lease", Reading::worker_states),
     ("porpoise.worker.slots", "", "A worker's slots", |all| all.by_worker(|it| it.slots.into())),
     ("porpoise.worker.running", "", "A worker's slots in use", |all| all.by_worker(|it| it.running.into())),
@@ -75,11 +82,17 @@ impl Reading {
         // Each by itself, so that one with many groups or pools hides none of another's.
         let waiting = stream::iter(projects.items).map(|listed| async move {
             let project = Project::from_stored(&listed.name);
-            let (queues, pools) = tokio::try_join!(
+            let (queues, pools, channels) = tokio::try_join!(
                 engine.waiting.queues(&project, None, MAX_SERIES),
                 engine.pools.list(&project, None, MAX_SERIES),
+                engine.channels.list(&project, None, MAX_SERIES),
             )?;
-            Ok::<_, Error>(Waiting { project, queues: queues.items, pools: pools.items })
+            Ok::<_, Error>(Waiting {
+                project,
+                queues: queues.items,
+                pools: pools.items,
+                channels: channels.items,
+            })
         });
         Ok(Self {
             now,
@@ -108,6 +121,12 @@ impl Reading {
             .map(|(project, pool)| {
                 (value(pool), labelled(project, [KeyValue::new("pool", pool.name.clone())]))
             })
+            .collect()
+    }
+
+    fn by_channel(&self, value: fn(&Channel) -> f64) -> Series {
+        let all = self.waiting.iter().flat_map(|it| it.channels.iter().map(|channel| (&it.project, channel)));
+        all.map(|(project, it)| (value(it), labelled(project, [KeyValue::new("channel", it.name.clone())])))
             .collect()
     }
 

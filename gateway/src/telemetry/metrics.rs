@@ -76,6 +76,7 @@ impl Metrics {
 
         let runs = counter("porpoise.runs", "Runs that have ended");
         let run_duration = duration("cicd.pipeline.run.duration", "From a run's first start to its end");
+        let late = counter("porpoise.runs.late", "Runs that have passed their deadline");
         let tasks = counter("porpoise.tasks", "Tasks and items that have ended");
         let attempts = duration("porpoise.attempt.duration", "From an attempt's start to its end");
         let waits = duration("porpoise.queue.wait", "How long attempts that have ended waited for a worker");
@@ -83,6 +84,7 @@ impl Metrics {
             runs: Series::new("cicd.pipeline.name", Some("cicd.pipeline.result"), move |labels| {
                 (runs.bind(labels), run_duration.bind(labels))
             }),
+            late_runs: Series::new("cicd.pipeline.name", None, move |labels| late.bind(labels)),
             tasks: Series::new("type", Some("result"), move |labels| tasks.bind(labels)),
             attempt_duration: Series::new("type", Some("result"), move |labels| attempts.bind(labels)),
             queue_wait: Series::new("group", None, move |labels| waits.bind(labels)),

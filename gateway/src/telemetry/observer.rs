@@ -68,6 +68,7 @@ fn log(notification: &Notification) {
     let (result, reason) = notification.result().unwrap_or((SpanResult::Success, ""));
     let (message, task, attempt) = match event {
         Event::RunStarted => ("a run has started", None, None),
+        Event::RunLate => ("a run is late", None, None),
         Event::RunEnded => ("a run has ended", None, None),
         Event::AttemptEnded { task, attempt, .. } => {
             ("an attempt has ended", Some(*task), Some(attempt.number))
@@ -89,7 +90,7 @@ fn log(notification: &Notification) {
             )
         };
     }
-    if result == SpanResult::Success { line!(debug) } else { line!(info) }
+    if result == SpanResult::Success && !matches!(event, Event::RunLate) { line!(debug) } else { line!(info) }
 }
 
 /// The trace that a request names. One that is malformed is ignored, as the standard says.

@@ -30,6 +30,11 @@ pub fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         | "list_actions" | "list_backfills" | "get_backfill" | "list_pools" | "get_pool" | "get_me"
         | "list_overviews" | "get_overview" | "get_graph" | "list_queues" | "list_approvals"
         | "get_metrics" | "list_projects" | "get_project" => Some(READERS),
+        "list_versions" | "list_vars" | "get_var" | "list_channels" | "get_channel" | "list_alert_rules"
+        | "get_alert_rule" | "search_logs" => Some(READERS),
+        "apply_workflows" | "roll_back_workflow" | "put_var" | "delete_var" | "test_channel"
+        | "put_alert_rule" | "delete_alert_rule" => Some(&READERS[2..]),
+        "put_channel" | "delete_channel" | "drain_worker" | "resume_worker" => Some(&["admin"]),
         "start_run" | "cancel_run" | "approve_task" | "reject_task" | "pause_run" | "resume_run"
         | "retry_run" | "mark_task" | "start_backfill" | "cancel_backfill" => Some(&READERS[1..]),
         "apply_workflow" | "delete_workflow" | "put_blob" | "has_blob" | "put_secret" | "delete_secret"

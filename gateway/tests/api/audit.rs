@@ -8,7 +8,8 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use crate::people::{DAY, sign_in};
-use crate::site::{ADMIN, PATIENCE, Site, answer};
+use crate::receiver::Receiver;
+use crate::site::{ADMIN, PATIENCE, Site, answer, hello};
 
 const SECRET: &str = "not-for-the-log";
 
@@ -154,6 +155,20 @@ async fn every_changing_route_leaves_an_entry_that_holds_no_value() {
     while tour.site.get(&format!("/v1/runs/{run}/tasks/work")).await["state"] != "queued" {}
     tour.call("mark_task", &[run, "work"], json!({"outputs": {"o": SECRET}}).to_string()).await;
     tour.call("cancel_run", &[run], "").await;
+    let changed = json!({"file": "w.yaml", "source": "{name: w, tasks: {a: {noop: {}}}}"});
+    tour.call("apply_workflows", &[], json!({"set": "s", "workflows": [changed]}).to_string()).await;
+    tour.call("roll_back_workflow", &["w"], "").await;
+    tour.call("put_var", &["v"], json!({"value": SECRET}).to_string()).await;
+    tour.call("delete_var", &["v"], "").await;
+    let receiver = Receiver::start().await;
+    tour.call("put_channel", &["c"], json!({"url": format!("{}/{SECRET}", receiver.url)}).to_string()).await;
+    tour.call("test_channel", &["c"], "").await;
+    tour.call("put_alert_rule", &["r"], r#"{"on": ["failure"], "to": "c"}"#).await;
+    tour.call("delete_alert_rule", &["r"], "").await;
+    tour.call("delete_channel", &["c"], "").await;
+    let _worker = tour.site.attach(ADMIN, hello(1, &["idle"])).await.unwrap();
+    tour.call("drain_worker", &["w1"], "").await;
+    tour.call("resume_worker", &["w1"], "").await;
     tour.call("delete_workflow", &["w"], "").await;
     tour.call("delete_secret", &["hook"], "").await;
 

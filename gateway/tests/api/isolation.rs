@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::access::allowed;
 use crate::blobs::fetch;
 use crate::people::{DAY, sign_in};
-use crate::site::{ADMIN, Site, Worker, answer, heartbeat, hello, resume, with_token};
+use crate::site::{ADMIN, ISSUER, Site, Worker, answer, heartbeat, hello, resume, with_token};
 
 /// Those of tokens, and then those of people.
 const ROLES: [&str; 9] =
@@ -66,6 +66,9 @@ async fn fill(site: &Site, project: &'static str) -> Owned {
     };
     ok(site.call("PUT", &format!("/v1/projects/{project}")).json(&json!({"weight": 3}))).await;
     ok(call("PUT", "/v1/secrets/it").json(&json!({"value": "the owner's secret"}))).await;
+    ok(call("PUT", "/v1/vars/it").json(&json!({"value": "the owner's value"}))).await;
+    ok(call("PUT", "/v1/channels/it").json(&json!({"url": *ISSUER}))).await;
+    ok(call("PUT", "/v1/alerts/it").json(&json!({"on": ["late"], "to": "it"}))).await;
     ok(call("PUT", "/v1/pools/it").json(&json!({"limit": 1}))).await;
     let token = ok(call("POST", "/v1/tokens").json(&json!({"name": "it", "role": "worker"}))).await;
     ok(call("PUT", "/v1/grants").json(&json!({"role": "admin", "user": "owner"}))).await;
@@ -126,10 +129,11 @@ fn paths(template: &str, operation: &str, owned: &Owned) -> Vec<String> {
     let name = match operation {
         "approve_task" | "reject_task" | "mark_task" => "gate",
         _ if template.starts_with("/v1/projects/") => project,
+        _ if template.starts_with("/v1/workers/") => "w1",
         _ if template.starts_with("/v1/people/") => "owner",
         _ => "it",
     };
-    let path = template.replace("{name}", name);
+    let path = template.replace("{name}", name) + if operation == "search_logs" { "?grep=owner" } else { "" };
     let filled =
         |parameter, values: &[&str]| Vec::from_iter(values.iter().map(|it| path.replace(parameter, it)));
     if template.contains("{sha256}") {
@@ -153,7 +157,13 @@ fn paths(template: &str, operation: &str, owned: &Owned) -> Vec<String> {
 fn body(operation: &str, owned: &Owned) -> Value {
     match operation {
         "apply_workflow" => workflow(),
-        "put_secret" => json!({"value": "overwritten"}),
+        "apply_workflows" => {
+            let source = json!({"name": "it", "tasks": {"a": {"noop": {}}}}).to_string();
+            json!({"workflows": [{"file": "it.json", "source": source}], "dry_run": true})
+        }
+        "put_channel" => json!({"url": *ISSUER}),
+        "put_alert_rule" => json!({"on": ["failure"], "to": "it"}),
+        "put_secret" | "put_var" => json!({"value": "overwritten"}),
         "set_pool" | "set_project" => json!({"limit": 0}),
         "create_token" => json!({"name": "minted", "role": "admin", "projects": [owned.project]}),
         "set_grant" | "set_grant_on_all" => json!({"role": "viewer", "user": "owner"}),

@@ -8,6 +8,7 @@ mod functions;
 mod isolation;
 mod memory;
 mod people;
+mod receiver;
 mod requests;
 mod revoked;
 mod site;

@@ -26,6 +26,9 @@ pub struct Worker {
     pub capacity: u32,
     /// Why `capacity` is below `slots`.
     pub limited_by: Option<String>,
+    /// It takes no tasks until it is resumed.
+    #[serde(default)]
+    pub drained: bool,
     /// False once it has missed its heartbeats.
     pub responding: bool,
     pub cores: u32,
@@ -38,6 +41,14 @@ pub struct Worker {
     pub started_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     pub last_heartbeat: Timestamp,
+}
+
+/// The optional body of a request to drain a worker.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewDrain {
+    /// Attempts that still run after this long are stopped, and count as lost. Without it, they take as long as they need.
+    pub timeout: Option<Lifetime>,
 }
 
 /// What one gateway has asked of the store since it started.

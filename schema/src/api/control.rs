@@ -37,6 +37,9 @@ pub struct Pool {
 pub struct Retry {
     /// Runs these tasks and all that follows them again, in place of those that failed.
     pub from: Vec<String>,
+    /// Retries only these tasks or items, which have failed. The run may be under way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
     /// Moves the run to its workflow's latest version.
     pub latest: bool,
     /// Changes nothing, and says what would run again.

@@ -22,6 +22,13 @@ pub struct StartRun {
     pub time: Option<Timestamp>,
     /// Tasks that pass straight through, as if not enabled.
     pub skip: Vec<String>,
+    /// If there are any, all other tasks pass straight through, and no handler runs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
+    /// By task, an object of the outputs with which it succeeds in place of running.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub mocks: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -40,6 +47,13 @@ pub struct Run {
     pub time: Timestamp,
     #[schema(value_type = Object)]
     pub params: Map<String, Value>,
+    /// Those that its workflow names, as they were at its start.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub vars: Map<String, Value>,
+    /// It has not ended, and a task of it has failed, so it will fail unless that is retried or marked.
+    #[serde(default)]
+    pub failing: bool,
     /// From 1.
     pub generation: u32,
     /// What started it: `manual`, `schedule`, `webhook`, `backfill`, or `workflow` for a child run.
@@ -120,4 +134,16 @@ pub struct Attempt {
     pub started_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     pub ended_at: Timestamp,
+}
+
+/// A line of a log that holds the text that was searched for.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LogMatch {
+    pub run: String,
+    pub task: String,
+    pub attempt: u32,
+    /// From 1.
+    pub line: u64,
+    /// Of a long line, the part around the match.
+    pub text: String,
 }

@@ -16,6 +16,8 @@ pub struct Workflow {
     /// From 1. Applying what is already the latest version makes no new one.
     pub version: u32,
     pub description: Option<String>,
+    #[serde(default)]
+    pub tags: Vec<String>,
     pub task_count: u32,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -26,10 +28,10 @@ pub struct Workflow {
     /// Left out of lists.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<Vec<File>>,
-    /// The file as it was applied. Only in the answer to a `GET` of one workflow.
+    /// The file as it was applied, and after it those that it includes. Only in the answer to a `GET` of one workflow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// Workflows, tasks and pools that it names and that do not exist. Only in the answer to a `PUT`.
+    /// Workflows, tasks and pools that it names and that do not exist. Only in the answer to an apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::error::{Error, FALLBACK};
-use super::inspect::{Uses, parse};
+use super::inspect::{Mention, Uses, parse};
 use super::language::{ARGS_ENVIRONMENT, ENVIRONMENT, bound_operators};
 use super::position::Position;
 use super::rewrite::rewrite;
@@ -16,7 +16,7 @@ use super::scope::Scope;
 use super::template::{Piece, has_expression, lone_expression, pieces};
 use super::value::{Budget, KeyOrder, from_json, from_object, strings, to_json, to_text};
 use super::{MAX_ARGS_BYTES, MAX_VALUE_BYTES, path, time};
-use crate::name::quote;
+use crate::name::{normalize, quote};
 
 /// Evaluates the expressions of one operation, such as rendering one task, out of one budget.
 pub(crate) struct Evaluator {
@@ -186,6 +186,9 @@ impl Evaluator {
         }
         let secrets = uses.secrets.iter().map(|secret| Ok((&secret.name, scope.secret(&secret.name)?)));
         let secrets = secrets.collect::<Result<Vec<_>, Error>>()?;
+        let vars = uses.vars.iter().filter_map(|Mention { name, .. }| {
+            scope.run.vars.get(&normalize(name)).map(|value| (name, from_json(value)))
+        });
         let item = scope.item.filter(|_| uses.item.is_some());
         if let Some(event) = scope.event.filter(|_| uses.event.is_some() && self.event.is_none()) {
             let fields = [
@@ -198,6 +201,7 @@ impl Evaluator {
         Ok(Value::from_pairs([
             ("event", self.event.clone().unwrap_or_default()),
             ("secrets", Value::from_pairs(secrets)),
+            ("vars", if uses.vars.is_empty() { Value::UNDEFINED } else { Value::from_pairs(vars) }),
             ("item", item.map_or(Value::UNDEFINED, |item| from_json(&item.value))),
             ("index", item.map_or(Value::UNDEFINED, |item| item.index.into())),
             ("params", if uses.names_params { from_object(scope.params) } else { Value::UNDEFINED }),
@@ -296,7 +300,15 @@ mod tests {
             results: None,
         }];
         let [id, url, trigger, workflow, reason] = Default::default();
-        let run = RunFacts { id, time: Default::default(), url, trigger, workflow, reason };
+        let run = RunFacts {
+            id,
+            time: Default::default(),
+            url,
+            trigger,
+            workflow,
+            reason,
+            vars: Default::default(),
+        };
         let item = Item { index: 0, value };
         let scope = Scope { tasks: &tasks, item: Some(&item), ..Scope::new("UTC", &object, &run) };
         let outcome = |source: &str, (fuel_used, bytes, order)| {

@@ -32,6 +32,9 @@ pub(crate) struct Uses {
     /// Pairs of a task and an output that is compared with a boolean.
     pub compared: Vec<(String, Mention)>,
     pub secrets: Vec<Mention>,
+    pub vars: Vec<Mention>,
+    /// Whether it has a `default` or a test for what is undefined.
+    pub has_fallback: bool,
     /// Its first `item` or `index`.
     pub item: Option<Mention>,
     /// Where it first names `event`.
@@ -105,6 +108,7 @@ impl Walk<'_> {
             }
             Expr::Filter(filter) => {
                 known("filter", filter.name, offset, FILTERS)?;
+                self.uses.has_fallback |= filter.name == "default";
                 if filter.name == "raw" && depth > 0 {
                     let help = "put brackets around the whole value: (a ~ b) | raw";
                     return Err(Mistake::new(offset, "`raw` must come last").help(help));
@@ -119,6 +123,7 @@ impl Walk<'_> {
             }
             Expr::Test(test) => {
                 known("test", test.name, offset, TESTS)?;
+                self.uses.has_fallback |= ["defined", "undefined"].contains(&test.name);
                 children.push(&test.expr);
                 children.extend(test.args.iter().map(argument));
             }
@@ -154,13 +159,13 @@ impl Walk<'_> {
             ("run", [field, ..]) => {
                 known_field(field, &["id", "time", "url", "trigger", "workflow", "reason"])?
             }
-            (all @ ("tasks" | "secrets"), []) => {
+            (all @ ("tasks" | "secrets" | "vars"), []) => {
                 let message = format!("a {} must be named literally", all.trim_end_matches('s'));
                 return Err(
                     Mistake::new(root.offset, message).help(format!(r#"write {all}.NAME or {all}["NAME"]"#))
                 );
             }
-            (all @ ("tasks" | "secrets"), [one])
+            (all @ ("tasks" | "secrets" | "vars"), [one])
                 if self
                     .source
                     .get(one.offset + one.name.len()..)
@@ -171,6 +176,7 @@ impl Walk<'_> {
                 return Err(Mistake::new(one.offset, message).help(help));
             }
             ("secrets", [secret, ..]) => self.uses.secrets.push(secret.clone()),
+            ("vars", [var, ..]) => self.uses.vars.push(var.clone()),
             ("item" | "index", _) => _ = self.uses.item.get_or_insert_with(|| root.clone()),
             ("tasks", [task, fields @ ..]) => {
                 if let Some(field) = fields.first() {
@@ -189,7 +195,7 @@ impl Walk<'_> {
                 "name",
                 name,
                 root.offset,
-                &["params", "run", "tasks", "secrets", "item", "index", "event"],
+                &["params", "run", "tasks", "secrets", "vars", "item", "index", "event"],
             )?,
         }
         Ok(())

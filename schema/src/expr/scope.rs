@@ -19,6 +19,8 @@ pub struct RunFacts {
     pub workflow: String,
     /// Why it has failed, or empty.
     pub reason: String,
+    /// Those that its workflow names, as they were at its start.
+    pub vars: Map<String, Value>,
 }
 
 /// What expressions know of a task that has ended.

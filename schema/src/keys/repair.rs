@@ -10,7 +10,7 @@ use crate::RunId;
 /// Indexes and counters that follow from other records.
 pub fn derived() -> Vec<Range<Key>> {
     use Kind::*;
-    let of_runs = [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BackfillByProject];
+    let of_runs = [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BackfillByProject, RunByTerm];
     let others = [BlobUse, IdempotencyByAge, ScheduleTimer, ProjectCount, ClaimedGroup];
     of_runs.into_iter().chain(others).map(all).collect()
 }
@@ -81,6 +81,9 @@ pub fn parse_named(key: &[u8]) -> Option<(&'static str, String)> {
         (Kind::Pool, "pool"),
         (Kind::Project, "project"),
         (Kind::Schedule, "schedule"),
+        (Kind::Var, "var"),
+        (Kind::Channel, "channel"),
+        (Kind::AlertRule, "alert rule"),
     ];
     let (_, what) = kinds.into_iter().find(|(kind, _)| key.starts_with(&pack(&(*kind as u32))))?;
     Some((what, parse_name(key)?))

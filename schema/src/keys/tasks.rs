@@ -1,4 +1,4 @@
-//! The keys of what some tasks have besides their records: items, artifacts, values and cluster jobs.
+//! The keys of what some tasks have besides their records: items, artifacts, values, cluster jobs, failures and mocks.
 
 use std::ops::Range;
 
@@ -54,4 +54,22 @@ pub fn parse_given_value(key: &[u8]) -> Option<Digest> {
 /// The [`JobIds`](crate::record::JobIds) of a task.
 pub fn job_ids(run: RunId, task: u32) -> Key {
     run_part(run, Part::JobIds, task)
+}
+
+/// An empty entry for a task, an item or a handler that has failed.
+pub fn failure(run: RunId, task: u32) -> Key {
+    run_part(run, Part::Failure, task)
+}
+
+pub fn failures(run: RunId) -> Range<Key> {
+    failure(run, 0)..failure(run, u32::MAX)
+}
+
+pub fn parse_failure(key: &[u8]) -> Option<u32> {
+    unpack::<(u32, Bytes, u32, u32)>(key).ok().map(|parts| parts.3)
+}
+
+/// The outputs that a task gets in place of running, as JSON.
+pub fn mock(run: RunId, task: u32) -> Key {
+    run_part(run, Part::Mock, task)
 }

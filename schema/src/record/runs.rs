@@ -86,6 +86,18 @@ pub struct Run {
     /// Those that the runs above it had met before they tried again, and so started it.
     #[prost(message, repeated, tag = "37")]
     pub held_to: Vec<Restriction>,
+    /// Those that its workflow names, as a JSON object, or nothing.
+    #[prost(bytes = "vec", tag = "38")]
+    pub vars: Vec<u8>,
+    /// A task of it has been retried or marked while it was under way.
+    #[prost(bool, tag = "39")]
+    pub is_amended: bool,
+    /// If there are any, no other task runs. Ascending.
+    #[prost(uint32, repeated, tag = "40")]
+    pub only: Vec<u32>,
+    /// Tasks that succeed with [given outputs](crate::keys::mock) in place of running. Ascending.
+    #[prost(uint32, repeated, tag = "41")]
+    pub mocked: Vec<u32>,
 }
 
 /// A definition with a restricted approval, which a child run of the same workflow may not loosen.
@@ -109,6 +121,11 @@ impl Run {
     /// Whether it is for an instant that someone chose, and not just for the moment of its start.
     pub fn is_dated(&self) -> bool {
         self.time != self.created_at || matches!(&*self.trigger, "schedule" | "backfill")
+    }
+
+    /// Whether some of its tasks are left out or mocked. Then it has not done its workflow's work, and raises no alert.
+    pub fn is_trial(&self) -> bool {
+        !self.only.is_empty() || !self.mocked.is_empty()
     }
 }
 
@@ -192,6 +209,12 @@ pub struct Task {
     /// For a restricted approval, once its latest attempt has had one.
     #[prost(message, optional, boxed, tag = "25")]
     pub ballot: Option<Box<Ballot>>,
+    /// For a task with `for_each`, the indexes of items that have been retried, and wait for room under its limit.
+    #[prost(uint32, repeated, tag = "26")]
+    pub retried_items: Vec<u32>,
+    /// For an item that has failed, whether its task has counted that.
+    #[prost(bool, tag = "27")]
+    pub is_counted: bool,
 }
 
 /// The approvals that one attempt has had.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::limits::{MAX_EXPRESSIONS, MAX_READS, MAX_SECRETS};
+use super::limits::{MAX_EXPRESSIONS, MAX_READS, MAX_SECRETS, MAX_VARS};
 use super::literals::literal_key;
 use super::syntax::{At, Content, Node, Pairs, Place, Read, Report, Text};
 use crate::expr::{self, Mention, Mistake, Piece, Uses};
@@ -205,7 +205,8 @@ impl<'a> Checker<'a> {
         report: &mut Report,
     ) -> Option<Uses> {
         self.count += 1;
-        let uses = self.resolve(text, source, offset);
+        let uses =
+            self.resolve(text, source, offset).and_then(|uses| note_vars(&uses, report).map(|()| uses));
         uses.map_err(|mistake| add(mistake, text, offset, report)).ok()
     }
 
@@ -223,7 +224,10 @@ impl<'a> Checker<'a> {
             return Err(Mistake::new(offset, "`event` has no value here").help(help));
         }
         if let Some(mention) = uses.params.iter().chain(&uses.tasks).next().filter(|_| self.has_event) {
-            return Err(Mistake::new(mention.offset, "a webhook's expressions see only `event` and `run`"));
+            return Err(Mistake::new(
+                mention.offset,
+                "a webhook's expressions see only `event`, `run` and `vars`",
+            ));
         }
         uses.params.iter().try_for_each(|mention| self.param(mention))?;
         for mention in &uses.tasks {
@@ -290,6 +294,17 @@ impl<'a> Checker<'a> {
             None => mistake,
         }
     }
+}
+
+fn note_vars(uses: &Uses, report: &mut Report) -> Result<(), Mistake> {
+    for Mention { name, offset } in &uses.vars {
+        let name = name::check(name).map_err(|error| Mistake::new(*offset, format!("bad var: {error}")))?;
+        *report.vars.entry(name).or_default() |= !uses.has_fallback;
+        if report.vars.len() > MAX_VARS {
+            return Err(Mistake::new(*offset, format!("a workflow may name {MAX_VARS} vars")));
+        }
+    }
+    Ok(())
 }
 
 /// Checks each value of a mapping, whose keys can hold no expression.

@@ -1,7 +1,7 @@
 //! A workflow as a whole: its keys, their checks, and the form that is stored.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::{path::Path, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,19 +9,21 @@ use serde_json::{Map, Value};
 
 use super::concurrency::{self, Concurrency, ConcurrencyForm};
 use super::deadline::{self, Deadline};
+use super::limits::MAX_TAGS;
 use super::literals::{legal_name, literal_name, timeout};
 use super::param::{self, Param, ParamError, ParamForm};
 use super::schedule::{self, Schedule, ScheduleForm};
 use super::sharing::{self, Sharing, SharingForm};
 use super::syntax::{
-    At, Description, Diagnostics, Lazy, Named, Node, Read, Report, Text, TimeSpan, choices, keys, read_file,
+    At, Description, Diagnostics, Lazy, Named, Node, Read, Report, Text, TimeSpan, choices, decode, keys,
+    read_file,
 };
-use super::task::{DEFAULT_GROUP, Task, TaskKeys};
+use super::task::{DEFAULT_GROUP, Task, TaskKeys, When};
 use super::task_list::{self, HandlerKeys};
 use super::tasks::{Body, Child};
 use super::webhook::{self, Webhook, WebhookKeys};
-use super::{is_default, renumber};
-use crate::name::quote;
+use super::{include, is_default, paths, renumber};
+use crate::name::{self, quote};
 use crate::project::Project;
 use crate::state::Priority;
 use crate::{api, expr};
@@ -32,6 +34,12 @@ pub struct Workflow {
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: Option<String>,
+    /// Ascending.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    /// Those that its expressions name, each with whether a run cannot start without it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vars: BTreeMap<String, bool>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub priority: Priority,
     pub timezone: String,
@@ -39,7 +47,7 @@ pub struct Workflow {
     pub schedule: Option<Schedule>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub webhook: Option<Webhook>,
-    /// Files and folders, relative to the workflow file and never above it. The tasks' requirements files are among them.
+    /// Files and folders, relative to the workflow file. The tasks' requirements files are among them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -94,6 +102,12 @@ impl Workflow {
         self.tasks.iter().chain(&self.handlers)
     }
 
+    /// Something that it has, and that a gateway of format 4 would run wrongly or not at all.
+    pub fn needs_format_5(&self) -> Option<&'static str> {
+        let has_new_rule = self.tasks.iter().any(|task| task.when == When::AllSucceeded);
+        has_new_rule.then_some("`when: all_succeeded`").or((!self.vars.is_empty()).then_some("`vars`"))
+    }
+
     pub fn has_params(&self) -> bool {
         !self.params.is_empty()
     }
@@ -133,11 +147,15 @@ impl Workflow {
 
 keys! {
     /// A Porpoise workflow: tasks, and the order in which they run.
-    #[schemars(rename = "Workflow", extend("required" = ["name", "tasks"]))]
+    #[schemars(rename = "Workflow", extend("required" = ["name"], "anyOf" = [{"required": ["tasks"]}, {"required": ["include"]}]))]
     WorkflowKeys {
         /// In any script, and with spaces if you like, but without `/` or `[`.
         name: At<Text>,
         description: Description,
+        /// Files, relative to this one, whose keys it gets. Its own win, and then those of the later file.
+        include: Vec<Text>,
+        /// Labels, by which to find it and its runs.
+        tags: Vec<At<Text>>,
         /// The priority of its runs. The default is medium.
         priority: Priority,
         /// The worker group of the tasks that name none.
@@ -146,7 +164,7 @@ keys! {
         timezone: At<Text>,
         /// Each param's default, or its full declaration.
         params: Named<ParamForm>,
-        /// Files and folders, relative to this file, that every attempt finds in its folder.
+        /// Files and folders, relative to this file, that every attempt finds in its folder. There `../lib` is `lib`.
         files: Vec<At<Text>>,
         /// A cron expression, or the full schedule.
         schedule: At<ScheduleForm>,
@@ -170,14 +188,23 @@ keys! {
 
 choices!(OnFailure: "continue" => Continue, "stop" => Stop);
 
-/// Reads and checks a workflow file, in YAML or JSON.
+/// Reads and checks a workflow file, in YAML or JSON, to which [what it includes](super::add_included) has been added.
 pub fn parse(source: &[u8]) -> Result<Workflow, Diagnostics> {
-    read_file(source, check)
+    let text = decode(source)?;
+    let mut report = Report::new(text);
+    let workflow = include::merged(text, &mut report).and_then(|root| check(&root, &mut report));
+    report.finish(workflow)
 }
 
 /// Reads any YAML or JSON file, with the syntax and limits of a workflow file.
 pub fn parse_data(source: &[u8]) -> Result<Value, Diagnostics> {
     read_file(source, Value::read)
+}
+
+/// The keys at the top of a YAML or JSON file, if it can be read as one.
+pub fn top_level_keys(source: &[u8]) -> Option<Vec<String>> {
+    read_file(source, |root, _| Some(root.written_keys().iter().map(|entry| entry.key.to_string()).collect()))
+        .ok()
 }
 
 /// The JSON Schema of a workflow file, for editors.
@@ -204,7 +231,8 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
     let name = keys.name.and_then(|name| legal_name(&name, report));
     let timezone = keys.timezone.and_then(|zone| timezone(&zone, report)).unwrap_or_else(|| "UTC".to_owned());
     let mut files: Vec<_> =
-        keys.files.iter().flatten().filter_map(|path| relative_path(path, report)).collect();
+        keys.files.iter().flatten().filter_map(|path| paths::check("files", path, report)).collect();
+    let tags = tags(&keys.tags.unwrap_or_default(), report);
     let timeout = keys.timeout.and_then(|span| timeout(&span, report));
     let group = keys.group.and_then(|name| literal_name("group", &name, report));
     let group = group.unwrap_or_else(|| DEFAULT_GROUP.to_owned());
@@ -227,6 +255,8 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
     Some(Workflow {
         name: name?,
         description: keys.description.and_then(|text| text.to_text()),
+        tags,
+        vars: std::mem::take(&mut report.vars),
         priority: keys.priority.unwrap_or_default(),
         timezone,
         schedule,
@@ -246,8 +276,12 @@ fn check(root: &Node, report: &mut Report) -> Option<Workflow> {
 /// The requirements files that `files` does not name.
 fn unlisted_requirements<'a>(files: &[String], tasks: impl Iterator<Item = &'a Task>) -> Vec<String> {
     let named = BTreeSet::from_iter(tasks.filter_map(|task| task.body.script()?.requirements()?.file()));
-    let listed = BTreeSet::from_iter(files.iter().map(String::as_str));
-    named.difference(&listed).map(|&path| path.to_owned()).collect()
+    let is_listed = |path: &str| {
+        let shared = files.iter().filter(|entry| entry.starts_with("../")).map(|entry| paths::placed(entry));
+        files.iter().any(|entry| entry == path)
+            || shared.into_iter().any(|it| Path::new(path).starts_with(it))
+    };
+    named.into_iter().filter(|path| !is_listed(path)).map(Into::into).collect()
 }
 
 fn timezone(text: &At<Text>, report: &mut Report) -> Option<String> {
@@ -261,15 +295,27 @@ fn timezone(text: &At<Text>, report: &mut Report) -> Option<String> {
     }
 }
 
-fn relative_path(path: &At<Text>, report: &mut Report) -> Option<String> {
-    let help = if path.is_empty() || path.starts_with('/') || path.split('/').any(|part| part == "..") {
-        "name a file or folder beside or below the workflow file, without `..`"
-    } else if path.contains(|c: char| c == '\\' || c.is_control()) {
-        "separate its parts with `/`, and use no control characters"
-    } else if expr::has_expression(path) {
-        "files are uploaded before any run, so a path cannot hold an expression"
+fn tags(written: &[At<Text>], report: &mut Report) -> Vec<String> {
+    let mut tags = BTreeSet::new();
+    for tag in written {
+        tags.extend(check_tag(tag).map_err(|why| report.add(tag.place, why, None)));
+        if tags.len() > MAX_TAGS {
+            report.add(tag.place, format!("a workflow is limited to {MAX_TAGS} tags"), None);
+            break;
+        }
+    }
+    tags.into_iter().collect()
+}
+
+/// A tag in the form that is stored and compared.
+pub fn check_tag(text: &str) -> Result<String, String> {
+    let tag = name::normalize(text);
+    let why = if tag.trim().is_empty() || tag.len() > name::MAX_BYTES {
+        format!("a tag has from 1 to {} bytes", name::MAX_BYTES)
+    } else if tag.contains(char::is_control) || expr::has_expression(&tag) {
+        "a tag cannot hold a control character or an expression".into()
     } else {
-        return Some(path.to_string());
+        return Ok(tag);
     };
-    report.refuse(path.place, format!("bad path {} in `files`", quote(path)), help)
+    Err(format!("bad tag {}: {why}", quote(text)))
 }

@@ -22,6 +22,13 @@ pub const MAX_SECRETS: usize = 32;
 pub const MAX_PARAMS: usize = 256;
 /// The size of a run's resolved params, as JSON.
 pub const MAX_PARAMS_BYTES: usize = 64 << 10;
+/// The most vars that a workflow may name, and the size of their values in one run, as JSON.
+pub const MAX_VARS: usize = 128;
+pub const MAX_VARS_BYTES: usize = 16 << 10;
+/// The most tags of a workflow.
+pub const MAX_TAGS: usize = 32;
+/// The most files that a workflow includes, directly or through others.
+pub const MAX_INCLUDES: usize = 64;
 /// The size of the inputs of one approval, as JSON.
 pub const MAX_INPUTS_BYTES: usize = 8 << 10;
 /// The largest `retry.times`.

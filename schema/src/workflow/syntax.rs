@@ -7,8 +7,8 @@ mod read;
 
 pub(crate) use declare::{as_part, choices, form, keys};
 pub use diagnostic::{Diagnostic, Diagnostics, MAX_DIAGNOSTICS};
-pub(crate) use diagnostic::{Place, Report};
-pub(crate) use node::{Content, Entry, Node, read_file};
+pub(crate) use diagnostic::{Place, Report, decode, position_after};
+pub(crate) use node::{Content, Entry, Node, Size, parse, read_file};
 pub(crate) use read::{
     At, Description, Keys, Lazy, Named, OneOrMany, Pairs, Read, Text, TimeSpan, choice, entries, read_keys,
     unknown_key,

@@ -71,6 +71,25 @@ pub enum When {
     Finished,
     /// Any.
     Always,
+    /// None failed, and none was skipped.
+    AllSucceeded,
+}
+
+impl When {
+    /// Whether a need that has failed keeps the task from running.
+    pub fn stops_at_failure(self) -> bool {
+        matches!(self, Self::Success | Self::AllSucceeded)
+    }
+
+    /// Whether a failure further up does.
+    pub fn stops_at_upstream_failure(self) -> bool {
+        self.stops_at_failure() || self == Self::Finished
+    }
+
+    /// Whether the task is skipped because this many of all its needs were.
+    pub fn follows_skips(self, skipped: usize, all: usize) -> bool {
+        skipped > 0 && (self == Self::AllSucceeded || skipped == all && self.stops_at_upstream_failure())
+    }
 }
 
 /// What happens to a task whose worker is lost.
@@ -159,7 +178,10 @@ keys! {
     }
 }
 
-choices!(When: "success" => Success, "failure" => Failure, "finished" => Finished, "always" => Always);
+choices!(
+    When: "success" => Success, "failure" => Failure, "finished" => Finished, "always" => Always,
+    "all_succeeded" => AllSucceeded
+);
 choices!(OnLost: "retry" => Retry, "fail" => Fail);
 choices!(Priority: "highest" => Highest, "high" => High, "medium" => Medium, "low" => Low, "lowest" => Lowest);
 

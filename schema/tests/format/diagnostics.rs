@@ -153,7 +153,7 @@ fn a_webhook_that_cannot_work_is_refused() {
         ("verify: token, secret: '${{ secrets.s }}'", "", "plain name"),
         ("verify: token, secret: s, params: {regoin: 1}", "", "did you mean `region`"),
         ("verify: token, secret: s, if: event.bdy", "", "did you mean `body`"),
-        ("verify: token, secret: s, if: params.region == 1", "", "only `event` and `run`"),
+        ("verify: token, secret: s, if: params.region == 1", "", "only `event`, `run` and `vars`"),
         ("verify: token, secret: s, params: {region: '${{ secrets.s }}'}", "", "a secret cannot"),
         ("verify: token, secret: s", "if: event.type == 'a'", "`event` has no value here"),
     ] {

@@ -19,7 +19,8 @@ fn the_schema_lists_the_keys_that_the_reader_knows() {
     let help = |source| refuse(source).help.unwrap().replace("expected one of ", "");
     assert_eq!(keys(&schema), help("{name: w, zzzzzz: 1, tasks: {a: {noop: {}}}}"));
     assert_eq!(keys(&schema["definitions"]["Task"]), help("{name: w, tasks: {a: {noop: {}, zzzzzz: 1}}}"));
-    assert_eq!(schema["required"], json!(["name", "tasks"]));
+    assert_eq!(schema["required"], json!(["name"]));
+    assert_eq!(schema["anyOf"], json!([{"required": ["tasks"]}, {"required": ["include"]}]));
 }
 
 #[test]

@@ -141,8 +141,12 @@ fn a_default_need_spares_the_task_it_names() {
 }
 
 #[test]
-fn files_stay_below_the_workflow() {
-    for path in ["/etc/passwd", "../a", "a/../../b", "", r"a\b", "${{ run.id }}"] {
+fn a_path_in_files_is_relative_and_climbs_only_at_its_start() {
+    assert_eq!(
+        workflow::placed(&accept("{name: w, files: [../../lib/a], tasks: {a: {noop: }}}").files[0]),
+        "lib/a"
+    );
+    for path in ["/etc/passwd", "..", "../.", "a/../../b", "", r"a\b", "${{ run.id }}"] {
         let file = json!({"name": "w", "files": [path], "tasks": {"a": {"noop": {}}}});
         assert_mentions(refuse(&file.to_string()), "bad path");
     }

@@ -10,6 +10,7 @@ mod files;
 mod functions;
 mod graphs;
 mod hints;
+mod includes;
 mod limits;
 mod names_and_units;
 mod params;
@@ -58,6 +59,7 @@ fn run() -> RunFacts {
         trigger: "manual".into(),
         workflow: "w".into(),
         reason: String::new(),
+        vars: Default::default(),
     }
 }
 

@@ -16,7 +16,7 @@ class CommonKeys(TypedDict, total=False):
     name: str
     description: str
     needs: Sequence[object]
-    when: Literal["success", "failure", "finished", "always"]
+    when: Literal["success", "failure", "finished", "always", "all_succeeded"]
     if_: object
     for_each: object
     limit: int
@@ -48,6 +48,8 @@ class FunctionKeys(TaskKeys, total=False):
 class WorkflowKeys(TypedDict, total=False):
     name: str
     description: str
+    include: Sequence[File]
+    tags: Sequence[str]
     priority: Priority
     group: str
     timezone: str

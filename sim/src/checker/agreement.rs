@@ -14,6 +14,10 @@ impl Checker {
             self.check_run_can_move(id, run)?;
             for (&(_, task), record) in store.tasks.range((id, 0)..(id, u32::MAX)) {
                 let spec = self.workflow(id).spec(task);
+                if record.state() != TaskState::Pending && run.stage() == Stage::Going {
+                    // A decision stays true of its needs, whatever has been retried or marked since.
+                    self.check_decision((id, task), record.state())?;
+                }
                 let has_timer = |kind| self.timers(id).any(|timer| timer == (kind, task));
                 let is_backed = match (record.state(), &record.attempt) {
                     (TaskState::Queued, _) if spec.wait.is_some() => has_timer(JobKind::Begin),

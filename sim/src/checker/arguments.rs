@@ -30,7 +30,10 @@ impl Checker {
     /// Every attempt's result is its own label.
     fn outputs(&self, id @ (run, task): TaskId) -> Value {
         let succeeded = self.store.tasks.get(&id).filter(|record| record.state() == TaskState::Succeeded);
-        match succeeded.and_then(|record| record.attempt.as_ref()) {
+        match succeeded
+            .filter(|_| !self.history.marked.contains(&id))
+            .and_then(|record| record.attempt.as_ref())
+        {
             Some(attempt) => json!({"result": label(AttemptId { run, task, number: attempt.number })}),
             None => json!({}),
         }

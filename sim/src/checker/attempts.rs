@@ -32,7 +32,7 @@ impl Checker {
             let may_follow = !spec.at_most_once || entry.outcome == Some(Actual::Failed);
             ensure!(may_follow, AtMostOnce, "{} follows one that did not fail by itself", name());
         }
-        for &need in spec.needs.iter().filter(|_| spec.when == When::Success) {
+        for &need in spec.needs.iter().filter(|_| matches!(spec.when, When::Success | When::AllSucceeded)) {
             let is_met =
                 self.store.state((id.run, need)) == TaskState::Skipped || self.has_succeeded((id.run, need));
             ensure!(is_met, Edges, "{} starts before t{need} has succeeded", name());
@@ -44,6 +44,7 @@ impl Checker {
     /// For a task that runs on a worker, this goes by what its attempts did, and not by the store.
     fn has_succeeded(&self, id @ (run, task): TaskId) -> bool {
         match self.workflow(run).items(task) {
+            _ if self.history.marked.contains(&id) => true,
             Some(mut items) => items.all(|item| self.has_succeeded((run, item))),
             None if self.spec(id).wait.is_some() => self.store.state(id) == TaskState::Succeeded,
             None => self.attempts.range(attempts_of(id)).any(|(_, it)| it.outcome == Some(Actual::Succeeded)),
@@ -67,10 +68,14 @@ impl Checker {
         }
         self.results.insert(id, end.clone());
         if self.spec((id.run, id.task)).wait.is_some() {
-            return self.check_wait(id, attempt, end);
+            let is_withdrawn = self.amended.contains(&(id.run, id.task)) && attempt.child.is_none();
+            return if is_withdrawn { Ok(()) } else { self.check_wait(id, attempt, end) };
         }
         let actual = self.attempts.get(&id).map(|entry| entry.outcome);
-        let is_own = |reported| actual == Some(Some(reported)) && end.reason == name;
+        let is_own = |reported| {
+            actual == Some(Some(reported))
+                && end.reason.trim_end_matches(" while its worker was drained") == name
+        };
         let is_right = match outcome {
             Outcome::Succeeded => is_own(Actual::Succeeded),
             Outcome::Failed => is_own(Actual::Failed),

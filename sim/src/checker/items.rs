@@ -10,13 +10,16 @@ impl Checker {
     /// For a change to such a task, or to one of its items.
     pub(super) fn check_items(&self, (run, number): TaskId) -> CheckResult {
         let workflow = self.workflow(run);
-        let task = workflow.item(number).map_or(number, |(task, _)| task);
+        let task = workflow.owner(number);
         let Some(Items { limit, .. }) = workflow.spec(task).items else { return Ok(()) };
         let Some(numbers) = workflow.items(task) else { return Ok(()) };
-        if self.store.runs[&run].stage() == Stage::Resetting {
+        if self.store.runs[&run].stage() == Stage::Resetting || self.history.marked.contains(&(run, task)) {
             return Ok(());
         }
-        let is_kept = |&item: &u32| self.is_kept((run, item)) && self.store.state((run, item)) == Succeeded;
+        let is_kept = |&item: &u32| {
+            (self.is_kept((run, item)) || self.history.kept.contains(&(run, item)))
+                && self.store.state((run, item)) == Succeeded
+        };
         let items: Vec<_> =
             numbers.filter(|item| !is_kept(item)).map(|item| self.store.state((run, item))).collect();
         let is_open = |state: &&TaskState| **state != Pending && !state.has_ended();
@@ -32,7 +35,8 @@ impl Checker {
             Cancelled => open == 0 && !items.contains(&Failed),
             _ => open <= limit,
         };
-        let in_order = items.is_sorted_by_key(|&item| item == Pending);
+        // One that has been retried waits behind those that had started.
+        let in_order = items.is_sorted_by_key(|&item| item == Pending) || self.store.runs[&run].is_amended;
         ensure!(is_right && in_order, Items, "{run}/t{task}, limited to {limit}, is {state}: {items:?}");
         Ok(())
     }

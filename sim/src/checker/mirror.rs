@@ -6,8 +6,8 @@ use std::{fmt, ops::RangeInclusive};
 use foundationdb_tuple::{Bytes, Element, unpack};
 use porpoise_schema::keys::{self, Key, Ready};
 use porpoise_schema::record::{
-    self, Attempt, Backfill, Charge, Delivery, Held, Hold, Job, Lease, Quarantine, Run, Schedule, Task,
-    Worker,
+    self, Action, Alert, Attempt, Backfill, Charge, Delivery, Drain, Held, Hold, Job, Lease, Quarantine, Run,
+    Schedule, Task, Worker,
 };
 use porpoise_schema::{AttemptId, Project, RunId, SessionId, TaskState};
 use porpoise_store::{Landed, Write};
@@ -41,6 +41,9 @@ pub(super) struct Mirror {
     pub backfill: Option<Backfill>,
     /// The sender's id of each run that a webhook has started.
     pub delivered: BTreeMap<RunId, String>,
+    pub outbox: BTreeMap<Key, Alert>,
+    /// The names of the workers that are drained.
+    pub drains: BTreeMap<Key, String>,
     pub keys: BTreeSet<Key>,
     /// Something other than a heartbeat has been written.
     dirty: bool,
@@ -59,6 +62,10 @@ pub(super) enum Change {
     Attempt(AttemptId, Attempt),
     Worker(SessionId, Option<Worker>, Option<Worker>),
     Quarantine(RunId, String),
+    Action(RunId, Action),
+    /// An alert has joined an outbox, or left it.
+    Raised(Alert),
+    Sent(Alert),
 }
 
 impl Mirror {
@@ -95,7 +102,14 @@ impl Mirror {
 
     /// A key is known by building it again from its own id and numbers.
     fn write(&mut self, key: &Key, value: Option<&[u8]>, version: u64) -> Option<Change> {
-        if keys::backfills().contains(key) {
+        if keys::outboxes().contains(key) {
+            let earlier = put(&mut self.outbox, key.clone(), value.map(decode));
+            return value.map(|alert| Change::Raised(decode(alert))).or(earlier.map(Change::Sent));
+        } else if let Ok((_, worker)) = unpack::<(u32, String)>(key)
+            && *key == keys::drain(&worker)
+        {
+            put(&mut self.drains, key.clone(), value.map(|it| decode::<Drain>(it).worker));
+        } else if keys::backfills().contains(key) {
             self.backfill = value.map(decode);
         } else if let Ok((_, workflow, _)) = unpack::<(u32, String, Bytes)>(key)
             && keys::deliveries(&workflow).contains(key)
@@ -126,8 +140,13 @@ impl Mirror {
 
         if *key == keys::task(run, last) {
             let after: Task = decode(record);
-            let before = self.tasks.insert((run, last), after.clone());
-            return Some(Change::Task((run, last), before.unwrap_or_default(), after));
+            let before = self.tasks.insert((run, last), after.clone()).unwrap_or_default();
+            // An item's task notes on it that its failure has been counted.
+            let is_note = before.is_counted != after.is_counted
+                && after == Task { is_counted: after.is_counted, ..before.clone() };
+            return (!is_note).then_some(Change::Task((run, last), before, after));
+        } else if keys::actions_from(run, 0).contains(key) {
+            return Some(Change::Action(run, decode(value?)));
         } else if *key == keys::run(run) {
             let after: Run = decode(record);
             return Some(Change::Run(run, self.runs.insert(run, after.clone()).map(Box::new), after));
@@ -190,6 +209,13 @@ impl fmt::Display for Change {
             Self::Worker(id, _, Some(it)) => write!(f, "session {id} of {} is at beat {}", it.name, it.beats),
             Self::Worker(id, _, None) => write!(f, "session {id} ends"),
             Self::Quarantine(run, cause) => write!(f, "run {run} is quarantined: {cause}"),
+            Self::Action(run, it) => write!(f, "{} of run {run}: {:?} {:?}", it.action, it.task, it.detail),
+            Self::Raised(it) => {
+                write!(f, "an alert is raised: {} of {:?} {:?}", it.event(), it.workflow, it.task)
+            }
+            Self::Sent(it) => {
+                write!(f, "an alert is done with: {} of {:?} {:?}", it.event(), it.workflow, it.task)
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::mirror::{Change, TaskId};
 use crate::violation::CheckResult;
 
 impl Checker {
-    /// Whether the task has ended before its run's latest retry.
+    /// Whether the task has ended before its run was last reopened.
     pub(super) fn is_kept(&self, id: TaskId) -> bool {
         self.store.state(id).has_ended()
             && self.history.ended_in.get(&id).is_some_and(|&it| it < self.store.runs[&id.0].generation)
@@ -50,21 +50,30 @@ impl Checker {
                 let mut expected = self.history.retry_sets.get(id).into_iter().flatten();
                 let left = expected.find(|&&task| self.is_kept((*id, task)) && run.stage() == Stage::Going);
                 ensure!(left.is_none(), FinalIsFinal, "the retry of run {id} has left out t{left:?}");
-                self.history.retry_sets.insert(*id, self.retry_set(*id));
             }
         }
         Ok(())
     }
 
-    /// The tasks that are unfinished, and all that follow them.
-    fn retry_set(&self, run: RunId) -> BTreeSet<u32> {
-        let mut set = BTreeSet::new();
-        for (spec, task) in self.workflow(run).tasks.iter().zip(0..) {
-            let is_done = matches!(self.store.state((run, task)), TaskState::Succeeded | TaskState::Skipped);
-            if !is_done || spec.needs.iter().any(|need| set.contains(need)) {
-                set.insert(task);
-            }
-        }
+    /// The tasks that had not run to their end, those that are aimed at, and all that follow them.
+    pub(super) fn retry_set(
+        &self,
+        run: RunId,
+        named: Option<u32>,
+        is_mark: bool,
+        was: impl Fn(u32) -> TaskState,
+    ) -> BTreeSet<u32> {
+        use TaskState::{Cancelled, Failed, Pending, UpstreamFailed};
+        let workflow = self.workflow(run);
+        let is_aimed_at = |task| {
+            named.map_or(matches!(was(task), Failed | UpstreamFailed), |it| workflow.owner(it) == task)
+        };
+        let tasks = 0..workflow.tasks.len() as u32;
+        let mut set = BTreeSet::from_iter(
+            tasks.filter(|&task| is_aimed_at(task) || matches!(was(task), Pending | Cancelled)),
+        );
+        set.extend(workflow.after(&set));
+        set.retain(|&task| !is_mark || named != Some(task));
         set
     }
 }

@@ -30,6 +30,10 @@ impl Checker {
         self.store.runs.iter().filter(|(_, run)| is_paused(run)).map(|(&id, _)| id).collect()
     }
 
+    pub fn drained(&self) -> Vec<String> {
+        self.store.drains.values().cloned().collect()
+    }
+
     fn requester(&self, id: RunId) -> &str {
         self.store.delivered.get(&id).unwrap_or(&self.store.runs[&id].started_by)
     }
@@ -43,7 +47,7 @@ impl Checker {
             let is_same = before.generation == run.generation;
             let is_right = match is_same {
                 true => !was.has_ended() || before == run,
-                false => was.has_ended() && request.is_some_and(|it| it.is_retried),
+                false => was.has_ended() && request.is_some_and(|it| it.is_retried || it.amendments > 0),
             };
             ensure!(is_right, FinalIsFinal, "run {id} was {was}, and is {state}");
             ensure!(!is_same || before.halt() <= run.halt(), Halts, "run {id} is no longer halted");
@@ -71,8 +75,10 @@ impl Checker {
             (0..workflow.tasks.len() as u32).map(|task| self.store.state((id, task))).collect();
         // An item's failure counts at once, before its task has ended.
         let mut records = self.store.tasks.range((id, 0)..(id, u32::MAX));
-        let has_failure = records
-            .any(|(&(_, task), it)| it.state() == TaskState::Failed && workflow.handler(task).is_none());
+        let counts = |task| {
+            workflow.handler(task).is_none() && !self.history.marked.contains(&(id, workflow.owner(task)))
+        };
+        let has_failure = records.any(|(&(_, task), it)| it.state() == TaskState::Failed && counts(task));
         let must_stop = workflow.stops_on_failure && has_failure;
         let unhalted = if has_failure { RunState::Failed } else { RunState::Succeeded };
         let (has_cause, ending) = match run.halt() {
@@ -133,6 +139,7 @@ impl Checker {
             .or_else(|| backfill.map(|it| format!("{it:?} has not ended")))
             .or_else(|| alive.map(|(id, _)| format!("{} is still alive", label(*id))))
             .or_else(|| store.timers.values().next().map(|timer| format!("a timer is left: {:?}", timer.job)))
+            .or_else(|| store.outbox.values().next().map(|alert| format!("an alert is left: {alert:?}")))
             .or_else(|| (sessions != workers).then(|| format!("{workers} workers have {sessions} sessions")))
     }
 

@@ -18,8 +18,15 @@ impl Checker {
     ) -> Result<Option<AttemptId>, Violation> {
         let ((run, task), mut was, is) = (id, before.state(), after.state());
         ensure!(self.store.runs.contains_key(&run), Agreement, "{run}/t{task} has no run");
-        if was.has_ended() && before != after {
-            self.check_reset(id, before)?;
+        let is_amended = self.amended.contains(&id);
+        if is_amended || was.has_ended() && before != after {
+            if !is_amended {
+                self.check_reset(id, before)?;
+            }
+            if is != TaskState::Succeeded {
+                self.history.marked.remove(&id);
+                self.history.kept.remove(&id);
+            }
             self.history.ended_in.remove(&id);
             was = TaskState::Pending;
         }
@@ -44,7 +51,7 @@ impl Checker {
             "{run}/t{task} is cancelled unasked"
         );
         self.check_items(id)?;
-        if self.workflow(run).items(task).is_none() {
+        if self.workflow(run).items(task).is_none() && !self.history.marked.contains(&id) {
             self.check_retries(id, after)?;
         }
 
@@ -54,6 +61,8 @@ impl Checker {
             let session = SessionId::try_from(attempt.session.as_slice()).expect("a claim names its session");
             let is_first = self.claims.insert(claimed, session).is_none();
             ensure!(is_first, OneClaim, "{} is claimed twice", label(claimed));
+            let is_drained = self.store.drains.values().any(|name| *name == attempt.worker);
+            ensure!(!is_drained, Halts, "{} is claimed for a drained worker", label(claimed));
             ensure!(!self.is_halted(id), Halts, "{} is claimed for a halted run", label(claimed));
             let is_free =
                 self.store.runs[&run].pause() == Pause::None || self.workflow(run).handler(task).is_some();
@@ -70,18 +79,20 @@ impl Checker {
         match self.store.runs[&id.0].halt() {
             Halt::None => false,
             halt if self.workflow(id.0).handler(id.1).is_some() => halt == Halt::Cancel,
-            Halt::Stop => matches!(self.spec(id).when, When::Success | When::Finished),
+            Halt::Stop => matches!(self.spec(id).when, When::Success | When::Finished | When::AllSucceeded),
             Halt::Timeout | Halt::Cancel => true,
         }
     }
 
-    fn check_decision(&self, id: TaskId, is: TaskState) -> CheckResult {
+    pub(super) fn check_decision(&self, id: TaskId, is: TaskState) -> CheckResult {
         use TaskState::{Cancelled, Failed, Skipped, UpstreamFailed};
         let ((run, task), spec) = (id, self.spec(id));
         let needs: Vec<_> = spec.needs.iter().map(|&need| self.store.state((run, need))).collect();
         ensure!(needs.iter().all(|need| need.has_ended()), Edges, "{run}/t{task} is {is} after {needs:?}");
         let passed_over = match spec.when {
-            When::Success if needs.contains(&Failed) || needs.contains(&UpstreamFailed) => {
+            When::Success | When::AllSucceeded
+                if needs.contains(&Failed) || needs.contains(&UpstreamFailed) =>
+            {
                 Some(UpstreamFailed)
             }
             When::Finished if needs.contains(&UpstreamFailed) => Some(UpstreamFailed),
@@ -90,6 +101,7 @@ impl Checker {
             {
                 Some(Skipped)
             }
+            When::AllSucceeded if needs.contains(&Skipped) => Some(Skipped),
             When::Failure if !needs.contains(&Failed) => Some(Skipped),
             _ => None,
         };

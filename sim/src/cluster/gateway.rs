@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{link::GatewayEnd, store::open_engine};
+use super::{channel::receive_alert, link::GatewayEnd, store::open_engine};
 use crate::{scenario::EPOCH, world::World};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -155,8 +155,9 @@ impl Process {
         };
         let seed = self.world.rng.seed();
         let (node, loops) = Node::new(engine.clone(), &[], self.clock(), seed, CancellationToken::new());
-        let own = node.clone();
-        let loops = join(loops, async move { own.run_schedules().await })
+        let (own, world) = (node.clone(), self.world.clone());
+        let send = move |alert| receive_alert(world.clone(), alert).boxed();
+        let loops = join(loops, async move { join(own.run_schedules(), own.run_alerts_with(send)).await })
             .map(|_| panic!("a gateway's loops have ended"));
         (Arc::new(Serving { node, engine, clock: self.clock() }), loops.boxed())
     }

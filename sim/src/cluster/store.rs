@@ -16,8 +16,9 @@ use crate::{checker::OLD_RELEASE_KEY, world::World};
 /// The next release differs from this one only in its newest format.
 pub(crate) async fn open_engine(world: &Arc<World>, memory: &Memory, is_next: bool) -> Result<Engine, Error> {
     let store = Store::new(Reached { inner: memory.clone(), world: world.clone(), is_next });
-    Engine::open_serving(store, "http://simulated", FORMAT_VERSION..=FORMAT_VERSION + u32::from(is_next))
-        .await
+    let formats = FORMAT_VERSION..=FORMAT_VERSION + u32::from(is_next);
+    let keyring = format!("{}=", "A".repeat(43)).parse().expect("it is a key");
+    Ok(Engine::open_serving(store, "http://simulated", formats).await?.with_keyring(keyring))
 }
 
 struct Reached<T> {

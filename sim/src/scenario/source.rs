@@ -35,7 +35,7 @@ pub(crate) fn workflow_file(workflow: &Workflow) -> String {
 fn task_source(workflow: &Workflow, spec: &TaskSpec) -> Value {
     let mut task = json!({
         "needs": spec.needs.iter().copied().map(task_name).collect::<Vec<_>>(),
-        "when": format!("{:?}", spec.when).to_lowercase(),
+        "when": spec.when,
         "priority": spec.priority,
         "group": spec.group,
         "retry": {"times": spec.retries, "delay": duration(spec.retry_delay_ms)},

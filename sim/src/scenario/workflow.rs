@@ -1,6 +1,6 @@
 //! Random workflows. The checker reads these, and not what the product makes of their files.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use porpoise_schema::Priority;
 use porpoise_schema::workflow::{Missed, Occasion, When, WhenFull};
@@ -127,11 +127,32 @@ impl Workflow {
         Some((with_items.nth((position >> INDEX_BITS) as usize)?.0, position % (1 << INDEX_BITS)))
     }
 
+    /// Of a task or an item, as people write it.
+    pub fn name_of(&self, number: u32) -> String {
+        self.item(number).map_or_else(|| format!("t{number}"), |(task, index)| format!("t{task}[{index}]"))
+    }
+
+    /// The task itself, or that of an item.
+    pub fn owner(&self, number: u32) -> u32 {
+        self.item(number).map_or(number, |(task, _)| task)
+    }
+
+    /// All that follow these tasks, directly or through others.
+    pub fn after(&self, tasks: &BTreeSet<u32>) -> BTreeSet<u32> {
+        let mut after = BTreeSet::new();
+        for (spec, task) in self.tasks.iter().zip(0..) {
+            if spec.needs.iter().any(|need| tasks.contains(need) || after.contains(need)) {
+                after.insert(task);
+            }
+        }
+        after
+    }
+
     /// An item has its task's.
     pub fn spec(&self, number: u32) -> &TaskSpec {
         match self.handler(number) {
             Some((_, handler)) => handler,
-            None => &self.tasks[self.item(number).map_or(number, |(task, _)| task) as usize],
+            None => &self.tasks[self.owner(number) as usize],
         }
     }
 
@@ -178,7 +199,7 @@ impl TaskSpec {
         let is_conditional = !needs.is_empty() && rng.percent(25);
         Self {
             when: if is_conditional {
-                *rng.pick(&[When::Always, When::Failure, When::Finished])
+                *rng.pick(&[When::Always, When::Failure, When::Finished, When::AllSucceeded])
             } else {
                 When::Success
             },

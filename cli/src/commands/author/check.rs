@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::flags::{Python, parse};
-use crate::source::{self, Contents, Source};
+use crate::source::{self, Contents, Found, Source};
 use crate::terminal::{output, report, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Workflow files, in YAML, JSON or Python
-    #[arg(required = true, value_name = "FILE")]
+    /// Workflow files, in YAML, JSON or Python, or folders of them
+    #[arg(required = true, value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
     /// Print each workflow as it would be stored: for Python, the YAML that it is traced into
     #[arg(long, env = "PORPOISE_CHECK_PRINT", value_parser = parse::switch())]
@@ -26,9 +26,9 @@ pub struct Args {
 pub async fn execute(args: Args, json: bool) -> Result<()> {
     let mut results = Vec::new();
     let mut outcome = Ok(());
-    for path in &args.files {
+    for Found { path, contents, .. } in source::find(&args.files) {
         let file = path.display().to_string();
-        match Contents::read(path) {
+        match contents {
             Ok(Contents { named, .. }) if json => {
                 results.extend(named.iter().map(|source| describe(&file, source, args.print)));
             }

@@ -9,9 +9,11 @@ use porpoise_gateway::{Gateway, Keyring};
 use porpoise_schema::api::{MAX_POOL_LIMIT, Run, StartRun, Task};
 use porpoise_schema::workflow::{self, Body, DEFAULT_GROUP};
 use porpoise_store::Store;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
+use super::trial::Trial;
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
 use crate::flags::{Inputs, Python, secret};
@@ -38,6 +40,8 @@ pub struct Args {
     #[arg(long, env = "PORPOISE_WITH", value_name = "FILE")]
     with: Vec<PathBuf>,
     #[command(flatten)]
+    trial: Trial,
+    #[command(flatten)]
     pub python: Python,
     #[command(flatten)]
     tasks: worker::TaskFlags,
@@ -48,7 +52,9 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let own = files.pop().expect("the file itself is last").only_one(&args.file)?;
     let sources = Vec::from_iter(files.into_iter().chain([own]).flat_map(Contents::with_children));
     let workflow = &sources.last().expect("the workflow itself is last").workflow;
-    let request = args.inputs.request(&workflow.describe_params(), &workflow.timezone)?;
+    let request =
+        args.trial.added_to(args.inputs.request(&workflow.describe_params(), &workflow.timezone)?)?;
+    let vars = args.trial.vars(&sources)?;
     let secrets = args.secrets.iter().map(|text| secret::assignment(text)).collect::<Result<_>>()?;
     host::prepare(&Logging { log_level: Level::WARN, log_format: LogFormat::Text })?;
     let signals = Signals::listen()?;
@@ -71,8 +77,10 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         tokens: vec![gateway::admin(token.clone())],
     };
     let gateway = Gateway::bind(store, config).await.map_err(gateway::failure)?;
-    let gateway =
-        gateway.without_schedules().with_keyring(Keyring::generate().parse().expect("a new key is valid"));
+    let gateway = gateway
+        .private()
+        .without_schedules()
+        .with_keyring(Keyring::generate().parse().expect("a new key is valid"));
     let client = Client::new(&gateway.url(), &token, None)?;
     let _announcement =
         has_approvals.then(|| Announcement::unlisted(&data, &gateway.url(), true)).transpose()?;
@@ -88,7 +96,8 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         // With no `work_dir` of its own, it finds the environments that earlier runs built.
         ..args.tasks.settings()
     };
-    let submission = Submission { sources, secrets, request, approvals_at: has_approvals.then_some(data) };
+    let submission =
+        Submission { sources, secrets, vars, request, approvals_at: has_approvals.then_some(data) };
     // One token both drains and aborts: by then the run has ended, or can no longer be followed.
     let stop = CancellationToken::new();
     let serving = async {
@@ -116,6 +125,7 @@ struct Submission {
     /// The last is the one to start.
     sources: Vec<Source>,
     secrets: Vec<(String, String)>,
+    vars: Vec<(String, Value)>,
     request: StartRun,
     /// The data folder, if there are approvals to answer.
     approvals_at: Option<PathBuf>,
@@ -124,13 +134,16 @@ struct Submission {
 /// Applies the workflow, starts it and follows it to its end. An interrupt cancels it.
 async fn drive(
     client: Client,
-    Submission { sources, secrets, request, approvals_at }: Submission,
+    Submission { sources, secrets, vars, request, approvals_at }: Submission,
     interrupt: &CancellationToken,
     json: bool,
 ) -> Result<(Run, Vec<Task>)> {
     let storing = async {
         for (name, value) in secrets {
             client.set_secret(&name, value).await?;
+        }
+        for (name, value) in vars {
+            client.set_var(&name, value).await?;
         }
         let mut name = String::new();
         // Nothing else runs here for a pool to be shared with.

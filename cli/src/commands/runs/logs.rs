@@ -1,21 +1,24 @@
 //! `porpoise logs`.
 
+use std::num::NonZeroUsize;
+
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use porpoise_schema::api::Run;
 use reqwest::Response;
 use serde_json::{Value, json};
 
+use super::{bulk, grep};
 use crate::client::Client;
-use crate::error::Result;
-use crate::flags::{Connection, parse};
+use crate::error::{Error, Result};
+use crate::flags::{Connection, Filter, LogsFilter, parse};
 use crate::terminal::{output, report, text};
 use crate::watch::{LiveLog, Watch};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run's id
-    #[arg(value_parser = parse::segment)]
-    run: String,
+    /// The run's id [default with --grep: the newest that the flags choose]
+    #[arg(value_parser = parse::segment, required_unless_present = "grep")]
+    run: Option<String>,
     /// A task's name [default: every task, each line behind its task's name]
     #[arg(value_parser = parse::segment)]
     task: Option<String>,
@@ -26,16 +29,45 @@ pub struct Args {
     #[arg(long, env = "PORPOISE_LOGS_ATTEMPT", value_name = "N", requires = "task")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
+    /// Print only the lines that hold this text, from every attempt
+    #[arg(
+        long,
+        env = "PORPOISE_LOGS_GREP",
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        conflicts_with = "attempt"
+    )]
+    grep: Option<String>,
+    /// The most runs that --grep searches
+    #[arg(long, env = "PORPOISE_LOGS_LIMIT", value_name = "N", default_value = "100")]
+    limit: NonZeroUsize,
+    #[command(flatten)]
+    filter: LogsFilter,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
+    let filter = Filter::from(args.filter);
+    if args.run.is_some() {
+        bulk::either(args.run.as_deref(), filter.clone())?;
+    }
     let client = Client::connect(&args.connection)?;
+    if let Some(text) = &args.grep {
+        if args.follow {
+            return Err(Error::Input("--grep searches what is stored, and cannot --follow".into()));
+        }
+        let runs = match args.run {
+            Some(run) => vec![run],
+            None => grep::runs(&client, &filter, args.limit).await?,
+        };
+        return grep::search(&client, &runs, args.task.as_deref(), text, json).await;
+    }
+    let run = args.run.unwrap_or_default();
     let Some(task) = &args.task else {
-        return whole_run(&client, &args.run, args.follow, json).await;
+        return whole_run(&client, &run, args.follow, json).await;
     };
-    let mut log = client.log(&args.run, task, args.attempt, args.follow).await?;
+    let mut log = client.log(&run, task, args.attempt, args.follow).await?;
     if json {
         return output::json(&as_json(&client, task, log).await?);
     }

@@ -1,26 +1,36 @@
 //! `porpoise retry` and `porpoise mark`.
 
-use porpoise_schema::api::{Mark, Retried, Retry};
+use porpoise_schema::RunState;
+use porpoise_schema::api::{Mark, Retried, Retry, Run};
 
+use super::bulk::{self, Bulk};
 use crate::client::Client;
-use crate::error::Result;
-use crate::flags::{Connection, parse};
+use crate::error::{Error, Result};
+use crate::flags::{Connection, RetryFilter, parse};
 use crate::terminal::{output, text};
 use crate::watch;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run's id
+    /// The run's id [default: all that the flags choose, and that have failed or hold a failure]
     #[arg(value_parser = parse::segment)]
-    run: String,
+    run: Option<String>,
+    /// Retry only this task or item, which has failed. May repeat
+    #[arg(long = "task", env = "PORPOISE_RETRY_TASK", value_name = "NAME", value_parser = parse::segment, conflicts_with = "from")]
+    tasks: Vec<String>,
     /// Run this task and all that follows it again, in place of what failed. May repeat
     #[arg(long, env = "PORPOISE_RETRY_FROM", value_name = "TASK", value_parser = parse::segment)]
     from: Vec<String>,
     /// Use the workflow's latest version, in place of the run's own
     #[arg(long, env = "PORPOISE_LATEST", value_parser = parse::switch())]
     latest: bool,
+    /// Do not ask at a terminal before retrying the runs that the flags choose
+    #[arg(short, long, env = "PORPOISE_RETRY_YES", value_parser = parse::switch())]
+    yes: bool,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    filter: RetryFilter,
 }
 
 #[derive(clap::Args)]
@@ -28,7 +38,7 @@ pub struct MarkArgs {
     /// The run's id
     #[arg(value_parser = parse::segment)]
     run: String,
-    /// A task that waits, or one that failed or was cancelled in a run that has ended
+    /// A task that waits or has failed, or one that was cancelled in a run that has ended
     #[arg(value_parser = parse::segment)]
     task: String,
     /// Why, for the task's reason
@@ -43,7 +53,7 @@ pub struct MarkArgs {
 
 #[derive(clap::Args)]
 struct Common {
-    /// Change nothing, and list the tasks that would be decided again
+    /// Change nothing, and list the tasks that would be decided again, or the runs that are chosen
     #[arg(long, env = "PORPOISE_DRY_RUN", value_parser = parse::switch())]
     dry_run: bool,
     /// Wait for the run to end, and exit 1 unless it succeeds
@@ -53,9 +63,35 @@ struct Common {
     connection: Connection,
 }
 
-pub async fn retry(Args { run, from, latest, common }: Args, json: bool) -> Result<()> {
-    let body = Retry { from, latest, dry_run: common.dry_run };
-    send(&["runs", &run, "retry"], &body, &common, json).await
+pub async fn retry(Args { run, tasks, from, latest, yes, common, filter }: Args, json: bool) -> Result<()> {
+    let body = &Retry { from, tasks, latest, dry_run: common.dry_run };
+    let Some(filter) = bulk::either(run.as_deref(), filter.into())? else {
+        return send(&["runs", &run.unwrap_or_default(), "retry"], body, &common, json).await;
+    };
+    let client = &Client::connect(&common.connection)?;
+    let bulk = Bulk { client, verb: ["retry", "retried"], is_dry: common.dry_run, is_confirmed: yes, json };
+    let filters = match filter.has("state") || filter.has("failing") {
+        true => vec![filter.clone()],
+        false if latest || !body.from.is_empty() => vec![filter.with("state", RunState::Failed)],
+        false => vec![filter.with("failing", true), filter.with("state", RunState::Failed)],
+    };
+    let mut runs = bulk.find(&filters).await?;
+    let listed = runs.len();
+    // The retry of a parent starts a new child, so both would do the same work.
+    runs.retain(|run| run.parent.is_none() || filter.has("trigger"));
+    if runs.len() < listed {
+        let left_out = text::count(listed - runs.len(), "child run");
+        output::note(format_args!(
+            "This leaves out {left_out}: retry their parents, or add --trigger workflow."
+        ));
+    }
+    let retry = async |run: &Run| Ok(client.post::<Retried>(&["runs", &run.id, "retry"], body).await?.run);
+    let retried =
+        bulk.apply(runs, retry, common.wait.then_some(async |run: &Run| client.wait(&run.id).await)).await?;
+    match retried.iter().filter(|run| common.wait && run.state != RunState::Succeeded).count() {
+        0 => Ok(()),
+        count => Err(Error::Failed(format!("{} did not succeed", text::count(count, "run")))),
+    }
 }
 
 pub async fn mark(MarkArgs { run, task, comment, outputs, common }: MarkArgs, json: bool) -> Result<()> {

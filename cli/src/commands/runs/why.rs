@@ -14,7 +14,7 @@ pub struct Args {
     /// The run's id
     #[arg(value_parser = parse::segment)]
     run: String,
-    /// A task's name [default: those that have not ended, or the failed ones once the run has]
+    /// A task's name [default: those that have failed, and those that have not ended]
     #[arg(value_parser = parse::segment)]
     task: Option<String>,
     #[command(flatten)]
@@ -50,6 +50,6 @@ fn is_relevant(run: &Run, task: &Task) -> bool {
         // The run's own reason is that of all its tasks.
         RunState::Waiting => task.state != TaskState::Pending && !task.state.has_ended(),
         state if state.has_ended() => task.state == TaskState::Failed,
-        _ => !task.state.has_ended(),
+        _ => !task.state.has_ended() || run.failing && task.state == TaskState::Failed,
     }
 }

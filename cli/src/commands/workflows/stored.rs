@@ -1,6 +1,7 @@
 //! `porpoise workflows` and `porpoise delete`.
 
 use porpoise_schema::api::{Param, Workflow};
+use porpoise_schema::workflow::check_tag;
 
 use crate::client::Client;
 use crate::error::Result;
@@ -12,6 +13,9 @@ pub struct ListArgs {
     /// Show this workflow with its params; with --json, its files and source too
     #[arg(value_parser = parse::segment)]
     workflow: Option<String>,
+    /// Only workflows with this tag. May repeat
+    #[arg(long = "tag", env = "PORPOISE_WORKFLOWS_TAG", value_name = "TAG", value_parser = check_tag)]
+    tags: Vec<String>,
     #[command(flatten)]
     connection: Connection,
 }
@@ -28,7 +32,8 @@ pub struct DeleteArgs {
 pub async fn list(args: ListArgs, json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
     let Some(name) = &args.workflow else {
-        let workflows = client.all(&["workflows"]).await?;
+        let mut workflows: Vec<Workflow> = client.all(&["workflows"]).await?;
+        workflows.retain(|workflow| args.tags.iter().all(|tag| workflow.tags.contains(tag)));
         return if json { output::json(&workflows) } else { table(&workflows) };
     };
     let workflow: Workflow = client.get(&["workflows", name]).await?;
@@ -53,10 +58,11 @@ fn table(workflows: &[Workflow]) -> Result<()> {
             workflow.version.to_string(),
             workflow.task_count.to_string(),
             report::time(workflow.created_at),
+            text::list(&workflow.tags),
             first_line(workflow.description.as_deref()),
         ]
     };
-    let header = ["WORKFLOW", "VERSION", "TASKS", "APPLIED", "DESCRIPTION"];
+    let header = ["WORKFLOW", "VERSION", "TASKS", "APPLIED", "TAGS", "DESCRIPTION"];
     let none = "No workflows. Store one with `porpoise apply`.";
     output::table(header, workflows.iter().map(row).collect(), none)
 }

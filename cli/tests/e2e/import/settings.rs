@@ -76,6 +76,7 @@ tasks:
         names(&report),
         ["group etl", "group big", "pool task-group-4", "environment 11", "alert late", "alert failure"]
     );
+    assert_contains(&report.to_string(), "porpoise alert set NAME --on failure");
     for difference in ["taskGroupPriority", "vendorSetting", "sends no warning", "the schedule is off"] {
         assert_contains(&report["differences"].to_string(), difference);
     }

@@ -73,6 +73,11 @@ impl<'a> Leases<'a> {
         self.reporting.insert(session);
     }
 
+    /// For one that has been fetched.
+    pub fn is_drained(&self, session: SessionId) -> bool {
+        self.fetched.get(&session).is_some_and(|lease| lease.is_some_and(|it| it.is_drained))
+    }
+
     fn count(&mut self, session: SessionId, change: i32) {
         if let Some(Some(lease)) = self.fetched.get_mut(&session) {
             lease.held = lease.held.saturating_add_signed(change);

@@ -135,7 +135,7 @@ impl<'a> Records<'a> {
                 tx.set(keys::run(id), run.record.encode_to_vec());
             }
             for (&index, task) in tasks {
-                // A task that had ended is never written again, so reading it cannot conflict.
+                // A task that had ended changes only together with its run, so reading it needs no conflict of its own.
                 if !new && (task.changed || task.used && !task.record.state().has_ended()) {
                     tx.conflict_on(keys::task(id, index));
                 }

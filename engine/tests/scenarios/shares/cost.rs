@@ -67,12 +67,12 @@ async fn a_claim_costs_the_same_among_a_thousand_projects_as_among_a_few() {
     assert_eq!(
         costs,
         [
-            ("no project", (2, 14, 7)),
-            ("one", (4, 23, 7)),
-            ("idle", (4, 23, 7)),
-            ("at their limits", (4, 23, 7)),
-            ("closed to the worker", (6, 33, 7)),
-            ("queued", (6, 31, 14))
+            ("no project", (2, 15, 7)),
+            ("one", (4, 24, 7)),
+            ("idle", (4, 24, 7)),
+            ("at their limits", (4, 24, 7)),
+            ("closed to the worker", (6, 34, 7)),
+            ("queued", (6, 32, 14))
         ]
     );
 }
@@ -93,7 +93,7 @@ async fn a_full_batch_of_quick_tasks_serves_few_of_a_thousand_projects() {
         rig.turn(&Offer { capacity: 0, ..worker.clone() }, claims.iter().map(succeeded)).await;
         costs.push(hop(&rig, &worker).await);
     }
-    assert_eq!(costs, [(4, 531, 515), (6, 920, 626), (5, 726, 542)]);
+    assert_eq!(costs, [(4, 532, 515), (6, 936, 626), (5, 730, 542)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,16 +1,15 @@
 //! Reading the audit log.
 
 use axum::Json;
-use jiff::{Timestamp, civil};
 use porpoise_engine::AuditFilter;
 use porpoise_schema::api::{AuditEntry, AuditOutcome, Page};
-use porpoise_schema::{name, units::parse_duration};
+use porpoise_schema::name;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::auth::Projects;
-use crate::http::extract::{Across, Cx, Paging, Query};
-use crate::http::problem::{Problem, Reply};
+use crate::http::extract::{self, Across, Cx, Paging, Query};
+use crate::http::problem::Reply;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -48,26 +47,12 @@ pub(super) async fn list(cx: Cx, projects: Across, Query(query): Query<Filter>) 
             Projects::All => None,
             Projects::Only(projects) => Some(projects.into_iter().collect()),
         },
-        since: query.since.map(|text| moment("since", &text, now)).transpose()?,
-        until: query.until.map(|text| moment("until", &text, now)).transpose()?,
+        since: query.since.map(|text| extract::moment("since", &text, now)).transpose()?,
+        until: query.until.map(|text| extract::moment("until", &text, now)).transpose()?,
         by: normalized(query.by),
         action: query.action,
         target: normalized(query.target),
         outcome: query.outcome,
     };
     Ok(Json(cx.engine.audit.list(&filter, paging.cursor()?, paging.limit()?).await?))
-}
-
-fn moment(key: &str, text: &str, now: i64) -> Result<i64, Problem> {
-    if let Ok(ago) = parse_duration(text) {
-        return Ok(now.saturating_sub(ago.as_micros().try_into().unwrap_or(i64::MAX)));
-    }
-    // jiff would drop the time of day from a longer text without a word.
-    let date = text.parse::<civil::Date>().ok().filter(|date| date.to_string() == text);
-    let time = text.parse().ok().or_else(|| Some(date?.in_tz("UTC").ok()?.timestamp()));
-    time.map(Timestamp::as_microsecond).ok_or_else(|| {
-        Problem::invalid(format!(
-            "{key}: expected a duration such as 30d, 2026-03-01 or 2026-03-01T02:00:00Z"
-        ))
-    })
 }

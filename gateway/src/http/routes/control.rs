@@ -47,7 +47,7 @@ async fn set_paused(cx: &Cx, caller: &Caller, id: RunId, paused: bool) -> Reply<
     Ok(Json(cx.engine.runs.get(id).await?))
 }
 
-/// Runs tasks of a run that has ended again: by default those that failed, and all that follows them.
+/// Runs tasks again: by default those that failed, and all that follows them. For those, the run may be under way.
 #[utoipa::path(
     post, path = "/v1/runs/{id}/retry", operation_id = "retry_run", params(("id" = String, Path), Wait),
     request_body = Option<Retry>, responses((status = 200, body = Retried)),
@@ -65,7 +65,7 @@ pub(super) async fn retry(
     Ok(Json(Retried { run: after_waiting(&cx, &caller, id, wait).await?, again }))
 }
 
-/// Marks a task as succeeded: one that waits, or one that failed or was cancelled in a run that has ended.
+/// Marks a task as succeeded: one that waits or has failed, or one that was cancelled in a run that has ended.
 #[utoipa::path(
     post, path = "/v1/runs/{id}/tasks/{name}/mark", operation_id = "mark_task", params(TaskPath),
     request_body = Option<Mark>, responses((status = 200, body = Retried)),

@@ -1,14 +1,13 @@
-//! The health of the gateway and of its workers.
+//! The health of the gateway.
 
 use std::sync::Arc;
 
 use axum::{Extension, Json, http::header, response::IntoResponse};
-use porpoise_schema::Project;
-use porpoise_schema::api::{Page, StoreStats, Worker};
+use porpoise_schema::{Project, api::StoreStats};
 
 use crate::auth::Projects;
-use crate::http::extract::{Across, Cx, Paging, Query};
-use crate::http::problem::{Problem, Reply};
+use crate::http::extract::{Across, Cx};
+use crate::http::problem::Problem;
 use crate::telemetry::{MAX_WORKERS, Shown, Telemetry};
 
 /// Says that the process is up.
@@ -48,20 +47,6 @@ pub(super) async fn metrics(
     };
     let text = telemetry.metrics.text(shown).await.map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
-}
-
-/// Lists the workers whose leases have not ended, and that may serve the project or any of the caller's.
-#[utoipa::path(get, path = "/v1/workers", operation_id = "list_workers", params(Paging), responses((status = 200, body = Page<Worker>)))]
-pub(super) async fn workers(
-    cx: Cx,
-    Extension(projects): Across,
-    Query(paging): Query<Paging>,
-) -> Reply<Page<Worker>> {
-    let only = match &projects {
-        Projects::All => None,
-        Projects::Only(projects) => Some(projects),
-    };
-    Ok(Json(cx.engine.workers.list(only, paging.cursor()?, paging.limit()?, cx.clock.now()).await?))
 }
 
 /// Counts what this gateway has asked of the store since it started.

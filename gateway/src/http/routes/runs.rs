@@ -3,30 +3,15 @@ use std::time::Duration;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::{Extension, Json, body::Body};
 use porpoise_engine::Error;
-use porpoise_schema::api::{Page, Run, StartRun};
-use porpoise_schema::{RunId, RunState, footprint};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use porpoise_schema::api::{Run, StartRun};
+use porpoise_schema::{RunId, footprint};
 
-use crate::http::extract::{self, Caller, Cx, Id, InProject, Paging, Path, Query, Wait};
+use crate::http::extract::{self, Caller, Cx, Id, InProject, Path, Query, Wait};
 use crate::http::problem::{Problem, Reply};
 use crate::{auth, context::Context, memory, starts, telemetry::caller_trace};
 
 const MAX_KEY_BYTES: usize = 255;
 const BODY_WITHIN: Duration = Duration::from_secs(30);
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Filter {
-    workflow: Option<String>,
-    #[param(value_type = Option<RunState>)]
-    state: Option<String>,
-    /// From 1 to 1000; 100 by default.
-    limit: Option<usize>,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-}
 
 /// Starts a run of a workflow's latest version, and answers once it is durable.
 #[utoipa::path(
@@ -115,17 +100,4 @@ async fn ended_within(
 #[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path), Wait), responses((status = 200, body = Run)))]
 pub(super) async fn get(cx: Cx, caller: Caller, Extension(id): Id, Query(wait): Query<Wait>) -> Reply<Run> {
     Ok(Json(after_waiting(&cx, &caller, id, wait.admit().await?).await?))
-}
-
-/// Lists runs, newest first.
-#[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Filter), responses((status = 200, body = Page<Run>)))]
-pub(super) async fn list(cx: Cx, project: InProject, Query(filter): Query<Filter>) -> Reply<Page<Run>> {
-    let paging = Paging { limit: filter.limit, cursor: filter.cursor };
-    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
-    let workflow = given(filter.workflow).map(|name| extract::name("workflow", &name)).transpose()?;
-    let state = given(filter.state).map(|state| state.parse()).transpose();
-    let state = state.map_err(|expected| Problem::invalid(format!("state: {expected}")))?;
-    Ok(Json(
-        cx.engine.runs.list(&project, workflow.as_deref(), state, paging.cursor()?, paging.limit()?).await?,
-    ))
 }

@@ -1,10 +1,10 @@
 use axum::{Json, body::Body, http::StatusCode};
 use porpoise_engine::Engine;
-use porpoise_schema::api::{self, MAX_FILES, Page, Workflow};
+use porpoise_schema::api::{self, MAX_FILES, Page, Rollback, Workflow};
 use porpoise_schema::workflow::{self, MAX_SOURCE_BYTES};
 use porpoise_schema::{Digest, Project, record};
 use serde::Deserialize;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use utoipa::IntoParams;
 
 use crate::file_list;
@@ -20,6 +20,10 @@ const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const SMALL_BYTES: usize = 256 << 10;
 static SMALL: Semaphore = Semaphore::const_new(2);
 static LARGE: Semaphore = Semaphore::const_new(1);
+
+pub(super) async fn turn_to_parse(bytes: usize) -> SemaphorePermit<'static> {
+    if bytes > SMALL_BYTES { &LARGE } else { &SMALL }.acquire().await.expect("neither is ever closed")
+}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -56,7 +60,7 @@ pub(super) async fn put(
 ) -> Result<(StatusCode, Json<Workflow>), Problem> {
     let name = extract::name("workflow", &name)?;
     let source = extract::bytes(body, "the workflow file", MAX_SOURCE_BYTES).await?;
-    let permit = if source.len() > SMALL_BYTES { &LARGE } else { &SMALL }.acquire().await;
+    let permit = turn_to_parse(source.len()).await;
     // The permit goes with the work, which does not stop if the client goes away.
     let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&source), source, permit));
     let (parsed, source, _permit) = parsing.await.map_err(Problem::internal)?;
@@ -102,7 +106,7 @@ async fn read_manifest(
     files.map_err(|why| Problem::invalid(format!("the manifest: {why}")))
 }
 
-fn check_manifest(listed: Vec<api::File>) -> Result<Vec<record::File>, String> {
+pub(super) fn check_manifest(listed: Vec<api::File>) -> Result<Vec<record::File>, String> {
     let file = |api::File { path, sha256, size, executable }| {
         let digest: Digest = sha256.parse().map_err(|error| format!("{path:?}: {error}"))?;
         Ok(record::File { path, digest: digest.0.to_vec(), size, executable })
@@ -125,6 +129,43 @@ pub(super) async fn get(
     Ok(Json(
         cx.engine.workflows.get(&extract::stored_name(&project, "workflow", &name)?, query.version).await?,
     ))
+}
+
+/// Lists the versions of a workflow that are kept, newest first.
+#[utoipa::path(
+    get, path = "/v1/workflows/{name}/versions", operation_id = "list_versions", params(("name" = String, Path), Paging),
+    responses((status = 200, body = Page<Workflow>)),
+)]
+pub(super) async fn versions(
+    cx: Cx,
+    project: InProject,
+    Path(name): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Reply<Page<Workflow>> {
+    let name = extract::stored_name(&project, "workflow", &name)?;
+    Ok(Json(cx.engine.workflows.versions(&name, paging.cursor()?, paging.limit()?).await?))
+}
+
+/// Makes a new version that has the file and the files of an earlier one.
+#[utoipa::path(
+    post, path = "/v1/workflows/{name}/rollback", operation_id = "roll_back_workflow", params(("name" = String, Path)),
+    request_body = Option<Rollback>,
+    responses(
+        (status = 201, description = "A new version", body = Workflow),
+        (status = 200, description = "The latest version was already the same", body = Workflow),
+    ),
+)]
+pub(super) async fn rollback(
+    cx: Cx,
+    project: InProject,
+    caller: Caller,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<(StatusCode, Json<Workflow>), Problem> {
+    let (name, Rollback { to }) =
+        (extract::stored_name(&project, "workflow", &name)?, extract::json(body).await?);
+    let applied = cx.engine.workflows.rollback(&name, to, &caller.actor, cx.clock.now()).await?;
+    Ok((if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow)))
 }
 
 /// Lists the latest version of each workflow, by name.

@@ -1,6 +1,6 @@
 //! What is wrong with a file, and where.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use crate::units::format_size;
 use crate::workflow::limits::MAX_SOURCE_BYTES;
@@ -51,11 +51,13 @@ pub(crate) struct Report<'s> {
     source: &'s str,
     problems: Vec<(u32, String, Option<String>)>,
     count: usize,
+    /// The vars that the file's expressions name, each with whether any of them lacks a fallback.
+    pub vars: BTreeMap<String, bool>,
 }
 
 impl<'s> Report<'s> {
     pub fn new(source: &'s str) -> Self {
-        Self { source, problems: Vec::new(), count: 0 }
+        Self { source, problems: Vec::new(), count: 0, vars: BTreeMap::new() }
     }
 
     pub fn is_clean(&self) -> bool {
@@ -135,7 +137,7 @@ impl<'s> Report<'s> {
 }
 
 /// The text of a file, without its byte-order mark.
-pub(super) fn decode(source: &[u8]) -> Result<&str, Diagnostics> {
+pub(crate) fn decode(source: &[u8]) -> Result<&str, Diagnostics> {
     let refuse = |(line, column), message, help: &str| {
         Diagnostics(vec![Diagnostic { line, column, message, help: Some(help.to_owned()) }])
     };
@@ -157,7 +159,7 @@ pub(super) fn decode(source: &[u8]) -> Result<&str, Diagnostics> {
     Ok(text)
 }
 
-fn position_after(text: &str) -> (usize, usize) {
+pub(crate) fn position_after(text: &str) -> (usize, usize) {
     let breaks = text.matches('\n').count() + text.matches('\r').count() - text.matches("\r\n").count();
     (breaks + 1, text.chars().rev().take_while(|c| !matches!(c, '\n' | '\r')).count() + 1)
 }

@@ -44,7 +44,7 @@ pub(crate) struct Entry {
 
 /// What a node amounts to with its aliases written out.
 #[derive(Clone, Copy, Default)]
-struct Size {
+pub(crate) struct Size {
     nodes: usize,
     bytes: usize,
 }
@@ -53,9 +53,11 @@ struct Builder<'s, 'r> {
     events: Parser<'s, granit_parser::StrInput<'s>>,
     report: &'r mut Report<'s>,
     source: &'s str,
+    /// Where `source` begins in the report's.
+    start: u32,
     /// Each anchor's node, size and height.
     anchors: HashMap<usize, (Node, Size, usize)>,
-    total: Size,
+    total: &'r mut Size,
 }
 
 /// What `read` makes of a file's one document, unless it or the file's syntax gave a problem.
@@ -65,13 +67,19 @@ pub(crate) fn read_file<T>(
 ) -> Result<T, Diagnostics> {
     let text = decode(source)?;
     let mut report = Report::new(text);
-    let value = parse(text, &mut report).and_then(|root| read(&root, &mut report));
+    let value = parse((0, text), &mut Size::default(), &mut report).and_then(|root| read(&root, &mut report));
     report.finish(value)
 }
 
-fn parse<'s>(source: &'s str, report: &mut Report<'s>) -> Option<Node> {
+/// The one document of a text that begins at `start` in the report's. It adds to `total`, which the limits apply to.
+pub(crate) fn parse<'s>(
+    (start, source): (usize, &'s str),
+    total: &mut Size,
+    report: &mut Report<'s>,
+) -> Option<Node> {
+    let start = start as u32;
     let events = Parser::new_from_str_with_options(source, granit_parser::options! { emit_comments: false });
-    let mut builder = Builder { events, report, source, anchors: HashMap::new(), total: Size::default() };
+    let mut builder = Builder { events, report, source, start, anchors: HashMap::new(), total };
     let mut root = None;
     loop {
         match builder.next()? {
@@ -88,13 +96,18 @@ fn parse<'s>(source: &'s str, report: &mut Report<'s>) -> Option<Node> {
         }
     }
     root.or_else(|| {
-        report.refuse(Place::default(), "the file is empty", "a workflow needs a `name` and `tasks`")
+        report.refuse(
+            Place { start, end: start },
+            "the file is empty",
+            "a workflow needs a `name` and `tasks`",
+        )
     })
 }
 
 impl<'s> Builder<'s, '_> {
     fn next(&mut self) -> Option<(Event<'s>, Place)> {
-        let offset = |marker: &Marker| marker.byte_offset().unwrap_or(0) as u32;
+        let first = self.start;
+        let offset = |marker: &Marker| first + marker.byte_offset().unwrap_or(0) as u32;
         match self.events.next_event().expect("reading stops at an error or at the end of the stream") {
             Ok((event, span)) => Some((event, Place { start: offset(&span.start), end: offset(&span.end) })),
             Err(error) => {
@@ -112,7 +125,7 @@ impl<'s> Builder<'s, '_> {
 
     /// The node that starts with `event`, inside `depth` collections, and how many collections deep it is.
     fn node(&mut self, event: Event<'s>, place: Place, depth: usize) -> Option<(Node, usize)> {
-        let before = self.total;
+        let before = *self.total;
         let anchor = event.anchor_id();
         let is_string = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
         if let Some(tag) = event.tag().filter(|_| !is_string) {
