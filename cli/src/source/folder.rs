@@ -1,5 +1,6 @@
 //! Finds the workflows among the files and folders that a command is given.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
@@ -66,7 +67,7 @@ fn in_folder(folder: &Path) -> Vec<Found> {
         })
     };
     let threads = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let found = thread::scope(|scope| {
+    let mut found = thread::scope(|scope| {
         let parts = files.chunks(files.len().div_ceil(threads).max(1));
         let parts = Vec::from_iter(
             parts.map(|part| scope.spawn(move || Vec::from_iter(part.iter().filter_map(read)))),
@@ -77,7 +78,22 @@ fn in_folder(folder: &Path) -> Vec<Found> {
         let help = "a workflow is a YAML or JSON file with `name` and `tasks`, or Python with `@workflow`";
         return refuse("the folder holds no workflow".into(), help);
     }
+    refuse_repeats(&mut found);
     found
+}
+
+/// Of the files that define one name, all but the first become invalid.
+fn refuse_repeats(found: &mut [Found]) {
+    let mut files = HashMap::new();
+    for Found { path, contents, .. } in found {
+        let names = contents.iter().flat_map(|it| &it.named).map(|source| &source.workflow.name);
+        let first =
+            |name: &String| (name.clone(), files.entry(name.clone()).or_insert_with(|| path.clone()).clone());
+        if let Some((name, other)) = names.map(first).find(|(_, other)| other != path) {
+            let message = format!("the workflow `{name}` is also defined by {}", other.display());
+            *contents = Err(Invalid::whole(&path.display().to_string(), message, None));
+        }
+    }
 }
 
 /// The YAML, JSON and Python files, but none that is hidden or behind a link to a folder.
@@ -113,17 +129,23 @@ fn is_workflow(path: &Path, bytes: &[u8]) -> bool {
     if python::is_python(path) {
         return python::may_define_workflows(&text);
     }
-    let has_key = |key: &str| {
-        text.lines().any(|line| line.strip_prefix(key).is_some_and(|it| it.trim_start().starts_with(':')))
+    // Most other files are told without parsing them.
+    let lower = text.to_lowercase();
+    if !lower.contains("name") && !lower.contains("tasks") {
+        return false;
+    }
+    let Some(keys) = workflow::top_level_keys(bytes) else {
+        let has_key = |key: &str| {
+            let mut keys = text.lines().filter_map(|line| line.split_once(':'));
+            keys.any(|(it, _)| it.trim().trim_matches(['"', '\'']) == key)
+        };
+        let is_flow = text.trim_start().starts_with('{');
+        return text.contains("name") && (has_key("tasks") || is_flow && text.contains("tasks"))
+            || has_key("name") && has_key("include");
     };
-    let is_flow = text.trim_start().starts_with('{');
-    text.contains("name")
-        && (text.contains("tasks") || text.contains("include"))
-        && workflow::top_level_keys(bytes).map_or_else(
-            || has_key("name") || has_key("tasks") || is_flow && text.contains("tasks"),
-            |keys| {
-                keys.iter().any(|key| key == "name")
-                    && keys.iter().any(|key| key == "tasks" || key == "include")
-            },
-        )
+    let has = |key: &str| keys.iter().any(|it| it == key);
+    // A misspelt key must not hide a workflow.
+    let nearly = |key: &str| keys.iter().any(|it| strsim::osa_distance(&it.to_lowercase(), key) <= 1);
+    // A Compose file has `name` and `include` too.
+    nearly("name") && nearly("tasks") || has("name") && has("include") && !has("services")
 }

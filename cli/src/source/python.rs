@@ -74,11 +74,11 @@ pub(super) fn may_define_workflows(text: &str) -> bool {
         let name = line.strip_prefix('@').and_then(|rest| rest.split(['(', ' ', '#']).next());
         name.is_some_and(|name| name.rsplit('.').next() == Some("workflow"))
     };
-    let calls = |line: &str| {
-        ["= workflow(", "porpoise.workflow(", " workflow as "].iter().any(|it| line.contains(it))
-    };
+    let calls = |line: &str| ["= workflow(", ".workflow(", "workflow as "].iter().any(|it| line.contains(it));
+    // Flyte has a decorator of the same name.
+    let is_ours = text.contains("porpoise") || !text.contains("flytekit") && text.contains("\n@workflow");
     let mut lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    text.contains("porpoise") && lines.any(|line| decorates(line) || calls(line))
+    is_ours && lines.any(|line| decorates(line) || calls(line))
 }
 
 /// Whether all that is wrong with a file is that tracing has found no workflow in it.

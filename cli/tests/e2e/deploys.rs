@@ -40,12 +40,16 @@ fn a_folder_is_applied_whole_or_not_at_all_and_prunes_only_its_own() {
     site.write("one/flows/settings.yaml", "name: not a workflow\n");
     site.write("one/flows/bad.yaml", "name: bad\ntasks: {a: {shel: x}}");
     site.write("one/flows/worse.json", r#"{"name": "worse", "tasks": {"a": {"noop": {}, "needs": ["z"]}}}"#);
+    site.write("one/flows/compose.yaml", "name: app\ninclude: [other.yaml]\nservices: {}");
+    site.write("one/flows/misspelt.yaml", "name: c\ntaks: {a: {noop: {}}}");
+    site.write("one/flows/unparsed.yaml", "  \"name\": d\n  \"tasks\": {a: {shell: [}");
+    site.write("one/flows/twin.yaml", plain("a"));
+    let bad = ["bad.yaml", "worse.json", "misspelt.yaml", "unparsed.yaml", "twin.yaml"];
     let refused = scene.apply(&["one/flows"]).exits(2).stderr;
-    assert!(refused.contains("bad.yaml:2") && refused.contains("worse.json:1"), "{refused}");
+    assert!(bad.iter().all(|file| refused.contains(file)), "{refused}");
+    assert_eq!(site.cli(&["check", "one/flows"]).exits(2).stderr, refused);
     assert_eq!(scene.stored(), "by-hand:1");
-    ["bad.yaml", "worse.json"]
-        .iter()
-        .for_each(|it| fs::remove_file(site.path("one/flows").join(it)).unwrap());
+    bad.iter().for_each(|it| fs::remove_file(site.path("one/flows").join(it)).unwrap());
     assert_contains(&scene.apply(&["one/flows"]).exits(0).stdout, "2 new, 0 changed");
 
     site.write("one/flows/a.yaml", plain("renamed"));
@@ -55,9 +59,16 @@ fn a_folder_is_applied_whole_or_not_at_all_and_prunes_only_its_own() {
         assert_contains(&preview, part);
     }
     assert_eq!(scene.stored(), "a:1 b:1 by-hand:1");
+    assert_contains(&scene.apply(&["one/flows", "--dry-run"]).exits(0).stderr, "a: it is still stored");
     scene.apply(&["one/flows", "--prune"]).exits(0);
     assert_eq!(scene.stored(), "b:2 by-hand:1 renamed:1");
     assert_eq!(server.api().list::<Value>("/v1/schedules").len(), 3);
+
+    site.write("one/flows/a.yaml", "name: renamed");
+    assert_contains(
+        &scene.apply(&["one/flows", "--prune"]).exits(2).stderr,
+        "one/flows/a.yaml is still there",
+    );
 
     repository(site, "two", "https://git.example/two.git");
     fs::create_dir(site.path("two/flows")).unwrap();
@@ -65,6 +76,15 @@ fn a_folder_is_applied_whole_or_not_at_all_and_prunes_only_its_own() {
     site.write("two/flows/c.yaml", plain("c"));
     assert_contains(&scene.apply(&["two/flows", "--prune"]).exits(1).stderr, "from another repository");
     assert_eq!(scene.stored(), "b:2 by-hand:1 renamed:1");
+    let taking = site.write("two/flows/b.yaml", "name: b\ntasks: {a: {workflow: {name: c}, if: vars.go}}");
+    let warnings = scene.apply(&["two/flows", "--dry-run"]).exits(0).stderr;
+    assert!(
+        warnings.contains("another repository")
+            && warnings.contains("no var")
+            && !warnings.contains("no workflow"),
+        "{warnings}"
+    );
+    fs::remove_file(taking).unwrap();
     scene.apply(&["two/flows", "--prune", "--set", "flows"]).exits(0);
     assert_eq!(scene.stored(), "by-hand:1 c:1");
 }

@@ -36,6 +36,10 @@ fn runs_are_found_searched_retried_and_cancelled_by_the_same_filters() {
         &client(&["retry", "--param", "customer=acme", "--dry-run"]).exits(0).stderr,
         "2 runs would be",
     );
+    assert_contains(
+        &client(&["retry", "--failing", "--task", "gate", "--dry-run"]).exits(0).stderr,
+        "0 runs would be",
+    );
     assert_eq!(found(&["--failing"]), [2, 1, 0]);
     client(&["retry", "--param", "customer=acme"]).exits(0);
     assert_eq!(found(&["--failing"]), [2]);

@@ -1,6 +1,6 @@
 //! Applying many workflows in one commit, and pruning those that their set no longer has.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::{FutureExt, try_join_all};
@@ -58,14 +58,14 @@ impl Sets {
         parsed: Vec<ParsedFile>,
         by: &Actor,
         now: Now,
-    ) -> Result<Vec<AppliedWorkflow>> {
+    ) -> Result<api::AppliedWorkflows> {
         let incoming =
             &Vec::from_iter(parsed.into_iter().map(|ParsedFile { file, source, mut workflow, files }| {
                 workflow.resolve_upstreams(project);
                 let plan = Arc::new(Plan::new(project.clone(), workflow, files));
                 Incoming { draft: Draft::new(plan, source.as_bytes(), by, now), file, source }
             }));
-        let before =
+        let mut before =
             self.db.transact(|tx| async move { survey(&tx, project, request, incoming).await }).await?;
         let effects = Vec::from_iter(incoming.iter().zip(&before.latest).map(|(new, latest)| match latest {
             None => Effect::Created,
@@ -75,7 +75,7 @@ impl Sets {
         let (versions, warnings) = if request.dry_run {
             let foresee =
                 |tx| async move { try_join_all(incoming.iter().map(|it| foreseen(&tx, &it.draft))).await };
-            (self.db.transact(foresee).await?, vec![Vec::new(); incoming.len()])
+            (self.db.transact(foresee).await?, self.warnings(incoming, &effects).await)
         } else {
             let changed = incoming.iter().zip(&effects).filter(|(_, effect)| **effect != Effect::Unchanged);
             let staged = changed.map(|(it, _)| {
@@ -84,18 +84,15 @@ impl Sets {
             stream::iter(Vec::from_iter(staged)).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
             let commit =
                 self.db.transact(|tx| async move { commit(&tx, project, request, incoming, by, now).await });
-            (commit.await.map_err(explain_size)?, self.warnings(incoming).await)
+            (commit.await.map_err(explain_size)?, self.warnings(incoming, &[]).await)
         };
 
         let mut applied = Vec::new();
         for (((new, effect), version), mut warnings) in
             incoming.iter().zip(effects).zip(versions).zip(warnings)
         {
-            if let Some(earlier) =
-                before.members.get(&version.name).filter(|it| Some(&it.set) != request.set.as_ref())
-            {
-                warnings.push(format!("it moves here from the set {:?}", earlier.set));
-            }
+            warnings
+                .extend(before.members.remove(&version.name).and_then(|it| deploy::takeover(&it, request)));
             let workflow = api::Workflow { warnings, ..describe(version, None)? };
             applied.push(AppliedWorkflow {
                 workflow,
@@ -112,13 +109,18 @@ impl Sets {
                 file,
             });
         }
-        Ok(applied)
+        let is_left = |it: &&Member| !request.prune && deploy::takeover(it, request).is_none();
+        let left = before.members.values().filter(is_left).map(|it| Project::plain(&it.workflow).into());
+        Ok(api::AppliedWorkflows { items: applied, left: left.collect() })
     }
 
-    /// They are stored, so an error now must not say otherwise.
-    async fn warnings(&self, incoming: &[Incoming]) -> Vec<Vec<String>> {
-        let each =
-            incoming.iter().map(|it| warnings::of(&self.db, &self.scheduler.plans, &it.draft.plan).boxed());
+    /// They may be stored by now, so an error must not say otherwise. `unstored` are the effects of a dry run.
+    async fn warnings(&self, incoming: &[Incoming], unstored: &[Effect]) -> Vec<Vec<String>> {
+        let coming = incoming.iter().zip(unstored).filter(|(_, effect)| **effect != Effect::Unchanged);
+        let coming = &BTreeSet::from_iter(coming.map(|(it, _)| it.draft.version.name.as_str()));
+        let each = incoming
+            .iter()
+            .map(|it| warnings::of(&self.db, &self.scheduler.plans, &it.draft.plan, coming).boxed());
         stream::iter(Vec::from_iter(each))
             .buffered(AT_ONCE)
             .map(Result::unwrap_or_default)

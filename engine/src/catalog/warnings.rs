@@ -13,7 +13,8 @@ use crate::{plan::Plan, plans::Plans, triggers::dependents::absent_upstreams};
 
 const MAX_WARNINGS: usize = 20;
 
-pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan) -> Result<Vec<String>> {
+/// It says nothing of the workflows that are `coming`, which are given by their stored names.
+pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan, coming: &BTreeSet<&str>) -> Result<Vec<String>> {
     let Plan { project, workflow, .. } = plan;
     let tasks = &Vec::from_iter(workflow.all_tasks().filter(|task| task.enabled));
     let absent =
@@ -22,12 +23,13 @@ pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan) -> Result<Vec<String
     let absent = absent
         .await?
         .into_iter()
+        .filter(|((name, _), _)| !coming.contains(&**name))
         .map(|((name, _), why)| format!("{why}: what depends on it will {}", effect(&name)));
     let mut all = Vec::from_iter(BTreeSet::from_iter(absent));
     all.extend(missing_pools(db, plan, tasks).await?);
     all.extend(missing_secrets(db, plan, tasks).await?);
     all.extend(missing_vars(db, plan).await?);
-    all.extend(invalid_children(db, plans, project, tasks).await?);
+    all.extend(invalid_children(db, plans, project, tasks, coming).await?);
     all.extend(unserved_groups(db, project, tasks).await?);
     if all.len() > MAX_WARNINGS {
         let more = all.split_off(MAX_WARNINGS - 1).len();
@@ -81,11 +83,18 @@ async fn missing_vars(db: &Db, plan: &Plan) -> Result<Vec<String>> {
         .collect())
 }
 
-async fn invalid_children(db: &Db, plans: &Plans, project: &Project, tasks: &[&Task]) -> Result<Vec<String>> {
+async fn invalid_children(
+    db: &Db,
+    plans: &Plans,
+    project: &Project,
+    tasks: &[&Task],
+    coming: &BTreeSet<&str>,
+) -> Result<Vec<String>> {
     let mut callers = BTreeMap::<_, Vec<_>>::new();
     for task in tasks {
         if let Body::Workflow(child) = &task.body
             && let Some(name) = child.literal_name()
+            && !coming.contains(&*project.resolve(name))
         {
             callers.entry(name).or_default().push((&task.name, child));
         }

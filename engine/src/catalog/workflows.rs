@@ -75,7 +75,7 @@ impl Workflows {
         });
         let version = commit.await?;
         // It is stored, so an error now must not say otherwise.
-        let warnings = warnings::of(&self.db, &self.plans, &draft.plan).await.unwrap_or_default();
+        let warnings = warnings::of(&self.db, &self.plans, &draft.plan, &[].into()).await.unwrap_or_default();
         let created = version.created_at == now.wall;
         Ok(Applied { created, workflow: api::Workflow { warnings, ..describe(version, Some(&draft.plan))? } })
     }

@@ -1,6 +1,6 @@
 //! What runs are found by, and whether one is what was asked for.
 
-use std::str::FromStr;
+use std::{collections::BTreeSet, str::FromStr};
 
 use jiff::{Timestamp, civil};
 use porpoise_schema::keys::Term;
@@ -67,14 +67,37 @@ fn on_clock(time: Timestamp, workflow: &Workflow) -> civil::DateTime {
     expr::zone(&workflow.timezone).unwrap_or(jiff::tz::TimeZone::UTC).to_datetime(time)
 }
 
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| name::normalize(&value.to_string()), name::normalize)
+/// One spelling for JSON that means the same, such as `[2.0, 3]` and `[2,3]`.
+fn canonical(value: &Value) -> String {
+    match value {
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(canonical)).join(",")),
+        Value::Object(entries) => {
+            let entries = entries
+                .iter()
+                .map(|(key, it)| format!("{}:{}", canonical(&key.as_str().into()), canonical(it)));
+            format!("{{{}}}", Vec::from_iter(BTreeSet::from_iter(entries)).join(","))
+        }
+        other => name::normalize(&other.to_string()),
+    }
+}
+
+/// A search does not know a param's type, so a string that reads as JSON shares its term with that value.
+fn as_json(text: &str) -> String {
+    serde_json::from_str(text).map_or_else(|_| name::normalize(text), |value| canonical(&value))
+}
+
+fn has_value(param: &Value, text: &str) -> bool {
+    param.as_str().map_or_else(|| canonical(param) == as_json(text), |own| name::normalize(own) == text)
 }
 
 /// What the id of a run tells has no term, so a plain run in UTC has none at all. `params` are as people see them.
 pub(crate) fn terms(run: &Run, workflow: &Workflow, params: &Map<String, Value>) -> Vec<Term> {
     let (project, time) = (&run.project(), timestamp(run.time));
-    let mut terms = Vec::from_iter(params.iter().map(|(name, it)| Term::param(project, name, &text_of(it))));
+    let mut terms =
+        Vec::from_iter(params.iter().map(|(name, it)| {
+            Term::param(project, name, &it.as_str().map_or_else(|| canonical(it), as_json))
+        }));
     terms.extend(workflow.tags.iter().map(|tag| Term::tag(project, tag)));
     terms.extend((run.trigger != USUAL_TRIGGER).then(|| Term::trigger(project, &run.trigger)));
     if run.is_dated() || workflow.timezone != "UTC" {
@@ -105,7 +128,7 @@ impl RunFilter {
 
     /// A run that fits has all of these.
     pub(crate) fn terms(&self, project: &Project) -> Vec<Term> {
-        let params = self.params.iter().map(|(name, text)| Term::param(project, name, text));
+        let params = self.params.iter().map(|(name, text)| Term::param(project, name, &as_json(text)));
         let trigger =
             self.trigger.iter().filter(|it| *it != USUAL_TRIGGER).map(|it| Term::trigger(project, it));
         params.chain(self.tags.iter().map(|tag| Term::tag(project, tag))).chain(trigger).collect()
@@ -162,7 +185,7 @@ impl RunFilter {
             && self
                 .params
                 .iter()
-                .all(|(name, text)| run.params.get(name).is_some_and(|it| text_of(it) == *text))
+                .all(|(name, text)| run.params.get(name).is_some_and(|it| has_value(it, text)))
             && self.tags.iter().all(|tag| workflow.is_some_and(|it| it.tags.contains(tag)))
     }
 }

@@ -86,7 +86,9 @@ impl Retries {
         };
         while !run.state().has_ended() {
             if request.latest || !request.from.is_empty() {
-                return Err(Error::Conflict(format!("run {id} has not ended: wait for that, or cancel it")));
+                return Err(Error::Conflict(format!(
+                    "run {id} has not ended: until then, only its failed tasks can be retried, on its own version"
+                )));
             }
             let retry = Amendment::Retry { tasks: named.clone(), by: by.name.clone() };
             match Box::pin(self.amend((id, &plan), &retry, request.dry_run, (&action(run.version), by, now)))

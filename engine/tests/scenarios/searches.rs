@@ -29,7 +29,7 @@ async fn sales() -> (Rig, Vec<RunId>) {
     for (tags, day) in [(json!([]), 1), (json!(["prod"]), 2), (json!(["prod", "eu"]), 3)] {
         let mut file = flow([("a", json!({}))]);
         (file["tags"], file["timezone"]) = (tags, "Asia/Tokyo".into());
-        file["params"] = json!({"customer": "", "count": day});
+        file["params"] = json!({"customer": "", "count": day, "release": "1.10", "sizes": [1.0, day]});
         rig.apply(file).await;
         for customer in ["cafe\u{301}", "acme"] {
             let time = format!("2026-03-0{day}T20:00:00Z");
@@ -51,7 +51,9 @@ async fn runs_are_found_by_each_thing_and_by_several() {
         (at("2026-03-03T20:00:00Z"), &[4, 5]),
         (at("2026-03-01"), &[]),
         (with_param("customer", "café"), &[0, 2, 4]),
-        (with_param("count", "2"), &[2, 3]),
+        (with_param("count", "2.0"), &[2, 3]),
+        (with_param("sizes", "[1, 3]"), &[4, 5]),
+        (with_param("release", "1.1"), &[]),
         (RunFilter { tags: tags(&["prod"]), ..with_param("customer", "acme") }, &[3, 5]),
         (RunFilter { tags: tags(&["prod", "eu"]), ..any() }, &[4, 5]),
         (RunFilter { name: Some("w".into()), trigger: Some("manual".into()), ..any() }, &[0, 1, 2, 3, 4, 5]),

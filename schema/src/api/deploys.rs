@@ -76,10 +76,12 @@ pub struct AppliedWorkflow {
     pub file: String,
 }
 
-/// Those of the request in its order, and then those that are deleted.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct AppliedWorkflows {
+    /// Those of the request in its order, and then those that are deleted.
     pub items: Vec<AppliedWorkflow>,
+    /// The names of the set's other workflows from the same `origin`, which `prune` would delete.
+    pub left: Vec<String>,
 }
 
 /// The optional body of a request to roll a workflow back.

@@ -13,7 +13,7 @@ fn first(kind: Kind) -> Key {
     pack(&(kind as u32))
 }
 
-/// What a restore replaces: all but the format, signals, sessions, tokens, secrets, people, the audit log and [`bucket_entries`].
+/// What a restore replaces: all but the format, signals, sessions, drains, tokens, secrets, people, the audit log and [`bucket_entries`].
 pub fn restored() -> Vec<Range<Key>> {
     vec![
         first(Kind::Workflow)..first(Kind::Worker),
@@ -21,7 +21,8 @@ pub fn restored() -> Vec<Range<Key>> {
         all(Kind::Secret).end..bucket_entries().start,
         bucket_entries().end..super::audit_log().start,
         super::audit_log().end..super::all_sign_ins().start,
-        super::merged_people().end..pack(&u32::MAX),
+        super::merged_people().end..first(Kind::Drain),
+        all(Kind::Drain).end..pack(&u32::MAX),
     ]
 }
 

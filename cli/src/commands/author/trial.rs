@@ -54,8 +54,12 @@ impl Trial {
         else {
             return Ok(vars);
         };
-        let hint =
-            nearest(missing, given()).map(|given| format!(", where `{given}` was given")).unwrap_or_default();
+        let hint = nearest(
+            missing,
+            given().filter(|name| sources.iter().all(|it| !it.workflow.vars.contains_key(*name))),
+        )
+        .map(|given| format!(", where `{given}` was given"))
+        .unwrap_or_default();
         Err(Error::Input(format!("the workflow needs the var `{missing}`{hint}: add --var {missing}=VALUE")))
     }
 }

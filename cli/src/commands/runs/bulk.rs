@@ -69,6 +69,16 @@ impl Bulk<'_> {
         Ok(runs)
     }
 
+    /// Those that `try_out`, which changes nothing, is not refused for. It says why the others are.
+    pub async fn accepted(&self, runs: Vec<Run>, try_out: impl AsyncFn(&Run) -> Result<Run>) -> Vec<Run> {
+        let tried =
+            each("check", runs.into_iter().map(|run| Done { run, error: None }).collect(), try_out).await;
+        for (run, error) in tried.iter().filter_map(|it| Some((&it.run, it.error.as_ref()?))) {
+            output::note(text::clean(&format!("{} would be refused: {error}", run.id)));
+        }
+        tried.into_iter().filter(|it| it.error.is_none()).map(|it| it.run).collect()
+    }
+
     /// It goes on after a run for which `act` fails, and fails at the end. `finish` follows once all have been acted on.
     pub async fn apply(
         &self,

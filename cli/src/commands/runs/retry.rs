@@ -86,6 +86,9 @@ pub async fn retry(Args { run, tasks, from, latest, yes, common, filter }: Args,
         ));
     }
     let retry = async |run: &Run| Ok(client.post::<Retried>(&["runs", &run.id, "retry"], body).await?.run);
+    if body.dry_run {
+        runs = bulk.accepted(runs, retry).await;
+    }
     let retried =
         bulk.apply(runs, retry, common.wait.then_some(async |run: &Run| client.wait(&run.id).await)).await?;
     match retried.iter().filter(|run| common.wait && run.state != RunState::Succeeded).count() {

@@ -56,27 +56,29 @@ pub async fn apply(
         _ => None,
     };
     let mut request = request(folder.as_deref(), sources, flags)?;
-    let mut applied = Vec::new();
+    let mut answer = AppliedWorkflows::default();
     if flags.dry_run || flags.prune || sources.iter().any(|(_, source)| !source.uploads.is_empty()) {
-        applied = send(client, &request).await?;
-        folder.iter().try_for_each(|folder| refuse_unrecognised(folder, sources, &applied))?;
+        answer = send(client, &request).await?;
+        paths.iter().try_for_each(|folder| refuse_unrecognised(folder, sources, &answer.items))?;
     }
     if !flags.dry_run {
         source::upload_all(
             client,
-            sources.iter().zip(&applied).filter(|(_, it)| it.changed).map(|(it, _)| &it.1),
+            sources.iter().zip(&answer.items).filter(|(_, it)| it.changed).map(|(it, _)| &it.1),
         )
         .await?;
         request.dry_run = false;
-        applied = send(client, &request).await?;
+        answer = send(client, &request).await?;
     }
 
     let with_sources =
-        applied.into_iter().zip(sources.iter().map(|(_, it)| Some(it)).chain(std::iter::repeat(None)));
+        answer.items.into_iter().zip(sources.iter().map(|(_, it)| Some(it)).chain(std::iter::repeat(None)));
     let each =
         stream::iter(with_sources).map(|(applied, source)| describe(client, applied, source, flags.dry_run));
     let all: Vec<_> = each.buffered(DIFFS_AT_ONCE).try_collect().await?;
     all.iter().for_each(|it| report::warnings(&it.applied.workflow.name, &it.applied.workflow.warnings));
+    let left = ["it is still stored, and the folder no longer has it: --prune deletes it".into()];
+    answer.left.iter().filter(|_| folder.is_some()).for_each(|name| report::warnings(name, &left));
     if json { output::json(&all) } else { print(&all, flags.dry_run) }
 }
 
@@ -95,13 +97,11 @@ fn request(folder: Option<&Path>, sources: &[(String, Source)], flags: &Flags) -
     Ok(Apply { workflows, set, origin, prune: flags.prune, any_origin: flags.set.is_some(), dry_run: true })
 }
 
-async fn send(client: &Client, request: &Apply) -> Result<Vec<AppliedWorkflow>> {
-    let answer: AppliedWorkflows =
-        client.json(client.transfer(Method::POST, &["apply"]).json(request)).await?;
-    Ok(answer.items)
+async fn send(client: &Client, request: &Apply) -> Result<AppliedWorkflows> {
+    client.json(client.transfer(Method::POST, &["apply"]).json(request)).await
 }
 
-/// A misspelt `tasks` must not get a workflow pruned.
+/// A file that has lost its `tasks` must not get a workflow pruned.
 fn refuse_unrecognised(
     folder: &Path,
     sources: &[(String, Source)],
@@ -115,9 +115,10 @@ fn refuse_unrecognised(
     let Some(AppliedWorkflow { workflow, file, .. }) = applied.iter().find(is_unrecognised) else {
         return Ok(());
     };
+    let file = folder.join(file).display().to_string();
     Err(Error::Input(format!(
-        "{file} is still there, but is no longer taken for a workflow, so `{0}` would be pruned: see `porpoise check {file}`, \
-         or else `porpoise delete {0}`",
+        "{file} is still there, but is no longer taken for a workflow, so `{}` would be pruned: see `porpoise check {file}`, \
+         or else delete the workflow first",
         workflow.name
     )))
 }

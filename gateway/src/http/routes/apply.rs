@@ -28,8 +28,7 @@ pub(super) async fn apply(cx: Cx, project: InProject, caller: Caller, body: Body
     let parsing = tokio::task::spawn_blocking(move || (extract::parse(body).and_then(check), permit));
     let (checked, _permit) = parsing.await.map_err(Problem::internal)?;
     let (request, parsed) = checked?;
-    let items = cx.engine.sets.apply(&project, &request, parsed, &caller.actor, cx.clock.now()).await?;
-    Ok(Json(AppliedWorkflows { items }))
+    Ok(Json(cx.engine.sets.apply(&project, &request, parsed, &caller.actor, cx.clock.now()).await?))
 }
 
 fn check(mut request: Apply) -> Result<(Apply, Vec<ParsedFile>), Problem> {

@@ -99,7 +99,7 @@ pub(crate) fn parse<'s>(
         report.refuse(
             Place { start, end: start },
             "the file is empty",
-            "a workflow needs a `name` and `tasks`",
+            "it must hold keys, such as a workflow's `name` and `tasks`",
         )
     })
 }
