@@ -138,7 +138,8 @@ fn mail_goes_over_starttls_with_a_password_and_through_temporary_failures() {
 
     assert_eq!(inbox.get("/api/v1/messages").json::<Value>()["total"], 1);
     let mail: Value = inbox.get("/api/v1/message/latest").json();
-    assert_contains(mail["Subject"].as_str().unwrap(), &format!("{name} failed"));
+    // A space of no width keeps a mail reader from decoding what looks like an encoded word.
+    assert_eq!(mail["Subject"], format!("{name} failed").replace("=?", "=\u{200b}?"));
     assert_eq!([&mail["To"], &mail["Bcc"]].map(|it| it.as_array().unwrap().len()), [2, 0]);
     for part in ["exit code 1", "\n.\r\nBcc: b@example.com", &run.id] {
         assert_contains(mail["Text"].as_str().unwrap(), part);

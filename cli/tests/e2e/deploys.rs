@@ -100,7 +100,7 @@ fn a_rollback_brings_back_the_shared_files_and_includes_of_its_version() {
         site.write("repo/lib/say.sh", format!("echo {word} $WORD $STAGE"));
         scene.apply(&["repo/flows"]).exits(0);
     }
-    assert_contains(&site.client(server, &["start", "w"]).exits(2).stderr, "var set stage");
+    assert_contains(&site.client(server, &["start", "w"]).exits(2).stderr, "there is no var \"stage\"");
     site.client(server, &["var", "set", "stage", "prod; exit 1"]).exits(0);
     let said = || {
         let api = server.api();
@@ -138,5 +138,5 @@ fn one_task_is_tried_with_a_var_and_a_mock() {
     let args = ["run", "w.json", "--only", "sum", "--mock", "fetch=fetch.json", "--var", "stage=dev"];
     assert_contains(&site.cli(&args).exits(0).stdout, "3 in dev");
     site.write("fetch.json", "[3]");
-    assert_contains(&site.cli(&args).exits(2).stderr, "fetch.json");
+    assert_contains(&site.cli(&args).exits(2).stderr, "must be a JSON object");
 }

@@ -50,5 +50,5 @@ fn a_problem_is_placed_in_the_file_that_has_it() {
             problem,
         );
     }
-    assert_mentions(refuse(own.1), "the included file \"a.yaml\" is missing");
+    assert_mentions(refuse(own.1), "the included file `a.yaml` is missing");
 }

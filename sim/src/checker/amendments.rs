@@ -63,7 +63,7 @@ impl Checker {
     }
 
     fn named(&self, run: RunId, action: &Action) -> Option<u32> {
-        let name = action.task.as_deref().or(action.detail.as_deref()?.split(',').next());
+        let name = action.task.as_deref().or_else(|| action.detail.as_deref()?.split(',').next());
         self.numbers(run).find(|&task| Some(&*self.workflow(run).name_of(task)) == name)
     }
 
