@@ -1,5 +1,6 @@
 # Example alert rules for Prometheus. Every gateway gives the same gauges, hence `max`, and counts for itself, hence `sum`.
 # Scrape with a token for `default` or for all projects: others get no figures of the install, and would seem to have lost the store.
+# A scrape has no gauges while the store is slow to answer. `max_over_time` keeps that from restarting a rule's `for`.
 groups:
   - name: porpoise
     rules:
@@ -30,12 +31,12 @@ groups:
         annotations:
           summary: "A run of {{ with $labels.project }}{{ . }}/{{ end }}{{ $labels.cicd_pipeline_name }} has passed its deadline"
       - alert: PorpoiseChannelFailing
-        expr: max by (project, channel) (porpoise_channel_failing) > 0
+        expr: max by (project, channel) (max_over_time(porpoise_channel_failing[2m])) > 0
         for: 5m
         annotations:
           summary: "Alerts cannot be sent to the channel {{ with $labels.project }}{{ . }}/{{ end }}{{ $labels.channel }}"
       - alert: PorpoiseTasksWait
-        expr: max by (project, group) (porpoise_queue_oldest_wait_seconds) > 900
+        expr: max by (project, group) (max_over_time(porpoise_queue_oldest_wait_seconds[2m])) > 900
         for: 5m
         annotations:
           summary: "A task {{ with $labels.project }}of {{ . }} {{ end }}has waited over 15 minutes for a worker of group {{ $labels.group }}"

@@ -27,7 +27,8 @@ async fn a_run_keeps_the_vars_of_its_start_and_cannot_start_without_them() {
 #[tokio::test(start_paused = true)]
 async fn a_missing_var_beside_another_ones_default_fails_its_task() {
     let mut rig = Rig::new().await;
-    let id = rig.run_of(flow([("a", json!({"if": "vars.stage == 'prod' or vars.force | default(false)"}))])).await;
+    let id =
+        rig.run_of(flow([("a", json!({"if": "vars.stage == 'prod' or vars.force | default(false)"}))])).await;
     assert_eq!(rig.summary(id).await, "a=failed");
     assert_mentions(rig.reason(id, "a").await, "undefined");
 }

@@ -9,8 +9,8 @@ use super::{Checker, mirror::Change};
 use crate::violation::CheckResult;
 
 impl Checker {
-    /// The tasks and items that have failed, each with its name and whether anyone may mark it.
-    pub fn failures(&self, run: RunId) -> Vec<(u32, String, bool)> {
+    /// The tasks and items that have failed, each with its name.
+    pub fn failures(&self, run: RunId) -> Vec<(u32, String)> {
         let failed = self
             .store
             .tasks
@@ -18,7 +18,7 @@ impl Checker {
             .filter(|(_, it)| it.state() == TaskState::Failed);
         let tasks =
             failed.map(|(&(_, task), _)| task).filter(|&task| self.workflow(run).handler(task).is_none());
-        tasks.map(|task| (task, self.workflow(run).name_of(task), !self.has_quorum((run, task)))).collect()
+        tasks.map(|task| (task, self.workflow(run).name_of(task))).collect()
     }
 
     /// Before a commit's other checks, which go by what this notes.

@@ -22,16 +22,18 @@ impl Client<'_> {
                 continue;
             }
             times -= 1;
-            let ((task, name, may_mark), way) = (world.rng.pick(&failures).clone(), world.rng.within(0..=2));
+            let ((task, name), way) = (world.rng.pick(&failures).clone(), world.rng.within(0..=2));
             self.ask(move |it| async move {
                 let (retries, by, now) = (&it.engine.retries, &Actor::named("operator"), it.clock.now());
                 let retry = Retry { tasks: Vec::from_iter((way > 0).then_some(name)), ..Retry::default() };
                 let answer = match way {
-                    2 if may_mark => retries.mark(run, task, &Mark::default(), by, now).await,
+                    2 => retries.mark(run, task, &Mark::default(), by, now).await,
                     _ => retries.retry(run, &retry, by, now).await,
                 };
                 match answer {
                     Ok(_) | Err(Error::Conflict(_) | Error::Store(_)) => Some(()),
+                    // It is a restricted approval, or stands for one.
+                    Err(Error::Forbidden(_)) if way == 2 => Some(()),
                     Err(error) => panic!("a valid amendment of {run} is refused: {error}"),
                 }
             })

@@ -38,7 +38,8 @@ impl Mock {
 fn read(connection: &TcpStream) -> String {
     let (mut reader, mut request) = (BufReader::new(connection), String::new());
     while !request.ends_with("\r\n\r\n") && reader.read_line(&mut request).unwrap() > 0 {}
-    let length = request.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let length =
+        request.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = Vec::new();
     reader.take(length.unwrap_or(0)).read_to_end(&mut body).unwrap();
     request + &*String::from_utf8_lossy(&body)
