@@ -23,9 +23,10 @@ impl Checker {
         let is_allowed = match (workflow.handler(task), workflow.item(task)) {
             (Some((occasion, _)), _) => *occasion != Occasion::Late,
             (_, Some((owner, _))) => {
+                let is_new = |&need: &u32| is_in_set(need) || self.history.marked.contains(&(run, need));
                 is_in_set(owner)
                     && (before.state() != TaskState::Succeeded
-                        || workflow.spec(owner).needs.iter().copied().any(is_in_set))
+                        || workflow.spec(owner).needs.iter().any(is_new))
             }
             _ => is_in_set(task),
         };

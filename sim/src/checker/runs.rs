@@ -74,15 +74,19 @@ impl Checker {
         let tasks: Vec<_> =
             (0..workflow.tasks.len() as u32).map(|task| self.store.state((id, task))).collect();
         // An item's failure counts at once, before its task has ended.
-        let mut records = self.store.tasks.range((id, 0)..(id, u32::MAX));
+        let records = self.store.tasks.range((id, 0)..(id, u32::MAX));
         let counts = |task| {
             workflow.handler(task).is_none() && !self.history.marked.contains(&(id, workflow.owner(task)))
         };
-        let has_failure = records.any(|(&(_, task), it)| it.state() == TaskState::Failed && counts(task));
+        let failures = Vec::from_iter(
+            records.filter(|(id, it)| it.state() == TaskState::Failed && counts(id.1)).map(|(&id, _)| id),
+        );
+        // One that a retry of other tasks has left standing fails the run, and does not stop it again.
+        let (has_failure, is_new) = (!failures.is_empty(), failures.iter().any(|&id| !self.is_kept(id)));
         let must_stop = workflow.stops_on_failure && has_failure;
         let unhalted = if has_failure { RunState::Failed } else { RunState::Succeeded };
         let (has_cause, ending) = match run.halt() {
-            Halt::None => (!must_stop, unhalted),
+            Halt::None => (!(must_stop && is_new), unhalted),
             Halt::Stop => (must_stop, RunState::Failed),
             Halt::Timeout => (workflow.timeout_ms.is_some(), RunState::Failed),
             Halt::Cancel => (may_cancel, RunState::Cancelled),

@@ -78,8 +78,10 @@ fn every_shipped_rule_fires_for_its_cause_and_none_before() {
         rules.lines().filter_map(|line| Some(line.split_once("- alert: ")?.1.to_owned())),
     );
     while fired() != all && began.elapsed() < LIMIT {
-        freeze_store(Duration::from_millis(400));
-        sleep(Duration::from_millis(20));
+        if !fired().contains("PorpoiseCommitsSlow") {
+            freeze_store(Duration::from_millis(700));
+        }
+        sleep(Duration::from_millis(400));
     }
     assert_eq!(fired(), all);
 }
