@@ -45,7 +45,7 @@ fn what_is_no_workflow_is_refused_clearly() {
     );
     let cases = [
         ("absent.yaml", "cannot read"),
-        ("home", "cannot read"),
+        ("home", "the folder holds no workflow"),
         ("empty.yaml", "error"),
         ("binary.yaml", "UTF-8"),
         ("huge.yaml", "limit"),
