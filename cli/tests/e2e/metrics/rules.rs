@@ -59,19 +59,17 @@ fn every_shipped_rule_fires_for_its_cause_and_none_before() {
     site.client(&gateway, &["alert", "set", "all", "--on", "failure", "--to", "ops"]).exits(0);
     api.wait(&api.submit("name: bad\ntasks: {a: {shell: exit 1}}").id);
     worker.signal(Signal::STOP);
-    let (began, store) = (Instant::now(), Pid::from_raw(site.cluster().pid() as i32).unwrap());
+    let began = Instant::now();
     while !fired().contains("PorpoiseWorkerSilent") && began.elapsed() < Duration::from_secs(120) {
         sleep(Duration::from_secs(1));
     }
     worker.signal(Signal::CONT);
     api.apply("name: tick\nschedule: {cron: '*/2 * * * * *', missed: all}\ntasks: {a: {noop: {}}}");
-    let freeze_store = |time| {
-        kill_process(store, Signal::STOP).unwrap();
-        sleep(time);
-        kill_process(store, Signal::CONT).unwrap();
-    };
-    sleep(Duration::from_secs(30));
-    freeze_store(Duration::from_secs(100));
+    sleep(Duration::from_secs(20));
+    site.cluster().kill();
+    sleep(Duration::from_secs(100));
+    site.cluster().restart().unwrap();
+    let store = Pid::from_raw(site.cluster().pid() as i32).unwrap();
 
     let rules = std::fs::read_to_string(RULES).unwrap();
     let all = BTreeSet::from_iter(
@@ -79,9 +77,11 @@ fn every_shipped_rule_fires_for_its_cause_and_none_before() {
     );
     while fired() != all && began.elapsed() < LIMIT {
         if !fired().contains("PorpoiseCommitsSlow") {
-            freeze_store(Duration::from_millis(700));
+            kill_process(store, Signal::STOP).unwrap();
+            sleep(Duration::from_millis(700));
+            kill_process(store, Signal::CONT).unwrap();
         }
-        sleep(Duration::from_millis(400));
+        sleep(Duration::from_millis(700));
     }
     assert_eq!(fired(), all);
 }
