@@ -78,10 +78,11 @@ fn every_shipped_rule_fires_for_its_cause_and_none_before() {
     while fired() != all && began.elapsed() < LIMIT {
         if !fired().contains("PorpoiseCommitsSlow") {
             kill_process(store, Signal::STOP).unwrap();
-            sleep(Duration::from_millis(700));
+            sleep(Duration::from_millis(400));
             kill_process(store, Signal::CONT).unwrap();
         }
-        sleep(Duration::from_millis(700));
+        // Short, so that the next freeze finds a commit under way.
+        sleep(Duration::from_millis(50));
     }
     assert_eq!(fired(), all);
 }
