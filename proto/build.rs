@@ -7,10 +7,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(["porpoise/v1/dispatch.proto"], ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
     // An assignment is moved often, and most are of the small types.
-    let large = ["process", "body.http", "body.spark", "body.flink", "body.mr"];
+    let large = ["process", "body.http", "body.spark", "body.flink", "body.mr", "body.email", "body.dbt"];
     let boxed = large.iter().fold(tonic_prost_build::configure(), |builder, field| {
         builder.boxed(format!(".porpoise.v1.Assignment.{field}"))
     });
-    boxed.compile_fds(descriptors)?;
+    boxed.boxed(".porpoise.v1.Sql.load").compile_fds(descriptors)?;
     Ok(())
 }

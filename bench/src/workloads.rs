@@ -9,6 +9,7 @@ mod list;
 mod observing;
 mod operating;
 mod pandas;
+mod pipelines;
 mod pressure;
 mod projects;
 mod requests;
@@ -40,6 +41,10 @@ pub async fn measure(workload: Workload, setup: &Setup<'_>, load: Load) -> Resul
             Workload::Artifact => data::artifact(&mut system, setup, false).await?,
             Workload::Bucket => data::artifact(&mut system, setup, true).await?,
             Workload::Rows => data::rows(&mut system, setup).await?,
+            Workload::Load => data::load(&mut system, setup).await?,
+            Workload::Assets => pipelines::assets(&mut system, setup).await?,
+            Workload::Polls => pipelines::polls(&mut system, setup).await?,
+            Workload::Groups => pipelines::groups(&mut system, setup).await?,
             Workload::Hooks => triggers::hooks(&mut system, setup, load).await?,
             Workload::Schedules => triggers::schedules(&mut system, setup, load).await?,
             Workload::Tracing => observing::tracing(&mut system, setup, load).await?,

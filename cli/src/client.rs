@@ -129,6 +129,14 @@ impl Client {
         self.json(self.request(Method::GET, segments)).await
     }
 
+    /// `None` if there is no such thing.
+    pub async fn find<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<Option<T>> {
+        match self.get(segments).await {
+            Err(Error::Refused(problem)) if problem.status == 404 => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     pub async fn post<T: DeserializeOwned>(&self, segments: &[&str], body: &impl Serialize) -> Result<T> {
         self.json(self.request(Method::POST, segments).json(body)).await
     }

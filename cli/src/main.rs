@@ -5,20 +5,23 @@
 //! 2. `terminal`: what is printed, and how
 //! 3. `flags`: the arguments that several commands take
 //! 4. `local`: a gateway's data folder, and finding a gateway on this machine
-//! 5. `client`: the HTTP API
-//! 6. `source`, `backup_file`: workflow files, from the disk to a gateway, and compressed or encrypted backups
+//! 5. `client`, `parts`: the HTTP API, and the tasks within a run's groups
+//! 6. `source`, `backup_file`, `calendar_file`: workflow files, from the disk to a gateway, compressed or encrypted
+//!    backups, and days off
 //! 7. `watch`: following a run to its end
 //! 8. `host`: running a gateway or a worker in this process
 //! 9. `commands`: one file for each command, grouped by purpose
 //! 10. `tree`: the argument tree, with one line for each command
 
 mod backup_file;
+mod calendar_file;
 mod client;
 mod commands;
 mod error;
 mod flags;
 mod host;
 mod local;
+mod parts;
 mod source;
 mod terminal;
 mod tree;

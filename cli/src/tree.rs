@@ -70,7 +70,7 @@ commands! {
     Runs(runs::list::Args) => runs::list::execute,
     /// Print what a task, or every task of a run, printed, or search logs
     Logs(runs::logs::Args) => runs::logs::execute,
-    /// Say why a run's tasks wait, or why they failed
+    /// Say why a run's tasks wait or have failed, or why a workflow has not started
     Why(runs::why::Args) => runs::why::execute,
     /// Cancel a run, or many, and kill their tasks
     Cancel(runs::cancel::Args) => runs::cancel::execute,
@@ -104,6 +104,14 @@ commands! {
     /// List and preview schedules, and turn them on and off
     #[command(subcommand)]
     Schedule(workflows::schedule::Command) => workflows::schedule::execute,
+    /// Store, list and delete calendars of days off
+    #[command(subcommand)]
+    Calendar(admin::calendar::Command) => admin::calendar::execute,
+    /// List the assets and who makes and uses them, or record an update
+    Assets(workflows::assets::Args) => workflows::assets::execute,
+    /// Show or set what a workflow keeps between its runs
+    #[command(subcommand)]
+    State(workflows::state::Command) => workflows::state::execute,
     /// Store, list and delete secrets, and change their key
     #[command(subcommand)]
     Secret(admin::secret::Command) => admin::secret::execute,

@@ -10,14 +10,14 @@ use porpoise_store::Store;
 use crate::access::{BlobAccess, Grants, People, SignIns, Tokens};
 use crate::alerts::{AlertRules, Channels, Outbox, StuckRuns};
 use crate::blobs::{Blobs, Bucket};
-use crate::catalog::{Pools, Projects, Secrets, Sets, Vars, Workflows};
+use crate::catalog::{Calendars, Pools, Projects, Secrets, Sets, States, Vars, Workflows};
 use crate::inputs::{Inputs, PublicUrl};
 use crate::migration::{SERVED_FORMATS, Upgrades};
 use crate::query::{LogSearch, Overviews, Runs, Tasks, Waiting, Workers};
 use crate::runs::{Control, Retries, Starts};
 use crate::storage::{Db, Signals};
 use crate::telemetry::{Observer, Spans, Tracer};
-use crate::triggers::{Backfills, Schedules, Webhooks};
+use crate::triggers::{Assets, Backfills, Schedules, Webhooks};
 use crate::workers::{ClusterJobs, Drains, Launcher, Logs, Sessions};
 use crate::{
     audit::AuditLog, backup::Backups, encryption::Keyring, error::Result, plans::Plans, retention::Pruner,
@@ -43,6 +43,9 @@ pub struct Services {
     pub sets: Sets,
     pub secrets: Secrets,
     pub vars: Vars,
+    pub states: States,
+    pub calendars: Calendars,
+    pub assets: Assets,
     pub pools: Pools,
     pub sessions: Sessions,
     pub drains: Drains,
@@ -189,6 +192,9 @@ impl Engine {
             sets: Sets { db: db(), blobs: blobs.clone(), scheduler: scheduler() },
             secrets: Secrets { db: db(), keyring },
             vars: Vars { db: db() },
+            states: States { db: db(), plans: plans() },
+            calendars: Calendars { db: db() },
+            assets: Assets { db: db(), plans: plans(), scheduler: scheduler() },
             drains: Drains { db: db() },
             log_search: LogSearch { db: db(), plans: plans(), logs: logs() },
             pools: Pools { db: db(), scheduler: scheduler() },

@@ -1,6 +1,8 @@
 //! Reading what expressions and scripts can see: the run, its params, the outputs of tasks, and a task's item.
 
 mod cache;
+pub(crate) mod lineage;
+pub(crate) mod outputs;
 pub(crate) mod params;
 mod reader;
 mod scope;

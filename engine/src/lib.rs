@@ -45,21 +45,23 @@ pub use crate::alerts::{AlertRules, Channels, Outbox, Outgoing, StuckRuns, Turn}
 pub use crate::audit::{AuditCursor, AuditFilter, AuditLog, Refusal};
 pub use crate::backup::{Backup, BackupWatch, Backups};
 pub use crate::blobs::{BUCKET_ABOVE_BYTES, Blobs, Bucket, MAX_STORED_BYTES};
-pub use crate::catalog::{Applied, ParsedFile, Pools, Projects, Secrets, Sets, Vars, Workflows};
+pub use crate::catalog::{
+    Applied, Calendars, ParsedFile, Pools, Projects, Secrets, Sets, States, Vars, Workflows,
+};
 pub use crate::encryption::{Keyring, channels::Destination};
 pub use crate::engine::{Engine, Services};
 pub use crate::migration::{Registration, SERVED_FORMATS, Upgrades};
 pub use crate::query::{LogCursor, LogSearch, Overviews, Runs, Tasks, Waiting, Workers};
 pub use crate::released::*;
 pub use crate::repair::{Losses, repair};
-pub use crate::retention::{BACKFILL_LIFE, DEFAULT_AUDIT_LIFE, MIN_RUN_AGE, Pruner, Retention};
+pub use crate::retention::{BACKFILL_LIFE, DEFAULT_AUDIT_LIFE, MIN_RUN_AGE, Pruner, Retention, UPDATE_LIFE};
 pub use crate::rules::outbox::{MAX_OUTBOX, Pace, TRY_LASTS, Unsent};
 pub use crate::rules::search::{LogicalTime, RunFilter};
 pub use crate::rules::shards::{RemoteHeads, STEAL_AFTER, Shards};
 pub use crate::rules::{
-    allot::Offer, amendment::MAX_AMENDED, approval::MAX_RETRIERS, grep::MAX_GREP_BYTES, person::Identity,
-    restrictions::MAX_RESTRICTIONS, schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES,
-    upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
+    allot::Offer, amendment::MAX_AMENDED, approval::MAX_RETRIERS, assets::MAX_HOPS, gather::MAX_GATHERED,
+    grep::MAX_GREP_BYTES, person::Identity, restrictions::MAX_RESTRICTIONS, schedule::MAX_CATCH_UP,
+    start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
 pub use crate::scheduler::{
@@ -73,7 +75,7 @@ pub use crate::storage::{
 pub use crate::telemetry::{
     Event, MAX_UNSENT_AGE, MAX_UNSENT_BYTES, Notification, Observer, SpanBatchId, SpanCursor, Spans,
 };
-pub use crate::triggers::{Backfills, DELIVERIES_KEPT, Hook, Receipt, Schedules, Webhooks};
+pub use crate::triggers::{Assets, Backfills, DELIVERIES_KEPT, Hook, Receipt, Schedules, Webhooks};
 pub use crate::workers::{
     ClusterJobs, Drains, Launch, Launcher, LogRead, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions,
 };

@@ -40,6 +40,8 @@ pub struct Plan {
     by_name: HashMap<String, u32>,
     /// The tasks with `for_each`, ascending.
     loops: Vec<u32>,
+    /// The tasks that are among the `inputs` of any, ascending.
+    inputs: Vec<u32>,
     /// For each task, whether the last attempt that this gateway has seen end was quick. It is only a hint.
     quick: Box<[AtomicBool]>,
 }
@@ -47,10 +49,16 @@ pub struct Plan {
 impl Plan {
     pub(crate) fn new(project: Project, mut workflow: Workflow, files: Vec<record::File>) -> Self {
         workflow.tasks.shrink_to_fit();
-        let by_name = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
+        let by_name: HashMap<_, _> = workflow.tasks.iter().map(|task| task.name.clone()).zip(0..).collect();
         let loops = (0..).zip(&workflow.tasks).filter_map(|(at, task)| task.for_each.as_ref().map(|_| at));
         let quick = workflow.tasks.iter().map(|_| AtomicBool::default()).collect();
+        let named = workflow.groups.iter().flat_map(|group| &group.tasks).flat_map(Task::outer_inputs);
+        let own = workflow.all_tasks().flat_map(|task| task.body.script()).flat_map(|script| &script.inputs);
+        let mut inputs = Vec::from_iter(own.chain(named.filter_map(|name| by_name.get(name))).copied());
+        inputs.sort_unstable();
+        inputs.dedup();
         Self {
+            inputs,
             graph: Graph::new(&workflow.tasks),
             by_name,
             loops: loops.collect(),
@@ -59,6 +67,15 @@ impl Plan {
             workflow,
             files,
         }
+    }
+
+    /// The plan of a part of its runs, which has the same files.
+    pub(crate) fn part(&self, workflow: Workflow) -> Self {
+        Self::new(self.project.clone(), workflow, self.files.clone())
+    }
+
+    pub(crate) fn is_an_input(&self, task: u32) -> bool {
+        self.inputs.binary_search(&task).is_ok()
     }
 
     fn quick(&self, number: u32) -> Option<&AtomicBool> {
@@ -98,7 +115,7 @@ impl Plan {
             size_of::<Task>() + INDEXES_BYTES + task.name.len() + 2 * size_of_val(&task.needs[..])
         };
         let file = |file: &record::File| 2 * size_of::<record::File>() + file.path.len();
-        let listed = self.workflow.all_tasks().map(task).chain(self.files.iter().map(file));
+        let listed = self.workflow.every_task().map(task).chain(self.files.iter().map(file));
         PLAN_BYTES + footprint::of(&self.workflow) + listed.sum::<usize>()
     }
 

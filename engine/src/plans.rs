@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use futures::future::BoxFuture;
 use porpoise_schema::workflow::{Use, Workflow};
 use porpoise_schema::{Digest, Project, RunId, keys, record};
 
@@ -39,6 +40,12 @@ impl Plans {
     /// The plan stored under `definition`. A miss takes transactions of its own, which is safe inside
     /// another because a blob never changes.
     pub async fn get(&self, definition: &[u8]) -> Result<Arc<Plan>> {
+        if let Some((above, &index)) =
+            definition.split_last_chunk().filter(|_| definition.len() > size_of::<Digest>())
+        {
+            let load = self.load_group(above, u32::from_be_bytes(index));
+            return Box::pin(get_or_load(&self.cache, Digest::of(definition), load)).await;
+        }
         let digest = Digest::try_from(definition).map_err(damaged)?;
         if let Some((plan, _)) = self.cache.get(&digest) {
             return Ok(plan);
@@ -50,6 +57,15 @@ impl Plans {
         let stored: record::Definition = decode(&self.blobs.read(digest).await?)?;
         let workflow = Workflow::from_stored(&stored.workflow).map_err(damaged)?;
         Ok(weighed(Arc::new(Plan::new(Project::from_stored(&stored.project), workflow, stored.files))))
+    }
+
+    fn load_group<'a>(&'a self, above: &'a [u8], index: u32) -> BoxFuture<'a, Result<(Arc<Plan>, usize)>> {
+        Box::pin(async move {
+            let above = self.get(above).await?;
+            let group =
+                above.workflow.group(index).ok_or_else(|| damaged("a group that its workflow lacks"))?;
+            Ok(weighed(Arc::new(above.part(group))))
+        })
     }
 
     pub fn insert(&self, definition: Digest, plan: Arc<Plan>) {

@@ -37,6 +37,7 @@ pub async fn repair(store: Store, loss: &Loss, now: Now) -> Result<Losses> {
         runs::index(repair, is_stopping).await?;
         catalog::repair_workflows(repair, versions).await?;
         work::repair_work(repair, is_stopping).await?;
+        catalog::repair_assets(repair).await?;
         projects::repair_projects(repair).await?;
         shares::repair_shares(repair).await?;
         catalog::repair_requests(repair).await?;
@@ -75,6 +76,13 @@ fn name_unknown_losses(repair: &mut Repair<'_>) {
             "names that `porpoise person list` lacks go to the next account that signs in with them",
         ),
         (vec![keys::vars()], "vars may be gone: set those that `porpoise var list` lacks"),
+        (vec![keys::states()], "workflows may have lost their state: see `porpoise state show`"),
+        (vec![keys::calendars()], "calendars may be gone: set those that `porpoise calendar list` lacks"),
+        (
+            vec![keys::assets()],
+            "assets may have lost their counts, and updates their runs: see `porpoise assets`",
+        ),
+        (vec![keys::triggers()], "updates of assets that had no run yet may get none: see `porpoise assets`"),
         (vec![keys::members()], "sets may have forgotten workflows, which `--prune` then leaves"),
         (vec![keys::channels()], "channels may be gone: set those that `porpoise channel list` lacks"),
         (vec![keys::alert_rules()], "alert rules may be gone: set those that `porpoise alert list` lacks"),

@@ -1,5 +1,6 @@
 //! Deleting what is no longer wanted.
 
+mod assets;
 mod audit;
 mod backfills;
 mod blobs;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use porpoise_schema::keys;
 
+pub use self::assets::UPDATE_LIFE;
 pub use self::audit::DEFAULT_AUDIT_LIFE;
 pub use self::backfills::BACKFILL_LIFE;
 pub use self::runs::{MIN_RUN_AGE, Retention};
@@ -43,6 +45,7 @@ impl Pruner {
             clear_empty_queues(db).await,
             shares::collect(db).await,
             backfills::expire(db, now).await,
+            assets::expire(db, now).await,
             runs::expire(db, retention, now).await.map(drop),
             if retention.keeps_all() {
                 Ok(())

@@ -6,9 +6,9 @@
 //! 1. `pipeline`, `dispatch`, `read_ahead`, `timers`: the transactions of a gateway's loops
 //! 2. `work`, `claims`, `contest`, `offers`, `heads`, `prefetch`: doing the jobs of the work list, and handing out what
 //!    they have queued
-//! 3. `joins`, `sweep`, `amendments`, `retries`, `abandon`: what goes through many tasks of a run
+//! 3. `joins`, `sweep`, `amendments`, `retries`, `resume`, `abandon`: what goes through many tasks of a run
 //! 4. `runs`, `waits`: a run from its arrival to its end, and attempts that need no worker
-//! 5. `items`, `mocks`, `dependents`, `children`, `backfills`: one kind of task or run each
+//! 5. `items`, `mocks`, `dependents`, `children`, `parts`, `exports`, `assertions`, `backfills`, `assets`: one kind of task or run each
 //! 6. `tasks`, `run_state`: one change to one record, and all that follows from it
 //! 7. `semaphores`, `upstreams`, `evaluate`, `deadlocks`, `alerts`: what those consult and tell
 //! 8. `transaction`, `start`, `awaited`: the state that they share
@@ -16,6 +16,8 @@
 pub(crate) mod abandon;
 mod alerts;
 pub(crate) mod amendments;
+mod assertions;
+mod assets;
 mod awaited;
 mod backfills;
 mod children;
@@ -25,14 +27,17 @@ mod deadlocks;
 mod dependents;
 mod dispatch;
 mod evaluate;
+mod exports;
 mod heads;
 mod items;
 mod joins;
 mod mocks;
 mod offers;
+mod parts;
 mod pipeline;
 mod prefetch;
 mod read_ahead;
+mod resume;
 pub(crate) mod retries;
 pub(crate) mod run_state;
 mod runs;
@@ -52,9 +57,10 @@ use std::time::Duration;
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::{Mutex, RwLock};
-use porpoise_schema::{RunId, SessionId, api, record};
+use porpoise_schema::expr::{Given, RunFacts};
+use porpoise_schema::{RunId, SessionId, api, calendar::Calendar, record};
 use porpoise_store::Transaction;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use self::awaited::Awaited;
 pub use self::dispatch::{Batch, Dispatched, Report};
@@ -165,16 +171,44 @@ impl Scheduler {
         id: RunId,
         version: record::Version,
         body: &api::StartRun,
-        mut origin: record::Run,
+        origin: record::Run,
         now: Now,
     ) -> Result<Start> {
         let plan = self.plans.get(&version.definition).await?;
+        self.prepare_plan(within, id, (version, plan), body, (origin, Map::new()), now).await
+    }
+
+    /// The same with the version's plan, and with the updates of `assets` that the run is for.
+    async fn prepare_plan(
+        &self,
+        within: Option<&Transaction>,
+        id: RunId,
+        (version, plan): (record::Version, Arc<Plan>),
+        body: &api::StartRun,
+        (mut origin, assets): (record::Run, Map<String, Value>),
+        now: Now,
+    ) -> Result<Start> {
+        let mut given = Given { assets, ..Given::default() };
+        if !plan.workflow.calendars.is_empty() || !plan.workflow.state.is_empty() {
+            let (name, plan) = (&version.name, &*plan);
+            let state;
+            (given.calendars, state) = match within {
+                Some(tx) => Box::pin(calendars_and_state(tx, name, plan)).await?,
+                None => {
+                    Box::pin(self.db.transact(|tx| async move { calendars_and_state(&tx, name, plan).await }))
+                        .await?
+                }
+            };
+            (origin.saved, origin.edition) = (state.json, state.edition);
+        }
+        let stored = storage::given::encode(&given);
+        origin.has_given = !stored.is_empty();
         if origin.vars.is_empty() {
             origin.vars = self.vars(within, &plan).await?;
         }
         let trace = origin.trace.clone().or_else(|| self.tracer.new_trace(id, 1));
         let mut run = rules::start::new_run(&plan, version, body, record::Run { trace, ..origin }, now)?;
-        let facts = self.inputs.url.facts(id, &run);
+        let facts = RunFacts { given, ..self.inputs.url.facts(id, &run) };
         let params = rules::start::resolve(&mut run, &plan.workflow, &body.params, &facts)?;
         run.set_state(rules::run::live_state(&run));
         let (terms, mocks) =
@@ -187,6 +221,8 @@ impl Scheduler {
             params,
             terms,
             mocks,
+            given: stored,
+            definition: Vec::new(),
             sealed: Vec::new(),
             idempotency: None,
             delivery: None,
@@ -194,4 +230,12 @@ impl Scheduler {
             assumed: None,
         })
     }
+}
+
+async fn calendars_and_state(
+    tx: &Transaction,
+    workflow: &str,
+    plan: &Plan,
+) -> Result<(BTreeMap<String, Calendar>, record::State)> {
+    tokio::try_join!(storage::given::calendars(tx, plan), storage::state::read(tx, workflow))
 }

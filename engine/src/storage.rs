@@ -5,13 +5,16 @@
 
 pub(crate) mod alerts;
 pub(crate) mod artifacts;
+pub(crate) mod assets;
 pub(crate) mod audit;
 pub(crate) mod backfills;
 pub(crate) mod blobs;
+pub(crate) mod calendars;
 mod db;
 mod decode;
 pub(crate) mod dependents;
 pub(crate) mod format;
+pub(crate) mod given;
 pub(crate) mod grants;
 pub(crate) mod idempotency;
 pub(crate) mod jobs;
@@ -26,6 +29,7 @@ pub(crate) mod sessions;
 pub(crate) mod shares;
 pub(crate) mod sign_ins;
 mod signals;
+pub(crate) mod state;
 pub(crate) mod tasks;
 pub(crate) mod values;
 pub(crate) mod vars;

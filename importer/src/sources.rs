@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 use porpoise_schema::workflow::Dialect;
+use serde_json::Value;
 
 use crate::export::{Fields, Flow, Task};
 use crate::mapping::{DataSource, Mapping};
@@ -15,7 +16,7 @@ pub(crate) struct Source {
     pub id: String,
     name: String,
     /// Its type, in lower case.
-    kind: String,
+    pub kind: String,
 }
 
 impl Source {
@@ -23,6 +24,37 @@ impl Source {
         let settings = &task.settings;
         let kind = settings.trimmed("type").to_lowercase();
         Self { id: settings.trimmed("datasource"), name: settings.trimmed("datasourceName"), kind }
+    }
+
+    /// That of a SQOOP or DATAX task, whose settings have it under these keys.
+    pub fn at(settings: &impl Fields, id: &str, kind: &str) -> Self {
+        Self { id: settings.trimmed(id), name: String::new(), kind: kind.trim().to_lowercase() }
+    }
+
+    /// A Sqoop job's source and target, with their own settings, which are JSON in a string.
+    pub fn of_sqoop(task: &Task) -> [(Self, Value); 2] {
+        [("source", "srcDatasource"), ("target", "targetDatasource")].map(|(side, id)| {
+            let own = task.settings.field(&format!("{side}Params"));
+            let own = own.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(own.clone());
+            (Self::at(&own, id, &task.settings.text(&format!("{side}Type"))), own)
+        })
+    }
+
+    /// A DataX job's.
+    pub fn of_datax(task: &Task) -> [Self; 2] {
+        [("dataSource", "dsType"), ("dataTarget", "dtType")]
+            .map(|(id, kind)| Self::at(&task.settings, id, &task.settings.text(kind)))
+    }
+
+    fn all_of(task: &Task) -> Vec<Self> {
+        let mut all = match &*task.kind {
+            "SQL" | "PROCEDURE" => return vec![Self::of(task)],
+            "SQOOP" => Self::of_sqoop(task).map(|(source, _)| source).into(),
+            "DATAX" => Self::of_datax(task).into(),
+            _ => Vec::new(),
+        };
+        all.retain(|source| !source.id.is_empty());
+        all
     }
 
     fn plain_name(&self) -> String {
@@ -36,7 +68,19 @@ impl Source {
     }
 
     pub fn dialect(&self, mapping: &Mapping) -> Option<Dialect> {
-        self.mapped(mapping).and_then(|it| it.driver).or_else(|| Dialect::of(&format!("{}://", self.kind)))
+        let driver = match &*self.kind {
+            "" => None,
+            "hive" => Some("hive2"),
+            "azuresql" => Some("sqlserver"),
+            other => Some(other),
+        };
+        self.own_driver(mapping).or_else(|| Dialect::of(&format!("jdbc:{}:", driver?)))
+    }
+
+    /// The driver of Porpoise's that reaches it, if one does without JDBC.
+    pub fn own_driver(&self, mapping: &Mapping) -> Option<Dialect> {
+        let protocol = if matches!(&*self.kind, "doris" | "starrocks") { "mysql" } else { &self.kind };
+        self.mapped(mapping).and_then(|it| it.driver).or_else(|| Dialect::of(&format!("{protocol}://")))
     }
 }
 
@@ -46,11 +90,11 @@ pub(crate) struct Secret {
     pub remark: Option<String>,
 }
 
-/// For every data source that Porpoise has a driver for.
+/// For every data source that has a type.
 pub(crate) fn secrets(flows: &[&Flow], mapping: &Mapping) -> HashMap<Source, Secret> {
-    let tasks =
-        flows.iter().flat_map(|flow| &flow.tasks).filter(|task| matches!(&*task.kind, "SQL" | "PROCEDURE"));
-    let sources: IndexSet<_> = tasks.map(Source::of).filter(|it| it.dialect(mapping).is_some()).collect();
+    let tasks = flows.iter().flat_map(|flow| &flow.tasks);
+    let sources: IndexSet<_> =
+        tasks.flat_map(Source::all_of).filter(|it| it.dialect(mapping).is_some()).collect();
     let (mapped, unmapped): (Vec<_>, Vec<_>) = sources.iter().partition(|it| it.mapped(mapping).is_some());
 
     let mut shared_codes: HashMap<String, (BTreeSet<&str>, BTreeSet<&str>)> = HashMap::new();

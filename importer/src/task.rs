@@ -4,12 +4,15 @@ mod branch;
 mod calls;
 mod child;
 mod condition;
+mod datax;
 mod dependent;
 mod environment;
 mod http;
 mod job;
+mod login;
 mod script;
 mod sql;
+mod sqoop;
 mod words;
 
 use porpoise_schema::workflow::MAX_RETRIES;
@@ -236,6 +239,8 @@ impl<'a> Context<'a> {
             "MR" => (job::body(self)?, ""),
             "SPARK" => (job::body(self)?, job::SPARK_SETTINGS),
             "FLINK" => (job::body(self)?, job::FLINK_SETTINGS),
+            "SQOOP" => (sqoop::body(self)?, sqoop::SETTINGS),
+            "DATAX" => (datax::body(self)?, datax::SETTINGS),
             "DEPENDENT" => (dependent::body(self)?, ""),
             "SUB_PROCESS" | "SUB_WORKFLOW" => (child::body(self)?, child::SETTINGS),
             "CONDITIONS" => (branch::conditions(self), ""),

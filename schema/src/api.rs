@@ -3,8 +3,10 @@
 mod admin;
 mod alerts;
 mod approvals;
+mod assets;
 mod audit;
 mod backfills;
+mod calendars;
 mod control;
 mod deploys;
 mod overviews;
@@ -19,8 +21,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    admin::*, alerts::*, approvals::*, audit::*, backfills::*, control::*, deploys::*, overviews::*,
-    people::*, projects::*, runs::*, triggers::*, upgrades::*, workflows::*,
+    admin::*, alerts::*, approvals::*, assets::*, audit::*, backfills::*, calendars::*, control::*,
+    deploys::*, overviews::*, people::*, projects::*, runs::*, triggers::*, upgrades::*, workflows::*,
 };
 
 released_bodies!();

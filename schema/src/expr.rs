@@ -5,6 +5,7 @@
 
 mod ancestor;
 mod bounds;
+mod business_days;
 mod compare;
 mod decimal;
 mod error;
@@ -30,7 +31,7 @@ pub(crate) use evaluate::Evaluator;
 pub use evaluate::Expressions;
 pub(crate) use inspect::{Mention, Uses, inspect};
 pub(crate) use position::Position;
-pub use scope::{Event, Item, RunFacts, Scope, TaskFacts};
+pub use scope::{Event, Given, Item, RunFacts, Scope, TaskFacts};
 pub(crate) use template::{Piece, has_expression, lone_expression, pieces};
 pub use time::zone;
 pub use urlencode::in_url;

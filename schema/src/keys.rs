@@ -3,6 +3,7 @@
 //! A workflow, a secret or a pool is given by its [stored name](crate::Project).
 
 mod alerts;
+mod assets;
 mod audit;
 mod backfills;
 mod control;
@@ -27,9 +28,9 @@ use std::ops::Range;
 use foundationdb_tuple::{Bytes, TuplePack, pack, unpack};
 
 pub use self::{
-    alerts::*, audit::*, backfills::*, control::*, dependents::*, deploys::*, gateways::*, hooks::*,
-    mentions::*, monitoring::*, people::*, projects::*, repair::*, retention::*, schedules::*, sealed::*,
-    search::*, shares::*, tasks::*,
+    alerts::*, assets::*, audit::*, backfills::*, control::*, dependents::*, deploys::*, gateways::*,
+    hooks::*, mentions::*, monitoring::*, people::*, projects::*, repair::*, retention::*, schedules::*,
+    sealed::*, search::*, shares::*, tasks::*,
 };
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
@@ -117,6 +118,14 @@ enum Kind {
     Outbox = 75,
     Failing = 76,
     Drain = 77,
+    State = 78,
+    Calendar = 79,
+    Asset = 80,
+    AssetUpdate = 81,
+    AssetUpdateByAge = 82,
+    AssetRequest = 83,
+    AssetUse = 84,
+    Trigger = 85,
 }
 
 /// What is stored beneath a run's own key, so that a commit touches few pages.
@@ -139,6 +148,8 @@ enum Part {
     Failure = 14,
     Mock = 15,
     Stuck = 16,
+    Given = 17,
+    NextState = 18,
 }
 
 fn key(kind: Kind, rest: impl TuplePack) -> Key {
@@ -226,6 +237,16 @@ pub fn run(run: RunId) -> Key {
 /// A run's params as JSON, if it has any.
 pub fn params(run: RunId) -> Key {
     run_part(run, Part::Params, 0)
+}
+
+/// A chunk of a run's [`Given`](crate::expr::Given), as JSON.
+pub fn given(run: RunId, chunk: u32) -> Key {
+    run_part(run, Part::Given, chunk)
+}
+
+/// What a run saves as its workflow's state, as JSON, from its verdict until its end.
+pub fn next_state(run: RunId) -> Key {
+    run_part(run, Part::NextState, 0)
 }
 
 /// A [`Quarantine`](crate::record::Quarantine).

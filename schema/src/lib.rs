@@ -2,7 +2,7 @@
 //!
 //! From the bottom up:
 //! 1. `name`, `project`, `actor`, `person`, `units`, `id`, `state`, `footprint`: names, quantities, identifiers, states, and sizes in memory
-//! 2. `cron`, `expr`: cron expressions, and the language between `${{` and `}}`
+//! 2. `cron`, `calendar`, `expr`: cron expressions, business days, and the language between `${{` and `}}`
 //! 3. `api`: the bodies of the HTTP API
 //! 4. `workflow`: turns a file into a checked workflow, and a task into what a worker is sent
 //! 5. `record`, `keys`, `backup`: the stored format, and the file that saves it
@@ -14,6 +14,7 @@ mod released;
 mod actor;
 pub mod api;
 pub mod backup;
+pub mod calendar;
 pub mod cron;
 pub mod expr;
 pub mod footprint;

@@ -4,6 +4,7 @@
 //! on its wall clock.
 
 mod alerts;
+mod assets;
 mod audit;
 mod control;
 mod dependents;
@@ -21,8 +22,8 @@ mod triggers;
 use prost::Message;
 
 pub use self::{
-    alerts::*, audit::*, control::*, dependents::*, deploys::*, gateways::*, jobs::*, people::*, projects::*,
-    runs::*, sealed::*, shares::*, traces::*, triggers::*,
+    alerts::*, assets::*, audit::*, control::*, dependents::*, deploys::*, gateways::*, jobs::*, people::*,
+    projects::*, runs::*, sealed::*, shares::*, traces::*, triggers::*,
 };
 use crate::Role;
 

@@ -18,6 +18,7 @@ mod agreement;
 mod alerts;
 mod amendments;
 mod arguments;
+mod assets;
 mod attempts;
 mod backfills;
 mod claim_order;
@@ -32,6 +33,7 @@ mod runs;
 mod schedules;
 mod semaphores;
 mod shares;
+mod state;
 mod tasks;
 mod upgrades;
 mod waits;
@@ -89,6 +91,13 @@ struct History {
     /// The workflows and tasks that have ever succeeded, and the workflows of which a run has ever ended.
     successes: BTreeSet<(String, Option<u32>)>,
     ends: BTreeSet<String>,
+    /// The successes that produce each asset, and how many of them each workflow has had a run for.
+    updates: BTreeMap<String, u64>,
+    consumed: BTreeMap<(String, String), u64>,
+    /// The run that assets have last started of each workflow.
+    triggered: BTreeMap<String, RunId>,
+    /// The run that each workflow's state should be of.
+    saved: BTreeMap<String, RunId>,
     /// What is counted and leaves no record.
     events: Vec<&'static str>,
 }
@@ -112,6 +121,7 @@ impl Checker {
         }
         self.record_upstream_events(&changes);
         self.check_actions(&changes)?;
+        self.note_resumed_groups(&changes);
         // One commit can end an attempt and claim the next, so results are taken first.
         for change in &changes {
             match change {
@@ -137,6 +147,8 @@ impl Checker {
         }
         self.record_endings(&changes)?;
         self.check_alerts(&changes)?;
+        self.check_assets(&changes)?;
+        self.check_state(&changes)?;
         self.check_backfill()?;
         self.check_claim_order(&claimed, &changes, landed)?;
         let is_current = self.last_change <= landed.read_version && !changes.iter().any(Change::is_dequeue);

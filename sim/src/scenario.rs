@@ -36,6 +36,8 @@ pub(crate) struct Scenario {
     pub projects: Projects,
     /// The last is the canary, which is started once the faults have stopped.
     pub workflows: Vec<Workflow>,
+    /// Those of all workflows.
+    pub groups: Vec<Workflow>,
     pub requests: Vec<Request>,
     /// Of each project's pool.
     pub pool_limit: u32,
@@ -107,6 +109,7 @@ impl Scenario {
                 ));
             }
         }
+        let groups = workflows.iter_mut().flat_map(|workflow| workflow.add_groups(rng)).collect();
         let requests = (0..rng.within(4..=12)).map(|index| {
             let keyed = rng.percent(80);
             Request {
@@ -145,6 +148,7 @@ impl Scenario {
             workers,
             projects,
             workflows,
+            groups,
             requests,
             pool_limit,
             backfill,
@@ -172,7 +176,8 @@ impl Scenario {
     }
 
     pub fn workflow(&self, name: &str) -> &Workflow {
-        self.workflows.iter().find(|it| it.name == name).expect("only the scenario's workflows are run")
+        let mut all = self.workflows.iter().chain(&self.groups);
+        all.find(|it| it.name == name).expect("only the scenario's workflows are run")
     }
 }
 

@@ -124,7 +124,7 @@ async fn open_store(world: &Arc<World>) -> Memory {
         engine.tokens.create(token, Digest::of(name.as_bytes()), by, now).await.expect("it is stored");
     }
     for workflow in &scenario.workflows {
-        let (project, source) = (Project::of(&workflow.name), workflow_file(workflow));
+        let (project, source) = (Project::of(&workflow.name), workflow_file(workflow, &scenario.groups));
         let parsed = workflow::parse(source.as_bytes()).expect("a generated workflow is valid");
         let applied = engine.workflows.apply(&project, parsed, source.as_bytes(), Vec::new(), by, now).await;
         applied.expect("it is stored");

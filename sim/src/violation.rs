@@ -33,6 +33,10 @@ pub enum Check {
     Items,
     /// An approval ends as it was answered, by different people who agree, and a `workflow` task as and after its one child does.
     Waits,
+    /// The commit of a success counts one update, and each update is in one run of each workflow that it triggers.
+    Assets,
+    /// Only the commit that ends a successful run saves the state, never for a backfill or an older run.
+    State,
     /// Two attempts of a task are alive together only if one is on a frozen machine.
     NoOverlap,
     AtMostOnce,

@@ -3,10 +3,13 @@
 
 mod cluster;
 mod contract;
+mod dbt;
+mod email;
 mod flink;
 mod function;
 mod http;
 mod list;
+mod load;
 mod mr;
 mod noop;
 mod procedure;

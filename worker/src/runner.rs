@@ -61,6 +61,11 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// What a process that it starts must be given, besides the runner's own environment.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         let own = self.variables.iter().rfind(|(own, _)| own == name);
         own.map(|(_, value)| value.clone()).or_else(|| env::var(name).ok())

@@ -36,6 +36,7 @@ mod spawn;
 mod tree;
 mod watch;
 
+pub(crate) use artifacts::expand as expand_pattern;
 pub(crate) use exit::{NOT_EXECUTABLE, NOT_FOUND, explain_exit_code};
 pub(crate) use folder::FILES;
 pub(crate) use handles::{SUPERVISOR_KILLED, Supervisor, Supervisors};

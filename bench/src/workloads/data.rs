@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use porpoise_testbed::Server;
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 use super::common::cost_in_one_run;
 use crate::client::{Client, WORKFLOW};
@@ -18,7 +19,7 @@ const ARTIFACT_BYTES: u64 = 1_000_000_000;
 const FLOOD_BYTES: u64 = 300_000_000;
 const ROWS: u64 = 1_000_000;
 
-fn file(tasks: Value) -> String {
+pub fn file(tasks: Value) -> String {
     json!({ "name": WORKFLOW, "tasks": tasks }).to_string()
 }
 
@@ -88,6 +89,49 @@ pub async fn rows(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>>
         "count": {"needs": ["query"], "inputs": ["query"], "shell": format!("test $(wc -l < rows.csv) = {}", ROWS + 1)},
     });
     growth(system, &mut client, tasks).await
+}
+
+pub async fn load(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>> {
+    let postgres = Server::postgres("the workload `load`", None).ok_or("it needs PostgreSQL")?;
+    let psql = async |command: String| {
+        let done = Command::new("psql").args([&postgres.url, "-XAtc", &command]).output().await?;
+        let said = String::from_utf8_lossy(if done.status.success() { &done.stdout } else { &done.stderr });
+        Result::Ok(Some(said.trim().to_owned()).filter(|_| done.status.success()).ok_or(said)?)
+    };
+    system.start(setup).await?;
+    let (mut client, path) =
+        (system.connect(0).await?, postgres.folder().join("rows.csv").display().to_string());
+    client.set_secret("db", &postgres.url).await?;
+    psql("create table t (n integer, hash text, share numeric, at timestamptz)".into()).await?;
+    let mut measured = Vec::new();
+    for rows in [ROWS / 10, ROWS] {
+        let query = format!(
+            "select n, md5(n::text) hash, n / 7.0 as share, now() as at from generate_series(1, {rows}) n"
+        );
+        psql(format!("\\copy ({query}) to '{path}' csv header")).await?;
+        let empty = async || psql("truncate t".into()).await.and(psql("checkpoint".into()).await);
+        empty().await?;
+        let start = Instant::now();
+        psql(format!("\\copy t from '{path}' csv header")).await?;
+        let own = start.elapsed().as_secs_f64();
+        empty().await?;
+        let tasks = json!({"load": {"sql": {"connection": "db", "load": path, "table": "t"}}});
+        let [memory, time] = &growth(system, &mut client, tasks).await?[..] else {
+            unreachable!("it has two figures")
+        };
+        if psql("select count(*) from t".into()).await? != rows.to_string() {
+            return Err("rows are missing".into());
+        }
+        measured.push((memory.value, time.value, own));
+    }
+    let ((few, ..), (memory, time, own)) = (measured[0], measured[1]);
+    Ok(Sample::all([
+        ("MiB added by a tenth", few),
+        ("MiB added", memory),
+        ("s", time),
+        ("s for psql", own),
+        ("ratio", time / own),
+    ]))
 }
 
 /// The most that any process's peak rose above what it held before the run, and the run's time.

@@ -62,6 +62,14 @@ pub enum Workload {
     Bucket,
     /// The memory that it takes to write a million rows to a file; needs PostgreSQL
     Rows,
+    /// Loading a million rows, beside psql's `\copy`; needs PostgreSQL
+    Load,
+    /// From a task's success to the start of a task that its asset triggers
+    Assets,
+    /// 10,000 polls that wait
+    Polls,
+    /// The cost of an item of a group of three tasks, among 100 and among 10,000
+    Groups,
     /// Signed deliveries to a webhook, each of which starts a run
     Hooks,
     /// 10,000 schedules and 10,000 dependents at rest, and then all due at once
@@ -94,7 +102,7 @@ impl Workload {
 
     pub fn is_split(self) -> bool {
         use Workload::*;
-        matches!(self, Flood | Artifact | Bucket | Rows | Queue | Workers | Projects)
+        matches!(self, Flood | Artifact | Bucket | Rows | Load | Queue | Workers | Projects)
     }
 
     /// Whether its figure is a speed of tasks that do nothing.

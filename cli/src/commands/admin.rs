@@ -1,7 +1,8 @@
-//! What all workflows share: projects, pools, secrets, vars, alerts, tokens, workers and the audit log.
+//! What all workflows share: projects, pools, secrets, vars, calendars, alerts, tokens, workers and the audit log.
 
 pub mod alert;
 pub mod audit;
+pub mod calendar;
 pub mod channel;
 pub mod pool;
 pub mod project;

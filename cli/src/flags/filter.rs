@@ -59,7 +59,7 @@ macro_rules! filter_flags {
             /// Only runs whose version has this tag. May repeat
             #[arg(long = "tag", env = concat!($prefix, "TAG"), value_name = "TAG", value_parser = text)]
             tags: Vec<String>,
-            /// Only runs started so: manual, schedule, webhook, backfill or workflow
+            /// Only runs started so: manual, schedule, webhook, backfill, asset, workflow or group
             #[arg(long, env = concat!($prefix, "TRIGGER"), value_parser = text)]
             trigger: Option<String>,
         }

@@ -2,6 +2,7 @@
 
 use clap::builder::BoolishValueParser;
 use porpoise_schema::{Project, name::NameError};
+use serde_json::Value;
 
 /// Lets a switch's variable be `1`, `true`, `yes`, `on`, or their opposites.
 pub fn switch() -> BoolishValueParser {
@@ -35,6 +36,18 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
     Ok((name.into(), value.into()))
+}
+
+/// `NAME=TEXT`, or `NAME:=JSON`.
+pub fn typed_assignment(text: &str) -> Result<(String, Value), String> {
+    let (name, value) = assignment(text)?;
+    match name.strip_suffix(':') {
+        Some(name) => Ok((
+            name.into(),
+            serde_json::from_str(&value).map_err(|error| format!("it is not JSON: {error}"))?,
+        )),
+        None => Ok((name, value.into())),
+    }
 }
 
 #[cfg(test)]

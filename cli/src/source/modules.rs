@@ -12,7 +12,7 @@ pub(super) fn warnings(Source { workflow, folder, uploads, .. }: &Source) -> Vec
     let uploaded: HashSet<_> = uploads.iter().map(|it| top_level(&it.file.path)).collect();
     // For each module, whether all its tasks have somewhere else to find it.
     let mut absent = BTreeMap::new();
-    for body in workflow.all_tasks().map(|task| &task.body) {
+    for body in workflow.every_task().map(|task| &task.body) {
         let Some((function, script)) = body.as_function().zip(body.script()) else { continue };
         let module = top_level(function.module());
         if !uploaded.contains(module) {

@@ -19,8 +19,8 @@ macro_rules! package {
 
 const PACKAGE: &[(&str, &str)] = package![
     "__init__" "_artifacts" "_captures" "_client" "_context" "_document" "_flow" "_future" "_gateway" "_graph"
-    "_keys" "_load" "_modules" "_params" "_places" "_results" "_scalars" "_steps" "_task" "_terms" "_trace"
-    "_types" "_values" "_workflow"
+    "_group" "_items" "_keys" "_load" "_modules" "_nested" "_params" "_places" "_results" "_scalars" "_steps"
+    "_task" "_terms" "_trace" "_types" "_values" "_workflow"
 ];
 
 /// It takes the place of the current folder on the path, and so of any installed copy of the package.

@@ -131,7 +131,7 @@ impl Contents {
     }
 
     fn started(&self) -> Vec<String> {
-        let tasks = self.named.iter().chain(&self.others).flat_map(|it| it.workflow.all_tasks());
+        let tasks = self.named.iter().chain(&self.others).flat_map(|it| it.workflow.every_task());
         let names = tasks.filter_map(|task| match &task.body {
             Body::Workflow(child) => child.literal_name().map(Into::into),
             _ => None,

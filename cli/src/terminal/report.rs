@@ -4,7 +4,7 @@ use console::style;
 use jiff::Timestamp;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use porpoise_schema::api::{Fault, Run, Task};
-use porpoise_schema::{RunState, TaskState};
+use porpoise_schema::{RunState, TaskState, workflow::DBT_BUILD};
 use serde::Serialize;
 use serde_json::json;
 
@@ -78,10 +78,10 @@ pub fn detail(task: &Task) -> String {
     }
 }
 
-/// `3 succeeded, 1 failed`.
+/// `3 succeeded, 1 failed`, of the run's own tasks.
 pub fn state_counts(tasks: &[Task]) -> String {
     let part = |&state: &TaskState| {
-        let count = tasks.iter().filter(|task| task.state == state).count();
+        let count = tasks.iter().filter(|task| task.state == state && !task.name.contains('/')).count();
         (count > 0).then(|| format!("{count} {state}"))
     };
     TaskState::ALL.iter().filter_map(part).collect::<Vec<_>>().join(", ")
@@ -98,7 +98,15 @@ pub fn summary(run: &Run, tasks: &[Task]) -> String {
         state_counts(tasks),
     )];
     if run.state != RunState::Cancelled && run.reason.is_some() {
-        let failed: Vec<_> = tasks.iter().filter(|task| task.state == TaskState::Failed).collect();
+        let mut failed: Vec<_> = tasks.iter().filter(|task| task.state == TaskState::Failed).collect();
+        // A group is left out for the failures within it, which follow it.
+        let depth = |task: &Task| task.name.matches('/').count();
+        let mut next = failed.clone().into_iter().skip(1);
+        failed.retain(|task| {
+            next.next().is_none_or(|next| {
+                !task.is_part || depth(next) <= depth(task) && !task.name.ends_with(DBT_BUILD)
+            })
+        });
         // The run's own reason usually just quotes one of these.
         let is_quoted =
             |reason: &str| failed.iter().flat_map(|task| &task.reason).any(|own| reason.ends_with(own));

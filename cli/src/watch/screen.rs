@@ -48,13 +48,21 @@ impl Screen {
         self.bar.length().unwrap_or_default()
     }
 
-    /// Counts new items, and sizes the column of names by the first tasks that it is given.
-    pub fn fit(&self, tasks: &[Task]) {
-        self.bar.set_length(self.total().max(tasks.len() as u64));
-        if self.name_width.load(Ordering::Relaxed) == 0 {
-            let widest = tasks.iter().map(|task| measure_text_width(&task.name)).max().unwrap_or(0);
-            self.name_width.store(widest.min(MAX_NAME_WIDTH), Ordering::Relaxed);
+    /// Counts the run's new items, and widens the column of names for tasks whose names follow `prefix`.
+    pub fn fit(&self, prefix: &str, tasks: &[Task]) {
+        if prefix.is_empty() {
+            self.bar.set_length(self.total().max(tasks.len() as u64));
         }
+        if self.name_width.load(Ordering::Relaxed) == 0 || !prefix.is_empty() {
+            let widest = tasks.iter().map(|task| measure_text_width(&task.name)).max().unwrap_or(0);
+            self.name_width
+                .fetch_max(MAX_NAME_WIDTH.min(measure_text_width(prefix) + widest), Ordering::Relaxed);
+        }
+    }
+
+    /// Whether what happens within this task is shown.
+    pub fn lists(&self, task: &Task) -> bool {
+        self.total() <= MAX_LISTED || task.state == TaskState::Failed
     }
 
     /// Shows a task's log, up to its end.
@@ -77,7 +85,7 @@ impl Screen {
     }
 
     pub fn ended(&self, task: &Task) -> Result<()> {
-        if self.total() > MAX_LISTED && task.state != TaskState::Failed && task.outputs.is_empty() {
+        if !self.lists(task) && task.outputs.is_empty() {
             return Ok(());
         }
         let mut line =

@@ -42,6 +42,11 @@ impl Default for TaskCache {
 }
 
 impl TaskCache {
+    /// Tasks that had ended may run again.
+    pub fn reopen(&mut self) {
+        self.pages.iter_mut().for_each(|page| page.activity = Activity::Busy);
+    }
+
     /// Returns the indices of the tasks that changed.
     ///
     /// Tasks mostly run in file order, so this reads the busy pages and what follows each, and one idle page

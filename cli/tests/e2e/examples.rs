@@ -1,5 +1,7 @@
 //! Every example runs, and gives the results that its data implies.
 
+mod pipelines;
+
 use std::env;
 use std::io::{self, Write};
 use std::path::Path;
@@ -28,7 +30,7 @@ fn no_example_is_without_a_test() {
     let entries = Path::new(EXAMPLES).read_dir().unwrap();
     let mut found: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     found.sort();
-    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml dataframes.py dependent.yaml for-each.yaml functions github.yaml handlers.yaml http.yaml params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
+    let tested = "approval.yaml artifacts.yaml child.yaml cluster conditions.yaml customers.py dataframes.py dependent.yaml elt for-each.yaml functions github.yaml handlers.yaml http.yaml month-end params.yaml procedure.yaml python.yaml sales schedule.yaml sql.yaml";
     assert_eq!(found, Vec::from_iter(tested.split(' ')));
 }
 

@@ -7,6 +7,7 @@ mod graphs;
 mod losses;
 mod parameters;
 mod settings;
+mod transfers;
 mod typed;
 
 use std::fs;

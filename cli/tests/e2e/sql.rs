@@ -1,6 +1,8 @@
 //! `sql` and `procedure` tasks, against real PostgreSQL, MySQL, MariaDB and SQLite.
 
 pub mod certificates;
+mod jdbc;
+mod loads;
 mod scripts;
 mod tls;
 
@@ -90,6 +92,7 @@ impl Database {
 
         self.commits_each_statement_if_asked();
         self.runs_scripts();
+        self.loads_and_asserts();
         self.keeps_columns_of_any_name();
 
         for (query, cause) in [("selec 1", "syntax"), (numbers, "which is 10000")] {

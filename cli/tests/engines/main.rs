@@ -1,7 +1,10 @@
-//! Real Spark, Flink and MapReduce jobs. `run.sh`, beside this file, installs the engines and runs it.
+//! Real Spark, Flink, MapReduce and dbt. `run.sh`, beside this file, installs the engines and runs it.
 
 #[path = "../e2e/harness/mod.rs"]
 pub mod harness;
+
+mod dbt;
+mod jdbc;
 
 use std::env;
 use std::net::TcpListener;

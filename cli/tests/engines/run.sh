@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs real Spark, Flink and MapReduce jobs, on loopback. Needs a JDK 17, Python 3.11 or later and 3 GB of memory.
+# Runs real Spark, Flink, MapReduce and dbt, on loopback. Needs a JDK 17, Python 3.11 or later and 3 GB of memory.
 # The first run installs about 1 GB into ENGINES. Arguments go to the test runner.
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
@@ -12,6 +12,7 @@ if [ ! -e "$engines/installed" ]; then
   "$engines/bin/pip" install --no-deps apache-flink==2.3.0 apache-flink-libraries==2.3.0
   touch "$engines/installed"
 fi
+[ -x "$engines/bin/dbt" ] || "$engines/bin/pip" install dbt-core==1.11.17 dbt-duckdb==1.12.0
 packages=$("$engines/bin/python" -c 'import site; print(site.getsitepackages()[0])')
 export PATH=$engines/bin:$PATH SPARK_HOME=$packages/pyspark FLINK_HOME=$packages/pyflink HADOOP_HOME=$PWD/cli/tests/engines/hadoop
-cargo test --test engines -- --test-threads 1 "$@"
+cargo test --workspace --test engines -- --test-threads 1 "$@"

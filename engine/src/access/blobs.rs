@@ -8,7 +8,7 @@ use porpoise_store::counter;
 use crate::error::{Error, Result};
 use crate::storage::audit::{self, Change};
 use crate::storage::{self, Db, decode, decode_optional};
-use crate::{plans::Plans, time::Now};
+use crate::{inputs::lineage, plans::Plans, time::Now};
 
 pub struct BlobAccess {
     pub(crate) db: Db,
@@ -73,7 +73,9 @@ impl BlobAccess {
         is_artifact: bool,
         blob: Digest,
     ) -> Result<Option<(AttemptId, Vec<Digest>)>> {
-        let plan = self.plans.get(&decode::<record::Run>(run)?.definition).await?;
+        let run = &decode::<record::Run>(run)?;
+        // A group's tasks may be given the artifacts of the runs above.
+        let (plan, is_artifact) = (self.plans.get(&run.definition).await?, is_artifact || run.is_group());
         let has_it = |files: &[record::File]| files.iter().any(|file| file.digest == blob.0);
         if !is_artifact && !has_it(&plan.files) {
             return Ok(None);
@@ -84,11 +86,20 @@ impl BlobAccess {
         if let Some(found) = storage::values::find(&self.db, &functions, blob).await? {
             return Ok(Some(found));
         }
-        let mut seen = BTreeSet::new();
+        let (mut seen, mut above) = (BTreeSet::new(), Vec::new());
+        if attempts.iter().any(|attempt| !plan.task(attempt.task).outer_inputs().is_empty()) {
+            above = self
+                .db
+                .transact(|tx| async move { lineage::read(&self.plans, &tx, &(), run, &[]).await })
+                .await?;
+        }
         for &attempt in attempts {
-            let script = plan.task(attempt.task).body.script();
-            let Some(script) = script.filter(|script| seen.insert(&script.inputs)) else { continue };
-            match storage::artifacts::initial_files(&self.db, attempt.run, &plan, &script.inputs).await {
+            let task = plan.task(attempt.task);
+            if !task.body.script().is_some_and(|script| seen.insert((&script.inputs, task.outer_inputs()))) {
+                continue;
+            }
+            let inputs = lineage::inputs((attempt.run, &plan), &above, task);
+            match storage::artifacts::initial_files(&self.db, &plan, &inputs).await {
                 Ok(files) if has_it(&files) => {
                     let blobs = files.iter().filter_map(|file| file.digest[..].try_into().ok());
                     return Ok(Some((attempt, blobs.collect())));

@@ -81,6 +81,7 @@ impl Draft {
         tx.clear(keys::last_version(&new.name));
         storage::versions::adopt_blobs(tx, &version, files).await?;
         storage::schedules::apply(tx, &version.name, workflow.schedule.as_ref(), now).await?;
+        storage::assets::apply(tx, &version.name, Some(workflow)).await?;
         storage::blobs::add_owner(tx, version.source[..].try_into().map_err(damaged)?, project);
         audit::write(tx, by, now, change(version.number));
         tx.set(keys::version(&version.name, version.number), version.encode_to_vec());
@@ -101,8 +102,11 @@ pub(super) async fn delete(tx: &Transaction, name: &str, change: Change, by: &Ac
         storage::versions::mark_collectable(tx, name, latest.number);
     }
     audit::write(tx, by, now, change);
-    [keys::workflow(name), keys::member(name), keys::failing(name)].into_iter().for_each(|key| tx.clear(key));
+    [keys::workflow(name), keys::member(name), keys::failing(name), keys::state(name)]
+        .into_iter()
+        .for_each(|key| tx.clear(key));
     tx.clear_range(keys::deliveries(name));
+    storage::assets::apply(tx, name, None).await?;
     storage::schedules::delete(tx, name).await
 }
 

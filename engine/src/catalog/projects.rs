@@ -175,6 +175,8 @@ async fn contents(tx: &Transaction, project: &Project) -> Result<Vec<&'static st
         ("secrets", keys::secrets_in(project)),
         ("pools", keys::pools_in(project)),
         ("vars", keys::vars_in(project)),
+        ("calendars", keys::calendars_in(project)),
+        ("assets", keys::assets_in(project)),
         ("channels", keys::channels_in(project)),
         ("alert rules", keys::alert_rules_in(project)),
     ];

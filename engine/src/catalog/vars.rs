@@ -8,6 +8,7 @@ use prost::Message;
 use serde_json::Value;
 
 use crate::error::{Error, Result, damaged};
+use crate::rules::values::depth;
 use crate::storage::audit::{self, Change};
 use crate::storage::{self, Db, after_key, decode, format::require_format};
 use crate::time::{Now, timestamp};
@@ -81,14 +82,6 @@ impl Vars {
                 |last| last.name.clone(),
             )
             .await
-    }
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(entries) => 1 + entries.values().map(depth).max().unwrap_or(0),
-        _ => 0,
     }
 }
 

@@ -16,7 +16,7 @@ const MAX_WARNINGS: usize = 20;
 /// It says nothing of the workflows that are `coming`, which are given by their stored names.
 pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan, coming: &BTreeSet<&str>) -> Result<Vec<String>> {
     let Plan { project, workflow, .. } = plan;
-    let tasks = &Vec::from_iter(workflow.all_tasks().filter(|task| task.enabled));
+    let tasks = &Vec::from_iter(workflow.every_task().filter(|task| task.enabled));
     let absent =
         db.transact(|tx| async move { absent_upstreams(plans, &tx, project, tasks.iter().copied()).await });
     let effect = |upstream: &str| if Project::of(upstream) == *project { "wait" } else { "fail" };
@@ -29,6 +29,7 @@ pub(super) async fn of(db: &Db, plans: &Plans, plan: &Plan, coming: &BTreeSet<&s
     all.extend(missing_pools(db, plan, tasks).await?);
     all.extend(missing_secrets(db, plan, tasks).await?);
     all.extend(missing_vars(db, plan).await?);
+    all.extend(missing_calendars(db, plan).await?);
     all.extend(invalid_children(db, plans, project, tasks, coming).await?);
     all.extend(unserved_groups(db, project, tasks).await?);
     if all.len() > MAX_WARNINGS {
@@ -80,6 +81,18 @@ async fn missing_vars(db: &Db, plan: &Plan) -> Result<Vec<String>> {
     let missing = vars.into_iter().filter(|(_, stored)| stored.is_none());
     Ok(missing
         .map(|(name, _)| format!("there is no var {name:?}: no run can start until `porpoise var set`"))
+        .collect())
+}
+
+async fn missing_calendars(db: &Db, plan: &Plan) -> Result<Vec<String>> {
+    let of_schedule = plan.workflow.schedule.iter().flat_map(|schedule| &schedule.calendar);
+    let names = of_schedule.chain(&plan.workflow.calendars).map(String::as_str);
+    let calendars = look_up(db, names, |name| keys::calendar(&plan.project.qualify(name))).await?;
+    let missing = calendars.into_iter().filter(|(_, stored)| stored.is_none());
+    Ok(missing
+        .map(|(name, _)| {
+            format!("there is no calendar {name:?}: runs will be missed until `porpoise calendar set`")
+        })
         .collect())
 }
 

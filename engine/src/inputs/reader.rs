@@ -1,6 +1,7 @@
 //! Reading a task's params and item, and the true outputs and results of the tasks that it names.
 //!
-//! A task reads its ancestors whole. An item does not, or each would pay for all that its ancestors hold: it
+//! A task reads its ancestors whole. An item does not, nor does a group's task those outside its group,
+//! or each would pay for all that its ancestors hold: it
 //! gets large outputs from a cache, and reads only the results that its expressions turn out to look at.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
@@ -14,13 +15,14 @@ use porpoise_store::{Direction, Transaction};
 use serde_json::{Map, Value, value::RawValue};
 
 use super::cache::{self, InputCache};
+use super::lineage::Above;
 use super::params::{self, Params};
 use super::scope::{Ancestors, PublicUrl, TaskInputs};
 use crate::encryption::{self, Keyring};
-use crate::error::{Result, damaged};
+use crate::error::{Error, Result, damaged};
 use crate::plan::Plan;
-use crate::storage::parse_object;
 use crate::storage::tasks::{Detail, read_outputs};
+use crate::storage::{self, parse_object};
 
 /// An item reads an ancestor whole up to this size.
 pub(crate) const SMALL_BYTES: u64 = 8 << 10;
@@ -59,24 +61,46 @@ impl Decrypted {
 }
 
 /// Its methods give `None`, and read no further, where they would pass `limit`.
+#[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
     pub inputs: &'a Inputs,
     pub tx: &'a Transaction,
     pub id: RunId,
     pub run: &'a record::Run,
     pub plan: &'a Plan,
+    /// If the run is a group's.
+    pub above: &'a [Above],
     pub limit: u64,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn of(&self, above: &'a Above) -> Self {
+        Self { id: above.id, run: &above.run, plan: &above.plan, above: &[], ..*self }
+    }
+
     /// It names no secrets yet.
     pub async fn own(&self, task: u32) -> Result<TaskInputs> {
+        let top = self.above.last().map_or(*self, |top| self.of(top));
         let (Params { values: params, secrets: mut inherited }, item) =
-            tokio::try_join!(self.params(), self.item(task))?;
+            tokio::try_join!(top.params(), self.item(task))?;
         let (item, in_item) = item.unzip();
         inherited.extend(in_item.into_iter().flatten());
-        let run = self.inputs.url.facts(self.id, self.run);
-        Ok(TaskInputs { params, run, item, inherited, named: BTreeMap::new() })
+        let (mut run, mut groups) = (self.inputs.url.facts(top.id, top.run), Vec::new());
+        if top.run.has_given {
+            run.given = Box::pin(storage::given::read(self.tx, top.id, top.run)).await?;
+        }
+        for above in self.above {
+            let found = Box::pin(self.of(above).item(above.task)).await.map_err(|error| match error {
+                Error::Damaged(_) => Error::Conflict("its group no longer has its item".into()),
+                error => error,
+            });
+            if let Some((item, secrets)) = found? {
+                groups.push((above.plan.task(above.task).name.clone(), item));
+                inherited.extend(secrets);
+            }
+        }
+        let item = item.or_else(|| groups.first().map(|(_, item)| item.clone()));
+        Ok(TaskInputs { params, run, item, groups, inherited, named: BTreeMap::new() })
     }
 
     async fn params(&self) -> Result<Params> {
@@ -140,31 +164,39 @@ impl Reader<'_> {
         Ok(Some(read))
     }
 
-    /// As much of `records` as the body of `item` looks at, given its `own` inputs.
-    pub async fn for_item(
+    /// Adds to `read` as much of `records`, and of the tasks that are named above, as `expressions` look at, given the
+    /// task's `own` inputs. Those of up to `small_bytes` are read whole.
+    pub async fn as_needed(
         &self,
-        records: &[(u32, record::Task)],
-        item: u32,
+        (mut read, records): (Ancestors, &[(u32, record::Task)]),
+        small_bytes: u64,
+        expressions: impl FnOnce() -> Expressions,
         own: &TaskInputs,
     ) -> Result<Option<Ancestors>> {
-        let (small, large): (Vec<_>, Vec<_>) =
-            records.iter().cloned().partition(|(_, record)| Detail::Results.bytes(record) <= SMALL_BYTES);
-        let Some(mut read) = self.whole(&small).await? else { return Ok(None) };
+        let (mut large, above) =
+            (Vec::new(), self.above.iter().map(|above| (self.of(above), &above.named[..])));
+        for (reader, records) in Vec::from_iter([(*self, records)].into_iter().chain(above)) {
+            let is_small = |(_, record): &(u32, record::Task)| Detail::Results.bytes(record) <= small_bytes;
+            let small = Vec::from_iter(records.iter().filter(|it| is_small(it)).cloned());
+            let Some(whole) = reader.whole(&small).await? else { return Ok(None) };
+            read.extend(whole);
+            large.extend(records.iter().filter(|it| !is_small(it)).map(|named| (reader, named)));
+        }
         // Those that are cached count too, so that no answer depends on the cache.
-        let own_bytes: u64 = large.iter().map(|(_, record)| Detail::Unmasked.bytes(record)).sum();
+        let own_bytes: u64 = large.iter().map(|(_, (_, record))| Detail::Unmasked.bytes(record)).sum();
         let Some(limit) = self.limit.checked_sub(read.bytes + own_bytes) else { return Ok(None) };
         let mut loops = Vec::new();
-        for named @ (task, record) in &large {
-            let outputs = self.cached_outputs(named, &mut read).await?;
+        for (reader, named @ (task, record)) in large {
+            let outputs = reader.cached_outputs(named, &mut read).await?;
             let results = record.items.as_ref().map(|items| Arc::new(Results::new(items.count)));
-            loops.extend(results.clone().map(|results| (named, results)));
-            let name = self.plan.name(*task).into_owned();
+            loops.extend(results.clone().map(|results| ((reader, named), results)));
+            let name = reader.plan.name(*task).into_owned();
             read.prepared.push(Ancestor { name, state: record.state(), outputs, results });
         }
         if loops.is_empty() {
             return Ok(Some(read));
         }
-        let (expressions, limit) = (Expressions::of(&self.plan.task(item).body), read.bytes + limit);
+        let (expressions, limit) = (expressions(), read.bytes + limit);
         for round in 1.. {
             expressions.values(&own.scope(self.plan, &read));
             let missed = loops.iter().map(|(named, results)| (*named, results, results.take_missed()));
@@ -172,7 +204,7 @@ impl Reader<'_> {
             if missed.is_empty() {
                 break;
             }
-            for ((task, record), results, indexes) in missed {
+            for ((reader, (task, record)), results, indexes) in missed {
                 let count = record.items.as_ref().map_or(0, |items| items.count);
                 let mut ranges = Vec::from_iter(indexes.into_iter().map(|index| index..index + 1));
                 if round > MAX_ROUNDS || ranges.len() > MAX_ROUNDS * 8 {
@@ -183,7 +215,7 @@ impl Reader<'_> {
                     if read.bytes > limit {
                         return Ok(None);
                     }
-                    let (decrypted, bytes) = self.results(*task, range.clone()).await?;
+                    let (decrypted, bytes) = reader.results(*task, range.clone()).await?;
                     read.bytes += if range.len() == 1 { bytes } else { 0 };
                     results.extend(range.zip(decrypted.iter().map(Decrypted::prepare)));
                     read.secrets.extend(decrypted.into_iter().flat_map(|decrypted| decrypted.secrets));
@@ -249,7 +281,7 @@ impl Reader<'_> {
     }
 
     fn may_hold_secrets(&self) -> bool {
-        let mut scripts = self.plan.workflow.all_tasks().filter_map(|task| task.body.script());
+        let mut scripts = self.plan.workflow.every_task().filter_map(|task| task.body.script());
         self.run.parent.is_some() || scripts.any(|script| !script.secrets.is_empty())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use porpoise_schema::expr::{Ancestor, Item, RunFacts, Scope, TaskFacts, in_url};
+use porpoise_schema::expr::{Ancestor, Given, Item, RunFacts, Scope, TaskFacts, in_url};
 use porpoise_schema::{Project, RunId, TaskState, record};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -41,11 +41,13 @@ impl PublicUrl {
             reason: run.reason.clone().unwrap_or_default(),
             // An expression that needs one of those that are damaged fails.
             vars: parse_object(&run.vars).unwrap_or_default(),
+            state: parse_object(&run.saved).unwrap_or_default(),
+            given: Given::default(),
         }
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ancestors {
     pub whole: Vec<TaskFacts>,
     /// Those that are not read whole, and those whose true outputs are lost. Expressions look here first.
@@ -70,6 +72,7 @@ pub(crate) struct TaskInputs {
     pub(super) params: Map<String, Value>,
     pub(super) run: RunFacts,
     pub(super) item: Option<Item>,
+    pub(super) groups: Vec<(String, Item)>,
     /// The texts in the params and the item that people must not see.
     pub inherited: BTreeSet<String>,
     /// The secrets that the task names, by name.
@@ -82,6 +85,7 @@ impl TaskInputs {
             tasks: &ancestors.whole,
             ancestors: &ancestors.prepared,
             item: self.item.as_ref(),
+            groups: &self.groups,
             secrets: &self.named,
             ..Scope::new(&plan.workflow.timezone, &self.params, &self.run)
         }

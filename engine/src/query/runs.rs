@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use porpoise_schema::keys::{self, Key};
 use porpoise_schema::record::{self, Quarantine};
-use porpoise_schema::{AttemptId, Project, RunId, RunState, api, footprint};
+use porpoise_schema::{AttemptId, Project, RunId, RunState, api, expr::Given, footprint};
 use porpoise_store::Direction;
 use prost::Message;
+use serde_json::Map;
 
 use super::{actions, reasons, search::Search, short_ids};
 use crate::error::{Error, Result};
+use crate::inputs::{PublicUrl, outputs};
 use crate::rules::{self, search::RunFilter};
-use crate::storage::{Db, decode, decode_optional, parse_object, runs::locate};
-use crate::{inputs::PublicUrl, plans::Plans, scheduler::Start, time::timestamp};
+use crate::storage::{self, Db, decode, decode_optional, parse_object, runs::locate};
+use crate::{plan::RUN, plans::Plans, scheduler::Start, time::timestamp};
 
 /// A run's params can be large, so a long page is read in several transactions.
 const RUNS_PER_READ: usize = 128;
@@ -112,7 +114,22 @@ impl Runs {
 
     pub(crate) async fn read_run(&self, id: RunId) -> Result<(api::Run, Option<Vec<u8>>)> {
         let mut values = self.db.get_many(&keys_of(id)).await?;
-        let run = self.describe_stored(id, &values).await?.ok_or_else(|| Error::no_run(id))?;
+        let mut run = self.describe_stored(id, &values).await?.ok_or_else(|| Error::no_run(id))?;
+        let record =
+            &values[0].as_deref().and_then(|stored| record::Run::decode(stored).ok()).unwrap_or_default();
+        if record.outputs_bytes > 0 || record.trigger == "asset" {
+            let read = self.db.transact(|tx| async move {
+                tokio::try_join!(
+                    outputs::read_shown(&tx, id, RUN, record.outputs_bytes),
+                    storage::given::read(&tx, id, record)
+                )
+            });
+            match Box::pin(read).await {
+                Err(error @ Error::Store(_)) => return Err(error),
+                // They may have been deleted meanwhile, and a damaged run is still shown.
+                read => (run.outputs, Given { assets: run.assets, .. }) = read.unwrap_or_default(),
+            }
+        }
         Ok((run, values.swap_remove(0)))
     }
 
@@ -238,7 +255,9 @@ impl Runs {
             reason,
             priority,
             time: timestamp(run.time),
-            params: serde_json::Map::new(),
+            params: Map::new(),
+            outputs: Map::new(),
+            assets: Map::new(),
             generation: run.generation,
             trigger: run.trigger,
             started_by: run.started_by,

@@ -210,6 +210,7 @@ impl Context {
             pool: spec.pool.clone(),
             worker: attempt.filter(|_| !spec.body.waits()).map(|attempt| attempt.worker.clone()),
             job_id: self.job_ids.get(&task).cloned(),
+            is_part: child.is_some() && spec.body.runs_a_part(),
             child_run: child.map(|child| child.to_string()),
             approval: self.quorum(task, &record).map(Box::new),
             exit_code: attempt.and_then(|attempt| attempt.end.as_ref()?.exit_code),

@@ -136,6 +136,22 @@ async fn repair_schedules(repair: &mut Repair<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Indexes the assets of every workflow again, and has those with `triggered_by` look at theirs.
+pub(super) async fn repair_assets(repair: &mut Repair<'_>) -> Result<()> {
+    let mut unread = keys::workflows();
+    while let Some(page) = repair.page(&mut unread).await? {
+        for (_, stored) in page {
+            let Version { name, definition, .. } = &decode(&stored)?;
+            let workflow = &repair.engine.scheduler.plans.get(definition).await?.workflow;
+            repair
+                .db
+                .transact(|tx| async move { storage::assets::apply(&tx, name, Some(workflow)).await })
+                .await?;
+        }
+    }
+    Ok(())
+}
+
 /// Tokens, which are stored twice, and idempotency keys.
 pub(super) async fn repair_requests(repair: &mut Repair<'_>) -> Result<()> {
     for mut unread in [keys::all_tokens(), keys::token_names()] {

@@ -8,8 +8,24 @@ use crate::error::{Result, damaged};
 use crate::storage::{self, decode};
 
 pub(super) async fn repair_projects(repair: &mut Repair<'_>) -> Result<()> {
-    let kinds = [keys::workflows(), keys::secrets(), keys::pools(), keys::vars(), keys::channels()];
-    let owned = [keys::workflows_in, keys::secrets_in, keys::pools_in, keys::vars_in, keys::channels_in];
+    let kinds = [
+        keys::workflows(),
+        keys::secrets(),
+        keys::pools(),
+        keys::vars(),
+        keys::channels(),
+        keys::calendars(),
+        keys::assets(),
+    ];
+    let owned = [
+        keys::workflows_in,
+        keys::secrets_in,
+        keys::pools_in,
+        keys::vars_in,
+        keys::channels_in,
+        keys::calendars_in,
+        keys::assets_in,
+    ];
     for (mut unread, own) in kinds.into_iter().zip(owned) {
         while let Some((key, _)) = repair.db.first(&unread).await? {
             let project = Project::of(&keys::parse_named(&key).ok_or_else(|| damaged("a name's key"))?.1);

@@ -95,10 +95,11 @@ pub(super) async fn drop_broken(
             continue;
         };
         // One that was given up as unreadable may name none, and then counts as having lost it.
-        let definition = Digest::try_from(run.definition.as_slice()).unwrap_or(Digest([0; 32]));
-        let has_version = repair.has(&keys::version(&run.workflow, run.version)).await?;
-        catalog::note_version(versions, &run.workflow, run.version, !has_version && run.version != 0);
-        let lacks_sealed = repair.is_lost(&keys::sealed_of(id)) && has_sealed(repair, id).await?;
+        let definition = Digest::try_from(run.definition_blob()).unwrap_or(Digest([0; 32]));
+        let has_version = repair.has(&keys::version(run.versioned(), run.version)).await?;
+        catalog::note_version(versions, run.versioned(), run.version, !has_version && run.version != 0);
+        let lacks_sealed =
+            repair.is_lost(&keys::sealed_of(id)) && (run.sealed_bytes > 0 || has_sealed(repair, id).await?);
         if repair.is_lost(&keys::whole_run(id))
             || lacks_sealed
             || !repair.has(&keys::blob(definition)).await?
@@ -108,8 +109,8 @@ pub(super) async fn drop_broken(
             continue;
         }
         if !has_version {
-            let kept = File { digest: run.definition.clone(), ..File::default() };
-            repair.set(keys::kept_blob(id, &run.definition), &kept).await?;
+            let kept = File { digest: definition.0.into(), ..File::default() };
+            repair.set(keys::kept_blob(id, &definition.0), &kept).await?;
             repair.set(keys::artifact_use(definition, id), &()).await?;
         }
         let lacks_artifacts = hold_artifacts(repair, id, &run.project()).await?;
@@ -151,7 +152,7 @@ pub(super) async fn index(repair: &mut Repair<'_>, is_stopping: bool) -> Result<
         if run.is_dated() {
             repair.put(keys::dated(&run.workflow, run.time, id), Write::Set(vec![run.state as u8])).await?;
         }
-        repair.put(keys::version_runs(&run.workflow, run.version), Write::Add(1)).await?;
+        repair.put(keys::version_runs(run.versioned(), run.version), Write::Add(1)).await?;
         if run.state().has_ended() {
             repair.put(keys::ended_runs(&run.workflow), Write::Add(1)).await?;
         }

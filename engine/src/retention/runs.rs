@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use porpoise_schema::{RunId, RunState, keys, record::Run};
+use porpoise_schema::{AttemptId, RunId, RunState, keys, record::Run};
 use porpoise_store::{Direction, Transaction, counter};
 use prost::Message;
 use tokio::time::{Instant, sleep};
@@ -103,11 +103,20 @@ impl Pass<'_> {
     async fn expire_by_count(&mut self, kept: u32, cutoff: i64) -> Result<()> {
         let (db, now, mut counts) = (self.db, self.now, keys::all_ended_runs());
         while let Some(page) = db.next_page(&mut counts).await? {
-            for (key, _) in page.iter().filter(|(_, count)| excess(Some(count), kept) > 0) {
+            for (key, count) in &page {
                 let name =
                     &keys::parse_ended_runs(key).ok_or_else(|| damaged("the key of a count of runs"))?;
+                let is_part = name.contains('[');
+                if !is_part && excess(Some(count), kept) == 0 {
+                    continue;
+                }
                 let page = |tx| async move {
-                    discard(db, &tx, &oldest_in_excess(&tx, name, kept).await?, cutoff, now).await
+                    let due = if is_part {
+                        orphans(&tx, name).await?
+                    } else {
+                        oldest_in_excess(&tx, name, kept).await?
+                    };
+                    discard(db, &tx, &due, cutoff, now).await
                 };
                 while self.count(&paced(db.transact(page)).await?).await? > 0 {}
             }
@@ -153,6 +162,25 @@ async fn oldest_in_excess(tx: &Transaction, workflow: &str, kept: u32) -> Result
     Ok(ids)
 }
 
+/// The parts of a run are not counted, and go once it has gone. These are among the oldest that have this name.
+async fn orphans(tx: &Transaction, name: &str) -> Result<Vec<RunId>> {
+    let ids = oldest_in_excess(tx, name, 0).await?;
+    if ids.is_empty() && counter(tx.get(&keys::ended_runs(name)).await?.as_deref()) <= 0 {
+        tx.clear(keys::ended_runs(name));
+    }
+    let stored = tx.snapshot_get_many(&Vec::from_iter(ids.iter().copied().map(keys::run))).await?;
+    let parent =
+        |run: Option<Vec<u8>>| Some(AttemptId::from_token(Run::decode(&*run?).ok()?.parent()).ok()?.run);
+    let parts = Vec::from_iter(ids.into_iter().zip(stored).filter_map(|(id, run)| Some((id, parent(run)?))));
+    let parents =
+        tx.snapshot_get_many(&Vec::from_iter(parts.iter().map(|&(_, parent)| keys::run(parent)))).await?;
+    Ok(parts
+        .into_iter()
+        .zip(parents)
+        .filter_map(|((id, _), parent)| parent.is_none().then_some(id))
+        .collect())
+}
+
 /// Unlists those of the runs that had ended by `cutoff`, and clears as much of them as fits. A damaged one is left.
 async fn discard(db: &Db, tx: &Transaction, ids: &[RunId], cutoff: i64, now: i64) -> Result<Discarded> {
     let stored = tx.snapshot_get_many(&ids.iter().copied().map(keys::run).collect::<Vec<_>>()).await?;
@@ -173,8 +201,8 @@ async fn discard(db: &Db, tx: &Transaction, ids: &[RunId], cutoff: i64, now: i64
             tx.clear(keys::dated(&run.workflow, run.time, *id));
         }
         tx.add(keys::ended_runs(&run.workflow), -1);
-        tx.add(keys::version_runs(&run.workflow, run.version), -1);
-        storage::versions::mark_collectable(tx, &run.workflow, run.version);
+        tx.add(keys::version_runs(run.versioned(), run.version), -1);
+        storage::versions::mark_collectable(tx, run.versioned(), run.version);
     }
     let (mut clearing, mut has_left_any) = (Clearing::new(tx, now), false);
     for runs in due.chunks(READ_AT_ONCE) {

@@ -50,7 +50,8 @@ pub(crate) fn check(project: &Project, new: &api::NewAlertRule) -> Result<AlertR
 /// `tags` are those of the alert's workflow. An alert that is of none meets every rule that is on its event.
 pub(crate) fn meets(rule: &AlertRule, alert: &Alert, tags: &[String]) -> bool {
     let covers = |workflow: &String| {
-        Pattern::new(&rule.pattern).is_ok_and(|pattern| pattern.matches(workflow))
+        Pattern::new(&rule.pattern)
+            .is_ok_and(|pattern| pattern.matches(workflow.split('[').next().unwrap_or_default()))
             && rule.tag.as_ref().is_none_or(|tag| tags.contains(tag))
     };
     rule.on.contains(&alert.event) && alert.workflow.as_ref().is_none_or(covers)

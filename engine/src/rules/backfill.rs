@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp, civil};
 use porpoise_schema::api::{MAX_BACKFILL_INSTANTS, NewBackfill};
+use porpoise_schema::calendar::Calendar;
 use porpoise_schema::record::{self, Backfill};
 use porpoise_schema::workflow::{Schedule, Workflow, read_moment};
 use porpoise_schema::{BackfillState, RunId, RunState, Which, cron::Dialect};
@@ -25,7 +26,7 @@ impl Counts {
 /// In the order in which they start, without repeats, and none after `horizon`.
 pub(crate) fn instants(
     request: &NewBackfill,
-    workflow: &Workflow,
+    (workflow, calendar): (&Workflow, Option<Calendar>),
     horizon: Timestamp,
 ) -> Result<Vec<i64>, String> {
     let read = |text: &String, time_of_day| {
@@ -39,10 +40,14 @@ pub(crate) fn instants(
             let to = request.to.as_ref().map_or(Ok(horizon), |to| read(to, civil::Time::MAX))?.min(horizon);
             let before = from.saturating_sub(SignedDuration::from_nanos(1)).unwrap_or(from);
             let schedule = schedule(request, workflow)?;
+            let schedule =
+                calendar.filter(|_| request.cron.is_none()).map(|it| schedule.on(it)).unwrap_or(schedule);
             let times = Vec::from_iter(
                 schedule.after(before).take_while(|&it| it <= to).take(MAX_BACKFILL_INSTANTS + 1),
             );
-            if times.is_empty() {
+            if let Some(fault) = times.iter().find_map(|&time| schedule.fault(time)) {
+                return Err(fault);
+            } else if times.is_empty() {
                 return Err(format!("{:?} has no instant from {from:.0} to {to:.0}", schedule.text));
             }
             times
@@ -68,7 +73,11 @@ pub(crate) fn instants(
 fn schedule(request: &NewBackfill, workflow: &Workflow) -> Result<Schedule, String> {
     let own = workflow.schedule.as_ref();
     let text = request.cron.as_deref().or(own.map(|own| own.text.as_str())).unwrap_or("@daily");
-    Schedule::new(text, own.map_or(Dialect::Unix, |own| own.dialect), &workflow.timezone)
+    let mut schedule = Schedule::new(text, own.map_or(Dialect::Unix, |own| own.dialect), &workflow.timezone)?;
+    if let Some(own) = own.filter(|_| request.cron.is_none()) {
+        schedule.business_days.clone_from(&own.business_days);
+    }
+    Ok(schedule)
 }
 
 /// `states` are those of the runs that the instant has. One that was skipped did nothing.

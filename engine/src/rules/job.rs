@@ -92,6 +92,10 @@ pub(crate) enum GlobalJob {
     /// Has the dependents whose waiter keys are in this range check their periods.
     Notify(Range<Key>),
     AdvanceBackfill(RunId),
+    /// Has the workflows whose entries as an asset's consumers are in this range look at their assets.
+    WakeConsumers(Range<Key>),
+    /// Starts a run of the workflow with this stored name, if its assets call for one.
+    Trigger(String),
     Unreadable(Box<Unreadable>),
 }
 
@@ -106,6 +110,11 @@ impl Job {
     /// Halts a run that a parent or a backfill started, unless someone has retried it since.
     pub(crate) fn halt_unless_retried(halt: Halt, reason: String) -> Self {
         Self::Halt { halt, generation: Some(1), reason: Some(reason) }
+    }
+
+    /// The same for the child of an attempt, which may have been resumed.
+    pub(crate) fn halt_child(attempt: &record::Attempt, halt: Halt, reason: String) -> Self {
+        Self::Halt { halt, generation: Some(attempt.child_generation.max(1)), reason: Some(reason) }
     }
 
     /// The task whose record it starts by reading.

@@ -46,9 +46,10 @@ pub(crate) fn select(
             open.extend(plan.graph.successors(task));
         }
     }
-    // Nothing before these runs again, so they will have the items that they had.
+    // Nothing before these runs again, so they will have the items and the groups that they had.
     for task in unfinished {
-        if retry_set.insert(task) && plan.task(task).for_each.is_some() && has_same_items(task) {
+        let has_parts = plan.task(task).for_each.is_some() || plan.task(task).body.runs_a_part();
+        if retry_set.insert(task) && has_parts && has_same_items(task) {
             retry_set.partly.push(task);
         }
     }

@@ -100,7 +100,7 @@ pub(crate) fn halted(run: &Run, halt: Halt, reason: Option<String>) -> Option<Ru
 
 /// The attempt that waits for this run. The parent of one that has been retried has had its answer.
 pub(crate) fn waiting_parent(run: &Run) -> Result<Option<AttemptId>> {
-    let token = run.parent.as_deref().filter(|_| run.generation == 1);
+    let token = run.parent.as_deref().filter(|_| run.is_awaited());
     token.map(AttemptId::from_token).transpose().map_err(damaged)
 }
 
@@ -173,6 +173,8 @@ pub(crate) fn reopened(earlier: &Run, trace: Option<record::Trace>) -> Run {
         verdict: None,
         reason: None,
         ended_at: None,
+        outputs_bytes: 0,
+        sealed_bytes: 0,
         trace,
         ..earlier.clone()
     }

@@ -24,6 +24,12 @@ pub(crate) fn retime(record: &mut record::Schedule, schedule: Option<&Schedule>,
     record.next = record.next.filter(|&next| next <= now).or_else(upcoming);
 }
 
+/// The timer of a schedule with a calendar goes by its expression alone, so that a change to the calendar needs no new one.
+/// This moves its next instant past those that `dated`, which is on the calendar, leaves out.
+pub(crate) fn pass_days_off(record: &mut record::Schedule, dated: &Schedule) {
+    record.next = record.next.and_then(|next| after(dated, next - 1).next());
+}
+
 /// The instants that are to get a run, oldest first. Those that are not are entered as a gap.
 pub(crate) fn due(record: &mut record::Schedule, schedule: Option<&Schedule>, now: i64) -> Vec<i64> {
     let Some(first) = record.next.filter(|&next| next <= now) else { return Vec::new() };

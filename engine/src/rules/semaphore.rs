@@ -53,6 +53,8 @@ pub(crate) fn run_request(run: &Run, rule: &Concurrency) -> Request {
     match rule.when_full {
         // Someone has asked for this very run, and not for it to end another.
         _ if run.backfill.is_some() || run.generation > 1 => Request::Wait,
+        // No other run would be started for its updates.
+        _ if run.trigger == "asset" => Request::Wait,
         WhenFull::Wait => Request::Wait,
         WhenFull::Skip => Request::Try,
         WhenFull::Latest => Request::Displace { kept: 1, cancels: false },

@@ -9,7 +9,7 @@ use porpoise_schema::record::{self, Attempt, End, Hold, Items, Outcome};
 use porpoise_schema::workflow::{OnLost, Task};
 use porpoise_schema::{RunId, SessionId};
 
-use super::{approval, join::Decision, run};
+use super::{approval, join::Decision, poll, run};
 use crate::error::{Error, Result};
 use crate::time::{Now, timestamp};
 
@@ -37,7 +37,8 @@ pub(crate) enum TaskEvent<'a> {
     /// An attempt that needs no worker begins to wait.
     Began {
         reason: String,
-        child: Option<RunId>,
+        /// With its generation.
+        child: Option<(RunId, u32)>,
     },
     Finished(End),
     /// It has this many items.
@@ -85,12 +86,15 @@ pub(crate) fn transition(record: &mut record::Task, event: TaskEvent, context: &
             record.attempt = Some(Attempt { session, worker, ..next_attempt(record, now) });
             record.set_state(Running);
             record.reason.clear();
+            poll::begin(record, context.task, now);
         }
         (Queued, TaskEvent::Began { reason, child }) => {
-            record.attempt =
-                Some(Attempt { child: child.map(|id| id.0.to_vec()), ..next_attempt(record, now) });
+            let child_generation = child.map(|(_, it)| it).filter(|&it| it > 1).unwrap_or(0);
+            let child = child.map(|(id, _)| id.0.to_vec());
+            record.attempt = Some(Attempt { child, child_generation, ..next_attempt(record, now) });
             record.set_state(Waiting);
-            record.wake_due = context.task.timeout.map_or(0, |timeout| now.after(timeout).steady);
+            record.resumes = false;
+            record.wake_due = poll::begin(record, context.task, now).map_or(0, |left| now.after(left).steady);
             (record.reason, record.ballot) = (reason, None);
         }
         (Pending, TaskEvent::Expanded(count)) => {
@@ -171,7 +175,16 @@ fn next_attempt(record: &record::Task, now: Now) -> Attempt {
 fn finish(record: &mut record::Task, how: &End, context: &Context) {
     let &Context { task, stop, now, .. } = context;
     let number = record.attempt_number();
-    let cause = &how.reason;
+    let mut cause = &how.reason;
+    let timed_out;
+    if how.outcome() == Outcome::Failed && record.polling.is_some() {
+        match (poll::after_failure(record, task, cause, now), stop) {
+            (Ok(_), Some(stop)) => return end(record, Cancelled, stop.into(), now),
+            (Ok((wait, until)), None) => return start_after(record, Some(wait), &until, context),
+            (Err(why), _) => timed_out = why,
+        }
+        cause = &timed_out;
+    }
     match (how.outcome(), stop) {
         // Work that was done stands, even if a cancel was on its way.
         (Outcome::Succeeded, _) => {
@@ -243,7 +256,7 @@ fn hold(record: &mut record::Task, hold: Hold) {
 
 fn end(record: &mut record::Task, state: TaskState, reason: String, now: Now) {
     record.set_state(state);
-    (record.reason, record.ended_at) = (reason, Some(now.wall));
+    (record.reason, record.ended_at, record.polling) = (reason, Some(now.wall), None);
 }
 
 /// What a halt or a pause does to a task that is about to start.

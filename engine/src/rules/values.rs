@@ -26,6 +26,15 @@ pub(crate) fn references(args: &Map<String, Value>) -> Result<Vec<Digest>> {
     Ok(found.into_iter().collect())
 }
 
+/// How deep lists and objects nest in it.
+pub(crate) fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(entries) => 1 + entries.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 fn collect(value: &Value, found: &mut BTreeSet<Digest>) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| collect(item, found)),

@@ -18,6 +18,8 @@ use crate::{plan::Plan, plans::Plans, rules};
 /// What a task waits for. `by` is the task's project.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Awaited {
+    /// A restricted approval in its group.
+    Approval,
     /// A child that it has started.
     Run(RunId),
     /// By its stored name. An empty `task` stands for the whole run.
@@ -31,6 +33,13 @@ fn awaited(plan: &Plan, task: &Task, scope: Option<&Scope>) -> Vec<Awaited> {
     let by = || plan.project.clone();
     match &task.body {
         _ if !task.enabled => Vec::new(),
+        // Its tasks are not known before it runs.
+        Body::Workflow(child) if child.is_graph() => Vec::new(),
+        Body::Group(group) => {
+            let tasks = plan.workflow.groups.get(group.index as usize).map_or(&[][..], |group| &group.tasks);
+            let own = tasks.iter().find_map(rules::approval::restricted).map(|_| Awaited::Approval);
+            tasks.iter().flat_map(|task| awaited(plan, task, scope)).chain(own).collect()
+        }
         Body::Workflow(child) => {
             vec![match child.literal_name().map(String::from).or_else(|| child.name_at_start(scope?)) {
                 Some(name) => Awaited::Workflow {
@@ -52,7 +61,7 @@ fn awaited(plan: &Plan, task: &Task, scope: Option<&Scope>) -> Vec<Awaited> {
 }
 
 fn starts_children(task: &Task) -> bool {
-    matches!(task.body, Body::Workflow(_))
+    matches!(task.body, Body::Workflow(_) | Body::Group(_))
 }
 
 /// The child of a task's latest attempt, unless a retry has made the task pending since.
@@ -198,6 +207,7 @@ impl<'a> Search<'a> {
     /// Whether it has a restricted approval of its own. What it waits for in turn is added to `unseen`.
     async fn look_at(&self, target: Awaited, unseen: &mut Vec<Awaited>) -> Result<bool> {
         match target {
+            Awaited::Approval => Ok(true),
             Awaited::Run(id) => {
                 let (run, plan) = match self.plans.of_run(id).await {
                     Err(Error::NotFound(_) | Error::Damaged(_)) => return Ok(false),

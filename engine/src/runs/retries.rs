@@ -9,7 +9,7 @@ use futures::{FutureExt, future::try_join_all};
 use parking_lot::Mutex;
 use porpoise_schema::record::{self, Action, CHUNK_BYTES, RetrySet, Run};
 use porpoise_schema::{
-    Actor, Digest, RunId, RunState, TaskState, api, keys, units::format_size, workflow::Body,
+    Actor, Digest, RunId, RunState, TaskState, api, expr::RunFacts, keys, units::format_size, workflow::Body,
 };
 
 use serde_json::Value;
@@ -40,6 +40,8 @@ struct Reopening {
 /// The move to a newer version.
 struct NewVersion {
     params: StoredParams,
+    /// The facts that are stored apart, with the calendars that it names.
+    given: Vec<u8>,
     /// A definition for this run alone, if the version numbers its tasks differently.
     own_definition: Option<Vec<u8>>,
     /// The tasks with `for_each` whose items may now be others.
@@ -242,6 +244,11 @@ impl Retries {
 
     async fn move_to_latest(&self, id: RunId, reopening: &mut Reopening) -> Result<()> {
         let Reopening { next, plan: old, .. } = reopening;
+        if next.is_part() {
+            return Err(Error::Conflict(format!(
+                "run {id} is a part of its parent, and moves to a version only with that"
+            )));
+        }
         let (version, latest) = self.plans.latest(&next.workflow).await?;
         if version.number == next.version {
             return Ok(());
@@ -266,7 +273,20 @@ impl Retries {
             next.vars =
                 vars.map_err(|error| if let Error::Invalid(why) = error { unfit(why) } else { error })?;
         }
-        let facts = url.facts(id, next);
+        let (earlier, new) = (&*next, &*plan);
+        let read = self.db.transact(|tx| async move {
+            let mut facts = storage::given::read(&tx, id, earlier).await?;
+            facts.calendars = storage::given::calendars(&tx, new).await?;
+            Ok::<_, Error>((facts, storage::state::read(&tx, &earlier.workflow).await?))
+        });
+        let (facts, state) =
+            read.await.map_err(|error| if let Error::Invalid(why) = error { unfit(why) } else { error })?;
+        if old.workflow.state.is_empty() {
+            (next.saved, next.edition) = (state.json, state.edition);
+        }
+        let stored = storage::given::encode(&facts);
+        next.has_given = !stored.is_empty();
+        let facts = RunFacts { given: facts, ..url.facts(id, next) };
         let values = rules::start::resolve(next, &plan.workflow, &given, &facts);
         let values = values.map_err(|error| unfit(Masker::new(&secrets).text(&error.to_string())))?;
         let mut search = self.search();
@@ -294,8 +314,17 @@ impl Retries {
             own.definition.clone_from(&definition);
         }
         next.definition = definition;
-        (reopening.plan, reopening.new_version) =
-            (plan, Some(NewVersion { params, own_definition, changed_loops, new_approvals, restricted }));
+        (reopening.plan, reopening.new_version) = (
+            plan,
+            Some(NewVersion {
+                params,
+                given: stored,
+                own_definition,
+                changed_loops,
+                new_approvals,
+                restricted,
+            }),
+        );
         Ok(())
     }
 
@@ -427,13 +456,14 @@ impl Reopening {
             tx.get(&keys::version(&next.workflow, next.version)).await?.ok_or_else(outdated)?;
             if let Some(digest) = new_version.own_definition.as_deref().map(Digest::of) {
                 tx.get(&keys::blob(digest)).await?.ok_or_else(|| storage::blobs::expired(digest))?;
-                tx.set(keys::artifact_use(digest, id), Vec::new());
-                storage::artifacts::keep(tx, id, digest.0.into());
+                storage::artifacts::hold_definition(tx, id, digest);
             }
             tx.add(keys::version_runs(&next.workflow, next.version), 1);
             tx.add(keys::version_runs(&next.workflow, earlier.version), -1);
             storage::versions::mark_collectable(tx, &next.workflow, earlier.version);
             new_version.params.replace(tx, id);
+            tx.clear_range(storage::given::chunks(id));
+            storage::given::write(tx, id, &new_version.given);
             if format_in_force(tx).await? >= storage::search::INDEXED_SINCE {
                 let terms = rules::search::terms(
                     next,

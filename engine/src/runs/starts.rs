@@ -162,6 +162,9 @@ impl ExpectedEnd<'_> {
         tokio::select! {
             biased;
             Ok(run) = &mut self.ended => {
+                if run.outputs_bytes > 0 {
+                    return Box::pin(runs.get(id)).await;
+                }
                 Ok(api::Run { params: started.params.clone(), ..runs.describe(id, Arc::unwrap_or_clone(run)) })
             }
             run = read => run,

@@ -47,7 +47,7 @@ pub(crate) async fn end_run(
     storage::runs::index(stx.tx, id, &run, was);
     if ended.is_none() {
         stx.tx.add(keys::ended_runs(&run.workflow), 1);
-        runs::notify_starter(stx, id, &run)?;
+        runs::notify_starter(stx, id, &run).await?;
     }
     Ok(())
 }
@@ -73,8 +73,10 @@ pub(crate) async fn remove_leftovers(
             }
             Leftover::Task(task, record) => {
                 let attempt = record.attempt.as_ref().filter(|_| record.state() != TaskState::Pending);
-                if let Some(child) = attempt.and_then(|it| RunId::try_from(it.child.as_deref()?).ok()) {
-                    stx.push(child, Job::halt_unless_retried(Halt::Cancel, "its parent was given up".into()));
+                if let Some((attempt, child)) =
+                    attempt.and_then(|it| Some((it, RunId::try_from(it.child.as_deref()?).ok()?)))
+                {
+                    stx.push(child, Job::halt_child(attempt, Halt::Cancel, "its parent was given up".into()));
                 }
                 let record = rules::abandon::abandoned_task(record, stx.now);
                 stx.tx.set(keys::task(id, *task), record.encode_to_vec());

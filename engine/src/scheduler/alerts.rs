@@ -19,7 +19,8 @@ const FAILURES_SEEN: usize = 256;
 /// `details` has all but what follows from the run, and may have a time that it must not come before.
 fn raise(stx: &mut SchedulerTx, id: RunId, event: AlertEvent, details: Alert) {
     let (plan, record) = stx.records.plan_and_run(id);
-    if record.is_trial() {
+    // The failure of a part is that of its parent's task.
+    if record.is_trial() || record.is_part() {
         return;
     }
     let (workflow, run) = (Some(plan.workflow.name.clone()), Some(id.0.into()));
@@ -91,7 +92,7 @@ pub(super) async fn set_aside(
 /// conflicts on that only if it ends a series of failures.
 pub(super) async fn of_verdicts(stx: &mut SchedulerTx<'_>) -> Result<()> {
     let runs = std::mem::take(&mut stx.verdicts).into_iter().map(|id| (id, stx.records.of(id).run()));
-    let runs = Vec::from_iter(runs.filter(|(_, run)| !run.is_trial()));
+    let runs = Vec::from_iter(runs.filter(|(_, run)| !run.is_trial() && !run.is_part()));
     if format_in_force(stx.tx).await? < TRACKED_SINCE {
         return Ok(());
     }

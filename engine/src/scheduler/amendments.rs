@@ -85,7 +85,7 @@ pub(crate) async fn amend(
         Amendment::Retry { by, .. } => approval::add_retrier(amended, by)?,
         Amendment::Mark(marked) => mark_ended(stx, id, marked),
     }
-    reset(stx, id, BTreeSet::from_iter(again.iter().copied().chain(dropped_items))).await?;
+    reset(stx, id, BTreeSet::from_iter(again.iter().copied().chain(dropped_items)), &reach).await?;
     recount(stx, id, &plan, &counted, &failures).await?;
     for task in ended.into_iter().filter(|&task| plan.item(task).is_none()).chain(reach.decided) {
         stx.push(
@@ -204,7 +204,8 @@ async fn items_of(stx: &mut SchedulerTx<'_>, id: RunId, plan: &Plan, reach: &Rea
     stx.records.fetch_tasks(id, &items).await.map(|()| items)
 }
 
-async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, all: BTreeSet<u32>) -> Result<()> {
+async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, all: BTreeSet<u32>, reach: &Reach) -> Result<()> {
+    let plan = stx.records.of(id).plan.clone();
     let has_artifacts =
         !stx.tx.snapshot_range(keys::artifacts_of(id, 0..RUN), 1, Direction::Forward).await?.is_empty();
     let mut withdrawn = Vec::new();
@@ -216,7 +217,7 @@ async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, all: BTreeSet<u32>) -> Resu
             }
             _ => {}
         }
-        reset_task(stx, id, task);
+        reset_task(stx, id, task, !reach.decided.contains(&owner(&plan, task)));
         if stx.tx.size() > MAX_RESET_BYTES {
             return Err(Error::Conflict(format!(
                 "run {id} has too much to undo for one commit: name fewer tasks, or retry it once it has ended"

@@ -4,17 +4,18 @@
 use std::collections::BTreeSet;
 
 use porpoise_schema::record::{self, End, Outcome, Restriction};
-use porpoise_schema::workflow::{Child, Use};
-use porpoise_schema::{AttemptId, Project, RunId, api::StartRun, keys};
-use serde_json::json;
+use porpoise_schema::workflow::{Body, Use};
+use porpoise_schema::{AttemptId, RunId, api::StartRun, keys};
+use serde_json::{Map, json};
 
+use super::parts::{self, Subject};
 use super::transaction::{AT_ONCE, SchedulerTx};
-use super::{deadlocks, evaluate, run_state, start::Start};
+use super::{deadlocks, evaluate, exports, run_state, start::Start};
 use crate::error::{Error, Result, damaged};
 use crate::inputs::params::{self, Params};
 use crate::rules::restrictions::{self, MAX_RESTRICTIONS};
-use crate::rules::{self, job::Job, loosening, start::derived_id};
-use crate::storage::{self, decode_optional, parse_object};
+use crate::rules::{self, job::Job, loosening, reason::shorten, start::derived_id};
+use crate::storage::{decode_optional, parse_object};
 use crate::{encryption::Masker, telemetry::child_trace, time::timestamp};
 
 /// How many runs may be above a child run.
@@ -24,34 +25,51 @@ pub const MAX_DEPTH: u32 = 16;
 pub(super) async fn prepare(
     stx: &mut SchedulerTx<'_>,
     parent: AttemptId,
-    child: &Child,
-    reads: &[u32],
+    body: &Body,
 ) -> Result<Result<Start, String>> {
     let run = stx.records.of(parent.run).run();
     if run.depth >= MAX_DEPTH {
         return Ok(Err(format!("child runs are limited to {MAX_DEPTH} levels")));
     }
-    let rendered = evaluate::expressions(stx, parent.run, parent.task, reads, |scope| child.render(scope));
-    let ((name, params), secrets) = match rendered.await? {
-        Ok(rendered) => rendered,
-        Err(cause) => return Ok(Err(cause)),
+    let (mut params, mut secrets) = Default::default();
+    let subject = match body {
+        Body::Workflow(child) => {
+            let rendered = evaluate::expressions(stx, parent.run, parent.task, body.reads(), |scope| {
+                child.render(scope)
+            });
+            let text;
+            ((text, params), secrets) = match rendered.await? {
+                Ok(rendered) => rendered,
+                Err(cause) => return Ok(Err(cause)),
+            };
+            match child.is_graph() {
+                false => of_workflow(stx, &run, &text).await?,
+                true if Masker::new(&secrets).text(&text) == text => {
+                    parts::of_graph(stx, parent, &text).await?
+                }
+                true => {
+                    Err("its `definition` would store a secret: have it name that, as `secrets.NAME`".into())
+                }
+            }
+        }
+        Body::Group(group) => parts::of_group(stx, parent, group).await?,
+        _ => return Err(damaged("a child run of a task that has none")),
     };
     let refuse = |cause: String| Ok(Err(Masker::new(&secrets).text(&cause)));
-    // This read conflicts with whatever could let retention delete the version.
-    let (project, workflow) = (run.project(), run.project().resolve(&name));
-    let stored = stx.tx.get(&keys::workflow(&workflow)).await?;
-    let version = match stx.scheduler.plans.of_version_for((&project, Use::ChildRun), &workflow, stored).await
-    {
-        Err(Error::NotFound(cause)) => return refuse(cause),
-        found => found?.0,
+    let Subject { version, plan, definition } = match subject {
+        Ok(subject) => subject,
+        Err(cause) => return refuse(cause),
     };
+    let name = if plan.project == run.project() { plan.workflow.name.clone() } else { version.name.clone() };
     let id = derived_id(None, &parent.to_token(), stx.now);
     // How urgent a run is among its own project's is for that project to say.
     let (priority, time) =
-        ((Project::of(&workflow) == project).then(|| run.priority()), Some(timestamp(run.time)));
-    let body = StartRun { params, priority, time, ..StartRun::default() };
+        ((plan.project == run.project()).then(|| run.priority()), Some(timestamp(run.time)));
+    let request = StartRun { params, priority, time, ..StartRun::default() };
     let origin = record::Run {
-        trigger: "workflow".into(),
+        trigger: if matches!(body, Body::Group(_)) { "group" } else { "workflow" }.into(),
+        is_in_trial: run.is_trial() && body.runs_a_part(),
+        hops: run.hops,
         started_by: run.started_by.clone(),
         retried_by: run.retried_by.clone(),
         held_to: restrictions::for_child(&run, parent.number),
@@ -61,9 +79,17 @@ pub(super) async fn prepare(
         trace: child_trace(&run, parent),
         ..Default::default()
     };
-    let mut start = match stx.scheduler.prepare(Some(stx.tx), id, version, &body, origin, stx.now).await {
+    let prepared = stx.scheduler.prepare_plan(
+        Some(stx.tx),
+        id,
+        (version, plan),
+        &request,
+        (origin, Map::new()),
+        stx.now,
+    );
+    let mut start = match prepared.await {
         Err(Error::Invalid(cause)) => return refuse(format!("cannot start workflow {name:?}: {cause}")),
-        start => start?,
+        start => Start { definition, ..start? },
     };
     if !restrictions::approvals(&start.plan).is_empty() {
         start.run.restrictions = vec![restrictions::of(&start.run, None)];
@@ -75,8 +101,8 @@ pub(super) async fn prepare(
     }
     // What the file itself says is no secret, and masking it would part the run from others with its concurrency key.
     let holds_a_secret = || {
-        let (written, mut masker) = (json!(child).to_string(), Masker::new(&secrets));
-        body.params.values().any(|it| masker.value(it) != *it && !written.contains(&it.to_string()))
+        let (written, mut masker) = (json!(body).to_string(), Masker::new(&secrets));
+        request.params.values().any(|it| masker.value(it) != *it && !written.contains(&it.to_string()))
     };
     if let Some(params) = start.params.as_ref().filter(|_| !secrets.is_empty() && holds_a_secret()) {
         let params = Params { values: parse_object(params)?, secrets: secrets.clone() };
@@ -87,6 +113,20 @@ pub(super) async fn prepare(
     match deadlocks::never_admitted(stx, parent, &start).await? {
         Some(cause) => refuse(format!("cannot start workflow {name:?}: {cause}")),
         None => Ok(Ok(start)),
+    }
+}
+
+async fn of_workflow(
+    stx: &SchedulerTx<'_>,
+    parent: &record::Run,
+    name: &str,
+) -> Result<Result<Subject, String>> {
+    // This read conflicts with whatever could let retention delete the version.
+    let (project, workflow) = (parent.project(), parent.project().resolve(name));
+    let stored = stx.tx.get(&keys::workflow(&workflow)).await?;
+    match stx.scheduler.plans.of_version_for((&project, Use::ChildRun), &workflow, stored).await {
+        Err(Error::NotFound(cause)) => Ok(Err(cause)),
+        found => found.map(|(version, plan)| Ok(Subject { version, plan, definition: Vec::new() })),
     }
 }
 
@@ -137,15 +177,20 @@ pub(super) fn record_restrictions(stx: &mut SchedulerTx, id: RunId, task: u32, b
 }
 
 /// Passes the end of a run on to the attempt that started it, if one did.
-pub(super) fn notify_parent(stx: &mut SchedulerTx, id: RunId, run: &record::Run) -> Result<()> {
+pub(super) async fn notify_parent(stx: &mut SchedulerTx<'_>, id: RunId, run: &record::Run) -> Result<()> {
     let Some(token) = &run.parent else { return Ok(()) };
     let parent = AttemptId::from_token(token).map_err(damaged)?;
     let (outcome, reason) = rules::run::child_outcome(id, run);
     let mut end = End { outcome: outcome.into(), reason, at: stx.now.wall, ..End::default() };
     end.restrictions.clone_from(&run.restrictions);
     if outcome == Outcome::Succeeded {
-        let outputs = json!({"run_id": id.to_string()});
-        end.outputs_bytes = storage::tasks::write_outputs(stx.tx, parent.run, parent.task, &outputs);
+        match Box::pin(exports::hand_over(stx, id, parent)).await? {
+            Ok(sizes) => (end.outputs_bytes, end.sealed_bytes) = sizes,
+            Err(why) => {
+                (end.outcome, end.reason) =
+                    (Outcome::Unrunnable.into(), shorten(format!("{}, but {why}", end.reason)))
+            }
+        }
     }
     let finish = Job::Finish { task: parent.task, attempt: parent.number, end: Box::new(end) };
     // It may halt the parent, which must not happen in a commit that has claimed for that.

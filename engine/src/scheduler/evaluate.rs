@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use porpoise_schema::expr::{self, Scope};
+use porpoise_schema::expr::{self, Expressions, Scope};
+use porpoise_schema::workflow::Exports;
 use porpoise_schema::{RunId, TaskState, record::Join, units::format_size};
 
 use super::transaction::SchedulerTx;
+use crate::encryption::Masker;
 use crate::error::{Error, Result};
+use crate::inputs::{Reader, SMALL_BYTES, lineage, outputs::Outputs};
+use crate::plan::{Plan, RUN};
 use crate::rules::{self, join::Decision, reason::shorten};
-use crate::{encryption::Masker, inputs::Reader, plan::Plan};
 
 const MAX_READ_BYTES: u64 = 8 << 20;
 
@@ -21,18 +24,51 @@ pub(super) async fn expressions<T>(
     reads: &[u32],
     evaluate: impl FnOnce(&Scope) -> Result<T, expr::Error>,
 ) -> Result<Result<(T, BTreeSet<String>), String>> {
+    let plan = stx.records.of(id).plan.clone();
+    in_scope(
+        stx,
+        (id, task),
+        (reads, plan.task(task).outer_reads()),
+        || plan.task(task).expressions(),
+        evaluate,
+    )
+    .await
+}
+
+/// The same for a run's `outputs` or `state`.
+pub(super) async fn exports(
+    stx: &mut SchedulerTx<'_>,
+    id: RunId,
+    exports: &Exports,
+) -> Result<Result<Outputs, String>> {
+    let named = (&exports.reads[..], &exports.outer[..]);
+    let evaluated =
+        in_scope(stx, (id, RUN), named, || exports.expressions(), |scope| exports.evaluate(scope));
+    Ok(evaluated.await?.map(|(values, secrets)| Outputs { values, secrets }))
+}
+
+async fn in_scope<T>(
+    stx: &mut SchedulerTx<'_>,
+    (id, task): (RunId, u32),
+    (reads, outer): (&[u32], &[String]),
+    expressions: impl FnOnce() -> Expressions,
+    evaluate: impl FnOnce(&Scope) -> Result<T, expr::Error>,
+) -> Result<Result<(T, BTreeSet<String>), String>> {
     stx.records.fetch_tasks(id, reads).await?;
     let (plan, run) = stx.records.plan_and_run(id);
     let named: Vec<_> = reads.iter().map(|&task| (task, stx.records.of(id).task(task).clone())).collect();
     let (inputs, tx) = (&*stx.scheduler.inputs, stx.tx);
-    let reader = Reader { inputs, tx, id, run: &run, plan: &plan, limit: MAX_READ_BYTES };
     let read = Box::pin(async {
-        let own = reader.own(task);
-        if plan.item(task).is_none() {
-            return tokio::try_join!(own, reader.whole(&named));
+        let above = &lineage::read(&stx.scheduler.plans, tx, &stx.records, &run, outer).await?;
+        let reader = Reader { inputs, tx, id, run: &run, plan: &plan, above, limit: MAX_READ_BYTES };
+        let (whole, rest) = named.split_at(if plan.item(task).is_none() { named.len() } else { 0 });
+        let (own, read) = tokio::try_join!(reader.own(task), reader.whole(whole))?;
+        match read {
+            Some(read) if !rest.is_empty() || !outer.is_empty() => {
+                reader.as_needed((read, rest), SMALL_BYTES, expressions, &own).await.map(|read| (own, read))
+            }
+            read => Ok((own, read)),
         }
-        let own = own.await?;
-        reader.for_item(&named, task, &own).await.map(|ancestors| (own, ancestors))
     });
     let (own, ancestors) = match read.await {
         Ok((own, Some(ancestors))) => (own, ancestors),

@@ -13,9 +13,9 @@ use prost::Message;
 use tokio::time::Instant;
 
 use super::{claims::Claim, transaction::SchedulerTx};
-use crate::error::Result;
 use crate::inputs::{SMALL_BYTES, given_ancestors};
 use crate::storage::tasks::{Detail, output_keys};
+use crate::{error::Result, storage};
 
 /// What is kept for all the claims of a commit.
 const MAX_BYTES: usize = 1 << 20;
@@ -48,6 +48,7 @@ pub(super) async fn read(stx: &SchedulerTx<'_>, claims: &[Claim]) -> Result<Opti
         return Ok(None);
     }
     let (mut excerpt, mut runs, mut ancestors) = (Excerpt::new(MAX_BYTES), BTreeSet::new(), BTreeSet::new());
+    let mut with_given = BTreeSet::new();
     for claims in claims.chunks(READ_AT_ONCE) {
         if excerpt.room() < MAX_BYTES / 16 || stx.budget.is_too_old() {
             break;
@@ -57,6 +58,9 @@ pub(super) async fn read(stx: &SchedulerTx<'_>, claims: &[Claim]) -> Result<Opti
             let (AttemptId { run, task, .. }, plan) = (claim.attempt, &*claim.plan);
             if plan.workflow.has_params() && runs.insert(run) {
                 wanted.keys.push(keys::params(run));
+            }
+            if claim.run.has_given && with_given.insert(run) {
+                wanted.ranges.push((storage::given::chunks(run), usize::MAX));
             }
             wanted.add_secrets_and_item(claim);
             let given = given_ancestors(plan, task);

@@ -5,15 +5,16 @@
 
 use std::sync::Arc;
 
-use porpoise_schema::record::{CHUNK_BYTES, RetrySet, Run};
+use porpoise_schema::record::{RetrySet, Run};
 use porpoise_schema::{RunId, TaskState, keys};
 use porpoise_store::Direction;
 use prost::Message;
 
 use super::{joins, run_state, tasks, transaction::SchedulerTx};
 use crate::error::{Error, Result};
+use crate::inputs::outputs;
 use crate::plan::{Plan, RUN};
-use crate::rules::{self, job::Job, task::TaskEvent};
+use crate::rules::{self, job::Job, restrictions::owner, task::TaskEvent};
 use crate::storage::{self, decode_optional};
 
 /// A task that a person declares to have succeeded.
@@ -53,6 +54,7 @@ pub(super) fn mark_ended(
     let outputs_bytes = storage::tasks::write_outputs(stx.tx, id, task, outputs);
     rules::task::mark(stx.records.of(id).task_mut(task), reason.clone(), outputs_bytes, stx.now);
     stx.tx.clear(keys::failure(id, task));
+    tasks::produce(stx, id, task);
 }
 
 /// For a task that waits, in a run that has not ended.
@@ -90,7 +92,7 @@ pub(super) async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> R
             break;
         }
         if rules::retry::resets(&plan, &retry_set, task, stx.records.of(id).task(task).state()) {
-            reset_task(stx, id, task);
+            reset_task(stx, id, task, retry_set.partly.binary_search(&owner(&plan, task)).is_ok());
             if has_artifacts {
                 storage::artifacts::withdraw(stx.tx, id, task).await?;
             }
@@ -101,24 +103,24 @@ pub(super) async fn reset(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> R
     Ok(())
 }
 
-pub(super) fn reset_task(stx: &mut SchedulerTx, id: RunId, task: u32) {
+/// With `resumes`, nothing before it runs again.
+pub(super) fn reset_task(stx: &mut SchedulerTx, id: RunId, task: u32, resumes: bool) {
+    let has_part = stx.records.of(id).plan.task(task).body.runs_a_part();
     let record = stx.records.of(id).task_mut(task);
     if record.state() == TaskState::Failed {
         stx.tx.clear(keys::failure(id, task));
     }
     storage::tasks::archive_attempt(stx.tx, id, task, record);
-    for chunk in 0..record.outputs_bytes.div_ceil(CHUNK_BYTES as u64) {
-        stx.tx.clear(keys::outputs(id, task, chunk));
-    }
-    if record.sealed_bytes > 0 {
-        stx.tx.clear_range(keys::Sealed::outputs(id, task).chunks());
-    }
+    outputs::clear(stx.tx, id, task, (record.outputs_bytes, record.sealed_bytes));
     if record.items.is_some() {
         let page = |last| keys::Sealed::items(id, task, last);
         stx.tx.clear_range(page(0).until(page(u32::MAX)));
         stx.tx.clear_range(keys::items(id, task, 0)..keys::items(id, task, u32::MAX));
     }
+    // One that was cancelled before it began again still has the part from before that, if it was to go on with it.
+    let is_current = record.resumes || record.attempt_number() > record.earlier;
     rules::task::reset(record);
+    record.resumes = resumes && has_part && is_current;
 }
 
 pub(super) async fn rejoin(stx: &mut SchedulerTx<'_>, id: RunId, first: u32) -> Result<()> {

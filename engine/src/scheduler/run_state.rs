@@ -15,6 +15,13 @@ pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
     }
     start.sealed.iter().for_each(|(key, chunk)| stx.tx.set(key.clone(), chunk.clone()));
     start.mocks.iter().for_each(|(task, outputs)| stx.tx.set(keys::mock(start.id, *task), outputs.clone()));
+    storage::given::write(stx.tx, start.id, &start.given);
+    if let Some(digest) = run.definition_blob().try_into().ok().filter(|_| run.is_part()) {
+        if !start.definition.is_empty() {
+            storage::blobs::put(stx.tx, digest, &start.definition, stx.now.wall);
+        }
+        storage::artifacts::hold_definition(stx.tx, start.id, digest);
+    }
     if !start.terms.is_empty() {
         stx.indexed.push((start.id, start.terms.clone()));
     }
@@ -25,7 +32,7 @@ pub(crate) fn start(stx: &mut SchedulerTx, start: &Start) {
         stx.audited.push(start.change().by(by));
     }
     storage::runs::index(stx.tx, start.id, &run, None);
-    stx.tx.add(keys::version_runs(&run.workflow, run.version), 1);
+    stx.tx.add(keys::version_runs(run.versioned(), run.version), 1);
     stx.records.add_run(start.id, run, start.plan.clone());
     stx.notify(start.id, Event::RunStarted);
     stx.push(start.id, Job::Arrive);

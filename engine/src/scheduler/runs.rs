@@ -4,10 +4,12 @@ use porpoise_schema::record::{Halt, Join, Run, Stage};
 use porpoise_schema::{AlertEvent, RunId, RunState, workflow::Occasion};
 
 use super::{
-    alerts, backfills, children, evaluate, run_state, semaphores, tasks, transaction::SchedulerTx, upstreams,
+    alerts, backfills, children, evaluate, exports, run_state, semaphores, tasks, transaction::SchedulerTx,
+    upstreams,
 };
-use crate::rules::{self, job::Job, run::Arrival, semaphore::Request, task::TaskEvent};
-use crate::{error::Result, telemetry::Event, time::timestamp};
+use crate::rules::job::{GlobalJob, Job};
+use crate::rules::{self, reason::shorten, run::Arrival, semaphore::Request, task::TaskEvent};
+use crate::{error::Result, storage, telemetry::Event, time::timestamp};
 
 pub(super) async fn arrive(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<()> {
     let run = stx.records.of(id).run();
@@ -31,7 +33,18 @@ pub(super) async fn arrive(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn begin(stx: &mut SchedulerTx, id: RunId) {
+/// Begins a run that has got its slot. It sees the state of the runs that it has waited for.
+pub(super) async fn admit(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<()> {
+    let (plan, run) = stx.records.plan_and_run(id);
+    if !plan.workflow.state.is_empty() && run.generation == 1 {
+        let (state, run) = (storage::state::read(stx.tx, &run.workflow).await?, stx.records.of(id).run_mut());
+        (run.saved, run.edition) = (state.json, state.edition);
+    }
+    begin(stx, id);
+    Ok(())
+}
+
+fn begin(stx: &mut SchedulerTx, id: RunId) {
     let loaded = stx.records.of(id);
     let timeout = loaded.plan.workflow.timeout;
     let run = loaded.run_mut();
@@ -65,10 +78,17 @@ pub(super) async fn become_late(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<
 }
 
 /// Fixes how the run ends, unless that is fixed already.
-pub(super) async fn conclude(stx: &mut SchedulerTx<'_>, id: RunId, verdict: RunState) -> Result<()> {
-    let run = stx.records.of(id).run();
+pub(super) async fn conclude(stx: &mut SchedulerTx<'_>, id: RunId, mut verdict: RunState) -> Result<()> {
+    let (plan, run) = stx.records.plan_and_run(id);
     if run.verdict.is_some() {
         return Ok(());
+    }
+    let has_exports = !plan.workflow.outputs.is_empty() || !plan.workflow.state.is_empty();
+    if verdict == RunState::Succeeded
+        && has_exports
+        && let Err(why) = Box::pin(exports::take(stx, id)).await?
+    {
+        (verdict, stx.records.of(id).run_mut().reason) = (RunState::Failed, Some(shorten(why)));
     }
     // The timer may be due and not have been fired yet.
     if run.deadline_due.is_some_and(|due| due <= stx.now.steady) && verdict != RunState::Skipped {
@@ -124,15 +144,22 @@ pub(super) async fn end_once_handled(stx: &mut SchedulerTx<'_>, id: RunId) -> Re
     release_slot(stx, id);
     upstreams::publish_run(stx, id).await?;
     let ended = stx.records.of(id).run();
-    notify_starter(stx, id, &ended)
+    if ended.state() == RunState::Succeeded
+        && !plan.workflow.state.is_empty()
+        && rules::state::is_saved_by(&ended)
+    {
+        Box::pin(storage::state::save(stx.tx, id, &ended, stx.now)).await?;
+    }
+    notify_starter(stx, id, &ended).await
 }
 
-/// Passes the end of a run on to its parent or its backfill. They have had their answer by the time that anyone
-/// can retry it.
-pub(super) fn notify_starter(stx: &mut SchedulerTx, id: RunId, run: &Run) -> Result<()> {
-    if run.generation == 1 {
+/// Passes the end of a run on to its parent, its backfill, or the updates that have come meanwhile.
+pub(super) async fn notify_starter(stx: &mut SchedulerTx<'_>, id: RunId, run: &Run) -> Result<()> {
+    if run.trigger == "asset" {
+        stx.push_global(GlobalJob::Trigger(run.workflow.clone()));
+    } else if run.is_awaited() {
         backfills::count_end(stx, id, run)?;
-        children::notify_parent(stx, id, run)?;
+        children::notify_parent(stx, id, run).await?;
     }
     Ok(())
 }

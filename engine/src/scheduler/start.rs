@@ -19,6 +19,10 @@ pub struct Start {
     pub(crate) plan: Arc<Plan>,
     pub(crate) params: Option<Vec<u8>>,
     pub(crate) terms: Vec<Term>,
+    /// Its facts that are stored apart, as JSON, or nothing.
+    pub(crate) given: Vec<u8>,
+    /// For a part, a definition that is not stored yet, or nothing.
+    pub(crate) definition: Vec<u8>,
     /// The outputs of each mocked task.
     pub(crate) mocks: Vec<(u32, Vec<u8>)>,
     /// The encrypted chunks of its true params, if `params` are masked.
@@ -79,7 +83,11 @@ impl Start {
     /// About how much it adds to a transaction.
     pub fn size(&self) -> usize {
         let mocks = self.mocks.iter().map(|(_, outputs)| outputs);
-        let values = self.params.iter().chain(&self.delivery).chain(mocks).chain([&self.run.vars]);
+        let values = self.params.iter().chain(&self.delivery).chain(mocks).chain([
+            &self.run.vars,
+            &self.run.saved,
+            &self.given,
+        ]);
         values.map(Vec::len).sum::<usize>() + self.terms.len() * TERM_BYTES
     }
 }

@@ -22,6 +22,12 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
     let (is_result, was_awaiting, queued_at) =
         (matches!(event, TaskEvent::Finished(_)), record.is_awaiting(), record.queued_at);
     let (stop, is_paused) = (rules::run::stops(&run, spec), rules::run::pauses(&run, spec));
+    if matches!(event, TaskEvent::Claimed { .. }) && rules::poll::is_between_tries(record) {
+        stx.tx.clear_range(keys::log_after(AttemptId { run: id, task, number: record.attempt_number() }, 0));
+        if spec.body.as_function().is_some() {
+            stx.tx.clear_range(keys::given_values_of(id, task));
+        }
+    }
     rules::task::transition(record, event, &Context { task: spec, stop, is_paused, now: stx.now })?;
     let (state, due, periods) = (record.state(), record.wake_due, std::mem::take(&mut record.periods));
     let request = match record.hold() {
@@ -30,7 +36,8 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
     };
     let failure = (state == TaskState::Failed).then(|| record.reason.clone());
 
-    if is_result && !state.has_ended() {
+    let is_try = is_result && rules::poll::is_between_tries(record);
+    if is_result && !state.has_ended() && !is_try {
         storage::tasks::archive_attempt(stx.tx, id, task, record);
     }
     match (&spec.body, was_awaiting, record.is_awaiting()) {
@@ -40,7 +47,7 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
         (Body::Approval(_), true, false) => stx.tx.clear(keys::approval_in(&plan.project, id, task)),
         _ => {}
     }
-    let ends_attempt = is_result || was_awaiting && !record.is_awaiting();
+    let ends_attempt = !is_try && (is_result || was_awaiting && !record.is_awaiting());
     notify_change(stx, id, task, ends_attempt, queued_at.filter(|_| !spec.body.waits()));
     stop_waiting_for(stx, id, task, spec, &periods);
     if let Some((pool, request)) = spec.pool.as_ref().zip(request) {
@@ -62,6 +69,9 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
         _ if state.has_ended() => stx.push(id, Job::Release { node: task, offset: 0 }),
         _ => {}
     }
+    if state == TaskState::Succeeded && !spec.produces.is_empty() {
+        produce(stx, id, task);
+    }
     if failure.is_some() {
         stx.tx.set(keys::failure(id, task), Vec::new());
         alerts::task_failed(stx, id, task);
@@ -75,6 +85,14 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
         }
     }
     Ok(())
+}
+
+/// Has this commit update the assets of a task that has just succeeded. Its items count only through it.
+pub(super) fn produce(stx: &mut SchedulerTx, id: RunId, task: u32) {
+    let (plan, run) = stx.records.plan_and_run(id);
+    if plan.item(task).is_none() && !run.is_trial() {
+        stx.produced.push((id, task));
+    }
 }
 
 /// `queued_at` is from before the change, which may have queued the task again.

@@ -64,6 +64,8 @@ pub(crate) struct SchedulerTx<'a> {
     /// The runs that have succeeded or failed here, in that order, and what else rules may send alerts for.
     pub(super) verdicts: Vec<RunId>,
     pub raised: Vec<Raised>,
+    /// The tasks that have succeeded here, and whose assets are still to be updated.
+    pub(super) produced: Vec<(RunId, u32)>,
     notifications: Vec<Notification>,
     has_set_timer: bool,
 }
@@ -113,6 +115,7 @@ impl<'a> SchedulerTx<'a> {
             indexed: Vec::new(),
             verdicts: Vec::new(),
             raised: Vec::new(),
+            produced: Vec::new(),
             notifications: Vec::new(),
             has_set_timer: false,
         }

@@ -4,7 +4,8 @@ use porpoise_schema::record::{End, Halt, Outcome};
 use porpoise_schema::workflow::{Body, Wait};
 use porpoise_schema::{AttemptId, RunId, units::format_duration};
 
-use super::{children, dependents, evaluate, run_state, tasks, transaction::SchedulerTx};
+use super::transaction::{AT_ONCE, SchedulerTx};
+use super::{children, dependents, evaluate, resume, run_state, tasks};
 use crate::error::{Error, Result, damaged};
 use crate::rules::approval::{Answer, Effect};
 use crate::rules::{self, job::Job, reason::shorten, restrictions, task::TaskEvent};
@@ -31,18 +32,30 @@ pub(super) async fn begin(stx: &mut SchedulerTx<'_>, id: RunId, task: u32) -> Re
                 (format!("waiting for approval{colon}{}", Masker::new(&secrets).text(message.trim())), None)
             })
         }
-        Some(Wait::Workflow(child)) => {
+        Some(Wait::Workflow(_) | Wait::Group(_)) => {
+            let (attempt, part) = (AttemptId { run: id, task, number }, resume::earlier_part(stx, id, task)?);
+            // What this transaction has done to it must be written before a retry goes through its tasks.
+            if part.is_some_and(|part| stx.records.has(part) && !stx.broken.contains_key(&part)) {
+                stx.set_timer(AT_ONCE, id, &Job::BeginWait { task });
+                return Ok(());
+            }
             if restrictions::asked(&run.restrictions, &run.definition)
                 .contains(&restrictions::owner(&plan, task))
             {
                 let last = stx.records.of(id).task(task).attempt.as_ref().and_then(|it| it.child.as_deref());
-                earlier = last.map(RunId::try_from).transpose().map_err(damaged)?;
+                earlier = last.map(RunId::try_from).transpose().map_err(damaged)?.map(|child| (child, 1));
             }
-            let attempt = AttemptId { run: id, task, number };
-            children::prepare(stx, attempt, child, body.reads()).await?.map(|start| {
-                run_state::start(stx, &start);
-                (format!("waiting for run {} of {}", start.id, start.run.workflow), Some(start.id))
-            })
+            let waiting = |child: RunId, of: &str| format!("waiting for run {child} of {of}");
+            if let Some(part) = part
+                && let Some(generation) = Box::pin(resume::resume(stx, attempt, part)).await?
+            {
+                Ok((waiting(part, &stx.records.of(part).run().workflow), Some((part, generation))))
+            } else {
+                children::prepare(stx, attempt, body).await?.map(|start| {
+                    run_state::start(stx, &start);
+                    (waiting(start.id, &start.run.workflow), Some((start.id, 1)))
+                })
+            }
         }
         None => return Err(damaged("a wait for a task that needs a worker")),
     };
@@ -63,12 +76,14 @@ pub(super) fn time_out(stx: &mut SchedulerTx, id: RunId, task: u32) -> Result<()
 /// Ends a wait for a child run by halting that, and any other at once.
 pub(super) fn stop(stx: &mut SchedulerTx, id: RunId, task: u32, halt: Halt, why: String) -> Result<()> {
     let attempt = stx.records.of(id).task(task).attempt.as_ref();
-    let Some(child) = attempt.and_then(|attempt| attempt.child.as_deref()) else {
+    let Some((attempt, child)) = attempt.and_then(|attempt| Some((attempt, attempt.child.as_deref()?)))
+    else {
         let outcome = if halt == Halt::Timeout { Outcome::Failed } else { Outcome::Cancelled };
         return tasks::end_wait(stx, id, task, outcome, why);
     };
     let child = RunId::try_from(child).map_err(damaged)?;
-    stx.push(child, Job::halt_unless_retried(halt, format!("stopped by its parent: {why}")));
+    let halt = Job::halt_child(attempt, halt, format!("stopped by its parent: {why}"));
+    stx.push(child, halt);
     Ok(())
 }
 

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use porpoise_schema::record::{self, Halt, Hold, Quarantine, Run};
-use porpoise_schema::{RunId, TaskState, keys, units::format_duration};
+use porpoise_schema::record::{self, Halt, Hold, Outcome, Quarantine, Run};
+use porpoise_schema::{AttemptId, RunId, TaskState, keys, units::format_duration};
 use prost::Message;
 
 use super::transaction::{AT_ONCE, Listed, SchedulerTx, attributed};
 use super::{
-    alerts, backfills, children, dependents, joins, retries, run_state, runs, semaphores, sweep, tasks,
-    upstreams, waits,
+    alerts, assertions, assets, backfills, children, dependents, joins, retries, run_state, runs, semaphores,
+    sweep, tasks, upstreams, waits,
 };
 use crate::error::{Result, damaged};
 use crate::rules::job::{GlobalJob, Job};
@@ -22,6 +22,9 @@ const MAX_QUARANTINE: Duration = Duration::from_secs(300);
 pub(crate) async fn run(stx: &mut SchedulerTx<'_>) -> Result<()> {
     loop {
         run_in_waves(stx).await?;
+        if !stx.produced.is_empty() {
+            Box::pin(assets::record_produced(stx)).await?;
+        }
         Box::pin(upstreams::list_notifications(stx)).await?;
         Box::pin(semaphores::settle_all(stx)).await?;
         if stx.jobs.is_empty() && stx.global_jobs.is_empty() {
@@ -143,6 +146,13 @@ async fn apply(stx: &mut SchedulerTx<'_>, id: RunId, job: Job) -> Result<()> {
             if is_current && (record.state() == TaskState::Running || record.is_awaiting()) {
                 let started_at = record.attempt.as_ref().map_or(0, |latest| latest.started_at);
                 loaded.plan.note_length(task, between(started_at, end.at));
+                let plan = loaded.plan.clone();
+                if let Some(assertion) =
+                    plan.task(task).body.assertion().filter(|_| end.outcome() == Outcome::Succeeded)
+                {
+                    let attempt = AttemptId { run: id, task, number: attempt };
+                    Box::pin(assertions::check(stx, attempt, assertion, &mut end)).await?;
+                }
                 if !end.restrictions.is_empty() {
                     children::record_restrictions(stx, id, task, std::mem::take(&mut end.restrictions));
                 }
@@ -156,7 +166,7 @@ async fn apply(stx: &mut SchedulerTx<'_>, id: RunId, job: Job) -> Result<()> {
         Job::CheckPeriod { task, period } => {
             Box::pin(dependents::check_period(stx, id, task, period)).await?
         }
-        Job::Admitted { node: RUN } => runs::begin(stx, id),
+        Job::Admitted { node: RUN } => Box::pin(runs::admit(stx, id)).await?,
         Job::Admitted { node } if loaded.task(node).hold() != Hold::Pool => {}
         Job::Admitted { node } => tasks::change(stx, id, node, TaskEvent::Admitted)?,
         Job::Dismissed { reason } => Box::pin(runs::dismiss(stx, id, reason)).await?,
@@ -182,6 +192,8 @@ async fn apply_global(stx: &mut SchedulerTx<'_>, job: GlobalJob) -> Result<()> {
         GlobalJob::Admit(semaphore) => _ = stx.semaphore(semaphore),
         GlobalJob::Notify(waiters) => upstreams::notify_waiters(stx, waiters).await?,
         GlobalJob::AdvanceBackfill(id) => backfills::start_runs(stx, id).await?,
+        GlobalJob::WakeConsumers(entries) => assets::wake_consumers(stx, entries).await?,
+        GlobalJob::Trigger(workflow) => assets::trigger(stx, &workflow).await?,
         GlobalJob::Unreadable(job) => return Err(damaged(job.cause)),
     }
     Ok(())

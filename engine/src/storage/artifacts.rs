@@ -40,6 +40,12 @@ pub(crate) fn keep(tx: &Transaction, run: RunId, digest: Vec<u8>) {
     tx.set(keys::kept_blob(run, &digest), File { digest, ..File::default() }.encode_to_vec());
 }
 
+/// Makes a run a user of the blob of its definition, which no version may name.
+pub(crate) fn hold_definition(tx: &Transaction, run: RunId, digest: Digest) {
+    tx.set(keys::artifact_use(digest, run), Vec::new());
+    keep(tx, run, digest.0.into());
+}
+
 /// Lets go of the blobs that are named among `pairs`, which are being deleted with their run.
 pub(crate) fn release(tx: &Transaction, run: RunId, pairs: &[Pair], now: i64) {
     let files = [keys::artifacts_of(run, 0..u32::MAX), keys::kept_blobs(run)];
@@ -58,10 +64,11 @@ pub(crate) async fn read(db: &Db, id: RunId, tasks: Range<u32>) -> Result<Vec<Fi
 }
 
 /// What a task's folder starts with. An artifact replaces a workflow's file of the same path.
-pub(crate) async fn initial_files(db: &Db, id: RunId, plan: &Plan, inputs: &[u32]) -> Result<Vec<File>> {
+/// Each of `inputs` comes with its run and the plan of that.
+pub(crate) async fn initial_files(db: &Db, plan: &Plan, inputs: &[(RunId, &Plan, u32)]) -> Result<Vec<File>> {
     let mut given = BTreeMap::new();
     let mut count = 0;
-    for &input in inputs {
+    for &(id, plan, input) in inputs {
         let tasks = match plan.task(input).for_each {
             Some(_) => plan.item_id(input, 0)..plan.item_id(input + 1, 0),
             None => input..input + 1,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use porpoise_schema::{Digest, Project, api, keys, record};
 use porpoise_store::Transaction;
+use prost::Message;
 
 use super::{db::Db, decode::decode_optional};
 use crate::error::{Error, Result, damaged};
@@ -14,6 +15,15 @@ pub const BLOB_GRACE: Duration = Duration::from_secs(24 * 3600);
 /// Has retention check the blob's uses once the grace that begins at `now` is over.
 pub(crate) fn mark_collectable(tx: &Transaction, digest: Digest, now: i64) {
     tx.set(keys::collectable_blob(digest), now.to_le_bytes().to_vec());
+}
+
+/// Stores one that is small enough for a transaction. No project owns it.
+pub(crate) fn put(tx: &Transaction, digest: Digest, bytes: &[u8], now: i64) {
+    for (chunk, index) in bytes.chunks(record::CHUNK_BYTES).zip(0..) {
+        tx.set(keys::blob_chunk(digest, index), chunk.into());
+    }
+    let blob = record::Blob { size: bytes.len() as u64, created_at: now, object: None, has_owners: true };
+    tx.set(keys::blob(digest), blob.encode_to_vec());
 }
 
 /// It stays one for as long as the blob is stored.

@@ -1,7 +1,8 @@
 //! The stored form of jobs. Nothing else knows what a [`record::Job`]'s fields mean for each kind.
 
 use porpoise_schema::record::{self, End, Halt, JobKind};
-use porpoise_schema::{Digest, RunId};
+use porpoise_schema::{Digest, RunId, keys};
+use porpoise_store::Transaction;
 use prost::Message;
 
 use super::decode::check;
@@ -55,6 +56,8 @@ pub(crate) fn encode_global(job: &GlobalJob) -> record::Job {
         GlobalJob::Admit(semaphore) => (JobKind::Admit, semaphore, Vec::new()),
         GlobalJob::Notify(waiters) => (JobKind::Alert, waiters.start, waiters.end),
         GlobalJob::AdvanceBackfill(id) => (JobKind::Backfill, id.0.into(), Vec::new()),
+        GlobalJob::WakeConsumers(entries) => (JobKind::WakeConsumers, entries.start, entries.end),
+        GlobalJob::Trigger(workflow) => (JobKind::Trigger, workflow.into(), Vec::new()),
         GlobalJob::Unreadable(unreadable) => return unreadable.stored,
     };
     record::Job { subject, until, ..stored(kind, 0, 0) }
@@ -63,6 +66,13 @@ pub(crate) fn encode_global(job: &GlobalJob) -> record::Job {
 /// What stands for a run in a global job's timer. Equal jobs have one id, so they are done once.
 pub(crate) fn global_id(job: &GlobalJob) -> RunId {
     RunId(*Digest::of(&encode_global(job).encode_to_vec()).0.first_chunk().expect("a hash has sixteen bytes"))
+}
+
+/// Puts it under a timer.
+pub(crate) fn store_global(tx: &Transaction, due: i64, job: &GlobalJob) {
+    let stored = encode_global(job);
+    tx.set(keys::timer(due, global_id(job), &stored), stored.encode_to_vec());
+    tx.add(keys::timer_signal(), 1);
 }
 
 /// One that cannot be read is kept, and quarantines its run, where it can be seen.
@@ -105,6 +115,12 @@ fn decode_known(stored: record::Job) -> Result<Decoded, String> {
         JobKind::Publish => Job::Publish,
         JobKind::Admit => return Ok(Decoded::Global(GlobalJob::Admit(subject))),
         JobKind::Alert => return Ok(Decoded::Global(GlobalJob::Notify(subject..until))),
+        JobKind::WakeConsumers => return Ok(Decoded::Global(GlobalJob::WakeConsumers(subject..until))),
+        JobKind::Trigger => {
+            return Ok(Decoded::Global(GlobalJob::Trigger(
+                String::from_utf8(subject).map_err(|it| it.to_string())?,
+            )));
+        }
         JobKind::Backfill => {
             let id = RunId::try_from(&subject[..]).map_err(|error| error.to_string())?;
             return Ok(Decoded::Global(GlobalJob::AdvanceBackfill(id)));

@@ -2,7 +2,7 @@
 //! can tell that its worker may fetch them without expanding those arguments again.
 
 use porpoise_schema::record::{Blob, File};
-use porpoise_schema::{AttemptId, Digest, SessionId, VALUES_FOLDER, keys};
+use porpoise_schema::{AttemptId, Digest, RunId, SessionId, VALUES_FOLDER, keys};
 use porpoise_store::Direction;
 
 use super::{db::Db, decode::decode};
@@ -11,23 +11,29 @@ use crate::error::{Error, Result, damaged};
 /// How many one transaction records.
 const GIVEN_AT_ONCE: usize = 1000;
 
-/// Gives an attempt, if `session` holds it, those of `blobs` that its run holds as artifacts.
+/// Gives an attempt, if `session` holds it, those of `blobs` that one of `runs` holds as artifacts.
 pub(crate) async fn give(
     db: &Db,
     session: SessionId,
     attempt: AttemptId,
+    runs: &[RunId],
     blobs: &[Digest],
 ) -> Result<Vec<File>> {
     let mut given = Vec::new();
     for blobs in blobs.chunks(GIVEN_AT_ONCE) {
-        let keys = blobs.iter().flat_map(|&blob| [keys::artifact_use(blob, attempt.run), keys::blob(blob)]);
+        let uses = |blob| runs.iter().map(move |&run| keys::artifact_use(blob, run));
+        let keys = blobs.iter().flat_map(|&blob| uses(blob).chain([keys::blob(blob)]));
         let (held, keys) = (&keys::held(session, attempt), &Vec::from_iter(keys));
         let page = db.transact(|tx| async move {
             // A run is not deleted while an attempt is held, so the conflict on that leaves no key without its run.
             let (held, stored) = tokio::try_join!(tx.get(held), tx.snapshot_get_many(keys))?;
             let mut files = Vec::new();
-            for (&blob, stored) in blobs.iter().zip(stored.chunks(2)).filter(|_| held.is_some()) {
-                let [Some(_), Some(record)] = stored else { continue };
+            for (&blob, stored) in blobs.iter().zip(stored.chunks(runs.len() + 1)).filter(|_| held.is_some())
+            {
+                let [uses @ .., Some(record)] = stored else { continue };
+                if uses.iter().all(Option::is_none) {
+                    continue;
+                }
                 let (path, size) = (format!("{VALUES_FOLDER}/{blob}"), decode::<Blob>(record)?.size);
                 files.push(File { path, digest: blob.0.into(), size, executable: false });
                 tx.set(keys::given_value(attempt, blob), Vec::new());

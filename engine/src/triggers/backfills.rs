@@ -16,7 +16,7 @@ use crate::rules::job::{GlobalJob, Job};
 use crate::storage::audit::{self, Change};
 use crate::storage::{self, Db, backfills::INSTANTS_A_PAGE, before_key, decode, decode_optional, page_of};
 use crate::time::{Now, timestamp};
-use crate::{plans::Plans, scheduler::Scheduler};
+use crate::{plan::Plan, plans::Plans, scheduler::Scheduler};
 
 pub struct Backfills {
     pub(crate) db: Db,
@@ -35,8 +35,12 @@ impl Backfills {
         let schedule = decode_optional::<record::Schedule>(self.db.get(&keys::schedule(workflow)).await?);
         let horizon =
             schedule.ok().flatten().and_then(|it| it.next).map_or(now.wall, |next| now.wall.min(next - 1));
-        let times =
-            rules::backfill::instants(request, &plan.workflow, timestamp(horizon)).map_err(Error::Invalid)?;
+        let Plan { project, workflow: definition, .. } = &*plan;
+        let read =
+            |tx| async move { storage::calendars::of(&tx, project, definition.schedule.as_ref()).await };
+        let calendar = self.db.transact(read).await?;
+        let times = rules::backfill::instants(request, (definition, calendar), timestamp(horizon))
+            .map_err(Error::Invalid)?;
         let first = StartRun {
             params: request.params.clone(),
             time: Some(timestamp(times[0])),

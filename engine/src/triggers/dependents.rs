@@ -33,10 +33,10 @@ pub(crate) async fn subscribe(
     workflow: &Workflow,
     now: Now,
 ) -> Result<()> {
-    let mut named = named(workflow.all_tasks());
+    let mut named = named(workflow.every_task());
     if named.keys().any(|upstream| Project::of(upstream) != *project) {
         let read =
-            |tx| async move { absent_upstreams(&scheduler.plans, &tx, project, workflow.all_tasks()).await };
+            |tx| async move { absent_upstreams(&scheduler.plans, &tx, project, workflow.every_task()).await };
         for (upstream, task) in scheduler.db.transact(read).await?.keys() {
             if let Some(tasks) =
                 named.get_mut(upstream.as_str()).filter(|_| Project::of(upstream) != *project)

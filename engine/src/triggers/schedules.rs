@@ -60,7 +60,7 @@ impl Schedules {
             (stored.pop().flatten(), self.plans.of_version(workflow, stored.pop().flatten()).await?);
         let (record, schedule) =
             record.zip(plan.workflow.schedule.as_ref()).ok_or_else(|| no_schedule(workflow))?;
-        Ok(describe(decode(&record)?, schedule, count))
+        self.describe(decode(&record)?, schedule, count).await
     }
 
     /// In the order of their workflows' names, each with its next instant.
@@ -90,9 +90,26 @@ impl Schedules {
         for (record, version) in records.into_iter().zip(versions) {
             // A workflow keeps the record when it drops its schedule, so that no instant can fire twice.
             let (_, plan) = self.plans.of_version(&record.workflow, version).await?;
-            items.extend(plan.workflow.schedule.as_ref().map(|schedule| describe(record, schedule, 1)));
+            if let Some(schedule) = &plan.workflow.schedule {
+                items.push(self.describe(record, schedule, 1).await?);
+            }
         }
         Ok(api::Page { items, next })
+    }
+
+    async fn describe(
+        &self,
+        record: record::Schedule,
+        schedule: &Schedule,
+        count: usize,
+    ) -> Result<api::Schedule> {
+        let (project, mut dated) = (&Project::of(&record.workflow), None);
+        if let Some(name) = &schedule.calendar {
+            let read =
+                self.db.transact(|tx| async move { storage::calendars::read(&tx, project, name).await });
+            dated = Some(schedule.on(read.await?));
+        }
+        Ok(describe(record, dated.as_ref().unwrap_or(schedule), count))
     }
 
     /// Starts the runs of a page of the schedules that are due, and says whether there were any.
@@ -153,7 +170,12 @@ async fn fire_one(
     most: usize,
     now: Now,
 ) -> Result<usize> {
-    let schedule = plan.workflow.schedule.as_ref();
+    let undated = plan.workflow.schedule.as_ref();
+    let dated = undated
+        .zip(storage::calendars::of(stx.tx, &plan.project, undated).await?)
+        .map(|(it, days)| it.on(days));
+    dated.iter().for_each(|dated| rules::schedule::pass_days_off(record, dated));
+    let schedule = dated.as_ref().or(undated);
     let (first, reached) = (record.next, record.reached);
     let mut instants = rules::schedule::due(record, schedule, now.wall);
     if let Some((first, gap)) = first.zip(record.gaps.last()).filter(|_| record.reached != reached) {
@@ -166,7 +188,11 @@ async fn fire_one(
         let body = StartRun { time: Some(timestamp(instant)), ..StartRun::default() };
         let origin =
             record::Run { trigger: "schedule".into(), started_by: "schedule".into(), ..Default::default() };
-        match stx.scheduler.prepare(Some(stx.tx), id, version.clone(), &body, origin, now).await {
+        let prepared = match schedule.and_then(|schedule| schedule.fault(timestamp(instant))) {
+            Some(fault) => Err(Error::Invalid(fault)),
+            None => stx.scheduler.prepare(Some(stx.tx), id, version.clone(), &body, origin, now).await,
+        };
+        match prepared {
             Ok(start) => {
                 scheduler::run_state::start(stx, &start);
                 record.last_run = Some(id.0.into());
@@ -179,6 +205,9 @@ async fn fire_one(
             Err(error) => return Err(error),
         }
         rules::schedule::advance(record, schedule, instant);
+    }
+    if dated.is_some() {
+        rules::schedule::retime(record, undated, now.wall);
     }
     Ok(instants.len())
 }
@@ -195,7 +224,10 @@ fn raise_gap(stx: &mut SchedulerTx, plan: &Plan, Gap { first, last, reason }: &G
     stx.raised.push(Raised { project: plan.project.clone(), alert, tags: plan.workflow.tags.clone() });
 }
 
-fn describe(record: record::Schedule, schedule: &Schedule, count: usize) -> api::Schedule {
+fn describe(mut record: record::Schedule, schedule: &Schedule, count: usize) -> api::Schedule {
+    if schedule.calendar.is_some() {
+        rules::schedule::pass_days_off(&mut record, schedule);
+    }
     let first = record.next.map(timestamp);
     let later = first.filter(|_| record.enabled).into_iter().flat_map(|first| schedule.after(first));
     let skipped = |record::Gap { first, last, reason }| api::Skipped {
@@ -203,8 +235,16 @@ fn describe(record: record::Schedule, schedule: &Schedule, count: usize) -> api:
         last: timestamp(last),
         reason,
     };
+    let mut next = Vec::from_iter(first.into_iter().chain(later).take(count));
+    let fault = next.iter().enumerate().find_map(|(at, &instant)| Some((at, schedule.fault(instant)?)));
+    next.truncate(fault.as_ref().map_or(count, |(at, _)| *at));
+    let warning = fault.map(|(_, why)| why);
     api::Schedule {
-        next: first.into_iter().chain(later).take(count).collect(),
+        error: record.error.or_else(|| warning.clone().filter(|_| next.is_empty())),
+        next,
+        warning,
+        calendar: schedule.calendar.clone(),
+        business_day: schedule.business_days.clone(),
         workflow: Project::plain(&record.workflow).into(),
         cron: schedule.text.clone(),
         dialect: schedule.dialect,
@@ -214,6 +254,5 @@ fn describe(record: record::Schedule, schedule: &Schedule, count: usize) -> api:
         switched_by: record.switched_by,
         last_run: record.last_run.and_then(|id| RunId::try_from(&id[..]).ok()).map(|id| id.to_string()),
         skipped: record.gaps.into_iter().map(skipped).collect(),
-        error: record.error,
     }
 }

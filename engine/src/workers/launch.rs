@@ -3,7 +3,7 @@
 //! This happens after the claim's commit, when all that it reads is final. It reads what that commit has
 //! prefetched, and takes transactions of its own only for the rest: a join may have more needs than one can read.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use porpoise_schema::workflow::{Body, Rendered, Script, Work};
 use porpoise_schema::{AttemptId, Digest, SessionId, expr::Expressions, keys, record, units::format_size};
@@ -13,7 +13,8 @@ use prost::Message;
 use super::cluster_jobs;
 use crate::encryption::{self, Masker};
 use crate::error::{Error, Result, damaged};
-use crate::inputs::{Ancestors, Inputs, Reader, TaskInputs, given_ancestors};
+use crate::inputs::lineage::{self, Above};
+use crate::inputs::{Ancestors, Inputs, Reader, SMALL_BYTES, TaskInputs, given_ancestors};
 use crate::plan::{Plan, slice};
 use crate::scheduler::{Claim, Prefetched};
 use crate::storage::tasks::{Detail, keep_within, read_tasks};
@@ -71,13 +72,23 @@ impl Launcher {
         let (AttemptId { run: id, task: index, number }, plan) = (claim.attempt, &*claim.plan);
         let (task, upstream) = (plan.task(index), given_ancestors(plan, index));
         let excerpt = prefetched.and_then(Prefetched::if_fresh);
-        let is_whole =
-            plan.item(index).is_none() || upstream.is_empty() || self.reads_input(claim, &task.body).await?;
+        let may_be_partial =
+            plan.item(index).is_some() && !upstream.is_empty() || !task.outer_reads().is_empty();
+        let reads_all = !may_be_partial || self.reads_input(claim, &task.body).await?;
+        let is_whole = reads_all || plan.item(index).is_none();
+        let mut above = Vec::new();
+        if claim.run.is_group() {
+            let read = |tx| async move {
+                lineage::read(&self.plans, &tx, &(), &claim.run, task.outer_reads()).await
+            };
+            above = Box::pin(self.db.transact(read)).await?;
+        }
+        let above = &above[..];
         let own = self.db.read_through(excerpt, |tx| async move {
             // The commit that has just prefetched would not have claimed for a halted run.
             let run = excerpt.is_none().then(|| keys::run(id));
             let job_ids = (task.body.is_cluster_job() && number > 1).then(|| keys::job_ids(id, index));
-            let reader = self.reader(&tx, claim);
+            let reader = Reader { above, ..self.reader(&tx, claim) };
             tokio::try_join!(
                 read_if(&tx, run),
                 read_if(&tx, job_ids),
@@ -93,23 +104,41 @@ impl Launcher {
             return Ok(None);
         }
         let earlier_jobs = cluster_jobs::may_be_running(job_ids.unwrap_or_default());
-        let ancestors =
-            if is_whole { whole? } else { self.items_ancestors(excerpt, claim, &upstream, &inputs).await? };
+        let mut ancestors = whole?;
+        if !is_whole || !task.outer_reads().is_empty() {
+            let (rest, small) =
+                (if is_whole { &[] } else { &upstream[..] }, if reads_all { u64::MAX } else { SMALL_BYTES });
+            ancestors =
+                self.needed_ancestors(excerpt, (claim, above), (&ancestors, rest), small, &inputs).await?;
+        }
         let rendered = render(&task.body, plan, &inputs, &ancestors).map_err(Error::Invalid)?;
-        let files = self.files(claim, script, &rendered.work).await?;
+        let files = self.files(claim, above, &rendered.work).await?;
         Ok(Some(Launch { rendered, input: inputs.to_input(&ancestors), files, earlier_jobs }))
     }
 
-    async fn files(&self, claim: &Claim, script: &Script, work: &Work) -> Result<Vec<record::File>> {
+    /// How long an attempt may take. That of a task with `poll` has what is left of the task's timeout.
+    pub async fn timeout(&self, claim: &Claim) -> Result<Option<Duration>> {
+        let AttemptId { run, task: number, .. } = claim.attempt;
+        let task = claim.plan.task(number);
+        if task.poll.is_none() || task.timeout.is_none() {
+            return Ok(task.timeout);
+        }
+        let record: Option<record::Task> = Box::pin(self.db.read(&keys::task(run, number))).await?;
+        Ok(record.and_then(|it| it.polling).map(|it| Duration::from_millis(it.timeout_ms)).or(task.timeout))
+    }
+
+    async fn files(&self, claim: &Claim, above: &[Above], work: &Work) -> Result<Vec<record::File>> {
         let Claim { session, attempt, run, plan } = claim;
-        let mut files =
-            storage::artifacts::initial_files(&self.db, attempt.run, plan, &script.inputs).await?;
+        let inputs = lineage::inputs((attempt.run, plan), above, plan.task(attempt.task));
+        let mut files = storage::artifacts::initial_files(&self.db, plan, &inputs).await?;
         let Work::Function(call) = work else { return Ok(files) };
         let mut blobs = rules::values::references(&call.args)?;
         // A run that was retried on a newer version holds its definition as it does its artifacts.
-        blobs.retain(|blob| run.definition != blob.0);
+        let definitions = || above.iter().map(|it| &it.run).chain([run]).map(|run| run.definition_blob());
+        blobs.retain(|blob| definitions().all(|definition| definition != blob.0));
         if !blobs.is_empty() {
-            let values = Box::pin(storage::values::give(&self.db, *session, *attempt, &blobs)).await?;
+            let runs = Vec::from_iter(above.iter().map(|it| it.id).chain([attempt.run]));
+            let values = Box::pin(storage::values::give(&self.db, *session, *attempt, &runs, &blobs)).await?;
             files.retain(|file| values.binary_search_by(|value| value.path.cmp(&file.path)).is_err());
             files.extend(values);
         }
@@ -140,23 +169,27 @@ impl Launcher {
         Ok(all)
     }
 
-    async fn items_ancestors(
+    /// Those that have been read `whole`, and what its expressions look at of `tasks` and of those outside its group.
+    async fn needed_ancestors(
         &self,
         excerpt: Option<&Arc<Excerpt>>,
-        claim: &Claim,
-        tasks: &[u32],
+        (claim, above): (&Claim, &[Above]),
+        (whole, tasks): (&Ancestors, &[u32]),
+        small_bytes: u64,
         inputs: &TaskInputs,
     ) -> Result<Ancestors> {
         let read = self.db.read_through(excerpt, |tx| async move {
             let records = read_tasks(&tx, claim.attempt.run, tasks).await?;
-            self.reader(&tx, claim).for_item(&records, claim.attempt.task, inputs).await
+            let expressions = || Expressions::of(&claim.plan.task(claim.attempt.task).body);
+            let reader = Reader { above, ..self.reader(&tx, claim) };
+            reader.as_needed((whole.clone(), &records), small_bytes, expressions, inputs).await
         });
         read.await?.ok_or_else(too_large)
     }
 
     fn reader<'a>(&'a self, tx: &'a Transaction, claim: &'a Claim) -> Reader<'a> {
         let (id, run, plan) = (claim.attempt.run, &*claim.run, &*claim.plan);
-        Reader { inputs: &self.inputs, tx, id, run, plan, limit: MAX_INPUT_BYTES }
+        Reader { inputs: &self.inputs, tx, id, run, plan, above: &[], limit: MAX_INPUT_BYTES }
     }
 
     /// Whether its own text, or a file that it may run, mentions the file of inputs, or it runs what cannot be searched.

@@ -17,7 +17,7 @@ fn nightly() -> Value {
     })
 }
 
-async fn backfill(rig: &mut Rig, request: Value) -> Result<RunId, Error> {
+pub async fn backfill(rig: &mut Rig, request: Value) -> Result<RunId, Error> {
     let now = rig.tick();
     let id = RunId::after(None, now.wall as u64 / 1000, [now.wall as u8; 10]);
     rig.engine

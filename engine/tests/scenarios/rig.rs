@@ -260,6 +260,13 @@ impl Rig {
         self.engine.runs.get(id).await.unwrap()
     }
 
+    /// Oldest first.
+    pub async fn runs_of(&self, workflow: &str) -> Vec<RunId> {
+        let listed =
+            self.engine.runs.list(&Project::default(), Some(workflow), None, None, 1000).await.unwrap();
+        listed.items.iter().rev().map(|run| run.id.parse().unwrap()).collect()
+    }
+
     pub async fn state(&self, id: RunId) -> RunState {
         self.run(id).await.state
     }

@@ -2,10 +2,12 @@
 
 mod alerts;
 mod apply;
+mod assets;
 mod audit;
 mod backfills;
 mod backup;
 mod blobs;
+mod calendars;
 mod channels;
 mod control;
 mod grants;
@@ -19,6 +21,7 @@ mod runs;
 mod schedules;
 mod search;
 mod secrets;
+mod state;
 mod tasks;
 mod tokens;
 mod upgrades;
@@ -67,6 +70,18 @@ pub(crate) fn router(
         (InProject(Read), routes!(vars::get)),
         (InProject(Operate), routes!(vars::put)),
         (InProject(Operate), routes!(vars::delete)),
+        (InProject(Read), routes!(state::get)),
+        (InProject(Operate), routes!(state::patch)),
+        (InProject(Read), large(PAGE_BYTES, routes!(calendars::list))),
+        (InProject(Read), routes!(calendars::get)),
+        (InProject(Operate), routes!(calendars::put)),
+        (InProject(Operate), routes!(calendars::delete)),
+        (InProject(Read), large(PAGE_BYTES, routes!(assets::list))),
+        (InProject(Read), routes!(assets::get)),
+        (InProject(Operate), routes!(assets::delete)),
+        (InProject(Read), large(PAGE_BYTES, routes!(assets::updates))),
+        (InProject(Run), routes!(assets::touch)),
+        (InProject(Read), routes!(assets::trigger)),
         (InProject(Read), routes!(channels::list)),
         (InProject(Read), routes!(channels::get)),
         (InProject(Administer), routes!(channels::put)),

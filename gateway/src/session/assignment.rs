@@ -29,7 +29,11 @@ pub(super) async fn prepare(
         task: claim.plan.name(claim.attempt.task).to_string(),
         attempt: claim.attempt.number,
         project: claim.plan.project.to_stored(),
-        timeout_ms: task.timeout.map_or(0, |timeout| (timeout.as_millis() as u64).max(1)),
+        timeout_ms: engine
+            .launcher
+            .timeout(claim)
+            .await?
+            .map_or(0, |timeout| (timeout.as_millis() as u64).max(1)),
         at_most_once: task.on_lost == OnLost::Fail,
         body: Some(assignment::Body::Noop(proto::Noop {})),
         ..Default::default()

@@ -34,6 +34,10 @@ pub fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         | "get_alert_rule" | "search_logs" => Some(READERS),
         "apply_workflows" | "roll_back_workflow" | "put_var" | "delete_var" | "test_channel"
         | "put_alert_rule" | "delete_alert_rule" => Some(&READERS[2..]),
+        "get_state" | "get_trigger" | "list_calendars" | "get_calendar" | "list_assets" | "get_asset"
+        | "list_asset_updates" => Some(READERS),
+        "touch_asset" => Some(&READERS[1..]),
+        "set_state" | "put_calendar" | "delete_calendar" | "delete_asset" => Some(&READERS[2..]),
         "put_channel" | "delete_channel" | "drain_worker" | "resume_worker" => Some(&["admin"]),
         "start_run" | "cancel_run" | "approve_task" | "reject_task" | "pause_run" | "resume_run"
         | "retry_run" | "mark_task" | "start_backfill" | "cancel_backfill" => Some(&READERS[1..]),

@@ -134,8 +134,13 @@ async fn every_changing_route_leaves_an_entry_that_holds_no_value() {
     let tasks =
         json!({"yes": {"approval": {"inputs": {"note": ""}}}, "no": {"approval": {}}, "work": {"noop": {}}});
     let webhook = json!({"verify": "token", "secret": "hook"});
-    let file = json!({"name": "w", "params": {"p": ""}, "schedule": "0 0 1 1 *", "webhook": webhook, "tasks": tasks});
+    let file = json!({"name": "w", "params": {"p": ""}, "schedule": "0 0 1 1 *", "webhook": webhook, "state": {"k": 1}, "tasks": tasks});
     tour.call("apply_workflow", &["w"], file.to_string()).await;
+    tour.call("set_state", &["w"], json!({"values": {"k": SECRET}}).to_string()).await;
+    tour.call("touch_asset", &["a"], json!({"data": {"k": SECRET}}).to_string()).await;
+    tour.call("delete_asset", &["a"], "").await;
+    tour.call("put_calendar", &["c"], r#"{"dates": ["2030-01-01"]}"#).await;
+    tour.call("delete_calendar", &["c"], "").await;
     tour.call("disable_schedule", &["w"], "").await;
     tour.call("enable_schedule", &["w"], "").await;
     tour.call("deliver", &["w"], "{}").await;

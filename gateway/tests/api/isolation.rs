@@ -55,7 +55,7 @@ fn workflow() -> Value {
         "gate": {"approval": {"message": "the owner's question"}},
     });
     let webhook = json!({"verify": "token", "secret": "it"});
-    json!({"name": "it", "files": ["lib"], "schedule": "0 0 1 1 *", "webhook": webhook, "tasks": tasks})
+    json!({"name": "it", "files": ["lib"], "schedule": "0 0 1 1 *", "webhook": webhook, "triggered_by": ["it", "never"], "state": {"it": 1}, "tasks": tasks})
 }
 
 async fn fill(site: &Site, project: &'static str) -> Owned {
@@ -77,6 +77,9 @@ async fn fill(site: &Site, project: &'static str) -> Owned {
     let files = json!([{"path": "lib", "sha256": upload(CODE).await, "size": CODE.len()}]);
     let manifest = upload(files.to_string().as_bytes()).await;
     ok(call("PUT", "/v1/workflows/it").query(&[("files", &manifest)]).json(&workflow())).await;
+    ok(call("PUT", "/v1/calendars/it").json(&json!({"dates": ["2030-01-01"]}))).await;
+    ok(call("POST", "/v1/assets/it/events").json(&json!({"data": {"of": "the owner"}}))).await;
+    ok(call("PATCH", "/v1/workflows/it/state").json(&json!({"values": {"it": "the owner's"}}))).await;
 
     let hook = format!("/hooks/{project}/it");
     let run = ok(site.anonymous("POST", &hook).bearer_auth("the owner's secret").json(&json!({}))).await;
@@ -161,6 +164,8 @@ fn body(operation: &str, owned: &Owned) -> Value {
             let source = json!({"name": "it", "tasks": {"a": {"noop": {}}}}).to_string();
             json!({"workflows": [{"file": "it.json", "source": source}], "dry_run": true})
         }
+        "put_calendar" => json!({"dates": ["2031-01-01"]}),
+        "set_state" => json!({"values": {"it": "overwritten"}}),
         "put_channel" => json!({"url": *ISSUER}),
         "put_alert_rule" => json!({"on": ["failure"], "to": "it"}),
         "put_secret" | "put_var" => json!({"value": "overwritten"}),

@@ -151,12 +151,15 @@ fn connection(context: &mut Context) -> Result<(String, Dialect), String> {
     let (Some(dialect), Some(secret)) =
         (source.dialect(catalog.options.mapping), catalog.secrets.get(&source))
     else {
-        return Err(format!(
-            "Porpoise has no driver for a database of type {}",
-            context.task.settings.word("type")
-        ));
+        return Err("its database has no type: give its `driver` in the mapping file".into());
     };
-    let advice = format!("store the URL of data source {} with `porpoise secret set`", source.id);
+    let advice = match source.own_driver(catalog.options.mapping) {
+        Some(_) => format!("store the URL of data source {} with `porpoise secret set`", source.id),
+        None => format!(
+            "store the `jdbc:` URL of data source {}, with its user and password, and give the workers Java and its driver",
+            source.id
+        ),
+    };
     context.notes().supply(Kind::Secret, &secret.name, advice);
     secret.remark.iter().for_each(|remark| context.differs(remark));
     Ok((secret.name.clone(), dialect))

@@ -51,12 +51,20 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schema(value_type = Object)]
     pub vars: Map<String, Value>,
+    /// Its workflow's `outputs`, once it has succeeded. Lists leave out these and `assets`.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub outputs: Map<String, Value>,
+    /// The updates that it was started for, as `run.assets` has them.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub assets: Map<String, Value>,
     /// It has not ended, and a task of it has failed, so it will fail unless that is retried or marked.
     #[serde(default)]
     pub failing: bool,
     /// From 1.
     pub generation: u32,
-    /// What started it: `manual`, `schedule`, `webhook`, `backfill`, or `workflow` for a child run.
+    /// What started it: `manual`, `schedule`, `webhook`, `backfill`, `asset`, or `workflow` or `group` for a child run.
     pub trigger: String,
     /// The person or the token that started it, or `schedule` or `webhook`.
     pub started_by: String,
@@ -106,9 +114,12 @@ pub struct Task {
     /// The cluster job that it submitted last, from the moment that the launcher names it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_id: Option<String>,
-    /// The run that the latest attempt of a `workflow` task started.
+    /// The run that the latest attempt of a `workflow` task or a group started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub child_run: Option<String>,
+    /// Whether that is of no workflow, but a part of this run: a group, or a graph that was decided at run time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_part: bool,
     /// For an approval with `approvers`, `required`, `not_starter` or `inputs`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Box<Quorum>>,

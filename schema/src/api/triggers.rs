@@ -14,6 +14,10 @@ pub struct Schedule {
     pub timezone: String,
     #[schema(value_type = String)]
     pub missed: crate::cron::Missed,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calendar: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub business_day: Vec<i32>,
     pub enabled: bool,
     /// The token that turned it on or off, unless `enabled` comes from the file.
     pub switched_by: Option<String>,
@@ -25,6 +29,9 @@ pub struct Schedule {
     pub skipped: Vec<Skipped>,
     /// Why it cannot be fired.
     pub error: Option<String>,
+    /// Why it has no more instants than `next`, if that is its calendar's fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -7,6 +7,7 @@ use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
+use super::business_days::CALENDARS_VARIABLE;
 use super::error::{Error, FALLBACK};
 use super::inspect::{Mention, Uses, parse};
 use super::language::{ARGS_ENVIRONMENT, ENVIRONMENT, bound_operators};
@@ -198,7 +199,20 @@ impl Evaluator {
             ];
             self.event = Some(Value::from_pairs(fields));
         }
-        Ok(Value::from_pairs([
+        let groups = uses.groups.iter().filter_map(|Mention { name, .. }| {
+            let (_, item) = scope.groups.iter().find(|(group, _)| *group == normalize(name))?;
+            Some((name, Value::from_pairs([("item", from_json(&item.value)), ("index", item.index.into())])))
+        });
+        let calendars = uses.calendars.iter().filter_map(|Mention { name, .. }| {
+            Some((name, Value::from_object(scope.run.given.calendars.get(&normalize(name))?.clone())))
+        });
+        let seldom = [
+            (!uses.state.is_empty()).then(|| ("state", from_object(&scope.run.state))),
+            (!uses.groups.is_empty()).then(|| ("groups", Value::from_pairs(groups))),
+            (!uses.calendars.is_empty()).then(|| (CALENDARS_VARIABLE, Value::from_pairs(calendars))),
+            uses.own_outputs.and(scope.outputs).map(|outputs| ("outputs", from_object(outputs))),
+        ];
+        Ok(Value::from_pairs(seldom.into_iter().flatten().chain([
             ("event", self.event.clone().unwrap_or_default()),
             ("secrets", Value::from_pairs(secrets)),
             ("vars", if uses.vars.is_empty() { Value::UNDEFINED } else { Value::from_pairs(vars) }),
@@ -208,21 +222,23 @@ impl Evaluator {
             ("run", run),
             ("tasks", Value::from_pairs(tasks)),
             (time::ZONE_VARIABLE, Value::from(scope.timezone)),
-        ]))
+        ])))
     }
 }
 
 fn run_value(scope: &Scope) -> Result<Value, Error> {
     let zone = time::zone(scope.timezone)
         .ok_or_else(|| Error(format!("unknown time zone {}", quote(scope.timezone))))?;
-    Ok(Value::from_pairs([
+    let texts = [
         ("id", &scope.run.id),
         ("time", &time::write(&scope.run.time.to_zoned_datetime(zone))),
         ("url", &scope.run.url),
         ("trigger", &scope.run.trigger),
         ("workflow", &scope.run.workflow),
         ("reason", &scope.run.reason),
-    ]))
+    ]
+    .map(|(name, text)| (name, Value::from(text)));
+    Ok(Value::from_pairs(texts.into_iter().chain([("assets", from_object(&scope.run.given.assets))])))
 }
 
 fn explain(error: &minijinja::Error, fuel: u64, uses: &Uses, scope: &Scope) -> String {
@@ -239,7 +255,11 @@ fn explain(error: &minijinja::Error, fuel: u64, uses: &Uses, scope: &Scope) -> S
     match (error.kind(), error.detail()) {
         (ErrorKind::OutOfFuel, _) => format!("it passes the limit of {fuel} units of work"),
         (ErrorKind::UndefinedError, _) => {
-            let what = missing_output().unwrap_or_else(|| "a value is undefined".to_owned());
+            let unsaved = || {
+                let key = uses.state.iter().find(|key| !scope.run.state.contains_key(&key.name))?;
+                Some(format!("no run has saved the state {} yet", quote(&key.name)))
+            };
+            let what = missing_output().or_else(unsaved).unwrap_or_else(|| "a value is undefined".to_owned());
             what + FALLBACK
         }
         // A detail may quote a value.
@@ -258,6 +278,12 @@ impl Expressions {
         let source =
             |piece| if let Ok(Piece::Expression(source, _)) = piece { Some(source.into()) } else { None };
         Self(texts.iter().flat_map(|text| pieces(text)).filter_map(source).collect())
+    }
+
+    /// With one that is written without `${{ }}`.
+    pub(crate) fn and(mut self, source: Option<&str>) -> Self {
+        self.0.extend(source.map(Into::into));
+        self
     }
 
     /// The values of those that have one. One that fails is charged nothing, so only a few may.
@@ -300,15 +326,8 @@ mod tests {
             results: None,
         }];
         let [id, url, trigger, workflow, reason] = Default::default();
-        let run = RunFacts {
-            id,
-            time: Default::default(),
-            url,
-            trigger,
-            workflow,
-            reason,
-            vars: Default::default(),
-        };
+        let run =
+            RunFacts { id, time: Default::default(), url, trigger, workflow, reason, ..RunFacts::default() };
         let item = Item { index: 0, value };
         let scope = Scope { tasks: &tasks, item: Some(&item), ..Scope::new("UTC", &object, &run) };
         let outcome = |source: &str, (fuel_used, bytes, order)| {

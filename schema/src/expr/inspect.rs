@@ -33,6 +33,14 @@ pub(crate) struct Uses {
     pub compared: Vec<(String, Mention)>,
     pub secrets: Vec<Mention>,
     pub vars: Vec<Mention>,
+    pub state: Vec<Mention>,
+    pub calendars: Vec<Mention>,
+    /// The groups whose items it names.
+    pub groups: Vec<Mention>,
+    /// Where it first names the `outputs` of its own task.
+    pub own_outputs: Option<usize>,
+    /// Whether it may look at the `rows` among those.
+    pub reads_all_rows: bool,
     /// Whether it has a `default` or a test for what is undefined.
     pub has_fallback: bool,
     /// Its first `item` or `index`.
@@ -114,16 +122,22 @@ impl Walk<'_> {
                     return Err(Mistake::new(offset, "`raw` must come last").help(help));
                 }
                 for argument in filter.args.iter().filter(|_| filter.name == "shift") {
-                    if let CallArg::Kwarg(unit, _) = argument {
-                        known("unit", unit, offset, SHIFT_UNITS)?;
+                    match argument {
+                        CallArg::Kwarg("calendar", _) => self.note_calendar(Some(argument), offset)?,
+                        CallArg::Kwarg(unit, _) => {
+                            known("unit", unit, offset, &[SHIFT_UNITS, &["business_days"]].concat())?
+                        }
+                        _ => {}
                     }
                 }
+                self.note_calendar(filter.args.get(1).filter(|_| filter.name == "business_day"), offset)?;
                 bounds::check_arguments(filter)?;
                 children.extend(filter.expr.iter().chain(filter.args.iter().map(argument)));
             }
             Expr::Test(test) => {
                 known("test", test.name, offset, TESTS)?;
                 self.uses.has_fallback |= ["defined", "undefined"].contains(&test.name);
+                self.note_calendar(test.args.first().filter(|_| test.name == "business_day"), offset)?;
                 children.push(&test.expr);
                 children.extend(test.args.iter().map(argument));
             }
@@ -145,6 +159,17 @@ impl Walk<'_> {
         check_operands(expr, &mut self.uses)
     }
 
+    fn note_calendar(&mut self, given: Option<&CallArg<'_>>, offset: usize) -> Result<(), Mistake> {
+        let Some(given) = given.map(argument) else { return Ok(()) };
+        let name = if let Expr::Const(name) = given { name.value.as_str() } else { None };
+        let name = name.ok_or_else(|| {
+            Mistake::new(offset, "a calendar must be named literally")
+                .help(r#"write its name in quotes: "office""#)
+        })?;
+        self.uses.calendars.push(Mention { name: name.into(), offset: start(given.span()) });
+        Ok(())
+    }
+
     fn visit_path(&mut self, path: &[Mention]) -> Result<(), Mistake> {
         let (root, fields) = path.split_first().expect("a path starts with a variable");
         self.uses.names_params |= root.name == "params";
@@ -157,7 +182,7 @@ impl Walk<'_> {
             }
             ("run", []) => {}
             ("run", [field, ..]) => {
-                known_field(field, &["id", "time", "url", "trigger", "workflow", "reason"])?
+                known_field(field, &["id", "time", "url", "trigger", "workflow", "reason", "assets"])?
             }
             (all @ ("tasks" | "secrets" | "vars"), []) => {
                 let message = format!("a {} must be named literally", all.trim_end_matches('s'));
@@ -176,6 +201,20 @@ impl Walk<'_> {
                 return Err(Mistake::new(one.offset, message).help(help));
             }
             ("secrets", [secret, ..]) => self.uses.secrets.push(secret.clone()),
+            ("state", [key, ..]) => self.uses.state.push(key.clone()),
+            ("groups", [group, field, ..]) => {
+                known_field(field, &["item", "index"])?;
+                self.uses.groups.push(group.clone());
+            }
+            (all @ ("state" | "groups"), _) => {
+                let form = if all == "state" { "state.NAME" } else { "groups.NAME.item" };
+                let message = format!("`{all}` has no value as a whole");
+                return Err(Mistake::new(root.offset, message).help(format!("write {form}")));
+            }
+            ("outputs", fields) => {
+                self.uses.own_outputs.get_or_insert(root.offset);
+                self.uses.reads_all_rows |= fields.first().is_none_or(|field| field.name == "rows");
+            }
             ("vars", [var, ..]) => self.uses.vars.push(var.clone()),
             ("item" | "index", _) => _ = self.uses.item.get_or_insert_with(|| root.clone()),
             ("tasks", [task, fields @ ..]) => {
@@ -195,7 +234,7 @@ impl Walk<'_> {
                 "name",
                 name,
                 root.offset,
-                &["params", "run", "tasks", "secrets", "vars", "item", "index", "event"],
+                &["params", "run", "tasks", "secrets", "vars", "state", "item", "index", "groups", "event"],
             )?,
         }
         Ok(())
@@ -288,8 +327,9 @@ fn yields(expr: &Expr<'_>) -> Option<&'static str> {
             _ => None,
         },
         Expr::Filter(filter) => match filter.name {
-            "capitalize" | "date" | "first_day" | "format" | "join" | "last_day" | "lower" | "replace"
-            | "shift" | "string" | "title" | "tojson" | "trim" | "upper" | "urlencode" => Some("string"),
+            "business_day" | "capitalize" | "date" | "first_day" | "format" | "join" | "last_day"
+            | "lower" | "replace" | "shift" | "string" | "title" | "tojson" | "trim" | "upper"
+            | "urlencode" => Some("string"),
             "count" | "int" | "length" => Some("integer"),
             "float" => Some("number"),
             "bool" => Some("boolean"),
@@ -301,7 +341,9 @@ fn yields(expr: &Expr<'_>) -> Option<&'static str> {
             Eq | Ne | Lt | Lte | Gt | Gte | In => Some("boolean"),
             _ => None,
         },
-        Expr::GetAttr(lookup) if matches!(&lookup.expr, Expr::Var(root) if root.id == "run") => {
+        Expr::GetAttr(lookup)
+            if matches!(&lookup.expr, Expr::Var(root) if root.id == "run") && lookup.name != "assets" =>
+        {
             Some("string")
         }
         Expr::Test(_) | Expr::Compare(_) => Some("boolean"),

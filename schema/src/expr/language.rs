@@ -12,18 +12,18 @@ use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
 use super::value::{from_json, invalid, json, text};
-use super::{ARGS_FUEL, FUEL, compare, numbers, rewrite, sorting, time, urlencode};
+use super::{ARGS_FUEL, FUEL, business_days, compare, numbers, rewrite, sorting, time, urlencode};
 
 #[rustfmt::skip]
 pub(super) const FILTERS: &[&str] = &[
-    "abs", "bool", "capitalize", "count", "date", "default", "dictsort", "first", "first_day", "float", "format",
+    "abs", "bool", "business_day", "capitalize", "count", "date", "default", "dictsort", "first", "first_day", "float", "format",
     "fromjson", "int", "items", "join", "last", "last_day", "length", "lines", "list", "lower", "map", "max",
     "min", "raw", "reject", "rejectattr", "replace", "reverse", "round", "select", "selectattr", "shift", "sort",
     "split", "string", "sum", "title", "tojson", "trim", "unique", "upper", "urlencode",
 ];
 #[rustfmt::skip]
 pub(super) const TESTS: &[&str] = &[
-    "boolean", "defined", "divisibleby", "endingwith", "eq", "even", "false", "float", "ge", "gt", "in",
+    "boolean", "business_day", "defined", "divisibleby", "endingwith", "eq", "even", "false", "float", "ge", "gt", "in",
     "integer", "le", "lower", "lt", "mapping", "ne", "none", "number", "numeric", "odd", "sequence",
     "startingwith", "string", "true", "undefined", "upper",
 ];
@@ -34,6 +34,7 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
     environment.set_debug(false);
+    environment.add_filter("business_day", business_days::business_day);
     environment.add_filter("date", time::date);
     environment.add_filter("dictsort", sorting::dictsort);
     environment.add_filter("first_day", time::first_day);
@@ -45,13 +46,14 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.add_filter("max", sorting::max);
     environment.add_filter("min", sorting::min);
     environment.add_filter("raw", |value: Value| value);
-    environment.add_filter("shift", time::shift);
+    environment.add_filter("shift", business_days::shift);
     environment.add_filter("sort", sorting::sort);
     environment.add_filter("string", |value: &Value| text(value));
     environment.add_filter("tojson", |value: &Value| json(value).map(|json| json.to_string()));
     environment.add_filter("trim", trim);
     environment.add_filter("unique", sorting::unique);
     environment.add_filter("urlencode", urlencode::urlencode);
+    environment.add_test("business_day", business_days::is_business_day);
     environment.add_test("divisibleby", numbers::is_divisibleby);
     environment.add_test("even", numbers::is_even);
     environment.add_test("numeric", is_numeric);
@@ -130,16 +132,19 @@ fn range(lower: isize, upper: Option<isize>, step: Option<isize>) -> Result<Valu
     Ok(Value::from(minijinja::functions::range(lower, upper, step)?.try_iter()?.collect::<Vec<_>>()))
 }
 
-/// `map("int")` or `map(attribute="name")`.
+/// `map("int")` or `map(attribute="name", default=0)`.
 fn map(state: &mut State, list: Value, filter: Option<&str>, options: Kwargs) -> Result<Value, Error> {
     let attribute: Option<&str> = options.get("attribute")?;
+    let default = options.has("default").then(|| options.get::<Value>("default")).transpose()?;
     options.assert_all_used()?;
     let argument = match (filter, attribute) {
-        (Some(filter), None) if FILTERS.contains(&filter) => Value::from(filter),
+        (Some(filter), None) if FILTERS.contains(&filter) && default.is_none() => Value::from(filter),
         (None, Some(attribute)) => Kwargs::from_iter([("attribute", Value::from(attribute))]).into(),
         _ => return Err(invalid("`map` takes the name of a filter, or attribute=NAME")),
     };
-    Ok(Value::from(minijinja::filters::map(state, list, Rest(vec![ValueOrKwargs::from(argument)]))?))
+    let mapped = minijinja::filters::map(state, list, Rest(vec![ValueOrKwargs::from(argument)]))?;
+    let filled = |value: Value| default.clone().filter(|_| value.is_undefined()).unwrap_or(value);
+    Ok(mapped.into_iter().map(filled).collect())
 }
 
 fn fromjson(state: &mut State, value: &Value) -> Result<Value, Error> {

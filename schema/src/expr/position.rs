@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use super::inspect::Uses;
 use super::urlencode::in_url;
 
+const HTML_ESCAPES: [(char, &str); 5] =
+    [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+
 /// What a text will be used as, which decides the values that may go into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Position {
@@ -16,6 +19,8 @@ pub(crate) enum Position {
     Sql,
     /// A value stays inside its segment or query parameter.
     Url,
+    /// A value stays text, in an element or in a quoted attribute.
+    Html,
 }
 
 impl Position {
@@ -29,6 +34,10 @@ impl Position {
             Self::Sql => {
                 Err("is not safe to splice into SQL: use the `bind` of an `sql` task, or add `| raw`")
             }
+            Self::Html => Ok(HTML_ESCAPES
+                .iter()
+                .fold(value.to_owned(), |text, (sign, by)| text.replace(*sign, by))
+                .into()),
             Self::Url if before.is_empty() && uses.is_secret => Ok(value.into()),
             // A URL parser resolves these however they are encoded.
             Self::Url if matches!(value, "." | "..") && !before.contains(['?', '#']) => {

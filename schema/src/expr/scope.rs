@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::ancestor::Ancestor;
 use super::error::Error;
+use crate::calendar::Calendar;
 use crate::name::{normalize, quote};
 use crate::state::TaskState;
 
 /// What expressions know of their run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RunFacts {
     pub id: String,
     pub time: jiff::Timestamp,
@@ -21,6 +23,19 @@ pub struct RunFacts {
     pub reason: String,
     /// Those that its workflow names, as they were at its start.
     pub vars: Map<String, Value>,
+    /// What earlier runs had saved when it began.
+    pub state: Map<String, Value>,
+    pub given: Given,
+}
+
+/// The facts that may be large, and are stored apart from their run, as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Given {
+    /// For each asset that triggers its workflow, the updates that it was started for.
+    pub assets: Map<String, Value>,
+    /// Those that its expressions name, as they were at its start.
+    pub calendars: BTreeMap<String, Calendar>,
 }
 
 /// What expressions know of a task that has ended.
@@ -59,6 +74,10 @@ pub struct Scope<'a> {
     pub tasks: &'a [TaskFacts],
     pub ancestors: &'a [Ancestor],
     pub item: Option<&'a Item>,
+    /// The items of the groups that the task is in, by their names, innermost first.
+    pub groups: &'a [(String, Item)],
+    /// The task's own, for its `assert`.
+    pub outputs: Option<&'a Map<String, Value>>,
     pub event: Option<&'a Event>,
     /// Those that the task names, by name.
     pub secrets: &'a BTreeMap<String, String>,
@@ -68,7 +87,18 @@ impl<'a> Scope<'a> {
     /// A scope with no tasks, item, event or secrets.
     pub fn new(timezone: &'a str, params: &'a Map<String, Value>, run: &'a RunFacts) -> Self {
         static NONE: BTreeMap<String, String> = BTreeMap::new();
-        Self { timezone, params, run, tasks: &[], ancestors: &[], item: None, event: None, secrets: &NONE }
+        Self {
+            timezone,
+            params,
+            run,
+            tasks: &[],
+            ancestors: &[],
+            item: None,
+            groups: &[],
+            outputs: None,
+            event: None,
+            secrets: &NONE,
+        }
     }
 
     pub(super) fn task(&self, name: &str) -> Option<&'a TaskFacts> {

@@ -27,7 +27,7 @@ pub(super) fn write(time: &ZonedDateTime) -> String {
 }
 
 /// Reads an instant, or a date or date-time on the workflow's clock.
-fn read(state: &State, value: &Value) -> Result<ZonedDateTime, Error> {
+pub(super) fn read(state: &State, value: &Value) -> Result<ZonedDateTime, Error> {
     if value.is_undefined() {
         return Err(ErrorKind::UndefinedError.into());
     }
@@ -49,7 +49,7 @@ fn read(state: &State, value: &Value) -> Result<ZonedDateTime, Error> {
 }
 
 /// Days and larger units move along the calendar and keep the time of day; smaller ones are exact.
-pub(super) fn shift(state: &State, value: &Value, amounts: Kwargs) -> Result<String, Error> {
+pub(super) fn shift(state: &State, value: &Value, amounts: &Kwargs) -> Result<String, Error> {
     let mut time = read(state, value)?;
     for &unit in SHIFT_UNITS {
         if !amounts.has(unit) {

@@ -1,4 +1,4 @@
-//! The keys of vars, and of the sets in which workflows are applied.
+//! The keys of vars and state, and of the sets in which workflows are applied.
 
 use std::ops::Range;
 
@@ -16,6 +16,15 @@ pub fn vars() -> Range<Key> {
 
 pub fn vars_in(project: &Project) -> Range<Key> {
     all_in(Kind::Var, project)
+}
+
+/// A [`State`](crate::record::State).
+pub fn state(workflow: &str) -> Key {
+    named(Kind::State, workflow)
+}
+
+pub fn states() -> Range<Key> {
+    all(Kind::State)
 }
 
 /// A [`Member`](crate::record::Member).

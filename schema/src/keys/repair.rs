@@ -11,7 +11,7 @@ use crate::RunId;
 pub fn derived() -> Vec<Range<Key>> {
     use Kind::*;
     let of_runs = [RunByState, RunByWorkflow, Dated, EndedRuns, VersionRuns, BackfillByProject, RunByTerm];
-    let others = [BlobUse, IdempotencyByAge, ScheduleTimer, ProjectCount, ClaimedGroup];
+    let others = [BlobUse, IdempotencyByAge, ScheduleTimer, ProjectCount, ClaimedGroup, AssetUse];
     of_runs.into_iter().chain(others).map(all).collect()
 }
 
@@ -82,6 +82,9 @@ pub fn parse_named(key: &[u8]) -> Option<(&'static str, String)> {
         (Kind::Project, "project"),
         (Kind::Schedule, "schedule"),
         (Kind::Var, "var"),
+        (Kind::Calendar, "calendar"),
+        (Kind::Asset, "asset"),
+        (Kind::State, "the state of"),
         (Kind::Channel, "channel"),
         (Kind::AlertRule, "alert rule"),
     ];

@@ -1,10 +1,11 @@
-//! The keys of schedules.
+//! The keys of schedules and calendars.
 
 use std::ops::Range;
 
 use foundationdb_tuple::unpack;
 
-use super::{Key, Kind, all, key, named};
+use super::{Key, Kind, all, all_in, key, named};
+use crate::Project;
 
 /// A [`Schedule`](crate::record::Schedule).
 pub fn schedule(workflow: &str) -> Key {
@@ -31,4 +32,17 @@ pub fn parse_schedule_timer(key: &[u8]) -> Option<(i64, String)> {
 /// A counter that moves when a schedule is applied or turned on.
 pub fn schedule_signal() -> Key {
     key(Kind::Signal, 4)
+}
+
+/// A [`Calendar`](crate::record::Calendar).
+pub fn calendar(name: &str) -> Key {
+    named(Kind::Calendar, name)
+}
+
+pub fn calendars() -> Range<Key> {
+    all(Kind::Calendar)
+}
+
+pub fn calendars_in(project: &Project) -> Range<Key> {
+    all_in(Kind::Calendar, project)
 }

@@ -47,6 +47,11 @@ pub fn given_values(attempt: AttemptId) -> Range<Key> {
     under(run_part(attempt.run, Part::GivenValue, (attempt.task, attempt.number)))
 }
 
+/// Those of all attempts of a task.
+pub fn given_values_of(run: RunId, task: u32) -> Range<Key> {
+    under(run_part(run, Part::GivenValue, task))
+}
+
 pub fn parse_given_value(key: &[u8]) -> Option<Digest> {
     id(&unpack::<(u32, Bytes, u32, u32, u32, Bytes)>(key).ok()?.5)
 }

@@ -39,7 +39,7 @@ pub struct RetrySet {
     /// A bit for each task, least significant first.
     #[prost(bytes = "vec", tag = "1")]
     bits: Vec<u8>,
-    /// Those among them whose items that succeeded stand, ascending.
+    /// Those among them whose items, or whose groups' tasks, that succeeded stand, ascending.
     #[prost(uint32, repeated, tag = "2")]
     pub partly: Vec<u32>,
 }

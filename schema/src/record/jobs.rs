@@ -49,6 +49,8 @@ pub enum JobKind {
     Admit = 64,
     Alert = 65,
     Backfill = 66,
+    WakeConsumers = 67,
+    Trigger = 68,
 }
 
 impl Job {

@@ -13,6 +13,7 @@ pub struct Run {
     pub workflow: String,
     #[prost(uint32, tag = "2")]
     pub version: u32,
+    /// The digest of its definition. For a group, the index of each group on the way down follows, in four bytes.
     #[prost(bytes = "vec", tag = "3")]
     pub definition: Vec<u8>,
     #[prost(enumeration = "RunState", tag = "4")]
@@ -98,6 +99,28 @@ pub struct Run {
     /// Tasks that succeed with [given outputs](crate::keys::mock) in place of running. Ascending.
     #[prost(uint32, repeated, tag = "41")]
     pub mocked: Vec<u32>,
+    /// Its workflow's [`State`](super::State) as it began, and the edition of that.
+    #[prost(bytes = "vec", tag = "42")]
+    pub saved: Vec<u8>,
+    #[prost(uint32, tag = "43")]
+    pub edition: u32,
+    /// It has [facts that are stored apart](crate::keys::given).
+    #[prost(bool, tag = "44")]
+    pub has_given: bool,
+    /// The sizes of its own outputs, which are stored as those of a task are.
+    #[prost(uint64, tag = "45")]
+    pub outputs_bytes: u64,
+    #[prost(uint64, tag = "46")]
+    pub sealed_bytes: u64,
+    /// How many runs in a row have triggered each other through assets, up to and with it or the run above it.
+    #[prost(uint32, tag = "47")]
+    pub hops: u32,
+    /// The generation that `parent` waits for, if that is not the first.
+    #[prost(uint32, tag = "48")]
+    pub awaited: u32,
+    /// It is a part of a [trial](Self::is_trial).
+    #[prost(bool, tag = "49")]
+    pub is_in_trial: bool,
 }
 
 /// A definition with a restricted approval, which a child run of the same workflow may not loosen.
@@ -125,7 +148,32 @@ impl Run {
 
     /// Whether some of its tasks are left out or mocked. Then it has not done its workflow's work, and raises no alert.
     pub fn is_trial(&self) -> bool {
-        !self.only.is_empty() || !self.mocked.is_empty()
+        !self.only.is_empty() || !self.mocked.is_empty() || self.is_in_trial
+    }
+
+    /// Whether it runs a group or a graph of its parent's, and so is named as `NAME[TASK]`.
+    pub fn is_part(&self) -> bool {
+        self.workflow.contains('[')
+    }
+
+    /// Whether it is a part whose expressions see what those of its parent do.
+    pub fn is_group(&self) -> bool {
+        self.trigger == "group"
+    }
+
+    /// The stored name of the workflow that `version` is of.
+    pub fn versioned(&self) -> &str {
+        self.workflow.split('[').next().unwrap_or_default()
+    }
+
+    /// The digest in `definition`.
+    pub fn definition_blob(&self) -> &[u8] {
+        self.definition.get(..size_of::<crate::Digest>()).unwrap_or(&self.definition)
+    }
+
+    /// Whether whatever has started it still waits for its end. That has had its answer by the time of a retry.
+    pub fn is_awaited(&self) -> bool {
+        self.generation == self.awaited.max(1)
     }
 }
 
@@ -215,6 +263,25 @@ pub struct Task {
     /// For an item that has failed, whether its task has counted that.
     #[prost(bool, tag = "27")]
     pub is_counted: bool,
+    /// For a task with `poll`, from its first try until the one that ends its attempt.
+    #[prost(message, optional, boxed, tag = "28")]
+    pub polling: Option<Box<Polling>>,
+    /// A retry has made it pending, and nothing before it. So its next attempt goes on with the part that its last has run.
+    #[prost(bool, tag = "29")]
+    pub resumes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Polling {
+    /// Those that have said "not yet".
+    #[prost(uint32, tag = "1")]
+    pub tries: u32,
+    /// When its timeout is over.
+    #[prost(int64, optional, tag = "2")]
+    pub due: Option<i64>,
+    /// How long the try that began last may take.
+    #[prost(uint64, tag = "3")]
+    pub timeout_ms: u64,
 }
 
 /// The approvals that one attempt has had.
@@ -309,6 +376,9 @@ pub struct Attempt {
     /// The run that an attempt of a `workflow` task started.
     #[prost(bytes = "vec", optional, tag = "6")]
     pub child: Option<Vec<u8>>,
+    /// The generation of that which it waits for, if that is not the first.
+    #[prost(uint32, tag = "7")]
+    pub child_generation: u32,
 }
 
 /// How an attempt ended.

@@ -34,6 +34,19 @@ pub struct Schedule {
     pub error: Option<String>,
 }
 
+#[derive(Clone, PartialEq, Message)]
+pub struct Calendar {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// A [`Calendar`](crate::calendar::Calendar).
+    #[prost(bytes = "vec", tag = "2")]
+    pub json: Vec<u8>,
+    #[prost(int64, tag = "3")]
+    pub updated_at: i64,
+    #[prost(string, tag = "4")]
+    pub updated_by: String,
+}
+
 /// Instants in a row that got no run.
 #[derive(Clone, PartialEq, Message)]
 pub struct Gap {

@@ -1,10 +1,11 @@
 //! Checks the expressions in a file against the names that it declares.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::limits::{MAX_EXPRESSIONS, MAX_READS, MAX_SECRETS, MAX_VARS};
+use super::limits::{MAX_CALENDARS, MAX_EXPRESSIONS, MAX_READS, MAX_SECRETS, MAX_VARS};
 use super::literals::literal_key;
 use super::syntax::{At, Content, Node, Pairs, Place, Read, Report, Text};
 use crate::expr::{self, Mention, Mistake, Piece, Uses};
@@ -16,6 +17,10 @@ pub(super) struct TaskNames {
     pub names: Vec<String>,
     pub indexes: HashMap<String, u32>,
     pub provides: Vec<Provides>,
+    /// For the tasks of a group, those beside the group.
+    pub outer: Option<Rc<TaskNames>>,
+    /// The groups with `for_each` that they are in.
+    pub loops: Vec<String>,
 }
 
 /// What a task has for those that follow it.
@@ -29,10 +34,23 @@ pub(super) struct Provides {
 }
 
 impl TaskNames {
+    /// One of these, which comes with its index, or else one outside their group.
+    fn find_visible(&self, name: &str) -> Result<(Option<u32>, Provides), Mistake> {
+        match self.find(name) {
+            Ok(task) => Ok((Some(task), self.provides[task as usize])),
+            Err(mistake) => {
+                let outside = self.outer.as_ref().and_then(|outer| outer.find_visible(name).ok());
+                outside.map(|(_, provides)| (None, provides)).ok_or(mistake)
+            }
+        }
+    }
+
     pub fn find(&self, name: &str) -> Result<u32, Mistake> {
         self.indexes.get(&normalize(name)).copied().ok_or_else(|| {
             let help = if name.starts_with("x-") {
                 "keys that start with `x-` are ignored, so give the task another name".to_owned()
+            } else if self.outer.as_ref().is_some_and(|outer| outer.find_visible(name).is_ok()) {
+                "it is outside this group, so put it in the `needs` of the group".to_owned()
             } else {
                 suggest(name, self.names.iter().map(String::as_str))
             };
@@ -48,6 +66,14 @@ pub(super) struct Reference {
     pub offset: usize,
 }
 
+/// A task outside the group of the one that names it. It must be an ancestor of that group.
+pub(super) struct OuterReference {
+    pub name: String,
+    pub is_input: bool,
+    text: At<Text>,
+    offset: usize,
+}
+
 /// Checks the expressions of one task, or of all the params' defaults.
 #[derive(Default)]
 pub(super) struct Checker<'a> {
@@ -58,6 +84,10 @@ pub(super) struct Checker<'a> {
     tasks: Option<&'a TaskNames>,
     count: usize,
     pub references: Vec<Reference>,
+    pub outer: Vec<OuterReference>,
+    /// Whether `outputs` has a value, and whether an expression may have looked at all its rows.
+    pub has_outputs: bool,
+    pub reads_all_rows: bool,
     /// Where the references of the current `if` or script begin.
     taken: usize,
     /// Whether `item` and `index` have values.
@@ -118,8 +148,8 @@ impl<'a> Checker<'a> {
     /// A task whose artifacts this one gets.
     pub fn input(&mut self, text: &At<Text>, report: &mut Report) -> Option<u32> {
         let tasks = self.tasks?;
-        let task = tasks.find(text).map_err(|mistake| add(mistake, text, 0, report)).ok()?;
-        let provides = tasks.provides[task as usize];
+        let (task, provides) =
+            tasks.find_visible(text).map_err(|mistake| add(mistake, text, 0, report)).ok()?;
         if !provides.artifacts {
             let (lack, help) = match provides.without_folder {
                 None => ("has no `artifacts`".into(), "list there the files that it hands on"),
@@ -128,8 +158,27 @@ impl<'a> Checker<'a> {
             let message = format!("the task {} {lack}", quote(text));
             return report.refuse(text.place, message, help);
         }
-        self.references.push(Reference { task, text: text.clone(), offset: 0 });
-        Some(task)
+        self.refer(
+            task,
+            OuterReference { name: normalize(text), is_input: true, text: text.clone(), offset: 0 },
+        );
+        task
+    }
+
+    fn refer(&mut self, task: Option<u32>, reference: OuterReference) {
+        match task {
+            Some(task) => {
+                self.references.push(Reference { task, text: reference.text, offset: reference.offset })
+            }
+            None => self.outer.push(reference),
+        }
+    }
+
+    /// Takes on what the tasks of a group name outside it.
+    pub fn adopt(&mut self, references: Vec<OuterReference>) {
+        for reference in references {
+            self.refer(self.tasks.and_then(|tasks| tasks.indexes.get(&reference.name).copied()), reference);
+        }
     }
 
     /// The name in its stored form.
@@ -205,8 +254,9 @@ impl<'a> Checker<'a> {
         report: &mut Report,
     ) -> Option<Uses> {
         self.count += 1;
-        let uses =
-            self.resolve(text, source, offset).and_then(|uses| note_vars(&uses, report).map(|()| uses));
+        let uses = self
+            .resolve(text, source, offset)
+            .and_then(|uses| note_vars(&uses, report).and(note_facts(&uses, report)).map(|()| uses));
         uses.map_err(|mistake| add(mistake, text, offset, report)).ok()
     }
 
@@ -223,7 +273,20 @@ impl<'a> Checker<'a> {
                 "a delivery is not stored: take what is needed into a param, under the `params` of `webhook`";
             return Err(Mistake::new(offset, "`event` has no value here").help(help));
         }
-        if let Some(mention) = uses.params.iter().chain(&uses.tasks).next().filter(|_| self.has_event) {
+        if let Some(offset) = uses.own_outputs.filter(|_| !self.has_outputs) {
+            let help = "it has one in an `assert`; those of another task are `tasks.NAME.outputs`";
+            return Err(Mistake::new(offset, "`outputs` has no value here").help(help));
+        }
+        self.reads_all_rows |= uses.reads_all_rows;
+        let loops = self.tasks.map_or(&[][..], |tasks| &tasks.loops);
+        if let Some(Mention { name, offset }) =
+            uses.groups.iter().find(|it| !loops.contains(&normalize(&it.name)))
+        {
+            let message = format!("this is in no group {} with `for_each`", quote(name));
+            return Err(Mistake::new(*offset, message).help(suggest(name, loops.iter().map(String::as_str))));
+        }
+        let of_runs = [&uses.params, &uses.tasks, &uses.state, &uses.calendars].into_iter().flatten().next();
+        if let Some(mention) = of_runs.filter(|_| self.has_event) {
             return Err(Mistake::new(
                 mention.offset,
                 "a webhook's expressions see only `event`, `run` and `vars`",
@@ -237,9 +300,11 @@ impl<'a> Checker<'a> {
                     "this is evaluated before any task runs, so it cannot use `tasks`",
                 )
             })?;
-            let task =
-                tasks.find(&mention.name).map_err(|mistake| Mistake { offset: mention.offset, ..mistake })?;
-            self.references.push(Reference { task, text: text.clone(), offset: offset + mention.offset });
+            let (task, _) = tasks
+                .find_visible(&mention.name)
+                .map_err(|mistake| Mistake { offset: mention.offset, ..mistake })?;
+            let (name, offset) = (normalize(&mention.name), offset + mention.offset);
+            self.refer(task, OuterReference { name, is_input: false, text: text.clone(), offset });
         }
         uses.secrets.iter().try_for_each(|mention| self.secret(mention).map(drop))?;
         if let Some(Mention { name, offset }) = uses.item.as_ref().filter(|_| !self.has_item) {
@@ -252,7 +317,7 @@ impl<'a> Checker<'a> {
 
     fn check_provided(&self, uses: &Uses) -> Result<(), Mistake> {
         let Some(tasks) = self.tasks else { return Ok(()) };
-        let provides = |name: &str| tasks.find(name).map(|task| tasks.provides[task as usize]);
+        let provides = |name: &str| tasks.find_visible(name).map(|(_, provides)| provides);
         for Mention { name, offset } in &uses.results {
             if !provides(name)?.results {
                 let message = format!("the task {} has no `for_each`, and so no `results`", quote(name));
@@ -302,6 +367,25 @@ fn note_vars(uses: &Uses, report: &mut Report) -> Result<(), Mistake> {
         *report.vars.entry(name).or_default() |= !uses.has_fallback;
         if report.vars.len() > MAX_VARS {
             return Err(Mistake::new(*offset, format!("a workflow may name {MAX_VARS} vars")));
+        }
+    }
+    Ok(())
+}
+
+fn note_facts(uses: &Uses, report: &mut Report) -> Result<(), Mistake> {
+    if let Some(Mention { name, offset }) = uses.state.iter().find(|key| !report.state.contains(&key.name)) {
+        let help = match nearest(name, report.state.iter().map(String::as_str)) {
+            Some(key) => format!("did you mean `{key}`?"),
+            None => "say under the workflow's `state` what each run saves".to_owned(),
+        };
+        return Err(Mistake::new(*offset, format!("unknown state {}", quote(name))).help(help));
+    }
+    for Mention { name, offset } in &uses.calendars {
+        let name =
+            name::check(name).map_err(|error| Mistake::new(*offset, format!("bad calendar: {error}")))?;
+        report.calendars.insert(name);
+        if report.calendars.len() > MAX_CALENDARS {
+            return Err(Mistake::new(*offset, format!("a workflow may name {MAX_CALENDARS} calendars")));
         }
     }
     Ok(())

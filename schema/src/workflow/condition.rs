@@ -1,4 +1,4 @@
-//! The `if` of a task or a webhook.
+//! The `if` of a task or a webhook, and the `assert` of an `sql` task.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,6 +28,25 @@ impl Condition {
         Some(Self { source, reads })
     }
 
+    /// An `assert`. What it names is left for its task's process to take.
+    pub(super) fn check_assertion(
+        text: &At<Text>,
+        checker: &mut Checker,
+        report: &mut Report,
+    ) -> Option<Self> {
+        let secrets = checker.secrets.take();
+        checker.has_outputs = true;
+        let checked = checker.lone("assert", text, report);
+        (checker.secrets, checker.has_outputs) = (secrets, false);
+        match checked? {
+            (_, Some(kind)) if kind != "boolean" => {
+                let message = format!("`assert` must be true or false, but this is of type {kind}");
+                report.refuse(text.place, message, "compare it with something")
+            }
+            (source, _) => Some(Self { source, reads: Vec::new() }),
+        }
+    }
+
     /// The expression, without `${{ }}`.
     pub fn source(&self) -> &str {
         &self.source
@@ -46,7 +65,8 @@ impl Condition {
         match evaluator.expression(&self.source, scope)? {
             Value::Bool(answer) => Ok(answer),
             other => Err(Error(format!(
-                "`if` must be true or false, but {} is {}: compare it with something",
+                "`{}` must be true or false, but {} is {}: compare it with something",
+                if scope.outputs.is_some() { "assert" } else { "if" },
                 quote(&self.source),
                 quote(&other.to_string()),
             ))),

@@ -41,6 +41,11 @@ impl ForEach {
         &self.reads
     }
 
+    /// The one that gives its list, unless that is written out.
+    pub(super) fn source(&self) -> Option<&str> {
+        if let Items::Expression(source) = &self.items { Some(source) } else { None }
+    }
+
     /// Each item as JSON.
     pub fn items(&self, scope: &Scope) -> Result<Vec<String>, Error> {
         // An evaluator counts a small value as several times its JSON.

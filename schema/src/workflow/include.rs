@@ -1,12 +1,12 @@
-//! `include`: merging other files into a workflow.
+//! `include`: merging other files into a workflow. The `file` of an `sql` task travels in the same way.
 //!
 //! What is stored is one text: the workflow's own file, and then each included one after a line that gives its path. So a
 //! version stands alone, and keeps every comment.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::limits::MAX_INCLUDES;
+use super::limits::{MAX_INCLUDES, MAX_SQL_FILES};
 use super::paths;
 use super::syntax::{
     self, At, Content, Diagnostic, Diagnostics, Entry, Node, Place, Read, Report, Size, Text, position_after,
@@ -15,6 +15,9 @@ use crate::name::quote;
 
 /// It is followed by the path, from the workflow's own file, and a line end.
 const MARKER: &str = "\n--- # porpoise:include ";
+
+/// Comes before the path of a file that is SQL, and so is not merged. No other path is absolute.
+const SQL: &str = "/sql ";
 
 /// One file of a source. The workflow's own has an empty path.
 struct Part<'s> {
@@ -43,7 +46,11 @@ pub fn add_included(
     loop {
         let (mut added, mut problems) = (Vec::new(), Vec::new());
         for (path, (line, column)) in absent(source) {
-            match read(&path) {
+            match read(path.trim_start_matches(SQL)) {
+                Ok(file) if path.starts_with(SQL) && String::from_utf8_lossy(&file).contains(MARKER) => {
+                    let message = format!("an SQL file cannot hold the line {}", quote(MARKER.trim()));
+                    problems.push(Diagnostic { line, column, message, help: None });
+                }
                 Ok(file) => {
                     added.extend([MARKER, &path, "\n"].concat().bytes());
                     added.extend(file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file));
@@ -60,22 +67,59 @@ pub fn add_included(
 
 /// The files that a source names and does not hold, each with the line and the column that first name it.
 fn absent(source: &[u8]) -> Vec<(String, (usize, usize))> {
-    let Some(text) = syntax::decode(source).ok().filter(|text| text.contains("include")) else {
+    let Some(text) =
+        syntax::decode(source).ok().filter(|text| text.contains("include") || text.contains("sql"))
+    else {
         return Vec::new();
     };
     let mut merger = Merger::default();
-    merger.merge_all(text, &mut Report::new(text));
+    let report = &mut Report::new(text);
+    let root = merger.merge_all(text, report);
+    let mut named = BTreeMap::new();
+    root.filter(|_| merger.absent.is_empty()).inspect(|root| sql_files(root, &mut named, report));
+    let unread = named.into_iter().filter(|(path, _)| !report.sql_files.contains_key(path));
+    merger.absent.extend(
+        unread.take(MAX_SQL_FILES - report.sql_files.len()).map(|(path, at)| (format!("{SQL}{path}"), at)),
+    );
     let located = |(path, place): (String, Place)| (path, position_after(&text[..place.start as usize]));
     merger.absent.into_iter().map(located).collect()
+}
+
+/// Those that the tasks and handlers beneath `node` name, in its groups too.
+fn sql_files(node: &Node, named: &mut BTreeMap<String, Place>, report: &mut Report) {
+    for task in ["tasks", "handlers"].iter().flat_map(|key| node.get(key)).flat_map(Node::written_keys) {
+        if task.key.starts_with("x-") {
+            continue;
+        }
+        let file = task.value.get("sql").and_then(|sql| At::<Text>::read(sql.get("file")?, report));
+        named.extend(
+            file.and_then(|file| {
+                Some((paths::beside("", &paths::check("file", &file, report)?), file.place))
+            }),
+        );
+        sql_files(&task.value, named, report);
+    }
+}
+
+/// The text of the SQL file that a task names.
+pub(super) fn sql_file(path: &At<Text>, report: &mut Report) -> Option<At<Text>> {
+    let key = paths::beside("", &paths::check("file", path, report)?);
+    let found = report.sql_files.get(&key).map(|&(place, text)| At { value: text.into(), place });
+    found.or_else(|| {
+        let help = format!("use `porpoise apply`, which sends up to {MAX_SQL_FILES} with the workflow");
+        report.refuse(path.place, format!("the SQL file {} is missing", quote(path)), help)
+    })
 }
 
 /// The included file that a line of a source is in, and its line there. `None` for one of the workflow's own file.
 pub fn locate_included(source: &[u8], line: usize) -> Option<(String, usize)> {
     let text = String::from_utf8_lossy(source);
-    let each =
-        parts(&text).skip(1).take(MAX_INCLUDES).map(|it| (it.path, position_after(&text[..it.start]).0));
+    let each = parts(&text).skip(1).scan((0, 1), |(from, first), Part { path, start, .. }| {
+        *first += position_after(&text[std::mem::replace(from, start)..start]).0 - 1;
+        Some((path, *first))
+    });
     let (path, first) = each.take_while(|&(_, first)| first <= line).last()?;
-    Some((path.into(), line - first + 1))
+    Some((path.trim_start_matches(SQL).into(), line - first + 1))
 }
 
 /// The workflow's keys, with those of all that it includes.
@@ -102,7 +146,15 @@ struct Merger<'s> {
 impl<'s> Merger<'s> {
     fn merge_all(&mut self, source: &'s str, report: &mut Report<'s>) -> Option<Node> {
         let mut total = Size::default();
-        for Part { path, start, text } in parts(source).take(MAX_INCLUDES + 1) {
+        for Part { path, start, text } in
+            parts(source).filter(|it| it.path.starts_with(SQL)).take(MAX_SQL_FILES)
+        {
+            let place = Place { start: start as u32, end: (start + text.len()) as u32 };
+            report.sql_files.insert(path[SQL.len()..].into(), (place, text));
+        }
+        for Part { path, start, text } in
+            parts(source).filter(|it| !it.path.starts_with(SQL)).take(MAX_INCLUDES + 1)
+        {
             self.files.entry(path).or_insert(syntax::parse((start, text), &mut total, report)?);
         }
         self.merge("", report)
@@ -167,7 +219,7 @@ fn with_files_beside(file: &str, keys: &Node) -> Node {
 }
 
 /// Mappings merge key by key, and an empty value removes a key. Any other value of `over` wins, but `files` and `tags` add up.
-fn overlay(base: &Node, over: &Node, is_top: bool) -> Node {
+pub(super) fn overlay(base: &Node, over: &Node, is_top: bool) -> Node {
     let (Content::Mapping(inherited), Content::Mapping(own)) = (&base.content, &over.content) else {
         return over.clone();
     };

@@ -29,6 +29,18 @@ pub const MAX_VARS_BYTES: usize = 16 << 10;
 pub const MAX_TAGS: usize = 32;
 /// The most files that a workflow includes, directly or through others.
 pub const MAX_INCLUDES: usize = 64;
+/// The most different files that its `sql` tasks name.
+pub const MAX_SQL_FILES: usize = 2000;
+/// The most calendars that its expressions name.
+pub const MAX_CALENDARS: usize = 8;
+/// The most assets that one task produces, or that trigger one workflow.
+pub const MAX_ASSETS: usize = 32;
+/// The size of its `state`, as JSON.
+pub const MAX_STATE_BYTES: usize = 16 << 10;
+/// The most tasks of one group, or of a graph that is decided at run time. One transaction reads them all for a retry.
+pub const MAX_GRAPH_TASKS: usize = 5000;
+/// How deep groups may nest.
+pub const MAX_GROUP_DEPTH: usize = 8;
 /// The size of the inputs of one approval, as JSON.
 pub const MAX_INPUTS_BYTES: usize = 8 << 10;
 /// The largest `retry.times`.

@@ -22,7 +22,7 @@ pub struct Script {
     #[serde(default, skip_serializing_if = "is_default")]
     env: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "is_default")]
-    workdir: Option<String>,
+    pub(super) workdir: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) reads: Vec<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -229,7 +229,7 @@ pub(super) fn path(key: &str, text: &At<Text>, checker: &mut Checker, report: &m
 }
 
 /// The same, where the worker expands patterns.
-fn pattern(key: &str, text: &At<Text>, checker: &mut Checker, report: &mut Report) -> String {
+pub(super) fn pattern(key: &str, text: &At<Text>, checker: &mut Checker, report: &mut Report) -> String {
     if let Err(error) = inner_path(key, text) {
         report.advise(text.place, error.to_string(), "write a relative path without `..`");
     }

@@ -42,9 +42,11 @@ fn renumbered(task: &Task, numbers: &[u32]) -> Task {
     lists.extend(task.condition.as_mut().map(|condition| &mut condition.reads));
     lists.extend(task.for_each.as_mut().map(|for_each| &mut for_each.reads));
     lists.extend(task.body.ancestor_lists());
-    for list in lists {
-        list.iter_mut().for_each(|number| *number = numbers[*number as usize]);
-        list.sort_unstable();
-    }
+    lists.into_iter().for_each(|it| list(it, numbers));
     task
+}
+
+pub(super) fn list(tasks: &mut [u32], numbers: &[u32]) {
+    tasks.iter_mut().for_each(|number| *number = numbers[*number as usize]);
+    tasks.sort_unstable();
 }

@@ -5,15 +5,18 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::assets::Assets;
 use super::checker::Checker;
 use super::condition::Condition;
 use super::for_each::{ForEach, ForEachForm};
 use super::is_default;
+use super::poll::PollForm;
 use super::process::ProcessKeys;
 use super::requirements::RequirementsForm;
 use super::retry::{Retry, RetryForm};
-use super::syntax::{At, Description, Named, Report, Text, TimeSpan, choices, keys};
+use super::syntax::{At, Description, Lazy, Named, Node, Report, Text, TimeSpan, choices, keys};
 use super::tasks::{Body, TypeKeys};
+use crate::expr::Expressions;
 use crate::state::Priority;
 
 /// The group of tasks that name none. It runs on any worker that is not exclusive.
@@ -55,7 +58,42 @@ pub struct Task {
     /// Set if it is a handler.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handles: Option<Occasion>,
+    /// The wait after a try that has failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub poll: Option<Duration>,
+    /// The assets that its success updates, ascending.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub produces: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) outer: Option<Box<Outer>>,
     pub body: Body,
+}
+
+/// The tasks outside its group that a task names, ascending.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Outer {
+    pub reads: Vec<String>,
+    pub inputs: Vec<String>,
+}
+
+impl Task {
+    /// The tasks outside its group that its expressions name. The scope must hold them.
+    pub fn outer_reads(&self) -> &[String] {
+        self.outer.as_ref().map_or(&[], |outer| &outer.reads)
+    }
+
+    /// Those whose artifacts it gets.
+    pub fn outer_inputs(&self) -> &[String] {
+        self.outer.as_ref().map_or(&[], |outer| &outer.inputs)
+    }
+
+    /// All that it has, under any key.
+    pub fn expressions(&self) -> Expressions {
+        Expressions::of(&(&self.body, &self.for_each))
+            .and(self.condition.as_ref().map(Condition::source))
+            .and(self.for_each.as_deref().and_then(ForEach::source))
+            .and(self.body.assertion().map(Condition::source))
+    }
 }
 
 /// Which endings of its needs let a task run.
@@ -138,6 +176,10 @@ keys! {
     #[schemars(rename = "Task")]
     TaskKeys {
         ..types: TypeKeys,
+        /// Makes it a group of these tasks, by name. With `for_each` they run once for each item.
+        tasks: At<Named<Lazy<TaskKeys>>>,
+        /// What a group gives the tasks that follow it.
+        outputs: At<Named<Node>>,
         description: Description,
         /// The tasks that must end first.
         needs: Vec<At<Text>>,
@@ -175,6 +217,10 @@ keys! {
         /// How long to wait before the first attempt.
         delay: TimeSpan,
         on_lost: OnLost,
+        /// How long to wait before trying again while it fails, or the full rule. Its `timeout` is then for all tries.
+        poll: At<PollForm>,
+        /// The assets that are updated when it succeeds.
+        produces: Assets,
     }
 }
 

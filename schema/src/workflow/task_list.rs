@@ -1,32 +1,96 @@
 //! Checks a workflow's tasks together: applies the defaults to each, resolves their names, and checks their graph.
 
 use std::collections::{BTreeSet, HashSet};
+use std::{cell::RefCell, rc::Rc};
 
-use super::checker::{Checker, Provides, Reference, TaskNames};
+use super::checker::{Checker, OuterReference, Provides, Reference, TaskNames};
 use super::condition::Condition;
+use super::exports::Exports;
 use super::for_each::{self, MAX_LOOPS};
 use super::graph::Graph;
-use super::limits::{MAX_EXPANDED_BYTES, MAX_NEEDS, MAX_TASKS};
+use super::group::{self, Subgraph};
+use super::limits::{MAX_EXPANDED_BYTES, MAX_GRAPH_TASKS, MAX_GROUP_DEPTH, MAX_NEEDS, MAX_TASKS};
 use super::literals::{legal_name, literal_name, timeout};
-use super::retry;
-use super::syntax::{At, Entry, Lazy, Node, Place, Report, Text, keys};
-use super::task::{Occasion, Task, TaskKeys, When};
-use super::tasks::{MAX_UPSTREAMS, Properties, TYPES, type_of};
+use super::syntax::{At, Entry, Lazy, Named, Node, Place, Report, Text, keys};
+use super::task::{Occasion, Outer, Task, TaskKeys, When};
+use super::tasks::{Body, Group, MAX_UPSTREAMS, Properties, TYPES, type_of};
+use super::{assets, poll, retry};
 use crate::name::{normalize, quote};
 use crate::state::Priority;
 use crate::units::format_size;
 
 type Declared = (At<Text>, Lazy<TaskKeys>);
 
-/// What every task of a file is built against.
+/// What every task of a file or of a group is built against.
 struct Context<'a> {
     defaults: TaskKeys,
+    written_defaults: Node,
     group: &'a str,
     params: &'a [Text],
-    tasks: TaskNames,
+    tasks: Rc<TaskNames>,
+    whole: &'a Whole,
+    /// How many groups it is in.
+    depth: usize,
+    /// Its `dbt` task is the one that lists the nodes, and so becomes no group.
+    is_dbt: bool,
+    /// What its tasks have named outside their group.
+    outer: RefCell<Vec<OuterReference>>,
 }
 
-/// The tasks, and the handlers.
+/// What is counted and gathered over all of a file's groups.
+#[derive(Default)]
+struct Whole {
+    groups: RefCell<Vec<Subgraph>>,
+    totals: RefCell<Totals>,
+}
+
+#[derive(Default)]
+struct Totals {
+    tasks: usize,
+    bytes: usize,
+    needs: usize,
+    loops: usize,
+    upstreams: BTreeSet<(String, String)>,
+}
+
+impl Totals {
+    /// Says which limit it passes with this task, and what to do.
+    fn add(&mut self, task: &Task) -> Option<(String, &'static str)> {
+        self.upstreams.extend(task.body.upstreams().iter().map(|it| (it.workflow.clone(), it.task.clone())));
+        self.tasks += 1;
+        self.bytes += size(task);
+        self.needs += task.needs.len();
+        self.loops += usize::from(task.for_each.is_some());
+        let split = "split it into several";
+        Some(if self.tasks > MAX_TASKS {
+            (format!("a workflow is limited to {MAX_TASKS} tasks"), split)
+        } else if self.loops > MAX_LOOPS {
+            (format!("a workflow is limited to {MAX_LOOPS} tasks with `for_each`"), split)
+        } else if self.bytes > MAX_EXPANDED_BYTES {
+            let limit = format_size(MAX_EXPANDED_BYTES as u64);
+            let message =
+                format!("a workflow is limited to {limit} with its `defaults` applied to every task");
+            (message, "move large values into `files` or `params`")
+        } else if self.needs > MAX_NEEDS {
+            (
+                format!("a workflow is limited to {MAX_NEEDS} needs in all"),
+                "join two wide layers through one `noop` task",
+            )
+        } else if self.upstreams.len() > MAX_UPSTREAMS {
+            (format!("a workflow's dependents may name {MAX_UPSTREAMS} workflows and tasks"), split)
+        } else {
+            return None;
+        })
+    }
+}
+
+pub(super) struct Checked {
+    pub tasks: Vec<Task>,
+    pub handlers: Vec<Task>,
+    pub groups: Vec<Subgraph>,
+    pub names: Rc<TaskNames>,
+}
+
 pub(super) fn check(
     declared: &[Declared],
     handlers: HandlerKeys,
@@ -34,48 +98,20 @@ pub(super) fn check(
     group: &str,
     params: &[Text],
     report: &mut Report,
-) -> Option<(Vec<Task>, Vec<Task>)> {
+) -> Option<Checked> {
     if let Some((name, _)) = declared.get(MAX_TASKS) {
         let help = "split it into several";
         return report.refuse(name.place, format!("a workflow is limited to {MAX_TASKS} tasks"), help);
     }
-    let defaults = read_defaults(defaults, report);
-    let context = Context { tasks: names(declared, &defaults, report), defaults, group, params };
-    let mut tasks = Vec::with_capacity(declared.len());
-    let (mut bytes, mut needs, mut loops) = (0, 0, 0);
-    let mut upstreams = BTreeSet::new();
-    for (index, (name, _)) in declared.iter().enumerate() {
-        let (task, _) = context.task(index, &declared[index], report);
-        upstreams.extend(task.body.upstreams().iter().map(|it| (it.workflow.clone(), it.task.clone())));
-        bytes += size(&task);
-        needs += task.needs.len();
-        loops += usize::from(task.for_each.is_some());
-        if loops > MAX_LOOPS {
-            let message = format!("a workflow is limited to {MAX_LOOPS} tasks with `for_each`");
-            return report.refuse(name.place, message, "split it into several");
-        } else if bytes > MAX_EXPANDED_BYTES {
-            let limit = format_size(MAX_EXPANDED_BYTES as u64);
-            let message =
-                format!("a workflow is limited to {limit} with its `defaults` applied to every task");
-            return report.refuse(name.place, message, "move large values into `files` or `params`");
-        } else if needs > MAX_NEEDS {
-            let message = format!("a workflow is limited to {MAX_NEEDS} needs in all");
-            return report.refuse(name.place, message, "join two wide layers through one `noop` task");
-        } else if upstreams.len() > MAX_UPSTREAMS {
-            let message = format!("a workflow's dependents may name {MAX_UPSTREAMS} workflows and tasks");
-            return report.refuse(name.place, message, "split it into several");
-        } else if report.is_full() {
-            return None;
-        }
-        tasks.push(task);
-    }
-    match Graph::new(tasks.iter().map(|task| &task.needs[..]).collect()) {
-        Err(cycle) => context.report_cycle(&cycle, declared, report),
-        // A refused `needs` would hide true ancestors.
-        Ok(graph) if report.is_clean() => context.check_ancestors(&graph, &tasks, declared, report),
-        Ok(_) => {}
-    }
-    Some((tasks, check_handlers(context, handlers, report)))
+    let written_defaults = defaults.unwrap_or(&Lazy::of(Place::default(), Vec::new())).0.clone();
+    let (defaults, whole) = (read_defaults(defaults, report), &Whole::default());
+    let names = Rc::new(names(declared, &defaults, report));
+    let (tasks, outer) = (names.clone(), RefCell::default());
+    let context =
+        Context { tasks, defaults, written_defaults, group, params, whole, depth: 0, is_dbt: false, outer };
+    let tasks = context.tasks(declared, report)?;
+    let handlers = check_handlers(context, handlers, report);
+    Some(Checked { tasks, handlers, groups: whole.groups.take(), names })
 }
 
 fn read_defaults(defaults: Option<&Lazy<TaskKeys>>, report: &mut Report) -> TaskKeys {
@@ -89,6 +125,15 @@ fn read_defaults(defaults: Option<&Lazy<TaskKeys>>, report: &mut Report) -> Task
     if let Some(needs) = &mut keys.needs {
         let mut seen = HashSet::new();
         needs.retain(|need| seen.insert(normalize(need)));
+    }
+    for entry in
+        defaults.0.written_keys().iter().filter(|entry| ["outputs", "produces"].contains(&&*entry.key))
+    {
+        report.advise(
+            entry.place,
+            format!("`{}` cannot be a default", entry.key),
+            "give it to each task that has it",
+        );
     }
     if let Some(inputs) = keys.inputs.take() {
         report.advise(inputs.place, "`inputs` cannot be a default", "name them in each task that needs them");
@@ -109,7 +154,7 @@ fn names(declared: &[Declared], defaults: &TaskKeys, report: &mut Report) -> Tas
         tasks.provides.push(Provides {
             only_strings: !results && !written_types(&keys.0).any(|(_, it)| it.has_json_outputs),
             results,
-            artifacts: has("artifacts") || defaults.artifacts.is_some(),
+            artifacts: has("artifacts") || defaults.artifacts.is_some() || has("workflow") || has("tasks"),
             without_folder: written_types(&keys.0).find_map(|(_, it)| Some((it.key, it.without_folder?))),
         });
         let name = legal_name(written, report).unwrap_or_else(|| written.to_string());
@@ -130,6 +175,102 @@ fn size(task: &Task) -> usize {
 }
 
 impl Context<'_> {
+    fn tasks(&self, declared: &[Declared], report: &mut Report) -> Option<Vec<Task>> {
+        let mut tasks = Vec::with_capacity(declared.len());
+        for (index, (name, _)) in declared.iter().enumerate() {
+            let (task, _) = self.task(index, &declared[index], report);
+            if let Some((message, help)) = self.whole.totals.borrow_mut().add(&task) {
+                return report.refuse(name.place, message, help);
+            } else if report.is_full() {
+                return None;
+            }
+            tasks.push(task);
+        }
+        match Graph::new(tasks.iter().map(|task| &task.needs[..]).collect()) {
+            Err(cycle) => self.report_cycle(&cycle, declared, report),
+            // A refused `needs` would hide true ancestors.
+            Ok(graph) if report.is_clean() => self.check_ancestors(&graph, &tasks, declared, report),
+            Ok(_) => {}
+        }
+        Some(tasks)
+    }
+
+    fn checker(&self) -> Checker<'_> {
+        let mut checker = Checker::new(self.params, Some(&self.tasks));
+        checker.has_item = !self.tasks.loops.is_empty();
+        checker
+    }
+
+    /// The body of a task that has `tasks`, or of a `dbt` task, whose `own` keys then lack `tasks`.
+    fn group(
+        &self,
+        (name, has_items): (&At<&str>, bool),
+        (written, own): (&Node, &TaskKeys),
+        checker: &mut Checker,
+        report: &mut Report,
+    ) -> Option<Group> {
+        let parse = [(At { value: group::DBT_PARSE.into(), place: name.place }, group::dbt_parse(written))];
+        let (declared, is_dbt) =
+            (own.tasks.as_ref().map_or(&parse[..], |tasks| &tasks.0), own.tasks.is_none());
+        if let Some(list) = own.artifacts.as_ref().or(own.inputs.as_ref()) {
+            let message = "a group has no folder for `artifacts` or `inputs`";
+            return report.refuse(
+                list.place,
+                message,
+                "give them to its tasks; it hands on all their artifacts",
+            );
+        } else if !(1..=MAX_GRAPH_TASKS).contains(&declared.len()) {
+            return report.refuse(
+                name.place,
+                format!("a group has from 1 to {MAX_GRAPH_TASKS} tasks"),
+                "change its `tasks`",
+            );
+        } else if self.depth == MAX_GROUP_DEPTH {
+            return report.refuse(
+                name.place,
+                format!("groups may nest {MAX_GROUP_DEPTH} deep"),
+                "move this one out",
+            );
+        }
+        let written_defaults = group::inner_defaults(written, &self.written_defaults, is_dbt);
+        let defaults = written_defaults.read(report).unwrap_or_default();
+        let mut loops = self.tasks.loops.clone();
+        loops.extend(has_items.then(|| name.value.to_owned()));
+        let tasks =
+            TaskNames { outer: Some(self.tasks.clone()), loops, ..names(declared, &defaults, report) };
+        let (tasks, written_defaults, outer) = (Rc::new(tasks), written_defaults.0, RefCell::default());
+        let inner =
+            Context { tasks, defaults, written_defaults, depth: self.depth + 1, is_dbt, outer, ..*self };
+        let first = self.whole.groups.borrow().len();
+        let mut tasks = inner.tasks(declared, report)?;
+        let outputs = own.outputs.as_ref().map(|written| inner.outputs(written, report)).unwrap_or_default();
+        let all = &mut self.whole.groups.borrow_mut();
+        if is_dbt {
+            tasks.push(group::dbt_build(&tasks[0], all));
+        }
+        let within = (all.len() - first) as u32;
+        let group = Subgraph { name: name.value.into(), tasks, outputs, within }.add_to(all);
+        checker.adopt(inner.outer.take());
+        Some(Group { reads: checker.take_reads(name.place, report), is_dbt, ..group })
+    }
+
+    fn outputs(&self, written: &At<Named<Node>>, report: &mut Report) -> Exports {
+        let mut checker = self.checker();
+        let outputs = Exports::check(written, &mut checker, report);
+        self.outer.borrow_mut().append(&mut checker.outer);
+        outputs
+    }
+
+    /// What an `email` task attaches comes from its needs, unless it says otherwise.
+    fn implied_inputs(&self, written: &Node, own: &TaskKeys) -> Option<At<Vec<At<Text>>>> {
+        let place = written.get("email")?.get("attach")?.place;
+        let has_artifacts = |name: &&At<Text>| {
+            let provides = self.tasks.find(name).map(|task| self.tasks.provides[task as usize]);
+            provides.is_ok_and(|it| it.artifacts && it.without_folder.is_none())
+        };
+        Some(At { value: own.needs.iter().flatten().filter(has_artifacts).cloned().collect(), place })
+    }
+
     /// A task, with stand-ins for whatever was refused, and the tasks that its expressions name.
     fn task(&self, index: usize, (written, keys): &Declared, report: &mut Report) -> (Task, Vec<Reference>) {
         let name = At { value: self.tasks.names[index].as_str(), place: written.place };
@@ -144,8 +285,21 @@ impl Context<'_> {
         report: &mut Report,
     ) -> (Task, Vec<Reference>) {
         let before = report.count();
-        let (own, defaults) = (&lazy.read(report).unwrap_or_default(), &self.defaults);
+        let mut own = lazy.read(report).unwrap_or_default();
         let keys_are_valid = report.count() == before;
+        let is_dbt = own.types.dbt.is_some() && !self.is_dbt;
+        let mut of_group = None;
+        if is_dbt || own.tasks.is_some() {
+            let [keys, defaults] =
+                group::own_keys(&lazy.0, &self.written_defaults, is_dbt).map(|it| it.read(report));
+            (own, of_group) = (keys.unwrap_or_default(), Some(defaults.unwrap_or_default()));
+        }
+        if let Some(outputs) = own.outputs.as_ref().filter(|_| own.tasks.is_none() && keys_are_valid) {
+            let help = "a script writes its outputs to $PORPOISE_OUTPUT";
+            report.advise(outputs.place, "only a group, which has `tasks`, declares its `outputs`", help);
+        }
+        own.inputs = own.inputs.take().or_else(|| self.implied_inputs(&lazy.0, &own));
+        let (own, defaults) = (&own, of_group.as_ref().unwrap_or(&self.defaults));
         let mut types = written_types(&lazy.0).map(|(entry, _)| entry);
         match (types.next(), types.next()) {
             (Some(first), Some(second)) => {
@@ -160,7 +314,7 @@ impl Context<'_> {
             _ => {}
         }
 
-        let mut checker = Checker::new(self.params, Some(&self.tasks));
+        let mut checker = self.checker();
         macro_rules! setting {
             ($key:ident) => {
                 own.$key.as_ref().or(defaults.$key.as_ref())
@@ -184,11 +338,26 @@ impl Context<'_> {
             timeout: setting!(timeout).and_then(|span| timeout(span, report)),
             delay: own.delay.or(defaults.delay).map(|span| span.0).filter(|delay| !delay.is_zero()),
             on_lost: own.on_lost.or(defaults.on_lost).unwrap_or_default(),
-            body: {
-                checker.has_item = setting!(for_each).is_some();
-                own.check_body(defaults, &mut checker, report)
-            },
+            poll: setting!(poll).and_then(|form| poll::check(form, report)),
+            produces: own.produces.as_ref().map(|written| assets::names(written, report)).unwrap_or_default(),
+            outer: None,
+            body: Body::Noop,
         };
+        let has_items = setting!(for_each).is_some();
+        if of_group.is_none() {
+            checker.has_item |= has_items;
+            task.body = own.check_body(defaults, &mut checker, report);
+        }
+        let [reads, inputs] = [false, true].map(|is_input| {
+            let names = checker.outer.iter().filter(|it| it.is_input == is_input).map(|it| it.name.clone());
+            Vec::from_iter(BTreeSet::from_iter(names))
+        });
+        task.outer = (!checker.outer.is_empty()).then(|| Outer { reads, inputs }.into());
+        if of_group.is_some() {
+            let group = self.group((name, has_items), (&lazy.0, own), &mut checker, report);
+            task.body = group.map_or(Body::Noop, |group| Body::Group(group.into()));
+        }
+        self.outer.borrow_mut().append(&mut checker.outer);
         if task.body.waits() {
             task.pool = None;
             if let Some(pool) = &own.pool {

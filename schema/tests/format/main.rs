@@ -14,6 +14,7 @@ mod includes;
 mod limits;
 mod names_and_units;
 mod params;
+mod pipelines;
 mod requirements;
 mod schedules;
 mod scripts;
@@ -59,7 +60,7 @@ fn run() -> RunFacts {
         trigger: "manual".into(),
         workflow: "w".into(),
         reason: String::new(),
-        vars: Default::default(),
+        ..RunFacts::default()
     }
 }
 

@@ -6,8 +6,8 @@ task, and gives a future in place of the result. Anywhere else a task is a plain
 From the bottom up:
 1. `_context`, `_captures`, `_keys`: the trace that is under way, a function's outer variables, and the keys of the format as types
 2. `_scalars`, `_artifacts`, `_values`, `_results`: how values travel between tasks
-3. `_task`, `_workflow`: the decorators, and what a worker calls
-4. `_future`, `_steps`, `_terms`, `_graph`, `_params`, `_trace`: tracing
+3. `_task`, `_group`, `_workflow`: the decorators, and what a worker calls
+4. `_future`, `_steps`, `_terms`, `_nested`, `_items`, `_graph`, `_params`, `_trace`: tracing
 5. `_flow`, `_types`: branches, run values, and the other task types
 6. `_places`, `_document`, `_modules`, `_load`: from a file to workflows, for the `porpoise` command
 7. `_gateway`, `_client`: the HTTP API
@@ -22,16 +22,21 @@ from porpoise._workflow import Workflow, workflow
 
 if TYPE_CHECKING:
     from porpoise._client import Client, Run, RunFailed
-    from porpoise._flow import branch, concat, expr, index, item, run, secret
+    from porpoise._flow import branch, concat, expr, index, item, run, secret, state
     from porpoise._gateway import ClientError
-    from porpoise._types import approval, child, http, noop, procedure, shell, sql, step
+    from porpoise._group import Group, group
+    from porpoise._types import approval, child, dbt, email, http, load, noop, planned, procedure, shell, sql, step
 else:
     # Every new process of a worker imports the package, so it loads only what the workflow names.
     _LAZY = {
         "_client": ["Client", "Run", "RunFailed"],
-        "_flow": ["branch", "concat", "expr", "index", "item", "run", "secret"],
+        "_flow": ["branch", "concat", "expr", "index", "item", "run", "secret", "state"],
         "_gateway": ["ClientError"],
-        "_types": ["approval", "child", "http", "noop", "procedure", "shell", "sql", "step"],
+        "_group": ["Group", "group"],
+        "_types": [
+            *("approval", "child", "dbt", "email", "http", "load"),
+            *("noop", "planned", "procedure", "shell", "sql", "step"),
+        ],
     }
 
     def __getattr__(name):
@@ -47,6 +52,7 @@ else:
 __all__ = [
     "Client",
     "ClientError",
+    "Group",
     "Run",
     "RunFailed",
     "Task",
@@ -56,16 +62,22 @@ __all__ = [
     "branch",
     "child",
     "concat",
+    "dbt",
+    "email",
     "expr",
+    "group",
     "http",
     "index",
     "item",
+    "load",
     "noop",
+    "planned",
     "procedure",
     "run",
     "secret",
     "shell",
     "sql",
+    "state",
     "step",
     "task",
     "workflow",

@@ -160,7 +160,7 @@ class Run:
             raise ClientError(f"the task {task} has no result, since it is {found['state']}{why}")
 
         def value(of: dict[str, Any]) -> Any:
-            if of["type"] != "function":
+            if of["type"] != "function" and not (of["type"] == "group" and "result" in of["outputs"]):
                 return of["outputs"]
             return decode(of["outputs"].get("result"), lambda stored: self._load(stored, unpickle))
 

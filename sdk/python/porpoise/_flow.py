@@ -7,10 +7,10 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, TypeVar, cast, overload
 
-from porpoise._context import TraceError
+from porpoise._context import TraceError, tracing
 from porpoise._future import Future, current
 from porpoise._steps import lookup
-from porpoise._terms import Data, Literal, Term, Text
+from porpoise._terms import Data, Literal, Term, Text, term_of
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -71,9 +71,27 @@ class _Run:
     trigger: str = _value("run.trigger")
     workflow: str = _value("run.workflow")
     reason: str = _value("run.reason")
+    assets: dict[str, Any] = _value("run.assets")
 
 
-run = _Run()
+class _State:
+    """What the workflow keeps between runs. Outside a trace nothing is kept."""
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """The value that had been saved when the run began, or else `default`."""
+        graph = tracing.get()
+        if not graph:
+            return default
+        source = f"(state{lookup(name)} | default({term_of(default).expression(graph.reader())}))"
+        return Future(Data(f"the state's `{name}`", source))
+
+    def save(self, **values: object) -> None:
+        """Keeps these for the next run, if this one succeeds."""
+        if graph := tracing.get():
+            graph.save(values)
+
+
+run, state = _Run(), _State()
 # In a task with `for_each`, the element and its place.
 item: Any = _value("item")
 index: int = _value("index")

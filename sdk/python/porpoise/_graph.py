@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 import inspect
-import json
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from porpoise._captures import Captures
 from porpoise._context import Site, TraceError
 from porpoise._future import Future
-from porpoise._results import GATHERED_BYTES
-from porpoise._steps import Arm, Entry, Step
+from porpoise._items import UNKNOWN_WIDTH, Written, for_function, for_group, share_room
+from porpoise._nested import Exported, Exports, Gathered
+from porpoise._steps import Arm, Entry, Step, innermost
 from porpoise._task import Task
-from porpoise._terms import Choice, Condition, Data, Literal, Reader, Result, Results, Term, term_of
-from porpoise._values import INLINE_BYTES, node
+from porpoise._terms import Choice, Condition, Data, Reader, Result, Results, Term, term_of
 from porpoise._workflow import Workflow
 
 # The format's limits, which are met here with advice that suits Python.
 _MAX_TASKS = 200_000
 _MAX_READS = 64
-_MAX_ITEMS = 100_000
-_MAX_ITEM_BYTES = 64 << 10
-_MAX_ITEMS_BYTES = 2 << 20
-_MAX_COPIED_BYTES = 1 << 30
-# Taken for a map whose items could learn their number only by computing the whole list again.
-_UNKNOWN_WIDTH = 10_000
 _SKIPPING = ("if_", "if", "enabled", "when")
 
 Keys = Mapping[str, tuple[Any, Site]]
@@ -48,15 +41,19 @@ class Graph:
         self.captures: list[tuple[Step, Captures]] = []
         self._scope: tuple[Arm, ...] = ()
         self._repeats: dict[str, int] = {}
-        self._anchor: Step | None = None
+        self.exports: dict[Step, Exports] = {}
+        # What the run is to save as the workflow's state.
+        self.state: dict[str, Entry] = {}
+        self._anchors: dict[Step | None, Step] = {}
 
     def reader(self) -> Reader:
-        return Reader(self._scope, self._anchor_step)
+        scope = self._scope
+        return Reader(scope, lambda: self._anchor_step(scope))
 
     def call(self, task: Task[..., Any], args: tuple[object, ...], kwargs: dict[str, object]) -> Future:
         step = self._function(task, args, kwargs, self.reader())
         if "for_each" in task._keys:
-            step.traced["width"] = _UNKNOWN_WIDTH
+            step.traced["width"] = UNKNOWN_WIDTH
             return Future(Results(step))
         return Future(Result(step, f"{step.source}.outputs"))
 
@@ -64,12 +61,40 @@ class Graph:
         if "for_each" in task._keys:
             raise TraceError("a task with `for_each` cannot be mapped as well", "use one of the two")
         reader = self.reader()
-        source, element, width = _items(items, reader)
-        args, kwargs = task._with_item(Future(_Element(element)), args, kwargs)
+        source, element, width = for_function(items, reader)
+        args, kwargs = task._with_item(Future(Written(element)), args, kwargs)
         step = self._function(task, args, kwargs, reader, source)
-        if not isinstance(width, int) or width * INLINE_BYTES > GATHERED_BYTES:
-            step.traced["width"] = width
+        share_room(step, width)
         return Future(Results(step))
+
+    def group(self, group: Task[..., Any], args: tuple[object, ...], kwargs: dict[str, object]) -> Future:
+        step = self._add(_name_of(group), "tasks", {}, group._keys, self.reader())
+        exports = self._fill(step, group, args, kwargs)
+        is_map = "for_each" in group._keys
+        return Future(Gathered(step, exports) if is_map else Exported(exports, f"{step.source}.outputs"))
+
+    def map_group(
+        self, group: Task[..., Any], items: object, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> Future:
+        if "for_each" in group._keys:
+            raise TraceError("a group with `for_each` cannot be mapped as well", "use one of the two")
+        reader = self.reader()
+        items = list(items) if isinstance(items, (Iterator, tuple, set, frozenset)) else items
+        source, _, width = for_function(items, reader)
+        step = self._add(_name_of(group), "tasks", {}, group._keys, reader, source)
+        args, kwargs = group._with_item(Future(for_group(items, step, source)), args, kwargs)
+        exports = self._fill(step, group, args, kwargs)
+        for read in (self.steps[name] for name in exports.reader.reads):
+            if any(arm.group is step for arm in read.scope):
+                share_room(read, width)
+        return Future(Gathered(step, exports))
+
+    def save(self, values: Mapping[str, object]) -> None:
+        if self._scope:
+            help = "return the value from there, and save it in the workflow's own function"
+            raise TraceError("the state cannot be saved in a branch or a group", help)
+        site = Site.here()
+        self.state.update({key: Entry(self.reader().setting(it, literal=True), site, key) for key, it in values.items()})
 
     def start(self, workflow: Workflow[...], args: tuple[object, ...], kwargs: dict[str, object]) -> Future:
         params = _bind(workflow.name, _signature(workflow.function), args, kwargs).arguments
@@ -82,6 +107,13 @@ class Graph:
         reader = self.reader()
         body = {"name": reader.setting(workflow), "params": reader.setting(params, literal=True)}
         return self._outputs(workflow if isinstance(workflow, str) else "child", "workflow", body, keys, reader)
+
+    def planned(self, definition: object, allow: object, params: Mapping[str, object], keys: Keys) -> Future:
+        reader = self.reader()
+        body = {"definition": reader.setting(definition), "params": reader.setting(params, literal=True)}
+        if allow is not None:
+            body["allow"] = reader.setting(allow)
+        return self._outputs("planned", "workflow", body, keys, reader)
 
     def other(self, type: str, body: object, keys: Keys) -> Future:
         reader = self.reader()
@@ -111,6 +143,20 @@ class Graph:
             for step in term.steps():
                 step.needs.update(reader.needs)
 
+    def _fill(self, step: Step, group: Task[..., Any], args: tuple[object, ...], kwargs: dict[str, object]) -> Exports:
+        _bind(step.name, _signature(group.function), args, kwargs)
+        outer, count = self._scope, len(self.steps)
+        self._scope = (*outer, Arm("true", {}, set(), group=step))
+        try:
+            returned = term_of(group.function(*args, **kwargs))
+            exports = self.exports[step] = Exports(step, returned, self.reader())
+        finally:
+            self._scope = outer
+        if len(self.steps) == count:
+            raise TraceError(f"the group `{step.name}` calls no task", "call a function that has `@task`")
+        exports.add("result", returned.argument(exports.reader))
+        return exports
+
     def _function(
         self,
         task: Task[..., Any],
@@ -119,7 +165,7 @@ class Graph:
         reader: Reader,
         items: object = None,
     ) -> Step:
-        name, keys = getattr(task, "__name__", "task").strip("<>"), task._keys
+        name, keys = _name_of(task), task._keys
         captures = Captures(task.function)
         _refuse_captured_futures(name, captures)
         reader.outlives_failure = "when" in keys
@@ -174,7 +220,8 @@ class Graph:
         entries = {type: Entry(body, site)}
         if items is not None:
             entries["for_each"] = Entry(items, site)
-        tests = [arm.test for arm in self._scope]
+        arms = innermost(self._scope)[1]
+        tests = [arm.test for arm in arms]
         for key, (value, given) in keys.items():
             if key == "needs":
                 _names(value, reader)
@@ -198,7 +245,7 @@ class Graph:
             test = " and ".join(f"({it})" for it in tests) if len(tests) > 1 else tests[0]
             entries = {"if": Entry(test, given, "if_"), **entries}
         step = Step(self._free_name(keys["name"][0] if "name" in keys else name), site, self._scope, entries)
-        for arm in self._scope:
+        for arm in arms:
             step.needs.update(arm.needs)
             arm.steps.append(step)
         step.needs.update(reader.needs)
@@ -218,51 +265,17 @@ class Graph:
             name = f"{wanted}_{self._repeats[wanted]}"
         return name
 
-    def _anchor_step(self) -> Step:
-        if self._anchor is None:
-            site = Site.here()
-            self._anchor = Step(self._free_name("branch"), site, (), {"noop": Entry({}, site)})
-            self.steps[self._anchor.name] = self._anchor
-        return self._anchor
+    def _anchor_step(self, scope: tuple[Arm, ...]) -> Step:
+        group, arms = innermost(scope)
+        if group not in self._anchors:
+            site, outside = Site.here(), scope[: len(scope) - len(arms)]
+            anchor = self._anchors[group] = Step(self._free_name("branch"), site, outside, {"noop": Entry({}, site)})
+            self.steps[anchor.name] = anchor
+        return self._anchors[group]
 
 
-class _Element(Literal):
-    """The argument of a map's item, which has been written already."""
-
-    def argument(self, reader: Reader) -> Any:
-        return self.value
-
-
-def _items(items: object, reader: Reader) -> tuple[object, object, object]:
-    """The `for_each` of a map, the argument that an item gets, and how the item learns their number."""
-    if isinstance(items, Future):
-        term = items._term
-    elif isinstance(items, (str, bytes, Mapping)) or not isinstance(items, Iterable):
-        raise TraceError(f"`.map` takes a list, and this is a {type(items).__name__}", "put the items in a list")
-    elif isinstance(items, range) and len(items) <= _MAX_ITEMS:
-        return f"range({items.start}, {items.stop}, {items.step})", reader.hole("item"), len(items)
-    else:
-        elements = [element for element, _ in zip(items, range(_MAX_ITEMS + 1))]
-        if len(elements) > _MAX_ITEMS:
-            raise TraceError(f"a map is limited to {_MAX_ITEMS} items", "give each item more work")
-        trees = [reader.argument(element) for element in elements]
-        holes: list[object] = []
-        sizes = [len(json.dumps(tree, default=holes.append)) for tree in trees]
-        if not holes and max(sizes, default=0) <= _MAX_ITEM_BYTES and sum(sizes) + len(sizes) <= _MAX_ITEMS_BYTES:
-            return trees, reader.hole("item"), len(trees)
-        # Every item is given the whole list.
-        if sum(sizes) * len(sizes) > _MAX_COPIED_BYTES:
-            raise TraceError(
-                "this list is too large to be part of the workflow", "return it from a task, and map over that"
-            )
-        return f"range({len(trees)})", node("pick", trees, index=reader.hole("index")), len(trees)
-    if isinstance(term, Data):
-        is_computed = re.search(r"[|(]", term.source)
-        width = _UNKNOWN_WIDTH if is_computed else reader.hole(term.length(reader))
-        return term.expression(reader), node("data", reader.hole("item")), width
-    # By index, since an element may be larger than an item can be.
-    length = term.length(reader)
-    return f"range({length})", term.element(reader), reader.hole(length)
+def _name_of(task: Task[..., Any]) -> str:
+    return str(getattr(task, "__name__", "task")).strip("<>")
 
 
 def _outcomes(value: object) -> Iterator[Term]:

@@ -34,6 +34,8 @@ class CommonKeys(TypedDict, total=False):
     timeout: Duration
     delay: Duration
     on_lost: Literal["retry", "fail"]
+    poll: Duration | Mapping[Literal["every"], Duration]
+    produces: str | Sequence[str]
 
 
 class TaskKeys(CommonKeys, total=False):
@@ -56,6 +58,7 @@ class WorkflowKeys(TypedDict, total=False):
     params: Mapping[str, Any]
     files: Sequence[File]
     schedule: str | Mapping[str, object]
+    triggered_by: str | Sequence[str] | Mapping[Literal["all", "any"], Sequence[str]]
     webhook: Mapping[str, object]
     concurrency: int | Mapping[str, object]
     on_failure: Literal["continue", "stop"]

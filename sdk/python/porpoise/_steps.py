@@ -48,13 +48,22 @@ class Step:
 
 @dataclass(eq=False)
 class Arm:
-    """One side of a branch."""
+    """One side of a branch, or the inside of a group."""
 
     test: str
     # The tasks that must end before the test can be made, and those of them that it names.
     needs: dict[str, None]
     reads: set[str]
     steps: list[Step] = field(default_factory=list)
+    group: Step | None = None
+
+
+def innermost(scope: tuple[Arm, ...]) -> tuple[Step | None, tuple[Arm, ...]]:
+    """The nearest group of a scope, and the branches within that."""
+    for at in reversed(range(len(scope))):
+        if scope[at].group:
+            return scope[at].group, scope[at + 1 :]
+    return None, scope
 
 
 def lookup(key: Any) -> str:

@@ -85,7 +85,7 @@ class Task(Generic[P, R]):
 
     def options(self, **keys: Unpack[FunctionKeys]) -> Task[P, R]:
         """The same task with other keys, or another `name`, for the calls that are made through it."""
-        copy = Task(self.function, {**self._keys, **located(keys)})
+        copy = type(self)(self.function, {**self._keys, **located(keys)})
         copy._original = self._original
         return copy
 

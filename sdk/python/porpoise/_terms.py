@@ -49,7 +49,10 @@ class Reader:
         self.reads.add(step.name)
 
     def require(self, scope: Sequence[Arm], label: str) -> None:
-        if any(arm not in self._scope and arm not in self._guards for arm in scope):
+        left = [arm for arm in scope if arm not in self._scope and arm not in self._guards]
+        if any(arm.group for arm in left):
+            raise TraceError(f"{label} is used outside its group", "return it from the group's function")
+        if left:
             raise TraceError(
                 f"{label} is used outside its branch, which may not be taken",
                 "return it from the branch's function, and use what `branch` returns",
@@ -160,9 +163,9 @@ class Term(ABC):
     def length(self, reader: Reader) -> str:
         return f"{self.expression(reader)} | length"
 
-    def element(self, reader: Reader) -> Any:
+    def element(self, reader: Reader, index: str) -> Any:
         """The argument for the item at `index` of a map over it."""
-        return node("data", reader.hole(f"{self.expression(reader)}[index]"))
+        return node("data", reader.hole(f"{self.expression(reader)}[{index}]"))
 
     def steps(self) -> Sequence[Step]:
         """The tasks that it is the outcome of."""
@@ -210,8 +213,8 @@ class Literal(Term):
     def length(self, reader: Reader) -> str:
         return str(len(self.value or ()))
 
-    def element(self, reader: Reader) -> Any:
-        return node("pick", reader.argument(list(self.value or ())), index=reader.hole("index"))
+    def element(self, reader: Reader, index: str) -> Any:
+        return node("pick", reader.argument(list(self.value or ())), index=reader.hole(index))
 
 
 @dataclass
@@ -299,10 +302,10 @@ class Result(Term):
         part = self._part(reader, "items")
         return f"({part}.length if {part} is defined else {self._plain} | length)"
 
-    def element(self, reader: Reader) -> Any:
+    def element(self, reader: Reader, index: str) -> Any:
         part = self._part(reader, "items")
-        source = f"{part}.pages[index // {part}.size] if {part} is defined else {self._plain}[index]"
-        return node("element", reader.hole(source), index=reader.hole("index"))
+        source = f"{part}.pages[{index} // {part}.size] if {part} is defined else {self._plain}[{index}]"
+        return node("element", reader.hole(source), index=reader.hole(index))
 
     def steps(self) -> Sequence[Step]:
         return [self.step]
@@ -324,7 +327,11 @@ class Results(Term):
     def at(self, step: Any) -> Term:
         if not isinstance(step, int):
             raise TraceError(f"{self.label} is a list", "index it by a number, map over it, or pass it to a task")
-        return Result(self.step, f"{self.step.source}.results[{step}]")
+        return self.one(str(step))
+
+    def one(self, index: str) -> Term:
+        """The result of the item that an expression numbers."""
+        return Result(self.step, f"{self.step.source}.results[{index}]")
 
     def expression(self, reader: Reader) -> str:
         self.step.uses[part_key("plain", ())] = ["plain", []]
@@ -339,8 +346,8 @@ class Results(Term):
     def length(self, reader: Reader) -> str:
         return f"{self._source(reader)} | length"
 
-    def element(self, reader: Reader) -> Any:
-        return reader.hole(f"{self._source(reader)}[index].result")
+    def element(self, reader: Reader, index: str) -> Any:
+        return reader.hole(f"{self._source(reader)}[{index}].result")
 
     def steps(self) -> Sequence[Step]:
         return [self.step]
@@ -445,8 +452,8 @@ class Choice(Term):
     def length(self, reader: Reader) -> str:
         return self._either(reader, lambda value: value.length(reader))
 
-    def element(self, reader: Reader) -> Any:
-        return self._pick(reader, lambda value: value.element(reader))
+    def element(self, reader: Reader, index: str) -> Any:
+        return self._pick(reader, lambda value: value.element(reader, index))
 
     def steps(self) -> Sequence[Step]:
         return [step for arm in self.arms for step in arm.steps]

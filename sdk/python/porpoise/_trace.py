@@ -9,10 +9,11 @@ from typing import Any
 from porpoise._context import Site, TraceError, tracing
 from porpoise._graph import Graph
 from porpoise._params import declare
-from porpoise._steps import Entry, Step
+from porpoise._steps import Entry, Step, innermost
 from porpoise._workflow import Workflow, defined
 
 _MAX_DESCRIPTION = 1000
+_TRACED = {"tasks": "call tasks", "outputs": "return a dict", "state": "call `state.save`"}
 
 
 def trace(workflow: Workflow[...]) -> tuple[Graph, dict[str, Entry]]:
@@ -27,9 +28,14 @@ def trace(workflow: Workflow[...]) -> tuple[Graph, dict[str, Entry]]:
         entries["description"] = Entry(summary[:_MAX_DESCRIPTION], site)
     token = tracing.set(graph)
     try:
-        function(*futures.args, **futures.kwargs)
+        returned = function(*futures.args, **futures.kwargs)
         if not graph.steps:
             raise TraceError(f"the workflow `{workflow.name}` calls no task", "call a function that has `@task`", site)
+        if isinstance(returned, dict):
+            outputs = {name: graph.reader().setting(value, literal=True) for name, value in returned.items()}
+            entries["outputs"] = Entry(outputs, site)
+        if graph.state:
+            entries["state"] = Entry(graph.state, site)
         for key, (value, given) in workflow._keys.items():
             try:
                 entries[key] = Entry(_setting(key, value, given, graph, params), given, key)
@@ -44,8 +50,25 @@ def trace(workflow: Workflow[...]) -> tuple[Graph, dict[str, Entry]]:
             raise TraceError(message, f"give the task a parameter, and pass `{variable}` to it", step.site)
     if params:
         entries["params"] = Entry(params, site)
-    entries["tasks"] = Entry({name: _task(step, step.needs) for name, step in graph.steps.items()}, site)
+    entries["tasks"] = Entry(_tasks(graph), site)
     return graph, entries
+
+
+def _tasks(graph: Graph) -> dict[str, Entry]:
+    """Each in its group. What a task needs from outside a group becomes a need of that group."""
+    groups = {name: innermost(step.scope)[0] for name, step in graph.steps.items()}
+    top: dict[str, Entry] = {}
+    # A group comes before its tasks.
+    for step in reversed(graph.steps.values()):
+        if exports := graph.exports.get(step):
+            step.needs.update((it, None) for it in exports.reader.needs if groups[it] is not step)
+        if group := groups[step.name]:
+            outer = [need for need in step.needs if groups.get(need, group) is not group]
+            group.needs.update((need, step.needs.pop(need)) for need in outer)
+    for name, step in graph.steps.items():
+        group = groups[name]
+        (group.entries["tasks"].value if group else top)[name] = _task(step, step.needs)
+    return top
 
 
 def _refuse_loop_variable(workflow: Workflow[...]) -> None:
@@ -60,8 +83,8 @@ def _refuse_loop_variable(workflow: Workflow[...]) -> None:
 
 
 def _setting(key: str, value: Any, site: Site, graph: Graph, params: dict[str, Entry]) -> object:
-    if key == "tasks":
-        raise TraceError("`tasks` cannot be given", "call tasks in the workflow's function")
+    if key in _TRACED:
+        raise TraceError(f"`{key}` cannot be given", f"{_TRACED[key]} in the workflow's function")
     if key == "handlers" and isinstance(value, Mapping):
         return {event: _handler(handler, site, graph) for event, handler in value.items()}
     setting = graph.reader().setting(value)

@@ -57,8 +57,10 @@ def http(
 
 def sql(
     connection: str,
-    query: str | Sequence[str],
+    query: str | Sequence[str] | None = None,
     *,
+    file: File | None = None,
+    assert_: str | None = None,
     bind: Mapping[str, object] | None = None,
     transaction: bool | None = None,
     result: int | None = None,
@@ -67,8 +69,63 @@ def sql(
     **keys: Unpack[TaskKeys],
 ) -> Any:
     """A query, on the database whose URL is in the secret `connection`. Its outputs are `rows`, `row` and `count`."""
-    more = _given(bind=bind, transaction=transaction, result=result, max_rows=max_rows, into=into)
-    return step("sql", {"connection": connection, "query": query, **more}, **keys)
+    script = _given(connection=connection, query=query, file=file, bind=bind, transaction=transaction)
+    rows = _given(result=result, max_rows=max_rows, into=into, **{"assert": assert_})
+    return step("sql", {**script, **rows}, **keys)
+
+
+def load(
+    connection: str,
+    path: File,
+    table: str,
+    *,
+    query: str | Sequence[str] | None = None,
+    bind: Mapping[str, object] | None = None,
+    columns: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    null_text: str | None = None,
+    assert_: str | None = None,
+    **keys: Unpack[TaskKeys],
+) -> Any:
+    """Loads a CSV or JSON Lines file into a table, after `query` and in its transaction. Its output is `count`."""
+    body = _given(connection=connection, query=query, bind=bind, load=path, table=table, columns=columns)
+    more = _given(delimiter=delimiter, null_text=null_text, **{"assert": assert_})
+    named: TaskKeys = {"name": "load", **keys}
+    return step("sql", {**body, **more}, **named)
+
+
+def dbt(
+    project: File,
+    *,
+    select: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    profiles_dir: File | None = None,
+    target: str | None = None,
+    vars: Mapping[str, object] | None = None,
+    full_refresh: bool | None = None,
+    **keys: Unpack[TaskKeys],
+) -> Any:
+    """A dbt project, with a task for each of its models, seeds and snapshots."""
+    body = _given(project=project, select=select, exclude=exclude, profiles_dir=profiles_dir, target=target)
+    return step("dbt", {**body, **_given(vars=vars, full_refresh=full_refresh)}, **keys)
+
+
+def email(
+    connection: str,
+    to: str | Sequence[str],
+    subject: str,
+    text: str | None = None,
+    *,
+    html: str | None = None,
+    from_: str | None = None,
+    cc: str | Sequence[str] | None = None,
+    bcc: str | Sequence[str] | None = None,
+    attach: File | Sequence[File] | None = None,
+    **keys: Unpack[TaskKeys],
+) -> Any:
+    """An e-mail, through the server whose URL is in the secret `connection`. Its output is `message_id`."""
+    body = _given(connection=connection, to=to, cc=cc, bcc=bcc, subject=subject, text=text, html=html, attach=attach)
+    return step("email", {**body, **_given(**{"from": from_})}, **keys)
 
 
 def procedure(
@@ -98,5 +155,16 @@ def approval(
 
 
 def child(workflow: Workflow[...] | str, params: Mapping[str, object] | None = None, **keys: Unpack[TaskKeys]) -> Any:
-    """A run of another workflow. Its output is `run_id`."""
+    """A run of another workflow. Its outputs are `run_id` and those of that workflow."""
     return current("a child run").child(workflow, {} if params is None else params, located(keys))
+
+
+def planned(
+    definition: object,
+    params: Mapping[str, object] | None = None,
+    *,
+    allow: Mapping[str, Sequence[str]] | None = None,
+    **keys: Unpack[TaskKeys],
+) -> Any:
+    """A run of a graph that a task has decided: a future of a workflow file, as text or as a dict."""
+    return current("a planned run").planned(definition, allow, {} if params is None else params, located(keys))

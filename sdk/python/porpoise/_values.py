@@ -163,6 +163,8 @@ def decode(tree: Any, load: Callable[[Node], object] = load_in_task) -> Any:
         return [decode(outputs.get("result"), load) for outputs in value]
     if kind == "pick":
         return decode(value[tree["index"]], load)
+    if kind == "nth":
+        return list(decode(value, load))[tree["index"]]
     if kind == "lookup":
         whole, path = decode(value, load), decode(tree["path"], load)
         try:

@@ -146,7 +146,7 @@ class Inside(unittest.TestCase):
 class Keys(unittest.TestCase):
     def test_type_checkers_know_every_key_of_the_format(self):
         schema = json.loads((Path(__file__).parents[3] / "schema/workflow.schema.json").read_bytes())
-        self.assertEqual(set(_keys.WorkflowKeys.__annotations__), set(schema["properties"]) - {"tasks"})
+        self.assertEqual(set(_keys.WorkflowKeys.__annotations__), set(schema["properties"]) - {"tasks", "outputs", "state"})
         # The types come first, and are not given as keys.
         keys = list(schema["definitions"]["Task"]["properties"])
         known = {key.rstrip("_") for key in _keys.TaskKeys.__annotations__} - {"name", "limit"}

@@ -101,7 +101,9 @@ impl Checker {
                 _ => {}
             }
         }
-        expected.retain(|_| self.scenario.has_alerts);
+        expected.retain(|(_, run)| {
+            self.scenario.has_alerts && !run.is_some_and(|run| self.workflow(run).is_group)
+        });
         expected.sort();
         raised.sort();
         ensure!(raised == expected, Alerts, "a commit has the events {expected:?}, and raises {raised:?}");

@@ -31,13 +31,7 @@ impl Checker {
             }
             let (run, named) = (*run, self.named(*run, action));
             let marked = named.filter(|_| action.action == "mark");
-            let was = |checker: &Self, task| {
-                let before = changes.iter().find_map(|it| match it {
-                    Change::Task(id, before, _) if *id == (run, task) => Some(before.state()),
-                    _ => None,
-                });
-                before.unwrap_or(checker.store.state((run, task)))
-            };
+            let was = |checker: &Self, task| checker.state_before(changes, (run, task));
             let is_reopened =
                 changes.iter().any(|it| matches!(it, Change::Run(id, Some(before), _) if *id == run && before.state().has_ended()));
             if is_reopened {

@@ -1,6 +1,6 @@
 //! What a function is called with.
 
-use porpoise_schema::{AttemptId, TaskState};
+use porpoise_schema::{AttemptId, RunId, TaskState};
 use serde_json::{Map, Value, json};
 
 use super::Checker;
@@ -20,11 +20,17 @@ impl Checker {
             expected.insert(format!("t{need}"), value);
         }
         expected.extend(workflow.item(id.task).map(|(_, index)| ("item".into(), index.into())));
-        expected.extend(workflow.has_param.then(|| ("param".into(), run.to_string().into())));
+        expected
+            .extend(workflow.has_param.then(|| ("param".into(), self.above_groups(run).to_string().into())));
         let (given, expected) =
             (serde_json::from_slice(args_json).unwrap_or(Value::Null), Value::from(expected));
         ensure!(given == expected, Arguments, "{} is given {given}, and not {expected}", label(id));
         Ok(())
+    }
+
+    fn above_groups(&self, run: RunId) -> RunId {
+        let parent = AttemptId::from_token(self.store.runs[&run].parent()).ok();
+        parent.filter(|_| self.workflow(run).is_group).map_or(run, |parent| self.above_groups(parent.run))
     }
 
     /// Every attempt's result is its own label.

@@ -7,10 +7,10 @@ use foundationdb_tuple::{Bytes, Element, unpack};
 use porpoise_schema::keys::{self, Key, Ready};
 use porpoise_schema::record::{
     self, Action, Alert, Attempt, Backfill, Charge, Delivery, Drain, Held, Hold, Job, Lease, Quarantine, Run,
-    Schedule, Task, Worker,
+    Schedule, State, Task, Worker,
 };
 use porpoise_schema::{AttemptId, Project, RunId, SessionId, TaskState};
-use porpoise_store::{Landed, Write};
+use porpoise_store::{Landed, Write, counter};
 use prost::Message;
 
 pub(super) type TaskId = (RunId, u32);
@@ -44,6 +44,9 @@ pub(super) struct Mirror {
     pub outbox: BTreeMap<Key, Alert>,
     /// The names of the workers that are drained.
     pub drains: BTreeMap<Key, String>,
+    pub states: BTreeMap<Key, State>,
+    /// What each run is told of assets, as JSON.
+    pub given: BTreeMap<RunId, Vec<u8>>,
     pub keys: BTreeSet<Key>,
     /// Something other than a heartbeat has been written.
     dirty: bool,
@@ -109,6 +112,10 @@ impl Mirror {
             && *key == keys::drain(&worker)
         {
             put(&mut self.drains, key.clone(), value.map(|it| decode::<Drain>(it).worker));
+        } else if keys::assets().contains(key) {
+            self.counters.insert(key.clone(), counter(value));
+        } else if keys::states().contains(key) {
+            put(&mut self.states, key.clone(), value.map(decode));
         } else if keys::backfills().contains(key) {
             self.backfill = value.map(decode);
         } else if let Ok((_, workflow, _)) = unpack::<(u32, String, Bytes)>(key)
@@ -150,6 +157,8 @@ impl Mirror {
         } else if *key == keys::run(run) {
             let after: Run = decode(record);
             return Some(Change::Run(run, self.runs.insert(run, after.clone()).map(Box::new), after));
+        } else if *key == keys::given(run, last) {
+            self.given.entry(run).or_default().extend(record);
         } else if *key == keys::lease(session) {
             put(&mut self.leases, session, value.map(decode));
         } else if *key == keys::attempt(attempt) {

@@ -36,6 +36,9 @@ impl Checker {
             let kinds = [
                 (run.generation > 1, "runs retried"),
                 (run.generation > 1 && run.state() == RunState::Succeeded, "runs mended"),
+                (run.is_group() && run.state() == RunState::Succeeded, "groups succeeded"),
+                (run.is_group() && run.state() == RunState::Failed, "groups failed"),
+                (run.workflow.matches('[').count() > 1, "groups nested"),
                 (run.late, "runs late"),
                 (run.reason().starts_with("replaced"), "runs replaced"),
                 (run.reason().contains("handlers["), "handlers failed"),

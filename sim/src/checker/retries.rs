@@ -36,6 +36,28 @@ impl Checker {
         Ok(())
     }
 
+    /// The next attempt of a group's task retries the run of its last.
+    pub(super) fn note_resumed_groups(&mut self, changes: &[Change]) {
+        for change in changes {
+            if let Change::Run(id, Some(before), run) = change
+                && run.is_group()
+                && run.generation > before.generation
+            {
+                let set = self.retry_set(*id, None, false, |task| self.state_before(changes, (*id, task)));
+                self.history.retry_sets.insert(*id, set);
+                self.history.events.push("groups resumed");
+            }
+        }
+    }
+
+    pub(super) fn state_before(&self, changes: &[Change], task: TaskId) -> TaskState {
+        let before = changes.iter().find_map(|it| match it {
+            Change::Task(id, before, _) if *id == task => Some(before.state()),
+            _ => None,
+        });
+        before.unwrap_or(self.store.state(task))
+    }
+
     /// After a commit's own checks.
     pub(super) fn record_endings(&mut self, changes: &[Change]) -> CheckResult {
         for change in changes {

@@ -47,13 +47,16 @@ impl Checker {
             let is_same = before.generation == run.generation;
             let is_right = match is_same {
                 true => !was.has_ended() || before == run,
+                false if run.is_group() => {
+                    was.has_ended() && was != RunState::Succeeded && before.parent != run.parent
+                }
                 false => was.has_ended() && request.is_some_and(|it| it.is_retried || it.amendments > 0),
             };
             ensure!(is_right, FinalIsFinal, "run {id} was {was}, and is {state}");
             ensure!(!is_same || before.halt() <= run.halt(), Halts, "run {id} is no longer halted");
             let stands = !is_same || before.verdict.is_none_or(|verdict| run.verdict == Some(verdict));
             ensure!(stands, RunState, "the verdict of run {id} has changed");
-        } else if !matches!(&*run.trigger, "schedule" | "backfill") {
+        } else if !matches!(&*run.trigger, "schedule" | "backfill" | "asset") {
             let siblings = self.store.runs.iter().filter(|(_, it)| it.parent == run.parent);
             let same = siblings.filter(|&(&other, _)| self.requester(other) == name);
             ensure!(same.count() == 1, OneRunAKey, "{name} has made a second run");
@@ -140,6 +143,7 @@ impl Checker {
         task.map(|((run, task), record)| format!("{run}/t{task} is still {}", record.state()))
             .or_else(|| run.map(|(id, _)| format!("run {id} has not ended")))
             .or_else(|| schedule.map(|it| format!("{it:?} has not ended")))
+            .or_else(|| self.untriggered().map(|it| format!("{} has had no run for its assets", it.name)))
             .or_else(|| backfill.map(|it| format!("{it:?} has not ended")))
             .or_else(|| alive.map(|(id, _)| format!("{} is still alive", label(*id))))
             .or_else(|| store.timers.values().next().map(|timer| format!("a timer is left: {:?}", timer.job)))

@@ -5,11 +5,16 @@ use serde_json::{Map, Value, json};
 
 use super::workflow::{Items, POOL, QUORUM, TaskSpec, Wait, Workflow};
 
-pub(crate) fn workflow_file(workflow: &Workflow) -> String {
-    let tasks =
-        workflow.tasks.iter().zip(0..).map(|(spec, index)| (task_name(index), task_source(workflow, spec)));
+pub(crate) fn workflow_file(workflow: &Workflow, groups: &[Workflow]) -> String {
     let on_failure = if workflow.stops_on_failure { "stop" } else { "continue" };
-    let mut file = json!({"name": Project::plain(&workflow.name), "on_failure": on_failure, "tasks": Map::from_iter(tasks)});
+    let mut file = json!({"name": Project::plain(&workflow.name), "on_failure": on_failure, "tasks": tasks(workflow, groups)});
+    if workflow.has_state {
+        file["state"] = json!({"run": "${{ run.id }}"});
+    }
+    if let Some((needs_all, assets)) = &workflow.triggered_by {
+        file["triggered_by"][if *needs_all { "all" } else { "any" }] =
+            assets.iter().map(|it| Project::plain(it)).collect();
+    }
     if let Some(timeout) = workflow.timeout_ms {
         file["timeout"] = duration(timeout);
     }
@@ -32,7 +37,16 @@ pub(crate) fn workflow_file(workflow: &Workflow) -> String {
     file.to_string()
 }
 
-fn task_source(workflow: &Workflow, spec: &TaskSpec) -> Value {
+fn tasks(workflow: &Workflow, groups: &[Workflow]) -> Map<String, Value> {
+    workflow
+        .tasks
+        .iter()
+        .zip(0..)
+        .map(|(spec, index)| (task_name(index), task_source(workflow, spec, groups)))
+        .collect()
+}
+
+fn task_source(workflow: &Workflow, spec: &TaskSpec, groups: &[Workflow]) -> Value {
     let mut task = json!({
         "needs": spec.needs.iter().copied().map(task_name).collect::<Vec<_>>(),
         "when": spec.when,
@@ -46,7 +60,10 @@ fn task_source(workflow: &Workflow, spec: &TaskSpec) -> Value {
             task["approval"] = json!({"required": QUORUM, "inputs": {"rate": 0}})
         }
         Some(Wait::Approval(_)) => task["approval"] = json!({}),
-        Some(Wait::Child(name)) => task["workflow"] = json!({"name": Project::plain(name)}),
+        Some(Wait::Child(name)) => match groups.iter().find(|group| group.name == *name) {
+            Some(group) => task["tasks"] = tasks(group, groups).into(),
+            None => task["workflow"] = json!({"name": Project::plain(name)}),
+        },
         Some(Wait::Dependent { upstream: (name, upstream), fails }) => {
             task["dependent"] =
                 json!({"workflow": Project::plain(name), "if_failed": if *fails { "fail" } else { "wait" }});
@@ -62,6 +79,9 @@ fn task_source(workflow: &Workflow, spec: &TaskSpec) -> Value {
     }
     if let Some(timeout) = spec.timeout_ms {
         task["timeout"] = duration(timeout);
+    }
+    if spec.produces {
+        task["produces"] = Project::plain(workflow.asset()).into();
     }
     if spec.pooled {
         task["pool"] = POOL.into();

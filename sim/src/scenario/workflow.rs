@@ -36,6 +36,12 @@ pub(crate) struct Workflow {
     pub concurrency: Option<(u32, WhenFull)>,
     pub tasks: Vec<TaskSpec>,
     pub handlers: Vec<(Occasion, TaskSpec)>,
+    /// It saves the id of its run.
+    pub has_state: bool,
+    /// Whether it needs all of them, and the workflows whose assets trigger it. An asset is named as its producer.
+    pub triggered_by: Option<(bool, Vec<String>)>,
+    /// It is the tasks of a group, and is named as their runs are. It has the param of the workflow above it.
+    pub is_group: bool,
 }
 
 /// A task, and how its simulated attempts behave.
@@ -60,6 +66,8 @@ pub(crate) struct TaskSpec {
     pub has_quorum: bool,
     /// Only a task that waits has one.
     pub timeout_ms: Option<u64>,
+    /// Its success updates the asset of its workflow.
+    pub produces: bool,
 }
 
 /// Each with the input that they give. Whoever is first, enough others agree.
@@ -76,12 +84,10 @@ pub(crate) struct Items {
 pub(crate) enum Wait {
     /// With the answer that it will get.
     Approval(bool),
+    /// Of a workflow or a group.
     Child(String),
     /// On a workflow or one of its tasks, today. It always has a timeout.
-    Dependent {
-        upstream: (String, Option<u32>),
-        fails: bool,
-    },
+    Dependent { upstream: (String, Option<u32>), fails: bool },
 }
 
 impl Workflow {
@@ -109,7 +115,43 @@ impl Workflow {
             has_param: rng.percent(50),
             stops_on_failure: rng.percent(25),
             timeout_ms: rng.percent(20).then(|| rng.within(500..=20_000)),
+            has_state: rng.percent(40),
+            triggered_by: (!earlier.is_empty() && rng.percent(50))
+                .then(|| (rng.percent(50), earlier.iter().map(|it| it.name.clone()).collect())),
+            is_group: false,
         }
+    }
+
+    /// Makes groups of some of its tasks, and gives those, with the groups within them.
+    pub fn add_groups(&mut self, rng: &Rng) -> Vec<Self> {
+        let mut groups = Vec::new();
+        for (spec, task) in self.tasks.iter_mut().zip(0..) {
+            if spec.wait.is_some() || self.name.matches('[').count() > 1 || !rng.percent(8) {
+                continue;
+            }
+            let tasks = (0..rng.within(1..=3) as u32)
+                .map(|task| TaskSpec::random((0..task).filter(|_| rng.percent(60)).collect(), &[], rng));
+            let mut group = Self {
+                name: format!("{}[t{task}]", self.name),
+                tasks: tasks.collect(),
+                is_group: true,
+                has_param: self.has_param,
+                stops_on_failure: self.stops_on_failure,
+                ..Self::default()
+            };
+            spec.items = rng.percent(40).then(|| Items { count: rng.within(0..=3) as u32, limit: 2 });
+            spec.timeout_ms = rng.percent(20).then(|| rng.within(100..=5000));
+            (spec.wait, spec.pooled, spec.retries) =
+                (Some(Wait::Child(group.name.clone())), false, spec.retries.min(1));
+            groups.extend(group.add_groups(rng));
+            groups.push(group);
+        }
+        groups
+    }
+
+    /// The stored name of what its tasks produce.
+    pub fn asset(&self) -> &str {
+        self.name.split('[').next().unwrap_or_default()
     }
 
     /// A diamond over every group, which has no reason to fail.
@@ -220,6 +262,7 @@ impl TaskSpec {
                 .then(|| rng.within(100..=5000)),
             has_quorum: matches!(wait, Some(Wait::Approval(_))) && rng.percent(50),
             pooled: wait.is_none() && rng.percent(15),
+            produces: rng.percent(15),
             wait,
         }
     }

@@ -29,7 +29,7 @@ pub(super) enum Mode<B> {
     Inline(fn(B) -> Report),
     /// As a script, in a new process under a supervisor.
     Script(fn(B, &Installed) -> Launch),
-    /// As a request to a [`Host`] that an interpreter runs under a supervisor.
+    /// By a program of the worker's own that an interpreter runs under a supervisor: a [`Host`], or a script.
     Hosted(fn(B, Script) -> Launch),
     /// As this function, which gives the outputs, in a [runner](crate::runner) under a supervisor.
     Runner(RunnerOptions, for<'a> fn(&'a B, &'a mut Context) -> LocalBoxFuture<'a, Result<Value>>),

@@ -37,6 +37,9 @@ task_types! {
     Spark => super::spark::EXECUTOR,
     Flink => super::flink::EXECUTOR,
     Mr => super::mr::EXECUTOR,
+    Load => super::load::EXECUTOR,
+    Email => super::email::EXECUTOR,
+    Dbt => super::dbt::EXECUTOR,
 }
 
 pub(crate) fn find_programs() -> Installed {

@@ -8,7 +8,5 @@ use super::sql;
 pub(super) const EXECUTOR: Executor<Sql> = Executor {
     name: "procedure",
     program: None,
-    mode: Mode::Runner(sql::RUNNER_OPTIONS, |task, context| {
-        Box::pin(sql::run(task, true, &mut context.calls))
-    }),
+    mode: Mode::Runner(sql::RUNNER_OPTIONS, |task, context| Box::pin(sql::run(task, true, context))),
 };

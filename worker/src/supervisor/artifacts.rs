@@ -12,6 +12,7 @@ use std::{collections::BTreeMap, os::unix::fs::PermissionsExt};
 
 use porpoise_proto::{MAX_ARTIFACT_PATH_BYTES, MAX_ARTIFACTS};
 
+pub(crate) use self::pattern::expand;
 use super::control::Control;
 use super::protocol::{Event, Instruction, Termination};
 

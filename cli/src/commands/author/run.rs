@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use porpoise_gateway::{Gateway, Keyring};
-use porpoise_schema::api::{MAX_POOL_LIMIT, Run, StartRun, Task};
+use porpoise_schema::api::{MAX_POOL_LIMIT, NewCalendar, Run, StartRun, Task};
 use porpoise_schema::workflow::{self, Body, DEFAULT_GROUP};
 use porpoise_store::Store;
 use serde_json::Value;
@@ -19,6 +19,7 @@ use crate::error::{Context, Error, Result};
 use crate::flags::{Inputs, Python, secret};
 use crate::host::{self, LogFormat, Logging, Signals, gateway, worker};
 use crate::local::{self, Announcement};
+use crate::parts;
 use crate::source::{self, Contents, Source};
 use crate::terminal::report::{self, RunWithTasks};
 use crate::terminal::{output, text};
@@ -55,6 +56,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let request =
         args.trial.added_to(args.inputs.request(&workflow.describe_params(), &workflow.timezone)?)?;
     let vars = args.trial.vars(&sources)?;
+    let calendars = args.trial.calendars(&sources)?;
     let secrets = args.secrets.iter().map(|text| secret::assignment(text)).collect::<Result<_>>()?;
     host::prepare(&Logging { log_level: Level::WARN, log_format: LogFormat::Text })?;
     let signals = Signals::listen()?;
@@ -64,7 +66,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let data = folder.path().join("data");
     local::create_private(&data)?;
     let store = Store::embedded(&data).context("cannot open the store")?;
-    let tasks = || sources.iter().flat_map(|source| source.workflow.all_tasks());
+    let tasks = || sources.iter().flat_map(|source| source.workflow.every_task());
     // Another command can answer an approval only if it can read the token.
     let has_approvals = tasks().any(|task| matches!(task.body, Body::Approval(_)));
     let token = if has_approvals { local::admin_token(&data)? } else { porpoise_gateway::new_secret() };
@@ -86,7 +88,11 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         has_approvals.then(|| Announcement::unlisted(&data, &gateway.url(), true)).transpose()?;
 
     let groups = tasks().map(|task| task.group.as_str());
-    let groups: BTreeSet<_> = groups.chain([DEFAULT_GROUP]).collect();
+    let allowed = tasks().filter_map(|task| {
+        if let Body::Workflow(child) = &task.body { Some(&child.allow.groups) } else { None }
+    });
+    let groups: BTreeSet<_> =
+        groups.chain(allowed.flatten().map(String::as_str)).chain([DEFAULT_GROUP]).collect();
     let settings = porpoise_worker::Config {
         groups: groups.into_iter().map(Into::into).collect(),
         every_type: true,
@@ -96,8 +102,14 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         // With no `work_dir` of its own, it finds the environments that earlier runs built.
         ..args.tasks.settings()
     };
-    let submission =
-        Submission { sources, secrets, vars, request, approvals_at: has_approvals.then_some(data) };
+    let submission = Submission {
+        sources,
+        secrets,
+        vars,
+        calendars,
+        request,
+        approvals_at: has_approvals.then_some(data),
+    };
     // One token both drains and aborts: by then the run has ended, or can no longer be followed.
     let stop = CancellationToken::new();
     let serving = async {
@@ -126,6 +138,7 @@ struct Submission {
     sources: Vec<Source>,
     secrets: Vec<(String, String)>,
     vars: Vec<(String, Value)>,
+    calendars: Vec<(String, NewCalendar)>,
     request: StartRun,
     /// The data folder, if there are approvals to answer.
     approvals_at: Option<PathBuf>,
@@ -134,7 +147,7 @@ struct Submission {
 /// Applies the workflow, starts it and follows it to its end. An interrupt cancels it.
 async fn drive(
     client: Client,
-    Submission { sources, secrets, vars, request, approvals_at }: Submission,
+    Submission { sources, secrets, vars, calendars, request, approvals_at }: Submission,
     interrupt: &CancellationToken,
     json: bool,
 ) -> Result<(Run, Vec<Task>)> {
@@ -145,9 +158,12 @@ async fn drive(
         for (name, value) in vars {
             client.set_var(&name, value).await?;
         }
+        for (name, days) in calendars {
+            client.put::<Value>(&["calendars", &name], &days).await?;
+        }
         let mut name = String::new();
         // Nothing else runs here for a pool to be shared with.
-        let tasks = sources.iter().flat_map(|source| source.workflow.all_tasks());
+        let tasks = sources.iter().flat_map(|source| source.workflow.every_task());
         for pool in BTreeSet::from_iter(tasks.filter_map(|task| task.pool.as_ref())) {
             client.set_pool(pool, MAX_POOL_LIMIT).await?;
         }
@@ -162,13 +178,16 @@ async fn drive(
     if let Some(data) = approvals_at {
         let data = text::clean(&data.display().to_string());
         output::note(format_args!("To answer an approval: porpoise approve --data {data} {}", run.id));
-        let tasks = sources.iter().flat_map(|source| &source.workflow.tasks);
+        let tasks = sources.iter().flat_map(|source| source.workflow.every_task());
         tasks.filter_map(|task| how_to_approve(task, &data, &run.id)).for_each(output::note);
     }
 
     let following = async {
         if json {
-            Ok((client.wait(&run.id).await?, client.tasks(&run.id).await?))
+            Ok((
+                client.wait(&run.id).await?,
+                parts::tasks(&client, &run.id, parts::MAX_LISTED, |_| true).await?,
+            ))
         } else {
             Watch::new(&client, &run).until_ended().await
         }

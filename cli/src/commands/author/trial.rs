@@ -1,12 +1,13 @@
-//! The flags of `porpoise run` that test a part of a workflow, or give it its vars.
+//! The flags of `porpoise run` that test a part of a workflow, or give it its vars and calendars.
 
 use std::path::Path;
 
-use porpoise_schema::api::StartRun;
+use porpoise_schema::api::{NewCalendar, StartRun};
 use porpoise_schema::name::{nearest, normalize};
 use porpoise_schema::workflow::{self, MAX_SOURCE_BYTES};
 use serde_json::Value;
 
+use crate::calendar_file::{self, Layout};
 use crate::error::{Context, Error, Result};
 use crate::flags::parse;
 use crate::source::{Source, read_limited};
@@ -16,6 +17,9 @@ pub struct Trial {
     /// Give the run a var, as a string, or with NAME:=VALUE as JSON. May repeat
     #[arg(long = "var", env = "PORPOISE_RUN_VAR", value_name = "NAME=VALUE", value_parser = parse::assignment)]
     vars: Vec<(String, String)>,
+    /// Give the run a calendar, from a file that `calendar set` would take. May repeat
+    #[arg(long = "calendar", env = "PORPOISE_RUN_CALENDAR", value_name = "NAME=FILE", value_parser = parse::assignment)]
+    calendars: Vec<(String, String)>,
     /// Run only this task. All others, and the handlers, pass straight through. May repeat
     #[arg(long, env = "PORPOISE_RUN_ONLY", value_name = "TASK", value_parser = parse::segment)]
     only: Vec<String>,
@@ -36,6 +40,22 @@ impl Trial {
             }
         }
         Ok(StartRun { only: self.only.clone(), ..request })
+    }
+
+    /// Each that the expressions of `sources` name must be given.
+    pub fn calendars(&self, sources: &[Source]) -> Result<Vec<(String, NewCalendar)>> {
+        let mut named = sources.iter().flat_map(|source| &source.workflow.calendars);
+        if let Some(missing) =
+            named.find(|&name| self.calendars.iter().all(|(given, _)| normalize(given) != *name))
+        {
+            return Err(Error::Input(format!(
+                "the workflow needs the calendar `{missing}`: add --calendar {missing}=FILE"
+            )));
+        }
+        let read = |(name, file): &(String, String)| {
+            Ok((normalize(name), calendar_file::read(Path::new(file), &Layout::default())?))
+        };
+        self.calendars.iter().map(read).collect()
     }
 
     /// Each that `sources` cannot do without must be given.

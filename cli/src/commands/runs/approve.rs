@@ -6,6 +6,7 @@ use porpoise_schema::api::{Task, Verdict};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::{self, Connection, parse};
+use crate::parts;
 use crate::terminal::{output, report, text};
 
 #[derive(clap::Args)]
@@ -42,14 +43,19 @@ pub async fn reject(args: Args, json: bool) -> Result<()> {
 
 async fn send(args: Args, verb: &str, inputs: &[(String, String)], json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
-    let task: Task = match &args.task {
-        Some(name) => client.get(&["runs", &args.run, "tasks", name]).await?,
-        None => only_waiting(client.tasks(&args.run).await?)?,
+    let path = match args.task {
+        Some(path) => path,
+        None => {
+            only_waiting(parts::tasks(&client, &args.run, usize::MAX, |task| !task.state.has_ended()).await?)?
+                .name
+        }
     };
+    let (run, name) = parts::locate(&client, &args.run, &path).await?;
+    let task: Task = client.get(&["runs", &run, "tasks", &name]).await?;
     let inputs = flags::values("input", inputs, &task.approval.unwrap_or_default().inputs)?;
     let verdict = Verdict { comment: args.comment.unwrap_or_default(), inputs };
-    let task: Task = client.post(&["runs", &args.run, "tasks", &task.name, verb], &verdict).await?;
-    output::either(json, &task, format_args!("{}: {}", text::clean(&task.name), report::reason(&task)))
+    let task: Task = client.post(&["runs", &run, "tasks", &task.name, verb], &verdict).await?;
+    output::either(json, &task, format_args!("{}: {}", text::clean(&path), report::reason(&task)))
 }
 
 fn only_waiting(mut tasks: Vec<Task>) -> Result<Task> {

@@ -11,8 +11,8 @@ use reqwest::Method;
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
 use crate::flags::{Connection, parse};
-use crate::source;
 use crate::terminal::{output, text};
+use crate::{parts, source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +31,8 @@ pub struct Args {
 
 pub async fn execute(args: Args, json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
-    let items: Vec<File> = client.all(&["runs", &args.run, "tasks", &args.task, "artifacts"]).await?;
+    let (run, task) = parts::locate(&client, &args.run, &args.task).await?;
+    let items: Vec<File> = client.all(&["runs", &run, "tasks", &task, "artifacts"]).await?;
     if let Some(folder) = &args.out {
         for file in &items {
             download(&client, file, folder).await?;

@@ -11,6 +11,7 @@ use super::{bulk, grep};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::{Connection, Filter, LogsFilter, parse};
+use crate::parts;
 use crate::terminal::{output, report, text};
 use crate::watch::{LiveLog, Watch};
 
@@ -57,17 +58,27 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
         if args.follow {
             return Err(Error::Input("--grep searches what is stored, and cannot --follow".into()));
         }
-        let runs = match args.run {
-            Some(run) => vec![run],
-            None => grep::runs(&client, &filter, args.limit).await?,
+        let (runs, task) = match (args.run, &args.task) {
+            (Some(run), Some(path)) => {
+                parts::locate(&client, &run, path).await.map(|(run, task)| (vec![run], Some(task)))?
+            }
+            (Some(run), None) => {
+                let tasks = parts::tasks(&client, &run, usize::MAX, |_| true).await?;
+                (
+                    [run].into_iter().chain(tasks.iter().filter_map(parts::run_of).map(Into::into)).collect(),
+                    None,
+                )
+            }
+            (None, _) => (grep::runs(&client, &filter, args.limit).await?, None),
         };
-        return grep::search(&client, &runs, args.task.as_deref(), text, json).await;
+        return grep::search(&client, &runs, task.as_deref(), text, json).await;
     }
     let run = args.run.unwrap_or_default();
     let Some(task) = &args.task else {
         return whole_run(&client, &run, args.follow, json).await;
     };
-    let mut log = client.log(&run, task, args.attempt, args.follow).await?;
+    let (run, name) = parts::locate(&client, &run, task).await?;
+    let mut log = client.log(&run, &name, args.attempt, args.follow).await?;
     if json {
         return output::json(&as_json(&client, task, log).await?);
     }
@@ -93,8 +104,10 @@ async fn whole_run(client: &Client, run: &str, follow: bool, json: bool) -> Resu
         client.wait(&run.id).await?;
     }
     let (mut logs, live) = (Vec::new(), screen());
-    for task in client.tasks(&run.id).await?.iter().filter(|task| task.attempt > 0 && task.r#type != "noop") {
-        let log = client.log(&run.id, &task.name, None, false).await?;
+    let tasks = parts::tasks(client, &run.id, usize::MAX, |_| true).await?;
+    for task in tasks.iter().filter(|task| task.attempt > 0 && task.r#type != "noop" && !task.is_part) {
+        let (holder, name) = parts::locate(client, &run.id, &task.name).await?;
+        let log = client.log(&holder, &name, None, false).await?;
         if json {
             logs.push(as_json(client, &task.name, log).await?);
         } else {

@@ -8,7 +8,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::{Connection, RetryFilter, parse};
 use crate::terminal::{output, text};
-use crate::watch;
+use crate::{parts, watch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +66,14 @@ struct Common {
 pub async fn retry(Args { run, tasks, from, latest, yes, common, filter }: Args, json: bool) -> Result<()> {
     let body = &Retry { from, tasks, latest, dry_run: common.dry_run };
     let Some(filter) = bulk::either(run.as_deref(), filter.into())? else {
-        return send(&["runs", &run.unwrap_or_default(), "retry"], body, &common, json).await;
+        let (client, run) = (Client::connect(&common.connection)?, run.unwrap_or_default());
+        if let Some(path) = body.tasks.iter().chain(&body.from).find(|name| name.contains('/')) {
+            let group = path.split('/').next().unwrap_or_default();
+            return Err(Error::Input(format!(
+                "name `{group}`: its retry runs only what has failed within it"
+            )));
+        }
+        return send(&client, &["runs", &run, "retry"], body, &common, json).await;
     };
     let client = &Client::connect(&common.connection)?;
     let bulk = Bulk { client, verb: ["retry", "retried"], is_dry: common.dry_run, is_confirmed: yes, json };
@@ -100,11 +107,24 @@ pub async fn retry(Args { run, tasks, from, latest, yes, common, filter }: Args,
 pub async fn mark(MarkArgs { run, task, comment, outputs, common }: MarkArgs, json: bool) -> Result<()> {
     let outputs = outputs.into_iter().map(|(name, value)| (name, value.into())).collect();
     let body = Mark { comment: comment.unwrap_or_default(), outputs, dry_run: common.dry_run };
-    send(&["runs", &run, "tasks", &task, "mark"], &body, &common, json).await
+    let client = Client::connect(&common.connection)?;
+    let (holder, task) = parts::locate(&client, &run, &task).await?;
+    send(&client, &["runs", &holder, "tasks", &task, "mark"], &body, &common, json).await?;
+    if holder != run && !common.dry_run {
+        output::note(text::clean(&format!(
+            "If its group has failed, `porpoise retry {run}` goes on from there."
+        )));
+    }
+    Ok(())
 }
 
-async fn send(path: &[&str], body: &impl serde::Serialize, common: &Common, json: bool) -> Result<()> {
-    let client = Client::connect(&common.connection)?;
+async fn send(
+    client: &Client,
+    path: &[&str],
+    body: &impl serde::Serialize,
+    common: &Common,
+    json: bool,
+) -> Result<()> {
     let retried: Retried = client.post(path, body).await?;
     let waits = common.wait && !common.dry_run;
     if !json {
@@ -118,5 +138,5 @@ async fn send(path: &[&str], body: &impl serde::Serialize, common: &Common, json
     } else if !waits {
         output::json(&retried)?;
     }
-    if waits { watch::wait(&client, &retried.run.id, json).await } else { Ok(()) }
+    if waits { watch::wait(client, &retried.run.id, json).await } else { Ok(()) }
 }

@@ -7,13 +7,14 @@ use porpoise_schema::api::{Action, Run, Task};
 use crate::client::Client;
 use crate::error::Result;
 use crate::flags::OneRun;
+use crate::parts;
 use crate::terminal::report::{self, RunWithTasks};
 use crate::terminal::{output, text};
 
 pub async fn execute(args: OneRun, json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
     let run: Run = client.get(&["runs", &args.run]).await?;
-    let tasks = client.tasks(&run.id).await?;
+    let tasks = parts::tasks(&client, &run.id, parts::MAX_LISTED, |_| true).await?;
     if json {
         return output::json(&RunWithTasks { run: &run, tasks: &tasks });
     }
@@ -27,6 +28,11 @@ pub async fn execute(args: OneRun, json: bool) -> Result<()> {
         ("Time", report::time(run.time)),
         ("Deadline", run.deadline.map(report::time).unwrap_or_default()),
         ("Params", text::pairs(&run.params)),
+        (
+            "Assets",
+            text::pairs(&run.assets.iter().map(|(name, it)| (name.clone(), it["count"].clone())).collect()),
+        ),
+        ("Outputs", text::pairs(&run.outputs)),
         ("Started", format!("{} by {}", report::time(run.created_at), text::clean(&run.started_by))),
         ("Duration", report::duration(run.created_at, run.ended_at)),
         ("Trace", text::clean(run.trace_id.as_deref().unwrap_or_default())),

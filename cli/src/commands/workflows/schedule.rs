@@ -1,11 +1,12 @@
 //! `porpoise schedule`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::{Timestamp, civil};
-use porpoise_schema::api::{MAX_PAGE, Schedule};
-use porpoise_schema::workflow::read_moment;
+use porpoise_schema::api::{Calendar, MAX_PAGE, Schedule};
+use porpoise_schema::workflow::{self, read_moment};
 
+use crate::calendar_file::{self, Layout};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::{Connection, Python, parse};
@@ -23,7 +24,7 @@ pub enum Command {
     On(Named),
     /// Turn a schedule off. Its runs go on
     Off(Named),
-    /// Print the next instants of a workflow file's schedule, with no server
+    /// Print the next instants of a workflow file's schedule. Only its calendar may come from a server
     Preview {
         /// A workflow file
         file: PathBuf,
@@ -36,6 +37,11 @@ pub enum Command {
         count: u16,
         #[command(flatten)]
         python: Python,
+        /// The schedule's calendar, as `calendar set` would take it [default: the gateway's]
+        #[arg(long, env = "PORPOISE_SCHEDULE_CALENDAR", value_name = "FILE")]
+        calendar: Option<PathBuf>,
+        #[command(flatten)]
+        connection: Connection,
     },
 }
 
@@ -51,7 +57,10 @@ pub struct Named {
 pub async fn execute(command: Command, json: bool) -> Result<()> {
     let (Named { workflow, connection }, switch) = match command {
         Command::List(connection) => return list(&Client::connect(&connection)?, json).await,
-        Command::Preview { file, after, count, .. } => return preview(file, after.as_deref(), count, json),
+        Command::Preview { file, after, count, calendar, connection, .. } => {
+            let schedule = read(&file, calendar.as_deref(), &connection).await?;
+            return preview(&schedule, after.as_deref(), count, json);
+        }
         Command::Show(named) => (named, None),
         Command::On(named) => (named, Some("on")),
         Command::Off(named) => (named, Some("off")),
@@ -68,7 +77,9 @@ fn state(schedule: &Schedule) -> String {
     let by = schedule.switched_by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default();
     text::clean(&match (&schedule.error, schedule.enabled) {
         (Some(error), _) => format!("failing: {error}"),
-        (None, true) if schedule.next.is_empty() => "ended".into(),
+        (None, true) if schedule.next.is_empty() => {
+            schedule.warning.clone().unwrap_or_else(|| "ended".into())
+        }
         (None, enabled) => format!("{}{by}", if enabled { "on" } else { "off" }),
     })
 }
@@ -80,6 +91,9 @@ fn show(schedule: &Schedule) -> Result<()> {
         ("Cron", format!("{} in {}", schedule.cron, schedule.timezone)),
         ("State", state(schedule)),
     ];
+    rows.extend(schedule.calendar.clone().map(|name| ("Calendar", name)));
+    rows.extend(schedule.business_day.iter().map(|day| ("Business day", day.to_string())));
+    rows.extend(schedule.warning.clone().map(|why| ("Warning", why)));
     rows.extend(schedule.last_run.clone().map(|run| ("Last run", run)));
     rows.extend(schedule.next.iter().map(|&instant| ("Next", time(instant))));
     for skipped in &schedule.skipped {
@@ -99,9 +113,24 @@ async fn list(client: &Client, json: bool) -> Result<()> {
     output::list(json, &schedules, ["WORKFLOW", "CRON", "NEXT", "STATE"], row, "No workflow has a schedule.")
 }
 
-fn preview(file: PathBuf, after: Option<&str>, count: u16, json: bool) -> Result<()> {
-    let schedule = Contents::read_all(&[&file])?.remove(0).only_one(&file)?.named.remove(0).workflow.schedule;
+/// The schedule of a workflow file, on its calendar.
+async fn read(file: &Path, calendar: Option<&Path>, connection: &Connection) -> Result<workflow::Schedule> {
+    let schedule = Contents::read_all(&[file])?.remove(0).only_one(file)?.named.remove(0).workflow.schedule;
     let schedule = schedule.ok_or_else(|| Error::Input(format!("{} has no `schedule`", file.display())))?;
+    let Some(name) = &schedule.calendar else { return Ok(schedule) };
+    let days = match calendar {
+        Some(path) => calendar_file::read(path, &Layout::default())?,
+        None => {
+            let stored = async { Client::connect(connection)?.get::<Calendar>(&["calendars", name]).await };
+            let advise =
+                |error| Error::Input(format!("{error}; or give the calendar `{name}` with --calendar FILE"));
+            stored.await.map_err(advise)?.days.into()
+        }
+    };
+    Ok(schedule.on(days.checked(name).map_err(Error::Input)?))
+}
+
+fn preview(schedule: &workflow::Schedule, after: Option<&str>, count: u16, json: bool) -> Result<()> {
     let after = match after {
         None => Timestamp::now(),
         Some(text) => read_moment(text.trim(), civil::Time::MIN, &schedule.timezone).ok_or_else(|| {
@@ -109,11 +138,17 @@ fn preview(file: PathBuf, after: Option<&str>, count: u16, json: bool) -> Result
             Error::Input(format!("--after: `{text}` is not a time such as {examples}"))
         })?,
     };
-    let instants: Vec<_> = schedule.after(after).take(count.into()).collect();
+    let mut fault = None;
+    let is_covered = |&instant: &Timestamp| {
+        fault = schedule.fault(instant);
+        fault.is_none()
+    };
+    let instants: Vec<_> = schedule.after(after).take(count.into()).take_while(is_covered).collect();
+    fault.iter().for_each(|why| output::note(text::clean(&format!("warning: {why}"))));
     if json {
         return output::json(&instants);
     }
-    if instants.is_empty() {
+    if instants.is_empty() && fault.is_none() {
         output::note("The schedule has ended.");
     }
     instants.into_iter().try_for_each(|instant| output::line(in_zone(instant, &schedule.timezone)))

@@ -32,7 +32,7 @@ fn a_file_that_differs_is_kept_unless_forced() {
 
 #[test]
 fn strict_fails_on_a_task_that_cannot_be_carried_over() {
-    let (site, export) = (Site::new(), flow(Shape::V1_3, "w", [task("t", "SQOOP", json!({}))]).export());
+    let (site, export) = (Site::new(), flow(Shape::V1_3, "w", [task("t", "SEATUNNEL", json!({}))]).export());
     assert_contains(&import(&site, &export, &["--strict"]).exits(1).stdout, "w/t");
     assert!(!site.path("out").exists());
     import(&site, &export, &[]).exits(0);

@@ -146,8 +146,9 @@ fn what_cannot_be_carried_over_keeps_its_place_and_fails_the_run() {
     let scene = Scene::new();
     let tasks = [
         shell("before", "true"),
-        task("copy", "DATAX", json!({"json": "{\n\"job\": \"${{ 1 }}\"\u{85}\rx: 1}"})).after(&["before"]),
-        task("hive", "SQL", json!({"type": "HIVE", "datasource": 1, "sql": "show tables"})),
+        task("copy", "SEATUNNEL", json!({"json": "{\n\"job\": \"${{ 1 }}\"\u{85}\rx: 1}"}))
+            .after(&["before"]),
+        task("hive", "SQL", json!({"datasource": 1, "sql": "show tables"})),
         task("it's", "ODD'$(TOUCH X)", json!({})),
         task("nowhere", "HTTP", json!({"url": "ftp://files.test"})),
         switch("clever", &[("${a}.length > 1", "after")], None),
@@ -156,8 +157,8 @@ fn what_cannot_be_carried_over_keeps_its_place_and_fails_the_run() {
     let report = move_in(&scene, &[flow(Shape::V3_2, "w", tasks).globals([param("a", "b")])], &[]);
     let run = start(&scene, "w", json!({})).ended();
     let causes = [
-        ("copy", "no task of type DATAX"),
-        ("hive", "no driver for a database of type HIVE"),
+        ("copy", "no task of type SEATUNNEL"),
+        ("hive", "its database has no type"),
         ("it's", "ODD'$(TOUCH X)"),
         ("nowhere", "a `url` starts with"),
         ("clever", "more than comparisons and logic"),

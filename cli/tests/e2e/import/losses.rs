@@ -64,7 +64,7 @@ fn data_sources_that_differ_get_secrets_of_their_own() {
         sql("e", "MYSQL", 6, "x/y"),
         sql("f", "MYSQL", 6, "x_y"),
         sql("g", "MYSQL", 7, "own"),
-        sql("h", "HIVE", 7, "own"),
+        sql("h", "HIVE", 8, "lake"),
     ];
     let (site, export) = (Site::new(), flow(Shape::V1_3, "w", tasks).export());
     let secrets = |mapping: Value| {
@@ -77,7 +77,7 @@ fn data_sources_that_differ_get_secrets_of_their_own() {
         names.sort_unstable();
         (names.join(" "), report["differences"].to_string())
     };
-    assert_eq!(secrets(json!({})).0, "crm-4 crm-5 own shop-mysql shop-postgresql x_y x_y-2");
+    assert_eq!(secrets(json!({})).0, "crm-4 crm-5 lake own shop-mysql shop-postgresql x_y x_y-2");
     assert_contains(&secrets(json!({"3": "one"})).1, "the secret one stands for databases of several types");
     let (names, differences) = secrets(json!({"3": "one", "3/mysql": "two"}));
     assert!(names.contains("one own two") && !differences.contains("several types"), "{names} {differences}");

@@ -12,6 +12,7 @@ use porpoise_store::{Direction, Transaction};
 use prost::Message;
 
 use crate::error::{Error, Result};
+use crate::inputs::lineage::Held;
 use crate::plan::{Plan, RUN};
 use crate::plans::Plans;
 use crate::storage::{self, decode, decode_optional};
@@ -144,6 +145,16 @@ impl<'a> Records<'a> {
                 }
             }
         }
+    }
+}
+
+impl Held for Records<'_> {
+    fn run(&self, id: RunId) -> Option<(Arc<Run>, Arc<Plan>)> {
+        self.runs.get(&id).map(|loaded| (loaded.run.record.clone(), loaded.plan.clone()))
+    }
+
+    fn task(&self, id: RunId, task: u32) -> Option<&Task> {
+        self.peek(id, task)
     }
 }
 

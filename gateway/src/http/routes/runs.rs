@@ -60,7 +60,7 @@ pub(super) async fn start(
     Ok((status, [(header::LOCATION, format!("/v1/runs/{}", run.id))], Json(run)))
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
     let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
     let key = str::from_utf8(value.as_bytes()).ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
     let invalid = || Problem::invalid(format!("Idempotency-Key is text of 1 to {MAX_KEY_BYTES} bytes"));

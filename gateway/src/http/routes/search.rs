@@ -122,7 +122,7 @@ impl Filter {
     }
 }
 
-const TRIGGERS: [&str; 5] = ["manual", "schedule", "webhook", "backfill", "workflow"];
+const TRIGGERS: [&str; 7] = ["manual", "schedule", "webhook", "backfill", "asset", "workflow", "group"];
 
 fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(
     key: &str,

@@ -10,12 +10,35 @@ pub enum Dialect {
     /// MariaDB too.
     Mysql,
     Sqlite,
+    /// These four are reached only through JDBC. Hive's is also that of Spark SQL, ClickHouse and BigQuery.
+    Hive,
+    Oracle,
+    SqlServer,
+    /// That of any other driver, such as Trino's.
+    Standard,
 }
 
 impl Dialect {
     pub(in crate::workflow) const ALL: [Self; 3] = [Self::Postgres, Self::Mysql, Self::Sqlite];
 
+    pub fn is_jdbc(url: &str) -> bool {
+        url.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("jdbc:"))
+    }
+
     pub fn of(url: &str) -> Option<Self> {
+        if Self::is_jdbc(url) {
+            return Some(match url.split(':').nth(1)?.to_ascii_lowercase().as_str() {
+                "postgresql" | "redshift" => Self::Postgres,
+                "mysql" | "mariadb" => Self::Mysql,
+                "sqlite" => Self::Sqlite,
+                "hive2" | "kyuubi" | "spark" | "databricks" | "impala" | "clickhouse" | "ch" | "bigquery" => {
+                    Self::Hive
+                }
+                "oracle" => Self::Oracle,
+                "sqlserver" | "jtds" => Self::SqlServer,
+                _ => Self::Standard,
+            });
+        }
         match url.split_once("://")?.0.to_ascii_lowercase().as_str() {
             "postgres" | "postgresql" => Some(Self::Postgres),
             "mysql" | "mariadb" => Some(Self::Mysql),
@@ -81,15 +104,15 @@ fn is_name(byte: u8) -> bool {
 
 /// The kind and the length of the token that `text` starts with.
 pub(super) fn token(text: &[u8], dialect: Dialect) -> (Token, usize) {
-    use Dialect::{Mysql, Postgres, Sqlite};
+    use Dialect::{Hive, Mysql, Postgres, SqlServer, Sqlite};
     use Token::{Comment, Placeholder, Quoted, Sign, Space, Word};
     let run =
         |from: usize, holds: fn(u8) -> bool| from + text[from..].iter().take_while(|&&it| holds(it)).count();
     match (text, dialect) {
-        ([b'\'' | b'"', ..], _) => (Quoted, quoted(text, dialect == Mysql)),
+        ([b'\'' | b'"', ..], _) => (Quoted, quoted(text, matches!(dialect, Mysql | Hive))),
         ([b'e' | b'E', b'\'', ..], Postgres) => (Quoted, 1 + quoted(&text[1..], true)),
-        ([b'`', ..], Mysql | Sqlite) => (Quoted, quoted(text, false)),
-        ([b'[', ..], Sqlite) => (Quoted, through(text, 1, b"]")),
+        ([b'`', ..], Mysql | Sqlite | Hive) => (Quoted, quoted(text, false)),
+        ([b'[', ..], Sqlite | SqlServer) => (Quoted, through(text, 1, b"]")),
         // In MySQL `1--1` is a subtraction.
         ([b'-', b'-', next, ..], Mysql) if *next > b' ' => (Sign, 1),
         ([b'-', b'-', ..], _) | ([b'#', ..], Mysql) => (Comment, through(text, 1, b"\n")),

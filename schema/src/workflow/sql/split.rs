@@ -1,4 +1,4 @@
-//! Cuts a script into statements where its database's own client would: `psql`, `mysql` or `sqlite3`.
+//! Cuts a script into statements where its database's own client would: `psql`, `mysql`, `sqlite3`, SQL*Plus or `sqlcmd`.
 
 use std::ops::Range;
 
@@ -50,7 +50,13 @@ fn split_bytes(text: &[u8], dialect: Dialect) -> Result<Vec<Span>, SplitError> {
     let mut spans = Vec::new();
     match dialect {
         Dialect::Mysql => delimited(text, |part| cut(&text[..part.end], part.start, dialect, &mut spans))?,
-        Dialect::Postgres | Dialect::Sqlite => cut(text, 0, dialect, &mut spans)?,
+        Dialect::Oracle => {
+            batches(text, b"/", dialect, |part| cut(&text[..part.end], part.start, dialect, &mut spans))?
+        }
+        Dialect::SqlServer => {
+            batches(text, b"go", dialect, |part| cut(&text[..part.end], part.start, dialect, &mut spans))?
+        }
+        _ => cut(text, 0, dialect, &mut spans)?,
     }
     Ok(spans)
 }
@@ -155,10 +161,18 @@ impl<'t> Reader<'t> {
         self.writes_stdout |= is("to", "stdout");
         // Every statement in a body ends with a semicolon, so the `end` of a `case` is never taken for the body's.
         self.is_in_body = match dialect {
+            // A batch of T-SQL shares its variables, and a block of PL/SQL reaches to the end of its batch.
+            Dialect::SqlServer => true,
+            Dialect::Oracle if self.is_in_body => true,
             _ if self.is_in_body => !(is(";", "end") || is("atomic", "end") && dialect == Dialect::Postgres),
             Dialect::Postgres => is("begin", "atomic") && self.defines(&["function", "procedure"]),
             Dialect::Sqlite => token.eq_ignore_ascii_case(b"begin") && self.defines(&["trigger"]),
-            Dialect::Mysql => false,
+            Dialect::Oracle => {
+                self.is_word(0, "begin")
+                    || self.is_word(0, "declare")
+                    || self.defines(&["procedure", "function", "trigger", "package"])
+            }
+            Dialect::Mysql | Dialect::Hive | Dialect::Standard => false,
         };
     }
 
@@ -198,10 +212,31 @@ impl<'t> Reader<'t> {
         }
         refuse(
             code,
-            "`copy ... from stdin` has no data: put its rows on the lines after its `;`, and then a line `\\.`; to load \
-             a file, run psql's `\\copy` in a `shell` task",
+            "`copy ... from stdin` has no data: put its rows on the lines after its `;`, and then a line `\\.`; for \
+             a file, use `load`",
         )
     }
+}
+
+/// Visits the parts of a script that lie between the lines which hold only `separator`.
+fn batches(
+    text: &[u8],
+    separator: &[u8],
+    dialect: Dialect,
+    mut visit: impl FnMut(Range<usize>) -> Result<(), SplitError>,
+) -> Result<(), SplitError> {
+    fn is_blank<'t>(bytes: impl Iterator<Item = &'t u8>) -> bool {
+        bytes.take_while(|&&byte| byte != b'\n').all(u8::is_ascii_whitespace)
+    }
+    let mut start = 0;
+    for (_, place) in
+        dialect.scan(text, 0).filter(|(_, place)| text[place.clone()].eq_ignore_ascii_case(separator))
+    {
+        if is_blank(text[..place.start].iter().rev()) && is_blank(text[place.end..].iter()) {
+            visit(std::mem::replace(&mut start, place.end)..place.start)?;
+        }
+    }
+    visit(start..text.len())
 }
 
 /// Visits the parts of MySQL's script that lie between its `delimiter` lines, the delimiters that those name, and `\g`.

@@ -1,6 +1,7 @@
 //! What is wrong with a file, and where.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use crate::units::format_size;
 use crate::workflow::limits::MAX_SOURCE_BYTES;
@@ -47,17 +48,24 @@ pub(crate) struct Place {
 }
 
 /// Collects the problems of one file. Whatever returns `None` for bad input has added one first.
+#[derive(Default)]
 pub(crate) struct Report<'s> {
     source: &'s str,
     problems: Vec<(u32, String, Option<String>)>,
     count: usize,
     /// The vars that the file's expressions name, each with whether any of them lacks a fallback.
     pub vars: BTreeMap<String, bool>,
+    /// The calendars that they name.
+    pub calendars: BTreeSet<String>,
+    /// The keys of the file's `state`.
+    pub state: Vec<String>,
+    /// The SQL files that come with the source, by their paths.
+    pub sql_files: BTreeMap<String, (Place, &'s str)>,
 }
 
 impl<'s> Report<'s> {
     pub fn new(source: &'s str) -> Self {
-        Self { source, problems: Vec::new(), count: 0, vars: BTreeMap::new() }
+        Self { source, ..Self::default() }
     }
 
     pub fn is_clean(&self) -> bool {

@@ -18,6 +18,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// The value of one of its [written keys](Self::written_keys).
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.written_keys().iter().find(|entry| &*entry.key == key).map(|entry| &entry.value)
+    }
+
     /// The entries of a mapping as they were written, whether or not their values were accepted.
     pub fn written_keys(&self) -> &[Entry] {
         if let Content::Mapping(entries) = &self.content { entries } else { &[] }

@@ -82,6 +82,11 @@ inline_schema!(At<T> where T, |generator| generator.subschema_for::<T>());
 pub(crate) struct Lazy<T>(pub Node, PhantomData<T>);
 
 impl<T: Read> Lazy<T> {
+    /// A mapping that is made of parts of others.
+    pub fn of(place: Place, entries: Vec<Entry>) -> Self {
+        Self(Node { place, content: Content::Mapping(entries.into()) }, PhantomData)
+    }
+
     pub fn read(&self, report: &mut Report) -> Option<T> {
         T::read(&self.0, report)
     }
@@ -153,6 +158,12 @@ impl<T: Read> Read for Box<T> {
 /// Any scalar, as it was written: `shell: true` is a command and `1.10` keeps its zero.
 #[derive(Clone, Debug)]
 pub(crate) struct Text(Rc<str>);
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
 
 impl Deref for Text {
     type Target = str;

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::traits::{Properties, ScriptType, WaitType, WorkType};
 use super::{
-    approval, cluster_job, dependent, flink, function, http, mr, noop, procedure, python, query, shell,
-    spark, sql, workflow,
+    approval, cluster_job, dbt, dependent, email, flink, function, group, http, mr, noop, procedure, python,
+    query, shell, spark, sql, workflow,
 };
 use crate::expr::{Error, Evaluator, Scope};
 use crate::workflow::checker::Checker;
+use crate::workflow::condition::Condition;
 use crate::workflow::process::{Process, ProcessKeys, Script, Typed};
 use crate::workflow::syntax::{At, Report, Text, as_part, keys};
 
@@ -28,9 +29,23 @@ pub(crate) fn type_of(key: &str) -> Option<&'static Properties> {
 }
 
 impl Body {
-    /// The key that gives a task this type.
+    /// The key that gives a task this type, or `group`.
     pub fn type_name(&self) -> &'static str {
-        self.properties().key
+        match self {
+            Self::Group(group) if group.is_dbt => "dbt",
+            Self::Group(_) => "group",
+            _ => self.properties().key,
+        }
+    }
+
+    /// What its outputs must meet.
+    pub fn assertion(&self) -> Option<&Condition> {
+        if let Self::Sql(typed) = self { typed.work.assertion.as_ref() } else { None }
+    }
+
+    /// Whether its child run is of no workflow, but a part of its own run.
+    pub fn runs_a_part(&self) -> bool {
+        matches!(self, Self::Group(_)) || matches!(self, Self::Workflow(child) if child.is_graph())
     }
 
     /// What a worker must have to announce its [`worker_type`](Self::worker_type), as in "python3 on its PATH".
@@ -62,7 +77,7 @@ impl Body {
 
     /// Whether its `$PORPOISE_INPUT` holds the outputs of all its needs, and not only of the tasks that it names.
     pub fn input_holds_needs(&self) -> bool {
-        self.properties().is_interpreted
+        self.properties().is_interpreted && self.runs_user_code()
     }
 
     pub fn is_cluster_job(&self) -> bool {
@@ -81,6 +96,15 @@ impl Body {
         let (process, work) = (script.render(evaluator, scope)?, self.render_work(evaluator, scope)?);
         let masked = BTreeSet::from_iter(scope.secrets.values().chain(&evaluator.derived));
         Ok(Rendered { process, work, masked: masked.into_iter().cloned().collect() })
+    }
+
+    /// Whether it uses what only format 5 has.
+    pub(crate) fn is_of_format_5(&self) -> bool {
+        match self {
+            Self::Sql(typed) => typed.work.assertion.is_some() || typed.work.load.is_some(),
+            Self::Email(_) => true,
+            other => other.runs_a_part(),
+        }
     }
 
     /// About the memory that it takes.
@@ -104,6 +128,7 @@ macro_rules! task_types {
         #[serde(rename_all = "snake_case")]
         pub enum Body {
             Noop,
+            Group(Box<group::Group>),
             $($script(Box<Script>),)*
             $($($work(Box<Typed<$stored>>),)+)*
             $($wait(Box<$wait_stored>),)*
@@ -118,6 +143,7 @@ macro_rules! task_types {
 
         /// The body of a task that waits in the store.
         pub enum Wait<'a> {
+            Group(&'a group::Group),
             $($wait(&'a $wait_stored),)*
         }
 
@@ -126,6 +152,7 @@ macro_rules! task_types {
             $($(Properties::of_work::<$work_key::Type>(stringify!($work_key)),)+)*
             $(Properties::of_wait::<$wait_stored>(stringify!($wait_key)),)*
             Properties::NOOP,
+            Properties::GROUP,
         ];
 
         keys! {
@@ -176,6 +203,7 @@ macro_rules! task_types {
             fn properties(&self) -> &'static Properties {
                 match self {
                     Self::Noop => &Properties::NOOP,
+                    Self::Group(_) => &Properties::GROUP,
                     $(Self::$script(_) => &const { Properties::of_script::<$script_key::Type>(stringify!($script_key)) },)*
                     $($(Self::$work(_) => &const { Properties::of_work::<$work_key::Type>(stringify!($work_key)) },)+)*
                     $(Self::$wait(_) => &const { Properties::of_wait::<$wait_stored>(stringify!($wait_key)) },)*
@@ -186,7 +214,8 @@ macro_rules! task_types {
             pub fn worker_type(&self) -> &'static str {
                 match self {
                     $(Self::$script(script) => $script_key::Type::runs_as(script).unwrap_or(self.type_name()),)*
-                    Self::Noop $($(| Self::$work(_))+)* $(| Self::$wait(_))* => self.type_name(),
+                    $($(Self::$work(typed) => $work_key::Type::runs_as(&typed.work).unwrap_or(self.type_name()),)+)*
+                    Self::Noop | Self::Group(_) $(| Self::$wait(_))* => self.type_name(),
                 }
             }
 
@@ -197,6 +226,7 @@ macro_rules! task_types {
 
             pub fn as_wait(&self) -> Option<Wait<'_>> {
                 match self {
+                    Self::Group(group) => Some(Wait::Group(group)),
                     $(Self::$wait(wait) => Some(Wait::$wait(wait)),)*
                     Self::Noop $(| Self::$script(_))* $($(| Self::$work(_))+)* => None,
                 }
@@ -207,7 +237,7 @@ macro_rules! task_types {
                 match self {
                     $(Self::$script(script) => Some(script),)*
                     $($(Self::$work(typed) => Some(&typed.process),)+)*
-                    Self::Noop $(| Self::$wait(_))* => None,
+                    Self::Noop | Self::Group(_) $(| Self::$wait(_))* => None,
                 }
             }
 
@@ -215,6 +245,7 @@ macro_rules! task_types {
             pub fn reads(&self) -> &[u32] {
                 match self {
                     Self::Noop => &[],
+                    Self::Group(group) => &group.reads,
                     $(Self::$script(script) => &script.reads,)*
                     $($(Self::$work(typed) => &typed.process.reads,)+)*
                     $(Self::$wait(wait) => wait.reads(),)*
@@ -225,6 +256,7 @@ macro_rules! task_types {
             pub(crate) fn ancestor_lists(&mut self) -> Vec<&mut Vec<u32>> {
                 match self {
                     Self::Noop => Vec::new(),
+                    Self::Group(group) => vec![&mut group.reads],
                     $(Self::$script(script) => vec![&mut script.reads, &mut script.inputs],)*
                     $($(Self::$work(typed) => vec![&mut typed.process.reads, &mut typed.process.inputs],)+)*
                     $(Self::$wait(wait) => Vec::from_iter(wait.reads_mut()),)*
@@ -234,7 +266,7 @@ macro_rules! task_types {
             fn render_work(&self, evaluator: &mut Evaluator, scope: &Scope) -> Result<Work, Error> {
                 match self {
                     $($(Self::$work(typed) => $work_key::Type::render(&typed.work, evaluator, scope).map(Work::$kind),)+)*
-                    Self::Noop $(| Self::$script(_))* $(| Self::$wait(_))* => Ok(Work::Script),
+                    Self::Noop | Self::Group(_) $(| Self::$script(_))* $(| Self::$wait(_))* => Ok(Work::Script),
                 }
             }
 
@@ -252,7 +284,7 @@ macro_rules! task_types {
                         let Work::$kind(work) = work else { unreachable!("a body renders work of its own kind") };
                         ($work_key::Type::message(work, earlier_jobs), Some(process))
                     })+)*
-                    Self::Noop $(| Self::$wait(_))* => unreachable!("a body without a process renders no work"),
+                    Self::Noop | Self::Group(_) $(| Self::$wait(_))* => unreachable!("a body without a process renders no work"),
                 }
             }
         }
@@ -272,6 +304,8 @@ task_types! {
         { function: Function } stored as function::Function, rendered as Function(function::Call);
         { http: Http } stored as http::Http, rendered as Http(http::Http);
         { sql: Sql, procedure: Procedure } stored as query::Sql, rendered as Query(query::Query);
+        { dbt: Dbt } stored as dbt::Dbt, rendered as Dbt(proto::Dbt);
+        { email: Email } stored as email::Email, rendered as Email(proto::Email);
         { spark: Spark, flink: Flink, mr: Mr } stored as cluster_job::ClusterJob, rendered as Job(cluster_job::ClusterJob);
     }
     waits {

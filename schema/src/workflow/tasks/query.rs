@@ -7,10 +7,12 @@ use porpoise_proto as proto;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::load::Load;
 use crate::expr::{self, Error, Evaluator, MAX_VALUE_BYTES, Mention, Position, Scope};
 use crate::name::quote;
 use crate::units::format_size;
 use crate::workflow::checker::Checker;
+use crate::workflow::condition::Condition;
 use crate::workflow::is_default;
 use crate::workflow::literals::inner_path;
 use crate::workflow::sql::{Dialect, Span, placeholders, split_template, with_spaced_labels};
@@ -39,6 +41,13 @@ pub struct Sql {
     pub(super) result: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) outputs: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) load: Option<Box<Load>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) assertion: Option<Condition>,
+    /// Its assertion needs only the count and the first row, so rows past the limits are counted and left out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) is_sampled: bool,
 }
 
 /// Statements in their database's own form. It holds a password, so it is not `Debug`.
@@ -53,6 +62,8 @@ pub struct Query {
     pub result: Option<u32>,
     /// What a procedure's OUT values are called, in order.
     pub outputs: Vec<String>,
+    pub load: Option<proto::TableLoad>,
+    pub is_sampled: bool,
 }
 
 pub struct Statement {
@@ -72,13 +83,16 @@ impl Sql {
         let url = scope.secret(&self.connection)?.trim();
         let dialect = Dialect::of(url).ok_or_else(|| {
             let secret = quote(&self.connection);
-            Error(format!("the secret {secret} is not a postgres://, mysql:// or sqlite:/// URL"))
+            Error(format!("the secret {secret} is not a postgres://, mysql://, sqlite:/// or jdbc: URL"))
         })?;
-        if is_call && dialect == Dialect::Sqlite {
+        let is_jdbc = Dialect::is_jdbc(url);
+        if is_call && is_jdbc {
+            return Err(Error("over JDBC, call a procedure in an `sql` task".into()));
+        } else if is_call && dialect == Dialect::Sqlite {
             return Err(Error("SQLite has no stored procedures".into()));
         }
         let bound = evaluator.named(&self.bind, scope)?;
-        let mut binder = Binder { dialect, bound, is_call, values: 0, bytes: 0 };
+        let mut binder = Binder { dialect, is_jdbc, bound, is_call, values: 0, bytes: 0 };
         let mut statements = Vec::new();
         // Statements and placeholders are found first, so that no spliced value can end one or become one.
         for script in &self.statements {
@@ -108,13 +122,25 @@ impl Sql {
         let into = into.transpose()?;
         let max_rows = self.max_rows.or(into.is_none().then_some(DEFAULT_MAX_ROWS));
         let (autocommit, result, outputs) = (self.autocommit, self.result, self.outputs.clone());
-        Ok(Query { url: url.to_owned(), statements, max_rows, into, autocommit, result, outputs })
+        let (load, is_sampled) =
+            (self.load.as_ref().map(|it| it.render(evaluator, scope)).transpose()?, self.is_sampled);
+        Ok(Query {
+            url: url.to_owned(),
+            statements,
+            max_rows,
+            into,
+            autocommit,
+            result,
+            outputs,
+            load,
+            is_sampled,
+        })
     }
 }
 
 impl Query {
     pub(super) fn into_message(self) -> proto::Sql {
-        let Self { url, statements, max_rows, into, autocommit, result, outputs } = self;
+        let Self { url, statements, max_rows, into, autocommit, result, outputs, load, is_sampled } = self;
         let statement = |Statement { text, values }| proto::Statement {
             text,
             values_json: Value::Array(values).to_string().into_bytes(),
@@ -127,12 +153,15 @@ impl Query {
             autocommit,
             result,
             outputs,
+            load: load.map(Box::new),
+            is_sampled,
         }
     }
 }
 
 struct Binder {
     dialect: Dialect,
+    is_jdbc: bool,
     bound: Map<String, Value>,
     is_call: bool,
     values: usize,
@@ -151,8 +180,8 @@ impl Binder {
                 values.push(value);
                 text.push_str(if position > 0 { ", " } else { "" });
                 match self.dialect {
-                    Dialect::Postgres => text.push_str(&format!("${}", values.len())),
-                    Dialect::Mysql | Dialect::Sqlite => text.push('?'),
+                    Dialect::Postgres if !self.is_jdbc => text.push_str(&format!("${}", values.len())),
+                    _ => text.push('?'),
                 }
             }
         }
@@ -197,7 +226,7 @@ pub(super) fn connection(
 ) -> String {
     let Some(text) = report.required(text, "connection", place) else { return String::new() };
     let name = if expr::has_expression(text) || text.contains("://") {
-        let help = "store the database's URL with `porpoise secret set NAME`, and write that name here";
+        let help = "store the URL with `porpoise secret set NAME`, and write that name here";
         report.refuse(text.place, "`connection` is the plain name of a secret", help)
     } else {
         let named = checker.secret(&Mention { name: text.to_string(), offset: 0 });

@@ -2,22 +2,30 @@
 
 use porpoise_proto::assignment;
 
+use super::load::{Load, LoadKeys};
 use super::query::{Query, Sql, check_binds, connection};
 use super::traits::WorkType;
 use crate::expr::{Error, Evaluator, Scope};
 use crate::workflow::checker::Checker;
+use crate::workflow::condition::Condition;
+use crate::workflow::include::sql_file;
 use crate::workflow::process::{path, plain_lines};
 use crate::workflow::sql::{Dialect, split_template};
 use crate::workflow::syntax::{At, Node, OneOrMany, Pairs, Report, Text, keys};
 
 keys! {
-    /// SQL for PostgreSQL, MySQL, MariaDB or SQLite. Its outputs are `rows`, `row` and `count`.
-    #[schemars(rename = "Sql", extend("required" = ["connection", "query"]))]
+    /// SQL for PostgreSQL, MySQL, MariaDB, SQLite or any database with a JDBC driver. Its outputs are `rows`, `row` and `count`.
+    #[schemars(rename = "Sql", extend("required" = ["connection"], "anyOf" = [{"required": ["query"]}, {"required": ["file"]}, {"required": ["load"]}]))]
     Keys {
+        ..loading: LoadKeys,
         /// The name of a secret that holds the database's URL.
         connection: At<Text>,
         /// A statement, a script of several, or a list of either.
         query: At<OneOrMany<At<Text>>>,
+        /// A file that holds the script, relative to the workflow file. It is stored with the workflow.
+        file: At<Text>,
+        /// An expression over the task's own `outputs`. If it is false, the task fails and shows the rows.
+        assert: At<Text>,
         /// If false, each statement commits by itself. The default is one transaction for all.
         transaction: bool,
         /// The one statement, counted from 1, that gives the outputs.
@@ -42,7 +50,21 @@ impl WorkType for Type {
     const RUNS_USER_CODE: bool = false;
 
     fn check(keys: &At<Box<Keys>>, checker: &mut Checker, report: &mut Report) -> Sql {
-        let query = report.required(keys.query.as_ref(), "query", keys.place);
+        if let Some((file, _)) = keys.file.as_ref().zip(keys.query.as_ref()) {
+            report.advise(file.place, "a task has a `query` or a `file`", "remove one");
+        } else if keys.file.is_none() && keys.loading.load.is_none() {
+            report.required(keys.query.as_ref(), "query", keys.place);
+        }
+        let is_apart = keys.into.is_some() || keys.result.is_some() || keys.transaction == Some(false);
+        if let Some(load) = keys.loading.load.as_ref().filter(|_| is_apart) {
+            let message = "`load` is one transaction and gives no rows, so it takes no `into`, `result` or `transaction`";
+            report.add(load.place, message, None);
+        }
+        let read = keys
+            .file
+            .as_ref()
+            .and_then(|path| Some(At { value: OneOrMany(vec![sql_file(path, report)?]), place: path.place }));
+        let query = keys.query.as_ref().or(read.as_ref());
         if let Some(query) =
             query.filter(|it| it.0.is_empty() || it.0.iter().any(|text| text.trim().is_empty()))
         {
@@ -67,6 +89,12 @@ impl WorkType for Type {
             autocommit: keys.transaction == Some(false),
             result: keys.result.as_ref().map(|it| it.value),
             outputs: Vec::new(),
+            load: Load::check(&keys.loading, checker, report),
+            assertion: keys
+                .assert
+                .as_ref()
+                .and_then(|text| Condition::check_assertion(text, checker, report)),
+            is_sampled: keys.assert.is_some() && keys.max_rows.is_none() && !checker.reads_all_rows,
         }
     }
 
@@ -75,7 +103,13 @@ impl WorkType for Type {
     }
 
     fn message(query: Query, _: Vec<String>) -> assignment::Body {
-        assignment::Body::Sql(query.into_message())
+        let message = query.into_message();
+        if message.load.is_some() { assignment::Body::Load(message) } else { assignment::Body::Sql(message) }
+    }
+
+    /// A worker that knows no `load` would pass over it.
+    fn runs_as(sql: &Sql) -> Option<&'static str> {
+        sql.load.as_ref().map(|_| "load")
     }
 }
 

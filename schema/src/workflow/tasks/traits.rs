@@ -41,6 +41,14 @@ pub(super) trait WorkType {
     /// Whether it may have `requirements`, and an `interpreter` as a script may.
     const RUNS_PYTHON: bool = false;
 
+    /// Whether a handler may have it.
+    const FITS_A_HANDLER: bool = true;
+
+    /// Another type that a worker must announce to be given this.
+    fn runs_as(_: &Self::Stored) -> Option<&'static str> {
+        None
+    }
+
     /// Gives stand-ins for whatever it refuses. Every text that may hold an expression must pass through `checker`.
     fn check(keys: &At<Box<Self::Keys>>, checker: &mut Checker, report: &mut Report) -> Self::Stored;
 
@@ -60,8 +68,8 @@ pub(super) trait WaitType {
 
     /// Whether a handler may have it.
     const FITS_A_HANDLER: bool;
-    /// The hint for a task that names it in `inputs`.
-    const WITHOUT_FOLDER: &str = MAKES_NO_FILES;
+    /// Whether it ends with the outputs and the artifacts of a run.
+    const IS_A_RUN: bool = false;
 
     fn check(keys: &At<Box<Self::Keys>>, checker: &mut Checker, report: &mut Report) -> Self;
 
@@ -100,6 +108,14 @@ impl Properties {
         without_folder: Some(MAKES_NO_FILES),
     };
 
+    pub(super) const GROUP: Self = Self {
+        key: "tasks",
+        has_json_outputs: true,
+        fits_a_handler: false,
+        without_folder: None,
+        ..Self::NOOP
+    };
+
     pub(super) const fn of_script<T: ScriptType>(key: &'static str) -> Self {
         Self {
             key,
@@ -121,12 +137,12 @@ impl Properties {
             is_interpreted: T::RUNS_PYTHON,
             runs_python: T::RUNS_PYTHON,
             is_cluster_job: T::IS_CLUSTER_JOB,
-            fits_a_handler: true,
+            fits_a_handler: T::FITS_A_HANDLER,
             without_folder: None,
         }
     }
 
     pub(super) const fn of_wait<T: WaitType>(key: &'static str) -> Self {
-        Self { key, fits_a_handler: T::FITS_A_HANDLER, without_folder: Some(T::WITHOUT_FOLDER), ..Self::NOOP }
+        Self { key, fits_a_handler: T::FITS_A_HANDLER, ..if T::IS_A_RUN { Self::GROUP } else { Self::NOOP } }
     }
 }

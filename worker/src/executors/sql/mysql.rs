@@ -1,5 +1,6 @@
-//! MySQL and MariaDB. The driver has no handler for `LOAD DATA LOCAL`, so a server cannot read a file here.
+//! MySQL and MariaDB. A server cannot read a file here: `LOAD DATA LOCAL` is answered only in a `load`, with its rows.
 
+mod insert;
 mod relay;
 
 use std::time::Duration;
@@ -12,19 +13,19 @@ use serde_json::Value;
 
 use self::relay::Relay;
 use super::tls::{self, Mode, Tls};
-use super::{Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
+use super::{Statement, Work, bytes, cannot_connect, number, options::Options, rows::Rows};
 use crate::runner::{Failure, Result, fail, stop_signal, unless_stopped};
 
 const BINARY_CHARSET: u16 = 63;
 const ER_UNSUPPORTED_PS: u16 = 1295;
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-pub(super) async fn run(url: &str, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
+pub(super) async fn run(url: &str, work: &mut Work<'_>) -> Result<()> {
     let mut stop = stop_signal()?;
     let (mut connection, relay) = unless_stopped(&mut stop, connect(url)).await.map_err(cannot_connect)?;
     let id = connection.id();
     tokio::select! {
-        done = execute(&mut connection, statements, rows) => done?,
+        done = execute(&mut connection, work) => done?,
         _ = stop.recv() => {
             connect(url).await?.0.query_drop(format!("kill connection {id}")).await?;
             return fail("stopped");
@@ -56,13 +57,16 @@ async fn connect(url: &str) -> Result<(Conn, Relay)> {
     Ok((Conn::new(options).await?, Relay::default()))
 }
 
-async fn execute(connection: &mut Conn, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
+async fn execute(connection: &mut Conn, Work { statements, rows, source }: &mut Work<'_>) -> Result<()> {
     // A procedure manages its own transactions. Unlike `start transaction`, this outlasts a `create table`.
     if !rows.is_call && !rows.task.autocommit {
         connection.query_drop("set autocommit = 0").await?;
     }
     for statement in statements {
         stream(connection, statement, rows).await.map_err(|failure| statement.labelled(failure))?;
+    }
+    if let Some(source) = source {
+        insert::load(connection, source).await?;
     }
     rows.flush()?;
     Ok(connection.query_drop("commit").await?)

@@ -1,5 +1,7 @@
 //! PostgreSQL. Values travel as text both ways, so the server's own spelling of every type is kept.
 
+mod copy;
+
 use std::{error::Error, future::poll_fn, pin::pin, time::Duration};
 
 use bytes::{Bytes, BytesMut};
@@ -11,7 +13,7 @@ use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, Transacti
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, Mode, Tls};
-use super::{NEVER_SPLIT, Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
+use super::{NEVER_SPLIT, Statement, Work, bytes, cannot_connect, number, options::Options, rows::Rows};
 use crate::runner::{Failure, Result, fail, stop_signal, unless_stopped};
 
 const OPTIONS: [&str; 6] =
@@ -23,12 +25,12 @@ const NOTICE_A_DEAD_CLIENT: &str =
 
 type Boxed = Box<dyn Error + Send + Sync>;
 
-pub(super) async fn run(url: &str, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
+pub(super) async fn run(url: &str, work: &mut Work<'_>) -> Result<()> {
     let mut stop = stop_signal()?;
     let (mut client, tls) = unless_stopped(&mut stop, connect(url)).await.map_err(cannot_connect)?;
     let cancel = client.cancel_token();
     tokio::select! {
-        done = execute(&mut client, statements, rows) => done,
+        done = execute(&mut client, work) => done,
         _ = stop.recv() => {
             cancel.cancel_query(tls).await?;
             fail("stopped")
@@ -67,9 +69,9 @@ async fn connect(url: &str) -> Result<(Client, MakeRustlsConnect)> {
     Ok((client, connector))
 }
 
-async fn execute(client: &mut Client, statements: &[Statement<'_>], rows: &mut Rows<'_>) -> Result<()> {
-    if statements.len() == 1 || rows.task.autocommit {
-        for statement in statements {
+async fn execute(client: &mut Client, Work { statements, rows, source }: &mut Work<'_>) -> Result<()> {
+    if statements.len() == 1 && source.is_none() || rows.task.autocommit {
+        for statement in statements.iter() {
             alone(client, statement, rows).await.map_err(|failure| statement.labelled(failure))?;
         }
         rows.flush()?;
@@ -83,6 +85,9 @@ async fn execute(client: &mut Client, statements: &[Statement<'_>], rows: &mut R
     let transaction = client.transaction().await?;
     for statement in statements {
         within(&transaction, statement, rows).await.map_err(|failure| statement.labelled(failure))?;
+    }
+    if let Some(source) = source {
+        copy::load(&transaction, source).await?;
     }
     rows.flush()?;
     Ok(transaction.commit().await?)

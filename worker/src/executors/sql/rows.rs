@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::runner::{Result, create, fail, too_large};
 
 /// What the outputs take besides `rows` and `row`.
-const FRAME_BYTES: usize = 64;
+const FRAME_BYTES: usize = 80;
 
 pub(super) struct Rows<'a> {
     pub task: &'a Sql,
@@ -69,6 +69,9 @@ impl<'a> Rows<'a> {
             return Ok(());
         }
         if let Some(limit) = self.task.max_rows.filter(|&limit| !self.is_call && self.count > limit.into()) {
+            if self.task.is_sampled {
+                return Ok(());
+            }
             return fail(format!("the query gives more than `max_rows`, which is {limit}"));
         }
         let object = |values| Value::Object(self.columns.iter().cloned().zip(values).collect::<Map<_, _>>());
@@ -77,8 +80,12 @@ impl<'a> Rows<'a> {
                 let row = object(values);
                 // The first is given as `row` too.
                 *bytes += (row.to_string().len() + 1) * if rows.is_empty() { 2 } else { 1 };
-                rows.push(row);
-                if *bytes > MAX_OUTPUTS_BYTES { Err(too_large()) } else { Ok(()) }
+                if *bytes <= MAX_OUTPUTS_BYTES {
+                    rows.push(row);
+                } else if !self.task.is_sampled || rows.is_empty() {
+                    return Err(too_large());
+                }
+                Ok(())
             }
             Sink::Csv(file) => Ok(file.write_record(values.into_iter().map(|value| match value {
                 Value::Null => String::new(),
@@ -115,6 +122,9 @@ impl<'a> Rows<'a> {
         Ok(match self.sink {
             Some(Sink::Outputs { mut rows, .. }) if self.is_call => rows.pop().unwrap_or_else(|| json!({})),
             None if self.is_call => json!({}),
+            Some(Sink::Outputs { rows, .. }) if (rows.len() as u64) < self.count => {
+                json!({"count": self.count, "row": rows.first(), "rows": rows, "truncated": true})
+            }
             Some(Sink::Outputs { rows, .. }) => {
                 json!({"count": self.count, "row": rows.first(), "rows": rows})
             }

@@ -7,13 +7,14 @@ use rusqlite::types::{Value as Native, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 use serde_json::Value;
 
-use super::{NEVER_SPLIT, Statement, bytes, cannot_connect, number, options::Options, rows::Rows};
+use super::load::{Kind, Source};
+use super::{NEVER_SPLIT, Statement, Work, bytes, cannot_connect, number, options::Options, rows::Rows};
 use crate::runner::{Failure, Result, fail, make_last};
 
 /// The most that SQLite takes, so that only the task's timeout bounds a wait for another writer.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
-pub(super) fn run(url: &str, statements: &[Statement], rows: &mut Rows) -> Result<()> {
+pub(super) fn run(url: &str, Work { statements, rows, source }: &mut Work) -> Result<()> {
     let connection = open(url).map_err(cannot_connect)?;
     // A transaction that reads first would fail at its first write, if another had written in between.
     let begin = if connection.is_readonly("main")? { "begin" } else { "begin immediate" };
@@ -28,13 +29,14 @@ pub(super) fn run(url: &str, statements: &[Statement], rows: &mut Rows) -> Resul
     }
     let is_setup = |it: &Statement| is_about(it, "foreign_keys") || is_about(it, "journal_mode");
     let setup = statements[..pragmas].iter().rposition(is_setup).map_or(0, |last| last + 1);
+    let steps = statements.len() + usize::from(source.is_some());
     for (position, statement) in statements.iter().enumerate() {
         let sets_foreign_keys = is_about(statement, "foreign_keys") && statement.text.contains(['=', '(']);
-        if sets_foreign_keys && !connection.is_autocommit() && position + 1 < statements.len() {
+        if sets_foreign_keys && !connection.is_autocommit() && position + 1 < steps {
             let advice = "`pragma foreign_keys` does nothing inside a transaction: put it at the start";
             return Err(statement.labelled(Failure(advice.into())));
         }
-        if let Some(begin) = begin.filter(|_| statements.len() > 1 && position == setup) {
+        if let Some(begin) = begin.filter(|_| steps > 1 && position == setup) {
             connection.execute_batch(begin)?;
         }
         // A script's own `begin` joins the task's transaction, as it does on PostgreSQL.
@@ -42,6 +44,12 @@ pub(super) fn run(url: &str, statements: &[Statement], rows: &mut Rows) -> Resul
             continue;
         }
         stream(&connection, begin, statement, rows).map_err(|failure| statement.labelled(failure))?;
+    }
+    if let Some(source) = source {
+        if connection.is_autocommit() {
+            connection.execute_batch("begin immediate")?;
+        }
+        load(&connection, source)?;
     }
     rows.flush()?;
     if !connection.is_autocommit() {
@@ -73,11 +81,7 @@ fn stream(
     rows: &mut Rows,
 ) -> Result<()> {
     rows.is_muted = statement.is_muted;
-    let mut prepared = connection.prepare(statement.text).map_err(|error| match error {
-        rusqlite::Error::MultipleStatement => Failure(format!("it holds several statements; {NEVER_SPLIT}")),
-        rusqlite::Error::SqlInputError { msg, .. } => Failure(msg),
-        other => other.into(),
-    })?;
+    let mut prepared = connection.prepare(statement.text).map_err(plain)?;
     let (values, columns) = (params_from_iter(statement.values.iter().map(native)), prepared.column_count());
     if columns == 0 {
         let before = connection.total_changes();
@@ -97,6 +101,41 @@ fn stream(
         rows.push((0..columns).map(|at| Ok(cell(row.get_ref(at)?))).collect::<Result<_>>()?)?;
     }
     Ok(())
+}
+
+fn load(connection: &Connection, source: &mut Source) -> Result<()> {
+    let probe = connection.prepare(&source.probe()).map_err(plain)?;
+    let columns = source.column_list(&Vec::from_iter(probe.column_names()), "\"")?;
+    if columns.is_empty() {
+        return Ok(());
+    }
+    let mut insert = connection.prepare(&source.insert(&columns, 1)).map_err(plain)?;
+    while let Some(batch) = source.next(usize::MAX)? {
+        for row in batch.rows() {
+            let values = params_from_iter(row.fields().map(loaded));
+            insert.execute(values).map_err(|error| source.blame(row.line, Failure(error.to_string())))?;
+        }
+    }
+    Ok(())
+}
+
+/// A number stays text unless it would be written the same way again. A column of a numeric type converts it.
+fn loaded((kind, text): (Kind, &str)) -> ValueRef<'_> {
+    let real = || text.parse().ok().filter(|real: &f64| format!("{real:?}") == text).map(ValueRef::Real);
+    match kind {
+        Kind::Null => ValueRef::Null,
+        Kind::Boolean => ValueRef::Integer((text == "true").into()),
+        Kind::Number => text.parse().map(ValueRef::Integer).ok().or_else(real).unwrap_or(text.into()),
+        Kind::Text => text.into(),
+    }
+}
+
+fn plain(error: rusqlite::Error) -> Failure {
+    match error {
+        rusqlite::Error::MultipleStatement => Failure(format!("it holds several statements; {NEVER_SPLIT}")),
+        rusqlite::Error::SqlInputError { msg, .. } => Failure(msg),
+        other => other.into(),
+    }
 }
 
 fn native(value: &Value) -> Native {

@@ -21,7 +21,7 @@ const CLASSES: [(&str, &str); 7] = [
 
 /// The paths beneath `root` that `text` stands for. One that exists as written stands for itself, and so does
 /// each part of one.
-pub(super) fn expand(root: &Path, text: &str) -> Result<Vec<String>, String> {
+pub(crate) fn expand(root: &Path, text: &str) -> Result<Vec<String>, String> {
     let exists = |path: &Path| root.join(path).symlink_metadata().is_ok();
     if !text.contains(['*', '?', '[']) || exists(text.as_ref()) {
         return Ok(vec![text.to_owned()]);
