@@ -49,7 +49,7 @@ def forecast(customer: str) -> float:
     return score(train(history), history)
 
 
-@task
+@task(when="finished")
 def report(names: list[str], errors: list[float]) -> dict[str, float | None]:
     """A customer whose group has failed has `None`."""
     return dict(zip(names, errors))

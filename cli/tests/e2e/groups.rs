@@ -67,7 +67,7 @@ fn a_child_gives_its_outputs_and_artifacts_and_a_planned_graph_has_no_more_right
         "a": planned("plain"), "b": planned("greedy"), "c": planned("wrong"),
     }));
     assert_eq!((run.log("read"), &run.outputs("a")["n"]), ("4 f\n".into(), &json!("5")));
-    run.assert_failed("b", "names the secret \"key\", and its parent does not");
+    run.assert_failed("b", "names the secret `key`, and its parent does not");
     run.assert_failed("c", "no valid workflow");
 }
 

@@ -190,7 +190,10 @@ fn a_worker_is_given_only_the_types_that_it_can_run() {
     let gateway = site.gateway(&[]);
     let _worker = Process::spawn(site.worker_command(&gateway.url, &[]).env("PATH", site.path("empty")));
     let api = gateway.api();
-    assert_eq!(api.wait_for_workers(1)[0].task_types, ["noop", "shell", "http", "sql", "procedure"]);
+    assert_eq!(
+        api.wait_for_workers(1)[0].task_types,
+        ["noop", "shell", "http", "sql", "procedure", "load", "email"]
+    );
     let source = "name: w\ntasks: { job: { spark: { app: a.py } }, other: { noop: {} } }";
     let run = api.submit(source).id;
     api.wait_for_task(&run, "other", TaskState::Succeeded);

@@ -3,7 +3,7 @@
 //! One commit unlists a run, and clears its tasks and logs. If those are too large for that, it marks the run as
 //! discarded, and they are cleared in pages.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::try_join_all;
 use porpoise_schema::{AttemptId, RunId, RunState, keys, record::Run};
@@ -54,13 +54,20 @@ fn excess(count: Option<&[u8]>, kept: u32) -> usize {
 
 /// Says how many it has deleted.
 pub(super) async fn expire(db: &Db, retention: &Retention, now: i64) -> Result<usize> {
-    let mut pass = Pass { db, now, deleted: 0 };
+    let mut pass = Pass { db, now, deleted: 0, has_met_parts: false };
     pass.clear_discarded().await?;
-    if let Some(age) = retention.age {
-        pass.expire_by_age(before(now, age.max(MIN_RUN_AGE))).await?;
-    }
-    if let Some(kept) = retention.runs {
-        pass.expire_by_count(kept, before(now, MIN_RUN_AGE)).await?;
+    loop {
+        let earlier = pass.deleted;
+        if let Some(age) = retention.age {
+            pass.expire_by_age(before(now, age.max(MIN_RUN_AGE))).await?;
+        }
+        if let Some(kept) = retention.runs {
+            pass.expire_by_count(kept, before(now, MIN_RUN_AGE)).await?;
+        }
+        // The parents of the parts that it has met may have gone since.
+        if !std::mem::take(&mut pass.has_met_parts) || pass.deleted == earlier {
+            break;
+        }
     }
     if !retention.keeps_all() {
         // A try that was reported as unknown may have discarded some.
@@ -73,6 +80,7 @@ struct Pass<'a> {
     db: &'a Db,
     now: i64,
     deleted: usize,
+    has_met_parts: bool,
 }
 
 /// What one commit has done to a page of runs.
@@ -80,6 +88,8 @@ struct Discarded {
     count: usize,
     /// Some were too large to be cleared at once.
     has_left_any: bool,
+    /// Some stay for now, as parts of other runs.
+    has_held_any: bool,
 }
 
 impl Pass<'_> {
@@ -106,17 +116,13 @@ impl Pass<'_> {
             for (key, count) in &page {
                 let name =
                     &keys::parse_ended_runs(key).ok_or_else(|| damaged("the key of a count of runs"))?;
-                let is_part = name.contains('[');
-                if !is_part && excess(Some(count), kept) == 0 {
+                // The parts of a run are not counted, and go once it has gone.
+                let kept = if name.contains('[') { 0 } else { kept };
+                if excess(Some(count), kept) == 0 {
                     continue;
                 }
                 let page = |tx| async move {
-                    let due = if is_part {
-                        orphans(&tx, name).await?
-                    } else {
-                        oldest_in_excess(&tx, name, kept).await?
-                    };
-                    discard(db, &tx, &due, cutoff, now).await
+                    discard(db, &tx, &oldest_in_excess(&tx, name, kept).await?, cutoff, now).await
                 };
                 while self.count(&paced(db.transact(page)).await?).await? > 0 {}
             }
@@ -127,6 +133,7 @@ impl Pass<'_> {
     /// Gives how many runs the page had.
     async fn count(&mut self, page: &Discarded) -> Result<usize> {
         self.deleted += page.count;
+        self.has_met_parts |= page.has_held_any;
         if page.has_left_any {
             self.clear_discarded().await?;
         }
@@ -162,30 +169,35 @@ async fn oldest_in_excess(tx: &Transaction, workflow: &str, kept: u32) -> Result
     Ok(ids)
 }
 
-/// The parts of a run are not counted, and go once it has gone. These are among the oldest that have this name.
-async fn orphans(tx: &Transaction, name: &str) -> Result<Vec<RunId>> {
-    let ids = oldest_in_excess(tx, name, 0).await?;
-    if ids.is_empty() && counter(tx.get(&keys::ended_runs(name)).await?.as_deref()) <= 0 {
-        tx.clear(keys::ended_runs(name));
+/// Leaves out the parts of runs that are still stored.
+async fn without_held_parts(tx: &Transaction, mut runs: Vec<(RunId, Run)>) -> Result<Vec<(RunId, Run)>> {
+    let parent = |run: &Run| Some(AttemptId::from_token(run.parent()).ok().filter(|_| run.is_part())?.run);
+    let parents = BTreeSet::from_iter(runs.iter().filter_map(|(_, run)| parent(run)));
+    let stored = tx.snapshot_get_many(&Vec::from_iter(parents.iter().copied().map(keys::run))).await?;
+    let holders =
+        BTreeSet::from_iter(parents.into_iter().zip(stored).filter_map(|(id, run)| run.and(Some(id))));
+    runs.retain(|(_, run)| parent(run).is_none_or(|id| !holders.contains(&id)));
+    Ok(runs)
+}
+
+/// A part's name is of no workflow, so nothing else would clear its count.
+async fn clear_spent_counts(tx: &Transaction, runs: &[(RunId, Run)]) -> Result<()> {
+    let parts = runs.iter().filter(|(_, run)| run.is_part());
+    for key in BTreeSet::from_iter(parts.map(|(_, run)| keys::ended_runs(&run.workflow))) {
+        if counter(tx.snapshot_get(&key).await?.as_deref()) <= 0 {
+            tx.conflict_on(key.clone());
+            tx.clear(key);
+        }
     }
-    let stored = tx.snapshot_get_many(&Vec::from_iter(ids.iter().copied().map(keys::run))).await?;
-    let parent =
-        |run: Option<Vec<u8>>| Some(AttemptId::from_token(Run::decode(&*run?).ok()?.parent()).ok()?.run);
-    let parts = Vec::from_iter(ids.into_iter().zip(stored).filter_map(|(id, run)| Some((id, parent(run)?))));
-    let parents =
-        tx.snapshot_get_many(&Vec::from_iter(parts.iter().map(|&(_, parent)| keys::run(parent)))).await?;
-    Ok(parts
-        .into_iter()
-        .zip(parents)
-        .filter_map(|((id, _), parent)| parent.is_none().then_some(id))
-        .collect())
+    Ok(())
 }
 
 /// Unlists those of the runs that had ended by `cutoff`, and clears as much of them as fits. A damaged one is left.
 async fn discard(db: &Db, tx: &Transaction, ids: &[RunId], cutoff: i64, now: i64) -> Result<Discarded> {
     let stored = tx.snapshot_get_many(&ids.iter().copied().map(keys::run).collect::<Vec<_>>()).await?;
     let runs = ids.iter().zip(stored).filter_map(|(&id, run)| Some((id, Run::decode(&*run?).ok()?)));
-    let due: Vec<_> = runs.filter(|(_, run)| has_ended_by(run, cutoff)).collect();
+    let ended = Vec::from_iter(runs.filter(|(_, run)| has_ended_by(run, cutoff)));
+    let (count, due) = (ended.len(), without_held_parts(tx, ended).await?);
     let entries: Vec<_> = due.iter().map(|(id, run)| keys::idempotency_by_age(run.created_at, *id)).collect();
     let named = tx.snapshot_get_many(&entries).await?;
 
@@ -204,6 +216,7 @@ async fn discard(db: &Db, tx: &Transaction, ids: &[RunId], cutoff: i64, now: i64
         tx.add(keys::version_runs(run.versioned(), run.version), -1);
         storage::versions::mark_collectable(tx, run.versioned(), run.version);
     }
+    clear_spent_counts(tx, &due).await?;
     let (mut clearing, mut has_left_any) = (Clearing::new(tx, now), false);
     for runs in due.chunks(READ_AT_ONCE) {
         if db.is_shared() && !has_left_any {
@@ -218,7 +231,7 @@ async fn discard(db: &Db, tx: &Transaction, ids: &[RunId], cutoff: i64, now: i64
             }
         }
     }
-    Ok(Discarded { count: due.len(), has_left_any })
+    Ok(Discarded { count: due.len(), has_left_any, has_held_any: due.len() < count })
 }
 
 /// Clears some of what discarded runs have left, and says whether there was any.

@@ -200,6 +200,9 @@ pub(crate) fn child_outcome(id: RunId, child: &Run) -> (Outcome, String) {
         _ => (Outcome::Failed, "failed"),
     };
     let cause = child.reason.as_deref().unwrap_or_default();
+    if child.is_part() && child.state() == RunState::Failed {
+        return (outcome, shorten(cause.into()));
+    }
     (outcome, shorten(format!("run {id} of {} {verb}: {cause}", child.workflow)))
 }
 

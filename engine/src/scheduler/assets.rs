@@ -91,42 +91,54 @@ pub(super) async fn trigger(stx: &mut SchedulerTx<'_>, workflow: &str) -> Result
     }
     let id = derived_id(last, format!("{counts:?} {workflow}").as_bytes(), stx.now);
     match prepare(stx, id, (version, &plan, rule), &record, &pending).await {
-        Ok(start) => {
+        Ok(Ok(start)) => {
             run_state::start(stx, &start);
             let seen = rule.assets.iter().cloned().zip(counts).collect();
             record = Trigger { seen, last_run: Some(id.0.into()), error: None, ..record };
         }
-        Err(Error::Invalid(why)) => refuse(stx, workflow, &plan, &mut record, shorten(why)),
+        Ok(Err(circle)) => refuse(stx, &plan, &mut record, circle),
+        Err(Error::Invalid(why)) => {
+            refuse(stx, &plan, &mut record, shorten(why));
+            // A timer that has yet to fire is enough.
+            if record.retry_due <= stx.now.steady {
+                record.retry_due = stx.now.after(RETRY).steady;
+                storage::jobs::store_global(tx, record.retry_due, &GlobalJob::Trigger(workflow.into()));
+            }
+        }
         Err(error) => return Err(error),
     }
     tx.set(key, record.encode_to_vec());
     Ok(())
 }
 
+/// The inner error is a circle, which only another update can end.
 async fn prepare(
     stx: &SchedulerTx<'_>,
     id: RunId,
     (version, plan, rule): (Version, &std::sync::Arc<Plan>, &TriggeredBy),
     record: &Trigger,
     pending: &BTreeMap<String, u64>,
-) -> Result<Start> {
+) -> Result<Result<Start, String>> {
     let each = pending.keys().map(|asset| async move {
         let seen = record.seen.get(asset).copied().unwrap_or(u64::MAX);
         storage::assets::latest(stx.tx, &plan.project.qualify(asset), seen, rules::assets::shown(rule)).await
     });
     let latest = try_join_all(Vec::from_iter(each)).await?;
-    let hops = rules::assets::hops(latest.iter().flatten()).map_err(Error::Invalid)?;
+    let hops = match rules::assets::hops(latest.iter().flatten()) {
+        Ok(hops) => hops,
+        Err(circle) => return Ok(Err(circle)),
+    };
     let shown = pending.iter().zip(latest);
     let assets = shown.map(|((asset, &count), latest)| {
         (asset.clone(), rules::assets::for_run(count, latest, pending.len()))
     });
     let origin = Run { trigger: "asset".into(), started_by: "asset".into(), hops, ..Run::default() };
     let (subject, origin) = ((version, plan.clone()), (origin, assets.collect()));
-    stx.scheduler.prepare_plan(Some(stx.tx), id, subject, &StartRun::default(), origin, stx.now).await
+    stx.scheduler.prepare_plan(Some(stx.tx), id, subject, &StartRun::default(), origin, stx.now).await.map(Ok)
 }
 
 /// Its updates stay, for a run that can start.
-fn refuse(stx: &mut SchedulerTx, workflow: &str, plan: &Plan, record: &mut Trigger, why: String) {
+fn refuse(stx: &mut SchedulerTx, plan: &Plan, record: &mut Trigger, why: String) {
     if record.error.is_none() {
         let alert = Alert {
             event: AlertEvent::Stuck.into(),
@@ -136,11 +148,6 @@ fn refuse(stx: &mut SchedulerTx, workflow: &str, plan: &Plan, record: &mut Trigg
             ..Alert::default()
         };
         stx.raised.push(Raised { project: plan.project.clone(), alert, tags: plan.workflow.tags.clone() });
-    }
-    // A timer that has yet to fire is enough.
-    if record.retry_due <= stx.now.steady {
-        record.retry_due = stx.now.after(RETRY).steady;
-        storage::jobs::store_global(stx.tx, record.retry_due, &GlobalJob::Trigger(workflow.into()));
     }
     record.error = Some(why);
 }

@@ -151,8 +151,10 @@ mod tests {
             (17, RUN, 0),
         ];
         known.extend(others.map(|(kind, task, offset)| job(kind, task, offset, None)));
-        known.extend([64, 65, 66].map(|kind| record::Job { subject: vec![7; 16], ..job(kind, 0, 0, None) }));
-        let unknown = [job(18, 1, 2, end()), job(67, 1, 2, None), job(8, 0, 9, None)];
+        known.extend(
+            [64, 65, 66, 67, 68].map(|kind| record::Job { subject: vec![7; 16], ..job(kind, 0, 0, None) }),
+        );
+        let unknown = [job(18, 1, 2, end()), job(69, 1, 2, None), job(8, 0, 9, None)];
         for stored in known.iter().chain(&unknown) {
             let (encoded, is_unreadable) = match decode(&stored.encode_to_vec()) {
                 Decoded::Run { job, .. } => (encode(&job), matches!(job, Job::Unreadable(_))),

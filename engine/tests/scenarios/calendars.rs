@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, assert_mentions, tester};
+use crate::rig::{Rig, assert_mentions, succeeded, tester};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -34,21 +34,26 @@ async fn business_days_count_from_either_end_and_follow_a_changed_calendar() {
     assert_eq!(days_after(&mut rig, 5).await, ["30-01-02"]);
     set(&rig, &["2030-01-01", "2030-01-31", "2030-02-01"]).await;
     assert_eq!(days_after(&mut rig, 35).await, ["30-01-02", "30-01-30", "30-02-04"]);
+    let worker = rig.worker(1).await;
+    rig.drain(&worker, succeeded).await;
     let request =
         serde_json::from_value(json!({"from": "2030-01-01", "to": "2030-01-31", "which": "all"})).unwrap();
     assert_eq!(rig.engine.backfills.preview("w", &request, rig.now).await.unwrap().times.len(), 2);
-    assert_mentions(rig.engine.calendars.delete("office", &tester(), rig.now).await.unwrap_err(), "w");
+    rig.engine.calendars.delete("office", &tester(), rig.now).await.unwrap();
+    assert_mentions(rig.engine.schedules.get("w", 1).await.unwrap().warning.unwrap(), "there is no calendar");
 }
 
 #[tokio::test]
-async fn a_calendar_that_has_run_out_is_said_so_and_loses_no_instant() {
+async fn a_calendar_that_has_run_out_is_said_so_until_it_gets_more_dates() {
     let mut rig = Rig::new().await;
     set(&rig, &["2030-01-01"]).await;
     rig.apply(file(json!(1))).await;
     assert_eq!(days_after(&mut rig, 375).await.len(), 12);
-    assert_mentions(rig.engine.schedules.get("w", 1).await.unwrap().warning.unwrap(), "has run out");
+    let schedule = rig.engine.schedules.get("w", 1).await.unwrap();
+    assert_mentions(schedule.warning.unwrap(), "has run out");
+    assert_mentions(&schedule.skipped[0].reason, "add the dates of 2031");
     set(&rig, &["2030-01-01", "2031-01-01"]).await;
-    assert_eq!(days_after(&mut rig, 1).await[12..], ["31-01-02"]);
+    assert_eq!(days_after(&mut rig, 30).await[12..], ["31-02-03"]);
 }
 
 #[tokio::test]

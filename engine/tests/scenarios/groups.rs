@@ -39,7 +39,7 @@ async fn an_item_waits_for_no_other_and_a_retry_runs_only_what_failed() {
     let mut again = rig.drain(&worker, succeeded).await;
     again.sort();
     assert_eq!((again.join(" "), rig.state(run).await), ("a after b b".into(), RunState::Succeeded));
-    rig.retry(run, json!({"from": "before"})).await.unwrap();
+    rig.retry(run, json!({"from": ["before"]})).await.unwrap();
     assert_eq!(rig.drain(&worker, succeeded).await.len(), 8);
     assert_leaves_nothing(&mut rig).await;
 }

@@ -83,7 +83,7 @@ async fn every_route_admits_exactly_its_roles() {
             }
             for (role, token) in &tokens {
                 let status = answer(request().bearer_auth(token)).await.0;
-                let expected: &[u16] = if roles.contains(role) { &[200, 400, 404, 409] } else { &[403] };
+                let expected: &[u16] = if roles.contains(role) { &[200, 201, 400, 404, 409] } else { &[403] };
                 assert!(expected.contains(&status), "{method} {path} as {role}: {status}");
             }
         }

@@ -42,7 +42,7 @@ fn a_wrong_key_or_value_gets_its_place_and_a_fix() {
         ),
         (
             "tasks:\n  a: {priority: low}",
-            "3:3: the task `a` has no type (add one of shell, python, function, http, sql, procedure, spark, flink, mr, workflow, approval, dependent, noop)",
+            "3:3: the task `a` has no type (add one of shell, python, function, http, sql, procedure, dbt, email, spark, flink, mr, workflow, approval, dependent, noop, tasks)",
         ),
         (
             "tasks:\n  a: {shell: ls, python: x}",

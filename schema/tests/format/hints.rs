@@ -14,7 +14,7 @@ fn only_a_task_with_a_folder_is_told_to_list_artifacts() {
     assert_mentions(refuse(&taking(json!({ "shell": "true" }))), "list there");
     accept(&taking(json!({ "shell": "true", "artifacts": ["a"] })));
 
-    assert_mentions(refuse(&taking(json!({ "workflow": { "name": "c" } }))), "take it out of `inputs`");
+    accept(&taking(json!({ "workflow": { "name": "c" } })));
     for up in [json!({ "noop": {} }), json!({ "approval": {} }), json!({ "dependent": { "workflow": "c" } })]
     {
         assert_mentions(refuse(&taking(up)), "name here the task that makes them");

@@ -96,6 +96,9 @@ impl Workflow {
         let (count, density) = (rng.within(1..=10) as u32, *rng.pick(&[10, 35, 70]));
         let tasks = (0..count)
             .map(|task| TaskSpec::random((0..task).filter(|_| rng.percent(density)).collect(), earlier, rng));
+        let tasks = Vec::from_iter(tasks);
+        // A child could update what triggers its parent, and so close a circle.
+        let has_child = tasks.iter().any(|task| matches!(task.wait, Some(Wait::Child(_))));
         let deadline_ms = rng.percent(25).then(|| rng.within(100..=10_000));
         let occasions = Occasion::ALL.into_iter().filter(|&it| it != Occasion::Late || deadline_ms.is_some());
         let handler = || TaskSpec {
@@ -107,7 +110,7 @@ impl Workflow {
         let policies = [WhenFull::Wait, WhenFull::Wait, WhenFull::Skip, WhenFull::Replace, WhenFull::Latest];
         Self {
             name,
-            tasks: tasks.collect(),
+            tasks,
             deadline_ms,
             handlers: occasions.filter(|_| rng.percent(35)).map(|occasion| (occasion, handler())).collect(),
             concurrency: rng.percent(30).then(|| (rng.within(1..=3) as u32, *rng.pick(&policies))),
@@ -116,7 +119,7 @@ impl Workflow {
             stops_on_failure: rng.percent(25),
             timeout_ms: rng.percent(20).then(|| rng.within(500..=20_000)),
             has_state: rng.percent(40),
-            triggered_by: (!earlier.is_empty() && rng.percent(50))
+            triggered_by: (!earlier.is_empty() && !has_child && rng.percent(70))
                 .then(|| (rng.percent(50), earlier.iter().map(|it| it.name.clone()).collect())),
             is_group: false,
         }

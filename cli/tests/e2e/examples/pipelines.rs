@@ -91,7 +91,8 @@ fn the_month_ends_on_its_last_business_day_once_two_agree() {
     client(&format!("calendar set office {EXAMPLES}/month-end/holidays.csv"));
     client(&format!("apply {EXAMPLES}/month-end"));
     client("schedule off month-end");
-    let preview = client("schedule preview month-end --after 2030-11-01T00:00:00Z --count 3");
+    let preview =
+        client(&format!("schedule preview {EXAMPLES}/month-end/month-end.yaml --after 2030-11-01 --count 3"));
     assert_eq!(preview.stdout, "Fri 2030-11-29T18:00:00+01:00\nMon 2030-12-30T18:00:00+01:00\n");
     assert_contains(&preview.stderr, "has run out");
 

@@ -128,9 +128,16 @@ fn the_report_names_what_is_missing_until_the_mapping_file_gives_it() {
     let report: Value = import(&site, &export, &["--json"]).exits(0).json();
     assert_eq!(
         names(&report),
-        ["secret datasource-2", "file resource-6", "file etc/a.txt", "workflow workflow-21", "task task-22"]
+        [
+            "secret datasource-2",
+            "secret datasource-1",
+            "file resource-6",
+            "file etc/a.txt",
+            "workflow workflow-21",
+            "task task-22"
+        ]
     );
-    assert_eq!(report["unsupported"][0]["places"], json!([{"workflow": "w", "task": "query"}]));
+    assert_eq!(report["unsupported"], json!([]));
     assert_eq!(
         report["passwords"][1],
         json!({"message": "line 2 of rawScript", "places": [{"workflow": "w", "task": "login"}]})

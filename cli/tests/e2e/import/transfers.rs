@@ -77,7 +77,9 @@ fn sqoop_and_datax_reach_their_launchers_with_their_logins() {
     let write = "--hive-import|--hive-database|ods|--hive-table|t|--hive-overwrite|--delete-target-dir";
     assert_eq!(
         run.log("in"),
-        format!("import|-D|mapred.job.name=j|-m|2|--split-by|id|{read}|{write}|{login}")
+        format!(
+            "import|-D|sqoop.export.records.per.statement=1|-D|mapred.job.name=j|-m|2|--split-by|id|{read}|{write}|{login}"
+        )
     );
     let written = "--export-dir|/out/2022|--table|t|--fields-terminated-by|\\t|--update-key|id|--update-mode|allowinsert|";
     assert_contains(&run.log("out"), written);

@@ -60,10 +60,10 @@ impl WorkType for Type {
             let message = "`load` is one transaction and gives no rows, so it takes no `into`, `result` or `transaction`";
             report.add(load.place, message, None);
         }
-        let read = keys
-            .file
-            .as_ref()
-            .and_then(|path| Some(At { value: OneOrMany(vec![sql_file(path, report)?]), place: path.place }));
+        let read =
+            keys.file.as_ref().filter(|_| keys.query.is_none()).and_then(|path| {
+                Some(At { value: OneOrMany(vec![sql_file(path, report)?]), place: path.place })
+            });
         let query = keys.query.as_ref().or(read.as_ref());
         if let Some(query) =
             query.filter(|it| it.0.is_empty() || it.0.iter().any(|text| text.trim().is_empty()))
