@@ -30,11 +30,14 @@ fn binds_streams_loads_and_cancels(
     assert_eq!(play(json!({"query": many, "into": "n.csv"})).outputs("t")["count"], 100_000);
     play(json!({"query": "select * from absent"})).assert_failed("t", "absent");
 
-    let file = scene.site.write("rows.csv", format!("ID,note,day\r\n1,{odd},2030-01-02\r\n2,,\r\n"));
+    let file = scene.site.write(
+        "rows.csv",
+        format!("ID,note,day,at,price,paid\r\n1,{odd},2030-01-02,2030-01-02T03:04:05,1.5,true\r\n2,,,,,\r\n"),
+    );
     assert_eq!(play(json!({"query": table, "load": file, "table": "loaded"})).outputs("t")["count"], 2);
     assert_eq!(
         play(json!({"query": "select * from loaded order by id"})).outputs("t")["rows"],
-        json!([{"id": 1, "note": odd, "day": "2030-01-02"}, {"id": 2, "note": null, "day": null}])
+        json!([{"id": 1, "note": odd, "day": "2030-01-02", "at": "2030-01-02 03:04:05.0", "price": "1.50", "paid": true}, {"id": 2, "note": null, "day": null, "at": null, "price": null, "paid": null}])
     );
     scene.site.write("rows.csv", "id\n3\nfour\n");
     play(json!({"load": file, "table": "loaded"})).assert_failed("t", "line 3");
@@ -59,7 +62,7 @@ fn sparks_thrift_server_is_reached_with_hives_driver() {
     stage.scene.secret("db", &format!("jdbc:hive2://127.0.0.1:{port}/default"));
     let app = ask(web, "/api/v1/applications")[0]["id"].as_str().unwrap().to_owned();
     let queries = [
-        "create table loaded (id int, note string, day date) using parquet",
+        "create table loaded (id int, note string, day date, at timestamp, price decimal(9, 2), paid boolean) using parquet",
         "select id as n from range(1, 100001)",
         "select sum(id % 7) from range(1000000000000000)",
     ];

@@ -7,6 +7,7 @@ mod lines;
 
 use porpoise_proto::TableLoad;
 
+use self::batch::Row;
 pub(super) use self::batch::{Batch, Kind};
 use self::{csv::Csv, json::Json, lines::Lines};
 use crate::runner::{Failure, Result, fail};
@@ -22,6 +23,7 @@ pub(super) struct Source<'a> {
     names: Vec<String>,
     /// The rows that have been read.
     pub count: u64,
+    has_empty_rows: bool,
 }
 
 enum Format {
@@ -47,7 +49,7 @@ impl<'a> Source<'a> {
             let names = if task.columns.is_empty() { csv.header(&mut lines)? } else { task.columns.clone() };
             (Format::Csv(csv), names)
         };
-        Ok(Self { task, lines, format, names, count: 0 })
+        Ok(Self { task, lines, format, names, count: 0, has_empty_rows: false })
     }
 
     pub fn table(&self) -> &'a str {
@@ -93,12 +95,18 @@ impl<'a> Source<'a> {
             }
         }
         self.count += batch.len() as u64;
+        let is_empty = |row: &Row| width > 1 && row.fields().all(|(kind, _)| matches!(kind, Kind::Null));
+        if let Some(row) =
+            batch.rows().find(is_empty).filter(|_| !std::mem::replace(&mut self.has_empty_rows, true))
+        {
+            println!("[porpoise: line {} has no values; such a line is loaded as a row of NULLs]", row.line);
+        }
         Ok(Some(batch).filter(|batch| batch.len() > 0))
     }
 
     /// The line on which a row starts, both counted from 1. It reads the file again.
     pub fn line_of(&self, row: u64) -> Option<u64> {
-        let mut again = Self::open(self.task).ok()?;
+        let mut again = Self { has_empty_rows: true, ..Self::open(self.task).ok()? };
         loop {
             let batch = again.next((row.checked_sub(again.count)?).try_into().ok()?).ok()??;
             if again.count == row {

@@ -31,6 +31,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Set;
 import java.util.TimeZone;
+import java.util.stream.Collectors;
 
 /**
  * Carries out one attempt's requests on a JDBC connection. They come over the socket that is its standard input.
@@ -320,7 +321,7 @@ public final class Host {
     private void insert(List<Cell> fields, int first, int end) throws SQLException {
         int width = filled.size();
         boolean isBatch = !QUERY_ENGINES.contains(scheme) && end - first > 1;
-        String marks = "(" + String.join(", ", Collections.nCopies(width, "?")) + ")";
+        String marks = filled.stream().map(this::mark).collect(Collectors.joining(", ", "(", ")"));
         String sql = insert + String.join(", ", Collections.nCopies(isBatch ? 1 : end - first, marks));
         try (PreparedStatement statement = connection.prepareStatement(sql)) {
             running = statement;
@@ -343,6 +344,12 @@ public final class Host {
                 statement.execute();
             }
         }
+    }
+
+    /** Hive's driver writes a date or a time as a text, which Spark will not store in such a column. */
+    private String mark(Column column) {
+        String type = column.type == Types.DATE ? "date" : column.type == Types.TIMESTAMP ? "timestamp" : null;
+        return type != null && scheme.equals("hive2") ? "cast(? as " + type + ")" : "?";
     }
 
     /** Several databases convert no text by themselves. */
