@@ -5,7 +5,7 @@ schedule: "0 2 * * *"
 concurrency: 1
 files: [shop.py]
 params:
-  api: https://shop.example.com
+  api: http://127.0.0.1:8080
   inbox: /data/inbox
 state:
   newest: ${{ tasks.pull.outputs.result }}

@@ -45,6 +45,10 @@ fn the_commands_reach_into_a_group_and_a_retry_runs_only_what_failed() {
     assert_contains(&client(&["status"]).stdout, "each[1]/second");
     assert_eq!(client(&["logs", "each[1]/second"]).exits(0).stdout, "trying b\n");
     assert_contains(&client(&["why"]).stdout, "second");
+    assert_eq!(
+        ["", "?trigger=group"].map(|query| run.api.list::<Value>(&format!("/v1/runs{query}")).len()),
+        [1, 2]
+    );
     scene.site.write("mended", "");
     client(&["retry"]).exits(0);
     assert_eq!(run.api.wait(&run.id).state, RunState::Succeeded);

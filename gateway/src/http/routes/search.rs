@@ -38,7 +38,7 @@ pub(super) struct Filter {
     /// One that the run's version has. May repeat.
     #[param(required = false)]
     tag: Vec<String>,
-    /// `manual`, `schedule`, `webhook`, `backfill` or `workflow`.
+    /// `manual`, `schedule`, `webhook`, `backfill`, `asset`, `workflow` or `group`.
     trigger: Option<String>,
     /// From 1 to 1000; 100 by default.
     #[param(value_type = Option<usize>)]
