@@ -77,6 +77,6 @@ pub use crate::telemetry::{
 };
 pub use crate::triggers::{Assets, Backfills, DELIVERIES_KEPT, Hook, Receipt, Schedules, Webhooks};
 pub use crate::workers::{
-    ClusterJobs, Drains, Launch, Launcher, LogRead, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions,
+    ClusterJobs, Drains, Launch, Launcher, LogRead, LogWindow, Logs, MAX_INPUT_BYTES, SessionEnd, Sessions,
 };
 pub use crate::{error::Error, plan::Plan, time::Now};

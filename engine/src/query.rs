@@ -1,6 +1,7 @@
 //! Answers for people, which say why a task waits. Nothing here writes.
 
 mod actions;
+mod holdups;
 mod listing;
 mod logs;
 mod overviews;

@@ -10,5 +10,5 @@ mod sessions;
 pub use self::cluster_jobs::ClusterJobs;
 pub use self::drains::Drains;
 pub use self::launch::{Launch, Launcher, MAX_INPUT_BYTES};
-pub use self::logs::{LogRead, Logs};
+pub use self::logs::{LogRead, LogWindow, Logs};
 pub use self::sessions::{SessionEnd, Sessions};

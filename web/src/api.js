@@ -1,8 +1,10 @@
 // Requests to the gateway, and what the pages know of the token and the connection.
 
+import { encode, parse } from "./json.js";
+
 const KEY = "porpoise-token";
-/** An answer that has not begun by then counts as a lost connection. */
-const PATIENCE_MS = 15_000;
+/** An answer that has stood still for so long counts as a lost connection. */
+const PATIENCE_MS = 10_000;
 
 /** Fires `status` when `session` changes, and `stale` when what the pages show may have. */
 export const events = new EventTarget();
@@ -15,10 +17,10 @@ export const session = {
   offline: false,
 };
 
-/** @param {Partial<typeof session>} change */
-function update(change) {
+/** @param {Partial<typeof session>} fields */
+function update(fields) {
   const before = JSON.stringify(session);
-  if (JSON.stringify(Object.assign(session, change)) !== before) events.dispatchEvent(new Event("status"));
+  if (JSON.stringify(Object.assign(session, fields)) !== before) events.dispatchEvent(new Event("status"));
 }
 
 export class Refusal extends Error {
@@ -41,9 +43,9 @@ export async function signIn(token, remember) {
   update({ token, notice: "" });
 }
 
-/** Only this browser forgets the token. */
+/** Only this browser forgets the token. One that another tab has stored since stays. */
 export function forget(notice = "") {
-  for (const storage of [localStorage, sessionStorage]) storage.removeItem(KEY);
+  for (const storage of [localStorage, sessionStorage]) if (storage.getItem(KEY) === session.token) storage.removeItem(KEY);
   update({ token: null, notice });
 }
 
@@ -70,21 +72,42 @@ export function url(path, query = {}) {
 }
 
 /**
- * @param {string[]} path Beneath /v1.
- * @param {{query?: Query, body?: object, headers?: Record<string, string>, signal?: AbortSignal, token?: string | null}} options
- *   With a body it is a POST.
+ * @typedef {object} Options
+ * @property {string} [method] By default GET, or with a body POST.
+ * @property {Query} [query] @property {object | string} [body] @property {Record<string, string>} [headers]
+ * @property {AbortSignal} [signal] @property {string | null} [token]
  */
-export async function send(path, { query, body, headers, signal, token = session.token } = {}) {
+
+/** Gives an answer once all of it has come, or null. @param {string} href @param {RequestInit} request */
+async function fetchWhole(href, request) {
   const late = new AbortController();
-  const timer = setTimeout(() => late.abort(), PATIENCE_MS);
-  const response = await fetch(url(["v1", ...path], query), {
-    method: body ? "POST" : "GET",
-    body: body && JSON.stringify(body),
+  let timer = 0;
+  const waitOn = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => late.abort(), PATIENCE_MS);
+  };
+  try {
+    waitOn();
+    const response = await fetch(href, { ...request, signal: AbortSignal.any(request.signal ? [request.signal, late.signal] : [late.signal]) });
+    const [reader, pieces] = [response.body?.getReader(), /** @type {BlobPart[]} */ ([])];
+    for (let piece; (piece = (await reader?.read())?.value); waitOn()) pieces.push(piece);
+    return new Response(pieces.length ? new Blob(pieces) : null, response);
+  } catch {
+    return null;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** @param {string[]} path Beneath /v1. @param {Options} options */
+export async function send(path, { query, body, method = body === undefined ? "GET" : "POST", headers, signal, token = session.token } = {}) {
+  const response = await fetchWhole(url(["v1", ...path], query), {
+    method,
+    body: typeof body === "object" ? encode(body) : body,
     headers: { ...headers, ...(token && { authorization: `Bearer ${token}` }) },
-    signal: AbortSignal.any(signal ? [signal, late.signal] : [late.signal]),
+    signal,
     cache: "no-store",
-  }).catch(() => null);
-  clearTimeout(timer);
+  });
   signal?.throwIfAborted();
   if (response?.ok) {
     update({ offline: false });
@@ -99,24 +122,36 @@ export async function send(path, { query, body, headers, signal, token = session
   throw refusal;
 }
 
-/** Keeps the digits of a whole number that a double would round. @param {string} text */
-export function parse(text) {
-  /** @type {(key: string, value: unknown, context?: {source: string}) => unknown} */
-  const exact = (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && context ? (JSON.rawJSON?.(context.source) ?? value) : value;
-  return JSON.parse(text, /\d{16}/.test(text) ? exact : undefined);
+/** A request that changes nothing. @param {string[]} path @param {Options} options */
+export async function ask(path, options) {
+  return parse((await (await send(path, options)).text()) || "null");
 }
 
 /** @param {string[]} path @param {Query} [query] @param {AbortSignal} [signal] */
-export async function get(path, query, signal) {
-  return parse(await (await send(path, { query, signal })).text());
+export function get(path, query, signal) {
+  return ask(path, { query, signal });
+}
+
+/** Has the views load again, whatever comes of it. @param {string} method @param {string[]} path @param {Options} [options] */
+export function change(method, path, options) {
+  return ask(path, { method, ...options }).finally(() => events.dispatchEvent(new Event("stale")));
 }
 
 /** @param {string[]} path @param {object} [body] @param {Record<string, string>} [headers] */
-export async function post(path, body = {}, headers) {
-  const answer = parse(await (await send(path, { body, headers })).text());
-  if (!("dry_run" in body)) events.dispatchEvent(new Event("stale"));
-  return answer;
+export function post(path, body = {}, headers) {
+  return change("POST", path, { body, headers });
+}
+
+/** Saves an answer as a file. @param {string[]} path @param {Query} query @param {string} name */
+export async function download(path, query, name) {
+  const href = URL.createObjectURL(new Blob([await (await send(path, { query })).blob()], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+/** With it, a second press after a lost answer does nothing more. */
+export function idempotencyKey() {
+  return { "idempotency-key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
 }
 
 /**

@@ -29,9 +29,12 @@ export function took(start, end) {
   return duration((end ? Date.parse(end) : Date.now()) - Date.parse(start));
 }
 
-const CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const CLOCK = new Intl.DateTimeFormat(undefined, {
+  ...{ year: "numeric", month: "short", day: "numeric" },
+  ...{ hour: "numeric", minute: "2-digit", second: "2-digit", timeZoneName: "short" },
+});
 
-/** On the browser's clock. @param {string} instant */
+/** On the browser's clock, whose zone it names. @param {string} instant */
 export function time(instant) {
   return CLOCK.format(new Date(instant));
 }
@@ -44,4 +47,31 @@ export function count(number, noun) {
 /** The end of an id is what differs between runs of one moment. @param {string} id */
 export function short(id) {
   return id.slice(-8);
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return power ? `${(bytes / 1024 ** power).toFixed(1)} ${"KMG"[power - 1]}iB` : count(bytes, "byte");
+}
+
+/** Params or outputs on one line. @param {Record<string, unknown>} values */
+export function pairs(values) {
+  return Object.entries(values).map(([name, value]) => `${text(name)}=${text(value)}`).join(" ");
+}
+
+/** A mark ends a task that did not run until then. @param {Task} task */
+export function isMarked(task) {
+  return task.state === "succeeded" && Boolean(task.reason?.startsWith("marked as succeeded"));
+}
+
+/** How long a task's latest attempt has run, if it has. @param {Task} task */
+export function ranFor(task) {
+  const isTimed = task.started_at && !isMarked(task) && (hasEnded(task.state) || task.state === "running");
+  return isTimed ? (task.ended_at ? Date.parse(task.ended_at) : Date.now()) - Date.parse(task.started_at ?? "") : null;
+}
+
+/** The same for a run. One that has been retried was at rest for some of its time, and has none. @param {Run} run */
+export function lasted(run) {
+  return run.generation > 1 ? null : (run.ended_at ? Date.parse(run.ended_at) : Date.now()) - Date.parse(run.created_at);
 }

@@ -1,12 +1,13 @@
-// Keeping what a view shows fresh.
+// Keeping what a view shows fresh. No request is held open, so any number of tabs fit into a browser's few connections.
 
 import { useEffect, useState } from "preact/hooks";
 
-import { events } from "./api.js";
+import { Refusal, events } from "./api.js";
 
 /** The pause after a look, in multiples of what it cost, so that watching never crowds out working. */
 const PAUSE_PER_COST = 4;
 const LONGEST_PAUSE_MS = 10_000;
+const RETRY_MS = 1000;
 
 /**
  * Returns after `ms`, or sooner if the data has gone stale or `signal` is aborted. A hidden page sleeps on.
@@ -32,7 +33,7 @@ export async function pause(ms, signal) {
  * @param {unknown[]} keys
  * @returns {{data?: T, error?: Error}}
  */
-export function useLive(load, keys, everyMs = 2000) {
+export function useLive(load, keys, everyMs = 1000) {
   const key = JSON.stringify(keys);
   const [state, setState] = useState(/** @type {{key?: string, data?: T, error?: Error}} */ ({}));
   useEffect(() => {
@@ -52,12 +53,17 @@ export function useLive(load, keys, everyMs = 2000) {
         if (stop.signal.aborted) return;
         setState({ key, data, error });
         const cost = Math.min(PAUSE_PER_COST * (performance.now() - began), LONGEST_PAUSE_MS);
-        if (!isStale) await pause(Math.max(everyMs, cost), stop.signal);
+        if (!isStale) await pause(error instanceof Refusal && (error.isOutage || error.status >= 429) ? RETRY_MS : Math.max(everyMs, cost), stop.signal);
       }
     })();
     return () => stop.abort();
   }, [key]);
   return state.key === key ? state : {};
+}
+
+/** For what does not change. @template T @param {(signal: AbortSignal) => Promise<T>} load @param {unknown[]} keys */
+export function useOnce(load, keys) {
+  return useLive(async (signal, /** @type {T | undefined} */ known) => known ?? load(signal), keys, 3_600_000);
 }
 
 /** Renders again at each such event. @param {EventTarget} target @param {string} type */

@@ -2,10 +2,11 @@
 //
 // The tab that begins a sign-in keeps its verifier, and the gateway takes the provider's answer only with that. No cookie is used.
 
-import { ANY_PROJECT, Refusal, forget, send, signIn } from "./api.js";
+import { ANY_PROJECT, Refusal, forget, send, session, signIn } from "./api.js";
 import { go } from "./place.js";
 
 const KEY = "porpoise-login";
+const OF_A_PERSON = "porpoise_person_";
 /** Asks the sign-in page to begin at once. It says whether to stay signed in. */
 const BEGIN = { "#sign-in": false, "#stay-signed-in": true };
 
@@ -43,13 +44,23 @@ export async function finish(answer) {
   go(place, true);
 }
 
-/** Revokes a person's sign-in. A token stays valid. @param {Me | undefined} me */
-export async function signOut(me) {
+/** Revokes a person's sign-in. A token stays valid. */
+async function end() {
+  // The editor's drafts are there too.
+  sessionStorage.clear();
   try {
-    if (!me || me.person) await send(["logout"], { body: {}, query: ANY_PROJECT });
+    if (session.token?.startsWith(OF_A_PERSON)) await send(["logout"], { body: {}, query: ANY_PROJECT });
     forget();
   } catch (error) {
     const isOver = error instanceof Refusal && [400, 401].includes(error.status);
     forget(isOver ? "" : "This browser has forgotten your sign-in, but the gateway could not revoke it. It lasts until it expires.");
   }
+}
+
+const otherTabs = Object.assign(new BroadcastChannel(`porpoise-sign-out ${document.baseURI}`), { onmessage: end });
+
+/** In every tab. */
+export function signOut() {
+  otherTabs.postMessage(null);
+  return end();
 }

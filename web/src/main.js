@@ -5,46 +5,51 @@ import { useEffect } from "preact/hooks";
 
 import { ANY_PROJECT, events, get, project, session, url } from "./api.js";
 import { text } from "./format.js";
-import { useEvent, useLive } from "./live.js";
+import { useEvent, useLive, useOnce } from "./live.js";
 import { signOut } from "./login.js";
-import { Role, html, loaded } from "./parts.js";
+import { User, html, loaded } from "./parts/basics.js";
+import { Dialog } from "./parts/form.js";
 import { go, here, hereWith, takeOverLinks } from "./place.js";
-import { Approvals } from "./views/approvals.js";
 import { NoRole, ProjectChoice, roleOf } from "./views/projects.js";
-import { RunPage } from "./views/run.js";
-import { Runs } from "./views/runs.js";
 import { Callback, SignIn } from "./views/sign-in.js";
-import { Workers } from "./views/workers.js";
-import { WorkflowPage } from "./views/workflow.js";
-import { Workflows } from "./views/workflows.js";
 
-const SECTIONS = { workflows: Workflows, runs: Runs, approvals: Approvals, workers: Workers };
+const SECTIONS = ["home", "workflows", "runs", "approvals", "schedules", "backfills", "assets", "workers", "settings", "audit"];
+
+/** Each is a file of `views`, which is loaded when it is first shown. @param {string} section @param {string} [name] */
+function viewOf(section, name) {
+  return (name && { workflows: "workflow", runs: "run" }[section]) ?? ([...SECTIONS, "editor"].includes(section) ? section : "home");
+}
 
 function Pages() {
   useEvent(window, "popstate");
   /** @type {{data?: Me}} */
   const live = useLive((signal) => get(["me"], ANY_PROJECT, signal), [session.token], 5000);
   const [me, { path, query }] = [live.data, here()];
-  const [section = "workflows", name] = path;
+  const [section = "home", name] = path;
+  const file = viewOf(section, name);
+  // A browser does not ask again for a module that has failed to load.
+  const unloaded = () => Promise.reject(new Error("This page could not be loaded. Reload it once the gateway can be reached."));
+  const module = useOnce(() => import(`./views/${file}.js`).catch(unloaded), [file]);
   const [role, [first]] = [me && roleOf(me), Object.keys(me?.projects ?? {})];
   // Someone without `default` begins in a project of theirs.
   const start = !role && !query.has("project") && first;
   useEffect(() => void (start && go(hereWith({ project: start }), true)), [start]);
-  const List = Object.entries(SECTIONS).find(([path]) => path === section)?.[1] ?? Workflows;
-  const Chosen = name ? (section === "runs" ? RunPage : WorkflowPage) : List;
   const link = (/** @type {string} */ path) =>
-    html`<a href=${url([path])} aria-current=${path === section ? "page" : null}>${path}</a>`;
+    html`<a href=${url(path === "home" ? [] : [path])} aria-current=${path === section ? "page" : null}>${path}</a>`;
   const view = () =>
     role
-      ? html`<${Role.Provider} value=${role}><${Chosen} key=${`${project()}/${name}`} name=${name} query=${location.search} /><//>`
+      ? loaded(module, ({ default: View }) => html`<${View} key=${`${project()}/${name}`} name=${name} query=${location.search} />`)
       : !start && html`<${NoRole} me=${me} />`;
-  return html`<header>
-      <a class="brand" href=${url([])}><img src="assets/src/icon.svg" alt="" /> Porpoise</a>
-      ${first && html`<${ProjectChoice} me=${me} section=${section} query=${location.search} />`}
-      <nav class="tabs" aria-label="Sections">${first && Object.keys(SECTIONS).map(link)}</nav>
-      <span class="who">${me && text(role ? `${me.name} (${role})` : me.name)} <button onClick=${() => signOut(me)}>Sign out</button></span>
+  return html`<${User.Provider} value=${{ role, me }}>
+    <header>
+      <a class="brand" href=${url([])}><img src="static/src/icon.svg" alt="" /> Porpoise</a>
+      ${first && html`<${ProjectChoice} me=${me} section=${section === "home" ? "" : section} query=${location.search} />`}
+      <nav class="tabs" aria-label="Sections">${first && SECTIONS.filter((it) => it !== "audit" || role === "admin").map(link)}</nav>
+      <span class="who">${me && text(role ? `${me.name} (${role})` : me.name)} <button onClick=${signOut}>Sign out</button></span>
     </header>
-    <main tabindex="-1">${loaded(live, view)}</main>`;
+    <main tabindex="-1">${loaded(live, view)}</main>
+    <${Dialog} place=${location.href} />
+  <//>`;
 }
 
 function App() {

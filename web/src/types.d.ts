@@ -36,11 +36,21 @@ interface Workflow {
   task_count: number;
   created_at: string;
   created_by: string;
+  tags: string[];
   params?: Param[];
+  files?: StoredFile[];
   source?: string;
+  set?: string;
+  warnings?: string[];
 }
 
 interface Schedule {
+  workflow: string;
+  calendar?: string;
+  warning?: string;
+  switched_by?: string;
+  last_run: string | null;
+  skipped: { first: string; last: string; reason: string }[];
   cron: string;
   timezone: string;
   enabled: boolean;
@@ -64,6 +74,9 @@ interface Run {
   priority: string;
   time: string;
   params: Record<string, unknown>;
+  outputs?: Record<string, unknown>;
+  assets?: Record<string, { count: number }>;
+  failing?: boolean;
   generation: number;
   trigger: string;
   started_by: string;
@@ -86,6 +99,9 @@ interface Task {
   group: string;
   pool?: string;
   worker: string | null;
+  item?: string;
+  allow_failure?: boolean;
+  is_part?: boolean;
   job_id?: string;
   child_run?: string;
   approval?: Quorum;
@@ -125,6 +141,8 @@ interface Delivery {
 }
 
 interface Quorum {
+  approvers?: string[];
+  excluded?: string[];
   approved_by: string[];
   missing: number;
   inputs: Param[];
@@ -146,6 +164,7 @@ interface Machine {
   slots: number;
   running: number;
   limited_by: string | null;
+  drained?: boolean;
   responding: boolean;
   cores: number;
   load_average: number;
@@ -159,11 +178,162 @@ interface Queue {
   oldest: string | null;
 }
 
-interface Pool {
+interface Pool extends Updated {
   name: string;
   limit: number | null;
   in_use: number;
   waiting: number;
+}
+
+interface WaitingTask {
+  run: string;
+  workflow: string;
+  task: string;
+  group: string;
+  since: string | null;
+  reason: string;
+  workers: number;
+}
+
+interface StoredFile {
+  path: string;
+  sha256: string;
+  size: number;
+}
+
+interface LogMatch {
+  task: string;
+  attempt: number;
+  line: number;
+  offset: number;
+  text: string;
+}
+
+interface Checked {
+  errors: { line: number; column: number; message: string; help?: string }[];
+  name: string | null;
+  graph: Graph | null;
+}
+
+interface Backfill {
+  id: string;
+  workflow: string;
+  state: string;
+  reason?: string;
+  first: string;
+  last: string;
+  total: number;
+  remaining: number;
+  running: number;
+  succeeded: number;
+  failed: number;
+  cancelled: number;
+  passed_over: number;
+  created_at: string;
+  created_by: string;
+}
+
+interface AssetUpdate {
+  number: number;
+  at: string;
+  by: string;
+  run: string | null;
+  task: string | null;
+  data: Record<string, unknown>;
+}
+
+interface Asset {
+  name: string;
+  updates: number;
+  last: AssetUpdate | null;
+  producers: string[];
+  consumers: string[];
+}
+
+interface AuditEntry {
+  at: string;
+  by: string;
+  from?: string;
+  action: string;
+  target: string;
+  outcome: string;
+  detail?: string;
+}
+
+interface Updated {
+  name: string;
+  updated_at?: string;
+  updated_by?: string;
+}
+
+interface Var extends Updated {
+  value: unknown;
+}
+
+interface Calendar extends Updated {
+  dates: string[];
+  weekend: string[];
+  working_days: string[];
+  first_year: number;
+  last_year: number;
+  warning?: string;
+}
+
+interface Channel extends Updated {
+  kind: string;
+  host: string;
+  sent: number;
+  waiting: number;
+  error?: string;
+}
+
+interface AlertRule extends Updated {
+  on: string[];
+  to: string;
+  match: string;
+  tag?: string;
+  stuck_after?: string;
+}
+
+interface Project extends Updated {
+  groups: string[];
+  limit?: number;
+  weight: number;
+  running: number;
+  queued: number;
+}
+
+interface Token {
+  name: string;
+  role: string;
+  projects?: string[];
+  expires_at?: string;
+  last_used_at?: string;
+}
+
+interface Grant {
+  role: string;
+  user?: string;
+  group?: string;
+  created_at: string;
+  created_by: string;
+}
+
+/** Something that the settings list, make, change and delete. */
+interface Kind<T> {
+  noun: string;
+  /** The least that may change one. */
+  role: string;
+  layout: import("./parts/table.js").Layout<T>;
+  /** What a deletion leads to. */
+  consequence: string;
+  fields(item?: T): View;
+  /** Of a `PUT` to its name. */
+  body?(fields: FormData): object;
+  /** In place of that, for what only an admin sees and nobody can change. */
+  create?(fields: FormData): Promise<unknown>;
+  /** For what has no name. */
+  remove?(item: T): Promise<unknown>;
 }
 
 interface JSON {

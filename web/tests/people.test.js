@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, statSync } from "node:fs";
-import { createServer, request } from "node:http";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
 
 import { open } from "./open.js";
 import { Provider, logIn, newKey } from "./provider.js";
+import { startProxy } from "./proxy.js";
 import { BINARY, Site } from "./site.js";
 
 const SECRET = "the client's secret";
@@ -74,7 +74,7 @@ test("a person signs in, is told what to ask for, works in the projects that the
   await page.goto(`${site.url}/runs/${shown.id}`);
   await see(".log", "PORPOISE_RUN_ID");
   assert.ok(!(await page.locator(".log").textContent()).includes(SECRET));
-  assert.deepEqual(await page.getByRole("button", { name: /Retry/ }).count(), 0);
+  assert.deepEqual(await page.getByRole("button", { name: /Retry|Run again/ }).count(), 0);
   await page.goto(`${site.url}/runs/${waiting.id}`);
   await see("header", "clerk (runner)");
   await confirm("Approve");
@@ -207,15 +207,7 @@ test("no one takes another's name by editing a profile, with a public client and
 
 test("a sign-in begins on one gateway and ends on another, behind a proxy that adds a prefix", async (t) => {
   const onward = {};
-  const proxy = createServer((from, to) => {
-    if (!from.url.startsWith("/tools/")) return to.writeHead(404).end();
-    const path = from.url.slice("/tools".length);
-    const sent = request((path === "/v1/login" ? onward.first : onward.second).url + path, { method: from.method, headers: from.headers });
-    from.pipe(sent).on("response", (answer) => answer.pipe(to.writeHead(answer.statusCode, answer.headers))).on("error", () => to.destroy());
-  });
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  t.after(() => proxy.close());
-  const home = `http://127.0.0.1:${proxy.address().port}/tools`;
+  const home = (await startProxy(t, (path) => (path === "/v1/login" ? onward.first : onward.second))).url;
   const { site, page, see, enter, signIns } = await openWithProvider(t, { PORPOISE_PUBLIC_URL: home });
   Object.assign(onward, { first: await new Site(site.env).start(), second: site });
   t.after(() => onward.first.remove());

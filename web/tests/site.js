@@ -49,6 +49,14 @@ export class Site {
     return text && JSON.parse(text);
   }
 
+  async tokenOf(name, role) {
+    return (await this.call("POST", "tokens", { name, role })).token;
+  }
+
+  run(name, body, wait = "0s") {
+    return this.call("POST", `workflows/${encodeURIComponent(name)}/runs?wait=${wait}`, body);
+  }
+
   apply(workflow, project = "default") {
     return this.call("PUT", `workflows/${encodeURIComponent(workflow.name)}?project=${project}`, workflow);
   }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use porpoise_testbed::{Collector, Mode};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::time::sleep;
 
@@ -17,6 +17,7 @@ use crate::system::{Setup, System};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const RUNS: usize = 1_000_000;
+const WORKFLOWS: usize = 10_000;
 const WIDE: [usize; 3] = [1, 9998, 1];
 
 pub async fn tracing(system: &mut System, setup: &Setup<'_>, load: Load) -> Result<Vec<Sample>> {
@@ -59,11 +60,35 @@ pub async fn pages(system: &mut System, setup: &Setup<'_>, load: Load) -> Result
     clients[0].apply(Shape::noops(&WIDE).file()).await?;
     let run = clients[0].run().await?;
 
+    let tasks = json!({"a": {"shell": "seq 1000; false"}, "b": {"approval": {}, "produces": "table"}});
+    for number in 0..WORKFLOWS {
+        let name = format!("w{number}");
+        clients[0].apply_as(&name, json!({"name": name, "schedule": "0 0 1 1 *", "tasks": tasks})).await?;
+    }
+    for _ in 0..50 {
+        clients[0].start("w0", "").await?;
+    }
+    sleep(Duration::from_secs(2)).await;
+    let newest = clients[0].get::<Value>("/v1/runs?limit=1").await?["items"][0]["id"].take();
+    let (small, fiftieth) = (newest.as_str().unwrap_or_default(), "tbody tr:nth-child(50)");
+
     let mut samples = Vec::new();
     for (unit, path, selector, text) in [
-        ("s, runs", "/runs".into(), "tbody tr:nth-child(50)", "succeeded"),
-        ("s, graph", format!("/runs/{run}"), ".node", "10,000 succeeded"),
-        ("s, timeline", format!("/runs/{run}?view=timeline"), ".rows a", "10,000 succeeded"),
+        ("s, home", "/".into(), fiftieth, "exit code 1"),
+        ("s, workflows", "/workflows".into(), fiftieth, "w100"),
+        ("s, one of them", "/workflows?search=w9999".into(), "td", "w9999"),
+        ("s, grid", "/workflows/w0".into(), ".grid", "v1"),
+        ("s, durations", "/workflows/w0?tab=durations&task=a".into(), "canvas", "Median"),
+        ("s, editor", "/editor/w0".into(), ".node", "Add a task"),
+        ("s, runs", "/runs".into(), fiftieth, "running"),
+        ("s, a run", format!("/runs/{small}"), ".log > div", "1000"),
+        ("s, approvals", "/approvals".into(), fiftieth, "Approve"),
+        ("s, schedules", "/schedules".into(), fiftieth, "w100"),
+        ("s, assets", "/assets".into(), ".node", "table"),
+        ("s, workers", "/workers".into(), "td", "idle"),
+        ("s, audit", "/audit".into(), fiftieth, "run.start"),
+        ("s, wide graph", format!("/runs/{run}"), ".node", "10,000 succeeded"),
+        ("s, wide timeline", format!("/runs/{run}?view=timeline"), ".rows a", "10,000 succeeded"),
     ] {
         let (url, token) = system.first_gateway();
         let mut node = Command::new("node");

@@ -76,7 +76,7 @@ pub async fn polls(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>
     client.apply(file(tasks.collect())).await?;
     client.start(WORKFLOW, "").await?;
     let (start, run) = (Instant::now(), client.get::<Page<Value>>("/v1/runs?limit=1").await?.items.remove(0));
-    let path = format!("/v1/runs/{}/tasks?limit=1000", run["id"].as_str().unwrap_or_default());
+    let path = format!("/v1/runs/{}/tasks", run["id"].as_str().unwrap_or_default());
     let is_between_tries =
         |task: &&Value| task["reason"].as_str().is_some_and(|it| it.starts_with("not yet"));
     while client.list::<Value>(&path).await?.iter().filter(is_between_tries).count() < POLLS {
@@ -88,7 +88,7 @@ pub async fn polls(system: &mut System, setup: &Setup<'_>) -> Result<Vec<Sample>
     let before = usage::cpu_seconds(&system.pids())?;
     sleep(REST).await;
     let idle = 100.0 * (usage::cpu_seconds(&system.pids())? - before) / REST.as_secs_f64();
-    let workers = client.list::<Value>("/v1/workers?limit=1000").await?;
+    let workers = client.list::<Value>("/v1/workers").await?;
     let held = workers
         .iter()
         .map(|it| it["running"].as_f64())

@@ -66,7 +66,7 @@ pub(super) async fn log_end(logs: &Logs, alert: &Alert) -> Result<Option<String>
         let item = decode_optional::<Task>(logs.db.get(&keys::task(attempt.run, attempt.task)).await?);
         attempt.number = item.ok().flatten().map_or(0, |item| item.attempt_number());
     }
-    match logs.tail(attempt, LOG_BYTES).await {
+    match logs.window(attempt, None, LOG_BYTES).await.map(|it| (it.data, it.offset == 0)) {
         Ok((tail, is_whole)) => Ok(rules::alerts::log_end(&tail, is_whole)),
         Err(error @ Error::Store(_)) => Err(error),
         Err(_) => Ok(None),

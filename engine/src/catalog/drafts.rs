@@ -60,6 +60,20 @@ impl Draft {
         Ok(())
     }
 
+    /// Refuses to replace any version but `base`. One that is the same may be this very commit's, from an earlier try.
+    pub async fn require_base(&self, tx: &Transaction, base: u32) -> Result<()> {
+        match decode_optional::<Version>(tx.get(&keys::workflow(&self.version.name)).await?)? {
+            Some(latest) if latest.number != base && !self.is(&latest) => Err(Error::Conflict(match base {
+                0 => format!("there is already a workflow {:?}", self.plan.workflow.name),
+                _ => {
+                    format!("{} has saved version {} since version {base}", latest.created_by, latest.number)
+                }
+            })),
+            None if base > 0 => Err(Error::Conflict("the workflow has been deleted meanwhile".into())),
+            _ => Ok(()),
+        }
+    }
+
     /// Makes it the latest version, unless that is the same, and returns the latest. `change` says what it is for.
     pub async fn commit(
         &self,
@@ -123,6 +137,7 @@ pub(super) fn describe(version: Version, plan: Option<&Plan>) -> Result<api::Wor
         params: plan.map(|plan| plan.workflow.describe_params()),
         files: plan.map(|plan| plan.files.iter().map(describe_file).collect()).transpose()?,
         source: None,
+        set: None,
         warnings: Vec::new(),
     })
 }

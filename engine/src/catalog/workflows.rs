@@ -38,7 +38,35 @@ impl Workflows {
     ) -> Result<Applied> {
         workflow.resolve_upstreams(project);
         let draft = Draft::new(Arc::new(Plan::new(project.clone(), workflow, files)), source, by, now);
-        self.store(&draft, source, |number| draft.applied(number), by, now).await
+        self.store((&draft, None), source, |number| draft.applied(number), by, now).await
+    }
+
+    /// The same for an edit of the version `base`, whose files it keeps. That must still be the latest, or be 0 if there is none.
+    pub async fn edit(
+        &self,
+        project: &Project,
+        mut workflow: Workflow,
+        source: &[u8],
+        base: u32,
+        by: &Actor,
+        now: Now,
+    ) -> Result<Applied> {
+        let mut files = Vec::new();
+        if !workflow.files.is_empty() {
+            let key = keys::version(&project.qualify(&workflow.name), base);
+            let earlier = match self.db.read::<record::Version>(&key).await? {
+                Some(version) => Some(self.plans.get(&version.definition).await?),
+                None => None,
+            };
+            let changed =
+                || Error::Invalid("its `files` have changed, which only `porpoise apply` can upload".into());
+            files.clone_from(
+                &earlier.filter(|it| it.workflow.files == workflow.files).ok_or_else(changed)?.files,
+            );
+        }
+        workflow.resolve_upstreams(project);
+        let draft = Draft::new(Arc::new(Plan::new(project.clone(), workflow, files)), source, by, now);
+        self.store((&draft, Some(base)), source, |number| draft.applied(number), by, now).await
     }
 
     /// Makes a new version that has the file and the files of an earlier one, by default the one before the latest.
@@ -57,12 +85,12 @@ impl Workflows {
         let draft = Draft::new(self.plans.get(&earlier.definition).await?, &source, by, now);
         let change =
             |new| Change::to("workflow.rollback", name).with(format!("version {new}, from version {number}"));
-        self.store(&draft, &source, change, by, now).await
+        self.store((&draft, None), &source, change, by, now).await
     }
 
     async fn store(
         &self,
-        draft: &Draft,
+        (draft, base): (&Draft, Option<u32>),
         source: &[u8],
         change: impl Fn(u32) -> Change + Copy,
         by: &Actor,
@@ -71,6 +99,9 @@ impl Workflows {
         draft.stage(&self.blobs, &self.scheduler, source, now).await?;
         let commit = self.db.transact(|tx| async move {
             storage::projects::require(&tx, &draft.plan.project).await?;
+            if let Some(base) = base {
+                draft.require_base(&tx, base).await?;
+            }
             draft.commit(&tx, change, by, now).await
         });
         let version = commit.await?;
@@ -110,7 +141,8 @@ impl Workflows {
         let source = self.blobs.read(version.source.as_slice().try_into().map_err(damaged)?).await?;
         let plan = self.plans.get(&version.definition).await?;
         let source = Some(String::from_utf8_lossy(&source).into_owned());
-        Ok(api::Workflow { source, ..describe(version, Some(&plan))? })
+        let set = self.db.read::<record::Member>(&keys::member(name)).await?.map(|member| member.set);
+        Ok(api::Workflow { source, set, ..describe(version, Some(&plan))? })
     }
 
     /// The latest version, without loading its definition.

@@ -57,19 +57,44 @@ impl LogSearch {
         cursor: Option<LogCursor>,
         limit: usize,
     ) -> Result<api::Page<api::LogMatch>> {
+        let first = LogCursor { task: task.unwrap_or(0), ..LogCursor::default() };
+        self.search(run, |it| task.is_none_or(|task| task == it.task), text, cursor.unwrap_or(first), limit)
+            .await
+    }
+
+    /// The same in one attempt.
+    pub async fn find_in(
+        &self,
+        attempt: AttemptId,
+        text: &str,
+        cursor: Option<LogCursor>,
+        limit: usize,
+    ) -> Result<api::Page<api::LogMatch>> {
+        let first = LogCursor { task: attempt.task, attempt: attempt.number, ..LogCursor::default() };
+        self.search(attempt.run, |it| it == attempt, text, cursor.unwrap_or(first), limit).await
+    }
+
+    /// It ends at the first attempt that is not wanted.
+    async fn search(
+        &self,
+        run: RunId,
+        is_wanted: impl Fn(AttemptId) -> bool,
+        text: &str,
+        mut at: LogCursor,
+        limit: usize,
+    ) -> Result<api::Page<api::LogMatch>> {
         if !(1..=MAX_GREP_BYTES).contains(&text.len()) || text.contains('\n') {
             return Err(Error::Invalid(format!(
                 "the text to find is one line of 1 to {MAX_GREP_BYTES} bytes"
             )));
         }
         let (_, plan) = self.plans.of_run(run).await?;
-        let mut at = cursor.unwrap_or(LogCursor { task: task.unwrap_or(0), ..LogCursor::default() });
         let (mut items, mut bytes) = (Vec::new(), 0);
         while let Some((key, _)) =
             self.db.first(&keys::logs_from(AttemptId { run, task: at.task, number: at.attempt })).await?
         {
             let (attempt, _) = keys::parse_log_end(&key).ok_or_else(|| damaged("a log's key"))?;
-            if task.is_some_and(|task| task != attempt.task) {
+            if !is_wanted(attempt) {
                 break;
             } else if (attempt.task, attempt.number) != (at.task, at.attempt) {
                 at = LogCursor { task: attempt.task, attempt: attempt.number, offset: 0, lines: 0 };
@@ -82,10 +107,12 @@ impl LogSearch {
                 }
                 let read = self.logs.read(attempt, offset).await?;
                 (offset, bytes) = (read.offset, bytes + read.data.len().max(READ_BYTES));
-                items.extend(grep.feed(&read.data, limit - items.len()).into_iter().map(|(line, text)| {
-                    let (run, task) = (run.to_string(), plan.name(attempt.task).into());
-                    api::LogMatch { run, task, attempt: attempt.number, line, text }
-                }));
+                items.extend(grep.feed(&read.data, limit - items.len()).into_iter().map(
+                    |(line, offset, text)| {
+                        let (run, task) = (run.to_string(), plan.name(attempt.task).into());
+                        api::LogMatch { run, task, attempt: attempt.number, line, offset, text }
+                    },
+                ));
                 if read.data.is_empty() {
                     break;
                 }

@@ -93,7 +93,7 @@ pub(super) fn queued(task: &Task, standing: &Standing) -> String {
     let in_group = standing.workers.iter().filter(|it| it.worker.groups.contains(group));
     let runs_it = |it: &&Seen| it.worker.task_types.iter().any(|it| it == task_type);
     let (in_group, barred): (Vec<_>, Vec<_>) = in_group.partition(|it| it.barrier.is_none());
-    let able: Vec<_> = in_group.iter().copied().filter(runs_it).collect();
+    let able = Vec::from_iter(standing.able(task));
     if able.is_empty() {
         let barriers = barred.into_iter().filter(|it| in_group.is_empty() || runs_it(it));
         let lack = task.body.requirement().map(|it| format!(": none has {it}")).unwrap_or_default();

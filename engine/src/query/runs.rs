@@ -204,9 +204,7 @@ impl Runs {
 
     pub async fn graph(&self, id: RunId) -> Result<api::Graph> {
         let (_, plan) = self.plans.of_run(id).await?;
-        let tasks = plan.workflow.tasks.iter();
-        let tasks = tasks.map(|task| api::GraphTask { name: task.name.clone(), needs: task.needs.clone() });
-        Ok(api::Graph { tasks: tasks.collect() })
+        Ok((&plan.workflow).into())
     }
 
     /// Its page.

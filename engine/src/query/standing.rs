@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use porpoise_schema::{Project, SessionId, api};
+use porpoise_schema::{Project, SessionId, api, workflow::Task};
 use porpoise_store::Transaction;
 
 use super::workers;
@@ -33,6 +33,14 @@ pub(super) enum Barrier {
 }
 
 impl Standing {
+    /// The workers that may run a task, whether or not they have room.
+    pub fn able(&self, task: &Task) -> impl Iterator<Item = &Seen> {
+        self.workers.iter().filter(move |Seen { worker, barrier, .. }| {
+            let runs_it = worker.task_types.iter().any(|it| it == task.body.worker_type());
+            barrier.is_none() && runs_it && worker.groups.contains(&task.group)
+        })
+    }
+
     /// `queued` has the groups of the tasks whose wait is to be explained.
     pub async fn read(
         tx: &Transaction,

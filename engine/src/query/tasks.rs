@@ -30,6 +30,7 @@ struct Context {
     /// The tasks that the page's items belong to.
     loops: BTreeMap<u32, record::Task>,
     job_ids: BTreeMap<u32, String>,
+    item_values: BTreeMap<u32, String>,
     /// If a task is queued or running.
     standing: Option<Standing>,
     pools: BTreeMap<String, Semaphore>,
@@ -60,14 +61,25 @@ impl Tasks {
 
     /// In the file's order, each followed by its items, from the one numbered `first`.
     pub async fn list(&self, id: RunId, first: u32, limit: usize, now: Now) -> Result<api::Page<api::Task>> {
-        self.db.transact(|tx| async move { self.read_page(&tx, id, first, limit, now).await }).await
+        self.db.transact(|tx| async move { self.read_page(&tx, id, (first, true), limit, now).await }).await
+    }
+
+    /// The same without the items.
+    pub async fn outline(
+        &self,
+        id: RunId,
+        first: u32,
+        limit: usize,
+        now: Now,
+    ) -> Result<api::Page<api::Task>> {
+        self.db.transact(|tx| async move { self.read_page(&tx, id, (first, false), limit, now).await }).await
     }
 
     async fn read_page(
         &self,
         tx: &Transaction,
         id: RunId,
-        first: u32,
+        (first, has_items): (u32, bool),
         limit: usize,
         now: Now,
     ) -> Result<api::Page<api::Task>> {
@@ -84,7 +96,7 @@ impl Tasks {
         if plan.is_handler(first) && plan.handlers().all(|handler| handler != first) {
             return Ok(api::Page { items: Vec::new(), next: None });
         }
-        let (listed, loops) = listing::read(tx, id, &plan, first, limit + 1).await?;
+        let (listed, loops) = listing::read(tx, id, &plan, (first, has_items), limit + 1).await?;
         let mut records = read_tasks(tx, id, &listed[..limit.min(listed.len())]).await?;
         keep_within(&mut records, OUTPUT_BYTES_PER_PAGE, Detail::Outputs);
         let next = listed.get(records.len());
@@ -103,9 +115,10 @@ impl Tasks {
         let dependents =
             records.iter().filter(|(_, it)| !it.periods.is_empty()).map(|(task, _)| plan.task(*task));
         let dependents = Vec::from_iter(dependents);
-        let (outputs, job_ids, needs, standing, pools, absent) = tokio::try_join!(
+        let (outputs, job_ids, item_values, needs, standing, pools, absent) = tokio::try_join!(
             read_outputs(tx, id, &records),
             read_job_ids(tx, id, &plan, &records),
+            listing::read_values(tx, id, &plan, &listed[..records.len()]),
             read_tasks(tx, id, &needs),
             OptionFuture::from(with_workers.then(|| Standing::read(tx, &plan.project, &queued, now)))
                 .map(Option::transpose),
@@ -114,7 +127,8 @@ impl Tasks {
         )?;
 
         let needs = needs.into_iter().collect();
-        let context = Context { run, plan, quarantine, needs, loops, job_ids, standing, pools, absent };
+        let context =
+            Context { run, plan, quarantine, needs, loops, job_ids, item_values, standing, pools, absent };
         let items = records.into_iter().zip(outputs);
         let items = items.map(|((task, record), outputs)| context.describe(task, record, outputs));
         Ok(api::Page { items: items.collect(), next: next.map(|next| next.to_string()) })
@@ -210,6 +224,8 @@ impl Context {
             pool: spec.pool.clone(),
             worker: attempt.filter(|_| !spec.body.waits()).map(|attempt| attempt.worker.clone()),
             job_id: self.job_ids.get(&task).cloned(),
+            item: self.item_values.get(&task).cloned(),
+            allow_failure: spec.allow_failure,
             is_part: child.is_some() && spec.body.runs_a_part(),
             child_run: child.map(|child| child.to_string()),
             approval: self.quorum(task, &record).map(Box::new),

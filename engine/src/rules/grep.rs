@@ -23,9 +23,9 @@ impl<'a> Grep<'a> {
         Self { text, open: Vec::new(), line, offset, has_matched: false }
     }
 
-    /// Takes the next part, which is empty at the log's end, and gives up to `most` lines with their numbers. If it gives that
+    /// Takes the next part, which is empty at the log's end, and gives up to `most` lines with their numbers and offsets. If it gives that
     /// many, the search goes on from [`Self::offset`].
-    pub fn feed(&mut self, part: &[u8], most: usize) -> Vec<(u64, String)> {
+    pub fn feed(&mut self, part: &[u8], most: usize) -> Vec<(u64, u64, String)> {
         let (mut all, mut found) = (std::mem::take(&mut self.open), Vec::new());
         all.extend(part);
         for line in all.split_inclusive(|&byte| byte == b'\n') {
@@ -37,7 +37,7 @@ impl<'a> Grep<'a> {
                 break;
             }
             if let Some(shown) = self.excerpt(line).filter(|_| !self.has_matched) {
-                found.push((self.line, shown));
+                found.push((self.line, self.offset, shown));
                 self.has_matched = true;
             }
             // A match may begin at the end of a long line's part.
@@ -66,7 +66,11 @@ mod tests {
 
     fn lines(log: &[u8], part: usize) -> Vec<(u64, String)> {
         let mut grep = Grep::new("né", 0, 1);
-        log.chunks(part).chain([&[][..]]).flat_map(|part| grep.feed(part, usize::MAX)).collect()
+        log.chunks(part)
+            .chain([&[][..]])
+            .flat_map(|part| grep.feed(part, usize::MAX))
+            .map(|(line, _, text)| (line, text))
+            .collect()
     }
 
     #[test]
@@ -90,7 +94,7 @@ mod tests {
     #[test]
     fn a_search_that_stops_says_where_the_next_line_begins() {
         let mut grep = Grep::new("a", 0, 1);
-        assert_eq!(grep.feed(b"b\na\na\n", 1), [(2, "a".into())]);
+        assert_eq!(grep.feed(b"b\na\na\n", 1), [(2, 2, "a".into())]);
         assert_eq!((grep.offset, grep.line), (4, 3));
     }
 }

@@ -23,6 +23,8 @@ pub struct RunFilter {
     pub name: Option<String>,
     pub state: Option<RunState>,
     pub failing: bool,
+    /// It is under way, and past its deadline.
+    pub late: bool,
     /// It was started at `since` or later, and before `until`.
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -121,7 +123,7 @@ impl RunFilter {
 
     pub(crate) fn states(&self) -> Vec<RunState> {
         let fits = |state: &RunState| {
-            self.state.is_none_or(|it| it == *state) && !(self.failing && state.has_ended())
+            self.state.is_none_or(|it| it == *state) && !((self.failing || self.late) && state.has_ended())
         };
         RunState::ALL.iter().copied().filter(fits).collect()
     }
@@ -180,6 +182,7 @@ impl RunFilter {
             && (!run.workflow.contains('[') || self.workflow.is_some() || self.trigger.is_some())
             && self.state.is_none_or(|state| state == run.state)
             && (!self.failing || run.failing)
+            && (!self.late || run.late && !run.state.has_ended())
             && self.since.is_none_or(|since| run.created_at >= since)
             && self.until.is_none_or(|until| run.created_at < until)
             && self.trigger.as_ref().is_none_or(|trigger| *trigger == run.trigger)

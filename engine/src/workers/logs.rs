@@ -22,6 +22,14 @@ pub struct LogRead {
     seen: Vec<Option<Vec<u8>>>,
 }
 
+pub struct LogWindow {
+    pub data: Vec<u8>,
+    /// Where that starts.
+    pub offset: u64,
+    /// Of all that is stored.
+    pub size: u64,
+}
+
 fn watched(run: RunId, task: u32) -> [Vec<u8>; 2] {
     [keys::task(run, task), keys::log_signal(run, task)]
 }
@@ -69,17 +77,19 @@ impl Logs {
         done.await
     }
 
-    /// Up to the last `bytes` of a log, and whether they are all of it.
-    pub(crate) async fn tail(&self, attempt: AttemptId, bytes: u64) -> Result<(Vec<u8>, bool)> {
+    /// Up to `length` bytes of a log, from `offset` or else the last.
+    pub async fn window(&self, attempt: AttemptId, offset: Option<u64>, length: u64) -> Result<LogWindow> {
         let last = self.db.range(&keys::log_after(attempt, 0), 1, Direction::Backward).await?.pop();
-        let end = last.and_then(|(key, _)| keys::parse_log_end(&key)).map_or(0, |(_, end)| end);
-        let (mut offset, mut tail) = (end.saturating_sub(bytes), Vec::new());
-        while offset < end {
-            let read = self.read(attempt, offset).await?;
-            offset = if read.data.is_empty() { end } else { read.offset };
-            tail.extend(read.data);
+        let size = last.and_then(|(key, _)| keys::parse_log_end(&key)).map_or(0, |(_, end)| end);
+        let offset = offset.unwrap_or(size.saturating_sub(length)).min(size);
+        let (mut next, end, mut data) = (offset, size.min(offset.saturating_add(length)), Vec::new());
+        while next < end {
+            let read = self.read(attempt, next).await?;
+            next = if read.data.is_empty() { end } else { read.offset };
+            data.extend(read.data);
         }
-        Ok((tail, end <= bytes))
+        data.truncate((end - offset) as usize);
+        Ok(LogWindow { data, offset, size })
     }
 
     /// Returns when the log or its task has changed since `read`, or after `poll`.

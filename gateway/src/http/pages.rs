@@ -5,14 +5,24 @@ use std::sync::LazyLock;
 
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Router, extract::Path, routing::get};
+use axum::{Json, Router, routing::get};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use porpoise_schema::Digest;
+use porpoise_schema::{Digest, workflow};
 use rust_embed::Embed;
 
 const INDEX: &str = include_str!("../../../web/src/index.html");
-const VIEWS: [&str; 7] =
-    ["/", "/workflows", "/workflows/{name}", "/runs", "/runs/{id}", "/approvals", "/workers"];
+const SECTIONS: [&str; 10] = [
+    "workflows",
+    "editor",
+    "runs",
+    "approvals",
+    "schedules",
+    "backfills",
+    "assets",
+    "workers",
+    "settings",
+    "audit",
+];
 
 #[derive(Embed)]
 #[folder = "../web/src"]
@@ -34,19 +44,27 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
+static SCHEMA: LazyLock<serde_json::Value> = LazyLock::new(workflow::json_schema);
+
 pub(super) fn router() -> Router {
-    let assets = Router::new().route("/assets/{*path}", get(asset));
-    VIEWS.iter().fold(assets, |router, path| router.route(path, get(view)))
+    let files = Router::new()
+        .route("/static/{*path}", get(asset))
+        .route("/workflow.schema.json", get(async || Json(&*SCHEMA)));
+    let views = SECTIONS
+        .iter()
+        .flat_map(|name| ["", "/", "/{name}", "/{name}/"].map(|rest| format!("/{name}{rest}")));
+    views.fold(files.route("/", get(view)), |router, path| router.route(&path, get(view)))
 }
 
 /// Its base is relative, so that the pages work behind a proxy that adds a prefix.
 pub(super) async fn view(uri: Uri, request: HeaderMap) -> Response {
-    let base = if uri.path().matches('/').count() > 1 { r#"href="../""# } else { r#"href="./""# };
-    let body = INDEX.replacen(r#"href="./""#, base, 1);
+    let up = "../".repeat(uri.path().matches('/').count() - 1);
+    let body = INDEX.replacen(r#"href="./""#, &format!(r#"href="./{up}""#), 1);
     respond(&request, "text/html; charset=utf-8", Digest::of(body.as_bytes()), body)
 }
 
-async fn asset(Path(path): Path<String>, request: HeaderMap) -> Result<Response, StatusCode> {
+async fn asset(uri: Uri, request: HeaderMap) -> Result<Response, StatusCode> {
+    let path = uri.path().trim_start_matches("/static/");
     let media_type = match path.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
@@ -54,7 +72,7 @@ async fn asset(Path(path): Path<String>, request: HeaderMap) -> Result<Response,
         Some("LICENSE") => "text/plain; charset=utf-8",
         _ => return Err(StatusCode::NOT_FOUND),
     };
-    let file = Sources::get(&path).or_else(|| Vendored::get(&path)).ok_or(StatusCode::NOT_FOUND)?;
+    let file = Sources::get(path).or_else(|| Vendored::get(path)).ok_or(StatusCode::NOT_FOUND)?;
     Ok(respond(&request, media_type, Digest(file.metadata.sha256_hash()), file.data))
 }
 

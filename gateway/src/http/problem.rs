@@ -139,12 +139,15 @@ impl From<StartError> for Problem {
     }
 }
 
+pub(super) fn faults(Diagnostics(found): Diagnostics) -> Vec<api::Fault> {
+    let each = found.into_iter();
+    each.map(|it| api::Fault { line: it.line, column: it.column, message: it.message, help: it.help })
+        .collect()
+}
+
 impl From<Diagnostics> for Problem {
-    fn from(Diagnostics(found): Diagnostics) -> Self {
-        let faults: Vec<_> = found
-            .into_iter()
-            .map(|it| api::Fault { line: it.line, column: it.column, message: it.message, help: it.help })
-            .collect();
+    fn from(found: Diagnostics) -> Self {
+        let faults = faults(found);
         let first = faults.first().map(|api::Fault { line, column, message, help }| {
             let help = help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
             format!("line {line}, column {column}: {message}{help}")

@@ -32,6 +32,14 @@ pub struct GraphTask {
     pub needs: Vec<u32>,
 }
 
+/// What is wrong with a workflow file, or else what it holds.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Checked {
+    pub errors: Vec<super::Fault>,
+    pub name: Option<String>,
+    pub graph: Option<Graph>,
+}
+
 /// The tasks that wait for a worker of one group.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Queue {
@@ -40,6 +48,20 @@ pub struct Queue {
     /// The earliest `queued_at` among the first tasks of each type and run priority.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub oldest: Option<Timestamp>,
+}
+
+/// A run's first task that waits for a worker, or that holds or waits for a slot of a pool.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct WaitingTask {
+    pub run: String,
+    pub workflow: String,
+    pub task: String,
+    pub group: String,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub since: Option<Timestamp>,
+    pub reason: String,
+    /// How many of the workers that are attached may run it, now or once they have room.
+    pub workers: usize,
 }
 
 /// A task that waits for approval.
@@ -53,4 +75,14 @@ pub struct Approval {
     pub since: Timestamp,
     #[serde(flatten)]
     pub quorum: Quorum,
+}
+
+impl From<&crate::workflow::Workflow> for Graph {
+    fn from(workflow: &crate::workflow::Workflow) -> Self {
+        let tasks = workflow
+            .tasks
+            .iter()
+            .map(|task| GraphTask { name: task.name.clone(), needs: task.needs.clone() });
+        Self { tasks: tasks.collect() }
+    }
 }

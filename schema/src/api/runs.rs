@@ -117,7 +117,12 @@ pub struct Task {
     /// The run that the latest attempt of a `workflow` task or a group started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub child_run: Option<String>,
-    /// Whether that is of no workflow, but a part of this run: a group, or a graph that was decided at run time.
+    /// Of an item, the start of its value as text. One near a secret is left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
+    /// Whether `child_run` is of no workflow, but a part of this run: a group, or a graph that was decided at run time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_part: bool,
     /// For an approval with `approvers`, `required`, `not_starter` or `inputs`.
@@ -155,6 +160,9 @@ pub struct LogMatch {
     pub attempt: u32,
     /// From 1.
     pub line: u64,
+    /// How many bytes of the log come before that line, or before this part of a very long one.
+    #[serde(default)]
+    pub offset: u64,
     /// Of a long line, the part around the match.
     pub text: String,
 }

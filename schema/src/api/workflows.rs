@@ -31,6 +31,9 @@ pub struct Workflow {
     /// The file as it was applied, and after it those that it includes. Only in the answer to a `GET` of one workflow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The set in which it has been applied, as from a folder. Only where `source` is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set: Option<String>,
     /// Workflows, tasks and pools that it names and that do not exist. Only in the answer to an apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,

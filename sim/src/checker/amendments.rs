@@ -37,7 +37,11 @@ impl Checker {
             if is_reopened {
                 let set = self.retry_set(run, named, marked.is_some(), |task| was(self, task));
                 self.history.retry_sets.insert(run, set);
-            } else if named.is_none_or(|task| was(self, task) == TaskState::Failed) {
+            } else if named.is_none_or(|task| match was(self, task) {
+                // A retry of a task that goes on is for its items that have failed.
+                TaskState::Running => marked.is_none(),
+                state => state == TaskState::Failed,
+            }) {
                 let failed = self.numbers(run).filter(|&task| was(self, task) == TaskState::Failed).collect();
                 self.check_amendment(run, failed, named, marked.is_some(), changes)?;
             }

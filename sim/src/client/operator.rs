@@ -34,6 +34,8 @@ impl Client<'_> {
                     Ok(_) | Err(Error::Conflict(_) | Error::Store(_)) => Some(()),
                     // It is a restricted approval, or stands for one.
                     Err(Error::Forbidden(_)) if way == 2 => Some(()),
+                    // Another request has reopened the run, and the item has yet to be made again.
+                    Err(Error::NotFound(why)) if why.contains("has no item") => Some(()),
                     Err(error) => panic!("a valid amendment of {run} is refused: {error}"),
                 }
             })

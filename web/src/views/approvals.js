@@ -1,23 +1,27 @@
-import { get, url } from "../api.js";
-import { text, took } from "../format.js";
+import { pairs, text, took } from "../format.js";
 import { useLive } from "../live.js";
-import { html, loaded, pager, table, useMayOperate, useTitle, workflowLink } from "../parts.js";
+import { html, lines, loaded, pager, runLink, taskLink, useMay, useTitle, when, workflowLink } from "../parts/basics.js";
+import { table } from "../parts/table.js";
 import { here } from "../place.js";
-import { verdicts } from "./actions.js";
+import { question, verdicts, waitingApprovals } from "./run/approval.js";
 
-export function Approvals() {
+export default function Approvals() {
   useTitle("Approvals");
-  const cursor = here().query.get("cursor");
-  /** @type {{data?: Page<Approval>}} */
-  const live = useLive((signal) => get(["approvals"], { cursor }, signal), [cursor]);
-  /** @type {Record<string, (item: Approval) => View>} */
-  const columns = {
-    Workflow: (it) => workflowLink(it.workflow),
-    Task: (it) => html`<a href=${url(["runs", it.run], { task: it.task })}>${text(it.task)}</a>`,
-    Question: (it) => text(it.reason.replace(/^waiting for approval([:;] )?/, "")),
-    "Waiting for": (it) => html`<span class="nowrap">${took(it.since)}</span>`,
-    ...(useMayOperate() && { Answer: (it) => html`<span class="row">${verdicts(it.run, it.task, it)}</span>` }),
+  const [cursor, mayRun] = [here().query.get("cursor"), useMay("runner")];
+  const live = useLive((signal) => waitingApprovals({ cursor, limit: 50 }, signal), [cursor]);
+  /** @type {import("../parts/table.js").Layout<Approval & {about: Run}>} */
+  const layout = {
+    columns: {
+      Task: (it) => lines(taskLink(it.run, it.task), workflowLink(it.workflow)),
+      Run: ({ about }) => lines([runLink(about.id), " for ", when(about.time)], html`<span class="clamp">${pairs(about.params)}</span>`),
+      Question: (it) => text(question(it)),
+      "Waiting for": (it) => html`<span class="nowrap">${took(it.since)}</span>`,
+      Answer: (it) => mayRun && html`<span class="row">${verdicts(it.about, it.task, question(it), it)}</span>`,
+    },
+    id: (it) => it.run + it.task,
+    ifEmpty: "Nothing waits for approval.",
+    ifGone: "No longer waiting",
   };
   return html`<h1>Approvals</h1>
-    ${loaded(live, (page) => [table(page.items, columns, "Nothing waits for approval.", (it) => it.run + it.task), pager(page.next)])}`;
+    ${loaded(live, (page) => [table(page.items, layout), pager(page.next)])}`;
 }

@@ -3,10 +3,9 @@
 import { ANY_PROJECT, DEFAULT_PROJECT, list, project, url } from "../api.js";
 import { text } from "../format.js";
 import { useLive } from "../live.js";
-import { html, useTitle } from "../parts.js";
+import { ROLES, html, useTitle } from "../parts/basics.js";
 import { go } from "../place.js";
 
-const ROLES = ["viewer", "runner", "operator", "admin"];
 const MOST_PROJECTS = 10_000;
 
 /** The highest that they have in the chosen project, if any. @param {Me} me */

@@ -1,17 +1,20 @@
 // One run: its facts, its tasks as a graph or a timeline, and the task that is chosen.
 
+import { useRef } from "preact/hooks";
+
 import { ANY_PROJECT, get, list, project, url } from "../api.js";
 import { count, hasEnded, short, text, took } from "../format.js";
 import { useLive } from "../live.js";
-import { badge, facts, html, loaded, runBadges, runLink, tabs, useMayOperate, useTitle, values, when, workflowLink } from "../parts.js";
+import { badge, facts, html, loaded, notice, runBadges, runLink, starter, tabs, useMay, useTitle, values, when, workflowLink } from "../parts/basics.js";
+import { URGENCY, criticalPath, mostUrgent } from "../parts/shape.js";
 import { go, here, hereWith } from "../place.js";
-import { URGENCY, mostUrgent } from "../shape.js";
-import { runActions } from "./actions.js";
-import { GraphView } from "./graph.js";
-import { starter } from "./runs.js";
-import { TaskPanel } from "./task.js";
-import { Timeline } from "./timeline.js";
+import { runActions } from "./run/actions.js";
+import { GraphView } from "./run/graph.js";
+import { LogSearch } from "./run/search.js";
+import { TaskPanel } from "./run/task.js";
+import { Timeline } from "./run/timeline.js";
 
+const VIEWS = ["graph", "timeline", "critical path", "search"];
 const MOST_TASKS = 20_000;
 
 /** @typedef {{run: Run, graph: Graph, tasks: Page<Task>, actions: Page<Action>}} Loaded */
@@ -22,7 +25,7 @@ async function load(id, signal, earlier) {
   const run = await get(["runs", id], earlier ? {} : ANY_PROJECT, signal);
   // A link to a run need not say whose it is.
   if (run.project !== project()) go(hereWith({ project: run.project }), true);
-  if (earlier && hasEnded(run.state) && run.ended_at === earlier.run.ended_at) return earlier;
+  if (earlier && hasEnded(run.state) && run.ended_at === earlier.run.ended_at && run.generation === earlier.run.generation) return earlier;
   const [graph, tasks, actions] = await Promise.all([
     earlier?.run.version === run.version ? earlier.graph : get(["runs", id, "graph"], {}, signal),
     list(["runs", id, "tasks"], signal, MOST_TASKS),
@@ -32,41 +35,52 @@ async function load(id, signal, earlier) {
 }
 
 /** @param {{name: string}} props */
-export function RunPage({ name: id }) {
-  const live = useLive((signal, /** @type {Loaded | undefined} */ earlier) => load(id, signal, earlier), [id], 1000);
+export default function RunPage({ name: id }) {
+  const live = useLive((signal, /** @type {Loaded | undefined} */ earlier) => load(id, signal, earlier), [id], 500);
   useTitle(live.data ? `${live.data.run.workflow} ${live.data.run.state}` : "Run");
-  const mayOperate = useMayOperate();
-  return loaded(live, ({ run, graph, tasks, actions }) => {
-    const { query } = here();
-    const view = query.get("view") === "timeline" ? "timeline" : "graph";
-    // Whoever opens a failed run sees the failure first.
-    const chosen = query.get("task") ?? mostUrgent(tasks.items).name;
-    const hasItems = tasks.items.some((task) => task.name.startsWith(`${chosen}[`));
+  const [mayRun, first] = [useMay("runner"), useRef("")];
+  return loaded(live, (shown) => {
+    const [{ run, graph, tasks, actions }, { query }] = [shown, here()];
+    const view = VIEWS.find((it) => it === query.get("view")) ?? "graph";
+    // Whoever opens a failed run sees the failure first. From then on, only they change the panel.
+    const urgent = tasks.items.length ? mostUrgent(tasks.items) : undefined;
+    first.current ||= urgent?.name ?? "";
+    const chosen = query.get("task") ?? first.current;
+    const found = (/** @type {LogMatch} */ { task, attempt, offset, line }) => html`<a href=${hereWith({ task, attempt, at: offset })}>${text(task)}, line ${line}</a>`;
+    const views = {
+      graph: () => html`<${GraphView} graph=${graph} tasks=${tasks.items} chosen=${chosen} followed=${query.get("task") ?? urgent?.name ?? ""} />`,
+      search: () => html`<div class="card"><${LogSearch} run=${run.id} query=${{}} label="Find in the logs of this run" show=${found} /></div>`,
+      timeline: () => html`<${Timeline} run=${run} tasks=${view === "timeline" ? tasks.items : criticalPath(graph, tasks.items)} chosen=${chosen} />`,
+    };
     return html`<div class="heading">
         <h1>${workflowLink(run.workflow)} <span class="dim code" title=${run.id}>${short(run.id)}</span> ${runBadges(run)}</h1>
-        ${mayOperate && runActions(run)}
+        ${mayRun && runActions(shown)}
       </div>
-      ${run.reason && html`<p class="notice ${run.state === "failed" ? "failed" : "waiting"}">${text(run.reason)}</p>`} ${summary(run)}
+      ${run.reason && notice(run.state === "failed" ? "failed" : "waiting", text(run.reason))} ${summary(run, actions.items)}
       <div class="run">
         <section aria-label="Tasks">
-          <div class="heading">${tabs("view", ["graph", "timeline"], view)} ${tally(tasks)}</div>
-          <${view === "graph" ? GraphView : Timeline} run=${run} graph=${graph} tasks=${tasks.items} chosen=${chosen} />
-          ${Object.keys(run.params).length > 0 && [html`<h3>Params</h3>`, values(run.params)]}
-          ${actions.items.length > 0 && html`<h3>History</h3><ul class="plain">${actions.items.map(done)}</ul>`}
+          <div class="heading">${tabs("view", VIEWS, view)} ${tally(tasks, urgent)}</div>
+          ${view === "critical path" && html`<p class="dim">Each of these was the last that the next one waited for.</p>`}
+          ${urgent && views[view === "graph" || view === "search" ? view : "timeline"]()}
+          ${Object.entries({ Params: run.params, Outputs: run.outputs ?? {} }).map(([title, all]) => Object.keys(all).length > 0 && [html`<h2>${title}</h2>`, values(all)])}
+          ${actions.items.length > 0 && html`<h2>History</h2><ul class="plain">${actions.items.map(done)}</ul>`}
         </section>
-        <${TaskPanel} key=${chosen} run=${run} name=${chosen} hasItems=${hasItems} query=${location.search} />
+        ${chosen && html`<${TaskPanel} key=${chosen} shown=${shown} name=${chosen} query=${location.search} />`}
       </div>`;
   });
 }
 
-/** @param {Run} run */
-function summary(run) {
+/** @param {Run} run @param {Action[]} actions */
+function summary(run, actions) {
+  const reopened = run.generation > 1 && actions.findLast((it) => ["retry", "mark"].includes(it.action));
+  const updates = Object.entries(run.assets ?? {}).filter(([, it]) => it.count);
   return facts([
     ["Started", [when(run.created_at), html`<small>${starter(run)}</small>`]],
-    ["Duration", took(run.created_at, run.ended_at)],
+    [reopened ? `Since the last ${reopened.action}` : "Duration", took(reopened ? reopened.at : run.created_at, run.ended_at)],
+    ["Updates", updates.length > 0 && updates.map(([name, it]) => html`<div>${it.count} of <a href=${url(["assets", name])}>${text(name)}</a></div>`)],
     ["Logical time", run.time !== run.created_at && when(run.time)],
     ["Deadline", run.deadline && when(run.deadline)],
-    ["Version", html`<a href=${url(["workflows", run.workflow], { tab: "source", version: run.version })}>${run.version}</a>`],
+    ["Version", html`<a href=${url(["workflows", run.workflow.split("[")[0]], { tab: "source", version: run.version })}>${run.version}</a>`],
     ["Priority", run.priority],
     ["Retried", run.generation > 1 && count(run.generation - 1, "time")],
     ["Parent", run.parent && runLink(run.parent)],
@@ -74,13 +88,13 @@ function summary(run) {
   ]);
 }
 
-/** @param {Page<Task>} tasks */
-function tally({ items, next }) {
+/** It leads to the task that most calls for a look. @param {Page<Task>} tasks @param {Task} [urgent] */
+function tally({ items, next }, urgent) {
   const counts = URGENCY.map((state) => ({ state, number: items.filter((task) => task.state === state).length }));
-  return html`<span class="row tally">
+  return html`<a class="row tally" href=${hereWith({ task: urgent?.name, attempt: null, at: null })}>
     ${counts.filter((it) => it.number).map((it) => badge(it.state, `${it.number.toLocaleString()} ${it.state.replace("_", " ")}`))}
     ${next && html`<span class="dim">of the first ${items.length.toLocaleString()}</span>`}
-  </span>`;
+  </a>`;
 }
 
 /** @param {Action} action */

@@ -4,14 +4,15 @@ import { useEffect, useState } from "preact/hooks";
 
 import { ANY_PROJECT, get, session, signIn } from "../api.js";
 import { text } from "../format.js";
-import { useLive } from "../live.js";
+import { useOnce } from "../live.js";
 import { begin, finish, resume } from "../login.js";
-import { Form, html, trouble, useTitle } from "../parts.js";
+import { html, trouble, useTitle } from "../parts/basics.js";
+import { Form } from "../parts/form.js";
 
 /** @param {View[]} content */
 function card(...content) {
   return html`<main class="sign-in card">
-    <h1 class="brand"><img src="assets/src/icon.svg" alt="" /> Porpoise</h1>
+    <h1 class="brand"><img src="static/src/icon.svg" alt="" /> Porpoise</h1>
     ${content}
   </main>`;
 }
@@ -19,7 +20,7 @@ function card(...content) {
 export function SignIn() {
   useTitle("Sign in");
   /** @type {{data?: {provider: Provider | null}}} */
-  const options = useLive(async (signal, known) => known ?? get(["login"], ANY_PROJECT, signal), []);
+  const options = useOnce((signal) => get(["login"], ANY_PROJECT, signal), []);
   const provider = options.data?.provider;
   const [remember, setRemember] = useState(true);
   const [error, setError] = useState(/** @type {Error | undefined} */ (undefined));

@@ -1,71 +1,125 @@
-// One workflow: its grid, source, deliveries and start form.
+// One workflow: its facts, and a tab for each thing that can be seen or done.
 
-import { get, url } from "../api.js";
+import { Refusal, change, get, url } from "../api.js";
 import { count, text } from "../format.js";
 import { useLive } from "../live.js";
-import { badge, facts, html, loaded, pager, runLink, table, tabs, useMayOperate, useTitle, when } from "../parts.js";
-import { here, hereWith } from "../place.js";
-import { Grid } from "./grid.js";
-import { Start } from "./start.js";
-import { nextFire } from "./workflows.js";
+import { badge, facts, html, lines, loaded, notice, runLink, tabs, updated, useMay, useTitle, values, when } from "../parts/basics.js";
+import { asking } from "../parts/form.js";
+import { mappingField, typedMapping } from "../parts/params.js";
+import { paged, table } from "../parts/table.js";
+import { here } from "../place.js";
+import { nextFire, scheduleSwitch } from "./schedules.js";
+import { Durations } from "./workflow/durations.js";
+import { Grid } from "./workflow/grid.js";
+import { Source } from "./workflow/source.js";
+import { NewBackfill, Start } from "./workflow/start.js";
+
+/** @param {Error} error */
+function absent(error) {
+  if (error instanceof Refusal && error.status === 404) return null;
+  throw error;
+}
+
+/** @typedef {{overview: Overview | null, trigger: {reason: string} | null}} Loaded */
+
+/** @param {string} name @param {AbortSignal} signal @param {Loaded} [earlier] @returns {Promise<Loaded>} */
+async function load(name, signal, earlier) {
+  const read = (/** @type {string} */ part) => get(["workflows", name, part], {}, signal).catch(absent);
+  const overview = await read("overview");
+  const hasNone = earlier && !earlier.trigger && earlier.overview?.workflow.version === overview?.workflow.version;
+  return { overview, trigger: hasNone ? null : await read("trigger") };
+}
 
 /** @param {{name: string}} props */
-export function WorkflowPage({ name }) {
+export default function WorkflowPage({ name }) {
   useTitle(name);
-  const views = { grid: Grid, source: Source, deliveries: Deliveries, ...(useMayOperate() && { start: Start }) };
+  const live = useLive((signal, /** @type {Loaded | undefined} */ earlier) => load(name, signal, earlier), [name]);
+  const [{ workflow, schedule } = {}, mayRun, mayOperate] = [live.data?.overview ?? undefined, useMay("runner"), useMay("operator")];
+  const views = {
+    ...{ grid: Grid, durations: Durations, source: Source },
+    ...(schedule && { schedule: Instants }),
+    ...(workflow && { state: State, deliveries: Deliveries }),
+    ...(workflow && mayRun && { start: Start, backfill: NewBackfill }),
+  };
   const [tab, Chosen] = Object.entries(views).find(([tab]) => tab === here().query.get("tab")) ?? ["grid", Grid];
-  /** @type {{data?: Overview}} */
-  const live = useLive((signal) => get(["workflows", name, "overview"], {}, signal), [name], 5000);
+  const remove = asking("Delete", {
+    title: `Delete ${name}`,
+    look: "danger",
+    body: html`<p>No run can start any more, and its state is lost. Runs that have started go on, and a rollback brings the workflow back.</p>`,
+    submit: () => change("DELETE", ["workflows", name]),
+  });
   return html`<div class="heading">
       <h1>${text(name)}</h1>
       <a class="button" href=${url(["runs"], { workflow: name })}>All its runs</a>
+      ${mayOperate && workflow && [schedule && scheduleSwitch(schedule), html`<a class="button" href=${url(["editor", name])}>Edit</a>`, remove]}
     </div>
-    ${loaded(live, ({ workflow, schedule }) => [
-      workflow.description && html`<p>${text(workflow.description)}</p>`,
-      facts([
-        ["Version", `${workflow.version}, with ${count(workflow.task_count, "task")}`],
-        ["Applied", [when(workflow.created_at), ` by ${text(workflow.created_by)}`]],
-        ["Next run", nextFire(schedule)],
-      ]),
+    ${loaded(live, ({ trigger }) => [
+      workflow ? summary(workflow, schedule ?? null, trigger?.reason) : notice("waiting", "There is no such workflow. If it has been deleted, these are its runs and versions."),
       tabs("tab", Object.keys(views), tab),
-      html`<${Chosen} workflow=${workflow} query=${location.search} />`,
+      html`<${Chosen} key=${tab} name=${name} workflow=${workflow} query=${location.search} />`,
     ])}`;
 }
 
-/** A version never changes, so it is read once. @param {string} name @param {number} version @returns {{data?: Workflow}} */
-export function useVersion(name, version) {
-  return useLive(async (signal, known) => known ?? get(["workflows", name], { version }, signal), [name, version]);
+/** @param {Workflow} workflow @param {Schedule | null} schedule @param {string} [trigger] */
+function summary(workflow, schedule, trigger) {
+  return html`<div>
+    ${workflow.description && html`<p>${text(workflow.description)}</p>`}
+    ${facts([
+      ["Version", `${workflow.version}, with ${count(workflow.task_count, "task")}`],
+      ["Applied", [when(workflow.created_at), ` by ${text(workflow.created_by)}`]],
+      ["Tags", workflow.tags.length > 0 && text(workflow.tags.join(", "))],
+      ["Next run", nextFire(schedule)],
+      ["Assets", trigger && html`<a href=${url(["assets"])}>${text(trigger)}</a>`],
+    ])}
+  </div>`;
 }
 
-/** @param {{workflow: Workflow}} props */
-function Source({ workflow }) {
-  const version = Number(here().query.get("version")) || workflow.version;
-  const step = (/** @type {number} */ to, /** @type {string} */ label) =>
-    to >= 1 && to <= workflow.version && html`<a class="button" href=${hereWith({ version: to })}>${label}</a>`;
-  return html`<p class="row">
-      <strong>Version ${version} of ${workflow.version}</strong> ${step(version - 1, "Older")} ${step(version + 1, "Newer")}
-    </p>
-    ${loaded(useVersion(workflow.name, version), ({ source, created_at, created_by }) => [
-      html`<pre class="source" tabindex="0">${text(source)}</pre>`,
-      html`<p class="dim">Applied ${when(created_at)} by ${text(created_by)}</p>`,
-    ])}`;
+/** @param {{name: string}} props */
+function Instants({ name }) {
+  /** @type {{data?: Schedule}} */
+  const live = useLive((signal) => get(["workflows", name, "schedule"], { count: 10 }, signal), [name]);
+  /** @type {import("../parts/table.js").Layout<Schedule["skipped"][number]>} */
+  const layout = { columns: { From: (it) => when(it.first), To: (it) => when(it.last), Reason: (it) => text(it.reason) }, id: (it) => it.first, ifEmpty: "None." };
+  return loaded(live, ({ next, skipped }) => html`<h2>Next instants</h2>
+    ${next.length ? html`<ul class="plain">${next.map((it) => html`<li>${when(it)}</li>`)}</ul>` : html`<p class="empty">None.</p>`}
+    <h2>Instants that got no run</h2>
+    ${table(skipped, layout)}`);
+}
+
+/** @param {{name: string}} props */
+function State({ name }) {
+  const [path, mayOperate] = [["workflows", name, "state"], useMay("operator")];
+  /** @type {{data?: {values: Record<string, unknown>, run?: string, updated_at?: string, updated_by?: string}}} */
+  const live = useLive((signal) => get(path, {}, signal), path);
+  const set = asking("Set", {
+    title: `Set the state of ${name}`,
+    body: mappingField("Values", "values", "As JSON. A null removes a key, and those that are not named stay."),
+    submit: (fields) => change("PATCH", path, { body: { values: typedMapping(fields, "values") } }),
+  });
+  return loaded(live, (state) => html`<div class="card stack">
+    ${Object.keys(state.values).length ? [values(state.values), facts([["Saved", updated(state)], ["Run", state.run && runLink(state.run)]])] : html`<p class="dim">It keeps nothing between its runs.</p>`}
+    ${mayOperate && set}
+  </div>`);
 }
 
 /** @type {Record<string, string>} */
 const LOOKS = { started: "succeeded", refused: "failed", failed: "failed" };
 
-/** @param {{workflow: Workflow}} props */
-function Deliveries({ workflow: { name } }) {
-  const cursor = here().query.get("cursor");
-  /** @type {{data?: Page<Delivery>}} */
-  const live = useLive((signal) => get(["workflows", name, "deliveries"], { cursor }, signal), [name, cursor]);
-  /** @type {Record<string, (item: Delivery) => View>} */
-  const columns = {
+/** @type {import("../parts/table.js").Layout<Delivery>} */
+const DELIVERIES = {
+  columns: {
     Time: (it) => when(it.at),
     Outcome: (it) => badge(LOOKS[it.outcome] ?? "skipped", it.outcome),
-    Event: (it) => html`<span>${text(it.event ?? "")}<small>${text(it.id ?? "")}</small></span>`,
+    Event: (it) => lines(text(it.event ?? ""), text(it.id ?? "")),
     Run: (it) => it.run && runLink(it.run),
     Reason: (it) => text(it.reason ?? ""),
-  };
-  return loaded(live, (page) => [table(page.items, columns, "No webhook has been delivered to it."), pager(page.next)]);
+  },
+  id: (it) => JSON.stringify(it),
+  ifEmpty: "No webhook has been delivered to it.",
+  isNewestFirst: true,
+};
+
+/** @param {{name: string}} props */
+function Deliveries({ name }) {
+  return paged(["workflows", name, "deliveries"], DELIVERIES);
 }

@@ -47,7 +47,7 @@ pub(super) async fn search(
         };
         count += page.items.len();
         for found in page.items {
-            let LogMatch { run, task, attempt, line, text: shown } = &found;
+            let LogMatch { run, task, attempt, line, text: shown, .. } = &found;
             match json {
                 true => all.push(found),
                 false => output::line(text::log_line(&format!(

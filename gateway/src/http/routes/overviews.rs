@@ -1,15 +1,17 @@
 //! What the web pages read besides runs and tasks.
 
 use axum::{Extension, Json};
-use porpoise_schema::api::{Approval, Graph, Overview, Page, Queue};
+use porpoise_schema::api::{Approval, Graph, Overview, Page, Queue, WaitingTask};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::http::extract::{self, Cx, Id, InProject, Paging, Path, Query};
-use crate::http::problem::Reply;
+use crate::http::problem::{Problem, Reply};
 
 /// Each costs a dozen reads.
 const MAX_OVERVIEWS: usize = 50;
+const MAX_WAITING: usize = 100;
+const MAX_QUEUES: usize = 20;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -69,4 +71,41 @@ pub(super) async fn approvals(
     Query(paging): Query<Paging>,
 ) -> Reply<Page<Approval>> {
     Ok(Json(cx.engine.waiting.approvals(&project, paging.cursor()?, paging.limit()?).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Holdup {
+    /// Only the queue of this worker group. By default, the first 20 that are not empty.
+    group: Option<String>,
+    /// This pool's holders and those that wait for it, in place of any queue.
+    pool: Option<String>,
+    /// How many runs of each, up to 100.
+    limit: Option<usize>,
+}
+
+/// Lists the first runs in the queues or in a pool, each with one task and the reason that it waits.
+#[utoipa::path(get, path = "/v1/waiting", operation_id = "list_waiting", params(Holdup), responses((status = 200, body = Page<WaitingTask>)))]
+pub(super) async fn waiting(
+    cx: Cx,
+    project: InProject,
+    Query(query): Query<Holdup>,
+) -> Reply<Page<WaitingTask>> {
+    let limit = Paging { limit: query.limit, cursor: None }.limit()?.min(MAX_WAITING);
+    let (waiting, now) = (&cx.engine.waiting, cx.clock.now());
+    let items = match (query.group, query.pool) {
+        (Some(_), Some(_)) => return Err(Problem::invalid("give `group` or `pool`, and not both")),
+        (None, Some(pool)) => waiting.in_pool(&project, &extract::name("pool", &pool)?, limit, now).await?,
+        (Some(group), None) => {
+            waiting.in_queues(&project, &[extract::name("group", &group)?], limit, now).await?
+        }
+        (None, None) => {
+            let queues = waiting.queues(&project, None, MAX_QUEUES).await?.items;
+            waiting
+                .in_queues(&project, &Vec::from_iter(queues.into_iter().map(|it| it.group)), limit, now)
+                .await?
+        }
+    };
+    Ok(Json(Page { items, next: None }))
 }

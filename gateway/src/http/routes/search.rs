@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use porpoise_engine::RunFilter;
 use porpoise_schema::api::{LogMatch, Page, Run};
 use porpoise_schema::workflow::{MAX_TAGS, check_tag};
-use porpoise_schema::{RunState, name};
+use porpoise_schema::{AttemptId, RunState, name};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -26,6 +26,9 @@ pub(super) struct Filter {
     /// Only runs that are under way and hold a failure.
     #[param(value_type = Option<bool>)]
     failing: Option<String>,
+    /// Only runs that are under way and past their deadline.
+    #[param(value_type = Option<bool>)]
+    late: Option<String>,
     /// Started this long ago or later, such as `30d`, or from a date in UTC or a time in RFC 3339.
     since: Option<String>,
     /// Started before that, in the same forms.
@@ -66,6 +69,7 @@ impl Filter {
                 "name" => &mut filter.name,
                 "state" => &mut filter.state,
                 "failing" => &mut filter.failing,
+                "late" => &mut filter.late,
                 "since" => &mut filter.since,
                 "until" => &mut filter.until,
                 "time" => &mut filter.time,
@@ -106,6 +110,7 @@ impl Filter {
             name: self.name.map(|part| part.to_lowercase()),
             state: parsed("state", self.state)?,
             failing: parsed("failing", self.failing)?.unwrap_or(false),
+            late: parsed("late", self.late)?.unwrap_or(false),
             since: moment("since", self.since)?,
             until: moment("until", self.until)?,
             time: parsed("time", self.time)?,
@@ -146,6 +151,8 @@ pub(super) struct Grep {
     grep: String,
     /// Only the logs of this task or item.
     task: Option<String>,
+    /// Only this attempt of that.
+    attempt: Option<u32>,
     /// From 1 to 1000; 100 by default.
     limit: Option<usize>,
     /// The `next` of the page before.
@@ -163,5 +170,13 @@ pub(super) async fn logs(cx: Cx, Extension(id): Id, Query(query): Query<Grep>) -
         Some(name) => Some(cx.engine.tasks.find(id, &name).await?),
         None => None,
     };
-    Ok(Json(cx.engine.log_search.find((id, task), &query.grep, paging.cursor()?, paging.limit()?).await?))
+    let (search, text, cursor, limit) =
+        (&cx.engine.log_search, &query.grep, paging.cursor()?, paging.limit()?);
+    Ok(Json(match (task, query.attempt) {
+        (_, None) => search.find((id, task), text, cursor, limit).await?,
+        (Some(task), Some(number)) => {
+            search.find_in(AttemptId { run: id, task, number }, text, cursor, limit).await?
+        }
+        (None, Some(_)) => return Err(Problem::invalid("`attempt` needs `task`")),
+    }))
 }

@@ -16,6 +16,8 @@ use crate::{context::Context, error};
 /// The memory that it takes to read a part of a log.
 const READ_BYTES: usize = 1 << 20;
 
+const MAX_WINDOW_BYTES: u64 = 1 << 20;
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -24,16 +26,37 @@ pub(super) struct LogQuery {
     follow: Option<bool>,
     /// The latest by default.
     attempt: Option<u32>,
+    /// At most this many bytes, up to 1 MiB. The headers `Porpoise-Log-Offset` and `Porpoise-Log-Size` say where they are.
+    length: Option<u64>,
+    /// Where those start. By default they are the last.
+    offset: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    /// `false` leaves out the items.
+    items: Option<bool>,
+    /// From 1 to 1000; 100 by default.
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
 }
 
 /// Lists a run's tasks, in the file's order, each followed by its items. A page with large outputs may be shorter than `limit`.
 #[utoipa::path(
-    get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Paging),
+    get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Listing),
     responses((status = 200, body = Page<Task>)),
 )]
-pub(super) async fn list(cx: Cx, Extension(id): Id, Query(paging): Query<Paging>) -> Reply<Page<Task>> {
-    let first = paging.cursor()?.unwrap_or(0);
-    Ok(Json(cx.engine.tasks.list(id, first, paging.limit()?, cx.clock.now()).await?))
+pub(super) async fn list(cx: Cx, Extension(id): Id, Query(query): Query<Listing>) -> Reply<Page<Task>> {
+    let paging = Paging { limit: query.limit, cursor: query.cursor };
+    let (tasks, first, limit, now) =
+        (&cx.engine.tasks, paging.cursor()?.unwrap_or(0), paging.limit()?, cx.clock.now());
+    Ok(Json(match query.items {
+        Some(false) => tasks.outline(id, first, limit, now).await?,
+        _ => tasks.list(id, first, limit, now).await?,
+    }))
 }
 
 pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Problem> {
@@ -96,7 +119,20 @@ pub(super) async fn logs(
         Some(number) => return Err(Problem::not_found(format!("task {name:?} has no attempt {number}"))),
     };
     let follow = query.follow.unwrap_or(false);
-    if follow {
+    let headers =
+        [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    if query.length.or(query.offset).is_some() {
+        let length =
+            query.length.filter(|&length| length <= MAX_WINDOW_BYTES && !follow).ok_or_else(|| {
+                Problem::invalid(format!(
+                    "a part of a log needs a `length` of up to {MAX_WINDOW_BYTES}, and no `follow`"
+                ))
+            })?;
+        let _reserved = memory::reserve(READ_BYTES + length as usize).await?;
+        let window = cx.engine.logs.window(AttemptId { run, task, number }, query.offset, length).await?;
+        let place = [("porpoise-log-offset", window.offset), ("porpoise-log-size", window.size)];
+        return Ok((headers, place, window.data).into_response());
+    } else if follow {
         memory::admit_wait().await?;
     }
     let reader = LogReader {
@@ -108,8 +144,6 @@ pub(super) async fn logs(
         stay: query.attempt.is_some(),
     };
     let body = Body::from_stream(futures::stream::try_unfold(reader, LogReader::next));
-    let headers =
-        [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, body).into_response())
 }
 

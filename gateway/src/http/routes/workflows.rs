@@ -1,7 +1,8 @@
-use axum::{Json, body::Body, http::StatusCode};
-use porpoise_engine::Engine;
-use porpoise_schema::api::{self, MAX_FILES, Page, Rollback, Workflow};
-use porpoise_schema::workflow::{self, MAX_SOURCE_BYTES};
+use axum::body::{Body, Bytes};
+use axum::{Json, http::StatusCode};
+use porpoise_engine::{Applied, Engine};
+use porpoise_schema::api::{self, Checked, MAX_FILES, Page, Rollback, Workflow};
+use porpoise_schema::workflow::{self, Diagnostics, MAX_SOURCE_BYTES};
 use porpoise_schema::{Digest, Project, record};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -9,7 +10,7 @@ use utoipa::IntoParams;
 
 use crate::file_list;
 use crate::http::extract::{self, Caller, Cx, InProject, Paging, Path, Query};
-use crate::http::problem::{Problem, Reply};
+use crate::http::problem::{Problem, Reply, faults};
 
 const MAX_PATH_BYTES: usize = 1024;
 /// Enough for the most files, with the longest paths, in which every byte is escaped.
@@ -31,6 +32,8 @@ pub(super) async fn turn_to_parse(bytes: usize) -> SemaphorePermit<'static> {
 pub(super) struct Manifest {
     /// For a workflow with `files`: the SHA-256 of an uploaded JSON list of `File`.
     files: Option<String>,
+    /// The version that this is an edit of, or 0 for a new workflow. It keeps that version's files, and gets 409 if another is the latest.
+    base: Option<u32>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -59,17 +62,18 @@ pub(super) async fn put(
     body: Body,
 ) -> Result<(StatusCode, Json<Workflow>), Problem> {
     let name = extract::name("workflow", &name)?;
-    let source = extract::bytes(body, "the workflow file", MAX_SOURCE_BYTES).await?;
-    let permit = turn_to_parse(source.len()).await;
-    // The permit goes with the work, which does not stop if the client goes away.
-    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&source), source, permit));
-    let (parsed, source, _permit) = parsing.await.map_err(Problem::internal)?;
+    let (parsed, source, _permit) = parse(body).await?;
     let parsed = parsed?;
     if parsed.name != name {
         let detail = format!("the file names workflow {:?}, and the path {name:?}", parsed.name);
         return Err(Problem::invalid(detail));
     }
+    let (workflows, by, now) = (&cx.engine.workflows, &caller.actor, cx.clock.now());
     let files = match (manifest.files, parsed.files.is_empty()) {
+        (None, _) if let Some(base) = manifest.base => {
+            return Ok(answer(workflows.edit(&project, parsed, &source, base, by, now).await?));
+        }
+        _ if manifest.base.is_some() => return Err(Problem::invalid("give `base` or `files`, and not both")),
         (None, true) => Vec::new(),
         (Some(digest), false) => {
             read_manifest(&cx.engine, &project, digest.parse().map_err(Problem::invalid)?).await?
@@ -83,9 +87,34 @@ pub(super) async fn put(
             ));
         }
     };
-    let applied =
-        cx.engine.workflows.apply(&project, parsed, &source, files, &caller.actor, cx.clock.now()).await?;
-    Ok((if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow)))
+    Ok(answer(workflows.apply(&project, parsed, &source, files, by, now).await?))
+}
+
+fn answer(applied: Applied) -> (StatusCode, Json<Workflow>) {
+    (if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow))
+}
+
+/// With the source, and the permit to keep while either is in use.
+async fn parse(
+    body: Body,
+) -> Result<(Result<workflow::Workflow, Diagnostics>, Bytes, SemaphorePermit<'static>), Problem> {
+    let source = extract::bytes(body, "the workflow file", MAX_SOURCE_BYTES).await?;
+    let permit = turn_to_parse(source.len()).await;
+    // The permit goes with the work, which does not stop if the client goes away.
+    let parsing = tokio::task::spawn_blocking(move || (workflow::parse(&source), source, permit));
+    parsing.await.map_err(Problem::internal)
+}
+
+/// Checks a workflow file, and stores nothing.
+#[utoipa::path(
+    post, path = "/v1/check", operation_id = "check_workflow",
+    request_body(content((String = "application/yaml"), (Object = "application/json"))), responses((status = 200, body = Checked)),
+)]
+pub(super) async fn check(body: Body) -> Reply<Checked> {
+    Ok(Json(match parse(body).await?.0 {
+        Ok(parsed) => Checked { errors: Vec::new(), graph: Some((&parsed).into()), name: Some(parsed.name) },
+        Err(found) => Checked { errors: faults(found), name: None, graph: None },
+    }))
 }
 
 async fn read_manifest(
@@ -164,8 +193,7 @@ pub(super) async fn rollback(
 ) -> Result<(StatusCode, Json<Workflow>), Problem> {
     let (name, Rollback { to }) =
         (extract::stored_name(&project, "workflow", &name)?, extract::json(body).await?);
-    let applied = cx.engine.workflows.rollback(&name, to, &caller.actor, cx.clock.now()).await?;
-    Ok((if applied.created { StatusCode::CREATED } else { StatusCode::OK }, Json(applied.workflow)))
+    Ok(answer(cx.engine.workflows.rollback(&name, to, &caller.actor, cx.clock.now()).await?))
 }
 
 /// Lists the latest version of each workflow, by name.

@@ -2,16 +2,17 @@
 
 import { useState } from "preact/hooks";
 
-import { duration, hasEnded, text } from "../format.js";
-import { html, sign } from "../parts.js";
-import { go, here, hereWith } from "../place.js";
+import { duration, hasEnded, isMarked, text } from "../../format.js";
+import { html, sign } from "../../parts/basics.js";
+import { fitted } from "../../parts/drawing.js";
+import { go, here, hereWith } from "../../place.js";
 
 const ROW = 30;
 const DRAWN = 60;
 
 /** When the latest attempt began to wait, began to run, and ended. @param {Task} task @param {number} now */
 function moments(task, now) {
-  if (!task.queued_at) return null;
+  if (!task.queued_at || isMarked(task)) return null;
   const [queued, end] = [Date.parse(task.queued_at), task.ended_at ? Date.parse(task.ended_at) : now];
   const started = task.started_at ? Date.parse(task.started_at) : -Infinity;
   const hasRun = started >= queued && task.type !== "approval" && task.type !== "dependent";
@@ -24,7 +25,7 @@ function moments(task, now) {
 export function Timeline({ run, tasks, chosen }) {
   const [top, setTop] = useState(0);
   const find = here().query.get("find") ?? "";
-  const rows = tasks.filter((task) => task.name.toLowerCase().includes(find.toLowerCase()) || task.state === find);
+  const rows = tasks.filter((task) => `${task.name} ${task.item ?? ""}`.toLowerCase().includes(find.toLowerCase()) || task.state === find);
   const [zero, now] = [Date.parse(run.created_at), run.ended_at ? Date.parse(run.ended_at) : Date.now()];
   const share = (/** @type {number} */ ms) => `${(100 * ms) / Math.max(1, now - zero)}%`;
   const bar = (/** @type {string} */ look, /** @type {number} */ from, /** @type {number} */ to) =>
@@ -33,10 +34,10 @@ export function Timeline({ run, tasks, chosen }) {
 
   const row = (/** @type {Task} */ task, /** @type {number} */ at) => {
     const times = moments(task, now);
-    const words = times ? `waited ${duration(times.started - times.queued)}, ran ${duration(times.end - times.started)}` : task.state.replace("_", " ");
-    return html`<a key=${task.name} class=${task.state} href=${hereWith({ task: task.name, attempt: null })} aria-current=${task.name === chosen}
+    const words = times ? `waited ${duration(times.started - times.queued)}, ran ${duration(times.end - times.started)}` : isMarked(task) ? "marked" : task.state.replace("_", " ");
+    return html`<a key=${task.name} class=${task.state} href=${hereWith({ task: task.name, attempt: null, at: null })} aria-current=${task.name === chosen}
       style=${{ top: `${(first + at) * ROW}px` }} title=${`${text(task.name)}: ${task.state}`}>
-      <span class="name"><b aria-hidden="true">${sign(task.state)}</b> ${text(task.name)}</span>
+      <span class="name"><b aria-hidden="true">${sign(task.state)}</b>${fitted(task.name)}${task.item !== undefined && html`<span class="item">${text(task.item)}</span>`}</span>
       <span class="track">${times && [bar("wait", times.queued, times.started), times.started < times.end && bar("work", times.started, times.end)]}</span>
       <small>${words}</small>
     </a>`;
@@ -44,9 +45,9 @@ export function Timeline({ run, tasks, chosen }) {
   const type = (/** @type {{currentTarget: HTMLInputElement}} */ event) => go(hereWith({ find: event.currentTarget.value }), true);
   return html`<div class="card timeline">
     <div class="row">
-      <input type="search" aria-label="Find tasks" placeholder="A name or a state" value=${find} onInput=${type} />
+      <input type="search" aria-label="Find tasks" placeholder="Name, item or state" value=${find} onInput=${type} />
       <span class="key"><span class="bar wait"></span> waiting <span class="bar work succeeded"></span> running</span>
-      <span class="dim">over ${duration(now - zero)}</span>
+      <span class="dim">${duration(now - zero)} from start to ${run.ended_at ? "end" : "now"}</span>
     </div>
     <div class="rows" onScroll=${(/** @type {{currentTarget: Element}} */ event) => setTop(event.currentTarget.scrollTop)}>
       <div style=${{ height: `${rows.length * ROW}px` }}>${rows.slice(first, first + DRAWN).map(row)}</div>

@@ -2,19 +2,23 @@
 
 import htm from "htm";
 import { createContext, h } from "preact";
-import { useContext, useEffect, useState } from "preact/hooks";
+import { useContext, useEffect } from "preact/hooks";
 
-import { Refusal, url } from "./api.js";
-import { short, text, time } from "./format.js";
-import { here, hereWith } from "./place.js";
+import { Refusal, url } from "../api.js";
+import { short, text, time } from "../format.js";
+import { here, hereWith } from "../place.js";
 
 export const html = htm.bind(h);
 
-export const Role = createContext("viewer");
+export const ROLES = ["viewer", "runner", "operator", "admin"];
 
-/** Whether the user may start, control and approve runs in the chosen project. */
-export function useMayOperate() {
-  return ["runner", "operator", "admin"].includes(useContext(Role));
+/** The user, and their role in the chosen project. */
+export const User = createContext({ role: "viewer", me: /** @type {Me} */ ({ name: "", projects: {} }) });
+
+/** Whether the user has at least this role in the chosen project. @param {string} role Or `install`, for an admin of all. */
+export function useMay(role) {
+  const user = useContext(User);
+  return role === "install" ? user.me.projects["*"] === "admin" : ROLES.indexOf(user.role) >= ROLES.indexOf(role);
 }
 
 /** @param {string} title */
@@ -48,13 +52,13 @@ export function badge(state, label = state.replace("_", " ")) {
 
 /** @param {Run} run */
 export function runBadges(run) {
-  return [badge(run.state), run.late && [" ", badge("waiting", "late")]];
+  return [badge(run.state), run.failing && [" ", badge("failed", "failing")], run.late && [" ", badge("waiting", "late")]];
 }
 
 /** A small link that shows a state. @param {string} state @param {string} href @param {string} what */
-export function square(state, href, what) {
-  const label = `${what}: ${state.replace("_", " ")}`;
-  return html`<a class="square ${state}" href=${href} title=${label} aria-label=${label}>${sign(state)}</a>`;
+export function square(state, href, what, remark = "") {
+  const label = `${what}: ${state.replace("_", " ")}${remark && ` ${remark}`}`;
+  return html`<a class="square ${state} ${remark && "remarked"}" href=${href} title=${label} aria-label=${label}>${sign(state)}</a>`;
 }
 
 /** @param {string} instant */
@@ -67,34 +71,45 @@ export function runLink(id) {
   return html`<a class="code" href=${url(["runs", id])} title=${id}>${short(id)}</a>`;
 }
 
-/** @param {string} name */
+/** The run of a group is named after its workflow and its task. @param {string} name */
 export function workflowLink(name) {
-  return html`<a href=${url(["workflows", name])}>${text(name)}</a>`;
+  return html`<a href=${url(["workflows", name.split("[")[0]])}>${text(name)}</a>`;
+}
+
+/** @param {string} run @param {string} task */
+export function taskLink(run, task) {
+  return html`<a href=${url(["runs", run], { task })}>${text(task)}</a>`;
+}
+
+/** With a smaller line beneath it. @param {View} first @param {View} second */
+export function lines(first, second) {
+  return html`<span>${first}<small>${second}</small></span>`;
+}
+
+/** @param {{updated_at?: string, updated_by?: string}} changed */
+export function updated({ updated_at, updated_by }) {
+  return updated_at && lines(when(updated_at), updated_by && `by ${text(updated_by)}`);
+}
+
+/** @param {number} used @param {number} all */
+export function meter(used, all) {
+  return html`<span class="nowrap"><progress value=${used} max=${all || 1} aria-hidden="true"></progress> ${used} of ${all}</span>`;
+}
+
+/** @param {string} look A state. @param {View} content */
+export function notice(look, content) {
+  return html`<p class="notice ${look}">${content}</p>`;
 }
 
 /** Those without a value are left out. @param {[string, View][]} pairs */
 export function facts(pairs, kind = "facts") {
   const known = pairs.filter(([, value]) => value || value === "");
-  return html`<dl class=${kind}>${known.map(([name, value]) => html`<div><dt>${text(name)}</dt><dd>${value}</dd></div>`)}</dl>`;
+  return html`<dl class=${kind}>${known.map(([name, value]) => html`<div><dt>${text(name)}</dt><dd tabindex=${kind === "values" && String(value).length > 200 ? 0 : null}>${value}</dd></div>`)}</dl>`;
 }
 
 /** Params or outputs. @param {Record<string, unknown>} values */
 export function values(values) {
   return facts(Object.entries(values).map(([name, value]) => [name, text(value)]), "values");
-}
-
-/**
- * @template T
- * @param {T[]} items @param {Record<string, (item: T) => View>} columns
- * @param {View} ifEmpty @param {(item: T) => string} [key] Keeps the focus on its row as rows come and go.
- */
-export function table(items, columns, ifEmpty, key) {
-  if (!items.length) return html`<p class="empty">${ifEmpty}</p>`;
-  const cells = (/** @type {T} */ item) => Object.entries(columns).map(([name, cell]) => html`<td data-name=${name}>${cell(item)}</td>`);
-  return html`<table class="list">
-    <thead><tr>${Object.keys(columns).map((name) => html`<th scope="col">${name}</th>`)}</tr></thead>
-    <tbody>${items.map((item) => html`<tr key=${key?.(item)}>${cells(item)}</tr>`)}</tbody>
-  </table>`;
 }
 
 /** @param {string | null} next */
@@ -110,7 +125,7 @@ export function pager(next) {
 export function tabs(name, choices, chosen) {
   const link = (/** @type {string} */ choice) =>
     html`<a href=${hereWith({ [name]: choice, cursor: null })} aria-current=${choice === chosen ? "page" : null}>${choice}</a>`;
-  return html`<nav class="tabs" aria-label="Views">${choices.map(link)}</nav>`;
+  return html`<nav class="tabs" aria-label=${name}>${choices.map(link)}</nav>`;
 }
 
 /** @param {Error | undefined} error */
@@ -128,16 +143,7 @@ export function loaded({ data, error }, view) {
   return [trouble(refusal), data ? view(data) : !refusal && html`<p class="empty">Loading…</p>`];
 }
 
-/** A form that shows its own failure. @param {{submit: (fields: FormData) => Promise<unknown>, children: View}} props */
-export function Form({ submit, children }) {
-  const [state, setState] = useState(/** @type {{isBusy?: boolean, error?: Error}} */ ({}));
-  /** @param {SubmitEvent} event */
-  const send = async (event) => {
-    event.preventDefault();
-    if (state.isBusy) return;
-    setState({ isBusy: true });
-    const fields = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
-    await submit(fields).then(() => setState({}), (error) => setState({ error }));
-  };
-  return html`<form class="stack" onSubmit=${send} aria-busy=${state.isBusy}>${children}${trouble(state.error)}</form>`;
+/** @param {Run} run */
+export function starter({ trigger, started_by }) {
+  return trigger === started_by ? trigger : `${trigger}, by ${text(started_by)}`;
 }
