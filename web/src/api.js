@@ -89,9 +89,10 @@ async function fetchWhole(href, request) {
   try {
     waitOn();
     const response = await fetch(href, { ...request, signal: AbortSignal.any(request.signal ? [request.signal, late.signal] : [late.signal]) });
-    const [reader, pieces] = [response.body?.getReader(), /** @type {BlobPart[]} */ ([])];
+    const [reader, pieces] = [response.body?.getReader(), /** @type {Uint8Array[]} */ ([])];
     for (let piece; (piece = (await reader?.read())?.value); waitOn()) pieces.push(piece);
-    return new Response(pieces.length ? new Blob(pieces) : null, response);
+    const whole = new ReadableStream({ pull: (it) => (pieces.length ? it.enqueue(pieces.shift()) : it.close()) });
+    return new Response(pieces.length ? whole : null, response);
   } catch {
     return null;
   } finally {

@@ -1,6 +1,6 @@
 // Keeping what a view shows fresh. No request is held open, so any number of tabs fit into a browser's few connections.
 
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 
 import { Refusal, events } from "./api.js";
 
@@ -36,7 +36,8 @@ export async function pause(ms, signal) {
 export function useLive(load, keys, everyMs = 1000) {
   const key = JSON.stringify(keys);
   const [state, setState] = useState(/** @type {{key?: string, data?: T, error?: Error}} */ ({}));
-  useEffect(() => {
+  // It does not wait for the page to be painted.
+  useLayoutEffect(() => {
     const stop = new AbortController();
     let isStale = false;
     events.addEventListener("stale", () => (isStale = true), { signal: stop.signal });

@@ -155,6 +155,9 @@ interface Approval extends Quorum {
   task: string;
   reason: string;
   since: string;
+  time: string;
+  started_by: string;
+  params: Record<string, unknown>;
 }
 
 interface Machine {

@@ -7,12 +7,14 @@ use porpoise_store::{Direction, KeyRange, Transaction, counter};
 
 use super::reasons;
 use crate::error::{Error, Result, damaged};
-use crate::storage::{Db, after_key, decode_optional, page_of};
+use crate::storage::{Db, after_key, decode_optional, page_of, parse_object};
 use crate::{plans::Plans, rules, time::timestamp};
 
 /// How many of the first tasks of each queue and run priority are looked at, and of how many such heads.
 const HEAD: usize = 16;
 const HEADS: usize = 64;
+/// Each comes with its run's params.
+const APPROVALS_A_PAGE: usize = 100;
 
 pub struct Waiting {
     pub(crate) db: Db,
@@ -55,6 +57,7 @@ impl Waiting {
         after: Option<AttemptId>,
         limit: usize,
     ) -> Result<api::Page<api::Approval>> {
+        let limit = limit.min(APPROVALS_A_PAGE);
         let range = &after_key(
             keys::approvals_in(project),
             after.map(|it| keys::approval_in(project, it.run, it.task)),
@@ -62,14 +65,17 @@ impl Waiting {
         let read = self.db.transact(|tx| async move {
             let entries = tx.snapshot_range(range.clone(), limit + 1, Direction::Forward).await?;
             let tasks = Vec::from_iter(entries.iter().filter_map(|(key, _)| keys::parse_approval(key)));
-            let keys =
-                Vec::from_iter(tasks.iter().flat_map(|&(run, task)| [keys::run(run), keys::task(run, task)]));
+            let keys = Vec::from_iter(
+                tasks
+                    .iter()
+                    .flat_map(|&(run, task)| [keys::run(run), keys::task(run, task), keys::params(run)]),
+            );
             Ok::<_, Error>((tasks, tx.snapshot_get_many(&keys).await?))
         });
         let (tasks, stored) = read.await?;
         let page = page_of(tasks, limit, |&(run, task)| AttemptId { run, task, number: 0 }.to_string());
         let mut items = Vec::new();
-        for ((id, task), stored) in page.items.into_iter().zip(stored.chunks(2)) {
+        for ((id, task), stored) in page.items.into_iter().zip(stored.chunks(3)) {
             // A damaged run is shown in the list of runs, and must not hide the others here.
             let (Ok(Some(run)), Ok(Some(record))) =
                 (decode_optional::<Run>(stored[0].clone()), decode_optional::<Task>(stored[1].clone()))
@@ -84,6 +90,9 @@ impl Waiting {
                 task: plan.name(task).into(),
                 quorum: rules::approval::describe(approval, &run, &record),
                 workflow: Project::plain(&run.workflow).into(),
+                time: timestamp(run.time),
+                started_by: run.started_by,
+                params: parse_object(stored[2].as_deref().unwrap_or_default()).unwrap_or_default(),
                 since: timestamp(record.attempt.unwrap_or_default().started_at),
                 reason: reasons::joined([Some(record.reason), progress]).unwrap_or_default(),
             });

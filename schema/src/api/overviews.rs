@@ -73,6 +73,15 @@ pub struct Approval {
     pub reason: String,
     #[schema(value_type = String, format = DateTime)]
     pub since: Timestamp,
+    /// These three are its run's.
+    #[serde(default)]
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    #[serde(default)]
+    pub started_by: String,
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub params: serde_json::Map<String, serde_json::Value>,
     #[serde(flatten)]
     pub quorum: Quorum,
 }

@@ -7,25 +7,25 @@ import { pairs, short, text, took } from "../format.js";
 import { useLive } from "../live.js";
 import { User, badge, html, lines, loaded, useMay, useTitle, workflowLink } from "../parts/basics.js";
 import { table } from "../parts/table.js";
-import { mayAnswer, question, verdicts, waitingApprovals } from "./run/approval.js";
+import { answers, mayAnswer, question } from "./run/approval.js";
 
 /** Of each kind. */
 const MOST = 50;
 const STUCK_AFTER_MS = 15 * 60_000;
 
-/** @typedef {{kind: string, run: string, workflow: string, task?: string, about?: Run, reason: string, since: string, approval?: Approval}} Need */
+/** @typedef {{kind: string, run: string, workflow: string, task?: string, params?: Run["params"], reason: string, since: string, approval?: Approval}} Need */
 
 /** @param {string} kind @param {Run} run @returns {Need} */
 function ofRun(kind, run) {
   const since = (kind === "late" ? run.deadline : run.ended_at) ?? run.created_at;
-  return { kind, run: run.id, workflow: run.workflow, about: run, since, reason: run.reason ?? "it is past its deadline" };
+  return { kind, run: run.id, workflow: run.workflow, params: run.params, since, reason: run.reason ?? "it is past its deadline" };
 }
 
 /** @param {Me | null} answerer @param {AbortSignal} signal @returns {Promise<{needs: Need[], isCut: boolean}>} */
 async function load(answerer, signal) {
   const runs = (/** @type {import("../api.js").Query} */ query) => /** @type {Promise<Page<Run>>} */ (get(["runs"], { limit: MOST, ...query }, signal));
   const [approvals, failed, failing, late, waiting] = await Promise.all([
-    answerer && waitingApprovals({ limit: MOST }, signal),
+    answerer && /** @type {Promise<Page<Approval>>} */ (get(["approvals"], { limit: MOST }, signal)),
     runs({ state: "failed", since: "7d" }),
     runs({ failing: true }),
     runs({ late: true }),
@@ -49,10 +49,10 @@ export default function Home() {
   const layout = {
     columns: {
       What: ({ kind }) => badge(kind === "failed" ? kind : "waiting", kind),
-      Workflow: (it) => lines(workflowLink(it.workflow), html`<span class="clamp">${short(it.run)} ${pairs(it.about?.params ?? {})}</span>`),
+      Workflow: (it) => lines(workflowLink(it.workflow), html`<span class="clamp">${short(it.run)} ${pairs(it.params ?? {})}</span>`),
       Why: (it) => html`<a class="clamp" href=${url(["runs", it.run], { task: it.task })}>${text(it.task ? `${it.task}: ${it.reason}` : it.reason)}</a>`,
       Since: (it) => html`<span class="nowrap">${took(it.since)} ago</span>`,
-      Answer: ({ approval, about }) => approval && about && html`<span class="row">${verdicts(about, approval.task, question(approval), approval)}</span>`,
+      Answer: ({ approval }) => approval && answers(approval),
     },
     id: (it) => [it.kind, it.run, it.approval?.task].join(),
     ifEmpty: html`No run has failed in the last 7 days, and none is late, stuck or waiting for you. See the <a href=${url(["workflows"])}>list of all</a>.`,

@@ -25,8 +25,9 @@ function absent(error) {
 /** @param {string} name @param {AbortSignal} signal @param {Loaded} [earlier] @returns {Promise<Loaded>} */
 async function load(name, signal, earlier) {
   const read = (/** @type {string} */ part) => get(["workflows", name, part], {}, signal).catch(absent);
-  const overview = await read("overview");
-  const hasNone = earlier && !earlier.trigger && earlier.overview?.workflow.version === overview?.workflow.version;
+  const [overview, first] = await Promise.all([read("overview"), !earlier && read("trigger")]);
+  if (!earlier) return { overview, trigger: first };
+  const hasNone = !earlier.trigger && earlier.overview?.workflow.version === overview?.workflow.version;
   return { overview, trigger: hasNone ? null : await read("trigger") };
 }
 

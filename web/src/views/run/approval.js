@@ -1,22 +1,16 @@
 // Answering an approval.
 
-import { get, post } from "../../api.js";
+import { post } from "../../api.js";
 import { count, short, text } from "../../format.js";
 import { facts, html, values, when } from "../../parts/basics.js";
 import { asking, field, typed } from "../../parts/form.js";
 import { filledIn, paramField } from "../../parts/params.js";
 
-/** What tells two runs apart never changes. @type {Map<string, Run>} */
-let known = new Map();
+/** @typedef {Pick<Run, "id" | "workflow" | "time" | "started_by" | "params">} Subject The run that is asked about. */
 
-/** Each with its run. @param {import("../../api.js").Query} query @param {AbortSignal} signal */
-export async function waitingApprovals(query, signal) {
-  /** @type {Page<Approval>} */
-  const { items, next } = await get(["approvals"], query, signal);
-  const withRun = async (/** @type {Approval} */ it) => ({ ...it, about: /** @type {Run} */ (known.get(it.run) ?? (await get(["runs", it.run], {}, signal))) });
-  const all = await Promise.all(items.map(withRun));
-  known = new Map(all.map((it) => [it.run, it.about]));
-  return { items: all, next };
+/** @param {Approval} approval */
+export function answers(approval) {
+  return html`<span class="row">${verdicts({ ...approval, id: approval.run }, approval.task, question(approval), approval)}</span>`;
 }
 
 /** @param {{reason: string | null}} task */
@@ -30,7 +24,7 @@ export function mayAnswer({ name, groups = [] }, { approvers = [], excluded = []
   return isNamed && !excluded.includes(name) && !approved_by.includes(name);
 }
 
-/** A dialog keeps the values that it has opened with, so what is sent is what was read. @param {Run} run @param {string} task @param {string} message @param {Quorum} [quorum] */
+/** A dialog keeps the values that it has opened with, so what is sent is what was read. @param {Subject} run @param {string} task @param {string} message @param {Quorum} [quorum] */
 export function verdicts(run, task, message, quorum) {
   const { inputs = [], approved_by = [], missing = 1, values: standing = {} } = quorum ?? {};
   const isAgreed = Object.keys(standing).length > 0;

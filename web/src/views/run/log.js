@@ -104,7 +104,7 @@ export function Log({ run, task, attempt, isOver, at }) {
       <button onClick=${() => move(tail(), true, null)}>End</button>
     </div>`;
   return html`<div class="heading">
-      <h3>Log of attempt ${attempt} <span class="dim">${part && size(part.size)}</span></h3>
+      <h3>Log of attempt ${attempt} <span class="dim">${part && `· ${size(part.size)}`}</span></h3>
       <${Form} submit=${() => download(path, { attempt }, `${task}-${attempt}.log`)}><button>Download</button><//>
     </div>
     ${loaded({ data: part ?? undefined, error: live.error }, (part) => [

@@ -18,6 +18,7 @@ const WITHOUT_LOG = ["noop", "approval", "dependent", "workflow"];
 async function load(path, signal, earlier) {
   /** @type {Task} */
   const task = await get(path, {}, signal);
+  if (task.attempt <= 1) return { task, attempts: [] };
   const isSame = earlier?.task.attempt === task.attempt && earlier.task.state === task.state;
   return { task, attempts: isSame ? earlier.attempts : /** @type {Page<Attempt>} */ (await list([...path, "attempts"], signal, MOST_ATTEMPTS)).items };
 }
@@ -35,7 +36,7 @@ export function TaskPanel({ shown, name }) {
       return html`<div class="heading"><h2>${text(name)} ${past ? outcome(past) : badge(task.state)}</h2>${mayRun && !past && taskActions(shown, task)}</div>
         ${past ? pastAttempt(past, task) : present(task, path)}
         ${hasItems && html`<p><a href=${hereWith({ task: name, view: "timeline", find: `${name}[` })}>Its items</a></p>`}
-        ${attempts.length > 0 && task.attempt > 1 && html`<h3>Attempts</h3><ul class="plain attempts">${attempts.map((it) => attempt(it, name, number))}</ul>`}
+        ${attempts.length > 0 && html`<h3>Attempts</h3><ul class="plain attempts">${attempts.map((it) => attempt(it, name, number))}</ul>`}
         ${hasLog && html`<${Log} key=${`${number} ${at}`} run=${run.id} task=${name} attempt=${number} isOver=${Boolean(past) || task.state !== "running"} at=${at === null ? null : Number(at)} />`}`;
     })}
   </section>`;
