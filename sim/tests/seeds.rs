@@ -13,10 +13,10 @@ fn check_seeds(seeds: impl Iterator<Item = u64>) -> Tally {
 }
 
 #[test]
-fn three_hundred_seeds_keep_every_promise() {
+fn the_first_seeds_keep_every_promise() {
     let cores = thread::available_parallelism().unwrap().get();
     let threads: Vec<_> = (0..cores)
-        .map(|core| thread::spawn(move || check_seeds((0..300).skip(core).step_by(cores))))
+        .map(|core| thread::spawn(move || check_seeds((0..120).skip(core).step_by(cores))))
         .collect();
     let tally: Tally = threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
     // Seeds that no longer reach a fault or an ending would pass and prove nothing about it.

@@ -75,16 +75,16 @@ export function url(path, query = {}) {
  * @typedef {object} Options
  * @property {string} [method] By default GET, or with a body POST.
  * @property {Query} [query] @property {object | string} [body] @property {Record<string, string>} [headers]
- * @property {AbortSignal} [signal] @property {string | null} [token]
+ * @property {AbortSignal} [signal] @property {string | null} [token] @property {number} [patience] In milliseconds.
  */
 
-/** Gives an answer once all of it has come, or null. @param {string} href @param {RequestInit} request */
-async function fetchWhole(href, request) {
+/** Gives an answer once all of it has come, or null. @param {string} href @param {number} patience @param {RequestInit} request */
+async function fetchWhole(href, patience, request) {
   const late = new AbortController();
   let timer = 0;
   const waitOn = () => {
     clearTimeout(timer);
-    timer = setTimeout(() => late.abort(), PATIENCE_MS);
+    timer = setTimeout(() => late.abort(), patience);
   };
   try {
     waitOn();
@@ -101,8 +101,8 @@ async function fetchWhole(href, request) {
 }
 
 /** @param {string[]} path Beneath /v1. @param {Options} options */
-export async function send(path, { query, body, method = body === undefined ? "GET" : "POST", headers, signal, token = session.token } = {}) {
-  const response = await fetchWhole(url(["v1", ...path], query), {
+export async function send(path, { query, body, method = body === undefined ? "GET" : "POST", headers, signal, patience = PATIENCE_MS, token = session.token } = {}) {
+  const response = await fetchWhole(url(["v1", ...path], query), patience, {
     method,
     body: typeof body === "object" ? encode(body) : body,
     headers: { ...headers, ...(token && { authorization: `Bearer ${token}` }) },
@@ -131,6 +131,12 @@ export async function ask(path, options) {
 /** @param {string[]} path @param {Query} [query] @param {AbortSignal} [signal] */
 export function get(path, query, signal) {
   return ask(path, { query, signal });
+}
+
+/** Turns a 404 into null. @param {Error} error */
+export function absent(error) {
+  if (error instanceof Refusal && error.status === 404) return null;
+  throw error;
 }
 
 /** Has the views load again, whatever comes of it. @param {string} method @param {string[]} path @param {Options} [options] */

@@ -9,12 +9,15 @@ export class Typed {
   }
 }
 
-/** Keeps the digits of a whole number that a double would round. @param {string} text */
+/** The gateway's own fractions, which the pages calculate with. */
+const MEASURED = ["load_average", "cpu_percent"];
+
+/** Keeps as it is written a whole number that a double would round, and one such as 1.0 that it would make an integer. @param {string} text */
 export function parse(text) {
   /** @type {(key: string, value: unknown, context?: {source: string}) => unknown} */
-  const exact = (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && context ? (JSON.rawJSON?.(context.source) ?? value) : value;
-  return JSON.parse(text, /\d{16}/.test(text) ? exact : undefined);
+  const exact = (key, value, context) =>
+    typeof value === "number" && context && context.source !== String(value) && !MEASURED.includes(key) ? (JSON.rawJSON?.(context.source) ?? value) : value;
+  return JSON.parse(text, /\d{16}|\.0[,}\]]/.test(text) ? exact : undefined);
 }
 
 /** @param {unknown} value Any of its fields, at any depth, may be `Typed`. @returns {string} */

@@ -257,6 +257,7 @@ interface AuditEntry {
   at: string;
   by: string;
   from?: string;
+  project?: string;
   action: string;
   target: string;
   outcome: string;

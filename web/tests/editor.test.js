@@ -24,14 +24,17 @@ test("an edit changes only what it must, in every way of writing a task", () => 
     ["t: {needs: *all}", ["a"], "b", "t: {needs: [a, b]}"],
     ["t:\n    needs:\n    - a # c\n    noop: {}", ["a"], "b", "t:\n    needs:\n    - a # c\n    - b\n    noop: {}"],
     ["t:\n    needs:\n      - a\n      - b # c\n    noop: {}", ["a", "b"], "a", "t:\n    needs:\n      - b # c\n    noop: {}"],
-    ["t:\n    needs:\n      - a\n    noop: {}", ["a"], "a", "t:\n    needs: []\n    noop: {}"],
+    ["t:\n    needs: # c\n      - a\n    noop: {}", ["a"], "a", "t:\n    needs: [] # c\n    noop: {}"],
+    ["t: {needs: &n [a]}", ["a"], "b", "t: {needs: &n [a, b]}"],
   ]) {
     const source = `tasks:\n  ${before}\n`;
     assert.equal(edited(source, toggleNeed(source, "t", needs, need)), `tasks:\n  ${after}\n`);
   }
   assert.throws(() => toggleNeed("tasks:\n  t: *other\n", "t", [], "a"), /written elsewhere/);
+  assert.throws(() => toggleNeed("tasks:\n  t: &x {noop: {}}\n  u: *x\n", "t", [], "a"), /anchor &x/);
   for (const [before, after] of [
     ["tasks:\n  a:\n    shell: |\n      x\n\ntags: [t]\n", 'tasks:\n  a:\n    shell: |\n      x\n  n:\n    needs: [a]\n    shell: "y"\n\ntags: [t]\n'],
+    ["\uFEFF# c\ntasks:\n  a:\n    shell: |+\n      x\n\n", '\uFEFF# c\ntasks:\n  a:\n    shell: |+\n      x\n\n  n:\n    needs: [a]\n    shell: "y"\n'],
     ['{"tasks": {"a": {}}}', '{"tasks": {"a": {}, "n": { "needs": ["a"], "shell": "y" }}}'],
   ]) {
     assert.equal(edited(before, addTask(before, "n", ["a"], "y")), after);
@@ -95,7 +98,7 @@ test("the graph edits the text, and a save is refused once somebody else has sav
 });
 
 test("an edit of what is deployed from a folder is warned of, and keeps its files", async (t) => {
-  const { site, page, see, visit, press, confirm } = await open(t);
+  const { site, page, see, go, visit, press, confirm } = await open(t);
   const sha256 = createHash("sha256").update("data").digest("hex");
   await site.call("PUT", `blobs/${sha256}`, "data");
   const source = "name: w\nfiles: [a.txt]\ntasks:\n  a: {shell: cat a.txt}\n";
@@ -109,4 +112,12 @@ test("an edit of what is deployed from a folder is warned of, and keeps its file
   await confirm("Save");
   await see(".files", "a.txt");
   await see("pre", "# edited");
+
+  await go("/editor/w");
+  await replaceText(page, "name: w\ntasks: {anew: {noop: {}}}");
+  await site.call("DELETE", "workflows/w");
+  await page.reload();
+  await see(".notice", "no such workflow any more");
+  await confirm("Save");
+  await see("pre", "anew");
 });

@@ -1,7 +1,37 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
+import { rows as screen } from "../src/views/run/terminal.js";
 import { gate, open, refreshed } from "./open.js";
+
+test("the cursor moves and erases as a terminal's does", () => {
+  for (const [printed, shown] of [
+    ["error\na: wait\nb: wait\n^[2A^[2K\ra: ok\r^[2B^[1A^[2K\rb: ok\r^[1Bend\n", "error|a: ok|b: ok|end"],
+    ["10%^[2K^[1G50%^[2K^[1G100%\n", "100%"],
+    ["hello world\rHELLO\r\nlong\r^[Kx\nab\bc\n\n^[99Bz", "HELLO world|x|ac||z"],
+  ]) {
+    const rows = screen({ offset: 0, bytes: new TextEncoder().encode(printed.replaceAll("^", "\u001b")) });
+    assert.equal(rows.map((row) => row.spans.map((span) => span.content).join("")).join("|"), shown);
+  }
+});
+
+test("a search shows its match in a very long line and in one that is written over, and stays through a retry", async (t) => {
+  const { site, page, see, visit, press } = await open(t);
+  const { wait, release } = gate(site);
+  const shell = `python3 -c 'print("汉" * 300000 + "NEEDLE" + "汉" * 300000); print(*range(99999), sep=" done\\r")'; ${wait}; [ $PORPOISE_ATTEMPT = 2 ]`;
+  await visit((await site.submit({ name: "w", tasks: { a: { shell, retry: 1 } } })).url);
+  await see(".log", "99998");
+  for (const [text, line] of [["NEEDLE", "Line 1"], ["55555 done", "Line 2"]]) {
+    await page.getByLabel("Find in this log").fill(text);
+    await page.keyboard.press("Enter");
+    await press(line);
+    await see(".log .found", text);
+    assert.doesNotMatch(await page.locator(".log").textContent(), /\uFFFD/);
+  }
+  release();
+  await see(".task", "attempt 1 of 2");
+  await see(".log .found", "55555 done");
+});
 
 test("colours and progress bars show as in a terminal, and markup stays text", async (t) => {
   const { site, page, see, visit } = await open(t);

@@ -28,8 +28,8 @@ test("each kind of setting is made and deleted, is in the audit log, and is offe
   await see("dialog [role=alert]", "404");
   await press("Back");
   await page.getByRole("link", { name: "vars" }).click();
-  await confirm("Change", { Value: "[1, 9007199254740993]", "It is JSON": true });
-  await see("td", "[1,9007199254740993]");
+  await confirm("Change", { Value: "[1.0, 9007199254740993]", "It is JSON": true });
+  await see("td", "[1.0,9007199254740993]");
 
   await page.getByRole("link", { name: "tokens" }).click();
   await confirm("Add a token", { Name: "helper", Role: ["operator"] });
@@ -79,7 +79,7 @@ test("a schedule is switched and shows that it skips, and a backfill is previewe
 });
 
 test("versions are compared and rolled back, even of a deleted workflow", async (t) => {
-  const { site, page, see, visit, confirm } = await open(t);
+  const { site, page, see, visit, press, confirm } = await open(t);
   for (const word of ["one", "two"]) await site.call("PUT", "workflows/w", `name: w\nstate: {n: 1}\ntasks:\n  a: {shell: echo ${word}}\n`);
   await visit("/workflows/w?tab=state");
   await confirm("Set", { Values: '{"n": 5}' });
@@ -93,8 +93,14 @@ test("versions are compared and rolled back, even of a deleted workflow", async 
   await page.getByLabel("Compared with").selectOption("");
   await page.getByLabel(/^Version/).selectOption("1");
   await see("pre", "echo one");
-  await confirm("Roll back");
+  await press("Roll back");
+  await site.apply({ name: "w", tasks: { theirs: { noop: {} } } });
+  await press("Roll back", page.getByRole("dialog"));
+  await see("dialog [role=alert]", "there is already");
+  await press("Back");
   await see(".facts", "3, with 1 task");
+  await confirm("Roll back");
+  await see(".facts", "4, with 1 task");
   assert.match((await site.call("GET", "workflows/w")).source, /echo one/);
 });
 

@@ -121,3 +121,13 @@ test("a log and an artifact are downloaded", { skip: process.env.FIREFOX && "its
     assert.deepEqual([download.suggestedFilename(), readFileSync(await download.path(), "utf8")], [name, content]);
   }
 });
+
+test("closing the dialog stops a change of many runs", async (t) => {
+  const { site, page, see, visit, press, confirm } = await open(t);
+  await site.apply({ name: "w", params: { n: 0 }, tasks: { a: { approval: {} } } });
+  for (const n of [1, 2, 3]) await site.run("w", { params: { n } });
+  await page.route("**/cancel", (route) => press("Back").then(() => page.getByRole("dialog").waitFor({ state: "detached" })).then(() => route.continue()));
+  await visit("/runs");
+  await confirm("Cancel those under way…", { "w .*n=3": true });
+  await see("dialog", "1 run cancelled, and 2 left alone");
+});

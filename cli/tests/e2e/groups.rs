@@ -82,7 +82,7 @@ fn values_of_any_type_pass_into_and_out_of_pythons_groups() {
     let run: Value = ran.json();
     let expected = json!({
         "days": "2030-01-02 x2 2030-01-03 x2", "nested": [[11, 12], [21]], "names": ["a", "b"], "chosen": "big",
-        "second": 6, "planned": "made", "seen": 0, "chained": [[22, 24], [42]],
+        "second": 6, "planned": "made", "seen": 0, "skipped": null, "chained": [[22, 24], [42]],
     });
     assert_eq!(run["outputs"], expected, "{run:#}\n{}", ran.stderr);
 }

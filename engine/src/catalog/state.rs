@@ -65,12 +65,13 @@ impl States {
 
 fn describe(workflow: &str, stored: Option<State>) -> Result<api::State> {
     let updated_at = stored.as_ref().map(|state| timestamp(state.updated_at));
-    let State { json, run, updated_by, .. } = stored.unwrap_or_default();
+    let State { json, run, updated_by, time, .. } = stored.unwrap_or_default();
     let run = run.and_then(|id| RunId::try_from(&id[..]).ok()).map(|id| id.to_string());
     Ok(api::State {
         workflow: Project::plain(workflow).into(),
         values: parse_object(&json)?,
         updated_at,
+        time: time.map(timestamp),
         run,
         updated_by,
     })

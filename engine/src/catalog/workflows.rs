@@ -71,6 +71,18 @@ impl Workflows {
 
     /// Makes a new version that has the file and the files of an earlier one, by default the one before the latest.
     pub async fn rollback(&self, name: &str, to: Option<u32>, by: &Actor, now: Now) -> Result<Applied> {
+        self.rollback_from(name, None, to, by, now).await
+    }
+
+    /// The same, if `base` is still the latest version, as for an [edit](Self::edit).
+    pub async fn rollback_from(
+        &self,
+        name: &str,
+        base: Option<u32>,
+        to: Option<u32>,
+        by: &Actor,
+        now: Now,
+    ) -> Result<Applied> {
         let number = match to {
             Some(number) => number,
             None => self.summary(name).await?.version - 1,
@@ -85,7 +97,7 @@ impl Workflows {
         let draft = Draft::new(self.plans.get(&earlier.definition).await?, &source, by, now);
         let change =
             |new| Change::to("workflow.rollback", name).with(format!("version {new}, from version {number}"));
-        self.store((&draft, None), &source, change, by, now).await
+        self.store((&draft, base), &source, change, by, now).await
     }
 
     async fn store(

@@ -23,7 +23,7 @@ impl<'a> Grep<'a> {
         Self { text, open: Vec::new(), line, offset, has_matched: false }
     }
 
-    /// Takes the next part, which is empty at the log's end, and gives up to `most` lines with their numbers and offsets. If it gives that
+    /// Takes the next part, which is empty at the log's end, and gives up to `most` lines with their numbers and their matches' offsets. If it gives that
     /// many, the search goes on from [`Self::offset`].
     pub fn feed(&mut self, part: &[u8], most: usize) -> Vec<(u64, u64, String)> {
         let (mut all, mut found) = (std::mem::take(&mut self.open), Vec::new());
@@ -37,7 +37,8 @@ impl<'a> Grep<'a> {
                 break;
             }
             if let Some(shown) = self.excerpt(line).filter(|_| !self.has_matched) {
-                found.push((self.line, self.offset, shown));
+                let at = line.windows(self.text.len()).position(|it| it == self.text.as_bytes());
+                found.push((self.line, self.offset + at.unwrap_or(0) as u64, shown));
                 self.has_matched = true;
             }
             // A match may begin at the end of a long line's part.

@@ -175,6 +175,7 @@ pub(crate) fn reopened(earlier: &Run, trace: Option<record::Trace>) -> Run {
         ended_at: None,
         outputs_bytes: 0,
         sealed_bytes: 0,
+        is_beyond_retry: false,
         trace,
         ..earlier.clone()
     }
@@ -201,7 +202,7 @@ pub(crate) fn child_outcome(id: RunId, child: &Run) -> (Outcome, String) {
     };
     let cause = child.reason.as_deref().unwrap_or_default();
     if child.is_part() && child.state() == RunState::Failed {
-        return (outcome, shorten(cause.into()));
+        return (if child.is_beyond_retry { Outcome::Unrunnable } else { outcome }, shorten(cause.into()));
     }
     (outcome, shorten(format!("run {id} of {} {verb}: {cause}", child.workflow)))
 }

@@ -127,6 +127,16 @@ pub(crate) fn transition(record: &mut record::Task, event: TaskEvent, context: &
     Ok(())
 }
 
+/// Whether it has ended so that the retry of its group must not run it again, as its own would not.
+pub(crate) fn bars_retry(record: &record::Task, task: &Task) -> bool {
+    let latest = record.attempt.as_ref().filter(|attempt| attempt.number > record.earlier);
+    match latest.and_then(|attempt| attempt.end.as_ref()).map(|end| end.outcome()) {
+        Some(Outcome::Lost) => record.state().has_ended() && task.on_lost == OnLost::Fail,
+        Some(Outcome::Unrunnable) => record.state() == TaskState::Failed,
+        _ => false,
+    }
+}
+
 /// Whether it has a slot in its pool or waits for one, if it has a pool.
 pub(crate) fn uses_pool(record: &record::Task) -> bool {
     record.hold() == Hold::Pool || matches!(record.state(), Queued | Running) && record.items.is_none()

@@ -35,6 +35,7 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
         _ => (used_pool && !rules::task::uses_pool(record)).then_some(Request::Release),
     };
     let failure = (state == TaskState::Failed).then(|| record.reason.clone());
+    let bars_retry = run.is_part() && !was.has_ended() && rules::task::bars_retry(record, spec);
 
     let is_try = is_result && rules::poll::is_between_tries(record);
     if is_result && !state.has_ended() && !is_try {
@@ -71,6 +72,9 @@ pub(super) fn change(stx: &mut SchedulerTx, id: RunId, task: u32, event: TaskEve
     }
     if state == TaskState::Succeeded && !spec.produces.is_empty() {
         produce(stx, id, task);
+    }
+    if bars_retry && !run.is_beyond_retry {
+        stx.records.of(id).run_mut().is_beyond_retry = true;
     }
     if failure.is_some() {
         stx.tx.set(keys::failure(id, task), Vec::new());

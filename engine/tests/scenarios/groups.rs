@@ -72,3 +72,22 @@ async fn a_pause_and_a_cancel_reach_into_it() {
     rig.cancel(run).await;
     assert_eq!(rig.run_states(&[run, part(&rig, run, "each").await]).await, "cancelled cancelled");
 }
+
+#[tokio::test]
+async fn a_groups_retry_repeats_no_task_that_its_own_retry_would_not() {
+    let mut rig = Rig::new().await;
+    let (worker, inner) =
+        (rig.worker(1).await, json!({"inner": {"retry": 2, "tasks": {"pay": {"noop": {}}}}}));
+    let run = rig
+        .run_of(json!({"name": "w", "tasks": {"g": {"on_lost": "fail", "retry": 2, "tasks": inner}}}))
+        .await;
+    assert_eq!(names(&rig.turn(&worker, []).await), ["pay"]);
+    for (session, _) in rig.engine.sessions.all().await.unwrap() {
+        rig.engine.sessions.end(session, porpoise_engine::SessionEnd::Left, rig.now).await.unwrap();
+    }
+    rig.settle().await;
+    assert_eq!((rig.state(run).await, rig.task(run, "g").await.attempt), (RunState::Failed, 1));
+    let worker = rig.worker(1).await;
+    rig.retry(run, json!({})).await.unwrap();
+    assert_eq!(rig.drain(&worker, succeeded).await, ["pay"]);
+}

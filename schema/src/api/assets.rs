@@ -66,6 +66,10 @@ pub struct State {
     pub values: Map<String, Value>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub updated_at: Option<Timestamp>,
+    /// The logical time of the run that has saved it. No run for an earlier one saves it.
+    #[serde(default)]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub time: Option<Timestamp>,
     /// The run that has saved it, or else who has set it.
     pub run: Option<String>,
     pub updated_by: Option<String>,

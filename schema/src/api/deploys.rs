@@ -90,6 +90,9 @@ pub struct AppliedWorkflows {
 pub struct Rollback {
     /// A version. By default, the one before the latest.
     pub to: Option<u32>,
+    /// Refuses it unless this is still the latest version, or is 0 and there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<u32>,
 }
 
 /// The body of a request to store a var.

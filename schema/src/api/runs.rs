@@ -160,7 +160,7 @@ pub struct LogMatch {
     pub attempt: u32,
     /// From 1.
     pub line: u64,
-    /// How many bytes of the log come before that line, or before this part of a very long one.
+    /// How many bytes of the log come before the match.
     #[serde(default)]
     pub offset: u64,
     /// Of a long line, the part around the match.

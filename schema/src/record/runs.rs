@@ -121,6 +121,9 @@ pub struct Run {
     /// It is a part of a [trial](Self::is_trial).
     #[prost(bool, tag = "49")]
     pub is_in_trial: bool,
+    /// It is a part, and a task of it has ended in a way that no retry may follow.
+    #[prost(bool, tag = "50")]
+    pub is_beyond_retry: bool,
 }
 
 /// A definition with a restricted approval, which a child run of the same workflow may not loosen.

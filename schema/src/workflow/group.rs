@@ -6,10 +6,11 @@ use super::exports::Exports;
 use super::include::overlay;
 use super::is_default;
 use super::limits::MAX_GRAPH_TASKS;
-use super::syntax::{Content, Entry, Lazy, Node};
+use super::syntax::{Content, Entry, Lazy, Node, Report};
 use super::task::{Task, TaskKeys};
 use super::tasks::{Body, Group};
 use crate::Digest;
+use crate::expr::{Piece, pieces};
 use crate::name::{self, quote};
 
 /// The two tasks that a `dbt` task stands for.
@@ -75,6 +76,49 @@ pub(super) fn inner_defaults(task: &Node, defaults: &Node, is_dbt: bool) -> Lazy
         entries.push(own);
     }
     Lazy::of(task.place, entries)
+}
+
+/// Refuses an expression that a group hands down, if it would mean something else for one of the tasks `within` it.
+pub(super) fn refuse_captures(task: &Node, within: &[&Task], report: &mut Report) {
+    let has_items = within.iter().any(|task| task.for_each.is_some());
+    let mut nodes =
+        Vec::from_iter(with_keys(task, |key| HANDED_DOWN.contains(&key)).into_iter().map(|it| it.value));
+    while let Some(Node { content, place, .. }) = nodes.pop() {
+        let text = match content {
+            Content::Plain(text) | Content::Quoted(text) => text,
+            Content::List(items) => {
+                nodes.extend(items.iter().cloned());
+                continue;
+            }
+            Content::Mapping(entries) => {
+                nodes.extend(entries.iter().map(|entry| entry.value.clone()));
+                continue;
+            }
+            Content::Null => continue,
+        };
+        for source in pieces(&text)
+            .filter_map(|it| if let Ok(Piece::Expression(source, _)) = it { Some(source) } else { None })
+        {
+            let code = source.split(['"', '\'']).step_by(2);
+            let paths = Vec::from_iter(
+                code.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c))),
+            );
+            let starts = |first: &[&str]| {
+                paths.iter().any(|path| path.split('.').take(first.len()).eq(first.iter().copied()))
+            };
+            let is_named = |name: &str| {
+                starts(&["tasks", name])
+                    || ['"', '\''].iter().any(|q| source.contains(&format!("tasks[{q}{name}{q}]")))
+            };
+            if has_items && (starts(&["item"]) || starts(&["index"])) {
+                let help = "name the group, as in `groups.NAME.item`";
+                report.advise(place, "this would be the item of a `for_each` within the group", help);
+            } else if let Some(inner) = within.iter().find(|task| is_named(&task.name)) {
+                let message = format!("this would be the task {} within the group", quote(&inner.name));
+                report.advise(place, message, "give one of the two another name");
+            }
+        }
+    }
 }
 
 /// The task that lists the nodes of a `dbt` task.

@@ -248,6 +248,11 @@ impl Context<'_> {
         if is_dbt {
             tasks.push(group::dbt_build(&tasks[0], all));
         }
+        group::refuse_captures(
+            written,
+            &Vec::from_iter(tasks.iter().chain(all[first..].iter().flat_map(|it| &it.tasks))),
+            report,
+        );
         let within = (all.len() - first) as u32;
         let group = Subgraph { name: name.value.into(), tasks, outputs, within }.add_to(all);
         checker.adopt(inner.outer.take());

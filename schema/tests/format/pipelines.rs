@@ -15,6 +15,14 @@ fn each_fault_is_named() {
         ("tasks: {g: {tasks: {t: {noop: {}}}}, u: {needs: [t], noop: {}}}", "t"),
         ("tasks: {g: {tasks: {t: {shell: 'echo ${{ item }}'}}}}", "item"),
         ("tasks: {t: {sql: {connection: c, query: select 1, file: a.sql}}}", "`query` or a `file`"),
+        (
+            "tasks: {g: {for_each: [1], workdir: '/${{ item }}', tasks: {t: {for_each: [2], shell: x}}}}",
+            "groups.NAME.item",
+        ),
+        (
+            "tasks: {a: {noop: {}}, g: {needs: [a], env: {V: '${{ tasks.a.state }}'}, tasks: {a: {noop: {}}, b: {needs: [a], shell: x}}}}",
+            "the task `a` within the group",
+        ),
         ("tasks: {t: {sql: {connection: c, load: a.csv}}}", "table"),
         ("tasks: {t: {email: {connection: c, subject: s}}}", "to"),
         ("schedule: {cron: '@daily', business_day: 0}, tasks: {t: {noop: {}}}", "business"),

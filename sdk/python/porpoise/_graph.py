@@ -94,7 +94,13 @@ class Graph:
             help = "return the value from there, and save it in the workflow's own function"
             raise TraceError("the state cannot be saved in a branch or a group", help)
         site = Site.here()
-        self.state.update({key: Entry(self.reader().setting(it, literal=True), site, key) for key, it in values.items()})
+        self.state.update({key: Entry(self.final(it), site, key) for key, it in values.items()})
+
+    def final(self, value: object) -> Any:
+        """A value of the workflow's outputs or state."""
+        reader = self.reader()
+        reader.is_final = True
+        return reader.setting(value, literal=True)
 
     def start(self, workflow: Workflow[...], args: tuple[object, ...], kwargs: dict[str, object]) -> Future:
         params = _bind(workflow.name, _signature(workflow.function), args, kwargs).arguments

@@ -39,6 +39,8 @@ class Reader:
         self.anchor = anchor
         # Whether its `when` may let it run after what it needs has failed.
         self.outlives_failure = False
+        # Whether it writes the workflow's outputs or state, which get `None` for a result that there is not.
+        self.is_final = False
         self._scope = scope
         # The arms whose values are being written, which may not have run.
         self._guards: list[Arm] = []
@@ -278,7 +280,8 @@ class Result(Term):
         return f"({part} if {part} is defined else {self._plain})"
 
     def expression(self, reader: Reader) -> str:
-        return self._part_or_plain(reader, "json")
+        source = self._part_or_plain(reader, "json")
+        return f"({source} if {self._whole} is defined else none)" if reader.is_final else source
 
     def argument(self, reader: Reader) -> Any:
         reader.read(self.step)

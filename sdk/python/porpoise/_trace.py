@@ -32,7 +32,7 @@ def trace(workflow: Workflow[...]) -> tuple[Graph, dict[str, Entry]]:
         if not graph.steps:
             raise TraceError(f"the workflow `{workflow.name}` calls no task", "call a function that has `@task`", site)
         if isinstance(returned, dict):
-            outputs = {name: graph.reader().setting(value, literal=True) for name, value in returned.items()}
+            outputs = {name: graph.final(value) for name, value in returned.items()}
             entries["outputs"] = Entry(outputs, site)
         if graph.state:
             entries["state"] = Entry(graph.state, site)

@@ -28,6 +28,21 @@ impl Checker {
         self.store.runs.get(&RunId::try_from(attempt.child.as_deref()?).ok()?)
     }
 
+    /// Whether it runs a group in which an approval was refused, or a task was lost that runs at most once.
+    fn bars_retry(&self, attempt: &Attempt) -> bool {
+        let Some(group) = attempt.child.as_deref().and_then(|id| RunId::try_from(id).ok()) else {
+            return false;
+        };
+        let mut tasks = self.store.tasks.range((group, 0)..(group, u32::MAX));
+        self.workflow(group).is_group
+            && tasks.any(|(&id, task)| {
+                let latest = task.attempt.as_ref().filter(|it| it.number > task.earlier);
+                let outcome = latest.and_then(|it| it.end.as_ref()).map(|end| end.outcome());
+                outcome == Some(Outcome::Unrunnable)
+                    || outcome == Some(Outcome::Lost) && self.spec(id).at_most_once
+            })
+    }
+
     /// Whether what an attempt waits for can still come.
     pub(super) fn can_end(&self, attempt: &Attempt) -> bool {
         attempt.child.is_none() || self.child_of(attempt).is_some_and(|child| !child.state().has_ended())
@@ -44,7 +59,10 @@ impl Checker {
             (Some(Wait::Approval(_)), Outcome::Cancelled) => self.is_halted((id.run, id.task)),
             (Some(Wait::Dependent { .. }), _) => return self.check_dependent(id, end),
             (_, Outcome::Succeeded) => child == Some(RunState::Succeeded),
-            (_, Outcome::Failed) => matches!(child, Some(RunState::Failed | RunState::Skipped)),
+            (_, Outcome::Failed) => {
+                matches!(child, Some(RunState::Failed | RunState::Skipped)) && !self.bars_retry(attempt)
+            }
+            (_, Outcome::Unrunnable) => child == Some(RunState::Failed) && self.bars_retry(attempt),
             (_, Outcome::Cancelled) => child == Some(RunState::Cancelled),
             _ => false,
         };

@@ -97,7 +97,7 @@ function Filters({ apply, children }) {
  * @typedef {object} Question
  * @property {string} label Of the button that confirms. @property {string} [title] @property {string} [look]
  * @property {View} body @property {boolean} [isWide]
- * @property {(fields: FormData) => Promise<unknown>} [submit] Without it, the dialog only tells.
+ * @property {(fields: FormData, isOpen: () => boolean) => Promise<unknown>} [submit] Without it, the dialog only tells.
  */
 
 const dialogs = Object.assign(new EventTarget(), { open: /** @type {Question | null} */ (null), count: 0, place: "" });
@@ -128,7 +128,7 @@ export function Dialog() {
   const { label, title = label, look = "primary", body, isWide, submit } = open;
   const close = () => dialogs.count === count && dialog.current?.close();
   return html`<dialog key=${count} ref=${dialog} class=${isWide ? "wide" : null} aria-label=${text(title)} onClose=${() => dialogs.count === count && showDialog(null)}>
-    <${Form} submit=${async (/** @type {FormData} */ fields) => submit?.(fields).then(close)}>
+    <${Form} submit=${async (/** @type {FormData} */ fields) => submit?.(fields, () => dialogs.count === count && dialogs.place === place()).then(close)}>
       <h2>${text(title)}</h2>
       ${body}
       <p class="row">${submit && html`<button class=${look}>${label}</button>`}<button type="button" onClick=${close}>${submit ? "Back" : "Close"}</button></p>

@@ -29,8 +29,8 @@ function Table({ items, layout: { columns, ifEmpty, id, ifGone, isNewestFirst } 
 
   const [names, withheld] = [Object.keys(columns), [...present.keys()].filter((key) => !shown.current.has(key)).length];
   const row = (/** @type {[string, T]} */ [key, item]) => {
-    const isGone = !present.has(key) && !isNewestFirst;
-    const cell = (/** @type {string} */ name) => (isGone && name === names.at(-1) ? (ifGone ?? "Gone") : columns[name](item));
+    const isGone = !present.has(key);
+    const cell = (/** @type {string} */ name) => (isGone && name === names.at(-1) ? (ifGone ?? "No longer listed") : columns[name](item));
     return html`<tr key=${key} class=${isGone ? "gone" : null}>${names.map((name) => html`<td data-name=${name}>${cell(name)}</td>`)}</tr>`;
   };
   return html`<div class="table" onPointerMove=${() => setAimedAt(true)} onPointerLeave=${() => setAimedAt(false)}>

@@ -20,7 +20,7 @@ const LAYOUT = {
     Time: (it) => when(it.at),
     By: (it) => lines(text(it.by), html`<span class="nowrap">${it.from}</span>`),
     Action: (it) => html`<span><span class="nowrap">${it.action}</span> ${it.outcome === "refused" && badge("failed", "refused")}</span>`,
-    Target: (it) => text(it.target),
+    Target: (it) => lines(text(it.target), it.project !== project() && `in ${text(it.project ?? "the whole install")}`),
     Detail: (it) => text(it.detail ?? ""),
   },
   id: (it) => JSON.stringify(it),
@@ -31,5 +31,5 @@ const LAYOUT = {
 export default function Audit() {
   useTitle("Audit log");
   const filter = Object.fromEntries(Object.keys(FILTERS).map((name) => [name, here().query.get(name)]));
-  return [html`<h1>Audit log</h1>`, filterBar(FILTERS), paged(["audit"], LAYOUT, { ...filter, project: project() })];
+  return [html`<h1>Audit log</h1>`, filterBar(FILTERS), paged(["audit"], LAYOUT, filter)];
 }

@@ -2,7 +2,7 @@
 
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import { ask, change, get, project, url } from "../api.js";
+import { absent, ask, change, get, project, url } from "../api.js";
 import { text as shown } from "../format.js";
 import { useLive, useOnce } from "../live.js";
 import { html, loaded, notice, trouble, useMay, useTitle } from "../parts/basics.js";
@@ -23,6 +23,11 @@ const FIRST_TEXT = "name: my-workflow\ntasks:\n  hello:\n    shell: echo hello\n
 /** The editor has only one kind of line end. @param {string} source */
 function plain(source) {
   return source.replace(/\r\n?/g, "\n");
+}
+
+/** @param {string | undefined} name @returns {Promise<Base>} */
+async function newestOf(name) {
+  return (name && (await get(["workflows", name]).catch(absent))) || { version: 0, source: "" };
 }
 
 /** @param {Base} base */
@@ -78,11 +83,11 @@ function Editor({ name, opened, schema }) {
   }, []);
   const isCurrent = last.text === text;
   useEffect(() => void (view && checked && isCurrent && showErrors(view, checked.errors)), [checked, view]);
-  /** @type {{data?: Overview}} */
-  const latest = useLive(async (signal) => name && get(["workflows", name, "overview"], {}, signal), [name]);
+  /** @type {{data?: Overview | null}} */
+  const latest = useLive(async (signal) => name && get(["workflows", name, "overview"], {}, signal).catch(absent), [name]);
 
   const saved = checked?.name ?? "";
-  const isNew = saved !== name;
+  const isNew = saved !== name || latest.data === null;
   const source = /^[^\n]*\r\n/.test(base.source) ? text.replaceAll("\n", "\r\n") : text;
   const warning = !isNew && origin(base);
   const save = asking("Save", {
@@ -100,7 +105,7 @@ function Editor({ name, opened, schema }) {
   });
   const adopt = async (/** @type {boolean} */ keepsText) => {
     /** @type {Base} */
-    const newest = name ? await get(["workflows", name]) : opened;
+    const newest = await newestOf(name);
     setDraft((draft) => ({ ...draft, base: newest }));
     if (!keepsText) view?.dispatch({ changes: { from: 0, to: view.state.doc.length, insert: plain(newest.source) || FIRST_TEXT } });
   };
@@ -120,7 +125,7 @@ function Editor({ name, opened, schema }) {
         <div class="editor" ref=${host}></div>
         ${other && other.version > base.version && notice("failed", html`${shown(other.created_by)} has saved version ${other.version} meanwhile.${" "}
           <a href=${url(["workflows", other.name], { tab: "source", version: other.version, since: base.version })}>See what has changed</a> ${overrule}`)}
-        ${trouble(error)}
+        ${latest.data === null && notice("failed", "There is no such workflow any more. Saving makes it anew.")} ${trouble(error)}
         <ul class="plain problems" aria-label="Problems" aria-live="polite">${checked?.errors.map(problem)}</ul>
       </section>
       ${view && graph && html`<${EditedGraph} view=${view} graph=${graph} isCurrent=${isCurrent && Boolean(saved)} />`}
@@ -131,7 +136,7 @@ function Editor({ name, opened, schema }) {
 export default function EditorPage({ name }) {
   useTitle(name ? `Edit ${name}` : "New workflow");
   const schema = async () => (await fetch("workflow.schema.json")).json();
-  const live = useOnce((signal) => Promise.all([name ? get(["workflows", name], {}, signal) : { version: 0, source: "" }, schema()]), [name]);
+  const live = useOnce(() => Promise.all([newestOf(name), schema()]), [name]);
   if (!useMay("operator")) return html`<h1>Editor</h1>${notice("waiting", "Only an operator or an admin may change workflows.")}`;
   return loaded(live, ([opened, schema]) => html`<${Editor} name=${name} opened=${opened} schema=${schema} />`);
 }

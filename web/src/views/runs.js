@@ -52,25 +52,27 @@ function Choice({ verb, filter }) {
   /** @type {{data?: Page<Run>[]}} */
   const live = useOnce((signal) => Promise.all(states.map((state) => list(["runs"], signal, MOST_AT_ONCE, { ...filter, ...state }))), []);
   // A parent's retry starts a new child.
-  const fits = (/** @type {Run} */ run) => (verb === "retry" ? (hasEnded(run.state) || run.failing) && (!run.parent || filter.trigger) : !hasEnded(run.state));
+  const fits = (/** @type {Run} */ run) => (verb === "retry" ? (["failed", "cancelled"].includes(run.state) || run.failing) && (!run.parent || filter.trigger) : !hasEnded(run.state));
   return loaded(live, (pages) => {
     const runs = pages.flatMap((page) => page.items).filter(fits).sort((a, b) => a.id.localeCompare(b.id));
     const box = (/** @type {Run} */ run) =>
-      html`<label class="check"><input type="checkbox" name="run" value=${run.id} defaultChecked /> <span>${text(run.workflow)} <code>${short(run.id)}</code> ${when(run.time)} <small class="clamp">${pairs(run.params)}</small></span></label>`;
+      html`<label class="check"><input type="checkbox" name="run" value=${run.id} defaultChecked /> <span>${text(run.workflow)} <code>${short(run.id)}</code> ${runBadges(run)} ${when(run.time)} <small class="clamp">${pairs(run.params)}</small></span></label>`;
     return html`<p>${count(runs.length, "run")}${pages.some((page) => page.next) && ", of more that match"}, oldest first:</p>
       <div class="choices">${runs.map(box)}</div>`;
   });
 }
 
-/** One that is refused does not stop the others. @param {string} verb @param {FormData} fields @param {(words: string) => void} tell */
-async function changeAll(verb, fields, tell) {
+/** One that is refused does not stop the others, but closing the dialog does. @param {string} verb @param {FormData} fields @param {() => boolean} isOpen @param {(words: string) => void} tell */
+async function changeAll(verb, fields, isOpen, tell) {
   const [ids, refused] = [fields.getAll("run").map(String), /** @type {View[]} */ ([])];
-  for (const [done, id] of ids.entries()) {
+  let done = 0;
+  for (; done < ids.length && isOpen(); done++) {
+    const id = ids[done];
     tell(`${done} of ${ids.length}…`);
     await post(["runs", id, verb]).catch((/** @type {Error} */ error) => refused.push(html`<li>${runLink(id)}: ${text(error.message)}</li>`));
   }
   tell("");
-  const title = `${count(ids.length - refused.length, "run")} ${verb === "retry" ? "retried" : "cancelled"}`;
+  const title = `${count(done - refused.length, "run")} ${verb === "retry" ? "retried" : "cancelled"}${done < ids.length ? `, and ${ids.length - done} left alone` : ""}`;
   showDialog({ label: title, body: refused.length > 0 && html`<p>These were refused:</p><ul>${refused}</ul>` });
 }
 
@@ -81,13 +83,13 @@ export default function Runs() {
   const live = useLive((signal) => load({ ...filter, cursor: query.cursor }, signal), [filter, query.cursor]);
   const many = (/** @type {string} */ label, /** @type {string} */ verb, /** @type {string} */ look) => {
     const body = html`<${Choice} verb=${verb} filter=${filter} />`;
-    const submit = (/** @type {FormData} */ fields) => changeAll(verb, fields, setProgress);
+    const submit = (/** @type {FormData} */ fields, /** @type {() => boolean} */ isOpen) => changeAll(verb, fields, isOpen, setProgress);
     return html`<button onClick=${() => showDialog({ label, look, body, submit })}>${label}…</button>`;
   };
   return html`<div class="heading">
       <h1>Runs${query.workflow && [" of ", workflowLink(query.workflow)]}</h1>
       <span role="status">${progress}</span>
-      ${useMay("runner") && [many("Retry those that failed", "retry", "primary"), many("Cancel those under way", "cancel", "danger")]}
+      ${useMay("runner") && [many(query.state === "cancelled" ? "Retry those that were cancelled" : "Retry those that failed", "retry", "primary"), many("Cancel those under way", "cancel", "danger")]}
     </div>
     ${filterBar(FILTERS)} ${loaded(live, (page) => [table(page.items, LAYOUT), pager(page.next)])}`;
 }

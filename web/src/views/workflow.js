@@ -1,6 +1,6 @@
 // One workflow: its facts, and a tab for each thing that can be seen or done.
 
-import { Refusal, change, get, url } from "../api.js";
+import { absent, change, get, url } from "../api.js";
 import { count, text } from "../format.js";
 import { useLive } from "../live.js";
 import { badge, facts, html, lines, loaded, notice, runLink, tabs, updated, useMay, useTitle, values, when } from "../parts/basics.js";
@@ -13,12 +13,6 @@ import { Durations } from "./workflow/durations.js";
 import { Grid } from "./workflow/grid.js";
 import { Source } from "./workflow/source.js";
 import { NewBackfill, Start } from "./workflow/start.js";
-
-/** @param {Error} error */
-function absent(error) {
-  if (error instanceof Refusal && error.status === 404) return null;
-  throw error;
-}
 
 /** @typedef {{overview: Overview | null, trigger: {reason: string} | null}} Loaded */
 

@@ -70,7 +70,7 @@ pub async fn retry(Args { run, tasks, from, latest, yes, common, filter }: Args,
         if let Some(path) = body.tasks.iter().chain(&body.from).find(|name| name.contains('/')) {
             let group = path.split('/').next().unwrap_or_default();
             return Err(Error::Input(format!(
-                "name `{group}`: its retry runs only what has failed within it"
+                "a retry takes a whole group: `--task '{group}'` runs what has failed in it, and `--from` all of it"
             )));
         }
         return send(&client, &["runs", &run, "retry"], body, &common, json).await;
@@ -109,13 +109,19 @@ pub async fn mark(MarkArgs { run, task, comment, outputs, common }: MarkArgs, js
     let body = Mark { comment: comment.unwrap_or_default(), outputs, dry_run: common.dry_run };
     let client = Client::connect(&common.connection)?;
     let (holder, task) = parts::locate(&client, &run, &task).await?;
-    send(&client, &["runs", &holder, "tasks", &task, "mark"], &body, &common, json).await?;
-    if holder != run && !common.dry_run {
-        output::note(text::clean(&format!(
-            "If its group has failed, `porpoise retry {run}` goes on from there."
-        )));
+    let path = ["runs", &holder, "tasks", &task, "mark"];
+    if holder == run || common.dry_run {
+        return send(&client, &path, &body, &common, json).await;
     }
-    Ok(())
+    output::note(text::clean(&format!(
+        "If its group has failed, `porpoise retry {run}` goes on from there."
+    )));
+    if !common.wait {
+        return send(&client, &path, &body, &common, json).await;
+    }
+    client.post::<Retried>(&path, &body).await?;
+    client.wait(&holder).await?;
+    watch::wait(&client, &run, json).await
 }
 
 async fn send(

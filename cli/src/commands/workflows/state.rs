@@ -47,7 +47,14 @@ pub async fn execute(command: Command, json: bool) -> Result<()> {
     }
     if let Some(at) = state.updated_at {
         let by = state.run.map(|run| format!("run {run}")).or(state.updated_by).unwrap_or_default();
-        output::note(text::clean(&format!("Saved at {} by {by}.", report::time(at))));
+        let bar = state
+            .time
+            .map(|time| format!(" No run for a logical time before {} saves it.", report::time(time)));
+        output::note(text::clean(&format!(
+            "Saved at {} by {by}.{}",
+            report::time(at),
+            bar.unwrap_or_default()
+        )));
     }
     let rows = state.values.iter().map(|(name, value)| [text::clean(name), text::clean(&value.to_string())]);
     output::table(["NAME", "VALUE"], rows.collect(), "It has no state.")

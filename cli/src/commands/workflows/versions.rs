@@ -47,7 +47,7 @@ pub async fn list(args: ListArgs, json: bool) -> Result<()> {
 pub async fn rollback(args: RollbackArgs, json: bool) -> Result<()> {
     let client = Client::connect(&args.connection)?;
     let request = client.request(Method::POST, &["workflows", &args.workflow, "rollback"]);
-    let response = client.send(request.json(&Rollback { to: args.to })).await?;
+    let response = client.send(request.json(&Rollback { to: args.to, base: None })).await?;
     let applied =
         Applied { changed: response.status() == StatusCode::CREATED, workflow: client.read(response).await? };
     report::warnings(&applied.workflow.name, &applied.workflow.warnings);

@@ -72,5 +72,6 @@ def groups():
         "chosen": branch(made["size"] == "big", lambda: given(made["size"]), lambda: "other"),
         "second": twice.map(made["list"])[1],
         "planned": planned(given({"outputs": {"word": "made"}, "tasks": {"a": {"noop": {}}}}))["word"],
+        "skipped": given.options(if_="false")({"a": 1})["a"],
         "seen": given(state.get("seen", 0)),
     }

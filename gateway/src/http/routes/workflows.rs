@@ -191,9 +191,9 @@ pub(super) async fn rollback(
     Path(name): Path<String>,
     body: Body,
 ) -> Result<(StatusCode, Json<Workflow>), Problem> {
-    let (name, Rollback { to }) =
+    let (name, Rollback { to, base }) =
         (extract::stored_name(&project, "workflow", &name)?, extract::json(body).await?);
-    Ok(answer(cx.engine.workflows.rollback(&name, to, &caller.actor, cx.clock.now()).await?))
+    Ok(answer(cx.engine.workflows.rollback_from(&name, base, to, &caller.actor, cx.clock.now()).await?))
 }
 
 /// Lists the latest version of each workflow, by name.

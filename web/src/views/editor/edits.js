@@ -30,7 +30,7 @@ function pair(source, mapping, key) {
 
 /** @param {string} source */
 function tasks(source) {
-  const document = yamlLanguage.parser.parse(source).topNode.getChild("Document");
+  const document = yamlLanguage.parser.parse(source.replace(/^\uFEFF/, "\n")).topNode.getChild("Document");
   const all = bare(pair(source, MAPPINGS.map((name) => document?.getChild(name)).find(Boolean), "tasks")?.lastChild);
   return all && MAPPINGS.includes(all.name) ? all : undefined;
 }
@@ -79,7 +79,9 @@ export function addTask(source, name, needs, script) {
     const isOnItsLine = !source.slice(lineStart(source, last.from), last.from).trim();
     return { from: last.to, insert: `,${isOnItsLine ? `\n${own}` : " "}${key}: { ${entries.join(", ")} }` };
   }
-  return { from: lineEnd(source, last), insert: `\n${own}${key}:${entries.map((it) => `\n${own}${own || "  "}${it}`).join("")}` };
+  // After `|+`, blank lines are a part of the text.
+  const [end, keepsBlanks] = [lineEnd(source, last), /[|>]\d?\+/.test(source.slice(last.from, last.to))];
+  return { from: end + (keepsBlanks ? (/^(\n *(?=\n))*/.exec(source.slice(end))?.[0].length ?? 0) : 0), insert: `\n${own}${key}:${entries.map((it) => `\n${own}${own || "  "}${it}`).join("")}` };
 }
 
 /**
@@ -87,14 +89,18 @@ export function addTask(source, name, needs, script) {
  * @param {string} source @param {string} task @param {string[]} needs All that it has, from `defaults` too. @param {string} need @returns {Edit}
  */
 export function toggleNeed(source, task, needs, need) {
-  const keys = bare(pair(source, tasks(source), task)?.lastChild);
+  const definition = pair(source, tasks(source), task)?.lastChild;
+  const keys = bare(definition);
   const first = keys?.getChild("Pair");
   if (!keys || !first) throw new Error(`The keys of ${task} are written elsewhere, in an included file or at an anchor. Change them there.`);
   const isAdded = !needs.includes(need);
   const whole = `[${(isAdded ? [...needs, need] : needs.filter((it) => it !== need)).map((it) => written(source, it)).join(", ")}]`;
   const own = pair(source, keys, "needs");
+  const anchors = [definition, own?.lastChild].flatMap((node) => node?.getChild("Anchor") ?? []).map((it) => source.slice(it.from + 1, it.to));
+  const shared = anchors.find((name) => source.includes(`*${name}`));
+  if (shared) throw new Error(`Other tasks would change too, through the anchor &${shared}. Change the text.`);
   if (!own) return { from: first.from, insert: `${written(source, "needs")}: ${whole}${keys.name === "FlowMapping" ? ", " : `\n${indent(source, first.from)}`}` };
-  const list = /** @type {Syntax} */ (own.lastChild);
+  const list = /** @type {Syntax} */ (bare(own.lastChild));
   if (list.name === ":") return { from: list.to, insert: ` ${whole}` };
   const items = list.getChildren("Item");
   const [last, at] = [items.at(-1), items.findIndex((item) => scalar(source, item).normalize() === need)];
@@ -102,7 +108,8 @@ export function toggleNeed(source, task, needs, need) {
   if (!last || (!isAdded && at < 0)) return { from: list.from, to: list.to, insert: whole };
   if (isAdded) return isBlock ? { from: lineEnd(source, last), insert: `\n${indent(source, list.from)}- ${written(source, need)}` } : { from: last.to, insert: `, ${written(source, need)}` };
   const item = items[at];
-  if (isBlock && items.length === 1) return { from: own.getChild(":")?.to ?? list.from, to: lineEnd(source, item), insert: " []" };
+  const colon = own.getChild(":")?.to ?? list.from;
+  if (isBlock && items.length === 1) return { from: colon, to: lineEnd(source, item), insert: ` []${source.slice(colon, lineStart(source, item.from) - 1)}` };
   if (isBlock) return { from: lineStart(source, item.from) - 1, to: lineEnd(source, item) };
   // Its comma goes with it.
   const [before, after] = [/, *$/.exec(source.slice(list.from, item.from)), /^ *, */.exec(source.slice(item.to, list.to))];

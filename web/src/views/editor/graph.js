@@ -20,7 +20,7 @@ export function EditedGraph({ view, graph, isCurrent }) {
   const edit = (/** @type {(source: string) => import("./edits.js").Edit} */ make) => view.dispatch({ changes: make(view.state.doc.toString()), scrollIntoView: true });
 
   const add = asking("Add a task", {
-    body: [field("Name", "name", { required: true }), field("Shell script", "script", { rows: 2, required: true }), chosen && checkbox(`It needs ${text(chosen)}`, "needs", { value: chosen, isOn: true })],
+    body: [field("Name", "name", { required: true }), field("Shell script", "script", { rows: 2, required: true }), chosen && checkbox(`It needs ${text(chosen)}, in place of any default needs`, "needs", { value: chosen, isOn: true })],
     async submit(fields) {
       const name = String(fields.get("name"));
       if (names.includes(name)) throw new Error("name: there is such a task already");

@@ -8,7 +8,7 @@ import { useLive } from "../../live.js";
 import { html, loaded, trouble } from "../../parts/basics.js";
 import { Form } from "../../parts/form.js";
 import { LogSearch } from "./search.js";
-import { cut, fromWholeLine, joined, rows } from "./terminal.js";
+import { cut, fromWholeLine, joined, rows, whileShown } from "./terminal.js";
 
 /** One step reads so much, and the page holds two. */
 const [STEP_BYTES, STEP_LINES] = [128 << 10, 1000];
@@ -28,8 +28,11 @@ function end({ offset, bytes }) {
   return offset + bytes.length;
 }
 
-/** @param {{run: string, task: string, attempt: number, isOver: boolean, at: number | null}} props `at` is a line to show, by its offset. */
-export function Log({ run, task, attempt, isOver, at }) {
+/**
+ * @param {{run: string, task: string, attempt: number, isOver: boolean, at: number | null, stay: () => void}} props
+ *   `at` is a place to show. `stay` is called when the user begins to read, so that a later attempt does not take its place.
+ */
+export function Log({ run, task, attempt, isOver, at, stay }) {
   const path = ["runs", run, "tasks", task, "logs"];
   /** @returns {Promise<Part>} */
   const read = async (/** @type {number | null} */ offset, length = STEP_BYTES) => {
@@ -42,7 +45,8 @@ export function Log({ run, task, attempt, isOver, at }) {
   const view = useRef({ part: /** @type {Part | null} */ (null), isFollowing: at === null, turn: 0, place: /** @type {(() => void) | null} */ (null) }).current;
   const [[, redraw], [found, setFound], [error, setError]] = [useState({}), useState(at), useState(/** @type {Error | undefined} */ (undefined))];
   const tail = async () => cut(fromWholeLine(await read(null)), "end", STEP_LINES, STEP_BYTES);
-  const from = async (/** @type {number} */ offset) => cut(fromWholeLine(await read(Math.max(0, offset))), "start", STEP_LINES, STEP_BYTES);
+  const from = async (/** @type {number} */ offset) => cut(fromWholeLine(await read(Math.max(0, offset)), CONTEXT_BYTES), "start", STEP_LINES, STEP_BYTES);
+  const around = async (/** @type {number} */ offset) => whileShown(await from(offset - CONTEXT_BYTES), offset);
   const rowAt = (/** @type {number} */ offset) => /** @type {HTMLElement[]} */ ([...(frame.current?.children ?? [])]).findLast((row) => Number(row.dataset.at) <= offset);
   const reveal = (/** @type {number} */ offset) => () => frame.current?.scrollTo(0, (rowAt(offset)?.offsetTop ?? 0) - 60);
 
@@ -54,7 +58,7 @@ export function Log({ run, task, attempt, isOver, at }) {
   };
   const live = useLive(async () => {
     const { turn, part, isFollowing } = view;
-    const next = part ? await grown(part) : await (at === null ? tail() : from(at - CONTEXT_BYTES));
+    const next = part ? await grown(part) : await (at === null ? tail() : around(at));
     if (!part && at !== null) view.place = reveal(at);
     if (turn === view.turn && isFollowing === view.isFollowing) view.part = next;
   }, [isOver], isOver ? 60_000 : 400);
@@ -70,7 +74,7 @@ export function Log({ run, task, attempt, isOver, at }) {
   }
   const find = (/** @type {number} */ offset) => {
     setFound(offset);
-    move(from(offset - CONTEXT_BYTES), false, reveal(offset));
+    move(around(offset), false, reveal(offset));
   };
   const earlier = async (/** @type {Part} */ part) => {
     const start = Math.max(0, part.offset - STEP_BYTES);
@@ -84,15 +88,17 @@ export function Log({ run, task, attempt, isOver, at }) {
   const drawn = useMemo(() => {
     const all = part ? rows(part) : [];
     const marked = found !== null && part && found < end(part) && all.findLast((row) => row.at <= found);
-    return all.map((row) => html`<div key=${row.at} data-at=${row.at} class=${row === marked ? "found" : null}>${row.spans.map(styled)}</div>`);
+    return all.map((row) => html`<div data-at=${row.at} class=${row === marked ? "found" : null}>${row.spans.map(styled)}</div>`);
   }, [part?.bytes, found]);
   useLayoutEffect(() => {
     if (view.isFollowing) frame.current?.scrollTo(0, frame.current.scrollHeight);
     else view.place?.();
     view.place = null;
   }, [drawn]);
-  const scrolled = (/** @type {{currentTarget: Element}} */ { currentTarget: it }) =>
-    (view.isFollowing = it.scrollTop + it.clientHeight > it.scrollHeight - 20 && part !== null && end(part) === part.size);
+  const scrolled = (/** @type {{currentTarget: Element}} */ { currentTarget: it }) => {
+    view.isFollowing = it.scrollTop + it.clientHeight > it.scrollHeight - 20 && part !== null && end(part) === part.size;
+    if (!view.isFollowing) stay();
+  };
 
   const steps = (/** @type {Part} */ part) =>
     html`<div class="row steps">
@@ -113,6 +119,6 @@ export function Log({ run, task, attempt, isOver, at }) {
       </div>`,
       part.bytes.length < part.size && steps(part),
       trouble(error),
-      part.size > 0 && html`<${LogSearch} run=${run} query=${{ task, attempt }} label="Find in this log" show=${(/** @type {LogMatch} */ it) => html`<button class="link" onClick=${() => find(it.offset)}>Line ${it.line}</button>`} />`,
+      part.size > 0 && html`<${LogSearch} onInput=${stay} run=${run} query=${{ task, attempt }} label="Find in this log" show=${(/** @type {LogMatch} */ it) => html`<button class="link" onClick=${() => find(it.offset)}>Line ${it.line}</button>`} />`,
     ])}`;
 }

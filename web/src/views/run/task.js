@@ -5,7 +5,7 @@ import { duration, ranFor, text, took } from "../../format.js";
 import { useLive } from "../../live.js";
 import { badge, facts, html, loaded, notice, runLink, useMay, values, when } from "../../parts/basics.js";
 import { Artifacts } from "../../parts/files.js";
-import { here, hereWith } from "../../place.js";
+import { go, here, hereWith } from "../../place.js";
 import { taskActions } from "./actions.js";
 import { Log } from "./log.js";
 
@@ -33,11 +33,12 @@ export function TaskPanel({ shown, name }) {
       const [number, at] = [Number(query.get("attempt")) || task.attempt, query.get("at")];
       const past = number === task.attempt ? undefined : attempts.find((it) => it.attempt === number);
       const hasLog = number > 0 && !hasItems && !task.child_run && !WITHOUT_LOG.includes(task.type);
+      const stay = () => here().query.has("attempt") || go(hereWith({ task: name, attempt: number }), true);
       return html`<div class="heading"><h2>${text(name)} ${past ? outcome(past) : badge(task.state)}</h2>${mayRun && !past && taskActions(shown, task)}</div>
         ${past ? pastAttempt(past, task) : present(task, path)}
         ${hasItems && html`<p><a href=${hereWith({ task: name, view: "timeline", find: `${name}[` })}>Its items</a></p>`}
         ${attempts.length > 0 && html`<h3>Attempts</h3><ul class="plain attempts">${attempts.map((it) => attempt(it, name, number))}</ul>`}
-        ${hasLog && html`<${Log} key=${`${number} ${at}`} run=${run.id} task=${name} attempt=${number} isOver=${Boolean(past) || task.state !== "running"} at=${at === null ? null : Number(at)} />`}`;
+        ${hasLog && html`<${Log} key=${`${number} ${at}`} run=${run.id} task=${name} attempt=${number} stay=${stay} isOver=${Boolean(past) || task.state !== "running"} at=${at === null ? null : Number(at)} />`}`;
     })}
   </section>`;
 }

@@ -2,10 +2,10 @@
 
 import Anser from "anser";
 
-const NEWLINE = 10;
+const [NEWLINE, RETURN] = [10, 13];
 const ESCAPE = "\u001b";
-/** A return to the line's start, or a move up. */
-const MOVES = new RegExp(`(\r|${ESCAPE}\\[\\d*[AF])`);
+/** What moves the cursor, or erases in its row. */
+const CONTROLS = new RegExp(`([\r\b]|${ESCAPE}\\[\\d*[ABEFGK])`);
 /** Titles, links and character sets. */
 const IGNORED = new RegExp(`${ESCAPE}\\][^\u0007${ESCAPE}]*(\u0007|${ESCAPE}\\\\)|${ESCAPE}[()][0-9A-B]`, "g");
 /** Anser carries its colours over only to a text that begins with a code, and this one does nothing. */
@@ -21,10 +21,17 @@ function lineStarts(bytes) {
   return starts;
 }
 
-/** Without the rest of a line that has begun before it. @param {Part} part @returns {Part} */
-export function fromWholeLine(part) {
-  const skipped = part.offset > 0 ? (part.bytes.indexOf(NEWLINE) + 1) % (part.bytes.length || 1) : 0;
+/** Without the rest of a line that has begun before it, if that ends `within` so many bytes, or else of a character. @param {Part} part @returns {Part} */
+export function fromWholeLine(part, within = part.bytes.length - 1) {
+  const line = part.bytes.subarray(0, within).indexOf(NEWLINE) + 1;
+  const skipped = part.offset > 0 ? line || Math.max(0, part.bytes.findIndex((byte) => byte >> 6 !== 2)) : 0;
   return { ...part, offset: part.offset + skipped, bytes: part.bytes.subarray(skipped) };
+}
+
+/** Ends it before what is at `offset` is written over. @param {Part} part @param {number} offset @returns {Part} */
+export function whileShown(part, offset) {
+  const end = part.bytes.findIndex((byte, at) => at >= offset - part.offset && (byte === NEWLINE || byte === RETURN));
+  return part.bytes[end] === RETURN && part.bytes[end + 1] !== NEWLINE ? { ...part, bytes: part.bytes.subarray(0, end) } : part;
 }
 
 /** @param {Part} first @param {Part} second It starts where the first ends. @returns {Part} */
@@ -41,10 +48,20 @@ export function cut(part, side, lines, most) {
   if (side === "start") return { ...part, bytes: bytes.subarray(0, Math.min(most, starts[lines] ?? bytes.length)) };
   const least = Math.max(0, bytes.length - most, starts.at(-lines) ?? 0);
   const from = starts.find((at) => at >= least) ?? least;
-  return { ...part, offset: offset + from, bytes: bytes.subarray(from) };
+  return fromWholeLine({ ...part, offset: offset + from, bytes: bytes.subarray(from) }, 0);
 }
 
-/** What is written over a row replaces it. @param {Part} part */
+/** What is between two columns. @param {Row["spans"]} spans @param {number} from */
+function between(spans, from, to = Infinity) {
+  let end = 0;
+  const parts = spans.map((span) => {
+    const start = (end += span.content.length) - span.content.length;
+    return { ...span, content: span.content.slice(Math.max(0, from - start), Math.max(0, to - start)) };
+  });
+  return parts.filter((span) => span.content);
+}
+
+/** @param {Part} part */
 export function rows({ offset, bytes }) {
   const [anser, decoder, starts] = [new Anser(), new TextDecoder(), lineStarts(bytes)];
   /** @type {Row[]} */
@@ -52,12 +69,23 @@ export function rows({ offset, bytes }) {
   let cursor = 0;
   for (const [number, start] of starts.entries()) {
     const line = decoder.decode(bytes.subarray(start, starts[number + 1]), { stream: true }).replace(/\n$/, "");
-    all[cursor] ??= { at: offset + start, spans: [] };
-    for (const [place, piece] of line.replace(IGNORED, "").split(MOVES).entries()) {
-      if (place % 2) cursor = Math.max(0, cursor - (piece === "\r" ? 0 : Number(piece.slice(2, -1) || 1)));
-      const spans = place % 2 ? [] : anser.ansiToJson(CARRY_ON + piece, { remove_empty: true });
-      if (spans.length) all[cursor].spans = spans;
+    const row = () => (all[cursor] ??= { at: offset + start, spans: [] });
+    let column = 0;
+    for (const [place, piece] of line.replace(IGNORED, "").split(CONTROLS).entries()) {
+      const [code, given] = [piece.slice(-1), Number(piece.slice(2, -1))];
+      if (place % 2 === 0) {
+        const [spans, from] = [anser.ansiToJson(CARRY_ON + piece, { remove_empty: true }), column];
+        column += spans.reduce((length, span) => length + span.content.length, 0);
+        if (spans.length || !place) row().spans = [...between(row().spans, 0, from), ...spans, ...between(row().spans, column)];
+      } else if (code === "K") {
+        row().spans = given === 2 ? [] : given ? between(row().spans, column) : between(row().spans, 0, column);
+      } else {
+        // It never leaves what has been written, but for a new row.
+        cursor = Math.min(all.length, Math.max(0, cursor + ("AF".includes(code) ? -1 : Number("BE".includes(code))) * (given || 1)));
+        column = Math.max(0, code === "\b" ? column - 1 : code === "G" ? given - 1 : "AB".includes(code) ? column : 0);
+      }
     }
+    row();
     cursor++;
   }
   return all;

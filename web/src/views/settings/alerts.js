@@ -1,6 +1,6 @@
 // Alert rules and their channels.
 
-import { list, post } from "../../api.js";
+import { change, list } from "../../api.js";
 import { text } from "../../format.js";
 import { useOnce } from "../../live.js";
 import { badge, html, lines, loaded, useMay } from "../../parts/basics.js";
@@ -39,7 +39,7 @@ export const alerts = {
 
 /** @param {{name: string}} props */
 function Test({ name }) {
-  const submit = () => post(["channels", name, "test"]).then(() => showDialog({ label: `${name} has taken the message`, body: null }));
+  const submit = () => change("POST", ["channels", name, "test"], { patience: 60_000 }).then(() => showDialog({ label: `${name} has taken the message`, body: null }));
   return useMay("operator") && asking("Test", { title: `Test ${name}`, body: html`<p>It gets a message at once.</p>`, submit });
 }
 

@@ -30,7 +30,8 @@ export const vars = {
   layout: named("vars", { Value: (it) => html`<code class="clamp">${text(JSON.stringify(it.value))}</code>` }),
   consequence: "Workflows that need it cannot start from now on.",
   fields: (item) => {
-    const isJson = item && typeof item.value !== "string";
+    // A field would drop a carriage return.
+    const isJson = item && (typeof item.value !== "string" || item.value.includes("\r"));
     return [field("Value", "value", { rows: 1, value: isJson ? JSON.stringify(item.value) : item?.value, hint: "Any viewer can read it." }), checkbox("It is JSON", "json", { isOn: isJson })];
   },
   body: (fields) => ({ value: fields.has("json") ? typedJson("value", String(fields.get("value"))) : fields.get("value") }),

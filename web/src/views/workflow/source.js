@@ -60,7 +60,7 @@ export function Source({ name, workflow }) {
       title: `Roll ${name} back to version ${version}`,
       isWide: true,
       body: [html`<p>It is stored as a new version, with its files.</p>`, workflow && html`<${Changes} name=${name} from=${workflow.version} to=${version} />`],
-      submit: () => post(["workflows", name, "rollback"], { to: version }).then((made) => go(hereWith({ version: made.version, since: null }))),
+      submit: () => post(["workflows", name, "rollback"], { to: version, base: workflow?.version ?? 0 }).then((made) => go(hereWith({ version: made.version, since: null }))),
     });
     return html`<div class="filters">${choice("Version", "version", version)} ${choice("Compared with", "since", since)} ${mayOperate && version !== workflow?.version && rollback}</div>
       ${since ? html`<${Changes} name=${name} from=${since} to=${version} />` : html`<${Text} name=${name} version=${version} />`}`;
