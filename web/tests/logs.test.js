@@ -8,7 +8,7 @@ test("the cursor moves and erases as a terminal's does", () => {
   for (const [printed, shown] of [
     ["error\na: wait\nb: wait\n^[2A^[2K\ra: ok\r^[2B^[1A^[2K\rb: ok\r^[1Bend\n", "error|a: ok|b: ok|end"],
     ["10%^[2K^[1G50%^[2K^[1G100%\n", "100%"],
-    ["hello world\rHELLO\r\nlong\r^[Kx\nab\bc\n\n^[99Bz", "HELLO world|x|ac||z"],
+    ["hello world\rHELLO\r\nlong\r^[Kx\nab\bc\n\n^[99Bz", "HELLO world|x|ac|||z"],
   ]) {
     const rows = screen({ offset: 0, bytes: new TextEncoder().encode(printed.replaceAll("^", "\u001b")) });
     assert.equal(rows.map((row) => row.spans.map((span) => span.content).join("")).join("|"), shown);

@@ -132,7 +132,8 @@ pub(crate) fn bars_retry(record: &record::Task, task: &Task) -> bool {
     let latest = record.attempt.as_ref().filter(|attempt| attempt.number > record.earlier);
     match latest.and_then(|attempt| attempt.end.as_ref()).map(|end| end.outcome()) {
         Some(Outcome::Lost) => record.state().has_ended() && task.on_lost == OnLost::Fail,
-        Some(Outcome::Unrunnable) => record.state() == TaskState::Failed,
+        // A worker that gives an attempt up counts as lost too, and a child run that somebody cancels is not wanted again.
+        Some(Outcome::Unrunnable | Outcome::Cancelled) => record.state() == TaskState::Failed,
         _ => false,
     }
 }

@@ -83,7 +83,7 @@ async fn a_groups_retry_repeats_no_task_that_its_own_retry_would_not() {
         .await;
     assert_eq!(names(&rig.turn(&worker, []).await), ["pay"]);
     for (session, _) in rig.engine.sessions.all().await.unwrap() {
-        rig.engine.sessions.end(session, porpoise_engine::SessionEnd::Left, rig.now).await.unwrap();
+        rig.engine.sessions.end(session, porpoise_engine::SessionEnd::Dead, rig.now).await.unwrap();
     }
     rig.settle().await;
     assert_eq!((rig.state(run).await, rig.task(run, "g").await.attempt), (RunState::Failed, 1));

@@ -1,7 +1,7 @@
 //! Approvals and child runs.
 
 use porpoise_schema::record::{Attempt, End, Halt, Outcome, Run};
-use porpoise_schema::{AttemptId, RunId, RunState};
+use porpoise_schema::{AttemptId, RunId, RunState, TaskState};
 
 use super::Checker;
 use super::mirror::{TaskId, attempts_of, label};
@@ -38,7 +38,8 @@ impl Checker {
             && tasks.any(|(&id, task)| {
                 let latest = task.attempt.as_ref().filter(|it| it.number > task.earlier);
                 let outcome = latest.and_then(|it| it.end.as_ref()).map(|end| end.outcome());
-                outcome == Some(Outcome::Unrunnable)
+                matches!(outcome, Some(Outcome::Unrunnable | Outcome::Cancelled))
+                    && task.state() == TaskState::Failed
                     || outcome == Some(Outcome::Lost) && self.spec(id).at_most_once
             })
     }
