@@ -204,7 +204,7 @@ impl Runs {
 
     pub async fn graph(&self, id: RunId) -> Result<api::Graph> {
         let (_, plan) = self.plans.of_run(id).await?;
-        Ok((&plan.workflow).into())
+        Ok(plan.workflow.describe_graph())
     }
 
     /// Its page.

@@ -85,13 +85,3 @@ pub struct Approval {
     #[serde(flatten)]
     pub quorum: Quorum,
 }
-
-impl From<&crate::workflow::Workflow> for Graph {
-    fn from(workflow: &crate::workflow::Workflow) -> Self {
-        let tasks = workflow
-            .tasks
-            .iter()
-            .map(|task| GraphTask { name: task.name.clone(), needs: task.needs.clone() });
-        Self { tasks: tasks.collect() }
-    }
-}

@@ -191,6 +191,14 @@ impl Workflow {
         self.params.iter().map(Param::describe).collect()
     }
 
+    pub fn describe_graph(&self) -> api::Graph {
+        let tasks = self
+            .tasks
+            .iter()
+            .map(|task| api::GraphTask { name: task.name.clone(), needs: task.needs.clone() });
+        api::Graph { tasks: tasks.collect() }
+    }
+
     /// The value of every param for one run, in the order of their declarations.
     pub fn resolve_params(
         &self,

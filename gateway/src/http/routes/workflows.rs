@@ -112,7 +112,9 @@ async fn parse(
 )]
 pub(super) async fn check(body: Body) -> Reply<Checked> {
     Ok(Json(match parse(body).await?.0 {
-        Ok(parsed) => Checked { errors: Vec::new(), graph: Some((&parsed).into()), name: Some(parsed.name) },
+        Ok(parsed) => {
+            Checked { errors: Vec::new(), graph: Some(parsed.describe_graph()), name: Some(parsed.name) }
+        }
         Err(found) => Checked { errors: faults(found), name: None, graph: None },
     }))
 }
