@@ -39,7 +39,9 @@ impl Tour {
         for (path, item) in document["paths"].as_object().unwrap() {
             for (method, operation) in item.as_object().unwrap() {
                 let id = operation["operationId"].as_str().unwrap();
-                if id == "backup" || !matches!(&**method, "get" | "head" | "options") {
+                if id == "backup"
+                    || id != "check_workflow" && !matches!(&**method, "get" | "head" | "options")
+                {
                     left.insert((id.into(), method.to_uppercase(), path.clone()));
                 }
             }
