@@ -75,3 +75,8 @@ export function ranFor(task) {
 export function lasted(run) {
   return run.generation > 1 ? null : (run.ended_at ? Date.parse(run.ended_at) : Date.now()) - Date.parse(run.created_at);
 }
+
+/** The task of an item such as `load[3]`, or the workflow of a group's run such as `nightly[load]`. @param {string} name */
+export function owner(name) {
+  return name.split("[")[0];
+}

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use porpoise_schema::record::{AssetUpdate, Trigger};
+use porpoise_schema::record::{AssetUpdate, Run, Trigger};
 use porpoise_schema::workflow::TriggeredBy;
 use porpoise_schema::{RunId, api};
+use prost::Message;
 use serde_json::{Value, json};
 
 use crate::time::timestamp;
@@ -26,6 +27,11 @@ pub(crate) fn pending(rule: &TriggeredBy, record: &Trigger, counts: &[u64]) -> B
 
 pub(crate) fn is_due(rule: &TriggeredBy, pending: &BTreeMap<String, u64>) -> bool {
     if rule.needs_all { pending.values().all(|&it| it > 0) } else { pending.values().any(|&it| it > 0) }
+}
+
+/// Whether the stored record of a workflow's last run holds up the next. One that is damaged does.
+pub(crate) fn is_under_way(stored: Option<&[u8]>) -> bool {
+    stored.is_some_and(|stored| Run::decode(stored).map_or(true, |run| !run.state().has_ended()))
 }
 
 /// How many of each asset's latest updates to read for a run.

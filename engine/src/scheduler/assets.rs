@@ -66,8 +66,7 @@ async fn is_under_way(stx: &mut SchedulerTx<'_>, id: RunId) -> Result<bool> {
     if stx.records.has(id) {
         return Ok(!stx.records.of(id).run().state().has_ended());
     }
-    let stored = stx.tx.get(&keys::run(id)).await?;
-    Ok(stored.is_some_and(|stored| Run::decode(&*stored).map_or(true, |run| !run.state().has_ended())))
+    Ok(rules::assets::is_under_way(stx.tx.get(&keys::run(id)).await?.as_deref()))
 }
 
 /// Starts one run for all the updates that a workflow has had none for, if those are enough and its last has ended.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{FutureExt, future::try_join_all};
 use porpoise_schema::api::{self, MAX_UPDATE_BYTES, NewAssetUpdate};
 use porpoise_schema::keys::{self, AssetRole};
-use porpoise_schema::record::{AssetUpdate, Run, Trigger};
+use porpoise_schema::record::{AssetUpdate, Trigger};
 use porpoise_schema::{Actor, Project, RunId, units::format_size, workflow::MAX_NESTING};
 use porpoise_store::{Direction, Transaction, counter};
 
@@ -166,8 +166,7 @@ impl Assets {
             }
             let last = record.last_run.as_deref().and_then(|id| RunId::try_from(id).ok());
             let stored = tx.snapshot_get_many(&Vec::from_iter(last.map(keys::run))).await?.pop().flatten();
-            let is_under_way =
-                stored.is_some_and(|it| decode::<Run>(&it).map_or(true, |run| !run.state().has_ended()));
+            let is_under_way = rules::assets::is_under_way(stored.as_deref());
             Ok(api::Trigger {
                 workflow: plan.workflow.name.clone(),
                 needs: if rule.needs_all { "all" } else { "any" }.into(),

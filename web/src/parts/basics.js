@@ -5,7 +5,7 @@ import { createContext, h } from "preact";
 import { useContext, useEffect } from "preact/hooks";
 
 import { Refusal, url } from "../api.js";
-import { short, text, time } from "../format.js";
+import { owner, short, text, time } from "../format.js";
 import { here, hereWith } from "../place.js";
 
 export const html = htm.bind(h);
@@ -71,9 +71,9 @@ export function runLink(id) {
   return html`<a class="code" href=${url(["runs", id])} title=${id}>${short(id)}</a>`;
 }
 
-/** The run of a group is named after its workflow and its task. @param {string} name */
+/** @param {string} name */
 export function workflowLink(name) {
-  return html`<a href=${url(["workflows", name.split("[")[0]])}>${text(name)}</a>`;
+  return html`<a href=${url(["workflows", owner(name)])}>${text(name)}</a>`;
 }
 
 /** @param {string} run @param {string} task */

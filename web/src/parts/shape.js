@@ -1,5 +1,7 @@
 // Which boxes and arrows stand for a graph. A large one is folded, and then cut to what is near the chosen task.
 
+import { owner } from "../format.js";
+
 const MOST_NODES = 120;
 const MOST_EDGES = 400;
 
@@ -67,8 +69,7 @@ export function fold(graph) {
 /** The places of the nodes to draw, ascending. @param {Node[]} nodes @param {string} chosen */
 export function near(nodes, chosen) {
   if (fits(nodes)) return [...nodes.keys()];
-  const owner = chosen.split("[")[0];
-  const reached = new Set([Math.max(0, nodes.findIndex((node) => node.names.includes(owner)))]);
+  const reached = new Set([Math.max(0, nodes.findIndex((node) => node.names.includes(owner(chosen))))]);
   let edges = 0;
   // A set's iterator goes on through what is added, so this is breadth first.
   for (const at of reached) {

@@ -3,7 +3,7 @@
 import { useRef } from "preact/hooks";
 
 import { ANY_PROJECT, get, list, project, url } from "../api.js";
-import { count, hasEnded, short, text, took } from "../format.js";
+import { count, hasEnded, owner, short, text, took } from "../format.js";
 import { useLive } from "../live.js";
 import { badge, facts, html, loaded, notice, runBadges, runLink, starter, tabs, useMay, useTitle, values, when, workflowLink } from "../parts/basics.js";
 import { URGENCY, criticalPath, mostUrgent } from "../parts/shape.js";
@@ -80,7 +80,7 @@ function summary(run, actions) {
     ["Updates", updates.length > 0 && updates.map(([name, it]) => html`<div>${it.count} of <a href=${url(["assets", name])}>${text(name)}</a></div>`)],
     ["Logical time", run.time !== run.created_at && when(run.time)],
     ["Deadline", run.deadline && when(run.deadline)],
-    ["Version", html`<a href=${url(["workflows", run.workflow.split("[")[0]], { tab: "source", version: run.version })}>${run.version}</a>`],
+    ["Version", html`<a href=${url(["workflows", owner(run.workflow)], { tab: "source", version: run.version })}>${run.version}</a>`],
     ["Priority", run.priority],
     ["Retried", run.generation > 1 && count(run.generation - 1, "time")],
     ["Parent", run.parent && runLink(run.parent)],

@@ -2,7 +2,7 @@
 
 import { useMemo } from "preact/hooks";
 
-import { count, duration, ranFor } from "../../format.js";
+import { count, duration, owner, ranFor } from "../../format.js";
 import { html, sign } from "../../parts/basics.js";
 import { Drawing, fitted } from "../../parts/drawing.js";
 import { fold, mostUrgent, near } from "../../parts/shape.js";
@@ -21,7 +21,7 @@ export function GraphView({ graph, tasks, chosen, followed }) {
   const nodes = useMemo(() => fold({ tasks: [...graph.tasks, ...handlers] }), [graph, JSON.stringify(handlers)]);
   const shown = useMemo(() => near(nodes, followed), [nodes, followed]);
   const byName = useMemo(() => new Map(tasks.map((task) => [task.name, task])), [tasks]);
-  const holds = (/** @type {number} */ at, /** @type {string} */ task) => [task, task.split("[")[0]].some((it) => nodes[at].names.includes(it));
+  const holds = (/** @type {number} */ at, /** @type {string} */ task) => [task, owner(task)].some((it) => nodes[at].names.includes(it));
 
   const box = (/** @type {number} */ at) => {
     const { names } = nodes[at];
