@@ -90,3 +90,8 @@ pub(crate) fn quote(text: &str) -> String {
     }
     quoted + "`"
 }
+
+/// Whether a run's workflow is named as `NAME[TASK]`, as that of a group or a graph is.
+pub fn is_of_part(workflow: &str) -> bool {
+    workflow.contains('[')
+}

@@ -29,14 +29,21 @@ export function took(start, end) {
   return duration((end ? Date.parse(end) : Date.now()) - Date.parse(start));
 }
 
-const CLOCK = new Intl.DateTimeFormat(undefined, {
+/** The first format takes long to make, so no request waits for it. @param {Intl.DateTimeFormatOptions} options */
+export function lazyFormat(options) {
+  /** @type {Intl.DateTimeFormat | undefined} */
+  let made;
+  return () => (made ??= new Intl.DateTimeFormat(undefined, options));
+}
+
+const clock = lazyFormat({
   ...{ year: "numeric", month: "short", day: "numeric" },
   ...{ hour: "numeric", minute: "2-digit", second: "2-digit", timeZoneName: "short" },
 });
 
 /** On the browser's clock, whose zone it names. @param {string} instant */
 export function time(instant) {
-  return CLOCK.format(new Date(instant));
+  return clock().format(new Date(instant));
 }
 
 /** @param {number} number @param {string} noun */

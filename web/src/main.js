@@ -15,7 +15,7 @@ import { Callback, SignIn } from "./views/sign-in.js";
 
 const SECTIONS = ["home", "workflows", "runs", "approvals", "schedules", "backfills", "assets", "workers", "settings", "audit"];
 
-/** Each is a file of `views`, which is loaded when it is first shown. @param {string} section @param {string} [name] */
+/** Each is a file of `views`, which is loaded when it is first shown. The gateway preloads the first. @param {string} section @param {string} [name] */
 function viewOf(section, name) {
   return (name && { workflows: "workflow", runs: "run" }[section]) ?? ([...SECTIONS, "editor"].includes(section) ? section : "home");
 }

@@ -117,4 +117,10 @@ test("assets are drawn between their workflows, and one is updated", async (t) =
   await see("td", "file=r.csv");
   await go("/runs?trigger=asset");
   await see("tr", /marts.*succeeded/s);
+
+  for (let number = 0; number < 9; number++) await site.apply({ name: `feed${number}`, tasks: { a: { noop: {}, produces: "rates" } } });
+  await go("/assets");
+  await page.getByRole("link", { name: "9 workflows" }).click();
+  await see(".facts", "feed8");
+  assert.deepEqual([await page.locator(".node").count(), await page.locator(".arrow").count()], [5, 4]);
 });

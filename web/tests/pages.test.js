@@ -108,6 +108,21 @@ test("a task with items leads to each of them", async (t) => {
   await see(".rows a:only-child", /each\[0\]\s*fin/);
 });
 
+test("a page names all its scripts at once, and no other", async (t) => {
+  const { site, page, visit, see } = await open(t);
+  await site.apply({ name: "w", tasks: { a: { noop: {} } } });
+  await visit("/");
+  await see("h1", "What needs you");
+  for (const [path, selector] of [["/workflows/w", ".facts"], [`/runs/${(await site.run("w", {}, "10s")).id}`, ".node"], ["/", ".empty a"]]) {
+    await page.goto(site.url + path);
+    await page.waitForSelector(selector);
+    const named = await page.evaluate(() => [...document.querySelectorAll("[rel=modulepreload]")].map((it) => it.href));
+    const loaded = await page.evaluate(() => performance.getEntriesByType("resource").map((it) => it.name));
+    assert.deepEqual(named.sort(), [...new Set(loaded.filter((it) => it.endsWith(".js")))].sort());
+    assert.equal(named.some((it) => it.endsWith("dagre.js")), path.startsWith("/runs"));
+  }
+});
+
 test("every file is built in, under a policy that allows nothing from elsewhere", async (t) => {
   const { site } = await open(t);
   for (const folder of ["src", "vendor"]) {

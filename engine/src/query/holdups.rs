@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join_all;
 use porpoise_schema::keys::{self, Ready};
 use porpoise_schema::record::{Hold, Run, Semaphore, Task};
 use porpoise_schema::{Project, RunId, TaskState, api};
@@ -26,25 +27,12 @@ impl Waiting {
         limit: usize,
         now: Now,
     ) -> Result<Vec<api::WaitingTask>> {
-        let mut all = Vec::new();
-        for group in groups {
-            let read = self.db.transact(|tx| async move {
-                let (mut rest, mut tasks) = (keys::ready(&project.qualify(group)), Vec::new());
-                for _ in 0..limit {
-                    let page = tx.snapshot_range(rest.clone(), PAGE, Direction::Forward).await?;
-                    let entries = Vec::from_iter(page.iter().filter_map(|(key, _)| Ready::parse(key)));
-                    tasks = firsts(
-                        tasks.into_iter().chain(entries.iter().map(|it| (it.rank.run, it.rank.task))),
-                        limit,
-                    );
-                    let Some(last) = entries.get(PAGE - 1).filter(|_| tasks.len() < limit) else { break };
-                    rest.start = last.after_its_run();
-                }
-                self.describe(&tx, project, &tasks, &Semaphore::default(), now).await
-            });
-            all.extend(read.await?);
-        }
-        Ok(all)
+        let read = self.db.transact(|tx| async move {
+            let reads = groups.iter().map(|group| read_firsts(&tx, project.qualify(group), limit));
+            let tasks = try_join_all(reads).await?.concat();
+            self.describe(&tx, project, &tasks, &Semaphore::default(), now).await
+        });
+        read.await
     }
 
     /// The same for the runs that hold a pool's slots, and then for those that wait for one.
@@ -113,6 +101,19 @@ impl Waiting {
         }
         Ok(described)
     }
+}
+
+/// `group` is a stored name.
+async fn read_firsts(tx: &Transaction, group: String, limit: usize) -> Result<Vec<(RunId, u32)>> {
+    let (mut rest, mut tasks) = (keys::ready(&group), Vec::new());
+    for _ in 0..limit {
+        let page = tx.snapshot_range(rest.clone(), PAGE, Direction::Forward).await?;
+        let entries = Vec::from_iter(page.iter().filter_map(|(key, _)| Ready::parse(key)));
+        tasks = firsts(tasks.into_iter().chain(entries.iter().map(|it| (it.rank.run, it.rank.task))), limit);
+        let Some(last) = entries.get(PAGE - 1).filter(|_| tasks.len() < limit) else { break };
+        rest.start = last.after_its_run();
+    }
+    Ok(tasks)
 }
 
 /// The first task of each of the first runs.

@@ -117,7 +117,7 @@ impl Pass<'_> {
                 let name =
                     &keys::parse_ended_runs(key).ok_or_else(|| damaged("the key of a count of runs"))?;
                 // The parts of a run are not counted, and go once it has gone.
-                let kept = if name.contains('[') { 0 } else { kept };
+                let kept = if porpoise_schema::name::is_of_part(name) { 0 } else { kept };
                 if excess(Some(count), kept) == 0 {
                     continue;
                 }

@@ -179,7 +179,7 @@ impl RunFilter {
         // A damaged run may have lost its name, and is still listed under its workflow.
         (run.workflow.is_empty() && self.name.is_none() || self.fits_name(&run.workflow))
             // The parts of a run are listed only when they are asked for.
-            && (!run.workflow.contains('[') || self.workflow.is_some() || self.trigger.is_some())
+            && (!porpoise_schema::name::is_of_part(&run.workflow) || self.workflow.is_some() || self.trigger.is_some())
             && self.state.is_none_or(|state| state == run.state)
             && (!self.failing || run.failing)
             && (!self.late || run.late && !run.state.has_ended())

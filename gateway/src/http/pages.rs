@@ -1,7 +1,9 @@
 //! The web pages, which are built into the binary. They hold no data, so anyone may load them: all that they
 //! show comes from the API, with the user's token.
 
-use std::sync::LazyLock;
+mod modules;
+
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
@@ -36,8 +38,7 @@ struct Vendored;
 
 /// The one inline script is the import map, which cannot be a file.
 static POLICY: LazyLock<String> = LazyLock::new(|| {
-    let map = INDEX.split_once(r#""importmap">"#).and_then(|(_, rest)| rest.split_once("</script>"));
-    let hash = BASE64_STANDARD.encode(Digest::of(map.expect("the page has an import map").0.as_bytes()).0);
+    let hash = BASE64_STANDARD.encode(Digest::of(import_map().as_bytes()).0);
     format!(
         "default-src 'none'; script-src 'self' 'sha256-{hash}'; style-src 'self'; img-src 'self'; connect-src 'self'; \
          base-uri 'self'; form-action 'none'; frame-ancestors 'none'"
@@ -45,6 +46,30 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 static SCHEMA: LazyLock<serde_json::Value> = LazyLock::new(workflow::json_schema);
+
+fn import_map() -> &'static str {
+    let map = INDEX.split_once(r#""importmap">"#).and_then(|(_, rest)| rest.split_once("</script>"));
+    map.expect("the page has an import map").0
+}
+
+/// Links to all the scripts that a path's page starts with. `viewOf` in main.js chooses the same view.
+fn preloads(path: &str) -> String {
+    let mut steps = path.split('/').filter(|step| !step.is_empty());
+    let view = match (steps.next(), steps.next()) {
+        (Some("workflows"), Some(_)) => "workflow",
+        (Some("runs"), Some(_)) => "run",
+        (Some(section), _) if SECTIONS.contains(&section) => section,
+        _ => "home",
+    };
+    let map: BTreeMap<String, _> = serde_json::from_str(import_map()).expect("the import map is JSON");
+    let entries = ["./static/src/main.js".into(), format!("./static/src/views/{view}.js")];
+    let source = |file: &str| {
+        let embedded = Sources::get(file.strip_prefix("./static/")?)?;
+        Some(String::from_utf8_lossy(&embedded.data).into_owned())
+    };
+    let files = modules::imported(&entries, &map["imports"], source);
+    files.iter().map(|file| format!("<link rel=\"modulepreload\" href=\"{file}\" />")).collect()
+}
 
 pub(super) fn router() -> Router {
     let files = Router::new()
@@ -60,6 +85,7 @@ pub(super) fn router() -> Router {
 pub(super) async fn view(uri: Uri, request: HeaderMap) -> Response {
     let up = "../".repeat(uri.path().matches('/').count() - 1);
     let body = INDEX.replacen(r#"href="./""#, &format!(r#"href="./{up}""#), 1);
+    let body = body.replacen("</head>", &format!("{}</head>", preloads(uri.path())), 1);
     respond(&request, "text/html; charset=utf-8", Digest::of(body.as_bytes()), body)
 }
 

@@ -136,6 +136,7 @@ pub(crate) fn router(
         (OfRun(Read), large(WORKFLOW_BYTES, routes!(overviews::graph))),
         (InProject(Read), routes!(overviews::queues)),
         (InProject(Read), large(PAGE_BYTES, routes!(overviews::waiting))),
+        (InProject(Read), large(PAGE_BYTES, routes!(overviews::outlines))),
         (InProject(Read), large(PAGE_BYTES, routes!(overviews::approvals))),
         (Across(Read), (schemas, paths, metrics.layer(axum::Extension(telemetry)))),
         (Across(Read), large(PAGE_BYTES, routes!(workers::list))),

@@ -149,6 +149,8 @@ fn paths(template: &str, operation: &str, owned: &Owned) -> Vec<String> {
         filled("{id}", &[&owned.sign_in])
     } else if operation.starts_with("revoke_grant") {
         vec![format!("{path}?user=owner")]
+    } else if operation == "list_outlines" {
+        vec![format!("{path}?runs={run}")]
     } else if operation == "apply_workflow" {
         vec![format!("{path}?files={manifest}")]
     } else {

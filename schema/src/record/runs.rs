@@ -156,7 +156,7 @@ impl Run {
 
     /// Whether it runs a group or a graph of its parent's, and so is named as `NAME[TASK]`.
     pub fn is_part(&self) -> bool {
-        self.workflow.contains('[')
+        crate::name::is_of_part(&self.workflow)
     }
 
     /// Whether it is a part whose expressions see what those of its parent do.

@@ -53,11 +53,20 @@ function fits(nodes) {
 /** If there are too many, tasks with the same needs and the same successors become one node. @param {Graph} graph */
 export function fold(graph) {
   const nodes = withSuccessors(graph.tasks.map(({ name, needs }) => ({ names: [name], needs })));
-  if (fits(nodes)) return nodes;
-  /** @type {Map<string, {names: string[], needs: number[], at: number}>} */
+  return fits(nodes) ? nodes : merged(nodes, likeness);
+}
+
+/** @param {Node} node */
+export function likeness({ needs, next }) {
+  return `${needs}/${next}`;
+}
+
+/** One node for each key. Those with the same key have the same needs. @param {Node[]} nodes @param {(node: Node, at: number) => unknown} keyOf */
+export function merged(nodes, keyOf) {
+  /** @type {Map<unknown, {names: string[], needs: number[], at: number}>} */
   const alike = new Map();
-  const places = nodes.map(({ names, needs, next }) => {
-    const key = `${needs}/${next}`;
+  const places = nodes.map((node, at) => {
+    const [{ names, needs }, key] = [node, keyOf(node, at)];
     const group = alike.get(key) ?? { names: [], needs, at: alike.size };
     alike.set(key, group);
     group.names.push(...names);

@@ -7,24 +7,31 @@ import { facts, html, lines, loaded, taskLink, useMay, useTitle, when, workflowL
 import { Drawing, fitted } from "../parts/drawing.js";
 import { asking } from "../parts/form.js";
 import { mappingField, typedMapping } from "../parts/params.js";
-import { near, withSuccessors } from "../parts/shape.js";
+import { likeness, merged, near, withSuccessors } from "../parts/shape.js";
 import { paged, table } from "../parts/table.js";
 import { go } from "../place.js";
 
 const MOST_ASSETS = 1000;
+/** Workflows that make and use the same assets share a box if there are more than this. */
+const MOST_ALIKE = 8;
 
 /** @param {Asset[]} assets @param {string} [chosen] */
 function drawing(assets, chosen) {
   const workflows = [...new Set(assets.flatMap((it) => [...it.producers, ...it.consumers]))];
   const places = new Map(workflows.map((name, at) => [name, assets.length + at]));
-  const nodes = withSuccessors([
+  const all = withSuccessors([
     ...assets.map((it) => ({ names: [it.name], needs: it.producers.map((name) => places.get(name) ?? 0) })),
     ...workflows.map((name) => ({ names: [name], needs: [...assets.keys()].filter((at) => assets[at].consumers.includes(name)) })),
   ]);
+  const alike = Map.groupBy(all.slice(assets.length), likeness);
+  const nodes = merged(all, (node, at) => (at >= assets.length && (alike.get(likeness(node))?.length ?? 0) > MOST_ALIKE ? likeness(node) : at));
   const box = (/** @type {number} */ at) => {
-    const [asset, [name]] = [assets.at(at), nodes[at].names];
-    return html`<a class="node ${asset ? "asset running" : ""}" href=${url([asset ? "assets" : "workflows", name])} aria-current=${Boolean(asset) && name === chosen}>
-      <strong>${fitted(name)}</strong><small>${!asset ? "workflow" : asset.last ? `updated ${took(asset.last.at)} ago` : "never updated"}</small>
+    const [asset, { names, needs, next }] = [assets.at(at), nodes[at]];
+    if (names.length > 1) {
+      return html`<a class="node" href=${url(["assets", assets[next[0] ?? needs[0]].name])}><strong>${count(names.length, "workflow")}</strong><small>${text(names[0])} and others</small></a>`;
+    }
+    return html`<a class="node ${asset ? "asset running" : ""}" href=${url([asset ? "assets" : "workflows", names[0]])} aria-current=${Boolean(asset) && names[0] === chosen}>
+      <strong>${fitted(names[0])}</strong><small>${!asset ? "workflow" : asset.last ? `updated ${took(asset.last.at)} ago` : "never updated"}</small>
     </a>`;
   };
   const shown = near(nodes, chosen ?? "");

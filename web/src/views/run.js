@@ -17,21 +17,25 @@ import { Timeline } from "./run/timeline.js";
 const VIEWS = ["graph", "timeline", "critical path", "search"];
 const MOST_TASKS = 20_000;
 
-/** @typedef {{run: Run, graph: Graph, tasks: Page<Task>, actions: Page<Action>}} Loaded */
+/** @typedef {{run: Run, graph: Graph, tasks: Page<Task>, actions: Page<Action>, isSettled: boolean}} Loaded */
 
 /** @param {string} id @param {AbortSignal} signal @param {Loaded} [earlier] @returns {Promise<Loaded>} */
 async function load(id, signal, earlier) {
-  /** @type {Run} */
-  const run = await get(["runs", id], earlier ? {} : ANY_PROJECT, signal);
   // A link to a run need not say whose it is.
-  if (run.project !== project()) go(hereWith({ project: run.project }), true);
-  if (earlier && hasEnded(run.state) && run.ended_at === earlier.run.ended_at && run.generation === earlier.run.generation) return earlier;
-  const [graph, tasks, actions] = await Promise.all([
-    earlier?.run.version === run.version ? earlier.graph : get(["runs", id, "graph"], {}, signal),
-    list(["runs", id, "tasks"], signal, MOST_TASKS),
-    list(["runs", id, "actions"], signal),
+  const [path, query] = [["runs", id], earlier ? {} : ANY_PROJECT];
+  /** @type {Promise<Run>} */
+  const asked = get(path, query, signal);
+  const now = earlier && (await asked);
+  if (now && earlier.isSettled && hasEnded(now.state) && now.ended_at === earlier.run.ended_at && now.generation === earlier.run.generation) return earlier;
+  const [run, graph, tasks, actions] = await Promise.all([
+    asked,
+    now && now.version === earlier.run.version ? earlier.graph : get([...path, "graph"], query, signal),
+    list([...path, "tasks"], signal, MOST_TASKS, query),
+    list([...path, "actions"], signal, undefined, query),
   ]);
-  return { run, graph, tasks, actions };
+  if (run.project !== project()) go(hereWith({ project: run.project }), true);
+  // Tasks that were read beside the run may be older than its end, so they are read once more.
+  return { run, graph, tasks, actions, isSettled: Boolean(now) };
 }
 
 /** @param {{name: string}} props */

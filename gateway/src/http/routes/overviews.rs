@@ -1,7 +1,8 @@
 //! What the web pages read besides runs and tasks.
 
 use axum::{Extension, Json};
-use porpoise_schema::api::{Approval, Graph, Overview, Page, Queue, WaitingTask};
+use porpoise_engine::Error;
+use porpoise_schema::api::{Approval, Graph, Outline, Overview, Page, Queue, WaitingTask};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -12,6 +13,8 @@ use crate::http::problem::{Problem, Reply};
 const MAX_OVERVIEWS: usize = 50;
 const MAX_WAITING: usize = 100;
 const MAX_QUEUES: usize = 20;
+const MAX_OUTLINES: usize = 50;
+const OUTLINED_TASKS: usize = 200;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -107,5 +110,44 @@ pub(super) async fn waiting(
                 .await?
         }
     };
+    Ok(Json(Page { items, next: None }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Outlined {
+    /// At most 50 whole ids, with commas between them.
+    runs: Option<String>,
+}
+
+/// Says how the first 200 tasks of each of some runs went. A run that the project does not have is left out.
+#[utoipa::path(get, path = "/v1/outlines", operation_id = "list_outlines", params(Outlined), responses((status = 200, body = Page<Outline>)))]
+pub(super) async fn outlines(
+    cx: Cx,
+    project: InProject,
+    Query(query): Query<Outlined>,
+) -> Reply<Page<Outline>> {
+    let ids = Vec::from_iter(query.runs.iter().flat_map(|it| it.split(',')));
+    if ids.len() > MAX_OUTLINES {
+        return Err(Problem::invalid(format!("runs: at most {MAX_OUTLINES}")));
+    }
+    let mut items = Vec::new();
+    for run in ids {
+        let id = run.parse().map_err(|_| Problem::invalid(format!("runs: {run:?} is no whole id")))?;
+        let read = async {
+            if cx.engine.runs.project(id).await? != *project {
+                return Ok(None);
+            }
+            cx.engine.tasks.outline(id, 0, OUTLINED_TASKS, cx.clock.now()).await.map(Some)
+        };
+        let page = match read.await {
+            Ok(Some(page)) => page,
+            Ok(None) | Err(Error::NotFound(_)) => continue,
+            Err(error) => return Err(error.into()),
+        };
+        let tasks = page.items.into_iter().map(Into::into).collect();
+        items.push(Outline { run: id.to_string(), tasks, is_cut: page.next.is_some() });
+    }
     Ok(Json(Page { items, next: None }))
 }

@@ -1,5 +1,6 @@
 // An attempt's log. The page holds one part of it, and follows its end until the user looks elsewhere.
 
+import { h } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
 import { download, send } from "../../api.js";
@@ -19,8 +20,9 @@ const CONTEXT_BYTES = 400;
 
 /** @param {import("./terminal.js").Row["spans"][number]} span */
 function styled({ content, fg, bg, decorations }) {
+  if (!fg && !bg && !decorations.length) return text(content);
   const classes = [...decorations, fg && "ink", bg && "paper"].filter(Boolean).map((it) => `ansi-${it}`);
-  return classes.length ? html`<span class=${classes.join(" ")} style=${{ "--fg": `rgb(${fg})`, "--bg": `rgb(${bg})` }}>${text(content)}</span>` : text(content);
+  return html`<span class=${classes.join(" ")} style=${{ "--fg": `rgb(${fg})`, "--bg": `rgb(${bg})` }}>${text(content)}</span>`;
 }
 
 /** @param {Part} part */
@@ -88,7 +90,7 @@ export function Log({ run, task, attempt, isOver, at, stay }) {
   const drawn = useMemo(() => {
     const all = part ? rows(part) : [];
     const marked = found !== null && part && found < end(part) && all.findLast((row) => row.at <= found);
-    return all.map((row) => html`<div data-at=${row.at} class=${row === marked ? "found" : null}>${row.spans.map(styled)}</div>`);
+    return all.map((row) => h("div", { "data-at": row.at, class: row === marked ? "found" : null }, ...row.spans.map(styled)));
   }, [part?.bytes, found]);
   useLayoutEffect(() => {
     if (view.isFollowing) frame.current?.scrollTo(0, frame.current.scrollHeight);

@@ -1,24 +1,28 @@
 // A workflow's tasks by its runs.
 
 import { get, url } from "../../api.js";
-import { count, duration, hasEnded, isMarked, lasted, text, time } from "../../format.js";
+import { count, duration, hasEnded, isMarked, lasted, lazyFormat, text, time } from "../../format.js";
 import { useLive } from "../../live.js";
 import { html, loaded, pager, square } from "../../parts/basics.js";
 import { here } from "../../place.js";
 
 const RUNS = 24;
+/** The gateway outlines so many of a run. */
 const TASKS = 200;
-const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const day = lazyFormat({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 
 /** @typedef {{run: Run, tasks: Map<string, Task>, isCut: boolean}} Column */
 
-/** @param {Run} run @param {Column[]} earlier @param {AbortSignal} signal @returns {Promise<Column>} */
-async function column(run, earlier, signal) {
-  const known = earlier.find((it) => it.run.id === run.id && hasEnded(run.state) && it.run.ended_at === run.ended_at);
-  if (known) return known;
-  /** @type {Page<Task>} */
-  const page = await get(["runs", run.id, "tasks"], { limit: TASKS, items: false }, signal);
-  return { run, tasks: new Map(page.items.map((task) => [task.name, task])), isCut: page.next !== null };
+/** Only those that may have changed are read again. @param {Run[]} runs @param {Column[]} earlier @param {AbortSignal} signal @returns {Promise<Column[]>} */
+async function columns(runs, earlier, signal) {
+  const known = (/** @type {Run} */ run) => earlier.find((it) => it.run.id === run.id && hasEnded(run.state) && it.run.ended_at === run.ended_at);
+  const stale = runs.filter((run) => !known(run)).map((run) => run.id);
+  /** @type {{run: string, tasks: Task[], is_cut: boolean}[]} */
+  const outlines = stale.length ? (await get(["outlines"], { runs: String(stale) }, signal)).items : [];
+  return runs.map((run) => {
+    const { tasks = [], is_cut = false } = outlines.find((it) => it.run === run.id) ?? {};
+    return known(run) ?? { run, tasks: new Map(tasks.map((task) => [task.name, task])), isCut: is_cut };
+  });
 }
 
 /** A page of a workflow's runs with their tasks, oldest first. @param {string} workflow */
@@ -28,7 +32,7 @@ export function useColumns(workflow) {
     async (signal, /** @type {Page<Column> | undefined} */ earlier) => {
       /** @type {Page<Run>} */
       const { items, next } = await get(["runs"], { workflow, limit: RUNS, cursor }, signal);
-      return { items: await Promise.all(items.reverse().map((run) => column(run, earlier?.items ?? [], signal))), next };
+      return { items: await columns(items.reverse(), earlier?.items ?? [], signal), next };
     },
     [workflow, cursor],
   );
@@ -50,7 +54,7 @@ function grid(columns) {
   const head = (/** @type {Column} */ { run }) =>
     html`<th key=${run.id} scope="col">
       ${run.generation === 1 && html`<span class="height ${run.state}" style=${{ height: `${4 + (44 * (lasted(run) ?? 0)) / longest}px` }} title=${duration(lasted(run) ?? 0)}></span>`}
-      <span class="upright">${DAY.format(new Date(run.time))} · v${run.version}</span>
+      <span class="upright">${day().format(new Date(run.time))} · v${run.version}</span>
       ${square(run.state, url(["runs", run.id]), `Run for ${time(run.time)}`, run.generation > 1 ? "after a retry" : "")}
     </th>`;
   const cell = (/** @type {string} */ name, /** @type {Column} */ { run, tasks }) => {
@@ -66,7 +70,7 @@ function grid(columns) {
       </table>
     </div>
     <p class="dim">
-      A dot stands for a retry or a mark. Times are in ${DAY.resolvedOptions().timeZone}.
+      A dot stands for a retry or a mark. Times are in ${day().resolvedOptions().timeZone}.
       ${columns.some((it) => it.isCut) && ` These are the first ${TASKS} tasks. Open a run to see the rest.`}
     </p>`;
 }
