@@ -248,7 +248,7 @@ async fn no_route_tells_or_changes_anything_of_another_project() {
                     assert_eq!(answered, send(&empty, attempt, twin, project).await, "{case}");
                     if project == Some(owner) {
                         assert_eq!(answered.0, 403, "{case}");
-                    } else if *role == "admin" && attempt.path.contains(&owned.run) {
+                    } else if *role == "admin" && attempt.path.contains(&format!("/{}", owned.run)) {
                         assert_eq!(answered.0, 404, "{case}");
                     }
                 }
