@@ -59,9 +59,10 @@ pub use crate::rules::outbox::{MAX_OUTBOX, Pace, TRY_LASTS, Unsent};
 pub use crate::rules::search::{LogicalTime, RunFilter};
 pub use crate::rules::shards::{RemoteHeads, STEAL_AFTER, Shards};
 pub use crate::rules::{
-    allot::Offer, amendment::MAX_AMENDED, approval::MAX_RETRIERS, assets::MAX_HOPS, gather::MAX_GATHERED,
-    grep::MAX_GREP_BYTES, person::Identity, restrictions::MAX_RESTRICTIONS, schedule::MAX_CATCH_UP,
-    start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT, values::MAX_VALUES,
+    amendment::MAX_AMENDED, approval::MAX_RETRIERS, assets::MAX_HOPS, gather::MAX_GATHERED,
+    grep::MAX_GREP_BYTES, offer::Offer, person::Identity, restrictions::MAX_RESTRICTIONS,
+    schedule::MAX_CATCH_UP, start::MAX_SKIPPED, task::MAX_LOSSES, upgrade::GATEWAY_TIMEOUT,
+    values::MAX_VALUES,
 };
 pub use crate::runs::{Control, ExpectedEnd, MAX_FROM, Prepared, Retries, StartRequest, Starts};
 pub use crate::scheduler::{

@@ -6,6 +6,7 @@ mod listing;
 mod logs;
 mod overviews;
 mod reasons;
+mod room;
 mod runs;
 mod search;
 mod short_ids;

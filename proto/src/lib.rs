@@ -24,6 +24,8 @@ pub const MAX_MESSAGE_TO_WORKER: usize = 64 << 20;
 pub const MAX_MESSAGE_TO_GATEWAY: usize = 4 << 20;
 /// The most slots a worker can have.
 pub const MAX_SLOTS: u32 = 4096;
+/// What a worker announces, in place of a task type, if it runs containers.
+pub const IMAGE_TYPE: &str = "image";
 /// The most groups a worker can serve.
 pub const MAX_GROUPS: usize = 64;
 /// The leases a worker can ask for.

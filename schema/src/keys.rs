@@ -32,6 +32,7 @@ pub use self::{
     hooks::*, mentions::*, monitoring::*, people::*, projects::*, repair::*, retention::*, schedules::*,
     sealed::*, search::*, shares::*, tasks::*,
 };
+use crate::resources::Resources;
 use crate::{AttemptId, Digest, Priority, RunId, RunState, SessionId, record::Job};
 
 released_keys!();
@@ -357,6 +358,7 @@ pub struct Ready {
 pub struct Queue {
     /// Its [stored name](crate::Project), so each project has queues of its own.
     pub group: String,
+    /// With what its tasks ask for, as [`Resources::queue_name`] writes it.
     pub task_type: String,
     pub shard: u32,
 }
@@ -371,6 +373,10 @@ pub struct Rank {
 }
 
 impl Queue {
+    pub fn demand(&self) -> Resources {
+        Resources::of_queue(&self.task_type).1
+    }
+
     fn prefix(&self) -> Key {
         key(Kind::Ready, (self.group.as_str(), self.task_type.as_str(), self.shard))
     }

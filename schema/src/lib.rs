@@ -1,7 +1,7 @@
 //! What users write and what is stored. Nothing here does I/O or reads a clock.
 //!
 //! From the bottom up:
-//! 1. `name`, `project`, `actor`, `person`, `units`, `id`, `state`, `footprint`: names, quantities, identifiers, states, and sizes in memory
+//! 1. `name`, `project`, `actor`, `person`, `units`, `resources`, `id`, `state`, `footprint`: names, quantities, identifiers, states, and sizes in memory
 //! 2. `cron`, `calendar`, `expr`: cron expressions, business days, and the language between `${{` and `}}`
 //! 3. `api`: the bodies of the HTTP API
 //! 4. `workflow`: turns a file into a checked workflow, and a task into what a worker is sent
@@ -24,6 +24,7 @@ pub mod name;
 pub mod person;
 mod project;
 pub mod record;
+pub mod resources;
 mod state;
 pub mod units;
 pub mod workflow;

@@ -25,7 +25,7 @@ pub use self::{
     alerts::*, assets::*, audit::*, control::*, dependents::*, deploys::*, gateways::*, jobs::*, people::*,
     projects::*, runs::*, sealed::*, shares::*, traces::*, triggers::*,
 };
-use crate::Role;
+use crate::{Role, resources::Resources};
 
 released_records!();
 
@@ -165,6 +165,11 @@ pub struct Worker {
     /// A copy of the one that is stored under its name.
     #[prost(message, optional, tag = "18")]
     pub drain: Option<Drain>,
+    /// Absent for a release that knows none.
+    #[prost(message, optional, tag = "19")]
+    pub resources: Option<Resources>,
+    #[prost(bool, tag = "20")]
+    pub enforces_resources: bool,
 }
 
 /// Keeps the workers of a name from taking tasks.
@@ -182,8 +187,12 @@ pub struct Drain {
 }
 
 impl Worker {
+    /// Whether it could run the tasks of a [queue](crate::keys::Queue), if it were idle.
     pub fn serves(&self, group: &str, task_type: &str) -> bool {
-        self.groups.iter().any(|it| it == group) && self.task_types.iter().any(|it| it == task_type)
+        let (task_type, demand) = Resources::of_queue(task_type);
+        self.groups.iter().any(|it| it == group)
+            && self.task_types.iter().any(|it| it == task_type)
+            && demand.fits(self.resources.unwrap_or_default())
     }
 }
 
@@ -220,6 +229,12 @@ pub struct Lease {
     /// Nothing is claimed for it.
     #[prost(bool, tag = "3")]
     pub is_drained: bool,
+    /// What the attempts that it holds have asked for.
+    #[prost(message, optional, tag = "4")]
+    pub used: Option<Resources>,
+    /// What is kept free for a task that waits for room.
+    #[prost(message, optional, tag = "5")]
+    pub reserved: Option<Resources>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -228,6 +243,8 @@ pub struct Held {
     pub cancelled: bool,
     #[prost(message, optional, tag = "2")]
     pub charge: Option<Charge>,
+    #[prost(message, optional, tag = "3")]
+    pub demand: Option<Resources>,
 }
 
 #[derive(Clone, PartialEq, Message)]

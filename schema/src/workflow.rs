@@ -25,6 +25,7 @@ mod poll;
 mod process;
 mod renumber;
 mod requirements;
+mod resources;
 mod retry;
 mod rights;
 mod schedule;

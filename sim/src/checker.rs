@@ -29,6 +29,7 @@ mod mirror;
 mod outcomes;
 mod quorums;
 mod retries;
+mod room;
 mod runs;
 mod schedules;
 mod semaphores;
@@ -114,6 +115,7 @@ impl Checker {
         trace: &dyn Fn(fmt::Arguments),
     ) -> CheckResult {
         self.upgrade.check(landed)?;
+        let reserved = self.reservations();
         let changes = self.store.apply(landed);
         let mut claimed = Vec::new();
         for change in &changes {
@@ -156,6 +158,7 @@ impl Checker {
             self.check_claim_is_allowed(id)?;
             if is_current && self.scenario.gateways == 1 {
                 self.check_share(id, &claimed)?;
+                self.check_starvation(id, &claimed, &reserved, landed)?;
             }
         }
         self.check_instants()?;
@@ -163,7 +166,8 @@ impl Checker {
             return Ok(());
         }
         self.last_change = landed.version;
-        self.check_agreement()
+        self.check_agreement()?;
+        self.check_room()
     }
 
     /// Whether it conflicts on a lease's guard, as a batch does that overlaps another of the same worker.

@@ -6,6 +6,7 @@ mod workflow;
 
 use std::{num::NonZeroUsize, time::Duration};
 
+use porpoise_schema::resources::Resources;
 use porpoise_schema::{ALL_PROJECTS, Priority};
 use porpoise_worker::Settings;
 
@@ -140,7 +141,7 @@ impl Scenario {
         let skew = *rng.pick(&[Duration::ZERO, Duration::from_millis(300), lease]);
         let pool_limit = rng.within(1..=3) as u32;
         let upgrade_at = (!is_mild && rng.percent(30)).then(|| *rng.pick(&bursts));
-        Self {
+        let scenario = Self {
             is_mild,
             gateways,
             lease,
@@ -162,7 +163,35 @@ impl Scenario {
                     rng.up_to(Duration::from_secs(5)),
                 )
             }),
+        };
+        if rng.percent(30) { scenario.with_resources(rng) } else { scenario }
+    }
+
+    /// Room runs out before slots do. The first worker can hold any task.
+    fn with_resources(mut self, rng: &Rng) -> Self {
+        let amount = |cores: u64, gigabytes: u64, gpus| Resources {
+            millicores: cores * 500,
+            memory: gigabytes << 30,
+            gpus,
+        };
+        let demands = [
+            amount(1, 1, 0),
+            amount(1, 1, 0),
+            amount(1, 3, 0),
+            amount(4, 2, 0),
+            amount(2, 1, 1),
+            Resources::NONE,
+        ];
+        let workflows = self.workflows.iter_mut().rev().skip(1).chain(&mut self.groups);
+        for task in workflows.flat_map(|it| &mut it.tasks).filter(|it| it.wait.is_none()) {
+            task.resources = *rng.pick(&demands);
         }
+        for ((worker, _), index) in self.workers.iter_mut().zip(0..) {
+            let sizes = [amount(4, 4, 1), amount(3, 3, 0), amount(2, 2, 2), amount(8, 3, 0)];
+            worker.resources = if index == 0 { sizes[0] } else { *rng.pick(&sizes) }.into();
+            worker.slots += 2;
+        }
+        self
     }
 
     /// Few batches of one worker overlap by chance, and those for a moment. Here starts follow each other by about the time
@@ -201,6 +230,8 @@ fn worker(index: u64, gateways: usize, lease: Duration, rng: &Rng) -> Settings {
         groups: some_of(&GROUPS, 60),
         task_types: some_of(&TASK_TYPES, 80),
         slots: rng.within(if index == 0 { 2..=5 } else { 1..=4 }) as u32,
+        resources: Default::default(),
+        enforces_resources: false,
         lease,
         drain_grace: rng.up_to(Duration::from_secs(3)),
         gateways: NonZeroUsize::new(gateways).expect("there is a gateway"),

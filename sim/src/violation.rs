@@ -51,6 +51,10 @@ pub enum Check {
     /// The queue, the held attempts, the leases and the timers agree with the tasks' records.
     Agreement,
     ClaimOrder,
+    /// The attempts of a session never ask for more than its worker has.
+    Room,
+    /// Later tasks do not go on taking the room that an earlier one waits for.
+    Starvation,
     /// A worker gets only the projects that its claimed groups and its token allow.
     Separation,
     /// No project gets more than one slot past its share while another waits for it.

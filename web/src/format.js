@@ -62,6 +62,11 @@ export function size(bytes) {
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${"KMG"[power - 1]}iB` : count(bytes, "byte");
 }
 
+/** Those of its parts of which `all` has any. @param {Resources} resources @param {Resources} all */
+export function amount({ millicores, memory, gpus }, all = { millicores, memory, gpus }) {
+  return [all.millicores && count(millicores / 1000, "core"), all.memory && size(memory), all.gpus && count(gpus, "GPU")].filter(Boolean).join(", ");
+}
+
 /** Params or outputs on one line. @param {Record<string, unknown>} values */
 export function pairs(values) {
   return Object.entries(values).map(([name, value]) => `${text(name)}=${text(value)}`).join(" ");

@@ -89,7 +89,20 @@ interface Run {
   ended_at: string | null;
 }
 
+interface Resources {
+  millicores: number;
+  memory: number;
+  gpus: number;
+}
+
+interface Usage {
+  cpu_us: number;
+  peak_memory: number;
+}
+
 interface Task {
+  resources?: Resources;
+  usage?: Usage;
   name: string;
   type: string;
   state: string;
@@ -111,6 +124,7 @@ interface Task {
 }
 
 interface Attempt {
+  usage?: Usage;
   attempt: number;
   outcome: string;
   reason: string;
@@ -161,6 +175,9 @@ interface Approval extends Quorum {
 }
 
 interface Machine {
+  resources: Resources | null;
+  in_use: Resources;
+  enforces_resources: boolean;
   id: string;
   name: string;
   groups: string[];

@@ -2,9 +2,11 @@
 
 mod acquire;
 mod checks;
+mod confinement;
 mod install;
 mod instruction;
 mod requirements;
+mod room;
 mod shared;
 mod start;
 mod stops;
@@ -12,5 +14,6 @@ mod supervised;
 mod users;
 
 pub(crate) use checks::watch_fitness;
+pub(crate) use room::Room;
 pub(crate) use shared::Shared;
 pub(crate) use start::{Started, start};

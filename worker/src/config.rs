@@ -1,8 +1,10 @@
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{path::PathBuf, time::Duration};
 
 use porpoise_proto::{LEASES, MAX_GROUPS, MAX_LOG_BYTES, MAX_SLOTS};
+use porpoise_schema::resources::{MAX_GPUS, Resources};
 
-use crate::error::Error;
+use crate::{containers::ContainerEngine, error::Error};
 
 pub const DEFAULT_SLOTS: u32 = 16;
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
@@ -56,6 +58,15 @@ pub struct Config {
     pub warm_for: Duration,
     /// The resident bytes of all such processes together, past which they are not kept.
     pub warm_memory: u64,
+    /// What it has for tasks with `resources`. Each is by default the machine's, or its control group's if that is less.
+    pub millicores: Option<u64>,
+    pub memory: Option<u64>,
+    /// As `CUDA_VISIBLE_DEVICES` names them.
+    pub gpus: Option<Vec<String>>,
+    /// Takes tasks that ask for so much even if it has less, and fails them. For a worker that has no peer to wait for.
+    pub accepts: Resources,
+    /// What runs tasks with an `image`. Without it, it takes none.
+    pub containers: Option<ContainerEngine>,
 }
 
 impl Config {
@@ -81,6 +92,11 @@ impl Config {
             drain_grace: DEFAULT_DRAIN_GRACE,
             warm_for: DEFAULT_WARM_FOR,
             warm_memory: DEFAULT_WARM_MEMORY,
+            millicores: None,
+            memory: None,
+            gpus: None,
+            accepts: Resources::NONE,
+            containers: None,
         }
     }
 
@@ -100,6 +116,23 @@ impl Config {
             self.project_users.len() <= MAX_PROJECT_USERS,
             &format!("--project-user takes at most {MAX_PROJECT_USERS} projects"),
         )?;
+        let gpus = self.gpus.as_deref().unwrap_or_default();
+        let is_name = |it: &String| {
+            it.starts_with(char::is_alphanumeric)
+                && it.chars().all(|it| it.is_ascii_alphanumeric() || "-/:".contains(it))
+        };
+        require(
+            gpus.iter().all(is_name)
+                && BTreeSet::from_iter(gpus).len() == gpus.len()
+                && gpus.len() as u64 <= MAX_GPUS,
+            &format!("--gpus takes the numbers or UUIDs of at most {MAX_GPUS} different GPUs, as in 0,1"),
+        )?;
+        if let Some(engine) = self.containers {
+            require(
+                engine.find().is_some(),
+                &format!("--containers {0} needs `{0}` on the PATH", engine.name()),
+            )?;
+        }
         self.pass_env.iter().try_for_each(|name| {
             require(
                 !name.is_empty() && !name.contains(['=', '\0']),
@@ -141,6 +174,8 @@ mod tests {
             (refusal(|c| c.max_load = Some(f64::NAN)), "--max-load"),
             (refusal(|c| c.log_limit = MAX_LOG_BYTES + 1), "--log-limit"),
             (refusal(|c| c.drain_grace = Duration::MAX), "--drain-grace"),
+            (refusal(|c| c.gpus = Some(vec!["0".into(), "0".into()])), "--gpus"),
+            (refusal(|c| c.gpus = Some(vec!["0\"".into()])), "--gpus"),
             (refusal(|c| c.pass_env = vec!["A=b".into()]), "--pass-env"),
             (refusal(|c| c.pass_env = vec!["PORPOISE_TOKEN".into()]), "--pass-env"),
         ] {

@@ -98,21 +98,35 @@ struct Driver {
 
 impl Driver {
     fn new(config: Config) -> Result<Self, Error> {
-        let sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
+        let mut sampler = Sampler::new().map_err(|cause| Error::host("measure the machine's load", cause))?;
         let gateways = Gateways::new(&config)?;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let room = attempt::Room::new(&config, sampler.sample());
+        match &room.groups {
+            Ok(_) => tracing::info!("control groups hold tasks to their `resources`"),
+            Err(why) => {
+                tracing::info!("tasks with `resources` have their memory watched, and not enforced: {why}")
+            }
+        }
+        let mut task_types = executors::announced_types(config.every_type);
+        task_types.extend(
+            (config.containers.is_some() || config.every_type).then(|| porpoise_proto::IMAGE_TYPE.into()),
+        );
         let settings = Settings {
             name: config.name.clone().unwrap_or_else(|| host.clone()),
             host,
             groups: config.groups.clone(),
-            task_types: executors::announced_types(config.every_type),
+            task_types,
+            resources: room.total.or_more(config.accepts).into(),
+            enforces_resources: room.groups.is_ok(),
             slots: config.slots,
             lease: config.lease,
             drain_grace: config.drain_grace,
             gateways: NonZeroUsize::new(config.urls.len()).expect("a valid config has a URL"),
         };
         let session = Session::new(settings, rand::random(), clock::now());
-        let shared = Shared::new(config, SideChannel { client: gateways.client(0), session: session.id() })?;
+        let shared =
+            Shared::new(config, room, SideChannel { client: gateways.client(0), session: session.id() })?;
         Ok(Self {
             session,
             untried: Some(shared.config.urls.len()),

@@ -6,11 +6,11 @@
 //! [`SWEEPER_ARG`] for [`sweeper_main`].
 //!
 //! From the bottom up:
-//! 1. `clock`, `error`, `config`, `report`: what every part uses
+//! 1. `clock`, `error`, `report`: what every part uses
 //! 2. `session`, `report_delay`: the dispatch protocol, as a [state machine](Session) that can be driven on virtual
 //!    time, and when reports are given to it
-//! 3. `machine`: Linux's processes, users, programs and load
-//! 4. `fitness`: how many tasks the worker can take, if any
+//! 3. `machine`: Linux's processes, users, programs, control groups and load
+//! 4. `containers`, `config`, `fitness`: Docker and Podman, the worker's settings, and how many tasks it can take
 //! 5. `workspace`, `sweeper`, `environments`: the worker's folder, the process that cleans up if the worker is killed,
 //!    and the packages that tasks require
 //! 6. `supervisor`: the process that starts, logs and stops one attempt's processes
@@ -24,6 +24,7 @@
 mod attempt;
 mod clock;
 mod config;
+mod containers;
 mod driver;
 mod environments;
 mod error;
@@ -46,11 +47,13 @@ pub use config::{
     Config, DEFAULT_DRAIN_GRACE, DEFAULT_KILL_GRACE, DEFAULT_LEASE, DEFAULT_LOG_LIMIT,
     DEFAULT_RESERVE_MEMORY, DEFAULT_SLOTS, DEFAULT_WARM_FOR, DEFAULT_WARM_MEMORY,
 };
+pub use containers::ContainerEngine;
 pub use driver::run;
 pub use error::{Error, with_causes};
 pub use executors::runner_main;
+pub use machine::own_binary::SWEEPER_ARG;
 pub use released::*;
 pub use runner::RUNNER_ARG;
 pub use session::{Action, LeaseDeadlines, Session, Settings, Stop};
 pub use supervisor::{SUPERVISOR_ARG, supervisor_main};
-pub use sweeper::{SWEEPER_ARG, sweeper_main};
+pub use sweeper::sweeper_main;

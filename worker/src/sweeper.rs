@@ -7,16 +7,20 @@ use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use tokio::process::Child;
 
-use crate::{machine::own_binary, workspace};
-
-/// The first argument that tells the binary to call [`sweeper_main`].
-pub const SWEEPER_ARG: &str = "--sweep-tasks";
+use crate::machine::own_binary::{self, SWEEPER_ARG};
+use crate::{containers, workspace};
 
 /// Killing every process that is named like the worker, or like its supervisors, spares it.
 const NAME: &CStr = c"task-sweeper";
 
 /// The whole life of a sweeper process. Its standard input names the worker's folder, and ends with the worker.
+/// With a second argument, it only removes the container whose file that is.
 pub fn sweeper_main() -> ExitCode {
+    if let Some(file) = std::env::args_os().nth(2) {
+        let removed =
+            containers::stored::remove_here(file.as_ref()).inspect_err(|error| eprintln!("{error}"));
+        return if removed.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let mut folder = Vec::new();
     let swept = (rustix::thread::set_name(NAME).map_err(io::Error::from))
         .and_then(|()| io::stdin().read_to_end(&mut folder))

@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::geteuid;
 
-use crate::fitness::Fault;
 use crate::machine::{Account, tag};
+use crate::{containers, fitness::Fault};
 
 const PREFIX: &str = "porpoise-attempts-";
 
@@ -137,7 +137,9 @@ impl Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        if let Err(error) = fs::remove_dir_all(&self.root)
+        // A container that cannot be removed keeps the folder, so that the next worker here tries again.
+        if let Err(error) =
+            containers::stored::remove_all(&self.root).and_then(|()| fs::remove_dir_all(&self.root))
             && error.kind() != io::ErrorKind::NotFound
         {
             tracing::warn!("cannot remove {}: {error}", self.root.display());
@@ -159,6 +161,7 @@ fn tag_of(root: &Path) -> Option<u64> {
 /// Ends the tasks of a worker that has died, and only then removes the folder whose name has their tag.
 pub(crate) fn clear(root: &Path) -> io::Result<()> {
     tag::kill_all(tag_of(root).ok_or(io::ErrorKind::InvalidInput)?)?;
+    containers::stored::remove_all(root)?;
     fs::remove_dir_all(root)
 }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use porpoise_schema::resources::{parse_cores, parse_memory};
 use porpoise_schema::units::{parse_duration, parse_size};
 use porpoise_schema::workflow::DEFAULT_GROUP;
 use porpoise_schema::{Project, name};
-use porpoise_worker::Config;
+use porpoise_worker::{Config, ContainerEngine};
 
 use crate::error::{Error, Result, with_causes};
 use crate::flags::parse;
@@ -56,6 +57,18 @@ pub struct TaskFlags {
     /// How many tasks run at once [default: 16]
     #[arg(long, env = "PORPOISE_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     slots: Option<u32>,
+    /// The cores that tasks with `resources` share [default: the machine's]
+    #[arg(long, env = "PORPOISE_CPU", value_name = "CORES", value_parser = parse_cores)]
+    cpu: Option<u64>,
+    /// The memory that they share [default: the machine's]
+    #[arg(long, env = "PORPOISE_MEMORY", value_name = "SIZE", value_parser = parse_memory)]
+    memory: Option<u64>,
+    /// The GPUs that they are given, such as 0,1, or "" for none [default: the machine's]
+    #[arg(long, env = "PORPOISE_GPUS", value_name = "LIST")]
+    gpus: Option<String>,
+    /// Run tasks that have an `image`, with docker or podman
+    #[arg(long, env = "PORPOISE_CONTAINERS", value_name = "ENGINE")]
+    containers: Option<ContainerEngine>,
     /// Give tasks this variable of the worker's environment. May repeat
     #[arg(long, env = "PORPOISE_PASS_ENV", value_name = "NAME", value_delimiter = ',')]
     pass_env: Vec<String>,
@@ -118,6 +131,10 @@ impl TaskFlags {
         let base = Config::new(Vec::new(), String::new());
         Config {
             slots: self.slots.unwrap_or(base.slots),
+            millicores: self.cpu,
+            memory: self.memory,
+            gpus: self.gpus.map(|list| list.split_terminator(',').map(|it| it.trim().to_owned()).collect()),
+            containers: self.containers,
             pass_env: self.pass_env,
             log_limit: self.log_limit.unwrap_or(base.log_limit),
             kill_grace: self.kill_grace.unwrap_or(base.kill_grace),

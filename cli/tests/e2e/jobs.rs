@@ -48,7 +48,7 @@ impl Cluster {
     /// The one before it is killed.
     fn replace_worker(&mut self) {
         let Scene { site, server } = &self.scene;
-        let mut command = site.worker_command(&server.url, &["--lease", "3s"]);
+        let mut command = site.worker_command(&server.url, &["--lease", "3s", "--drain-grace", "0"]);
         self.worker = None;
         self.worker = Some(Process::spawn(
             command.envs(["SPARK_HOME", "FLINK_HOME", "HADOOP_HOME"].map(|name| (name, site.path("")))),
@@ -163,7 +163,11 @@ fn a_job_is_killed_by_its_id_on_a_cancel_a_timeout_and_before_it_is_submitted_ag
     ] {
         let mut tasks = task(
             kind,
-            json!({"app": "a.jar"}),
+            if kind == "flink" {
+                json!({"app": "a.jar", "reattach": false})
+            } else {
+                json!({"app": "a.jar"})
+            },
             &format!("cat state; echo RUNNING > state; echo {said}; sleep 600"),
         );
         cluster.scene.site.write("state", "NEW\n");
@@ -182,6 +186,54 @@ fn a_job_is_killed_by_its_id_on_a_cancel_a_timeout_and_before_it_is_submitted_ag
         cluster.scene.play(tasks).assert_failed("t", "timed out");
         assert_eq!(cluster.scene.site.read("state"), "KILLED\n");
     }
+}
+
+#[test]
+fn the_attempt_after_a_lost_worker_follows_its_job_and_one_that_none_follows_is_named() {
+    let mut cluster = Cluster::new();
+    let flink = format!("Job has been submitted with JobID {FLINK_ID}");
+    let on_yarn = json!({"app": "a.jar", "master": "yarn", "deploy_mode": "cluster"});
+    let spark = ("spark", &on_yarn, "Submitted application application_1_0007", "application_1_0007");
+    for ((kind, body, said, id), end) in
+        [(spark, "SUCCEEDED"), (("flink", &json!({"app": "a.jar"}), &flink, FLINK_ID), "FAILED")]
+    {
+        let tasks = task(kind, body.clone(), &format!("echo RUNNING > state; echo {said}; sleep 600"));
+        let run = cluster.scene.start(tasks);
+        wait_for("the job's id", || run.task("t").job_id);
+        cluster.calls();
+        for attempt in [2, 3] {
+            // A worker that is stopped hands its job over too.
+            if attempt == 3 {
+                cluster.worker.as_mut().unwrap().terminate();
+            }
+            cluster.replace_worker();
+            wait_until("a later attempt", || {
+                run.task("t").attempt == attempt && run.log("t").contains("follows it")
+            });
+        }
+        cluster.scene.site.write("state", format!("{end}\n"));
+        match (run.ended(), end) {
+            (run, "FAILED") => run.assert_failed("t", &format!("job {id} ended as FAILED")),
+            (run, _) => assert_eq!(run.outputs("t"), json!({"job_id": id})),
+        }
+        assert!(
+            cluster.calls().iter().all(|call| call.contains("|-status|") || call.starts_with("flink|list|"))
+        );
+    }
+
+    let mut tasks = task(
+        "spark",
+        on_yarn.clone(),
+        &format!("cat state; echo RUNNING > state; echo {}; sleep 600", spark.2),
+    );
+    tasks["t"]["on_lost"] = json!("fail");
+    let run = cluster.scene.start(tasks);
+    wait_for("the job's id", || run.task("t").job_id);
+    cluster.replace_worker();
+    let run = run.ended();
+    run.assert_failed("t", "on_lost is fail; its job application_1_0007 may still be running");
+    cluster.scene.site.client(&cluster.scene.server, &["retry", &run.id]).exits(0);
+    wait_until("a new job", || run.task("t").attempt == 2 && run.log("t").contains("KILLED\nSubmitted"));
 }
 
 #[test]

@@ -33,6 +33,7 @@ mod processes;
 mod projects;
 mod python;
 mod released;
+mod resources;
 mod run;
 mod schedules;
 mod secrets;

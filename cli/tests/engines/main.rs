@@ -3,6 +3,7 @@
 #[path = "../e2e/harness/mod.rs"]
 pub mod harness;
 
+mod containers;
 mod dbt;
 mod jdbc;
 
@@ -81,8 +82,15 @@ impl Stage {
         jar
     }
 
-    /// Kills the worker under a job that does not end, and cancels the next attempt. `state` asks the cluster itself.
-    fn loses_a_worker_and_cancels(&mut self, task: Value, state: impl Fn(&str) -> String, killed: &str) {
+    /// Kills the worker under a job that does not end, and cancels the next attempt. That one follows the job if it `reattaches`, and
+    /// else replaces it. `state` asks the cluster itself.
+    fn loses_a_worker_and_cancels(
+        &mut self,
+        task: Value,
+        reattaches: bool,
+        state: impl Fn(&str) -> String,
+        killed: &str,
+    ) {
         let run = self.scene.start(json!({"t": task}));
         let running_job = |run: &Played, not: &str| {
             wait_for("a job to run", || run.task("t").job_id.filter(|id| id != not && state(id) == "RUNNING"))
@@ -90,8 +98,13 @@ impl Stage {
         let first = running_job(&run, "");
         self.replace_worker();
         assert_eq!(state(&first), "RUNNING", "the job outlives its launcher");
-        let second = running_job(&run, &first);
-        assert_eq!(state(&first), killed);
+        if reattaches {
+            wait_until("the next attempt", || {
+                run.task("t").attempt == 2 && run.log("t").contains("follows it")
+            });
+        }
+        let second = running_job(&run, if reattaches { "" } else { &first });
+        assert_eq!(state(&first), if reattaches { "RUNNING" } else { killed });
         run.api.cancel(&run.id);
         assert_eq!((run.ended().task("t").state, state(&second)), (TaskState::Cancelled, killed.into()));
     }
@@ -160,7 +173,7 @@ fn spark_drivers_in_a_standalone_cluster_are_followed_and_killed() {
         "spark.master spark://127.0.0.1:{rest}\nspark.submit.deployMode cluster\nspark.master.rest.enabled true"
     );
     stage.scene.site.write("rest/spark-defaults.conf", &defaults);
-    let by_rest = json!({"spark": {"app": app, "class": "Driver", "args": [0, 3]}, "env": {"SPARK_CONF_DIR": stage.scene.site.path("rest")}});
+    let mut by_rest = json!({"spark": {"app": app, "class": "Driver", "args": [0, 3]}, "env": {"SPARK_CONF_DIR": stage.scene.site.path("rest")}});
     stage.scene.play(json!({"t": by_rest})).assert_failed("t", "ended as FAILED");
     let state = |id: &str| {
         let cluster = ask(web, "/json/");
@@ -168,7 +181,9 @@ fn spark_drivers_in_a_standalone_cluster_are_followed_and_killed() {
             ["activedrivers", "completeddrivers"].iter().flat_map(|list| cluster[list].as_array().unwrap());
         drivers.find(|driver| driver["id"] == id).unwrap()["state"].as_str().unwrap().to_owned()
     };
-    stage.loses_a_worker_and_cancels(task(600, 0), state, "KILLED");
+    stage.loses_a_worker_and_cancels(task(600, 0), false, state, "KILLED");
+    by_rest["spark"]["args"] = json!([600, 0]);
+    stage.loses_a_worker_and_cancels(by_rest, true, state, "KILLED");
 }
 
 #[test]
@@ -195,5 +210,8 @@ fn flink_jobs_in_a_session_cluster_are_followed_and_killed() {
     );
     // Detached, the launcher succeeds whatever becomes of the job.
     stage.scene.play(json!({"t": task(-1, &["--detached"])})).assert_failed("t", "ended as FAILED");
-    stage.loses_a_worker_and_cancels(task(1_000_000, &[]), state, "CANCELED");
+    let mut long = task(1_000_000, &[]);
+    stage.loses_a_worker_and_cancels(long.clone(), true, state, "CANCELED");
+    long["flink"]["reattach"] = json!(false);
+    stage.loses_a_worker_and_cancels(long, false, state, "CANCELED");
 }

@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
-use porpoise_schema::record::{Halt, Items, Pause, Quarantine, Run, Semaphore, Stage};
+use porpoise_schema::record::{Halt, Items, JobIds, Pause, Quarantine, Run, Semaphore, Stage};
 use porpoise_schema::{RunId, api::Worker, units::format_duration, workflow::Task};
 
+use super::room;
 use super::standing::{Barrier, Seen, Standing};
 use crate::{catalog::no_pool, time::timestamp};
 
@@ -72,6 +73,18 @@ pub(super) fn pending(open: &[&str], unseen: usize) -> String {
     }
 }
 
+/// For a task that has ended without a success of its own.
+pub(super) fn abandoned_jobs(jobs: &JobIds) -> Option<String> {
+    let open = jobs.may_be_running();
+    let (noun, pronoun) = if open.len() == 1 { ("job", "it") } else { ("jobs", "them") };
+    (!open.is_empty()).then(|| {
+        format!(
+            "its {noun} {} may still be running: kill {pronoun} in the cluster, or retry the task",
+            open.join(", ")
+        )
+    })
+}
+
 pub(super) fn progress(&Items { count, started, ended, failed, .. }: &Items) -> String {
     let failures = if failed > 0 { format!(", {failed} of them failed") } else { String::new() };
     format!("{ended} of {count} items have ended{failures}; {} are under way", started - ended)
@@ -94,7 +107,11 @@ pub(super) fn queued(task: &Task, standing: &Standing) -> String {
     let runs_it = |it: &&Seen| it.worker.task_types.iter().any(|it| it == task_type);
     let (in_group, barred): (Vec<_>, Vec<_>) = in_group.partition(|it| it.barrier.is_none());
     let able = Vec::from_iter(standing.able(task));
+    let demand = task.demand();
     if able.is_empty() {
+        if let Some(why) = room::too_large(demand, group, standing.of_any_size(task).map(|it| &it.worker)) {
+            return why;
+        }
         let barriers = barred.into_iter().filter(|it| in_group.is_empty() || runs_it(it));
         let lack = task.body.requirement().map(|it| format!(": none has {it}")).unwrap_or_default();
         return match barriers.filter_map(|it| it.barrier.as_ref()).min() {
@@ -104,15 +121,18 @@ pub(super) fn queued(task: &Task, standing: &Standing) -> String {
         };
     }
     let workers = able.iter().map(|it| &it.worker);
-    if let Some(free) = workers.clone().find(|worker| worker.responding && worker.running < worker.capacity) {
+    let has_slot = |worker: &Worker| worker.responding && worker.running < worker.capacity;
+    if let Some(free) = workers.clone().find(|it| has_slot(it) && room::lack(demand, it).is_none()) {
         return format!("worker {} has a free slot and is taking tasks in order of priority", free.name);
     }
-    let mut each: Vec<_> = workers.take(NAMED).map(unavailable).collect();
+    let why_not = |it| room::lack(demand, it).filter(|_| has_slot(it)).unwrap_or_else(|| unavailable(it));
+    let mut each: Vec<_> = workers.take(NAMED).map(why_not).collect();
     if able.len() > NAMED {
         each.push(format!("and {} more", able.len() - NAMED));
     }
     each.extend(share(standing, &able));
-    format!("no worker in group {group} can take it now: {}", each.join("; "))
+    let asks = demand.if_any().map(|demand| format!("it asks for {demand}, and ")).unwrap_or_default();
+    format!("{asks}no worker in group {group} can take it now: {}", each.join("; "))
 }
 
 fn at_limit(Standing { project, share, .. }: &Standing) -> String {

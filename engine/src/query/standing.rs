@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use porpoise_schema::{Project, SessionId, api, workflow::Task};
 use porpoise_store::Transaction;
 
-use super::workers;
+use super::{room, workers};
 use crate::rules::scope::{Refusal, Scope};
 use crate::rules::share::Share;
 use crate::{error::Result, storage, time::Now};
@@ -35,6 +35,11 @@ pub(super) enum Barrier {
 impl Standing {
     /// The workers that may run a task, whether or not they have room.
     pub fn able(&self, task: &Task) -> impl Iterator<Item = &Seen> {
+        self.of_any_size(task).filter(|it| room::is_large_enough(&it.worker, task.demand()))
+    }
+
+    /// With those that are too small for it.
+    pub fn of_any_size(&self, task: &Task) -> impl Iterator<Item = &Seen> {
         self.workers.iter().filter(move |Seen { worker, barrier, .. }| {
             let runs_it = worker.task_types.iter().any(|it| it == task.body.worker_type());
             barrier.is_none() && runs_it && worker.groups.contains(&task.group)

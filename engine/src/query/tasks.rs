@@ -29,7 +29,7 @@ struct Context {
     needs: BTreeMap<u32, record::Task>,
     /// The tasks that the page's items belong to.
     loops: BTreeMap<u32, record::Task>,
-    job_ids: BTreeMap<u32, String>,
+    job_ids: BTreeMap<u32, record::JobIds>,
     item_values: BTreeMap<u32, String>,
     /// If a task is queued or running.
     standing: Option<Standing>,
@@ -163,13 +163,16 @@ async fn read_job_ids(
     id: RunId,
     plan: &Plan,
     records: &[(u32, record::Task)],
-) -> Result<BTreeMap<u32, String>> {
+) -> Result<BTreeMap<u32, record::JobIds>> {
     let jobs = records.iter().map(|(task, _)| *task).filter(|&task| plan.task(task).body.is_cluster_job());
     let jobs: Vec<_> = jobs.collect();
     let stored =
         tx.snapshot_get_many(&Vec::from_iter(jobs.iter().map(|&task| keys::job_ids(id, task)))).await?;
-    let last = |stored: Option<Vec<u8>>| decode::<record::JobIds>(&stored?).ok()?.ids.pop();
-    Ok(jobs.into_iter().zip(stored).filter_map(|(task, stored)| Some((task, last(stored)?))).collect())
+    Ok(jobs
+        .into_iter()
+        .zip(stored)
+        .filter_map(|(task, stored)| Some((task, decode(&stored?).ok()?)))
+        .collect())
 }
 
 /// Those that tasks among `records` wait for.
@@ -223,12 +226,14 @@ impl Context {
             group: spec.group.clone(),
             pool: spec.pool.clone(),
             worker: attempt.filter(|_| !spec.body.waits()).map(|attempt| attempt.worker.clone()),
-            job_id: self.job_ids.get(&task).cloned(),
+            job_id: self.job_ids.get(&task).and_then(|jobs| jobs.ids.last().cloned()),
             item: self.item_values.get(&task).cloned(),
             allow_failure: spec.allow_failure,
             is_part: child.is_some() && spec.body.runs_a_part(),
             child_run: child.map(|child| child.to_string()),
             approval: self.quorum(task, &record).map(Box::new),
+            resources: spec.demand().if_any(),
+            usage: attempt.and_then(|attempt| attempt.end.as_ref()?.usage),
             exit_code: attempt.and_then(|attempt| attempt.end.as_ref()?.exit_code),
             queued_at: record.queued_at.map(timestamp),
             started_at: attempt
@@ -251,7 +256,11 @@ impl Context {
         let stored = Some(record.reason.clone()).filter(|reason| !reason.is_empty());
         if record.state().has_ended() {
             let attempt = record.attempt_number();
-            return stored.or_else(|| Some(format!("attempt {attempt} succeeded")));
+            let Some(stored) = stored else { return Some(format!("attempt {attempt} succeeded")) };
+            return reasons::joined([
+                Some(stored),
+                self.job_ids.get(&task).and_then(reasons::abandoned_jobs),
+            ]);
         }
         let present = match record.state() {
             TaskState::Pending if spec.handles.is_some() => Some("its event has not come".into()),
@@ -315,6 +324,7 @@ fn describe_attempt(attempt: record::Attempt) -> Option<api::Attempt> {
         reason: end.reason,
         worker: attempt.worker,
         exit_code: end.exit_code,
+        usage: end.usage,
         started_at: timestamp(attempt.started_at),
         ended_at: timestamp(end.at),
     })

@@ -1,31 +1,8 @@
 //! Which worker gets which task.
 
-use std::sync::Arc;
+use porpoise_schema::{keys::Ready, resources::Resources};
 
-use porpoise_schema::keys::{Queue, Ready};
-use porpoise_schema::{Project, SessionId, record};
-
-/// A session's credit.
-#[derive(Clone, Debug)]
-pub struct Offer {
-    pub session: SessionId,
-    /// Nothing is claimed unless this is still the session's epoch.
-    pub epoch: u64,
-    pub worker: Arc<record::Worker>,
-    pub capacity: u32,
-    /// What the gateway believes that the session holds. Too low a figure is corrected from the store.
-    pub held: u32,
-}
-
-impl Offer {
-    pub fn free(&self) -> u32 {
-        self.capacity.saturating_sub(self.held)
-    }
-
-    pub(crate) fn serves(&self, queue: &Queue) -> bool {
-        self.worker.serves(Project::plain(&queue.group), &queue.task_type)
-    }
-}
+use super::{offer::Offer, space::Space};
 
 /// The free slots of some offers, as they are given out.
 ///
@@ -33,24 +10,26 @@ impl Offer {
 /// task does, so one of those goes first to a worker that is sent a message anyway.
 pub(crate) struct Room<'a> {
     pub free: Vec<u32>,
+    pub space: Space<'a>,
     is_awake: Vec<bool>,
     is_quick: &'a dyn Fn(&Ready) -> bool,
 }
 
 impl<'a> Room<'a> {
     pub fn new(
-        offers: &[Offer],
+        offers: &'a [Offer],
         is_awake: impl Fn(&Offer) -> bool,
         is_quick: &'a dyn Fn(&Ready) -> bool,
     ) -> Self {
         Self {
             free: offers.iter().map(Offer::free).collect(),
+            space: Space::new(offers),
             is_awake: offers.iter().map(is_awake).collect(),
             is_quick,
         }
     }
 
-    /// The best of these offers for a task, among those that `can_run` it.
+    /// The best of these offers for a task, among those that `can_run` it and have room.
     pub(super) fn choose(
         &self,
         offers: impl DoubleEndedIterator<Item = usize>,
@@ -62,32 +41,38 @@ impl<'a> Room<'a> {
         let (mut best, mut most) = (None, (false, 0));
         for offer in offers.rev().filter(|&offer| self.free[offer] > 0) {
             let merit = (is_quick && self.is_awake[offer], self.free[offer]);
-            if merit > most && can_run(offer) {
+            if merit > most && can_run(offer) && self.space.fits(offer, task) {
                 (best, most) = (Some(offer), merit);
             }
         }
         best
     }
 
-    pub(super) fn take(&mut self, offer: usize) {
+    pub(super) fn take(&mut self, offer: usize, task: &Ready) {
+        self.space.take(offer, task);
         self.free[offer] -= 1;
         self.is_awake[offer] = true;
     }
 }
 
 /// Goes through `candidates`, best first, and gives each to the best worker that can run it. Returns at most `limit`
-/// pairs of a candidate's index and an offer's.
+/// pairs of a candidate's index and an offer's, and the reservations that change.
 pub(crate) fn allot(
     candidates: &[Ready],
     offers: &[Offer],
     mut room: Room,
     limit: usize,
-) -> Vec<(usize, usize)> {
+) -> (Vec<(usize, usize)>, Vec<(usize, Resources)>) {
     let limit = limit.min(room.free.iter().sum::<u32>() as usize);
+    room.space.resume(candidates.iter(), |offer, ready| offers[offer].serves(&ready.queue));
     let picks = candidates.iter().enumerate().filter_map(|(index, ready)| {
-        let offer = room.choose(0..offers.len(), ready, |offer| offers[offer].serves(&ready.queue))?;
-        room.take(offer);
+        let can_run = |offer: usize| offers[offer].serves(&ready.queue);
+        let Some(offer) = room.choose(0..offers.len(), ready, can_run) else {
+            room.space.reserve(ready, can_run);
+            return None;
+        };
+        room.take(offer, ready);
         Some((index, offer))
     });
-    picks.take(limit).collect()
+    (picks.take(limit).collect(), room.space.changes())
 }

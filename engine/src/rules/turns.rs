@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use porpoise_schema::keys::{Queue, Ready};
-use porpoise_schema::{Project, record::Due};
+use porpoise_schema::{Project, record::Due, resources::Resources};
 
-use super::allot::{Offer, Room};
 use super::clocks::{Clocks, WHOLE_CLASS};
 use super::scope::Scope;
 use super::share::{Share, Turn};
+use super::{allot::Room, offer::Offer};
 
 /// The offers of the workers that may serve the same projects.
 pub(crate) struct Fleet<'a> {
@@ -45,8 +45,18 @@ pub(crate) struct Allotment {
     pub clocks: Clocks,
     /// Several projects wanted slots, and one is left wanting. Otherwise nobody has lost anything, and nobody is charged.
     pub is_contested: bool,
-    /// For each offer, the latest turn that it has served, or would still serve, on the clock of its class.
-    pub reached: Vec<u64>,
+    /// The reservations that change.
+    pub reserved: Vec<(usize, Resources)>,
+    /// For each offer, the latest turn that it has served, and its room if it has a slot left.
+    served: Vec<u64>,
+    left: Vec<Option<Resources>>,
+}
+
+impl Allotment {
+    /// The latest turn at which an offer has served a task of this size or would still, on the clock of its class.
+    pub fn reached(&self, offer: usize, demand: Resources) -> u64 {
+        if self.left[offer].is_some_and(|room| demand.fits(room)) { u64::MAX } else { self.served[offer] }
+    }
 }
 
 /// Gives at most `limit` free slots, one at a time, to the project that is due first. Each worker gets the best that it
@@ -62,19 +72,25 @@ pub(crate) fn allot(
 ) -> Allotment {
     let mut slots = Slots { fleets, offers, room };
     let mut players = Vec::from_iter(contenders.iter().map(|contender| Player::new(contender, fleets)));
+    for player in &players {
+        slots
+            .room
+            .space
+            .resume(player.candidates.iter(), |offer, task| player.can_run(fleets, offers, offer, task));
+    }
     let (moved, wanting) = advance_clocks(&players, &slots, clocks);
     let next = |player: &Player, slots: &Slots| player.best_move(slots, clocks, &moved, wanting.len() == 1);
 
     let first_moves = wanting.iter().filter_map(|&at| Some(Reverse((next(&players[at], &slots)?.0, at))));
     let mut line = BinaryHeap::from_iter(first_moves);
-    let (mut picks, mut turns, mut reached) = (Vec::new(), 0, vec![0; offers.len()]);
+    let (mut picks, mut turns, mut served) = (Vec::new(), 0, vec![0; offers.len()]);
     let most = limit.min(slots.room.free.iter().sum::<u32>() as usize);
     while picks.len() < most
         && let Some(Reverse((expected, at))) = line.pop()
     {
         let Some((order, first)) = next(&players[at], &slots) else { continue };
         // Others may have filled the worker that it was waiting for.
-        if order > expected {
+        if order > expected || players[at].reserve_before(first.lane, &mut slots) {
             line.push(Reverse((order, at)));
             continue;
         }
@@ -85,23 +101,48 @@ pub(crate) fn allot(
         turns += 1;
         while let Some(Move { lane, fleet, offer }) = coming {
             let (candidate, next_due) = players[at].take(lane, class, &moved, batch > 1 && has_several);
-            slots.room.take(offer);
-            reached[offer] = reached[offer].max(moved.of(class, WHOLE_CLASS).now + order.due_in);
+            slots.room.take(offer, &players[at].candidates[candidate]);
+            served[offer] = served[offer].max(moved.of(class, WHOLE_CLASS).now + order.due_in);
             picks.push(Pick { contender: at, candidate, offer, fleet, next_due });
             let more = (picks.len() < end).then(|| next(&players[at], &slots)).flatten();
-            let is_alike = |it: &Move| fleets[it.fleet].class == class && players[at].group(it.lane) == group;
+            let is_alike = |it: &Move| {
+                let asks_for_room = !players[at].lanes[it.lane].queue.demand().is_none();
+                fleets[it.fleet].class == class && players[at].group(it.lane) == group && !asks_for_room
+            };
             coming = more.map(|(_, it)| it).filter(is_alike);
         }
         line.extend(next(&players[at], &slots).map(|(order, _)| Reverse((order, at))));
     }
-    for (reached, &free) in reached.iter_mut().zip(&slots.room.free) {
-        if free > 0 && picks.len() < limit {
-            *reached = u64::MAX;
-        }
-    }
+    reserve_for_passed(&players, &mut slots);
+    let left = slots.room.free.iter().zip(slots.room.space.open());
+    let left = left.map(|(&free, room)| (free > 0 && picks.len() < limit).then_some(room)).collect();
     let is_left_wanting = |&at: &usize| players[at].room > 0 && !players[at].lanes.is_empty();
     let is_contested = wanting.len() > 1 && (picks.len() == most || wanting.iter().any(is_left_wanting));
-    Allotment { picks, turns, clocks: moved, is_contested, reached }
+    Allotment {
+        picks,
+        turns,
+        clocks: moved,
+        is_contested,
+        reserved: slots.room.space.changes(),
+        served,
+        left,
+    }
+}
+
+/// Each project puts forward the best of its tasks that still wait for room.
+fn reserve_for_passed(players: &[Player], Slots { fleets, offers, room }: &mut Slots) {
+    let waiting = players.iter().filter(|player| player.room > 0).flat_map(|player| {
+        let heads = player.lanes.iter().map(|lane| &player.candidates[lane.candidates[0]]);
+        heads.filter(|task| !task.queue.demand().is_none()).map(move |task| (player, task))
+    });
+    let waiting = Vec::from_iter(waiting);
+    room.space.reserve_for_passed(|offer| {
+        let mut runnable = Vec::from_iter(
+            waiting.iter().filter(|(player, task)| player.can_run(fleets, offers, offer, task)),
+        );
+        runnable.dedup_by_key(|(player, _)| player.candidates.as_ptr());
+        runnable.into_iter().map(|&(_, task)| task).collect()
+    });
 }
 
 /// Gives the clocks as they stand for these players, and the players that can use a free slot.
@@ -196,6 +237,19 @@ impl<'p> Player<'p> {
         batches.get(&(class, self.group(lane))).map_or(1, |&largest| self.turn(lane, class).batch(largest))
     }
 
+    fn can_run(&self, fleets: &[Fleet], offers: &[Offer], offer: usize, task: &Ready) -> bool {
+        self.room > 0
+            && offers[offer].serves(&task.queue)
+            && self.fleets.iter().any(|&it| fleets[it].offers.contains(&offer))
+    }
+
+    /// Before the first task of a lane takes room, the better ones that have none reserve some. Says whether one has.
+    fn reserve_before(&self, lane: usize, Slots { fleets, offers, room }: &mut Slots) -> bool {
+        let heads = self.lanes[..lane].iter().map(|better| &self.candidates[better.candidates[0]]);
+        let mut better = heads.filter(|_| !self.lanes[lane].queue.demand().is_none());
+        better.any(|task| room.space.reserve(task, |offer| self.can_run(fleets, offers, offer, task)))
+    }
+
     /// No worker is given a task while it can run a better one. If `is_strict`, not while any worker can.
     fn moves(&self, slots: &Slots, is_strict: bool) -> Vec<Move> {
         let mut moves = Vec::new();
@@ -204,8 +258,11 @@ impl<'p> Player<'p> {
                 break;
             }
             let can_run = |offer: usize| {
-                let offer = &slots.offers[offer];
-                offer.serves(queue) && !self.lanes[..lane].iter().any(|better| offer.serves(better.queue))
+                let takes = |better: &Lane| {
+                    slots.offers[offer].serves(better.queue)
+                        && slots.room.space.fits(offer, &self.candidates[better.candidates[0]])
+                };
+                slots.offers[offer].serves(queue) && !self.lanes[..lane].iter().any(takes)
             };
             for &fleet in &self.fleets {
                 let offer = slots.room.choose(

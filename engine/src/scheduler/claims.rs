@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::future::try_join_all;
-use porpoise_schema::{AttemptId, Project, SessionId, TaskState, keys::Ready, record};
+use porpoise_schema::record::{self, Held};
+use porpoise_schema::{AttemptId, Project, SessionId, TaskState, keys::Ready};
 
 use super::heads::{self, Heads, Queues};
 use super::offers::{MAX_CLAIMS, Picked, Picks, confirm, correct, with_room};
@@ -11,7 +12,7 @@ use super::transaction::{SchedulerTx, attributed};
 use super::{contest, tasks};
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::rules::{self, allot::Offer, job::Job, scope::Scope, shards::RemoteHeads, task::TaskEvent};
+use crate::rules::{self, job::Job, offer::Offer, scope::Scope, shards::RemoteHeads, task::TaskEvent};
 
 /// An attempt that now belongs to a session.
 #[derive(Clone, Debug)]
@@ -70,7 +71,7 @@ async fn pick_in_order(
         let candidates;
         (candidates, *heads) = stx.shards.eligible(&stored, added, &earlier, stx.now.steady, 1);
         loop {
-            let picks =
+            let (picks, reserved) =
                 with_room(stx, offers, |room| rules::allot::allot(&candidates, offers, room, MAX_CLAIMS));
             let free = MAX_CLAIMS.min(offers.iter().map(|offer| offer.free() as usize).sum());
             if stx.scheduler.db.is_shared() && free > 0 {
@@ -87,7 +88,7 @@ async fn pick_in_order(
                     continue 'read;
                 }
             }
-            if confirm(stx, offers, picks.iter().map(|&(_, offer)| offer).collect()).await? {
+            if confirm(stx, offers, picks.iter().map(|&(_, offer)| offer).collect(), &reserved).await? {
                 let picked = picks.into_iter().map(|(ready, offer)| Picked {
                     ready: candidates[ready].clone(),
                     offer,
@@ -138,7 +139,11 @@ fn take(stx: &mut SchedulerTx, picked: Picked, offer: &Offer) -> Result<Option<C
     let number = stx.records.of(id).task(task).attempt_number();
     let attempt = AttemptId { run: id, task, number };
     charge.iter().for_each(|charge| stx.shares.hold(charge, next_due));
-    stx.leases.hold(session, attempt, charge);
+    stx.leases.hold(
+        session,
+        attempt,
+        Held { cancelled: false, charge, demand: ready.queue.demand().if_any() },
+    );
     stx.has_claimed = true;
     Ok(Some(Claim { session, attempt, run, plan }))
 }

@@ -7,17 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use futures::future::try_join_all;
-use porpoise_schema::Project;
 use porpoise_schema::keys::{Backlog, Ready};
 use porpoise_schema::record::{Charge, ListingEntry, Worker};
+use porpoise_schema::{Project, resources::Resources};
 
 use super::heads::{self, Heads};
 use super::offers::{MAX_CLAIMS, Picked, Picks, confirm, with_room};
 use super::transaction::SchedulerTx;
 use crate::error::Result;
 use crate::rules::turns::{self, Allotment, Batches, Contender, Fleet};
-use crate::rules::{allot::Offer, scope::Scope, shards::RemoteHeads};
 use crate::rules::{clocks::WHOLE_CLASS, share::largest_batch};
+use crate::rules::{offer::Offer, scope::Scope, shards::RemoteHeads};
 use crate::storage;
 
 /// By how much a read grows when it was too short.
@@ -84,7 +84,14 @@ pub(super) async fn pick(
         if is_narrow && !has_more {
             contest.widen(slots_a_turn);
             contest.read_backlog(stx, offers).await?;
-        } else if confirm(stx, offers, allotment.picks.iter().map(|pick| pick.offer).collect()).await? {
+        } else if confirm(
+            stx,
+            offers,
+            allotment.picks.iter().map(|pick| pick.offer).collect(),
+            &allotment.reserved,
+        )
+        .await?
+        {
             if !contest.batches.is_empty() {
                 stx.scheduler.hints.slots_a_turn.store(slots_a_turn, Relaxed);
             }
@@ -294,7 +301,8 @@ impl<'a> Contest<'a> {
         self.frontier.iter().any(|last| {
             let clock = |group| allotment.clocks.of(&last.class, group);
             let earliest = (last.due + clock(&last.group).behind).max(clock(WHOLE_CLASS).now);
-            self.offers_for(last, offers).any(|offer| allotment.reached[offer] > earliest)
+            let (_, demand) = Resources::of_queue(&last.task_type);
+            self.offers_for(last, offers).any(|offer| allotment.reached(offer, demand) > earliest)
         })
     }
 

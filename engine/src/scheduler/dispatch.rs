@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 use porpoise_schema::record::{self, CHUNK_BYTES, End, Idempotency, Lease, Outcome};
-use porpoise_schema::{AttemptId, Project, RunId, SessionId, keys};
+use porpoise_schema::{AttemptId, Project, RunId, SessionId, keys, resources::Usage};
 use porpoise_store::Transaction;
 use prost::Message;
 
@@ -14,7 +14,7 @@ use super::prefetch::{self, Prefetched};
 use super::start::{Start, Started};
 use super::{read_ahead::Guess, run_state, transaction::SchedulerTx, work};
 use crate::error::{Error, Result};
-use crate::rules::{allot::Offer, shards::RemoteHeads};
+use crate::rules::{offer::Offer, shards::RemoteHeads};
 use crate::storage::{self, decode_optional, logs::LogPiece};
 use crate::{encryption, time::Now};
 
@@ -39,6 +39,7 @@ pub struct Report {
     pub outcome: Outcome,
     pub reason: String,
     pub exit_code: Option<i32>,
+    pub usage: Option<Usage>,
     /// A JSON object, or empty.
     pub outputs: Vec<u8>,
     /// What later tasks get, if masking has changed `outputs`.
@@ -79,6 +80,7 @@ impl Report {
             outcome,
             reason,
             exit_code: None,
+            usage: None,
             outputs,
             unmasked: None,
             artifacts,
@@ -126,8 +128,8 @@ pub(super) async fn apply(
     let (mut recorded, owners) = (BTreeSet::new(), owners?);
     for (report, held) in batch.reports.iter().zip(held?) {
         if let Some(held) = held.filter(|_| recorded.insert(report.attempt)) {
-            stx.shares.release(storage::sessions::decode_held(&held).charge);
-            record_report(stx, report, owners.get(&report.attempt.run), now);
+            let held = storage::sessions::decode_held(&held);
+            record_report(stx, report, held, owners.get(&report.attempt.run), now);
         }
     }
 
@@ -215,7 +217,13 @@ async fn artifact_owners(tx: &Transaction, reports: &[Report]) -> Result<BTreeMa
 
 /// The log and the outputs are written here, apart from the run's records, so that they are kept
 /// even if the run has to be quarantined.
-fn record_report(stx: &mut SchedulerTx, report: &Report, project: Option<&Project>, now: Now) {
+fn record_report(
+    stx: &mut SchedulerTx,
+    report: &Report,
+    held: record::Held,
+    project: Option<&Project>,
+    now: Now,
+) {
     let Report { session, attempt, .. } = *report;
     let (outcome, reason, sealed_bytes) = match store_unmasked(stx, report) {
         Ok(_) if report.outcome == Outcome::Cancelled && stx.leases.is_drained(session) => {
@@ -236,13 +244,14 @@ fn record_report(stx: &mut SchedulerTx, report: &Report, project: Option<&Projec
         outcome: outcome.into(),
         reason,
         exit_code: report.exit_code,
+        usage: report.usage,
         at: now.wall,
         outputs_bytes: outputs.len() as u64,
         sealed_bytes,
         restrictions: Vec::new(),
     };
     stx.executions.extend(report.work.clone().map(|work| (attempt, work)));
-    stx.finish(session, attempt, end);
+    stx.finish(session, attempt, held, end);
 }
 
 /// Gives the size of what it has stored.

@@ -1,11 +1,11 @@
 //! Checking the offers of free slots against the sessions' leases.
 
-use porpoise_schema::keys::Ready;
-use porpoise_schema::record::{Charge, Due};
+use porpoise_schema::record::{Charge, Due, Lease};
+use porpoise_schema::{keys::Ready, resources::Resources};
 
 use super::transaction::SchedulerTx;
 use crate::error::Result;
-use crate::rules::allot::{Offer, Room};
+use crate::rules::{allot::Room, offer::Offer};
 
 /// The most claims in one transaction.
 pub(super) const MAX_CLAIMS: usize = 512;
@@ -34,16 +34,25 @@ pub(super) fn with_room<T>(stx: &SchedulerTx, offers: &[Offer], allot: impl FnOn
     allot(Room::new(offers, |offer| stx.leases.reporting.contains(&offer.session), &is_quick))
 }
 
-/// Whether the offers that were `chosen` have the slots that they were thought to. Only the leases of workers that
-/// get something are read, however many are idle.
+/// Whether the offers that were `chosen` have the slots and the room that they were thought to. If so, it stores what is
+/// `reserved`. Only the leases of workers that get something are read, however many are idle.
 pub(super) async fn confirm(
     stx: &mut SchedulerTx<'_>,
     offers: &mut [Offer],
     chosen: Vec<usize>,
+    reserved: &[(usize, Resources)],
 ) -> Result<bool> {
-    stx.leases.fetch(chosen.into_iter().map(|offer| offers[offer].session).collect()).await?;
+    let touched = chosen.into_iter().chain(reserved.iter().map(|&(offer, _)| offer));
+    stx.leases.fetch(touched.map(|offer| offers[offer].session).collect()).await?;
     // The queues were read for just those slots, so any more could go to tasks that others there outrank.
-    Ok(!adopt(stx, offers, u32::max))
+    if adopt(stx, offers, u32::max) {
+        return Ok(false);
+    }
+    for &(offer, amount) in reserved {
+        offers[offer].reserved = amount;
+        stx.leases.reserve(offers[offer].session, amount);
+    }
+    Ok(true)
 }
 
 /// Replaces what the gateway believes of its sessions by what their fetched leases say. Returns
@@ -57,14 +66,14 @@ fn adopt(stx: &SchedulerTx, offers: &mut [Offer], held: fn(u32, u32) -> u32) -> 
     let mut changed = false;
     for offer in offers {
         let Some(lease) = stx.leases.fetched.get(&offer.session) else { continue };
-        let free = offer.free();
+        let before = (offer.free(), offer.used, offer.reserved);
         match lease {
             Some(lease) if lease.epoch == Some(offer.epoch) && !lease.is_drained => {
-                offer.held = held(offer.held, lease.held)
+                offer.believe(&Lease { held: held(offer.held, lease.held), ..*lease })
             }
             _ => offer.capacity = 0,
         }
-        changed |= offer.free() != free;
+        changed |= (offer.free(), offer.used, offer.reserved) != before;
     }
     changed
 }

@@ -17,7 +17,7 @@ use super::offers::MAX_CLAIMS;
 use super::{joins, transaction::SchedulerTx};
 use crate::error::Result;
 use crate::plan::{Plan, RUN};
-use crate::rules::{allot::Offer, clocks::WHOLE_CLASS, scope::SHARED};
+use crate::rules::{clocks::WHOLE_CLASS, offer::Offer, scope::SHARED};
 
 /// How many runs' plans are remembered.
 const RUNS: usize = 1 << 15;

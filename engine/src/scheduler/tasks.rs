@@ -120,7 +120,7 @@ fn ready(stx: &mut SchedulerTx, id: RunId, task: u32) -> Ready {
     let spec = loaded.plan.task(task);
     let group = loaded.plan.project.qualify(&spec.group);
     Ready {
-        queue: Queue { group, task_type: spec.body.worker_type().into(), shard },
+        queue: Queue { group, task_type: spec.demand().queue_name(spec.body.worker_type()), shard },
         rank: Rank { run_priority, run: id, task_priority: spec.priority, task },
     }
 }

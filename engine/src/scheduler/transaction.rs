@@ -12,7 +12,7 @@ use std::{any::Any, collections::BTreeMap, panic::AssertUnwindSafe};
 
 use futures::FutureExt;
 use porpoise_schema::keys::{self, Key, Rank, Term};
-use porpoise_schema::record::{self, AuditEntry, End, Execution, Run};
+use porpoise_schema::record::{self, AuditEntry, End, Execution, Held, Run};
 use porpoise_schema::{AttemptId, RunId, SessionId};
 use porpoise_store::Transaction;
 use prost::Message;
@@ -141,8 +141,9 @@ impl<'a> SchedulerTx<'a> {
     }
 
     /// Ends an attempt that `session` is known to hold. Its lease must have been fetched.
-    pub fn finish(&mut self, session: SessionId, attempt: AttemptId, end: End) {
-        self.leases.release(session, attempt);
+    pub fn finish(&mut self, session: SessionId, attempt: AttemptId, held: Held, end: End) {
+        self.shares.release(held.charge);
+        self.leases.release(session, attempt, held.demand.unwrap_or_default());
         let AttemptId { run, task, number } = attempt;
         self.push(run, Job::Finish { task, attempt: number, end: Box::new(end) });
     }

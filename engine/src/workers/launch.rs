@@ -40,6 +40,8 @@ pub struct Launch {
     pub files: Vec<record::File>,
     /// The cluster jobs that earlier attempts may have left running.
     pub earlier_jobs: Vec<String>,
+    /// The one of those that it may follow in place of a new one.
+    pub resumable_job: Option<String>,
 }
 
 pub struct Launcher {
@@ -103,7 +105,11 @@ impl Launcher {
         if run.is_some_and(|run| rules::run::stops(&run, task).is_some()) {
             return Ok(None);
         }
-        let earlier_jobs = cluster_jobs::may_be_running(job_ids.unwrap_or_default());
+        let (mut earlier_jobs, mut resumable_job) = Default::default();
+        if let Some::<record::JobIds>(jobs) = job_ids {
+            earlier_jobs = jobs.may_be_running();
+            resumable_job = Box::pin(cluster_jobs::resumable(&self.db, claim.attempt, &jobs)).await?;
+        }
         let mut ancestors = whole?;
         if !is_whole || !task.outer_reads().is_empty() {
             let (rest, small) =
@@ -113,7 +119,7 @@ impl Launcher {
         }
         let rendered = render(&task.body, plan, &inputs, &ancestors).map_err(Error::Invalid)?;
         let files = self.files(claim, above, &rendered.work).await?;
-        Ok(Some(Launch { rendered, input: inputs.to_input(&ancestors), files, earlier_jobs }))
+        Ok(Some(Launch { rendered, input: inputs.to_input(&ancestors), files, earlier_jobs, resumable_job }))
     }
 
     /// How long an attempt may take. That of a task with `poll` has what is left of the task's timeout.

@@ -178,10 +178,9 @@ async fn end_page(stx: &mut SchedulerTx<'_>, session: SessionId, why: SessionEnd
     {
         raise_loss(stx, &worker, &held, format!("it {cause}, with {} of its slots in use", lease.held));
     }
-    for (attempt, Held { charge, .. }) in held.iter().cloned() {
+    for (attempt, held) in held.iter().cloned() {
         let end = End { outcome: outcome.into(), reason: reason.clone(), at: now.wall, ..End::default() };
-        stx.shares.release(charge);
-        stx.finish(session, attempt, end);
+        stx.finish(session, attempt, held, end);
     }
     scheduler::work::run(stx).await?;
     // Now, or it would bring back a lease that is cleared below.

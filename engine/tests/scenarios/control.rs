@@ -49,7 +49,7 @@ async fn a_cancel_reaches_every_state_and_the_run_ends_when_its_attempt_has() {
         rig.engine.control.cancel(run, &Actor::named("tester"), rig.now).await.unwrap();
         rig.settle().await;
         let held = rig.engine.sessions.held(worker.session, worker.epoch).await.unwrap();
-        assert_eq!(held, [(running.attempt, record::Held { cancelled: true, charge: None })]);
+        assert_eq!(held, [(running.attempt, record::Held { cancelled: true, charge: None, demand: None })]);
         assert_eq!(rig.run(run).await.reason.unwrap(), "cancelled by tester; stopping its tasks");
         assert_eq!(rig.reason(run, "running").await, "stopping: the run was cancelled");
 

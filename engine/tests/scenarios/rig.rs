@@ -189,13 +189,8 @@ impl Rig {
         change(&mut worker);
         let session = SessionId([self.streams as u8; 16]);
         self.engine.sessions.attach(session, &worker, false).await.unwrap();
-        Offer {
-            session,
-            epoch: worker.epoch,
-            capacity: worker.status.capacity,
-            worker: Arc::new(worker),
-            held: 0,
-        }
+        let capacity = worker.status.capacity;
+        Offer::new(session, Arc::new(worker), capacity)
     }
 
     /// One commit that records `reports` and claims for `worker`.

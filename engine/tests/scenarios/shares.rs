@@ -5,6 +5,7 @@ mod distant;
 mod fairness;
 mod groups;
 mod limits;
+mod resources;
 
 use porpoise_engine::{Claim, Offer};
 use porpoise_schema::{Actor, Project, RunId, workflow};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Weak};
 
 use porpoise_engine::{Batch, Dispatched, Error, Offer, Prefetched, RemoteHeads, STEAL_AFTER, Started};
+use porpoise_schema::record::Lease;
 use porpoise_schema::{AttemptId, RunId};
 use porpoise_store::Pipelining;
 use tokio::sync::{mpsc, oneshot};
@@ -76,7 +77,8 @@ impl Batcher {
                 if let Some(Stream { offer, has_new_credit, .. }) = self.streams.get_mut(&id) {
                     // Another gateway may have recorded some of its results. The store corrects a
                     // count that is too low, but one too high would leave slots empty.
-                    (offer.capacity, offer.held, *has_new_credit) = (capacity, 0, true);
+                    offer.believe(&Lease::default());
+                    (offer.capacity, *has_new_credit) = (capacity, true);
                     self.check_queue = true;
                 }
             }
@@ -168,14 +170,14 @@ impl Batcher {
             if let Some(stream) = lease.epoch.and_then(|epoch| self.streams.get_mut(&epoch))
                 && !stream.has_new_credit
             {
-                stream.offer.held = lease.held;
+                stream.offer.believe(lease);
             }
         }
     }
 
     /// For when what was expected has not happened. The store corrects counts that are too low.
     pub fn forget_expectations(&mut self) {
-        self.streams.values_mut().for_each(|stream| stream.offer.held = 0);
+        self.streams.values_mut().for_each(|stream| stream.offer.believe(&Lease::default()));
         self.check_queue = true;
     }
 

@@ -34,6 +34,7 @@ pub(super) async fn prepare(
             .timeout(claim)
             .await?
             .map_or(0, |timeout| (timeout.as_millis() as u64).max(1)),
+        resources: task.demand().if_any().map(Into::into),
         at_most_once: task.on_lost == OnLost::Fail,
         body: Some(assignment::Body::Noop(proto::Noop {})),
         ..Default::default()
@@ -46,9 +47,18 @@ pub(super) async fn prepare(
         let launch = Box::pin(engine.launcher.launch_from(prefetched, claim, script))
             .await?
             .ok_or(Unsendable::Halted)?;
-        let Launch { rendered: Rendered { process, work, masked }, input, files, earlier_jobs } = launch;
-        let (body, process) =
+        let Launch {
+            rendered: Rendered { process, work, masked },
+            input,
+            files,
+            earlier_jobs,
+            resumable_job,
+        } = launch;
+        let (mut body, process) =
             task.body.to_message(work, process_message(script, process, input, files), earlier_jobs);
+        if let assignment::Body::Spark(job) | assignment::Body::Flink(job) = &mut body {
+            job.resumable_job = resumable_job.unwrap_or_default();
+        }
         (assignment.body, assignment.process, assignment.secrets) =
             (Some(body), process.map(Box::new), masked);
         assignment.version = claim.run.definition.clone();
@@ -82,6 +92,7 @@ fn process_message(
         env: proto::Variable::list(process.env),
         workdir: process.workdir.unwrap_or_default(),
         files: files.into_iter().map(file).collect(),
+        image: process.image.unwrap_or_default(),
         input_json,
         artifacts: process.artifacts,
         constant_env: script.constant_env().map(str::to_owned).collect(),

@@ -85,8 +85,8 @@ async fn attach(
 
     let (sender, inbox) = mpsc::unbounded_channel();
     let (worker, unacknowledged, commands) = (Arc::new(worker), AtomicUsize::new(0), sender.downgrade());
-    let (epoch, capacity) = (worker.epoch, worker.status.capacity);
-    let offer = Offer { session: id, epoch, capacity, worker: worker.clone(), held: 0 };
+    let capacity = worker.status.capacity;
+    let offer = Offer::new(id, worker.clone(), capacity);
     let session = &Session { cx, caller, id, worker, inherited, unacknowledged, down, commands };
     let welcome = proto::Welcome { version: proto::VERSION.into(), revision: Some(proto::REVISION) };
     session.send(Down::Welcome(welcome)).await?;

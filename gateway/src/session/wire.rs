@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use porpoise_engine::{Now, Report};
 use porpoise_proto as proto;
 use porpoise_schema::record::{self, Outcome};
-use porpoise_schema::{AttemptId, Project, SessionId, name};
+use porpoise_schema::{AttemptId, Project, SessionId, name, resources::Usage};
 use serde_json::{Map, Value};
 use tonic::Status;
 
@@ -92,6 +92,8 @@ pub(super) fn worker(
         beats: 0,
         greetings: 0,
         drain: None,
+        resources: hello.resources.map(Into::into),
+        enforces_resources: hello.enforces_resources,
         status: status(&hello.heartbeat.clone().unwrap_or_default(), hello.slots, now),
     };
     Ok((session, worker))
@@ -139,7 +141,7 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         Err(_) => (outcome, report.reason, Vec::new(), Default::default()),
         Ok(checked) => (outcome, report.reason, report.outputs_json, checked),
     };
-    let proto::Report { exit_code, log_offset, log_tail, started_us, ended_us, calls, .. } = report;
+    let proto::Report { exit_code, usage, log_offset, log_tail, started_us, ended_us, calls, .. } = report;
     let calls = calls.into_iter().take(MAX_CALLS).map(call).collect();
     let work =
         (started_us != 0).then_some(record::Work { started_at: started_us, ended_at: ended_us, calls });
@@ -149,6 +151,7 @@ pub(super) fn report(session: SessionId, report: proto::Report) -> Result<Report
         outcome,
         reason: truncated(reason),
         exit_code,
+        usage: usage.map(|proto::Usage { cpu_us, peak_memory }| Usage { cpu_us, peak_memory }),
         outputs,
         unmasked,
         artifacts,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::resources::Resources;
 use crate::state::Role;
 use crate::units::{self, MAX_DURATION};
 
@@ -36,6 +37,18 @@ pub struct Worker {
     pub load_average: f32,
     pub memory_total: u64,
     pub memory_available: u64,
+    /// What it has for tasks with `resources`. Null for a release that knows none.
+    #[serde(default)]
+    pub resources: Option<Resources>,
+    /// What its running tasks have asked for.
+    #[serde(default)]
+    pub in_use: Resources,
+    /// What it keeps free for a task that waits for room.
+    #[serde(default)]
+    pub reserved: Resources,
+    /// Whether a control group holds tasks to what they ask for. Otherwise it only watches their memory.
+    #[serde(default)]
+    pub enforces_resources: bool,
     pub lease_ms: u64,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Timestamp,

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::approvals::Quorum;
 use crate::project::Project;
+use crate::resources::{Resources, Usage};
 use crate::state::{Priority, RunState, TaskState};
 
 /// The optional body of a request to start a run.
@@ -128,6 +129,12 @@ pub struct Task {
     /// For an approval with `approvers`, `required`, `not_starter` or `inputs`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Box<Quorum>>,
+    /// What it asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    /// That of the latest attempt, once it has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     pub exit_code: Option<i32>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub queued_at: Option<Timestamp>,
@@ -146,6 +153,9 @@ pub struct Attempt {
     pub reason: String,
     pub worker: String,
     pub exit_code: Option<i32>,
+    /// Absent if it had no process, or its worker was lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]

@@ -347,6 +347,18 @@ pub struct JobIds {
     /// Those among them that were seen to end.
     #[prost(string, repeated, tag = "2")]
     pub ended: Vec<String>,
+    /// The number of the last attempt that has submitted any, and how many it has.
+    #[prost(uint32, tag = "3")]
+    pub attempt: u32,
+    #[prost(uint32, tag = "4")]
+    pub submitted: u32,
+}
+
+impl JobIds {
+    /// Those that were not seen to end.
+    pub fn may_be_running(&self) -> Vec<String> {
+        self.ids.iter().filter(|id| !self.ended.contains(id)).cloned().collect()
+    }
 }
 
 /// How far a pending task has got through its needs, and what it has seen of them.
@@ -402,6 +414,8 @@ pub struct End {
     /// Those of a child run, on their way to its parent.
     #[prost(message, repeated, tag = "7")]
     pub restrictions: Vec<Restriction>,
+    #[prost(message, optional, tag = "8")]
+    pub usage: Option<crate::resources::Usage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

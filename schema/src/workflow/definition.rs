@@ -167,6 +167,7 @@ impl Workflow {
             (!self.outputs.is_empty() || !self.state.is_empty(), "`outputs` or `state`"),
             (self.triggered_by.is_some() || any(|task| !task.produces.is_empty()), "an asset"),
             (!self.calendars.is_empty() || self.schedule.as_ref().is_some_and(has_calendar), "a calendar"),
+            (any(|task| task.resources.is_some() || task.body.has_image()), "`resources` or `image`"),
             (any(|task| task.poll.is_some()), "`poll`"),
             (
                 any(|task| task.body.is_of_format_5()),
@@ -371,10 +372,21 @@ fn check(root: &Node, parent: Option<(&Workflow, &Task)>, report: &mut Report) -
     let schedule = keys.schedule.and_then(|form| schedule::check(&form, &timezone, &params, report));
     let webhook = keys.webhook.and_then(|keys| webhook::check(&keys, &params, report));
     let concurrency = keys.concurrency.and_then(|form| concurrency::check(&form, &param_names, report));
+    let declared = keys.tasks?;
     let Checked { tasks, handlers, groups, names } =
-        task_list::check(&keys.tasks?.0, handlers, keys.defaults.as_ref(), &group, &param_names, report)?;
+        task_list::check(&declared.0, handlers, keys.defaults.as_ref(), &group, &param_names, report)?;
     let every_task = || tasks.iter().chain(&handlers).chain(groups.iter().flat_map(|group| &group.tasks));
     files.extend(unlisted_files(&files, every_task()));
+    let amounts =
+        std::collections::BTreeSet::from_iter(every_task().filter_map(|task| task.resources.as_deref()));
+    if let Some((first, _)) = declared.0.first().filter(|_| amounts.len() > super::MAX_AMOUNTS) {
+        let message = format!(
+            "its tasks ask for {} different `resources`; the limit is {}",
+            amounts.len(),
+            super::MAX_AMOUNTS
+        );
+        report.advise(first.place, message, "round them to a few sizes");
+    }
     let produced = Vec::from_iter(every_task().flat_map(|task| &task.produces));
     let triggered_by =
         keys.triggered_by.and_then(|form| assets::check_trigger(&form, &params, &produced, report));

@@ -21,8 +21,18 @@ pub const DBT_BUILD: &str = "dbt build";
 const OF_THE_GRAPH: [&str; 7] =
     ["description", "needs", "when", "if", "for_each", "enabled", "allow_failure"];
 /// Keys that a group has no use for, and so gives its tasks as defaults.
-const HANDED_DOWN: [&str; 8] =
-    ["env", "workdir", "interpreter", "requirements", "group", "pool", "on_lost", "priority"];
+const HANDED_DOWN: [&str; 10] = [
+    "env",
+    "workdir",
+    "interpreter",
+    "requirements",
+    "resources",
+    "image",
+    "group",
+    "pool",
+    "on_lost",
+    "priority",
+];
 /// Those that a `dbt` task gives its tasks too.
 const OF_EACH_NODE: [&str; 4] = ["dbt", "inputs", "retry", "timeout"];
 
@@ -136,6 +146,7 @@ pub(super) fn dbt_build(parse: &Task, all: &mut Vec<Subgraph>) -> Task {
         retry: Default::default(),
         timeout: None,
         pool: None,
+        resources: None,
         outer: None,
         body: Body::Group(group.into()),
         ..parse.clone()

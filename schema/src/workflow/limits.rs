@@ -35,6 +35,10 @@ pub const MAX_SQL_FILES: usize = 2000;
 pub const MAX_CALENDARS: usize = 8;
 /// The most assets that one task produces, or that trigger one workflow.
 pub const MAX_ASSETS: usize = 32;
+/// The most different `resources` among its tasks. Each has a queue, whose head every claim reads.
+pub const MAX_AMOUNTS: usize = 64;
+/// The longest reference of an image.
+pub const MAX_IMAGE_BYTES: usize = 512;
 /// The size of its `state`, as JSON.
 pub const MAX_STATE_BYTES: usize = 16 << 10;
 /// The most tasks of one group, or of a graph that is decided at run time. One transaction reads them all for a retry.

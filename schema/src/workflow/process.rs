@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checker::Checker;
 use super::is_default;
-use super::limits::{MAX_ENVIRONMENT_BYTES, MAX_VARIABLE_BYTES};
+use super::limits::{MAX_ENVIRONMENT_BYTES, MAX_IMAGE_BYTES, MAX_VARIABLE_BYTES};
 use super::literals::{SHELL_NAME_HELP, inner_path, is_shell_name};
 use super::requirements::{self, Requirements, RequirementsForm};
 use super::syntax::{At, Named, Place, Report, Text};
@@ -35,6 +35,8 @@ pub struct Script {
     pub secrets: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) requirements: Option<Box<Requirements>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) image: Option<String>,
 }
 
 /// Work that a worker does by itself, in a process with the settings of a script.
@@ -56,12 +58,16 @@ pub struct Process {
     pub workdir: Option<String>,
     /// Paths or patterns that lead nowhere but down.
     pub artifacts: Vec<String>,
+    pub image: Option<String>,
 }
 
 impl Script {
-    /// Whether it has a folder, an interpreter or inputs of its own, and so may well run more than the workflow holds.
+    /// Whether it has a folder, an image, an interpreter or inputs of its own, and so may well run more than the workflow holds.
     pub fn runs_other_files(&self) -> bool {
-        self.workdir.is_some() || !self.interpreter.is_empty() || !self.inputs.is_empty()
+        self.workdir.is_some()
+            || self.image.is_some()
+            || !self.interpreter.is_empty()
+            || !self.inputs.is_empty()
     }
 
     pub fn requirements(&self) -> Option<&Requirements> {
@@ -76,7 +82,8 @@ impl Script {
     /// About the memory that it takes, counting each string's own overhead.
     pub(super) fn size(&self) -> usize {
         let variables = self.env.iter().flat_map(|(name, value)| [name, value]);
-        let strings = variables.chain(&self.interpreter).chain(&self.workdir).chain(&self.artifacts);
+        let strings =
+            variables.chain(&self.interpreter).chain(&self.workdir).chain(&self.image).chain(&self.artifacts);
         let strings = strings.chain(self.requirements.iter().flat_map(|it| it.texts()));
         self.text.len() + strings.map(|text| text.len() + 8).sum::<usize>()
     }
@@ -92,9 +99,16 @@ impl Script {
         }
         let interpreter = self.interpreter.iter().map(&mut data).collect::<Result<_, _>>()?;
         let workdir = self.workdir.as_ref().map(&mut data).transpose()?;
+        let image = self.image.as_ref().map(&mut data).transpose()?;
         let artifacts = self.artifacts.iter().map(|path| inner_path("artifacts", &data(path)?));
-        let process =
-            Process { text, interpreter, env, workdir, artifacts: artifacts.collect::<Result<_, _>>()? };
+        let process = Process {
+            text,
+            interpreter,
+            env,
+            workdir,
+            image,
+            artifacts: artifacts.collect::<Result<_, _>>()?,
+        };
         process.check().map_err(Error)?;
         Ok(process)
     }
@@ -106,6 +120,7 @@ impl Process {
         if self.text.contains('\0') {
             return Err("the script holds a NUL character".to_owned());
         }
+        self.image.as_deref().map_or(Ok(()), check_image)?;
         let mut total = 0;
         for (name, value) in &self.env {
             total +=
@@ -138,6 +153,7 @@ pub(super) struct ProcessKeys<'a> {
     pub is_interpreted: bool,
     pub requirements: Option<&'a At<RequirementsForm>>,
     pub workdir: Option<&'a At<Text>>,
+    pub image: Option<&'a At<Text>>,
     pub artifacts: &'a [At<Text>],
     pub inputs: &'a [At<Text>],
 }
@@ -162,8 +178,14 @@ impl ProcessKeys<'_> {
         }
         script.requirements =
             self.requirements.and_then(|form| requirements::check(form, report)).map(Box::new);
-        // The paths of artifacts are stored, so they can hold no secret.
+        // The paths of artifacts are stored, and an image is an argument, so they can hold no secret.
         script.secrets = checker.secrets.take().into_iter().flatten().collect();
+        if let Some(image) = self.image {
+            if let Some(why) = check_image(image).err().filter(|_| !has_expression(image)) {
+                report.add(image.place, why, None);
+            }
+            script.image = Some(checker.string(image, report));
+        }
         script.artifacts =
             self.artifacts.iter().map(|text| pattern("artifacts", text, checker, report)).collect();
         script.inputs = self.inputs.iter().filter_map(|text| checker.input(text, report)).collect();
@@ -213,6 +235,15 @@ impl ProcessKeys<'_> {
             ..Script::default()
         }
     }
+}
+
+/// No engine can take what passes for an option.
+fn check_image(reference: &str) -> Result<(), String> {
+    let is_plain = reference.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && reference.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/:@".contains(&byte));
+    (is_plain && reference.len() <= MAX_IMAGE_BYTES).then_some(()).ok_or_else(|| {
+        format!("`image` is a reference such as python:3.12, of at most {MAX_IMAGE_BYTES} letters, digits and . _ - / : @")
+    })
 }
 
 /// A text as it would be without a byte-order mark and Windows line endings.

@@ -13,11 +13,12 @@ use super::is_default;
 use super::poll::PollForm;
 use super::process::ProcessKeys;
 use super::requirements::RequirementsForm;
+use super::resources::ResourcesKeys;
 use super::retry::{Retry, RetryForm};
 use super::syntax::{At, Description, Lazy, Named, Node, Report, Text, TimeSpan, choices, keys};
 use super::tasks::{Body, TypeKeys};
 use crate::expr::Expressions;
-use crate::state::Priority;
+use crate::{resources::Resources, state::Priority};
 
 /// The group of tasks that name none. It runs on any worker that is not exclusive.
 pub const DEFAULT_GROUP: &str = "default";
@@ -65,6 +66,8 @@ pub struct Task {
     #[serde(default, skip_serializing_if = "is_default")]
     pub produces: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: Option<Box<Resources>>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) outer: Option<Box<Outer>>,
     pub body: Body,
 }
@@ -77,6 +80,11 @@ pub(super) struct Outer {
 }
 
 impl Task {
+    /// The room that it needs on a worker.
+    pub fn demand(&self) -> Resources {
+        self.resources.as_deref().copied().unwrap_or_default()
+    }
+
     /// The tasks outside its group that its expressions name. The scope must hold them.
     pub fn outer_reads(&self) -> &[String] {
         self.outer.as_ref().map_or(&[], |outer| &outer.reads)
@@ -210,6 +218,10 @@ keys! {
         interpreter: At<Vec<At<Text>>>,
         /// The packages that a `function` or `python` task needs: a list, or the path of a requirements file.
         requirements: At<RequirementsForm>,
+        /// The processors, memory and GPUs that it needs.
+        resources: At<ResourcesKeys>,
+        /// The image of a container that a script or a function runs in.
+        image: At<Text>,
         /// The number of attempts after the first, or the full policy.
         retry: RetryForm,
         /// How long one attempt may run. Time in the queue does not count.
@@ -245,6 +257,7 @@ impl TaskKeys {
         {
             report.advise(list.place, "this task has no script for an `interpreter` to run", "remove it");
         }
+        self.check_image(defaults, report);
         let body = self.types.check(&self.process(defaults), checker, report);
         if body.script().is_none() {
             if let Some(list) = self.artifacts.as_ref().or(self.inputs.as_ref()).filter(|_| report.is_clean())
@@ -258,10 +271,33 @@ impl TaskKeys {
         body
     }
 
+    fn check_image(&self, defaults: &Self, report: &mut Report) {
+        let (keys, task_type) = (self.process(defaults), self.types.properties().key);
+        if keys.image.is_none() {
+            if let Some(image) =
+                self.image.as_ref().filter(|it| !it.is_empty() && task_type != "noop" && report.is_clean())
+            {
+                let message = format!("a task of type `{task_type}` cannot have an `image`");
+                report.advise(image.place, message, "it is for `shell`, `python` and `function` tasks");
+            }
+            return;
+        }
+        if let Some(workdir) = keys.workdir {
+            let help = "no folder of the worker's is put into a container: use `cd` in the script";
+            report.advise(workdir.place, "a task with an `image` cannot have a `workdir`", help);
+        }
+        if let Some(form) = keys.requirements {
+            let help = "install the packages in the image";
+            report.advise(form.place, "a task with an `image` cannot have `requirements`", help);
+        }
+    }
+
     fn process<'a>(&'a self, defaults: &'a Self) -> ProcessKeys<'a> {
         let properties = self.types.properties();
         let requirements = self.requirements.as_ref().or(defaults.requirements.as_ref());
+        let takes_image = ["shell", "python", "function"].contains(&properties.key);
         ProcessKeys {
+            image: self.image.as_ref().or(defaults.image.as_ref()).filter(|it| takes_image && !it.is_empty()),
             is_interpreted: properties.is_interpreted,
             requirements: requirements.filter(|_| properties.runs_python),
             env: [defaults.env.as_ref(), self.env.as_ref()],

@@ -11,6 +11,7 @@ use super::graph::Graph;
 use super::group::{self, Subgraph};
 use super::limits::{MAX_EXPANDED_BYTES, MAX_GRAPH_TASKS, MAX_GROUP_DEPTH, MAX_NEEDS, MAX_TASKS};
 use super::literals::{legal_name, literal_name, timeout};
+use super::resources;
 use super::syntax::{At, Entry, Lazy, Named, Node, Place, Report, Text, keys};
 use super::task::{Occasion, Outer, Task, TaskKeys, When};
 use super::tasks::{Body, Group, MAX_UPSTREAMS, Properties, TYPES, type_of};
@@ -345,6 +346,9 @@ impl Context<'_> {
             on_lost: own.on_lost.or(defaults.on_lost).unwrap_or_default(),
             poll: setting!(poll).and_then(|form| poll::check(form, report)),
             produces: own.produces.as_ref().map(|written| assets::names(written, report)).unwrap_or_default(),
+            resources: setting!(resources)
+                .and_then(|keys| resources::check(keys, report).if_any())
+                .map(Box::new),
             outer: None,
             body: Body::Noop,
         };
@@ -364,10 +368,11 @@ impl Context<'_> {
         }
         self.outer.borrow_mut().append(&mut checker.outer);
         if task.body.waits() {
-            task.pool = None;
-            if let Some(pool) = &own.pool {
-                let help = "remove it";
-                report.advise(pool.place, "this task waits without a worker, and takes no `pool`", help);
+            (task.pool, task.resources) = (None, None);
+            let places = [own.pool.as_ref().map(|it| it.place), own.resources.as_ref().map(|it| it.place)];
+            for (key, place) in ["pool", "resources"].into_iter().zip(places) {
+                let message = format!("this task waits without a worker, and takes no `{key}`");
+                place.into_iter().for_each(|place| report.advise(place, &message, "remove it"));
             }
         }
         (task, checker.references)
@@ -452,7 +457,7 @@ keys! {
 /// Handlers are tasks outside the graph.
 fn check_handlers(mut context: Context, keys: HandlerKeys, report: &mut Report) -> Vec<Task> {
     // Nothing that holds the other tasks back may keep a handler from reporting that.
-    let TaskKeys { group, env, workdir, interpreter, requirements, retry, timeout, on_lost, .. } =
+    let TaskKeys { group, env, workdir, interpreter, requirements, image, retry, timeout, on_lost, .. } =
         context.defaults;
     let priority = Some(Priority::Highest);
     context.defaults = TaskKeys {
@@ -461,6 +466,7 @@ fn check_handlers(mut context: Context, keys: HandlerKeys, report: &mut Report) 
         workdir,
         interpreter,
         requirements,
+        image,
         retry,
         timeout,
         on_lost,

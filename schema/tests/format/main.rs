@@ -16,6 +16,7 @@ mod names_and_units;
 mod params;
 mod pipelines;
 mod requirements;
+mod resources;
 mod schedules;
 mod scripts;
 mod sql_scripts;

@@ -81,6 +81,7 @@ fn any_value_arrives_unchanged_as_data() {
         let value: String =
             (0..random.random_range(0..8)).map(|_| scraps[random.random_range(0..scraps.len())]).collect();
         let expected = Process {
+            image: None,
             artifacts: Vec::new(),
             text: "true".into(),
             interpreter: vec!["sh".into(), format!("-{value}")],

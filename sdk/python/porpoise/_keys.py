@@ -30,6 +30,8 @@ class CommonKeys(TypedDict, total=False):
     artifacts: Sequence[File]
     interpreter: Sequence[File]
     requirements: Sequence[str] | File
+    resources: Mapping[Literal["cpu", "memory", "gpu"], float | str]
+    image: str
     retry: int | Mapping[str, object]
     timeout: Duration
     delay: Duration

@@ -1,6 +1,6 @@
 //! The order of claims.
 
-use porpoise_schema::{AttemptId, Project, keys::Rank};
+use porpoise_schema::{AttemptId, Project};
 use porpoise_store::Landed;
 
 use super::Checker;
@@ -32,17 +32,18 @@ impl Checker {
             };
             ensure!(serves(spec.group, spec.task_type), OneClaim, "{} goes to the wrong worker", label(id));
 
-            let (run_priority, project) =
-                (self.store.runs[&id.run].priority(), self.store.runs[&id.run].project());
-            let taken = Rank { run_priority, run: id.run, task_priority: spec.priority, task: id.task };
+            let (taken, project) = (self.rank(id), self.store.runs[&id.run].project());
             for (ready, &queued) in &self.store.ready {
                 let outranks = match self.scenario.gateways {
                     1 => ready.rank < taken,
-                    _ => ready.rank.run_priority < run_priority,
+                    _ => ready.rank.run_priority < taken.run_priority,
                 };
                 let (owner, group) = Project::split(&ready.queue.group);
-                let is_passed_over =
-                    outranks && owner == project && was_seen(queued) && serves(group, &ready.queue.task_type);
+                // One that asks for something else may have found no room.
+                let had_room = [[0; 3], self.demand(taken)].contains(&self.demand(ready.rank));
+                let is_able =
+                    had_room && serves(group, self.spec((ready.rank.run, ready.rank.task)).task_type);
+                let is_passed_over = outranks && owner == project && was_seen(queued) && is_able;
                 ensure!(!is_passed_over, ClaimOrder, "{taken:?} is claimed before {ready:?}");
             }
         }

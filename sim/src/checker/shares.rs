@@ -15,7 +15,7 @@ impl Checker {
         closed.map(|(project, _)| project.clone()).collect()
     }
 
-    fn settings(&self, project: &Project) -> record::Project {
+    pub(super) fn settings(&self, project: &Project) -> record::Project {
         self.store.projects.get(project).cloned().unwrap_or_else(|| record::Project::new(project))
     }
 
@@ -24,7 +24,7 @@ impl Checker {
         all.filter(move |attempt| self.store.runs[&attempt.run].project() == *project)
     }
 
-    fn may_serve(&self, worker: &Worker, project: &Project) -> bool {
+    pub(super) fn may_serve(&self, worker: &Worker, project: &Project) -> bool {
         let own = self.settings(project).groups;
         let is_claimed = |group: &&String| self.store.projects.values().any(|it| it.groups.contains(group));
         let has_token = match &worker.projects[..] {
@@ -75,7 +75,8 @@ impl Checker {
             let queues = queues.filter(|queue| Project::of(&queue.group) == *rival);
             let is_plain = queues.clone().all(|queue| Project::plain(&queue.group) == group)
                 && self.held_by(rival).all(|it| self.spec((it.run, it.task)).group == group)
-                && self.settings(rival).limit.is_none();
+                && self.settings(rival).limit.is_none()
+                && queues.clone().all(|queue| queue.demand().is_none());
             let is_wanted = |worker: &Worker| {
                 self.may_serve(worker, rival)
                     && queues.clone().any(|queue| worker.task_types.contains(&queue.task_type))

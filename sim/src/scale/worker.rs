@@ -21,6 +21,8 @@ pub(super) async fn run(node: Arc<Node>, token: &str, number: usize, slots: u32,
         node.serve_worker(&caller, requests, &responses).await
     });
     let settings = Settings {
+        resources: Default::default(),
+        enforces_resources: false,
         name: format!("worker-{number}"),
         host: String::new(),
         groups: vec![DEFAULT_GROUP.into()],

@@ -1,6 +1,6 @@
 //! The files of random workflows.
 
-use porpoise_schema::Project;
+use porpoise_schema::{Project, resources::Resources};
 use serde_json::{Map, Value, json};
 
 use super::workflow::{Items, POOL, QUORUM, TaskSpec, Wait, Workflow};
@@ -82,6 +82,9 @@ fn task_source(workflow: &Workflow, spec: &TaskSpec, groups: &[Workflow]) -> Val
     }
     if spec.produces {
         task["produces"] = Project::plain(workflow.asset()).into();
+    }
+    if let Some(Resources { millicores, memory, gpus }) = spec.resources.if_any() {
+        task["resources"] = json!({"cpu": millicores as f64 / 1000.0, "memory": memory, "gpu": gpus});
     }
     if spec.pooled {
         task["pool"] = POOL.into();

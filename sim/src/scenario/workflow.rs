@@ -68,6 +68,7 @@ pub(crate) struct TaskSpec {
     pub timeout_ms: Option<u64>,
     /// Its success updates the asset of its workflow.
     pub produces: bool,
+    pub resources: porpoise_schema::resources::Resources,
 }
 
 /// Each with the input that they give. Whoever is first, enough others agree.
@@ -267,6 +268,7 @@ impl TaskSpec {
             pooled: wait.is_none() && rng.percent(15),
             produces: rng.percent(15),
             wait,
+            resources: Default::default(),
         }
     }
 }

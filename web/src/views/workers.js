@@ -1,7 +1,7 @@
 // Workers, queues and pools, and the runs that wait in those.
 
 import { get, list, post, url } from "../api.js";
-import { size, text, took } from "../format.js";
+import { amount, size, text, took } from "../format.js";
 import { useLive } from "../live.js";
 import { badge, html, lines, loaded, meter, runLink, taskLink, useMay, useTitle, workflowLink } from "../parts/basics.js";
 import { asking, field, typed } from "../parts/form.js";
@@ -32,6 +32,7 @@ function workerLayout(mayDrain) {
     State: state,
     Groups: (it) => text(it.groups.join(", ")),
     Slots: (it) => meter(it.running, it.slots),
+    "Given out": (it) => it.resources && lines(amount(it.in_use, it.resources), `of ${amount(it.resources)}, ${it.enforces_resources ? "enforced" : "watched"}`),
     Load: (it) => lines(`${it.load_average.toFixed(1)} on ${it.cores} cores`, `${size(it.memory_available)} available`),
     ...(mayDrain && { Draining: drain }),
   });

@@ -6,8 +6,8 @@ use std::{path::Path, sync::Arc};
 use porpoise_proto::{Assignment, Report, VALUES_FOLDER, Variable};
 use prost::Message;
 
-use super::shared::Shared;
 use super::users::{TaskUser, project_name};
+use super::{confinement::Confinement, shared::Shared};
 use crate::supervisor::{Call, FILES, Instruction, Spec, env_entry};
 use crate::{clock, executors::Launch, fitness::Need, warm::Key};
 
@@ -32,6 +32,7 @@ pub(super) struct Parts<'a> {
     pub user: &'a Arc<TaskUser>,
     pub assignment: &'a Assignment,
     pub launch: &'a Launch,
+    pub confinement: Option<&'a Confinement>,
 }
 
 impl Parts<'_> {
@@ -58,9 +59,10 @@ impl Parts<'_> {
         Some(Key { identity: identity.into(), is_quick_to_start: host.is_quick_to_start })
     }
 
-    /// A gateway that names no version is older than shared hosts.
+    /// A gateway that names no version is older than shared hosts. A process cannot change what confines it.
     fn shared_by(&self) -> Option<&String> {
-        self.launch.host.as_ref()?.shared_by.as_ref().filter(|_| !self.assignment.version.is_empty())
+        let may_share = !self.assignment.version.is_empty() && self.confinement.is_none();
+        self.launch.host.as_ref()?.shared_by.as_ref().filter(|_| may_share)
     }
 
     /// With `is_warm`, the supervisor has a host from an attempt with the same key.
@@ -107,19 +109,28 @@ impl Parts<'_> {
 
     /// How to start the process.
     fn spec(&self, folder: &Path) -> Spec {
-        let Self { shared, user, assignment, launch } = self;
+        let Self { shared, user, assignment, launch, confinement } = self;
+        let container = confinement.and_then(Confinement::container);
         let search_path = launch.search_path.filter(|_| !launch.script.files.is_empty());
         // From the weakest to the strongest. The supervisor adds the paths of the files that it makes.
         let mut env = Vec::from_iter(launch.env.iter().map(|(name, value)| env_entry(name, value)));
         env.extend(search_path.map(|name| env_entry(name, folder.join(FILES))));
-        env.extend(user.env.iter().cloned());
+        // An image has its own `PATH`, `HOME` and language.
+        let is_passed = |entry: &&Vec<u8>| {
+            shared.config.pass_env.iter().any(|name| entry.starts_with(&env_entry(name, "")))
+        };
+        env.extend(user.env.iter().filter(|entry| container.is_none() || is_passed(entry)).cloned());
         env.extend(self.task_variables(true).map(|it| env_entry(&it.name, &it.value)));
         // Not `PORPOISE_PROJECT`, which would choose the project of every `porpoise` command in a script.
         env.push(env_entry("PORPOISE_RUN_PROJECT", project_name(&assignment.project)));
         if self.shared_by().is_none() {
             env.extend(self.attempt_env());
         }
+        env.extend(confinement.and_then(Confinement::gpus_variable));
         Spec {
+            container: container.cloned().map(Box::new),
+            watched_memory: confinement.and_then(Confinement::watched_memory),
+            tells_start: confinement.is_some_and(Confinement::has_group),
             folder: folder.as_os_str().as_bytes().to_vec(),
             script_name: launch.script_name.to_owned(),
             interpreter: self.interpreter().to_vec(),

@@ -4,6 +4,7 @@ use std::env;
 
 use tokio::sync::{Mutex, watch};
 
+use super::room::Room;
 use super::users::{Accounts, TaskUsers};
 use crate::executors::{self, Installed};
 use crate::{config::Config, error::Error, fitness::Fitness, link::SideChannel, supervisor::Supervisors};
@@ -13,6 +14,7 @@ pub(crate) struct Shared {
     pub config: Config,
     pub supervisors: Supervisors,
     pub warm: Pool,
+    pub room: Room,
     pub users: TaskUsers,
     pub side: watch::Sender<SideChannel>,
     pub deadlines: watch::Sender<LeaseDeadlines>,
@@ -24,7 +26,7 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn new(config: Config, side: SideChannel) -> Result<Self, Error> {
+    pub fn new(config: Config, room: Room, side: SideChannel) -> Result<Self, Error> {
         let accounts = Accounts::find(&config)?;
         let parent = config.work_dir.clone().unwrap_or_else(env::temp_dir);
         let workspace = Workspace::create(&parent, &accounts.all).map_err(|cause| {
@@ -40,6 +42,7 @@ impl Shared {
             fitness: watch::Sender::default(),
             checking: Mutex::default(),
             workspace,
+            room,
             installed: executors::find_programs(),
             config,
         })

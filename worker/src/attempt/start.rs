@@ -33,7 +33,8 @@ pub(crate) fn start(shared: &Arc<Shared>, mut assignment: Assignment) -> Started
     };
     let launch = match plan {
         Plan::Ended(report) => return Started::Ended(complete(assignment.token, report)),
-        Plan::Supervised(launch) => launch,
+        Plan::Supervised(launch) if launch.script.image.is_empty() => launch,
+        Plan::Supervised(launch) => executors::in_image(launch),
     };
     let (stop, stops) = mpsc::unbounded_channel();
     let timeout = (assignment.timeout_ms > 0).then(|| Duration::from_millis(assignment.timeout_ms));

@@ -2,15 +2,19 @@
 
 use std::{io, path::Path, slice, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use porpoise_proto::{Assignment, Outcome, Report};
 use tokio::{sync::watch, time::sleep};
 
 use super::acquire::{Acquired, Acquirer, HostState, cannot_start};
+use super::confinement::Confinement;
 use super::{checks, instruction::Parts, requirements, shared::Shared, stops::Stops, users::TaskUser};
 use crate::environments::Environment;
 use crate::fitness::{AttemptError, Fault, Need};
 use crate::report::ended;
-use crate::supervisor::{Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, SUPERVISOR_KILLED, Supervisor};
+use crate::supervisor::{
+    Event, Instruction, NOT_EXECUTABLE, NOT_FOUND, SUPERVISOR_KILLED, Supervisor, Termination,
+};
 use crate::transfer::{Artifacts, JobIdRecorder, LogShipper};
 use crate::warm::Turn;
 use crate::{clock, executors::Launch, session::Stop};
@@ -26,6 +30,7 @@ pub(super) struct Supervised {
     assignment: Assignment,
     launch: Launch,
     environment: Option<Arc<Environment>>,
+    confinement: Option<Box<Confinement>>,
     started: Duration,
     stop: watch::Sender<Option<Stop>>,
 }
@@ -41,6 +46,8 @@ struct Received {
     /// The memory of the host, if that was kept.
     kept: Option<u64>,
     is_spent: bool,
+    has_removed_container: bool,
+    is_in_group: bool,
 }
 
 impl Supervised {
@@ -51,6 +58,7 @@ impl Supervised {
             assignment,
             launch,
             environment: None,
+            confinement: None,
             started: clock::now(),
             stop: watch::Sender::new(None),
         }
@@ -64,6 +72,11 @@ impl Supervised {
             Some(_) => stops.guard(Box::pin(self.install(&mut install_log))).await,
             None => Ok(()),
         };
+        let is_confined = self.assignment.resources.is_some() || !self.launch.script.image.is_empty();
+        let installed = match installed {
+            Ok(()) if is_confined => stops.guard(Box::pin(self.confine())).await,
+            other => other,
+        };
         let prepared = match installed {
             Ok(()) => {
                 let acquirer =
@@ -72,6 +85,9 @@ impl Supervised {
             }
             Err(report) => Err(report),
         };
+        if let (Err(_), Some(confinement)) = (&prepared, &self.confinement) {
+            confinement.forget_container();
+        }
         let mut executing = match prepared {
             Ok(acquired) => Box::pin(self.execute(acquired, install_log)),
             Err(report) if install_log.is_none() => return report,
@@ -95,8 +111,22 @@ impl Supervised {
         Ok(())
     }
 
+    /// The same for its `resources` and its `image`.
+    async fn confine(&mut self) -> Result<(), Report> {
+        let grant = self.shared.room.take(self.assignment.resources.unwrap_or_default().into()).await;
+        let made = grant.map_err(AttemptError::Task);
+        match made
+            .and_then(|grant| Confinement::new(&self.shared, &self.user, grant, &self.launch.script.image))
+        {
+            Ok(confinement) => self.confinement = Some(Box::new(confinement)),
+            Err(error) => return Err(cannot_start(&self.shared, &self.user, error).await),
+        }
+        Ok(())
+    }
+
     fn parts(&self) -> Parts<'_> {
-        Parts { shared: &self.shared, user: &self.user, assignment: &self.assignment, launch: &self.launch }
+        let Self { shared, user, assignment, launch, confinement, .. } = self;
+        Parts { shared, user, assignment, launch, confinement: confinement.as_deref() }
     }
 
     async fn execute(
@@ -123,11 +153,17 @@ impl Supervised {
                 () = self.transfer_timeout() => {}
             }
         }
-        let (report, supervisor) = match answer {
+        let (mut report, supervisor) = match answer {
             Ok(report) => (report, Some(supervisor)),
             Err(_) => (self.clean_up_after(supervisor, &folder).await, None),
         };
         drop(files);
+        if let Some(confinement) = &self.confinement {
+            if let Some(supervisor) = supervisor.as_ref().filter(|_| received.is_in_group) {
+                received.is_spent |= confinement.place(supervisor.pid(), false).await.is_err();
+            }
+            Box::pin(confinement.conclude(&mut report, received.has_removed_container)).await;
+        }
         self.collect(report, shipper, supervisor, turn, received).await
     }
 
@@ -143,6 +179,11 @@ impl Supervised {
         let shared = &*self.shared;
         let (mut deadlines, mut stop) = (shared.deadlines.subscribe(), self.stop.subscribe());
         let recorder = || JobIdRecorder::start(self.assignment.token.clone(), shared.side.subscribe());
+        let (mut exhausted, mut leaves_job) = (None, false);
+        if let Some(confinement) = &self.confinement {
+            confinement.place(supervisor.pid(), true).await?;
+            (received.is_in_group, exhausted) = (true, Some(Box::pin(confinement.exhausted())));
+        }
         stop.mark_changed();
         match state {
             HostState::Running => deadlines.mark_changed(),
@@ -166,12 +207,27 @@ impl Supervised {
                         Event::Slow(()) => turn.iter_mut().for_each(Turn::handle_slow),
                         Event::HostKept(resident) => received.kept = Some(resident),
                         Event::Spent(()) => received.is_spent = true,
+                        Event::JobDetachable(is_so) => leaves_job = is_so && !self.assignment.at_most_once,
+                        Event::ContainerRemoved(()) => received.has_removed_container = true,
+                        Event::Started(()) => {
+                            if let Some(confinement) = &self.confinement {
+                                received.is_in_group = confinement.place(supervisor.pid(), false).await.is_err();
+                            }
+                        }
                         Event::Ready(()) | Event::Batched(_) => {}
                     }
                     None
                 }
+                Some(reason) = OptionFuture::from(exhausted.as_mut()) => {
+                    exhausted = None;
+                    Some(Instruction::Terminate(Termination { at_once: true, ..reason.into() }))
+                }
                 Ok(()) = deadlines.changed() => Some(Instruction::Renew((*deadlines.borrow_and_update()).into())),
-                Ok(()) = stop.changed() => stop.borrow_and_update().map(|it| Instruction::Terminate(it.into())),
+                Ok(()) = stop.changed() => stop.borrow_and_update().map(|cause| {
+                    // Given no time, a runner leaves its job to the attempt that follows a drain.
+                    let (usual, is_handed_over) = (Termination::from(cause), leaves_job && cause == Stop::Drained);
+                    Instruction::Terminate(Termination { at_once: usual.at_once || is_handed_over, ..usual })
+                }),
             };
             if let Some(instruction) = instruction {
                 supervisor.send(instruction).await?;

@@ -8,6 +8,7 @@ mod commands;
 mod control;
 mod jobs;
 mod launcher;
+mod reattach;
 mod run;
 mod scanner;
 mod settings;

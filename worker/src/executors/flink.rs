@@ -106,6 +106,11 @@ impl Submission for Flink<'_> {
         self.settings.own(TARGET).ends_with("-application")
     }
 
+    /// Nothing tells whether an app that runs in its launcher has more to do after a job. Statements often have.
+    fn may_reattach(&self) -> bool {
+        key(self.job, "reattach").map_or(self.job.sql.is_empty(), |it| it.eq_ignore_ascii_case("true"))
+    }
+
     fn address(&self, kind: Kind) -> Option<Address> {
         match self.settings.get(TARGET) {
             _ if kind != Kind::Flink => Some(Address::default()),

@@ -152,6 +152,10 @@ impl Submission for Spark<'_> {
         self.settings.own(DEPLOY_MODE) == "cluster"
     }
 
+    fn may_reattach(&self) -> bool {
+        self.runs_in_the_cluster()
+    }
+
     /// Spark's executors do nothing without their driver, and YARN then ends the application.
     fn ends_without_launcher(&self, kind: Option<Kind>) -> bool {
         kind == Some(Kind::Yarn) && !self.runs_in_the_cluster()

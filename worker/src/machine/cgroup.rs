@@ -1,32 +1,60 @@
-//! The memory of the worker's control group, under version 1 or 2.
+//! The worker's control groups, under version 1 or 2.
 
-use std::{fs, path::Path};
+use std::{fs, path::PathBuf, sync::LazyLock};
 
 use procfs::{FromRead, ProcessCGroups, process::MountInfos};
 
-/// The lowest limit on the group or on one above it, and the group's anonymous memory, in bytes.
-pub(super) fn memory() -> Option<(u64, u64)> {
-    let groups = ProcessCGroups::from_file("/proc/self/cgroup").ok()?;
-    read(&groups, &MountInfos::from_file("/proc/self/mountinfo").ok()?)
+/// Where a group is.
+pub(super) struct Place {
+    pub is_v1: bool,
+    mount: PathBuf,
+    within: PathBuf,
 }
 
-fn read(ProcessCGroups(groups): &ProcessCGroups, mounts: &MountInfos) -> Option<(u64, u64)> {
-    let v1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == "memory"));
-    let (group, fs_type, limit_file, anonymous) = match v1 {
-        Some(group) => (group, "cgroup", "memory.limit_in_bytes", "total_rss "),
-        None => (groups.iter().find(|group| group.hierarchy == 0)?, "cgroup2", "memory.max", "anon "),
-    };
-    let mut mounts = mounts.iter().filter(|mount| {
-        mount.fs_type == fs_type && (v1.is_none() || mount.super_options.contains_key("memory"))
-    });
-    let (top, own) = mounts.find_map(|mount| {
-        // In a container, a mount may start at a group below the root.
-        let own = Path::new(&group.pathname).strip_prefix(unescape(&mount.root)).ok()?;
-        Some((unescape(mount.mount_point.to_str()?), own))
-    })?;
-    let text = |group: &Path, file| fs::read_to_string(Path::new(&top).join(group).join(file)).ok();
-    let limit = own.ancestors().filter_map(|group| text(group, limit_file)?.trim().parse().ok()).min();
-    limit.zip(text(own, "memory.stat")?.lines().find_map(|line| line.strip_prefix(anonymous)?.parse().ok()))
+/// The group that has a controller for this process.
+pub(super) fn own(controller: &str) -> Option<Place> {
+    let groups = ProcessCGroups::from_file("/proc/self/cgroup").ok()?;
+    Place::find(controller, &groups, &MountInfos::from_file("/proc/self/mountinfo").ok()?)
+}
+
+/// The lowest limit on the group or on one above it, and the group's anonymous memory, in bytes. The group is the one
+/// that the worker was in at the first call, before it moved into a child of that.
+pub(super) fn memory() -> Option<(u64, u64)> {
+    static FIRST: LazyLock<Option<Place>> = LazyLock::new(|| own("memory"));
+    FIRST.as_ref()?.memory()
+}
+
+impl Place {
+    fn find(controller: &str, ProcessCGroups(groups): &ProcessCGroups, mounts: &MountInfos) -> Option<Self> {
+        let v1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == controller));
+        let group = v1.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
+        let mut mounts = mounts.iter().filter(|mount| match v1 {
+            Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
+            None => mount.fs_type == "cgroup2",
+        });
+        mounts.find_map(|mount| {
+            // In a container, a mount may start at a group below the root.
+            let within = PathBuf::from(&group.pathname).strip_prefix(unescape(&mount.root)).ok()?.into();
+            Some(Self { is_v1: v1.is_some(), mount: unescape(mount.mount_point.to_str()?).into(), within })
+        })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.mount.join(&self.within)
+    }
+
+    fn memory(&self) -> Option<(u64, u64)> {
+        let (limit_file, anonymous) =
+            if self.is_v1 { ("memory.limit_in_bytes", "total_rss ") } else { ("memory.max", "anon ") };
+        let text = |group, file| fs::read_to_string(self.mount.join(group).join(file)).ok();
+        let limit =
+            self.within.ancestors().filter_map(|group| text(group, limit_file)?.trim().parse().ok()).min();
+        limit.zip(
+            text(&self.within, "memory.stat")?
+                .lines()
+                .find_map(|line| line.strip_prefix(anonymous)?.parse().ok()),
+        )
+    }
 }
 
 /// Linux escapes these in the paths of `mountinfo`, and `procfs` leaves them so.
@@ -52,7 +80,8 @@ mod tests {
             fs::write(top.path().join("pod/own/memory.stat"), "anon_thp 1\nanon 30\ntotal_rss 30\n").unwrap();
             let groups = FromRead::from_read(format!(r"{controller}:/a\x2db/pod/own").as_bytes()).unwrap();
             let mount = format!(r"30 23 0:25 /a\134x2db {} rw - {kind}", top.path().display());
-            assert_eq!(read(&groups, &FromRead::from_read(mount.as_bytes()).unwrap()), Some((500, 30)));
+            let place = Place::find("memory", &groups, &FromRead::from_read(mount.as_bytes()).unwrap());
+            assert_eq!(place.unwrap().memory(), Some((500, 30)));
         }
     }
 }

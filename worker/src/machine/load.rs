@@ -5,7 +5,7 @@ use std::{fs, io, thread};
 use porpoise_proto::Load;
 use procfs::{Current, CurrentSI, KernelStats, LoadAverage};
 
-use super::cgroup;
+use super::{cgroup, usage::labelled_bytes};
 
 /// Measures the machine, or the worker's control group where that is smaller.
 pub(crate) struct Sampler {
@@ -33,7 +33,7 @@ impl Sampler {
         load.load_average = LoadAverage::current().map_or(load.load_average, |average| average.one);
         let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
         if let Some((mem_total, available)) =
-            bytes(&meminfo, "MemTotal:").zip(bytes(&meminfo, "MemAvailable:"))
+            labelled_bytes(&meminfo, "MemTotal:").zip(labelled_bytes(&meminfo, "MemAvailable:"))
         {
             let (total, unused) = match cgroup::memory().filter(|&(limit, _)| limit <= mem_total) {
                 // The group's own usage counts its page cache, which grows to fill any limit.
@@ -46,20 +46,9 @@ impl Sampler {
     }
 }
 
-/// procfs refuses a file that lacks any of some twenty other lines, which an emulated `/proc` may.
-fn bytes(meminfo: &str, label: &str) -> Option<u64> {
-    let kib = meminfo.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix(" kB"))?;
-    Some(kib.trim().parse::<u64>().ok()? << 10)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn memory_is_read_from_a_file_that_has_nothing_else() {
-        assert_eq!(bytes("MemTotal:   8 kB\nMemAvailable:   3 kB\n", "MemAvailable:"), Some(3072));
-    }
 
     #[test]
     fn a_sample_describes_this_machine() {

@@ -7,6 +7,8 @@ use tokio::process::Command;
 
 /// This path still works after an upgrade has replaced the file.
 pub(crate) const PATH: &str = "/proc/self/exe";
+/// The first argument that tells the binary to call [`sweeper_main`](crate::sweeper_main).
+pub const SWEEPER_ARG: &str = "--sweep-tasks";
 /// The binary may need it to start at all. Scripts do not inherit it.
 pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// A supervisor's process name. It does not say "porpoise", so that killing every process of that name spares the

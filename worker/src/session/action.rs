@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
-use porpoise_proto::{Assignment, Hello, Outcome, attach_request};
+use porpoise_proto::{Assignment, Hello, Outcome, Resources, attach_request};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -11,6 +11,8 @@ pub struct Settings {
     pub groups: Vec<String>,
     pub task_types: Vec<String>,
     pub slots: u32,
+    pub resources: Resources,
+    pub enforces_resources: bool,
     pub lease: Duration,
     pub drain_grace: Duration,
     /// How many gateways there are to dial in turn.

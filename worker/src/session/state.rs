@@ -259,6 +259,8 @@ impl Session {
             groups: self.settings.groups.clone(),
             task_types: self.settings.task_types.clone(),
             slots: self.settings.slots,
+            resources: Some(self.settings.resources),
+            enforces_resources: self.settings.enforces_resources,
             lease_ms: millis(self.settings.lease),
             heartbeat,
         };

@@ -29,6 +29,8 @@ struct World {
 impl World {
     fn with_slots(slots: u32) -> Self {
         let settings = Settings {
+            resources: Default::default(),
+            enforces_resources: false,
             name: "w".into(),
             host: "h".into(),
             groups: vec!["default".into()],

@@ -1,12 +1,18 @@
 //! What scripts and calls have in common: starting their process, and gathering what they leave.
 
-use std::{fs::File, io, mem};
+use std::io::{self, Write};
+use std::{fs::File, mem, sync::LazyLock};
 
 use porpoise_proto::{Outcome, Report};
 
 use super::folder::{FILES, Folder};
-use super::protocol::{Spec, Termination};
-use super::{artifacts, control::Control, diagnose, mask::Masker, outputs, spawn, tree::Tree};
+use super::protocol::{Event, Spec, Termination};
+use super::{artifacts, control::Control, diagnose, mask::Masker, outputs, spawn, tree::Tree, watch::Watch};
+use crate::machine::usage::RESET_PEAK;
+
+/// It can be opened only while the supervisor is still dumpable.
+pub(super) static OWN_PEAK: LazyLock<Option<File>> =
+    LazyLock::new(|| File::options().write(true).open("/proc/self/clear_refs").ok());
 
 /// What a supervisor has for all its attempts.
 pub(super) struct Resources {
@@ -19,11 +25,25 @@ pub(super) struct Resources {
 pub(super) fn start(
     spec: &Spec,
     is_host: bool,
+    watch: &Watch,
     folder: &Folder,
     control: &mut Control,
 ) -> io::Result<Result<Tree, Report>> {
-    Ok(match spawn::command(spec, folder).map(|command| spawn::spawn(command, is_host)) {
-        Ok(Ok(spawned)) => Ok(Tree::new(spawned)?),
+    // A new process begins with its parent's peak of memory as its own.
+    if let Some(mut file) = OWN_PEAK.as_ref() {
+        let _ = file.write(RESET_PEAK);
+    }
+    let spawn = |command| match &watch.container {
+        Some(container) => spawn::spawn(container.command(&command, is_host)?, is_host, true),
+        None => spawn::spawn(command, is_host, false),
+    };
+    Ok(match spawn::command(spec, folder).map(spawn) {
+        Ok(Ok(spawned)) => {
+            if spec.tells_start {
+                control.send(Event::Started(()));
+            }
+            Ok(Tree::new(spawned)?)
+        }
         Ok(Err(error)) => Err(diagnose::spawn_failure(spec, folder, &error, control)),
         Err(reason) => Err(diagnose::prepare_failure(reason.into(), control)),
     })

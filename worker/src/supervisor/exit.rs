@@ -1,8 +1,9 @@
 //! What the end of a script's process means, in words.
 
+use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
+
 use nix::sys::signal::Signal;
 use porpoise_proto::{Outcome, Report};
-use rustix::process::WaitStatus;
 
 use crate::report::ended;
 
@@ -12,8 +13,8 @@ pub(crate) const NOT_FOUND: i32 = 127;
 /// A shell exits with this plus the number of the signal that killed its command.
 const SIGNALLED: i32 = 128;
 
-pub(super) fn exit_report(status: WaitStatus) -> Report {
-    match (status.exit_status(), status.terminating_signal().unwrap_or_default()) {
+pub(super) fn exit_report(status: ExitStatus) -> Report {
+    match (status.code(), status.signal().unwrap_or_default()) {
         (Some(0), _) => ended(Outcome::Succeeded, ""),
         (Some(code), _) => ended(Outcome::Failed, format!("exit code {}", explain_exit_code(code))),
         (None, number) => {
@@ -24,14 +25,14 @@ pub(super) fn exit_report(status: WaitStatus) -> Report {
 }
 
 /// The report of a call whose host ended without giving one.
-pub(super) fn early_exit_report(status: WaitStatus) -> Report {
-    let reason = match status.exit_status() {
+pub(super) fn early_exit_report(status: ExitStatus) -> Report {
+    let reason = match status.code() {
         Some(code) => {
             format!("its process ended without a result, with exit code {}", explain_exit_code(code))
         }
         None => exit_report(status).reason,
     };
-    Report { exit_code: status.exit_status(), ..ended(Outcome::Failed, reason) }
+    Report { exit_code: status.code(), ..ended(Outcome::Failed, reason) }
 }
 
 /// An exit code, with the signal that it stands for. A program may also choose such a code, so the wording

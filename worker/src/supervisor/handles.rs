@@ -143,6 +143,10 @@ impl Supervisor {
         None
     }
 
+    pub fn pid(&self) -> i32 {
+        self.process.pid
+    }
+
     /// Without `--task-user`, a task can suspend its supervisor.
     pub fn resume(&self) {
         self.process.signal(Signal::CONT);

@@ -13,7 +13,7 @@ use super::attempt::{self, Resources};
 use super::channel::{self, Reply};
 use super::protocol::{Call, Event, Instruction, Spec};
 use super::{control::Control, diagnose, exit::early_exit_report, folder::Folder, mask::Masker};
-use super::{spawn, tree::Tree, watch::Watch};
+use super::{host_usage::HostUsage, spawn, tree::Tree, watch::Watch};
 
 /// Little memory can be taken in less time, so quicker calls share one measurement.
 const MEASURE_EVERY: Duration = Duration::from_millis(10);
@@ -36,6 +36,7 @@ struct Process {
     loaded: BTreeMap<String, Vec<u8>>,
     resident: u64,
     measured: Option<Instant>,
+    usage: HostUsage,
 }
 
 /// How a request to one process ends.
@@ -140,7 +141,7 @@ impl Host {
             }
             let mut process = match kept.take() {
                 Some(process) => process,
-                None => match attempt::start(spec, true, folder, control)? {
+                None => match attempt::start(spec, true, &watch, folder, control)? {
                     Ok(tree) => Process {
                         tree,
                         pid: None,
@@ -148,6 +149,7 @@ impl Host {
                         loaded: BTreeMap::new(),
                         resident: 0,
                         measured: None,
+                        usage: HostUsage::default(),
                     },
                     Err(report) => return Ok(Err(report)),
                 },
@@ -158,8 +160,15 @@ impl Host {
             }
             process.tree.channel.send(channel::request(&variables, &call.request));
             match process.answer(call.is_last, &mut watch, folder, control)? {
-                Ending::Kept(report) => return watch.finish(&mut kept.insert(process).tree, report).map(Ok),
-                Ending::Gone(report) => return watch.finish(&mut process.tree, report).map(Ok),
+                Ending::Kept(report) => {
+                    let report = Report { usage: process.usage.of_call(process.tree.reaped), ..report };
+                    return watch.finish(&mut kept.insert(process).tree, report, control).map(Ok);
+                }
+                Ending::Gone(report) => {
+                    let report =
+                        Report { usage: Some(process.usage.of_last_call(process.tree.reaped)), ..report };
+                    return watch.finish(&mut process.tree, report, control).map(Ok);
+                }
                 Ending::Stale => process.replace(folder)?,
             }
         }
@@ -193,6 +202,7 @@ impl Process {
             match reply {
                 Reply::Ready(pid) => {
                     self.pid = Some(pid);
+                    self.usage.handle_ready(pid);
                     if !is_last && !folder.is_untouched() {
                         // The next call would lack what the module made.
                         watch.note(
@@ -222,7 +232,9 @@ impl Process {
                     self.tree.channel.close();
                     watch.handle_result();
                 }
-                Reply::Event(job @ (Event::JobSubmitted(_) | Event::JobEnded(_))) => control.send(job),
+                Reply::Event(
+                    job @ (Event::JobSubmitted(_) | Event::JobEnded(_) | Event::JobDetachable(_)),
+                ) => control.send(job),
                 Reply::Event(_) => {}
             }
         }

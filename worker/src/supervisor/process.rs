@@ -3,14 +3,15 @@
 
 use std::os::{fd::AsFd, unix::ffi::OsStringExt};
 use std::time::{Duration, Instant};
-use std::{ffi::OsString, fs::File, io, process::ExitCode};
+use std::{ffi::OsString, fs::File, io, process::ExitCode, sync::LazyLock};
 
 use porpoise_proto::{MAX_LOG_TAIL_BYTES, Report};
 use prost::Message;
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior, setsid};
 
+use super::attempt::{OWN_PEAK, Resources};
 use super::protocol::{Batch, Call, Event, Instruction, Setup};
-use super::{attempt::Resources, control::Control, folder::Folder, host::Host, script};
+use super::{control::Control, folder::Folder, host::Host, script};
 use crate::fitness::{Fault, Need};
 use crate::machine::{drop_service_capabilities, own_binary::SUPERVISOR_NAME, tag};
 
@@ -32,6 +33,7 @@ pub fn supervisor_main() -> ExitCode {
 }
 
 fn serve() -> io::Result<()> {
+    LazyLock::force(&OWN_PEAK);
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     rustix::thread::set_name(SUPERVISOR_NAME)?;
     // Out of reach of signals to the worker's process group or terminal.

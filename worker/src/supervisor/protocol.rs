@@ -9,6 +9,7 @@ use porpoise_proto::{Outcome, Report};
 use prost::{Message, Oneof};
 
 use crate::clock::millis;
+use crate::containers::Container;
 use crate::fitness::{Fault, Need};
 use crate::machine::Account;
 use crate::session::{LeaseDeadlines, Stop};
@@ -56,7 +57,7 @@ pub(crate) struct Setup {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct EventFrame {
-    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
+    #[prost(oneof = "Event", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
     pub event: Option<Event>,
 }
 
@@ -89,7 +90,8 @@ pub(crate) enum Event {
     /// The host is still there for another call, with this many bytes resident. The report follows.
     #[prost(uint64, tag = "10")]
     HostKept(u64),
-    /// The supervisor's own folder holds what cannot be removed, so it must take no other attempt. The report follows.
+    /// The supervisor's own folder holds what cannot be removed, or an engine may have left it a process. So it must take
+    /// no other attempt. The report follows.
     #[prost(message, tag = "11")]
     Spent(()),
     /// The call waits for something, is long or needs a new process, so its host will not soon be free.
@@ -97,6 +99,15 @@ pub(crate) enum Event {
     Slow(()),
     #[prost(message, tag = "13")]
     Batched(Batched),
+    /// The attempt's first process exists. Only for one that [asks](Spec::tells_start).
+    #[prost(message, tag = "14")]
+    Started(()),
+    /// The attempt's container is gone. The report follows.
+    #[prost(message, tag = "15")]
+    ContainerRemoved(()),
+    /// Whether, from now on, another attempt could follow this one's cluster job.
+    #[prost(bool, tag = "16")]
+    JobDetachable(bool),
 }
 
 impl Event {
@@ -169,6 +180,14 @@ pub(crate) struct Spec {
     /// A folder is kept only for the same project's next attempt.
     #[prost(string, tag = "15")]
     pub project: String,
+    /// It runs in this.
+    #[prost(message, optional, boxed, tag = "16")]
+    pub container: Option<Box<Container>>,
+    /// It is stopped once its processes are seen to hold more bytes than this.
+    #[prost(uint64, optional, tag = "17")]
+    pub watched_memory: Option<u64>,
+    #[prost(bool, tag = "18")]
+    pub tells_start: bool,
     /// A fitness check, and no task: the supervisor looks for faults even if it succeeds.
     #[prost(bool, tag = "20")]
     pub is_check: bool,

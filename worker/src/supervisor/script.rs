@@ -47,12 +47,12 @@ fn execute(
     if let Some(report) = watch.stopped_early(control, true)? {
         return Ok(Err(report));
     }
-    let mut tree = match attempt::start(spec, false, folder, control)? {
+    let mut tree = match attempt::start(spec, false, &watch, folder, control)? {
         Ok(tree) => tree,
         Err(report) => return Ok(Err(report)),
     };
     while watch.next(&mut tree, control)?.is_some() {}
     let status = tree.status.expect("the script was a child, and every child is reaped");
-    let report = Report { exit_code: status.exit_status(), ..exit_report(status) };
-    Ok(Ok((watch.finish(&mut tree, report)?, began.elapsed())))
+    let report = Report { exit_code: status.code(), usage: Some(tree.reaped), ..exit_report(status) };
+    Ok(Ok((watch.finish(&mut tree, report, control)?, began.elapsed())))
 }

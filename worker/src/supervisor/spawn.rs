@@ -30,7 +30,8 @@ pub(super) fn command(spec: &Spec, folder: &Folder) -> Result<Command, String> {
     let env = spec.env.iter().map(|entry| variable(entry)).collect::<Result<Vec<_>, _>>()?;
     // Left to search another PATH, the standard library would fork, which costs far more than `posix_spawn`.
     let path = env.iter().rfind(|(name, _)| *name == "PATH");
-    let found = path.and_then(|(_, path)| resolve_program(program, path));
+    let found =
+        path.filter(|_| spec.container.is_none()).and_then(|(_, path)| resolve_program(program, path));
     let mut command = Command::new(found.unwrap_or_else(|| program.into()));
     command.arg0(program).args(arguments).arg(folder.path().join(&spec.script_name));
     let own = [("PORPOISE_INPUT", INPUT), ("PORPOISE_OUTPUT", OUTPUT), ("PORPOISE_FILES", FILES)];
@@ -54,7 +55,8 @@ pub(super) fn variable(entry: &[u8]) -> Result<(&OsStr, &OsStr), String> {
     }
 }
 
-pub(super) fn spawn(mut command: Command, is_host: bool) -> io::Result<Spawned> {
+/// A host in a container answers on its standard output.
+pub(super) fn spawn(mut command: Command, is_host: bool, is_contained: bool) -> io::Result<Spawned> {
     let (output, writer) = io::pipe()?;
     let (socket, stdin) = is_host.then(UnixStream::pair).transpose()?.unzip();
     let start = |command: &mut Command| {
@@ -62,10 +64,12 @@ pub(super) fn spawn(mut command: Command, is_host: bool) -> io::Result<Spawned> 
             // The supervisor's real user is the worker's, and the task's must not be.
             command.uid(geteuid().as_raw());
         }
-        let stdin = stdin.as_ref().map(|socket| socket.try_clone()).transpose()?;
-        command.stdin(stdin.map_or_else(Stdio::null, |socket| OwnedFd::from(socket).into()));
+        let copy = |socket: &UnixStream| Ok::<Stdio, io::Error>(OwnedFd::from(socket.try_clone()?).into());
+        command.stdin(stdin.as_ref().map_or_else(|| Ok(Stdio::null()), copy)?);
+        let answers = stdin.as_ref().filter(|_| is_contained);
+        command.stdout(answers.map_or_else(|| Ok(writer.try_clone()?.into()), copy)?);
         // A group of its own, or a script's `kill 0` would reach the supervisor.
-        command.stdout(writer.try_clone()?).stderr(writer.try_clone()?).process_group(0).spawn()
+        command.stderr(writer.try_clone()?).process_group(0).spawn()
     };
     let child = match start(&mut command) {
         Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => start(&mut under_sh(&command)),
@@ -86,6 +90,9 @@ fn under_sh(command: &Command) -> Command {
 
 /// Why the attempt fails, if the error is not its worker's.
 pub(super) fn failure(spec: &Spec, workdir: &Path, error: &io::Error) -> String {
+    if let Some(container) = &spec.container {
+        return format!("cannot start {}: {error}", container.engine());
+    }
     let program = &spec.interpreter[0];
     match error.kind() {
         io::ErrorKind::NotFound if program.contains('/') && workdir.join(program).is_file() => format!(

@@ -4,14 +4,16 @@ use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use porpoise_proto::Usage;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionread};
-use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, WaitStatus, getpid, pidfd_open, wait};
+use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open};
 
 use super::{channel::Channel, control::Control, spawn::Spawned};
-use crate::machine::{all_processes, descendants};
+use crate::machine::{all_processes, descendants, usage::reap_child};
 
 /// How long an idle host has to exit by itself, which runs its exit handlers.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
@@ -21,7 +23,9 @@ pub(super) struct Tree {
     first: Pid,
     exit: OwnedFd,
     /// That of the first process, once it has ended.
-    pub status: Option<WaitStatus>,
+    pub status: Option<ExitStatus>,
+    /// Of the processes that have been reaped.
+    pub reaped: Usage,
     /// `None` once every writer has closed it.
     output: Option<PipeReader>,
     pub channel: Channel,
@@ -41,7 +45,15 @@ pub(super) struct Ready {
 impl Tree {
     pub fn new(Spawned { pid, output, socket }: Spawned) -> io::Result<Self> {
         let (exit, channel) = (pidfd_open(pid, PidfdFlags::empty())?, Channel::new(socket));
-        Ok(Self { first: pid, exit, status: None, output: Some(output), channel, children: None })
+        Ok(Self {
+            first: pid,
+            exit,
+            status: None,
+            reaped: Usage::default(),
+            output: Some(output),
+            channel,
+            children: None,
+        })
     }
 
     pub fn is_writing(&self) -> bool {
@@ -90,14 +102,15 @@ impl Tree {
     /// no descendants, so a script that cleans up after itself costs no look through `/proc`.
     pub fn reap(&mut self) -> io::Result<bool> {
         loop {
-            match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, ended))) if pid == self.first && self.status.is_none() => {
-                    self.status = Some(ended)
+            match reap_child() {
+                Ok(Some((pid, ended, usage))) => {
+                    self.status = self.status.or((pid == self.first.as_raw_pid()).then_some(ended));
+                    self.reaped.cpu_us += usage.cpu_us;
+                    self.reaped.peak_memory = self.reaped.peak_memory.max(usage.peak_memory);
                 }
-                Ok(Some(_)) => {}
                 Ok(None) => return Ok(true),
-                Err(Errno::CHILD) => return Ok(false),
-                Err(error) => return Err(error.into()),
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::CHILD) => return Ok(false),
+                Err(error) => return Err(error),
             }
         }
     }

@@ -1,15 +1,16 @@
 //! Watches over one attempt's processes: logs their output, and signals them when they are to stop.
 
-use std::{fs::File, io, time::Duration};
+use std::{ffi::OsStr, fs::File, io, os::unix::ffi::OsStrExt, path::Path, time::Duration};
 
-use porpoise_proto::Report;
+use porpoise_proto::{Outcome, Report, Usage};
 
-use super::protocol::{Event, Instruction, Spec};
+use super::protocol::{Event, Instruction, Spec, Termination};
 use super::{
-    channel::Reply, control::Control, log::Log, mask::Masker, pace::Pace, signals::SignalTimer, tree::Tree,
+    channel::Reply, control::Control, log::Log, mask::Masker, meter::Meter, pace::Pace, signals::SignalTimer,
+    tree::Tree,
 };
-use crate::report::{ended, not_started};
-use crate::{clock, session::Stop};
+use crate::report::{ended, not_started, out_of_memory};
+use crate::{clock, containers::Running, session::Stop};
 
 /// An error from any of its methods means that the supervisor can no longer watch the tree. It then exits, and the
 /// worker ends the tree.
@@ -18,14 +19,19 @@ pub(super) struct Watch<'a> {
     log: Log<'a>,
     /// Set while a call is under way that has not been found slow.
     pace: Option<Pace>,
+    meter: Meter,
+    pub container: Option<Running<'a>>,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(spec: &Spec, masker: &'a Masker, spool: &'a File) -> Self {
+    pub fn new(spec: &'a Spec, masker: &'a Masker, spool: &'a File) -> Self {
+        let (now, folder) = (now(), Path::new(OsStr::from_bytes(&spec.folder)));
         Self {
             timer: SignalTimer::new(spec.kill_grace, spec.lease),
-            log: Log::new(masker, spec.log_limit, spool, now()),
+            log: Log::new(masker, spec.log_limit, spool, now),
             pace: None,
+            meter: Meter::new(spec, now),
+            container: spec.container.as_ref().map(|it| Running::new(it, folder)),
         }
     }
 
@@ -66,6 +72,9 @@ impl<'a> Watch<'a> {
             }
             self.read_instructions(control, control_is_ready)?;
             let time = now();
+            if self.meter.due <= time {
+                self.measure(time);
+            }
             if let Some(signal) = self.timer.poll_signal(time) {
                 tree.signal(signal)?;
             }
@@ -73,14 +82,13 @@ impl<'a> Watch<'a> {
             if self.pace.take_if(|pace| pace.is_slow(time)).is_some() {
                 control.send(Event::Slow(()));
             }
-            let due = self.log.deadline().into_iter().chain(self.pace.as_ref().map(Pace::deadline)).min();
-            let sleep = Duration::from_millis(
-                self.timer.max_sleep(time).min(due.map_or(u64::MAX, |at| at.saturating_sub(time))),
-            );
+            let due = self.log.deadline().into_iter().chain(self.pace.as_ref().map(Pace::deadline));
+            let due = due.fold(self.meter.due, u64::min);
+            let sleep = Duration::from_millis(self.timer.max_sleep(time).min(due.saturating_sub(time)));
             let ready = tree.wait(Some(control), Some(sleep))?;
             control_is_ready = ready.control;
             if ready.output {
-                self.log.push(tree.take_ready_output()?, now());
+                self.handle_output(tree.take_ready_output()?);
             }
             if ready.channel {
                 tree.channel.flush();
@@ -92,14 +100,36 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Gives `report` the end of the log. A stop that came first replaces it.
-    pub fn finish(mut self, tree: &mut Tree, report: Report) -> io::Result<Report> {
-        self.log.push(tree.take_output()?, now());
-        let report = match self.timer.termination() {
-            Some(it) => Report { exit_code: report.exit_code, ..ended(it.outcome(), &it.reason) },
-            None => report,
+    fn measure(&mut self, time: u64) {
+        let find = || self.container.as_ref().map_or_else(Meter::own_processes, Running::processes);
+        if let Some(limit) = self.meter.look(time, find) {
+            let reason = format!("{}, as its worker saw by watching it", out_of_memory(limit));
+            self.timer.handle_termination(time, Termination { at_once: true, ..reason.into() });
+        }
+    }
+
+    fn handle_output(&mut self, bytes: Vec<u8>) {
+        self.container.iter_mut().for_each(|container| container.handle_output(&bytes));
+        self.log.push(bytes, now());
+    }
+
+    /// Gives `report` the end of the log, and removes the container. A stop that came first replaces the report.
+    pub fn finish(mut self, tree: &mut Tree, report: Report, control: &mut Control) -> io::Result<Report> {
+        self.handle_output(tree.take_output()?);
+        let (exit_code, seen) = (report.exit_code, self.meter.seen);
+        let engines_verdict = || self.container.as_ref()?.failure(report.outcome() == Outcome::Succeeded);
+        let termination = self.timer.termination().cloned().or_else(|| engines_verdict().map(Into::into));
+        let usage = match &self.container {
+            // What has been reaped is the engine's.
+            Some(container) => {
+                let removed = container.remove().ok().map(Event::ContainerRemoved);
+                control.send_all(removed.into_iter().chain([Event::Spent(())]));
+                Some(seen).filter(|it| it.peak_memory > 0)
+            }
+            None => report.usage.map(|it| Usage { peak_memory: it.peak_memory.max(seen.peak_memory), ..it }),
         };
-        Ok(Report { log_tail: self.log.finish(), ..report })
+        let report = termination.map_or(report, |it| Report { exit_code, ..ended(it.outcome(), &it.reason) });
+        Ok(Report { log_tail: self.log.finish(), usage, ..report })
     }
 
     /// Takes in what the worker has said, or that it has gone. The socket is read only if it `is_ready`.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use console::style;
 use indicatif::HumanBytes;
 use porpoise_schema::api::{Lifetime, NewDrain, Worker};
+use porpoise_schema::resources::{Resources, format_memory};
 use reqwest::Method;
 
 use crate::client::Client;
@@ -53,7 +54,18 @@ pub async fn execute(Args { command, connection }: Args, json: bool) -> Result<(
     match command {
         None => {
             let workers: Vec<Worker> = Client::connect(&connection)?.all(&["workers"]).await?;
-            let header = ["WORKER", "GROUPS", "SLOTS", "CPU", "LOAD", "AVAILABLE", "VERSION", "STATE"];
+            let header = [
+                "WORKER",
+                "GROUPS",
+                "SLOTS",
+                "CPU",
+                "LOAD",
+                "AVAILABLE",
+                "GIVEN OUT",
+                "LIMITS",
+                "VERSION",
+                "STATE",
+            ];
             output::list(json, &workers, header, row, "No workers. Start one with `porpoise worker`.")
         }
         Some(Command::Drain { name, wait, timeout, connection }) => {
@@ -96,7 +108,7 @@ async fn running(client: &Client, name: &str, until_none: bool) -> Result<usize>
     }
 }
 
-fn row(worker: &Worker) -> [String; 8] {
+fn row(worker: &Worker) -> [String; 10] {
     let state = match &worker.limited_by {
         _ if !worker.responding => {
             style(format!("silent for {}", report::duration(worker.last_heartbeat, None))).red()
@@ -112,7 +124,22 @@ fn row(worker: &Worker) -> [String; 8] {
         format!("{:.0}%", worker.cpu_percent),
         format!("{:.2}", worker.load_average),
         HumanBytes(worker.memory_available).to_string(),
+        worker.resources.map_or("-".into(), |total| given_out(worker.in_use, total)),
+        worker
+            .resources
+            .map_or("-", |_| if worker.enforces_resources { "enforced" } else { "watched" })
+            .into(),
         text::clean(&worker.version),
         state.to_string(),
     ]
+}
+
+fn given_out(used: Resources, all: Resources) -> String {
+    let [cores, memory] = [
+        |it: Resources| (it.millicores as f64 / 1000.0).to_string(),
+        |it: Resources| format_memory(it.memory),
+    ]
+    .map(|words: fn(_) -> _| format!("{}/{}", words(used), words(all)));
+    let gpus = if all.gpus > 0 { format!(", {}/{} GPUs", used.gpus, all.gpus) } else { String::new() };
+    format!("{cores} cores, {memory}{gpus}")
 }

@@ -96,6 +96,7 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let settings = porpoise_worker::Config {
         groups: groups.into_iter().map(Into::into).collect(),
         every_type: true,
+        accepts: tasks().fold(Default::default(), |most, task| task.demand().or_more(most)),
         unfit_timeout: Some(UNFIT_TIMEOUT),
         max_load: Some(f64::INFINITY),
         reserve_memory: 0,

@@ -1,8 +1,11 @@
 //! `porpoise status`.
 
+use std::time::Duration;
+
 use console::style;
 use porpoise_schema::TaskState;
 use porpoise_schema::api::{Action, Run, Task};
+use porpoise_schema::units::{format_duration, format_size};
 
 use crate::client::Client;
 use crate::error::Result;
@@ -43,7 +46,7 @@ pub async fn execute(args: OneRun, json: bool) -> Result<()> {
     let known = known.chain(actions.iter().map(|action| ("Action", describe(action))));
     let fields: Vec<_> = known.map(|(label, value)| [style(label).dim().to_string(), value]).collect();
     output::line(format_args!("{}\n", output::columns(&fields)))?;
-    let header = ["TASK", "STATE", "ATTEMPT", "DURATION", "DETAIL"];
+    let header = ["TASK", "STATE", "ATTEMPT", "DURATION", "CPU", "MEMORY", "DETAIL"];
     output::table(header, tasks.iter().map(row).collect(), "The run has no tasks.")
 }
 
@@ -53,7 +56,7 @@ fn describe(Action { at, by, action, task, detail }: &Action) -> String {
     text::clean(&format!("{} {action}{task} by {by}{detail}", report::time(*at)))
 }
 
-fn row(task: &Task) -> [String; 5] {
+fn row(task: &Task) -> [String; 7] {
     let timed = task.state == TaskState::Running || task.state.has_ended();
     let started = task.started_at.filter(|_| timed);
     [
@@ -61,6 +64,8 @@ fn row(task: &Task) -> [String; 5] {
         report::state(task.state.as_str()),
         if task.attempt == 0 { "-".into() } else { task.attempt.to_string() },
         started.map_or("-".into(), |start| report::duration(start, task.ended_at)),
+        task.usage.map_or("-".into(), |it| format_duration(Duration::from_micros(it.cpu_us))),
+        task.usage.map_or("-".into(), |it| format_size(it.peak_memory)),
         report::detail(task),
     ]
 }

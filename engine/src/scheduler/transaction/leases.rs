@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use porpoise_schema::record::{Charge, Held, Lease};
-use porpoise_schema::{AttemptId, SessionId, keys};
+use porpoise_schema::record::{Held, Lease};
+use porpoise_schema::{AttemptId, SessionId, keys, resources::Resources};
 use porpoise_store::Transaction;
 use prost::Message;
 
@@ -60,16 +60,26 @@ impl<'a> Leases<'a> {
         Ok(())
     }
 
-    pub fn hold(&mut self, session: SessionId, attempt: AttemptId, charge: Option<Charge>) {
-        self.tx.set(keys::held(session, attempt), Held { cancelled: false, charge }.encode_to_vec());
-        self.count(session, 1);
+    pub fn hold(&mut self, session: SessionId, attempt: AttemptId, held: Held) {
+        self.tx.set(keys::held(session, attempt), held.encode_to_vec());
+        self.change(session, |lease| {
+            lease.held += 1;
+            lease.used = lease.used.unwrap_or_default().plus(held.demand.unwrap_or_default()).if_any();
+        });
     }
 
-    pub fn release(&mut self, session: SessionId, attempt: AttemptId) {
+    pub fn reserve(&mut self, session: SessionId, amount: Resources) {
+        self.change(session, |lease| lease.reserved = amount.if_any());
+    }
+
+    pub fn release(&mut self, session: SessionId, attempt: AttemptId, demand: Resources) {
         let key = keys::held(session, attempt);
         self.tx.conflict_on(key.clone());
         self.tx.clear(key);
-        self.count(session, -1);
+        self.change(session, |lease| {
+            lease.held = lease.held.saturating_sub(1);
+            lease.used = lease.used.unwrap_or_default().minus(demand).if_any();
+        });
         self.reporting.insert(session);
     }
 
@@ -78,14 +88,14 @@ impl<'a> Leases<'a> {
         self.fetched.get(&session).is_some_and(|lease| lease.is_some_and(|it| it.is_drained))
     }
 
-    fn count(&mut self, session: SessionId, change: i32) {
+    fn change(&mut self, session: SessionId, change: impl FnOnce(&mut Lease)) {
         if let Some(Some(lease)) = self.fetched.get_mut(&session) {
-            lease.held = lease.held.saturating_add_signed(change);
+            change(lease);
             self.changed.insert(session);
         }
     }
 
-    /// Writes each whose count has changed. The end of the transaction does so too.
+    /// Writes each that has changed. The end of the transaction does so too.
     pub fn write(&mut self) {
         for session in std::mem::take(&mut self.changed) {
             // A claim, which alone adds such a key, writes the lease.

@@ -50,13 +50,21 @@ impl Body {
 
     /// What a worker must have to announce its [`worker_type`](Self::worker_type), as in "python3 on its PATH".
     pub fn requirement(&self) -> Option<&'static str> {
+        if self.has_image() {
+            return Some("`--containers docker` or `--containers podman` among its flags");
+        }
         type_of(self.worker_type())?.requirement
+    }
+
+    pub fn has_image(&self) -> bool {
+        self.script().is_some_and(|script| script.image.is_some())
     }
 
     /// The tasks that a worker must be able to run to be given it, as in "shell tasks".
     pub fn worker_ability(&self) -> String {
         match self.script().and_then(Script::requirements) {
             Some(_) if self.is_script() => format!("{} tasks with `requirements`", self.type_name()),
+            _ if self.has_image() => "tasks with an `image`".into(),
             _ => format!("{} tasks", self.worker_type()),
         }
     }
@@ -212,6 +220,9 @@ macro_rules! task_types {
 
             /// The type that a worker must announce to be given it.
             pub fn worker_type(&self) -> &'static str {
+                if self.has_image() {
+                    return porpoise_proto::IMAGE_TYPE;
+                }
                 match self {
                     $(Self::$script(script) => $script_key::Type::runs_as(script).unwrap_or(self.type_name()),)*
                     $($(Self::$work(typed) => $work_key::Type::runs_as(&typed.work).unwrap_or(self.type_name()),)+)*

@@ -100,6 +100,12 @@ impl<T: ClusterType> WorkType for T {
             (Some(_), None) => {}
             (None, _) => _ = report.required(app.as_ref(), "app", keys.place),
         }
+        for (_, text) in settings
+            .iter()
+            .filter(|(key, text)| *key == "reattach" && !["true", "false"].contains(&&*text.to_lowercase()))
+        {
+            report.add(text.place, "`reattach` is true or false", None);
+        }
         let conf = checker.strings(conf.as_ref(), report);
         let mut string = |text: &At<Text>| checker.string(text, report);
         ClusterJob {
@@ -155,6 +161,7 @@ impl<T: ClusterType> WorkType for T {
             settings,
             options,
             earlier_jobs,
+            resumable_job: String::new(),
         }))
     }
 }

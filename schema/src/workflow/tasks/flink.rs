@@ -21,6 +21,9 @@ job_keys! {
         slots,
         jobmanager_memory,
         taskmanager_memory,
+        /// Whether the attempt after a lost worker follows the job that is still running. Set it to false for an app that
+        /// goes on after its first job. It is true by default, but for `sql`.
+        reattach,
     }
 }
 

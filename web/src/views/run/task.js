@@ -1,7 +1,7 @@
 // One task: why it is as it is, its attempts, its outputs and its log.
 
 import { get, list, url } from "../../api.js";
-import { duration, ranFor, text, took } from "../../format.js";
+import { amount, duration, ranFor, size, text, took } from "../../format.js";
 import { useLive } from "../../live.js";
 import { badge, facts, html, loaded, notice, runLink, useMay, values, when } from "../../parts/basics.js";
 import { Artifacts } from "../../parts/files.js";
@@ -57,6 +57,8 @@ function present(task, path) {
       ["Pool", task.pool && html`<a href=${url(["workers"], { pool: task.pool })}>${text(task.pool)}</a>`],
       ["Started", task.started_at && when(task.started_at)],
       ["Duration", ms !== null && duration(ms)],
+      ["Asks for", task.resources && amount(task.resources)],
+      ...used(task),
       ["Failure", task.allow_failure && "allowed"],
       ["Job", task.job_id && text(task.job_id)],
       ["Child run", task.child_run && !task.is_part && runLink(task.child_run)],
@@ -66,12 +68,17 @@ function present(task, path) {
   ];
 }
 
+/** @param {Task | Attempt} it @returns {[string, View][]} */
+function used({ usage }) {
+  return usage ? [["CPU time", duration(usage.cpu_us / 1000)], ["Peak memory", size(usage.peak_memory)]] : [];
+}
+
 /** @param {Attempt} it @param {Task} task */
 function pastAttempt(it, task) {
   return [
     notice("waiting", html`This is attempt ${it.attempt} of ${task.attempt}. <a href=${hereWith({ attempt: null, at: null })}>Show the latest</a>`),
     html`<p class="reason">${text(it.reason)}</p>`,
-    facts([["Worker", text(it.worker)], ["Started", when(it.started_at)], ["Duration", took(it.started_at, it.ended_at)]]),
+    facts([["Worker", text(it.worker)], ["Started", when(it.started_at)], ["Duration", took(it.started_at, it.ended_at)], ...used(it)]),
   ];
 }
 

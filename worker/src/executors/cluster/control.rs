@@ -24,14 +24,28 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const CLUSTER_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
+/// The command that asks about a job, if there is one and this worker has it.
+pub(super) fn question(submission: &dyn Submission, id: &str) -> Option<Invocation> {
+    let call = commands::for_job(submission, id).into_iter().find_map(|commands| commands.status);
+    call.filter(|call| call.launcher.find().is_some())
+}
+
 /// Asks until the job has ended. `None` if there is no command to ask with.
 pub(super) async fn final_state(submission: &dyn Submission, id: &str) -> Result<Option<State>> {
-    let call = commands::for_job(submission, id).into_iter().find_map(|commands| commands.status);
-    let Some(call) = call.filter(|call| call.launcher.find().is_some()) else { return Ok(None) };
+    await_state(submission, id, false).await
+}
+
+/// The same until the first clear answer.
+pub(super) async fn present_state(submission: &dyn Submission, id: &str) -> Result<Option<State>> {
+    await_state(submission, id, true).await
+}
+
+async fn await_state(submission: &dyn Submission, id: &str, takes_running: bool) -> Result<Option<State>> {
+    let Some(call) = question(submission, id) else { return Ok(None) };
     let (mut pause, mut answered, mut was_running) = (FIRST_PAUSE, Instant::now(), false);
     loop {
         match ask(submission, &call, id).await? {
-            Some(State::Running) => (answered, was_running) = (Instant::now(), true),
+            Some(State::Running) if !takes_running => (answered, was_running) = (Instant::now(), true),
             Some(State::Forgotten) if was_running => {
                 return Ok(Some(State::Failed("lost by its cluster".into())));
             }

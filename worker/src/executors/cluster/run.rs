@@ -10,7 +10,7 @@ use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, process::Child};
 
 use super::jobs::{self, Kind, State};
 use super::launcher::{self, Invocation, Launcher};
-use super::{commands, control, scanner::Scanner, submission::Submission};
+use super::{commands, control, reattach, scanner::Scanner, submission::Submission};
 use crate::executors::contract::RunnerOptions;
 use crate::runner::{Context, Failure, Result, fail, send, stop_signal};
 use crate::supervisor::{Event, explain_exit_code};
@@ -38,15 +38,32 @@ pub(crate) async fn run(
     let submission: &mut dyn Submission = &mut submission;
     let sql_file = context.private_folder.join("request.sql");
     let call = submission.launcher(&sql_file.to_string_lossy())?;
+    let (mut stop, mut was_stopped) = (stop_signal()?, false);
+    if let Some(id) = Some(&job.resumable_job).filter(|id| reattach::is_possible(submission, id)) {
+        send(Event::JobDetachable(true))?;
+        tokio::select! {
+            has_succeeded = reattach::follow(submission, id) => if has_succeeded? {
+                return Ok(json!({"job_id": id}));
+            },
+            _ = stop.recv() => {
+                kill_or_tell(submission, id, true, Instant::now() + CLEAN_UP_TIMEOUT).await;
+                return fail("stopped");
+            }
+        }
+    }
+    send(Event::JobDetachable(false))?;
     for id in &job.earlier_jobs {
-        ensure_ended(submission, id, false).await.map_err(|failure| {
+        let ended = tokio::select! {
+            ended = ensure_ended(submission, id, false) => ended,
+            _ = stop.recv() => fail("stopped"),
+        };
+        ended.map_err(|failure| {
             failure.during(&format!("job {id} of an earlier attempt may still be running"))
         })?;
     }
     if !job.sql.is_empty() {
         fs::write(sql_file, sql_script(&job.sql))?;
     }
-    let (mut stop, mut was_stopped) = (stop_signal()?, false);
     let mut launched = Launched::start(submission, &call)?;
     let ended = tokio::select! {
         ended = async {
@@ -64,14 +81,28 @@ pub(crate) async fn run(
     if ended.is_err() {
         let deadline = Instant::now() + CLEAN_UP_TIMEOUT;
         for id in launched.scanner.jobs.iter().rev().filter(|job| job.end.is_none()).map(|job| &job.id) {
-            let killed = timeout_at(deadline, ensure_ended(submission, id, was_stopped)).await;
-            let killed = killed.unwrap_or_else(|_| fail("its cluster does not say that it has ended"));
-            if let Err(Failure(why)) = killed {
-                println!("[porpoise: job {id} may still be running: {why}]");
-            }
+            kill_or_tell(submission, id, was_stopped, deadline).await;
         }
     }
     ended.map(|()| json!({"job_id": launched.scanner.jobs.last().map(|job| &job.id)}))
+}
+
+async fn kill_or_tell(submission: &dyn Submission, id: &str, is_running: bool, deadline: Instant) {
+    let killed = timeout_at(deadline, ensure_ended(submission, id, is_running)).await;
+    if let Err(Failure(why)) = killed.unwrap_or_else(|_| fail("its cluster does not say that it has ended")) {
+        println!("[porpoise: job {id} may still be running: {why}]");
+    }
+}
+
+/// Tells the worker what a launcher has said of a job, and what follows from that. `jobs` counts those so far.
+fn announce(submission: &dyn Submission, event: Event, jobs: usize) -> io::Result<()> {
+    let Event::JobSubmitted(id) = event.clone() else {
+        return send(Event::JobDetachable(false)).and_then(|()| send(event));
+    };
+    send(event)?;
+    send(Event::JobDetachable(jobs == 1 && reattach::is_possible(submission, &id)))?;
+    // It cannot outlive its attempt, so nobody need look for it.
+    if commands::for_job(submission, &id).is_empty() { send(Event::JobEnded(id)) } else { Ok(()) }
 }
 
 /// For a job whose launcher has gone.
@@ -113,7 +144,9 @@ impl Launched {
             loop {
                 let length = output.read(&mut buffer).await?;
                 let text = if length == 0 { b"\n" } else { &buffer[..length] };
-                scanner.push(submission, text).into_iter().try_for_each(send)?;
+                for event in scanner.push(submission, text) {
+                    announce(submission, event, scanner.jobs.len())?;
+                }
                 io::stdout().write_all(&buffer[..length])?;
                 if length == 0 {
                     return io::stdout().flush();

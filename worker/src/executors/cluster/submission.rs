@@ -35,6 +35,11 @@ pub(crate) trait Submission {
         false
     }
 
+    /// Whether a job is all the task's work, so that another attempt can follow it in place of its launcher.
+    fn may_reattach(&self) -> bool {
+        false
+    }
+
     /// Whether the cluster ends a job of this kind by itself once the launcher has gone.
     fn ends_without_launcher(&self, _kind: Option<Kind>) -> bool {
         false

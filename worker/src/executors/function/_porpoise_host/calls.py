@@ -25,10 +25,13 @@ decode = json.JSONDecoder().raw_decode
 
 
 class Channel:
-    """The socket to the supervisor, moved away from standard input."""
+    """The socket to the supervisor, moved away from standard input. In a container, answers go by standard output."""
 
     def __init__(self) -> None:
-        self.fd = os.dup(0)
+        self.fd = self.out = os.dup(0)
+        if os.environ.pop("PORPOISE_ANSWER_ON_STDOUT", None):
+            self.out = os.dup(1)
+            os.dup2(2, 1)
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, 0)
         os.close(nothing)
@@ -36,7 +39,8 @@ class Channel:
 
     def leave(self) -> None:
         if self.fd >= 0:
-            os.close(self.fd)
+            for fd in {self.fd, self.out}:
+                os.close(fd)
             self.fd = -1
 
     def receive(self) -> bytes | None:
@@ -56,7 +60,7 @@ class Channel:
             os._exit(0)
         data = len(message).to_bytes(4, "little") + message
         while data:
-            data = data[os.write(self.fd, data) :]
+            data = data[os.write(self.out, data) :]
 
 
 def keep_bytecode_out_of_the_folder() -> None:
