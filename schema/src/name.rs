@@ -62,7 +62,7 @@ pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -
 
 /// Names the nearest of the valid choices, or else lists them.
 pub(crate) fn suggest<'a>(wrong: &str, choices: impl Iterator<Item = &'a str> + Clone) -> String {
-    const LISTED: usize = 40;
+    const LISTED: usize = 50;
     if let Some(choice) = nearest(wrong, choices.clone()) {
         return format!("did you mean `{choice}`?");
     }

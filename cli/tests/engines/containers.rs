@@ -18,12 +18,14 @@ struct Stage {
 
 impl Stage {
     fn new() -> Option<Self> {
-        let (Ok(engine), Ok(image)) = (env::var("PORPOISE_TEST_CONTAINERS"), env::var("PORPOISE_TEST_IMAGE")) else {
+        let (Ok(engine), Ok(image)) = (env::var("PORPOISE_TEST_CONTAINERS"), env::var("PORPOISE_TEST_IMAGE"))
+        else {
             eprintln!("NOT RUN: PORPOISE_TEST_CONTAINERS and PORPOISE_TEST_IMAGE are not set");
             return None;
         };
         let site = Site::new();
-        let mut stage = Self { worker: None, scene: Scene { server: site.gateway(&[]), site }, engine, image };
+        let mut stage =
+            Self { worker: None, scene: Scene { server: site.gateway(&[]), site }, engine, image };
         stage.start_worker(&[]);
         Some(stage)
     }
@@ -31,7 +33,8 @@ impl Stage {
     fn start_worker(&mut self, variables: &[(&str, &str)]) {
         let Scene { site, server } = &self.scene;
         let mut command = site.worker_command(&server.url, &["--containers", &self.engine, "--lease", "15s"]);
-        let own = env::vars().filter(|(name, _)| ["HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"].contains(&&**name));
+        let own = env::vars()
+            .filter(|(name, _)| ["HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"].contains(&&**name));
         self.worker = Some(Process::spawn(command.envs(own).envs(variables.iter().copied())));
     }
 
@@ -41,7 +44,10 @@ impl Stage {
     }
 
     fn containers(&self) -> usize {
-        let listed = Command::new(&self.engine).args(["ps", "--all", "--quiet", "--filter", "name=porpoise-"]).output().unwrap();
+        let listed = Command::new(&self.engine)
+            .args(["ps", "--all", "--quiet", "--filter", "name=porpoise-"])
+            .output()
+            .unwrap();
         assert!(listed.status.success(), "{listed:?}");
         String::from_utf8_lossy(&listed.stdout).lines().count()
     }
@@ -82,8 +88,14 @@ fn scripts_and_functions_have_their_files_outputs_artifacts_and_masked_logs() {
     site.write("w.json", workflow.to_string());
     site.client(server, &["apply", "w.json"]).exits(0);
     let run = Played { id: server.api().start("w", json!({})).id, api: server.api() }.ended();
-    assert_eq!((run.outputs("shell"), run.log("shell")), (json!({"n": "1"}), "one ***\ntwo\nunix:///nowhere\n".into()));
-    assert_eq!((run.outputs("call"), run.log("call")), (json!({"result": [2, "é 'a'\nb=c\n", true]}), "called\nchild\n".into()));
+    assert_eq!(
+        (run.outputs("shell"), run.log("shell")),
+        (json!({"n": "1"}), "one ***\ntwo\nunix:///nowhere\n".into())
+    );
+    assert_eq!(
+        (run.outputs("call"), run.log("call")),
+        (json!({"result": [2, "é 'a'\nb=c\n", true]}), "called\nchild\n".into())
+    );
     assert_eq!((run.task("python").exit_code, run.log("python")), (Some(3), "f\n".into()));
     run.assert_failed("raises", "TypeError");
     assert_eq!(stage.containers(), 0);
@@ -93,7 +105,9 @@ fn scripts_and_functions_have_their_files_outputs_artifacts_and_masked_logs() {
 fn a_container_is_held_to_its_resources() {
     let Some(stage) = Stage::new() else { return };
     let taking = |megabytes: u32| {
-        let script = format!("import time; held = b'x' * {megabytes}000000; time.sleep(3); print(open('/sys/fs/cgroup/cpu.max').read())");
+        let script = format!(
+            "import time; held = b'x' * {megabytes}000000; time.sleep(3); print(open('/sys/fs/cgroup/cpu.max').read())"
+        );
         stage.in_image(json!({"python": script, "resources": {"memory": "64MB", "cpu": 0.5}}))
     };
     let run = stage.scene.play(json!({"hog": taking(1000), "modest": taking(30)}));
@@ -106,7 +120,8 @@ fn a_container_is_held_to_its_resources() {
 fn no_container_outlives_a_cancel_a_timeout_or_its_worker() {
     let Some(mut stage) = Stage::new() else { return };
     stage.scene.secret("key", "swordfish-42");
-    let run = stage.start_stubborn(json!({"env": {"ONE": "${{ secrets.key }}", "TWO": "a\n${{ secrets.key }}"}}));
+    let run =
+        stage.start_stubborn(json!({"env": {"ONE": "${{ secrets.key }}", "TWO": "a\n${{ secrets.key }}"}}));
     assert!(processes().iter().all(|(_, arguments)| !arguments.contains("swordfish")));
     assert_eq!(stage.containers(), 1);
     run.api.cancel(&run.id);
@@ -118,9 +133,12 @@ fn no_container_outlives_a_cancel_a_timeout_or_its_worker() {
         let run = stage.start_stubborn(json!({"on_lost": "fail"}));
         let worker = stage.worker.as_ref().unwrap().pid();
         let is_its_child = |pid: &Pid| {
-            fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|it| it.contains(&format!("PPid:\t{worker}\n")))
+            fs::read_to_string(format!("/proc/{pid}/status"))
+                .is_ok_and(|it| it.contains(&format!("PPid:\t{worker}\n")))
         };
-        let helpers = processes().into_iter().filter(|(pid, arguments)| is_its_child(pid) && dying.iter().any(|it| arguments.contains(it)));
+        let helpers = processes()
+            .into_iter()
+            .filter(|(pid, arguments)| is_its_child(pid) && dying.iter().any(|it| arguments.contains(it)));
         let all = Vec::from_iter(helpers.map(|(pid, _)| pid).chain([worker]));
         for signal in [Signal::STOP, Signal::KILL] {
             all.iter().for_each(|&pid| kill_process(pid, signal).unwrap());
@@ -147,10 +165,14 @@ fn a_missing_image_program_or_engine_is_named() {
         "program": stage.in_image(json!({"function": "m:f", "interpreter": ["python2.1"]})),
     }));
     run.assert_failed("image", &format!("cannot start a container of the image {absent}: Error"));
-    assert_contains(&(run.task("program").reason.unwrap() + &run.log("program")), "python2.1");
+    run.assert_failed("program", "has no `python2.1`");
 
     stage.worker.take().unwrap().terminate();
-    let socket = format!("unix://{}", stage.scene.site.path("tmp/none.sock").display().to_string().replace(' ', "_"));
+    let socket =
+        format!("unix://{}", stage.scene.site.path("tmp/none.sock").display().to_string().replace(' ', "_"));
     stage.start_worker(&[("DOCKER_HOST", &socket), ("CONTAINER_HOST", &socket)]);
-    stage.scene.play(json!({"t": stage.in_image(json!({"shell": "true"}))})).assert_failed("t", "cannot be reached");
+    stage
+        .scene
+        .play(json!({"t": stage.in_image(json!({"shell": "true"}))}))
+        .assert_failed("t", "cannot be reached");
 }

@@ -15,9 +15,28 @@ import { TaskPanel } from "./run/task.js";
 import { Timeline } from "./run/timeline.js";
 
 const VIEWS = ["graph", "timeline", "critical path", "search"];
-const MOST_TASKS = 20_000;
+const [PAGE, MOST_TASKS] = [1000, 20_000];
 
 /** @typedef {{run: Run, graph: Graph, tasks: Page<Task>, actions: Page<Action>, isSettled: boolean}} Loaded */
+
+/**
+ * Where no task has items, a cursor is the number of a task, so the pages of a large run are asked for together. A
+ * wrong guess is only not used.
+ * @param {string[]} path @param {import("../api.js").Query} query @param {Promise<Graph>} graph @param {AbortSignal} signal
+ */
+async function loadTasks(path, query, graph, signal) {
+  const read = (/** @type {string | null} */ cursor) => /** @type {Promise<Page<Task>>} */ (get(path, { ...query, limit: PAGE, cursor }, signal));
+  const [all, { tasks }] = await Promise.all([read(null), graph]);
+  const pages = all.next === String(PAGE) ? Math.ceil(Math.min(tasks.length, MOST_TASKS) / PAGE) : 1;
+  const cursors = Array.from({ length: pages - 1 }, (_, at) => String((at + 1) * PAGE));
+  const guessed = await Promise.all(cursors.map(read));
+  while (all.next && all.items.length < MOST_TASKS) {
+    const page = guessed[cursors.indexOf(all.next)] ?? (await read(all.next));
+    all.items.push(...page.items);
+    all.next = page.next;
+  }
+  return all;
+}
 
 /** @param {string} id @param {AbortSignal} signal @param {Loaded} [earlier] @returns {Promise<Loaded>} */
 async function load(id, signal, earlier) {
@@ -27,12 +46,8 @@ async function load(id, signal, earlier) {
   const asked = get(path, query, signal);
   const now = earlier && (await asked);
   if (now && earlier.isSettled && hasEnded(now.state) && now.ended_at === earlier.run.ended_at && now.generation === earlier.run.generation) return earlier;
-  const [run, graph, tasks, actions] = await Promise.all([
-    asked,
-    now && now.version === earlier.run.version ? earlier.graph : get([...path, "graph"], query, signal),
-    list([...path, "tasks"], signal, MOST_TASKS, query),
-    list([...path, "actions"], signal, undefined, query),
-  ]);
+  const drawn = now && now.version === earlier.run.version ? Promise.resolve(earlier.graph) : get([...path, "graph"], query, signal);
+  const [run, graph, tasks, actions] = await Promise.all([asked, drawn, loadTasks([...path, "tasks"], query, drawn, signal), list([...path, "actions"], signal, undefined, query)]);
   if (run.project !== project()) go(hereWith({ project: run.project }), true);
   // Tasks that were read beside the run may be older than its end, so they are read once more.
   return { run, graph, tasks, actions, isSettled: Boolean(now) };

@@ -17,28 +17,34 @@ use crate::report::out_of_memory;
 const MAX_LINE_BYTES: usize = 60 << 10;
 /// How much of the engine's last output is searched for its complaint.
 const KEPT_BYTES: usize = 4 << 10;
+const ENV_FILE: &str = "env";
+const ID_FILE: &str = "id";
+/// Podman 4 leaves `OOMKilled` false, but its monitor makes this file in the folder that the command has run in.
+const OOM_FILE: &str = "oom";
+/// What Podman's and Docker's init processes say of a program that is not there.
+const NO_PROGRAM: [&str; 2] = ["failed to exec pid1", "[FATAL tini"];
 
 /// A container that a supervisor runs.
 pub(crate) struct Running<'a> {
     container: &'a Container,
     /// The one folder that it sees.
     folder: &'a Path,
-    /// Beside that, and so out of its reach.
-    env_file: PathBuf,
-    id_file: PathBuf,
+    /// Where the engine's command runs and has its files. It is beside that, and so out of the container's reach.
+    scratch: PathBuf,
     last_output: Vec<u8>,
 }
 
 impl<'a> Running<'a> {
     pub fn new(container: &'a Container, folder: &'a Path) -> Self {
-        let [env_file, id_file] = ["env", "id"].map(|it| folder.with_extension(it));
-        Self { container, folder, env_file, id_file, last_output: Vec::new() }
+        Self { container, folder, scratch: folder.with_extension("engine"), last_output: Vec::new() }
     }
 
     /// Has the container do what `inner` would. No value of a variable is among the arguments.
     pub fn command(&self, inner: &Command, has_input: bool) -> io::Result<Command> {
         let Container { name, image, resources, gpus, is_podman, .. } = self.container;
         let mut command = self.container.command();
+        fs::create_dir_all(&self.scratch)?;
+        command.current_dir(&self.scratch);
         command.args(["run", "--name", name, "--init", "--log-driver=none", "--stop-timeout=0"]);
         command.arg("--security-opt=no-new-privileges").args(has_input.then_some("--interactive"));
         // Without root, Podman's root is the user that runs it.
@@ -50,7 +56,11 @@ impl<'a> Running<'a> {
             self.folder.as_os_str(),
             ":Z".as_ref(),
         ]);
-        command.args(["--user", &user, "--volume"]).arg(volume).arg("--cidfile").arg(&self.id_file);
+        command
+            .args(["--user", &user, "--volume"])
+            .arg(volume)
+            .arg("--cidfile")
+            .arg(self.scratch.join(ID_FILE));
         command.arg("--workdir").args(inner.get_current_dir());
         if resources.memory > 0 {
             command.args(["--memory", "--memory-swap"].map(|flag| format!("{flag}={}", resources.memory)));
@@ -71,8 +81,8 @@ impl<'a> Running<'a> {
         let (in_file, rest): (Vec<_>, Vec<_>) =
             variables.into_iter().partition(|(_, value)| fits_a_line(value));
         let lines = in_file.iter().flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\n"]);
-        fs::write(&self.env_file, Vec::from_iter(lines).concat())?;
-        command.arg("--env-file").arg(&self.env_file);
+        fs::write(self.scratch.join(ENV_FILE), Vec::from_iter(lines).concat())?;
+        command.arg("--env-file").arg(self.scratch.join(ENV_FILE));
         for (name, value) in rest {
             command.arg("--env").arg(name).env(name, value);
         }
@@ -87,7 +97,8 @@ impl<'a> Running<'a> {
 
     /// Its processes, if they are on this machine. The name of their control group has its id.
     pub fn processes(&self) -> io::Result<Vec<i32>> {
-        let (id, since) = (fs::read_to_string(&self.id_file)?, Process::read(getpid().as_raw_pid())?.started);
+        let (id, since) =
+            (fs::read_to_string(self.scratch.join(ID_FILE))?, Process::read(getpid().as_raw_pid())?.started);
         let is_inside = |process: &Process| {
             let groups = fs::read_to_string(format!("/proc/{}/cgroup", process.pid)).unwrap_or_default();
             id.len() > 1 && groups.contains(id.trim()) && !groups.contains("libpod-conmon-")
@@ -99,8 +110,9 @@ impl<'a> Running<'a> {
             .collect())
     }
 
-    /// Why the attempt fails, if that is for the engine to say. Call it once the engine's command has ended by itself.
-    pub fn failure(&self, has_succeeded: bool) -> Option<String> {
+    /// Why the attempt fails, if that is for the engine to say. Call it once the engine's command has ended by
+    /// itself. `program` is what the container was to run.
+    pub fn failure(&self, program: &str, has_succeeded: bool) -> Option<String> {
         let Container { image, resources, .. } = self.container;
         if has_succeeded && resources.memory == 0 {
             return None;
@@ -114,10 +126,14 @@ impl<'a> Running<'a> {
             Err(complaint) if is_absent(&complaint) => return cannot_start(&self.complaint()),
             Err(complaint) => return Some(format!("{engine} cannot be reached: {complaint}")),
         };
+        let has_run_out = state["OOMKilled"] == true || self.scratch.join(OOM_FILE).exists();
         match state["Status"].as_str()? {
-            _ if state["OOMKilled"] == true && resources.memory > 0 => Some(out_of_memory(resources.memory)),
+            _ if has_run_out && resources.memory > 0 => Some(out_of_memory(resources.memory)),
             "created" | "configured" | "initialized" => cannot_start(&self.complaint()),
             "running" => Some(format!("{engine} has lost touch with its container, which was then killed")),
+            _ if !has_succeeded && NO_PROGRAM.iter().any(|it| self.complaint().contains(it)) => {
+                Some(format!("the image {image} has no `{program}` that can be run"))
+            }
             _ => None,
         }
     }
@@ -131,8 +147,9 @@ impl<'a> Running<'a> {
     }
 
     pub fn remove(&self) -> Result<(), String> {
-        [&self.env_file, &self.id_file].into_iter().for_each(|file| drop(fs::remove_file(file)));
-        self.container.remove()
+        let removed = self.container.remove();
+        let _ = fs::remove_dir_all(&self.scratch);
+        removed
     }
 }
 

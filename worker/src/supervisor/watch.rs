@@ -20,6 +20,7 @@ pub(super) struct Watch<'a> {
     /// Set while a call is under way that has not been found slow.
     pace: Option<Pace>,
     meter: Meter,
+    interpreter: &'a [String],
     pub container: Option<Running<'a>>,
 }
 
@@ -30,6 +31,7 @@ impl<'a> Watch<'a> {
             timer: SignalTimer::new(spec.kill_grace, spec.lease),
             log: Log::new(masker, spec.log_limit, spool, now),
             pace: None,
+            interpreter: &spec.interpreter,
             meter: Meter::new(spec, now),
             container: spec.container.as_ref().map(|it| Running::new(it, folder)),
         }
@@ -117,7 +119,8 @@ impl<'a> Watch<'a> {
     pub fn finish(mut self, tree: &mut Tree, report: Report, control: &mut Control) -> io::Result<Report> {
         self.handle_output(tree.take_output()?);
         let (exit_code, seen) = (report.exit_code, self.meter.seen);
-        let engines_verdict = || self.container.as_ref()?.failure(report.outcome() == Outcome::Succeeded);
+        let engines_verdict =
+            || self.container.as_ref()?.failure(&self.interpreter[0], report.outcome() == Outcome::Succeeded);
         let termination = self.timer.termination().cloned().or_else(|| engines_verdict().map(Into::into));
         let usage = match &self.container {
             // What has been reaped is the engine's.
