@@ -13,7 +13,7 @@ use porpoise_worker::Settings;
 use self::projects::Projects;
 pub(crate) use self::source::workflow_file;
 pub(crate) use self::workflow::{
-    APPROVERS, INSTANTS, Items, POOL, QUORUM, TaskSpec, Wait, Workflow, handler_number,
+    APPROVERS, EXIT_CODE, INSTANTS, Items, POOL, QUORUM, TaskSpec, Wait, Workflow, handler_number,
 };
 use self::workflow::{GROUPS, TASK_TYPES};
 use crate::random::Rng;

@@ -21,7 +21,10 @@ fn the_first_seeds_keep_every_promise() {
     let tally: Tally = threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
     // Seeds that no longer reach a fault or an ending would pass and prove nothing about it.
     let reached = [
-        ("attempts", &["cancelled", "failed", "lost", "returned", "succeeded", "without room"][..]),
+        (
+            "attempts",
+            &["cancelled", "failed", "lost", "returned", "skipped", "succeeded", "without room"][..],
+        ),
         ("runs", &["cancelled", "failed", "stopped at a failure", "succeeded", "timed out"]),
         ("runs", &["late", "mended", "paused", "replaced", "retried", "skipped"]),
         (

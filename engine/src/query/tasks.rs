@@ -316,6 +316,7 @@ fn describe_attempt(attempt: record::Attempt) -> Option<api::Attempt> {
         Outcome::Failed | Outcome::Unrunnable => "failed",
         Outcome::Cancelled => "cancelled",
         Outcome::Lost => "lost",
+        Outcome::Skipped => "skipped",
         Outcome::Returned | Outcome::NoRoom => "returned",
     };
     Some(api::Attempt {

@@ -26,6 +26,7 @@ pub(crate) fn count_ended(items: &mut Items, index: u32, item: &record::Task) {
     items.outputs_bytes += item.outputs_bytes + item.sealed_bytes;
     match item.state() {
         TaskState::Succeeded => items.succeeded += 1,
+        TaskState::Skipped => items.skipped += 1,
         TaskState::Failed => {
             items.failed += 1;
             items.first_failed = Some(items.first_failed.map_or(index, |first| first.min(index)));
@@ -48,7 +49,7 @@ pub(crate) fn due_again(items: &Items, waiting: usize, limit: u32, stop: Option<
 
 /// How the task ends, once no item is under way and no other will start.
 pub(crate) fn final_state(items: &Items, name: &str, stop: Option<&str>) -> Option<(TaskState, String)> {
-    let Items { count, started, ended, succeeded, failed, first_failed, .. } = *items;
+    let Items { count, started, ended, succeeded, skipped, failed, first_failed, .. } = *items;
     if ended < started || started < count && stop.is_none() {
         return None;
     }
@@ -57,7 +58,10 @@ pub(crate) fn final_state(items: &Items, name: &str, stop: Option<&str>) -> Opti
             (TaskState::Failed, format!("{failed} of {count} items failed, the first being {name}[{first}]"))
         }
         None if count == 0 => (TaskState::Succeeded, "it has no items".into()),
-        None if succeeded == count => (TaskState::Succeeded, format!("{count} of {count} items succeeded")),
+        None if skipped == count => (TaskState::Skipped, "each of its items was skipped".into()),
+        None if succeeded + skipped == count => {
+            (TaskState::Succeeded, format!("{succeeded} of {count} items succeeded"))
+        }
         None => (TaskState::Cancelled, stop.unwrap_or("an item was cancelled").into()),
     })
 }

@@ -103,7 +103,13 @@ pub(crate) fn transition(record: &mut record::Task, event: TaskEvent, context: &
             record.items = Some(Box::new(Items { count, ..Items::default() }));
         }
         (Running, TaskEvent::ItemsEnded(state, reason)) => end(record, state, reason, now),
-        (state, TaskEvent::Finished(how)) if state == Running || record.is_awaiting() => {
+        (state, TaskEvent::Finished(mut how)) if state == Running || record.is_awaiting() => {
+            // A script that is stopped may exit with any code.
+            let has_failed = how.outcome() == Outcome::Failed && !how.reason.starts_with("timed out");
+            if let Some(code) = context.task.skip_code.filter(|&it| has_failed && how.exit_code == Some(it)) {
+                (how.outcome, how.reason) =
+                    (Outcome::Skipped.into(), format!("it exited with its `skip_code`, {code}"));
+            }
             finish(record, &how, context);
             record.attempt.get_or_insert_default().end = Some(how);
         }
@@ -202,6 +208,7 @@ fn finish(record: &mut record::Task, how: &End, context: &Context) {
             (record.outputs_bytes, record.sealed_bytes) = (how.outputs_bytes, how.sealed_bytes);
             end(record, Succeeded, if task.body.waits() { cause.clone() } else { String::new() }, now);
         }
+        (Outcome::Skipped, _) => end(record, Skipped, cause.clone(), now),
         (Outcome::Failed, None) if record.failures < task.retry.times => {
             record.failures += 1;
             let retry = format!(

@@ -70,6 +70,7 @@ impl Notification {
                     Outcome::Succeeded => SpanResult::Success,
                     Outcome::Failed if end.reason.starts_with("timed out") => SpanResult::Timeout,
                     Outcome::Failed | Outcome::Unrunnable => SpanResult::Failure,
+                    Outcome::Skipped => SpanResult::Skip,
                     Outcome::Lost | Outcome::NoRoom => SpanResult::Error,
                     Outcome::Cancelled | Outcome::Returned => SpanResult::Cancellation,
                 };

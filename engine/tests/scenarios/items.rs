@@ -166,3 +166,35 @@ async fn artifacts_reach_their_reader_and_go_with_their_run() {
     expected.insert(keys::last_version("w"));
     assert_eq!(all_keys(&rig).await, expected);
 }
+
+#[tokio::test]
+async fn a_skip_code_skips_a_task_or_an_item_without_a_retry_unless_it_timed_out() {
+    let mut rig = Rig::new().await;
+    let worker = rig.worker(10).await;
+    let tasks = json!({
+        "one": {"shell": "x", "retry": 2},
+        "next": {"shell": "x", "needs": ["one"]},
+        "other": {"shell": "x"},
+        "late": {"shell": "x"},
+        "some": {"shell": "x", "for_each": {"items": [0, 1]}},
+        "all": {"shell": "x", "for_each": {"items": [0, 1]}},
+    });
+    let run = rig.run_of(json!({"name": "w", "defaults": {"skip_code": 99}, "tasks": tasks})).await;
+    let answer = |claim: &Claim| {
+        let exit = |code| Report { exit_code: Some(code), ..ended(claim, Outcome::Failed) };
+        match &*full_name(claim) {
+            "other" => exit(98),
+            "late" => Report { reason: "timed out after 1s".into(), ..exit(99) },
+            "some[1]" => succeeded(claim),
+            _ => exit(99),
+        }
+    };
+    assert_eq!(rig.drain(&worker, answer).await.len(), 7);
+    let states = rig.states(run).await;
+    let of = |names: [&str; 6]| names.map(|name| states[name].to_string()).join(" ");
+    assert_eq!(
+        of(["one", "next", "other", "late", "some", "all"]),
+        "skipped skipped failed failed succeeded skipped"
+    );
+    assert_eq!(rig.reason(run, "one").await, "it exited with its `skip_code`, 99");
+}

@@ -148,7 +148,7 @@ pub struct Task {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     pub attempt: u32,
-    /// `succeeded`, `failed`, `cancelled`, `lost`, or `returned` if it never started.
+    /// `succeeded`, `failed`, `cancelled`, `skipped`, `lost`, or `returned` if it never started.
     pub outcome: String,
     pub reason: String,
     pub worker: String,

@@ -96,10 +96,20 @@ fn move_within(
     Ok(write(&time.checked_add(Span::new().days(days)).map_err(invalid)?))
 }
 
-pub(super) fn date(state: &State, value: &Value, format: Option<&str>) -> Result<String, Error> {
+pub(super) fn date(
+    state: &State,
+    value: &Value,
+    format: Option<&str>,
+    in_zone: Option<&str>,
+) -> Result<String, Error> {
     let format = format.unwrap_or("%Y-%m-%d");
     if format.len() > MAX_FORMAT_BYTES {
         return Err(invalid(format!("a date format is limited to {MAX_FORMAT_BYTES} bytes")));
     }
-    jiff::fmt::strtime::format(format, &read(state, value)?).map_err(invalid)
+    let mut time = read(state, value)?;
+    if let Some(name) = in_zone {
+        let zone = zone(name).ok_or_else(|| invalid(format!("{} is not a time zone", quote(name))))?;
+        time = time.timestamp().to_zoned_datetime(zone);
+    }
+    jiff::fmt::strtime::format(format, &time).map_err(invalid)
 }

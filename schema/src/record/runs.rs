@@ -337,6 +337,8 @@ pub struct Items {
     /// Of those that have ended, masked and unmasked together.
     #[prost(uint64, tag = "7")]
     pub outputs_bytes: u64,
+    #[prost(uint32, tag = "8")]
+    pub skipped: u32,
 }
 
 /// The jobs that a task's attempts have submitted to a cluster and may have left there, oldest first.
@@ -431,4 +433,6 @@ pub enum Outcome {
     Unrunnable = 5,
     /// It never started, since its files did not fit on a worker that was otherwise sound.
     NoRoom = 6,
+    /// It exited with its task's `skip_code`.
+    Skipped = 7,
 }

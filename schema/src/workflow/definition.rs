@@ -168,6 +168,7 @@ impl Workflow {
             (self.triggered_by.is_some() || any(|task| !task.produces.is_empty()), "an asset"),
             (!self.calendars.is_empty() || self.schedule.as_ref().is_some_and(has_calendar), "a calendar"),
             (any(|task| task.resources.is_some() || task.body.has_image()), "`resources` or `image`"),
+            (any(|task| task.skip_code.is_some()), "`skip_code`"),
             (any(|task| task.poll.is_some()), "`poll`"),
             (
                 any(|task| task.body.is_of_format_5()),

@@ -21,13 +21,14 @@ pub const DBT_BUILD: &str = "dbt build";
 const OF_THE_GRAPH: [&str; 7] =
     ["description", "needs", "when", "if", "for_each", "enabled", "allow_failure"];
 /// Keys that a group has no use for, and so gives its tasks as defaults.
-const HANDED_DOWN: [&str; 10] = [
+const HANDED_DOWN: [&str; 11] = [
     "env",
     "workdir",
     "interpreter",
     "requirements",
     "resources",
     "image",
+    "skip_code",
     "group",
     "pool",
     "on_lost",
@@ -147,6 +148,7 @@ pub(super) fn dbt_build(parse: &Task, all: &mut Vec<Subgraph>) -> Task {
         timeout: None,
         pool: None,
         resources: None,
+        skip_code: None,
         outer: None,
         body: Body::Group(group.into()),
         ..parse.clone()

@@ -67,6 +67,9 @@ pub struct Task {
     pub produces: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Option<Box<Resources>>,
+    /// The exit code by which it skips itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_code: Option<i32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) outer: Option<Box<Outer>>,
     pub body: Body,
@@ -202,6 +205,8 @@ keys! {
         allow_failure: bool,
         /// Its priority among the tasks of its run. The default is medium.
         priority: Priority,
+        /// If its process exits with this code, from 1 to 255, the task is skipped and does not fail.
+        skip_code: At<i32>,
         /// The worker group that runs it.
         group: At<Text>,
         /// Each attempt needs a place in this pool, which other workflows may share.

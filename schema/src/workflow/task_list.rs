@@ -349,6 +349,10 @@ impl Context<'_> {
             resources: setting!(resources)
                 .and_then(|keys| resources::check(keys, report).if_any())
                 .map(Box::new),
+            skip_code: setting!(skip_code).and_then(|code| match code.value {
+                1..=255 => Some(code.value),
+                _ => report.refuse(code.place, "a `skip_code` is from 1 to 255", "write one such as 99"),
+            }),
             outer: None,
             body: Body::Noop,
         };
@@ -367,6 +371,9 @@ impl Context<'_> {
             task.body = group.map_or(Body::Noop, |group| Body::Group(group.into()));
         }
         self.outer.borrow_mut().append(&mut checker.outer);
+        if task.body.script().is_none() {
+            task.skip_code = None;
+        }
         if task.body.waits() {
             (task.pool, task.resources) = (None, None);
             let places = [own.pool.as_ref().map(|it| it.place), own.resources.as_ref().map(|it| it.place)];

@@ -103,6 +103,7 @@ fn times_follow_the_clock_of_the_workflow() {
             ("run.time | shift(days=-1)", "2030-03-30T08:00:00+01:00"),
             ("run.time | shift(hours=-24)", "2030-03-30T07:00:00+01:00"),
             ("run.time | date('%Y%m%d %H:%M %Z')", "20300331 08:00 CEST"),
+            ("run.time | date('%H:%M%:z', 'UTC')", "06:00+00:00"),
             ("params.v | shift(months=1, days=-1) | date", "2030-02-27"),
             ("'2030-01-01T23:30:00Z' | date", "2030-01-02"),
             ("run.time | first_day('week')", "2030-03-25T08:00:00+01:00"),

@@ -22,6 +22,7 @@ class CommonKeys(TypedDict, total=False):
     limit: int
     enabled: bool
     allow_failure: bool
+    skip_code: int
     priority: Priority
     group: str
     pool: str

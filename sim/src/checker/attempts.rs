@@ -76,9 +76,11 @@ impl Checker {
             actual == Some(Some(reported))
                 && end.reason.trim_end_matches(" while its worker was drained") == name
         };
+        let skips = self.spec((id.run, id.task)).skips;
         let is_right = match outcome {
             Outcome::Succeeded => is_own(Actual::Succeeded),
-            Outcome::Failed => is_own(Actual::Failed),
+            Outcome::Failed => is_own(Actual::Failed) && !skips,
+            Outcome::Skipped => actual == Some(Some(Actual::Failed)) && skips,
             Outcome::Cancelled => is_own(Actual::Cancelled) || actual.is_none(),
             Outcome::Returned => actual.is_none(),
             Outcome::NoRoom => actual.is_none() && end.reason == name,

@@ -60,6 +60,7 @@ impl Checker {
                 Outcome::Succeeded => "attempts succeeded",
                 Outcome::Failed => "attempts failed",
                 Outcome::Cancelled => "attempts cancelled",
+                Outcome::Skipped => "attempts skipped",
                 Outcome::Lost => "attempts lost",
                 Outcome::Returned => "attempts returned",
                 Outcome::NoRoom => "attempts without room",

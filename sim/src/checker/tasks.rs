@@ -130,6 +130,8 @@ impl Checker {
         let successes = count(Outcome::Succeeded);
         let is_earned = successes == u32::from(is == TaskState::Succeeded);
         ensure!(is_earned, OwnResult, "{run}/t{task} is {is} with {successes} successes");
+        let is_skipped = count(Outcome::Skipped) == 0 || is == TaskState::Skipped;
+        ensure!(is_skipped, OwnResult, "{run}/t{task} is {is} after it skipped itself");
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use porpoise_schema::{AttemptId, SessionId};
 use porpoise_worker::{LeaseDeadlines, Stop};
 use serde_json::json;
 
-use crate::{checker::label, world::World};
+use crate::{checker::label, scenario::EXIT_CODE, world::World};
 
 /// The longest that an attempt takes to die after SIGTERM.
 const KILL_GRACE: Duration = Duration::from_secs(2);
@@ -86,6 +86,7 @@ impl Supervisors {
         for (id, Attempt { outcome, .. }) in self.live.extract_if(.., |_, attempt| attempt.ends_at <= now) {
             self.world.trace(format_args!("{} ends: {outcome:?}", label(id)));
             self.world.checker().handle_end(id, outcome);
+            let exit_code = (outcome == Outcome::Failed).then_some(EXIT_CODE);
             let (token, outcome) = (id.to_token(), outcome.into());
             let outputs_json = json!({"result": label(id)}).to_string().into();
             self.reports.push(Report {
@@ -93,6 +94,7 @@ impl Supervisors {
                 outcome,
                 reason: label(id),
                 outputs_json,
+                exit_code,
                 ..Report::default()
             });
         }

@@ -3,7 +3,7 @@
 use porpoise_schema::{Project, resources::Resources};
 use serde_json::{Map, Value, json};
 
-use super::workflow::{Items, POOL, QUORUM, TaskSpec, Wait, Workflow};
+use super::workflow::{EXIT_CODE, Items, POOL, QUORUM, TaskSpec, Wait, Workflow};
 
 pub(crate) fn workflow_file(workflow: &Workflow, groups: &[Workflow]) -> String {
     let on_failure = if workflow.stops_on_failure { "stop" } else { "continue" };
@@ -85,6 +85,9 @@ fn task_source(workflow: &Workflow, spec: &TaskSpec, groups: &[Workflow]) -> Val
     }
     if let Some(Resources { millicores, memory, gpus }) = spec.resources.if_any() {
         task["resources"] = json!({"cpu": millicores as f64 / 1000.0, "memory": memory, "gpu": gpus});
+    }
+    if spec.skips {
+        task["skip_code"] = EXIT_CODE.into();
     }
     if spec.pooled {
         task["pool"] = POOL.into();

@@ -8,6 +8,7 @@ use porpoise_schema::workflow::{Missed, Occasion, When, WhenFull};
 use crate::random::Rng;
 
 pub(crate) const GROUPS: [&str; 3] = ["default", "big", "gpu"];
+pub(crate) const EXIT_CODE: i32 = 9;
 pub(crate) const TASK_TYPES: [&str; 3] = ["shell", "noop", "function"];
 
 /// In seconds from the start of a seed.
@@ -56,6 +57,8 @@ pub(crate) struct TaskSpec {
     pub retry_delay_ms: u64,
     pub delay_ms: Option<u64>,
     pub at_most_once: bool,
+    /// Its failures, which all have [`EXIT_CODE`], skip it.
+    pub skips: bool,
     pub pooled: bool,
     pub longest_ms: u64,
     pub failure_percent: u64,
@@ -243,7 +246,7 @@ impl TaskSpec {
         // Each item and each retry of a child multiplies the work of a seed.
         let most = if matches!(wait, Some(Wait::Child(_))) { 2 } else { 5 };
         let is_conditional = !needs.is_empty() && rng.percent(25);
-        Self {
+        let spec = Self {
             when: if is_conditional {
                 *rng.pick(&[When::Always, When::Failure, When::Finished, When::AllSucceeded])
             } else {
@@ -269,6 +272,9 @@ impl TaskSpec {
             produces: rng.percent(15),
             wait,
             resources: Default::default(),
-        }
+            skips: false,
+        };
+        let is_script = spec.task_type != "noop" && spec.wait.is_none() && spec.items.is_none();
+        Self { skips: is_script && spec.retry_delay_ms == 100, ..spec }
     }
 }
