@@ -21,6 +21,8 @@ const ENV_FILE: &str = "env";
 const ID_FILE: &str = "id";
 /// Podman 4 leaves `OOMKilled` false, but its monitor makes this file in the folder that the command has run in.
 const OOM_FILE: &str = "oom";
+/// The exit code of a container whose command got SIGKILL.
+const KILLED: i32 = 137;
 /// What Podman's and Docker's init processes say of a program that is not there.
 const NO_PROGRAM: [&str; 2] = ["failed to exec pid1", "[FATAL tini"];
 
@@ -129,6 +131,10 @@ impl<'a> Running<'a> {
         let has_run_out = state["OOMKilled"] == true || self.scratch.join(OOM_FILE).exists();
         match state["Status"].as_str()? {
             _ if has_run_out && resources.memory > 0 => Some(out_of_memory(resources.memory)),
+            // That monitor can miss it.
+            _ if state["ExitCode"] == KILLED && resources.memory > 0 => {
+                Some(format!("killed by signal 9, most likely {}", out_of_memory(resources.memory)))
+            }
             "created" | "configured" | "initialized" => cannot_start(&self.complaint()),
             "running" => Some(format!("{engine} has lost touch with its container, which was then killed")),
             _ if !has_succeeded && NO_PROGRAM.iter().any(|it| self.complaint().contains(it)) => {

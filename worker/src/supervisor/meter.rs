@@ -8,14 +8,14 @@ use rustix::process::getpid;
 use super::protocol::Spec;
 use crate::machine::{all_processes, descendants, usage};
 
-/// The shortest pause between two looks, and the pause in multiples of what a look has cost.
+/// The pause between two looks: the shortest, the longest, and in multiples of what a look has cost.
 #[derive(Clone, Copy)]
-struct Pace(u64, u64);
+struct Pace(u64, u64, u64);
 
-const GUARDING: Pace = Pace(50, 20);
+const GUARDING: Pace = Pace(50, 500, 20);
 /// Nothing else tells what a container has used.
-const OF_A_CONTAINER: Pace = Pace(100, 50);
-const ORDINARY: Pace = Pace(1000, 500);
+const OF_A_CONTAINER: Pace = Pace(100, 1000, 50);
+const ORDINARY: Pace = Pace(1000, 10_000, 500);
 
 pub(super) struct Meter {
     pace: Pace,
@@ -54,8 +54,8 @@ impl Meter {
             pids.iter().copied().filter_map(usage::cpu_times).map(|(own, reaped)| own + reaped).sum();
         self.seen =
             Usage { cpu_us: self.seen.cpu_us.max(cpu_us), peak_memory: self.seen.peak_memory.max(memory) };
-        let Pace(shortest, per_cost) = self.pace;
-        self.due = now + shortest.max(began.elapsed().as_micros() as u64 * per_cost / 1000);
+        let Pace(shortest, longest, per_cost) = self.pace;
+        self.due = now + (began.elapsed().as_micros() as u64 * per_cost / 1000).clamp(shortest, longest);
         self.limit.filter(|&limit| memory > limit)
     }
 }
