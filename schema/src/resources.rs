@@ -43,6 +43,8 @@ pub struct Usage {
 
 impl Resources {
     pub const NONE: Self = Self { millicores: 0, memory: 0, gpus: 0 };
+    /// No task asks for more.
+    pub const MOST: Self = Self { millicores: MAX_CORES * 1000, memory: MAX_MEMORY, gpus: MAX_GPUS };
 
     pub fn is_none(&self) -> bool {
         *self == Self::NONE

@@ -163,11 +163,7 @@ fn a_job_is_killed_by_its_id_on_a_cancel_a_timeout_and_before_it_is_submitted_ag
     ] {
         let mut tasks = task(
             kind,
-            if kind == "flink" {
-                json!({"app": "a.jar", "reattach": false})
-            } else {
-                json!({"app": "a.jar"})
-            },
+            json!({"app": "a.jar"}),
             &format!("cat state; echo RUNNING > state; echo {said}; sleep 600"),
         );
         cluster.scene.site.write("state", "NEW\n");
@@ -194,9 +190,10 @@ fn the_attempt_after_a_lost_worker_follows_its_job_and_one_that_none_follows_is_
     let flink = format!("Job has been submitted with JobID {FLINK_ID}");
     let on_yarn = json!({"app": "a.jar", "master": "yarn", "deploy_mode": "cluster"});
     let spark = ("spark", &on_yarn, "Submitted application application_1_0007", "application_1_0007");
-    for ((kind, body, said, id), end) in
-        [(spark, "SUCCEEDED"), (("flink", &json!({"app": "a.jar"}), &flink, FLINK_ID), "FAILED")]
-    {
+    for ((kind, body, said, id), end) in [
+        (spark, "SUCCEEDED"),
+        (("flink", &json!({"app": "a.jar", "reattach": true}), &flink, FLINK_ID), "FAILED"),
+    ] {
         let tasks = task(kind, body.clone(), &format!("echo RUNNING > state; echo {said}; sleep 600"));
         let run = cluster.scene.start(tasks);
         wait_for("the job's id", || run.task("t").job_id);

@@ -163,6 +163,14 @@ fn what_no_worker_can_run_names_its_cause() {
     let alone = scene.site.cli(&["run", "w.json", "--memory", "1GB"]).exits(1).stdout;
     assert_contains(&alone, "it asks for 100000 GB of memory, and its worker has 1 GB of memory");
     assert_contains(&alone, "containers are not switched on");
+    let graph = json!({"tasks": {"t": {"shell": "true", "resources": {"memory": "2GB"}}}});
+    let planned =
+        json!({"name": "w", "tasks": {"g": {"workflow": {"definition": format!("${{{{ {graph:#} }}}}")}}}});
+    scene.site.write("w.json", planned.to_string());
+    assert_contains(
+        &scene.site.cli(&["run", "w.json", "--memory", "1GB"]).exits(1).stdout,
+        "its worker has 1 GB",
+    );
     let mut without = scene.site.worker_command(&scene.server.url, &["--containers", "podman"]);
     assert_contains(
         &Process::spawn(without.env("PATH", "/nowhere")).wait().exits(2).stderr,

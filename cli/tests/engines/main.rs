@@ -211,7 +211,7 @@ fn flink_jobs_in_a_session_cluster_are_followed_and_killed() {
     // Detached, the launcher succeeds whatever becomes of the job.
     stage.scene.play(json!({"t": task(-1, &["--detached"])})).assert_failed("t", "ended as FAILED");
     let mut long = task(1_000_000, &[]);
-    stage.loses_a_worker_and_cancels(long.clone(), true, state, "CANCELED");
-    long["flink"]["reattach"] = json!(false);
-    stage.loses_a_worker_and_cancels(long, false, state, "CANCELED");
+    stage.loses_a_worker_and_cancels(long.clone(), false, state, "CANCELED");
+    long["flink"]["reattach"] = json!(true);
+    stage.loses_a_worker_and_cancels(long, true, state, "CANCELED");
 }

@@ -19,7 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 const REMOVE_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) struct Confinement {
-    pub grant: Grant,
+    grant: Arc<Grant>,
     group: Option<Arc<TaskGroup>>,
     /// With the file that has its name.
     container: Option<(Container, PathBuf)>,
@@ -27,6 +27,7 @@ pub(super) struct Confinement {
 
 impl Confinement {
     pub fn new(shared: &Shared, user: &TaskUser, grant: Grant, image: &str) -> Result<Self, AttemptError> {
+        let grant = Arc::new(grant);
         if !image.is_empty() {
             let container = container(shared, user, &grant, image)?;
             let file = stored::add(shared.workspace.root(), &container);
@@ -113,10 +114,13 @@ impl Confinement {
         if report.outcome() != Outcome::Succeeded && !report.reason.contains(&error.to_string()) {
             report.reason += &format!("; its container {name} may still be running: {error}");
         }
+        let grant = self.grant.clone();
         tokio::spawn(async move {
             while file.exists() && remove(file.clone()).await.is_err() {
                 sleep(REMOVE_EVERY).await;
             }
+            // Only now may another task have its memory and its GPUs.
+            drop(grant);
         });
     }
 }

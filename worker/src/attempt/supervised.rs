@@ -9,6 +9,7 @@ use tokio::{sync::watch, time::sleep};
 use super::acquire::{Acquired, Acquirer, HostState, cannot_start};
 use super::confinement::Confinement;
 use super::{checks, instruction::Parts, requirements, shared::Shared, stops::Stops, users::TaskUser};
+use crate::containers::Running;
 use crate::environments::Environment;
 use crate::fitness::{AttemptError, Fault, Need};
 use crate::report::ended;
@@ -74,7 +75,12 @@ impl Supervised {
         };
         let is_confined = self.assignment.resources.is_some() || !self.launch.script.image.is_empty();
         let installed = match installed {
-            Ok(()) if is_confined => stops.guard(Box::pin(self.confine())).await,
+            Ok(()) if is_confined => {
+                stops.pause();
+                let confined = stops.guard(Box::pin(self.confine())).await;
+                stops.resume();
+                confined
+            }
             other => other,
         };
         let prepared = match installed {
@@ -225,7 +231,9 @@ impl Supervised {
                 Ok(()) = deadlines.changed() => Some(Instruction::Renew((*deadlines.borrow_and_update()).into())),
                 Ok(()) = stop.changed() => stop.borrow_and_update().map(|cause| {
                     // Given no time, a runner leaves its job to the attempt that follows a drain.
-                    let (usual, is_handed_over) = (Termination::from(cause), leaves_job && cause == Stop::Drained);
+                    // After an earlier stop, such as a timeout, none may follow.
+                    let is_handed_over = std::mem::take(&mut leaves_job) && cause == Stop::Drained;
+                    let usual = Termination::from(cause);
                     Instruction::Terminate(Termination { at_once: usual.at_once || is_handed_over, ..usual })
                 }),
             };
@@ -240,6 +248,7 @@ impl Supervised {
         supervisor.kill().await;
         // This follows no links. The supervisor may have died before it made the folder.
         let _ = tokio::fs::remove_dir_all(folder).await;
+        let _ = tokio::fs::remove_dir_all(Running::scratch_of(folder)).await;
         match *self.stop.borrow() {
             Some(cause) => ended(cause.outcome(), cause.reason()),
             None => ended(Outcome::Interrupted, SUPERVISOR_KILLED),

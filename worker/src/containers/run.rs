@@ -38,7 +38,12 @@ pub(crate) struct Running<'a> {
 
 impl<'a> Running<'a> {
     pub fn new(container: &'a Container, folder: &'a Path) -> Self {
-        Self { container, folder, scratch: folder.with_extension("engine"), last_output: Vec::new() }
+        Self { container, folder, scratch: Self::scratch_of(folder), last_output: Vec::new() }
+    }
+
+    /// It has the task's variables, and so must not outlive the attempt.
+    pub fn scratch_of(folder: &Path) -> PathBuf {
+        folder.with_extension("engine")
     }
 
     /// Has the container do what `inner` would. No value of a variable is among the arguments.
@@ -153,9 +158,13 @@ impl<'a> Running<'a> {
     }
 
     pub fn remove(&self) -> Result<(), String> {
-        let removed = self.container.remove();
+        self.container.remove()
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.scratch);
-        removed
     }
 }
 

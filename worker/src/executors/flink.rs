@@ -106,9 +106,9 @@ impl Submission for Flink<'_> {
         self.settings.own(TARGET).ends_with("-application")
     }
 
-    /// Nothing tells whether an app that runs in its launcher has more to do after a job. Statements often have.
+    /// Nothing tells whether what ran in the lost launcher had more to do after this job.
     fn may_reattach(&self) -> bool {
-        key(self.job, "reattach").map_or(self.job.sql.is_empty(), |it| it.eq_ignore_ascii_case("true"))
+        key(self.job, "reattach").map_or(self.is_sent_to_the_cluster(), |it| it.eq_ignore_ascii_case("true"))
     }
 
     fn address(&self, kind: Kind) -> Option<Address> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use porpoise_gateway::{Gateway, Keyring};
 use porpoise_schema::api::{MAX_POOL_LIMIT, NewCalendar, Run, StartRun, Task};
+use porpoise_schema::resources::Resources;
 use porpoise_schema::workflow::{self, Body, DEFAULT_GROUP};
 use porpoise_store::Store;
 use serde_json::Value;
@@ -96,7 +97,10 @@ pub async fn execute(args: Args, json: bool) -> Result<()> {
     let settings = porpoise_worker::Config {
         groups: groups.into_iter().map(Into::into).collect(),
         every_type: true,
-        accepts: tasks().fold(Default::default(), |most, task| task.demand().or_more(most)),
+        accepts: tasks().fold(Resources::NONE, |most, task| match &task.body {
+            Body::Workflow(child) if child.is_graph() => Resources::MOST,
+            _ => task.demand().or_more(most),
+        }),
         unfit_timeout: Some(UNFIT_TIMEOUT),
         max_load: Some(f64::INFINITY),
         reserve_memory: 0,

@@ -21,8 +21,8 @@ job_keys! {
         slots,
         jobmanager_memory,
         taskmanager_memory,
-        /// Whether the attempt after a lost worker follows the job that is still running. Set it to false for an app that
-        /// goes on after its first job. It is true by default, but for `sql`.
+        /// Whether the attempt after a lost worker follows the job that is still running. Set it to true for an app or for
+        /// `sql` that ends with its only job. It is true by default only in application mode.
         reattach,
     }
 }

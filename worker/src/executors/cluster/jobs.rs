@@ -69,7 +69,8 @@ pub(crate) fn parse_state(word: &str) -> Option<State> {
     match word.to_ascii_uppercase().as_str() {
         "SUCCEEDED" | "FINISHED" => Some(State::Succeeded),
         "FAILED" | "KILLED" | "CANCELED" | "ERROR" => Some(State::Failed(word.into())),
-        "" | "UNKNOWN" => None,
+        // One that is being cancelled can neither be followed nor be taken for ended.
+        "" | "UNKNOWN" | "CANCELLING" => None,
         _ => Some(State::Running),
     }
 }
@@ -132,6 +133,7 @@ mod tests {
         assert_eq!(yarn("Retrying connect to server"), None);
         let listed = format!("01.02.2026 10:00:00 : {FLINK} : odd (FINISHED) name (RUNNING)\n");
         assert_eq!(state(FLINK, &listed, true), Some(State::Running));
+        assert_eq!(state(FLINK, &format!("now : {FLINK} : a (CANCELLING)"), true), None);
         assert_eq!(state(FLINK, "No running jobs.", true), Some(State::Forgotten));
         assert_eq!(state(FLINK, "Connection refused", false), None);
         let driver = |text| state("driver-1-0", text, true);
