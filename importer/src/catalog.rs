@@ -71,7 +71,7 @@ impl<'a> Catalog<'a> {
         let originals = Vec::from_iter(flows.iter().map(|flow| flow.name.as_str()));
         let workflow_names = names::distinct(&originals, names::legal, '-');
         let legal = Vec::from_iter(workflow_names.iter().map(String::as_str));
-        let stems = names::distinct_by(&legal, names::file_stem, '-', str::to_lowercase);
+        let file_names = crate::file::file_names(&legal);
         let (mut index, mut shared_codes) = (Index::default(), HashSet::new());
         for (position, flow) in flows.iter().enumerate().rev() {
             shared_codes.extend(index.by_code.contains_key(flow.code.as_str()).then_some(position));
@@ -91,7 +91,7 @@ impl<'a> Catalog<'a> {
         let mentions = Vec::from_iter(flows.iter().map(|flow| declare::mentions(flow)));
         let inherited = inheritance(&flows, &mentions, &parent_child);
         let fallback = schedule::fallback_zone(&flows, options);
-        let entry = |(position, (name, stem)): (usize, (String, String))| {
+        let entry = |(position, (name, file_name)): (usize, (String, String))| {
             let Located { place, flow } = &exports[position];
             let zone = schedule::zone(flow, &fallback);
             let originals = Vec::from_iter(flow.tasks.iter().map(|task| task.name.as_str()));
@@ -102,7 +102,7 @@ impl<'a> Catalog<'a> {
                 place,
                 flow,
                 name,
-                file_name: stem + ".yaml",
+                file_name,
                 task_names: names::distinct(&originals, names::task, '-'),
                 positions: positions.collect(),
                 params,
@@ -113,7 +113,7 @@ impl<'a> Catalog<'a> {
         };
         Self {
             options,
-            entries: workflow_names.into_iter().zip(stems).enumerate().map(entry).collect(),
+            entries: workflow_names.into_iter().zip(file_names).enumerate().map(entry).collect(),
             secrets: sources::secrets(&flows, options.mapping),
             shared_paths: resources::shared_paths(&flows, options.mapping),
             index,

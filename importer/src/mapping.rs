@@ -8,8 +8,18 @@ use serde_json::Value;
 use crate::export::{Fields, text};
 use crate::report::Error;
 
-const SECTIONS: [&str; 8] =
-    ["datasources", "resources", "environments", "workflows", "tasks", "groups", "pools", "params"];
+const SECTIONS: [&str; 10] = [
+    "datasources",
+    "resources",
+    "environments",
+    "workflows",
+    "tasks",
+    "groups",
+    "pools",
+    "params",
+    "connections",
+    "variables",
+];
 
 /// Each section goes from an id, a code or a name in the export to what it stands for.
 #[derive(Debug, Default)]
@@ -23,6 +33,9 @@ pub struct Mapping {
     pub(crate) pools: BTreeMap<String, String>,
     /// The parameters of the project.
     pub(crate) params: BTreeMap<String, String>,
+    /// Airflow's, each with the secret or the var that stands for it.
+    pub(crate) connections: BTreeMap<String, String>,
+    pub(crate) variables: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -56,6 +69,8 @@ impl Mapping {
             groups: section(root, "groups", name)?,
             pools: section(root, "pools", name)?,
             params: section(root, "params", scalar)?,
+            connections: section(root, "connections", name)?,
+            variables: section(root, "variables", name)?,
         })
     }
 }
@@ -110,7 +125,7 @@ fn data_source(value: &Value) -> Result<DataSource, String> {
 /// What the user tells an import beside the exports.
 pub struct Options<'a> {
     pub mapping: &'a Mapping,
-    /// The zone of DolphinScheduler's servers, for workflows whose schedule names none.
+    /// The zone of the scheduler's machines, for workflows whose schedule names none.
     pub timezone: Option<&'a str>,
     /// Whether there is a file at this path beneath the folder that the workflows go into.
     pub has_file: &'a dyn Fn(&str) -> bool,

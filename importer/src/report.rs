@@ -47,6 +47,7 @@ pub enum Kind {
     Task,
     Timezone,
     Alert,
+    Var,
 }
 
 #[derive(Debug, Serialize)]

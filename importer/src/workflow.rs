@@ -9,6 +9,7 @@ use crate::branches::Branches;
 use crate::catalog::{Catalog, drop_repeats};
 use crate::entry::Entry;
 use crate::export::{Ancestry, Export};
+use crate::file::File;
 use crate::mapping::Options;
 use crate::outputs::Outputs;
 use crate::report::{Error, Findings, Kind, LeftOut, Notes, Report};
@@ -203,14 +204,4 @@ fn alert_advice(event: &str) -> String {
         "make a channel of each alert instance with `porpoise channel set NAME URL`, and then \
          `porpoise alert set NAME --on {event} --match GLOB --to CHANNEL`"
     )
-}
-
-#[derive(Debug)]
-pub struct File {
-    /// It holds no `/`, and differs from the others in more than letter case.
-    pub file_name: String,
-    pub workflow: String,
-    pub task_count: usize,
-    /// It has passed the checks of a workflow file.
-    pub text: String,
 }

@@ -56,6 +56,29 @@ impl Yaml {
         }
     }
 
+    /// To the millisecond, and held to the longest duration that a workflow may state.
+    pub fn seconds(seconds: f64) -> Self {
+        match (seconds * 1000.0).round() as i64 {
+            millis if millis > 0 && millis % 60_000 == 0 || millis > 3650 * 86_400_000 => {
+                Self::minutes(millis / 60_000)
+            }
+            millis => Self::Bare(format!("{}s", millis as f64 / 1000.0)),
+        }
+    }
+
+    /// Texts in it are [literal].
+    pub fn json(value: &serde_json::Value) -> Self {
+        use serde_json::Value;
+        match value {
+            Value::String(text) => literal(text).into(),
+            Value::Array(items) => Self::List(items.iter().map(Self::json).collect()),
+            Value::Object(fields) => {
+                Self::Map(fields.iter().fold(Map::default(), |map, (key, it)| map.with(key, Self::json(it))))
+            }
+            other => Self::bare(other),
+        }
+    }
+
     /// Its form on one line, if it has one that reads well.
     fn inline(&self) -> Option<String> {
         let line = match self {
@@ -169,6 +192,11 @@ impl Map {
         out.extend([&"  ".repeat(depth), &scalar(key, false), ":\n"]);
         self.write(out, depth + 1);
     }
+}
+
+/// A text in which Porpoise finds no expression.
+pub(crate) fn literal(text: &str) -> String {
+    text.replace("${{", r#"${{ "${{" | raw }}"#)
 }
 
 /// One that YAML forbids unescaped, or that some readers take for a line break.

@@ -1,6 +1,7 @@
-//! `porpoise import dolphinscheduler`: exports in the shape of each version, imported and then run.
+//! `porpoise import`. Exports in the shape of each version of DolphinScheduler are imported and then run.
 
 mod command;
+mod cron;
 mod dates;
 mod exports;
 mod graphs;

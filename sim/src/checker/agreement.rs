@@ -16,7 +16,13 @@ impl Checker {
                 let spec = self.workflow(id).spec(task);
                 if record.state() != TaskState::Pending && run.stage() == Stage::Going {
                     // A decision stays true of its needs, whatever has been retried or marked since.
-                    self.check_decision((id, task), record.state())?;
+                    // One that has skipped itself was decided to run.
+                    let has_run = record.attempt.as_ref().is_some_and(|it| it.number > record.earlier);
+                    let is_by_itself = has_run && record.state() == TaskState::Skipped;
+                    self.check_decision(
+                        (id, task),
+                        if is_by_itself { TaskState::Running } else { record.state() },
+                    )?;
                 }
                 let has_timer = |kind| self.timers(id).any(|timer| timer == (kind, task));
                 let is_backed = match (record.state(), &record.attempt) {

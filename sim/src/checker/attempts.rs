@@ -76,7 +76,7 @@ impl Checker {
             actual == Some(Some(reported))
                 && end.reason.trim_end_matches(" while its worker was drained") == name
         };
-        let skips = self.spec((id.run, id.task)).skips;
+        let skips = self.spec((id.run, id.task)).skips();
         let is_right = match outcome {
             Outcome::Succeeded => is_own(Actual::Succeeded),
             Outcome::Failed => is_own(Actual::Failed) && !skips,

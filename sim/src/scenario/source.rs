@@ -86,7 +86,7 @@ fn task_source(workflow: &Workflow, spec: &TaskSpec, groups: &[Workflow]) -> Val
     if let Some(Resources { millicores, memory, gpus }) = spec.resources.if_any() {
         task["resources"] = json!({"cpu": millicores as f64 / 1000.0, "memory": memory, "gpu": gpus});
     }
-    if spec.skips {
+    if spec.skips() {
         task["skip_code"] = EXIT_CODE.into();
     }
     if spec.pooled {

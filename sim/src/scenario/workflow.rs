@@ -57,8 +57,6 @@ pub(crate) struct TaskSpec {
     pub retry_delay_ms: u64,
     pub delay_ms: Option<u64>,
     pub at_most_once: bool,
-    /// Its failures, which all have [`EXIT_CODE`], skip it.
-    pub skips: bool,
     pub pooled: bool,
     pub longest_ms: u64,
     pub failure_percent: u64,
@@ -246,7 +244,7 @@ impl TaskSpec {
         // Each item and each retry of a child multiplies the work of a seed.
         let most = if matches!(wait, Some(Wait::Child(_))) { 2 } else { 5 };
         let is_conditional = !needs.is_empty() && rng.percent(25);
-        let spec = Self {
+        Self {
             when: if is_conditional {
                 *rng.pick(&[When::Always, When::Failure, When::Finished, When::AllSucceeded])
             } else {
@@ -272,9 +270,11 @@ impl TaskSpec {
             produces: rng.percent(15),
             wait,
             resources: Default::default(),
-            skips: false,
-        };
-        let is_script = spec.task_type != "noop" && spec.wait.is_none() && spec.items.is_none();
-        Self { skips: is_script && spec.retry_delay_ms == 100, ..spec }
+        }
+    }
+
+    /// Whether its failures, which all have [`EXIT_CODE`], skip it.
+    pub fn skips(&self) -> bool {
+        self.task_type != "noop" && self.wait.is_none() && self.items.is_none() && self.retry_delay_ms == 100
     }
 }

@@ -1,5 +1,6 @@
 //! `porpoise import`.
 
+mod airflow;
 mod report;
 
 use std::fs;
@@ -7,6 +8,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use porpoise_importer::airflow::{DAGS_FOLDER, RUNTIME};
 use porpoise_importer::{self as importer, MAX_EXPORT_BYTES, Mapping, Options};
 use serde::Serialize;
 
@@ -18,21 +20,45 @@ use crate::terminal::text;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// From the JSON exports of Apache DolphinScheduler 1.2 and later
-    Dolphinscheduler(Args),
+    Dolphinscheduler {
+        /// Exports. Give those that refer to each other together
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        args: Args,
+    },
+    /// From the DAGs of Airflow 2 or 3. Your own Airflow loads them, which runs their files
+    Airflow {
+        /// The folder of DAGs, or one file
+        #[arg(value_name = "DAG_FOLDER")]
+        dags: PathBuf,
+        /// The Python that has Airflow
+        #[arg(long, env = "PORPOISE_PYTHON", value_name = "PATH", default_value = "python3")]
+        python: PathBuf,
+        #[command(flatten)]
+        args: Args,
+    },
+    /// From a table of cron's, as `crontab -l` prints it
+    Crontab {
+        /// The table
+        file: PathBuf,
+        /// It names a user on each line, as /etc/crontab and those in /etc/cron.d do
+        #[arg(long, env = "PORPOISE_SYSTEM", value_parser = parse::switch())]
+        system: bool,
+        #[command(flatten)]
+        args: Args,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Exports. Give those that refer to each other together
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
     /// The folder for the workflow files
     #[arg(long, env = "PORPOISE_OUT", value_name = "DIR")]
     out: PathBuf,
-    /// A YAML file that names what exports leave out, such as data sources and resources
+    /// A YAML file that names what the input leaves out, such as data sources and connections
     #[arg(long, env = "PORPOISE_MAP", value_name = "FILE")]
     map: Option<PathBuf>,
-    /// The zone of DolphinScheduler's servers [default: the one that all schedules name, or else UTC]
+    /// The zone of the scheduler's machine, where the input names none [default: the one that all schedules name, or else UTC]
     #[arg(long, env = "PORPOISE_TIMEZONE", value_name = "ZONE", value_parser = zone)]
     timezone: Option<String>,
     /// Overwrite files that differ
@@ -56,23 +82,62 @@ fn zone(name: &str) -> std::result::Result<String, &'static str> {
     porpoise_schema::expr::zone(name).map(|_| name.to_owned()).ok_or("expected a zone such as Asia/Shanghai")
 }
 
-pub async fn execute(Command::Dolphinscheduler(args): Command, json: bool) -> Result<()> {
+pub async fn execute(command: Command, json: bool) -> Result<()> {
     let bad_input = |error: importer::Error| Error::Input(error.to_string());
+    let (Command::Dolphinscheduler { args, .. }
+    | Command::Airflow { args, .. }
+    | Command::Crontab { args, .. }) = &command;
     let mapping = match &args.map {
-        Some(path) => Mapping::read(&path.display().to_string(), &read(path)?).map_err(bad_input)?,
+        Some(path) => {
+            Mapping::read(&path.display().to_string(), &read(path, MAX_EXPORT_BYTES)?).map_err(bad_input)?
+        }
         None => Mapping::default(),
     };
-    let mut exports = Vec::new();
-    for path in &args.files {
-        exports.extend(importer::read(&path.display().to_string(), &read(path)?).map_err(bad_input)?);
-    }
     let has_file = |path: &str| args.out.join(path).is_file();
     let options = Options { mapping: &mapping, timezone: args.timezone.as_deref(), has_file: &has_file };
-    let (files, findings) = importer::convert(exports, &options).map_err(bad_input)?;
+    let mut beside = Vec::new();
+    let converted = match &command {
+        Command::Dolphinscheduler { files, .. } => {
+            let mut exports = Vec::new();
+            for path in files {
+                exports.extend(
+                    importer::read(&path.display().to_string(), &read(path, MAX_EXPORT_BYTES)?)
+                        .map_err(bad_input)?,
+                );
+            }
+            importer::convert(exports, &options)
+        }
+        Command::Airflow { dags, python, .. } => {
+            let sources = airflow::read_folder(dags, &args.out)?;
+            let converted = importer::airflow::convert(&airflow::describe(python, dags)?, &sources, &options);
+            beside.extend(RUNTIME.map(|(path, text)| (args.out.join(path), text.into())));
+            beside.extend(sources.into_iter().map(|it| (args.out.join(DAGS_FOLDER).join(it.path), it.bytes)));
+            converted
+        }
+        Command::Crontab { file, system, .. } => importer::cron::convert(
+            &file.display().to_string(),
+            &read(file, importer::cron::MAX_TABLE_BYTES)?,
+            *system,
+            &options,
+        ),
+    };
+    let (files, findings) = converted.map_err(bad_input)?;
+    save(args, &files, &beside, &findings, json)
+}
 
-    let compared = files.iter().map(|file| Ok((file, compare(&args.out.join(&file.file_name), &file.text)?)));
-    let files: Vec<_> = compared.collect::<Result<_>>()?;
-    let differing = files.iter().filter(|(_, change)| *change == Change::Differs).count();
+/// Writes the workflows and the files `beside` them, or none, and prints the report.
+fn save(
+    args: &Args,
+    files: &[importer::File],
+    beside: &[(PathBuf, Vec<u8>)],
+    findings: &importer::Report,
+    json: bool,
+) -> Result<()> {
+    let own = files.iter().map(|file| (args.out.join(&file.file_name), file.text.as_bytes()));
+    let all = own.chain(beside.iter().map(|(path, bytes)| (path.clone(), &bytes[..])));
+    let all: Vec<_> =
+        all.map(|(path, bytes)| Ok((compare(&path, bytes)?, path, bytes))).collect::<Result<_>>()?;
+    let differing = all.iter().filter(|(change, ..)| *change == Change::Differs).count();
     let unsupported: usize = findings.unsupported.iter().map(|finding| finding.places.len()).sum();
     let left_out = text::count(findings.left_out.len(), "workflow");
     let refusal = if args.strict && !findings.left_out.is_empty() {
@@ -86,12 +151,12 @@ pub async fn execute(Command::Dolphinscheduler(args): Command, json: bool) -> Re
     };
     if refusal.is_none() {
         fs::create_dir_all(&args.out).input(format_args!("cannot make {}", args.out.display()))?;
-        for (file, _) in files.iter().filter(|(_, change)| *change != Change::Same) {
-            let path = args.out.join(&file.file_name);
-            write(&args.out, &path, &file.text).context(format_args!("cannot write {}", path.display()))?;
+        for (_, path, bytes) in all.iter().filter(|(change, ..)| *change != Change::Same) {
+            write(path, bytes).context(format_args!("cannot write {}", path.display()))?;
         }
     }
-    report::print(&args.out, &files, &findings, refusal.is_none(), json)?;
+    let files = Vec::from_iter(files.iter().zip(all.iter().map(|(change, ..)| *change)));
+    report::print(&args.out, &files, findings, refusal.is_none(), json)?;
     match refusal {
         Some(why) => Err(Error::Failed(format!("nothing was written: {why}"))),
         None if findings.left_out.is_empty() => Ok(()),
@@ -99,25 +164,27 @@ pub async fn execute(Command::Dolphinscheduler(args): Command, json: bool) -> Re
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    read_limited(path, MAX_EXPORT_BYTES).input(format_args!("cannot read {}", path.display()))
+fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    read_limited(path, limit).input(format_args!("cannot read {}", path.display()))
 }
 
-fn compare(path: &Path, text: &str) -> Result<Change> {
+fn compare(path: &Path, bytes: &[u8]) -> Result<Change> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Change::New),
         read => {
             let old = read.input(format_args!("cannot read {}", path.display()))?;
-            Ok(if old == text.as_bytes() { Change::Same } else { Change::Differs })
+            Ok(if old == bytes { Change::Same } else { Change::Differs })
         }
     }
 }
 
 /// By renaming, so that no file is ever half written, and a link in its place is replaced rather than followed.
-fn write(folder: &Path, path: &Path, text: &str) -> std::io::Result<()> {
+fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let folder = path.parent().expect("it is in the output folder");
+    fs::create_dir_all(folder)?;
     let mut file =
         tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
+    file.write_all(bytes)?;
     file.persist(path)?;
     Ok(())
 }

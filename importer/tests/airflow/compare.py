@@ -1,0 +1,140 @@
+"""Imports a folder of DAGs, runs each with `airflow dags test` and with `porpoise run`, and compares every task's state and value.
+
+Run it with the Python that has Airflow. The DAGs' own code runs twice, so read it first. It exits with 1 on a difference
+that the import's report did not name.
+"""
+
+import argparse
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+TIME = "2026-03-04T05:06:07+00:00"
+AIRFLOW = [sys.executable, "-m", "airflow"]
+IS_2 = version("apache-airflow").startswith("2.")
+
+
+def call(command, log, seconds=None):
+    """What it prints, or None if it does not end in time."""
+    with open(log, "a") as errors:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, start_new_session=True)
+        try:
+            printed = process.communicate(timeout=seconds)[0]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            return None
+        errors.write(printed)
+    return printed
+
+
+def in_airflow(dag, source, scratch, seconds):
+    """Each task's state and value, by its name. None if the run does not end."""
+    where = ["--subdir" if IS_2 else "--dagfile-path", source]
+    if call([*AIRFLOW, "dags", "test", dag, TIME, *where], scratch / f"{dag}.airflow.log", seconds) is None:
+        return None
+    query = """select task_id, map_index, state, value from task_instance
+        left join (select * from xcom where key = 'return_value') using (dag_id, task_id, run_id, map_index)
+        where dag_id = ?1 and run_id = (select run_id from dag_run where dag_id = ?1 order by id desc)"""
+    with closing(sqlite3.connect(scratch / "home/airflow.db")) as database:
+        rows = database.execute(query, [dag]).fetchall()
+        run = database.execute("select state from dag_run where dag_id = ? order by id desc", [dag]).fetchone()
+    if not run or run[0] not in ("success", "failed"):
+        return None
+    found = {"the run": (run[0], None)}
+    for task, index, state, stored in rows:
+        value = json.loads(stored) if isinstance(stored, (str, bytes)) else stored
+        found[task if index < 0 else f"{task}[{index}]"] = (state, value)
+    return found
+
+
+def in_porpoise(command, log, seconds):
+    printed = call(command, log, seconds)
+    if not printed:
+        return {}
+    run = json.loads(printed)
+    tasks = [{"name": "the run", "state": run["state"]}, *run["tasks"]]
+    return {it["name"]: (it["state"].replace("succeeded", "success"), returned(it.get("outputs") or {})) for it in tasks}
+
+
+def returned(outputs):
+    rows = [list(row.values()) for row in outputs["rows"]] if outputs.get("rows") else None
+    return next((it for it in (outputs.get("result"), rows, outputs.get("body")) if it is not None), None)
+
+
+def named_in(report, workflow):
+    """The tasks that the report says anything about. A note on the workflow as a whole excuses nothing."""
+    places = [place for it in report["unsupported"] + report["differences"] for place in it["places"]]
+    return {place["task"] for place in places if place["workflow"] == workflow and place["task"]}
+
+
+def compare(workflow, report, options, scratch):
+    dag, text = workflow["name"], Path(workflow["file"]).read_text()
+    if any(place["workflow"] == dag for it in report["unsupported"] for place in it["places"]):
+        return "has a task that was not carried over", []
+    source = text.partition("# Imported from ")[2].partition(", with Airflow")[0]
+    arguments = dag, str(options.folder / source), scratch, options.seconds
+    theirs = in_airflow(*arguments)
+    if theirs is None:
+        return "does not end in Airflow", []
+    others = [f"--with={it['file']}" for it in report["workflows"] if f"name: {it['name']}\n" in text and it is not workflow]
+    command = [options.porpoise, "run", workflow["file"], "--json", "--time", TIME, *others, *options.flag]
+    ours = in_porpoise(command, scratch / f"{dag}.porpoise.log", options.seconds)
+    differing = [task for task in theirs if ours.get(task) != theirs[task]]
+    lines = [f"{task}: Airflow {theirs[task]}, Porpoise {ours.get(task)}"[:400] for task in differing]
+    if not differing:
+        return "same", []
+    # The run's state follows from its tasks'.
+    tasks = {task.partition("[")[0] for task in differing} - {"the run"}
+    if tasks and tasks <= named_in(report, dag):
+        return "differs as the report said", lines
+    again = in_airflow(*arguments) or theirs
+    if all(again.get(task) != theirs[task] for task in differing):
+        return "differs only where two runs of Airflow do", lines
+    return "DIFFERS", lines
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=lambda it: Path(it).resolve())
+    parser.add_argument("dags", nargs="*", help="only these DAGs")
+    parser.add_argument("--without", nargs="*", default=[], metavar="DAG")
+    parser.add_argument("--porpoise", default="porpoise")
+    parser.add_argument("--flag", action="append", default=[], help="for `porpoise run`, such as --flag=--secret=NAME=VALUE")
+    parser.add_argument("--seconds", type=int, default=120, help="the most that a run may take")
+    options, scratch = parser.parse_args(), Path(tempfile.mkdtemp(prefix="porpoise-compare-"))
+    os.environ.update(
+        AIRFLOW_HOME=str(scratch / "home"),
+        AIRFLOW__CORE__DAGS_FOLDER=str(options.folder),
+        AIRFLOW__CORE__LOAD_EXAMPLES="false",
+        AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{scratch}/home/airflow.db",
+        PYTHONDONTWRITEBYTECODE="1",
+    )
+    print(f"The logs are in {scratch}")
+    for step in (["db", "migrate"], ["dags", "reserialize"]):
+        call([*AIRFLOW, *step], scratch / "prepare.log")
+    command = [options.porpoise, "import", "airflow", options.folder, "--python", sys.executable, "--out", scratch / "out"]
+    report = json.loads(subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False).stdout)
+    lost = sum(len(it["places"]) for it in report["unsupported"])
+    tasks = sum(it["task_count"] for it in report["workflows"])
+    print(f"{len(report['workflows'])} DAGs imported and {len(report['left_out'])} left out. {tasks - lost} of {tasks} tasks carried over")
+    counts = Counter()
+    for workflow in report["workflows"]:
+        if workflow["name"] not in options.without and workflow["name"] in (options.dags or [workflow["name"]]):
+            verdict, lines = compare(workflow, report, options, scratch)
+            counts[verdict] += 1
+            print(f"{workflow['name']}: {verdict}", *lines, sep="\n    ", flush=True)
+    print(*(f"{count:4} {verdict}" for verdict, count in counts.most_common()), sep="\n")
+    return "DIFFERS" in counts or not counts
+
+
+if __name__ == "__main__":
+    sys.exit(main())
