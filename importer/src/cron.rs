@@ -29,6 +29,9 @@ pub fn convert(
         let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
         Error(format!("{source}:{line}: this is not UTF-8: convert the table with iconv"))
     })?;
+    if text.trim_end().contains('\r') && !text.contains('\n') {
+        return Err(Error(format!("{source}: its lines end in carriage returns, and cron needs line feeds")));
+    }
     let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
     let mut leave_out = |number, workflow: &str, reason| {
         left_out.push(LeftOut { place: format!("{source}:{number}"), workflow: workflow.into(), reason })

@@ -54,7 +54,9 @@ class XComs:
         if task_id == self.task.task_id and index in (None, self.index):
             return decode(self.own[key]) if key in self.own else MISSING
         other = self.task.dag.task_dict.get(task_id)
-        if other is None or other.inherits_from_empty_operator or (key == RETURN_KEY and not other.do_xcom_push):
+        if other is None or other.inherits_from_empty_operator:
+            return MISSING
+        if key == RETURN_KEY and not getattr(other, "do_xcom_push", True):
             return MISSING
         if task_id not in self.given:
             raise NeedsAirflow(f"an XCom of {task_id!r}, which is not among this task's nearest ancestors,")

@@ -112,7 +112,7 @@ fn head(scope: &Scope, name: &str, tasks: &[Converted], notes: &mut Notes) -> St
     let mentions = |text: &str| tasks.iter().any(|task| task.text.contains(text));
     if mentions("porpoise_airflow.tasks:") || !dag.callbacks.is_empty() {
         keys.put("files", Yaml::list([PACKAGE.into()].into_iter().chain(catalog.folder.files_of(dag))));
-        notes.differs("Python code that asks Airflow's database, as for other runs or to set a variable, fails and says so. Airflow's settings are its defaults");
+        notes.differs("Python code that asks Airflow's database, as for other runs or to set a variable, fails and says so. Airflow's settings are its defaults, and AIRFLOW_HOME is an empty folder");
         if catalog.described.has_plugins {
             notes.differs("its plugins are not copied: install them in the workers' Python");
         }

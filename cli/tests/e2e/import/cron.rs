@@ -48,6 +48,7 @@ fn a_line_that_cannot_be_read_is_named_and_the_others_are_kept() {
     assert_eq!(report["workflows"].as_array().map(Vec::len), Some(1));
     let places = report["left_out"].as_array().unwrap().iter().map(|it| it["place"].clone());
     assert_eq!(Value::from_iter(places), json!(["table:3", "table:2"]));
+    assert_contains(&import(&site, table.replace('\n', "\r"), &[]).exits(2).stderr, "carriage returns");
     assert_contains(
         &import(&site, b"\n* * * * * echo \xe9", &[]).exits(2).stderr,
         "table:2: this is not UTF-8",
