@@ -9,6 +9,7 @@ import inspect
 import json
 import os
 import sys
+import traceback
 from datetime import timedelta
 from typing import Any
 
@@ -36,11 +37,13 @@ FIELDS = {
     "SparkSubmitOperator": "application conn_id conf files py_files jars java_class packages name application_args "
     "executor_cores executor_memory driver_memory num_executors deploy_mode yarn_queue archives driver_class_path "
     "exclude_packages repositories total_executor_cores keytab principal proxy_user env_vars spark_binary properties_file",
-    "TriggerDagRunOperator": "trigger_dag_id conf wait_for_completion",
+    "TriggerDagRunOperator": "trigger_dag_id conf wait_for_completion logical_date",
     "ExternalTaskSensor": "external_dag_id external_task_ids external_task_group_id allowed_states failed_states "
     "skipped_states execution_delta execution_date_fn",
 }
 EVENTS = ("execute", "success", "failure", "retry", "skipped")
+# No function can stand for these.
+ONLY_NATIVE = ("TriggerDagRunOperator", "ExternalTaskSensor")
 
 
 def seconds(span: Any) -> float | None:
@@ -89,6 +92,8 @@ def field(value: Any, task: Any, environment: Any) -> Any:
         return {"list": [field(it, task, environment) for it in (sorted(value) if isinstance(value, set) else value)]}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {"map": {key: field(it, task, environment) for key, it in value.items()}}
+    if type(value).__name__ == "ArgNotSet":
+        return {"value": None}
     if callable(value) and str(getattr(value, "__module__", "")).startswith(("airflow.providers.", "airflow.operators.", "operator")):
         # The default of such an argument.
         return {"value": None}
@@ -127,7 +132,8 @@ def literal_count(source: Any) -> int | None:
     return total
 
 
-def describe_task(task: Any, environment: Any) -> dict[str, Any]:
+def describe_task(task: Any, environment: Any, is_constant: bool) -> dict[str, Any]:
+    """Unless it `is_constant`, its arguments may hold the value of a variable or a connection, and are not told."""
     is_mapped, source = versions.is_mapped(task), versions.expand_input(task)
     kind = task.operator_class if is_mapped else type(task)
     own = task.partial_kwargs if is_mapped else {}
@@ -136,6 +142,7 @@ def describe_task(task: Any, environment: Any) -> dict[str, Any]:
         return own.get(name, getattr(task, name, getattr(task, f"_{name}", default)))
 
     names = FIELDS.get(kind.__name__, "") if kind.__module__.startswith("airflow.") and source is None else ""
+    names = names if is_constant or kind.__name__ in ONLY_NATIVE else ""
     templated = {it.lstrip("_") for it in task.template_fields}
     bases = [it.__name__ for it in kind.__mro__]
     connections = {**vars(task), **own}
@@ -191,11 +198,13 @@ def describe_schedule(dag: Any) -> dict[str, Any]:
         "assets": None if condition is None else asset(condition),
     }
     if found["cron"] or found["delta"]:
-        start = dag.start_date or min((it.start_date for it in dag.tasks if it.start_date), default=None)
+        start = min((it.start_date for it in [dag, *dag.tasks] if it.start_date), default=None)
         found["first"] = start and fire_after(table, start).run_after.isoformat()
         is_trigger = hasattr(table, "_interval")
-        after = dag.end_date and not is_trigger and fire_after(table, dag.end_date + timedelta(seconds=1))
-        last = dag.end_date if is_trigger or not after else after.data_interval.start if found["cron"] else dag.end_date + table._delta
+        ends = [it.end_date for it in dag.tasks]
+        end = max(ends) if ends and all(ends) else dag.end_date
+        after = end and not is_trigger and fire_after(table, end + timedelta(seconds=1))
+        last = end if is_trigger or not after else after.data_interval.start if found["cron"] else end + table._delta
         found["last"] = last and last.isoformat()
     return found
 
@@ -212,8 +221,14 @@ def file_of(path: str) -> str:
     return relative.partition(".zip/")[0] + ".zip" if ".zip/" in relative else relative
 
 
-def describe_dag(dag: Any) -> dict[str, Any]:
+def describe_dag(dag: Any, is_constant: bool) -> dict[str, Any]:
     environment = dag.get_template_env()
+    tasks = [describe_task(task, environment, is_constant) for task in dag.tasks]
+    for name, outermost in (("start_date", min), ("end_date", max)):
+        dates = [getattr(it, name) for it in dag.tasks]
+        of_the_dag = outermost(dates) if dates and all(dates) else getattr(dag, name)
+        for task, date in zip(tasks, dates):
+            task["unkept"] += [name] if date and date != of_the_dag else []
     return {
         "id": dag.dag_id,
         "file": file_of(dag.fileloc),
@@ -229,11 +244,37 @@ def describe_dag(dag: Any) -> dict[str, Any]:
         "macros": sorted({**(dag.user_defined_macros or {}), **(dag.user_defined_filters or {})}),
         "callbacks": [it for it in ("success", "failure") if versions.callbacks(dag, it)],
         "params": {name: describe_param(dag.params.get_param(name)) for name in dag.params},
-        "tasks": [describe_task(task, environment) for task in dag.tasks],
+        "tasks": tasks,
     }
 
 
-def known(prefix: str, model: str, column: str) -> list[str]:
+class Lookups:
+    """The variables and connections that are asked for while files load, and the files that ask."""
+
+    def __init__(self) -> None:
+        self.variables: set[str] = set()
+        self.connections: set[str] = set()
+        self.files: set[str] = set()
+        for module in ("models", "sdk"):
+            self.watch(versions.find("Variable", module), "get", self.variables)
+            self.watch(versions.find("Connection", module), "get", self.connections)
+            self.watch(versions.find("Connection", module), "get_connection_from_secrets", self.connections)
+
+    def watch(self, owner: Any, method: str, names: set[str]) -> None:
+        original = getattr(owner, method, None)
+        if original is None:
+            return
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            names.add(str(args[0] if args else kwargs.get("key", kwargs.get("conn_id"))))
+            callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+            self.files.update(it for it in callers if it.startswith(os.path.join(ROOT, "")) and "site-packages" not in it)
+            return original(*args, **kwargs)
+
+        setattr(owner, method, staticmethod(watched))
+
+
+def known(prefix: str, model: str, column: str, asked_for: set[str]) -> list[str]:
     """The names, and not the values, of the variables or connections that this Airflow has."""
     names = {name[len(prefix) :].lower() for name in os.environ if name.startswith(prefix)}
     url = airflow.settings.SQL_ALCHEMY_CONN
@@ -244,15 +285,18 @@ def known(prefix: str, model: str, column: str) -> list[str]:
                 names.update(row[0] for row in session.query(getattr(versions.find(model, "models"), column)))
         except Exception as failure:  # noqa: BLE001
             print(f"Airflow's database gives no {model}s: {type(failure).__name__}", file=sys.stderr)
-    return sorted(names)
+    return sorted(names | asked_for)
 
 
 def main() -> None:
+    lookups = Lookups()
     bag = versions.load(FOLDER)
+    # What another module has read may be in any DAG.
+    is_shared = not lookups.files <= {it.fileloc for it in bag.dags.values()} | {os.path.join(ROOT, it) for it in bag.import_errors}
     dags, broken = [], {file_of(path): str(why) for path, why in bag.import_errors.items()}
     for dag in sorted(bag.dags.values(), key=lambda it: str(it.dag_id)):
         try:
-            dags.append(json.loads(json.dumps(describe_dag(dag), allow_nan=False)))
+            dags.append(json.loads(json.dumps(describe_dag(dag, not is_shared and dag.fileloc not in lookups.files), allow_nan=False)))
         except Exception as failure:  # noqa: BLE001
             broken[f"{file_of(dag.fileloc)} ({dag.dag_id})"] = f"{type(failure).__name__}: {failure}"
     modules = [(name, vars(it).get("__file__") or "") for name, it in list(sys.modules.items()) if inspect.ismodule(it)]
@@ -265,8 +309,8 @@ def main() -> None:
         "broken": broken,
         "imported": sorted(file_of(path) for path in imported if path.startswith(os.path.join(ROOT, ""))),
         "has_plugins": any(path.startswith(plugins) for path in imported),
-        "variables": known("AIRFLOW_VAR_", "Variable", "key"),
-        "connections": known("AIRFLOW_CONN_", "Connection", "conn_id"),
+        "variables": known("AIRFLOW_VAR_", "Variable", "key", lookups.variables),
+        "connections": known("AIRFLOW_CONN_", "Connection", "conn_id", lookups.connections),
     }
     with open(sys.argv[2], "w") as file:
         json.dump(result, file)

@@ -152,7 +152,12 @@ fn task(job: &Job, notes: &mut Notes) -> Map {
     let shell = job.variable("SHELL").unwrap_or_default();
     let is_posix = POSIX_SHELLS.contains(&shell.rsplit('/').next().unwrap_or_default());
     let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let is_detached = job.command.trim_end().ends_with('&') || job.command.contains(" & ");
+    if is_detached {
+        notes.differs("what it leaves running is stopped when the task ends, so a plain command waits for that. Start a lasting service with a unit of the machine");
+    }
     let command = match &job.input {
+        None if is_posix && is_detached => format!("{}\nstatus=$?; wait; exit $status", job.command),
         None if is_posix => job.command.clone(),
         None => format!(r#""$SHELL" -c {}"#, quoted(&job.command)),
         Some(input) => format!(r#"printf '%s' {} | "$SHELL" -c {}"#, quoted(input), quoted(&job.command)),

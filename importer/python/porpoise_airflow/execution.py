@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
-from collections.abc import Iterable, Mapping
+import signal
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from .versions import IS_2, error, find
@@ -73,6 +75,22 @@ def to_its_end(task: Any, context: Any) -> Any:
                 raise
             break
     return None
+
+
+@contextmanager
+def time_limit(task: Any) -> Iterator[None]:
+    """Its `execution_timeout` is an exception, as in Airflow, so that its callbacks are called. Porpoise's own comes later."""
+
+    def expire(*_: object) -> None:
+        task.on_kill()
+        raise error("AirflowTaskTimeout")(f"it has taken more than its execution_timeout of {task.execution_timeout}")
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, task.execution_timeout.total_seconds() if task.execution_timeout else 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def hook(task: Any, name: str, *args: Any) -> None:

@@ -73,7 +73,8 @@ def call(
         skips = execution.Skips(operator)
         signal.signal(signal.SIGTERM, lambda *_: (operator.on_kill(), os._exit(128 + signal.SIGTERM)))
         notify(operator, "execute", context)
-        result = execution.execute(operator, context)
+        with execution.time_limit(operator):
+            result = execution.execute(operator, context)
         if index < 0 and any(original.iter_mapped_dependants()) and not isinstance(result, (list, tuple, set, dict)):
             raise TypeError(f"another task is mapped over its result, which is {type(result).__name__}")
     except versions.error("AirflowSkipException") as skip:
@@ -81,7 +82,7 @@ def call(
         notify(original, "skipped", context)
         atexit._run_exitfuncs()
         os._exit(SKIP_CODE)
-    except Exception as failure:
+    except (Exception, versions.error("AirflowTaskTimeout")) as failure:
         if poll and isinstance(failure, versions.error("AirflowSensorTimeout")):
             raise NotYet("its condition is not met yet") from None
         context["exception"] = failure

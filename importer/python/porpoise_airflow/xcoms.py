@@ -69,9 +69,9 @@ class XComs:
 
     def pull(self, task_ids: Any, key: str, map_indexes: Any, default: Any) -> Any:
         if task_ids is None:
-            # Airflow 3 means the task itself, and Airflow 2 whichever has pushed last.
-            found = [self.get(it, key) for it in [*(self.given if IS_2 else []), self.task.task_id]]
-            return next((it for it in reversed(found) if it is not MISSING and it != []), default)
+            # Airflow 3 means the task itself, and Airflow 2 whichever has pushed last. The nearest ancestors are first.
+            found = [self.get(it, key) for it in [self.task.task_id, *(self.given if IS_2 else [])]]
+            return next((it for it in found if it is not MISSING and it != []), default)
         is_one = isinstance(task_ids, str) and not isinstance(map_indexes, Iterable)
         indexes = map_indexes if isinstance(map_indexes, Iterable) else [map_indexes]
         values: list[Any] = []

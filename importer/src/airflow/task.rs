@@ -14,6 +14,9 @@ use crate::yaml::{Map, Yaml};
 const OF_THE_SERVERS: [&str; 5] =
     ["HITLOperator", "SubDagOperator", "TriggerDagRunOperator", "ExternalTaskSensor", "AssetEventSensor"];
 
+/// A function keeps its timeout itself. This much more is for loading Airflow, and for its callbacks.
+const SPARE_SECONDS: f64 = 60.0;
+
 /// How a task is written. The format may refuse one way, and then the next is tried.
 #[derive(Clone, PartialEq)]
 pub(super) enum Way {
@@ -222,7 +225,7 @@ fn attempts(task: &Task, is_function: bool, keys: &mut Map, notes: &mut Notes) {
     task.execution_timeout
         .filter(|&it| it > 0.0)
         .into_iter()
-        .for_each(|it| keys.put("timeout", Yaml::seconds(it)));
+        .for_each(|it| keys.put("timeout", Yaml::seconds(if is_function { it + SPARE_SECONDS } else { it })));
 }
 
 /// Where and in which order it runs, and whom it tells.

@@ -113,11 +113,15 @@ fn head(scope: &Scope, name: &str, tasks: &[Converted], notes: &mut Notes) -> St
     if mentions("porpoise_airflow.tasks:") || !dag.callbacks.is_empty() {
         keys.put("files", Yaml::list([PACKAGE.into()].into_iter().chain(catalog.folder.files_of(dag))));
         notes.differs("Python code that asks Airflow's database, as for other runs or to set a variable, fails and says so. Airflow's settings are its defaults, and AIRFLOW_HOME is an empty folder");
+        notes.differs("Python code finds only the variables and connections under `To supply`, and `Variable.get` gives its default for any other: list those in the mapping file");
         if catalog.described.has_plugins {
             notes.differs("its plugins are not copied: install them in the workers' Python");
         }
     } else if mentions(BASH_WRAPPER) {
         keys.put("files", Yaml::list([BASH_WRAPPER]));
+    }
+    if tasks.iter().zip(&dag.tasks).any(|(it, task)| it.way == Way::Native && !task.is_empty()) {
+        notes.differs("what its file works out as it loads, as from the clock or the environment, is written into its tasks as it is now");
     }
     if mentions("when: all_succeeded") {
         notes.differs("under `all_success`, a task after both a skip and a failure is `upstream_failed`. In Airflow it is skipped if the skip comes first");

@@ -17,9 +17,9 @@ site=$!
 mailpit --quiet --disable-version-check --listen 127.0.0.1:18481 --smtp 127.0.0.1:18425 &
 trap 'kill "$site" "$!"; rm -r "$scratch"' EXIT
 
-export AIRFLOW_VAR_REGION=north AIRFLOW_CONN_FS_DEFAULT=fs:// AIRFLOW_CONN_SITE=http://127.0.0.1:18480
+export AIRFLOW_VAR_REGION=north AIRFLOW_VAR_SCRATCH=$scratch AIRFLOW_CONN_FS_DEFAULT=fs:// AIRFLOW_CONN_SITE=http://127.0.0.1:18480
 export AIRFLOW_CONN_SHOP="{\"conn_type\": \"sqlite\", \"host\": \"$scratch/shop.db\"}"
 export AIRFLOW_CONN_MAIL='{"conn_type": "smtp", "host": "127.0.0.1", "port": 18425, "extra": {"disable_tls": true, "disable_ssl": true}}'
-"$environment/bin/python" compare.py dags "${@:3}" --porpoise "$porpoise" --flag=--var=region=north \
+"$environment/bin/python" compare.py dags "${@:3}" --porpoise "$porpoise" --flag=--var={region=north,"scratch=$scratch"} \
   --flag=--secret={"shop=sqlite://$scratch/shop.db","site=$AIRFLOW_CONN_SITE",mail=smtp://127.0.0.1:18425} \
   --flag=--secret=airflow-{"shop=$AIRFLOW_CONN_SHOP","site=$AIRFLOW_CONN_SITE","mail=$AIRFLOW_CONN_MAIL",fs_default=fs://}

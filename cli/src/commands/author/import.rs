@@ -137,7 +137,7 @@ fn save(
     let all = own.chain(beside.iter().map(|(path, bytes)| (path.clone(), &bytes[..])));
     let all: Vec<_> =
         all.map(|(path, bytes)| Ok((compare(&path, bytes)?, path, bytes))).collect::<Result<_>>()?;
-    let differing = all.iter().filter(|(change, ..)| *change == Change::Differs).count();
+    let differing = Vec::from_iter(all.iter().filter(|(change, ..)| *change == Change::Differs));
     let unsupported: usize = findings.unsupported.iter().map(|finding| finding.places.len()).sum();
     let left_out = text::count(findings.left_out.len(), "workflow");
     let refusal = if args.strict && !findings.left_out.is_empty() {
@@ -146,8 +146,11 @@ fn save(
         Some(format!("{} cannot be carried over, and --strict is set", text::count(unsupported, "task")))
     } else {
         let advice = "move them away, or overwrite them with --force";
-        (differing > 0 && !args.force)
-            .then(|| format!("{} would be changed; {advice}", text::count(differing, "file")))
+        differing.last().filter(|_| !args.force).map(|(_, path, _)| {
+            let (count, last) =
+                (text::count(differing.len(), "file"), text::clean(&path.display().to_string()));
+            format!("{count} would be changed, such as {last}; {advice}")
+        })
     };
     if refusal.is_none() {
         fs::create_dir_all(&args.out).input(format_args!("cannot make {}", args.out.display()))?;

@@ -31,6 +31,16 @@ fn a_file_that_differs_is_kept_unless_forced() {
 }
 
 #[test]
+fn an_import_from_airflow_needs_a_python_that_has_it_and_a_folder_outside_the_dags() {
+    let site = Site::new();
+    site.write("dags/a.py", "");
+    let import =
+        |out| site.cli(&["import", "airflow", "dags", "--out", out, "--python", "/nowhere"]).exits(2).stderr;
+    assert_contains(&import("dags/new/out"), "inside the folder of DAGs");
+    assert_contains(&import("out"), "cannot run /nowhere");
+}
+
+#[test]
 fn strict_fails_on_a_task_that_cannot_be_carried_over() {
     let (site, export) = (Site::new(), flow(Shape::V1_3, "w", [task("t", "SEATUNNEL", json!({}))]).export());
     assert_contains(&import(&site, &export, &["--strict"]).exits(1).stdout, "w/t");

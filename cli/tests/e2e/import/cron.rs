@@ -16,6 +16,7 @@ fn a_command_has_the_variables_input_shell_and_folder_that_cron_gives_it() {
     let table = format!(
         "HOME={}\nWORD = ' $PATH #${{{{ é }}}}'\n\
          @daily cat > input%one%50\\%\n\
+         @daily sleep 0.2 && touch late &\n\
          5 4 * * sun false; printf '\\%s|\\%s' \"$WORD\" \"$SHELL\" > variables\n\
          WORD=later\n",
         home.display()
@@ -23,11 +24,13 @@ fn a_command_has_the_variables_input_shell_and_folder_that_cron_gives_it() {
     import(&site, &table, &[]).exits(0);
     site.cli(&["run", "out/cat.yaml"]).exits(0);
     site.cli(&["run", "out/false.yaml"]).exits(0);
+    site.cli(&["run", "out/touch.yaml"]).exits(0);
+    assert!(site.path("home/late").exists());
     assert_eq!(site.read("home/input"), "one\n50%\n");
     assert_eq!(site.read("home/variables"), " $PATH #${{ é }}|/bin/sh");
 
     let saved = format!("\u{feff}{table}").replace('\n', "\r\n");
-    assert_eq!(import(&site, saved, &[]).exits(0).stdout.matches("unchanged").count(), 2);
+    assert_eq!(import(&site, saved, &[]).exits(0).stdout.matches("unchanged").count(), 3);
 }
 
 #[test]

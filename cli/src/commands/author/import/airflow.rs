@@ -47,9 +47,15 @@ pub(super) fn describe(python: &Path, dags: &Path) -> Result<Described> {
     Described::read(&json).map_err(|error| Error::Failed(error.to_string()))
 }
 
-/// All but hidden files, Python's caches and the folder `out`, in the order of their paths. A file stands for itself.
+/// All but hidden files and Python's caches, in the order of their paths. A file stands for itself.
 pub(super) fn read_folder(dags: &Path, out: &Path) -> Result<Vec<SourceFile>> {
-    let (mut files, mut bytes, out) = (Vec::new(), 0, out.canonicalize().ok());
+    let out = std::path::absolute(out).input("--out names no folder")?;
+    let within = out.ancestors().find_map(|it| it.canonicalize().ok());
+    if within.zip(dags.canonicalize().ok()).is_some_and(|(out, dags)| out.starts_with(dags)) {
+        let why = "--out is inside the folder of DAGs, where Airflow would load the copies too";
+        return Err(Error::Input(why.into()));
+    }
+    let (mut files, mut bytes) = (Vec::new(), 0);
     let own = if dags.is_dir() {
         String::new()
     } else {
@@ -68,7 +74,7 @@ pub(super) fn read_folder(dags: &Path, out: &Path) -> Result<Vec<SourceFile>> {
             return Err(Error::Input(format!("{} is copied, and has more than {limit}", dags.display())));
         } else if found.is_file() {
             files.push(SourceFile { path, bytes: fs::read(&place).input(unreadable)? });
-        } else if found.is_dir() && (place == dags || place.canonicalize().ok() != out) {
+        } else if found.is_dir() {
             for entry in
                 fs::read_dir(&place).and_then(Iterator::collect::<io::Result<Vec<_>>>).input(unreadable)?
             {
