@@ -11,6 +11,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let boxed = large.iter().fold(tonic_prost_build::configure(), |builder, field| {
         builder.boxed(format!(".porpoise.v1.Assignment.{field}"))
     });
-    boxed.boxed(".porpoise.v1.Sql.load").compile_fds(descriptors)?;
+    // Boxing `Hello` would break the code that makes one.
+    let allowed = "#[allow(clippy::large_enum_variant)]";
+    let builder = boxed.enum_attribute(".porpoise.v1.AttachRequest.message", allowed);
+    builder.boxed(".porpoise.v1.Sql.load").compile_fds(descriptors)?;
     Ok(())
 }

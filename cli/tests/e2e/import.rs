@@ -1,5 +1,6 @@
 //! `porpoise import`. Exports in the shape of each version of DolphinScheduler are imported and then run.
 
+mod airflow;
 mod command;
 mod cron;
 mod dates;
