@@ -245,7 +245,9 @@ impl Client {
 
     pub fn unreachable(&self, error: &reqwest::Error) -> Error {
         let cause = porpoise_tls::root_cause(error, "--ca-cert");
-        Error::Unreachable(format!("cannot reach the gateway at {}: {cause}", self.url))
+        let hint =
+            if cause.contains("invalid HTTP version") { "; if it speaks TLS, use https://" } else { "" };
+        Error::Unreachable(format!("cannot reach the gateway at {}: {cause}{hint}", self.url))
     }
 }
 

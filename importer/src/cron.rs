@@ -121,7 +121,7 @@ fn write(job: &Job, name: &str, options: &Options, notes: &mut Notes) -> String 
     match job.variable("MAILTO").or(job.user.as_deref()) {
         Some("") => {}
         to => {
-            let advice = "cron mails whatever a command prints. Here that is in its log, and a rule from `porpoise alert add` mails its failures";
+            let advice = "cron mails whatever a command prints. Here that is in its log, and a rule from `porpoise alert set` mails its failures";
             notes.supply(Kind::Alert, to.unwrap_or("the table's owner"), advice);
         }
     }

@@ -251,7 +251,12 @@ impl<'a> Context<'a> {
         task.settings.list("resourceList").iter().for_each(|resource| _ = self.resource(resource));
         let shared = if matches!(task.kind.as_str(), "MR" | "SPARK" | "FLINK") { job::SETTINGS } else { "" };
         for key in export::unknown(&task.settings, &[COMMON, shared, known]).iter().chain(&task.ignored) {
-            self.differs(format!("the setting {key} has no counterpart, and is left out"));
+            self.differs(match &**key {
+                "cpuQuota" | "memoryMax" => {
+                    format!("the setting {key} is left out: give the task `resources`")
+                }
+                _ => format!("the setting {key} has no counterpart, and is left out"),
+            });
         }
         export::Param::repeats(task.settings.field("localParams")).for_each(|remark| self.differs(remark));
         let gives_values = matches!(task.kind.as_str(), "SHELL" | "PYTHON" | "SQL" | "PROCEDURE");

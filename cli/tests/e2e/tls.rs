@@ -46,7 +46,8 @@ fn an_untrusted_certificate_and_plain_http_get_nowhere() {
         "certificate",
     );
     site.client(&gateway, &["runs"]).exits(1);
-    site.client(&gateway, &["runs", "--url", &gateway.url.replace("https", "http")]).exits(1);
+    let plain = site.client(&gateway, &["runs", "--url", &gateway.url.replace("https", "http")]).exits(1);
+    assert_contains(&plain.stderr, "use https://");
     site.worker(&gateway, &["--ca-cert", "other.pem"]).wait_for_line("certificate");
     assert_eq!(site.client(&gateway, &["workers", "--json", "--ca-cert", "own.pem"]).exits(0).stdout, "[]\n");
     assert_contains(

@@ -55,14 +55,17 @@ impl<'a> Room<'a> {
     }
 }
 
+/// The index of a candidate, and that of the offer which it gets.
+type Pick = (usize, usize);
+
 /// Goes through `candidates`, best first, and gives each to the best worker that can run it. Returns at most `limit`
-/// pairs of a candidate's index and an offer's, and the reservations that change.
+/// picks, and the reservations that change.
 pub(crate) fn allot(
     candidates: &[Ready],
     offers: &[Offer],
     mut room: Room,
     limit: usize,
-) -> (Vec<(usize, usize)>, Vec<(usize, Resources)>) {
+) -> (Vec<Pick>, Vec<(usize, Resources)>) {
     let limit = limit.min(room.free.iter().sum::<u32>() as usize);
     room.space.resume(candidates.iter(), |offer, ready| offers[offer].serves(&ready.queue));
     let picks = candidates.iter().enumerate().filter_map(|(index, ready)| {

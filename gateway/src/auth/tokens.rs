@@ -10,7 +10,7 @@ use porpoise_schema::{ALL_PROJECTS, Digest, Role, api::Token, record::SignIn};
 use super::{caller::Caller, policy::Roles};
 
 /// What `by` holds where no caller has acted.
-const OWN_NAMES: [&str; 4] = ["schedule", "webhook", "repair", "unknown"];
+const OWN_NAMES: [&str; 5] = ["schedule", "webhook", "asset", "repair", "unknown"];
 const SIGN_IN_PREFIX: &str = "porpoise_person_";
 
 /// A token given to a gateway at its start. It is not stored, and only a restart revokes it. An admin's

@@ -47,6 +47,7 @@ impl Item {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "most are reports, and a box would cost each an allocation")]
 pub(super) enum Work {
     Start(Box<Start>, oneshot::Sender<Result<Started, Error>>),
     Report(Report, StreamId),

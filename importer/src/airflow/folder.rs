@@ -7,6 +7,9 @@ use super::described::{Dag, Described};
 /// Where the copies are, beside the workflows.
 pub const DAGS_FOLDER: &str = "dags";
 
+/// By these, code finds places that are elsewhere on a worker.
+const PLACES: [&str; 2] = ["AIRFLOW_HOME", "__file__"];
+
 /// A file of the folder.
 pub struct SourceFile {
     /// Beneath the folder, with `/` between its parts.
@@ -30,9 +33,8 @@ impl<'a> Folder<'a> {
         described.imported.iter().for_each(|path| _ = own.remove(&**path));
         let above = |path: &'a str| path.match_indices('/').map(move |(at, _)| &path[..=at]);
         let mixed = HashSet::<&str>::from_iter(own.iter().flat_map(|path| above(path)));
-        let names = HashMap::<_, _>::from_iter(
-            described.variables.iter().chain(&described.connections).map(|it| (it.to_lowercase(), &**it)),
-        );
+        let names = described.variables.iter().chain(&described.connections).map(String::as_str);
+        let names = HashMap::<_, _>::from_iter(names.chain(PLACES).map(|it| (it.to_lowercase(), it)));
         let mut folder =
             Self { shared: BTreeSet::new(), mentions: HashMap::new(), shared_mentions: HashSet::new() };
         for SourceFile { path, bytes } in files {
@@ -56,6 +58,11 @@ impl<'a> Folder<'a> {
             self.shared.iter().any(|it| *it == dag.file || it.ends_with('/') && dag.file.starts_with(it));
         let paths = (!is_covered).then_some(&*dag.file).into_iter().chain(self.shared.iter().copied());
         paths.map(|path| format!("{DAGS_FOLDER}/{path}")).collect()
+    }
+
+    /// Whether a DAG's own file names Airflow's home, or its own path.
+    pub fn names_places(&self, dag: &Dag) -> bool {
+        self.mentions.get(&*dag.file).is_some_and(|names| PLACES.iter().any(|it| names.contains(it)))
     }
 
     /// Whether the name of one of Airflow's variables or connections is in a file that a DAG's tasks can read.

@@ -81,14 +81,17 @@ pub(super) fn convert(scope: &Scope, graph: &Graph, at: usize, way: &Way) -> Con
     Converted { text, notes, way, needs_start }
 }
 
-/// The tasks by their names, each of which needs the one before it. The rule is that of the first.
+/// Tasks by their names, each of which needs the one before it.
+type Steps = Vec<(String, Map)>;
+
+/// The rule is that of the first.
 fn chain(
     scope: &Scope,
     graph: &Graph,
     at: usize,
     may_be_native: bool,
     notes: &mut Notes,
-) -> Result<(Rule, Vec<(String, Map)>, Way), String> {
+) -> Result<(Rule, Steps, Way), String> {
     let (task, name) = (&scope.dag.tasks[at], &scope.names[at]);
     refuse_unsupported(task)?;
     let (rule, mut steps) = (graph.rule(at, notes)?, Vec::new());
@@ -271,7 +274,10 @@ fn placement(scope: &Scope, task: &Task, keys: &mut Map, notes: &mut Notes) {
         notes.differs("the updates of its assets have no `extra`");
     }
     if task.mails {
-        notes.supply(Kind::Alert, "email_on_failure", "add a rule for these with `porpoise alert add`");
+        notes.supply(Kind::Alert, "email_on_failure", "add a rule for these with `porpoise alert set`");
+    }
+    if takes_slot && scope.catalog.folder.names_places(scope.dag) {
+        notes.differs("its file names AIRFLOW_HOME or `__file__`. A task has a copy of the DAGs and no home of Airflow's, so paths differ, and what it writes there is not kept");
     }
     task.unkept.iter().for_each(|name| notes.differs(format!("its `{name}` is not kept")));
 }

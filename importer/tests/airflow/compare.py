@@ -1,7 +1,7 @@
 """Imports a folder of DAGs, runs each with `airflow dags test` and with `porpoise run`, and compares every task's state and value.
 
 Run it with the Python that has Airflow. The DAGs' own code runs twice, so read it first. It exits with 1 on a difference
-that the import's report did not name.
+that the import's report did not name, or if no DAG came out the same.
 """
 
 import argparse
@@ -133,7 +133,7 @@ def main():
             counts[verdict] += 1
             print(f"{workflow['name']}: {verdict}", *lines, sep="\n    ", flush=True)
     print(*(f"{count:4} {verdict}" for verdict, count in counts.most_common()), sep="\n")
-    return "DIFFERS" in counts or not counts
+    return "DIFFERS" in counts or "same" not in counts
 
 
 if __name__ == "__main__":

@@ -371,8 +371,13 @@ impl Context<'_> {
             task.body = group.map_or(Body::Noop, |group| Body::Group(group.into()));
         }
         self.outer.borrow_mut().append(&mut checker.outer);
-        if task.body.script().is_none() {
+        if !matches!(task.body, Body::Shell(_) | Body::Python(_) | Body::Function(_)) {
             task.skip_code = None;
+            // A group hands it on to its tasks.
+            if let Some(code) = own.skip_code.as_ref().filter(|_| of_group.is_none() && report.is_clean()) {
+                let message = "only a `shell`, `python` or `function` task has a `skip_code`";
+                report.advise(code.place, message, "remove it");
+            }
         }
         if task.body.waits() {
             (task.pool, task.resources) = (None, None);

@@ -44,6 +44,7 @@ fn mistakes_are_refused_with_their_cause() {
         (json!({"shell": "x", "resources": {"gpu": 1000}}), "at most 256 GPUs"),
         (json!({"approval": {}, "resources": {"cpu": 1}}), "takes no `resources`"),
         (json!({"http": {"url": "http://example.test"}, "image": "a"}), "cannot have an `image`"),
+        (json!({"http": {"url": "http://example.test"}, "skip_code": 3}), "has a `skip_code`"),
         (json!({"shell": "x", "image": "--privileged"}), "is a reference"),
         (json!({"shell": "x", "image": "${{ secrets.name }}"}), "secret"),
         (json!({"shell": "x", "image": "a", "workdir": "/run"}), "cannot have a `workdir`"),

@@ -23,7 +23,7 @@ from porpoise._workflow import Workflow
 # The format's limits, which are met here with advice that suits Python.
 _MAX_TASKS = 200_000
 _MAX_READS = 64
-_SKIPPING = ("if_", "if", "enabled", "when")
+_SKIPPING = ("if_", "if", "enabled", "when", "skip_code")
 
 Keys = Mapping[str, tuple[Any, Site]]
 
@@ -256,7 +256,9 @@ class Graph:
             arm.steps.append(step)
         step.needs.update(reader.needs)
         skipped = [name in self.steps and self.steps[name].may_be_skipped for name in step.needs]
-        step.may_be_skipped = any(key in keys for key in _SKIPPING) or (bool(skipped) and all(skipped))
+        defaults = self.workflow._keys.get("defaults", ({},))[0]
+        may_skip = any(key in keys or (isinstance(defaults, Mapping) and key in defaults) for key in _SKIPPING)
+        step.may_be_skipped = may_skip or (bool(skipped) and all(skipped))
         self.steps[step.name] = step
         return step
 

@@ -62,6 +62,19 @@ class Inside(unittest.TestCase):
         self.assertEqual([step.entries["retry"].value for step in steps.values()], [0, 3, 3])
         self.assertIn('timeout: "1.5s"', text)
 
+    def test_the_result_of_a_task_that_may_skip_itself_has_a_fallback(self):
+        def own():
+            scale(scale.options(skip_code=99)(1))
+
+        def plain():
+            scale(scale(1))
+
+        fallback = "tasks.scale.outputs.result | default(none)"
+        self.assertIn(fallback, traced(own)[1])
+        self.assertNotIn(fallback, traced(plain)[1])
+        entries = trace(workflow(defaults={"skip_code": 99})(plain))[1]
+        self.assertIn(fallback, "".join(line for line, _ in lines(entries)))
+
     def test_a_literal_is_stored_as_it_was_at_the_call(self):
         def flow():
             numbers = [1]

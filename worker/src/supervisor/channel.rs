@@ -29,6 +29,8 @@ pub(crate) const LAST: u8 = b'L';
 const SUCCEEDED: u8 = b'O';
 /// Why the call fails.
 const FAILED: u8 = b'F';
+/// The code that it gave `sys.exit`, as one byte, and then why it fails. The code may be its `skip_code`.
+const EXITED: u8 = b'X';
 /// An [`EventFrame`].
 const EVENT: u8 = b'E';
 
@@ -55,6 +57,11 @@ impl Reply {
                 ..ended(Outcome::Succeeded, "")
             })),
             FAILED => Self::Event(Event::Ended(ended(Outcome::Failed, String::from_utf8_lossy(content)))),
+            EXITED => {
+                let (&code, reason) = content.split_first()?;
+                let failed = ended(Outcome::Failed, String::from_utf8_lossy(reason));
+                Self::Event(Event::Ended(Report { exit_code: Some(code.into()), ..failed }))
+            }
             EVENT => Self::Event(EventFrame::decode(content).ok()?.event?),
             _ => return None,
         })

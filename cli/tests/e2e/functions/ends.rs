@@ -34,6 +34,18 @@ fn a_crash_or_an_exit_costs_one_attempt_and_one_process() {
 }
 
 #[test]
+fn an_exit_with_the_skip_code_skips_the_task() {
+    let exit = |code: &str| with(call("evaluate", json!({"code": code})), json!({"skip_code": 99}));
+    let scene = scene(&[]);
+    let run = play(
+        &scene,
+        json!({"a": exit("sys.exit(99)"), "b": exit("os._exit(99)"), "c": exit("sys.exit(355)")}),
+    );
+    assert_eq!(["a", "b"].map(|name| run.task(name).state), [TaskState::Skipped; 2]);
+    run.assert_failed("c", "it called sys.exit(355)");
+}
+
+#[test]
 fn a_timeout_kills_the_whole_tree_before_the_retry() {
     let scene = scene(&SHORT_GRACE);
     let stubborn = with(call("be_stubborn", json!({})), json!({"timeout": "5s", "retry": 1}));

@@ -66,6 +66,10 @@ fn move_in(scene: &Scene, python: &Path) {
         json!([{"place": "broken.py:2", "workflow": "broken.py", "reason": reason}])
     );
     assert_eq!(report["unsupported"][0]["places"], json!([{"workflow": "looks_back", "task": "since"}]));
+    let is_by_hand =
+        |it: &&Value| it.to_string().contains("in a run that is started by hand, its data interval");
+    let by_hand = report["differences"].as_array().unwrap().iter().find(is_by_hand).unwrap();
+    assert_eq!(by_hand["places"], json!([{"workflow": "dates", "task": "data_interval_end_ds"}]));
     assert_contains(&site.read("out/made.yaml"), "enabled: false");
     let files = report["workflows"].as_array().unwrap().iter().map(|it| it["file"].as_str().unwrap());
     site.client(server, &Vec::from_iter(["apply"].into_iter().chain(files))).exits(0);
@@ -102,7 +106,6 @@ fn dates_and_values_are_alike(scene: &Scene) {
         ("ts", json!("2026-03-04T05:06:07+00:00")),
         ("macros.ds_add", json!("2026-03-01")),
         ("data_interval_start", json!("2026-03-02 16:30:00+00:00")),
-        ("data_interval_end_ds", json!("2026-03-03")),
         ("in_python", json!(["2026-03-04", "2026-03-02T16:30:00+00:00", "2026-03-03T16:30:00+00:00", 2])),
     ] {
         assert_eq!(run.outputs(task)["result"], result, "{task}");

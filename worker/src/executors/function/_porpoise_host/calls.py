@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-READY, STALE, LAST, SUCCEEDED, FAILED = b"Y", b"S", b"L", b"O", b"F"
+READY, STALE, LAST, SUCCEEDED, FAILED, EXITED = b"Y", b"S", b"L", b"O", b"F", b"X"
 
 decode = json.JSONDecoder().raw_decode
 
@@ -96,7 +96,9 @@ class Host:
                 if channel.fd < 0:
                     # A forked copy of this process ends as a script's would.
                     raise
-                reply = FAILED + explain(error, module).encode(errors="backslashreplace")
+                code = error.code if isinstance(error, SystemExit) else None
+                start = EXITED + bytes([code]) if isinstance(code, int) and 0 < code < 256 else FAILED
+                reply = start + explain(error, module).encode(errors="backslashreplace")
                 is_last = isinstance(error, MemoryError) or not isinstance(error, Exception)
                 self.took = 1.0
             if channel.fd >= 0 and (is_last or not self.can_go_on()):
