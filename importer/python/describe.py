@@ -164,6 +164,7 @@ def describe_task(task: Any, environment: Any, is_constant: bool) -> dict[str, A
             "interval": seconds(get("poke_interval", 60)),
             "timeout": seconds(get("timeout", 7 * 86400)),
             "skips": bool(get("soft_fail") or get("never_fail")),
+            "defers": bool(get("deferrable")),
         } or None,
         "retries": get("retries") or 0,
         "backoff": float(2 if get("retry_exponential_backoff") is True else get("retry_exponential_backoff") or 1),

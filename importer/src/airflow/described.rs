@@ -144,6 +144,7 @@ pub(super) struct Sensor {
     pub timeout: f64,
     /// It is skipped where it would fail.
     pub skips: bool,
+    pub defers: bool,
 }
 
 /// An operator's argument.

@@ -164,6 +164,11 @@ fn chain(
             if !task.is_a("ExternalTaskSensor") {
                 keys.put("poll", Yaml::seconds(sensor.interval.max(1.0)));
                 notes.differs("an error of a sensor counts as \"not yet\", so it fails at its timeout, and has no retries");
+                if sensor.defers {
+                    notes.differs(
+                        "it is polled and not deferred, so it returns what it would without `deferrable`",
+                    );
+                }
             }
             keys.put(
                 "timeout",

@@ -71,9 +71,9 @@ def returned(outputs):
 
 
 def named_in(report, workflow):
-    """The tasks that the report says anything about. A note on the workflow as a whole excuses nothing."""
-    places = [place for it in report["unsupported"] + report["differences"] for place in it["places"]]
-    return {place["task"] for place in places if place["workflow"] == workflow and place["task"]}
+    """Each task that the report says something about, with that. A note on the workflow as a whole excuses nothing."""
+    places = [(place, it["message"]) for it in report["differences"] for place in it["places"]]
+    return [(place["task"], message) for place, message in places if place["workflow"] == workflow and place["task"]]
 
 
 def compare(workflow, report, options, scratch):
@@ -94,8 +94,10 @@ def compare(workflow, report, options, scratch):
         return "same", []
     # The run's state follows from its tasks'.
     tasks = {task.partition("[")[0] for task in differing} - {"the run"}
-    if tasks and tasks <= named_in(report, dag):
-        return "differs as the report said", lines
+    notes = [(task, message) for task, message in named_in(report, dag) if task in tasks]
+    if tasks and tasks == {task for task, _ in notes}:
+        # Whether a note covers the difference is for the reader to judge.
+        return "differs as the report said", lines + [f"the report on {task}: {message}" for task, message in notes]
     again = in_airflow(*arguments) or theirs
     if all(again.get(task) != theirs[task] for task in differing):
         return "differs only where two runs of Airflow do", lines
