@@ -196,7 +196,8 @@ def describe_schedule(dag: Any) -> dict[str, Any]:
         "delta": seconds(getattr(table, "_delta", None)),
         "has_interval": bool(getattr(table, "_interval", None)),
         "timezone": getattr(zone, "name", None) or getattr(zone, "key", None) or str(zone),
-        "assets": None if condition is None else asset(condition),
+        # Where there are none, Airflow has an object that is false.
+        "assets": asset(condition) if condition else None,
     }
     if found["cron"] or found["delta"]:
         start = min((it.start_date for it in [dag, *dag.tasks] if it.start_date), default=None)

@@ -31,6 +31,9 @@ def load(path: str, **options: Any) -> Any:
     bag = find("DagBag", "dag_processing.dagbag", "models.dagbag")
     if "include_examples" in inspect.signature(bag).parameters:
         options["include_examples"] = False
+    if IS_2 and find("expand_alias_to_datasets", "datasets"):
+        # It would ask the database what an alias stands for.
+        vars(import_module("airflow.datasets")).update(expand_alias_to_datasets=lambda *_, **__: [])
     return bag(dag_folder=path, **options)
 
 

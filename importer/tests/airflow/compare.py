@@ -7,6 +7,7 @@ that the import's report did not name, or if no DAG came out the same.
 import argparse
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -85,7 +86,8 @@ def compare(workflow, report, options, scratch):
     theirs = in_airflow(*arguments)
     if theirs is None:
         return "does not end in Airflow", []
-    others = [f"--with={it['file']}" for it in report["workflows"] if f"name: {it['name']}\n" in text and it is not workflow]
+    named = set(re.findall(r"name: ([\w.-]+)", text)) - {dag}
+    others = [f"--with={it['file']}" for it in report["workflows"] if it["name"] in named]
     command = [options.porpoise, "run", workflow["file"], "--json", "--time", TIME, *others, *options.flag]
     ours = in_porpoise(command, scratch / f"{dag}.porpoise.log", options.seconds)
     differing = [task for task in theirs if ours.get(task) != theirs[task]]
@@ -118,6 +120,7 @@ def main():
         AIRFLOW__CORE__DAGS_FOLDER=str(options.folder),
         AIRFLOW__CORE__LOAD_EXAMPLES="false",
         AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{scratch}/home/airflow.db",
+        AIRFLOW__CORE__FERNET_KEY="",
         PYTHONDONTWRITEBYTECODE="1",
     )
     print(f"The logs are in {scratch}")

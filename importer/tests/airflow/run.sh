@@ -19,7 +19,8 @@ trap 'kill "$site" "$!"; rm -r "$scratch"' EXIT
 
 export AIRFLOW_VAR_REGION=north AIRFLOW_VAR_SCRATCH=$scratch AIRFLOW_CONN_FS_DEFAULT=fs:// AIRFLOW_CONN_SITE=http://127.0.0.1:18480
 export AIRFLOW_CONN_SHOP="{\"conn_type\": \"sqlite\", \"host\": \"$scratch/shop.db\"}"
-export AIRFLOW_CONN_MAIL='{"conn_type": "smtp", "host": "127.0.0.1", "port": 18425, "extra": {"disable_tls": true, "disable_ssl": true}}'
-"$environment/bin/python" compare.py dags "${@:3}" --porpoise "$porpoise" --flag=--var={region=north,"scratch=$scratch"} \
+export AIRFLOW_CONN_MAIL='smtp://127.0.0.1:18425?disable_tls=true&disable_ssl=true'
+# `waits` needs a run of another DAG, so only the end-to-end tests have it.
+"$environment/bin/python" compare.py dags "${@:3}" --without waits --porpoise "$porpoise" --flag=--var={region=north,"scratch=$scratch"} \
   --flag=--secret={"shop=sqlite://$scratch/shop.db","site=$AIRFLOW_CONN_SITE",mail=smtp://127.0.0.1:18425} \
   --flag=--secret=airflow-{"shop=$AIRFLOW_CONN_SHOP","site=$AIRFLOW_CONN_SITE","mail=$AIRFLOW_CONN_MAIL",fs_default=fs://}

@@ -70,7 +70,8 @@ fn move_in(scene: &Scene, python: &Path) {
         |it: &&Value| it.to_string().contains("in a run that is started by hand, its data interval");
     let by_hand = report["differences"].as_array().unwrap().iter().find(is_by_hand).unwrap();
     assert_eq!(by_hand["places"], json!([{"workflow": "dates", "task": "data_interval_end_ds"}]));
-    assert_contains(&site.read("out/made.yaml"), "enabled: false");
+    let made = site.read("out/made.yaml");
+    assert!(made.contains("enabled: false") && !made.contains("triggered_by"), "{made}");
     let files = report["workflows"].as_array().unwrap().iter().map(|it| it["file"].as_str().unwrap());
     site.client(server, &Vec::from_iter(["apply"].into_iter().chain(files))).exits(0);
 }

@@ -1,6 +1,6 @@
 """The operators that become tasks of Porpoise's own, against what `run.sh` starts."""
 
-import os
+import sys
 
 import pendulum
 from airflow import DAG
@@ -43,7 +43,7 @@ with DAG("requests", start_date=START, schedule=None):
     EmailOperator(task_id="mail", conn_id="mail", from_email="a@example.com", to="b@example.com", subject="{{ ds }}", html_content="Done")
 
 with DAG("sensors_and_settings", start_date=START, schedule=None):
-    FileSensor(task_id="file", filepath=os.path.realpath(__file__))
+    FileSensor(task_id="file", filepath=sys.executable)
     BashSensor(task_id="never", bash_command="false", poke_interval=1, timeout=2)
     PythonSensor(task_id="soft", python_callable=lambda: False, poke_interval=1, timeout=2, soft_fail=True)
     BashOperator(task_id="in_template", bash_command="echo {{ var.value.region }}")
