@@ -70,6 +70,9 @@ def call(
         operator = ti.task = context["task"] = context["task"].prepare_for_execution()
         if hasattr(operator, "poke"):
             vars(operator).update(mode="poke", **({"timeout": 0, "deferrable": False} if poll else {}))
+        if hasattr(operator, "refresh_bash_command"):
+            # Airflow 2 renders what a `@task.bash` returns by way of its database.
+            vars(operator).update(refresh_bash_command=lambda _: operator.render_template_fields(context))
         skips = execution.Skips(operator)
         signal.signal(signal.SIGTERM, lambda *_: (operator.on_kill(), os._exit(128 + signal.SIGTERM)))
         notify(operator, "execute", context)

@@ -97,7 +97,11 @@ impl<'a> Operator<'a, '_> {
         let wrapped = format!(r#"exec bash "$PORPOISE_FILES/{BASH_WRAPPER}" "$0""#);
         let mut keys =
             if self.task.pushes { self.script(&["bash", "-c", &wrapped]) } else { self.script(&["bash"]) }?;
-        self.field("append_env");
+        if self.field("append_env").is_unset() && !self.field("env").is_unset() {
+            self.templates
+                .notes
+                .differs("its `env` is added to a task's usual variables, as under `append_env`");
+        }
         keys.put_any("workdir", self.text("cwd", false)?);
         match self.field("skip_on_exit_code").items() {
             [] => {}

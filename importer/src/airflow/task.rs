@@ -170,10 +170,12 @@ fn chain(
                     );
                 }
             }
-            keys.put(
-                "timeout",
-                Yaml::seconds(sensor.timeout.min(task.execution_timeout.unwrap_or(f64::MAX)).max(1.0)),
-            );
+            let timeout = sensor.timeout.min(task.execution_timeout.unwrap_or(f64::MAX)).max(1.0);
+            let least = if way == Way::Function { SPARE_SECONDS } else { 0.0 };
+            if timeout < least {
+                notes.differs("its timeout is raised to a minute, since loading Airflow counts towards it");
+            }
+            keys.put("timeout", Yaml::seconds(timeout.max(least)));
         }
         None => attempts(task, way == Way::Function, &mut keys, notes),
     }
@@ -277,6 +279,9 @@ fn placement(scope: &Scope, task: &Task, keys: &mut Map, notes: &mut Notes) {
     );
     if !task.outlets.is_empty() && !task.is_empty() && task.fields.is_empty() {
         notes.differs("the updates of its assets have no `extra`");
+    }
+    if task.is_a("LatestOnlyOperator") && scope.catalog.described.version.starts_with("2.") {
+        notes.differs("in a run that is started by hand it skips nothing, as after `airflow dags trigger` and unlike in `airflow dags test`");
     }
     if task.mails {
         notes.supply(Kind::Alert, "email_on_failure", "add a rule for these with `porpoise alert set`");

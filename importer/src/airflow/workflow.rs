@@ -114,6 +114,7 @@ fn head(scope: &Scope, name: &str, tasks: &[Converted], notes: &mut Notes) -> St
         keys.put("files", Yaml::list([PACKAGE.into()].into_iter().chain(catalog.folder.files_of(dag))));
         notes.differs("Python code that asks Airflow's database, as for other runs or to set a variable, fails and says so. Airflow's settings are its defaults, and AIRFLOW_HOME is an empty folder");
         notes.differs("Python code finds only the variables and connections under `To supply`, and `Variable.get` gives its default for any other: list those in the mapping file");
+        notes.differs("a task fails if its XComs are over 1 MiB, or hold NaN or an integer beyond 64 bits");
         if catalog.described.has_plugins {
             notes.differs("its plugins are not copied: install them in the workers' Python");
         }

@@ -99,7 +99,9 @@ def compare(workflow, report, options, scratch):
     notes = [(task, message) for task, message in named_in(report, dag) if task in tasks]
     if tasks and tasks == {task for task, _ in notes}:
         # Whether a note covers the difference is for the reader to judge.
-        return "differs as the report said", lines + [f"the report on {task}: {message}" for task, message in notes]
+        states = any(ours.get(task, [None])[0] != theirs[task][0] for task in differing)
+        verdict = f"differs in {'states' if states else 'values'}, where the report has a note"
+        return verdict, lines + [f"the report on {task}: {message}" for task, message in notes]
     again = in_airflow(*arguments) or theirs
     if all(again.get(task) != theirs[task] for task in differing):
         return "differs only where two runs of Airflow do", lines

@@ -104,6 +104,7 @@ fn dates_and_values_are_alike(scene: &Scene) {
     let run = start(scene, "dates").ended();
     for (task, result) in [
         ("ds", json!("2026-03-04")),
+        ("in_bash", json!("20260304")),
         ("ts", json!("2026-03-04T05:06:07+00:00")),
         ("macros.ds_add", json!("2026-03-01")),
         ("data_interval_start", json!("2026-03-02 16:30:00+00:00")),

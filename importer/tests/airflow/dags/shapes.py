@@ -35,7 +35,12 @@ with DAG("dates", start_date=START, schedule=CronDataIntervalTimetable("30 1 * *
     def in_python(ds=None, data_interval_start=None, data_interval_end=None, params=None):
         return [ds, data_interval_start.isoformat(), data_interval_end.isoformat(), params["n"]]
 
+    @task.bash
+    def in_bash():
+        return "echo {{ ds_nodash }}"
+
     in_python()
+    in_bash()
 
 with DAG("values", start_date=START, schedule=None):
 
