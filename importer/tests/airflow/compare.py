@@ -77,6 +77,15 @@ def named_in(report, workflow):
     return [(place["task"], message) for place, message in places if place["workflow"] == workflow and place["task"]]
 
 
+def with_descendants(tasks, dag, scratch):
+    with closing(sqlite3.connect(scratch / "home/airflow.db")) as database:
+        [stored] = database.execute("select data from serialized_dag where dag_id = ?", [dag]).fetchone()
+    downstream = {it["__var"]["task_id"]: it["__var"].get("downstream_task_ids", []) for it in json.loads(stored)["dag"]["tasks"]}
+    while more := {it for task in tasks for it in downstream[task]} - tasks:
+        tasks = tasks | more
+    return tasks
+
+
 def compare(workflow, report, options, scratch):
     dag, text = workflow["name"], Path(workflow["file"]).read_text()
     if any(place["workflow"] == dag for it in report["unsupported"] for place in it["places"]):
@@ -94,10 +103,10 @@ def compare(workflow, report, options, scratch):
     lines = [f"{task}: Airflow {theirs[task]}, Porpoise {ours.get(task)}"[:400] for task in differing]
     if not differing:
         return "same", []
-    # The run's state follows from its tasks'.
+    # The run's state follows from its tasks', and a task's from those before it.
     tasks = {task.partition("[")[0] for task in differing} - {"the run"}
     notes = [(task, message) for task, message in named_in(report, dag) if task in tasks]
-    if tasks and tasks == {task for task, _ in notes}:
+    if tasks and tasks <= with_descendants({task for task, _ in notes}, dag, scratch):
         # Whether a note covers the difference is for the reader to judge.
         states = any(ours.get(task, [None])[0] != theirs[task][0] for task in differing)
         verdict = f"differs in {'states' if states else 'values'}, where the report has a note"
