@@ -8,6 +8,7 @@ use self::table::{Job, Line};
 use crate::file::{File, file_names};
 use crate::mapping::Options;
 use crate::report::{Error, Findings, Kind, LeftOut, Notes, Report};
+use crate::task::words::quote;
 use crate::yaml::{Map, Yaml, literal};
 use crate::{names, passwords};
 
@@ -59,7 +60,7 @@ pub fn convert(
     }
     match (&files[..], &left_out[..]) {
         ([], []) => Err(Error(format!("{source}: the table has no line with a command"))),
-        ([], all) => Err(Error(Vec::from_iter(all.iter().map(LeftOut::to_string)).join("\n"))),
+        ([], all) => Err(Error::of_all(all)),
         _ => Ok((files, Report { left_out, ..findings.finish() })),
     }
 }
@@ -151,7 +152,6 @@ fn task(job: &Job, notes: &mut Notes) -> Map {
     }
     let shell = job.variable("SHELL").unwrap_or_default();
     let is_posix = POSIX_SHELLS.contains(&shell.rsplit('/').next().unwrap_or_default());
-    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let is_detached = job.command.trim_end().ends_with('&') || job.command.contains(" & ");
     if is_detached {
         notes.differs("what it leaves running is stopped when the task ends, so a plain command waits for that. Start a lasting service with a unit of the machine");
@@ -159,8 +159,8 @@ fn task(job: &Job, notes: &mut Notes) -> Map {
     let command = match &job.input {
         None if is_posix && is_detached => format!("{}\nstatus=$?; wait; exit $status", job.command),
         None if is_posix => job.command.clone(),
-        None => format!(r#""$SHELL" -c {}"#, quoted(&job.command)),
-        Some(input) => format!(r#"printf '%s' {} | "$SHELL" -c {}"#, quoted(input), quoted(&job.command)),
+        None => format!(r#""$SHELL" -c {}"#, quote(&job.command)),
+        Some(input) => format!(r#"printf '%s' {} | "$SHELL" -c {}"#, quote(input), quote(&job.command)),
     };
     Map::default()
         .with("shell", Yaml::script(&literal(&format!("cd \"$HOME\" || exit\n{command}"))))

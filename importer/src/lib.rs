@@ -5,7 +5,7 @@
 //! those of all files together, since they refer to each other, and gives the files and a [`Report`].
 //!
 //! From the bottom up:
-//! 1. `report`, `names`, `file`, `template`, `yaml`, `dates`: what is written, and what is said about it
+//! 1. `report`, `names`, `file`, `yaml`, `template`, `dates`: what is written, and what is said about it
 //! 2. `export`, `mapping`: what is read
 //! 3. `passwords`, `resources`, `sources`, `schedule`, `params`, `entry`, `branches`: what is known of a workflow
 //! 4. `outputs`, `scope`, `declare`: what its parameters stand for

@@ -131,3 +131,10 @@ impl Findings {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub(crate) String);
+
+impl Error {
+    /// Every workflow has been left out.
+    pub(crate) fn of_all(left_out: &[LeftOut]) -> Self {
+        Self(Vec::from_iter(left_out.iter().map(LeftOut::to_string)).join("\n"))
+    }
+}

@@ -13,7 +13,7 @@ mod login;
 mod script;
 mod sql;
 mod sqoop;
-mod words;
+pub(crate) mod words;
 
 use porpoise_schema::workflow::MAX_RETRIES;
 use serde_json::Value;

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::yaml;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Template(Vec<Part>);
 
@@ -151,7 +153,7 @@ impl Template {
 
     fn render(&self, is_raw: fn(Shape) -> bool) -> String {
         let write = |part: &Part| match part {
-            Part::Text(text) => text.replace("${{", r#"${{ "${{" | raw }}"#),
+            Part::Text(text) => yaml::literal(text),
             Part::Expression(Expression { code, shape }) if is_raw(*shape) => {
                 format!("${{{{ {code} | raw }}}}")
             }

@@ -39,7 +39,7 @@ pub fn convert(exports: Vec<Export>, options: &Options) -> Result<(Vec<File>, Re
         }
     }
     if files.is_empty() && !left_out.is_empty() {
-        return Err(Error(Vec::from_iter(left_out.iter().map(LeftOut::to_string)).join("\n")));
+        return Err(Error::of_all(&left_out));
     }
     Ok((files, Report { left_out, ..findings.finish() }))
 }

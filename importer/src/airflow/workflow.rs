@@ -52,7 +52,7 @@ pub fn convert(
     }
     match (&made[..], &left_out[..]) {
         ([], []) => Err(Error("Airflow finds no DAG there".into())),
-        ([], all) => Err(Error(Vec::from_iter(all.iter().map(LeftOut::to_string)).join("\n"))),
+        ([], all) => Err(Error::of_all(all)),
         _ => Ok((made, Report { left_out, ..findings.finish() })),
     }
 }

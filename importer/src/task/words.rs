@@ -2,7 +2,7 @@
 
 use crate::template::{Part, Shape, Template};
 
-pub(super) fn quote(text: &str) -> String {
+pub(crate) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
