@@ -93,7 +93,7 @@ fn program(command: &str) -> &str {
 
 fn write(job: &Job, name: &str, options: &Options, notes: &mut Notes) -> String {
     let mut head = Map::default().with("name", name);
-    head.put_any("description", &job.comment[..job.comment.floor_char_boundary(4000)]);
+    head.describe(&job.comment);
     let zone = job.variable("CRON_TZ").or(options.timezone);
     head.put_any("timezone", zone.unwrap_or_default());
     match &job.schedule {

@@ -31,8 +31,6 @@ use crate::template::Template;
 use crate::yaml::{Map, Yaml};
 use crate::{names, passwords};
 
-/// The format's limit on a `description`.
-const MAX_DESCRIPTION_BYTES: usize = 4096;
 /// Settings that any type may carry: read in one place for all, or filled in by the form whatever the type.
 const COMMON: &str = "localParams resourceList dependence conditionResult switchResult varPool";
 
@@ -133,13 +131,6 @@ fn as_yaml(value: &Value) -> Yaml {
             Yaml::Map(entries.iter().fold(Map::default(), |map, (key, value)| map.with(key, as_yaml(value))))
         }
         other => Yaml::bare(other),
-    }
-}
-
-pub(crate) fn describe(keys: &mut Map, description: &str) {
-    match description.trim() {
-        long if long.len() > MAX_DESCRIPTION_BYTES => keys.comment(long),
-        short => keys.put_any("description", short),
     }
 }
 
@@ -268,7 +259,7 @@ impl<'a> Context<'a> {
 
     fn place_in_graph(&mut self) -> Map {
         let (task, entry, mut keys) = (self.task, self.facts.entry, Map::default());
-        describe(&mut keys, &task.description);
+        keys.describe(&task.description);
         keys.put_any("needs", Yaml::list(task.needs.iter().map(|&need| &entry.task_names[need])));
         for absent in task.after.iter().filter(|key| entry.position(key).is_none()) {
             self.differs(format!(

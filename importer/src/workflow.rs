@@ -110,7 +110,7 @@ fn head(entry: &Entry, catalog: &Catalog, tasks: &[Converted]) -> (String, Notes
         notes.differs(format!("the workflow {:?} is called {:?} here", flow.name, entry.name));
     }
     let mut keys = Map::default().with("name", &entry.name);
-    task::describe(&mut keys, &flow.description);
+    keys.describe(&flow.description);
     keys.put_any("timezone", if entry.zone.name == "UTC" { "" } else { &entry.zone.name });
     schedule::put(&mut keys, flow, &entry.zone, &mut notes);
     keys.put_any("priority", task::priority(&flow.schedule.priority, &mut notes));

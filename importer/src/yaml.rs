@@ -27,6 +27,8 @@ enum Line {
 
 /// A list or a mapping that would be wider than this on one line is written as a block.
 const WIDTH: usize = 76;
+/// The format's limit.
+const MAX_DESCRIPTION_BYTES: usize = 4096;
 
 impl<T: Into<String>> From<T> for Yaml {
     fn from(text: T) -> Self {
@@ -163,6 +165,14 @@ impl Map {
 
     pub fn comment(&mut self, text: impl Into<String>) {
         self.0.push(Line::Comment(text.into()));
+    }
+
+    /// One that is too long for a `description` is kept whole as a comment.
+    pub fn describe(&mut self, description: &str) {
+        match description.trim() {
+            long if long.len() > MAX_DESCRIPTION_BYTES => self.comment(long),
+            short => self.put_any("description", short),
+        }
     }
 
     pub fn append(&mut self, other: Self) {

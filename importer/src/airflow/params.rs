@@ -46,7 +46,7 @@ pub(super) fn write(dag: &Dag, names: &[String], notes: &mut Notes) -> Map {
         if let Some(choices) = param.schema["enum"].as_array().filter(|all| !all.contains(&Value::Null)) {
             keys.put("enum", Yaml::list(choices.iter().map(Yaml::json)));
         }
-        keys.put_any("description", &param.description[..param.description.floor_char_boundary(4000)]);
+        keys.describe(&param.description);
         all.put(name, Yaml::Map(keys));
     }
     all.with(CONF, Yaml::Map(Map::default().with("default", Yaml::Map(Map::default()))))

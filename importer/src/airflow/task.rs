@@ -61,10 +61,7 @@ pub(super) fn convert(scope: &Scope, graph: &Graph, at: usize, way: &Way) -> Con
     for (name, body) in steps {
         let mut keys = Map::default();
         if name == scope.names[at] {
-            keys.put_any(
-                "description",
-                task.description[..task.description.floor_char_boundary(4000)].trim(),
-            );
+            keys.describe(&task.description);
         }
         keys.put_any("needs", Yaml::list(rule.needs));
         keys.put_any("when", rule.when);

@@ -103,7 +103,7 @@ fn head(scope: &Scope, name: &str, tasks: &[Converted], notes: &mut Notes) -> St
     let mut keys = Map::default();
     keys.comment(format!("Imported from {}, with Airflow {}.", dag.file, catalog.described.version));
     keys.put("name", name);
-    keys.put_any("description", dag.description[..dag.description.floor_char_boundary(4000)].trim());
+    keys.describe(&dag.description);
     keys.put_any("tags", Yaml::list(&dag.tags));
     schedule::write(dag, &mut keys, notes);
     limits(dag, &mut keys, notes);

@@ -57,3 +57,11 @@ fn a_line_that_cannot_be_read_is_named_and_the_others_are_kept() {
         "table:2: this is not UTF-8",
     );
 }
+
+#[test]
+fn a_comment_that_is_too_long_for_a_description_stays_whole() {
+    let (site, comment) = (Site::new(), format!("{}end", "é ".repeat(2000)));
+    import(&site, format!("# {comment}\n@daily date\n"), &[]).exits(0);
+    assert_contains(&site.read("out/date.yaml"), &format!("# {comment}\n"));
+    site.cli(&["check", "out/date.yaml"]).exits(0);
+}
