@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["vendor"] },
+  { ignores: ["dist"] },
   js.configs.recommended,
   {
     files: ["src/**"],
@@ -17,5 +17,5 @@ export default [
       ],
     },
   },
-  { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  { files: ["build.js", "tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -89,15 +89,20 @@ async function fetchWhole(href, patience, request) {
   try {
     waitOn();
     const response = await fetch(href, { ...request, signal: AbortSignal.any(request.signal ? [request.signal, late.signal] : [late.signal]) });
-    const [reader, pieces] = [response.body?.getReader(), /** @type {Uint8Array[]} */ ([])];
+    const [reader, pieces] = [response.body?.getReader(), /** @type {Uint8Array<ArrayBuffer>[]} */ ([])];
     for (let piece; (piece = (await reader?.read())?.value); waitOn()) pieces.push(piece);
-    const whole = new ReadableStream({ pull: (it) => (pieces.length ? it.enqueue(pieces.shift()) : it.close()) });
-    return new Response(pieces.length ? whole : null, response);
+    return { ok: response.ok, status: response.status, headers: response.headers, pieces };
   } catch {
     return null;
   } finally {
     clearTimeout(timer);
   }
+}
+
+/** An answer's JSON. @param {{pieces: Uint8Array[]}} answer */
+function parsed({ pieces }) {
+  const decoder = new TextDecoder();
+  return parse(pieces.map((piece) => decoder.decode(piece, { stream: true })).join("") || "null");
 }
 
 /** @param {string[]} path Beneath /v1. @param {Options} options */
@@ -114,7 +119,7 @@ export async function send(path, { query, body, method = body === undefined ? "G
     update({ offline: false });
     return response;
   }
-  const problem = await response?.json().catch(() => null);
+  const problem = response?.headers.get("content-type")?.includes("problem+json") ? parsed(response) : null;
   const refusal = new Refusal(response?.status ?? 0, problem?.detail ?? "the gateway cannot be reached");
   update({ offline: refusal.isOutage });
   if (refusal.status === 401 && token && token === session.token) {
@@ -125,7 +130,7 @@ export async function send(path, { query, body, method = body === undefined ? "G
 
 /** A request that changes nothing. @param {string[]} path @param {Options} options */
 export async function ask(path, options) {
-  return parse((await (await send(path, options)).text()) || "null");
+  return parsed(await send(path, options));
 }
 
 /** @param {string[]} path @param {Query} [query] @param {AbortSignal} [signal] */
@@ -151,7 +156,7 @@ export function post(path, body = {}, headers) {
 
 /** Saves an answer as a file. @param {string[]} path @param {Query} query @param {string} name */
 export async function download(path, query, name) {
-  const href = URL.createObjectURL(new Blob([await (await send(path, { query })).blob()], { type: "application/octet-stream" }));
+  const href = URL.createObjectURL(new Blob((await send(path, { query })).pieces, { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

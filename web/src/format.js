@@ -72,15 +72,9 @@ export function pairs(values) {
   return Object.entries(values).map(([name, value]) => `${text(name)}=${text(value)}`).join(" ");
 }
 
-/** A mark ends a task that did not run until then. @param {Task} task */
-export function isMarked(task) {
-  return task.state === "succeeded" && Boolean(task.reason?.startsWith("marked as succeeded"));
-}
-
-/** How long a task's latest attempt has run, if it has. @param {Task} task */
-export function ranFor(task) {
-  const isTimed = task.started_at && !isMarked(task) && (hasEnded(task.state) || task.state === "running");
-  return isTimed ? (task.ended_at ? Date.parse(task.ended_at) : Date.now()) - Date.parse(task.started_at ?? "") : null;
+/** How long a task's latest attempt has run, if it has. A mark ends a task that did not run until then. @param {TaskOutline} task */
+export function ranFor({ state, is_marked, started_ms, ended_ms = Date.now() }) {
+  return started_ms && !is_marked && (hasEnded(state) || state === "running") ? ended_ms - started_ms : null;
 }
 
 /** The same for a run. One that has been retried was at rest for some of its time, and has none. @param {Run} run */

@@ -17,7 +17,7 @@ export function parse(text) {
   /** @type {(key: string, value: unknown, context?: {source: string}) => unknown} */
   const exact = (key, value, context) =>
     typeof value === "number" && context && context.source !== String(value) && !MEASURED.includes(key) ? (JSON.rawJSON?.(context.source) ?? value) : value;
-  return JSON.parse(text, /\d{16}|\.0[,}\]]/.test(text) ? exact : undefined);
+  return JSON.parse(text, /\b\d{16}|\.0[,}\]]/.test(text) ? exact : undefined);
 }
 
 /** @param {unknown} value Any of its fields, at any depth, may be `Typed`. @returns {string} */

@@ -67,6 +67,12 @@ export function useOnce(load, keys) {
   return useLive(async (signal, /** @type {T | undefined} */ known) => known ?? load(signal), keys, 3_600_000);
 }
 
+/** A script that only one view needs. @template T @param {() => Promise<T>} load */
+export function useModule(load) {
+  // A browser does not ask again for a module that has failed to load.
+  return useOnce(() => load().catch(() => Promise.reject(new Error("This page could not be loaded. Reload it once the gateway can be reached."))), []);
+}
+
 /** Renders again at each such event. @param {EventTarget} target @param {string} type */
 export function useEvent(target, type) {
   const [, setCount] = useState(0);

@@ -2,7 +2,7 @@
 //
 // The tab that begins a sign-in keeps its verifier, and the gateway takes the provider's answer only with that. No cookie is used.
 
-import { ANY_PROJECT, Refusal, forget, send, session, signIn } from "./api.js";
+import { ANY_PROJECT, Refusal, ask, forget, send, session, signIn } from "./api.js";
 import { go } from "./place.js";
 
 const KEY = "porpoise-login";
@@ -11,8 +11,8 @@ const OF_A_PERSON = "porpoise_person_";
 const BEGIN = { "#sign-in": false, "#stay-signed-in": true };
 
 /** @param {string[]} path @param {object} body */
-async function post(path, body) {
-  return (await send(path, { body, token: null, query: ANY_PROJECT })).json();
+function post(path, body) {
+  return ask(path, { body, token: null, query: ANY_PROJECT });
 }
 
 /** Leaves for the provider. @param {Provider} provider @param {boolean} remember */

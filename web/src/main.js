@@ -5,19 +5,38 @@ import { useEffect } from "preact/hooks";
 
 import { ANY_PROJECT, events, get, project, session, url } from "./api.js";
 import { text } from "./format.js";
-import { useEvent, useLive, useOnce } from "./live.js";
+import { useEvent, useLive, useModule } from "./live.js";
 import { signOut } from "./login.js";
 import { User, html, loaded } from "./parts/basics.js";
 import { Dialog } from "./parts/form.js";
 import { go, here, hereWith, takeOverLinks } from "./place.js";
+import Approvals from "./views/approvals.js";
+import Assets from "./views/assets.js";
+import Audit from "./views/audit.js";
+import Backfills from "./views/backfills.js";
+import Home from "./views/home.js";
 import { NoRole, ProjectChoice, roleOf } from "./views/projects.js";
+import Run from "./views/run.js";
+import Runs from "./views/runs.js";
+import Schedules from "./views/schedules.js";
+import Settings from "./views/settings.js";
 import { Callback, SignIn } from "./views/sign-in.js";
+import Workers from "./views/workers.js";
+import Workflow from "./views/workflow.js";
+import Workflows from "./views/workflows.js";
 
-const SECTIONS = ["home", "workflows", "runs", "approvals", "schedules", "backfills", "assets", "workers", "settings", "audit"];
+const SECTIONS = new Map(
+  Object.entries({ Home, Workflows, Runs, Approvals, Schedules, Backfills, Assets, Workers, Settings, Audit }).map(([name, view]) => [name.toLowerCase(), view]),
+);
 
-/** Each is a file of `views`, which is loaded when it is first shown. The gateway preloads the first. @param {string} section @param {string} [name] */
+/** It is most of the pages' size, so only its own page loads it. @param {{name?: string}} props */
+function Editor(props) {
+  return loaded(useModule(() => import("./views/editor.js")), ({ default: View }) => html`<${View} ...${props} />`);
+}
+
+/** @param {string} section @param {string} [name] */
 function viewOf(section, name) {
-  return (name && { workflows: "workflow", runs: "run" }[section]) ?? ([...SECTIONS, "editor"].includes(section) ? section : "home");
+  return section === "editor" ? Editor : (name && { workflows: Workflow, runs: Run }[section]) || (SECTIONS.get(section) ?? Home);
 }
 
 function Pages() {
@@ -26,10 +45,6 @@ function Pages() {
   const live = useLive((signal) => get(["me"], ANY_PROJECT, signal), [session.token], 5000);
   const [me, { path, query }] = [live.data, here()];
   const [section = "home", name] = path;
-  const file = viewOf(section, name);
-  // A browser does not ask again for a module that has failed to load.
-  const unloaded = () => Promise.reject(new Error("This page could not be loaded. Reload it once the gateway can be reached."));
-  const module = useOnce(() => import(`./views/${file}.js`).catch(unloaded), [file]);
   const [role, [first]] = [me && roleOf(me), Object.keys(me?.projects ?? {})];
   // Someone without `default` begins in a project of theirs.
   const start = !role && !query.has("project") && first;
@@ -37,14 +52,12 @@ function Pages() {
   const link = (/** @type {string} */ path) =>
     html`<a href=${url(path === "home" ? [] : [path])} aria-current=${path === section ? "page" : null}>${path}</a>`;
   const view = () =>
-    role
-      ? loaded(module, ({ default: View }) => html`<${View} key=${`${project()}/${name}`} name=${name} query=${location.search} />`)
-      : !start && html`<${NoRole} me=${me} />`;
+    role ? html`<${viewOf(section, name)} key=${`${project()}/${name}`} name=${name} query=${location.search} />` : !start && html`<${NoRole} me=${me} />`;
   return html`<${User.Provider} value=${{ role, me }}>
     <header>
-      <a class="brand" href=${url([])}><img src="static/src/icon.svg" alt="" /> Porpoise</a>
+      <a class="brand" href=${url([])}><img src="static/icon.svg" alt="" /> Porpoise</a>
       ${first && html`<${ProjectChoice} me=${me} section=${section === "home" ? "" : section} query=${location.search} />`}
-      <nav class="tabs" aria-label="Sections">${first && SECTIONS.filter((it) => it !== "audit" || role === "admin").map(link)}</nav>
+      <nav class="tabs" aria-label="Sections">${first && [...SECTIONS.keys()].filter((it) => it !== "audit" || role === "admin").map(link)}</nav>
       <span class="who">${me && text(role ? `${me.name} (${role})` : me.name)} <button onClick=${signOut}>Sign out</button></span>
     </header>
     <main tabindex="-1">${loaded(live, view)}</main>

@@ -114,6 +114,7 @@ interface Task {
   worker: string | null;
   item?: string;
   allow_failure?: boolean;
+  is_marked?: boolean;
   is_part?: boolean;
   job_id?: string;
   child_run?: string;
@@ -121,6 +122,20 @@ interface Task {
   queued_at: string | null;
   started_at: string | null;
   ended_at: string | null;
+}
+
+interface TaskOutline extends Pick<Task, "name" | "state" | "attempt" | "item" | "allow_failure" | "is_marked"> {
+  is_idle?: boolean;
+  has_child_run?: boolean;
+  queued_ms?: number;
+  started_ms?: number;
+  ended_ms?: number;
+}
+
+interface Outline {
+  run: string;
+  tasks: TaskOutline[];
+  is_cut: boolean;
 }
 
 interface Attempt {

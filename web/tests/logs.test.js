@@ -7,6 +7,7 @@ import { gate, open, refreshed } from "./open.js";
 test("the cursor moves and erases as a terminal's does", () => {
   for (const [printed, shown] of [
     ["error\na: wait\nb: wait\n^[2A^[2K\ra: ok\r^[2B^[1A^[2K\rb: ok\r^[1Bend\n", "error|a: ok|b: ok|end"],
+    ["hello\rHE\n\nab\bc", "HEllo||ac"],
     ["10%^[2K^[1G50%^[2K^[1G100%\n", "100%"],
     ["hello world\rHELLO\r\nlong\r^[Kx\nab\bc\n\n^[99Bz", "HELLO world|x|ac|||z"],
   ]) {

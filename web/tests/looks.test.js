@@ -34,7 +34,7 @@ async function fill(site) {
     ...["secrets", "vars", "pools", "calendars", "alerts", "channels", "tokens", "grants", "projects"].map((name) => [name, `/settings/${name}`, "td"]),
     ["asset", `/assets/${own}`, "td"],
     ["queue", `/workers?group=${own}`, "td"],
-    ...Object.entries({ grid: ".grid", durations: "canvas", source: "pre", schedule: "li", deliveries: ".tabs ~ .empty", start: "textarea", backfill: "textarea" }).map((it) => workflow(...it)),
+    ...Object.entries({ grid: ".grid", durations: "canvas", source: "pre", schedule: "li", deliveries: ".tabs ~ * .empty", start: "textarea", backfill: "textarea" }).map((it) => workflow(...it)),
     ["workflow-diff", `/workflows/${own}?tab=source&since=1`, "ins"],
     ["run", `${run.url}?task=${own}`, ".ansi-ink"],
     ["run-timeline", `${run.url}?view=timeline`, ".rows"],

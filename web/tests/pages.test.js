@@ -110,26 +110,32 @@ test("a task with items leads to each of them", async (t) => {
 
 test("a page names all its scripts at once, and no other", async (t) => {
   const { site, page, visit, see } = await open(t);
-  await site.apply({ name: "w", tasks: { a: { noop: {} } } });
+  const run = await site.submit({ name: "w", tasks: { a: { noop: {} } } }, "10s");
   await visit("/");
   await see("h1", "What needs you");
-  for (const [path, selector] of [["/workflows/w", ".facts"], [`/runs/${(await site.run("w", {}, "10s")).id}`, ".node"], ["/", ".empty a"]]) {
+  for (const [path, selector, library] of [["/workflows/w", ".grid"], ["/workflows/w?tab=durations", "canvas", "uplot"], [`/runs/${run.id}`, ".node"], ["/editor/w", ".node", "codemirror"]]) {
     await page.goto(site.url + path);
     await page.waitForSelector(selector);
-    const named = await page.evaluate(() => [...document.querySelectorAll("[rel=modulepreload]")].map((it) => it.href));
+    const named = await page.evaluate(() => [...document.querySelectorAll("script, [rel=modulepreload]")].map((it) => it.src ?? it.href));
     const loaded = await page.evaluate(() => performance.getEntriesByType("resource").map((it) => it.name));
     assert.deepEqual(named.sort(), [...new Set(loaded.filter((it) => it.endsWith(".js")))].sort());
-    assert.equal(named.some((it) => it.endsWith("dagre.js")), path.startsWith("/runs"));
+    assert.deepEqual(named.flatMap((it) => it.match(/uplot|codemirror/) ?? []), library ? [library] : []);
   }
+});
+
+test("an editor that cannot be loaded says so, and the other pages work on", async (t) => {
+  const { page, visit, see } = await open(t);
+  await page.route("**/codemirror.js", (route) => route.abort());
+  await visit("/editor");
+  await see("[role=alert]", "could not be loaded");
+  await page.getByRole("link", { name: "runs" }).click();
+  await see(".empty", "No runs match");
 });
 
 test("every file is built in, under a policy that allows nothing from elsewhere", async (t) => {
   const { site } = await open(t);
-  for (const folder of ["src", "vendor"]) {
-    const files = readdirSync(new URL(`../${folder}`, import.meta.url), { recursive: true });
-    for (const file of files.filter((name) => /\.(js|css|svg|LICENSE)$/.test(name))) {
-      const { status, headers } = await fetch(`${site.url}/static/${folder}/${file}`, { method: "HEAD" });
-      assert.deepEqual([file, status, headers.get("content-security-policy").split(";")[0]], [file, 200, "default-src 'none'"]);
-    }
+  for (const file of readdirSync(new URL("../dist", import.meta.url))) {
+    const { status, headers } = await fetch(`${site.url}/static/${file}`, { method: "HEAD" });
+    assert.deepEqual([file, status, headers.get("content-security-policy")?.split(";")[0]], [file, 200, "default-src 'none'"]);
   }
 });

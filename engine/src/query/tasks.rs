@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::OptionFuture};
 use porpoise_schema::record::{self, Hold, Outcome, Quarantine, Semaphore, Stage};
-use porpoise_schema::{AttemptId, RunId, RunState, SessionId, TaskState, api, keys};
+use porpoise_schema::{AttemptId, RunId, SessionId, TaskState, api, keys};
 use porpoise_store::{Direction, Transaction};
 use serde_json::{Map, Value};
 
-use super::{listing, reasons, standing::Standing};
+use super::{listing, reasons, shown, standing::Standing};
 use crate::error::{Error, Result};
 use crate::storage::tasks::{Detail, keep_within, read_outputs, read_tasks};
 use crate::storage::{self, Db, blobs::describe_file, decode, decode_optional, page_of};
@@ -61,42 +61,35 @@ impl Tasks {
 
     /// In the file's order, each followed by its items, from the one numbered `first`.
     pub async fn list(&self, id: RunId, first: u32, limit: usize, now: Now) -> Result<api::Page<api::Task>> {
-        self.db.transact(|tx| async move { self.read_page(&tx, id, (first, true), limit, now).await }).await
+        self.db.transact(|tx| async move { self.read_page(&tx, id, first, limit, now).await }).await
     }
 
-    /// The same without the items.
-    pub async fn outline(
-        &self,
-        id: RunId,
-        first: u32,
-        limit: usize,
-        now: Now,
-    ) -> Result<api::Page<api::Task>> {
-        self.db.transact(|tx| async move { self.read_page(&tx, id, (first, false), limit, now).await }).await
+    /// A run may have been abandoned since its plan cannot be read. It then shows no tasks.
+    pub(super) async fn plan_of(&self, run: &record::Run) -> Result<Option<Arc<Plan>>> {
+        match self.plans.get(&run.definition).await {
+            Err(Error::Damaged(_) | Error::NotFound(_)) if run.abandoned => Ok(None),
+            plan => plan.map(Some),
+        }
     }
 
     async fn read_page(
         &self,
         tx: &Transaction,
         id: RunId,
-        (first, has_items): (u32, bool),
+        first: u32,
         limit: usize,
         now: Now,
     ) -> Result<api::Page<api::Task>> {
         let mut values = tx.snapshot_get_many(&[keys::run(id), keys::quarantine(id)]).await?;
         let quarantine = decode_optional(values.pop().flatten())?;
         let run: record::Run = decode_optional(values.pop().flatten())?.ok_or_else(|| Error::no_run(id))?;
-        let plan = match self.plans.get(&run.definition).await {
-            Err(Error::Damaged(_) | Error::NotFound(_)) if run.abandoned => {
-                return Ok(api::Page { items: Vec::new(), next: None });
-            }
-            plan => plan?,
+        let Some(plan) = self.plan_of(&run).await? else {
+            return Ok(api::Page { items: Vec::new(), next: None });
         };
-
         if plan.is_handler(first) && plan.handlers().all(|handler| handler != first) {
             return Ok(api::Page { items: Vec::new(), next: None });
         }
-        let (listed, loops) = listing::read(tx, id, &plan, (first, has_items), limit + 1).await?;
+        let (listed, loops) = listing::read(tx, id, &plan, (first, true), limit + 1).await?;
         let mut records = read_tasks(tx, id, &listed[..limit.min(listed.len())]).await?;
         keep_within(&mut records, OUTPUT_BYTES_PER_PAGE, Detail::Outputs);
         let next = listed.get(records.len());
@@ -194,33 +187,14 @@ fn open_needs<'a>(plan: &'a Plan, task: u32, record: &record::Task) -> &'a [u32]
 
 impl Context {
     fn describe(&self, task: u32, mut record: record::Task, outputs: Map<String, Value>) -> api::Task {
-        let spec = self.plan.task(task);
-        let owner = self.plan.item(task).and_then(|(owner, _)| self.loops.get(&owner));
-        // An item that never started has no record to say so.
-        if let Some(owner) = owner.filter(|owner| owner.state().has_ended() && !record.state().has_ended()) {
-            record.set_state(TaskState::Cancelled);
-            let reason = rules::run::stops(&self.run, spec).unwrap_or("it was never started");
-            (record.reason, record.ended_at) = (reason.into(), owner.ended_at);
-        }
-        // Nor has a task of a run that never began, or a handler whose event never came.
-        if self.run.state().has_ended() && !record.state().has_ended() {
-            let is_skipped = self.run.state() == RunState::Skipped || spec.handles.is_some();
-            record.set_state(if is_skipped { TaskState::Skipped } else { TaskState::Cancelled });
-            record.reason = match spec.handles {
-                Some(_) => "its event did not come",
-                None if self.run.abandoned => rules::abandon::ABANDONED,
-                None => "the run never began",
-            }
-            .into();
-        }
-        let number = record.attempt_number();
-        let attempt = record.attempt.as_ref().filter(|_| number > record.earlier);
+        shown::settle(&self.run, &self.plan, &self.loops, task, &mut record);
+        let (spec, attempt) = (self.plan.task(task), shown::attempt(&record));
         let child = attempt.and_then(|attempt| RunId::try_from(attempt.child.as_deref()?).ok());
         api::Task {
             name: self.plan.name(task).into_owned(),
             r#type: spec.body.type_name().into(),
             state: record.state(),
-            attempt: number,
+            attempt: record.attempt_number(),
             outputs,
             reason: self.reason(task, &record),
             group: spec.group.clone(),
@@ -229,6 +203,7 @@ impl Context {
             job_id: self.job_ids.get(&task).and_then(|jobs| jobs.ids.last().cloned()),
             item: self.item_values.get(&task).cloned(),
             allow_failure: spec.allow_failure,
+            is_marked: shown::is_marked(&record),
             is_part: child.is_some() && spec.body.runs_a_part(),
             child_run: child.map(|child| child.to_string()),
             approval: self.quorum(task, &record).map(Box::new),
@@ -236,10 +211,7 @@ impl Context {
             usage: attempt.and_then(|attempt| attempt.end.as_ref()?.usage),
             exit_code: attempt.and_then(|attempt| attempt.end.as_ref()?.exit_code),
             queued_at: record.queued_at.map(timestamp),
-            started_at: attempt
-                .map(|it| it.started_at)
-                .or(record.items.as_ref().and(record.queued_at))
-                .map(timestamp),
+            started_at: shown::started_at(&record).map(timestamp),
             ended_at: record.ended_at.map(timestamp),
         }
     }

@@ -15,6 +15,8 @@ use crate::time::{Now, timestamp};
 
 /// A task fails at this many lost or unfit workers, in case it is what makes them so.
 pub const MAX_LOSSES: u32 = 5;
+/// How the reason of a marked task begins. Its record has no other sign of that.
+pub(crate) const MARKED: &str = "marked as succeeded by";
 
 #[derive(Debug)]
 pub(crate) enum TaskEvent<'a> {

@@ -208,8 +208,8 @@ impl Retries {
         let (name, detail) =
             (plan.name(task).into_owned(), Some(request.comment.clone()).filter(|it| !it.is_empty()));
         let comment = detail.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
-        let marked =
-            Marked { task, reason: shorten(format!("marked as succeeded by {}{comment}", by.name)), outputs };
+        let reason = shorten(format!("{} {}{comment}", rules::task::MARKED, by.name));
+        let marked = Marked { task, reason, outputs };
         let action = Action { task: Some(name.clone()), detail, ..action("mark", &by.name, now) };
         if !run.state().has_ended() {
             let mark = Amendment::Mark(marked);

@@ -24,6 +24,7 @@ mod leases;
 mod limits;
 mod monitoring;
 mod names;
+mod outlines;
 mod pauses;
 mod people;
 mod pipelines;

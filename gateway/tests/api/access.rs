@@ -31,7 +31,9 @@ pub fn allowed(operation: &str) -> Option<&'static [&'static str]> {
         | "list_overviews" | "get_overview" | "get_graph" | "list_queues" | "list_approvals"
         | "get_metrics" | "list_projects" | "get_project" => Some(READERS),
         "list_versions" | "list_vars" | "get_var" | "list_channels" | "get_channel" | "list_alert_rules"
-        | "get_alert_rule" | "search_logs" | "list_waiting" | "list_outlines" => Some(READERS),
+        | "get_alert_rule" | "search_logs" | "list_waiting" | "list_outlines" | "get_outline" => {
+            Some(READERS)
+        }
         "check_workflow" => Some(&READERS[2..]),
         "apply_workflows" | "roll_back_workflow" | "put_var" | "delete_var" | "test_channel"
         | "put_alert_rule" | "delete_alert_rule" => Some(&READERS[2..]),

@@ -32,6 +32,41 @@ pub struct GraphTask {
     pub needs: Vec<u32>,
 }
 
+/// How a run's first tasks have gone.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Outline {
+    pub run: String,
+    pub tasks: Vec<TaskOutline>,
+    /// Whether it has more.
+    pub is_cut: bool,
+}
+
+/// What it takes to draw a [`Task`](super::Task), whose fields of the same names these are.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TaskOutline {
+    pub name: String,
+    pub state: crate::TaskState,
+    pub attempt: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_marked: bool,
+    /// An approval or a dependent, whose attempt is spent waiting.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_idle: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_child_run: bool,
+    /// Its `queued_at`, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_ms: Option<i64>,
+}
+
 /// What is wrong with a workflow file, or else what it holds.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Checked {

@@ -123,6 +123,9 @@ pub struct Task {
     pub item: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_failure: bool,
+    /// It has succeeded by a mark, and not by running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_marked: bool,
     /// Whether `child_run` is of no workflow, but a part of this run: a group, or a graph that was decided at run time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_part: bool,
@@ -175,32 +178,4 @@ pub struct LogMatch {
     pub offset: u64,
     /// Of a long line, the part around the match.
     pub text: String,
-}
-
-/// A run's first tasks, without their items.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Outline {
-    pub run: String,
-    pub tasks: Vec<TaskOutline>,
-    /// Whether it has more.
-    pub is_cut: bool,
-}
-
-/// Those fields of a task that say how it went.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct TaskOutline {
-    pub name: String,
-    pub state: TaskState,
-    pub attempt: u32,
-    pub reason: Option<String>,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub started_at: Option<Timestamp>,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub ended_at: Option<Timestamp>,
-}
-
-impl From<Task> for TaskOutline {
-    fn from(Task { name, state, attempt, reason, started_at, ended_at, .. }: Task) -> Self {
-        Self { name, state, attempt, reason, started_at, ended_at }
-    }
 }

@@ -8,27 +8,27 @@ const MOST_EDGES = 400;
 /** States, by how much they call for a look. */
 export const URGENCY = ["failed", "running", "waiting", "queued", "cancelled", "upstream_failed", "pending", "succeeded", "skipped"];
 
-/** A failure that is allowed comes after all that is not done, and an item before its task. @param {Task} task */
+/** A failure that is allowed comes after all that is not done, and an item before its task. @param {TaskOutline} task */
 function rank({ name, state, allow_failure }) {
   const place = state === "failed" && allow_failure ? URGENCY.indexOf("pending") + 0.5 : URGENCY.indexOf(state);
   return place - (name.endsWith("]") && ["failed", "running"].includes(state) && !name.startsWith("handlers[") ? 0.1 : 0);
 }
 
-/** @param {Task[]} tasks At least one. */
+/** @param {TaskOutline[]} tasks At least one. */
 export function mostUrgent(tasks) {
   return tasks.reduce((best, task) => (rank(task) < rank(best) ? task : best));
 }
 
-/** The chain of tasks that the run's end has waited for, from its start. @param {Graph} graph @param {Task[]} tasks */
+/** The chain of tasks that the run's end has waited for, from its start. @param {Graph} graph @param {TaskOutline[]} tasks */
 export function criticalPath(graph, tasks) {
   const byName = new Map(tasks.map((task) => [task.name, task]));
   const all = graph.tasks.map(({ name }) => byName.get(name));
   const end = (/** @type {number} */ at) => {
-    const { ended_at, queued_at } = all[at] ?? {};
-    return ended_at ? Date.parse(ended_at) : queued_at ? Infinity : -Infinity;
+    const { ended_ms, queued_ms } = all[at] ?? {};
+    return ended_ms ?? (queued_ms ? Infinity : -Infinity);
   };
   const path = [];
-  for (let among = [...all.keys()].filter((at) => all[at]?.queued_at); among.length; ) {
+  for (let among = [...all.keys()].filter((at) => all[at]?.queued_ms); among.length; ) {
     const last = among.reduce((best, at) => (end(at) >= end(best) ? at : best));
     path.push(all[last] ?? []);
     among = graph.tasks[last].needs;

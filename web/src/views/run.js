@@ -15,28 +15,8 @@ import { TaskPanel } from "./run/task.js";
 import { Timeline } from "./run/timeline.js";
 
 const VIEWS = ["graph", "timeline", "critical path", "search"];
-const [PAGE, MOST_TASKS] = [1000, 20_000];
 
-/** @typedef {{run: Run, graph: Graph, tasks: Page<Task>, actions: Page<Action>, isSettled: boolean}} Loaded */
-
-/**
- * Where no task has items, a cursor is the number of a task, so the pages of a large run are asked for together. A
- * wrong guess is only not used.
- * @param {string[]} path @param {import("../api.js").Query} query @param {Promise<Graph>} graph @param {AbortSignal} signal
- */
-async function loadTasks(path, query, graph, signal) {
-  const read = (/** @type {string | null} */ cursor) => /** @type {Promise<Page<Task>>} */ (get(path, { ...query, limit: PAGE, cursor }, signal));
-  const [all, { tasks }] = await Promise.all([read(null), graph]);
-  const pages = all.next === String(PAGE) ? Math.ceil(Math.min(tasks.length, MOST_TASKS) / PAGE) : 1;
-  const cursors = Array.from({ length: pages - 1 }, (_, at) => String((at + 1) * PAGE));
-  const guessed = await Promise.all(cursors.map(read));
-  while (all.next && all.items.length < MOST_TASKS) {
-    const page = guessed[cursors.indexOf(all.next)] ?? (await read(all.next));
-    all.items.push(...page.items);
-    all.next = page.next;
-  }
-  return all;
-}
+/** @typedef {{run: Run, graph: Graph, tasks: TaskOutline[], isCut: boolean, actions: Page<Action>, isSettled: boolean}} Loaded */
 
 /** @param {string} id @param {AbortSignal} signal @param {Loaded} [earlier] @returns {Promise<Loaded>} */
 async function load(id, signal, earlier) {
@@ -46,11 +26,11 @@ async function load(id, signal, earlier) {
   const asked = get(path, query, signal);
   const now = earlier && (await asked);
   if (now && earlier.isSettled && hasEnded(now.state) && now.ended_at === earlier.run.ended_at && now.generation === earlier.run.generation) return earlier;
-  const drawn = now && now.version === earlier.run.version ? Promise.resolve(earlier.graph) : get([...path, "graph"], query, signal);
-  const [run, graph, tasks, actions] = await Promise.all([asked, drawn, loadTasks([...path, "tasks"], query, drawn, signal), list([...path, "actions"], signal, undefined, query)]);
+  const drawn = now && now.version === earlier.run.version ? earlier.graph : get([...path, "graph"], query, signal);
+  const [run, graph, outline, actions] = await Promise.all([asked, drawn, get([...path, "outline"], query, signal), list([...path, "actions"], signal, undefined, query)]);
   if (run.project !== project()) go(hereWith({ project: run.project }), true);
   // Tasks that were read beside the run may be older than its end, so they are read once more.
-  return { run, graph, tasks, actions, isSettled: Boolean(now) };
+  return { run, graph, tasks: outline.tasks, isCut: outline.is_cut, actions, isSettled: Boolean(now) };
 }
 
 /** @param {{name: string}} props */
@@ -62,14 +42,14 @@ export default function RunPage({ name: id }) {
     const [{ run, graph, tasks, actions }, { query }] = [shown, here()];
     const view = VIEWS.find((it) => it === query.get("view")) ?? "graph";
     // Whoever opens a failed run sees the failure first. From then on, only they change the panel.
-    const urgent = tasks.items.length ? mostUrgent(tasks.items) : undefined;
+    const urgent = tasks.length ? mostUrgent(tasks) : undefined;
     first.current ||= urgent?.name ?? "";
     const chosen = query.get("task") ?? first.current;
     const found = (/** @type {LogMatch} */ { task, attempt, offset, line }) => html`<a href=${hereWith({ task, attempt, at: offset })}>${text(task)}, line ${line}</a>`;
     const views = {
-      graph: () => html`<${GraphView} graph=${graph} tasks=${tasks.items} chosen=${chosen} followed=${query.get("task") ?? urgent?.name ?? ""} />`,
+      graph: () => html`<${GraphView} graph=${graph} tasks=${tasks} chosen=${chosen} followed=${query.get("task") ?? urgent?.name ?? ""} />`,
       search: () => html`<div class="card"><${LogSearch} run=${run.id} query=${{}} label="Find in the logs of this run" show=${found} /></div>`,
-      timeline: () => html`<${Timeline} run=${run} tasks=${view === "timeline" ? tasks.items : criticalPath(graph, tasks.items)} chosen=${chosen} />`,
+      timeline: () => html`<${Timeline} run=${run} tasks=${view === "timeline" ? tasks : criticalPath(graph, tasks)} chosen=${chosen} />`,
     };
     return html`<div class="heading">
         <h1>${workflowLink(run.workflow)} <span class="dim code" title=${run.id}>${short(run.id)}</span> ${runBadges(run)}</h1>
@@ -78,7 +58,7 @@ export default function RunPage({ name: id }) {
       ${run.reason && notice(run.state === "failed" ? "failed" : "waiting", text(run.reason))} ${summary(run, actions.items)}
       <div class="run">
         <section aria-label="Tasks">
-          <div class="heading">${tabs("view", VIEWS, view)} ${tally(tasks, urgent)}</div>
+          <div class="heading">${tabs("view", VIEWS, view)} ${tally(shown, urgent)}</div>
           ${view === "critical path" && html`<p class="dim">Each of these was the last that the next one waited for.</p>`}
           ${urgent && views[view === "graph" || view === "search" ? view : "timeline"]()}
           ${Object.entries({ Params: run.params, Outputs: run.outputs ?? {} }).map(([title, all]) => Object.keys(all).length > 0 && [html`<h2>${title}</h2>`, values(all)])}
@@ -107,12 +87,12 @@ function summary(run, actions) {
   ]);
 }
 
-/** It leads to the task that most calls for a look. @param {Page<Task>} tasks @param {Task} [urgent] */
-function tally({ items, next }, urgent) {
-  const counts = URGENCY.map((state) => ({ state, number: items.filter((task) => task.state === state).length }));
+/** It leads to the task that most calls for a look. @param {Loaded} shown @param {TaskOutline} [urgent] */
+function tally({ tasks, isCut }, urgent) {
+  const counts = URGENCY.map((state) => ({ state, number: tasks.filter((task) => task.state === state).length }));
   return html`<a class="row tally" href=${hereWith({ task: urgent?.name, attempt: null, at: null })}>
     ${counts.filter((it) => it.number).map((it) => badge(it.state, `${it.number.toLocaleString()} ${it.state.replace("_", " ")}`))}
-    ${next && html`<span class="dim">of the first ${items.length.toLocaleString()}</span>`}
+    ${isCut && html`<span class="dim">of the first ${tasks.length.toLocaleString()}</span>`}
   </a>`;
 }
 

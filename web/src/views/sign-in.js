@@ -12,7 +12,7 @@ import { Form } from "../parts/form.js";
 /** @param {View[]} content */
 function card(...content) {
   return html`<main class="sign-in card">
-    <h1 class="brand"><img src="static/src/icon.svg" alt="" /> Porpoise</h1>
+    <h1 class="brand"><img src="static/icon.svg" alt="" /> Porpoise</h1>
     ${content}
   </main>`;
 }

@@ -36,7 +36,10 @@ export default function WorkflowPage({ name }) {
     ...(workflow && { state: State, deliveries: Deliveries }),
     ...(workflow && mayRun && { start: Start, backfill: NewBackfill }),
   };
-  const [tab, Chosen] = Object.entries(views).find(([tab]) => tab === here().query.get("tab")) ?? ["grid", Grid];
+  const wanted = here().query.get("tab") ?? "grid";
+  const [tab, Chosen] = Object.entries(views).find(([tab]) => tab === wanted) ?? ["grid", Grid];
+  // These need nothing of the workflow, so they load beside it.
+  const isMounted = live.data || ["grid", "durations"].includes(wanted);
   const remove = asking("Delete", {
     title: `Delete ${name}`,
     look: "danger",
@@ -51,8 +54,8 @@ export default function WorkflowPage({ name }) {
     ${loaded(live, ({ trigger }) => [
       workflow ? summary(workflow, schedule ?? null, trigger?.reason) : notice("waiting", "There is no such workflow. If it has been deleted, these are its runs and versions."),
       tabs("tab", Object.keys(views), tab),
-      html`<${Chosen} key=${tab} name=${name} workflow=${workflow} query=${location.search} />`,
-    ])}`;
+    ])}
+    <div hidden=${!live.data}>${isMounted && html`<${Chosen} key=${tab} name=${name} workflow=${workflow} query=${location.search} />`}</div>`;
 }
 
 /** @param {Workflow} workflow @param {Schedule | null} schedule @param {string} [trigger] */

@@ -14,7 +14,8 @@ const MAX_OVERVIEWS: usize = 50;
 const MAX_WAITING: usize = 100;
 const MAX_QUEUES: usize = 20;
 const MAX_OUTLINES: usize = 50;
-const OUTLINED_TASKS: usize = 200;
+const OUTLINED_OF_EACH: usize = 200;
+const OUTLINED_OF_ONE: usize = 20_000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -54,6 +55,12 @@ pub(super) async fn get(cx: Cx, project: InProject, Path(name): Path<String>) ->
 #[utoipa::path(get, path = "/v1/runs/{id}/graph", operation_id = "get_graph", params(("id" = String, Path)), responses((status = 200, body = Graph)))]
 pub(super) async fn graph(cx: Cx, Extension(id): Id) -> Reply<Graph> {
     Ok(Json(cx.engine.runs.graph(id).await?))
+}
+
+/// Says how a run's first 20,000 tasks and items have gone, without outputs and reasons.
+#[utoipa::path(get, path = "/v1/runs/{id}/outline", operation_id = "get_outline", params(("id" = String, Path)), responses((status = 200, body = Outline)))]
+pub(super) async fn outline(cx: Cx, Extension(id): Id) -> Reply<Outline> {
+    Ok(Json(cx.engine.tasks.outline(id, true, OUTLINED_OF_ONE).await?))
 }
 
 /// Lists the groups for which the project's tasks are queued, by name.
@@ -121,7 +128,7 @@ pub(super) struct Outlined {
     runs: Option<String>,
 }
 
-/// Says how the first 200 tasks of each of some runs went. A run that the project does not have is left out.
+/// Says how the first 200 tasks of each of some runs have gone, without their items. A run that the project does not have is left out.
 #[utoipa::path(get, path = "/v1/outlines", operation_id = "list_outlines", params(Outlined), responses((status = 200, body = Page<Outline>)))]
 pub(super) async fn outlines(
     cx: Cx,
@@ -139,15 +146,13 @@ pub(super) async fn outlines(
             if cx.engine.runs.project(id).await? != *project {
                 return Ok(None);
             }
-            cx.engine.tasks.outline(id, 0, OUTLINED_TASKS, cx.clock.now()).await.map(Some)
+            cx.engine.tasks.outline(id, false, OUTLINED_OF_EACH).await.map(Some)
         };
-        let page = match read.await {
-            Ok(Some(page)) => page,
-            Ok(None) | Err(Error::NotFound(_)) => continue,
+        match read.await {
+            Ok(outline) => items.extend(outline),
+            Err(Error::NotFound(_)) => {}
             Err(error) => return Err(error.into()),
-        };
-        let tasks = page.items.into_iter().map(Into::into).collect();
-        items.push(Outline { run: id.to_string(), tasks, is_cut: page.next.is_some() });
+        }
     }
     Ok(Json(Page { items, next: None }))
 }

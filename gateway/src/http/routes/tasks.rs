@@ -32,31 +32,13 @@ pub(super) struct LogQuery {
     offset: Option<u64>,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Listing {
-    /// `false` leaves out the items.
-    items: Option<bool>,
-    /// From 1 to 1000; 100 by default.
-    limit: Option<usize>,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-}
-
 /// Lists a run's tasks, in the file's order, each followed by its items. A page with large outputs may be shorter than `limit`.
 #[utoipa::path(
-    get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Listing),
+    get, path = "/v1/runs/{id}/tasks", operation_id = "list_tasks", params(("id" = String, Path), Paging),
     responses((status = 200, body = Page<Task>)),
 )]
-pub(super) async fn list(cx: Cx, Extension(id): Id, Query(query): Query<Listing>) -> Reply<Page<Task>> {
-    let paging = Paging { limit: query.limit, cursor: query.cursor };
-    let (tasks, first, limit, now) =
-        (&cx.engine.tasks, paging.cursor()?.unwrap_or(0), paging.limit()?, cx.clock.now());
-    Ok(Json(match query.items {
-        Some(false) => tasks.outline(id, first, limit, now).await?,
-        _ => tasks.list(id, first, limit, now).await?,
-    }))
+pub(super) async fn list(cx: Cx, Extension(id): Id, Query(paging): Query<Paging>) -> Reply<Page<Task>> {
+    Ok(Json(cx.engine.tasks.list(id, paging.cursor()?.unwrap_or(0), paging.limit()?, cx.clock.now()).await?))
 }
 
 pub(super) async fn read(cx: &Context, run: RunId, task: u32) -> Result<Task, Problem> {

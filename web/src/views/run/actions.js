@@ -12,7 +12,7 @@ import { question, verdicts } from "./approval.js";
 
 const NAMED = 30;
 
-/** @typedef {{run: Run, graph: Graph, tasks: Page<Task>}} Shown The run, as the page shows it. */
+/** @typedef {{run: Run, graph: Graph, tasks: TaskOutline[]}} Shown The run, as the page shows it. */
 
 /** @param {string[]} names */
 function some(names) {
@@ -22,7 +22,7 @@ function some(names) {
 /** A task that is decided again, in words. Its items that succeeded stand unless it starts afresh. @param {Shown} shown @param {string[]} again @param {string[]} from */
 function described({ run, graph, tasks }, again, from) {
   return again.slice(0, NAMED).map((name) => {
-    const [task, items] = [tasks.items.find((it) => it.name === name), tasks.items.filter((it) => it.name.startsWith(`${name}[`))];
+    const [task, items] = [tasks.find((it) => it.name === name), tasks.filter((it) => it.name.startsWith(`${name}[`))];
     const follows = graph.tasks.find((it) => it.name === name)?.needs.some((need) => again.includes(graph.tasks[need].name));
     if (!items.length || !hasEnded(run.state)) return task?.state === "succeeded" ? `${name}, which has succeeded` : name;
     if (from.includes(name) || follows || task?.state === "succeeded") return `${name}, with all its items`;

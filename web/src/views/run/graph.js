@@ -8,14 +8,14 @@ import { Drawing, fitted } from "../../parts/drawing.js";
 import { fold, mostUrgent, near } from "../../parts/shape.js";
 import { hereWith } from "../../place.js";
 
-/** @param {Task[]} tasks @param {Task} lead */
+/** @param {TaskOutline[]} tasks @param {TaskOutline} lead */
 function detail(tasks, lead) {
   const [state, ms] = [lead.state.replace("_", " "), ranFor(lead)];
   if (tasks.length > 1) return `${tasks.filter((task) => task.state === lead.state).length.toLocaleString()} ${state}`;
   return ms === null ? state : `${state}, ${duration(ms)}`;
 }
 
-/** @param {{graph: Graph, tasks: Task[], chosen: string, followed: string}} props */
+/** @param {{graph: Graph, tasks: TaskOutline[], chosen: string, followed: string}} props */
 export function GraphView({ graph, tasks, chosen, followed }) {
   const handlers = tasks.filter((task) => task.name.startsWith("handlers[")).map(({ name }) => ({ name, needs: [] }));
   const nodes = useMemo(() => fold({ tasks: [...graph.tasks, ...handlers] }), [graph, JSON.stringify(handlers)]);

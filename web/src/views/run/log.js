@@ -9,7 +9,7 @@ import { useLive } from "../../live.js";
 import { html, loaded, trouble } from "../../parts/basics.js";
 import { Form } from "../../parts/form.js";
 import { LogSearch } from "./search.js";
-import { cut, fromWholeLine, joined, rows, whileShown } from "./terminal.js";
+import { concatenated, cut, fromWholeLine, joined, rows, whileShown } from "./terminal.js";
 
 /** One step reads so much, and the page holds two. */
 const [STEP_BYTES, STEP_LINES] = [128 << 10, 1000];
@@ -40,7 +40,7 @@ export function Log({ run, task, attempt, isOver, at, stay }) {
   const read = async (/** @type {number | null} */ offset, length = STEP_BYTES) => {
     const answer = await send(path, { query: { attempt, offset, length } });
     const [start, size] = ["offset", "size"].map((name) => Number(answer.headers.get(`porpoise-log-${name}`)));
-    return { offset: start, size, bytes: new Uint8Array(await answer.arrayBuffer()) };
+    return { offset: start, size, bytes: concatenated(answer.pieces) };
   };
   const frame = useRef(/** @type {HTMLElement | null} */ (null));
   // `turn` counts the user's moves, so that an answer from before one is dropped. `place` is where to scroll after it.

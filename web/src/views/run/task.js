@@ -26,7 +26,7 @@ async function load(path, signal, earlier) {
 /** @param {{shown: import("./actions.js").Shown, name: string}} props */
 export function TaskPanel({ shown, name }) {
   const [{ run, tasks }, { query }, mayRun] = [shown, here(), useMay("runner")];
-  const [path, hasItems] = [["runs", run.id, "tasks", name], tasks.items.some((task) => task.name.startsWith(`${name}[`))];
+  const [path, hasItems] = [["runs", run.id, "tasks", name], tasks.some((task) => task.name.startsWith(`${name}[`))];
   const live = useLive((signal, /** @type {Loaded | undefined} */ earlier) => load(path, signal, earlier), path, 500);
   return html`<section class="card task" aria-label="Task">
     ${loaded(live, ({ task, attempts }) => {
@@ -45,7 +45,8 @@ export function TaskPanel({ shown, name }) {
 
 /** @param {Task} task @param {string[]} path */
 function present(task, path) {
-  const ms = ranFor(task);
+  const [started_ms, ended_ms] = [task.started_at, task.ended_at].map((at) => (at ? Date.parse(at) : undefined));
+  const ms = ranFor({ ...task, started_ms, ended_ms });
   return [
     task.reason && html`<p class="reason">${text(task.reason)}</p>`,
     task.is_part && task.child_run && html`<p><a class="button" href=${url(["runs", task.child_run])}>Its tasks</a></p>`,

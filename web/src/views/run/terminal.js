@@ -12,7 +12,7 @@ const IGNORED = new RegExp(`${ESCAPE}\\][^\u0007${ESCAPE}]*(\u0007|${ESCAPE}\\\\
 const CARRY_ON = `${ESCAPE}[999m`;
 
 /** @typedef {{offset: number, bytes: Uint8Array, size: number}} Part `size` is that of the whole log. */
-/** @typedef {{at: number, spans: import("anser").AnserJsonEntry[]}} Row `at` is where its line starts in the log. */
+/** @typedef {{at: number, spans: {content: string, fg?: string, bg?: string, decorations: string[]}[]}} Row `at` is where its line starts in the log. */
 
 /** Where each line starts among the bytes. @param {Uint8Array} bytes */
 function lineStarts(bytes) {
@@ -34,12 +34,20 @@ export function whileShown(part, offset) {
   return part.bytes[end] === RETURN && part.bytes[end + 1] !== NEWLINE ? { ...part, bytes: part.bytes.subarray(0, end) } : part;
 }
 
+/** @param {Uint8Array[]} pieces */
+export function concatenated(pieces) {
+  const bytes = new Uint8Array(pieces.reduce((length, piece) => length + piece.length, 0));
+  let at = 0;
+  for (const piece of pieces) {
+    bytes.set(piece, at);
+    at += piece.length;
+  }
+  return bytes;
+}
+
 /** @param {Part} first @param {Part} second It starts where the first ends. @returns {Part} */
 export function joined(first, second) {
-  const bytes = new Uint8Array(first.bytes.length + second.bytes.length);
-  bytes.set(first.bytes);
-  bytes.set(second.bytes, first.bytes.length);
-  return { offset: first.offset, bytes, size: Math.max(first.size, second.size) };
+  return { offset: first.offset, bytes: concatenated([first.bytes, second.bytes]), size: Math.max(first.size, second.size) };
 }
 
 /** Its first or its last lines. @param {Part} part @param {"start" | "end"} side @param {number} lines @param {number} most Bytes. @returns {Part} */
@@ -64,6 +72,8 @@ function between(spans, from, to = Infinity) {
 /** @param {Part} part */
 export function rows({ offset, bytes }) {
   const [anser, decoder, starts] = [new Anser(), new TextDecoder(), lineStarts(bytes)];
+  const hasCodes = bytes.includes(ESCAPE.charCodeAt(0));
+  const spansOf = (/** @type {string} */ content) => (hasCodes ? anser.ansiToJson(CARRY_ON + content, { remove_empty: true }) : content ? [{ content, decorations: [] }] : []);
   /** @type {Row[]} */
   const all = [];
   let cursor = 0;
@@ -74,7 +84,7 @@ export function rows({ offset, bytes }) {
     for (const [place, piece] of line.replace(IGNORED, "").split(CONTROLS).entries()) {
       const [code, given] = [piece.slice(-1), Number(piece.slice(2, -1))];
       if (place % 2 === 0) {
-        const [spans, from] = [anser.ansiToJson(CARRY_ON + piece, { remove_empty: true }), column];
+        const [spans, from] = [spansOf(piece), column];
         column += spans.reduce((length, span) => length + span.content.length, 0);
         if (spans.length || !place) row().spans = [...between(row().spans, 0, from), ...spans, ...between(row().spans, column)];
       } else if (code === "K") {

@@ -2,7 +2,7 @@
 
 import { useState } from "preact/hooks";
 
-import { duration, hasEnded, isMarked, text } from "../../format.js";
+import { duration, hasEnded, text } from "../../format.js";
 import { html, sign } from "../../parts/basics.js";
 import { fitted } from "../../parts/drawing.js";
 import { go, here, hereWith } from "../../place.js";
@@ -10,18 +10,17 @@ import { go, here, hereWith } from "../../place.js";
 const ROW = 30;
 const DRAWN = 60;
 
-/** When the latest attempt began to wait, began to run, and ended. @param {Task} task @param {number} now */
+/** When the latest attempt began to wait, began to run, and ended. @param {TaskOutline} task @param {number} now */
 function moments(task, now) {
-  if (!task.queued_at || isMarked(task)) return null;
-  const [queued, end] = [Date.parse(task.queued_at), task.ended_at ? Date.parse(task.ended_at) : now];
-  const started = task.started_at ? Date.parse(task.started_at) : -Infinity;
-  const hasRun = started >= queued && task.type !== "approval" && task.type !== "dependent";
+  const { queued_ms: queued, started_ms: started = -Infinity, ended_ms: end = now } = task;
+  if (!queued || task.is_marked) return null;
+  const hasRun = started >= queued && !task.is_idle;
   // A task that waits to be retried still has the times of its last attempt.
-  const isDoing = hasEnded(task.state) || task.state === "running" || task.child_run;
+  const isDoing = hasEnded(task.state) || task.state === "running" || task.has_child_run;
   return { queued, started: hasRun && isDoing ? started : end, end };
 }
 
-/** @param {{run: Run, tasks: Task[], chosen: string}} props */
+/** @param {{run: Run, tasks: TaskOutline[], chosen: string}} props */
 export function Timeline({ run, tasks, chosen }) {
   const [top, setTop] = useState(0);
   const find = here().query.get("find") ?? "";
@@ -32,9 +31,9 @@ export function Timeline({ run, tasks, chosen }) {
     html`<span class="bar ${look}" style=${{ left: share(from - zero), width: share(to - from) }}></span>`;
   const first = Math.max(0, Math.min(Math.floor(top / ROW) - DRAWN / 4, rows.length - DRAWN));
 
-  const row = (/** @type {Task} */ task, /** @type {number} */ at) => {
+  const row = (/** @type {TaskOutline} */ task, /** @type {number} */ at) => {
     const times = moments(task, now);
-    const words = times ? `waited ${duration(times.started - times.queued)}, ran ${duration(times.end - times.started)}` : isMarked(task) ? "marked" : task.state.replace("_", " ");
+    const words = times ? `waited ${duration(times.started - times.queued)}, ran ${duration(times.end - times.started)}` : task.is_marked ? "marked" : task.state.replace("_", " ");
     return html`<a key=${task.name} class=${task.state} href=${hereWith({ task: task.name, attempt: null, at: null })} aria-current=${task.name === chosen}
       style=${{ top: `${(first + at) * ROW}px` }} title=${`${text(task.name)}: ${task.state}`}>
       <span class="name"><b aria-hidden="true">${sign(task.state)}</b>${fitted(task.name)}${task.item !== undefined && html`<span class="item">${text(task.item)}</span>`}</span>

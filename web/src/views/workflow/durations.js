@@ -4,7 +4,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 
 import { url } from "../../api.js";
 import { count, duration, lasted, ranFor, short, text, time } from "../../format.js";
-import { useOnce } from "../../live.js";
+import { useModule } from "../../live.js";
 import { facts, html, loaded, pager } from "../../parts/basics.js";
 import { go, here, hereWith } from "../../place.js";
 import { taskNames, useColumns } from "./grid.js";
@@ -48,12 +48,12 @@ function Chart({ Plot, points, task, label }) {
       plot.destroy();
     };
   }, [JSON.stringify(points.map((it) => [it.run.id, it.ms]))]);
-  return html`<link rel="stylesheet" href="static/vendor/uplot.css" /><div class="chart" role="img" aria-label=${label} ref=${frame}></div>`;
+  return html`<div class="chart" role="img" aria-label=${label} ref=${frame}></div>`;
 }
 
 /** @param {{name: string}} props */
 export function Durations({ name }) {
-  const [task, library] = [here().query.get("task") ?? "", useOnce(() => import("uplot"), [])];
+  const [task, library] = [here().query.get("task") ?? "", useModule(() => import("uplot"))];
   const choose = (/** @type {{currentTarget: HTMLSelectElement}} */ event) => go(hereWith({ task: event.currentTarget.value }), true);
   return loaded(useColumns(name), ({ items, next }) => {
     const points = items.flatMap(({ run, tasks }) => {

@@ -1,7 +1,7 @@
 // A workflow's tasks by its runs.
 
 import { get, url } from "../../api.js";
-import { count, duration, hasEnded, isMarked, lasted, lazyFormat, text, time } from "../../format.js";
+import { count, duration, hasEnded, lasted, lazyFormat, text, time } from "../../format.js";
 import { useLive } from "../../live.js";
 import { html, loaded, pager, square } from "../../parts/basics.js";
 import { here } from "../../place.js";
@@ -11,13 +11,13 @@ const RUNS = 24;
 const TASKS = 200;
 const day = lazyFormat({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 
-/** @typedef {{run: Run, tasks: Map<string, Task>, isCut: boolean}} Column */
+/** @typedef {{run: Run, tasks: Map<string, TaskOutline>, isCut: boolean}} Column */
 
 /** Only those that may have changed are read again. @param {Run[]} runs @param {Column[]} earlier @param {AbortSignal} signal @returns {Promise<Column[]>} */
 async function columns(runs, earlier, signal) {
   const known = (/** @type {Run} */ run) => earlier.find((it) => it.run.id === run.id && hasEnded(run.state) && it.run.ended_at === run.ended_at);
   const stale = runs.filter((run) => !known(run)).map((run) => run.id);
-  /** @type {{run: string, tasks: Task[], is_cut: boolean}[]} */
+  /** @type {Outline[]} */
   const outlines = stale.length ? (await get(["outlines"], { runs: String(stale) }, signal)).items : [];
   return runs.map((run) => {
     const { tasks = [], is_cut = false } = outlines.find((it) => it.run === run.id) ?? {};
@@ -59,7 +59,7 @@ function grid(columns) {
     </th>`;
   const cell = (/** @type {string} */ name, /** @type {Column} */ { run, tasks }) => {
     const task = tasks.get(name);
-    const remark = task && isMarked(task) ? "by a mark" : task && task.attempt > 1 ? `after ${count(task.attempt, "attempt")}` : "";
+    const remark = task?.is_marked ? "by a mark" : task && task.attempt > 1 ? `after ${count(task.attempt, "attempt")}` : "";
     return html`<td key=${run.id}>${task && square(task.state, url(["runs", run.id], { task: name }), `${text(name)} for ${time(run.time)}`, remark)}</td>`;
   };
   const row = (/** @type {string} */ name) => html`<tr key=${name}><th scope="row" title=${text(name)}>${text(name)}</th>${columns.map((it) => cell(name, it))}</tr>`;
