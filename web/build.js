@@ -40,7 +40,7 @@ await bundle({ entryPoints: ["src/main.css"], outfile: "main.css" });
 await bundle({
   entryPoints: ["src/main.js"],
   outdir: "dist",
-  // The parts have hashes in their names, so that a tab from before an upgrade never loads one from after it.
+  // The parts know each other by minified names. With a hash in each file's name, those of two releases never meet.
   splitting: true,
   plugins: [{ name: "libraries", setup: (it) => it.onResolve({ filter: /^(uplot$|@codemirror|@lezer)/ }, apart) }],
 });

@@ -119,7 +119,8 @@ export async function send(path, { query, body, method = body === undefined ? "G
     update({ offline: false });
     return response;
   }
-  const problem = response?.headers.get("content-type")?.includes("problem+json") ? parsed(response) : null;
+  // A proxy's refusal may be no JSON.
+  const problem = await Promise.resolve(response).then((it) => it && parsed(it)).catch(() => null);
   const refusal = new Refusal(response?.status ?? 0, problem?.detail ?? "the gateway cannot be reached");
   update({ offline: refusal.isOutage });
   if (refusal.status === 401 && token && token === session.token) {

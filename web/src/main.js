@@ -41,7 +41,7 @@ function viewOf(section, name) {
 
 function Pages() {
   useEvent(window, "popstate");
-  /** @type {{data?: Me}} */
+  /** @type {{data?: Me, error?: Error}} */
   const live = useLive((signal) => get(["me"], ANY_PROJECT, signal), [session.token], 5000);
   const [me, { path, query }] = [live.data, here()];
   const [section = "home", name] = path;
@@ -49,6 +49,8 @@ function Pages() {
   // Someone without `default` begins in a project of theirs.
   const start = !role && !query.has("project") && first;
   useEffect(() => void (start && go(hereWith({ project: start }), true)), [start]);
+  // Drawing a frame now would only hold up the view's own requests.
+  if (!me && !live.error) return null;
   const link = (/** @type {string} */ path) =>
     html`<a href=${url(path === "home" ? [] : [path])} aria-current=${path === section ? "page" : null}>${path}</a>`;
   const view = () =>

@@ -134,7 +134,7 @@ pub(crate) fn router(
         (InProject(Read), large(PAGE_BYTES, routes!(overviews::list))),
         (InProject(Read), routes!(overviews::get)),
         (OfRun(Read), large(WORKFLOW_BYTES, routes!(overviews::graph))),
-        (OfRun(Read), large(PAGE_BYTES, routes!(overviews::outline))),
+        (OfRun(Read), large(WORKFLOW_BYTES, routes!(overviews::outline))),
         (InProject(Read), routes!(overviews::queues)),
         (InProject(Read), large(PAGE_BYTES, routes!(overviews::waiting))),
         (InProject(Read), large(PAGE_BYTES, routes!(overviews::outlines))),

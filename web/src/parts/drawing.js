@@ -50,11 +50,13 @@ export function Drawing({ nodes, shown, box, focus, direction = "TB" }) {
   const shape = JSON.stringify(shown.map((at) => [at, nodes[at].needs]));
   const { size, boxes, arrows } = useMemo(() => layOut(nodes, shown, direction), [shape]);
   const [frame, isSteered] = [useRef(/** @type {HTMLElement | null} */ (null)), useRef(false)];
-  useLayoutEffect(() => {
+  const centre = () => {
     const [outer, inner] = [frame.current, frame.current?.querySelector(`[data-at="${focus}"]`)].map((it) => it?.getBoundingClientRect());
     if (isSteered.current || !outer || !inner) return;
     frame.current?.scrollBy(inner.x - outer.x - (outer.width - inner.width) / 2, inner.y - outer.y - outer.height / 2);
-  }, [size, focus]);
+  };
+  // Measuring at once would lay out the page before the rest of it has asked for its data.
+  useLayoutEffect(() => void requestAnimationFrame(centre), [size, focus]);
   const steer = () => (isSteered.current = true);
   return html`<div class="card graph" ref=${frame} onWheel=${steer} onPointerDown=${steer} onKeyDown=${steer}>
     <svg viewBox="0 0 ${size.width} ${size.height}" style=${{ maxWidth: `${size.width}px`, minWidth: `${size.width * LEAST_SCALE}px` }}>

@@ -40,7 +40,7 @@ function origin({ set, files }) {
 function useCheck(text) {
   const [state, setState] = useState(/** @type {{text?: string, checked?: Checked, graph?: Graph, error?: Error}} */ ({}));
   const [tries, setTries] = useState(0);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const stop = new AbortController();
     const check = async () => {
       try {
@@ -53,7 +53,8 @@ function useCheck(text) {
         timer = setTimeout(() => setTries(tries + 1), 2000);
       }
     };
-    let timer = setTimeout(check, state.checked ? CHECK_AFTER_MS : 0);
+    let timer = state.checked && setTimeout(check, CHECK_AFTER_MS);
+    if (!timer) check();
     return () => {
       clearTimeout(timer);
       stop.abort();
