@@ -105,6 +105,14 @@ test("the grid, the chart and the critical path show where the time and the trou
   await page.getByRole("link", { name: "durations" }).click();
   await page.getByLabel("Task").selectOption("slow");
   await page.getByRole("img", { name: /^Durations in 2 runs/ }).locator("canvas").waitFor();
+  const hasBarOf = (green) => {
+    const canvas = document.querySelector("canvas");
+    const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+    return pixels.some((_, at) => at % 4 === 0 && green.every((part, place) => pixels[at + place] === part));
+  };
+  await page.waitForFunction(hasBarOf, [0x15, 0x6f, 0x3a]);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.waitForFunction(hasBarOf, [0x5f, 0xcf, 0x8d]);
 
   await go(`${run.url}?view=critical path&task=last`);
   await see(".rows a");

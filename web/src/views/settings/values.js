@@ -52,7 +52,7 @@ export const calendars = {
   noun: "a calendar",
   role: "operator",
   layout: named("calendars", {
-    Years: (it) => lines(`${it.first_year} to ${it.last_year}`, text(it.warning ?? "")),
+    Years: (it) => lines([...new Set([it.first_year, it.last_year])].join(" to "), text(it.warning ?? "")),
     "Days off": (it) => html`<details><summary>${count(it.dates.length, "date")}</summary>${it.dates.join(", ")}</details>`,
     Weekend: (it) => it.weekend.join(", "),
   }),

@@ -43,7 +43,10 @@ function Chart({ Plot, points, task, label }) {
     plot.over.addEventListener("click", () => plot.cursor.idx != null && go(url(["runs", points[plot.cursor.idx].run.id], { task })));
     const sizes = new ResizeObserver(() => plot.setSize({ width: element.clientWidth, height: HEIGHT }));
     sizes.observe(element);
+    const [scheme, redraw] = [matchMedia("(prefers-color-scheme: dark)"), () => plot.redraw()];
+    scheme.addEventListener("change", redraw);
     return () => {
+      scheme.removeEventListener("change", redraw);
       sizes.disconnect();
       plot.destroy();
     };
