@@ -74,6 +74,8 @@ pub async fn pages(system: &mut System, setup: &Setup<'_>, load: Load) -> Result
 
     let mut samples = Vec::new();
     for (unit, path, selector, text) in [
+        // What the browser takes by itself.
+        ("s, a text file", "/static/licences.txt".into(), "pre", "preact"),
         ("s, home", "/".into(), fiftieth, "exit code 1"),
         ("s, workflows", "/workflows".into(), fiftieth, "w100"),
         ("s, one of them", "/workflows?search=w9999".into(), "td", "w9999"),

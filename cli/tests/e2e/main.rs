@@ -27,6 +27,7 @@ mod jobs;
 mod leases;
 mod metrics;
 mod on_call;
+mod outlines;
 mod overload;
 mod parameters;
 mod processes;
