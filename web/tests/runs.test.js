@@ -105,6 +105,19 @@ test("the grid, the chart and the critical path show where the time and the trou
   await page.getByRole("link", { name: "durations" }).click();
   await page.getByLabel("Task").selectOption("slow");
   await page.getByRole("img", { name: /^Durations in 2 runs/ }).locator("canvas").waitFor();
+
+  await go(`${run.url}?view=critical path&task=last`);
+  await see(".rows a");
+  assert.deepEqual(await page.locator(".rows .fitted").allTextContents(), ["many", "slow", "last"]);
+  await page.getByRole("link", { name: "Its tasks" }).click();
+  await see(".log", "within");
+});
+
+test("the chart follows a change of the colour scheme", { skip: process.env.FIREFOX && "its driver cannot change that" }, async (t) => {
+  const { site, page, see, visit } = await open(t);
+  await site.submit({ name: "w", tasks: { a: { shell: "sleep 0.1" } } }, "30s");
+  await visit("/workflows/w?tab=durations");
+  await see("canvas");
   const hasBarOf = (green) => {
     const canvas = document.querySelector("canvas");
     const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
@@ -113,12 +126,6 @@ test("the grid, the chart and the critical path show where the time and the trou
   await page.waitForFunction(hasBarOf, [0x15, 0x6f, 0x3a]);
   await page.emulateMedia({ colorScheme: "dark" });
   await page.waitForFunction(hasBarOf, [0x5f, 0xcf, 0x8d]);
-
-  await go(`${run.url}?view=critical path&task=last`);
-  await see(".rows a");
-  assert.deepEqual(await page.locator(".rows .fitted").allTextContents(), ["many", "slow", "last"]);
-  await page.getByRole("link", { name: "Its tasks" }).click();
-  await see(".log", "within");
 });
 
 test("a log and an artifact are downloaded", { skip: process.env.FIREFOX && "its driver reports no downloads" }, async (t) => {
