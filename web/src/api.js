@@ -1,5 +1,6 @@
 // Requests to the gateway, and what the pages know of the token and the connection.
 
+import { concatenated } from "./bytes.js";
 import { encode, parse } from "./json.js";
 
 const KEY = "porpoise-token";
@@ -100,9 +101,8 @@ async function fetchWhole(href, patience, request) {
 }
 
 /** An answer's JSON. @param {{pieces: Uint8Array[]}} answer */
-function parsed({ pieces }) {
-  const decoder = new TextDecoder();
-  return parse(pieces.map((piece) => decoder.decode(piece, { stream: true })).join("") || "null");
+async function parsed({ pieces }) {
+  return parse(new TextDecoder().decode(concatenated(pieces)) || "null");
 }
 
 /** @param {string[]} path Beneath /v1. @param {Options} options */
@@ -120,7 +120,7 @@ export async function send(path, { query, body, method = body === undefined ? "G
     return response;
   }
   // A proxy's refusal may be no JSON.
-  const problem = await Promise.resolve(response).then((it) => it && parsed(it)).catch(() => null);
+  const problem = response && (await parsed(response).catch(() => null));
   const refusal = new Refusal(response?.status ?? 0, problem?.detail ?? "the gateway cannot be reached");
   update({ offline: refusal.isOutage });
   if (refusal.status === 401 && token && token === session.token) {

@@ -4,12 +4,13 @@ import { h } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
 import { download, send } from "../../api.js";
+import { concatenated } from "../../bytes.js";
 import { size, text } from "../../format.js";
 import { useLive } from "../../live.js";
 import { html, loaded, trouble } from "../../parts/basics.js";
 import { Form } from "../../parts/form.js";
 import { LogSearch } from "./search.js";
-import { concatenated, cut, fromWholeLine, joined, rows, whileShown } from "./terminal.js";
+import { cut, fromWholeLine, joined, rows, whileShown } from "./terminal.js";
 
 /** One step reads so much, and the page holds two. */
 const [STEP_BYTES, STEP_LINES] = [128 << 10, 1000];

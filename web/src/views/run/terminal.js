@@ -2,6 +2,8 @@
 
 import Anser from "anser";
 
+import { concatenated } from "../../bytes.js";
+
 const [NEWLINE, RETURN] = [10, 13];
 const ESCAPE = "\u001b";
 /** What moves the cursor, or erases in its row. */
@@ -32,17 +34,6 @@ export function fromWholeLine(part, within = part.bytes.length - 1) {
 export function whileShown(part, offset) {
   const end = part.bytes.findIndex((byte, at) => at >= offset - part.offset && (byte === NEWLINE || byte === RETURN));
   return part.bytes[end] === RETURN && part.bytes[end + 1] !== NEWLINE ? { ...part, bytes: part.bytes.subarray(0, end) } : part;
-}
-
-/** @param {Uint8Array[]} pieces */
-export function concatenated(pieces) {
-  const bytes = new Uint8Array(pieces.reduce((length, piece) => length + piece.length, 0));
-  let at = 0;
-  for (const piece of pieces) {
-    bytes.set(piece, at);
-    at += piece.length;
-  }
-  return bytes;
 }
 
 /** @param {Part} first @param {Part} second It starts where the first ends. @returns {Part} */
